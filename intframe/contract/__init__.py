@@ -1,0 +1,82 @@
+"""Everything that a plugin sees. Plugins import from here and from nowhere else in intframe."""
+
+from intframe.contract.errors import (
+    InfeasibleError,
+    InputError,
+    IntframeError,
+    IntframeWarning,
+    PluginError,
+    SolveError,
+)
+from intframe.contract.hooks import hookimpl
+from intframe.contract.loss import Loss, LossName
+from intframe.contract.method import Method, Takes
+from intframe.contract.modelling import (
+    add_linear,
+    dot,
+    mean,
+    minimise,
+    new_model,
+    read_result,
+    set_coefficients,
+)
+from intframe.contract.options import Tunable, option
+from intframe.contract.piecewise import Largest, Limit, Piece, Piecewise
+from intframe.contract.problem import (
+    EDGE_TOLERANCE,
+    Array,
+    Indices,
+    Mask,
+    Problem,
+    Task,
+    as_fraction,
+    covered,
+)
+from intframe.contract.result import Result, Status
+from intframe.contract.sampling import conformal_quantile, hold_out, weighted_quantile
+from intframe.contract.session import SEARCH_SECONDS, Session
+from intframe.contract.solver import Job, Solver
+
+__all__ = [
+    "EDGE_TOLERANCE",
+    "SEARCH_SECONDS",
+    "Array",
+    "Indices",
+    "InfeasibleError",
+    "InputError",
+    "IntframeError",
+    "IntframeWarning",
+    "Job",
+    "Largest",
+    "Limit",
+    "Loss",
+    "LossName",
+    "Mask",
+    "Method",
+    "Piece",
+    "Piecewise",
+    "PluginError",
+    "Problem",
+    "Result",
+    "Session",
+    "SolveError",
+    "Solver",
+    "Status",
+    "Takes",
+    "Task",
+    "Tunable",
+    "add_linear",
+    "as_fraction",
+    "conformal_quantile",
+    "covered",
+    "dot",
+    "hold_out",
+    "hookimpl",
+    "mean",
+    "minimise",
+    "new_model",
+    "option",
+    "read_result",
+    "set_coefficients",
+    "weighted_quantile",
+]

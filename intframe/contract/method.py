@@ -1,0 +1,130 @@
+"""What a formulation provides."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from enum import Flag, auto
+from typing import TYPE_CHECKING, Any, ClassVar, Self, get_type_hints
+
+from intframe.contract.errors import InputError
+from intframe.contract.loss import Loss
+from intframe.contract.options import Option
+from intframe.contract.piecewise import Piecewise
+from intframe.contract.problem import Array, Problem, Task
+from intframe.contract.result import Result
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel
+
+    from intframe.contract.session import Session
+
+
+class Takes(Flag):
+    """What a method can be given."""
+
+    BUDGET = auto()
+    COVERAGE = auto()
+    L1 = auto()
+    L2 = auto()
+    INTERVALS = auto()
+    """Targets whose ends differ."""
+    OPEN_ENDS = auto()
+    """Targets with an infinite end."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """One formulation. Subclass it as a frozen dataclass: the fields are the options.
+
+    Most methods set `name`, `task` and `takes`, and write `build`. The rest is optional.
+    """
+
+    name: ClassVar[str]
+    task: ClassVar[Task]
+    takes: ClassVar[Takes] = Takes(0)
+    _types: ClassVar[Mapping[str, Any]] = {}
+
+    def __init_subclass__(cls) -> None:
+        # Resolved now, while the defining module is at hand: a class sent to a worker leaves it behind.
+        cls._types = get_type_hints(cls)
+
+    def build(self, problem: Problem) -> ConcreteModel:
+        """The formulation as a Pyomo model."""
+        raise InputError(
+            f"The method {self.name} has no Pyomo model, so there is nothing to export. Use fit and show."
+        )
+
+    def piecewise(self, problem: Problem) -> Piecewise | None:
+        """The same formulation as plain data, if it is convex and has that shape."""
+        return None
+
+    def solve(self, problem: Problem, session: Session) -> Result:
+        """Find the coefficients. Override this where one solve is not enough."""
+        return session.solve(self, problem)
+
+    def objective(self, problem: Problem, result: Result) -> float | None:
+        """The objective without the penalty, counted from the data, against which the core checks a result.
+
+        None leaves the check to the Pyomo model's own constraints and objective.
+        """
+        piecewise = self.piecewise(problem)
+        return None if piecewise is None else piecewise.loss(problem, result.coefficients)
+
+    def degree(self, problem: Problem) -> int:
+        """The power of the target's unit in the objective: 0 for a share, 1 for a distance, 2 if squared."""
+        return 0 if self.task is Task.INTERVAL_FEATURES else 1
+
+    def refusal(self, what: Takes) -> str | None:
+        """Why the method cannot take `what`, as a clause that follows "because"; None if it can."""
+        return None if what in self.takes else "its formulation has no place for that"
+
+    def time_limit(self) -> float | None:
+        """Seconds for the whole fit when the user sets no limit."""
+        return None
+
+    def grid(self, name: str, problem: Problem) -> Sequence[float]:
+        """The values that `cv` tries for `l1`, `l2` or an option, in the problem's scaled units.
+
+        The search starts in the middle and walks both ways while it gains. Earlier values win ties.
+        """
+        grids = {"l1": (0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 0.0), "l2": _L2_GRID}
+        if name not in grids:
+            raise InputError(f"The method {self.name} has no grid for {name}. Give a number instead of cv.")
+        return grids[name]
+
+    def held_out_loss(self, problem: Problem, result: Result) -> float | None:
+        """What `cv` minimises, on rows that `result` has not seen. None asks for the task's usual measure."""
+        return None
+
+    def residual_loss(self) -> Loss:
+        """For interval targets: the loss by which the fitted model's lower and upper risks are reported."""
+        return Loss()
+
+    def gradient(self, problem: Problem, predictions: Array) -> Array | None:
+        """For interval targets: each row's derivative of the loss, which the boosted basis follows.
+
+        None takes it from `piecewise`, or failing that from the squared distance to the interval.
+        """
+        return None
+
+    def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
+        """Warnings about the final result of a fit. Not called while tuning."""
+        return ()
+
+    @classmethod
+    def options(cls) -> tuple[Option, ...]:
+        """The method's options."""
+        return tuple(Option(f.name, cls._types[f.name], f.default, **f.metadata) for f in fields(cls))
+
+    def configured(self, values: Mapping[str, Any]) -> Self:
+        """A copy with these options set, and every option checked. Values may be text."""
+        options = {option.name: option for option in self.options()}
+        given = {str(key).replace("-", "_"): value for key, value in values.items()}
+        for key in given.keys() - options.keys():
+            remedy = f"Its options are {', '.join(options)}." if options else "It has no options."
+            raise InputError(f"The method {self.name} has no option {key!r}. {remedy}")
+        return replace(self, **{k: o.read(given.get(k, getattr(self, k))) for k, o in options.items()})
+
+
+_L2_GRID = (10.0, 1.0, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)

@@ -1,0 +1,112 @@
+"""Helpers for writing a method's Pyomo model, and for reading the answer out of it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from intframe.contract.errors import PluginError
+from intframe.contract.problem import Array, Problem
+from intframe.contract.result import Result, Status
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel, Expression
+
+
+def new_model(problem: Problem) -> ConcreteModel:
+    """An empty model with the sets `rows` (from 0), `features` (by name) and `outputs`."""
+    import pyomo.environ as pyo
+
+    model = pyo.ConcreteModel()
+    model.rows = pyo.Set(initialize=range(len(problem)))
+    model.features = pyo.Set(initialize=problem.names, dimen=1)
+    model.outputs = pyo.Set(dimen=1)
+    return model
+
+
+def add_linear(model: ConcreteModel, problem: Problem, name: str) -> Expression:
+    """Add a linear output, and return its value on each row.
+
+    The model gains the variables `<name>_intercept` and `<name>_slope[feature]`, and the expression
+    `<name>[row]`.
+    """
+    import pyomo.environ as pyo
+
+    model.outputs.add(name)
+    model.add_component(f"{name}_intercept", pyo.Var())
+    model.add_component(f"{name}_slope", pyo.Var(model.features))
+    variables = _variables(model, name)
+    model.add_component(name, pyo.Expression(model.rows, rule=lambda _, i: dot(problem.design[i], variables)))
+    return model.component(name)
+
+
+def dot(numbers: Array, variables: list[Any]) -> Any:
+    """`numbers . variables`, built three times faster than with `sum`."""
+    from pyomo.core.expr import LinearExpression
+
+    return LinearExpression(constant=0, linear_coefs=numbers.tolist(), linear_vars=variables)
+
+
+def mean(problem: Problem, values: Any) -> Any:
+    """The weighted mean of a variable or expression indexed by rows, or of a list with a term for each."""
+    return sum(share * values[i] for i, share in enumerate(problem.shares.tolist()))
+
+
+def minimise(model: ConcreteModel, problem: Problem, loss: Any) -> None:
+    """Set `model.loss`, and `model.objective` as the loss plus the problem's penalty on every output."""
+    import pyomo.environ as pyo
+
+    slopes = {
+        (name, j): model.component(f"{name}_slope")[j] for name in model.outputs for j in model.features
+    }
+    model.loss = pyo.Expression(expr=loss)
+    total = model.loss
+    if problem.l2:
+        total = total + problem.l2 / 2 * sum(slope**2 for slope in slopes.values())
+    if problem.l1:
+        model.slope_size = pyo.Var(model.outputs, model.features, within=pyo.NonNegativeReals)
+
+        @model.Constraint(model.outputs, model.features, [-1, 1])
+        def size_of_slope(model: ConcreteModel, name: str, feature: str, sign: int) -> Any:
+            return model.slope_size[name, feature] >= sign * slopes[name, feature]
+
+        total = total + problem.l1 * sum(model.slope_size.values())
+    model.objective = pyo.Objective(expr=total)
+
+
+def set_coefficients(model: ConcreteModel, coefficients: Array) -> None:
+    """Put (outputs, 1 + d) coefficients into the model's variables, as part of a start."""
+    for name, values in zip(model.outputs, coefficients.tolist(), strict=True):
+        for variable, value in zip(_variables(model, name), values, strict=True):
+            variable.set_value(value, skip_validation=True)
+            if model.component("slope_size") is not None and variable.index() is not None:
+                model.slope_size[name, variable.index()].set_value(abs(value))
+
+
+def read_result(model: ConcreteModel, solver: str, status: Status, bound: float | None = None) -> Result:
+    """The `Result` held by a solved model's variables. One that no constraint mentions is taken as 0."""
+    import pyomo.environ as pyo
+
+    for variable in model.component_data_objects(pyo.Var):
+        if variable.value is None:
+            variable.set_value(float(np.clip(0.0, variable.lb, variable.ub)), skip_validation=True)
+    coefficients = np.array([[v.value for v in _variables(model, name)] for name in model.outputs], float)
+    return Result(tuple(model.outputs), coefficients, float(pyo.value(model.loss)), status, solver, bound)
+
+
+def check_model(model: object) -> None:
+    """Refuse what `build` returned unless the core can read an answer out of it."""
+    import pyomo.environ as pyo
+
+    if not isinstance(model, pyo.ConcreteModel):
+        raise PluginError(f"build() returned {type(model).__name__}, not a Pyomo ConcreteModel.")
+    if not len(model.component("outputs") or ()):
+        raise PluginError("The model has no outputs. Make it with new_model() and add_linear().")
+    objectives = list(model.component_data_objects(pyo.Objective, active=True))
+    if model.component("loss") is None or objectives != [model.component("objective")]:
+        raise PluginError("The model needs exactly one objective, set with minimise().")
+
+
+def _variables(model: ConcreteModel, name: str) -> list[Any]:
+    return [model.component(f"{name}_intercept"), *model.component(f"{name}_slope").values()]

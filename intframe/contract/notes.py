@@ -1,0 +1,32 @@
+"""Warnings, gathered on the way and shown once at the end."""
+
+import warnings
+from collections.abc import Iterator
+
+from intframe.contract.errors import IntframeWarning
+
+
+class Notes:
+    """The warnings of one piece of work. Repeats merge, and their row counts add up across batches."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, int] = {}
+
+    def add(self, *texts: str) -> None:
+        """Note whole sentences."""
+        for text in texts:
+            self._rows.setdefault(text, 0)
+
+    def count(self, text: str, rows: int) -> None:
+        """Note that `text`, a sentence without its full stop, holds for `rows` more rows."""
+        if rows:
+            self._rows[text] = self._rows.get(text, 0) + int(rows)
+
+    def __iter__(self) -> Iterator[str]:
+        for text, rows in self._rows.items():
+            yield f"{text} ({rows} {'row' if rows == 1 else 'rows'})." if rows else text
+
+    def warn(self) -> None:
+        """Issue each note as an `IntframeWarning`, on behalf of the caller's caller."""
+        for text in self:
+            warnings.warn(text, IntframeWarning, stacklevel=3)

@@ -1,0 +1,131 @@
+"""The data that a method sees."""
+
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+EDGE_TOLERANCE = 1e-6
+"""How far outside an edge, in units of the target's scale, a row still counts as covered."""
+
+
+class Task(StrEnum):
+    """What a method learns."""
+
+    PREDICTION_INTERVALS = "prediction-intervals"
+    INTERVAL_TARGETS = "interval-targets"
+    INTERVAL_FEATURES = "interval-features"
+
+
+def absent() -> Any:
+    """The default of a per-row field that a task does not use: an empty array."""
+    return field(default_factory=lambda: np.empty(0))
+
+
+def take_rows(holder: Any, rows: Indices | Mask | slice, *names: str) -> dict[str, Any]:
+    """The chosen rows of each named array of `holder`, leaving absent ones alone."""
+    return {name: values[rows] for name in names if len(values := getattr(holder, name))}
+
+
+def covered(lower: Array, upper: Array, target_lower: Array, target_upper: Array, unit: float = 1.0) -> Mask:
+    """Whether each interval contains the whole of its target.
+
+    Optima of linear programs put rows exactly on an edge, so a count without a tolerance is arbitrary.
+    `unit` is the target's scale, which is 1 in a `Problem`.
+    """
+    slack = EDGE_TOLERANCE * unit
+    return (lower - slack <= target_lower) & (target_upper <= upper + slack)
+
+
+def as_fraction(share: float) -> Fraction:
+    """The fraction that a user means by a float, 9/10 for 0.9. Counts of rows are wrong in floats."""
+    return Fraction(share).limit_denominator(10**9)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One fit, on standardised features and a target centred on its median and divided by `unit`.
+
+    Attributes:
+        design: (m, 1 + d) a column of ones, then the features, or the centres of the boxes.
+        names: (d,) the features' names.
+        weights: (m,) positive row weights. A weight of 2 counts as the row twice.
+        lower, upper: (m,) the target's ends, equal for a point and infinite where open.
+        radii: (m, d) the boxes' radii, for interval features.
+        labels: (m,) positions in `classes`, for interval features.
+        classes: the class names.
+        groups: (m,) codes of rows that stay on one side of every split; empty if there are none.
+        budget: the limit on the mean width, divided by `unit`. At most one of this and `coverage` is set.
+        coverage: the share of rows to cover.
+        l1, l2: the penalty `l2/2 |w|^2 + l1 |w|_1` on every slope, added to the mean loss.
+        unit: what the target was divided by.
+        seed: for any random choice.
+        start: coefficients from a similar problem, such as the last one on a grid. Only a hint.
+    """
+
+    design: Array
+    names: tuple[str, ...]
+    weights: Array
+    lower: Array = absent()
+    upper: Array = absent()
+    radii: Array = absent()
+    labels: Indices = absent()
+    classes: tuple[str, ...] = ()
+    groups: Indices = absent()
+    budget: float | None = None
+    coverage: float | None = None
+    l1: float = 0.0
+    l2: float = 0.0
+    unit: float = 1.0
+    seed: int = 0
+    start: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.design)
+
+    @property
+    def features(self) -> Array:
+        """(m, d) the design without its column of ones."""
+        return self.design[:, 1:]
+
+    @property
+    def y(self) -> Array:
+        """(m,) the target of a method that takes only point targets."""
+        return self.lower
+
+    @cached_property
+    def shares(self) -> Array:
+        """(m,) the weights, summing to 1."""
+        return self.weights / float(self.weights.sum())
+
+    @property
+    def penalised(self) -> bool:
+        """Whether there is any penalty."""
+        return self.l1 > 0 or self.l2 > 0
+
+    def mean(self, values: Array | Mask) -> float:
+        """The weighted mean of one value for each row."""
+        return float(self.shares @ values)
+
+    def penalty(self, coefficients: Array) -> float:
+        """The penalty on (outputs, 1 + d) coefficients."""
+        slopes = coefficients[:, 1:]
+        return float(self.l2 / 2 * np.square(slopes).sum() + self.l1 * np.abs(slopes).sum())
+
+    def covered(self, centre: Array, width: Array) -> Mask:
+        """(m,) the rows that `centre ± width / 2` covers. A negative width is a point."""
+        half = np.maximum(width, 0) / 2
+        return covered(centre - half, centre + half, self.lower, self.upper)
+
+    def take(self, rows: Indices | Mask | slice) -> Self:
+        """The same problem on some of the rows."""
+        per_row = ("design", "weights", "lower", "upper", "radii", "labels", "groups")
+        return replace(self, **take_rows(self, rows, *per_row))

@@ -1,0 +1,57 @@
+"""The answer to a problem."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from intframe.contract.problem import Array
+
+
+class Status(StrEnum):
+    """How much is known about an answer."""
+
+    OPTIMAL = "optimal"
+    """Proved, and checked again against the data."""
+    FEASIBLE = "feasible"
+    """A usable model without proof."""
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Linear outputs and what is known about them.
+
+    Methods and solvers give it in the problem's scaled units. On a fitted model it is in the data's own.
+
+    Attributes:
+        outputs: the names of the linear functions. Prediction intervals have `centre` and `width`, or
+            `lower` and `upper`, or `centre` alone for a constant width equal to the budget. Interval
+            targets have one output. Two classes have one, positive for the second; more have one each.
+        coefficients: (outputs, 1 + d) each output's intercept, then its slopes.
+        objective: the method's objective, without the penalty.
+        status: `optimal` only with a proof.
+        solver: the solver that ran.
+        bound: a proved lower bound on `objective`, if there is one.
+        seconds: the time of the whole fit; the core sets it.
+        interrupted: whether Ctrl-C cut the search short.
+        notes: warnings for the user, such as a fallback to another solver.
+        details: further numbers of the method's own, which `show` prints as they are.
+    """
+
+    outputs: tuple[str, ...]
+    coefficients: Array
+    objective: float
+    status: Status
+    solver: str
+    bound: float | None = None
+    seconds: float = 0.0
+    interrupted: bool = False
+    notes: tuple[str, ...] = ()
+    details: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def gap(self) -> float | None:
+        """`objective - bound` as a share of the objective, where there is a bound."""
+        if self.bound is None:
+            return None
+        excess = self.objective - self.bound
+        return excess / max(abs(self.objective), abs(self.bound)) if excess > 0 else 0.0

@@ -1,0 +1,62 @@
+"""Holding rows out, and the quantiles taken on them."""
+
+import math
+
+import numpy as np
+
+from intframe.contract.errors import InputError
+from intframe.contract.problem import Array, Indices, Mask, as_fraction
+
+
+def hold_out(rows: int, count: int, groups: Indices, seed: int) -> Mask:
+    """Mark `count` random rows, or with `groups` (empty for none) whole groups until that many are marked."""
+    codes = np.unique(groups, return_inverse=True)[1] if len(groups) else np.arange(rows)
+    sizes = np.bincount(codes)
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    chosen = np.zeros(len(sizes), bool)
+    chosen[order] = np.cumsum(sizes[order]) - sizes[order] < count
+    return chosen[codes]
+
+
+def weighted_quantile(values: Array, weights: Array, share: float) -> float:
+    """The least value with at least `share` of the weight at or below it."""
+    if weights.min() == weights.max():
+        position = max(math.ceil(as_fraction(share) * len(values)), 1) - 1
+        return float(np.partition(values, position)[position])
+    order = np.argsort(values)
+    running = np.cumsum(weights[order])
+    return float(values[order[np.searchsorted(running, share * running[-1] * (1 - 1e-12))]])
+
+
+def effective_rows(weights: Array) -> float:
+    """How many rows of equal weight hold as much information as these (Kish's effective sample size)."""
+    if not len(weights) or weights.min() == weights.max():
+        return len(weights)
+    relative = weights / weights.max()
+    return float(relative.sum() ** 2 / np.square(relative).sum())
+
+
+def rows_to_calibrate(coverage: float) -> int:
+    """The fewest held-out rows that can guarantee a coverage below 1."""
+    level = as_fraction(coverage)
+    return math.ceil(level / (1 - level))
+
+
+def conformal_quantile(scores: Array, weights: Array, coverage: float) -> float:
+    """The score that a new row stays within with probability `coverage`: rank `ceil(c (n + 1))` of n.
+
+    With unequal weights, this is the weighted quantile at `c (n + 1) / n` for the effective number of rows.
+    """
+    if as_fraction(coverage) >= 1:
+        raise InputError("No number of held-out rows can guarantee a coverage of 1. Give a lower coverage.")
+    rows, needed = effective_rows(weights), rows_to_calibrate(coverage)
+    if rows < needed:
+        weighted = f", which with their weights count as {rows:.1f}" if rows != len(scores) else ""
+        raise InputError(
+            f"A coverage of {coverage:g} needs at least {needed} calibration rows, but there are "
+            f"{len(scores)}{weighted}. Give more rows or a lower coverage."
+        )
+    if rows != len(scores):
+        return weighted_quantile(scores, weights, min(coverage * (rows + 1) / rows, 1.0))
+    position = math.ceil(as_fraction(coverage) * (len(scores) + 1)) - 1
+    return float(np.partition(scores, position)[position])

@@ -1,0 +1,44 @@
+"""What a method that overrides `solve` can call."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel
+
+    from intframe.contract.method import Method
+    from intframe.contract.problem import Problem
+    from intframe.contract.result import Result
+
+SEARCH_SECONDS = 60.0
+"""The time limit of a search over integers when the user sets none."""
+
+
+class Session(Protocol):
+    """The solvers and the clock of one fit. Every answer that it gives has been checked."""
+
+    @property
+    def solver(self) -> str:
+        """The name of the solver that the user asked for, or `auto`."""
+
+    def solve(self, method: Method, problem: Problem) -> Result:
+        """Solve the method's `piecewise` or `build` statement once. Raises `SolveError` without an answer."""
+
+    def solve_model(self, model: ConcreteModel, problem: Problem) -> Result:
+        """Solve a model made with `new_model`, and leave the answer in its variables.
+
+        If every variable has a value, that point is the start of a search over integers.
+        """
+
+    def remaining(self) -> float:
+        """Seconds left, which may be infinite."""
+
+    def within(self, seconds: float) -> Session:
+        """The same session, ending no later than `seconds` from now."""
+
+    def automatic(self) -> Session:
+        """The same session with the solver `auto`, for inner solves that the user's choice is not about."""
+
+    def report(self, text: str) -> None:
+        """Show a line of progress, in place of the last."""

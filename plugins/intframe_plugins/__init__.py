@@ -1,0 +1,1 @@
+"""The built-in methods. They come in through the same hooks as anyone else's."""

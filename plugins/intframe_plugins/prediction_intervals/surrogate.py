@@ -1,0 +1,103 @@
+"""The convex surrogate of the interval 0/1 loss."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from intframe.contract import (
+    Largest,
+    Limit,
+    Method,
+    Piece,
+    Piecewise,
+    Problem,
+    Takes,
+    Task,
+    add_linear,
+    mean,
+    minimise,
+    new_model,
+    option,
+)
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel
+
+
+@dataclass(frozen=True)
+class Surrogate(Method):
+    """The convex surrogate: the mean distance from each target to its interval (IntPred).
+
+    With centre f, width g >= 0 and hinge = max(0, |y - f| - g/2):
+
+        given a budget B     minimise mean hinge   subject to mean g <= B              (Eq. 12)
+        given max_loss       minimise mean g       subject to mean hinge <= max_loss   (Eq. 10)
+        given a coverage c   minimise mean hinge + (1 - c)/2 mean g
+
+    Without a penalty this is quantile regression with edges that do not cross, so it cannot give up
+    hard rows. For an interval target the hinge is the distance to the end that is further outside.
+    """
+
+    name = "surrogate"
+    task = Task.PREDICTION_INTERVALS
+    takes = Takes.BUDGET | Takes.COVERAGE | Takes.L1 | Takes.L2 | Takes.INTERVALS
+
+    max_loss: float | None = option(
+        None, "find the least mean width whose mean hinge is at most this", low=0, target_units=True
+    )
+    widths: Literal["nonnegative", "clipped"] = option(
+        "nonnegative", "clipped lets g go below 0, and charges for max(0, g) (section 5)"
+    )
+
+    def refusal(self, what: Takes) -> str | None:
+        if self.max_loss is not None and what in Takes.BUDGET | Takes.COVERAGE:
+            return "max_loss already sets its goal"
+        return super().refusal(what)
+
+    def build(self, problem: Problem) -> ConcreteModel:
+        import pyomo.environ as pyo
+
+        model = new_model(problem)
+        centre = add_linear(model, problem, "centre")
+        width = add_linear(model, problem, "width")
+        model.hinge = pyo.Var(model.rows, within=pyo.NonNegativeReals)
+
+        @model.Constraint(model.rows)
+        def above_upper_edge(model: ConcreteModel, i: int) -> Any:
+            return model.hinge[i] >= problem.upper[i] - (centre[i] + width[i] / 2)
+
+        @model.Constraint(model.rows)
+        def below_lower_edge(model: ConcreteModel, i: int) -> Any:
+            return model.hinge[i] >= (centre[i] - width[i] / 2) - problem.lower[i]
+
+        if self.widths == "clipped":
+            model.clipped_width = pyo.Var(model.rows, within=pyo.NonNegativeReals)
+            model.clipping = pyo.Constraint(model.rows, rule=lambda _, i: model.clipped_width[i] >= width[i])
+            mean_width = mean(problem, model.clipped_width)
+        else:
+            model.edges_in_order = pyo.Constraint(model.rows, rule=lambda _, i: width[i] >= 0)
+            mean_width = mean(problem, width)
+
+        mean_hinge = mean(problem, model.hinge)
+        if problem.coverage is not None:
+            minimise(model, problem, mean_hinge + (1 - problem.coverage) / 2 * mean_width)
+        elif problem.budget is not None:
+            model.budget = pyo.Constraint(expr=mean_width <= problem.budget)
+            minimise(model, problem, mean_hinge)
+        else:
+            model.loss_limit = pyo.Constraint(expr=mean_hinge <= self.max_loss)
+            minimise(model, problem, mean_width)
+        return model
+
+    def piecewise(self, problem: Problem) -> Piecewise:
+        zero, width = Piece((0, 0)), Piece((0, 1))
+        hinge = Largest((zero, Piece((-1, -0.5), problem.upper), Piece((1, -0.5), -problem.lower)))
+        charged, nonnegative = ((zero, width), ()) if self.widths == "clipped" else ((width,), (width,))
+        if problem.coverage is not None:
+            losses, limits = [hinge, Largest(charged, factor=(1 - problem.coverage) / 2)], []
+        elif problem.budget is not None:
+            losses, limits = [hinge], [Limit(Largest(charged), problem.budget)]
+        else:
+            losses, limits = [Largest(charged)], [Limit(hinge, self.max_loss or 0.0)]
+        return Piecewise(("centre", "width"), losses, nonnegative, limits)
