@@ -1,0 +1,167 @@
+"""The minimax classifier of boxes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from intframe.contract import (
+    Array,
+    InputError,
+    Largest,
+    Method,
+    Piece,
+    Piecewise,
+    Problem,
+    Result,
+    Session,
+    Takes,
+    Task,
+    Tunable,
+    add_linear,
+    dot,
+    minimise,
+    new_model,
+    option,
+)
+from intframe_plugins.interval_features.collapse import RADIUS_SCALES, explain_collapse, without_residue
+from intframe_plugins.interval_features.leads import class_scores, output_names
+from intframe_plugins.interval_features.logistic import fit_logistic, logistic_loss
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel
+
+
+@dataclass(frozen=True)
+class MinimaxClassifier(Method):
+    """A linear classifier of boxes that is charged for the worst point of each box.
+
+    For a box with centre c and radius r in class y, the most by which class k leads is
+
+        lead_k = (w_k - w_y).c + b_k - b_y + radius_scale r.|w_k - w_y|
+
+    which stands for the constraints of section 4.1 at all 2^d corners. The row's loss is
+
+        hinge           max(0, 1 + lead_k for each other class k)
+        squared-hinge   the square of that
+        logistic        log(1 + the sum of exp(lead_k) over the other classes)
+
+    Minimise the sum over classes of the prior times the class's mean loss. With two classes the
+    first has w = b = 0. Wide boxes make a constant optimal; a radius_scale below 1 avoids that.
+    """
+
+    name = "minimax-classifier"
+    task = Task.INTERVAL_FEATURES
+    takes = Takes.L1 | Takes.L2
+
+    loss: Literal["hinge", "squared-hinge", "logistic"] = option(
+        "hinge", "what is charged at the worst point of each box"
+    )
+    priors: Literal["shares", "equal"] | tuple[float, ...] = option(
+        "shares", "the classes' weights: their shares of the rows, equal, or a number each in order", low=0
+    )
+    radius_scale: Tunable = option(1.0, "multiplies the radii in training; 0 uses only the centres", low=0)
+
+    def class_factors(self, problem: Problem) -> Array:
+        """(classes,) each class's prior over its share of the rows; 0 for a class without rows."""
+        shares = np.bincount(problem.labels, problem.shares, len(problem.classes))
+        named = {"shares": shares, "equal": np.ones_like(shares)}
+        priors = named[self.priors] if isinstance(self.priors, str) else np.array(self.priors, float)
+        if len(priors) != len(shares) or not priors[shares > 0].any():
+            raise InputError(
+                f"The option priors cannot be {self.priors}. Give one number for each of the {len(shares)} "
+                f"classes, not all 0, in this order: {', '.join(problem.classes)}."
+            )
+        factors: Array = np.divide(priors, shares, out=np.zeros_like(shares), where=shares > 0)
+        return factors / float(factors @ shares)
+
+    def row_costs(self, problem: Problem) -> Array:
+        """(m,) each row's weight in the objective, summing to 1."""
+        return problem.shares * self.class_factors(problem)[problem.labels]
+
+    def add_leads(self, model: ConcreteModel, problem: Problem) -> None:
+        """Add the outputs, the set `rivals` of (row, other class), and the expression `lead` on it."""
+        import pyomo.environ as pyo
+
+        names, classes = output_names(problem), range(len(problem.classes))
+        scores: list[Any] = [add_linear(model, problem, name) for name in names]
+        slopes: list[Any] = [model.component(f"{name}_slope") for name in names]
+        if len(names) == 1:  # the first of two classes scores 0
+            scores.insert(0, dict.fromkeys(model.rows, 0))
+            slopes.insert(0, dict.fromkeys(model.features, 0))
+
+        model.pairs = pyo.Set(initialize=list(combinations(classes, 2)), dimen=2)
+        model.slope_gap = pyo.Var(model.pairs, model.features, within=pyo.NonNegativeReals)
+
+        @model.Constraint(model.pairs, model.features, [-1, 1])
+        def gap_between_slopes(model: ConcreteModel, k: int, other: int, feature: str, sign: int) -> Any:
+            return model.slope_gap[k, other, feature] >= sign * (slopes[other][feature] - slopes[k][feature])
+
+        labels, radii = problem.labels.tolist(), float(self.radius_scale) * problem.radii
+        model.rivals = pyo.Set(initialize=[(i, k) for i in model.rows for k in classes if k != labels[i]])
+
+        @model.Expression(model.rivals)
+        def lead(model: ConcreteModel, i: int, k: int) -> Any:
+            gaps = [model.slope_gap[*sorted((k, labels[i])), feature] for feature in model.features]
+            return scores[k][i] - scores[labels[i]][i] + dot(radii[i], gaps)
+
+    def build(self, problem: Problem) -> ConcreteModel:
+        import pyomo.environ as pyo
+
+        if self.loss == "logistic":
+            raise InputError(
+                "The logistic loss is neither linear nor quadratic, so it has no Pyomo model to export. "
+                "Use fit and show, or set loss to hinge or squared-hinge."
+            )
+        model = new_model(problem)
+        self.add_leads(model, problem)
+        model.hinge = pyo.Var(model.rows, within=pyo.NonNegativeReals)
+
+        @model.Constraint(model.rivals)
+        def at_worst_corner(model: ConcreteModel, i: int, k: int) -> Any:
+            return model.hinge[i] >= 1 + model.lead[i, k]
+
+        power, costs = 2 if self.loss == "squared-hinge" else 1, self.row_costs(problem).tolist()
+        minimise(model, problem, sum(costs[i] * model.hinge[i] ** power for i in model.rows))
+        return model
+
+    def piecewise(self, problem: Problem) -> Piecewise | None:
+        if self.loss == "logistic":
+            return None
+        scores, factors = class_scores(problem), self.class_factors(problem)
+
+        def hinge(own: int) -> Largest:
+            leads = np.delete(scores - scores[own], own, axis=0).tolist()
+            pieces = [Piece([0.0] * scores.shape[1]), *(Piece(lead, 1.0) for lead in leads)]
+            rows = np.flatnonzero(problem.labels == own)
+            return Largest(pieces, self.loss == "squared-hinge", float(factors[own]), rows)
+
+        losses = [hinge(own) for own in range(len(factors)) if factors[own]]
+        return Piecewise(output_names(problem), losses, radius_scale=float(self.radius_scale))
+
+    def solve(self, problem: Problem, session: Session) -> Result:
+        if self.loss == "logistic":
+            result = fit_logistic(problem, self.row_costs(problem), float(self.radius_scale), session)
+        else:
+            result = session.solve(self, problem)
+        priors = np.bincount(problem.labels, self.row_costs(problem), len(problem.classes))
+        return without_residue(self, problem, result, priors)
+
+    def objective(self, problem: Problem, result: Result) -> float | None:
+        if self.loss == "logistic":
+            costs = self.row_costs(problem)
+            return logistic_loss(problem, costs, float(self.radius_scale), result.coefficients)
+        return super().objective(problem, result)
+
+    def grid(self, name: str, problem: Problem) -> Sequence[float]:
+        return RADIUS_SCALES if name == "radius_scale" else super().grid(name, problem)
+
+    def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
+        def refit(variant: Problem, radius_scale: float) -> Result:
+            return replace(self, radius_scale=radius_scale).solve(variant, session.automatic())
+
+        return explain_collapse(problem, result, float(self.radius_scale), refit)
