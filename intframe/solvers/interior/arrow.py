@@ -1,0 +1,99 @@
+"""Symmetric matrices in which each tail meets only itself and the head."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from intframe.contract import Array
+from intframe.solvers.interior.layout import Reader
+
+
+@dataclass(eq=False)
+class Arrow:
+    """A positive semidefinite matrix over the unknowns.
+
+    Attributes:
+        head: the head against itself.
+        tails: for each tail, its rows against the head and against itself.
+    """
+
+    head: Array
+    tails: dict[range, tuple[Array, Array]] = field(default_factory=dict)
+
+    def copy(self) -> Self:
+        """A matrix that shares no memory with this one."""
+        tails = {tail: (cross.copy(), own.copy()) for tail, (cross, own) in self.tails.items()}
+        return type(self)(self.head.copy(), tails)
+
+    def add(self, reader: Reader, grams: Array) -> None:
+        """Add the curvature of `c @ gram @ c / 2` for each piece, where `c` is what the piece reads."""
+        design, radii, size = slice(reader.rank), slice(reader.rank, None), len(reader.tail)
+        _add_products(self.head, reader.slopes, reader.slopes, grams[:, design, design])
+        if size:
+            if reader.tail not in self.tails:
+                self.tails[reader.tail] = np.zeros((size, len(self.head))), np.zeros((size, size))
+            cross, own = self.tails[reader.tail]
+            _add_products(cross, reader.reach, reader.slopes, grams[:, radii, design])
+            _add_products(own, reader.reach, reader.reach, grams[:, radii, radii])
+
+    def times(self, vector: Array) -> Array:
+        """The product with a vector."""
+        product, head = np.zeros_like(vector), slice(len(self.head))
+        product[head] = self.head @ vector[head]
+        for tail, (cross, own) in self.tails.items():
+            part = slice(tail.start, tail.stop)
+            product[head] += vector[part] @ cross
+            product[part] = cross @ vector[head] + own @ vector[part]
+        return product
+
+
+def _add_products(matrix: Array, left: Array, right: Array, grams: Array) -> None:
+    """Add the sum over pieces of `kron(outer(left, right), gram)`."""
+    pieces, rows, columns = grams.shape
+    pairs = (left[:, :, None] * right[:, None, :]).reshape(pieces, -1)
+    blocks = np.dot(pairs.T, grams.reshape(pieces, -1)).reshape(left.shape[1], -1, rows, columns)
+    view = matrix.reshape(left.shape[1], rows, -1, columns)
+    view += blocks.transpose(0, 2, 1, 3)
+
+
+class Cholesky:
+    """Solves equations in an `Arrow`, which it uses up, by eliminating the tails first."""
+
+    def __init__(self, matrix: Arrow) -> None:
+        self._tails = []
+        diagonal = matrix.head.diagonal().copy()
+        for tail, (cross, own) in matrix.tails.items():
+            factor = _factorise(own, own.diagonal())
+            reduced = blas.dtrsm(1.0, factor, cross, lower=True)
+            matrix.head -= reduced.T @ reduced
+            self._tails.append((slice(tail.start, tail.stop), factor, reduced))
+        self._head = _factorise(matrix.head, diagonal)
+
+    def solve(self, right: Array) -> Array:
+        """The vector that the matrix takes to `right`."""
+        solution, head = right.copy(), slice(len(self._head))
+        for part, factor, reduced in self._tails:
+            solution[part] = blas.dtrsv(factor, right[part], lower=True)
+            solution[head] -= solution[part] @ reduced
+        halfway = blas.dtrsv(self._head, solution[head], lower=True)
+        solution[head] = blas.dtrsv(self._head, halfway, lower=True, trans=1)
+        for part, factor, reduced in self._tails:
+            solution[part] = blas.dtrsv(
+                factor, solution[part] - reduced @ solution[head], lower=True, trans=1
+            )
+        return solution
+
+
+def _factorise(matrix: Array, diagonal: Array) -> Array:
+    """The lower Cholesky factor, after lifting the diagonal just clear of its rounding error."""
+    sizes = diagonal + 1e-12 * (diagonal.max() or 1.0)
+    for lift in (1e-15, 1e-13, 1e-11, 1e-8):
+        lifted = matrix.copy()
+        lifted.ravel()[:: len(matrix) + 1] += lift * sizes
+        factor: Array
+        factor, failed = lapack.dpotrf(lifted.T, lower=True, clean=False, overwrite_a=True)
+        if not failed:
+            return factor
+    raise np.linalg.LinAlgError("Newton's equations are not positive definite.")

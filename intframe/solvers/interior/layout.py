@@ -1,0 +1,52 @@
+"""Where the unknowns sit in one vector, and how pieces read them.
+
+The vector starts with the *head*: each output's coefficients. A term over boxes adds a *tail* of its own:
+for each piece, d bounds on the absolute values of that piece's slopes, which the radii multiply.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from intframe.contract import Array, Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """The linear map from the unknowns to each piece's coefficients on the columns `[design, radii]`.
+
+    Attributes:
+        slopes: (pieces, outputs) the mix of outputs in each piece.
+        rank: the number of design columns.
+        reach: (pieces, bounds) the mix of the tail's bounds in each piece.
+        tail: where the tail is among the unknowns; empty without boxes.
+    """
+
+    slopes: Array
+    rank: int
+    reach: Array
+    tail: range = range(0)
+
+    def take(self, pieces: Indices) -> Self:
+        """The reader of some of the pieces."""
+        return replace(self, slopes=self.slopes[pieces], reach=self.reach[pieces])
+
+    def mix(self, matrix: Array) -> Self:
+        """The reader of linear combinations of the pieces."""
+        return replace(self, slopes=matrix @ self.slopes, reach=matrix @ self.reach)
+
+    def read(self, unknowns: Array) -> Array:
+        """(pieces, columns) coefficients."""
+        head = self.slopes @ unknowns[: self.slopes.shape[1] * self.rank].reshape(-1, self.rank)
+        if not self.tail:
+            return head
+        bounds = unknowns[self.tail.start : self.tail.stop].reshape(self.reach.shape[1], -1)
+        return np.hstack([head, self.reach @ bounds])
+
+    def add_gradient(self, sums: Array, gradient: Array) -> None:
+        """The transpose of `read`: add (pieces, columns) sums over rows to a gradient."""
+        head = (self.slopes.T @ sums[:, : self.rank]).ravel()
+        gradient[: len(head)] += head
+        if self.tail:
+            gradient[self.tail.start : self.tail.stop] += (self.reach.T @ sums[:, self.rank :]).ravel()
