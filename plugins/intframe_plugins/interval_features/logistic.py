@@ -50,7 +50,7 @@ class _Lagrangian:
         return np.concatenate([coefficients[:, 0], np.maximum([signed, -signed], 0).ravel()])
 
     def read(self, point: Array) -> tuple[Array, Array, Array]:
-        """The coefficients, the parts' sums, and how far the pairs' parts are from the slopes' differences."""
+        """The coefficients, the parts' sums, and how far the pairs' parts are from the true differences."""
         positive, negative = point[self.outputs :].reshape(self.shape)
         slopes, gaps = np.split(positive - negative, [self.outputs])
         coefficients = np.column_stack([point[: self.outputs], slopes])
