@@ -45,11 +45,16 @@ def dot(numbers: Array, variables: list[Any]) -> Any:
     """`numbers . variables`, built three times faster than with `sum`."""
     from pyomo.core.expr import LinearExpression
 
-    return LinearExpression(constant=0, linear_coefs=numbers.tolist(), linear_vars=variables)
+    # Centring leaves residue such as 1e-17 in place of 0, which ruins some solvers' scaling.
+    cleaned = np.where(np.abs(numbers) < 1e-13, 0.0, numbers)
+    return LinearExpression(constant=0, linear_coefs=cleaned.tolist(), linear_vars=variables)
 
 
 def mean(problem: Problem, values: Any) -> Any:
     """The weighted mean of a variable or expression indexed by rows, or of a list with a term for each."""
+    model = values.model() if hasattr(values, "model") else None
+    if model is not None and values.name in model.outputs:
+        return dot(problem.shares @ problem.design, _variables(model, values.name))
     return sum(share * values[i] for i, share in enumerate(problem.shares.tolist()))
 
 
@@ -106,6 +111,13 @@ def check_model(model: object) -> None:
     objectives = list(model.component_data_objects(pyo.Objective, active=True))
     if model.component("loss") is None or objectives != [model.component("objective")]:
         raise PluginError("The model needs exactly one objective, set with minimise().")
+
+
+def has_integers(model: ConcreteModel) -> bool:
+    """Whether any variable is an integer that is still free."""
+    import pyomo.environ as pyo
+
+    return any(v.is_integer() and not v.fixed for v in model.component_data_objects(pyo.Var))
 
 
 def _variables(model: ConcreteModel, name: str) -> list[Any]:
