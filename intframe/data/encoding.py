@@ -1,0 +1,92 @@
+"""From the columns of a table to the features of a model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from intframe.contract import Array, InputError, Mask
+from intframe.contract.notes import Notes
+from intframe.data.dataset import name_places
+from intframe.data.features import Box, Category, Feature, Number, singles
+from intframe.data.matrix import is_usual
+from intframe.data.table import Table
+
+
+def encode(
+    table: Table, features: Sequence[Feature], notes: Notes, checked: bool = False
+) -> tuple[Array, Array | None]:
+    """(n, d) the features or the boxes' centres, and (n, d) the radii if there are boxes.
+
+    `checked` says that the table's matrix is known to be finite and within the training range.
+    """
+    boxes = sum(isinstance(feature, Box) for feature in features)
+    if boxes in (0, len(features)) and (matrix := _ready_matrix(table, features, checked)) is not None:
+        return (
+            _centres_and_radii(table, features, matrix[:, ::2], matrix[:, 1::2]) if boxes else (matrix, None)
+        )
+    lower = np.zeros((len(table), sum(len(feature.names) for feature in features)), order="F")
+    uppers: dict[int, Array] = {}
+    owners: list[Feature] = []
+    for feature in features:
+        first = len(owners)
+        owners += [feature] * len(feature.names)
+        if isinstance(feature, Category):
+            feature.encode(table.column(feature.column), notes, out=lower[:, first : len(owners)])
+        elif isinstance(feature, Box):
+            lower[:, first], uppers[first] = _box_ends(table, feature, notes)
+        else:
+            lower[:, first] = feature.complete(feature.read(table.column(feature.column)), notes)
+    if not boxes:
+        return np.ascontiguousarray(lower), None
+    upper = np.column_stack([uppers.get(position, values) for position, values in enumerate(lower.T)])
+    return _centres_and_radii(table, owners, np.ascontiguousarray(lower), upper)
+
+
+def gaps(table: Table, features: Sequence[Feature]) -> dict[str, Mask]:
+    """For each column that the features read, (n,) the rows in which it is missing."""
+    return {
+        one.column: table.column(one.column).absent()
+        if isinstance(one, Category)
+        else np.isnan(one.read(table.column(one.column)))
+        for one in singles(features)
+    }
+
+
+def _ready_matrix(table: Table, features: Sequence[Feature], checked: bool) -> Array | None:
+    """The table's own matrix, if it is exactly the features' columns and needs no attention."""
+    numbers = [one for one in singles(features) if isinstance(one, Number)]
+    if table.matrix is None or table.notation.na or len(numbers) < len(singles(features)):
+        return None
+    if tuple(number.column for number in numbers) != table.columns[: table.matrix.shape[1]]:
+        return None
+    return table.matrix if checked or is_usual(table.matrix, numbers) else None
+
+
+def _box_ends(table: Table, box: Box, notes: Notes) -> tuple[Array, Array]:
+    """The two ends. One that was missing never crosses the other."""
+    lower, upper = (end.read(table.column(end.column)) for end in (box.lower, box.upper))
+    full_lower, full_upper = box.lower.complete(lower, notes), box.upper.complete(upper, notes)
+    full_lower = np.where(np.isnan(lower), np.minimum(full_lower, full_upper), full_lower)
+    return full_lower, np.where(np.isnan(upper), np.maximum(full_lower, full_upper), full_upper)
+
+
+def _centres_and_radii(
+    table: Table, owners: Sequence[Feature], lower: Array, upper: Array
+) -> tuple[Array, Array]:
+    radii = upper - lower
+    if radii.size and radii.min() < 0:
+        position = int((radii.min(axis=0) < 0).argmax())
+        box = owners[position]
+        assert isinstance(box, Box)
+        refuse_crossed(table, box.lower.column, box.upper.column, radii[:, position] < 0)
+    radii /= 2
+    return lower + radii, radii
+
+
+def refuse_crossed(table: Table, lower: str, upper: str, crossed: Mask) -> None:
+    """Refuse the marked rows, in which an interval's lower end is above its upper end."""
+    if crossed.any():
+        raise InputError(
+            f"The lower end {lower!r} is above the upper end {upper!r} in "
+            f"{name_places(table.place_word, table.places[crossed])}. Swap or correct them."
+        )

@@ -1,0 +1,118 @@
+"""What kind of feature each column of a training table is."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from intframe.contract import Array, Mask
+from intframe.contract.notes import Notes
+from intframe.data.column import Column, quoted
+from intframe.data.dates import holds_dates, read_dates
+from intframe.data.features import Box, Category, Date, Feature, Number, Single, finite
+from intframe.data.limits import check_categories
+from intframe.data.scaling import median
+
+_FEW_NUMBERS = 12
+"""Among words, up to this many different numbers are categories too, as in 1, 2, 3, more."""
+
+_ENDS = {"lower": "upper", "min": "max", "low": "high"}
+_CODE = re.compile(r"0\d{3,}")
+_QUANTITY = re.compile(r"[<>~]?[^\w\s]{0,2} ?\d[\d.,]* ?[^\d]{0,8}")
+
+
+def learn_feature(column: Column, weights: Array, insist: bool, notes: Notes) -> tuple[Single, Mask] | None:
+    """The column as a feature and (n,) its gaps, or None if it is of no use. `insist` keeps identifiers."""
+    if not column.categorical and not _holds_codes(column):
+        values, strays = column.parse()
+        if not strays.any() and np.isnan(values).all():
+            notes.add(f"Column {column.name!r} is empty, and was left out.")
+            return None
+        if strays.any() and holds_dates(column):
+            values = read_dates(column)
+            order = column.notation.day_firsts.get(column.name)
+            return Date(column.name, *_summary(values, weights), order), np.isnan(values)
+        if not strays.any() or _meant_as_numbers(column, values, strays):
+            column.refuse_strays(strays, "a number")
+            mark = column.notation.decimals.get(column.name)
+            return Number(column.name, *_summary(finite(column, values), weights), mark), np.isnan(values)
+    return _learn_category(column, weights, insist, notes)
+
+
+def _holds_codes(column: Column) -> bool:
+    """Whether the cells are digits of one length with leading zeros, as postcodes and serial numbers are."""
+    if column.cells.dtype.kind not in "TUO" or not all(
+        isinstance(cell, str) and len(cell.strip()) >= 4 and cell.strip().isdigit()
+        for cell in column.cells[:20]
+        if cell is not None and cell != ""
+    ):
+        return False
+    words = [word for word in column.distinct[0] if word]
+    return (
+        len(set(map(len, words))) == 1 and all(map(str.isdigit, words)) and any(map(_CODE.fullmatch, words))
+    )
+
+
+def _meant_as_numbers(column: Column, values: Array, strays: Mask) -> bool:
+    """Whether the words in a column of numbers and words are mistakes rather than categories."""
+    numbers = values[~np.isnan(values)]
+    words = np.unique(column.distinct[1][strays])
+    if len(np.unique(numbers)) > max(_FEW_NUMBERS, len(words)):
+        return True
+    recurring = strays.sum() >= max(3 * len(words), 0.1 * len(values))
+    return len(numbers) >= strays.sum() and not recurring
+
+
+def _summary(values: Array, weights: Array) -> tuple[float, float, float]:
+    present = ~np.isnan(values)
+    values, weights = values[present], weights[present]
+    return median(values, weights), float(values.min()), float(values.max())
+
+
+def _learn_category(column: Column, weights: Array, insist: bool, notes: Notes) -> tuple[Single, Mask] | None:
+    (words, codes), gaps = column.distinct, column.absent()
+    totals = np.bincount(codes[~gaps], weights[~gaps], minlength=len(words))
+    order = sorted(np.flatnonzero(totals).tolist(), key=words.__getitem__)
+    values, filled = tuple(words[code] for code in order), int((~gaps).sum())
+    if not values:
+        notes.add(f"Column {column.name!r} is empty, and was left out.")
+        return None
+    identifies = len(values) >= max(0.9 * filled, 6) or len(values) > max(filled / 2, 50)
+    if identifies and not (insist or column.categorical):
+        notes.add(
+            f"Column {column.name!r} looks like an identifier, with {len(values):,} different texts such as "
+            f"{quoted(values[0])} in {filled:,} rows, and was left out. To use it, name it in --features, "
+            "or in Python give it the category type."
+        )
+        return None
+    check_categories(column.name, len(values), "Merge the rare ones, or leave the column out (--ignore).")
+    if not column.categorical:
+        _note_doubts(column.name, values, notes)
+    return Category(column.name, values, tuple((totals[order] / totals[order].sum()).tolist())), gaps
+
+
+def _note_doubts(name: str, values: tuple[str, ...], notes: Notes) -> None:
+    quantities = [value for value in values if _QUANTITY.fullmatch(value)]
+    if len(quantities) > 1 and 2 * len(quantities) >= len(values):
+        notes.add(
+            f"Column {name!r} was read as {len(values):,} categories, such as {quoted(values[0])} and "
+            f"{quoted(values[-1])}. If it is a quantity, write it as plain numbers, or see --na."
+        )
+    spellings: dict[str, str] = {}
+    for value in values:
+        if (other := spellings.setdefault(value.casefold(), value)) != value:
+            notes.add(f"Column {name!r} has both {quoted(other)} and {quoted(value)}, as two categories.")
+            break
+
+
+def join_boxes(features: Sequence[Single]) -> tuple[Feature, ...]:
+    """The features, with each pair like `size_lower` and `size_upper` as one box."""
+    measures = {f.column.casefold(): f for f in features if not isinstance(f, Category)}
+    joined: dict[str, Feature] = {feature.column: feature for feature in features}
+    for lower in measures.values():
+        stem, _, end = lower.column.rpartition("_")
+        upper = measures.get(f"{stem}_{_ENDS[end.lower()]}".casefold()) if end.lower() in _ENDS else None
+        if upper is not None:
+            joined[lower.column] = Box(stem, lower, upper)
+            del joined[upper.column]
+    return tuple(joined.values())

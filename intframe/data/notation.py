@@ -1,0 +1,94 @@
+"""How people write numbers, and the lack of one."""
+
+import math
+import re
+from dataclasses import dataclass, field
+
+MISSING = frozenset(
+    {"", "n/a", "n.a.", "nan", "-nan", "null", "<na>", "nat", "\\n", "?"}
+    | {"#n/a", "#na", "#n/a n/a", "#div/0!", "#value!", "#num!", "#ref!", "#null!"}
+)
+"""In lower case, what means "missing" in any column."""
+
+NO_NUMBER = MISSING | {"na", "none", "nil", "missing", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+"""In lower case, what means "missing" among numbers or dates. Among words, the extra ones are categories."""
+
+_INFINITY = re.compile("[+-]?(inf|infinity|\N{INFINITY}|1\\.#inf)", re.IGNORECASE)
+_CURRENCY = re.compile(r"^([+-]?)[$€£¥₹]\s?|\s?[$€£¥₹]$")
+_SPACING = "' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+_MINUS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
+
+
+def _grammar(mark: str, other: str) -> re.Pattern[str]:
+    group = f"[{other}{_SPACING}]"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
+    return re.compile(rf"[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?")
+
+
+_GRAMMAR = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+_PLAIN = {".": str.maketrans("", "", "," + _SPACING), ",": str.maketrans(",", ".", "." + _SPACING)}
+
+
+def parse_number(text: str, decimal: str) -> float | None:
+    """The number that `text` spells with this decimal mark, or None.
+
+    Thousands may be grouped, and a currency sign is ignored. As in a spreadsheet, 5% is 0.05 and (5) is -5.
+    """
+    if not _GRAMMAR[decimal].fullmatch(text):
+        text = _CURRENCY.sub(r"\1", text.translate(_MINUS))
+        if _INFINITY.fullmatch(text):
+            return -math.inf if text[0] == "-" else math.inf
+        if text.endswith("%"):
+            text = text[:-1].rstrip() + "e-2"
+        elif text.startswith("(") and text.endswith(")"):
+            text = "-" + _CURRENCY.sub(r"\1", text[1:-1])
+        if not _GRAMMAR[decimal].fullmatch(text):
+            return None
+    return float(text.translate(_PLAIN[decimal]))
+
+
+def is_number(text: str) -> bool:
+    """Whether `text` is a number with either decimal mark."""
+    return any(parse_number(text.strip(), mark) is not None for mark in ".,")
+
+
+def decimal_shown(text: str) -> str | None:
+    """The only decimal mark with which `text` is a number: "," for 1,5 but None for 1,500 or 15."""
+    marks = [mark for mark in ".," if parse_number(text, mark) is not None]
+    return marks[0] if len(marks) == 1 else None
+
+
+def spell_number(value: float) -> str:
+    """The shortest text that reads back as `value`: 3 rather than 3.0."""
+    return "" if math.isnan(value) else repr(value + 0.0).removesuffix(".0")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """What is known about the way one source writes its values. All its batches share one.
+
+    Attributes:
+        separator: what parts the cells of a text file.
+        decimal, day_first: what the user has stated.
+        na: the user's own spellings of "missing".
+        shown: the decimal marks that the first rows show beyond doubt.
+        decimals, day_firsts: what has been settled for each column, so that every batch reads alike.
+        unknowns: each column's unknown categories that warnings name, so that all batches name the same few.
+    """
+
+    separator: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+    na: tuple[str, ...] = ()
+    shown: set[str] = field(default_factory=set)
+    decimals: dict[str, str] = field(default_factory=dict)
+    day_firsts: dict[str, bool] = field(default_factory=dict)
+    unknowns: dict[str, set[str]] = field(default_factory=dict)
+
+    def presume_decimal(self, text: str, trained: str | None) -> str | None:
+        """The decimal mark of a column in which every number, like 1.234 or 1,234, reads both ways."""
+        if len(self.shown) == 1:
+            return next(iter(self.shown))
+        if trained or self.shown:
+            return trained
+        return "." if self.separator == "," or (self.separator != ";" and "." in text) else None

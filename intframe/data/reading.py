@@ -1,0 +1,126 @@
+"""The one way in for table files."""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, Literal
+
+from intframe.contract import InputError
+from intframe.data import delimited
+from intframe.data.column import TEXT
+from intframe.data.layout import Grid
+from intframe.data.notation import Notation
+from intframe.data.schema import Schema
+from intframe.data.table import Table
+from intframe.data.typed_files import parquet_tables, sheet_rows
+
+_BATCH_CELLS = 2**20
+_SAMPLE_BYTES = 2**23
+"""How much of a file its encoding is judged by, when it is read in batches."""
+
+_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a file. What is None is found out from the file.
+
+    Attributes:
+        sheet: a sheet's name, or its number from 1.
+        header: whether a row names the columns. If not, they are c1, c2, ...
+        na: further spellings of "missing".
+        dates: the order in dates like 01/02/2024.
+    """
+
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    header: bool = True
+    na: tuple[str, ...] = ()
+    dates: Literal["day-first", "month-first"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.dates not in (None, "day-first", "month-first"):
+            raise InputError(f"--dates must be day-first or month-first, not {self.dates!r}.")
+
+    def notation(self, separator: str | None = None) -> Notation:
+        """What these options say about the way values are written."""
+        day_first = None if self.dates is None else self.dates == "day-first"
+        return Notation(separator, self.decimal, day_first, tuple(text.strip() for text in self.na))
+
+
+_DETECT = ReadOptions()
+
+
+def read_table(source: str | Path, options: ReadOptions = _DETECT) -> Table:
+    """A whole file, or standard input for "-". The content decides the format, whatever the name."""
+    (table,) = _read(source, options, None)
+    return table
+
+
+def read_batches(source: str | Path, options: ReadOptions, schema: Schema) -> Iterator[Table]:
+    """A file in at least one batch, each small enough to encode with `schema` in little memory."""
+    expansion = max(len(schema.names) // max(len(schema.inputs), 1) // 4, 1)
+    return _read(source, options, _BATCH_CELLS // expansion)
+
+
+def _read(source: str | Path, options: ReadOptions, batch_cells: int | None) -> Iterator[Table]:
+    name = "Standard input" if str(source) == "-" else repr(str(source))
+    try:
+        with ExitStack() as stack:
+            file = sys.stdin.buffer if str(source) == "-" else stack.enter_context(Path(source).open("rb"))
+            stream, limit = file, -1 if batch_cells is None else _SAMPLE_BYTES
+            start = stream.read(limit)
+            if start.startswith(_GZIP):
+                stream = stack.enter_context(gzip.open(_rejoined(start, stream)))  # type: ignore[arg-type]
+                start = stream.read(limit)
+            if start.startswith(_PARQUET):
+                whole = file if stream is file and file.seekable() else io.BytesIO(start + stream.read())
+                yield from parquet_tables(whole, name, options.notation(), batch_cells)
+            elif start.startswith(_WORKBOOKS):
+                grid = Grid(sheet_rows(start + stream.read(), name, options.sheet), name, "row", object)
+                yield from grid.tables(options.header, options.notation(), batch_cells)
+            else:
+                sample = _whole_lines(start) if len(start) == limit else start
+                encoding = options.encoding or delimited.detect_encoding(sample, name)
+                separator, rows = delimited.read_rows(_rejoined(start, stream), name, encoding, options.sep)
+                grid = Grid(rows, name, "line", TEXT)
+                yield from grid.tables(options.header, options.notation(separator), batch_cells)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{name} is a damaged or cut gzip file: {error}. Copy it again.") from error
+    except OSError as error:
+        remedy = "Download it first: only local files are read" if "://" in str(source) else "Check the path"
+        raise InputError(f"{name} cannot be read: {error.strerror or error}. {remedy}.") from error
+
+
+def _whole_lines(start: bytes) -> bytes:
+    """The bytes up to the last line break, at an even length so that UTF-16 stays whole too."""
+    end = max(start.rfind(b"\n"), start.rfind(b"\r"))
+    return start[: end + end % 2] if end > 0 else start
+
+
+class _Rejoined(io.RawIOBase):
+    """A stream that cannot seek, with the bytes already taken from it put back in front."""
+
+    def __init__(self, start: bytes, rest: BinaryIO) -> None:
+        self._start, self._rest = io.BytesIO(start), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._start.read(len(buffer)) or self._rest.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _rejoined(start: bytes, rest: BinaryIO) -> BinaryIO:
+    return io.BufferedReader(_Rejoined(start, rest), 2**16)
