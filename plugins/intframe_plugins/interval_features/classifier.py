@@ -148,8 +148,8 @@ class MinimaxClassifier(Method):
             result = fit_logistic(problem, self.row_costs(problem), float(self.radius_scale), session)
         else:
             result = session.solve(self, problem)
-        priors = np.bincount(problem.labels, self.row_costs(problem), len(problem.classes))
-        return without_residue(self, problem, result, priors)
+        likeliest = int(np.bincount(problem.labels, self.row_costs(problem)).argmax())
+        return without_residue(self, problem, result, likeliest)
 
     def objective(self, problem: Problem, result: Result) -> float | None:
         if self.loss == "logistic":

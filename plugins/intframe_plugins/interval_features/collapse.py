@@ -21,7 +21,7 @@ _TIE_BREAK = 1e-9
 """What a constant model adds to the likeliest class's score, where the hinge leaves the classes tied."""
 
 
-def without_residue(method: Method, problem: Problem, result: Result, priors: Array) -> Result:
+def without_residue(method: Method, problem: Problem, result: Result, likeliest: int) -> Result:
     """The result with 0 for the small slopes that the objective does not need.
 
     A slope of 1e-10 that a solver leaves behind would decide between tied classes, and pose as a model.
@@ -35,7 +35,7 @@ def without_residue(method: Method, problem: Problem, result: Result, priors: Ar
         cleaned = found.copy()
         cleaned[:, 1:][np.abs(found[:, 1:]) < size] = 0.0
         if not cleaned[:, 1:].any():
-            cleaned[:, 0] = _untied(problem, cleaned[:, 0], priors)
+            cleaned[:, 0] = _untied(problem, cleaned[:, 0], likeliest)
         elif np.array_equal(cleaned, found):
             break
         loss = method.objective(problem, replace(result, coefficients=cleaned))
@@ -44,11 +44,11 @@ def without_residue(method: Method, problem: Problem, result: Result, priors: Ar
     return replace(result, coefficients=found)
 
 
-def _untied(problem: Problem, intercepts: Array, priors: Array) -> Array:
+def _untied(problem: Problem, intercepts: Array, likeliest: int) -> Array:
     if np.abs(intercepts).max() > _RESIDUE_SIZES[1]:
         return intercepts
     scores = class_scores(problem)
-    tilt: Array = _TIE_BREAK * (scores[priors.argmax()] - scores.mean(axis=0))
+    tilt: Array = _TIE_BREAK * (scores[likeliest] - scores.mean(axis=0))
     return tilt
 
 

@@ -74,7 +74,9 @@ def _search(problem: Problem, guess: float, in_time: Callable[[], bool], hold_si
         step, gain = _step(problem, point, rows, hold_sigma)
         if abs(gain) < _GAIN:
             growth = step[-1] / point[-1]
-            move = np.abs(problem.design @ (step - growth * point)[:-1]).max(initial=abs(growth))
+            unheld = slice(1 if problem.penalised else len(point) - 1)
+            moves = problem.design[:, unheld] @ (step - growth * point)[unheld]
+            move = np.abs(moves).max(initial=abs(growth))
             ending = Ending.CONVERGED if move < _MOVE else Ending.SEPARATED
             point = point + step if ending is Ending.CONVERGED else point
             break
@@ -136,7 +138,7 @@ def _with_l1(gradient: Array, to_slopes: Array, slopes: Array, l1: float) -> Arr
     from scipy.optimize import lsq_linear
 
     to_zero = -np.linalg.lstsq(to_slopes, slopes)[0]
-    dual = lsq_linear(to_slopes.T, -gradient - to_zero, (-l1, l1), method="bvls", tol=1e-14)
+    dual = lsq_linear(to_slopes.T, -gradient - to_zero, (-l1, l1), "bvls", 1e-14, max_iter=20 * len(slopes))
     step = -gradient - to_slopes.T @ dual.x
     zero = dual.active_mask == 0  # put exactly on 0, which the dual only implies
     exact: Array = step - np.linalg.lstsq(to_slopes[zero], (slopes + to_slopes @ step)[zero])[0]

@@ -158,4 +158,4 @@ class Minimin(_Strategy):
         return problem.lower + inset, problem.upper - inset
 
     def grid(self, name: str, problem: Problem) -> Sequence[float]:
-        return (0.0, 0.03, 0.1, 0.3, 1.0, 3.0) if name == "margin" else super().grid(name, problem)
+        return (0.0, 0.03, 0.1, 0.3, 0.5, 1.0) if name == "margin" else super().grid(name, problem)

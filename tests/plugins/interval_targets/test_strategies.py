@@ -54,8 +54,13 @@ def test_a_margin_narrows_each_interval_but_not_past_its_midpoint():
     scaled = problem(np.zeros((3, 1)), [0, 0, 0])
     scaled = replace(scaled, lower=np.array([-4.0, 1.0, 3.0]), upper=np.array([0.0, 2.0, np.inf]))
     result = solve(Minimin("squared", margin=1.0), scaled)
-    assert result.coefficients[0, 0] == pytest.approx(np.mean([-1, 1.5, 4]))
-    assert Minimin("squared", margin=1.0).held_out_loss(scaled, result) == pytest.approx(1.5)
+    assert result.objective == pytest.approx(np.var([-1, 1.5, 4]))
+
+
+def test_the_held_out_loss_is_free_of_the_margin():
+    scaled = problem(*brackets(open_ends=True))
+    result = solve(Minimin("squared"), scaled)
+    assert Minimin("squared", margin=0.5).held_out_loss(scaled, result) == pytest.approx(result.objective)
 
 
 @pytest.mark.parametrize("method", [Minimax(), Minimin(pessimism=0.01)])

@@ -147,3 +147,10 @@ def test_the_time_limit_leaves_a_feasible_fit():
 def test_there_is_nothing_to_export():
     with pytest.raises(InputError, match="no Pyomo model"):
         Tobit().build(problem(*brackets()))
+
+
+def test_a_small_penalty_gives_a_rare_censored_category_a_maximum():
+    features, lower, upper = brackets(rows=5000, open_ends=True)
+    scaled = problem(np.column_stack([features, np.arange(5000) == 2]), lower, upper)
+    assert solve(Tobit(), scaled).status is Status.FEASIBLE
+    assert solve(Tobit(), replace(scaled, l2=1e-6)).status is Status.OPTIMAL
