@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,13 +15,20 @@ from intframe.contract import (
     Problem,
     Result,
     Session,
+    SolveError,
     Status,
     Takes,
     Task,
-    weighted_quantile,
+    option,
+    set_coefficients,
 )
+from intframe_plugins.prediction_intervals.exact.best import OUTPUTS, WIDTH_TOLERANCE, BestInterval, loss
 from intframe_plugins.prediction_intervals.exact.model import big_m_model
+from intframe_plugins.prediction_intervals.exact.reach import Reach, choose_reach
+from intframe_plugins.prediction_intervals.exact.search import MAX_CELLS, Search
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
+from intframe_plugins.row_search.incumbent import START_SECONDS
+from intframe_plugins.row_search.milp import names_a_solver, solve_milp
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -27,11 +36,27 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Exact(Method):
-    """The interval 0/1 loss itself (Eq. 9 and Eq. 10)."""
+    """The interval 0/1 loss itself: the best model found in the time, with a proof if one is in reach.
+
+    With centre f and width g >= 0, a row is missed unless |y - f| <= g/2:
+
+        given a budget B     minimise the share missed   subject to mean g <= B             (Eq. 9)
+        given a coverage c   minimise mean g             subject to share missed <= 1 - c   (Eq. 10)
+
+    The paper's big-M model can cut off the optimum, so proofs come from a search that needs no M.
+    """
 
     name = "exact"
     task = Task.PREDICTION_INTERVALS
     takes = Takes.BUDGET | Takes.COVERAGE | Takes.L1 | Takes.INTERVALS
+    zero_one = True
+
+    big_m: float | None = option(
+        None,
+        "solve the textbook model, where a missed row lies at most this far out; it proves nothing",
+        low=0,
+        target_units=True,
+    )
 
     def refusal(self, what: Takes) -> str | None:
         if what is Takes.L2:
@@ -44,20 +69,73 @@ class Exact(Method):
     def degree(self, problem: Problem) -> int:
         return 0 if problem.coverage is None else 1
 
-    def build(self, problem: Problem) -> ConcreteModel:
-        reach = np.minimum(2 * np.maximum(problem.upper, -problem.lower) + 100, 1e14)
-        return big_m_model(problem, reach, reach)
-
     def objective(self, problem: Problem, result: Result) -> float:
-        centre, width = result.coefficients @ problem.design.T
-        return problem.mean(~problem.covered(centre, width) if problem.coverage is None else width)
+        return loss(problem, result.coefficients)
+
+    def build(self, problem: Problem) -> ConcreteModel:
+        """The big-M model, with an M for each row that a short search shows to be large enough.
+
+        Its optimum is the true one if a provable M exists, or if the problem is small enough for that
+        search to finish. Otherwise the M only leaves room for the search's best model: a solver's `optimal`
+        and its bound then hold for this model, and a better interval may have been cut off.
+        """
+        best = BestInterval(problem)
+        if self.big_m is None:
+            search = Search(best, lambda: math.inf)
+            search.descend(None)
+            if search.quick and not best.settled:
+                search.prove()
+        return big_m_model(problem, self._reach(best))
 
     def solve(self, problem: Problem, session: Session) -> Result:
-        start = session.automatic().solve(Surrogate(), problem)
-        coefficients = start.coefficients.copy()
-        if problem.coverage is not None:
-            centre, width = coefficients @ problem.design.T
-            outside = np.maximum(problem.upper - centre, centre - problem.lower) - width / 2
-            coefficients[1, 0] += 2 * max(weighted_quantile(outside, problem.weights, problem.coverage), 0)
-        draft = Result(start.outputs, coefficients, 0.0, Status.FEASIBLE, start.solver)
-        return Result(start.outputs, coefficients, self.objective(problem, draft), draft.status, draft.solver)
+        best = BestInterval(problem)
+        with best.searching(session):
+            with suppress(SolveError):
+                start = session.automatic().at_least(START_SECONDS).solve(Surrogate(), problem)
+                best.offer(start.coefficients)
+                if start.interrupted:
+                    raise KeyboardInterrupt
+            search = Search(best, session.remaining)
+            search.descend(best.coefficients, None)
+            if self.big_m is not None or names_a_solver(session):
+                self._solve_milp(best, search, session)
+            if search.too_large:
+                best.notes.append(
+                    f"Past {MAX_CELLS:,} rows times columns, exact runs only its descent and proves nothing. "
+                    "The method direct does that with tuning."
+                )
+            elif self.big_m is None:
+                search.finish()
+
+        result = best.result(OUTPUTS, loss(problem, best.coefficients))
+        if self.big_m is not None:
+            return replace(result, status=Status.FEASIBLE, bound=None)
+        return replace(result, bound=None) if problem.l1 else result
+
+    def _reach(self, best: BestInterval) -> Reach:
+        if self.big_m is None:
+            return choose_reach(best)
+        everywhere = np.full(len(best.problem), self.big_m)
+        return Reach(everywhere, everywhere)
+
+    def _solve_milp(self, best: BestInterval, search: Search, session: Session) -> None:
+        """Solve the big-M model from the best interval. Only with a provable M does its bound count."""
+        problem, reach = best.problem, self._reach(best)
+
+        def started() -> ConcreteModel:
+            # What the edge tolerance would cover must be open to the solver too, or its bound is too high.
+            budget = None if problem.budget is None else problem.budget + reach.provable * WIDTH_TOLERANCE
+            model = big_m_model(replace(problem, budget=budget), reach)
+            set_coefficients(model, best.coefficients)
+            model.missed.set_values(dict(enumerate(best.missed.astype(int).tolist())))
+            return model
+
+        last_stage = reach.provable or self.big_m is not None
+        share = session.within(session.remaining() * (0.9 if last_stage else 0.5))
+        if (result := solve_milp(best, problem, started, share)) is None:
+            return
+        search.refit(result.coefficients)
+        claimed = result.objective + problem.penalty(result.coefficients)
+        if reach.provable and best.value >= claimed * (1 - 1e-6):  # or else the data refutes the solver
+            best.proved = result.status is Status.OPTIMAL and best.value <= claimed * (1 + 1e-6)
+            best.bound = max((result.bound or 0) - WIDTH_TOLERANCE, 0)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
-from intframe.contract import Array, Problem, add_linear, as_fraction, mean, minimise, new_model
+from intframe.contract import Problem, add_linear, as_fraction, mean, minimise, new_model
+from intframe_plugins.prediction_intervals.exact.reach import Reach
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
 
-def big_m_model(problem: Problem, above: Array, below: Array) -> ConcreteModel:
-    """Eq. 9 or Eq. 10, where a missed row lies at most `above` over its interval or `below` under it."""
+def big_m_model(problem: Problem, reach: Reach) -> ConcreteModel:
+    """Eq. 9 or Eq. 10, where a missed row lies within its reach of the interval."""
     import pyomo.environ as pyo
 
     model = new_model(problem)
@@ -21,11 +23,15 @@ def big_m_model(problem: Problem, above: Array, below: Array) -> ConcreteModel:
 
     @model.Constraint(model.rows)
     def under_upper_edge(model: ConcreteModel, i: int) -> Any:
-        return problem.upper[i] <= centre[i] + width[i] / 2 + above[i] * model.missed[i]
+        if math.isinf(reach.above[i]):
+            return model.missed[i] == 1
+        return problem.upper[i] <= centre[i] + width[i] / 2 + reach.above[i] * model.missed[i]
 
     @model.Constraint(model.rows)
     def over_lower_edge(model: ConcreteModel, i: int) -> Any:
-        return problem.lower[i] >= centre[i] - width[i] / 2 - below[i] * model.missed[i]
+        if math.isinf(reach.below[i]):
+            return model.missed[i] == 1
+        return problem.lower[i] >= centre[i] - width[i] / 2 - reach.below[i] * model.missed[i]
 
     model.edges_in_order = pyo.Constraint(model.rows, rule=lambda _, i: width[i] >= 0)
 

@@ -1,0 +1,65 @@
+"""The linear program that covers chosen rows as cheaply as possible."""
+
+import numpy as np
+
+from intframe.contract import Array, Mask
+from intframe_plugins.prediction_intervals.exact.best import BestInterval
+from intframe_plugins.row_search.program import Frame, RowProgram, Solution
+
+_OVERSPENDING_PRICE = 1e6
+
+
+class Cover:
+    """The least mean width, plus any penalty, that covers the kept rows with edges in order on all rows.
+
+    The variables are the upper edge and the negated lower edge, so the two sides look alike and the width
+    is their sum. Constraint i keeps row i under the upper edge, and constraint m + i over the lower.
+
+    With both a budget and a penalty, it is the least penalty within the budget. Overspending is priced and
+    not forbidden, so that there is always an optimum to branch on.
+    """
+
+    def __init__(self, best: BestInterval) -> None:
+        self.best, problem = best, best.problem
+        self._frame = Frame.of(problem)
+        self._design = design = self._frame.design(problem)
+        cost = np.tile(problem.shares @ design, 2)
+        matrix = np.kron([[1, 0], [0, 1], [1, 1]], design)
+        limits = np.concatenate([problem.upper, -problem.lower, np.zeros(len(problem))])
+        if problem.l1:
+            cost, matrix, limits = self._penalised(cost, matrix, limits)
+        owners = np.tile(np.arange(len(problem)), 2)
+        self.program = RowProgram(cost, matrix, limits, owners, self._frame.precision, best.check_in)
+
+    def side(self, limits: Array) -> RowProgram:
+        """One edge alone: the least mean of a linear function that is at least `limits` on the kept rows."""
+        cost, owners = self.best.costs @ self._design, np.arange(len(limits))
+        return RowProgram(cost, self._design, limits, owners, self._frame.precision, self.best.check_in)
+
+    def model(self, point: Array) -> Array:
+        """(2, 1 + d) the centre and the width at a point of the program."""
+        upper, negated_lower = point[: 2 * self._design.shape[1]].reshape(2, -1)
+        return self._frame.restore(np.array([(upper - negated_lower) / 2, upper + negated_lower]))
+
+    def fit(self, kept: Mask) -> tuple[Solution, Array | None]:
+        """Cover these rows, and offer the result. Returns it also as a model, unless the solver failed."""
+        solution = self.program.solve(kept[self.program.owners])
+        if solution.point is None:
+            return solution, None
+        self.best.offer(model := self.model(solution.point))
+        return solution, model
+
+    def _penalised(self, mean_width: Array, matrix: Array, limits: Array) -> tuple[Array, Array, Array]:
+        """The program with a variable for the size of each slope, and one for overspending."""
+        problem, edges = self.best.problem, len(mean_width)
+        slopes = np.kron([[0.5, -0.5], [1, 1]], np.eye(edges // 2)[1:])
+        extra = np.eye(len(slopes) + 1)
+        sizes, overspent = extra[:-1], extra[-1]
+        blocks = [[matrix, np.zeros((len(matrix), len(extra)))], [slopes, sizes], [-slopes, sizes]]
+        blocks.append([np.zeros(edges), overspent])
+        limits = np.append(limits, np.zeros(2 * len(slopes) + 1))
+        prices = np.append(np.tile(problem.l1 / self._frame.spreads, 2), _OVERSPENDING_PRICE)
+        if problem.budget is None:
+            return np.append(mean_width, prices), np.block(blocks), limits
+        blocks.append([-mean_width, overspent])
+        return np.append(np.zeros(edges), prices), np.block(blocks), np.append(limits, -problem.budget)

@@ -1,0 +1,93 @@
+"""The big-M: how far outside its interval a missed row may lie."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from intframe.contract import Array, Indices, Problem
+from intframe_plugins.prediction_intervals.exact.best import WIDTH_TOLERANCE, BestInterval, outside
+from intframe_plugins.row_search.program import Frame
+
+_LARGEST_PROVABLE = 1e3
+"""Past this, a solver's tolerance for integers lets rows slip through, and a proof is of no use."""
+
+_LARGEST = 1e7
+_SPLITS = 30
+_MOST_ROWS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Reach:
+    """How far each missed row may lie `above` and `below` its interval, (m,) each.
+
+    An infinite reach gives the row up from the start. If `provable`, no better model is cut off.
+    """
+
+    above: Array
+    below: Array
+    provable: bool = False
+
+
+def choose_reach(best: BestInterval) -> Reach:
+    """The provable reach if there is a usable one, and otherwise one that leaves the best model room."""
+    return provable_reach(best) or _practical_reach(best)
+
+
+def provable_reach(best: BestInterval) -> Reach | None:
+    """A reach that holds for every model at least as good as the best one.
+
+    Such a model misses at most K rows, so of K + 1 groups of rows it covers one in full. Any other row is a
+    linear combination of that group's, and so are the edges at it. That limits them, since an edge at a
+    covered row lies between the row's target and the greatest width there.
+    """
+    problem = best.problem
+    groups = best.most_misses(best.value if problem.coverage is None else best.allowance) + 1
+    if len(problem) > _MOST_ROWS or groups * np.linalg.matrix_rank(problem.design) > len(problem):
+        return None
+    mean_width = best.value if problem.budget is None else problem.budget + WIDTH_TOLERANCE
+    widest = mean_width * _widest(problem, best.check_in)
+    rng, reach = np.random.default_rng(problem.seed), np.full((2, len(problem)), np.inf)
+    for _ in range(_SPLITS):
+        best.check_in()
+        split = np.array_split(rng.permutation(len(problem)), groups)
+        reach = np.minimum(reach, np.max([_reach_from(problem, group, widest) for group in split], axis=0))
+    if reach.max() > _LARGEST_PROVABLE:
+        return None
+    above, below = np.maximum(reach, 0) + 1e-3
+    return Reach(above, below, provable=True)
+
+
+def _widest(problem: Problem, check_in: Callable[[], None]) -> Array:
+    """(m,) the greatest width on each row, among widths that are at least 0 and have a mean of 1."""
+    from scipy.optimize import linprog
+
+    design, widest = problem.design, 1 / problem.shares
+    matrix, limits = np.vstack([-design, problem.shares @ design]), np.append(np.zeros(len(design)), 1)
+    for row, features in enumerate(design):
+        check_in()
+        if (answer := linprog(-features, matrix, limits, bounds=(None, None))).success:
+            widest[row] = -answer.fun * (1 + 1e-6)
+    return widest
+
+
+def _reach_from(problem: Problem, group: Indices, widest: Array) -> Array:
+    """(2, m) the furthest above and below that each row can lie while the group is covered."""
+    design, lower, upper = problem.design, problem.lower, problem.upper
+    combination = design @ np.linalg.pinv(design[group])
+    plus, minus = np.maximum(combination, 0), np.maximum(-combination, 0)
+    lowest_upper_edge = plus @ upper[group] - minus @ (lower + widest)[group]
+    highest_lower_edge = plus @ lower[group] - minus @ (upper - widest)[group]
+    spanned = np.abs(combination @ design[group] - design).max(axis=1) < 1e-12
+    return np.where(spanned, [upper - lowest_upper_edge, highest_lower_edge - lower], np.inf)
+
+
+def _practical_reach(best: BestInterval) -> Reach:
+    """Twice the best model's own misses, plus the targets' usual range, and more for far-off features."""
+    problem = best.problem
+    spread = max(float(np.quantile(problem.upper, 0.8) - np.quantile(problem.lower, 0.2)), 1.0)
+    leverage = np.sqrt(np.square(Frame.of(problem).design(problem)).mean(axis=1))
+    distance = np.maximum(outside(problem, best.coefficients), 0)
+    reach = np.minimum(2 * distance + 4 * spread * np.maximum(leverage, 1), _LARGEST)
+    reach[distance > _LARGEST] = np.inf
+    return Reach(reach, reach)

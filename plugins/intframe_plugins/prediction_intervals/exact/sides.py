@@ -1,0 +1,53 @@
+"""Splitting the search by edge.
+
+The mean width is the mean of the upper edge less the mean of the lower. If the edges may cross, each is a
+problem in half the variables, with a far smaller tree: for 5 features and 10 misses, 8,008 nodes where both
+together have 646,646. Only a pair of leaves that could then beat the best model needs the joint search.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from intframe_plugins.prediction_intervals.exact.cover import Cover
+from intframe_plugins.row_search.tree import Node, leaves
+
+
+def promising_pairs(cover: Cover) -> Iterator[Node]:
+    """Nodes of the joint search that hold every model better than the best one."""
+    from scipy import sparse
+
+    best, problem = cover.best, cover.best.problem
+    uppers, lowers = (
+        [(leaf, solution.floor) for leaf, solution in leaves(cover.side(limits), best, Node())]
+        for limits in (problem.upper, -problem.lower)
+    )
+    lowers.sort(key=lambda pair: pair[0].cost)
+    costs, floors = np.array([(leaf.cost, floor) for leaf, floor in lowers]).T
+    least_floors = np.minimum.accumulate(floors)
+    places = np.array([(row, k) for k, (leaf, _) in enumerate(lowers) for row in leaf.rows], int).reshape(
+        -1, 2
+    )
+    gives_up = sparse.csr_array((np.ones(len(places)), places.T), shape=(len(problem), len(lowers)))
+    # Only an interval target can stick out on both sides, and then it costs once.
+    refunds = np.where(problem.lower < problem.upper, best.costs, 0.0)
+
+    def most_hopeful(upper: Node) -> float:
+        """The least floor of the lower leaves that this upper leaf can afford."""
+        room = best.allowance - upper.cost + refunds[list(upper.rows)].sum()
+        count = np.searchsorted(costs, room, side="right")
+        return float(least_floors[count - 1]) if count else np.inf
+
+    hopes = [floor + hope if (hope := most_hopeful(leaf)) < np.inf else hope for leaf, floor in uppers]
+    for index in np.argsort(hopes):
+        if hopes[index] >= best.cutoff(0):
+            return
+        best.check_in()
+        (upper, floor), rows = uppers[index], list(uppers[index][0].rows)
+        totals = upper.cost + costs - refunds[rows] @ gives_up[rows]
+        for k in np.flatnonzero((totals <= best.allowance) & (floor + floors < best.cutoff(0))):
+            lower, lower_floor = lowers[k]
+            both = tuple(sorted({*upper.rows, *lower.rows}))
+            if floor + lower_floor < best.cutoff(totals[k]):
+                held = (*upper.held, *(len(problem) + row for row in lower.held))
+                yield Node(both, float(best.costs[list(both)].sum()), held)

@@ -1,0 +1,140 @@
+"""A linear program that is solved again and again, with different rows left out."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from intframe.contract import Array, Indices, Mask, Problem
+
+_OPTIONS = {
+    "output_flag": False,
+    "presolve": "off",
+    "small_matrix_value": 1e-12,
+    "infinite_cost": math.inf,
+    "primal_feasibility_tolerance": 1e-10,
+    "dual_feasibility_tolerance": 1e-9,
+    "simplex_iteration_limit": 200,  # then control comes back, for the clock and for Ctrl-C
+}
+_MOST_RUNS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Features centred on their medians and divided by their typical distance from it.
+
+    One far row shrinks the others' standardised values to less than a solver's tolerance. This undoes that.
+    """
+
+    medians: Array
+    spreads: Array
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        """The frame of the problem's features."""
+        medians = np.quantile(problem.features, 0.5, axis=0, method="lower")
+        distances = np.abs(problem.features - medians).T
+        return cls(medians, np.array([np.median(far[far > 0]) if far.any() else 1.0 for far in distances]))
+
+    @property
+    def precision(self) -> float:
+        """The rounding error of a number in this frame."""
+        return 2e-15 * float(np.max(np.abs(self.medians) / self.spreads, initial=1.0))
+
+    def design(self, problem: Problem) -> Array:
+        """(m, 1 + d) the problem's design in this frame."""
+        return np.column_stack([problem.design[:, 0], (problem.features - self.medians) / self.spreads])
+
+    def restore(self, coefficients: Array) -> Array:
+        """(outputs, 1 + d) coefficients in this frame, as coefficients of the problem's own design."""
+        slopes = coefficients[:, 1:] / self.spreads
+        return np.column_stack([coefficients[:, 0] - slopes @ self.medians, slopes])
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The outcome of one solve.
+
+    Attributes:
+        point: the variables, or None if the program is unbounded or the solver failed.
+        floor: a checked lower bound on the value at any point that keeps `support`; `-inf` without one.
+        support: the rows' constraints that hold the optimum in place, the dearest first.
+    """
+
+    point: Array | None
+    floor: float
+    support: Indices
+
+
+class RowProgram:
+    """Minimise `cost . x` subject to `matrix @ x >= limits`, where constraints can be switched off.
+
+    HiGHS gets the dual, whose basis has the size of x whatever the number of rows, and starts each solve
+    from the last basis. Its status proves nothing here: `floor` is worked out from its prices.
+
+    Args:
+        matrix: (constraints, variables). The first constraints belong to rows, and the rest always hold.
+        owners: the row that each of the first constraints belongs to.
+        precision: the relative rounding error of the numbers in `matrix`.
+        check_in: called before each solve, and during a long one.
+    """
+
+    def __init__(
+        self,
+        cost: Array,
+        matrix: Array,
+        limits: Array,
+        owners: Indices,
+        precision: float,
+        check_in: Callable[[], None],
+    ) -> None:
+        import highspy
+        from scipy import sparse
+
+        self.cost, self.matrix, self.limits, self.owners = cost, matrix, limits, owners
+        self._precision, self._check_in = precision, check_in
+        self._active = np.ones(len(owners), bool)
+        self._highs = highs = highspy.Highs()
+        for key, value in _OPTIONS.items():
+            highs.setOptionValue(key, value)
+        columns, count = sparse.csr_array(matrix), len(matrix)
+        highs.addRows(len(cost), cost, cost, 0, np.zeros(len(cost), int), np.empty(0, int), np.empty(0))
+        bounds = np.zeros(count), np.full(count, np.inf)
+        highs.addCols(count, -limits, *bounds, columns.nnz, columns.indptr, columns.indices, columns.data)
+
+    def solve(self, active: Mask) -> Solution:
+        """The optimum with only these of the rows' constraints."""
+        changed = np.flatnonzero(active != self._active)
+        ceilings = np.where(active[changed], np.inf, 0.0)
+        self._highs.changeColsBounds(len(changed), changed, np.zeros(len(changed)), ceilings)
+        self._active = active.copy()
+        solution = self._run()
+        if solution.floor == -math.inf:  # errors build up over warm starts
+            self._highs.clearSolver()
+            solution = self._run()
+        return solution
+
+    def _run(self) -> Solution:
+        for _ in range(_MOST_RUNS):
+            self._check_in()
+            self._highs.run()
+            if (ended := self._highs.getModelStatus().name) != "kIterationLimit":
+                break
+        if ended not in ("kOptimal", "kUnknown") or not (found := self._highs.getSolution()).dual_valid:
+            return Solution(None, -math.inf, np.empty(0, np.intp))
+        point, prices = -np.array(found.row_dual), np.array(found.col_value)
+        prices[: len(self.owners)] *= self._active
+        used = np.flatnonzero(prices > 1e-14)
+        used = used[np.argsort(-prices[used])]
+        return Solution(point, self._floor(point, used, prices[used]), used[used < len(self.owners)])
+
+    def _floor(self, point: Array, used: Indices, prices: Array) -> float:
+        """Weak duality: if the priced constraints add up to the cost, their limits add up to a bound."""
+        matrix, limits = self.matrix[used], self.limits[used]
+        size = prices @ np.abs(matrix)
+        error = np.abs(prices @ matrix - self.cost)
+        if (error > 1e-11 * (size + prices.sum())).any():
+            return -math.inf
+        return float(prices @ limits - (error + self._precision * size) @ np.abs(point))

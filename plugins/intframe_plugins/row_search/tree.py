@@ -1,0 +1,130 @@
+"""The search tree, which branches on the constraints that hold an optimum in place.
+
+A model that keeps all of those does no better than that optimum. Any other model breaks a first one among
+them, and so gives up its row. These cases are a node's leaf and its children.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from intframe.contract import Array, Indices, Mask
+from intframe_plugins.row_search.incumbent import Incumbent
+from intframe_plugins.row_search.program import RowProgram, Solution
+
+OUT_OF_REACH = "The search stopped when it no longer gained. A proof is out of reach within the time limit."
+
+_NODES_PER_SECOND = 20_000
+"""Some three times the usual speed, so that a proof is tried whenever it has a chance."""
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """The models that give up the `rows`, whose total is `cost`, and keep the constraints `held`."""
+
+    rows: tuple[int, ...] = ()
+    cost: float = 0.0
+    held: tuple[int, ...] = ()
+
+
+def tree_size(misses: int, variables: int, rows: int) -> float:
+    """The nodes of an unpruned tree that gives up at most `misses` of the rows, capped at 1e30."""
+    return float(min(math.comb(min(misses + variables, rows + 1), min(misses, variables)), 10**30))
+
+
+def within_reach(nodes: float, seconds: float) -> bool:
+    """Whether a tree of this size might be searched in this time, or in a day if there is no limit."""
+    return nodes <= _NODES_PER_SECOND * min(seconds, 86_400)
+
+
+def leaves(
+    program: RowProgram,
+    best: Incumbent,
+    root: Node,
+    is_hopeless: Callable[[Node, Solution], bool] = lambda *_: False,
+) -> Iterator[tuple[Node, Solution]]:
+    """Leaves that hold every model under `root` that could beat `best`, each with its program's optimum."""
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        if not best.affords(node.cost):
+            continue
+        solution = program.solve(_active(program, node, best.costs))
+        if is_hopeless(node, solution):
+            continue
+        held, children = node.held, []
+        for constraint in solution.support.tolist():
+            if constraint not in node.held:
+                row = int(program.owners[constraint])
+                children.append(Node((*node.rows, row), node.cost + float(best.costs[row]), held))
+                held = (*held, constraint)
+        yield Node(node.rows, node.cost, held), solution
+        stack += reversed(children)
+
+
+def prove(
+    program: RowProgram, best: Incumbent, roots: Iterable[Node], model: Callable[[Array], Array]
+) -> None:
+    """Search every model under the roots. `model` turns a point of the program into coefficients."""
+
+    def is_hopeless(node: Node, solution: Solution) -> bool:
+        cutoff = best.cutoff(node.cost)
+        forced = _conflicts(program, node, best.costs.copy(), cutoff, solution)
+        return any(not best.affords(total) for total in accumulate(forced, initial=node.cost))
+
+    undecided = []
+    for root in roots:
+        for leaf, solution in leaves(program, best, root, is_hopeless):
+            if solution.point is not None and solution.floor < best.cutoff(leaf.cost):
+                best.offer(model(solution.point))
+            if solution.floor < best.cutoff(leaf.cost):
+                undecided.append((solution.floor, leaf.cost))
+    best.proved = all(floor >= best.cutoff(cost) for floor, cost in undecided)
+    if not best.proved:
+        best.notes.append(
+            "The search finished, but some of its cases are too close to call in floating point, so there "
+            "is no proof. Look for extreme values among the rows."
+        )
+
+
+def forced_cost(program: RowProgram, costs: Array, cutoff: float, seed: int) -> Iterator[float]:
+    """Rising lower bounds on the cost of the rows that a model gives up to get under `cutoff`.
+
+    Rows come in a few at a time in random order, so that one conflict does not use up all the hard ones.
+    """
+    left, total = np.zeros_like(costs), 0.0
+    order: Indices = np.random.default_rng(seed).permutation(len(costs))
+    for rows in np.array_split(order, min(math.ceil(len(costs) / 4), 100)):
+        left[rows] = costs[rows]
+        for cost in _conflicts(program, Node(), left, cutoff, program.solve(left[program.owners] > 0)):
+            total += cost
+            yield total
+
+
+def _conflicts(
+    program: RowProgram, node: Node, left: Array, cutoff: float, solution: Solution
+) -> Iterator[float]:
+    """Find sets of rows that cannot all be kept under `cutoff`, and yield the least cost in each.
+
+    That cost is taken off each of the set's rows in `left`, so the yields add up to a bound.
+    """
+    while solution.floor >= cutoff:
+        rows = [program.owners[each] for each in solution.support.tolist() if each not in node.held]
+        if not rows:
+            yield math.inf
+            return
+        least = float(left[rows].min())
+        yield least
+        left[rows] -= least
+        solution = program.solve(_active(program, node, left))
+
+
+def _active(program: RowProgram, node: Node, left: Array) -> Mask:
+    kept = left > 0
+    kept[list(node.rows)] = False
+    active: Mask = kept[program.owners]
+    active[list(node.held)] = True
+    return active

@@ -1,0 +1,70 @@
+"""The interval 0/1 problem by trying every set of missed rows, and small problems that are hard to get right."""
+
+from dataclasses import replace
+from fractions import Fraction
+from itertools import combinations
+
+import numpy as np
+from scipy.optimize import linprog
+
+from support.problems import problem
+
+KINDS = ("plain", "leverage", "outlier", "ties", "weights", "intervals", "skewed", "collinear")
+
+
+def awkward_problem(seed, rows=8):
+    """One of each kind in turn, with a budget or a coverage."""
+    rng = np.random.default_rng(seed)
+    kind, features = KINDS[seed % len(KINDS)], rng.standard_normal((rows, rng.integers(1, 3)))
+    y, fields = features.sum(axis=1) + rng.standard_normal(rows) * np.exp(0.5 * features[:, 0]), {}
+    if kind == "leverage":
+        features[0] *= 10.0 ** rng.integers(1, 5)
+    elif kind == "outlier":
+        y[0] = rng.choice([-1, 1]) * 10.0 ** rng.choice([2, 6, 12])
+    elif kind == "ties":
+        features, y = features.round(), y.round()
+    elif kind == "weights":
+        fields["weights"] = rng.integers(1, 4, rows)
+    elif kind == "intervals":
+        fields["upper"] = y + rng.exponential(0.7, rows) * (rng.random(rows) < 0.7)
+    elif kind == "skewed":
+        features, y = np.exp(1.5 * features), np.exp(y)
+    elif kind == "collinear":
+        features = np.column_stack([features[:, 0], 2 * features[:, 0], np.arange(rows) < 2])
+    if rng.random() < 0.5:
+        return problem(features, y, coverage=rng.choice([0.6, 0.75, 0.85]), **fields)
+    budget = rng.choice([0.0, 1.0, 2.0]) if kind == "ties" else rng.uniform(0.3, 2)
+    return replace(problem(features, y, budget=budget, **fields), seed=seed)
+
+
+def best_value(task):
+    """The least objective plus penalty."""
+    rows, weights = range(len(task)), [Fraction(weight) for weight in task.weights]
+    subsets = [missed for size in rows for missed in combinations(rows, size)]
+    share = {missed: sum(weights[i] for i in missed) / sum(weights) for missed in subsets}
+    if task.coverage is not None:
+        allowed = [set(missed) for missed in subsets if share[missed] <= 1 - Fraction(str(task.coverage))]
+        return min(_cover(task, missed) for missed in allowed if not any(missed < more for more in allowed))
+    best = 1.0
+    for missed in sorted(subsets, key=share.get):
+        if share[missed] >= best:
+            break
+        best = min(best, float(share[missed]) + _cover(task, missed))
+    return best
+
+
+def _cover(task, missed):
+    """The least mean width plus penalty, or within a budget the least penalty, that covers the other rows."""
+    kept = np.setdiff1d(np.arange(len(task)), list(missed))
+    design, mean = task.design, task.shares @ task.design
+    matrix = np.block(
+        [[-design[kept], -design[kept] / 2], [design[kept], -design[kept] / 2], [0 * design, -design]]
+    )
+    limits = np.concatenate([-task.upper[kept], task.lower[kept], np.zeros(len(task))])
+    mean_width = np.append(0 * mean, mean)
+    if task.budget is not None:
+        matrix, limits = np.vstack([matrix, mean_width]), np.append(limits, task.budget)
+    cost = mean_width * (task.budget is None)
+    penalty = np.tile([0] + [task.l1] * len(task.names), 2)
+    answer = linprog(np.append(penalty + cost, penalty - cost), np.hstack([matrix, -matrix]), limits)
+    return answer.fun if answer.success else np.inf
