@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from intframe.contract import Array, InputError, Mask
+from intframe.contract import Array, InputError
 from intframe.data.column import Cells, Column
 from intframe.data.notation import NO_NUMBER
 
@@ -40,7 +40,7 @@ def read_dates(column: Column, day_first: bool | None = None) -> Array:
     day_first = _day_first(column, day_first)
     clear = [_year_first(word, day_first) for word in words]
     moments = pd.to_datetime(pd.Series(clear, dtype=object), format="mixed", utc=True, errors="coerce")
-    absent: Mask = column.absent(NO_NUMBER)
+    absent = column.absent(NO_NUMBER)
     days = np.where(absent, np.nan, _days(moments.dt.tz_localize(None).to_numpy())[codes])
     column.refuse_strays(np.isnan(days) & ~absent, "a date")
     return days
@@ -67,14 +67,14 @@ def _day_first(column: Column, trained: bool | None) -> bool:
         orders = [_orders(word) for word in words]
         if {True} in orders or {False} in orders:
             order = orders.count({True}) >= orders.count({False})
-        elif not any(orders):
+        elif all(_year_first(word, True) == _year_first(word, False) for word in words):
             return False
         elif (order := trained) is None:
-            rows = np.array([bool(possible) for possible in orders])[codes]
+            rows = np.array([_year_first(word, True) != _year_first(word, False) for word in words])[codes]
             raise InputError(
-                f"Column {column.name!r} has dates like {column.quote(rows)} ({column.where(rows)}), in which "
-                "day and month are ambiguous. Pass --dates day-first or --dates month-first, write them as "
-                "YYYY-MM-DD, or leave the column out with --ignore."
+                f"Column {column.name!r} has dates like {column.quote(rows)} ({column.where(rows)}), in "
+                "which day and month are ambiguous. Pass --dates day-first or --dates month-first, write "
+                "them as YYYY-MM-DD, or leave the column out with --ignore."
             )
     notation.day_firsts[column.name] = order
     return order

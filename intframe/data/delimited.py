@@ -1,6 +1,5 @@
 """Text files: from bytes to rows of cells."""
 
-import codecs
 import csv
 import io
 from collections.abc import Iterable, Iterator
@@ -8,45 +7,50 @@ from itertools import chain, islice
 from typing import BinaryIO
 
 from intframe.contract import InputError
-from intframe.data.layout import HEAD_ROWS, Row
+from intframe.data.heading import HEAD_ROWS, Row
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _SEPARATORS = [",", ";", "\t", "|", " "]
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", "\\s+": " "}
 _SAMPLE_CHARACTERS = 20_000
+_END = "\0"
+"""A line added after the last. If it ends up inside a cell, a quote was left open."""
 
 
 def detect_encoding(sample: bytes, source: str) -> str:
-    """The encoding of some whole lines."""
-    from charset_normalizer import from_bytes
+    """The encoding of a file that starts with `sample`."""
+    import chardet
 
-    best = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
-    if best is None:
-        raise InputError(f"{source} is not UTF-8, UTF-16 or Windows-1252 text. Pass --encoding.")
-    return best.encoding
+    encoding = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise InputError(
+            f"{source} is neither a table in UTF-8, UTF-16 or Windows-1252, nor a gzip, Excel or Parquet "
+            "file. If it is text, pass --encoding, such as utf-16-le."
+        )
+    return "utf-8" if encoding == "ascii" else encoding
 
 
 def detect_separator(lines: list[str]) -> str:
     """What parts the cells of these lines. A single column counts as comma-separated."""
     from clevercsv import Detector
 
-    sample = "".join(line.strip(" \r\n") + "\n" for line in lines if line.strip())[:_SAMPLE_CHARACTERS]
-    dialect = Detector().detect(sample[: sample.rfind("\n") + 1] or sample, delimiters=_SEPARATORS)
+    sample = "".join(
+        " ".join(filter(None, line.strip("\r\n").split(" "))) + "\n" for line in lines if line.strip()
+    )
+    sample = sample[: sample.rfind("\n", 0, _SAMPLE_CHARACTERS) + 1 or _SAMPLE_CHARACTERS]
+    dialect = Detector().detect(sample, delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","
 
 
 def read_rows(
     stream: BinaryIO, source: str, encoding: str, separator: str | None
 ) -> tuple[str, Iterator[Row]]:
-    """The separator, and the rows that are not empty."""
+    """The separator, and the rows."""
     lines = _lines(stream, source, encoding)
-    head = list(islice(lines, HEAD_ROWS))
-    if head:
-        head[0] = head[0].removeprefix("\N{BYTE ORDER MARK}")
-        if head[0].lower().startswith("sep=") and len(head[0].rstrip("\r\n")) == 5:
-            separator, head[0] = separator or head[0][4], "\n"
-    if any("\0" in line for line in head):
-        raise InputError(f"{source} is not a text table. If it is UTF-16, pass --encoding utf-16-le.")
+    head = list(islice(lines, HEAD_ROWS)) or [""]
+    head[0] = head[0].removeprefix("\N{BYTE ORDER MARK}")
+    if head[0].lower().startswith("sep=") and len(head[0].rstrip("\r\n")) == 5:
+        separator, head[0] = separator or head[0][4], "\n"
     separator = detect_separator(head) if separator is None else _SEPARATOR_NAMES.get(separator, separator)
     if len(separator) != 1 or separator in '"\r\n':
         raise InputError(f"--sep must be one character, 'tab' or 'space', not {separator!r}.")
@@ -60,21 +64,24 @@ def _lines(stream: BinaryIO, source: str, encoding: str) -> Iterator[str]:
         raise InputError(f"--encoding {encoding!r} is unknown. Try utf-8, utf-16 or cp1252.") from error
     except UnicodeError as error:
         raise InputError(
-            f"{source} is not all {codecs.lookup(encoding).name} text. Pass --encoding, such as cp1252."
+            f"{source} is not all {encoding} text. Name its encoding with --encoding."
         ) from error
 
 
 def _rows(lines: Iterable[str], source: str, separator: str) -> Iterator[Row]:
     if separator == " ":
         lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    last = 0
+    reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
+    place, following = 0, 1
     try:
-        for cells in reader:
-            if cells and (cells[0].strip() or any(map(str.strip, cells))):
-                yield last + 1, cells
-            last = reader.line_num
+        cells = next(reader)
+        while True:
+            place, following = following, reader.line_num + 1
+            if (later := next(reader, None)) is None:
+                break
+            yield place, cells
+            cells = later
     except csv.Error as error:
-        raise InputError(
-            f"{source} cannot be read from line {last + 1}: {error}. Is a quote left open?"
-        ) from error
+        raise InputError(f"{source} has a huge cell in line {following}. Is a quote left open?") from error
+    if cells != [_END]:
+        raise InputError(f"{source} has a quote in line {place} that is never closed. Close or remove it.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec import structs
 
 from intframe.contract import Array, InputError, Mask
 from intframe.contract.notes import Notes
@@ -24,7 +25,7 @@ def encode(
         return (
             _centres_and_radii(table, features, matrix[:, ::2], matrix[:, 1::2]) if boxes else (matrix, None)
         )
-    lower = np.zeros((len(table), sum(len(feature.names) for feature in features)), order="F")
+    lower = np.zeros((len(table), sum(len(feature.names) for feature in features)))
     uppers: dict[int, Array] = {}
     owners: list[Feature] = []
     for feature in features:
@@ -37,9 +38,9 @@ def encode(
         else:
             lower[:, first] = feature.complete(feature.read(table.column(feature.column)), notes)
     if not boxes:
-        return np.ascontiguousarray(lower), None
+        return lower, None
     upper = np.column_stack([uppers.get(position, values) for position, values in enumerate(lower.T)])
-    return _centres_and_radii(table, owners, np.ascontiguousarray(lower), upper)
+    return _centres_and_radii(table, owners, lower, upper)
 
 
 def gaps(table: Table, features: Sequence[Feature]) -> dict[str, Mask]:
@@ -55,16 +56,20 @@ def gaps(table: Table, features: Sequence[Feature]) -> dict[str, Mask]:
 def _ready_matrix(table: Table, features: Sequence[Feature], checked: bool) -> Array | None:
     """The table's own matrix, if it is exactly the features' columns and needs no attention."""
     numbers = [one for one in singles(features) if isinstance(one, Number)]
-    if table.matrix is None or table.notation.na or len(numbers) < len(singles(features)):
+    matrix = table.matrix_of([number.column for number in numbers])
+    if matrix is None or table.notation.na or len(numbers) < len(singles(features)):
         return None
-    if tuple(number.column for number in numbers) != table.columns[: table.matrix.shape[1]]:
-        return None
-    return table.matrix if checked or is_usual(table.matrix, numbers) else None
+    return matrix if checked or is_usual(matrix, numbers) else None
 
 
 def _box_ends(table: Table, box: Box, notes: Notes) -> tuple[Array, Array]:
-    """The two ends. One that was missing never crosses the other."""
+    """The two ends. One that was missing never crosses the other, and a point is both."""
     lower, upper = (end.read(table.column(end.column)) for end in (box.lower, box.upper))
+    if box.lower.column == box.upper.column:
+        low, high = min(box.lower.low, box.upper.low), max(box.lower.high, box.upper.high)
+        fill = box.lower.fill / 2 + box.upper.fill / 2
+        point = structs.replace(box.lower, fill=fill, low=low, high=high).complete(lower, notes)
+        return point, point
     full_lower, full_upper = box.lower.complete(lower, notes), box.upper.complete(upper, notes)
     full_lower = np.where(np.isnan(lower), np.minimum(full_lower, full_upper), full_lower)
     return full_lower, np.where(np.isnan(upper), np.maximum(full_lower, full_upper), full_upper)

@@ -1,18 +1,23 @@
 """The kinds of feature, as the model file stores them, and how each turns a column into numbers."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
 
-from intframe.contract import Array, Indices, InputError
+from intframe.contract import Array, Indices
 from intframe.contract.notes import Notes
 from intframe.data.column import Column, quoted
 from intframe.data.dates import read_dates
 from intframe.data.notation import parse_number, spell_number
+from intframe.data.numerals import finite, read_numbers
 
 FAR = 0.5
 """A value is far outside the training range when it is beyond it by more than this share of its length."""
+
+ENDS = {"lower": "upper", "min": "max", "low": "high"}
+"""The suffixes of the two columns of a box."""
 
 _NAMED_UNKNOWNS = 5
 """How many unknown categories of a column each get a warning of their own."""
@@ -69,18 +74,11 @@ class Measure(Record, frozen=True):
 
 
 class Number(Measure, frozen=True, tag="number"):
-    """A column of numbers. `decimal` is the mark that the training file used in it, if any."""
-
-    decimal: str | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"the decimal mark of column {self.column!r} is neither a point nor a comma")
+    """A column of numbers."""
 
     def read(self, column: Column) -> Array:
         """(n,) the numbers, NaN where missing."""
-        return finite(column, column.numbers(self.decimal))
+        return finite(column, read_numbers(column))
 
 
 class Date(Measure, frozen=True, tag="date"):
@@ -109,7 +107,7 @@ class Category(Record, frozen=True, tag="category"):
     shares: tuple[float, ...]
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.values) == len(self.shares):
+        if not 0 < len(self.values) == len(self.shares) or not all(0 <= share <= 1 for share in self.shares):
             raise ValueError(f"column {self.column!r} needs one share for each category")
 
     @property
@@ -160,16 +158,6 @@ def singles(features: Sequence[Feature]) -> list[Single]:
     return [one for f in features for one in ((f.lower, f.upper) if isinstance(f, Box) else (f,))]
 
 
-def finite(column: Column, values: Array) -> Array:
-    """The values, unless one is infinite."""
-    if (infinite := np.isinf(values)).any():
-        raise InputError(
-            f"Column {column.name!r} is infinite in {column.where(infinite)}. "
-            "Only the ends of an interval target may be: correct the value, or mark it as missing (--na, NaN)."
-        )
-    return values
-
-
 def match(words: Sequence[str], known: Sequence[str]) -> Indices:
     """Each word's position in `known`, or -1. Failing an exact match, 1.0 finds 1 and TRUE finds True."""
     positions = {value: position for position, value in enumerate(known)}
@@ -186,4 +174,4 @@ def meaning(word: str) -> str:
     number = parse_number(word, ".")
     if number is not None and abs(number) < 2**53:
         return spell_number(number)
-    return word.capitalize() if word.lower() in ("true", "false") else word
+    return word.capitalize() if word.lower() in ("true", "false") else unicodedata.normalize("NFC", word)

@@ -5,26 +5,53 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from intframe.contract import Array, Mask
+from intframe.contract import Array, InputError, Mask
 from intframe.contract.notes import Notes
 from intframe.data.column import Column, quoted
 from intframe.data.dates import holds_dates, read_dates
-from intframe.data.features import Box, Category, Date, Feature, Number, Single, finite
-from intframe.data.limits import check_categories
+from intframe.data.features import ENDS, Box, Category, Date, Feature, Number, Single
+from intframe.data.limits import check_categories, check_size
+from intframe.data.matrix import learn_numbers
+from intframe.data.numerals import finite, parse_numbers
+from intframe.data.roles import Roles
 from intframe.data.scaling import median
+from intframe.data.table import Table
 
 _FEW_NUMBERS = 12
 """Among words, up to this many different numbers are categories too, as in 1, 2, 3, more."""
 
-_ENDS = {"lower": "upper", "min": "max", "low": "high"}
+_MANY_CATEGORIES = 100
 _CODE = re.compile(r"0\d{3,}")
-_QUANTITY = re.compile(r"[<>~]?[^\w\s]{0,2} ?\d[\d.,]* ?[^\d]{0,8}")
+_QUANTITY = re.compile(r"[^\w\s]{0,2} ?\d+(?:[.,]\d+)? ?\D{0,8}")
 
 
-def learn_feature(column: Column, weights: Array, insist: bool, notes: Notes) -> tuple[Single, Mask] | None:
+def learn_features(
+    table: Table, roles: Roles, weights: Array, notes: Notes
+) -> tuple[list[Single], dict[str, Mask]]:
+    """The features, and each one's (n,) gaps, which are left out for one matrix of finite numbers."""
+    names = roles.offered(table.columns)
+    check_size(len(table), dict.fromkeys(names, 1))
+    matrix = table.matrix_of(names)
+    if matrix is not None and (numbers := learn_numbers(matrix, names, weights)):
+        return list(numbers), {}
+    features, gaps, remarks = [], {}, Notes()
+    for name in names:
+        if name in table.untitled and name not in roles.features:
+            remarks.add(f"Column {name!r} has no name in the header, and was left out. To use it, name it.")
+        elif learned := _learn_feature(table.column(name), weights, name in roles.features, remarks):
+            features.append(learned[0])
+            gaps[name] = learned[1]
+    if not features and (names or not roles.ignore):
+        reasons = " ".join(remarks) or table.hint() or "The table has only a target."
+        raise InputError(f"No column is left to use as a feature. {reasons}")
+    notes.add(*remarks)
+    return features, gaps
+
+
+def _learn_feature(column: Column, weights: Array, insist: bool, notes: Notes) -> tuple[Single, Mask] | None:
     """The column as a feature and (n,) its gaps, or None if it is of no use. `insist` keeps identifiers."""
     if not column.categorical and not _holds_codes(column):
-        values, strays = column.parse()
+        values, strays = parse_numbers(column)
         if not strays.any() and np.isnan(values).all():
             notes.add(f"Column {column.name!r} is empty, and was left out.")
             return None
@@ -34,8 +61,7 @@ def learn_feature(column: Column, weights: Array, insist: bool, notes: Notes) ->
             return Date(column.name, *_summary(values, weights), order), np.isnan(values)
         if not strays.any() or _meant_as_numbers(column, values, strays):
             column.refuse_strays(strays, "a number")
-            mark = column.notation.decimals.get(column.name)
-            return Number(column.name, *_summary(finite(column, values), weights), mark), np.isnan(values)
+            return Number(column.name, *_summary(finite(column, values), weights)), np.isnan(values)
     return _learn_category(column, weights, insist, notes)
 
 
@@ -56,17 +82,21 @@ def _holds_codes(column: Column) -> bool:
 def _meant_as_numbers(column: Column, values: Array, strays: Mask) -> bool:
     """Whether the words in a column of numbers and words are mistakes rather than categories."""
     numbers = values[~np.isnan(values)]
+    if not len(numbers):
+        return False
     words = np.unique(column.distinct[1][strays])
     if len(np.unique(numbers)) > max(_FEW_NUMBERS, len(words)):
         return True
     recurring = strays.sum() >= max(3 * len(words), 0.1 * len(values))
-    return len(numbers) >= strays.sum() and not recurring
+    worded = any(letter.isalnum() for code in words for letter in column.distinct[0][code])
+    return bool(len(numbers) >= strays.sum() and not (recurring and worded))
 
 
 def _summary(values: Array, weights: Array) -> tuple[float, float, float]:
     present = ~np.isnan(values)
     values, weights = values[present], weights[present]
-    return median(values, weights), float(values.min()), float(values.max())
+    low, high = float(values.min()), float(values.max())
+    return min(max(2 * median(values / 2, weights), low), high), low, high
 
 
 def _learn_category(column: Column, weights: Array, insist: bool, notes: Notes) -> tuple[Single, Mask] | None:
@@ -98,6 +128,8 @@ def _note_doubts(name: str, values: tuple[str, ...], notes: Notes) -> None:
             f"Column {name!r} was read as {len(values):,} categories, such as {quoted(values[0])} and "
             f"{quoted(values[-1])}. If it is a quantity, write it as plain numbers, or see --na."
         )
+    elif len(values) > _MANY_CATEGORIES:
+        notes.add(f"Column {name!r} has {len(values):,} categories, and each becomes a feature.")
     spellings: dict[str, str] = {}
     for value in values:
         if (other := spellings.setdefault(value.casefold(), value)) != value:
@@ -111,7 +143,7 @@ def join_boxes(features: Sequence[Single]) -> tuple[Feature, ...]:
     joined: dict[str, Feature] = {feature.column: feature for feature in features}
     for lower in measures.values():
         stem, _, end = lower.column.rpartition("_")
-        upper = measures.get(f"{stem}_{_ENDS[end.lower()]}".casefold()) if end.lower() in _ENDS else None
+        upper = measures.get(f"{stem}_{ENDS[end.lower()]}".casefold()) if end.lower() in ENDS else None
         if upper is not None:
             joined[lower.column] = Box(stem, lower, upper)
             del joined[upper.column]

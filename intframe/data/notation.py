@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field
+from typing import Literal
 
 MISSING = frozenset(
     {"", "n/a", "n.a.", "nan", "-nan", "null", "<na>", "nat", "\\n", "?"}
@@ -71,24 +72,48 @@ class Notation:
         separator: what parts the cells of a text file.
         decimal, day_first: what the user has stated.
         na: the user's own spellings of "missing".
+        trained: the decimal mark of the file that the model was fitted on.
         shown: the decimal marks that the first rows show beyond doubt.
         decimals, day_firsts: what has been settled for each column, so that every batch reads alike.
         unknowns: each column's unknown categories that warnings name, so that all batches name the same few.
+        guesses: warnings about what was presumed.
     """
 
     separator: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
     na: tuple[str, ...] = ()
+    trained: str | None = None
     shown: set[str] = field(default_factory=set)
     decimals: dict[str, str] = field(default_factory=dict)
     day_firsts: dict[str, bool] = field(default_factory=dict)
     unknowns: dict[str, set[str]] = field(default_factory=dict)
+    guesses: list[str] = field(default_factory=list)
 
-    def presume_decimal(self, text: str, trained: str | None) -> str | None:
-        """The decimal mark of a column in which every number, like 1.234 or 1,234, reads both ways."""
-        if len(self.shown) == 1:
-            return next(iter(self.shown))
-        if trained or self.shown:
-            return trained
+    def settled(self, column: str) -> str | None:
+        """The column's decimal mark, if it is known."""
+        return self.decimal or self.decimals.get(column)
+
+    def common_decimal(self) -> Literal[".", ","] | None:
+        """The decimal mark, if all the columns that have one agree."""
+        marks = {self.decimal} if self.decimal else set(self.decimals.values())
+        return "." if marks == {"."} else "," if marks == {","} else None
+
+    def presume_decimal(self, column: str, text: str) -> str | None:
+        """The decimal mark of a column whose numbers all read both ways, as `text`, 1.234 or 1,234, does.
+
+        The other columns decide, then the training file, then the separator. None means real doubt.
+        """
+        shown = self.shown | set(self.decimals.values())
+        if "." in text and self.separator == ",":
+            return self.trained if shown == {","} else "."
+        if len(shown) == 1:
+            return shown.pop()
+        if self.trained or shown:
+            return self.trained
+        if self.separator == ",":
+            self.guesses.append(
+                f"In column {column!r} the comma in {text!r} was taken to group thousands. "
+                "If it is a decimal mark, pass --decimal ','."
+            )
         return "." if self.separator == "," or (self.separator != ";" and "." in text) else None

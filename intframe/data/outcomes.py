@@ -1,103 +1,128 @@
-"""The columns that are not features: targets, classes, weights and groups."""
+"""The columns that are not features, and the rows that they rule out."""
 
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
 
 from intframe.contract import Array, Indices, InputError, Mask
 from intframe.contract.notes import Notes
 from intframe.data.column import Cells, Column
+from intframe.data.dataset import Dataset
 from intframe.data.encoding import refuse_crossed
-from intframe.data.features import finite, match, meaning
-from intframe.data.limits import check_categories
-from intframe.data.notation import spell_number
+from intframe.data.features import meaning
+from intframe.data.labels import ClassType, read_labels
+from intframe.data.numerals import finite, read_numbers
 from intframe.data.roles import Roles
 from intframe.data.table import Table
 
-ClassType = Literal["text", "integer", "float", "boolean"]
+
+def weighted_rows(table: Table, name: str | None, notes: Notes) -> Dataset:
+    """The rows with a positive weight, as yet without features."""
+    if not len(table):
+        raise InputError("The table has a header but no rows.")
+    weights = np.ones(len(table)) if name is None else _read_weights(table.column(name))
+    rows = Dataset(np.empty((len(table), 0)), (), weights, table.places, place_word=table.place_word)
+    if name is None or weights.all():
+        return rows
+    if table.from_file:
+        notes.count(f"Rows whose weight {name!r} is 0 were left out", int((weights == 0).sum()))
+    return rows.take(weights > 0)
 
 
-def read_weights(table: Table, name: str | None, notes: Notes) -> Array:
-    """(n,) weights, none negative and some positive."""
-    if name is None:
-        return np.ones(len(table))
-    column = table.column(name)
-    weights = column.numbers()
+def _read_weights(column: Column) -> Array:
+    weights = read_numbers(column)
     if (bad := ~((weights >= 0) & (weights < np.inf))).any():
         raise InputError(
             f"The weight {column.name!r} is missing, negative or infinite in {column.where(bad)}. "
             "Give each row a weight of 0 or more."
         )
-    if len(weights) and not weights.any():
+    if not weights.any():
         raise InputError(f"Every weight in {column.name!r} is zero. Give some rows a positive weight.")
-    if table.from_file:
-        notes.count(f"Rows whose weight {column.name!r} is 0 were left out", int((weights == 0).sum()))
     return weights
 
 
-def read_ends(table: Table, roles: Roles, decimal: str | None) -> tuple[Array, Array]:
-    """(n,) lower and (n,) upper ends, which are one array for a point target. NaN marks no target."""
+def with_ends(rows: Dataset, table: Table, roles: Roles, notes: Notes) -> Dataset:
+    """Those of the rows that have a point or interval target, with it."""
+    if roles.target is None:
+        lower, upper = _read_interval(table, roles)
+    else:
+        column = table.column(roles.target)
+        lower = upper = finite(column, read_numbers(column))
+    return _without(replace(rows, lower=lower, upper=upper), np.isnan(lower), roles, notes)
+
+
+def _read_interval(table: Table, roles: Roles) -> tuple[Array, Array]:
+    """(n,) lower and (n,) upper ends, both NaN where both are blank."""
     columns = [table.column(name) for name in roles.ends]
-    if len(columns) == 1:
-        point = finite(columns[0], columns[0].numbers(decimal))
-        return point, point
-    lower, upper = (column.numbers(decimal) for column in columns)
-    for column, end, other, sign in ((columns[0], lower, upper, "-"), (columns[1], upper, lower, "")):
+    lower, upper = map(read_numbers, columns)
+    ends = []
+    for column, end, other, infinity in (
+        (columns[0], lower, upper, -np.inf),
+        (columns[1], upper, lower, np.inf),
+    ):
         if (blank := np.isnan(end) & ~np.isnan(other)).any() and not roles.blank_ends_open:
             raise InputError(
-                f"The end {column.name!r} is blank in {column.where(blank)}. If the interval is open "
-                f"there, pass --blank-ends open, or write {sign}inf."
+                f"The end {column.name!r} is blank in {column.where(blank)}. If the interval is open there, "
+                f"pass --blank-ends open, or write {infinity}."
             )
-        if (wrong := end == (np.inf if sign else -np.inf)).any():
+        if (wrong := end == -infinity).any():
             raise InputError(
-                f"The end {column.name!r} is {column.quote(wrong)} in {column.where(wrong)}. "
-                f"Write an open end as {sign}inf."
+                f"The end {column.name!r} is {-infinity} in {column.where(wrong)}. "
+                f"Write an open end there as {infinity}."
             )
+        ends.append(np.where(blank, infinity, end))
     refuse_crossed(table, columns[0].name, columns[1].name, lower > upper)
-    no_lower, no_upper = np.isnan(lower), np.isnan(upper)
-    return np.where(no_lower & ~no_upper, -np.inf, lower), np.where(no_upper & ~no_lower, np.inf, upper)
+    return ends[0], ends[1]
 
 
-def learn_classes(table: Table, name: str) -> tuple[tuple[str, ...], ClassType]:
-    """The classes as text, in the order in which numpy sorts their values, and their type."""
-    column = table.column(name)
-    values, strays = column.parse()
-    words, codes = column.distinct
-    present = ~np.isnan(values)
-    first = column.cells[int(present.argmax())]
-    padded = any(len(word) > 1 and word[0] == "0" and word.isdigit() for word in words)
-    kind: ClassType
-    if strays.any() or padded or not present.any() or (isinstance(first, str) and not table.from_file):
-        kind, classes = "text", sorted(words[code] for code in np.unique(codes[~column.absent()]))
-    elif str(first).strip().lower() in ("true", "false"):
-        kind, classes = "boolean", [str(bool(value)) for value in np.unique(values[present])]
-    elif (fractional := present & (finite(column, values) != np.round(values))).any():
+def with_labels(
+    rows: Dataset, table: Table, roles: Roles, classes: tuple[str, ...], kind: ClassType, notes: Notes
+) -> Dataset:
+    """Those of the rows that have a class, with it."""
+    column = table.column(roles.ends[0])
+    labels, absent = read_labels(column, classes, kind)
+    unseen = (labels < 0) & ~absent
+    notes.count(
+        f"Column {column.name!r} has classes that the model has not seen, such as {column.quote(unseen)}",
+        int(unseen.sum()),
+    )
+    return _without(replace(rows, labels=labels), absent, roles, notes)
+
+
+def _without(rows: Dataset, absent: Mask, roles: Roles, notes: Notes) -> Dataset:
+    target = " and ".join(map(repr, roles.ends))
+    if absent.all():
+        raise InputError(f"No row has a target: every value of {target} is blank or NaN.")
+    notes.count(f"Rows without a target in {target} were left out", int(absent.sum()))
+    return _take(rows, ~absent)
+
+
+def whole_rows(rows: Dataset, gaps: dict[str, Mask], roles: Roles, notes: Notes) -> Dataset:
+    """The rows that lack no feature, under --missing drop or error."""
+    whole = np.ones(len(rows), dtype=bool)
+    for name, absent in gaps.items():
+        if roles.missing == "error" and absent.any():
+            raise InputError(
+                f"Column {name!r} is missing in {rows.where(absent)}. "
+                "Fill it in, or pass --missing impute or --missing drop."
+            )
+        notes.count(f"Rows that lack {name!r} were left out", int((absent & whole).sum()))
+        whole &= ~absent
+    if not whole.any():
         raise InputError(
-            f"Unknown label type: column {name!r} is continuous ({column.quote(fractional)} in "
-            f"{column.where(fractional)}), and a classifier needs classes. Use a regression method."
+            "Every row lacks a feature. Pass --missing impute, or --ignore the emptiest columns."
         )
-    else:
-        kind = "float" if isinstance(first, float | np.floating) and not table.from_file else "integer"
-        exact = column.cells if column.cells.dtype.kind in "iu" else values
-        classes = [str(int(value)) for value in np.unique(exact[present])]
-    check_categories(name, len(classes), "A classifier needs classes: is this the right target?")
-    return tuple(classes), kind
+    return _take(rows, whole)
 
 
-def read_labels(column: Column, classes: tuple[str, ...], kind: ClassType) -> tuple[Indices, Mask]:
-    """(n,) positions in `classes`, -1 for any other, and (n,) the rows that have no label."""
-    words, codes = column.distinct
-    labels = match(words, classes)[codes]
-    if kind == "text":
-        return labels, column.absent()
-    values, strays = column.parse()
-    if kind != "boolean" and (other := (labels < 0) & ~np.isnan(values)).any():
-        labels[other] = match([spell_number(value) for value in values[other].tolist()], classes)
-    return labels, np.isnan(values) & ~strays
+def _take(rows: Dataset, kept: Mask) -> Dataset:
+    """The kept rows. The two ends of a point target stay one array."""
+    taken = rows if kept.all() else rows.take(kept)
+    return replace(taken, upper=taken.lower) if rows.upper is rows.lower else taken
 
 
 def read_groups(column: Column) -> Indices:
-    """(n,) a code for each group, in sorted order."""
+    """(n,) a code for each group, in the order of their texts."""
     words, codes = column.distinct
     if (absent := column.absent()).any():
         raise InputError(
@@ -109,7 +134,8 @@ def read_groups(column: Column) -> Indices:
 
 
 def read_strata(column: Column) -> Cells:
-    """(n,) each row's value as text, blank if it is missing. Numbers have one spelling, whatever the source."""
+    """(n,) each row's value as text, blank if it is missing. A number is spelled one way in any source."""
     words, codes = column.distinct
-    spelled = np.array([meaning(word) for word in words], dtype=object)
-    return np.where(column.absent(), "", spelled[codes])
+    return np.where(column.absent_words(), "", np.array([meaning(word) for word in words], dtype=object))[
+        codes
+    ]

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
+import numpy as np
+
 from intframe.contract import InputError
 from intframe.data import delimited
-from intframe.data.column import TEXT
 from intframe.data.layout import Grid
 from intframe.data.notation import Notation
 from intframe.data.schema import Schema
@@ -20,8 +21,8 @@ from intframe.data.table import Table
 from intframe.data.typed_files import parquet_tables, sheet_rows
 
 _BATCH_CELLS = 2**20
-_SAMPLE_BYTES = 2**23
-"""How much of a file its encoding is judged by, when it is read in batches."""
+_SAMPLE_BYTES = 2**25
+"""How much of a file its encoding is judged by."""
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -77,11 +78,11 @@ def _read(source: str | Path, options: ReadOptions, batch_cells: int | None) -> 
     try:
         with ExitStack() as stack:
             file = sys.stdin.buffer if str(source) == "-" else stack.enter_context(Path(source).open("rb"))
-            stream, limit = file, -1 if batch_cells is None else _SAMPLE_BYTES
-            start = stream.read(limit)
+            stream = file
+            start = stream.read(_SAMPLE_BYTES)
             if start.startswith(_GZIP):
                 stream = stack.enter_context(gzip.open(_rejoined(start, stream)))  # type: ignore[arg-type]
-                start = stream.read(limit)
+                start = stream.read(_SAMPLE_BYTES)
             if start.startswith(_PARQUET):
                 whole = file if stream is file and file.seekable() else io.BytesIO(start + stream.read())
                 yield from parquet_tables(whole, name, options.notation(), batch_cells)
@@ -89,22 +90,17 @@ def _read(source: str | Path, options: ReadOptions, batch_cells: int | None) -> 
                 grid = Grid(sheet_rows(start + stream.read(), name, options.sheet), name, "row", object)
                 yield from grid.tables(options.header, options.notation(), batch_cells)
             else:
-                sample = _whole_lines(start) if len(start) == limit else start
-                encoding = options.encoding or delimited.detect_encoding(sample, name)
+                encoding = options.encoding or delimited.detect_encoding(start, name)
                 separator, rows = delimited.read_rows(_rejoined(start, stream), name, encoding, options.sep)
-                grid = Grid(rows, name, "line", TEXT)
+                grid = Grid(rows, name, "line", np.dtypes.StringDType())
                 yield from grid.tables(options.header, options.notation(separator), batch_cells)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{name} is a damaged or cut gzip file: {error}. Copy it again.") from error
+    except MemoryError as error:
+        raise InputError(f"{name} does not fit in memory. Fit on a sample of its rows.") from error
     except OSError as error:
         remedy = "Download it first: only local files are read" if "://" in str(source) else "Check the path"
         raise InputError(f"{name} cannot be read: {error.strerror or error}. {remedy}.") from error
-
-
-def _whole_lines(start: bytes) -> bytes:
-    """The bytes up to the last line break, at an even length so that UTF-16 stays whole too."""
-    end = max(start.rfind(b"\n"), start.rfind(b"\r"))
-    return start[: end + end % 2] if end > 0 else start
 
 
 class _Rejoined(io.RawIOBase):

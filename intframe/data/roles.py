@@ -79,7 +79,8 @@ class Roles:
     def offered(self, columns: tuple[str, ...]) -> list[str]:
         """The columns that may become features, in the table's order."""
         wanted = set(self.features) or set(columns) - set(self.reserved)
-        return [name for name in columns if name in wanted and name not in self.ignore]
+        wanted -= set(self.ignore)
+        return [name for name in columns if name in wanted]
 
 
 def _listed(table: Table, entries: tuple[str, ...]) -> tuple[str, ...]:

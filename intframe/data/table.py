@@ -1,6 +1,8 @@
 """A table: named columns of cells, from a file or from Python."""
 
+import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -9,10 +11,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract import Array, Indices, InputError, Mask, Task
+from intframe.contract import Array, Indices, InputError, Task
 from intframe.data.arrays import as_cells, frame_columns, is_frame
-from intframe.data.column import Cells, Column, quoted
+from intframe.data.column import Cells, Column, listed, quoted
 from intframe.data.notation import Notation, is_number
+from intframe.data.numerals import parse_numbers
 from intframe.data.roles import Roles
 
 
@@ -30,6 +33,8 @@ class Table:
         untitled: the columns that had a blank name in the header.
         categorical: the columns that the source declares to be categories.
         matrix: (n, k) the first k columns, if they came as one array of numbers.
+        boxed: whether they came as an array of boxes, with each lower end just before its upper end.
+        skipped: how many empty rows within the table were passed over.
         appended: how many of the last columns were passed beside the features, as `y` is.
     """
 
@@ -43,6 +48,8 @@ class Table:
     untitled: frozenset[str] = frozenset()
     categorical: frozenset[str] = frozenset()
     matrix: Array | None = None
+    boxed: bool = False
+    skipped: int = 0
     appended: int = 0
 
     def __post_init__(self) -> None:
@@ -57,11 +64,21 @@ class Table:
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.columns)}
 
+    @cached_property
+    def _loose(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.columns:
+            names.setdefault(_loosely(name), []).append(name)
+        return names
+
+    @cached_property
+    def _opened(self) -> dict[str, Column]:
+        """The columns that were asked for, kept for what they have worked out."""
+        return {}
+
     def matches(self, name: str) -> list[str]:
         """The column called `name`, or else those that differ from it only in case and spaces."""
-        if name in self._positions:
-            return [name]
-        return [column for column in self.columns if _loosely(column) == _loosely(name)]
+        return [name] if name in self._positions else self._loose.get(_loosely(name), [])
 
     def find(self, name: str) -> str:
         """The real name of the one column that `name` means."""
@@ -74,18 +91,23 @@ class Table:
 
     def advice(self, name: str) -> str:
         """What to tell someone who asked for a column that is not there."""
-        loose = {_loosely(column): column for column in self.columns}
-        near = " or ".join(quoted(loose[key]) for key in get_close_matches(_loosely(name), loose))
-        more = f" and {len(self.columns) - 12} more" if len(self.columns) > 12 else ""
-        known = f"The columns are {', '.join(map(quoted, self.columns[:12]))}{more}."
-        advice = f"Did you mean {near}?" if near else known
+        near = " or ".join(
+            quoted(self._loose[key][0]) for key in get_close_matches(_loosely(name), self._loose)
+        )
+        advice = f"Did you mean {near}?" if near else f"The columns are {listed(self.columns)}."
         return f"{advice} {self.hint()}".strip()
 
     def column(self, name: str) -> Column:
         """The column that `name` means."""
         name = self.find(name)
         cells = self.cells[self._positions[name]]
-        return Column(name, cells, self.places, self.place_word, self.notation, name in self.categorical)
+        column = Column(name, cells, self.places, self.place_word, self.notation, name in self.categorical)
+        return self._opened.setdefault(name, column)
+
+    def matrix_of(self, names: Sequence[str]) -> Array | None:
+        """(n, k) the source's own array, if these are exactly its columns."""
+        whole = self.matrix is not None and tuple(names) == self.columns[: self.matrix.shape[1]]
+        return self.matrix if whole else None
 
     def text(self, name: str) -> NDArray[np.object_]:
         """(n,) the cells' own text, without the spaces around it."""
@@ -95,7 +117,7 @@ class Table:
     def is_text(self, name: str) -> bool:
         """Whether the column holds mostly words. True and False are words."""
         column = self.column(name)
-        values, strays = column.parse()
+        values, strays = parse_numbers(column)
         numbers = np.flatnonzero(~np.isnan(values))
         if column.categorical or strays.sum() > len(numbers):
             return True
@@ -105,10 +127,11 @@ class Table:
         """The positions of the rows with these places."""
         return np.searchsorted(self.places, places)
 
-    def take(self, rows: Mask) -> Self:
-        """The marked rows."""
-        if rows.all():
+    def at(self, places: Indices) -> Self:
+        """The rows with these places, which are in order."""
+        if len(places) == len(self):
             return self
+        rows = self.rows_at(places)
         matrix = None if self.matrix is None else self.matrix[rows]
         first = () if matrix is None else tuple(matrix.T)
         cells = first + tuple(cells[rows] for cells in self.cells[len(first) :])
@@ -124,7 +147,7 @@ class Table:
 
 
 def _loosely(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()
 
 
 def as_table(X: Any) -> Table:
@@ -140,12 +163,12 @@ def as_table(X: Any) -> Table:
     array = as_cells(X, "X")
     _check_shape(array.shape)
     names = _numbered(array.shape[1])
-    if array.ndim == 3:
+    if boxed := array.ndim == 3:
         names = tuple(f"{name}_{end}" for name in names for end in ("lower", "upper"))
         array = array.reshape(len(array), -1)
     matrix = array.astype(np.float64, copy=False) if array.dtype.kind in "fiub" else None
     columns = tuple((array if matrix is None else matrix).T)
-    return Table(names, columns, np.arange(len(array)), named=False, matrix=matrix)
+    return Table(names, columns, np.arange(len(array)), named=False, matrix=matrix, boxed=boxed)
 
 
 def _numbered(count: int) -> tuple[str, ...]:

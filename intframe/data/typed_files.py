@@ -9,19 +9,20 @@ import numpy as np
 from intframe.contract import InputError
 from intframe.contract.extras import require_extra
 from intframe.data.arrays import as_cells
-from intframe.data.layout import Row
+from intframe.data.heading import Row
 from intframe.data.notation import Notation
 from intframe.data.table import Table
 
 
 def sheet_rows(content: bytes, source: str, sheet: str | None) -> Iterator[Row]:
-    """The rows that are not empty, from the chosen sheet or else from the only one that has any."""
+    """The rows of the chosen sheet, or else of the only visible one that has any."""
     require_extra("excel", "Reading an Excel file")
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        names = book.sheet_names if sheet is None else [_sheet_name(book.sheet_names, sheet, source)]
+        visible = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
+        names = visible if sheet is None else [_sheet_name(book.sheet_names, sheet, source)]
         sheets = [found for name in names if (found := book.get_sheet_by_name(name)).height]
         if len(sheets) > 1:
             listed = ", ".join(repr(found.name) for found in sheets)
@@ -31,16 +32,7 @@ def sheet_rows(content: bytes, source: str, sheet: str | None) -> Iterator[Row]:
         raise InputError(
             f"{source} is not a readable Excel file: {error}. Unpack it, or save it again."
         ) from error
-    for number, cells in enumerate(rows, start=1):
-        if any(str(cell).strip() for cell in cells):
-            yield (
-                number,
-                [int(cell) if isinstance(cell, float) and _is_whole(cell) else cell for cell in cells],
-            )
-
-
-def _is_whole(number: float) -> bool:
-    return number.is_integer() and abs(number) < 2**53
+    return enumerate(rows, start=1)
 
 
 def _sheet_name(names: list[str], wanted: str, source: str) -> str:

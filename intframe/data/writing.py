@@ -73,9 +73,10 @@ def write_table(batches: Iterable[pd.DataFrame], path: str | Path | None) -> Non
     """Write one table that comes in batches, in the format of the suffix, or as CSV to standard output."""
     if path is None or str(path) == "-":
         with _reported("standard output"):
-            for text in csv_text(batches, ","):
-                sys.stdout.write(text)
             sys.stdout.flush()
+            for text in csv_text(batches, ","):
+                sys.stdout.buffer.write(text.encode())
+            sys.stdout.buffer.flush()
         return
     name = Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix

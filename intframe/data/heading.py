@@ -1,0 +1,74 @@
+"""Telling a table's header from the titles and comments above it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from intframe.data.column import Cells, spell
+from intframe.data.notation import is_number
+
+Row = tuple[int, list[Any]]
+"""A row's number in its source, and its cells."""
+
+HEAD_ROWS = 200
+"""How many rows are looked at to find the separator and the header."""
+
+
+def extent(cells: Sequence[Any] | Cells) -> int:
+    """The length of a row or column without its blank end."""
+    return next((i + 1 for i in range(len(cells) - 1, -1, -1) if str(cells[i]).strip()), 0)
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """What a row that is not empty looks like. `apart` says that an empty row is just above it."""
+
+    position: int
+    extent: int
+    filled: int
+    wordy: bool
+    comment: bool
+    apart: bool
+
+
+def _shapes(head: list[Row]) -> list[_Shape]:
+    shapes: list[_Shape] = []
+    for position, (_, cells) in enumerate(head):
+        if texts := [text for cell in cells if (text := spell(cell).strip())]:
+            wordy, comment = not any(map(is_number, texts[:100])), texts[0].startswith(("#", "%", "//"))
+            apart = bool(shapes) and shapes[-1].position < position - 1
+            shapes.append(_Shape(position, extent(cells), len(texts), wordy, comment, apart))
+    return shapes
+
+
+def first_row(head: list[Row], header: bool) -> int:
+    """The position of the header, or of the first row of data if there is no header."""
+    shapes = _shapes(head)
+    if header:
+        return _header(shapes).position
+    wide = any(shape.extent > 1 for shape in shapes)
+    data = (s for s in shapes if not (s.wordy and (s.comment or (wide and s.extent == 1))))
+    return next(data, shapes[0]).position
+
+
+def _header(shapes: list[_Shape]) -> _Shape:
+    """The first row as wide as the data, unless a later row of words follows a comment or an empty row."""
+    numeric = [shape for shape in shapes if not shape.wordy]
+    counts = Counter(shape.extent for shape in numeric or shapes)
+    usual = max(counts, key=lambda length: (counts[length], length))
+    above = shapes[: shapes.index(next(shape for shape in numeric or shapes if shape.extent == usual)) + 2]
+    full = [s for s in above if s.extent >= usual and s.filled > 1 and 2 * s.filled >= usual] or shapes[:1]
+    header = full[0]
+    for shape in full[1:]:
+        if (
+            numeric
+            and shape.wordy
+            and (shape.apart or header.comment)
+            and shape.position < numeric[-1].position
+        ):
+            header = shape
+    before = shapes[max(shapes.index(header) - 1, 0)]
+    if not header.wordy and not header.apart and before.wordy and before.filled >= header.filled - 1:
+        return before  # A header that is too short, which is an error, rather than a row of data lost.
+    return header
