@@ -1,11 +1,19 @@
 """Local search for the interval 0/1 loss, by descent on a smoothed count of misses."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Array, Problem, weighted_quantile
+from intframe.contract import Array, Problem
+from intframe_plugins.prediction_intervals.descent.axes import Axes
+from intframe_plugins.prediction_intervals.descent.goal import Fit, meet_goal
+from intframe_plugins.prediction_intervals.descent.samples import distinct, near_edges, overview, sample_size
+from intframe_plugins.prediction_intervals.descent.smoothing import Landscape
+from intframe_plugins.prediction_intervals.descent.starts import constant_interval, robust_regression
+
+_NO_WIDTH = 1e-9
 
 
 def descend(
@@ -13,62 +21,73 @@ def descend(
     temperatures: Sequence[float],
     start: Array | None = None,
     remaining: Callable[[], float] = lambda: math.inf,
+    caution: float = 0.0,
 ) -> tuple[Array, bool]:
     """(2, 1 + d) coefficients of a centre and a width that meet the goal, and whether Ctrl-C was pressed.
 
+    For a coverage, each stage descends at the mean width that the last one needed.
+
     Args:
-        temperatures: how far the edges are blurred in each stage, as shares of the mean width.
+        temperatures: how far the edges are blurred in each stage, as shares of the width.
         start: where to begin, in place of a robust regression with a constant width.
         remaining: seconds left.
+        caution: above 0, the slopes are held near the start's by a ridge of this over the number of rows,
+            and rows of high leverage are blurred more. That costs on these rows, and gains on new ones.
     """
-    from scipy.optimize import minimize
-
-    design, shares = problem.design, problem.shares
-    values, vectors = np.linalg.eigh(design.T @ (design * shares[:, None]))
-    whiten = vectors / np.sqrt(values + 1e-8 + problem.l2)
-    if start is None:
-        start, middle = np.zeros((2, design.shape[1])), (problem.lower + problem.upper) / 2
-        for _ in range(10):
-            residual = middle - design @ start[0]
-            reach = weighted_quantile(np.abs(residual), shares, 0.8)
-            start[0] += whiten @ (whiten.T @ ((shares * np.clip(residual, -reach, reach)) @ design))
-        start[1, 0] = 1
-    best = _meet_goal(problem, start)
-
-    def loss(step: Array, budget: float, temperature: float) -> tuple[float, Array]:
-        scaled = best / budget + step.reshape(2, -1) @ whiten.T
-        centre, width = scaled @ design.T
-        total = max(problem.mean(np.maximum(width, 0)), 1e-12)
-        half = np.maximum(width, 0) / total / 2
-        above = np.tanh((problem.upper / budget - centre - half) / (2 * temperature))
-        below = np.tanh((centre - half - problem.lower / budget) / (2 * temperature))
-        up, down = (shares * (1 - side**2) / (4 * temperature) for side in (above, below))
-        pull = (width > 0) * (shares * ((up + down) @ half) - (up + down) / 2) / total
-        gradient = np.array([down - up, pull]) @ design
-        gradient[:, 1:] += problem.l2 * scaled[:, 1:]
-        value = 1 + problem.mean(above + below) / 2 + problem.l2 / 2 * np.square(scaled[:, 1:]).sum()
-        return value, (gradient @ whiten).ravel()
-
+    best = None
     try:
-        for temperature in temperatures:
-            budget = problem.mean(np.maximum(design @ best[1], 0))
-            if budget < 1e-9 or remaining() <= 0:
-                break
-            step = minimize(
-                loss, np.zeros(best.size), (budget, temperature), "L-BFGS-B", True, options={"maxiter": 50}
-            ).x
-            best = _meet_goal(problem, best + budget * step.reshape(2, -1) @ whiten.T)
+        for fit in _stages(problem, temperatures, start, lambda: remaining() <= 0, caution):
+            best = fit
     except KeyboardInterrupt:
-        return best, True
-    return best, False
+        if best is None:
+            raise
+        return meet_goal(problem, best.coefficients).coefficients, True
+    assert best is not None
+    return best.coefficients, False
 
 
-def _meet_goal(problem: Problem, coefficients: Array) -> Array:
-    centre, width = coefficients @ problem.design.T
-    moved = coefficients.copy()
-    if problem.budget is not None:
-        moved[1] *= problem.budget / max(problem.mean(np.maximum(width, 0)), 1e-300)
-    elif problem.coverage is not None:
-        needed = 2 * np.maximum(problem.upper - centre, centre - problem.lower)
-        moved[1, 0] += weighted_quantile(needed * (1 + 1e-12) - width, problem.weights, problem.coverage)
-    return moved
+def _stages(
+    problem: Problem,
+    temperatures: Sequence[float],
+    start: Array | None,
+    stop: Callable[[], bool],
+    caution: float,
+) -> Iterator[Fit]:
+    """Ever better models. The last meets the goal on all the rows."""
+    sampled = len(problem) > sample_size(problem)
+    rows = overview(problem) if sampled else distinct(problem)
+    axes = Axes.learn(rows, problem.shares @ problem.design)
+    anchor, ridge = robust_regression(rows, axes) if start is None else (start, math.inf)
+    first = fit = meet_goal(rows, anchor)
+    yield fit
+
+    landscape = Landscape(rows, axes, first.coefficients, caution * _pulls(rows, ridge))
+    for temperature in temperatures:
+        if fit.mean_width > _NO_WIDTH and not stop():
+            fit = meet_goal(rows, landscape.descend(fit.coefficients, fit.mean_width, temperature, stop))
+            yield fit
+
+    # The start knows nothing of l1, so it would win by ignoring it.
+    rivals = [fit] if problem.l1 else [fit, first]
+    if start is None:
+        rivals.append(constant_interval(rows))
+    fit = meet_goal(problem, _best(rivals).coefficients)
+    yield fit
+
+    if sampled and fit.mean_width > _NO_WIDTH and not stop():
+        rows = near_edges(problem, fit, temperatures[-1])
+        landscape = replace(landscape, rows=rows, pulls=caution * _pulls(problem, ridge))
+        refined = landscape.descend(fit.coefficients, fit.mean_width, temperatures[-1], stop)
+        yield _best([meet_goal(problem, refined), fit])
+
+
+def _pulls(rows: Problem, ridge: float) -> Array:
+    """(2, 1) one over the number of rows; for the centre less, if its regression did with a weaker ridge."""
+    pull = float(rows.shares @ rows.shares)
+    return np.array([[min(pull, 2 * ridge)], [pull / 2]])
+
+
+def _best(fits: list[Fit]) -> Fit:
+    """The first of those with the least objective, rounding aside."""
+    least = min(fit.objective for fit in fits)
+    return next(fit for fit in fits if fit.objective <= least + 1e-10)

@@ -2,51 +2,100 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from intframe.contract import Method, Problem, Result, Session, Status, Takes, Task, Tunable, option
+from intframe.contract import (
+    Array,
+    Method,
+    Problem,
+    Result,
+    Session,
+    SolveError,
+    Status,
+    Takes,
+    Task,
+    Tunable,
+    option,
+)
 from intframe_plugins.prediction_intervals.descent import descend
+from intframe_plugins.prediction_intervals.descent.goal import meet_goal
+from intframe_plugins.prediction_intervals.exact import Exact
+from intframe_plugins.prediction_intervals.surrogate import Surrogate
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
+_GRIDS = {"temperature": (0.1, 0.04, 0.016, 0.006, 0.0025), "l2": (1.0, 0.03, 1e-3, 0.0)}
+_USUAL_TEMPERATURE, _USUAL_CAUTION = 0.016, 20.0
+_FIRST_TEMPERATURE = 0.04
+
 
 @dataclass(frozen=True)
 class Direct(Method):
-    """What exact does, by local search on a smoothed count of misses: any size of data, and no proof."""
+    """What exact does, by local search on a smoothed count of misses: any size of data, and no proof.
+
+    With centre f, half-width h = max(0, g)/2 and a blur t of about the temperature times the row's width:
+
+        given a budget B     minimise mean sigmoid((y - f - h)/t) + sigmoid((f - h - y)/t)
+                             with g rescaled so that mean 2h = B                            (Eq. 9)
+        given a coverage c   the same, with B following the mean width that covers c        (Eq. 10)
+
+    Unlike the surrogate, it gives up rows that cost too much width. The search starts from a robust ridge
+    regression with a constant width. A higher temperature blurs more and stays nearer that start, which
+    suits few or noisy rows. The penalties are added to the smoothed share of misses in both forms.
+    """
 
     name = "direct"
     task = Task.PREDICTION_INTERVALS
-    takes = Takes.BUDGET | Takes.COVERAGE | Takes.L2 | Takes.INTERVALS
+    takes = Takes.BUDGET | Takes.COVERAGE | Takes.L1 | Takes.L2 | Takes.INTERVALS
 
     temperature: Tunable = option(
-        "cv", "how far the edges are blurred, as a share of the mean width", low=1e-3, high=1
+        "cv", "how far the edges are blurred, as a share of the width", low=0.001, high=1
     )
 
     def build(self, problem: Problem) -> ConcreteModel:
-        from intframe_plugins.prediction_intervals.exact import Exact
-
         return Exact().build(problem)
 
     def solve(self, problem: Problem, session: Session) -> Result:
-        last = 0.06 if self.temperature == "cv" else self.temperature
-        coefficients, interrupted = descend(problem, [2 * last, last], remaining=session.remaining)
-        return Result(
-            ("centre", "width"), coefficients, 0.0, Status.FEASIBLE, "descent", interrupted=interrupted
-        )
+        last = _USUAL_TEMPERATURE if self.temperature == "cv" else self.temperature
+        cooling = max(_FIRST_TEMPERATURE / last, 1)
+        temperatures = last * np.geomspace(cooling, 1, 1 + math.ceil(math.log(cooling, 2.6)))
+        caution = _USUAL_CAUTION * (last / _USUAL_TEMPERATURE) ** 2
+        coefficients, interrupted = descend(problem, temperatures.tolist(), None, session.remaining, caution)
+        if not interrupted and _must_cover_all(problem):
+            try:
+                coefficients = _covering_all(problem, session, coefficients)
+            except KeyboardInterrupt:
+                interrupted = True
+        draft = Result(("centre", "width"), coefficients, 0.0, Status.FEASIBLE, "descent")
+        return replace(draft, objective=self.objective(problem, draft), interrupted=interrupted)
 
     def objective(self, problem: Problem, result: Result) -> float:
         centre, width = result.coefficients @ problem.design.T
-        return problem.mean(
-            np.maximum(width, 0) if problem.budget is None else ~problem.covered(centre, width)
-        )
+        if problem.budget is None:
+            return problem.mean(np.maximum(width, 0))
+        return problem.mean(~problem.covered(centre, width))
 
     def degree(self, problem: Problem) -> int:
-        return int(problem.budget is None)
+        return Exact().degree(problem)
 
     def grid(self, name: str, problem: Problem) -> Sequence[float]:
-        return (0.12, 0.06, 0.03) if name == "temperature" else (10.0, 1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5)
+        return _GRIDS.get(name) or super().grid(name, problem)
+
+
+def _must_cover_all(problem: Problem) -> bool:
+    return problem.coverage is not None and 1 - problem.coverage < problem.shares.min() - 1e-12
+
+
+def _covering_all(problem: Problem, session: Session, fallback: Array) -> Array:
+    """With no row to give up the problem is convex, and the blur would only hide the rows that matter."""
+    with suppress(SolveError):
+        solved = session.automatic().solve(Surrogate(max_loss=0.0), replace(problem, coverage=None))
+        return meet_goal(problem, solved.coefficients).coefficients
+    return fallback

@@ -1,0 +1,44 @@
+"""The rows that the descent works on: all the distinct ones of a small problem, a sample of a large one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from intframe.contract import Array, Problem
+from intframe_plugins.prediction_intervals.descent.goal import Fit
+
+_ROWS, _ROWS_PER_TERM = 10_000, 50
+
+
+def sample_size(problem: Problem) -> int:
+    """The number of rows up to which the descent uses them all."""
+    return max(_ROWS, _ROWS_PER_TERM * problem.design.shape[1])
+
+
+def distinct(problem: Problem) -> Problem:
+    """The problem with equal rows merged, in an order that does not depend on the given one."""
+    table = np.column_stack([problem.upper, problem.lower, problem.features])
+    as_bytes = np.ascontiguousarray(table).view(f"V{table.itemsize * table.shape[1]}").ravel()
+    _, first, places = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return replace(problem.take(first), weights=np.bincount(places, problem.weights))
+
+
+def overview(problem: Problem) -> Problem:
+    """A sample that favours rows with unusual features, so that it sees rare categories."""
+    lengths = np.einsum("ij,ij->i", problem.design, problem.design)
+    return _draw(problem, problem.shares * (1 + lengths / problem.mean(lengths)), sample_size(problem))
+
+
+def near_edges(problem: Problem, fit: Fit, temperature: float) -> Problem:
+    """A larger sample, mostly of the rows near an edge, since those alone pull on it."""
+    outside = np.maximum(problem.upper - fit.centre, fit.centre - problem.lower) - fit.width / 2
+    nearness = 1 / (1 + np.square(outside / (3 * temperature * np.maximum(fit.width, fit.mean_width))))
+    appeal = problem.shares * (1 + 7 * nearness / problem.mean(nearness))
+    return _draw(problem, appeal, min(len(problem), 6 * sample_size(problem)))
+
+
+def _draw(problem: Problem, appeal: Array, size: int) -> Problem:
+    """Up to about `size` rows, drawn in proportion to their appeal and weighted to stand for all."""
+    chances = np.minimum(appeal * (size / appeal.sum()), 1)
+    rows = np.flatnonzero(np.random.default_rng(problem.seed).random(len(problem)) < chances)
+    return replace(problem.take(rows), weights=problem.weights[rows] / chances[rows])

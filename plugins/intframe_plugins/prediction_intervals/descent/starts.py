@@ -1,0 +1,72 @@
+"""Two models of constant width: a robust regression to start from, and the best constant interval."""
+
+import numpy as np
+
+from intframe.contract import EDGE_TOLERANCE, Array, Problem, weighted_quantile
+from intframe_plugins.prediction_intervals.descent.axes import Axes
+from intframe_plugins.prediction_intervals.descent.goal import Fit, meet_goal
+
+_RIDGES = np.logspace(2, -10, 25)
+_ROUNDS, _STEPS = 8, 3
+
+
+def robust_regression(rows: Problem, axes: Axes) -> tuple[Array, float]:
+    """(2, 1 + d) a width of 1 around Huber's regression, and its ridge, chosen by leave-one-out error.
+
+    Each step is a ridge regression on targets that have been pulled in to within reach of the last fit.
+    """
+    values, middle = rows.design @ axes.directions, (rows.lower + rows.upper) / 2
+    spreads = axes.variances + np.outer(_RIDGES, axes.sloped)
+    leverages = (1 / spreads) @ np.square(values).T * rows.shares
+    inflation = rows.shares / np.maximum(1 - leverages, 1e-12)
+    level = np.zeros(len(axes.means))
+    level[0] = weighted_quantile(middle, rows.weights, 0.5)
+    fitted, last_reach, choice = values @ level, np.inf, 0
+    for _ in range(_ROUNDS):
+        reach = _reach(middle - fitted, rows.weights)
+        if not 0 < reach < 0.95 * last_reach:
+            break
+        for step in range(_STEPS):
+            pulled_in = fitted + np.clip(middle - fitted, -reach, reach)
+            moments = (rows.shares * pulled_in) @ values
+            if not step:
+                errors = np.einsum("ij,ij->i", np.abs(moments / spreads @ values.T - pulled_in), inflation)
+                choice = int(np.argmax(errors <= errors.min() * (1 + 1e-6)))
+            # Near a width of twice the reach, this is what l2 weighs against the share of misses.
+            level = moments / (spreads[choice] + rows.l2 * reach**2 * axes.lengths)
+            fitted = values @ level
+        last_reach = reach
+    return np.array([axes.directions @ level, np.eye(1, len(level))[0]]), float(_RIDGES[choice])
+
+
+def _reach(residuals: Array, weights: Array) -> float:
+    """The size of residual that 95% of the rows stay within, unless that itself is an outlier."""
+    sizes = np.abs(residuals)
+    apart = sizes > 1e-12
+    if not apart.any():
+        return 0.0
+    sizes, weights = sizes[apart], weights[apart]
+    return min(weighted_quantile(sizes, weights, 0.95), 10 * weighted_quantile(sizes, weights, 0.5))
+
+
+def constant_interval(rows: Problem) -> Fit:
+    """The best interval that ignores the features; only a good one where targets lie inside each other.
+
+    Descent does not find it where the target takes few values: a width of 2 covers three whole numbers.
+    """
+    order = np.lexsort((rows.upper, rows.lower))
+    lower, upper, shares = rows.lower[order], np.maximum.accumulate(rows.upper[order]), rows.shares[order]
+    through = np.cumsum(shares)
+    before = through - shares
+    # Each row begins a run of rows, which ends where the goal makes it.
+    if rows.coverage is None:
+        last = np.maximum(np.searchsorted(upper, lower + (rows.budget or 0.0) + EDGE_TOLERANCE) - 1, 0)
+        costs = before - through[last]
+    else:
+        ends = np.searchsorted(through, before + rows.coverage - 1e-10)
+        last = np.minimum(ends, len(rows) - 1)
+        costs = np.where(ends == last, upper[last] - lower, np.inf)
+    first = np.argmax(costs <= costs.min() + 1e-10)
+    coefficients = np.zeros((2, rows.design.shape[1]))
+    coefficients[:, 0] = (lower[first] + upper[last[first]]) / 2, 1.0
+    return meet_goal(rows, coefficients)
