@@ -1,4 +1,4 @@
-"""The interval 0/1 problem by trying every set of missed rows, and small problems that are hard to get right."""
+"""The interval 0/1 problem by trying every set of missed rows, and awkward small problems."""
 
 from dataclasses import replace
 from fractions import Fraction

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from intframe.contract import (
+    SEARCH_SECONDS,
     Array,
     InputError,
     Largest,
@@ -29,6 +30,7 @@ from intframe.contract import (
     option,
 )
 from intframe_plugins.interval_features.collapse import RADIUS_SCALES, explain_collapse, without_residue
+from intframe_plugins.interval_features.indicator import fit_indicator, indicator_loss, indicator_model
 from intframe_plugins.interval_features.leads import class_scores, output_names
 from intframe_plugins.interval_features.logistic import fit_logistic, logistic_loss
 
@@ -49,6 +51,7 @@ class MinimaxClassifier(Method):
         hinge           max(0, 1 + lead_k for each other class k)
         squared-hinge   the square of that
         logistic        log(1 + the sum of exp(lead_k) over the other classes)
+        indicator       1 unless every lead_k is below 0: a search over integers, like exact's
 
     Minimise the sum over classes of the prior times the class's mean loss. With two classes the
     first has w = b = 0. Wide boxes make a constant optimal; a radius_scale below 1 avoids that.
@@ -58,13 +61,21 @@ class MinimaxClassifier(Method):
     task = Task.INTERVAL_FEATURES
     takes = Takes.L1 | Takes.L2
 
-    loss: Literal["hinge", "squared-hinge", "logistic"] = option(
+    loss: Literal["hinge", "squared-hinge", "logistic", "indicator"] = option(
         "hinge", "what is charged at the worst point of each box"
     )
     priors: Literal["shares", "equal"] | tuple[float, ...] = option(
         "shares", "the classes' weights: their shares of the rows, equal, or a number each in order", low=0
     )
     radius_scale: Tunable = option(1.0, "multiplies the radii in training; 0 uses only the centres", low=0)
+
+    def refusal(self, what: Takes) -> str | None:
+        if self.loss == "indicator" and what in Takes.L1 | Takes.L2:
+            return "the indicator loss is the same at any scale of the slopes, so a penalty has no effect"
+        return super().refusal(what)
+
+    def time_limit(self) -> float | None:
+        return SEARCH_SECONDS if self.loss == "indicator" else None
 
     def class_factors(self, problem: Problem) -> Array:
         """(classes,) each class's prior over its share of the rows; 0 for a class without rows."""
@@ -117,6 +128,8 @@ class MinimaxClassifier(Method):
                 "The logistic loss is neither linear nor quadratic, so it has no Pyomo model to export. "
                 "Use fit and show, or set loss to hinge or squared-hinge."
             )
+        if self.loss == "indicator":
+            return indicator_model(self, problem)
         model = new_model(problem)
         self.add_leads(model, problem)
         model.hinge = pyo.Var(model.rows, within=pyo.NonNegativeReals)
@@ -130,7 +143,7 @@ class MinimaxClassifier(Method):
         return model
 
     def piecewise(self, problem: Problem) -> Piecewise | None:
-        if self.loss == "logistic":
+        if self.loss in ("logistic", "indicator"):
             return None
         scores, factors = class_scores(problem), self.class_factors(problem)
 
@@ -144,6 +157,8 @@ class MinimaxClassifier(Method):
         return Piecewise(output_names(problem), losses, radius_scale=float(self.radius_scale))
 
     def solve(self, problem: Problem, session: Session) -> Result:
+        if self.loss == "indicator":
+            return fit_indicator(self, problem, session)
         if self.loss == "logistic":
             result = fit_logistic(problem, self.row_costs(problem), float(self.radius_scale), session)
         else:
@@ -152,6 +167,8 @@ class MinimaxClassifier(Method):
         return without_residue(self, problem, result, likeliest)
 
     def objective(self, problem: Problem, result: Result) -> float | None:
+        if self.loss == "indicator":
+            return indicator_loss(self, problem, result.coefficients)
         if self.loss == "logistic":
             costs = self.row_costs(problem)
             return logistic_loss(problem, costs, float(self.radius_scale), result.coefficients)
@@ -162,6 +179,7 @@ class MinimaxClassifier(Method):
 
     def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
         def refit(variant: Problem, radius_scale: float) -> Result:
-            return replace(self, radius_scale=radius_scale).solve(variant, session.automatic())
+            brief = session.within(1.0) if self.loss == "indicator" else session
+            return replace(self, radius_scale=radius_scale).solve(variant, brief.automatic())
 
         return explain_collapse(problem, result, float(self.radius_scale), refit)

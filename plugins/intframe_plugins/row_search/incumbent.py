@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from intframe.contract import Array, Result, Session, Status
+from intframe.contract import Array, Problem, Result, Session, Status
 
 SHARE_TOLERANCE = 1e-12
 """Shares of the weight that differ by less than this are equal: they are sums of floats."""
@@ -23,6 +23,7 @@ class Incumbent(ABC):
     """The state of one search. Only a model that has been recounted from the data gets in.
 
     Attributes:
+        problem: the rows.
         costs: (m,) what giving up each row costs, summing to 1.
         coefficients: the best model so far.
         value: its objective, with any penalty.
@@ -32,14 +33,19 @@ class Incumbent(ABC):
         check_in: called between steps. It raises `TimeoutError` to end the search.
     """
 
-    def __init__(self, costs: Array, start: Array) -> None:
-        self.costs = costs
+    def __init__(self, problem: Problem, start: Array) -> None:
+        self.problem, self.costs = problem, problem.shares
         self.coefficients, self.value = start, math.inf
         self.bound, self.proved, self.interrupted = 0.0, False, False
         self.solver = "row-search"
         self.notes: list[str] = []
         self.check_in: Callable[[], None] = lambda: None
         self.offer(start)
+
+    @property
+    def allowance(self) -> float:
+        """The most weight, as a share, that a better model can give up."""
+        return self.value - SHARE_TOLERANCE
 
     @abstractmethod
     def recount(self, coefficients: Array) -> tuple[Array, float]:
@@ -69,12 +75,18 @@ class Incumbent(ABC):
         """The most rows whose costs fit in the allowance."""
         return int(np.searchsorted(np.cumsum(np.sort(self.costs)), allowance + SHARE_TOLERANCE / 2))
 
-    def offer(self, coefficients: Array) -> None:
+    def offer(self, coefficients: Array, wins_ties: bool = False) -> None:
         """Keep the model if it is better."""
         if np.isfinite(coefficients).all():
             repaired, value = self.recount(coefficients)
-            if value < self.value * (1 - SHARE_TOLERANCE):
+            if value < self.value * (1 - SHARE_TOLERANCE) or (wins_ties and value <= self.value):
                 self.coefficients, self.value = repaired, value
+
+    def start_from(self, result: Result) -> None:
+        """Offer a solver's answer, and pass on the Ctrl-C that cut it short."""
+        self.offer(result.coefficients)
+        if result.interrupted:
+            raise KeyboardInterrupt
 
     def raise_bound(self, given_up: float) -> None:
         """Record that every model gives up rows of at least this cost, where that cost is the value."""

@@ -41,7 +41,5 @@ def solve_milp(
         best.notes.append(f"The mixed-integer model gave no answer. {failure}")
         return None
     best.solver = result.solver
-    best.offer(result.coefficients)
-    if result.interrupted:
-        raise KeyboardInterrupt
+    best.start_from(result)
     return result

@@ -15,10 +15,8 @@ from intframe.contract import Array, Indices, Mask
 from intframe_plugins.row_search.incumbent import Incumbent
 from intframe_plugins.row_search.program import RowProgram, Solution
 
-OUT_OF_REACH = "The search stopped when it no longer gained. A proof is out of reach within the time limit."
-
-_NODES_PER_SECOND = 20_000
-"""Some three times the usual speed, so that a proof is tried whenever it has a chance."""
+_PRUNING = 20
+"""About how many times fewer solves `prove` takes than its unpruned tree has nodes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,9 +33,9 @@ def tree_size(misses: int, variables: int, rows: int) -> float:
     return float(min(math.comb(min(misses + variables, rows + 1), min(misses, variables)), 10**30))
 
 
-def within_reach(nodes: float, seconds: float) -> bool:
-    """Whether a tree of this size might be searched in this time, or in a day if there is no limit."""
-    return nodes <= _NODES_PER_SECOND * min(seconds, 86_400)
+def joint_nodes(misses: int, variables: int, rows: int) -> float:
+    """About how many solves `prove` takes from the root."""
+    return tree_size(misses, variables, rows) / _PRUNING
 
 
 def leaves(

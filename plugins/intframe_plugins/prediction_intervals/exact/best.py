@@ -33,14 +33,12 @@ class BestInterval(Incumbent):
     """An incumbent whose widths are at least 0 on every row, and meet the budget or the coverage."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
         self._may_miss = float(1 - as_fraction(problem.coverage or 0)) + SHARE_TOLERANCE
-        super().__init__(problem.shares, np.zeros((2, problem.design.shape[1])))
+        super().__init__(problem, np.zeros((2, problem.design.shape[1])))
 
     @property
     def allowance(self) -> float:
-        """The most weight, as a share, that a better model can miss."""
-        return self.value - SHARE_TOLERANCE if self.problem.coverage is None else self._may_miss
+        return super().allowance if self.problem.coverage is None else self._may_miss
 
     @property
     def trades_rows(self) -> bool:
@@ -69,13 +67,19 @@ class BestInterval(Incumbent):
         if problem.budget is None:
             beyond = weighted_quantile(outside(problem, repaired), problem.weights, problem.coverage or 0)
             width[0] += max(2 * beyond, lift)
-            if problem.mean(~problem.covered(*repaired @ problem.design.T)) > self.allowance:
+            if not self._covers_enough(repaired):
                 width[0] += 2 * rounding.sum()
+                if not self._covers_enough(repaired):
+                    return repaired, math.inf
         else:
             width[0] += max(problem.budget - problem.mean(problem.design @ width), lift)
             if (spent := problem.mean(problem.design @ width)) > problem.budget:
                 width *= problem.budget / spent
         return repaired, loss(problem, repaired) + problem.penalty(repaired)
+
+    def _covers_enough(self, coefficients: Array) -> bool:
+        problem = self.problem
+        return problem.mean(~problem.covered(*coefficients @ problem.design.T)) <= self.allowance
 
     def describe(self) -> str:
         problem = self.problem

@@ -83,18 +83,14 @@ class Exact(Method):
         if self.big_m is None:
             search = Search(best, lambda: math.inf)
             search.descend(None)
-            if search.quick and not best.settled:
-                search.prove()
+            search.prove_if_quick()
         return big_m_model(problem, self._reach(best))
 
     def solve(self, problem: Problem, session: Session) -> Result:
         best = BestInterval(problem)
         with best.searching(session):
             with suppress(SolveError):
-                start = session.automatic().at_least(START_SECONDS).solve(Surrogate(), problem)
-                best.offer(start.coefficients)
-                if start.interrupted:
-                    raise KeyboardInterrupt
+                best.start_from(session.automatic().at_least(START_SECONDS).solve(Surrogate(), problem))
             search = Search(best, session.remaining)
             search.descend(best.coefficients, None)
             if self.big_m is not None or names_a_solver(session):

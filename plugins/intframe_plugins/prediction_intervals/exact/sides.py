@@ -18,6 +18,8 @@ def promising_pairs(cover: Cover) -> Iterator[Node]:
     from scipy import sparse
 
     best, problem = cover.best, cover.best.problem
+    if best.settled:
+        return
     uppers, lowers = (
         [(leaf, solution.floor) for leaf, solution in leaves(cover.side(limits), best, Node())]
         for limits in (problem.upper, -problem.lower)

@@ -1,0 +1,102 @@
+"""The classifier's 0/1 loss: a row is an error unless its class wins strictly on its whole box."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from intframe.contract import Array, Problem, Result, Session, SolveError, minimise, new_model
+from intframe_plugins.interval_features.indicator.best import BestClassifier, rival_leads, wrong_rows
+from intframe_plugins.interval_features.indicator.search import MAX_CELLS, Search
+from intframe_plugins.interval_features.leads import output_names
+from intframe_plugins.row_search.incumbent import START_SECONDS
+from intframe_plugins.row_search.milp import names_a_solver, solve_milp
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel
+
+    from intframe_plugins.interval_features.classifier import MinimaxClassifier
+
+_LARGEST_REACH = 1e9
+
+
+def indicator_loss(method: MinimaxClassifier, problem: Problem, coefficients: Array) -> float:
+    """The errors' share of the weight under the priors, counted from the data."""
+    return float(method.row_costs(problem) @ wrong_rows(_shrunk(method, problem), coefficients))
+
+
+def indicator_model(method: MinimaxClassifier, problem: Problem) -> ConcreteModel:
+    """The big-M model, with room for the best classifier of a short search.
+
+    No M is provably large enough, since a narrow gap between classes needs steep slopes for a margin of 1.
+    The model's optimum is the true one if that search finishes, as it does on small problems.
+    """
+    best = _incumbent(method, problem)
+    search = Search(best, lambda: math.inf)
+    search.descend()
+    search.prove_if_quick()
+    search.widen_margin()
+    return _big_m_model(method, problem, best.coefficients)
+
+
+def fit_indicator(method: MinimaxClassifier, problem: Problem, session: Session) -> Result:
+    """The best classifier found in the time, starting from the hinge's, with a proof if one is in reach."""
+    best = _incumbent(method, problem)
+    with best.searching(session):
+        with suppress(SolveError):
+            best.start_from(
+                replace(method, loss="hinge").solve(problem, session.automatic().at_least(START_SECONDS))
+            )
+        search = Search(best, session.remaining)
+        search.descend()
+        if names_a_solver(session):
+            search.widen_margin()
+            half = session.within(session.remaining() / 2)
+            solve_milp(best, problem, lambda: _big_m_model(method, problem, best.coefficients), half)
+        if search.too_large:
+            best.notes.append(
+                f"Past {MAX_CELLS:,} coefficients in its linear program, the indicator loss runs only its "
+                "descent and proves nothing."
+            )
+        else:
+            search.finish()
+    return best.result(output_names(problem), indicator_loss(method, problem, best.coefficients))
+
+
+def _big_m_model(method: MinimaxClassifier, problem: Problem, known: Array) -> ConcreteModel:
+    import pyomo.environ as pyo
+
+    reach = _reach(_shrunk(method, problem), known)
+    model = new_model(problem)
+    method.add_leads(model, problem)
+    model.error = pyo.Var(model.rows, within=pyo.Binary)
+
+    # Any strict win becomes a win by 1 when the coefficients are scaled up.
+    @model.Constraint(model.rivals)
+    def wins_at_worst_corner(model: ConcreteModel, i: int, k: int) -> Any:
+        return model.lead[i, k] <= -1 + reach[i] * model.error[i]
+
+    costs = method.row_costs(problem).tolist()
+    minimise(model, problem, sum(costs[i] * model.error[i] for i in model.rows))
+    return model
+
+
+def _reach(problem: Problem, known: Array) -> Array:
+    """(m,) twice the lead that each row needs in the known classifier at a margin of 1, and 100 more."""
+    leads, wrong = rival_leads(problem, known).max(axis=1), wrong_rows(problem, known)
+    margin = -leads[~wrong].max() if not wrong.all() else 1.0
+    reach: Array = np.minimum(2 * np.maximum(leads, 0) / margin + 100, _LARGEST_REACH)
+    return reach
+
+
+def _shrunk(method: MinimaxClassifier, problem: Problem) -> Problem:
+    return replace(problem, radii=float(method.radius_scale) * problem.radii)
+
+
+def _incumbent(method: MinimaxClassifier, problem: Problem) -> BestClassifier:
+    costs = method.row_costs(problem)
+    return BestClassifier(replace(_shrunk(method, problem), weights=costs).take(costs > 0))

@@ -1,0 +1,113 @@
+from dataclasses import replace
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from intframe.contract import Status
+from intframe_plugins.prediction_intervals.exact import Exact
+from intframe_plugins.prediction_intervals.exact.best import BestInterval
+from intframe_plugins.prediction_intervals.exact.cover import Cover
+from intframe_plugins.prediction_intervals.exact.search import Search
+from intframe_plugins.prediction_intervals.exact.sides import promising_pairs
+from intframe_plugins.row_search.tree import Node, prove
+from support.brute_force import awkward_problem, best_value
+from support.intervals import solve
+from support.problems import fan, problem
+
+
+def close_to(value):
+    return pytest.approx(value, rel=1e-6, abs=1e-8)
+
+
+@cache
+def known(seed):
+    task = awkward_problem(seed, rows=7)
+    return task, best_value(task)
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_a_small_problem_is_proved_and_equals_brute_force(seed):
+    task, truth = known(seed)
+    result = solve(Exact(), task)
+    assert result.status is Status.OPTIMAL
+    assert result.objective == result.bound == close_to(truth)
+    width = task.design @ result.coefficients[1]
+    assert width.min() >= 0
+    assert task.budget is None or task.mean(width) <= task.budget * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("by_side", [False, True])
+def test_the_tree_finds_the_optimum_with_no_help_from_heuristics(by_side):
+    for task, truth in map(known, range(100)):
+        cover = Cover(best := BestInterval(task))
+        prove(cover.program, best, promising_pairs(cover) if by_side else [Node()], cover.model)
+        assert best.proved
+        assert best.value == close_to(truth)
+
+
+def test_the_bound_from_conflicts_is_never_above_the_optimum():
+    bounds = []
+    for task, truth in map(known, range(200)):
+        Search(best := BestInterval(task), lambda: 1.0).raise_bound()
+        assert best.bound <= truth + 1e-12
+        bounds.append(best.bound)
+    assert np.count_nonzero(bounds) > 50
+
+
+@pytest.mark.parametrize("goal", [{"coverage": 0.9}, {"budget": 1.6}])
+def test_both_trees_agree_beyond_the_reach_of_brute_force(goal):
+    task = problem(*fan(50, 2), **goal)
+    cover = Cover(joint := BestInterval(task))
+    prove(cover.program, joint, [Node()], cover.model)
+    cover = Cover(split := BestInterval(task))
+    Search(split, lambda: 1.0).raise_bound()
+    cover.fit(np.abs(task.y) < np.quantile(np.abs(task.y), 0.9))
+    prove(cover.program, split, promising_pairs(cover), cover.model)
+    assert joint.proved
+    assert split.proved
+    assert 0 < split.bound <= split.value == close_to(joint.value)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_with_l1_the_proof_is_about_the_penalised_problem_and_gives_no_bound(seed):
+    task = replace(awkward_problem(seed, rows=6), l1=0.05)
+    result = solve(Exact(), task)
+    assert (result.status, result.bound) == (Status.OPTIMAL, None)
+    assert result.objective + task.penalty(result.coefficients) == close_to(best_value(task))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_at_budget_zero_the_misses_are_the_equations_outside_the_largest_feasible_subsystem(seed):
+    rng = np.random.default_rng(seed)
+    system, right = rng.integers(-2, 3, (8, 2)), rng.integers(-2, 3, 8)
+    largest = max(
+        len(rows)
+        for size in range(1, 9)
+        for rows in map(list, combinations(range(8), size))
+        if np.linalg.matrix_rank(system[rows])
+        == np.linalg.matrix_rank(np.column_stack([system, right])[rows])
+    )
+    # Theorem 3 has no intercept. A row at the origin that outweighs all the others holds it at 0.
+    task = problem(np.vstack([system, [0, 0]]), [*right, 0], budget=0, weights=[1] * 8 + [9])
+    result = solve(Exact(), task)
+    assert result.status is Status.OPTIMAL
+    assert result.objective * 17 == pytest.approx(8 - largest)
+
+
+@pytest.mark.parametrize("far", [1e3, 1e6, 1e9, 1e12])
+def test_a_far_off_feature_never_gives_a_false_proof(far):
+    x = np.append(np.arange(9.0), far)
+    y = np.append(np.arange(9.0) + np.resize([0.1, -0.1], 9), 0)
+    result = solve(Exact(), problem(x[:, None], y, budget=0.3))
+    assert result.bound <= 0.1 + 1e-12
+    assert result.objective == pytest.approx(0.1) or (far > 1e9 and result.status is Status.FEASIBLE)
+
+
+@pytest.mark.parametrize(("short", "missed"), [(0, 0), (1e-6, 0), (1e-5, 1 / 3)])
+def test_the_proof_counts_the_edge_tolerance(short, missed):
+    task = problem(np.zeros((3, 1)), [-1, 0, 1], budget=2 - short)
+    result = solve(Exact(), task)
+    assert result.status is Status.OPTIMAL
+    assert result.objective == pytest.approx(missed)
