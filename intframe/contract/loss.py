@@ -37,7 +37,8 @@ class Loss:
     def __call__(self, residual: Array) -> Array:
         """The loss of each residual."""
         distance = np.maximum(np.abs(residual) - self.tolerance, 0)
-        value: Array = np.where(residual > 0, *self.slopes) * distance
+        slope = np.where(residual > 0, *self.slopes)
+        value: Array = slope * np.where(slope > 0, distance, 0)  # a free side stays free at an open end
         return np.square(value) if self.name == "squared" else value
 
     def least(self, lower: Array, upper: Array) -> Array:

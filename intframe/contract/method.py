@@ -43,6 +43,8 @@ class Method:
     name: ClassVar[str]
     task: ClassVar[Task]
     takes: ClassVar[Takes] = Takes(0)
+    zero_one: ClassVar[bool] = False
+    """The objective is that of the exact 0/1 problem, so `compare` holds its bound against other methods."""
     _types: ClassVar[Mapping[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:

@@ -36,7 +36,7 @@ def add_linear(model: ConcreteModel, problem: Problem, name: str) -> Expression:
     model.outputs.add(name)
     model.add_component(f"{name}_intercept", pyo.Var())
     model.add_component(f"{name}_slope", pyo.Var(model.features))
-    variables = _variables(model, name)
+    variables = output_variables(model, name)
     model.add_component(name, pyo.Expression(model.rows, rule=lambda _, i: dot(problem.design[i], variables)))
     return model.component(name)
 
@@ -54,7 +54,7 @@ def mean(problem: Problem, values: Any) -> Any:
     """The weighted mean of a variable or expression indexed by rows, or of a list with a term for each."""
     model = values.model() if hasattr(values, "model") else None
     if model is not None and values.name in model.outputs:
-        return dot(problem.shares @ problem.design, _variables(model, values.name))
+        return dot(problem.shares @ problem.design, output_variables(model, values.name))
     return sum(share * values[i] for i, share in enumerate(problem.shares.tolist()))
 
 
@@ -83,7 +83,7 @@ def minimise(model: ConcreteModel, problem: Problem, loss: Any) -> None:
 def set_coefficients(model: ConcreteModel, coefficients: Array) -> None:
     """Put (outputs, 1 + d) coefficients into the model's variables, as part of a start."""
     for name, values in zip(model.outputs, coefficients.tolist(), strict=True):
-        for variable, value in zip(_variables(model, name), values, strict=True):
+        for variable, value in zip(output_variables(model, name), values, strict=True):
             variable.set_value(value, skip_validation=True)
             if model.component("slope_size") is not None and variable.index() is not None:
                 model.slope_size[name, variable.index()].set_value(abs(value))
@@ -96,7 +96,9 @@ def read_result(model: ConcreteModel, solver: str, status: Status, bound: float 
     for variable in model.component_data_objects(pyo.Var):
         if variable.value is None:
             variable.set_value(float(np.clip(0.0, variable.lb, variable.ub)), skip_validation=True)
-    coefficients = np.array([[v.value for v in _variables(model, name)] for name in model.outputs], float)
+    coefficients = np.array(
+        [[v.value for v in output_variables(model, name)] for name in model.outputs], float
+    )
     return Result(tuple(model.outputs), coefficients, float(pyo.value(model.loss)), status, solver, bound)
 
 
@@ -120,5 +122,6 @@ def has_integers(model: ConcreteModel) -> bool:
     return any(v.is_integer() and not v.fixed for v in model.component_data_objects(pyo.Var))
 
 
-def _variables(model: ConcreteModel, name: str) -> list[Any]:
+def output_variables(model: ConcreteModel, name: str) -> list[Any]:
+    """An output's intercept and slopes."""
     return [model.component(f"{name}_intercept"), *model.component(f"{name}_slope").values()]

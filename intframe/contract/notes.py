@@ -26,7 +26,7 @@ class Notes:
         for text, rows in self._rows.items():
             yield f"{text} ({rows} {'row' if rows == 1 else 'rows'})." if rows else text
 
-    def warn(self) -> None:
-        """Issue each note as an `IntframeWarning`, on behalf of the caller's caller."""
+    def warn(self, depth: int = 1) -> None:
+        """Issue each note as an `IntframeWarning`, blamed on the code `depth` calls above the caller."""
         for text in self:
-            warnings.warn(text, IntframeWarning, stacklevel=3)
+            warnings.warn(text, IntframeWarning, stacklevel=2 + depth)

@@ -37,6 +37,9 @@ class Session(Protocol):
     def within(self, seconds: float) -> Session:
         """The same session, ending no later than `seconds` from now."""
 
+    def at_least(self, seconds: float) -> Session:
+        """The same session, ending no sooner than `seconds` from now: for a start that must exist."""
+
     def automatic(self) -> Session:
         """The same session with the solver `auto`, for inner solves that the user's choice is not about."""
 

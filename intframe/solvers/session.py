@@ -82,6 +82,9 @@ class SolverSession:
     def within(self, seconds: float) -> SolverSession:
         return replace(self, deadline=min(self.deadline, time.monotonic() + seconds))
 
+    def at_least(self, seconds: float) -> SolverSession:
+        return replace(self, deadline=max(self.deadline, time.monotonic() + seconds))
+
     def automatic(self) -> SolverSession:
         return replace(self, chosen=None)
 
