@@ -104,11 +104,17 @@ class Scaling:
         """The inverse of `method`."""
         return _times(method, self.unit)
 
+    def restore_outputs(self, names: tuple[str, ...], values: Array) -> Array:
+        """(outputs, m) values in the target's units. A width is a distance, so it is not shifted."""
+        shifts = np.array([[0.0 if name == "width" else self.centre] for name in names])
+        return self.unit * values + shifts
+
     def restore(self, result: Result, degree: int) -> Result:
         """The result in the data's own units, for an objective of the given degree."""
         slopes = self.unit * result.coefficients[:, 1:] / self.deviations
-        shifts = [0.0 if name == "width" else self.centre for name in result.outputs]
-        intercepts = self.unit * result.coefficients[:, 0] - slopes @ self.means + shifts
+        intercepts = (
+            self.restore_outputs(result.outputs, result.coefficients[:, :1])[:, 0] - slopes @ self.means
+        )
         factor = self.unit**degree
         return replace(
             result,

@@ -1,0 +1,1 @@
+"""From validated rows to a fitted model: basis, tuning, the solve, calibration."""

@@ -1,0 +1,97 @@
+"""A fit's Pyomo model, for the user to inspect, extend or hand to another solver."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from intframe.contract import InputError, Result, Status
+from intframe.contract.modelling import output_variables
+from intframe.contract.notes import Notes
+from intframe.contract.solver import Report, silent
+from intframe.data.dataset import Dataset
+from intframe.data.writing import atomic
+from intframe.fitting.blame import blaming
+from intframe.fitting.plan import Plan, make_plan
+from intframe.fitting.settings import Settings
+from intframe.fitting.solve import needs_matching
+from intframe.solvers.session import built_model, open_session
+from intframe.solvers.threads import single_blas_thread
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel
+
+_FORMATS = {".lp": {}, ".mps": {"skip_objective_sense": True}}
+_LONGEST_NAME = 80
+
+
+def pyomo_model(rows: Dataset, settings: Settings, notes: Notes, report: Report = silent) -> ConcreteModel:
+    """The model that a fit with these settings would solve, after any tuning and without calibration rows.
+
+    Its variables are on the scaled data, and its objective is in the target's units. The expressions
+    `intercept_in_data_units[output]` and `slope_in_data_units[output, feature]` undo the scaling.
+    """
+    session = open_session(settings.solver, settings.time_limit, report)
+    with single_blas_thread(), blaming(settings):
+        plan = make_plan(rows, settings, session, notes)
+        problem = plan.solve(session)[0] if needs_matching(plan.method, plan.problem) else plan.problem
+        model = built_model(plan.method, problem)
+    model.name = re.sub(r"\W", "_", settings.method.name, flags=re.ASCII)
+    model.objective.expr = plan.scaling.unit ** plan.method.degree(problem) * model.objective.expr
+    _add_data_units(model, plan)
+    return model
+
+
+def _add_data_units(model: ConcreteModel, plan: Plan) -> None:
+    import pyomo.environ as pyo
+
+    variables = np.array([output_variables(model, name) for name in model.outputs], object)
+    symbolic = Result(tuple(model.outputs), variables, 0.0, Status.FEASIBLE, "")
+    restored = dict(zip(model.outputs, plan.scaling.restore(symbolic, 0).coefficients, strict=True))
+    model.intercept_in_data_units = pyo.Expression(model.outputs, rule=lambda _, name: restored[name][0])
+    model.slope_in_data_units = pyo.Expression(
+        model.outputs,
+        model.features,
+        rule=lambda _, name, feature: restored[name][model.features.ord(feature)],
+    )
+
+
+def check_format(path: Path) -> None:
+    """Refuse a name whose ending says no format."""
+    if path.suffix.lower() not in _FORMATS:
+        raise InputError(f"Cannot tell the format of {path}. End its name with .lp or .mps.")
+
+
+def write_model(model: ConcreteModel, path: Path) -> None:
+    """Write the model as LP or MPS, by the ending of `path`."""
+    check_format(path)
+    suffix = path.suffix.lower()
+    with atomic(path) as temporary:
+        model.write(str(temporary), format=suffix[1:], io_options={"labeler": _Labels(), **_FORMATS[suffix]})
+
+
+class _Labels:
+    """Readable, distinct names in letters that no reader takes for syntax: `centre_slope(carat)`."""
+
+    def __init__(self) -> None:
+        self._uses: dict[str, int] = {}
+
+    def __call__(self, component: Any) -> str:
+        index = component.index()
+        parts = () if index is None else index if isinstance(index, tuple) else (index,)
+        label = _plain(component.parent_component().name)
+        if parts:
+            label += f"({'_'.join(map(_plain, parts))[:_LONGEST_NAME]})"
+        self._uses[label] = uses = self._uses.get(label, 0) + 1
+        return label if uses == 1 else f"{label}_{uses}"
+
+
+def _plain(part: object) -> str:
+    if isinstance(part, int) and part < 0:
+        return f"minus{-part}"
+    unaccented = "".join(c for c in unicodedata.normalize("NFKD", str(part)) if not unicodedata.combining(c))
+    return re.sub(r"\W", "_", unaccented, flags=re.ASCII)

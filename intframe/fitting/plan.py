@@ -1,0 +1,146 @@
+"""Everything that comes before the final solve: held-out rows, the basis, scaling and tuning."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from intframe.contract import Array, InputError, Mask, Method, Problem, Result, Session, Takes, Task
+from intframe.contract.extras import has_extra
+from intframe.contract.notes import Notes
+from intframe.data.bases import BASES, Basis, Custom, Guide
+from intframe.data.dataset import Dataset
+from intframe.data.scaling import Scaling
+from intframe.fitting.calibration import calibration_rows
+from intframe.fitting.gradient import loss_gradient
+from intframe.fitting.settings import Settings
+from intframe.fitting.solve import match, needs_matching, solve
+from intframe.fitting.tune import Trial, first_guess, tune, with_values
+
+_AUTO_PAIRWISE_FEATURES = 25
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A fit that is ready for its final solve.
+
+    Attributes:
+        training: the rows to fit, on the fitted scale, with the basis's terms as features.
+        held: marks the calibration rows among those given.
+        method, problem: scaled, with the tuned values in place and the goal that the user gave.
+        trial: the cross-validation of those values, if there was any.
+    """
+
+    training: Dataset
+    held: Mask
+    basis: Basis
+    scaling: Scaling
+    method: Method
+    problem: Problem
+    trial: Trial
+
+    def solve(self, session: Session) -> tuple[Problem, Result]:
+        """The problem that the method was given, and its result."""
+        if needs_matching(self.method, self.problem):
+            return match(self.method, self.problem, session)
+        return self.problem, solve(self.method, self.problem, session)
+
+
+def make_plan(rows: Dataset, settings: Settings, session: Session, notes: Notes) -> Plan:
+    """Plan a fit on rows in the target's own units."""
+    settings.target.check(rows)
+    rows = settings.target.fitted(settings.target.closed(rows))
+    _check_targets(rows, settings)
+    held = np.zeros(len(rows), bool)
+    if settings.calibrate and settings.coverage is not None:
+        held = calibration_rows(rows, settings.coverage, settings.seed)
+        if 2 * held.sum() > len(rows):
+            notes.add(
+                f"Calibration takes {held.sum()} of the {len(rows)} rows. More rows would give a better fit."
+            )
+        rows = rows.take(~held)
+    elif len(rows.strata):
+        raise InputError("--calibrate-by needs calibration: give a coverage, and leave out --no-calibrate.")
+
+    bases = _candidate_bases(rows, notes) if settings.basis == "auto" else [settings.basis]
+    preparing = session.within(0.7 * session.remaining())
+    best = None
+    for done, basis in enumerate(bases):
+        plan = _plan_with(
+            basis, rows, held, settings, preparing.within(preparing.remaining() / (len(bases) - done))
+        )
+        best = plan if best is None or plan.trial.loss < best.trial.loss else best
+    assert best is not None
+    if best.trial.values and best.trial.rows is None:
+        notes.add(
+            f"Cross-validation had too few rows or too little time, so {' and '.join(best.trial.values)} "
+            "took the middle of the usual range."
+        )
+    return best
+
+
+def _check_targets(rows: Dataset, settings: Settings) -> None:
+    method = settings.method
+    if method.task is Task.INTERVAL_FEATURES or rows.lower is rows.upper:
+        return
+    ranged, open_ended = rows.lower != rows.upper, np.isinf(rows.lower) | np.isinf(rows.upper)
+    if (
+        ranged.any()
+        and method.task is Task.PREDICTION_INTERVALS
+        and (reason := method.refusal(Takes.INTERVALS))
+    ):
+        raise InputError(
+            f"The method {method.name} takes only point targets, because {reason}, and the target is an "
+            f"interval on {rows.where(ranged)}. Give --target, or another method."
+        )
+    if open_ended.any() and (reason := method.refusal(Takes.OPEN_ENDS)):
+        logs = " (a lower end of 0 is open on a log scale)" if settings.target.log else ""
+        raise InputError(
+            f"The method {method.name} takes no open ends, because {reason}, and the target is open on "
+            f"{rows.where(open_ended)}{logs}. Close the ends with --min and --max, or choose another method."
+        )
+
+
+def _candidate_bases(rows: Dataset, notes: Notes) -> list[str]:
+    bases = ["linear", *["pairwise"] * (len(rows.names) < _AUTO_PAIRWISE_FEATURES), "rbf"]
+    if not has_extra("boost"):
+        notes.add("--basis auto left out the boosted basis, because the 'boost' extra is not installed.")
+        return bases
+    return [*bases, "boosted"]
+
+
+def _plan_with(choice: object, rows: Dataset, held: Mask, settings: Settings, session: Session) -> Plan:
+    guide = Guide(settings.seed, session.report, session.remaining)
+    if choice == "boosted" and settings.method.task is Task.INTERVAL_TARGETS:
+        # The loss to boost needs a number for each option, and the linear fit is the one to ask.
+        linear = _plan_with("linear", rows, held, settings, session.within(session.remaining() / 3))
+        guide = replace(guide, gradient=partial(_gradient_on, linear))
+    if isinstance(choice, tuple):
+        learned: tuple[Basis, Dataset] = Custom.learn_from(choice, rows, guide)
+    else:
+        learned = BASES[str(choice)].learn(rows, guide)
+    basis, training = learned
+
+    scaling = Scaling.learn(training)
+    method = scaling.method(settings.method)
+    problem = replace(scaling.problem(training, settings.budget, settings.coverage), seed=settings.seed)
+    asked = {"l2": settings.l2, "l1": settings.l1} | {
+        o.name: getattr(method, o.name) for o in method.options()
+    }
+    to_tune = [name for name, value in asked.items() if value == "cv"]
+    problem = replace(problem, **{name: asked[name] for name in ("l1", "l2") if name not in to_tune})  # type: ignore[arg-type]
+
+    trial = Trial({})
+    if to_tune or settings.basis == "auto":
+        posed = problem
+        if needs_matching(method, problem):
+            guessed = with_values(method, problem, first_guess(method, problem, to_tune))
+            posed = match(*guessed, session.within(session.remaining() / 4))[0]
+        trial = tune(method, posed, to_tune, session, judged_as=problem)
+        method, problem = with_values(method, replace(problem, start=trial.start), trial.values)
+    return Plan(training, held, basis, scaling, method, problem, trial)
+
+
+def _gradient_on(plan: Plan, rows: Mask) -> Callable[[Array], Array]:
+    return loss_gradient(plan.method, plan.problem.take(rows))

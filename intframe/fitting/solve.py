@@ -1,0 +1,110 @@
+"""One checked solve of any method, for either goal."""
+
+from dataclasses import replace
+from statistics import NormalDist
+
+import numpy as np
+
+from intframe.contract import (
+    Array,
+    InputError,
+    Method,
+    Problem,
+    Result,
+    Session,
+    SolveError,
+    Takes,
+    Task,
+    weighted_quantile,
+)
+from intframe.contract.edges import centre_and_width
+from intframe.solvers.verify import solve_checked
+
+_SEARCH_STEPS = 14
+_CLOSE_ENOUGH = 0.002
+
+
+def solve(method: Method, problem: Problem, session: Session) -> Result:
+    """The checked result, with prediction intervals stated as a centre and a width."""
+    result = solve_checked(method, problem, session)
+    if method.task is not Task.PREDICTION_INTERVALS:
+        return result
+    return replace(result, outputs=("centre", "width"), coefficients=centre_and_width(result, problem.budget))
+
+
+def needs_matching(method: Method, problem: Problem) -> bool:
+    """Whether the problem has the goal that the method does not take."""
+    if problem.budget is not None:
+        return method.refusal(Takes.BUDGET) is not None
+    return problem.coverage is not None and method.refusal(Takes.COVERAGE) is not None
+
+
+def match(method: Method, problem: Problem, session: Session) -> tuple[Problem, Result]:
+    """Meet the problem's goal on its rows by a search over the goal that the method does take.
+
+    Widths grow about in proportion to a budget, and to the normal quantile of a coverage. So each step
+    multiplies that size by the stretch that the last fit needed, inside a shrinking bracket. Misses are
+    not monotone in the size, so the best point that met the goal is kept.
+    """
+    by_budget = problem.budget is None
+    size, low, high = (3.0 if by_budget else 1.0), 0.0, (np.inf if by_budget else 5.0)
+    best: tuple[float, Problem, Result] | None = None
+    trial = problem
+    for step in range(_SEARCH_STEPS):
+        goal = (
+            {"budget": size, "coverage": None} if by_budget else {"budget": None, "coverage": _coverage(size)}
+        )
+        trial = replace(trial, **goal)  # type: ignore[arg-type]
+        try:
+            result = solve(method, trial, session.within(session.remaining() / min(_SEARCH_STEPS - step, 4)))
+        except InputError:
+            if by_budget or not step:
+                raise
+            high, size = size, (low + size) / 2  # too few rows for so high a coverage
+            continue
+        stretch, shortfall = _measure(problem, result)
+        if shortfall is not None and (best is None or shortfall <= best[0]):
+            best = shortfall, trial, result
+        low, high = (size, high) if (shortfall is None) == by_budget else (low, size)
+        close = abs(stretch - 1) < _CLOSE_ENOUGH or high - low < _CLOSE_ENOUGH * size
+        if result.interrupted or (best and (close or not session.remaining())):
+            break
+        size *= stretch * (1 + (1e-9 if by_budget else -1e-9 - 2e-4 * step))
+        if not low < size < high:
+            size = (low + high) / 2 if np.isfinite(high) else 2 * low
+        trial = replace(trial, start=result.coefficients)
+    if best is None:
+        if result.interrupted:
+            raise KeyboardInterrupt
+        taken, given = ("budget", "coverage") if by_budget else ("coverage", "budget")
+        raise SolveError(
+            f"The method {method.name} takes a {taken}, and none was found that meets this {given}."
+        )
+    return best[1], replace(best[2], interrupted=result.interrupted)
+
+
+def reach(lower: Array, upper: Array, centre: Array) -> Array:
+    """The half-width that each row needs in order to be covered."""
+    return np.maximum(centre - lower, upper - centre)
+
+
+def stretch_to_cover(problem: Problem, centre: Array, width: Array, coverage: float) -> float:
+    """The least multiple of the widths that covers this share of the rows; it may be infinite."""
+    needed = 2 * reach(problem.lower, problem.upper, centre)
+    ratios = np.divide(needed, width, out=np.where(needed > 1e-9, np.inf, 0.0), where=width > 1e-9)
+    return weighted_quantile(ratios, problem.weights, coverage)
+
+
+def _coverage(size: float) -> float:
+    return max(2 * NormalDist().cdf(size) - 1, 1e-9)
+
+
+def _measure(problem: Problem, result: Result) -> tuple[float, float | None]:
+    """The stretch that would just meet the goal; and if the goal is met, what there is to minimise."""
+    centre, width = result.coefficients @ problem.design.T
+    spent, share = problem.mean(np.maximum(width, 0)), problem.mean(problem.covered(centre, width))
+    if problem.budget is not None:
+        return problem.budget / spent if spent else np.inf, -share if spent <= problem.budget + 1e-9 else None
+    assert problem.coverage is not None
+    met = share >= problem.coverage - 1e-12
+    return stretch_to_cover(problem, centre, width, problem.coverage), spent if met else None
