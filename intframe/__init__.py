@@ -1,1 +1,58 @@
-"""Learning with intervals."""
+"""Learning with intervals: prediction intervals, interval targets and interval features.
+
+Names load on first use, so that the command line starts without scikit-learn, pandas or Pyomo.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from intframe.contract import InputError, IntframeError, IntframeWarning, SolveError
+    from intframe.estimators.classifier import IntervalFeatureClassifier
+    from intframe.estimators.loading import load
+    from intframe.estimators.predictor import IntervalPredictor
+    from intframe.estimators.regressor import IntervalTargetRegressor
+    from intframe.evaluation.frames import compare, curve, evaluate
+    from intframe.evaluation.guarantees import error_bound, sample_size, vc_dimension, width_bound
+    from intframe.evaluation.pbox import PBox
+
+_HOMES = {
+    "contract": ("InputError", "IntframeError", "IntframeWarning", "SolveError"),
+    "estimators.classifier": ("IntervalFeatureClassifier",),
+    "estimators.loading": ("load",),
+    "estimators.predictor": ("IntervalPredictor",),
+    "estimators.regressor": ("IntervalTargetRegressor",),
+    "evaluation.frames": ("compare", "curve", "evaluate"),
+    "evaluation.guarantees": ("error_bound", "sample_size", "vc_dimension", "width_bound"),
+    "evaluation.pbox": ("PBox",),
+}
+
+__all__ = [
+    "InputError",
+    "IntervalFeatureClassifier",
+    "IntervalPredictor",
+    "IntervalTargetRegressor",
+    "IntframeError",
+    "IntframeWarning",
+    "PBox",
+    "SolveError",
+    "compare",
+    "curve",
+    "error_bound",
+    "evaluate",
+    "load",
+    "sample_size",
+    "vc_dimension",
+    "width_bound",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"intframe.{module}"), name)
+    raise AttributeError(f"module 'intframe' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
