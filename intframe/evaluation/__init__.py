@@ -1,0 +1,1 @@
+"""Judging models: evaluation, comparison, curves, guarantees and plots."""

@@ -1,0 +1,87 @@
+"""Running the same function on many tasks: here, through joblib, or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from intframe.contract import InputError, SolveError
+from intframe.contract.extras import require_extra
+from intframe.contract.solver import Report, silent
+
+Outcome = TypeVar("Outcome")
+
+_CONNECT_SECONDS = 10
+_WORKER_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Where tasks run, and who hears of their progress.
+
+    Attributes:
+        jobs: local processes; -1 for one on each core.
+        scheduler: the address of a Dask scheduler, which takes the place of `jobs`.
+        report: hears the tasks' own progress, if they run in this process.
+        advance: hears how many tasks are done, and of how many.
+    """
+
+    jobs: int = 1
+    scheduler: str | None = None
+    report: Report = silent
+    advance: Callable[[int, int], None] = lambda done, total: None
+
+    def map(
+        self, work: Callable[[Any, Any, Report], Outcome], shared: Any, tasks: Sequence[Any]
+    ) -> list[Outcome]:
+        """`work(shared, task, report)` for each task, in the tasks' order wherever they ran."""
+        if self.jobs == 0:
+            raise InputError("--jobs cannot be 0. Give a number of processes, or -1 for one on each core.")
+        outcomes: dict[int, Outcome] = {}
+        self.advance(0, len(tasks))
+        for position, outcome in (self._on_dask if self.scheduler else self._locally)(work, shared, tasks):
+            outcomes[position] = outcome
+            self.advance(len(outcomes), len(tasks))
+        return [outcomes[position] for position in range(len(tasks))]
+
+    def _locally(
+        self, work: Callable[..., Any], shared: Any, tasks: Sequence[Any]
+    ) -> Iterator[tuple[int, Any]]:
+        from joblib import Parallel, delayed
+
+        report = self.report if self.jobs == 1 else silent
+        calls = (delayed(work)(shared, task, report) for task in tasks)
+        return enumerate(Parallel(self.jobs, return_as="generator")(calls))
+
+    def _on_dask(
+        self, work: Callable[..., Any], shared: Any, tasks: Sequence[Any]
+    ) -> Iterator[tuple[int, Any]]:
+        require_extra("dask", "--scheduler")
+        import distributed
+
+        try:
+            client = distributed.Client(self.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {self.scheduler}. Check the address. ({error})"
+            ) from error
+        with client:
+            try:
+                client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+                # A task and not scattered data, so that the scheduler can restore it when a worker dies.
+                data = client.submit(_same, shared, pure=False)
+                futures = {
+                    client.submit(work, data, task, silent, pure=False): i for i, task in enumerate(tasks)
+                }
+                for future in distributed.as_completed(futures, loop=client.loop):
+                    yield futures[future], future.result()
+            except InputError:
+                raise
+            except Exception as error:
+                raise SolveError(
+                    f"The Dask cluster could not finish the work ({type(error).__name__}: {error}). "
+                    "Check that it has workers, with the same intframe and plugins installed."
+                ) from error
+
+
+def _same(value: Outcome) -> Outcome:
+    return value
