@@ -1,0 +1,6 @@
+"""`python -m intframe`."""
+
+from intframe.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="intframe")

@@ -1,0 +1,63 @@
+"""`intframe compare`."""
+
+from typing import Any
+
+import click
+
+from intframe.cli import options
+
+
+@click.command()
+@click.argument("data")
+@options.target
+@options.study
+@options.goal
+@options.model
+@options.reading
+@options.plot
+@options.as_json
+def compare(**given: Any) -> None:
+    """Fit several methods on the same splits, beside a constant.
+
+    Without --methods, a point target compares exact, surrogate and direct. The time limit is for each fit.
+
+    \b
+    Example:
+      intframe compare houses.csv --target price --budget 40000 --time-limit 5 --jobs 2
+    """
+    from intframe.cli.flags import Flags
+    from intframe.cli.progress import progress
+    from intframe.cli.terminal import finish
+    from intframe.contract.notes import Notes
+    from intframe.evaluation.comparison import compare_on_table
+    from intframe.evaluation.parallel import Runner
+
+    flags, notes = Flags(given), Notes()
+    with progress("comparing") as shown:
+        runner = Runner(given["jobs"], given["scheduler"], shown.report, shown.advance)
+        records = compare_on_table(flags.design(notes), runner, notes)
+    if flags.plot:
+        from intframe.evaluation.plots.studies import plot_comparison
+
+        plot_comparison(records, flags.plot)
+    finish({"methods": records}, notes, given["as_json"], _print)
+
+
+def _print(document: dict[str, Any]) -> None:
+    from intframe.cli.terminal import cell, print_table, say, with_error
+
+    records = document["methods"]
+    lines = [
+        ["status", *(record["status"] for record in records)],
+        ["splits proved optimal", *(record["optimal_splits"] for record in records)],
+        ["gap", *(None if record["gap"] is None else f"{record['gap']:.1%}" for record in records)],
+        ["seconds", *(cell(record["seconds"] and round(record["seconds"], 2)) for record in records)],
+    ]
+    for side in ("train", "test"):
+        known = (name for record in records for name, value in record[side].items() if value is not None)
+        for name in dict.fromkeys(name for name in known if not name.endswith("_se")):
+            lines.append(
+                [f"{side} {name.replace('_', ' ')}", *(with_error(record[side], name) for record in records)]
+            )
+    print_table(["", *(record["method"] for record in records)], lines)
+    say("Means over the splits, ± one standard error.")

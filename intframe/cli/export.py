@@ -1,0 +1,39 @@
+"""`intframe export`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from intframe.cli import options
+
+
+@click.command()
+@click.argument("data")
+@options.target
+@options.method
+@options.goal
+@options.model
+@options.reading
+@click.option("-o", "--output", required=True, metavar="FILE", help="The file to write: .lp or .mps.")
+def export(**given: Any) -> None:
+    """Write the model that fit would solve, for another solver.
+
+    With --l2 0 and no --l1, the file's optimal value is the objective that fit reports.
+
+    \b
+    Example:
+      intframe export houses.csv --target price --method surrogate --budget 40000 --l2 0 -o model.lp
+    """
+    from intframe.cli.flags import Flags
+    from intframe.cli.progress import progress
+    from intframe.cli.terminal import warn
+    from intframe.contract.notes import Notes
+    from intframe.fitting.export import check_format, pyomo_model, write_model
+
+    flags, notes, path = Flags(given), Notes(), Path(given["output"])
+    check_format(path)
+    with progress("building the model") as shown:
+        _, rows, settings = flags.training(notes)
+        write_model(pyomo_model(rows, settings, notes, shown.report), path)
+    warn(notes)

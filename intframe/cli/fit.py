@@ -1,0 +1,51 @@
+"""`intframe fit`."""
+
+from typing import Any
+
+import click
+
+from intframe.cli import options
+
+
+@click.command()
+@click.argument("data")
+@options.target
+@options.method
+@options.goal
+@options.model
+@options.reading
+@click.option("-o", "--output", metavar="model.json", help="Save the model.")
+@options.plot
+@options.as_json
+def fit(**given: Any) -> None:
+    """Fit a model to the table DATA, or to standard input for -.
+
+    \b
+    Example:
+      intframe fit houses.csv --target price --budget 40000 -o model.json
+      intframe fit incomes.csv --lower from --upper to --set loss=squared
+    """
+    from intframe.cli.flags import Flags
+    from intframe.cli.progress import progress
+    from intframe.cli.summaries import print_summary
+    from intframe.cli.terminal import finish
+    from intframe.contract.notes import Notes
+    from intframe.estimators.model_file import save_model
+    from intframe.evaluation.description import summary
+    from intframe.fitting.fit import fit_model
+
+    if given["output"] == "-":
+        raise click.UsageError("-o takes the name of a file. For a summary on standard output, give --json.")
+    flags, notes = Flags(given), Notes()
+    with progress("reading") as shown:
+        schema, rows, settings = flags.training(notes)
+        model = fit_model(schema, rows, settings, notes, shown.report)
+    if given["output"]:
+        save_model(model, given["output"])
+    if flags.plot:
+        from intframe.evaluation.plots.fits import plot_fit
+
+        plot_fit(model, rows, model.predict(rows, Notes()), flags.plot)
+    finish(summary(model), notes, given["as_json"], print_summary)
+    if model.result.interrupted:
+        raise KeyboardInterrupt

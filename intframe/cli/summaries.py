@@ -1,0 +1,96 @@
+"""A fitted model, for people to read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from intframe.cli.terminal import cell, print_table, say
+
+_BASIS_NOTES = {
+    "pairwise": "A term a*b is the product of a and b, each less its training mean.",
+    "rbf": "A term rbfN is the closeness to one training row.",
+    "boosted": "The terms are predictions of boosted trees, on a standardised scale.",
+}
+
+
+def print_summary(fit: Mapping[str, Any]) -> None:
+    """How the fit went."""
+    proof = (
+        ""
+        if fit["bound"] is None or fit["status"] == "optimal"
+        else f" (bound {cell(fit['bound'])}, gap {fit['gap']:.1%})"
+    )
+    lines = [
+        ("method", f"{fit['method']}, {fit['basis']} basis"),
+        ("status", f"{fit['status']}, by {fit['solver']} in {fit['seconds']:.2f} s"),
+        ("objective", cell(fit["objective"]) + proof),
+        ("rows", str(fit["rows"])),
+        *([("chosen", _listed(fit["tuned"]))] if fit["tuned"] else []),
+        ("training", _listed(fit["train"])),
+    ]
+    if calibration := fit["calibration"]:
+        lines.append(
+            ("held out", f"{calibration['rows']} rows, mean_width {cell(calibration['mean_width'])}")
+        )
+        lines.append(("guarantee", calibration["guarantee"]))
+    print_table(None, lines, words=2)
+
+
+def print_description(model: Mapping[str, Any]) -> None:
+    """The summary, the coefficients and the guarantees."""
+    print_summary(model)
+    if own := {
+        name: value for name, value in (model["options"] | model["details"]).items() if value is not None
+    }:
+        say(f"With {_listed(own)}.")
+    say()
+    functions = model["coefficients"]
+    terms = next(iter(functions.values()))["slopes"]
+    rows = [[term, *(function["slopes"][term] for function in functions.values())] for term in terms]
+    print_table(["term", *functions], [["intercept", *(f["intercept"] for f in functions.values())], *rows])
+    say()
+    for remark in _remarks(model):
+        say(remark)
+    if model["task"] == "prediction-intervals":
+        _print_guarantees(model["guarantees"], " before calibration" if model["calibration"] else "")
+
+
+def _remarks(model: Mapping[str, Any]) -> list[str]:
+    target, calibration, classes = model["target"], model["calibration"], model["classes"]
+    remarks = [_BASIS_NOTES[model["basis"]]] if model["basis"] in _BASIS_NOTES else []
+    if len(classes) == 2:
+        remarks.append(f"A score above 0 means {classes[1]}, and any other means {classes[0]}.")
+    elif classes:
+        remarks.append("The class with the highest score wins.")
+    if target["log"]:
+        remarks.append("The coefficients and the objective are those of the target's logarithm.")
+    if limits := {name: target[name] for name in ("min", "max") if target[name] is not None}:
+        remarks.append(f"Predictions are cut to {_listed(limits)}.")
+    if calibration:
+        remarks.append(f"No width is taken as less than {cell(model['least_width'])}.")
+    if calibration and calibration["factors"]:
+        remarks.append(f"Widths are then multiplied, by group: {_listed(calibration['factors'])}.")
+    return remarks
+
+
+def _print_guarantees(bounds: Mapping[str, Any] | None, stage: str) -> None:
+    if bounds is None:
+        say("The VC bounds do not apply to a learned basis, a log target or grouped rows.")
+        return
+    vacuous = {True: " (vacuous)", False: ""}
+    say(f"VC bounds{stage}, each with probability {1 - bounds['delta']:g}:")
+    error = f"at most {cell(bounds['error_bound'])}{vacuous[bounds['error_bound_vacuous']]}"
+    width = f"at most {cell(bounds['width_bound'])}{vacuous[bounds['width_bound_vacuous']]}"
+    lines = [
+        ("VC dimension", f"at most {bounds['vc_dimension']}"),
+        ("expected error", error),
+        ("expected width", f"{width}, if no width exceeds {cell(bounds['largest_width'])}"),
+        (
+            "sample size",
+            f"{bounds['sample_size']:,} rows keep the error within {bounds['epsilon']:g} of training",
+        ),
+    ]
+    print_table(None, lines, words=2)
+
+
+def _listed(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {cell(value)}" for name, value in values.items())

@@ -1,0 +1,84 @@
+"""Results on standard output, and warnings on standard error. Users' text is never markup."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import click
+
+from intframe.contract.notes import Notes
+
+
+def finish(document: Mapping[str, Any], notes: Notes, as_json: bool, show: Callable[[Any], None]) -> None:
+    """Print a command's result, as JSON or through `show`, and its warnings."""
+    warn(notes)
+    if as_json:
+        print_json({**document, "warnings": list(notes)})
+    else:
+        show(document)
+
+
+def warn(notes: Notes) -> None:
+    """Print the warnings."""
+    for text in notes:
+        click.echo(f"Warning: {printable(text)}", err=True)
+
+
+def print_json(document: Mapping[str, Any]) -> None:
+    """Print strict JSON."""
+    click.echo(json.dumps(document, indent=2, allow_nan=False))
+
+
+def printable(text: object) -> str:
+    """The text with control characters written out, so that none can steer the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def cell(value: object) -> str:
+    """A value as a person reads it."""
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    return printable(value)
+
+
+def with_error(metrics: Mapping[str, Any], name: str) -> str:
+    """A mean and its standard error."""
+    error = metrics.get(f"{name}_se")
+    return cell(metrics.get(name)) + ("" if error is None else f" ±{cell(float(f'{error:.2g}'))}")
+
+
+def say(text: str = "") -> None:
+    """Print a paragraph."""
+    _print(printable(text))
+
+
+def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], words: int = 1) -> None:
+    """Print a table whose first `words` columns are set left, and the rest right."""
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    cells = [[Text(cell(value)) for value in row] for row in rows]
+    table = Table(
+        box=box.SIMPLE_HEAD if header else None, show_header=bool(header), show_edge=False, pad_edge=False
+    )
+    for position, name in enumerate(header or [""] * len(cells[0])):
+        table.add_column(
+            Text(printable(name)), justify="left" if position < words else "right", overflow="fold"
+        )
+    for row in cells:
+        table.add_row(*row)
+    _print(table)
+
+
+def _print(content: Any) -> None:
+    from rich.console import Console
+
+    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160)
+    with console.capture() as captured:
+        console.print(content)
+    text = "\n".join(line.rstrip() for line in captured.get().splitlines())
+    click.echo(text.encode(console.encoding, "backslashreplace").decode(console.encoding))

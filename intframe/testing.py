@@ -1,0 +1,220 @@
+"""The conformance check for plugin authors. In a test suite: `check_method(MyMethod)`."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+import highspy
+import numpy as np
+
+from intframe.contract import InputError, Method, Problem, Result, Status, Takes, Task
+from intframe.contract.modelling import output_variables
+from intframe.data.dataset import Dataset
+from intframe.data.scaling import Scaling
+from intframe.fitting.export import write_model
+from intframe.fitting.tune import first_guess, with_values
+from intframe.registry import checked_method
+from intframe.solvers.session import built_model, open_session
+from intframe.solvers.verify import solve_checked
+
+_SECONDS = 20.0
+
+
+@dataclass(frozen=True)
+class Check:
+    """How a method fared in one respect."""
+
+    name: str
+    outcome: Literal["passed", "failed", "skipped"]
+    detail: str = ""
+
+
+def check_method(method: Method | type[Method]) -> None:
+    """Raise `AssertionError`, with every failure, unless the method conforms."""
+    if failures := [
+        f"{check.name}: {check.detail}" for check in run_checks(method) if check.outcome == "failed"
+    ]:
+        raise AssertionError(f"The method {method.name} does not conform.\n" + "\n".join(failures))
+
+
+def run_checks(method: Method | type[Method]) -> list[Check]:
+    """Try the method on small seeded problems, with features x1 and x2, for each goal that it takes."""
+    chosen, checks = checked_method(method), []
+    for name, check in _CHECKS.items():
+        try:
+            reasons = [check(*posed) for posed in _problems(chosen)]
+        except Exception as error:
+            kind = "" if isinstance(error, AssertionError) else f"{type(error).__name__}: "
+            checks.append(Check(name, "failed", f"{kind}{error}"))
+        else:
+            checks.append(
+                Check(name, "passed") if None in reasons else Check(name, "skipped", str(reasons[0]))
+            )
+    return checks
+
+
+def _problems(method: Method) -> Iterator[tuple[Method, Problem]]:
+    rng, count = np.random.default_rng(0), 24
+    features = rng.uniform(0, 2, (count, 2))
+    y = 50 + features @ (3.0, -2.0) + (0.5 + features[:, 0]) * rng.standard_normal(count)
+    rows = Dataset(features, ("x1", "x2"), np.ones(count), np.arange(count), y, y)
+    if method.task is Task.INTERVAL_TARGETS:
+        rows = replace(
+            rows, lower=y - rng.uniform(0, 1, count) * (y > 49), upper=y + rng.uniform(0, 1, count) * (y > 49)
+        )
+    elif method.task is Task.INTERVAL_FEATURES:
+        labels, radii, none = (y > np.median(y)).astype(np.intp), rng.uniform(0, 0.1, (count, 2)), np.empty(0)
+        rows = replace(rows, lower=none, upper=none, labels=labels, radii=radii, classes=("a", "b"))
+    scaling = Scaling.learn(rows)
+    goals = [
+        goal
+        for kind, goal in ((Takes.BUDGET, (3.0, None)), (Takes.COVERAGE, (None, 0.8)))
+        if not method.refusal(kind)
+    ]
+    for budget, coverage in goals or [(None, None)]:
+        scaled, problem = scaling.method(method), scaling.problem(rows, budget, coverage)
+        tunable = [option.name for option in method.options() if getattr(method, option.name) == "cv"]
+        yield with_values(scaled, problem, first_guess(scaled, problem, tunable))
+
+
+def _solve(method: Method, problem: Problem) -> Result:
+    return solve_checked(method, problem, open_session(seconds=_SECONDS))
+
+
+def _model(method: Method, problem: Problem) -> Any:
+    """The Pyomo model, or None if the method solves without one and says so."""
+    try:
+        return built_model(method, problem)
+    except InputError as error:
+        if type(error) is not InputError or type(method).solve is Method.solve:
+            raise
+        return None
+
+
+def _expect(first: float, second: float, text: str) -> None:
+    if not math.isclose(first, second, rel_tol=1e-5, abs_tol=1e-7):
+        raise AssertionError(f"{text}: {first:.8g} against {second:.8g}")
+
+
+def _builds(method: Method, problem: Problem) -> str | None:
+    return "it has no Pyomo model" if _model(method, problem) is None else None
+
+
+def _solves(method: Method, problem: Problem) -> str | None:
+    if not math.isfinite(_solve(method, problem).objective):
+        raise AssertionError("the objective is not a finite number")
+    return None
+
+
+def _exports(method: Method, problem: Problem) -> str | None:
+    if (model := _model(method, problem)) is None:
+        return "it has no Pyomo model"
+    result = _solve(method, problem)
+    for suffix in ("lp", "mps"):
+        reader = highspy.Highs()
+        reader.setOptionValue("output_flag", False)
+        reader.setOptionValue("time_limit", _SECONDS)
+        with TemporaryDirectory() as folder:
+            write_model(model, path := Path(folder, f"model.{suffix}"))
+            if reader.readModel(str(path)) == highspy.HighsStatus.kError:
+                raise AssertionError(f"HiGHS cannot read the {suffix} file")
+        if result.status is Status.OPTIMAL:
+            reader.run()
+            _expect(
+                reader.getObjectiveValue(),
+                result.objective,
+                f"the {suffix} file has another optimum than the fit",
+            )
+    return None
+
+
+def _keeps_constraints(method: Method, problem: Problem) -> str | None:
+    result = _solve(method, problem)
+    if (model := _model(method, problem)) is None or result.status is not Status.OPTIMAL:
+        return None  # the core has checked the budget, and a heuristic need not stay within its model
+    named = dict(zip(result.outputs, result.coefficients, strict=True))
+    for name in model.outputs:
+        for variable, value in zip(output_variables(model, name), named[name], strict=True):
+            variable.setlb(max(value - 1e-6, variable.lb) if variable.has_lb() else value - 1e-6)
+            variable.setub(min(value + 1e-6, variable.ub) if variable.has_ub() else value + 1e-6)
+    open_session("highs", _SECONDS).solve_model(model, problem)
+    return None
+
+
+def _respects_weights(method: Method, problem: Problem) -> str | None:
+    counts = 1 + 2 * (np.arange(len(problem)) % 3 == 0)
+    plain, weighted = _solve(method, problem), _solve(method, replace(problem, weights=counts.astype(float)))
+    if np.allclose(plain.coefficients, _solve(method, replace(problem, seed=1)).coefficients):
+        repeated = _solve(method, problem.take(np.repeat(np.arange(len(problem)), counts)))
+        _expect(
+            weighted.objective,
+            repeated.objective,
+            "a weight of 3 gives another objective than a row three times",
+        )
+    elif weighted.objective == plain.objective and np.array_equal(weighted.coefficients, plain.coefficients):
+        raise AssertionError(
+            "the weights change nothing"
+        )  # all that a method with random choices can be held to
+    return None
+
+
+def _respects_rescaling(method: Method, problem: Problem) -> str | None:
+    if method.task is Task.INTERVAL_FEATURES:
+        doubled = replace(problem, design=problem.design * np.r_[1, 4, 4], radii=4 * problem.radii)
+        _expect(
+            _solve(method, doubled).objective,
+            _solve(method, problem).objective,
+            "larger features change the objective",
+        )
+        return None
+    result, factor = _solve(method, problem), 4.0
+    renamed = _solve(method, replace(problem, unit=1000 * problem.unit))
+    if not np.allclose(result.coefficients, renamed.coefficients, atol=1e-6):
+        raise AssertionError(
+            "the answer depends on the target's unit. Declare distances with target_units=True"
+        )
+    if result.status is Status.OPTIMAL:
+        budget = problem.budget and factor * problem.budget
+        larger = replace(
+            problem,
+            lower=factor * problem.lower,
+            upper=factor * problem.upper,
+            budget=budget,
+            unit=problem.unit / factor,
+        )
+        stretched = Scaling(np.zeros(2), np.ones(2), 0, 1 / factor).method(method)
+        _expect(
+            _solve(stretched, larger).objective,
+            result.objective * factor ** method.degree(problem),
+            "a target four times as large does not scale the objective as degree() says",
+        )
+    return None
+
+
+def _forms_agree(method: Method, problem: Problem) -> str | None:
+    if method.piecewise(problem) is None or _model(method, problem) is None:
+        return "it has only one form"
+    penalties = [
+        {name: 0.05} for name, kind in (("l1", Takes.L1), ("l2", Takes.L2)) if not method.refusal(kind)
+    ]
+    for values in ({}, *penalties):
+        posed, session = with_values(method, problem, values)[1], open_session(seconds=_SECONDS)
+        fast, slow = session.solve(method, posed), session.solve_model(built_model(method, posed), posed)
+        first, second = (result.objective + posed.penalty(result.coefficients) for result in (fast, slow))
+        _expect(first, second, "piecewise() and build() have different optima")
+    return None
+
+
+_CHECKS: dict[str, Callable[[Method, Problem], str | None]] = {
+    "builds": _builds,
+    "exports": _exports,
+    "solves": _solves,
+    "keeps its constraints": _keeps_constraints,
+    "respects weights": _respects_weights,
+    "respects rescaling": _respects_rescaling,
+    "fast form agrees": _forms_agree,
+}
+"""Each raises if the method fails, and returns the reason if it does not apply."""
