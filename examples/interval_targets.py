@@ -36,7 +36,7 @@ for name, model in models.items():
     order = np.argsort(bmi["bmi"][test].to_numpy())
     fits.plot(bmi["bmi"][test].to_numpy()[order], np.asarray(predictions)[order], label=name)
 fits.set(title="Fits to brackets", xlabel="body mass index", ylabel="disease progression")
-fits.legend()
+fits.legend(loc="lower right")
 
 box, z = models["minimin"].pbox(bmi[test], brackets[test]), np.linspace(-250, 250, 1001)
 print(f"minimin's mean absolute error is between {box.row_lower_risk():.1f} and {box.row_upper_risk():.1f}")
