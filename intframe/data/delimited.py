@@ -2,16 +2,18 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import BinaryIO
 
 from intframe.contract import InputError
 from intframe.data.heading import HEAD_ROWS, Row
+from intframe.data.notation import is_number
 
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
-_SEPARATORS = [",", ";", "\t", "|", " "]
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", "\\s+": " "}
+_PADDING = re.compile(r' ?("?[,;\t|]"?) ?')
 _SAMPLE_CHARACTERS = 20_000
 _END = "\0"
 """A line added after the last. If it ends up inside a cell, a quote was left open."""
@@ -30,28 +32,45 @@ def detect_encoding(sample: bytes, source: str) -> str:
     return "utf-8" if encoding == "ascii" else encoding
 
 
-def detect_separator(lines: list[str]) -> str:
-    """What parts the cells of these lines. A single column counts as comma-separated."""
+def detect_separator(lines: list[str], header: bool) -> str:
+    """What parts the cells of these lines. A single column counts as tab-separated.
+
+    Spaces that only pad cells are taken out of the sample, or they would be taken for the separator.
+    """
     from clevercsv import Detector
 
-    sample = "".join(
-        " ".join(filter(None, line.strip("\r\n").split(" "))) + "\n" for line in lines if line.strip()
-    )
+    lines = [_PADDING.sub(r"\1", re.sub(" +", " ", line.strip(" \r\n"))) for line in lines if line.strip()]
+    sample = "".join(line + "\n" for line in lines)
     sample = sample[: sample.rfind("\n", 0, _SAMPLE_CHARACTERS) + 1 or _SAMPLE_CHARACTERS]
-    dialect = Detector().detect(sample, delimiters=_SEPARATORS)
-    return (dialect and dialect.delimiter) or ","
+    dialect = Detector().detect(sample, delimiters=_candidates(lines or [""], header))
+    return (dialect and dialect.delimiter) or "\t"
+
+
+def _candidates(lines: list[str], header: bool) -> list[str]:
+    """The separators on offer. In a single column, 1,5 and Very Good are one cell each."""
+    one_number = header and "," not in lines[0] and all(map(is_number, lines[1:]))
+    spaced = any(
+        is_number(word.strip('"')) for line in lines[1:][-3:] or lines if " " in line for word in line.split()
+    )
+    return [";", "\t", "|"] + [","] * (not one_number) + [" "] * spaced
 
 
 def read_rows(
-    stream: BinaryIO, source: str, encoding: str, separator: str | None
+    stream: BinaryIO, source: str, encoding: str, separator: str | None, header: bool
 ) -> tuple[str, Iterator[Row]]:
     """The separator, and the rows."""
     lines = _lines(stream, source, encoding)
     head = list(islice(lines, HEAD_ROWS)) or [""]
     head[0] = head[0].removeprefix("\N{BYTE ORDER MARK}")
+    if damaged := [number for number, line in enumerate(head, start=1) if "\0" in line]:
+        raise InputError(
+            f"{source} has a NUL byte in line {damaged[0]}. Remove it, or pass --encoding if this is UTF-16."
+        )
     if head[0].lower().startswith("sep=") and len(head[0].rstrip("\r\n")) == 5:
         separator, head[0] = separator or head[0][4], "\n"
-    separator = detect_separator(head) if separator is None else _SEPARATOR_NAMES.get(separator, separator)
+    separator = (
+        detect_separator(head, header) if separator is None else _SEPARATOR_NAMES.get(separator, separator)
+    )
     if len(separator) != 1 or separator in '"\r\n':
         raise InputError(f"--sep must be one character, 'tab' or 'space', not {separator!r}.")
     return separator, _rows(chain(head, lines), source, separator)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from intframe.data.column import Cells, spell
-from intframe.data.notation import is_number
+from intframe.data.notation import NO_NUMBER, is_number
 
 Row = tuple[int, list[Any]]
 """A row's number in its source, and its cells."""
@@ -22,12 +22,19 @@ def extent(cells: Sequence[Any] | Cells) -> int:
 
 @dataclass(frozen=True)
 class _Shape:
-    """What a row that is not empty looks like. `apart` says that an empty row is just above it."""
+    """What a row that is not empty looks like.
+
+    Attributes:
+        wordy: it has no number.
+        names: it could name every column, having no number and no missing value.
+        apart: an empty row is just above it.
+    """
 
     position: int
     extent: int
     filled: int
     wordy: bool
+    names: bool
     comment: bool
     apart: bool
 
@@ -37,8 +44,9 @@ def _shapes(head: list[Row]) -> list[_Shape]:
     for position, (_, cells) in enumerate(head):
         if texts := [text for cell in cells if (text := spell(cell).strip())]:
             wordy, comment = not any(map(is_number, texts[:100])), texts[0].startswith(("#", "%", "//"))
+            names = wordy and len(texts) == extent(cells) and NO_NUMBER.isdisjoint(map(str.lower, texts))
             apart = bool(shapes) and shapes[-1].position < position - 1
-            shapes.append(_Shape(position, extent(cells), len(texts), wordy, comment, apart))
+            shapes.append(_Shape(position, extent(cells), len(texts), wordy, names, comment, apart))
     return shapes
 
 
@@ -58,12 +66,12 @@ def _header(shapes: list[_Shape]) -> _Shape:
     counts = Counter(shape.extent for shape in numeric or shapes)
     usual = max(counts, key=lambda length: (counts[length], length))
     above = shapes[: shapes.index(next(shape for shape in numeric or shapes if shape.extent == usual)) + 2]
-    full = [s for s in above if s.extent >= usual and s.filled > 1 and 2 * s.filled >= usual] or shapes[:1]
+    full = [s for s in above if s.extent >= usual and s.filled > 1 and 2 * s.filled >= usual] or above
     header = full[0]
     for shape in full[1:]:
         if (
             numeric
-            and shape.wordy
+            and shape.names
             and (shape.apart or header.comment)
             and shape.position < numeric[-1].position
         ):

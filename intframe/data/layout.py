@@ -39,6 +39,8 @@ class Grid:
         start = first_row(head, header)
         titles = [spell(cell).strip() for cell in head[start][1]] if header else []
         body = head[start + header :]
+        if notation.separator == " " and titles[:1] == ["#"] and body and len(body[0][1]) < len(titles):
+            del titles[0]  # The mark of a comment, which numpy puts before a header.
         needed = extent(titles) if header else max(extent(cells) for _, cells in body)
         width = len(titles) or max(len(cells) for _, cells in body)
         names = [title or f"c{i + 1}" for i, title in enumerate(titles or [""] * width)]

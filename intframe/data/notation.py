@@ -33,7 +33,8 @@ _PLAIN = {".": str.maketrans("", "", "," + _SPACING), ",": str.maketrans(",", ".
 def parse_number(text: str, decimal: str) -> float | None:
     """The number that `text` spells with this decimal mark, or None.
 
-    Thousands may be grouped, and a currency sign is ignored. As in a spreadsheet, 5% is 0.05 and (5) is -5.
+    Thousands may be grouped, and a currency sign is ignored. As in a spreadsheet, 5% is 0.05, and (5)
+    and 5- are -5.
     """
     if not _GRAMMAR[decimal].fullmatch(text):
         text = _CURRENCY.sub(r"\1", text.translate(_MINUS))
@@ -41,6 +42,8 @@ def parse_number(text: str, decimal: str) -> float | None:
             return -math.inf if text[0] == "-" else math.inf
         if text.endswith("%"):
             text = text[:-1].rstrip() + "e-2"
+        elif text.endswith("-"):
+            text = "-" + text[:-1]
         elif text.startswith("(") and text.endswith(")"):
             text = "-" + _CURRENCY.sub(r"\1", text[1:-1])
         if not _GRAMMAR[decimal].fullmatch(text):

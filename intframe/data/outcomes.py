@@ -1,12 +1,13 @@
 """The columns that are not features, and the rows that they rule out."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from intframe.contract import Array, Indices, InputError, Mask
 from intframe.contract.notes import Notes
-from intframe.data.column import Cells, Column
+from intframe.data.column import Cells, Column, spell
 from intframe.data.dataset import Dataset
 from intframe.data.encoding import refuse_crossed
 from intframe.data.features import meaning
@@ -15,18 +16,32 @@ from intframe.data.numerals import finite, read_numbers
 from intframe.data.roles import Roles
 from intframe.data.table import Table
 
+_TOTAL = re.compile(r"((grand )?totals?|totale|totaal|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+
 
 def weighted_rows(table: Table, name: str | None, notes: Notes) -> Dataset:
-    """The rows with a positive weight, as yet without features."""
+    """The rows of data that have a positive weight, as yet without features."""
     if not len(table):
         raise InputError("The table has a header but no rows.")
+    if table.from_file and _ends_in_total(table):
+        notes.add(f"The last row, {table.place_word} {table.places[-1]}, is a total, and was left out.")
+        table = table.at(table.places[:-1])
     weights = np.ones(len(table)) if name is None else _read_weights(table.column(name))
     rows = Dataset(np.empty((len(table), 0)), (), weights, table.places, place_word=table.place_word)
-    if name is None or weights.all():
-        return rows
     if table.from_file:
         notes.count(f"Rows whose weight {name!r} is 0 were left out", int((weights == 0).sum()))
-    return rows.take(weights > 0)
+    return rows if name is None else _take(rows, weights > 0)
+
+
+def _ends_in_total(table: Table) -> bool:
+    """Whether the last row starts with a word like Total, which no other row has there."""
+    for name, cells in zip(table.columns, table.cells, strict=True):
+        if first := spell(cells[-1]).strip():
+            if len(table) < 3 or not _TOTAL.fullmatch(first):
+                return False
+            codes = table.column(name).distinct[1]
+            return codes[-1] not in codes[:-1]
+    return False
 
 
 def _read_weights(column: Column) -> Array:

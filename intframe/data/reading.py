@@ -91,7 +91,9 @@ def _read(source: str | Path, options: ReadOptions, batch_cells: int | None) -> 
                 yield from grid.tables(options.header, options.notation(), batch_cells)
             else:
                 encoding = options.encoding or delimited.detect_encoding(start, name)
-                separator, rows = delimited.read_rows(_rejoined(start, stream), name, encoding, options.sep)
+                separator, rows = delimited.read_rows(
+                    _rejoined(start, stream), name, encoding, options.sep, options.header
+                )
                 grid = Grid(rows, name, "line", np.dtypes.StringDType())
                 yield from grid.tables(options.header, options.notation(separator), batch_cells)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:

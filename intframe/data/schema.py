@@ -108,7 +108,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     def _like_training(self, table: Table) -> Table:
         """The table, read with what the training file showed about its notation."""
         notation = table.notation
-        trained = self.decimal if notation.separator == self.separator else None
+        trained = self.decimal if notation.separator == self.separator or len(table.columns) == 1 else None
         return replace(table, notation=replace(notation, na=notation.na + self.na, trained=trained))
 
     def _roles_in(self, table: Table, notes: Notes) -> Roles:

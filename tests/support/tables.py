@@ -1,0 +1,44 @@
+"""Small tables, read from files as a user's would be."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from intframe.contract import Task
+from intframe.contract.notes import Notes
+from intframe.data.reading import ReadOptions, read_table
+from intframe.data.roles import Roles
+from intframe.data.schema import prepare
+
+
+def table_from(content, **options):
+    """The table in a file with this text or these bytes."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "data.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, ReadOptions(**options))
+
+
+def prepared(table, task=Task.PREDICTION_INTERVALS, **roles):
+    """The schema, rows and joined warnings of a table or a file's text. The target is `y` by default."""
+    table = table_from(table) if isinstance(table, str | bytes) else table
+    notes = Notes()
+    schema, rows = prepare(
+        table, Roles(**(roles if "lower" in roles else {"target": "y"} | roles)), task, notes
+    )
+    return schema, rows, " ".join(notes)
+
+
+def encoded(schema, table):
+    """The rows and joined warnings of new data."""
+    notes = Notes()
+    return schema.encode(table_from(table) if isinstance(table, str) else table, notes), " ".join(notes)
+
+
+def by_name(rows):
+    """Each encoded feature as a list."""
+    return dict(zip(rows.names, rows.features.T.tolist(), strict=True))
+
+
+def one_column(*cells, sep=","):
+    """A file whose column `x` holds these cells, beside a target."""
+    return f"x{sep}y\n" + "".join(f'"{cell}"{sep}{row}\n' for row, cell in enumerate(cells))
