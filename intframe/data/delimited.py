@@ -91,15 +91,12 @@ def _rows(lines: Iterable[str], source: str, separator: str) -> Iterator[Row]:
     if separator == " ":
         lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
     reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
-    place, following = 0, 1
+    place, following, cells = 0, 1, [_END]
     try:
-        cells = next(reader)
-        while True:
-            place, following = following, reader.line_num + 1
-            if (later := next(reader, None)) is None:
-                break
-            yield place, cells
-            cells = later
+        for later in reader:
+            if place:
+                yield place, cells
+            place, following, cells = following, reader.line_num + 1, later
     except csv.Error as error:
         raise InputError(f"{source} has a huge cell in line {following}. Is a quote left open?") from error
     if cells != [_END]:

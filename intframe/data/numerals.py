@@ -55,7 +55,9 @@ def _plain_numbers(column: Column) -> Array | None:
         return cells.astype(np.float64)
     if cells.dtype.kind != "T" or not any(map(is_number, cells[:20])):
         return None
-    having = {mark: np.flatnonzero(np.strings.find(cells, mark) >= 0) for mark in ".,_"}
+    # Python reads 1_000 as a number. Where the mark is known to be a point, any comma fails the cast below.
+    sought = "_" if notation.settled(column.name) == "." else ".,_"
+    having = {mark: np.flatnonzero(np.strings.find(cells, mark) >= 0) for mark in sought}
     marks = [mark for mark, rows in having.items() if len(rows)]
     if marks and marks != [notation.settled(column.name) or _vote(cells[having[marks[0]][:20]].tolist())]:
         return None

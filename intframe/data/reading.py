@@ -81,7 +81,7 @@ def _read(source: str | Path, options: ReadOptions, batch_cells: int | None) -> 
             stream = file
             start = stream.read(_SAMPLE_BYTES)
             if start.startswith(_GZIP):
-                stream = stack.enter_context(gzip.open(_rejoined(start, stream)))  # type: ignore[arg-type]
+                stream = stack.enter_context(gzip.open(_rejoined(start, stream)))
                 start = stream.read(_SAMPLE_BYTES)
             if start.startswith(_PARQUET):
                 whole = file if stream is file and file.seekable() else io.BytesIO(start + stream.read())

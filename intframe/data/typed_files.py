@@ -15,7 +15,7 @@ from intframe.data.table import Table
 
 
 def sheet_rows(content: bytes, source: str, sheet: str | None) -> Iterator[Row]:
-    """The rows of the chosen sheet, or else of the only visible one that has any."""
+    """The rows of the chosen sheet, or else of the only visible one that holds more than a note."""
     require_extra("excel", "Reading an Excel file")
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
@@ -24,9 +24,10 @@ def sheet_rows(content: bytes, source: str, sheet: str | None) -> Iterator[Row]:
         visible = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
         names = visible if sheet is None else [_sheet_name(book.sheet_names, sheet, source)]
         sheets = [found for name in names if (found := book.get_sheet_by_name(name)).height]
+        sheets = [found for found in sheets if found.height > 1 and found.width > 1] or sheets
         if len(sheets) > 1:
             listed = ", ".join(repr(found.name) for found in sheets)
-            raise InputError(f"{source} has data in the sheets {listed}. Choose one with --sheet.")
+            raise InputError(f"{source} has tables in the sheets {listed}. Choose one with --sheet.")
         rows = sheets[0].to_python(skip_empty_area=False) if sheets else []
     except CalamineError as error:
         raise InputError(

@@ -55,7 +55,11 @@ SAVED = {
     "aligned with spaces": '"net size"  town    y\n    1250.5  Zürich  3 \n  -.25 None 4.5\n 7\tZürich 6\n\n',
     "row numbers": FRAME.to_csv(),
     "total row": CLEAN + "Total,,13.5\n",
-    "Excel": workbook(empty=[], data=[["Sales"], [], list(FRAME), *FRAME.to_numpy().tolist(), [None, ""]]),
+    "Excel": workbook(
+        empty=[],
+        notes=[["Read me"], ["All towns"]],
+        data=[["Sales"], [], list(FRAME), *FRAME.to_numpy().tolist(), [None, ""]],
+    ),
     "Parquet": parquet(FRAME.set_axis([5, 3, 9])),
 }
 

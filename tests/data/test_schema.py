@@ -186,6 +186,12 @@ def test_too_many_categories_or_columns_are_refused_with_the_remedy():
         limits.check_size(10**6, {"town": 1_000})
 
 
+def test_a_total_row_is_left_out_with_a_warning_unless_total_is_a_category():
+    _, rows, notes = prepared("c,y\na,1\nb,2\nTotal,3\n")
+    assert (len(rows), notes) == (2, "The last row, line 4, is a total, and was left out.")
+    assert len(prepared("c,y\nTotal,1\nb,2\nTotal,3\n")[1]) == 3
+
+
 def test_the_stored_form_is_fixed():
     text = "a_low;a_high;day;c;y\n1,5;2;13.01.1970;u;no\n0,5;4;15.01.1970;v;yes\n"
     schema, _, _ = prepared(table_from(text, na=("-9",)), Task.INTERVAL_FEATURES)
