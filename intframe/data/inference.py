@@ -1,6 +1,9 @@
 """What kind of feature each column of a training table is."""
 
+import math
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -102,8 +105,10 @@ def _summary(values: Array, weights: Array) -> tuple[float, float, float]:
 def _learn_category(column: Column, weights: Array, insist: bool, notes: Notes) -> tuple[Single, Mask] | None:
     (words, codes), gaps = column.distinct, column.absent()
     totals = np.bincount(codes[~gaps], weights[~gaps], minlength=len(words))
-    order = sorted(np.flatnonzero(totals).tolist(), key=words.__getitem__)
-    values, filled = tuple(words[code] for code in order), int((~gaps).sum())
+    merged: dict[str, float] = defaultdict(float)
+    for code in np.flatnonzero(totals):
+        merged[unicodedata.normalize("NFC", words[code])] += float(totals[code])
+    values, filled, total = tuple(sorted(merged)), int((~gaps).sum()), math.fsum(merged.values())
     if not values:
         notes.add(f"Column {column.name!r} is empty, and was left out.")
         return None
@@ -118,7 +123,7 @@ def _learn_category(column: Column, weights: Array, insist: bool, notes: Notes) 
     check_categories(column.name, len(values), "Merge the rare ones, or leave the column out (--ignore).")
     if not column.categorical:
         _note_doubts(column.name, values, notes)
-    return Category(column.name, values, tuple((totals[order] / totals[order].sum()).tolist())), gaps
+    return Category(column.name, values, tuple(merged[value] / total for value in values)), gaps
 
 
 def _note_doubts(name: str, values: tuple[str, ...], notes: Notes) -> None:
@@ -132,7 +137,8 @@ def _note_doubts(name: str, values: tuple[str, ...], notes: Notes) -> None:
         notes.add(f"Column {name!r} has {len(values):,} categories, and each becomes a feature.")
     spellings: dict[str, str] = {}
     for value in values:
-        if (other := spellings.setdefault(value.casefold(), value)) != value:
+        alike = " ".join(unicodedata.normalize("NFKC", value).casefold().split()).rstrip(".,;")
+        if (other := spellings.setdefault(alike, value)) != value:
             notes.add(f"Column {name!r} has both {quoted(other)} and {quoted(value)}, as two categories.")
             break
 

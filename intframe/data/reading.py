@@ -98,8 +98,6 @@ def _read(source: str | Path, options: ReadOptions, batch_cells: int | None) -> 
                 yield from grid.tables(options.header, options.notation(separator), batch_cells)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{name} is a damaged or cut gzip file: {error}. Copy it again.") from error
-    except MemoryError as error:
-        raise InputError(f"{name} does not fit in memory. Fit on a sample of its rows.") from error
     except OSError as error:
         remedy = "Download it first: only local files are read" if "://" in str(source) else "Check the path"
         raise InputError(f"{name} cannot be read: {error.strerror or error}. {remedy}.") from error

@@ -84,11 +84,10 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
 
     def labelled(self, table: Table, notes: Notes, roles: Roles | None = None) -> Dataset:
         """The rows that have a target, with it. `roles` names the target, weight and group anew."""
-        beside = self._like_training(table)
-        table, features = align(self, beside, notes)
-        if roles is None:
-            beside = beside if beside.appended else table
-            roles = self._roles_in(beside, notes)
+        whole = self._like_training(table)
+        table, features = align(self, whole, notes)
+        beside = whole if whole.appended else table  # Where the target, weight and group are.
+        roles = roles or self._roles_in(beside, notes)
         rows = outcomes.weighted_rows(beside, roles.weight, notes)
         if self.task is Task.INTERVAL_FEATURES:
             rows = outcomes.with_labels(
@@ -98,9 +97,8 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
             roles = replace(roles, blank_ends_open=roles.blank_ends_open or self.roles.blank_ends_open)
             rows = outcomes.with_ends(rows, beside.at(rows.places), roles, notes)
         if self.roles.missing != "impute":
-            rows = outcomes.whole_rows(
-                rows, encoding.gaps(table.at(rows.places), features), self.roles, notes
-            )
+            gaps = encoding.gaps(table.at(rows.places), features)
+            rows = outcomes.whole_rows(rows, gaps, self.roles, notes)
         if roles.group is not None:
             rows = replace(rows, groups=outcomes.read_groups(beside.at(rows.places).column(roles.group)))
         return _with_features(rows, table.at(rows.places), self, features, notes)

@@ -94,8 +94,13 @@ def test_none_and_na_are_categories_but_a_blank_is_missing():
     assert features["x=None"] == [1, 0, 1, 0, 0.5, 0.5]
 
 
-def test_categories_that_differ_only_in_case_get_a_warning():
-    assert "'Ideal' and 'ideal'" in prepared(one_column("Ideal", "ideal", "Fair"))[2]
+@pytest.mark.parametrize("other", ["very good", "Very Good.", "Very  Good"])
+def test_categories_that_are_nearly_the_same_get_a_warning(other):
+    assert "as two categories" in prepared(one_column("Very Good", other, "Fair"))[2]
+
+
+def test_an_accent_is_the_same_however_unicode_composes_it():
+    assert read("Cafe\N{COMBINING ACUTE ACCENT}", "Café", "Bar")["x=Café"] == [1, 1, 0]
 
 
 def test_true_and_false_are_numbers_from_a_file_as_from_python():
