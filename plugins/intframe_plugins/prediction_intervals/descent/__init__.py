@@ -13,7 +13,7 @@ from intframe_plugins.prediction_intervals.descent.samples import distinct, near
 from intframe_plugins.prediction_intervals.descent.smoothing import Landscape
 from intframe_plugins.prediction_intervals.descent.starts import constant_interval, robust_regression
 
-_NO_WIDTH = 1e-9
+_NO_WIDTH, _ROUNDING = 1e-9, 1e-10
 
 
 def descend(
@@ -68,10 +68,12 @@ def _stages(
             yield fit
 
     # The start knows nothing of l1, so it would win by ignoring it.
-    rivals = [fit] if problem.l1 else [fit, first]
+    fit = fit if problem.l1 else _best([fit, first])
     if start is None:
-        rivals.append(constant_interval(rows))
-    fit = meet_goal(problem, _best(rivals).coefficients)
+        constant = constant_interval(rows)
+        if constant.objective < (_on_new_rows(rows, fit) if caution else fit.objective) - _ROUNDING:
+            fit = constant
+    fit = meet_goal(problem, fit.coefficients)
     yield fit
 
     if sampled and fit.mean_width > _NO_WIDTH and not stop():
@@ -87,7 +89,16 @@ def _pulls(rows: Problem, ridge: float) -> Array:
     return np.array([[min(pull, 2 * ridge)], [pull / 2]])
 
 
+def _on_new_rows(rows: Problem, fit: Fit) -> float:
+    """A guess at the objective there, for a fair race with a constant: each feature buys half a row."""
+    bought = len(rows.names) / 2 * float(rows.shares @ rows.shares)
+    if rows.coverage is None:
+        return fit.objective + min(bought, 2 * fit.objective)
+    coverage = rows.coverage + min(bought, (1 - rows.coverage) / 2)
+    return meet_goal(replace(rows, coverage=coverage), fit.coefficients).objective
+
+
 def _best(fits: list[Fit]) -> Fit:
     """The first of those with the least objective, rounding aside."""
     least = min(fit.objective for fit in fits)
-    return next(fit for fit in fits if fit.objective <= least + 1e-10)
+    return next(fit for fit in fits if fit.objective <= least + _ROUNDING)

@@ -34,7 +34,9 @@ def near_edges(problem: Problem, fit: Fit, temperature: float) -> Problem:
     outside = np.maximum(problem.upper - fit.centre, fit.centre - problem.lower) - fit.width / 2
     nearness = 1 / (1 + np.square(outside / (3 * temperature * np.maximum(fit.width, fit.mean_width))))
     appeal = problem.shares * (1 + 7 * nearness / problem.mean(nearness))
-    return _draw(problem, appeal, min(len(problem), 6 * sample_size(problem)))
+    size = int(np.clip(len(problem) // 2, 2 * sample_size(problem), 6 * sample_size(problem)))
+    size = int(np.clip(len(problem) // 2, 2 * sample_size(problem), 6 * sample_size(problem)))
+    return _draw(problem, appeal, size)
 
 
 def _draw(problem: Problem, appeal: Array, size: int) -> Problem:

@@ -38,7 +38,8 @@ class Landscape:
         """(m,) the variance of the further blur on rows of high leverage, which are too easy to fit."""
         if not self.pulls.any():
             return np.zeros(len(self.rows))
-        values = np.square(self.rows.design @ self.axes.directions)
+        values = self.rows.design @ self.axes.directions
+        values *= values
         spreads = self.axes.variances + self.pulls.max() / _CURVATURES[0]
         return np.asarray(_DOUBT**2 * np.minimum(values @ (1 / spreads) * self.rows.shares, 1))
 

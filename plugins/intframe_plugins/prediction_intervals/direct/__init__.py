@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -31,9 +30,9 @@ from intframe_plugins.prediction_intervals.surrogate import Surrogate
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
-_GRIDS = {"temperature": (0.1, 0.04, 0.016, 0.006, 0.0025), "l2": (1.0, 0.03, 1e-3, 0.0)}
+_GRIDS = {"temperature": (0.1, 0.04, 0.016, 0.006, 0.0025), "l2": (1e-3, 0.0)}
 _USUAL_TEMPERATURE, _USUAL_CAUTION = 0.016, 20.0
-_FIRST_TEMPERATURE = 0.04
+_FIRST_TEMPERATURE, _STAGES = 0.04, 3
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,7 @@ class Direct(Method):
 
     def solve(self, problem: Problem, session: Session) -> Result:
         last = _USUAL_TEMPERATURE if self.temperature == "cv" else self.temperature
-        cooling = max(_FIRST_TEMPERATURE / last, 1)
-        temperatures = last * np.geomspace(cooling, 1, 1 + math.ceil(math.log(cooling, 2.6)))
+        temperatures = np.geomspace(max(_FIRST_TEMPERATURE, last), last, _STAGES)
         caution = _USUAL_CAUTION * (last / _USUAL_TEMPERATURE) ** 2
         coefficients, interrupted = descend(problem, temperatures.tolist(), None, session.remaining, caution)
         if not interrupted and _must_cover_all(problem):
