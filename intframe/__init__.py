@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from intframe.estimators.regressor import IntervalTargetRegressor
     from intframe.evaluation.frames import compare, curve, evaluate
     from intframe.evaluation.guarantees import error_bound, sample_size, vc_dimension, width_bound
-    from intframe.evaluation.pbox import PBox
+    from intframe.fitting.pbox import PBox
 
 _HOMES = {
     "contract": ("InputError", "IntframeError", "IntframeWarning", "SolveError"),
@@ -24,7 +24,7 @@ _HOMES = {
     "estimators.regressor": ("IntervalTargetRegressor",),
     "evaluation.frames": ("compare", "curve", "evaluate"),
     "evaluation.guarantees": ("error_bound", "sample_size", "vc_dimension", "width_bound"),
-    "evaluation.pbox": ("PBox",),
+    "fitting.pbox": ("PBox",),
 }
 
 __all__ = [

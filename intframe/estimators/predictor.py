@@ -75,7 +75,7 @@ class IntervalPredictor(RegressorMixin, IntervalEstimator):
 
     @calibrate.setter
     def calibrate(self, value: bool) -> None:
-        vars(self)["calibrate"] = value
+        self.__dict__["calibrate"] = value
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's keywords."""

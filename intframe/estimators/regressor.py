@@ -9,9 +9,9 @@ from sklearn.base import RegressorMixin
 from intframe.contract import Loss, Method, Solver, Task, Tunable
 from intframe.contract.notes import Notes
 from intframe.estimators.base import IntervalEstimator
-from intframe.evaluation.pbox import PBox
 from intframe.fitting.constant import best_point
 from intframe.fitting.metrics import residual_pbox
+from intframe.fitting.pbox import PBox
 from intframe.fitting.settings import DEFAULT_METHODS
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from intframe.contract import Array, Loss, Mask, Task, covered
 from intframe.data.dataset import Dataset
-from intframe.evaluation.pbox import PBox
 from intframe.fitting.model import Model, Predictions
+from intframe.fitting.pbox import PBox
 from intframe.fitting.settings import DEFAULT_COVERAGE
 
 Metrics = dict[str, float | None]

@@ -8,12 +8,12 @@ import numpy as np
 
 from intframe.contract import Loss, Task
 from intframe.data.dataset import Dataset
-from intframe.evaluation.pbox import PBox
 from intframe.evaluation.plots.canvas import BLUE, GREY, ORANGE, label, legend, picture
 from intframe.evaluation.plots.fits import plot_fit
 from intframe.evaluation.report import LEVEL
 from intframe.fitting.metrics import residual_pbox
 from intframe.fitting.model import Model, Predictions
+from intframe.fitting.pbox import PBox
 
 _MOST_GROUPS = 60
 

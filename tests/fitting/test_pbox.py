@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
+from intframe import PBox
 from intframe.contract import InputError, Loss
-from intframe.evaluation.pbox import PBox
 
 LOSSES = [Loss(), Loss("pinball", tau=0.8), Loss("epsilon", epsilon=1.5), Loss("squared")]
 GRID = np.arange(-6.0, 12.0)
