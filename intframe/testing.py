@@ -69,7 +69,7 @@ def _problems(method: Method) -> Iterator[tuple[Method, Problem]]:
         labels, radii, none = (y > np.median(y)).astype(np.intp), rng.uniform(0, 0.1, (count, 2)), np.empty(0)
         rows = replace(rows, lower=none, upper=none, labels=labels, radii=radii, classes=("a", "b"))
     scaling = Scaling.learn(rows)
-    goals = [
+    goals: list[tuple[float | None, float | None]] = [
         goal
         for kind, goal in ((Takes.BUDGET, (3.0, None)), (Takes.COVERAGE, (None, 0.8)))
         if not method.refusal(kind)

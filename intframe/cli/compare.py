@@ -47,7 +47,7 @@ def _print(document: dict[str, Any]) -> None:
     from intframe.cli.terminal import cell, print_table, say, with_error
 
     records = document["methods"]
-    lines = [
+    lines: list[list[object]] = [
         ["status", *(record["status"] for record in records)],
         ["splits proved optimal", *(record["optimal_splits"] for record in records)],
         ["gap", *(None if record["gap"] is None else f"{record['gap']:.1%}" for record in records)],

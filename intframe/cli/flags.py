@@ -20,7 +20,8 @@ from intframe.estimators.model_file import load_model
 from intframe.evaluation.plots import check_picture
 from intframe.evaluation.study import Design
 from intframe.fitting.model import Model
-from intframe.fitting.settings import DEFAULT_METHODS, Settings, make_settings, usual_task
+from intframe.fitting.settings import DEFAULT_METHODS, Settings, make_settings
+from intframe.fitting.tasks import usual_task
 from intframe.registry import Registry
 
 
@@ -101,7 +102,7 @@ class Flags:
     def training(self, notes: Notes) -> tuple[Schema, Dataset, Settings]:
         """What a fit takes."""
         registry, table = load_registry(notes), self.table()
-        method = self.get("method") or DEFAULT_METHODS[usual_task(table, self.roles, self.keywords)]
+        method = self.get("method") or DEFAULT_METHODS[usual_task(table, self.roles, self.keywords, notes)]
         settings = make_settings(registry, method, **self.keywords)
         return *prepare(table, self.roles, settings.method.task, notes), settings
 

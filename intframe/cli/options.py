@@ -53,7 +53,7 @@ target = _together(
 method = click.option(
     "--method",
     metavar="NAME",
-    help="See `intframe methods`.  [default: direct; minimin for an interval; minimax-classifier for words]",
+    help="See `intframe methods`.  [default: direct; minimin for an interval; minimax-classifier for boxes]",
 )
 
 goal = _together(

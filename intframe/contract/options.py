@@ -68,10 +68,8 @@ class Option:
         """`value`, which may be text from the command line, as this option's type."""
         plain = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
         for kind in self._types:
-            listed = get_origin(kind) is tuple and isinstance(plain, str)
-            given = [part.strip() for part in plain.split(",") if part.strip()] if listed else plain
-            with suppress(msgspec.ValidationError):
-                typed = msgspec.convert(given, kind, strict=False)
+            with suppress(ValueError):
+                typed = _converted(plain, kind)
                 if self._in_range(typed):
                     return typed
         raise InputError(f"The option {self.name} cannot be {value!r}. Give {self.values}.")
@@ -80,3 +78,11 @@ class Option:
         if isinstance(value, tuple):
             return all(map(self._in_range, value))
         return not isinstance(value, int | float) or (math.isfinite(value) and self.low <= value <= self.high)
+
+
+def _converted(value: Any, kind: Any) -> Any:
+    if isinstance(value, str) and get_origin(kind) is tuple:
+        return tuple(_converted(part.strip(), get_args(kind)[0]) for part in value.split(",") if part.strip())
+    if isinstance(value, str) and kind in (int, float):
+        return kind(value)
+    return msgspec.convert(value, kind, strict=False)

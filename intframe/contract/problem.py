@@ -31,8 +31,13 @@ def absent() -> Any:
 
 
 def take_rows(holder: Any, rows: Indices | Mask | slice, *names: str) -> dict[str, Any]:
-    """The chosen rows of each named array of `holder`, leaving absent ones alone."""
-    return {name: values[rows] for name in names if len(values := getattr(holder, name))}
+    """The chosen rows of each named array of `holder`, leaving absent ones alone.
+
+    Names that share one array, as the ends of a point target do, go on sharing one.
+    """
+    arrays = {name: values for name in names if len(values := getattr(holder, name))}
+    taken = {key: values[rows] for key, values in {id(values): values for values in arrays.values()}.items()}
+    return {name: taken[id(values)] for name, values in arrays.items()}
 
 
 def covered(lower: Array, upper: Array, target_lower: Array, target_upper: Array, unit: float = 1.0) -> Mask:

@@ -17,8 +17,9 @@ from intframe.fitting.fit import planned_fit
 from intframe.fitting.metrics import Metrics, finite, metrics
 from intframe.fitting.model import Model
 from intframe.fitting.plan import Plan
-from intframe.fitting.settings import Settings, usual_task
+from intframe.fitting.settings import Settings
 from intframe.fitting.solve import stretch_to_cover
+from intframe.fitting.tasks import usual_task
 
 DEFAULT_ENTRIES = {
     Task.PREDICTION_INTERVALS: ("exact", "surrogate", "direct"),
@@ -49,9 +50,12 @@ class _Run:
 
 def compare_on_table(design: Design, runner: Runner, notes: Notes) -> list[dict[str, Any]]:
     """One record for each entrant. One that fails on any split has the status `failed` and an `error`."""
-    study, field = design.set_up(
-        DEFAULT_ENTRIES[usual_task(design.table, design.roles, design.keywords)], notes
+    usual = (
+        ()
+        if design.entries
+        else DEFAULT_ENTRIES[usual_task(design.table, design.roles, design.keywords, notes)]
     )
+    study, field = design.set_up(usual, notes)
     ready = {label: settings for label, settings in field.items() if isinstance(settings, Settings)}
     splits = range(len(study.tests))
     outcomes = iter(

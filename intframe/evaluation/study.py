@@ -1,7 +1,7 @@
 """What `compare` and `curve` share: the entrants, the splits, and means over splits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -123,8 +123,8 @@ def entrants(
             f"None of these methods has the option {key!r}. `intframe methods NAME` lists theirs."
         )
     # Whatever is wrong for the constant is wrong for all, and stops the whole study.
-    plain = {**keywords, "options": None, "l1": 0, "l2": 0}
-    make_settings(registry, constant := CONSTANTS[next(iter(tasks))], **plain)
+    plain: dict[str, Any] = {**keywords, "options": None, "l1": 0, "l2": 0}
+    constant = replace(make_settings(registry, CONSTANTS[next(iter(tasks))], **plain), basis="linear")
 
     found: dict[str, Settings | str] = {}
     for label, method, own in parsed:
@@ -132,7 +132,7 @@ def entrants(
             label += "'"
         options = {option.name: shared[option.name] for option in method.options() if option.name in shared}
         method = method.configured(options | own)
-        given = {**keywords, "options": None}
+        given: dict[str, Any] = {**keywords, "options": None}
         for name, kind in (("l1", Takes.L1), ("l2", Takes.L2)):
             if penalty(name, given.get(name) or 0) and (reason := method.refusal(kind)):
                 given[name] = 0
@@ -141,7 +141,7 @@ def entrants(
             found[label] = make_settings(registry, method, **given)
         except InputError as error:
             found[label] = str(error)
-    return found | {constant.name: make_settings(registry, constant, **plain | {"basis": "linear"})}
+    return found | {constant.method.name: constant}
 
 
 def baseline(field: Mapping[str, Settings | str]) -> Settings:

@@ -1,7 +1,6 @@
 """Prediction intervals on the fitted scale, and their way back to the target's units."""
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
@@ -41,7 +40,7 @@ class Band:
         except InputError:
             return None
 
-    def with_mean_width(self, budget: float, weights: Array) -> Self:
+    def with_mean_width(self, budget: float, weights: Array) -> "Band":
         """The widths multiplied alike, so that their mean is `budget`. If all are 0, they become equal."""
         least, greatest = self.target.limits
         if not 0 <= budget < np.inf or budget > greatest - least:
@@ -51,7 +50,7 @@ class Band:
             )
         shape = self.half if self.half.any() else np.ones_like(self.half)
 
-        def stretched(factor: float) -> Self:
+        def stretched(factor: float) -> "Band":
             return replace(self, half=factor * shape)
 
         if not len(shape):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from intframe.contract import IntframeError, PluginError, SolveError, Solver
+from intframe.contract import IntframeError, PluginError, SolveError
 from intframe.fitting.settings import Settings
 
 
@@ -11,7 +11,7 @@ from intframe.fitting.settings import Settings
 def blaming(settings: Settings) -> Iterator[None]:
     """Turn a broken contract, or an exception that no one meant, into a message with the distribution."""
     culprit = f"The method {settings.method.name} from {settings.distribution}"
-    if isinstance(settings.solver, Solver):
+    if settings.solver:
         culprit += f", with the solver {settings.solver.name},"
     try:
         yield

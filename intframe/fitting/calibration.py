@@ -91,7 +91,8 @@ def calibration_rows(rows: Dataset, coverage: float, seed: int) -> Mask:
         weights, free = rows.weights[members], np.flatnonzero(members & ~held)
         needed = rows_to_calibrate(coverage)
         if effective_rows(weights) < needed or len(rows) <= needed:
-            place = f"the value {value!r} of --calibrate-by has" if value else "there are"
+            place = f"the value {value!r} of --calibrate-by has" if value else "the data has"
+            found = "only one sample" if len(weights) == 1 else len(weights)
             counted = (
                 f", which count as {effective_rows(weights):.1f} with their weights"
                 if np.ptp(weights)
@@ -99,7 +100,7 @@ def calibration_rows(rows: Dataset, coverage: float, seed: int) -> Mask:
             )
             raise InputError(
                 f"A coverage of {coverage:g} needs at least {needed} calibration rows, and more to fit on, "
-                f"but {place} {len(weights)}{counted}. Give more rows, a lower coverage or --no-calibrate."
+                f"but {place} {found}{counted}. Give more rows, a lower coverage or --no-calibrate."
             )
         count = _count(len(weights), coverage) - int((members & held).sum())
         while count > 0 or effective_rows(rows.weights[members & held]) < needed:

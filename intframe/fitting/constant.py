@@ -101,9 +101,11 @@ def beats_a_constant(task: Task, problem: Problem, outputs: Array) -> bool:
     """Whether (outputs, m) values on the problem's rows are clearly better than ignoring the features."""
     if task is Task.INTERVAL_FEATURES:
         error = problem.mean(winners(outputs) != problem.labels)
-        return error < _ENOUGH_GAIN * (1 - np.bincount(problem.labels, problem.shares).max())
+        return error < _ENOUGH_GAIN * (1 - float(np.bincount(problem.labels, problem.shares).max()))
     if task is Task.INTERVAL_TARGETS:
-        return _spread(problem, outputs[0]) < _ENOUGH_GAIN * _spread(problem, np.zeros(len(problem)))
+        # A likelihood fit to open ends spreads its predictions far wider than squared distance would.
+        best = min(_spread(problem, shrink * outputs[0]) for shrink in (1, 0.3))
+        return best < _ENOUGH_GAIN * _spread(problem, np.zeros(len(problem)))
     share = problem.mean(problem.covered(outputs[0], outputs[1]))
     constant_width = best_interval(replace(problem, budget=None, coverage=share))[1]
     spent = problem.mean(np.maximum(outputs[1], 0))

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _FORMATS = {".lp": {}, ".mps": {"skip_objective_sense": True}}
 _LONGEST_NAME = 80
+_SMALLEST_COST = 1e-6
 
 
 def pyomo_model(rows: Dataset, settings: Settings, notes: Notes, report: Report = silent) -> ConcreteModel:
@@ -41,7 +42,13 @@ def pyomo_model(rows: Dataset, settings: Settings, notes: Notes, report: Report 
         problem = plan.solve(session)[0] if needs_matching(plan.method, plan.problem) else plan.problem
         model = built_model(plan.method, problem)
     model.name = re.sub(r"\W", "_", settings.method.name, flags=re.ASCII)
-    model.objective.expr = plan.scaling.unit ** plan.method.degree(problem) * model.objective.expr
+    factor = plan.scaling.unit ** plan.method.degree(problem)
+    model.objective.expr = factor * model.objective.expr
+    if factor / len(problem) < _SMALLEST_COST:
+        notes.add(
+            f"In the target's units the objective has coefficients near {factor / len(problem):.0e}, which "
+            "many solvers take for 0. Tighten their tolerances, or give the target in smaller units."
+        )
     _add_data_units(model, plan)
     return model
 

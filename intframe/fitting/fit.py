@@ -4,7 +4,7 @@ import time
 from dataclasses import asdict, replace
 from typing import cast
 
-from intframe.contract import Problem, Result, Solver, Task
+from intframe.contract import Problem, Result, Task
 from intframe.contract.notes import Notes
 from intframe.contract.solver import Report, silent
 from intframe.data.bases import AnyBasis
@@ -94,7 +94,7 @@ def _request(settings: Settings, plan: Plan) -> Request:
         basis=settings.basis if isinstance(settings.basis, str) else plan.basis.label,
         l1=settings.l1,
         l2=settings.l2,
-        solver=settings.solver.name if isinstance(settings.solver, Solver) else settings.solver,
+        solver=settings.solver.name if settings.solver else "auto",
         time_limit=finite(settings.time_limit),
         random_state=settings.seed,
     )
@@ -114,8 +114,5 @@ def _finished(model: Model, rows: Dataset, plan: Plan, result: Result, notes: No
         judged, kind = plan.problem.take(sample(len(plan.problem), _JUDGED_ROWS)), "training"
         scaled = result.coefficients @ judged.design.T
     if plan.method != CONSTANTS[model.task] and not beats_a_constant(model.task, judged, scaled):
-        notes.add(
-            f"The fit is no better than a constant on {len(judged)} {kind} rows. "
-            "Try other features, another basis or another goal."
-        )
+        notes.add(f"The fit is no better than a constant on {len(judged)} {kind} rows.")
     return model

@@ -6,7 +6,7 @@ from intframe.contract import Array, Indices, Loss, Problem, Task, weighted_quan
 from intframe.fitting.band import FLOOR
 from intframe.fitting.solve import reach
 
-_SMOOTHING = 0.04
+_SMOOTHING = 0.02
 """The blur of the 0/1 loss, as a share of the budget. Unblurred, the choice would follow single rows."""
 
 

@@ -117,8 +117,7 @@ class Model:
             values[:, first : first + step] = self.on_terms(
                 self.basis.expand(rows.features[first : first + step])
             )
-        if not np.isfinite(values).all():
-            broken = ~np.isfinite(values).all(axis=0)
+        if (broken := ~np.isfinite(values.sum(axis=0))).any():
             raise InputError(
                 f"The features are too large to predict from on {rows.where(broken)}. Check their units."
             )
@@ -127,7 +126,7 @@ class Model:
     def on_terms(self, terms: Array) -> Array:
         """(outputs, m) the linear outputs of rows that have been through the basis."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.result.coefficients[:, 1:] @ terms.T + self.result.coefficients[:, :1]
+            return np.asarray(self.result.coefficients[:, 1:] @ terms.T + self.result.coefficients[:, :1])
 
     def floored(self, outputs: Array) -> Array:
         """(m,) the fitted half-widths, none below the floor."""

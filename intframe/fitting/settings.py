@@ -11,10 +11,9 @@ import numpy as np
 from intframe.contract import InputError, Method, Solver, Takes, Task, Tunable
 from intframe.contract.options import Option
 from intframe.data.bases import BASES, Custom
-from intframe.data.roles import Roles
-from intframe.data.table import Table
 from intframe.data.target import TargetScale
 from intframe.registry import Registry, checked_method
+from intframe.solvers.session import find_solver
 
 DEFAULT_COVERAGE = 0.9
 
@@ -27,11 +26,11 @@ DEFAULT_METHODS = {
 
 @dataclass(frozen=True)
 class Settings:
-    """One fit's choices, in the target's own units. Make them with `make_settings`."""
+    """One fit's choices, in the target's own units. No `solver` means `auto`. See `make_settings`."""
 
     method: Method
     distribution: str
-    solver: str | Solver
+    solver: Solver | None
     budget: float | None
     coverage: float | None
     calibrate: bool
@@ -72,7 +71,7 @@ def make_settings(
     return Settings(
         method=chosen,
         distribution=registry.distribution(chosen),
-        solver=registry.solvers.get(solver, solver) if isinstance(solver, str) else solver,
+        solver=find_solver(registry.solvers.get(solver, solver) if isinstance(solver, str) else solver),
         budget=budget,
         coverage=coverage,
         calibrate=bool(calibrate) and coverage is not None,
@@ -85,15 +84,6 @@ def make_settings(
         ),
         seed=_seed(random_state),
     )
-
-
-def usual_task(table: Table, roles: Roles, keywords: Mapping[str, Any]) -> Task:
-    """The task that the columns and the keywords suggest, when no method is named."""
-    if keywords.get("budget") is not None or keywords.get("coverage") is not None:
-        return Task.PREDICTION_INTERVALS
-    if roles.target is None:
-        return Task.INTERVAL_TARGETS
-    return Task.INTERVAL_FEATURES if table.is_text(roles.target) else Task.PREDICTION_INTERVALS
 
 
 def find_method(registry: Registry, method: str | Method | type[Method]) -> Method:

@@ -49,12 +49,10 @@ def match(method: Method, problem: Problem, session: Session) -> tuple[Problem, 
     by_budget = problem.budget is None
     size, low, high = (3.0 if by_budget else 1.0), 0.0, (np.inf if by_budget else 5.0)
     best: tuple[float, Problem, Result] | None = None
-    trial = problem
+    start, push = problem.start, 1e-9
     for step in range(_SEARCH_STEPS):
-        goal = (
-            {"budget": size, "coverage": None} if by_budget else {"budget": None, "coverage": _coverage(size)}
-        )
-        trial = replace(trial, **goal)  # type: ignore[arg-type]
+        budget, coverage = (size, None) if by_budget else (None, _coverage(size))
+        trial = replace(problem, budget=budget, coverage=coverage, start=start)
         try:
             result = solve(method, trial, session.within(session.remaining() / min(_SEARCH_STEPS - step, 4)))
         except InputError:
@@ -69,10 +67,12 @@ def match(method: Method, problem: Problem, session: Session) -> tuple[Problem, 
         close = abs(stretch - 1) < _CLOSE_ENOUGH or high - low < _CLOSE_ENOUGH * size
         if result.interrupted or (best and (close or not session.remaining())):
             break
-        size *= stretch * (1 + (1e-9 if by_budget else -1e-9 - 2e-4 * step))
+        size *= stretch * (1 + push if by_budget else 1 / (1 + push))
+        # The stretch alone can creep up on the goal for ever, so each failure pushes further past it.
+        push = max(2.5 * push, _CLOSE_ENOUGH / 2) if best is None else push / 2
         if not low < size < high:
             size = (low + high) / 2 if np.isfinite(high) else 2 * low
-        trial = replace(trial, start=result.coefficients)
+        start = result.coefficients
     if best is None:
         if result.interrupted:
             raise KeyboardInterrupt

@@ -55,7 +55,9 @@ def tune(method: Method, problem: Problem, names: list[str], session: Session, j
     If the rows cannot be split, or the time runs out at once, that is the first guess with an infinite loss.
     """
     most = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_TERM * len(problem.names))
-    search = _Search(method, problem.take(sample(len(problem), most, problem.seed)), judged_as, session)
+    search = _Search(
+        method, _sorted(problem.take(sample(len(problem), most, problem.seed))), judged_as, session
+    )
     best = search.trial(first_guess(method, problem, names))
     small = len(problem) < _FEW_ROWS
     for name in names * 2 if small else names:
@@ -73,6 +75,13 @@ def tune(method: Method, problem: Problem, names: list[str], session: Session, j
                     break
                 last = trial
     return best
+
+
+def _sorted(problem: Problem) -> Problem:
+    """The rows in an order of their own, so that the folds do not depend on the order that they came in."""
+    key = (problem.design @ np.sqrt(np.arange(2, 2 + problem.design.shape[1]))).round(9)
+    ties = (problem.weights, problem.lower, problem.upper, problem.labels)
+    return problem.take(np.lexsort([*(values for values in ties if len(values)), key]))
 
 
 def _beats(trial: Trial, other: Trial) -> bool:
@@ -93,7 +102,7 @@ class _Search:
         problem = self.problem
         masks = folds(len(problem), FOLDS, problem.groups, problem.labels, problem.seed)
         self.held_out = [held for held in masks if self._keeps_every_class(held)]
-        order = np.concatenate([np.flatnonzero(held) for held in self.held_out] or [[0]])
+        order = np.concatenate([np.flatnonzero(held) for held in self.held_out] or [np.arange(0)])
         self.rows = replace(
             problem.take(order), budget=self.judged_as.budget, coverage=self.judged_as.coverage
         )

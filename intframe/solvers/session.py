@@ -35,11 +35,10 @@ MAX_MODEL_CELLS = 20_000_000
 
 
 def open_session(
-    solver: str | Solver = "auto", seconds: float = math.inf, report: Report = silent
+    solver: str | Solver | None = "auto", seconds: float = math.inf, report: Report = silent
 ) -> SolverSession:
-    """A session with a solver object, `auto`, or the name of a built-in or Pyomo solver."""
-    chosen = None if solver == "auto" else solver if isinstance(solver, Solver) else _by_name(solver)
-    return SolverSession(chosen, time.monotonic() + seconds, report)
+    """A session that ends `seconds` from now."""
+    return SolverSession(find_solver(solver), time.monotonic() + seconds, report)
 
 
 def built_model(method: Method, problem: Problem) -> ConcreteModel:
@@ -120,7 +119,12 @@ def _attempt(solver: Solver, job: Job) -> Result:
     return result
 
 
-def _by_name(name: str) -> Solver:
+def find_solver(name: str | Solver | None) -> Solver | None:
+    """A solver object as it is, a built-in or Pyomo solver by name, or None for `auto`."""
+    if name is None or isinstance(name, Solver):
+        return name
+    if name == "auto":
+        return None
     built_in = {solver.name: solver for solver in intframe_solvers()}
     if name in built_in:
         return built_in[name]

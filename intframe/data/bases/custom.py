@@ -45,7 +45,7 @@ class Custom(Basis, frozen=True):
         check_size("custom", *terms.shape)
         if not np.isfinite(terms).all():
             raise InputError(
-                f"The basis gave no finite term on {rows.where(~np.isfinite(terms).all(axis=1))}."
+                f"The basis gave no finite term on {rows.where(~np.isfinite(terms.sum(axis=1)))}."
             )
         return cls(fitted), with_terms(rows, terms, [f"term{j + 1}" for j in range(terms.shape[1])])
 
