@@ -1,0 +1,126 @@
+"""Choosing solvers, and not trusting them."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+
+from intframe import InputError, IntervalPredictor, SolveError
+from intframe.contract import Solver, Status, add_linear, minimise, new_model
+from intframe.solvers.highs import Highs
+from intframe.solvers.interior import InteriorPoint
+from intframe.solvers.session import open_session
+from intframe.solvers.verify import solve_checked
+from intframe_plugins.prediction_intervals.surrogate import Surrogate
+from support.problems import fan, problem
+
+
+@pytest.fixture
+def posed():
+    return problem(*fan(40), budget=1.0)
+
+
+@dataclass
+class Lying(Solver):
+    change: object
+    name = "lying"
+
+    def solve(self, job):
+        return self.change(Highs().solve(job))
+
+
+def test_a_failed_interior_point_falls_back_to_highs_and_says_so(posed, monkeypatch):
+    right = solve_checked(Surrogate(), posed, open_session())
+
+    def fail(self, job):
+        raise SolveError("The interior point did not converge.")
+
+    monkeypatch.setattr(InteriorPoint, "solve", fail)
+    result = solve_checked(Surrogate(), posed, open_session())
+    assert (result.solver, result.objective) == ("highs", pytest.approx(right.objective))
+    assert "did not converge. HiGHS solved" in result.notes[0]
+
+
+def test_a_false_objective_is_recounted_and_loses_its_proof(posed):
+    result = solve_checked(Surrogate(), posed, open_session(Lying(lambda r: replace(r, objective=0.0))))
+    assert (result.status, result.bound) == (Status.FEASIBLE, None)
+    assert result.objective == pytest.approx(solve_checked(Surrogate(), posed, open_session()).objective)
+
+
+@pytest.mark.parametrize(("factor", "cause"), [(2, "broke a constraint"), (np.nan, "not finite")])
+def test_an_answer_that_breaks_the_constraints_is_refused(posed, factor, cause):
+    liar = Lying(lambda result: replace(result, coefficients=factor * result.coefficients))
+    with pytest.raises(SolveError, match=cause):
+        solve_checked(Surrogate(), posed, open_session(liar))
+
+
+def test_a_proof_with_a_penalty_gives_no_bound(posed):
+    result = solve_checked(Surrogate(), replace(posed, l2=0.1), open_session())
+    assert (result.status, result.bound, result.gap) == (Status.OPTIMAL, None, None)
+
+
+def small_model(posed):
+    model = new_model(posed)
+    add_linear(model, posed, "centre")
+    return model
+
+
+@pytest.mark.parametrize(
+    ("constraint", "cause"),
+    [
+        (lambda x: x <= np.inf, "ended without a solution"),
+        (lambda x: 1e16 * x >= 1, "1e15"),
+        (lambda x: (1, x - x, 2), "No model meets"),
+    ],
+)
+def test_highs_never_calls_a_hopeless_model_solved(posed, constraint, cause):
+    model = small_model(posed)
+    model.only = pyo.Constraint(expr=constraint(model.centre_intercept))
+    minimise(model, posed, model.centre_intercept)
+    with pytest.raises(SolveError, match=cause):
+        open_session().solve_model(model, posed)
+
+
+def test_a_variable_in_no_constraint_is_zero(posed):
+    model = small_model(posed)
+    minimise(model, posed, (model.centre_intercept - 2) ** 2)
+    result = open_session().solve_model(model, posed)
+    assert result.coefficients[0] == pytest.approx([2, 0, 0, 0], abs=1e-6)
+
+
+def test_a_solver_says_why_it_cannot_take_a_problem(posed):
+    with pytest.raises(InputError, match="interior-point cannot take this problem, because"):
+        open_session("interior-point").solve_model(Surrogate().build(posed), posed)
+
+
+def test_an_unknown_solver_is_refused():
+    with pytest.raises(InputError, match="no solver 'nosuch'"):
+        open_session("nosuch")
+
+
+@pytest.mark.parametrize(
+    "name", ["appsi_highs", *(n for n, program in [("glpk", "glpsol")] if shutil.which(program))]
+)
+def test_another_pyomo_solver_is_reached_by_name(posed, name):
+    result, right = (solve_checked(Surrogate(), posed, open_session(solver, 30)) for solver in (name, "auto"))
+    assert (result.solver, result.objective) == (name, pytest.approx(right.objective, rel=1e-6))
+
+
+@pytest.mark.parametrize(
+    ("method", "solver", "rows"),
+    [("surrogate", "highs", 80), ("surrogate", "auto", 80), ("exact", "auto", 14)],
+)
+def test_threads_that_fit_at_once_neither_hang_nor_mix(method, solver, rows):
+    def fit(seed):
+        return (
+            IntervalPredictor(method, budget=1, l2=0, solver=solver)
+            .fit(*fan(rows, 2, seed))
+            .result_.objective
+        )
+
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(fit, range(6), timeout=120))
+    assert together == pytest.approx([fit(seed) for seed in range(6)])

@@ -1,0 +1,144 @@
+"""The conformance check passes every built-in, and fails a plugin that is wrong in each way."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+
+from intframe.contract import Largest, Limit, Piece, Takes
+from intframe.testing import check_method, run_checks
+from intframe_plugins.prediction_intervals.surrogate import Surrogate
+from support.command import run, run_json
+from support.methods import BUILT_IN
+
+VARIANTS = [
+    ("surrogate", {"widths": "clipped"}),
+    ("surrogate", {"max_loss": 0.1}),
+    *(("minimin", {"loss": loss, "margin": 0.2, "pessimism": 0.3}) for loss in ("pinball", "squared")),
+    ("minimax", {"loss": "epsilon", "epsilon": 0.3}),
+    *(("minimax-classifier", {"loss": loss}) for loss in ("squared-hinge", "logistic", "indicator")),
+]
+
+
+@pytest.mark.parametrize(("name", "options"), [*((name, {}) for name in BUILT_IN), *VARIANTS])
+def test_every_built_in_conforms(name, options):
+    checks = run_checks(BUILT_IN[name].configured(options))
+    assert [check for check in checks if check.outcome == "failed"] == []
+
+
+@dataclass(frozen=True)
+class PyomoOnly(Surrogate):
+    takes = Takes.BUDGET
+
+    def piecewise(self, problem):
+        return None
+
+
+@dataclass(frozen=True)
+class NoModel(PyomoOnly):
+    def build(self, problem):
+        return "a model"
+
+
+@dataclass(frozen=True)
+class Nonlinear(PyomoOnly):
+    def build(self, problem):
+        model = super().build(problem)
+        model.curved = pyo.Constraint(expr=pyo.exp(model.centre_intercept) <= 100)
+        return model
+
+
+@dataclass(frozen=True)
+class Infeasible(PyomoOnly):
+    def build(self, problem):
+        model = super().build(problem)
+        model.impossible = pyo.Constraint(expr=model.hinge[0] <= -1)
+        return model
+
+
+@dataclass(frozen=True)
+class Overspends(PyomoOnly):
+    def build(self, problem):
+        return super().build(replace(problem, budget=2 * problem.budget))
+
+
+@dataclass(frozen=True)
+class SolvesAnotherModel(PyomoOnly):
+    def build(self, problem):
+        model = super().build(problem)
+        model.centre_slope["x1"].setub(0)
+        return model
+
+    def solve(self, problem, session):
+        return session.solve(Surrogate(), problem)
+
+
+@dataclass(frozen=True)
+class Unweighted(PyomoOnly):
+    def build(self, problem):
+        model = super().build(problem)
+        model.loss.expr = sum(model.hinge.values()) / len(problem)
+        return model
+
+
+@dataclass(frozen=True)
+class HardCodedDistance(PyomoOnly):
+    def build(self, problem):
+        return super().build(replace(problem, upper=problem.upper + 0.3))
+
+
+@dataclass(frozen=True)
+class WrongDegree(PyomoOnly):
+    def degree(self, problem):
+        return 2
+
+
+@dataclass(frozen=True)
+class Disagrees(Surrogate):
+    takes = Takes.BUDGET
+
+    def piecewise(self, problem):
+        return replace(
+            super().piecewise(problem), limits=[Limit(Largest([Piece((0, 1))]), problem.budget / 2)]
+        )
+
+
+@pytest.mark.parametrize(
+    ("method", "check"),
+    [
+        (NoModel, "builds"),
+        (Nonlinear, "exports"),
+        (Infeasible, "solves"),
+        (Overspends, "keeps its constraints"),
+        (SolvesAnotherModel, "keeps its constraints"),
+        (Unweighted, "respects weights"),
+        (HardCodedDistance, "respects rescaling"),
+        (WrongDegree, "respects rescaling"),
+        (Disagrees, "fast form agrees"),
+    ],
+)
+def test_a_wrong_plugin_fails(method, check):
+    with pytest.raises(AssertionError, match=f"\n{check}: "):
+        check_method(method)
+
+
+def test_the_plugin_that_those_are_made_from_passes():
+    assert np.unique([check.outcome for check in run_checks(PyomoOnly)]).tolist() == ["passed", "skipped"]
+
+
+def test_the_command_line_reports_each_check_and_fails_with_2(tmp_path):
+    assert {check["outcome"] for check in run_json("methods", "svr", "--check")["checks"]} == {"passed"}
+    (file := tmp_path / "wrong.py").write_text(
+        "from dataclasses import dataclass\n"
+        "from intframe.contract import *\n"
+        "@dataclass(frozen=True)\n"
+        "class Wrong(Method):\n"
+        "    name, task = 'wrong', Task.INTERVAL_TARGETS\n"
+        "    def build(self, problem): return None\n"
+        "intframe_methods = hookimpl(lambda: [Wrong])\n"
+    )
+    assert (
+        "wrong from wrong.py fails: builds"
+        in run("--plugin", file, "methods", "wrong", "--check", code=2).stderr
+    )

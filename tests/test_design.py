@@ -1,0 +1,73 @@
+"""The rules of the architecture that a linter does not know."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+
+import intframe.contract
+from support.command import ENGEL, QUICK, ROOT, run
+from support.methods import BUILT_IN
+
+
+def nodes(folder):
+    for path in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            yield path.name, node
+
+
+def imports(folder):
+    for file, node in nodes(folder):
+        if isinstance(node, ast.ImportFrom):
+            yield from ((file, node.module, name.name) for name in node.names)
+        elif isinstance(node, ast.Import):
+            yield from ((file, name.name, None) for name in node.names)
+
+
+def test_plugins_import_only_the_public_contract():
+    core = [entry for entry in imports("plugins") if entry[1].split(".")[0] == "intframe"]
+    assert core
+    assert [e for e in core if e[1] != "intframe.contract" or e[2] not in intframe.contract.__all__] == []
+
+
+def test_the_core_never_imports_the_plugins():
+    assert [entry for entry in imports("intframe") if entry[1].startswith("intframe_plugins")] == []
+
+
+def test_the_core_never_branches_on_a_methods_name():
+    tests = [
+        (file, node) for file, node in nodes("intframe") if isinstance(node, ast.Compare | ast.MatchValue)
+    ]
+    constants = [
+        (file, part.value)
+        for file, node in tests
+        for part in ast.walk(node)
+        if isinstance(part, ast.Constant)
+    ]
+    assert [(file, value) for file, value in constants if value in BUILT_IN] == []
+
+
+def modules_loaded_by(*arguments):
+    script = (
+        "import sys; from intframe.cli import main\n"
+        "try: main(sys.argv[1:])\n"
+        "finally: print(*sys.modules, file=sys.stderr)"
+    )
+    ran = subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True, check=True
+    )
+    return set(ran.stderr.split())
+
+
+def test_help_loads_nothing_heavy():
+    assert not modules_loaded_by("--help") & {"numpy", "rich", "pluggy"}
+
+
+@pytest.mark.parametrize("command", ["fit", "predict"])
+def test_the_fast_path_loads_neither_pyomo_nor_highs(command, tmp_path):
+    fit = ["fit", ENGEL, "--target", "food", *QUICK, "-o", tmp_path / "model.json"]
+    run(*fit)
+    loaded = modules_loaded_by(*(fit if command == "fit" else ["predict", tmp_path / "model.json", ENGEL]))
+    assert not loaded & {"pyomo", "highspy", "sklearn"}
+    assert ("intframe_plugins" in loaded) == (command == "fit")
