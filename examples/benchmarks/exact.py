@@ -6,14 +6,16 @@ The folder holds `point/<name>.csv`, each with its target last.
 """
 
 import argparse
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from intframe import IntervalPredictor
+from intframe.contract import IntframeWarning, covered
 
-SETS = [
+SETS = (
     "airfoil",
     "concrete",
     "power_plant",
@@ -24,7 +26,7 @@ SETS = [
     "communities_crime",
     "skillcraft",
     "air_quality",
-]
+)
 ROWS = 1000
 
 
@@ -57,8 +59,8 @@ def misses(folder: Path) -> None:
         budget = 2 * np.quantile(np.abs(y - design @ np.linalg.lstsq(design, y)[0]), 0.88)
         surrogate = IntervalPredictor(method="surrogate", budget=budget, l2=0).fit(features, y)
         lower, upper = surrogate.predict_interval(features).T
-        slack = 1e-6 * np.median((apart := np.abs(y - np.median(y)))[apart > 0])
-        theirs = np.count_nonzero((y < lower - slack) | (y > upper + slack))
+        unit = np.median((apart := np.abs(y - np.median(y)))[apart > 0])
+        theirs = np.count_nonzero(~covered(lower, upper, y, y, unit))
         result = IntervalPredictor(method="exact", budget=budget, time_limit=5).fit(features, y).result_
         ratios.append(ROWS * result.objective / theirs)
         print(
@@ -73,6 +75,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=10)
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore", IntframeWarning)
     proofs(arguments.seeds)
     print()
     misses(arguments.folder)

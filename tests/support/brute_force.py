@@ -5,7 +5,7 @@ from fractions import Fraction
 from itertools import combinations
 
 import numpy as np
-from scipy.optimize import linprog
+from scipy.optimize import milp
 
 from support.problems import problem
 
@@ -66,5 +66,7 @@ def _cover(task, missed):
         matrix, limits = np.vstack([matrix, mean_width]), np.append(limits, task.budget)
     cost = mean_width * (task.budget is None)
     penalty = np.tile([0] + [task.l1] * len(task.names), 2)
-    answer = linprog(np.append(penalty + cost, penalty - cost), np.hstack([matrix, -matrix]), limits)
+    answer = milp(
+        np.append(penalty + cost, penalty - cost), constraints=(np.hstack([matrix, -matrix]), -np.inf, limits)
+    )
     return answer.fun if answer.success else np.inf

@@ -91,7 +91,7 @@ class Incumbent(ABC):
     def raise_bound(self, given_up: float) -> None:
         """Record that every model gives up rows of at least this cost, where that cost is the value."""
         if self.costs.min() == self.costs.max():
-            given_up = math.ceil(given_up / self.costs[0] - 1e-6) * self.costs[0]
+            given_up = math.ceil(given_up / self.costs[0] - 1e-6) * float(self.costs[0])
         self.bound = max(self.bound, given_up)
 
     @contextmanager

@@ -16,9 +16,12 @@ _OPTIONS = {
     "infinite_cost": math.inf,
     "primal_feasibility_tolerance": 1e-10,
     "dual_feasibility_tolerance": 1e-9,
-    "simplex_iteration_limit": 200,  # then control comes back, for the clock and for Ctrl-C
+    "simplex_iteration_limit": 100,  # then control comes back, for the clock and for Ctrl-C
 }
-_MOST_RUNS = 200
+_MOST_RUNS = 400
+
+_LONG, _PRIMAL_SIMPLEX = 5_000, 4
+"""With more constraints than this, one step of the dual simplex method can take seconds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +103,8 @@ class RowProgram:
         for key, value in _OPTIONS.items():
             highs.setOptionValue(key, value)
         columns, count = sparse.csr_array(matrix), len(matrix)
+        if count > _LONG:
+            highs.setOptionValue("simplex_strategy", _PRIMAL_SIMPLEX)
         highs.addRows(len(cost), cost, cost, 0, np.zeros(len(cost), int), np.empty(0, int), np.empty(0))
         bounds = np.zeros(count), np.full(count, np.inf)
         highs.addCols(count, -limits, *bounds, columns.nnz, columns.indptr, columns.indices, columns.data)
@@ -111,12 +116,19 @@ class RowProgram:
         self._highs.changeColsBounds(len(changed), changed, np.zeros(len(changed)), ceilings)
         self._active = active.copy()
         solution = self._run()
-        if solution.floor == -math.inf:  # errors build up over warm starts
-            self._highs.clearSolver()
-            solution = self._run()
+        return solution if solution.floor > -math.inf else self._run_afresh()
+
+    def _run_afresh(self) -> Solution:
+        """HiGHS's errors build up over warm starts, and it gives up on the huge limit of an outlier."""
+        count = len(self.limits)
+        scale = float(self.limits[: len(self.owners)][self._active].max(initial=1.0))
+        self._highs.clearSolver()
+        self._highs.changeColsCost(count, np.arange(count), -self.limits / scale)
+        solution = self._run(scale)
+        self._highs.changeColsCost(count, np.arange(count), -self.limits)
         return solution
 
-    def _run(self) -> Solution:
+    def _run(self, scale: float = 1.0) -> Solution:
         for _ in range(_MOST_RUNS):
             self._check_in()
             self._highs.run()
@@ -124,7 +136,7 @@ class RowProgram:
                 break
         if ended not in ("kOptimal", "kUnknown") or not (found := self._highs.getSolution()).dual_valid:
             return Solution(None, -math.inf, np.empty(0, np.intp))
-        point, prices = -np.array(found.row_dual), np.array(found.col_value)
+        point, prices = -scale * np.array(found.row_dual), np.array(found.col_value)
         prices[: len(self.owners)] *= self._active
         used = np.flatnonzero(prices > 1e-14)
         used = used[np.argsort(-prices[used])]

@@ -1,7 +1,7 @@
 """The search tree, which branches on the constraints that hold an optimum in place.
 
-A model that keeps all of those does no better than that optimum. Any other model breaks a first one among
-them, and so gives up its row. These cases are a node's leaf and its children.
+A model that keeps the rows of all of those does no better than that optimum. Any other model gives up a
+first one among those rows. These cases are a node's leaf and its children.
 """
 
 import math
@@ -42,23 +42,23 @@ def leaves(
     program: RowProgram,
     best: Incumbent,
     root: Node,
-    is_hopeless: Callable[[Node, Solution], bool] = lambda *_: False,
+    prunes: Callable[[Node, Solution], bool],
 ) -> Iterator[tuple[Node, Solution]]:
-    """Leaves that hold every model under `root` that could beat `best`, each with its program's optimum."""
+    """Leaves that hold every model under `root` that could beat `best`, but for the pruned nodes."""
     stack = [root]
     while stack:
         node = stack.pop()
         if not best.affords(node.cost):
             continue
         solution = program.solve(_active(program, node, best.costs))
-        if is_hopeless(node, solution):
+        if prunes(node, solution):
             continue
         held, children = node.held, []
         for constraint in solution.support.tolist():
-            if constraint not in node.held:
+            if constraint not in held:
                 row = int(program.owners[constraint])
                 children.append(Node((*node.rows, row), node.cost + float(best.costs[row]), held))
-                held = (*held, constraint)
+                held = (*held, *np.flatnonzero(program.owners == row).tolist())
         yield Node(node.rows, node.cost, held), solution
         stack += reversed(children)
 
@@ -69,9 +69,7 @@ def prove(
     """Search every model under the roots. `model` turns a point of the program into coefficients."""
 
     def is_hopeless(node: Node, solution: Solution) -> bool:
-        cutoff = best.cutoff(node.cost)
-        forced = _conflicts(program, node, best.costs.copy(), cutoff, solution)
-        return any(not best.affords(total) for total in accumulate(forced, initial=node.cost))
+        return stays_above(program, best, node, solution, best.cutoff(node.cost))
 
     undecided = []
     for root in roots:
@@ -86,6 +84,12 @@ def prove(
             "The search finished, but some of its cases are too close to call in floating point, so there "
             "is no proof. Look for extreme values among the rows."
         )
+
+
+def stays_above(program: RowProgram, best: Incumbent, node: Node, solution: Solution, level: float) -> bool:
+    """Whether conflicts show that `best` cannot afford to get under `level` from this node."""
+    forced = _conflicts(program, node, best.costs.copy(), level, solution)
+    return any(not best.affords(total) for total in accumulate(forced, initial=node.cost))
 
 
 def forced_cost(program: RowProgram, costs: Array, cutoff: float, seed: int) -> Iterator[float]:

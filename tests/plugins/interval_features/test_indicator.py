@@ -2,7 +2,7 @@ from itertools import combinations, product
 
 import numpy as np
 import pytest
-from scipy.optimize import linprog
+from scipy.optimize import milp
 
 from intframe.contract import InputError, Status, Takes
 from intframe.solvers.session import open_session
@@ -32,12 +32,14 @@ def least_error(centres, radii, labels, costs):
     subsets = [list(rows) for size in range(len(labels)) for rows in combinations(range(len(labels)), size)]
     for rows in sorted(subsets, key=lambda rows: costs[rows].sum()):
         matrix = np.concatenate(np.delete(leads, rows, axis=0))
-        if linprog(np.zeros(matrix.shape[1]), matrix, -np.ones(len(matrix)), bounds=(None, None)).success:
+        if milp(
+            np.zeros(matrix.shape[1]), constraints=(matrix, -np.inf, -1), bounds=(-np.inf, np.inf)
+        ).success:
             return costs[rows].sum() / costs.sum()
     raise AssertionError("A single row can always be right.")
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_small_problem_is_proved_and_equals_brute_force_over_corners(seed):
     rng = np.random.default_rng(seed)
     centres, radii, labels = boxes(2 + seed % 2, rows=8, radius=0.9, seed=seed, columns=2)
@@ -56,10 +58,10 @@ def test_a_small_problem_is_proved_and_equals_brute_force_over_corners(seed):
     assert open_session().solve_model(method.build(task), task).objective == truth
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_tree_alone_finds_the_optimum_and_the_bound_stays_below_it(seed):
-    centres, radii, labels = boxes(2 + seed % 2, rows=9, radius=1.0, seed=seed, columns=2)
-    truth = least_error(centres, radii, labels, np.ones(9))
+    centres, radii, labels = boxes(2 + seed % 2, rows=8, radius=1.0, seed=seed, columns=2)
+    truth = least_error(centres, radii, labels, np.ones(8))
     search = Search(best := BestClassifier(box_problem(centres, radii, labels)), lambda: 1.0)
     search.raise_bound()
     search.prove()

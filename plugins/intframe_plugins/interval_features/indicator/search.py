@@ -29,7 +29,7 @@ class Search(Stages[BestClassifier]):
     @property
     def too_large(self) -> bool:
         problem = self.best.problem
-        classes, columns = len(problem.classes), problem.design.shape[1]
+        classes, columns = len(problem.classes), 1 + len(problem.names)
         gaps = math.comb(classes, 2) * columns
         return ((classes - 1) * len(problem) + 2 * gaps) * (self.best.coefficients.size + gaps) > MAX_CELLS
 

@@ -1,5 +1,7 @@
 """The linear program that covers chosen rows as cheaply as possible."""
 
+from typing import Any
+
 import numpy as np
 
 from intframe.contract import Array, Mask
@@ -24,7 +26,7 @@ class Cover:
         self._frame = Frame.of(problem)
         self._design = design = self._frame.design(problem)
         cost = np.tile(problem.shares @ design, 2)
-        matrix = np.kron([[1, 0], [0, 1], [1, 1]], design)
+        matrix: Array = np.kron([[1, 0], [0, 1], [1, 1]], design)
         limits = np.concatenate([problem.upper, -problem.lower, np.zeros(len(problem))])
         if problem.l1:
             cost, matrix, limits = self._penalised(cost, matrix, limits)
@@ -55,7 +57,11 @@ class Cover:
         slopes = np.kron([[0.5, -0.5], [1, 1]], np.eye(edges // 2)[1:])
         extra = np.eye(len(slopes) + 1)
         sizes, overspent = extra[:-1], extra[-1]
-        blocks = [[matrix, np.zeros((len(matrix), len(extra)))], [slopes, sizes], [-slopes, sizes]]
+        blocks: list[list[Any]] = [
+            [matrix, np.zeros((len(matrix), len(extra)))],
+            [slopes, sizes],
+            [-slopes, sizes],
+        ]
         blocks.append([np.zeros(edges), overspent])
         limits = np.append(limits, np.zeros(2 * len(slopes) + 1))
         prices = np.append(np.tile(problem.l1 / self._frame.spreads, 2), _OVERSPENDING_PRICE)

@@ -1,12 +1,12 @@
 """Good intervals without proof: smoothed descent, trimming and refitting, and swaps of rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Array, Mask
+from intframe.contract import Array, Mask, Problem
 from intframe_plugins.prediction_intervals.descent import descend
 from intframe_plugins.prediction_intervals.exact.best import BestInterval, outside
 from intframe_plugins.prediction_intervals.exact.cover import Cover
@@ -22,19 +22,28 @@ def smoothed(
     rng: np.random.Generator | None = None,
 ) -> Array:
     """Descend on the smoothed count of misses. With `rng`, random weights lead to another local optimum."""
-    problem, temperatures = best.problem, _TEMPERATURES[1:]
+    problem, first = best.problem, 1
     best.check_in()
-    stages = [(problem, temperatures)]
     if rng is not None:
         shaken = replace(problem, weights=problem.weights * rng.exponential(size=len(problem)))
-        first = rng.integers(3)
-        stages = [(shaken, _TEMPERATURES[first : first + 1]), (problem, _TEMPERATURES[max(first, 1) + 1 :])]
-    for variant, temperatures in stages:
-        start, interrupted = descend(variant, temperatures, start, remaining)
-        best.offer(start)
-        if interrupted:
-            raise KeyboardInterrupt
-    return start
+        hottest = int(rng.integers(3))
+        start = _descended(best, shaken, _TEMPERATURES[hottest : hottest + 1], start, remaining)
+        first = max(hottest, 1) + 1
+    return _descended(best, problem, _TEMPERATURES[first:], start, remaining)
+
+
+def _descended(
+    best: BestInterval,
+    problem: Problem,
+    temperatures: Sequence[float],
+    start: Array | None,
+    remaining: Callable[[], float],
+) -> Array:
+    model, interrupted = descend(problem, temperatures, start, remaining)
+    best.offer(model)
+    if interrupted:
+        raise KeyboardInterrupt
+    return model
 
 
 def swap_rows(cover: Cover, model: Array, rng: np.random.Generator, patience: int = _SWAPS) -> None:
@@ -42,24 +51,25 @@ def swap_rows(cover: Cover, model: Array, rng: np.random.Generator, patience: in
 
     Stops when `patience` swaps in a row have gained nothing.
     """
-    best = cover.best
-    kept, failures, excess, holding = _trimmed(best, model), 0, math.inf, np.empty(0, np.intp)
+    best, failures = cover.best, 0
+    kept, least_excess, holding = _trimmed(best, model), math.inf, np.empty(0, np.intp)
     while failures <= patience and not best.settled:
         value = best.value
         solution, fitted = cover.fit(kept)
         if fitted is None:
             return
-        trial = solution.floor - best.cutoff(0) + (best.costs @ ~kept if best.trades_rows else 0)
-        failures += 1
-        if best.value < value or trial < excess - 1e-9:
+        gained, failures = best.value < value, failures + 1
+        # How far these rows are from beating the best model. A gain moves that mark.
+        excess = solution.floor - best.cutoff(0) + (float(best.costs @ ~kept) if best.trades_rows else 0)
+        if gained or excess < least_excess - 1e-9:
             model, holding, failures = fitted, cover.program.owners[solution.support], 0
-            excess = math.inf if best.value < value else trial
-            if not np.array_equal(kept, kept := _trimmed(best, model)):
-                continue
-        released = _trimmed(best, model)
-        released[holding[rng.random(len(holding)) < rng.uniform(0.1, 0.6)]] = False
-        loosened = cover.fit(released)[1]
-        kept = _trimmed(best, model if loosened is None else loosened)
+            least_excess = math.inf if gained else excess
+        trimmed = _trimmed(best, model)
+        if failures or np.array_equal(trimmed, kept):
+            trimmed[holding[rng.random(len(holding)) < rng.uniform(0.1, 0.6)]] = False
+            loosened = cover.fit(trimmed)[1]
+            trimmed = _trimmed(best, model if loosened is None else loosened)
+        kept = trimmed
 
 
 def _trimmed(best: BestInterval, model: Array) -> Mask:

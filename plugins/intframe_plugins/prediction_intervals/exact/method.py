@@ -23,6 +23,7 @@ from intframe.contract import (
     set_coefficients,
 )
 from intframe_plugins.prediction_intervals.exact.best import OUTPUTS, WIDTH_TOLERANCE, BestInterval, loss
+from intframe_plugins.prediction_intervals.exact.heuristics import smoothed
 from intframe_plugins.prediction_intervals.exact.model import big_m_model
 from intframe_plugins.prediction_intervals.exact.reach import Reach, choose_reach
 from intframe_plugins.prediction_intervals.exact.search import MAX_CELLS, Search
@@ -81,9 +82,8 @@ class Exact(Method):
         """
         best = BestInterval(problem)
         if self.big_m is None:
-            search = Search(best, lambda: math.inf)
-            search.descend(None)
-            search.prove_if_quick()
+            smoothed(best, None, lambda: math.inf)
+            Search(best, lambda: math.inf).prove_if_quick()
         return big_m_model(problem, self._reach(best))
 
     def solve(self, problem: Problem, session: Session) -> Result:

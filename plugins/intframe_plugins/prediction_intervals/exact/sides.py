@@ -5,12 +5,17 @@ problem in half the variables, with a far smaller tree: for 5 features and 10 mi
 together have 646,646. Only a pair of leaves that could then beat the best model needs the joint search.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from intframe_plugins.prediction_intervals.exact.cover import Cover
-from intframe_plugins.row_search.tree import Node, leaves
+from intframe_plugins.row_search.incumbent import Incumbent
+from intframe_plugins.row_search.program import RowProgram, Solution
+from intframe_plugins.row_search.tree import Node, leaves, stays_above
+
+_TIE = 1e-10
 
 
 def promising_pairs(cover: Cover) -> Iterator[Node]:
@@ -20,10 +25,7 @@ def promising_pairs(cover: Cover) -> Iterator[Node]:
     best, problem = cover.best, cover.best.problem
     if best.settled:
         return
-    uppers, lowers = (
-        [(leaf, solution.floor) for leaf, solution in leaves(cover.side(limits), best, Node())]
-        for limits in (problem.upper, -problem.lower)
-    )
+    uppers, lowers = (_side_leaves(cover.side(limits), best) for limits in (problem.upper, -problem.lower))
     lowers.sort(key=lambda pair: pair[0].cost)
     costs, floors = np.array([(leaf.cost, floor) for leaf, floor in lowers]).T
     least_floors = np.minimum.accumulate(floors)
@@ -53,3 +55,23 @@ def promising_pairs(cover: Cover) -> Iterator[Node]:
             if floor + lower_floor < best.cutoff(totals[k]):
                 held = (*upper.held, *(len(problem) + row for row in lower.held))
                 yield Node(both, float(best.costs[list(both)].sum()), held)
+
+
+def _side_leaves(program: RowProgram, best: Incumbent) -> list[tuple[Node, float]]:
+    """Nodes that hold every edge that `best` affords, each with a floor on the mean of its edges."""
+    found: list[tuple[Node, float]] = []
+    seen: set[float] = set()
+    least_cost = float(best.costs.min())
+
+    def is_flat(node: Node, solution: Solution) -> bool:
+        """Tied targets, such as grades, hold an edge in place however many of them it gives up."""
+        level, key = solution.floor - _TIE, round(solution.floor, 9)
+        tied = key in seen and math.isfinite(level) and best.affords(node.cost + least_cost)
+        seen.add(key)
+        if flat := tied and stays_above(program, best, node, solution, level):
+            found.append((node, level))
+        return flat
+
+    for leaf, solution in leaves(program, best, Node(), is_flat):
+        found.append((leaf, solution.floor))
+    return found

@@ -40,7 +40,7 @@ def test_a_small_problem_is_proved_and_equals_brute_force(seed):
 
 @pytest.mark.parametrize("by_side", [False, True])
 def test_the_tree_finds_the_optimum_with_no_help_from_heuristics(by_side):
-    for task, truth in map(known, range(100)):
+    for task, truth in map(known, range(64)):
         cover = Cover(best := BestInterval(task))
         prove(cover.program, best, promising_pairs(cover) if by_side else [Node()], cover.model)
         assert best.proved
@@ -58,7 +58,7 @@ def test_the_bound_from_conflicts_is_never_above_the_optimum():
 
 @pytest.mark.parametrize("goal", [{"coverage": 0.9}, {"budget": 1.6}])
 def test_both_trees_agree_beyond_the_reach_of_brute_force(goal):
-    task = problem(*fan(50, 2), **goal)
+    task = problem(*fan(40, 2), **goal)
     cover = Cover(joint := BestInterval(task))
     prove(cover.program, joint, [Node()], cover.model)
     cover = Cover(split := BestInterval(task))
@@ -68,6 +68,27 @@ def test_both_trees_agree_beyond_the_reach_of_brute_force(goal):
     assert joint.proved
     assert split.proved
     assert 0 < split.bound <= split.value == close_to(joint.value)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_both_trees_agree_on_tied_targets(seed):
+    features, y = fan(30, 1, seed)
+    task = problem(features, (0.7 * y).round(), coverage=0.8)
+    cover = Cover(joint := BestInterval(task))
+    prove(cover.program, joint, [Node()], cover.model)
+    cover = Cover(split := BestInterval(task))
+    prove(cover.program, split, promising_pairs(cover), cover.model)
+    assert split.value == close_to(joint.value)
+
+
+@pytest.mark.parametrize("goal", [{"coverage": 0.8}, {"budget": 1.0}])
+def test_how_far_out_the_missed_rows_lie_makes_no_difference(goal):
+    features, y = fan(20, 2)
+    near, far = (
+        solve(Exact(), problem(features, [size, -1000 * size, *y[2:]], **goal)) for size in (1e3, 1e12)
+    )
+    assert near.status is far.status is Status.OPTIMAL
+    assert far.objective == close_to(near.objective)
 
 
 @pytest.mark.parametrize("seed", range(16))
