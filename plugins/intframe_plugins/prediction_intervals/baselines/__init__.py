@@ -5,4 +5,6 @@ from intframe_plugins.prediction_intervals.baselines.conformal import AbsConf, S
 from intframe_plugins.prediction_intervals.baselines.gaussian import Gaussian
 from intframe_plugins.prediction_intervals.baselines.quantile import Quantile
 
+__all__ = ["BASELINES", "AbsConf", "AbsReg", "Gaussian", "LinReg", "Quantile", "SqrConf", "Svr"]
+
 BASELINES = (Svr, AbsReg, LinReg, Quantile, AbsConf, SqrConf, Gaussian)

@@ -21,10 +21,10 @@ def robust_regression(rows: Problem, axes: Axes) -> tuple[Array, float]:
     inflation = rows.shares / np.maximum(1 - leverages, 1e-12)
     level = np.zeros(len(axes.means))
     level[0] = weighted_quantile(middle, rows.weights, 0.5)
-    fitted, last_reach, choice = values @ level, np.inf, 0
+    fitted, reach, choice, moving = values @ level, np.inf, 0, True
     for _ in range(_ROUNDS):
-        reach = _reach(middle - fitted, rows.weights)
-        if not 0 < reach < 0.95 * last_reach:
+        last_reach, reach = reach, min(reach, _reach(middle - fitted, rows.weights))
+        if not reach or (reach > 0.95 * last_reach and not moving):
             break
         for step in range(_STEPS):
             pulled_in = fitted + np.clip(middle - fitted, -reach, reach)
@@ -34,8 +34,9 @@ def robust_regression(rows: Problem, axes: Axes) -> tuple[Array, float]:
                 choice = int(np.argmax(errors <= errors.min() * (1 + 1e-6)))
             # Near a width of twice the reach, this is what l2 weighs against the share of misses.
             level = moments / (spreads[choice] + rows.l2 * reach**2 * axes.lengths)
-            fitted = values @ level
-        last_reach = reach
+            before, fitted = fitted, values @ level
+        # A rare category far from the rest comes nearer by one reach in each step.
+        moving = bool(np.abs(fitted - before).max() > reach / 2)
     return np.array([axes.directions @ level, np.eye(1, len(level))[0]]), float(_RIDGES[choice])
 
 
@@ -46,7 +47,7 @@ def _reach(residuals: Array, weights: Array) -> float:
     if not apart.any():
         return 0.0
     sizes, weights = sizes[apart], weights[apart]
-    return min(weighted_quantile(sizes, weights, 0.95), 10 * weighted_quantile(sizes, weights, 0.5))
+    return min(weighted_quantile(sizes, weights, 0.95), 5 * weighted_quantile(sizes, weights, 0.5))
 
 
 def constant_interval(rows: Problem) -> Fit:

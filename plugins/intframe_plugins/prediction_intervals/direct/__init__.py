@@ -30,7 +30,7 @@ from intframe_plugins.prediction_intervals.surrogate import Surrogate
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
-_GRIDS = {"temperature": (0.1, 0.04, 0.016, 0.006, 0.0025), "l2": (1e-3, 0.0)}
+_TEMPERATURES = (0.1, 0.04, 0.016, 0.006, 0.0025)
 _USUAL_TEMPERATURE, _USUAL_CAUTION = 0.016, 20.0
 _FIRST_TEMPERATURE, _STAGES = 0.04, 3
 
@@ -75,6 +75,7 @@ class Direct(Method):
         return replace(draft, objective=self.objective(problem, draft), interrupted=interrupted)
 
     def objective(self, problem: Problem, result: Result) -> float:
+        """That of `exact`, but the width may be negative here, and then counts as 0."""
         centre, width = result.coefficients @ problem.design.T
         if problem.budget is None:
             return problem.mean(np.maximum(width, 0))
@@ -84,7 +85,10 @@ class Direct(Method):
         return Exact().degree(problem)
 
     def grid(self, name: str, problem: Problem) -> Sequence[float]:
-        return _GRIDS.get(name) or super().grid(name, problem)
+        if name == "l2":
+            # The start finds its own ridge by leaving out single rows, which finds too little among groups.
+            return (1.0, 0.03, 1e-3, 0.0) if len(problem.groups) else (1e-3, 0.0)
+        return _TEMPERATURES if name == "temperature" else super().grid(name, problem)
 
 
 def _must_cover_all(problem: Problem) -> bool:

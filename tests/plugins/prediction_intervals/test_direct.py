@@ -1,0 +1,125 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+from intframe import IntervalPredictor
+from intframe.contract import Status
+from intframe.solvers.session import open_session
+from intframe_plugins.prediction_intervals.direct import Direct
+from support.problems import fan, problem
+
+X, Y = fan(200)
+PLANE = X @ (1.0, 2.0, 3.0)
+AWKWARD = {
+    "one row": (X[:1], Y[:1]),
+    "two rows": (X[:2], Y[:2]),
+    "no features": (X[:, :0], Y),
+    "constant target": (X, np.full(200, 3.0)),
+    "no noise": (X, PLANE),
+    "outliers": (X, np.r_[[1e12] * 3, Y[3:]]),
+    "a fifth outliers": (X, np.r_[[-1e12] * 40, Y[40:]]),
+    "a wild row": (np.r_[[[1e6] * 3], X[1:]], Y),
+    "more features than rows": fan(20, 60),
+    "collinear and constant columns": (np.c_[X, X, np.ones(200)], Y),
+    "mostly zeros": (X, np.maximum(Y - 1, 0)),
+    "interval targets": (X, Y - 0.3, Y + np.abs(X[:, 1])),
+}
+both_goals = pytest.mark.parametrize("goal", [{"budget": 1.5}, {"coverage": 0.9}], ids=["budget", "coverage"])
+
+
+def fit(given, temperature=0.016):
+    return Direct(temperature).solve(given, open_session())
+
+
+def error(model, features, y, budget):
+    lower, upper = model.predict_interval(features, budget=budget).T
+    return np.mean((y < lower - 1e-6) | (upper + 1e-6 < y))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("penalty", [{}, {"l1": 0.01, "l2": 0.01}], ids=["plain", "penalised"])
+@pytest.mark.parametrize("name", AWKWARD)
+def test_every_goal_is_kept_on_the_training_rows(name, penalty):
+    weights = 1 + np.arange(len(AWKWARD[name][0])) % 3
+    for budget, coverage in (0, None), (1.5, None), (1e9, None), (None, 0.5), (None, 0.9), (None, 1):
+        given = replace(problem(*AWKWARD[name], budget=budget, coverage=coverage, weights=weights), **penalty)
+        result = fit(given)
+        centre, width = result.coefficients @ given.design.T
+        share, spent = given.mean(given.covered(centre, width)), given.mean(np.maximum(width, 0))
+        assert (result.status, result.bound) == (Status.FEASIBLE, None)
+        if coverage is None:
+            assert spent == pytest.approx(given.budget, rel=1e-9)
+            assert result.objective == pytest.approx(1 - share)
+        else:
+            assert share >= coverage - 1e-12
+            assert result.objective == pytest.approx(spent)
+
+
+@both_goals
+@pytest.mark.parametrize("seed", range(4))
+def test_units_row_order_and_weights_for_copies_change_nothing(goal, seed):
+    features, y = fan(90, seed=seed)
+    counts = 1 + np.arange(90) % 3
+    copies = np.random.default_rng(seed).permutation(np.repeat(np.arange(90), counts))
+    in_nanos = {"budget": 1e9 * goal["budget"]} if "budget" in goal else goal
+    weighted = fit(problem(features, y, weights=1000 * counts, **goal))
+    repeated = fit(problem(features[copies], 1e9 * y[copies] + 7, **in_nanos))
+    assert weighted.coefficients == pytest.approx(repeated.coefficients, abs=1e-7)
+
+
+@both_goals
+def test_huge_outliers_are_given_up_and_do_no_other_harm(goal):
+    mild, huge = (fit(problem(X, np.r_[[size] * 3, Y[3:]], **goal)) for size in (1e2, 1e12))
+    assert huge.coefficients == pytest.approx(mild.coefficients, abs=1e-6)
+
+
+def test_a_budget_of_0_finds_the_plane_that_holds_all_rows_but_one():
+    assert fit(problem(X, np.r_[1e12, PLANE[1:]], budget=0)).objective == pytest.approx(1 / 200)
+
+
+def test_a_coverage_of_1_is_the_linear_program():
+    given = problem(X, Y, coverage=1)
+    design = given.design
+    edges = np.block([[-design, -design / 2], [design, -design / 2]])
+    least = linprog(
+        np.r_[np.zeros(4), design.mean(axis=0)], edges, np.r_[-given.y, given.y], bounds=(None, None)
+    )
+    assert fit(given).objective == pytest.approx(least.fun, rel=1e-5)
+
+
+def test_a_hopeless_category_is_given_up_where_the_surrogate_pays_for_it():
+    rng = np.random.default_rng(0)
+    noisy = rng.random(6000) < 0.1
+    features, y = noisy[:, None].astype(float), np.where(noisy, 30, 1) * rng.standard_normal(6000)
+    direct = IntervalPredictor("direct", budget=3.6).fit(features[:1000], y[:1000])
+    surrogate = IntervalPredictor("surrogate", budget=3.6, l2=0).fit(features[:1000], y[:1000])
+    # At best the quiet nine tenths get a width of 4, which misses 4.55% of them; one band errs 0.16.
+    assert error(direct, features[1000:], y[1000:], 3.6) == pytest.approx(0.1 + 0.9 * 0.0455, abs=0.012)
+    assert np.ptp(direct.predict_interval([[1.0]])) < 1
+    assert error(surrogate, features[1000:], y[1000:], 3.6) > 0.4
+    assert set(direct.tuned_) == {"l2", "temperature"}
+
+
+def test_a_width_of_2_covers_three_whole_numbers():
+    features, y = fan(600, 20)
+    grades = np.clip(np.round(0.2 * y + 0.55 * np.random.default_rng(1).standard_normal(600)), -2, 2)
+    assert fit(problem(features, grades, budget=2)).objective <= np.mean(np.abs(grades) == 2) + 1e-12
+
+
+@both_goals
+def test_l2_shrinks_the_slopes_and_l1_makes_them_0(goal):
+    given = problem(X, Y, **goal)
+    plain, ridged, sparse = (
+        fit(replace(given, **penalty)).coefficients[:, 1:] for penalty in ({}, {"l2": 0.3}, {"l1": 0.1})
+    )
+    assert 0 < np.linalg.norm(ridged) < 0.8 * np.linalg.norm(plain)
+    assert 0 < np.count_nonzero(sparse) < np.count_nonzero(plain)
+
+
+@pytest.mark.parametrize("l2", [0, 0.1])
+def test_the_exported_model_is_the_0_1_problem(l2):
+    model = Direct().build(replace(problem(X[:12], Y[:12], budget=1.0), l2=l2))
+    assert [variable.is_binary() for variable in model.missed.values()] == [True] * 12
+    assert model.objective.polynomial_degree() == (2 if l2 else 1)
