@@ -6,11 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from intframe.contract import Array, InputError, Mask, Method, Problem, Result, Session, Takes, Task
+from intframe.contract import InputError, Mask, Method, Problem, Result, Session, Takes, Task
 from intframe.contract.extras import has_extra
 from intframe.contract.notes import Notes
 from intframe.data.bases import BASES, Basis, Custom, Guide
+from intframe.data.bases.base import Gradient
+from intframe.data.bases.rbf import LANDMARKS
 from intframe.data.dataset import Dataset
+from intframe.data.limits import MAX_COLUMNS
 from intframe.data.scaling import Scaling
 from intframe.fitting.calibration import calibration_rows
 from intframe.fitting.gradient import loss_gradient
@@ -19,6 +22,8 @@ from intframe.fitting.solve import match, needs_matching, solve
 from intframe.fitting.tune import Trial, first_guess, tune, with_values
 
 _AUTO_PAIRWISE_FEATURES = 25
+_AUTO_CELLS = 100_000_000
+"""`auto` makes no basis of more rows times terms than this only to try it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,15 +68,11 @@ def make_plan(rows: Dataset, settings: Settings, session: Session, notes: Notes)
     elif len(rows.strata):
         raise InputError("--calibrate-by needs calibration: give a coverage, and leave out --no-calibrate.")
 
-    bases = _candidate_bases(rows, notes) if settings.basis == "auto" else [settings.basis]
     preparing = session.within(0.7 * session.remaining())
-    best = None
-    for done, basis in enumerate(bases):
-        plan = _plan_with(
-            basis, rows, held, settings, preparing.within(preparing.remaining() / (len(bases) - done))
-        )
-        best = plan if best is None or plan.trial.loss < best.trial.loss else best
-    assert best is not None
+    if settings.basis == "auto":
+        best = _best_plan(rows, held, settings, preparing, notes)
+    else:
+        best = _plan_with(settings.basis, rows, held, settings, preparing)
     if best.trial.values and best.trial.rows is None:
         notes.add(
             f"Cross-validation had too few rows or too little time, so {' and '.join(best.trial.values)} "
@@ -102,20 +103,41 @@ def _check_targets(rows: Dataset, settings: Settings) -> None:
         )
 
 
-def _candidate_bases(rows: Dataset, notes: Notes) -> list[str]:
-    bases = ["linear", *["pairwise"] * (len(rows.names) < _AUTO_PAIRWISE_FEATURES), "rbf"]
-    if not has_extra("boost"):
+def _best_plan(rows: Dataset, held: Mask, settings: Settings, session: Session, notes: Notes) -> Plan:
+    """The plan whose basis has the least cross-validated loss. The earlier basis wins a tie."""
+    bases = _other_bases(rows, notes)
+    best = _plan_with("linear", rows, held, settings, session.within(session.remaining() / (1 + len(bases))))
+    if best.trial.rows is None:
+        notes.add("--basis auto had too few rows or too little time to compare bases, so it took linear.")
+        return best
+    for done, basis in enumerate(bases):
+        plan = _plan_with(
+            basis, rows, held, settings, session.within(session.remaining() / (len(bases) - done))
+        )
+        if plan.trial.loss < best.trial.loss - 1e-7 * abs(best.trial.loss) - 1e-12:
+            best = plan
+    return best
+
+
+def _other_bases(rows: Dataset, notes: Notes) -> list[str]:
+    """Those that `auto` tries after linear."""
+    count = len(rows.names)
+    terms = {"pairwise": count * (count + 3) // 2} if count < _AUTO_PAIRWISE_FEATURES else {}
+    terms["rbf"] = count + LANDMARKS
+    bases = [basis for basis, size in terms.items() if size <= min(MAX_COLUMNS, _AUTO_CELLS / len(rows))]
+    if large := [basis for basis in terms if basis not in bases]:
+        notes.add(f"--basis auto left out {' and '.join(large)}, because the table is too large.")
+    if has_extra("boost"):
+        bases.append("boosted")
+    else:
         notes.add("--basis auto left out the boosted basis, because the 'boost' extra is not installed.")
-        return bases
-    return [*bases, "boosted"]
+    return bases if count else []
 
 
 def _plan_with(choice: object, rows: Dataset, held: Mask, settings: Settings, session: Session) -> Plan:
-    guide = Guide(settings.seed, session.report, session.remaining)
+    guide = Guide(settings.seed, session.report, session.within(0.75 * session.remaining()).remaining)
     if choice == "boosted" and settings.method.task is Task.INTERVAL_TARGETS:
-        # The loss to boost needs a number for each option, and the linear fit is the one to ask.
-        linear = _plan_with("linear", rows, held, settings, session.within(session.remaining() / 3))
-        guide = replace(guide, gradient=partial(_gradient_on, linear))
+        guide = replace(guide, gradient=_own_gradient(rows, held, settings, session))
     if isinstance(choice, tuple):
         learned: tuple[Basis, Dataset] = Custom.learn_from(choice, rows, guide)
     else:
@@ -142,5 +164,13 @@ def _plan_with(choice: object, rows: Dataset, held: Mask, settings: Settings, se
     return Plan(training, held, basis, scaling, method, problem, trial)
 
 
-def _gradient_on(plan: Plan, rows: Mask) -> Callable[[Array], Array]:
-    return loss_gradient(plan.method, plan.problem.take(rows))
+def _own_gradient(
+    rows: Dataset, held: Mask, settings: Settings, session: Session
+) -> Callable[[Mask], Gradient]:
+    """The loss to boost needs a number for each option. Where one is `cv`, a linear fit chooses it."""
+    if any(getattr(settings.method, option.name) == "cv" for option in settings.method.options()):
+        linear = _plan_with("linear", rows, held, settings, session.within(session.remaining() / 4))
+        return partial(loss_gradient, linear.method, linear.problem)
+    targets = replace(rows, features=rows.features[:, :0], names=())
+    scaling = Scaling.learn(targets)
+    return partial(loss_gradient, scaling.method(settings.method), scaling.problem(targets))

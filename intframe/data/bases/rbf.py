@@ -4,43 +4,63 @@ from typing import Self
 
 import numpy as np
 
-from intframe.contract import Array
+from intframe.contract import Array, InputError
 from intframe.data.bases.base import Basis, Guide, check_size, with_terms
+from intframe.data.bases.coordinates import Coordinates
+from intframe.data.bases.packed import Packed
 from intframe.data.dataset import Dataset
-from intframe.data.scaling import feature_scale
+from intframe.data.splits import sample
 
 LANDMARKS = 200
+_GAMMA = 0.25
+"""Over the total variance of the coordinates. Two typical rows then have a kernel of about 0.6."""
+_CANDIDATES, _BLOCK_ROWS = 5_000, 4_096
 
 
 class Rbf(Basis, frozen=True):
-    """The features, then `exp(-gamma |z - landmark|^2)` for standardised features z and each landmark.
+    """The features, then `exp(-gamma |point - landmark|^2)` for each landmark, times `whitening`.
 
-    Nystroem's whitening is left out: the terms are standardised afterwards, and whitening first would give
-    the roughest directions the same prior weight as the smoothest.
+    The whitening makes a ridge on these terms that of kernel ridge regression. It is symmetric, so the terms
+    vary about equally, and standardising them afterwards changes little.
     """
 
-    means: Array
-    factors: Array
-    landmarks: Array
+    coordinates: Coordinates
     gamma: float
+    landmarks: Packed
+    whitening: Packed
 
     @classmethod
     def learn(cls, rows: Dataset, guide: Guide) -> tuple[Self, Dataset]:
         from sklearn.kernel_approximation import Nystroem
 
-        count = min(LANDMARKS, len(rows))
-        check_size("rbf", len(rows), len(rows.names) + count)
-        means, deviations = feature_scale(rows)
-        gamma = 0.5 / max(int(np.isfinite(deviations).sum()), 1)
-        kernel = Nystroem(gamma=gamma, n_components=count, random_state=guide.seed)
+        if not rows.names:
+            raise InputError("The rbf basis needs a feature. Use --basis linear.")
+        check_size("rbf", len(rows), len(rows.names) + min(LANDMARKS, len(rows)))
+        guide.report("making the rbf terms")
+        coordinates, some = Coordinates.learn(rows), rows.take(sample(len(rows), _CANDIDATES, guide.seed))
+        points = coordinates.of(some.features)
+        centred = points - np.average(points, axis=0, weights=some.weights)
+        variance = float(np.average(np.square(centred).sum(axis=1), weights=some.weights))
+        gamma, distinct = _GAMMA / max(variance, 1e-6), np.unique(points, axis=0)
+        kernel = Nystroem(gamma=gamma, n_components=min(LANDMARKS, len(distinct)), random_state=guide.seed)
+        kernel.fit(distinct)
         basis = cls(
-            means, 1 / deviations, kernel.fit((rows.features - means) / deviations).components_, gamma
+            coordinates,
+            gamma,
+            Packed.of(kernel.components_, "<f4"),
+            Packed.of(kernel.normalization_.T, "<f8"),
         )
-        names = [*rows.names, *(f"rbf{j + 1}" for j in range(count))]
+        names = [*rows.names, *(f"rbf{j + 1}" for j in range(kernel.n_components))]
         return basis, with_terms(rows, basis.expand(rows.features), names)
 
     def expand(self, features: Array) -> Array:
         from scipy.spatial.distance import cdist
 
-        distances = cdist((features - self.means) * self.factors, self.landmarks, "sqeuclidean")
-        return np.hstack([features, np.exp(-self.gamma * distances)])
+        count = features.shape[1]
+        terms = np.empty((len(features), count + len(self.landmarks.array)))
+        terms[:, :count] = features
+        for first in range(0, len(features), _BLOCK_ROWS):
+            block = slice(first, first + _BLOCK_ROWS)
+            distances = cdist(self.coordinates.of(features[block]), self.landmarks.array, "sqeuclidean")
+            terms[block, count:] = np.exp(-self.gamma * distances) @ self.whitening.array
+        return terms

@@ -1,0 +1,1 @@
+"""The learners behind the boosted basis. Each fits one model a fold, and keeps it as plain arrays."""
