@@ -20,6 +20,10 @@ _OPTIONS = {
 }
 _MOST_RUNS = 400
 
+_ROUNDING = 2e-15
+_COARSEST = 1e-4
+"""Nothing is proved where one far row has left the other rows' features fewer digits than this."""
+
 _LONG, _PRIMAL_SIMPLEX = 5_000, 4
 """With more constraints than this, one step of the dual simplex method can take seconds."""
 
@@ -44,7 +48,7 @@ class Frame:
     @property
     def precision(self) -> float:
         """The rounding error of a number in this frame."""
-        return 2e-15 * float(np.max(np.abs(self.medians) / self.spreads, initial=1.0))
+        return _ROUNDING * float(np.max(np.abs(self.medians) / self.spreads, initial=1.0))
 
     def design(self, problem: Problem) -> Array:
         """(m, 1 + d) the problem's design in this frame."""
@@ -80,7 +84,7 @@ class RowProgram:
     Args:
         matrix: (constraints, variables). The first constraints belong to rows, and the rest always hold.
         owners: the row that each of the first constraints belongs to.
-        precision: the relative rounding error of the numbers in `matrix`.
+        precision: the rounding error of the numbers in `matrix`.
         check_in: called before each solve, and during a long one.
     """
 
@@ -147,6 +151,7 @@ class RowProgram:
         matrix, limits = self.matrix[used], self.limits[used]
         size = prices @ np.abs(matrix)
         error = np.abs(prices @ matrix - self.cost)
-        if (error > 1e-11 * (size + prices.sum())).any():
+        if self._precision > _COARSEST or (error > 1e-11 * (size + prices.sum())).any():
             return -math.inf
-        return float(prices @ limits - (error + self._precision * size) @ np.abs(point))
+        rounding = _ROUNDING * size + self._precision * (prices @ (matrix != 0))
+        return float(prices @ limits - (error + rounding) @ np.abs(point))

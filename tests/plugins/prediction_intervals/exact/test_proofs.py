@@ -117,7 +117,7 @@ def test_at_budget_zero_the_misses_are_the_equations_outside_the_largest_feasibl
     assert result.objective * 17 == pytest.approx(8 - largest)
 
 
-@pytest.mark.parametrize("far", [1e3, 1e6, 1e9, 1e12])
+@pytest.mark.parametrize("far", [1e3, 1e6, 1e9, 1e12, 1e14])
 def test_a_far_off_feature_never_gives_a_false_proof(far):
     x = np.append(np.arange(9.0), far)
     y = np.append(np.arange(9.0) + np.resize([0.1, -0.1], 9), 0)
