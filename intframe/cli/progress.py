@@ -45,7 +45,7 @@ class _Lines:
 
     def advance(self, done: int, total: int) -> None:
         self._count = f"[{done}/{total}] "
-        self.report("done")
+        self.report("tasks done")
 
 
 class _Bar:

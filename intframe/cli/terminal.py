@@ -46,8 +46,10 @@ def cell(value: object) -> str:
 
 def with_error(metrics: Mapping[str, Any], name: str) -> str:
     """A mean and its standard error."""
-    error = metrics.get(f"{name}_se")
-    return cell(metrics.get(name)) + ("" if error is None else f" ±{cell(float(f'{error:.2g}'))}")
+    mean, error = metrics.get(name), metrics.get(f"{name}_se")
+    if mean is None or error is None or error <= 1e-6 * abs(mean):
+        return cell(mean)
+    return f"{cell(mean)} ±{cell(float(f'{error:.2g}'))}"
 
 
 def say(text: str = "") -> None:
