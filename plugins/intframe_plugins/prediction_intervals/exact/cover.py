@@ -26,7 +26,7 @@ class Cover:
         self._frame = Frame.of(problem)
         self._design = design = self._frame.design(problem)
         cost = np.tile(problem.shares @ design, 2)
-        matrix: Array = np.kron([[1, 0], [0, 1], [1, 1]], design)
+        matrix = np.block([[design, 0 * design], [0 * design, design], [design, design]])
         limits = np.concatenate([problem.upper, -problem.lower, np.zeros(len(problem))])
         if problem.l1:
             cost, matrix, limits = self._penalised(cost, matrix, limits)
