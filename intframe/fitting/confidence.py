@@ -16,9 +16,9 @@ from intframe.data.splits import sample
 Source = Literal["calibration", "cross-validation", "training"]
 
 _STRETCHES = np.array([0, 0.3, 0.6, 1, 1.5, 2.5, 5])
-_WIDTH_KNOTS, _CENTRE_KNOTS = (0, 0.03, 0.1, 0.3, 0.65, 0.98), (0.02, 0.5, 0.98)
+_WIDTH_KNOTS, _CENTRE_KNOTS = (0, 0.03, 0.1, 0.3, 0.65, 0.98), (0, 0.1, 0.5, 0.9, 1)
 MOST_ROWS = 2_500
-_RIDGE, _INTERCEPT_RIDGE = 1.5, 0.02
+_RIDGE, _INTERCEPT_RIDGE = 0.25, 0.02
 
 
 @dataclass(frozen=True, eq=False)
