@@ -63,7 +63,8 @@ class Registry:
         except (Exception, SystemExit) as error:
             self.broken.append(Broken(name, distribution, f"{type(error).__name__}: {error}"))
             return
-        for item in (*methods, *solvers):
+        offered: list[Method | Solver] = [*methods, *solvers]
+        for item in offered:
             holder = (self.methods if isinstance(item, Method) else self.solvers).get(item.name)
             if holder is not None or item.name in ("auto", "constant"):
                 owner = GROUP if holder is None else self.distribution(holder)

@@ -107,7 +107,7 @@ class Scaling:
     def restore_outputs(self, names: tuple[str, ...], values: Array) -> Array:
         """(outputs, m) values in the target's units. A width is a distance, so it is not shifted."""
         shifts = np.array([[0.0 if name == "width" else self.centre] for name in names])
-        return self.unit * values + shifts
+        return np.asarray(self.unit * values + shifts)
 
     def restore(self, result: Result, degree: int) -> Result:
         """The result in the data's own units, for an objective of the given degree."""

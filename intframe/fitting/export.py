@@ -75,10 +75,13 @@ def check_format(path: Path) -> None:
 
 def write_model(model: ConcreteModel, path: Path) -> None:
     """Write the model as LP or MPS, by the ending of `path`."""
+    from pyomo.opt import WriterFactory
+
     check_format(path)
     suffix = path.suffix.lower()
     with atomic(path) as temporary:
-        model.write(str(temporary), format=suffix[1:], io_options={"labeler": _Labels(), **_FORMATS[suffix]})
+        options = {"labeler": _Labels(), **_FORMATS[suffix]}
+        WriterFactory(suffix[1:])(model, str(temporary), lambda capability: True, options)
 
 
 class _Labels:

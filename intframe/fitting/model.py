@@ -130,7 +130,7 @@ class Model:
 
     def floored(self, outputs: Array) -> Array:
         """(m,) the fitted half-widths, none below the floor."""
-        return np.maximum(outputs[1] / 2, self.floor)
+        return np.asarray(np.maximum(outputs[1] / 2, self.floor))
 
     def band(self, rows: Dataset, outputs: Array, notes: Notes) -> Band:
         """The prediction intervals of rows with these outputs."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from intframe.contract import Task
 from intframe.contract.notes import Notes
-from intframe.data.inference import ENDS
+from intframe.data.features import ENDS
 from intframe.data.roles import Roles
 from intframe.data.table import Table
 from intframe.fitting.settings import DEFAULT_METHODS

@@ -78,6 +78,6 @@ def check_size(basis: str, rows: int, terms: int) -> None:
     """Refuse a basis that is past the limits, before it is made."""
     if terms > MAX_COLUMNS or rows * terms > MAX_CELLS:
         raise InputError(
-            f"The {basis} basis would have {terms:,} terms on {rows:,} rows, past the limit of "
+            f"The {basis} basis would have at least {terms:,} terms on {rows:,} rows, past the limit of "
             f"{MAX_COLUMNS:,} terms or {MAX_CELLS:,} cells. Use fewer --features, or --basis boosted."
         )

@@ -25,8 +25,10 @@ class Pairwise(Basis, frozen=True):
     def learn(cls, rows: Dataset, guide: Guide) -> tuple[Self, Dataset]:
         features = rows.features
         varies = features.min(axis=0) < features.max(axis=0)
+        binary = np.flatnonzero(((features == 0) | (features == 1)).all(axis=0) & varies)
+        others = int(varies.sum()) - len(binary)
+        check_size("pairwise", len(rows), len(rows.names) + others * (others + 1) // 2 + others * len(binary))
         useful = np.triu(np.outer(varies, varies))
-        binary = np.flatnonzero(((features == 0) | (features == 1)).all(axis=0))
         indicators = features[:, binary]
         useful[np.ix_(binary, binary)] &= (indicators.T @ indicators > 0) & ~np.eye(len(binary), dtype=bool)
         check_size("pairwise", len(rows), len(rows.names) + int(useful.sum()))

@@ -31,7 +31,7 @@ from intframe.contract import (
 )
 from intframe_plugins.interval_features.collapse import RADIUS_SCALES, explain_collapse, without_residue
 from intframe_plugins.interval_features.indicator import fit_indicator, indicator_loss, indicator_model
-from intframe_plugins.interval_features.leads import class_scores, output_names
+from intframe_plugins.interval_features.leads import check_size, class_scores, output_names
 from intframe_plugins.interval_features.logistic import fit_logistic, logistic_loss
 
 if TYPE_CHECKING:
@@ -123,6 +123,7 @@ class MinimaxClassifier(Method):
     def build(self, problem: Problem) -> ConcreteModel:
         import pyomo.environ as pyo
 
+        check_size(problem)
         if self.loss == "logistic":
             raise InputError(
                 "The logistic loss is neither linear nor quadratic, so it has no Pyomo model to export. "
@@ -157,6 +158,7 @@ class MinimaxClassifier(Method):
         return Piecewise(output_names(problem), losses, radius_scale=float(self.radius_scale))
 
     def solve(self, problem: Problem, session: Session) -> Result:
+        check_size(problem)
         if self.loss == "indicator":
             return fit_indicator(self, problem, session)
         if self.loss == "logistic":

@@ -2,7 +2,21 @@
 
 import numpy as np
 
-from intframe.contract import Array, Problem
+from intframe.contract import Array, InputError, Problem
+
+MAX_CLASSES, MAX_GAPS = 50, 20_000
+"""The joint loss has a variable for each pair of classes and each feature: the gap between their slopes."""
+
+
+def check_size(problem: Problem) -> None:
+    """Refuse more classes than the joint loss can be solved for."""
+    classes = len(problem.classes)
+    if classes > MAX_CLASSES or classes * (classes - 1) // 2 * len(problem.names) > MAX_GAPS:
+        raise InputError(
+            f"{classes:,} classes with {len(problem.names):,} features are past the classifier's limit of "
+            f"{MAX_CLASSES} classes, or {MAX_GAPS:,} pairs of classes times features. Merge rare classes, "
+            "use fewer features, or check that the target is a column of labels."
+        )
 
 
 def output_names(problem: Problem) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from scipy.optimize import linprog, minimize
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
+from intframe import IntervalFeatureClassifier
 from intframe.contract import InputError, Status
 from intframe.solvers.session import open_session
 from intframe_plugins.interval_features import MinimaxClassifier
@@ -150,3 +151,10 @@ class TestCollapse:
     def test_a_real_model_gets_no_warning(self, loss):
         scaled, method = box_problem(*boxes()), MinimaxClassifier(loss)
         assert not method.review(scaled, solve(method, scaled), open_session())
+
+
+@pytest.mark.parametrize(("classes", "columns"), [(51, 1), (30, 50)])
+def test_too_many_classes_are_refused_before_any_solve(classes, columns):
+    points = np.random.default_rng(0).normal(size=(300, columns))
+    with pytest.raises(InputError, match=f"{classes} classes .* past the classifier's limit"):
+        IntervalFeatureClassifier().fit(points, np.arange(300) % classes)
