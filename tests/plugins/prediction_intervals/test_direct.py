@@ -70,6 +70,15 @@ def test_units_row_order_and_weights_for_copies_change_nothing(goal, seed):
 
 
 @both_goals
+def test_columns_that_add_nothing_change_nothing(goal):
+    days = np.eye(7)[np.arange(200) % 7]
+    y = Y + days @ np.arange(7)
+    lean = fit(problem(np.c_[X, days[:, :6]], y, **goal)).coefficients
+    padded = fit(problem(np.c_[X, days, X[:, 0] - X[:, 1], np.ones(200)], y, **goal)).coefficients
+    assert padded == pytest.approx(np.c_[lean, np.zeros((2, 3))], abs=1e-7)
+
+
+@both_goals
 def test_huge_outliers_are_given_up_and_do_no_other_harm(goal):
     mild, huge = (fit(problem(X, np.r_[[size] * 3, Y[3:]], **goal)) for size in (1e2, 1e12))
     assert huge.coefficients == pytest.approx(mild.coefficients, abs=1e-6)

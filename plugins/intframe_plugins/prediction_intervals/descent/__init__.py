@@ -53,7 +53,7 @@ def _stages(
     stop: Callable[[], bool],
     caution: float,
 ) -> Iterator[Fit]:
-    """Ever better models. The last meets the goal on all the rows."""
+    """The model after each stage. The last meets the goal on all the rows."""
     sampled = len(problem) > sample_size(problem)
     rows = overview(problem) if sampled else distinct(problem)
     axes = Axes.learn(rows, problem.shares @ problem.design)
@@ -71,7 +71,7 @@ def _stages(
     fit = fit if problem.l1 else _best([fit, first])
     if start is None:
         constant = constant_interval(rows)
-        if constant.objective < (_on_new_rows(rows, fit) if caution else fit.objective) - _ROUNDING:
+        if constant.objective < (_on_new_rows(rows, axes, fit) if caution else fit.objective) - _ROUNDING:
             fit = constant
     fit = meet_goal(problem, fit.coefficients)
     yield fit
@@ -89,9 +89,9 @@ def _pulls(rows: Problem, ridge: float) -> Array:
     return np.array([[min(pull, 2 * ridge)], [pull / 2]])
 
 
-def _on_new_rows(rows: Problem, fit: Fit) -> float:
+def _on_new_rows(rows: Problem, axes: Axes, fit: Fit) -> float:
     """A guess at the objective there, for a fair race with a constant: each feature buys half a row."""
-    bought = len(rows.names) / 2 * float(rows.shares @ rows.shares)
+    bought = axes.features / 2 * float(rows.shares @ rows.shares)
     if rows.coverage is None:
         return fit.objective + min(bought, 2 * fit.objective)
     coverage = rows.coverage + min(bought, (1 - rows.coverage) / 2)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from intframe.contract import Array, Problem
+from intframe.contract import Array, Mask, Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +36,10 @@ class Axes:
         squares = np.square(centred, out=centred)
         fourth = rows.shares @ np.square(squares, out=squares)
         tails = np.maximum(fourth / (3 * np.maximum(gram.diagonal(), 1e-12) ** 2), 1) ** 0.8
-        variances, vectors = np.linalg.eigh(gram / np.sqrt(np.outer(tails, tails)))
+        factors = ~_redundant(rows, gram) / np.sqrt(tails)
+        variances, vectors = np.linalg.eigh(gram * np.outer(factors, factors))
         directions = np.eye(len(means))
-        directions[1:, 1:] = vectors / np.sqrt(tails)[:, None]
+        directions[1:, 1:] = vectors * factors[:, None]
         directions[0, 1:] = -means[1:] @ directions[1:, 1:]
         return cls(means, np.r_[0.0, tails], directions, np.r_[1.0, np.maximum(variances, 0)])
 
@@ -51,3 +52,21 @@ class Axes:
     def sloped(self) -> Array:
         """(1 + d,) 0 for the intercept, and 1 for the other directions."""
         return np.sign(self.tails)
+
+    @property
+    def features(self) -> int:
+        """How many features the directions use."""
+        return int(self.directions[1:].any(axis=1).sum())
+
+
+def _redundant(rows: Problem, gram: Array) -> Mask:
+    """(d,) the features that earlier ones determine, such as the seventh weekday, which get no slope.
+
+    They would change the ridge, and so the answer. With a penalty the user asks for that, and among few
+    rows a feature may be determined by chance.
+    """
+    if rows.penalised or len(rows) < 2 * len(gram):
+        return np.zeros(len(gram), bool)
+    rounding = 1e-13 * max(gram.trace(), 1)
+    unexplained = np.linalg.cholesky(gram + rounding * np.eye(len(gram))).diagonal() ** 2
+    return np.asarray(unexplained < 300 * rounding)

@@ -20,7 +20,7 @@ def distinct(problem: Problem) -> Problem:
     table = np.column_stack([problem.upper, problem.lower, problem.features])
     as_bytes = np.ascontiguousarray(table).view(f"V{table.itemsize * table.shape[1]}").ravel()
     _, first, places = np.unique(as_bytes, return_index=True, return_inverse=True)
-    return replace(problem.take(first), weights=np.bincount(places, problem.weights))
+    return replace(problem.take(first), weights=np.bincount(places, problem.weights).astype(float))
 
 
 def overview(problem: Problem) -> Problem:

@@ -91,7 +91,7 @@ class Landscape:
         sizes[1, 0] = 0  # The widths are rescaled anyway, and a penalty would shrink them all to nothing.
 
         def moved(steps: Array) -> Array:
-            return start + (steps.reshape(2, -1) * sizes) @ axes.directions.T
+            return np.asarray(start + (steps.reshape(2, -1) * sizes) @ axes.directions.T)
 
         def along_axes(steps: Array) -> tuple[float, Array]:
             value, gradient = loss(moved(steps))
