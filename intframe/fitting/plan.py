@@ -110,17 +110,19 @@ def _best_plan(rows: Dataset, held: Mask, settings: Settings, session: Session, 
     if best.trial.rows is None:
         notes.add("--basis auto had too few rows or too little time to compare bases, so it took linear.")
         return best
-    for done, basis in enumerate(bases):
-        plan = _plan_with(
-            basis, rows, held, settings, session.within(session.remaining() / (len(bases) - done))
-        )
+    for basis in bases:
+        if not session.remaining():
+            notes.add(f"--basis auto had no time left to try {basis}.")
+            continue
+        share = session if basis == bases[-1] else session.within(0.7 * session.remaining())
+        plan = _plan_with(basis, rows, held, settings, share)
         if plan.trial.loss < best.trial.loss - 1e-7 * abs(best.trial.loss) - 1e-12:
             best = plan
     return best
 
 
 def _other_bases(rows: Dataset, notes: Notes) -> list[str]:
-    """Those that `auto` tries after linear."""
+    """Those that `auto` tries after linear. The likeliest comes first, in case the time runs out."""
     count = len(rows.names)
     terms = {"pairwise": count * (count + 3) // 2} if count < _AUTO_PAIRWISE_FEATURES else {}
     terms["rbf"] = count + LANDMARKS
@@ -128,7 +130,7 @@ def _other_bases(rows: Dataset, notes: Notes) -> list[str]:
     if large := [basis for basis in terms if basis not in bases]:
         notes.add(f"--basis auto left out {' and '.join(large)}, because the table is too large.")
     if has_extra("boost"):
-        bases.append("boosted")
+        bases.insert(0, "boosted")
     else:
         notes.add("--basis auto left out the boosted basis, because the 'boost' extra is not installed.")
     return bases if count else []

@@ -29,6 +29,10 @@ class Rbf(Basis, frozen=True):
     landmarks: Packed
     whitening: Packed
 
+    def __post_init__(self) -> None:
+        if self.gamma <= 0 or self.whitening.array.shape != (len(self.landmarks.array),) * 2:
+            raise ValueError("the kernel does not match its landmarks")
+
     @classmethod
     def learn(cls, rows: Dataset, guide: Guide) -> tuple[Self, Dataset]:
         from sklearn.kernel_approximation import Nystroem
