@@ -93,7 +93,8 @@ def rows_of(features, target, seed=0, weighted=False, **changes):
 
 
 def fan_rows(count, columns=3, seed=0, **changes):
-    return rows_of(*fan(count, columns, seed), seed, **changes)
+    features, target = fan(count, max(columns, 1), seed)
+    return rows_of(features[:, :columns], target, seed, **changes)
 
 
 def solve(statement, rows, **job):

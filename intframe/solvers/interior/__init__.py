@@ -1,6 +1,7 @@
 """The structured interior-point solver. `docs/solver.md` explains how its files fit together."""
 
 from intframe.contract import Job, Result, Solver, Status
+from intframe.solvers.interior.clock import Clock, OutOfTime
 from intframe.solvers.threads import single_blas_thread
 
 __all__ = ["InteriorPoint"]
@@ -16,14 +17,16 @@ class InteriorPoint(Solver):
 
     def solve(self, job: Job) -> Result:
         from intframe.solvers.interior.feasibility import explain_failure
-        from intframe.solvers.interior.path import Ending
         from intframe.solvers.interior.rounds import minimise
 
-        assert job.piecewise is not None
+        piecewise, problem, clock = job.piecewise, job.problem, Clock(job)
+        assert piecewise is not None
         with single_blas_thread():
-            coefficients, ending = minimise(job, job.piecewise)
-            if ending is Ending.STALLED:
-                raise explain_failure(job, job.piecewise)
-            objective = job.piecewise.loss(job.problem, coefficients)
-        status = Status.OPTIMAL if ending is Ending.CONVERGED else Status.FEASIBLE
-        return Result(job.piecewise.outputs, coefficients, objective, status, self.name)
+            try:
+                coefficients, status = minimise(piecewise, problem, clock), Status.OPTIMAL
+                if coefficients is None:
+                    raise explain_failure(piecewise, problem, clock)
+            except OutOfTime as latest:
+                coefficients, status = latest.coefficients, Status.FEASIBLE
+            objective = piecewise.loss(problem, coefficients)
+        return Result(piecewise.outputs, coefficients, objective, status, self.name)

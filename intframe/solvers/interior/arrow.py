@@ -71,6 +71,16 @@ class Cholesky:
             self._tails.append((slice(tail.start, tail.stop), factor, reduced))
         self._head = _factorise(matrix.head, diagonal)
 
+    def forward(self, right: Array) -> Array:
+        """`inverse(factor) @ right` for a matrix with no tails."""
+        solution: Array = blas.dtrsm(1.0, self._head, right, lower=True)
+        return solution
+
+    def backward(self, right: Array) -> Array:
+        """`inverse(factor.T) @ right` for a matrix with no tails."""
+        solution: Array = blas.dtrsm(1.0, self._head, right, lower=True, trans_a=True)
+        return solution
+
     def solve(self, right: Array) -> Array:
         """The vector that the matrix takes to `right`."""
         solution, head = right.copy(), slice(len(self._head))

@@ -4,8 +4,8 @@ Newton's equations square the design's condition number, which these coordinates
 out the directions that no row can see, so collinear columns get the slopes of least norm.
 """
 
-from dataclasses import dataclass
-from typing import Self
+import weakref
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,40 +18,48 @@ _INVISIBLE = 1e-15
 """A direction with less variance than this is rounding error in the features."""
 
 
-@dataclass(frozen=True, eq=False)
-class Coordinates:
-    """`coefficients = point @ axes.T`, and `point = coefficients @ inverse.T`.
+class Spectrum:
+    """The principal directions of the weighted features."""
 
-    Attributes:
-        axes: (1 + d, rank).
-        inverse: (rank, 1 + d).
-    """
-
-    axes: Array
-    inverse: Array
+    _known: ClassVar[dict[int, "Spectrum"]] = {}
 
     @classmethod
-    def learn(cls, problem: Problem, complete: bool) -> Self:
-        """The coordinates of a problem. `complete` keeps the directions that no row can see."""
+    def of(cls, problem: Problem) -> "Spectrum":
+        """A problem's spectrum. The fits on a grid share one design, so it is kept while that array lives."""
+        key = id(problem.design)
+        known = cls._known.get(key)
+        if known is None:
+            weakref.finalize(problem.design, cls._known.pop, key, None)
+        if known is None or not np.array_equal(known._shares, problem.shares):
+            known = cls._known[key] = cls(problem)
+        return known
+
+    def __init__(self, problem: Problem) -> None:
+        self._shares = problem.shares
         moments = gram(problem.design, problem.shares)
-        means = moments[0, 1:]
-        variances, directions = np.linalg.eigh(moments[1:, 1:] - np.outer(means, means))
-        doubtful = variances < _DOUBTFUL * variances.max(initial=1.0)
+        self._means = moments[0, 1:]
+        covariance = moments[1:, 1:] - np.outer(self._means, self._means)
+        self._variances, self._directions = np.linalg.eigh(covariance)
+        doubtful = self._variances < _DOUBTFUL * self._variances.max(initial=1.0)
         if doubtful.any():
-            variances[doubtful] = _variances(problem, means, directions[:, doubtful])
-        visible = variances > _INVISIBLE
-        spreads = np.sqrt(np.where(visible, variances + min(problem.l2 + problem.l1, 1.0), 1.0))
+            directions = self._directions[:, doubtful]
+            self._variances[doubtful] = sum(
+                problem.shares[rows]
+                @ np.square(problem.features[rows] @ directions - self._means @ directions)
+                for rows in chunks(*problem.design.shape)
+            )
+
+    def coordinates(self, penalty: float = 0.0, complete: bool = False) -> tuple[Array, Array]:
+        """Two (1 + d, rank) matrices: `coefficients = point @ first.T` and `point = coefficients @ second`.
+
+        A penalty adds to every variance. `complete` keeps the directions that no row can see.
+        """
+        visible = self._variances > _INVISIBLE
+        directions, spreads = self._directions, np.sqrt(np.where(visible, self._variances + penalty, 1.0))
         if not complete:
             directions, spreads = directions[:, visible], spreads[visible]
-        axes, inverse = np.zeros((2, 1 + len(means), 1 + len(spreads)))
+        axes, inverse = np.zeros((2, 1 + len(self._means), 1 + len(spreads)))
         axes[1:, 1:], inverse[1:, 1:] = directions / spreads, directions * spreads
-        axes[0, 0], axes[0, 1:], inverse[:, 0] = 1.0, -means @ axes[1:, 1:], moments[0]
-        return cls(axes, inverse.T)
-
-
-def _variances(problem: Problem, means: Array, directions: Array) -> Array:
-    """The variance along each direction, measured on the rows themselves."""
-    total = np.zeros(directions.shape[1])
-    for rows in chunks(*problem.design.shape):
-        total += problem.shares[rows] @ np.square((problem.features[rows] - means) @ directions)
-    return total
+        axes[0, 1:], inverse[1:, 0] = -self._means @ axes[1:, 1:], self._means
+        axes[0, 0] = inverse[0, 0] = 1.0
+        return axes, inverse

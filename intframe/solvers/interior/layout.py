@@ -28,6 +28,12 @@ class Reader:
     reach: Array
     tail: range = range(0)
 
+    @property
+    def bounded(self) -> Array:
+        """(bounds, outputs) the slopes of the pieces that have bounds."""
+        slopes: Array = self.slopes[self.reach.any(axis=1)]
+        return slopes
+
     def take(self, pieces: Indices) -> Self:
         """The reader of some of the pieces."""
         return replace(self, slopes=self.slopes[pieces], reach=self.reach[pieces])

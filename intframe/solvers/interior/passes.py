@@ -1,11 +1,16 @@
 """Passes over many rows, a cache-sized chunk at a time."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from intframe.contract import Array
+from intframe.contract import Array, Indices
 
-_CELLS = 2**16
-_LEAST_ROWS = 512
+Rows = Indices | slice
+Singles = NDArray[np.float32]
+"""Numbers for each row that only steer the search, at half the memory."""
+
+_CELLS = 2**17
+_LEAST_ROWS = 1024
 
 
 def chunks(rows: int, columns: int) -> list[slice]:
@@ -14,10 +19,32 @@ def chunks(rows: int, columns: int) -> list[slice]:
     return [slice(first, first + step) for first in range(0, rows, step)]
 
 
-def gram(matrix: Array, weights: Array) -> Array:
-    """`matrix.T @ diag(weights) @ matrix`, for weights of at least 0."""
+def pick(matrix: Array, rows: Rows) -> Array:
+    """`matrix[rows]`. For a list of rows, `take` is twice as fast."""
+    return matrix[rows] if isinstance(rows, slice) else matrix.take(rows, axis=0)
+
+
+def times(matrix: Array, lines: Array) -> Array:
+    """`matrix @ lines.T`. On a chunk, BLAS is three times as fast if the small factor is contiguous."""
+    return matrix @ np.ascontiguousarray(lines.T)
+
+
+def mean_squares(matrix: Array, lines: Array, rows: Indices | None = None) -> Singles:
+    """For each of the rows, the mean square of its products with the lines."""
+    means, shares = (
+        np.empty(len(matrix if rows is None else rows), np.float32),
+        np.full(len(lines), 1 / len(lines)),
+    )
+    for part in chunks(len(means), 2 * matrix.shape[1]):
+        products = times(pick(matrix, part if rows is None else rows[part]), lines)
+        means[part] = np.square(products, out=products) @ shares
+    return means
+
+
+def gram(matrix: Array, weights: Array, rows: Indices | None = None) -> Array:
+    """`matrix[rows].T @ diag(weights) @ matrix[rows]`, for weights of at least 0."""
     total = np.zeros((matrix.shape[1],) * 2)
-    for rows in chunks(*matrix.shape):
-        scaled = matrix[rows] * np.sqrt(weights[rows, None])
+    for part in chunks(len(weights), matrix.shape[1]):
+        scaled = pick(matrix, part if rows is None else rows[part]) * np.sqrt(weights[part, None])
         total += scaled.T @ scaled
     return total

@@ -1,31 +1,78 @@
-"""Solve a statement."""
+"""The plan of a solve: guess, solve on the rows in doubt, and check the answer on all of them."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Array, Job, Piecewise
-from intframe.solvers.interior.coordinates import Coordinates
-from intframe.solvers.interior.path import ACCEPTABLE, TOLERANCE, Ending, follow
-from intframe.solvers.interior.program import Program
-from intframe.solvers.interior.terms import read_terms
+from intframe.contract import Array, Piecewise, Problem
+from intframe.solvers.interior.clock import Clock
+from intframe.solvers.interior.guess import Guess
+from intframe.solvers.interior.guessing.samples import close_guess
+from intframe.solvers.interior.solving.path import follow_path
+from intframe.solvers.interior.solving.program import Program
+from intframe.solvers.interior.solving.selection import Selection
+from intframe.solvers.interior.statement import Statement
+from intframe.solvers.interior.survey import Survey
+
+_ROUNDS = 6
 
 
-def minimise(job: Job, piecewise: Piecewise) -> tuple[Array, Ending]:
-    """The best coefficients found, and why the search ended."""
-    problem, outputs = job.problem, len(piecewise.outputs)
-    terms = read_terms(piecewise, problem)
-    coordinates = Coordinates.learn(problem, problem.l1 > 0 or any(term.radius_scale for term in terms))
-    kept = [np.array([np.isfinite(offsets) for offsets in term.offsets]) for term in terms]
-    program = Program(
-        problem, coordinates, terms, kept, [limit.at_most for limit in piecewise.limits], outputs
-    )
-    best, least = np.zeros((outputs, problem.design.shape[1])), np.inf
-    softness = max(1.0, abs(piecewise.loss(problem, best)), piecewise.violation(problem, best))
+def minimise(piecewise: Piecewise, problem: Problem, clock: Clock) -> Array | None:
+    """The optimal coefficients, or None if the iteration does not converge."""
     with np.errstate(all="ignore"):
-        for coefficients, error in follow(program, best, softness):
-            if error < least:
-                best, least = coefficients, error
-            if error <= TOLERANCE or (least <= ACCEPTABLE and error > least):
-                break
-            if not job.remaining():
-                return coefficients, Ending.OUT_OF_TIME
-    return best, Ending.CONVERGED if least <= ACCEPTABLE else Ending.STALLED
+        statement = Statement(piecewise, problem)
+        coefficients = solve_screened(statement, clock) if _screening_pays(statement) else None
+        return solve_whole(statement, clock) if coefficients is None else coefficients
+
+
+def _screening_pays(statement: Statement) -> bool:
+    """Whether few rows would be in doubt, and the rest cost more than Python's overhead."""
+    rows = len(statement.problem)
+    large = rows >= 6 * statement.head and rows * (statement.head + 10) >= 60_000
+    return large and any(term.kinked for term in statement.terms)
+
+
+def solve_whole(statement: Statement, clock: Clock) -> Array | None:
+    """Solve with every piece of every row."""
+    program = Program(statement, [Selection.everything(term) for term in statement.terms])
+    blind, converged = Guess.blind(statement), False
+    if statement.start is not None:
+        hinted = replace(blind.doubted(0.05), coefficients=statement.start)
+        coefficients, converged = follow_path(program, hinted, clock, iterations=30)
+    if not converged:
+        coefficients, converged = follow_path(program, blind, clock, iterations=300)
+    return coefficients if converged else None
+
+
+def solve_screened(statement: Statement, clock: Clock) -> Array | None:
+    """Solve with only the pieces that are nearly the largest at a close guess.
+
+    If every row's largest piece at the answer was among those kept, the two problems have the same
+    subgradient there, so the answer is optimal for both. If not, more pieces are kept.
+    """
+    problem, terms = statement.problem, statement.terms
+    try:
+        guess = close_guess(statement, clock)
+    except np.linalg.LinAlgError:
+        return None
+    surveys = [Survey(problem, term, guess.coefficients, guess.rounding) for term in terms]
+    margins = [(4 + 100 / statement.head) * errors for errors in guess.errors]
+    for _ in range(_ROUNDS):
+        selections = list(map(Selection.within, surveys, margins))
+        program = Program(statement, selections)
+        coefficients, converged = follow_path(program, guess, clock, iterations=60, reach=100)
+        rounding_error = 1e-12 * (1 + np.abs(coefficients).max())
+        mistakes = [
+            selection.mistakes(Survey(problem, term, coefficients), rounding_error)
+            for selection, term in zip(selections, terms, strict=True)
+        ]
+        count = sum(map(len, mistakes))
+        if converged and not count:
+            return coefficients
+        few = count <= 2 * sum(len(selection.own) for selection in selections)
+        for margin, wrong in zip(margins, mistakes, strict=True):
+            margin *= 1.5 if few and converged else 4
+            if few:
+                margin[wrong] = np.inf
+        guess = guess if few and converged else guess.doubted(4)
+    return None

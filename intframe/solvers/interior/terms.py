@@ -1,12 +1,16 @@
 """A `Piecewise` in one shape: every loss, limit and row constraint is a `Term`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import Self, TypeVar
 
 import numpy as np
 
 from intframe.contract import Array, Indices, Largest, Piece, Piecewise, Problem
+from intframe.solvers.interior.passes import Rows, Singles, pick, times
+
+AnyRows = TypeVar("AnyRows", Indices, slice)
 
 
 class Kind(Enum):
@@ -22,12 +26,12 @@ class Kind(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """Some rows, each with the same few pieces.
+    """n rows, each with the same few pieces. `own` always means positions among these rows.
 
     Attributes:
         slopes: (pieces, outputs).
         offsets: for each piece, (n,) offsets.
-        rows: (n,) positions in the problem, or None for all rows.
+        rows: (n,) positions in the problem, or None for all its rows.
         costs: (n,) what each row's largest piece is multiplied by.
         account: 0 for the objective, or 1 + the number of the limit.
         radius_scale: as in `Piecewise`.
@@ -41,15 +45,85 @@ class Term:
     account: int = 0
     radius_scale: float = 0.0
 
-    def positions(self, own: Indices) -> Indices:
-        """Where some of the term's own rows are in the problem."""
+    def __len__(self) -> int:
+        return len(self.costs)
+
+    @property
+    def kinked(self) -> bool:
+        """Whether the term is a cost with a choice of pieces."""
+        return len(self.slopes) > 1 and self.kind is not Kind.HARD
+
+    def positions(self, own: AnyRows) -> AnyRows | Indices:
+        """Where some of the term's rows are in the problem."""
         return own if self.rows is None else self.rows[own]
+
+    def sample(self, size: int, importance: Singles, draws: Singles) -> Self:
+        """About `size` rows, with costs that stand for all. The arrays are (m,), and the draws uniform."""
+        chances = self.costs * importance[self.positions(slice(None))]
+        chances *= size / chances.sum()
+        own = np.flatnonzero(draws[: len(self)] < chances)
+        offsets, costs = [each[own] for each in self.offsets], self.costs[own] / np.minimum(chances[own], 1)
+        return replace(self, offsets=offsets, rows=self.positions(own), costs=costs)
+
+    def values(self, lines: Array, design: Array, radii: Array, own: Rows) -> Array:
+        """(pieces, rows) the pieces on the `own` rows, whose design and radii are given.
+
+        `lines` has each piece's coefficients on the design, then on the radii if the term uses them.
+        """
+        products = times(design, lines[:, : design.shape[1]])
+        if self.radius_scale:
+            products += times(radii, lines[:, design.shape[1] :])
+        values = np.empty(products.shape[::-1])
+        for piece, offsets in enumerate(self.offsets):
+            np.add(products[:, piece], offsets[own], out=values[piece])
+        return values
+
+    def lines(self, coefficients: Array, rounding: float = 0.0) -> Array:
+        """What `values` takes. `rounding` takes the corner off the absolute values of the slopes."""
+        lines: Array = self.slopes @ coefficients
+        if not self.radius_scale:
+            return lines
+        sizes = np.hypot(lines[:, 1:], rounding) * self.slopes.any(axis=1, keepdims=True)
+        return np.hstack([lines, self.radius_scale * sizes])
+
+    def data(self, problem: Problem, own: Rows) -> tuple[Array, Array]:
+        """The design and the radii of the `own` rows. The radii have no columns if the term uses none."""
+        rows = own if self.rows is None else self.rows[own]
+        design = pick(problem.design, rows)
+        return design, pick(problem.radii, rows) if self.radius_scale else design[:, :0]
+
+
+def with_walls(piecewise: Piecewise) -> Piecewise:
+    """The statement with each limit of the form `mean max(0, pieces) <= 0` as constraints on the rows.
+
+    Such a limit has no interior, so its price would grow without end.
+    """
+    walls, limits = list(piecewise.nonnegative), []
+    for limit in piecewise.limits:
+        term = limit.term
+        others = [piece for piece in term.pieces if not is_zero(piece)]
+        plain = term.factor and term.rows is None and not piecewise.radius_scale
+        if plain and limit.at_most == 0 and len(others) < len(term.pieces):
+            walls += map(negated, others)
+        else:
+            limits.append(limit)
+    return replace(piecewise, nonnegative=walls, limits=limits)
+
+
+def is_zero(piece: Piece) -> bool:
+    """Whether the piece is 0 on every row."""
+    return not (any(piece.slopes) or np.any(piece.offset))
+
+
+def negated(piece: Piece) -> Piece:
+    """Minus the piece."""
+    return Piece([-slope for slope in piece.slopes], -piece.offset)
 
 
 def read_terms(piecewise: Piecewise, problem: Problem) -> list[Term]:
     """The terms of a statement, without those that cannot matter."""
     zero = Piece([0.0] * len(piecewise.outputs))
-    radius_scale = piecewise.radius_scale if problem.radii.any() else 0.0
+    radius_scale = piecewise.radius_scale if problem.radii.size else 0.0
 
     def arrays(pieces: Sequence[Piece], rows: int) -> tuple[Array, list[Array]]:
         slopes = np.array([piece.slopes for piece in pieces], dtype=float)
@@ -67,7 +141,6 @@ def read_terms(piecewise: Piecewise, problem: Problem) -> list[Term]:
     terms = [read(loss, 0) for loss in piecewise.losses]
     terms += [read(limit.term, account) for account, limit in enumerate(piecewise.limits, 1)]
     for piece in piecewise.nonnegative:
-        offset = np.where(np.isfinite(piece.offset), np.negative(piece.offset), -np.inf)
-        negated = Piece([-slope for slope in piece.slopes], offset)
-        terms.append(Term(Kind.HARD, *arrays([zero, negated], len(problem)), None, problem.shares))
-    return [term for term in terms if term.costs.any()]
+        wall = negated(Piece(piece.slopes, np.where(np.isinf(piece.offset), np.inf, piece.offset)))
+        terms.append(Term(Kind.HARD, *arrays([zero, wall], len(problem)), None, problem.shares))
+    return [term for term in terms if len(term) and term.costs[0] > 0]

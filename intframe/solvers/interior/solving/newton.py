@@ -7,8 +7,8 @@ import numpy as np
 
 from intframe.contract import Array
 from intframe.solvers.interior.arrow import Cholesky
-from intframe.solvers.interior.block import Springs
-from intframe.solvers.interior.program import Program
+from intframe.solvers.interior.solving.block import Springs
+from intframe.solvers.interior.solving.program import Program
 from intframe.solvers.interior.terms import Kind
 
 
@@ -27,6 +27,7 @@ class Newton:
     Attributes:
         objective: the objective, with the penalty.
         gradient: the Lagrangian's gradient in the unknowns.
+        force: the size of the parts that cancel in it.
         excess: (limits,) `account + slack`, which is 0 at a feasible point.
     """
 
@@ -46,6 +47,7 @@ class Newton:
             accounts[block.account] += springs.paid
             self._parts.append((springs, part))
         self.objective = float(accounts[0] + curved @ point.unknowns / 2)
+        self.force = 1 + float(np.abs(curved).max() + point.duals.sum())
         self.excess = accounts[1:] + point.slacks[self._limits]
         self._misfit = np.concatenate([self.excess, *(springs.misfit.ravel() for springs, _ in self._parts)])
 
@@ -71,20 +73,20 @@ class Newton:
         solved = np.array([cholesky.solve(row) for row in border]).reshape(border.shape)
         return cholesky, border, solved, np.linalg.inv(np.diag(corner) + border @ solved.T)
 
-    def step(self, wanted: Array, share: float) -> Point:
-        """The step that changes each `slack * dual` by `wanted`, and removes a share of every residual."""
+    def step(self, wanted: Array) -> Point:
+        """The step that changes each `slack * dual` by `wanted`, and removes every residual."""
         cholesky, border, solved, corner = self._factors
         point, duals = self._point, np.empty_like(wanted)
-        moves = wanted / point.duals + share * self._misfit
-        gradient, excess = share * self.gradient, moves[self._limits]
+        moves = wanted / point.duals + self._misfit
+        gradient, excess = self.gradient.copy(), moves[self._limits]
         for springs, part in self._parts:
             block = springs.block
             own = moves[part].reshape(block.offsets.shape)
             forces = springs.forces(own)
             if block.kind is Kind.LINEAR:
-                forces += springs.shares * (unpaid := share * springs.unpaid)
+                forces += springs.shares * springs.unpaid
                 if block.account:
-                    levels = (springs.shares * own).sum(axis=0) - springs.give * unpaid
+                    levels = (springs.shares * own).sum(axis=0) - springs.give * springs.unpaid
                     excess[block.account - 1] += block.costs @ levels
             block.add_gradient(forces, gradient)
             duals[part] = forces.ravel()

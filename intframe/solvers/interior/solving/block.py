@@ -37,7 +37,7 @@ class Block:
     Attributes:
         columns: (columns, n) the rows' design, then their radii.
         offsets: (pieces, n).
-        costs: (n,) the price of each row's level, and its weight on the central path.
+        costs: (n,) the price of each row's level.
         account: as in `Term`.
     """
 
@@ -59,19 +59,6 @@ class Block:
     def add_gradient(self, duals: Array, gradient: Array) -> None:
         """Add the gradient of the pieces, weighted by (pieces, n) duals."""
         self.reader.add_gradient(duals @ self.columns.T, gradient)
-
-    def start(self, values: Array, softness: float, price: float) -> tuple[Array, Array]:
-        """Slacks and duals for these values of the pieces, with products near `softness * costs`."""
-        largest = values.max(axis=0)
-        if self.kind is Kind.HARD:
-            slacks = np.maximum(np.abs(values), softness)
-        elif self.kind is Kind.SQUARED:
-            root = np.sqrt(largest**2 + 2 * softness) + np.abs(largest)
-            slacks = largest - values + np.where(largest > 0, softness / root, root / 2)
-        else:
-            slacks = largest - values + softness / price
-            return slacks, price * self.costs / (slacks * (1 / slacks).sum(axis=0))
-        return slacks, softness * self.costs / slacks
 
 
 class Springs:

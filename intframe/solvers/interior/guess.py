@@ -1,0 +1,46 @@
+"""What is known about the optimum before the interior-point iteration starts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Self
+
+import numpy as np
+
+from intframe.contract import Array
+from intframe.solvers.interior.passes import Singles
+from intframe.solvers.interior.statement import Statement
+from intframe.solvers.interior.terms import Kind
+
+
+@dataclass(frozen=True, eq=False)
+class Guess:
+    """Coefficients, and how far off they may be.
+
+    Attributes:
+        errors: for each term, (n,) the likely error in each row's pieces.
+        rounding: the likely error in a slope. Absolute values count as `hypot(slope, rounding)`.
+        prices: (accounts,) 1, then each limit's multiplier; None if they are unknown.
+        pushes: the multipliers of the hard rows that bind, by the number of the term and the row.
+    """
+
+    coefficients: Array
+    errors: Sequence[Singles]
+    rounding: float
+    prices: Array | None = None
+    pushes: Mapping[tuple[int, int], float] = field(default_factory=dict)
+
+    @classmethod
+    def blind(cls, statement: Statement) -> Self:
+        """Zero, with an error as large as the pieces are there."""
+        error = 0.5
+        for term in statement.terms:
+            power = 2 if term.kind is Kind.SQUARED else 1
+            sizes = np.abs(reduce(np.maximum, term.offsets)) ** power
+            error = max(error, float(np.average(sizes, weights=term.costs)) ** (1 / power))
+        zero = np.zeros((statement.outputs, statement.problem.design.shape[1]))
+        return cls(zero, [np.full(len(term), error, np.float32) for term in statement.terms], error)
+
+    def doubted(self, factor: float) -> Self:
+        """The same guess with larger errors."""
+        return replace(self, errors=[factor * errors for errors in self.errors])

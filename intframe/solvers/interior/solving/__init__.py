@@ -1,0 +1,1 @@
+"""The interior-point method, on the rows whose largest piece is in doubt."""

@@ -1,0 +1,91 @@
+"""Mehrotra's predictor-corrector method, which follows the central path to the optimum."""
+
+import math
+
+import numpy as np
+
+from intframe.contract import Array
+from intframe.solvers.interior.clock import Clock
+from intframe.solvers.interior.guess import Guess
+from intframe.solvers.interior.solving.newton import Newton, Point
+from intframe.solvers.interior.solving.program import Program
+from intframe.solvers.interior.solving.start import first_point
+
+_TOLERANCE = 1e-8
+"""The relative error at which the iteration stops."""
+_PENALISED_TOLERANCE = 1e-11
+"""The same with a penalty. Loss can be traded for penalty, so the loss alone is known to fewer digits."""
+_ACCEPTABLE = 2e-7
+"""The relative error that still counts as converged, if rounding allows no better."""
+
+
+def follow_path(
+    program: Program, guess: Guess, clock: Clock, iterations: int, reach: float = 1e30
+) -> tuple[Array, bool]:
+    """The last coefficients, and whether they are proved optimal for the program.
+
+    The iteration gives up once the unknowns grow `reach` times, as a program with too few rows is unbounded.
+    """
+    statement, point = program.statement, first_point(program, guess)
+    weights, reach = point.slacks * point.duals, reach * _size(point)
+    curved = statement.problem.l2 > 0 or statement.squared
+    activity = f"solving {len(point.slacks):,} inequalities"
+    tolerance = _PENALISED_TOLERANCE if statement.problem.penalised else _TOLERANCE
+    coefficients, error = guess.coefficients, np.inf
+    for _ in range(iterations):
+        newton, latest = Newton(program, point), statement.coefficients(point.unknowns)
+        new_error = _error(newton, point, statement.problem.penalty(latest))
+        if not np.isfinite(new_error) or (error <= _ACCEPTABLE and new_error >= error):
+            break
+        coefficients, error = latest, new_error
+        if newton.objective <= 2 * newton.gap() and statement.is_perfect(coefficients):
+            return coefficients, True  # Going on would only drift towards the middle of an unbounded set.
+        if error <= tolerance or _size(point) > reach:
+            break
+        clock.tick(activity, coefficients)
+        try:
+            point = _advance(newton, point, weights, curved)
+        except np.linalg.LinAlgError:
+            break
+    return coefficients, error <= _ACCEPTABLE
+
+
+def _size(point: Point) -> float:
+    return 1 + float(np.abs(point.unknowns).max())
+
+
+def _error(newton: Newton, point: Point, penalty: float) -> float:
+    """The largest of the duality gap, the dual residual and the primal residual, each in proportion.
+
+    The gap is set against the loss, which is what gets reported. But a loss that one outlier has made huge
+    must not excuse poor coefficients, and a loss of 0 cannot be matched to more digits than a float has.
+    """
+    size = _size(point)
+    scale = min(abs(newton.objective - penalty) + penalty / 100, size * size) + 1e-6 * size
+    dual = float(np.abs(newton.gradient).max()) / min(max(scale / size, 1e-4), newton.force)
+    return float(np.max([newton.gap() / scale, dual, 30 * newton.violation() / max(1, 1e-5 * size)]))
+
+
+def _advance(newton: Newton, point: Point, weights: Array, curved: bool) -> Point:
+    """Predict how far the gap can fall, then aim there, with the products in proportion to `weights`."""
+    products = point.slacks * point.duals
+    step = newton.step(-products)
+    primal, dual = _lengths(point, step, 1.0, curved)
+    gap = products.sum() or 1.0
+    predicted = (point.slacks + primal * step.slacks) @ (point.duals + dual * step.duals)
+    target = min((predicted / gap) ** 3, 0.3) * gap / (weights.sum() or 1.0)
+    trust = min(2 * math.sqrt(primal * dual), 1.0)  # A short prediction says little about the second order.
+    step = newton.step(target * weights - products - trust * step.slacks * step.duals)
+    primal, dual = _lengths(point, step, 0.995, curved)
+    return Point(
+        point.unknowns + primal * step.unknowns,
+        point.slacks + primal * step.slacks,
+        point.duals + dual * step.duals,
+    )
+
+
+def _lengths(point: Point, step: Point, share: float, curved: bool) -> tuple[float, float]:
+    """Primal and dual lengths, a share of the way to the boundary. Curvature ties them together."""
+    primal = share / -float((step.slacks / point.slacks).min(initial=-share))
+    dual = share / -float((step.duals / point.duals).min(initial=-share))
+    return (min(primal, dual),) * 2 if curved else (primal, dual)

@@ -1,0 +1,108 @@
+"""The problem that the interior-point iteration sees: blocks of rows with kinks, and a smooth rest."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from intframe.contract import Indices, Mask
+from intframe.solvers.interior.layout import Reader
+from intframe.solvers.interior.passes import chunks
+from intframe.solvers.interior.solving.block import Block
+from intframe.solvers.interior.solving.selection import Selection
+from intframe.solvers.interior.statement import Statement
+from intframe.solvers.interior.terms import Kind, Term
+
+
+class Program:
+    """A statement with one selection for each term.
+
+    Attributes:
+        blocks: the rows that have a choice of pieces, then those that stand for absolute values of slopes.
+        origins: for each block of the first sort, the number of its term and its rows there.
+        quadratic: the objective's curvature outside the blocks.
+        linear, constants: as in `Statement`, with the rows that have no choice added in.
+    """
+
+    def __init__(self, statement: Statement, selections: Sequence[Selection]) -> None:
+        self.statement, self.quadratic = statement, statement.curvature()
+        self.linear, self.constants = statement.linear.copy(), statement.constants.copy()
+        self.blocks: list[Block] = []
+        self.origins: list[tuple[int, Indices]] = []
+        for number, selection in enumerate(selections):
+            term, reader = statement.terms[number], statement.readers[number]
+            for pieces, chosen in _patterns(selection.pieces):
+                self._add_rows(term, reader, pieces, selection.own[chosen])
+                self.origins.append((number, selection.own[chosen]))
+            if len(selection.own) < len(term) and term.kind is not Kind.HARD:
+                fold = self._fold_squares if term.kind is Kind.SQUARED else self._fold_lines
+                fold(term, reader, selection)
+        if statement.problem.l1 and statement.problem.names:
+            self._add_l1_rows()
+        for reader in statement.readers:
+            if reader.tail:
+                self._add_links(reader)
+
+    def _add_rows(self, term: Term, reader: Reader, pieces: Indices, own: Indices) -> None:
+        pieces = pieces if term.kind is Kind.LINEAR else pieces[1:]
+        offsets, costs = np.array([term.offsets[piece][own] for piece in pieces]), term.costs[own]
+        if term.kind is Kind.LINEAR:  # An outlier's size goes into the constant, where it does no harm.
+            self.constants[term.account] += costs @ offsets.max(axis=0)
+            offsets -= offsets.max(axis=0)
+        columns = self.statement.columns(*term.data(self.statement.problem, own))
+        self.blocks.append(Block(term.kind, reader.take(pieces), columns, offsets, costs, term.account))
+
+    def _fold_lines(self, term: Term, reader: Reader, selection: Selection) -> None:
+        """Rows that pay for a known piece add up to a linear function."""
+        problem, costs = self.statement.problem, term.costs.copy()
+        costs[selection.own] = 0
+        pieces = np.arange(len(term.slopes), dtype=selection.leaders.dtype)[:, None]
+        sums = []
+        for own in chunks(len(term), problem.design.shape[1]):
+            weights = (selection.leaders[own] == pieces) * costs[own]
+            sums.append([weights @ matrix for matrix in term.data(problem, own)])
+            for weight, offsets in zip(weights, term.offsets, strict=True):
+                self.constants[term.account] += weight @ np.maximum(offsets[own], np.finfo(float).min)
+        totals = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
+        reader.add_gradient(self.statement.columns(*totals).T, self.linear[term.account])
+
+    def _fold_squares(self, term: Term, reader: Reader, selection: Selection) -> None:
+        """Rows that pay for the square of a known piece add up to a quadratic function."""
+        leaders = selection.leaders.copy()
+        leaders[selection.own] = 0
+        for piece in range(1, len(term.slopes)):
+            following, alone = np.flatnonzero(leaders == piece), reader.take(np.array([piece]))
+            for part in chunks(len(following), reader.rank):
+                own = following[part]
+                roots = np.sqrt(2 * term.costs[own])
+                columns = self.statement.columns(*term.data(self.statement.problem, own))
+                columns *= roots
+                offsets = roots * term.offsets[piece][own]
+                self.quadratic.add(alone, (columns @ columns.T)[None])
+                alone.add_gradient((columns @ offsets)[None], self.linear[0])
+                self.constants[0] += offsets @ offsets / 2
+
+    def _add_l1_rows(self) -> None:
+        """The l1 penalty is a row for each slope `w`, with the pieces `w` and `-w`."""
+        axes = self.statement.axes[1:]
+        costs = np.full(len(axes), self.statement.problem.l1)
+        for output in np.eye(self.statement.outputs):
+            reader = self.statement.reader(np.array([output, -output]))
+            self.blocks.append(Block(Kind.LINEAR, reader, axes.T, np.zeros((2, len(axes))), costs))
+
+    def _add_links(self, reader: Reader) -> None:
+        """A hard row for each feature: `w - bound <= 0` and `-w - bound <= 0` for each piece's slope `w`."""
+        slopes, axes = reader.bounded, self.statement.axes[1:]
+        bounds, offsets = -np.eye(len(slopes)), np.zeros((2 * len(slopes), len(axes)))
+        links = Reader(np.vstack([slopes, -slopes]), reader.rank, np.vstack([bounds, bounds]), reader.tail)
+        columns = np.vstack([axes.T, np.eye(len(axes))])
+        self.blocks.append(Block(Kind.HARD, links, columns, offsets, np.zeros(len(axes))))
+
+
+def _patterns(kept: Mask) -> Iterator[tuple[Indices, Indices]]:
+    """Each set of pieces that some of the rows keep, with those rows."""
+    rows = np.arange(kept.shape[1])
+    while len(rows):
+        pattern = kept[:, rows[0]]
+        alike = (kept.take(rows, axis=1) == pattern[:, None]).all(axis=0)
+        yield np.flatnonzero(pattern), rows[alike]
+        rows = rows[~alike]
