@@ -128,7 +128,7 @@ def test_l2_shrinks_the_slopes_and_l1_makes_them_0(goal):
 
 
 @pytest.mark.parametrize("l2", [0, 0.1])
-def test_the_exported_model_is_the_0_1_problem(l2):
+def test_the_exported_model_is_the_0_1_problem_and_linear(l2):
     model = Direct().build(replace(problem(X[:12], Y[:12], budget=1.0), l2=l2))
     assert [variable.is_binary() for variable in model.missed.values()] == [True] * 12
-    assert model.objective.polynomial_degree() == (2 if l2 else 1)
+    assert model.objective.polynomial_degree() == 1

@@ -59,7 +59,8 @@ class Direct(Method):
     )
 
     def build(self, problem: Problem) -> ConcreteModel:
-        return Exact().build(problem)
+        """The model of `exact`, without l2, which would make it a program that no open solver takes."""
+        return Exact().build(replace(problem, l2=0.0))
 
     def solve(self, problem: Problem, session: Session) -> Result:
         last = _USUAL_TEMPERATURE if self.temperature == "cv" else self.temperature
