@@ -15,7 +15,7 @@ class Scipy(Solver):
     name = "scipy"
 
     def refusal(self, job: Job) -> str | None:
-        return "it takes no quadratic penalty; give --l2 0" if job.problem.l2 else None
+        return "it takes no quadratic penalty (--l2 0 has none)" if job.problem.l2 else None
 
     def solve(self, job: Job) -> Result:
         form = LinearStandardFormCompiler().write(job.model)

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from intframe.contract.notes import Notes
+from intframe.data.writing import reported
 
 
 def finish(document: Mapping[str, Any], notes: Notes, as_json: bool, show: Callable[[Any], None]) -> None:
@@ -27,7 +28,7 @@ def warn(notes: Notes) -> None:
 
 def print_json(document: Mapping[str, Any]) -> None:
     """Print strict JSON."""
-    click.echo(json.dumps(document, indent=2, allow_nan=False))
+    _write(json.dumps(document, indent=2, allow_nan=False))
 
 
 def printable(text: object) -> str:
@@ -80,7 +81,12 @@ def _print(content: Any) -> None:
     from rich.console import Console
 
     console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160)
-    with console.capture() as captured:
+    with reported("standard output"), console.capture() as captured:
         console.print(content)
     text = "\n".join(line.rstrip() for line in captured.get().splitlines())
-    click.echo(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
+    _write(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
+
+
+def _write(text: str) -> None:
+    with reported("standard output"):
+        click.echo(text)

@@ -24,7 +24,7 @@ _UNWRITTEN = {".xlsx", ".xls", ".xlsm", ".ods", ".json", ".zip", ".bz2", ".xz", 
 
 def check_output(path: str | Path, inputs: Iterable[str | Path]) -> None:
     """Refuse, before any work is done, an output that cannot be written or that would replace an input."""
-    with _reported(path):
+    with reported(path):
         target = Path(path)
         if target.is_dir() or str(path).endswith(("/", os.sep)):
             raise InputError(f"The output {str(path)!r} is a folder. Name a file.")
@@ -48,7 +48,7 @@ def atomic(path: str | Path) -> Iterator[Path]:
     A device or a pipe cannot be replaced, so it is sent the finished content.
     """
     check_output(path, ())
-    with _reported(path):
+    with reported(path):
         stream = _is_stream(Path(path))
         target = Path(path if stream else os.path.realpath(path))
         folder = Path(tempfile.gettempdir()) if stream else target.parent
@@ -72,7 +72,7 @@ def atomic(path: str | Path) -> Iterator[Path]:
 def write_table(batches: Iterable[pd.DataFrame], path: str | Path | None) -> None:
     """Write one table that comes in batches, in the format of the suffix, or as CSV to standard output."""
     if path is None or str(path) == "-":
-        with _reported("standard output"):
+        with reported("standard output"):
             sys.stdout.flush()
             for text in csv_text(batches, ","):
                 sys.stdout.buffer.write(text.encode())
@@ -102,7 +102,8 @@ def _is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def _reported(path: str | Path) -> Iterator[None]:
+def reported(path: str | Path) -> Iterator[None]:
+    """Turn a failure to write into a message. A closed pipe is the reader's choice, and passes."""
     try:
         yield
     except BrokenPipeError:

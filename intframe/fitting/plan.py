@@ -99,7 +99,7 @@ def _check_targets(rows: Dataset, settings: Settings) -> None:
         logs = " (a lower end of 0 is open on a log scale)" if settings.target.log else ""
         raise InputError(
             f"The method {method.name} takes no open ends, because {reason}, and the target is open on "
-            f"{rows.where(open_ended)}{logs}. Close the ends with --min and --max, or choose another method."
+            f"{rows.where(open_ended)}{logs}. Close the ends with --min and --max."
         )
 
 

@@ -110,7 +110,7 @@ class _Search:
 
     def _keeps_every_class(self, held: Mask) -> bool:
         labels = self.problem.labels
-        return not len(labels) or len(np.unique(labels[~held])) == len(self.problem.classes)
+        return not len(labels) or bool(np.isin(labels[held], labels[~held]).all())
 
     def trial(self, values: Mapping[str, float]) -> Trial:
         key = tuple(values.values())

@@ -20,6 +20,15 @@ class PyomoSolver(Solver):
         # Pyomo would try an unknown name as the path of a program.
         return self.name in pyo.SolverFactory and bool(pyo.SolverFactory(self.name).available(False))
 
+    def refusal(self, job: Job) -> str | None:
+        import pyomo.environ as pyo
+
+        # Only Pyomo's older interfaces say what they can do.
+        can = getattr(pyo.SolverFactory(self.name), "has_capability", None)
+        if job.problem.l2 and can and can("linear") and not can("quadratic_objective"):
+            return "it takes no quadratic penalty (--l2 0 has none)"
+        return None
+
     def solve(self, job: Job) -> Result:
         import pyomo.environ as pyo
         from pyomo.common.log import LoggingIntercept

@@ -2,6 +2,7 @@ import io
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -244,6 +245,13 @@ def test_a_closed_pipe_ends_predict_quietly(model, houses, tmp_path):
     pd.concat([houses] * 100).to_csv(many := tmp_path / "many.csv", index=False)
     ran = shell(f"intframe predict {model} {many} | head -n 1")
     assert (ran.returncode, ran.stdout, ran.stderr) == (0, "prediction,lower,upper\n", "")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("flags", ["", "--json"])
+def test_a_full_disk_behind_standard_output_is_one_message(model, flags):
+    ran = shell(f"intframe show {model} {flags} > /dev/full")
+    assert (ran.returncode, ran.stderr.splitlines()[-1][:19]) == (2, "Error: Cannot write")
 
 
 def test_ctrl_c_saves_the_best_model_and_exits_with_130(tmp_path):

@@ -11,7 +11,7 @@ class Highs(Solver):
 
     def refusal(self, job: Job) -> str | None:
         if job.problem.l2 and has_integers(job.model):
-            return "it takes no quadratic term beside integers; give --l2 0"
+            return "it takes no quadratic term beside integers (--l2 0 has none)"
         return None
 
     def solve(self, job: Job) -> Result:

@@ -19,6 +19,10 @@ START_SECONDS = 1.0
 _REPORT_SECONDS = 0.25
 
 
+class OutOfStepsError(Exception):
+    """A stage has used up its steps."""
+
+
 class Incumbent(ABC):
     """The state of one search. Only a model that has been recounted from the data gets in.
 
@@ -30,7 +34,7 @@ class Incumbent(ABC):
         bound: a proved lower bound on the value.
         proved: whether a finished search has found no lower value.
         solver: what to name as the solver.
-        check_in: called between steps. It raises `TimeoutError` to end the search.
+        steps_left: how many more calls of `check_in` the present stage may make.
     """
 
     def __init__(self, problem: Problem, start: Array) -> None:
@@ -39,7 +43,8 @@ class Incumbent(ABC):
         self.bound, self.proved, self.interrupted = 0.0, False, False
         self.solver = "row-search"
         self.notes: list[str] = []
-        self.check_in: Callable[[], None] = lambda: None
+        self.steps_left = math.inf
+        self._watch: Callable[[], None] = lambda: None
         self.offer(start)
 
     @property
@@ -94,12 +99,19 @@ class Incumbent(ABC):
             given_up = math.ceil(given_up / self.costs[0] - 1e-6) * float(self.costs[0])
         self.bound = max(self.bound, given_up)
 
+    def check_in(self) -> None:
+        """Call between steps. It raises `TimeoutError` to end the search, or `OutOfStepsError` the stage."""
+        self._watch()
+        self.steps_left -= 1
+        if self.steps_left < 0:
+            raise OutOfStepsError
+
     @contextmanager
     def searching(self, session: Session) -> Iterator[None]:
         """Show progress, and end the block quietly at the time limit or on Ctrl-C."""
         reported = -math.inf
 
-        def check_in() -> None:
+        def watch() -> None:
             nonlocal reported
             if time.monotonic() > reported + _REPORT_SECONDS:
                 reported = time.monotonic()
@@ -107,7 +119,7 @@ class Incumbent(ABC):
             if session.remaining() <= 0:
                 raise TimeoutError
 
-        self.check_in = check_in
+        self._watch = watch
         try:
             yield
         except TimeoutError:

@@ -1,5 +1,6 @@
 """The order of a search: a bound, restarts, and then a proof, as far as the size and the time allow."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -7,7 +8,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from intframe_plugins.row_search.incumbent import Incumbent
+from intframe_plugins.row_search.incumbent import Incumbent, OutOfStepsError
 
 Best = TypeVar("Best", bound=Incumbent)
 
@@ -55,19 +56,28 @@ class Stages(ABC, Generic[Best]):
         """The number of independent columns in the design."""
         return int(np.linalg.matrix_rank(self.best.problem.design))
 
-    def prove_if_quick(self) -> None:
-        """Search the tree if that takes no more than a few seconds."""
-        if not (self.too_large or self.best.settled) and self.nodes() <= QUICK_NODES:
+    def prove_if_quick(self) -> bool:
+        """Search the tree if it looks small, and give up if it is not. Returns whether the search ended."""
+        if self.too_large or self.best.settled or self.nodes() > QUICK_NODES:
+            return self.best.settled
+        self.best.steps_left = 4 * QUICK_NODES
+        try:
             self.prove()
+        except OutOfStepsError:
+            return False
+        finally:
+            self.best.steps_left = math.inf
+        return True
 
     def finish(self) -> None:
         """Do what is left after the first descent, and stop early if nothing more is to be had."""
         best = self.best
-        if not best.settled and self.nodes() > QUICK_NODES:
-            self.raise_bound()
-            self._restart_until_stale(_RESTARTS_BEFORE_PROOF)
-            if not self._provable():
-                self._restart_until_stale(_RESTARTS_WITHOUT_PROOF)
+        if self.prove_if_quick():
+            return
+        self.raise_bound()
+        self._restart_until_stale(_RESTARTS_BEFORE_PROOF)
+        if not self._provable():
+            self._restart_until_stale(_RESTARTS_WITHOUT_PROOF)
         if best.settled:
             return
         if self._provable():
