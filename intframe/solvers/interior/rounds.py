@@ -33,15 +33,17 @@ def _screening_pays(statement: Statement) -> bool:
 
 
 def solve_whole(statement: Statement, clock: Clock) -> Array | None:
-    """Solve with every piece of every row."""
+    """Solve with every piece of every row. A start with more room is slower, and surer."""
     program = Program(statement, [Selection.everything(term) for term in statement.terms])
-    blind, converged = Guess.blind(statement), False
+    blind = Guess.blind(statement)
+    attempts = [(blind.doubted(3), 60), (blind.doubted(1000), 300)]
     if statement.start is not None:
-        hinted = replace(blind.doubted(0.05), coefficients=statement.start)
-        coefficients, converged = follow_path(program, hinted, clock, iterations=30)
-    if not converged:
-        coefficients, converged = follow_path(program, blind, clock, iterations=300)
-    return coefficients if converged else None
+        attempts.insert(0, (replace(blind.doubted(0.05), coefficients=statement.start), 30))
+    for guess, iterations in attempts:
+        coefficients, converged = follow_path(program, guess, clock, iterations)
+        if converged:
+            return coefficients
+    return None
 
 
 def solve_screened(statement: Statement, clock: Clock) -> Array | None:

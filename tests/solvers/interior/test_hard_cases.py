@@ -48,6 +48,13 @@ def test_a_budget_of_zero_is_median_regression(shape, count):
     assert shape(rows, 0.0).violation(rows, result.coefficients) <= 1e-8
 
 
+def test_a_limit_on_the_loss_may_have_a_high_price():
+    rng = np.random.default_rng(0)
+    rows = rows_of(rng.standard_normal((400, 2)), rng.standard_cauchy(400) ** 3)
+    statement = statements.max_loss(rows, 0.01)
+    assert solve(statement, rows).objective == pytest.approx(simplex_optimum(statement, rows), rel=1e-7)
+
+
 def test_a_loss_of_zero_covers_every_row():
     rows = fan_rows(100)
     statement = statements.max_loss(rows, 0.0)

@@ -79,6 +79,8 @@ class Descent:
                     continue
             first_length = 1.0 if statement.squared else np.sqrt(longest / max(move, longest))
             here, length = self._search(here, step, decrement, first_length)
+            if not length:
+                break
             self.head, longest = here.head, 4 * longest if length == first_length else _LONGEST_MOVE
         return blur, self.doubts(blur.terms, rows)
 
@@ -91,7 +93,7 @@ class Descent:
     def _search(
         self, here: SoftPoint, step: Step, decrement: float, length: float
     ) -> tuple[SoftPoint, float]:
-        """A point along the step where the Lagrangian has fallen by enough, and the length to it.
+        """A point along the step where the Lagrangian has fallen by enough, and the length to it, or 0.
 
         Once a trial has gone too far, the next is where the tangents on either side of the minimum cross.
         That lands on the kink that was in the way, so the next Hessian knows of it.
@@ -106,9 +108,9 @@ class Descent:
             elif long and slope < -0.6 * decrement:
                 short = (length, rise, slope)
             else:
-                break
+                return trial, length
             length = _crossing(short, long)
-        return trial, length
+        return (trial, length) if short[0] else (here, 0.0)
 
 
 def _crossing(short: tuple[float, float, float], long: tuple[float, float, float]) -> float:

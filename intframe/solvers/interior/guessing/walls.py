@@ -62,7 +62,7 @@ class Walls:
             found = _multipliers(cholesky, here.gradients[0], normals, np.append(here.values[1:], values))
             wanted, pushes = found[: len(lowest)], found[len(lowest) :]
             prices = np.append(1.0, np.clip(wanted, lowest, highest))
-            if held := not np.array_equal(prices[1:], wanted):
+            if not np.array_equal(prices[1:], wanted):
                 pushes = _multipliers(cholesky, prices @ here.gradients, self._normals, values)
             push = pushes @ self._normals
             change = -cholesky.solve(prices @ here.gradients + push)
@@ -75,8 +75,8 @@ class Walls:
             self._offsets[near],
             self._origins[near],
         )
-        negligible = (wanted < lowest) & (prices[1:] < 1e-3)
-        return Step(change, prices, push, looks_left > 0 and (not held or negligible.all()))
+        held = (wanted > highest) | ((wanted < lowest) & (lowest > 1e-3))
+        return Step(change, prices, push, looks_left > 0 and not held.any())
 
     def _add_broken(self, head: Array, tolerance: float) -> bool:
         """Add the rows that `head` breaks most, and say whether there were any."""

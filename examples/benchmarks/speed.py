@@ -1,0 +1,193 @@
+"""The speed of whole fits, beside R's quantreg and the Python peers. Every side has one thread.
+
+python examples/benchmarks/speed.py DATA_FOLDER [--sections quantreg,python,cvxpy,growth,warm]
+
+The folder holds `point/<name>.csv`, each with its target last. The first section needs R with quantreg.
+"""
+
+import argparse
+import os
+import tracemalloc
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import speed_peers as peers
+from speed_peers import LEVELS, timed
+from threadpoolctl import threadpool_limits
+
+from intframe import IntervalFeatureClassifier, IntervalPredictor, IntervalTargetRegressor, curve
+from intframe.contract import Array
+
+Row = tuple[object, ...]
+
+
+def synthetic(rows: int, columns: int, kind: str = "plain") -> tuple[Array, Array]:
+    """Normal features and a linear target whose noise grows with the first, or an awkward variant."""
+    rng = np.random.default_rng(0)
+    slopes = rng.standard_normal(columns) / np.sqrt(columns)
+    draw = partial(rng.standard_t, 2) if kind == "heavy tails" else rng.standard_normal
+    features = draw((rows, columns))
+    if kind == "rare categories":
+        features[:, -5:] = np.digitize(rng.permutation(rows), [3, 10, 40, 200, 1000])[:, None] == np.arange(5)
+    y = features @ slopes + 0.5 * np.exp(0.4 * features[:, 0].clip(-4, 4)) * draw(rows)
+    order = np.argsort(y) if kind == "sorted" else slice(None)
+    return features[order], y[order]
+
+
+def real(folder: Path, name: str) -> tuple[Array, Array]:
+    """A table with its text columns coded at full rank, which quantreg needs."""
+    table = pd.read_csv(folder / "point" / f"{name}.csv")
+    features = pd.get_dummies(table.iloc[:, :-1], drop_first=True).to_numpy(float)
+    return np.ascontiguousarray(features), table.iloc[:, -1].to_numpy(float)
+
+
+def surrogate(features: Array, y: Array, **keywords: Any) -> Any:
+    """The result of a fit that is proved optimal, by the interior-point solver."""
+    result = (
+        IntervalPredictor(method="surrogate", calibrate=False, **{"l2": 0, **keywords})
+        .fit(features, y)
+        .result_
+    )
+    assert (result.status, result.solver) == ("optimal", "interior-point")
+    return result
+
+
+def pinball(features: Array, y: Array, edges: Array) -> float:
+    """The sum of two quantiles' mean losses. It is the surrogate's objective, if the edges do not cross."""
+    residuals = y - edges[:, 1:] @ features.T - edges[:, :1]
+    return float((residuals * (np.array(LEVELS)[:, None] - (residuals < 0))).mean(axis=1).sum())
+
+
+def against_quantreg(folder: Path) -> Iterator[Row]:
+    """Two quantiles at 90% coverage. The surrogate's edges may not cross, so its objective can be higher.
+
+    The check is therefore `quantile`, which is quantreg's own problem, and must agree with it to 1e-6.
+    """
+    yield (
+        "Data",
+        "surrogate (s)",
+        "fn (s)",
+        "pfn (s)",
+        "Ours / the faster",
+        "quantile's objective / R's - 1",
+        "surrogate's",
+    )
+    sizes = (5_000, 40), (10_000, 100), (100_000, 20), (1_000_000, 20)
+    sets = {f"{rows:,} x {columns}": partial(synthetic, rows, columns) for rows, columns in sizes}
+    for name, load in (
+        sets | {name: partial(real, folder, name) for name in ("protein_casp", "diamonds")}
+    ).items():
+        features, y = load()
+        seconds, result = timed(partial(surrogate, features, y, coverage=0.9))
+        fn, pfn = (peers.quantreg(features, y, method) for method in ("fn", "pfn"))
+        best = min(pinball(features, y, edges) for _, edges in (fn, pfn))
+        crossing = IntervalPredictor(method="quantile", coverage=0.9, l2=0, calibrate=False).fit(features, y)
+        excess = [objective / best - 1 for objective in (crossing.result_.objective, result.objective)]
+        assert abs(excess[0]) < 1e-6
+        assert excess[1] > -1e-6
+        yield name, seconds, fn[0], pfn[0], seconds / min(fn[0], pfn[0]), *(f"{e:.0e}" for e in excess)
+
+
+def against_python(_: Path) -> Iterator[Row]:
+    """The same two quantiles. scikit-learn is left out at 100,000 rows, where its time is many minutes."""
+    yield "Data", "Peer", "Peer (s)", "surrogate (s)", "Peer / ours", "Peer's objective / quantile's - 1"
+    for rows, columns in (5_000, 40), (100_000, 20):
+        features, y = synthetic(rows, columns)
+        seconds = timed(partial(surrogate, features, y, coverage=0.9))[0]
+        best = (
+            IntervalPredictor(method="quantile", coverage=0.9, l2=0, calibrate=False).fit(features, y).result_
+        )
+        for peer in [peers.statsmodels, peers.rehline, peers.scikit_learn][: 3 if rows < 100_000 else 2]:
+            theirs, edges = peer(features, y)
+            excess = pinball(features, y, edges) / best.objective - 1
+            assert excess > -1e-6
+            yield f"{rows:,} x {columns}", peer.__name__, theirs, seconds, theirs / seconds, f"{excess:.0e}"
+
+
+def against_cvxpy(_: Path) -> Iterator[Row]:
+    """The budget form, against cvxpy with Clarabel."""
+    yield "Data", "cvxpy (s)", "surrogate (s)", "cvxpy / ours", "Our objective / cvxpy's - 1"
+    features, y = synthetic(5_000, 40)
+    seconds, result = timed(partial(surrogate, features, y, budget=1.5))
+    theirs, objective = peers.clarabel(features, y, 1.5)
+    assert abs(result.objective / objective - 1) < 1e-6
+    yield "5,000 x 40", theirs, seconds, theirs / seconds, f"{result.objective / objective - 1:.0e}"
+
+
+def _task(method: str, features: Array, y: Array) -> tuple[Callable[[], Any], int]:
+    """One fit of a method to data made from these rows, and the bytes of its input."""
+    if method in ("surrogate", "direct"):
+        model: Any = IntervalPredictor(method=method, budget=1.5, l2=0)
+    elif method == "minimax-classifier":
+        centres, radii = features[:, -10:], np.abs(features[:, :10]).clip(max=3) / 20
+        features, y = np.stack([centres - radii, centres + radii], axis=2), y > 0
+        model = IntervalFeatureClassifier(l2=0)
+    else:
+        y = np.column_stack([np.floor(y), np.floor(y) + 1 + (features[:, 1] > 0)])
+        model = IntervalTargetRegressor(method=method, l2=0)
+    return partial(model.fit, features, y), features.nbytes + y.nbytes
+
+
+def growth(_: Path) -> Iterator[Row]:
+    """Ten times the rows, with 20 numbers in each."""
+    yield "Method", "Rows", "100,000 (s)", "1,000,000 (s)", "Ratio", "Peak allocation / input"
+    for kind in "plain", "sorted", "heavy tails", "rare categories":
+        small, large = synthetic(100_000, 20, kind), synthetic(1_000_000, 20, kind)
+        for method in "surrogate", "minimax", "minimin", "minimax-classifier", "direct":
+            fit, size = _task(method, *large)
+            fewer, more = timed(_task(method, *small)[0], 1)[0], timed(fit, 1)[0]
+            tracemalloc.start()
+            fit()
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            yield method, kind, fewer, more, more / fewer, peak / size
+
+
+def warm(folder: Path) -> Iterator[Row]:
+    """A curve of 20 budgets, against 20 separate fits to as many rows as the curve trains on."""
+    yield "Data", "Curve (s)", "Separate fits (s)", "Ratio"
+    sets = {
+        f"{r:,} x {c}": synthetic(r, c) for r, c in ((1_000, 10), (5_000, 40), (10_000, 100), (100_000, 20))
+    }
+    for name, (features, y) in (sets | {"protein_casp": real(folder, "protein_casp")}).items():
+        budgets, training = np.linspace(0.5, 2.5, 20) * y.std(), slice(len(y) * 4 // 5)
+        keywords = {"methods": ["surrogate"], "budgets": budgets, "splits": 1, "l2": 0}
+        together = timed(partial(curve, features, y, **keywords))[0]
+        fit = partial(surrogate, features[training], y[training])
+        apart = timed(lambda fit=fit, budgets=budgets: [fit(budget=budget) for budget in budgets])[0]
+        yield name, together, apart, together / apart
+
+
+SECTIONS = {
+    "quantreg": against_quantreg,
+    "python": against_python,
+    "cvxpy": against_cvxpy,
+    "growth": growth,
+    "warm": warm,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--sections", default=",".join(SECTIONS))
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    threadpool_limits(1)
+    for name in arguments.sections.split(","):
+        header = next(rows := SECTIONS[name](arguments.folder))
+        print(f"\n## {name}\n\n| {' | '.join(map(str, header))} |\n{'|---' * len(header)}|")
+        for row in rows:
+            print(
+                "|", " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in row), "|", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()
