@@ -68,7 +68,9 @@ class Registry:
             holder = (self.methods if isinstance(item, Method) else self.solvers).get(item.name)
             if holder is not None or item.name in ("auto", "constant"):
                 owner = GROUP if holder is None else self.distribution(holder)
-                error_text = f"the name {item.name!r} is already taken by {owner}. Choose another."
+                error_text = (
+                    f"the name {item.name!r} is already taken by {owner}. Load it once, or rename it."
+                )
                 self.broken.append(Broken(name, distribution, error_text))
                 continue
             self._distributions[type(item)] = distribution

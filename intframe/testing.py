@@ -10,7 +10,7 @@ from typing import Any, Literal
 import highspy
 import numpy as np
 
-from intframe.contract import InputError, Method, Problem, Result, Status, Takes, Task
+from intframe.contract import InputError, Method, PluginError, Problem, Result, Status, Takes, Task
 from intframe.contract.modelling import output_variables
 from intframe.data.dataset import Dataset
 from intframe.data.scaling import Scaling
@@ -68,6 +68,23 @@ def _problems(method: Method) -> Iterator[tuple[Method, Problem]]:
     elif method.task is Task.INTERVAL_FEATURES:
         labels, radii, none = (y > np.median(y)).astype(np.intp), rng.uniform(0, 0.1, (count, 2)), np.empty(0)
         rows = replace(rows, lower=none, upper=none, labels=labels, radii=radii, classes=("a", "b"))
+        three = replace(rows, labels=np.digitize(y, np.quantile(y, (0.3, 0.7))), classes=("a", "b", "c"))
+        yield from _three_classes(method, three)
+    yield from _posed(method, rows)
+
+
+def _three_classes(method: Method, rows: Dataset) -> Iterator[tuple[Method, Problem]]:
+    """A classifier may refuse more than two classes, with an `InputError`."""
+    for posed in _posed(method, rows):
+        try:
+            _solve(*posed)
+        except InputError as error:
+            if not isinstance(error, PluginError):
+                continue
+        yield posed
+
+
+def _posed(method: Method, rows: Dataset) -> Iterator[tuple[Method, Problem]]:
     scaling = Scaling.learn(rows)
     goals: list[tuple[float | None, float | None]] = [
         goal
@@ -140,6 +157,7 @@ def _keeps_constraints(method: Method, problem: Problem) -> str | None:
         for variable, value in zip(output_variables(model, name), named[name], strict=True):
             variable.setlb(max(value - 1e-6, variable.lb) if variable.has_lb() else value - 1e-6)
             variable.setub(min(value + 1e-6, variable.ub) if variable.has_ub() else value + 1e-6)
+    model.objective.expr = 0  # any feasible point will do
     open_session("highs", _SECONDS).solve_model(model, problem)
     return None
 

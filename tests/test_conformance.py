@@ -8,6 +8,7 @@ import pytest
 
 from intframe.contract import Largest, Limit, Piece, Takes
 from intframe.testing import check_method, run_checks
+from intframe_plugins.interval_features import MinimaxClassifier
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from support.command import run, run_json
 from support.methods import BUILT_IN
@@ -104,12 +105,19 @@ class Disagrees(Surrogate):
         )
 
 
+@dataclass(frozen=True)
+class OnlyTwoClasses(MinimaxClassifier):
+    def solve(self, problem, session):
+        return super().solve(replace(problem, labels=problem.labels % 2, classes=("a", "b")), session)
+
+
 @pytest.mark.parametrize(
     ("method", "check"),
     [
         (NoModel, "builds"),
         (Nonlinear, "exports"),
         (Infeasible, "solves"),
+        (OnlyTwoClasses, "solves"),
         (Overspends, "keeps its constraints"),
         (SolvesAnotherModel, "keeps its constraints"),
         (Unweighted, "respects weights"),

@@ -83,7 +83,7 @@ def test_a_mistyped_method_gets_a_suggestion():
     [
         (lambda problem: None, PluginError, "not a Pyomo ConcreteModel"),
         (new_model, PluginError, "no outputs"),
-        (lambda problem: problem.nothing, SolveError, "AttributeError"),
+        (lambda problem: problem.nothing, SolveError, r"at test_registry.py:\d+ with AttributeError"),
     ],
 )
 def test_a_malformed_model_names_where_the_method_came_from(build, error, cause):
@@ -105,6 +105,13 @@ def test_a_plugin_file_adds_a_solver():
         "scipy",
         pytest.approx(run_json(*given)["objective"], rel=1e-6),
     )
+
+
+def test_what_a_plugin_prints_stays_out_of_the_json(tmp_path):
+    source = (ROOT / "examples" / "solver_plugin.py").read_text()
+    (file := tmp_path / "loud.py").write_text(source + "\nprint('loading')\n")
+    assert run_json("--plugin", file, "methods")["broken"] == []
+    assert run_json("--plugin", file, "fit", ENGEL, "--target", "food", *QUICK)["status"] == "optimal"
 
 
 def test_a_broken_plugin_file_is_an_error(tmp_path):

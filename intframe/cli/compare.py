@@ -44,7 +44,7 @@ def compare(**given: Any) -> None:
 
 
 def _print(document: dict[str, Any]) -> None:
-    from intframe.cli.terminal import cell, print_table, say, with_error
+    from intframe.cli.terminal import cell, print_table, say, width, with_error
 
     records = document["methods"]
     lines: list[list[object]] = [
@@ -59,5 +59,9 @@ def _print(document: dict[str, Any]) -> None:
             lines.append(
                 [f"{side} {name.replace('_', ' ')}", *(with_error(record[side], name) for record in records)]
             )
-    print_table(["", *(record["method"] for record in records)], lines)
+    per_table = max((width() - 25) // 18, 1)
+    for first in range(0, len(records), per_table):
+        shown = [record["method"] for record in records[first : first + per_table]]
+        print_table(["", *shown], ([line[0], *line[1 + first : 1 + first + per_table]] for line in lines))
+        say()
     say("Means over the splits, ± one standard error.")

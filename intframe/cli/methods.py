@@ -25,6 +25,7 @@ def methods(name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool
     from dataclasses import asdict
 
     from intframe.cli.flags import load_registry, method_options
+    from intframe.cli.progress import progress
     from intframe.cli.terminal import print_json, warn
     from intframe.contract import PluginError
     from intframe.contract.notes import Notes
@@ -32,19 +33,22 @@ def methods(name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool
     if check and name is None:
         raise click.UsageError("--check needs the name of a method.")
     notes = Notes()
-    registry = load_registry(notes)
-    chosen = [registry.method(name).configured(method_options(pairs))] if name else registry.methods.values()
-    document: dict[str, Any] = {
-        "methods": [registry.describe(method) for method in chosen],
-        "solvers": [
-            {"name": s.name, "distribution": registry.distribution(s)} for s in registry.solvers.values()
-        ],
-        "broken": [asdict(broken) for broken in registry.broken],
-    }
-    if check:
-        from intframe.testing import run_checks
+    with progress("checking" if check else "loading plugins"):
+        registry = load_registry(notes)
+        chosen = (
+            [registry.method(name).configured(method_options(pairs))] if name else registry.methods.values()
+        )
+        document: dict[str, Any] = {
+            "methods": [registry.describe(method) for method in chosen],
+            "solvers": [
+                {"name": s.name, "distribution": registry.distribution(s)} for s in registry.solvers.values()
+            ],
+            "broken": [asdict(broken) for broken in registry.broken],
+        }
+        if check:
+            from intframe.testing import run_checks
 
-        document["checks"] = [asdict(outcome) for outcome in run_checks(next(iter(chosen)))]
+            document["checks"] = [asdict(outcome) for outcome in run_checks(next(iter(chosen)))]
     warn(notes)
     (print_json if as_json else _print_one if name else _print_all)(document)
     if failed := [entry["name"] for entry in document.get("checks", ()) if entry["outcome"] == "failed"]:

@@ -34,7 +34,7 @@ def predict(**given: Any) -> None:
     model = flags.model()
     # A budget is a mean over all the rows, so they cannot come in batches.
     whole = given["budget"] is not None
-    with progress("predicting", live=given["output"] not in (None, "-")) as shown:
+    with progress("predicting", prints=given["output"] in (None, "-")) as shown:
         tables = [flags.table()] if whole else read_batches(given["data"], flags.reading, model.schema)
         asked = {name: given[name] for name in ("keep", "budget", "confidence")}
         write_table(predicted_frames(model, tables, notes, shown.report, **asked), given["output"])

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import Protocol
 
 import click
@@ -24,14 +24,20 @@ class Progress(Protocol):
 
 
 @contextmanager
-def progress(first: str, live: bool = True) -> Iterator[Progress]:
-    """Progress for the length of the block. Without `live`, even a terminal gets plain lines."""
-    if not (live and sys.stderr.isatty()):
-        yield _Lines()
-        return
-    bar = _Bar(first)
-    with bar.display:
-        yield bar
+def progress(first: str, prints: bool = False) -> Iterator[Progress]:
+    """Progress for the length of the block.
+
+    Unless the block `prints` results, what a plugin prints in it goes to standard error. If it does, even a
+    terminal gets plain lines.
+    """
+    with ExitStack() as stack:
+        if not prints:
+            stack.enter_context(redirect_stdout(sys.stderr))
+        if prints or not sys.stderr.isatty():
+            yield _Lines()
+        else:
+            stack.enter_context((bar := _Bar(first)).display)
+            yield bar
 
 
 class _Lines:

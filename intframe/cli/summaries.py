@@ -22,7 +22,7 @@ def print_summary(fit: Mapping[str, Any]) -> None:
     lines = [
         ("method", f"{fit['method']}, {fit['basis']} basis"),
         ("status", f"{fit['status']}, by {fit['solver']} in {fit['seconds']:.2f} s"),
-        ("objective", cell(fit["objective"]) + proof),
+        ("objective", cell(fit["objective"]) + proof + ", before calibration" * bool(fit["calibration"])),
         ("rows", str(fit["rows"])),
         *([("chosen", _listed(fit["tuned"]))] if fit["tuned"] else []),
         ("training", _listed(fit["train"])),
@@ -39,7 +39,9 @@ def print_description(model: Mapping[str, Any]) -> None:
     """The summary, the coefficients and the guarantees."""
     print_summary(model)
     if own := {
-        name: value for name, value in (model["options"] | model["details"]).items() if value is not None
+        name: value
+        for name, value in (model["options"] | model["details"]).items()
+        if value not in (None, "cv")
     }:
         say(f"With {_listed(own)}.")
     say()

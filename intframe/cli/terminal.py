@@ -1,6 +1,7 @@
 """Results on standard output, and warnings on standard error. Users' text is never markup."""
 
 import json
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -53,6 +54,11 @@ def with_error(metrics: Mapping[str, Any], name: str) -> str:
     return f"{cell(mean)} ±{cell(float(f'{error:.2g}'))}"
 
 
+def width() -> int:
+    """The columns that output may take."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else 160
+
+
 def say(text: str = "") -> None:
     """Print a paragraph."""
     _print(printable(text))
@@ -80,7 +86,7 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], 
 def _print(content: Any) -> None:
     from rich.console import Console
 
-    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160)
+    console = Console(markup=False, highlight=False, emoji=False, width=width())
     with reported("standard output"), console.capture() as captured:
         console.print(content)
     text = "\n".join(line.rstrip() for line in captured.get().splitlines())

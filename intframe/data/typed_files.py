@@ -67,5 +67,5 @@ def parquet_tables(
             places = np.arange(first, first + batch.num_rows)
             yield Table(names, cells, places, notation=notation, from_file=True, categorical=declared)
             first += batch.num_rows
-    except pa.ArrowException as error:
+    except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"{source} is not a readable Parquet file: {error} Copy it again.") from error

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from intframe.contract import IntframeError, Result, Status, Task
+from intframe.contract import InputError, IntframeError, Loss, Result, Status, Task
 from intframe.contract.notes import Notes
 from intframe.contract.solver import Report
 from intframe.evaluation.parallel import Runner
@@ -58,8 +58,10 @@ def compare_on_table(design: Design, runner: Runner, notes: Notes) -> list[dict[
     study, field = design.set_up(usual, notes)
     ready = {label: settings for label, settings in field.items() if isinstance(settings, Settings)}
     splits = range(len(study.tests))
+    # Risks under different losses could not stand side by side, so all are under the first method's.
+    loss = next(iter(ready.values())).method.residual_loss()
     outcomes = iter(
-        runner.map(_run, study, [(label, ready[label], split) for label in ready for split in splits])
+        runner.map(_run, study, [(name, ready[name], split, loss) for name in ready for split in splits])
     )
     errors = {label: reason for label, reason in field.items() if isinstance(reason, str)}
     runs: dict[str, list[_Run]] = {}
@@ -70,8 +72,10 @@ def compare_on_table(design: Design, runner: Runner, notes: Notes) -> list[dict[
         else:
             runs[label] = [outcome for outcome in own if isinstance(outcome, _Run)]
 
+    if not runs:
+        raise InputError(f"No method can run, not even a constant. {next(iter(errors.values()))}")
     goal = baseline(field)
-    for split in splits if runs and goal.method.task is Task.PREDICTION_INTERVALS else ():
+    for split in splits if goal.method.task is Task.PREDICTION_INTERVALS else ():
         rivals = [own[split] for own in runs.values()]
         _add_distances(rivals, "width" if goal.budget is None else "misses")
         _add_equal_width(study, split, rivals, goal)
@@ -80,8 +84,8 @@ def compare_on_table(design: Design, runner: Runner, notes: Notes) -> list[dict[
     return [_record(label, runs.get(label, []), errors.get(label)) for label in field]
 
 
-def _run(study: Study, task: tuple[str, Settings, int], report: Report) -> _Run | str:
-    label, settings, split = task
+def _run(study: Study, task: tuple[str, Settings, int, Loss], report: Report) -> _Run | str:
+    label, settings, split, loss = task
     test = study.rows.take(study.tests[split])
     try:
         training = study.rows.take(~study.tests[split])
@@ -93,6 +97,10 @@ def _run(study: Study, task: tuple[str, Settings, int], report: Report) -> _Run 
         return str(error)
     if model.result.interrupted:
         raise KeyboardInterrupt
+    if model.task is Task.INTERVAL_TARGETS:
+        model = replace(model, loss=loss)
+        fitted = model.predict(training, Notes(), outputs=model.on_terms(plan.training.features))
+        model = replace(model, train=metrics(model, training, fitted))
     tested = metrics(model, test, model.predict(test, Notes(), outputs=outputs))
     run = _Run(model.result, dict(model.train), tested, model.warnings)
     if model.task is not Task.PREDICTION_INTERVALS:

@@ -116,7 +116,7 @@ def entrants(
     tasks = {method.task: label for label, method, _ in parsed}
     if len(tasks) != 1:
         mixed = ", ".join(f"{label} is for {task}" for task, label in tasks.items())
-        raise InputError(f"Name one or more methods, all for one task. {mixed}".strip())
+        raise InputError(f"Name one or more methods, all for one task. {mixed}{'.' * bool(mixed)}".strip())
     shared = {str(key).replace("-", "_"): value for key, value in (keywords.get("options") or {}).items()}
     for key in shared.keys() - {option.name for _, method, _ in parsed for option in method.options()}:
         raise InputError(

@@ -10,7 +10,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from intframe.contract import Array
+from intframe.contract import Array, Mask
 from intframe.data.splits import sample
 
 Source = Literal["calibration", "cross-validation", "training"]
@@ -67,6 +67,11 @@ class Confidence:
         terms = _terms(centre, half, self.width_knots, self.centre_knots)
         chances = np.maximum.accumulate(_logistic(terms @ self.coefficients.T), axis=1)
         return np.asarray((chances * _hats(stretch, self.stretches)).sum(axis=1))
+
+    def beyond(self, centre: Array) -> Mask:
+        """Whether each centre lies outside the learned range by more than half of its length."""
+        low, high = self.centre_knots[0], self.centre_knots[-1]
+        return np.asarray(np.abs(centre - (low + high) / 2) > high - low) & (low < high)
 
 
 def _terms(centre: Array, half: Array, width_knots: Array, centre_knots: Array) -> Array:

@@ -49,6 +49,10 @@ def pyomo_model(rows: Dataset, settings: Settings, notes: Notes, report: Report 
             f"In the target's units the objective has coefficients near {factor / len(problem):.0e}, which "
             "many solvers take for 0. Tighten their tolerances, or give the target in smaller units."
         )
+    if problem.l2:
+        notes.add(
+            "The l2 penalty makes the objective quadratic, and not the one that fit reports. See --l2 0."
+        )
     _add_data_units(model, plan)
     return model
 

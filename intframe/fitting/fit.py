@@ -43,8 +43,12 @@ def planned_fit(
         report(f"fitting {settings.method.name}")
         problem, result = plan.solve(session)
         notes.add(*result.notes)
+        if settings.solver and settings.solver.name != result.solver:
+            notes.add(
+                f"The answer comes from {result.solver}, and not from the solver {settings.solver.name}."
+            )
         if result.interrupted:
-            notes.add("Interrupted: this is the best model found so far.")
+            notes.add("The search was cut short, and the best model so far is kept.")
         else:
             notes.add(*plan.method.review(problem, result, session))
         model = _finished(

@@ -27,7 +27,7 @@ def row_metrics(model: Model, rows: Dataset, predicted: Predictions) -> dict[str
     """Each metric of the model's task on each row. The first is the share that it gets right."""
     if model.task is Task.INTERVAL_FEATURES:
         right = predicted.prediction == rows.labels
-        majority = np.bincount(rows.labels + 1, rows.weights).argmax() - 1
+        majority = np.bincount(rows.labels + 1, rows.weights, minlength=2)[1:].argmax()  # -1 is many classes
         return {
             "accuracy": right,
             "certified_accuracy": right & predicted.certain,

@@ -169,15 +169,25 @@ class Model:
             band = band.with_mean_width(budget, np.ones(len(rows)))
             if self.calibration:
                 notes.add("Rescaled to a budget, the intervals no longer have their calibrated coverage.")
+        lower, upper = band.edges()
+        if self.target.min is not None or self.target.max is not None:
+            cut = (lower == upper) & (band.half > 0)
+            notes.count(
+                "The whole interval lies beyond --min or --max, so it collapsed to that limit", cut.sum()
+            )
         chances = np.empty(0)
         if confidence and self.confidence:
             chances = self.confidence.of(band.centre, floored := self.floored(outputs), band.half / floored)
+            beyond = int(self.confidence.beyond(band.centre).sum())
+            notes.count(
+                "The prediction is far from all that the confidence was learned on, so distrust it", beyond
+            )
             if self.confidence.source == "training":
                 notes.add(
                     "The confidence was learned on the training rows, so it may be too high. "
                     "A fit with --coverage or --l2 cv learns it on held-out rows."
                 )
-        return Predictions(self.target.restore(band.centre), *band.edges(), confidence=chances)
+        return Predictions(self.target.restore(band.centre), lower, upper, confidence=chances)
 
     def _certain(self, rows: Dataset, scores: Array, chosen: Indices) -> Mask:
         """Whether the chosen class keeps its lead over every other at the worst corner of the box."""

@@ -24,7 +24,7 @@ def solve_checked(method: Method, problem: Problem, session: Session) -> Result:
     if method.task is Task.PREDICTION_INTERVALS:
         result = _within_budget(result, problem)
     elif len(result.outputs) != (wanted := len(problem.classes) if len(problem.classes) > 2 else 1):
-        raise PluginError(f"The result has {len(result.outputs)} outputs, and this task needs {wanted}.")
+        raise PluginError(f"The number of outputs is {len(result.outputs)}, and must be {wanted} here.")
 
     recount = method.objective(problem, result)
     if recount is not None:

@@ -50,6 +50,19 @@ def test_a_failing_method_gets_a_row_with_the_reason_and_the_others_go_on():
     assert table.loc["minimin", "test_interval_mse"] < table.loc["constant", "test_interval_mse"]
 
 
+def test_risks_are_all_under_the_first_methods_loss():
+    X, y = fan(60)
+    table = compare(X, np.c_[y, y + 0.5], ["tobit", "minimin"], l2=0, splits=1)
+    for side in ("train", "test"):
+        assert table[f"{side}_lower_risk"].tolist() == pytest.approx(table[f"{side}_interval_mse"].tolist())
+
+
+def test_data_that_no_method_can_take_is_refused():
+    X, y = fan(60)
+    with pytest.raises(InputError, match=r"not even a constant.*open on rows"):
+        compare(X, np.c_[y, np.where(y > 1, np.inf, y)], ["surrogate"], budget=1)
+
+
 def test_classifiers_with_their_own_options_stand_beside_the_majority():
     X, y = fan(80, 2)
     labels, entries = (

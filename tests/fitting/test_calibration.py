@@ -79,6 +79,14 @@ def test_a_known_minimum_holds_and_loses_no_coverage(method):
     assert coverage_of(model, X[2000:], y[2000:]) > 0.86
 
 
+def test_intervals_cut_to_a_limit_and_confidence_far_from_the_data_are_counted(recwarn):
+    x = np.linspace(0, 1, 100)[:, None]
+    model = quick("linreg", max=20.0).fit(x, 10 * x[:, 0] + np.sin(99 * x[:, 0]))
+    assert model.predict_interval([[0.5], [9.0]], confidence=True)[1, :2].tolist() == [20, 20]
+    for ending in ("collapsed to that limit (1 row).", "distrust it (1 row)."):
+        assert any(str(warning.message).endswith(ending) for warning in recwarn)
+
+
 def test_a_log_target_gives_results_in_its_own_units_after_loading(tmp_path):
     X, y = fan(600)
     prices = 1000 * np.exp(y)

@@ -8,12 +8,13 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 
-from intframe import InputError, IntervalPredictor, SolveError
+from intframe import InputError, IntervalPredictor, IntframeWarning, SolveError
 from intframe.contract import Solver, Status, add_linear, minimise, new_model
 from intframe.solvers.highs import Highs
 from intframe.solvers.interior import InteriorPoint
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
+from intframe_plugins.prediction_intervals.exact import Exact
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from support.problems import fan, problem
 
@@ -94,6 +95,23 @@ def test_a_variable_in_no_constraint_is_zero(posed):
 def test_a_solver_says_why_it_cannot_take_a_problem(posed):
     with pytest.raises(InputError, match="interior-point cannot take this problem, because"):
         open_session("interior-point").solve_model(Surrogate().build(posed), posed)
+
+
+def test_a_method_that_does_without_the_chosen_solver_says_so():
+    with pytest.warns(IntframeWarning, match="comes from descent, and not from the solver highs"):
+        IntervalPredictor(budget=1, solver="highs").fit(*fan(30))
+
+
+def test_ctrl_c_in_a_plugins_search_over_integers_keeps_the_best_model():
+    posed = problem(*fan(150, 5), budget=1.0)
+    model = Exact(big_m=20.0).build(posed)
+
+    def interrupt(text):
+        assert "gap" in text
+        raise KeyboardInterrupt
+
+    result = open_session(report=interrupt).solve_model(model, posed)
+    assert (result.interrupted, result.status) == (True, Status.FEASIBLE)
 
 
 def test_an_unknown_solver_is_refused():

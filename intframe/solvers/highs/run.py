@@ -8,6 +8,7 @@ import math
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import highspy
@@ -15,6 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from intframe.contract import InfeasibleError, Job, Result, SolveError, Status, read_result
+from intframe.contract.solver import Report
 from intframe.solvers.highs.matrices import Matrices
 
 _OPTIONS = {
@@ -26,7 +28,6 @@ _OPTIONS = {
     "mip_feasibility_tolerance": 1e-9,
     "mip_rel_gap": 1e-7,
     "mip_abs_gap": 1e-8,
-    "qp_regularization_value": 1e-10,
 }
 
 
@@ -37,7 +38,7 @@ def run_highs(job: Job, name: str) -> Result:
     form = Matrices.of(job.model, factor)
     highs = _loaded(form)
     highs.setOptionValue("time_limit", job.remaining())
-    interrupted = _run(highs)
+    interrupted = _run(highs, job.report)
 
     ended, info, solution = highs.getModelStatus(), highs.getInfo(), highs.getSolution()
     if ended == highspy.HighsModelStatus.kInfeasible:
@@ -46,7 +47,10 @@ def run_highs(job: Job, name: str) -> Result:
     if not stopped or info.primal_solution_status != highspy.kSolutionStatusFeasible:
         if interrupted:
             raise KeyboardInterrupt
-        raise SolveError(f"HiGHS ended without a solution ({highs.modelStatusToString(ended).lower()}).")
+        remedy = " Give a longer --time-limit, fewer rows, or --l2 0." if stopped else ""
+        raise SolveError(
+            f"HiGHS ended without a solution ({highs.modelStatusToString(ended).lower()}).{remedy}"
+        )
 
     x = np.array(solution.col_value)
     for variable, value in zip(form.variables, np.where(form.integer, x.round(), x).tolist(), strict=True):
@@ -89,16 +93,20 @@ def _loaded(form: Matrices) -> Any:
     return highs
 
 
-def _run(highs: Any) -> bool:
+def _run(highs: Any, report: Report) -> bool:
     """Run in a worker thread, so that this one hears Ctrl-C. Returns whether it did."""
     stop = threading.Event()
     for callback in (highs.cbSimplexInterrupt, highs.cbIpmInterrupt, highs.cbMipInterrupt):
         callback.subscribe(lambda event: event.interrupt(stop.is_set()))
+    latest = SimpleNamespace(gap=math.inf)
+    highs.cbMipInterrupt.subscribe(lambda event: setattr(latest, "gap", event.data_out.mip_gap))
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(highs.run)
         while not running.done():
             try:
                 wait([running], timeout=0.1)
+                if math.isfinite(latest.gap):
+                    report(f"HiGHS has a model, with a gap of {latest.gap:.1%}")
             except KeyboardInterrupt:
                 stop.set()
     running.result()

@@ -116,8 +116,6 @@ def fit_logistic(problem: Problem, costs: Array, radius_scale: float, session: S
     if not problem.penalised and (rivals_behind[costs > 0] == len(problem.classes) - 1).all():
         doubt = "The classes are separable, so the logistic loss has no minimum. Give l2 a value above 0."
     notes = [doubt] if doubt else []
-    if session.solver != "auto":
-        notes.append(f"The solver {session.solver} cannot take the logistic loss, so L-BFGS-B ran instead.")
     loss = logistic_loss(problem, costs, radius_scale, coefficients)
     status = Status.FEASIBLE if doubt else Status.OPTIMAL
     return Result(output_names(problem), coefficients, loss, status, _SOLVER, notes=tuple(notes))

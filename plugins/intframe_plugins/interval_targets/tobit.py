@@ -40,8 +40,6 @@ class Tobit(Method):
         estimate = maximise_likelihood(problem, lambda: session.remaining() > 0)
         doubt = _DOUBTS.get(estimate.ending)
         notes = [doubt] if doubt else []
-        if session.solver != "auto":
-            notes.append(f"The solver {session.solver} cannot take tobit, so Newton's method ran instead.")
         return Result(
             ("prediction",),
             estimate.coefficients[None],
