@@ -71,9 +71,9 @@ def _advance(newton: Newton, point: Point, weights: Array, curved: bool) -> Poin
     products = point.slacks * point.duals
     step = newton.step(-products)
     primal, dual = _lengths(point, step, 1.0, curved)
-    gap = products.sum() or 1.0
-    predicted = (point.slacks + primal * step.slacks) @ (point.duals + dual * step.duals)
-    target = min((predicted / gap) ** 3, 0.3) * gap / (weights.sum() or 1.0)
+    gap = float(products.sum()) or 1.0
+    predicted = float((point.slacks + primal * step.slacks) @ (point.duals + dual * step.duals))
+    target = min(predicted / gap, 0.67) ** 3 * gap / (weights.sum() or 1.0)
     trust = min(2 * math.sqrt(primal * dual), 1.0)  # A short prediction says little about the second order.
     step = newton.step(target * weights - products - trust * step.slacks * step.duals)
     primal, dual = _lengths(point, step, 0.995, curved)
