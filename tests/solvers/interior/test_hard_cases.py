@@ -55,6 +55,14 @@ def test_a_limit_on_the_loss_may_have_a_high_price():
     assert solve(statement, rows).objective == pytest.approx(simplex_optimum(statement, rows), rel=1e-7)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_slight_l1_penalty_on_separable_classes_is_solved(seed):
+    rows = fan_rows(12, 20, seed, l1=1e-4)
+    result = solve(statements.boxes(rows, 4, squared=True), rows)
+    at_no_loss = simplex_optimum(statements.boxes(rows, 4), rows)
+    assert 0.99 * at_no_loss < statements.total(result, rows) <= at_no_loss
+
+
 def test_a_loss_of_zero_covers_every_row():
     rows = fan_rows(100)
     statement = statements.max_loss(rows, 0.0)

@@ -32,6 +32,8 @@ def first_point(program: Program, guess: Guess) -> Point:
     for number, (block, own, margin) in enumerate(zip(program.blocks, values, margins, strict=True)):
         tail = block.reader.tail
         if block.kind is Kind.LINEAR:
+            if number >= len(program.origins):  # The rows of a slight l1 penalty would block every step.
+                margin = np.maximum(margin, product / block.costs.sum())
             slacks, duals = _split(own.max(axis=0) - own + margin, prices[block.account] * block.costs)
         elif block.kind is Kind.SQUARED:
             slacks, duals = _squared(own, margin, block.costs)
