@@ -10,9 +10,10 @@ import os
 import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,8 @@ from speed_peers import LEVELS, timed
 from threadpoolctl import threadpool_limits
 
 from intframe import IntervalFeatureClassifier, IntervalPredictor, IntervalTargetRegressor, curve
-from intframe.contract import Array
+from intframe.contract import Array, Problem, Result, Session
+from intframe_plugins.prediction_intervals.surrogate import Surrogate
 
 Row = tuple[object, ...]
 
@@ -148,9 +150,25 @@ def growth(_: Path) -> Iterator[Row]:
             yield method, kind, fewer, more, more / fewer, peak / size
 
 
+@dataclass(frozen=True)
+class Recording(Surrogate):
+    """The surrogate, which notes each problem that it is given."""
+
+    problems: ClassVar[list[Problem]] = []
+
+    def solve(self, problem: Problem, session: Session) -> Result:
+        self.problems.append(problem)
+        return super().solve(problem, session)
+
+
+def cold(problems: list[Problem]) -> None:
+    for problem in problems:
+        surrogate(problem.features, problem.y, budget=problem.budget, l2=problem.l2)
+
+
 def warm(folder: Path) -> Iterator[Row]:
-    """A curve of 20 budgets, against 20 separate fits to as many rows as the curve trains on."""
-    yield "Data", "Curve (s)", "Separate fits (s)", "Ratio"
+    """A curve of 20 budgets and a fit with `l2="cv"`, each against the same fits made one by one."""
+    yield "Data", "Curve (s)", "Separate fits (s)", "Ratio", "Tuned fit (s)", "Separate fits (s)", "Ratio"
     sets = {
         f"{r:,} x {c}": synthetic(r, c) for r, c in ((1_000, 10), (5_000, 40), (10_000, 100), (100_000, 20))
     }
@@ -160,7 +178,11 @@ def warm(folder: Path) -> Iterator[Row]:
         together = timed(partial(curve, features, y, **keywords))[0]
         fit = partial(surrogate, features[training], y[training])
         apart = timed(lambda fit=fit, budgets=budgets: [fit(budget=budget) for budget in budgets])[0]
-        yield name, together, apart, together / apart
+        Recording.problems.clear()
+        IntervalPredictor(Recording, budget=1.5 * y.std()).fit(features, y)
+        tuned = timed(partial(surrogate, features, y, budget=1.5 * y.std(), l2="cv"))[0]
+        untuned = timed(partial(cold, Recording.problems))[0]
+        yield name, together, apart, together / apart, tuned, untuned, tuned / untuned
 
 
 SECTIONS = {

@@ -69,14 +69,14 @@ class Piecewise:
 
     def loss(self, problem: Problem, coefficients: Array) -> float:
         """The objective without the penalty, counted from the data."""
-        outputs = coefficients @ problem.design.T
+        outputs = problem.outputs(coefficients)
         return sum(self._mean(term, problem, coefficients, outputs) for term in self.losses)
 
     def violation(self, problem: Problem, coefficients: Array) -> float:
         """The most by which any constraint is broken; 0 if none is."""
         if not (self.nonnegative or self.limits):
             return 0.0
-        outputs = coefficients @ problem.design.T
+        outputs = problem.outputs(coefficients)
         on_rows = (-np.min(np.dot(piece.slopes, outputs) + piece.offset) for piece in self.nonnegative)
         on_means = (
             self._mean(limit.term, problem, coefficients, outputs) - limit.at_most for limit in self.limits

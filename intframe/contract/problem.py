@@ -50,6 +50,15 @@ def covered(lower: Array, upper: Array, target_lower: Array, target_upper: Array
     return (lower - slack <= target_lower) & (target_upper <= upper + slack)
 
 
+def products(lines: Array, matrix: Array) -> Array:
+    """(k, m) `lines @ matrix.T`. For a few lines, blocks that stay in the cache are three times faster."""
+    values, columns = np.empty((len(lines), len(matrix))), np.ascontiguousarray(lines.T)
+    step = max(2**16 // max(len(columns), 1), 256)
+    for first in range(0, len(matrix), step):
+        values[:, first : first + step] = (matrix[first : first + step] @ columns).T
+    return values
+
+
 def as_fraction(share: float) -> Fraction:
     """The fraction that a user means by a float, 9/10 for 0.9. Counts of rows are wrong in floats."""
     return Fraction(share).limit_denominator(10**9)
@@ -60,7 +69,8 @@ class Problem:
     """One fit, on standardised features and a target centred on its median and divided by `unit`.
 
     Attributes:
-        design: (m, 1 + d) a column of ones, then the features, or the centres of the boxes.
+        design: (m, 1 + d) a column of ones, then the features, or the centres of the boxes. Never write to
+            it: solvers remember what they have worked out from it.
         names: (d,) the features' names.
         weights: (m,) positive row weights. A weight of 2 counts as the row twice.
         lower, upper: (m,) the target's ends, equal for a point and infinite where open.
@@ -115,6 +125,10 @@ class Problem:
     def penalised(self) -> bool:
         """Whether there is any penalty."""
         return self.l1 > 0 or self.l2 > 0
+
+    def outputs(self, coefficients: Array) -> Array:
+        """(outputs, m) the values of (outputs, 1 + d) coefficients on the rows."""
+        return products(coefficients, self.design)
 
     def mean(self, values: Array | Mask) -> float:
         """The weighted mean of one value for each row."""

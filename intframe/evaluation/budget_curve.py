@@ -8,6 +8,7 @@ import numpy as np
 
 from intframe.contract import Array, InputError, IntframeError, weighted_quantile
 from intframe.contract.notes import Notes
+from intframe.contract.problem import products
 from intframe.contract.solver import Report
 from intframe.data.dataset import Dataset
 from intframe.data.scaling import Scaling
@@ -17,7 +18,7 @@ from intframe.evaluation.study import Design, Study, averaged, baseline
 from intframe.fitting.band import Band
 from intframe.fitting.blame import blaming
 from intframe.fitting.metrics import Metrics
-from intframe.fitting.plan import make_plan
+from intframe.fitting.planning import make_plan
 from intframe.fitting.settings import Settings
 from intframe.fitting.solve import reach
 from intframe.solvers.session import open_session
@@ -115,7 +116,7 @@ def _trace(study: Study, task: tuple[Settings, int, list[float]], report: Report
 
 
 def _errors(rows: Dataset, coefficients: Array, settings: Settings, unit: float, budget: float) -> Metrics:
-    centre, width = coefficients[:, 1:] @ rows.features.T + coefficients[:, :1]
+    centre, width = products(coefficients[:, 1:], rows.features) + coefficients[:, :1]
     band = Band(centre, np.maximum(width, 0) / 2, settings.target)
     found: Metrics = {"error": band.error(rows, unit), "mean_width": band.mean_width(rows.weights)}
     return found | {"error_at_equal_width": band.error_at_width(rows, unit, budget)}

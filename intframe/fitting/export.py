@@ -16,7 +16,8 @@ from intframe.contract.solver import Report, silent
 from intframe.data.dataset import Dataset
 from intframe.data.writing import atomic
 from intframe.fitting.blame import blaming
-from intframe.fitting.plan import Plan, make_plan
+from intframe.fitting.plan import Plan
+from intframe.fitting.planning import make_plan
 from intframe.fitting.settings import Settings
 from intframe.fitting.solve import needs_matching
 from intframe.solvers.session import built_model, open_session

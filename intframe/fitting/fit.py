@@ -17,7 +17,8 @@ from intframe.fitting.constant import CONSTANTS, beats_a_constant
 from intframe.fitting.intervals import finish_intervals
 from intframe.fitting.metrics import finite, metrics
 from intframe.fitting.model import Model, Request
-from intframe.fitting.plan import Plan, make_plan
+from intframe.fitting.plan import Plan
+from intframe.fitting.planning import make_plan
 from intframe.fitting.settings import Settings
 from intframe.solvers.session import open_session
 from intframe.solvers.threads import single_blas_thread
@@ -116,7 +117,7 @@ def _finished(model: Model, rows: Dataset, plan: Plan, result: Result, notes: No
     judged, scaled, kind = plan.trial.rows, plan.trial.outputs, "held-out"
     if judged is None or scaled is None:
         judged, kind = plan.problem.take(sample(len(plan.problem), _JUDGED_ROWS)), "training"
-        scaled = result.coefficients @ judged.design.T
+        scaled = judged.outputs(result.coefficients)
     if plan.method != CONSTANTS[model.task] and not beats_a_constant(model.task, judged, scaled):
         notes.add(f"The fit is no better than a constant on {len(judged)} {kind} rows.")
     return model

@@ -7,7 +7,7 @@ import numpy as np
 
 from intframe.contract import EDGE_TOLERANCE, Array, Indices, InputError, Loss, Mask, Result, Task, Tunable
 from intframe.contract.notes import Notes
-from intframe.contract.problem import absent, take_rows
+from intframe.contract.problem import absent, products, take_rows
 from intframe.data.bases import AnyBasis
 from intframe.data.dataset import Dataset
 from intframe.data.schema import Schema
@@ -126,7 +126,7 @@ class Model:
     def on_terms(self, terms: Array) -> Array:
         """(outputs, m) the linear outputs of rows that have been through the basis."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.asarray(self.result.coefficients[:, 1:] @ terms.T + self.result.coefficients[:, :1])
+            return products(self.result.coefficients[:, 1:], terms) + self.result.coefficients[:, :1]
 
     def floored(self, outputs: Array) -> Array:
         """(m,) the fitted half-widths, none below the floor."""

@@ -101,7 +101,7 @@ def _coverage(size: float) -> float:
 
 def _measure(problem: Problem, result: Result) -> tuple[float, float | None]:
     """The stretch that would just meet the goal; and if the goal is met, what there is to minimise."""
-    centre, width = result.coefficients @ problem.design.T
+    centre, width = problem.outputs(result.coefficients)
     spent, share = problem.mean(np.maximum(width, 0)), problem.mean(problem.covered(centre, width))
     if problem.budget is not None:
         return problem.budget / spent if spent else np.inf, -share if spent <= problem.budget + 1e-9 else None

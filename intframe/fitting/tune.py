@@ -14,6 +14,7 @@ from intframe.fitting.solve import solve
 FOLDS = 5
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_TERM = 10_000, 50
 """Tuning uses a sample of the larger of these sizes; beyond it, the choice hardly matters."""
+_KEPT_CELLS = 10_000_000
 _FEW_ROWS = 2_000
 """Below this the held-out loss is rough and a fit is cheap, so a walk goes on past one bad step."""
 
@@ -97,6 +98,7 @@ class _Search:
     judged_as: Problem
     session: Session
     trials: dict[tuple[float, ...], Trial] = field(default_factory=dict)
+    sides: dict[int, tuple[Problem, Problem]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         problem = self.problem
@@ -112,6 +114,14 @@ class _Search:
         labels = self.problem.labels
         return not len(labels) or bool(np.isin(labels[held], labels[~held]).all())
 
+    def _sides(self, fold: int) -> tuple[Problem, Problem]:
+        """A fold's training and test rows. The same arrays each time let a solver reuse its work on them."""
+        held = self.held_out[fold]
+        sides = self.sides.get(fold) or (self.problem.take(~held), self.problem.take(held))
+        if self.problem.design.size <= _KEPT_CELLS:
+            self.sides[fold] = sides
+        return sides
+
     def trial(self, values: Mapping[str, float]) -> Trial:
         key = tuple(values.values())
         if key not in self.trials:
@@ -123,27 +133,28 @@ class _Search:
         return self.trials[key]
 
     def _cross_validate(self, values: Mapping[str, float]) -> Trial:
-        method, problem = with_values(self.method, self.problem, values)
         outputs, own_losses, weights, constants = [], [], [], 0
-        for fold, held in enumerate(self.held_out):
+        for fold in range(len(self.held_out)):
             if not self.session.remaining():
                 return Trial(values)
-            training, testing = problem.take(~held), problem.take(held)
+            (method, training), (_, testing) = (
+                with_values(self.method, rows, values) for rows in self._sides(fold)
+            )
             share = self.session.within(self.session.remaining() / (2 * FOLDS))
             result = solve(method, replace(training, start=self.fitted[fold]), share)
             if result.interrupted:
                 raise KeyboardInterrupt
             self.fitted[fold] = result.coefficients
-            outputs.append(result.coefficients @ testing.design.T)
+            outputs.append(testing.outputs(result.coefficients))
             own_losses.append(method.held_out_loss(testing, result))
             weights.append(testing.weights.sum())
             if method.task is Task.INTERVAL_FEATURES:
-                constants += np.ptp(winners(result.coefficients @ training.design.T)) == 0
+                constants += np.ptp(winners(training.outputs(result.coefficients))) == 0
         if not outputs:
             return Trial(values)
         pooled = np.hstack(outputs)
         if None in own_losses:
-            loss = usual_loss(method.task, self.rows, pooled)
+            loss = usual_loss(self.method.task, self.rows, pooled)
         else:
             loss = float(np.average(np.array(own_losses), weights=weights))
         # A classifier that always names one class ranks behind every one that does not.
