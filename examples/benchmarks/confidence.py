@@ -38,9 +38,8 @@ def main() -> None:
 
     print("| Stated chance | Rows | Mean stated | Covered |\n|---|---|---|---|")
     for edges, part in rows.groupby(pd.cut(rows["stated"], EDGES), observed=True):
-        print(
-            f"| {edges.left:g} to {edges.right:g} | {len(part):,} | {part['stated'].mean():.3f} | {part['covered'].mean():.3f} |"
-        )
+        stated, covered = part[["stated", "covered"]].mean()
+        print(f"| {edges.left:g} to {edges.right:g} | {len(part):,} | {stated:.3f} | {covered:.3f} |")
     ratios = pd.Series(
         {
             name: brier_score_loss(part["covered"], part["stated"]) / ((part["covered"] - 0.9) ** 2).mean()
@@ -48,8 +47,8 @@ def main() -> None:
         }
     )
     print(
-        f"\nBrier score over that of always saying 0.9: median {ratios.median():.2f}, from {ratios.min():.2f} to "
-        f"{ratios.max():.2f}; below 1 on {(ratios < 1).sum()} of {len(ratios)} sets."
+        f"\nBrier score over that of always saying 0.9: median {ratios.median():.2f}, "
+        f"from {ratios.min():.2f} to {ratios.max():.2f}; below 1 on {(ratios < 1).sum()} of {len(ratios)} sets."
     )
 
 

@@ -46,9 +46,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder with point/*.csv, each with its target last")
     warnings.simplefilter("ignore", IntframeWarning)
     table = pd.DataFrame(map(errors, sorted((parser.parse_args().data / "point").glob("*.csv"))))
-    print(
-        f"| Method | RMSE, geometric mean | Best on, of {len(table)} | Beats plain minimin on |\n|---|---|---|---|"
-    )
+    print(f"| Method | RMSE | Best on, of {len(table)} | Beats plain minimin on |\n|---|---|---|---|")
     for name, column in table.items():
         best, better = (table.idxmin(axis=1) == name).sum(), (column < table["minimin"]).sum()
         print(f"| {name} | {np.exp(np.log(column).mean()):.3f} | {best} | {better} |")

@@ -7,8 +7,8 @@ from intframe.cli.terminal import cell, print_table, say
 
 _BASIS_NOTES = {
     "pairwise": "A term a*b is the product of a and b, each less its training mean.",
-    "rbf": "A term rbfN is the closeness to one training row.",
-    "boosted": "The terms are predictions of boosted trees, on a standardised scale.",
+    "rbf": "The terms rbfN are mixtures of the closeness to some training rows.",
+    "boosted": "The terms are predictions of other learners, on a standardised scale.",
 }
 
 

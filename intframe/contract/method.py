@@ -106,6 +106,7 @@ class Method:
     def gradient(self, problem: Problem, predictions: Array) -> Array | None:
         """For interval targets: each row's derivative of the loss, which the boosted basis follows.
 
+        Scale it to a curvature of about 1 at most, since boosting takes plain gradient steps.
         None takes it from `piecewise`, or failing that from the squared distance to the interval.
         """
         return None

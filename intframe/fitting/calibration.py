@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from intframe.contract import Array, InputError, Mask, as_fraction, conformal_quantile, hold_out
+from intframe.contract import Array, InputError, Mask, conformal_quantile, hold_out
 from intframe.contract.notes import Notes
 from intframe.contract.sampling import effective_rows, rows_to_calibrate
 from intframe.data.dataset import Dataset
@@ -118,11 +118,8 @@ def calibration_rows(rows: Dataset, coverage: float, seed: int) -> Mask:
 
 
 def _count(rows: int, coverage: float) -> int:
-    """A fifth of the rows, less of many; rounded so that the conformal rank wastes no coverage."""
-    count, period = round(min(rows / 5, 10 * math.sqrt(rows))), as_fraction(coverage).denominator
-    if count >= 2 * period:
-        count = round((count + 1) / period) * period - 1
-    return max(count, rows_to_calibrate(coverage))
+    """A fifth of the rows, and a smaller share of many."""
+    return max(round(min(rows / 5, 10 * math.sqrt(rows))), rows_to_calibrate(coverage))
 
 
 def _strata(rows: Dataset) -> dict[str, Mask]:

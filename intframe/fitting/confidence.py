@@ -71,7 +71,7 @@ class Confidence:
     def beyond(self, centre: Array) -> Mask:
         """Whether each centre lies outside the learned range by more than half of its length."""
         low, high = self.centre_knots[0], self.centre_knots[-1]
-        return np.asarray(np.abs(centre - (low + high) / 2) > high - low) & (low < high)
+        return np.asarray((np.abs(centre - (low + high) / 2) > high - low) & (low < high))
 
 
 def _terms(centre: Array, half: Array, width_knots: Array, centre_knots: Array) -> Array:

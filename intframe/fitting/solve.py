@@ -61,15 +61,16 @@ def match(method: Method, problem: Problem, session: Session) -> tuple[Problem, 
             high, size = size, (low + size) / 2  # too few rows for so high a coverage
             continue
         stretch, shortfall = _measure(problem, result)
+        met = shortfall is not None
         if shortfall is not None and (best is None or shortfall <= best[0]):
             best = shortfall, trial, result
-        low, high = (size, high) if (shortfall is None) == by_budget else (low, size)
-        close = abs(stretch - 1) < _CLOSE_ENOUGH or high - low < _CLOSE_ENOUGH * size
+        low, high = (size, high) if met != by_budget else (low, size)
+        close = (met and abs(stretch - 1) < _CLOSE_ENOUGH) or high - low < _CLOSE_ENOUGH * size
         if result.interrupted or (best and (close or not session.remaining())):
             break
         size *= stretch * (1 + push if by_budget else 1 / (1 + push))
         # The stretch alone can creep up on the goal for ever, so each failure pushes further past it.
-        push = max(2.5 * push, _CLOSE_ENOUGH / 2) if best is None else push / 2
+        push = push / 4 if met else max(2.5 * push, _CLOSE_ENOUGH / 2)
         if not low < size < high:
             size = (low + high) / 2 if np.isfinite(high) else 2 * low
         start = result.coefficients

@@ -107,6 +107,14 @@ def test_a_method_is_matched_to_the_goal_that_it_does_not_take(method):
         assert 0.6 < model.tuned_["coverage"] < 0.9
 
 
+@pytest.mark.parametrize("budget", np.linspace(1.5, 6, 10))
+def test_a_search_that_nears_the_budget_from_above_still_ends_just_under_it(budget):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 1, (1500, 3))
+    model = quick("quantile", budget=budget).fit(X, X[:, 0] + rng.standard_t(3, 1500))
+    assert 0.97 * budget <= model.train_metrics_["mean_width"] <= budget
+
+
 @pytest.mark.parametrize("coverage", [0.5, 0.8])
 def test_the_surrogate_is_scikit_learns_quantile_regression(coverage):
     rng = np.random.default_rng(0)
