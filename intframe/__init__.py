@@ -48,6 +48,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("intframe")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"intframe.{module}"), name)

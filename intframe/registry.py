@@ -134,6 +134,11 @@ def checked_method(method: object) -> Method:
             raise PluginError(f"{kind.__name__}.{attribute} must have no annotation: it is not an option.")
         if not isinstance(getattr(method, attribute, None), wanted):
             raise PluginError(f"{kind.__name__} needs the class attribute {attribute}, a {wanted.__name__}.")
+    for option in kind.options():
+        if option.name in ("l1", "l2") or hasattr(Method, option.name):
+            raise PluginError(
+                f"{kind.__name__} cannot have an option named {option.name}: the core uses that name."
+            )
     if method.task is Task.PREDICTION_INTERVALS and not method.takes & (Takes.BUDGET | Takes.COVERAGE):
         raise PluginError(f"{kind.__name__}.takes needs Takes.BUDGET or Takes.COVERAGE.")
     return method.configured({})

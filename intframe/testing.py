@@ -20,6 +20,8 @@ from intframe.registry import checked_method
 from intframe.solvers.session import built_model, open_session
 from intframe.solvers.verify import solve_checked
 
+__all__ = ["Check", "check_method", "run_checks"]
+
 _SECONDS = 20.0
 
 
@@ -206,8 +208,8 @@ def _respects_rescaling(method: Method, problem: Problem) -> str | None:
         stretched = Scaling(np.zeros(2), np.ones(2), 0, 1 / factor).method(method)
         _expect(
             _solve(stretched, larger).objective,
-            result.objective * factor ** method.degree(problem),
-            "a target four times as large does not scale the objective as degree() says",
+            result.objective * factor ** method.objective_degree(problem),
+            "a target four times as large does not scale the objective as objective_degree() says",
         )
     return None
 

@@ -91,7 +91,7 @@ class HardCodedDistance(PyomoOnly):
 
 @dataclass(frozen=True)
 class WrongDegree(PyomoOnly):
-    def degree(self, problem):
+    def objective_degree(self, problem):
         return 2
 
 

@@ -39,6 +39,11 @@ class NoGoal(Method):
     name, task = "no-goal", Task.PREDICTION_INTERVALS
 
 
+@dataclass(frozen=True)
+class Shadowing(Surrogate):
+    grid: int = 3
+
+
 @pytest.mark.parametrize(
     ("load", "cause"),
     [
@@ -48,6 +53,7 @@ class NoGoal(Method):
         (lambda: SimpleNamespace(intframe_method=hookimpl(lambda: ())), "intframe_method"),
         (plugin("surrogate"), "not a subclass"),
         (plugin(Undecorated), "@dataclass"),
+        (plugin(Shadowing), "option named grid"),
         (plugin(NoGoal), "Takes.BUDGET"),
     ],
 )

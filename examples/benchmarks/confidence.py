@@ -48,7 +48,8 @@ def main() -> None:
     )
     print(
         f"\nBrier score over that of always saying 0.9: median {ratios.median():.2f}, "
-        f"from {ratios.min():.2f} to {ratios.max():.2f}; below 1 on {(ratios < 1).sum()} of {len(ratios)} sets."
+        f"from {ratios.min():.2f} to {ratios.max():.2f}; "
+        f"below 1 on {(ratios < 1).sum()} of {len(ratios)} sets."
     )
 
 

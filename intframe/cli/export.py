@@ -19,7 +19,7 @@ from intframe.cli import options
 def export(**given: Any) -> None:
     """Write the model that fit would solve, for another solver.
 
-    With --l2 0 and no --l1, the file's optimal value is the objective that fit reports.
+    With --l2 0 and no --l1, the file's optimal value is the objective of a fit that is optimal.
 
     \b
     Example:

@@ -19,9 +19,10 @@ def print_summary(fit: Mapping[str, Any]) -> None:
         if fit["bound"] is None or fit["status"] == "optimal"
         else f" (bound {cell(fit['bound'])}, gap {fit['gap']:.1%})"
     )
+    took = f" in {fit['seconds']:.2f} s" if "seconds" in fit else ""
     lines = [
         ("method", f"{fit['method']}, {fit['basis']} basis"),
-        ("status", f"{fit['status']}, by {fit['solver']} in {fit['seconds']:.2f} s"),
+        ("status", f"{fit['status']}, by {fit['solver']}{took}"),
         ("objective", cell(fit["objective"]) + proof + ", before calibration" * bool(fit["calibration"])),
         ("rows", str(fit["rows"])),
         *([("chosen", _listed(fit["tuned"]))] if fit["tuned"] else []),

@@ -1,5 +1,6 @@
 """Everything that a plugin sees. Plugins import from here and from nowhere else in intframe."""
 
+from intframe.contract.edges import constant_interval
 from intframe.contract.errors import (
     InfeasibleError,
     InputError,
@@ -20,7 +21,7 @@ from intframe.contract.modelling import (
     read_result,
     set_coefficients,
 )
-from intframe.contract.options import Tunable, option
+from intframe.contract.options import Option, Tunable, option
 from intframe.contract.piecewise import Largest, Limit, Piece, Piecewise
 from intframe.contract.problem import (
     EDGE_TOLERANCE,
@@ -53,6 +54,7 @@ __all__ = [
     "LossName",
     "Mask",
     "Method",
+    "Option",
     "Piece",
     "Piecewise",
     "PluginError",
@@ -68,6 +70,7 @@ __all__ = [
     "add_linear",
     "as_fraction",
     "conformal_quantile",
+    "constant_interval",
     "covered",
     "dot",
     "hold_out",

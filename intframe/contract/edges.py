@@ -1,9 +1,9 @@
-"""The three ways in which a result states prediction intervals, brought to one."""
+"""Prediction intervals as a centre and a width: those of any result, and the best constant ones."""
 
 import numpy as np
 
 from intframe.contract.errors import PluginError
-from intframe.contract.problem import Array
+from intframe.contract.problem import EDGE_TOLERANCE, Array, Problem
 from intframe.contract.result import Result
 
 
@@ -20,3 +20,25 @@ def centre_and_width(result: Result, budget: float | None) -> Array:
         f"The outputs {', '.join(result.outputs)} do not state an interval. Use centre and width, "
         "lower and upper, or with a budget, centre alone."
     )
+
+
+def constant_interval(problem: Problem) -> tuple[float, float]:
+    """The one centre and width that cover the most within the budget, or meet the coverage most narrowly.
+
+    Where interval targets lie inside each other, it is a good interval and not the best.
+    """
+    order = np.lexsort((problem.upper, problem.lower))
+    lower, upper = problem.lower[order], np.maximum.accumulate(problem.upper[order])
+    through = np.cumsum(problem.shares[order])
+    before = through - problem.shares[order]
+    # Each row begins a run of rows, which ends where the goal makes it.
+    if problem.coverage is None:
+        last = np.maximum(np.searchsorted(upper, lower + (problem.budget or 0.0) + EDGE_TOLERANCE) - 1, 0)
+        costs = before - through[last]
+    else:
+        ends = np.searchsorted(through, before + problem.coverage - 1e-10)
+        last = np.minimum(ends, len(problem) - 1)
+        costs = np.where(ends == last, upper[last] - lower, np.inf)
+    first = np.argmax(costs <= costs.min() + 1e-10)
+    low, high = float(lower[first]), float(upper[last[first]])
+    return (low + high) / 2, max(high - low, 0.0) if problem.budget is None else problem.budget

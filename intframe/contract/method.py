@@ -73,7 +73,7 @@ class Method:
         piecewise = self.piecewise(problem)
         return None if piecewise is None else piecewise.loss(problem, result.coefficients)
 
-    def degree(self, problem: Problem) -> int:
+    def objective_degree(self, problem: Problem) -> int:
         """The power of the target's unit in the objective: 0 for a share, 1 for a distance, 2 if squared."""
         return 0 if self.task is Task.INTERVAL_FEATURES else 1
 

@@ -139,6 +139,10 @@ class Problem:
         slopes = coefficients[:, 1:]
         return float(self.l2 / 2 * np.square(slopes).sum() + self.l1 * np.abs(slopes).sum())
 
+    def reach(self, centre: Array) -> Array:
+        """(m,) the half-width that each row needs in order to be covered."""
+        return np.maximum(centre - self.lower, self.upper - centre)
+
     def covered(self, centre: Array, width: Array) -> Mask:
         """(m,) the rows that `centre ± width / 2` covers. A negative width is a point."""
         half = np.maximum(width, 0) / 2

@@ -36,6 +36,28 @@ def effective_rows(weights: Array) -> float:
     return float(relative.sum() ** 2 / np.square(relative).sum())
 
 
+def effective_groups(weights: Array, groups: Indices) -> float:
+    """`effective_rows` of the groups' total weights."""
+    return effective_rows(np.bincount(np.unique(groups, return_inverse=True)[1], weights).astype(float))
+
+
+def independent_rows(marked: Mask, weights: Array, groups: Indices) -> float:
+    """How many independent rows would tell the share of `marked` rows as well as these do.
+
+    It runs from the number of groups, where a group's rows are copies, to the number of rows. `groups` may
+    be empty.
+    """
+    if not len(groups):
+        return effective_rows(weights)
+    shares, codes = weights / weights.sum(), np.unique(groups, return_inverse=True)[1]
+    share, count, least = float(shares @ marked), codes.max() + 1, effective_groups(weights, groups)
+    spread = float(np.square(np.bincount(codes, shares * (marked - share))).sum())
+    if count < 5 or marked.all() or not marked.any():  # too little to tell how alike a group's rows are
+        return least
+    estimate = share * (1 - share) / max(spread * count / (count - 1), 1e-300)
+    return min(max(estimate, least), max(effective_rows(weights), least))
+
+
 def rows_to_calibrate(coverage: float) -> int:
     """The fewest held-out rows that can guarantee a coverage below 1."""
     level = as_fraction(coverage)

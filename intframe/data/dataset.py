@@ -44,6 +44,11 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.features)
 
+    @property
+    def exchangeable(self) -> bool:
+        """Whether every row counts alike and stands alone."""
+        return bool(np.ptp(self.weights) == 0) and len(np.unique(self.groups)) == len(self.groups)
+
     def take(self, rows: Indices | Mask | slice) -> Self:
         """Some of the rows."""
         per_row = ("features", "weights", "places", "lower", "upper", "radii", "labels", "groups", "strata")

@@ -1,4 +1,7 @@
-"""Seeded splits of rows. A group always stays on one side."""
+"""Seeded splits of rows. A group always stays on one side.
+
+scikit-learn's splitters are not used: they refuse small classes, and take longer to import than most fits.
+"""
 
 import numpy as np
 

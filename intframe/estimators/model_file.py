@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +27,16 @@ def save_model(model: Model, path: str | Path) -> None:
             "A model whose basis is your own scikit-learn estimator cannot be saved, because a model file "
             "holds only data and no code. Use pickle, or one of the built-in bases."
         )
-    content = json.loads(msgspec.json.encode(model, enc_hook=lambda value: value.tolist()))
-    document = {"format": FORMAT, "format_version": VERSION, "sha256": _digest(content), "model": content}
+    # Without its timing, the same seed gives the same file.
+    timeless = replace(model, result=replace(model.result, seconds=0.0))
+    content = json.loads(msgspec.json.encode(timeless, enc_hook=lambda value: value.tolist()))
+    document = {
+        "format": FORMAT,
+        "format_version": VERSION,
+        "written_by": metadata.version("intframe"),
+        "sha256": _digest(content),
+        "model": content,
+    }
     encoded = msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
     if len(encoded) > MAX_BYTES:
         raise InputError(

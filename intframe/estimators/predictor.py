@@ -129,7 +129,7 @@ class Calibrate:
         predictor, notes = self._predictor, Notes()
         rows = predictor._labelled(X, y, sample_weight, notes, groups)
         level = predictor.model_.coverage or DEFAULT_COVERAGE if coverage is None else coverage
-        predictor.model_ = calibrated(predictor.model_, rows, level)
+        predictor.model_ = calibrated(predictor.model_, rows, level, notes)
         notes.warn()
         return predictor
 

@@ -20,7 +20,6 @@ from intframe.fitting.blame import blaming
 from intframe.fitting.metrics import Metrics
 from intframe.fitting.planning import make_plan
 from intframe.fitting.settings import Settings
-from intframe.fitting.solve import reach
 from intframe.solvers.session import open_session
 from intframe.solvers.threads import single_blas_thread
 
@@ -40,7 +39,7 @@ def usual_budgets(rows: Dataset) -> list[float]:
     problem = Scaling.learn(rows).problem(rows)
     middle = np.clip((problem.lower + problem.upper) / 2, -50, 50)
     centre = problem.design @ np.linalg.lstsq(problem.design, middle)[0]
-    band = 2 * weighted_quantile(reach(problem.lower, problem.upper, centre), problem.weights, 0.9)
+    band = 2 * weighted_quantile(problem.reach(centre), problem.weights, 0.9)
     step = float(f"{max(band, 0.01) * problem.unit / 5:.2g}")
     return [float(f"{step * multiple:.6g}") for multiple in range(1, 9)]
 

@@ -106,7 +106,8 @@ def _run(study: Study, task: tuple[str, Settings, int, Loss], report: Report) ->
     if model.task is not Task.PREDICTION_INTERVALS:
         return run
     value, factor = _exact_value(plan, model)
-    proved = settings.method.zero_one and model.result.bound is not None
+    # Under `auto`, a bound may be about another basis than the rivals'.
+    proved = settings.method.zero_one and model.result.bound is not None and settings.basis != "auto"
     bound = factor * (model.result.bound or 0) if proved else -math.inf
     return replace(run, band=model.band(test, outputs, Notes()), unit=model.unit, value=value, bound=bound)
 
@@ -115,8 +116,10 @@ def _exact_value(plan: Plan, model: Model) -> tuple[float, float]:
     """The `value` of a run, and what turns the exact problem's objective into that."""
     problem, (centre, width) = plan.problem, model.on_terms(plan.training.features)
     centre, width = (centre - plan.scaling.centre) / problem.unit, np.maximum(width, 0) / problem.unit
-    if problem.coverage is None:
+    if problem.budget is not None:
         return float(problem.weights @ ~problem.covered(centre, width)), float(problem.weights.sum())
+    if problem.coverage is None or model.target.log:
+        return math.inf, 1.0
     stretch = stretch_to_cover(problem, centre, width, problem.coverage)
     return stretch * problem.mean(width) * problem.unit if math.isfinite(stretch) else math.inf, 1.0
 

@@ -10,6 +10,8 @@ from intframe.evaluation.guarantees import error_bound, sample_size, vc_dimensio
 from intframe.fitting.metrics import finite
 from intframe.fitting.model import Model
 
+_CALIBRATION_KEYS = ("coverage", "rows", "mean_width", "factors", "guarantee")
+
 
 def summary(model: Model) -> dict[str, Any]:
     """How the fit went."""
@@ -30,13 +32,14 @@ def summary(model: Model) -> dict[str, Any]:
         "basis": model.basis.label,
         "tuned": model.tuned,
         "train": model.train,
-        "calibration": calibration and {**asdict(calibration), "guarantee": calibration.guarantee},
+        "calibration": calibration and {name: getattr(calibration, name) for name in _CALIBRATION_KEYS},
     }
 
 
 def description(model: Model, epsilon: float, delta: float) -> dict[str, Any]:
     """The `summary`, with what the model is and what it guarantees."""
-    return summary(model) | {
+    timeless = {name: value for name, value in summary(model).items() if name != "seconds"}
+    return timeless | {
         "distribution": model.distribution,
         "options": model.request.options,
         "details": dict(model.result.details),

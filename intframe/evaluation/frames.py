@@ -22,22 +22,29 @@ from intframe.registry import Registry
 
 
 def evaluate(
-    estimator: IntervalEstimator, X: Any, y: Any, *, by: Any = None, sample_weight: Any = None
+    estimator: IntervalEstimator,
+    X: Any,
+    y: Any,
+    *,
+    by: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
 ) -> pd.DataFrame:
     """A fitted estimator's metrics with confidence limits: one row, `all`, or one for each value of `by`.
 
     Args:
         by: the name of a column of `X`, or (n,) values.
+        groups: (n,) rows of one group are not independent, which widens the limits.
     """
     model, notes = estimator._model, Notes()
-    table, roles = from_arrays(X, y, model.task, sample_weight)
+    table, roles = from_arrays(X, y, model.task, sample_weight, groups)
     rows = model.schema.labelled(table, notes, roles)
     predicted = model.predict(rows, notes)
     notes.warn()
     if by is None:
         return pd.DataFrame([report(model, rows, predicted)], index=["all"])
-    groups = report_by(model, rows, predicted, _values(table, by, "by")[table.rows_at(rows.places)])
-    return pd.DataFrame(groups).set_index("value")
+    reports = report_by(model, rows, predicted, _values(table, by, "by")[table.rows_at(rows.places)])
+    return pd.DataFrame(reports).set_index("value")
 
 
 def compare(

@@ -65,5 +65,5 @@ def _slack(dimension: int, rows: float, delta: float) -> float:
 
 
 def _check_share(name: str, value: float) -> None:
-    if not 0 < value < 1:
-        raise InputError(f"{name} must lie between 0 and 1, so it cannot be {value}.")
+    if not 1e-100 <= value < 1:
+        raise InputError(f"{name} must be at least 1e-100 and below 1, so it cannot be {value}.")

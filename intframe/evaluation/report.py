@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import Task
-from intframe.contract.sampling import effective_rows
+from intframe.contract.sampling import independent_rows
 from intframe.data.dataset import Dataset
 from intframe.data.limits import check_categories
-from intframe.fitting.metrics import finite, metrics, residual_pbox
+from intframe.fitting.metrics import finite, metrics, residual_pbox, row_metrics
 from intframe.fitting.model import Model, Predictions
 
 LEVEL = 0.95
@@ -19,8 +19,10 @@ LEVEL = 0.95
 def report(model: Model, rows: Dataset, predicted: Predictions) -> dict[str, Any]:
     """`rows` and the metrics, with confidence limits on the first, which is a share."""
     found: dict[str, Any] = metrics(model, rows, predicted)
-    name = next(iter(found))
-    found[f"{name}_low"], found[f"{name}_high"] = share_limits(found[name], effective_rows(rows.weights))
+    name, right = next(iter(row_metrics(model, rows, predicted).items()))
+    found[f"{name}_low"], found[f"{name}_high"] = share_limits(
+        found[name], independent_rows(right.astype(bool), rows.weights, rows.groups)
+    )
     if model.task is Task.INTERVAL_TARGETS:
         box = residual_pbox(model, rows, predicted)
         found["pbox_lower_risk"] = finite(box.lower_risk(model.loss))

@@ -2,7 +2,8 @@
 
 A narrow interval can mean an easy row, or a hard one that the fit gave up on. Rows that the fit has not
 seen tell which: for a few stretches of the widths, a logistic regression learns coverage from
-piecewise-linear functions of the fitted width and centre.
+piecewise-linear functions of the fitted width and centre. The regressions are solved here, since every
+fit makes them and importing scikit-learn would take longer than the fit.
 """
 
 from dataclasses import dataclass

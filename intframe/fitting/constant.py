@@ -4,8 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from intframe.contract import Array, Loss, Method, Problem, Result, Session, Status, Takes, Task
-from intframe.contract.problem import EDGE_TOLERANCE
+from intframe.contract import (
+    Array,
+    Loss,
+    Method,
+    Problem,
+    Result,
+    Session,
+    Status,
+    Takes,
+    Task,
+    constant_interval,
+)
 from intframe.fitting.held_out import winners
 
 _ENOUGH_GAIN = 0.97
@@ -21,31 +31,17 @@ def best_point(lower: Array, upper: Array, weights: Array) -> float:
     low, high = float(ends.min()), float(ends.max())
     if lower.max() <= upper.min():
         return (max(float(lower.max()), low) + min(float(upper.min()), high)) / 2
-    for _ in range(50):
-        middle = (low + high) / 2
-        low, high = (
-            (low, middle) if weights @ (middle - np.clip(middle, lower, upper)) > 0 else (middle, high)
+    from scipy.optimize import brentq
+
+    return float(
+        brentq(
+            lambda point: weights @ (point - np.clip(point, lower, upper)),
+            low,
+            high,
+            xtol=1e-13 * (high - low),
+            maxiter=500,
         )
-    return (low + high) / 2
-
-
-def best_interval(problem: Problem) -> tuple[float, float]:
-    """The centre and width that cover the most within the budget, or the coverage most narrowly.
-
-    Interval targets are ordered by their lower ends, so for them it is a good interval and not the best.
-    """
-    order = np.argsort(problem.lower)
-    starts, ends = problem.lower[order], np.maximum.accumulate(problem.upper[order])
-    before = np.r_[0, np.cumsum(problem.shares[order])]
-    if problem.budget is not None:
-        stops = np.searchsorted(ends, starts + problem.budget + EDGE_TOLERANCE, side="right")
-        first = int(np.argmax(before[stops] - before[:-1]))
-        return (starts[first] + ends[max(stops[first] - 1, first)]) / 2, problem.budget
-    stops = np.searchsorted(before, before[:-1] + (problem.coverage or 0) - 1e-9)
-    stops = np.maximum(stops[stops < len(before)], 1)
-    widths = ends[stops - 1] - starts[: len(stops)]
-    first = int(np.argmin(widths))
-    return starts[first] + widths[first] / 2, max(widths[first], 0)
+    )
 
 
 @dataclass(frozen=True)
@@ -66,7 +62,7 @@ class ConstantInterval(_Constant):
     takes = Takes.BUDGET | Takes.COVERAGE | Takes.INTERVALS
 
     def solve(self, problem: Problem, session: Session) -> Result:
-        return self._result(problem, dict(zip(("centre", "width"), best_interval(problem), strict=True)))
+        return self._result(problem, dict(zip(("centre", "width"), constant_interval(problem), strict=True)))
 
 
 @dataclass(frozen=True)
@@ -107,7 +103,7 @@ def beats_a_constant(task: Task, problem: Problem, outputs: Array) -> bool:
         best = min(_spread(problem, shrink * outputs[0]) for shrink in (1, 0.3))
         return best < _ENOUGH_GAIN * _spread(problem, np.zeros(len(problem)))
     share = problem.mean(problem.covered(outputs[0], outputs[1]))
-    constant_width = best_interval(replace(problem, budget=None, coverage=share))[1]
+    constant_width = constant_interval(replace(problem, budget=None, coverage=share))[1]
     spent = problem.mean(np.maximum(outputs[1], 0))
     return spent == 0 or spent < _ENOUGH_GAIN * constant_width
 

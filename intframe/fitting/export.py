@@ -43,14 +43,14 @@ def pyomo_model(rows: Dataset, settings: Settings, notes: Notes, report: Report 
         problem = plan.solve(session)[0] if needs_matching(plan.method, plan.problem) else plan.problem
         model = built_model(plan.method, problem)
     model.name = re.sub(r"\W", "_", settings.method.name, flags=re.ASCII)
-    factor = plan.scaling.unit ** plan.method.degree(problem)
+    factor = plan.scaling.unit ** plan.method.objective_degree(problem)
     model.objective.expr = factor * model.objective.expr
     if factor / len(problem) < _SMALLEST_COST:
         notes.add(
             f"In the target's units the objective has coefficients near {factor / len(problem):.0e}, which "
             "many solvers take for 0. Tighten their tolerances, or give the target in smaller units."
         )
-    if problem.l2:
+    if problem.l2 and model.objective.polynomial_degree() == 2:
         notes.add(
             "The l2 penalty makes the objective quadratic, and not the one that fit reports. See --l2 0."
         )

@@ -70,7 +70,7 @@ def _assembled(
         tuned["budget"] = problem.budget * scaling.unit
     if settings.coverage is None and problem.coverage is not None:
         tuned["coverage"] = problem.coverage
-    restored = scaling.restore(result, plan.method.degree(problem))
+    restored = scaling.restore(result, plan.method.objective_degree(problem))
     details = {name: float(value) for name, value in restored.details.items() if finite(value) is not None}
     return Model(
         task=method.task,
@@ -109,7 +109,7 @@ def _finished(model: Model, rows: Dataset, plan: Plan, result: Result, notes: No
     """The model with its calibration and its training metrics, and a warning if it has learned nothing."""
     outputs = model.on_terms(plan.training.features)
     if model.task is Task.PREDICTION_INTERVALS:
-        model = finish_intervals(model, rows, plan, outputs)
+        model = finish_intervals(model, rows, plan, outputs, notes)
     # The terms are at hand, so the rows are taken without their features.
     fitted = replace(rows, features=rows.features[:, :0]).take(~plan.held if plan.held.any() else slice(None))
     model = replace(model, train=metrics(model, fitted, model.predict(fitted, notes, outputs=outputs)))

@@ -4,7 +4,6 @@ import numpy as np
 
 from intframe.contract import Array, Indices, Loss, Problem, Task, weighted_quantile
 from intframe.fitting.band import FLOOR
-from intframe.fitting.solve import reach
 
 _SMOOTHING = 0.02
 """The blur of the 0/1 loss, as a share of the budget. Unblurred, the choice would follow single rows."""
@@ -18,7 +17,7 @@ def usual_loss(task: Task, problem: Problem, outputs: Array) -> float:
     if task is Task.INTERVAL_TARGETS:
         return problem.mean(Loss("squared").least(problem.lower - outputs[0], problem.upper - outputs[0]))
 
-    needed, half = reach(problem.lower, problem.upper, outputs[0]), np.maximum(outputs[1], 0) / 2
+    needed, half = problem.reach(outputs[0]), np.maximum(outputs[1], 0) / 2
     spent = problem.mean(half)
     if spent <= 1e-9:
         return problem.mean(needed) if problem.budget is not None else np.inf

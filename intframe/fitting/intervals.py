@@ -17,7 +17,7 @@ from intframe.fitting.plan import Plan
 from intframe.fitting.settings import check_coverage
 
 
-def finish_intervals(model: Model, rows: Dataset, plan: Plan, outputs: Array) -> Model:
+def finish_intervals(model: Model, rows: Dataset, plan: Plan, outputs: Array, notes: Notes) -> Model:
     """Complete a model from all its `rows`, and from its `outputs` on those that it was fitted to."""
     training, half = plan.training, np.maximum(outputs[1], 0) / 2
     mean_half = plan.problem.mean(half)
@@ -33,7 +33,7 @@ def finish_intervals(model: Model, rows: Dataset, plan: Plan, outputs: Array) ->
         model = replace(model, sample=summary)
 
     if plan.held.any():
-        return calibrated(model, rows.take(plan.held), model.coverage or 0)
+        return calibrated(model, rows.take(plan.held), model.coverage or 0, notes, rows.exchangeable)
     if plan.trial.rows is None or plan.trial.outputs is None:
         chosen = sample(len(training), MOST_ROWS)
         return _with_confidence(model, "training", training.take(chosen), outputs[:, chosen])
@@ -45,8 +45,13 @@ def finish_intervals(model: Model, rows: Dataset, plan: Plan, outputs: Array) ->
     )
 
 
-def calibrated(model: Model, rows: Dataset, coverage: float) -> Model:
-    """The model calibrated on rows that it has not seen, given in the target's own units."""
+def calibrated(
+    model: Model, rows: Dataset, coverage: float, notes: Notes, exchangeable: bool = True
+) -> Model:
+    """The model calibrated on rows that it has not seen, given in the target's own units.
+
+    `exchangeable` is that of the rows that these were drawn from, whose heavy ones the draw may have missed.
+    """
     check_coverage(coverage, calibrate=True)
     model.target.check(rows)
     fitted = model.target.fitted(model.target.closed(rows))
@@ -59,7 +64,10 @@ def calibrated(model: Model, rows: Dataset, coverage: float) -> Model:
         rows, scores(fitted, outputs[0], model.floored(outputs), model.target), coverage
     )
     width = replace(model, calibration=calibration).band(rows, outputs, Notes()).mean_width(rows.weights)
-    model = replace(model, calibration=replace(calibration, mean_width=width))
+    calibration = replace(calibration, mean_width=width, exact=calibration.exact and exchangeable)
+    if calibration.too_few_groups:
+        notes.add(calibration.guarantee)
+    model = replace(model, calibration=calibration)
     return _with_confidence(model, "calibration", fitted, outputs)
 
 

@@ -46,11 +46,11 @@ def plan_with(choice: object, rows: Dataset, held: Mask, settings: Settings, ses
     guide = Guide(settings.seed, session.report, session.within(0.75 * session.remaining()).remaining)
     if choice == "boosted" and settings.method.task is Task.INTERVAL_TARGETS:
         guide = replace(guide, gradient=_own_gradient(rows, held, settings, session))
-    if isinstance(choice, tuple):
-        learned: tuple[Basis, Dataset] = Custom.learn_from(choice, rows, guide)
-    else:
-        learned = BASES[str(choice)].learn(rows, guide)
-    basis, training = learned
+    basis, training = (
+        Custom.learn_from(choice, rows, guide)
+        if isinstance(choice, tuple)
+        else BASES[str(choice)].learn(rows, guide)
+    )
 
     scaling = Scaling.learn(training)
     method = scaling.method(settings.method)

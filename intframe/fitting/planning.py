@@ -6,7 +6,7 @@ from intframe.contract import InputError, Session, Takes, Task
 from intframe.contract.notes import Notes
 from intframe.data.dataset import Dataset
 from intframe.fitting.auto import best_plan
-from intframe.fitting.calibration import calibration_rows
+from intframe.fitting.holding import calibration_rows
 from intframe.fitting.plan import Plan, plan_with
 from intframe.fitting.settings import Settings
 

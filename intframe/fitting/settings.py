@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from intframe.contract import InputError, Method, Solver, Takes, Task, Tunable
+from intframe.contract import InputError, Method, Solver, Takes, Task, Tunable, as_fraction
 from intframe.contract.options import Option
 from intframe.data.bases import BASES, Custom
 from intframe.data.target import TargetScale
@@ -96,7 +96,7 @@ def check_coverage(coverage: float, calibrate: bool) -> None:
     if not 0 < coverage <= 1:
         hint = f" Did you mean {coverage / 100:g}?" if 1 < coverage <= 100 else " For 90%, give 0.9."
         raise InputError(f"The coverage is a share between 0 and 1, so it cannot be {coverage:g}.{hint}")
-    if coverage == 1 and calibrate:
+    if as_fraction(coverage) == 1 and calibrate:
         raise InputError(
             "No calibration can promise a coverage of 1 on new rows. Give a lower coverage, "
             "or --no-calibrate to cover every training row."

@@ -49,7 +49,7 @@ def match(method: Method, problem: Problem, session: Session) -> tuple[Problem, 
     by_budget = problem.budget is None
     size, low, high = (3.0 if by_budget else 1.0), 0.0, (np.inf if by_budget else 5.0)
     best: tuple[float, Problem, Result] | None = None
-    start, push = problem.start, 1e-9
+    start, push, last = problem.start, 1e-9, (size, 1.0)
     for step in range(_SEARCH_STEPS):
         budget, coverage = (size, None) if by_budget else (None, _coverage(size))
         trial = replace(problem, budget=budget, coverage=coverage, start=start)
@@ -68,7 +68,8 @@ def match(method: Method, problem: Problem, session: Session) -> tuple[Problem, 
         close = (met and abs(stretch - 1) < _CLOSE_ENOUGH) or high - low < _CLOSE_ENOUGH * size
         if result.interrupted or (best and (close or not session.remaining())):
             break
-        size *= stretch * (1 + push if by_budget else 1 / (1 + push))
+        power = _power(last, latest := (size, stretch))
+        size, last = size * stretch**power * (1 + push if by_budget else 1 / (1 + push)), latest
         # The stretch alone can creep up on the goal for ever, so each failure pushes further past it.
         push = push / 4 if met else max(2.5 * push, _CLOSE_ENOUGH / 2)
         if not low < size < high:
@@ -84,16 +85,18 @@ def match(method: Method, problem: Problem, session: Session) -> tuple[Problem, 
     return best[1], replace(best[2], interrupted=result.interrupted)
 
 
-def reach(lower: Array, upper: Array, centre: Array) -> Array:
-    """The half-width that each row needs in order to be covered."""
-    return np.maximum(centre - lower, upper - centre)
-
-
 def stretch_to_cover(problem: Problem, centre: Array, width: Array, coverage: float) -> float:
     """The least multiple of the widths that covers this share of the rows; it may be infinite."""
-    needed = 2 * reach(problem.lower, problem.upper, centre)
+    needed = 2 * problem.reach(centre)
     ratios = np.divide(needed, width, out=np.where(needed > 1e-9, np.inf, 0.0), where=width > 1e-9)
     return weighted_quantile(ratios, problem.weights, coverage)
+
+
+def _power(last: tuple[float, float], latest: tuple[float, float]) -> float:
+    """How the size follows the stretch, by the secant through two (size, stretch) points; else 1."""
+    with np.errstate(all="ignore"):
+        sizes, stretches = np.log(np.divide(latest, last))
+        return float(np.clip(-sizes / stretches, 0.2, 3)) if sizes * stretches < 0 else 1.0
 
 
 def _coverage(size: float) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from intframe.contract import Array, Mask, Method, Problem, Session, SolveError, Task
+from intframe.contract import Array, InputError, Mask, Method, PluginError, Problem, Session, SolveError, Task
 from intframe.data.splits import folds, sample
 from intframe.fitting.held_out import usual_loss, winners
 from intframe.fitting.solve import solve
@@ -128,7 +128,9 @@ class _Search:
             self.session.report("tuning: " + ", ".join(f"{name} {value:g}" for name, value in values.items()))
             try:
                 self.trials[key] = self._cross_validate(values)
-            except SolveError:
+            except PluginError:
+                raise
+            except (SolveError, InputError):  # a fold can be too small where the whole is not
                 self.trials[key] = Trial(values)
         return self.trials[key]
 

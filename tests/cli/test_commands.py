@@ -191,6 +191,13 @@ def test_bad_input_gets_one_message_and_leaves_the_earlier_file(flags, cause, ho
     assert model.read_bytes() == before
 
 
+def test_an_option_without_effect_is_pointed_out(houses_csv):
+    fit = run_json(
+        "fit", houses_csv, "--target", "price", "--method", "minimin", "--l2", 0, "--set", "tau=0.9"
+    )
+    assert fit["warnings"] == ["The option tau has no effect on the absolute loss. Set loss=pinball too."]
+
+
 def test_no_output_replaces_an_input(houses_csv, model):
     refusal("fit", houses_csv, "--target", "price", "-o", houses_csv)
     refusal("predict", model, houses_csv, "-o", model)

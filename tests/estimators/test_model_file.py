@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 
 from intframe import InputError, IntervalFeatureClassifier, IntervalPredictor, IntervalTargetRegressor, load
 from intframe.estimators import model_file
-from support.command import refusal
+from support.command import refusal, run
 from support.methods import quick
 
 
@@ -37,6 +37,12 @@ def test_a_loaded_model_has_the_same_keywords_result_and_predictions(houses, tmp
         assert (loaded.result_.objective, loaded.tuned_) == (model.result_.objective, model.tuned_)
         assert np.array_equal(loaded.predict(X), model.predict(X))
         assert np.array_equal(loaded.fit(X, target).predict(X), model.predict(X))
+
+
+def test_the_same_seed_gives_the_same_file(houses_csv, tmp_path):
+    for name in "ab":
+        run("fit", houses_csv, "--target", "price", "-o", tmp_path / name)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
 def test_a_custom_basis_is_refused_with_the_reason_and_leaves_no_file(houses, tmp_path):

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.decomposition import PCA
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, evaluate, load
 from intframe.data.splits import folds
-from intframe.fitting.calibration import calibration_rows
+from intframe.fitting.holding import calibration_rows
 from support.methods import INTERVAL_METHODS, quick
 from support.problems import dataset, fan
 
@@ -109,6 +110,8 @@ def test_a_log_target_gives_results_in_its_own_units_after_loading(tmp_path):
         ({"coverage": -5}, "between 0 and 1"),
         ({"coverage": 0}, "between 0 and 1"),
         ({"coverage": 1}, "--no-calibrate"),
+        ({"coverage": 1 - 1e-12}, "--no-calibrate"),
+        ({"basis": PCA(5)}, "basis could not be fitted"),
         ({"budget": -1}, "0 or more"),
         ({"budget": float("nan")}, "finite"),
         ({"budget": 1, "coverage": 0.9}, "not both"),
@@ -162,6 +165,33 @@ def test_no_group_is_on_both_sides_of_a_split(seed):
         assert not set(groups[held]) & set(groups[~held])
 
 
+@pytest.mark.parametrize("alike", [1.0, 0.0])
+def test_coverage_holds_on_new_groups_however_alike_their_rows_are(alike):
+    def draw(count, seed):
+        rng, groups = np.random.default_rng(seed), np.repeat(np.arange(count), 20)
+        y = alike * rng.normal(size=count)[groups] + (1 - alike) * rng.normal(size=len(groups))
+        return rng.normal(size=(len(groups), 1)), y, None, groups
+
+    shares = [coverage_of(quick("linreg").fit(*draw(20, seed)), *draw(500, 99)[:2]) for seed in range(60)]
+    assert 0.88 < np.mean(shares) < 0.94
+
+
+def test_too_few_groups_get_no_guarantee_and_wide_limits():
+    X, y = fan(10, 1)
+    groups = np.repeat(np.arange(10), 5)
+    with pytest.warns(IntframeWarning, match="not guaranteed: that takes 9 groups"):
+        model = quick("linreg").fit(X[groups], y[groups], groups=groups)
+    once, copied = evaluate(model, X, y), evaluate(model, X[groups], y[groups], groups=groups)
+    assert copied["coverage_low"].item() == pytest.approx(once["coverage_low"].item())
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_few_heavy_rows_never_leave_an_exact_guarantee(seed):
+    weights = np.where(np.arange(5000) < 20, 1e4, 1.0)
+    model = quick("linreg", coverage=0.5, random_state=seed).fit(*fan(5000, 1), sample_weight=weights)
+    assert "approximate" in model.calibration_.guarantee
+
+
 def test_calibration_rows_reach_neither_the_base_learners_nor_the_tuning():
     seen = set()
 
@@ -199,11 +229,12 @@ def test_the_confidence_is_reliable_on_new_rows(keywords, rescaled):
     assert promised == pytest.approx(kept, abs=0.07)
 
 
-def test_memory_is_linear_in_the_rows():
+@pytest.mark.parametrize("method", ["surrogate", "direct", "svr", "sqrconf"])
+def test_memory_is_linear_in_the_rows(method):
     X, y = fan(100_000, 10)
-    quick("surrogate").fit(X[:100], y[:100])
+    quick(method).fit(X[:100], y[:100])
     tracemalloc.start()
-    model = quick("surrogate", calibrate=False).fit(X, y).calibrate(X[:50_000], y[:50_000])
+    model = quick(method, calibrate=False).fit(X, y).calibrate(X[:50_000], y[:50_000])
     model.predict_interval(X[50_000:], confidence=True)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

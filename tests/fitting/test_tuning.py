@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from intframe import IntervalFeatureClassifier, IntervalPredictor, IntervalTargetRegressor, IntframeWarning
-from intframe.contract import Method, Result, Status, Task, Tunable, option
-from intframe.fitting.constant import best_interval, best_point
+from intframe.contract import Method, Result, Status, Task, Tunable, constant_interval, option
+from intframe.fitting.constant import best_point
 from support.methods import quick
 from support.problems import fan, problem
 
@@ -50,6 +50,10 @@ def test_the_same_seed_gives_the_same_model_and_another_does_not():
     assert not np.array_equal(first, other)
 
 
+def test_folds_that_are_too_small_do_not_refuse_the_whole_fit():
+    assert IntervalPredictor("absconf").fit(*fan(28)).result_.status == "optimal"
+
+
 def test_one_row_cannot_be_tuned_and_says_so():
     with pytest.warns(IntframeWarning, match="too few rows"):
         model = IntervalPredictor("surrogate", budget=1).fit([[1.0]], [2.0])
@@ -76,9 +80,11 @@ def test_the_constant_baselines_are_the_best_constants(seed):
     X, y = fan(25, seed=seed)
     posed = problem(X, y, budget=1.0)
     most = max(((low <= posed.y) & (posed.y <= low + posed.budget)).sum() for low in posed.y)
-    assert posed.covered(*np.array(best_interval(posed))[:, None]).sum() == most
+    assert posed.covered(*np.array(constant_interval(posed))[:, None]).sum() == most
     ordered = np.sort(posed.y)
-    assert best_interval(problem(X, y, coverage=0.8))[1] == pytest.approx((ordered[19:] - ordered[:6]).min())
+    assert constant_interval(problem(X, y, coverage=0.8))[1] == pytest.approx(
+        (ordered[19:] - ordered[:6]).min()
+    )
     assert best_point(y, y, np.ones(25)) == pytest.approx(y.mean())
 
 

@@ -12,7 +12,7 @@ from intframe import InputError, IntervalPredictor, IntframeWarning, SolveError
 from intframe.contract import Solver, Status, add_linear, minimise, new_model
 from intframe.solvers.highs import Highs
 from intframe.solvers.interior import InteriorPoint
-from intframe.solvers.session import open_session
+from intframe.solvers.session import built_model, open_session
 from intframe.solvers.verify import solve_checked
 from intframe_plugins.prediction_intervals.exact import Exact
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
@@ -112,6 +112,12 @@ def test_ctrl_c_in_a_plugins_search_over_integers_keeps_the_best_model():
 
     result = open_session(report=interrupt).solve_model(model, posed)
     assert (result.interrupted, result.status) == (True, Status.FEASIBLE)
+
+
+def test_a_pyomo_model_past_the_limit_is_refused_before_it_is_built(posed):
+    huge = replace(posed, design=np.broadcast_to(1.0, (10_000_000, 4)))
+    with pytest.raises(InputError, match="past the limit of 20,000,000 cells"):
+        built_model(Surrogate(), huge)
 
 
 def test_an_unknown_solver_is_refused():

@@ -35,7 +35,10 @@ class Custom(Basis, frozen=True):
     @classmethod
     def learn_from(cls, parts: Sequence[Any], rows: Dataset, guide: Guide) -> tuple[Self, Dataset]:
         """The basis with fitted clones of `parts`, and the rows with their terms as features."""
-        fitted = tuple(_fitted(part, rows) for part in parts)
+        try:
+            fitted = tuple(_fitted(part, rows) for part in parts)
+        except (ValueError, TypeError) as error:
+            raise InputError(f"The basis could not be fitted. {error}") from error
         terms = np.column_stack(
             [
                 _out_of_fold(part, rows, guide) if _predicts(part) else _terms(part, rows.features)

@@ -18,6 +18,7 @@ from intframe.contract import (
     Piecewise,
     Problem,
     Result,
+    Session,
     Takes,
     Task,
     Tunable,
@@ -56,10 +57,17 @@ class _Strategy(Method):
     epsilon: float = option(0.0, "the residual that the epsilon loss ignores", low=0, target_units=True)
     pessimism: float = option(0.0, _PESSIMISM, low=0, high=1)
 
+    def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
+        return [
+            f"The option {name} has no effect on the {self.loss} loss. Set loss={loss} too."
+            for name, default, loss in (("tau", 0.5, "pinball"), ("epsilon", 0.0, "epsilon"))
+            if getattr(self, name) != default and self.loss != loss
+        ]
+
     def residual_loss(self) -> Loss:
         return Loss(self.loss, self.tau, self.epsilon)
 
-    def degree(self, problem: Problem) -> int:
+    def objective_degree(self, problem: Problem) -> int:
         return 2 if self.loss == "squared" else 1
 
     def refusal(self, what: Takes) -> str | None:
@@ -100,7 +108,7 @@ class _Strategy(Method):
 
         @model.Expression(model.cases)
         def risk(model: ConcreteModel, case: str) -> Any:
-            return mean(problem, [model.slack[case, i] ** self.degree(problem) for i in model.rows])
+            return mean(problem, [model.slack[case, i] ** self.objective_degree(problem) for i in model.rows])
 
         minimise(model, problem, sum(case.weight * model.risk[name] for name, case in cases.items()))
         return model

@@ -56,7 +56,7 @@ class Tobit(Method):
     def held_out_loss(self, problem: Problem, result: Result) -> float:
         return self.objective(problem, result)
 
-    def degree(self, problem: Problem) -> int:
+    def objective_degree(self, problem: Problem) -> int:
         return 0
 
     def residual_loss(self) -> Loss:

@@ -9,7 +9,7 @@ from intframe_plugins.prediction_intervals.descent import descend, samples
 from intframe_plugins.prediction_intervals.descent.axes import Axes
 from intframe_plugins.prediction_intervals.descent.goal import meet_goal
 from intframe_plugins.prediction_intervals.descent.smoothing import Landscape
-from intframe_plugins.prediction_intervals.descent.starts import constant_interval, robust_regression
+from intframe_plugins.prediction_intervals.descent.starts import best_constant, robust_regression
 from support.problems import fan, problem
 
 TEMPERATURES = (0.04, 0.025, 0.016)
@@ -38,8 +38,8 @@ def test_the_constant_interval_is_the_best_of_all_pairs_of_targets(seed):
     pairs = [(high - low, given.mean((low <= y) & (y <= high))) for low in y for high in y if low <= high]
     most = max(share for width, share in pairs if width <= 1 + 1e-9)
     least = min(width for width, share in pairs if share >= 0.7 - 1e-12)
-    assert constant_interval(replace(given, budget=1.0)).objective == pytest.approx(1 - most)
-    assert constant_interval(replace(given, coverage=0.7)).objective == pytest.approx(least)
+    assert best_constant(replace(given, budget=1.0)).objective == pytest.approx(1 - most)
+    assert best_constant(replace(given, coverage=0.7)).objective == pytest.approx(least)
 
 
 def test_the_start_finds_a_plane_under_outliers_and_shrinks_noise_away():

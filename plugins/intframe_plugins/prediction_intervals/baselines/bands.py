@@ -111,7 +111,7 @@ class LinReg(Method):
         sides = (Piece((-1,), problem.y), Piece((1,), -problem.y))
         return Piecewise(("centre",), [Largest(sides, squared=True)])
 
-    def degree(self, problem: Problem) -> int:
+    def objective_degree(self, problem: Problem) -> int:
         return 2
 
 

@@ -46,8 +46,8 @@ class _SplitConformal(Method):
         half = self._fitted_half(problem)
         return self.regression.piecewise(half).loss(half, result.coefficients[:1])
 
-    def degree(self, problem: Problem) -> int:
-        return self.regression.degree(problem)
+    def objective_degree(self, problem: Problem) -> int:
+        return self.regression.objective_degree(problem)
 
     def _fitted_half(self, problem: Problem) -> Problem:
         held = _held_half(problem)

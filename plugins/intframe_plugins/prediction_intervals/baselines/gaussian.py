@@ -54,7 +54,7 @@ class Gaussian(Method):
     def objective(self, problem: Problem, result: Result) -> float:
         return LinReg().piecewise(problem).loss(problem, result.coefficients[:1])
 
-    def degree(self, problem: Problem) -> int:
+    def objective_degree(self, problem: Problem) -> int:
         return 2
 
 

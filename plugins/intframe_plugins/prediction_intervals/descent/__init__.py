@@ -11,7 +11,7 @@ from intframe_plugins.prediction_intervals.descent.axes import Axes
 from intframe_plugins.prediction_intervals.descent.goal import Fit, meet_goal
 from intframe_plugins.prediction_intervals.descent.samples import distinct, near_edges, overview, sample_size
 from intframe_plugins.prediction_intervals.descent.smoothing import Landscape
-from intframe_plugins.prediction_intervals.descent.starts import constant_interval, robust_regression
+from intframe_plugins.prediction_intervals.descent.starts import best_constant, robust_regression
 
 _NO_WIDTH, _ROUNDING = 1e-9, 1e-10
 
@@ -70,7 +70,7 @@ def _stages(
     # The start knows nothing of l1, so it would win by ignoring it.
     fit = fit if problem.l1 else _best([fit, first])
     if start is None:
-        constant = constant_interval(rows)
+        constant = best_constant(rows)
         if constant.objective < (_on_new_rows(rows, axes, fit) if caution else fit.objective) - _ROUNDING:
             fit = constant
     fit = meet_goal(problem, fit.coefficients)

@@ -28,10 +28,10 @@ class Fit:
 def meet_goal(problem: Problem, coefficients: Array) -> Fit:
     """The same centre, with the widths multiplied to spend the budget or raised to reach the coverage."""
     coefficients = coefficients.copy()
-    centre, width = coefficients @ problem.design.T
+    centre, width = problem.outputs(coefficients)
     if problem.coverage is not None:
         # No multiple of a negative width covers anything, so this one adds.
-        needed = 2 * np.maximum(problem.upper - centre, centre - problem.lower)
+        needed = 2 * problem.reach(centre)
         rounding = 1e-13 * (needed + np.abs(centre) + np.abs(width))
         lift = weighted_quantile(needed - width + rounding, problem.weights, problem.coverage)
         coefficients[1, 0] += lift

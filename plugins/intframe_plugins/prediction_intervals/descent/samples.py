@@ -31,10 +31,9 @@ def overview(problem: Problem) -> Problem:
 
 def near_edges(problem: Problem, fit: Fit, temperature: float) -> Problem:
     """A larger sample, mostly of the rows near an edge, since those alone pull on it."""
-    outside = np.maximum(problem.upper - fit.centre, fit.centre - problem.lower) - fit.width / 2
+    outside = problem.reach(fit.centre) - fit.width / 2
     nearness = 1 / (1 + np.square(outside / (3 * temperature * np.maximum(fit.width, fit.mean_width))))
     appeal = problem.shares * (1 + 7 * nearness / problem.mean(nearness))
-    size = int(np.clip(len(problem) // 2, 2 * sample_size(problem), 6 * sample_size(problem)))
     size = int(np.clip(len(problem) // 2, 2 * sample_size(problem), 6 * sample_size(problem)))
     return _draw(problem, appeal, size)
 

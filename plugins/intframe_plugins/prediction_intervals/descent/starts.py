@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from intframe.contract import EDGE_TOLERANCE, Array, Problem, weighted_quantile
+from intframe.contract import Array, Problem, constant_interval, weighted_quantile
 from intframe_plugins.prediction_intervals.descent.axes import Axes
 from intframe_plugins.prediction_intervals.descent.goal import Fit, meet_goal
 
@@ -50,24 +50,8 @@ def _reach(residuals: Array, weights: Array) -> float:
     return min(weighted_quantile(sizes, weights, 0.95), 5 * weighted_quantile(sizes, weights, 0.5))
 
 
-def constant_interval(rows: Problem) -> Fit:
-    """The best interval that ignores the features; only a good one where targets lie inside each other.
-
-    Descent does not find it where the target takes few values: a width of 2 covers three whole numbers.
-    """
-    order = np.lexsort((rows.upper, rows.lower))
-    lower, upper, shares = rows.lower[order], np.maximum.accumulate(rows.upper[order]), rows.shares[order]
-    through = np.cumsum(shares)
-    before = through - shares
-    # Each row begins a run of rows, which ends where the goal makes it.
-    if rows.coverage is None:
-        last = np.maximum(np.searchsorted(upper, lower + (rows.budget or 0.0) + EDGE_TOLERANCE) - 1, 0)
-        costs = before - through[last]
-    else:
-        ends = np.searchsorted(through, before + rows.coverage - 1e-10)
-        last = np.minimum(ends, len(rows) - 1)
-        costs = np.where(ends == last, upper[last] - lower, np.inf)
-    first = np.argmax(costs <= costs.min() + 1e-10)
+def best_constant(rows: Problem) -> Fit:
+    """Descent does not find it where the target takes few values: a width of 2 covers three whole numbers."""
     coefficients = np.zeros((2, rows.design.shape[1]))
-    coefficients[:, 0] = (lower[first] + upper[last[first]]) / 2, 1.0
+    coefficients[:, 0] = constant_interval(rows)[0], 1.0
     return meet_goal(rows, coefficients)

@@ -82,8 +82,8 @@ class Direct(Method):
             return problem.mean(np.maximum(width, 0))
         return problem.mean(~problem.covered(centre, width))
 
-    def degree(self, problem: Problem) -> int:
-        return Exact().degree(problem)
+    def objective_degree(self, problem: Problem) -> int:
+        return Exact().objective_degree(problem)
 
     def grid(self, name: str, problem: Problem) -> Sequence[float]:
         if name == "l2":

@@ -25,7 +25,7 @@ def loss(problem: Problem, coefficients: Array) -> float:
 def outside(problem: Problem, coefficients: Array) -> Array:
     """(m,) how far each target reaches out of its interval; negative inside."""
     centre, width = coefficients @ problem.design.T
-    distance: Array = np.maximum(problem.upper - centre, centre - problem.lower) - width / 2
+    distance: Array = problem.reach(centre) - width / 2
     return distance
 
 

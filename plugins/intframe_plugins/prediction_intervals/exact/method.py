@@ -67,7 +67,7 @@ class Exact(Method):
     def time_limit(self) -> float:
         return SEARCH_SECONDS
 
-    def degree(self, problem: Problem) -> int:
+    def objective_degree(self, problem: Problem) -> int:
         return 0 if problem.coverage is None else 1
 
     def objective(self, problem: Problem, result: Result) -> float:

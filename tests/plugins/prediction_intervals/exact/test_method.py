@@ -32,7 +32,7 @@ def case_problem(case):
 
 
 def in_own_units(result, task):
-    return result.objective * task.unit ** Exact().degree(task)
+    return result.objective * task.unit ** Exact().objective_degree(task)
 
 
 def surrogate_misses(task):
