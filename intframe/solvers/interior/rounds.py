@@ -58,7 +58,9 @@ def solve_screened(statement: Statement, clock: Clock) -> Array | None:
     except np.linalg.LinAlgError:
         return None
     surveys = [Survey(problem, term, guess.coefficients, guess.rounding) for term in terms]
-    margins = [(4 + 100 / statement.head) * errors for errors in guess.errors]
+    # Errors are less sure with few unknowns. With many rows for each, a second round is dear and room is not.
+    room = 3 + 100 / statement.head + (len(problem) / statement.head) ** 0.5 / 20
+    margins = [room * errors for errors in guess.errors]
     for _ in range(_ROUNDS):
         selections = list(map(Selection.within, surveys, margins))
         program = Program(statement, selections)

@@ -56,7 +56,12 @@ class Blur:
         return float(np.exp(np.log(np.concatenate(some)).mean()))
 
     def at_level(self, level: float) -> Self:
-        """These doubts as a blur, with a cap: a wide blur on a row with leverage biases all the others."""
+        """These doubts as a blur, with a cap: a wide blur on a row with leverage biases all the others.
+
+        A narrow one hides the row from the Hessian, and each step stops short at its kink. The level is
+        high where steps are dear, so the cap rises with it.
+        """
         usual = level * self.usual
+        cap = (6 + level) * usual
         scaled = (np.maximum(np.sqrt(doubts * (level * usual)), doubts) for doubts in self.widths)
-        return type(self)(self.terms, [np.minimum(widths, 6 * usual, out=widths) for widths in scaled])
+        return type(self)(self.terms, [np.minimum(widths, cap, out=widths) for widths in scaled])

@@ -22,7 +22,7 @@ _DAMPING = 0.03
 # A step's *move* is the mean square shift of the blurred rows, in blur widths.
 _LONGEST_MOVE = 15.0
 _SHORT_MOVE = 1.5
-_LAST_MOVE = 0.2
+_LAST_MOVE = 0.6
 
 
 class Descent:
