@@ -118,8 +118,7 @@ class Flags:
         model, given = load_model(self.get("model_file")), self.roles
         roles = model.schema.roles
         if given.ends:
-            if len(given.ends) != (2 if given.target is None else 1):
-                raise InputError("Name the target with either --target, or both --lower and --upper.")
+            given.check_target()
             roles = replace(roles, target=given.target, lower=given.lower, upper=given.upper)
         roles = replace(
             roles,

@@ -20,13 +20,15 @@ if TYPE_CHECKING:
 def align(schema: Schema, table: Table, notes: Notes) -> tuple[Table, tuple[Feature, ...]]:
     """The table with the model's names, and the features that read it.
 
-    Named columns are found in any order, and unnamed ones are matched by position. What was passed beside
-    `X` is left out, so that it cannot be taken for a feature.
+    Columns with the model's names or integer labels are found in any order, and unnamed ones are matched by
+    position. What was passed beside `X` is left out, so that it cannot be taken for a feature.
     """
     count = len(table.columns) - table.appended
     table = replace(table, columns=table.columns[:count], cells=table.cells[:count], appended=0)
     features = _adapted(schema, table)
     absent = [one.column for one in singles(features) if not _has(schema, table, one.column)]
+    if table.numbered and not absent:
+        return table, features
     names = _names_by_position(schema, table)
     if names is not None and (not table.named or (absent and not schema.named and not table.from_file)):
         if table.named:

@@ -62,6 +62,8 @@ def _orders(word: str) -> set[bool]:
 
 def _day_first(column: Column, trained: bool | None) -> bool:
     notation, (words, codes) = column.notation, column.distinct
+    if trained is not None and notation.day_first is None:
+        _refuse_other_order(column, trained)
     order = notation.day_firsts.get(column.name, notation.day_first)
     if order is None:
         orders = [_orders(word) for word in words]
@@ -78,6 +80,18 @@ def _day_first(column: Column, trained: bool | None) -> bool:
             )
     notation.day_firsts[column.name] = order
     return order
+
+
+def _refuse_other_order(column: Column, trained: bool) -> None:
+    words, codes = column.distinct
+    rows = np.array([_orders(word) == {not trained} for word in words], dtype=bool)[codes]
+    if rows.any():
+        usual, other = ("day-first", "month-first") if trained else ("month-first", "day-first")
+        raise InputError(
+            f"Column {column.name!r} was {usual} in training, but has {column.quote(rows)} "
+            f"({column.where(rows)}). Correct it, write the dates as YYYY-MM-DD, or pass --dates {other} "
+            "if they are all in that order."
+        )
 
 
 def _year_first(word: str, day_first: bool) -> str | None:

@@ -13,7 +13,7 @@ from intframe.data.notation import is_number
 
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", "\\s+": " "}
-_PADDING = re.compile(r' ?("?[,;\t|]"?) ?')
+_PADDING = re.compile(r" *([,;\t|\r\n]) *")
 _SAMPLE_CHARACTERS = 20_000
 _END = "\0"
 """A line added after the last. If it ends up inside a cell, a quote was left open."""
@@ -33,16 +33,15 @@ def detect_encoding(sample: bytes, source: str) -> str:
 
 
 def detect_separator(lines: list[str], header: bool) -> str:
-    """What parts the cells of these lines. A single column counts as tab-separated.
+    """What parts the cells of these lines. A single column, which has none, is read as tab-separated.
 
     Spaces that only pad cells are taken out of the sample, or they would be taken for the separator.
     """
     from clevercsv import Detector
 
-    lines = [_PADDING.sub(r"\1", re.sub(" +", " ", line.strip(" \r\n"))) for line in lines if line.strip()]
-    sample = "".join(line + "\n" for line in lines)
-    sample = sample[: sample.rfind("\n", 0, _SAMPLE_CHARACTERS) + 1 or _SAMPLE_CHARACTERS]
-    dialect = Detector().detect(sample, delimiters=_candidates(lines or [""], header))
+    whole_lines = io.StringIO("".join(lines), newline="").readlines(_SAMPLE_CHARACTERS)
+    sample = _PADDING.sub(r"\1", "".join(whole_lines)[: 2 * _SAMPLE_CHARACTERS])
+    dialect = Detector().detect(sample, delimiters=_candidates(lines, header))
     return (dialect and dialect.delimiter) or "\t"
 
 
@@ -88,15 +87,23 @@ def _lines(stream: BinaryIO, source: str, encoding: str) -> Iterator[str]:
 
 
 def _rows(lines: Iterable[str], source: str, separator: str) -> Iterator[Row]:
+    """The rows. A blank line has no cells, which tells it from one quoted empty cell."""
     if separator == " ":
         lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
-    reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
+    line = ""
+
+    def watched() -> Iterator[str]:
+        nonlocal line
+        for line in chain(lines, [_END]):  # noqa: UP028
+            yield line
+
+    reader = csv.reader(watched(), delimiter=separator, skipinitialspace=True)
     place, following, cells = 0, 1, [_END]
     try:
         for later in reader:
             if place:
                 yield place, cells
-            place, following, cells = following, reader.line_num + 1, later
+            place, following, cells = following, reader.line_num + 1, later if line.strip(" \r\n") else []
     except csv.Error as error:
         raise InputError(f"{source} has a huge cell in line {following}. Is a quote left open?") from error
     if cells != [_END]:

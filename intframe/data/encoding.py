@@ -44,13 +44,26 @@ def encode(
 
 
 def gaps(table: Table, features: Sequence[Feature]) -> dict[str, Mask]:
-    """For each column that the features read, (n,) the rows in which it is missing."""
+    """For each column that the features read, (n,) the rows in which it is missing. Empty if none can be."""
+    if _ready_matrix(table, features, checked=False) is not None:
+        return {}
     return {
         one.column: table.column(one.column).absent()
         if isinstance(one, Category)
         else np.isnan(one.read(table.column(one.column)))
         for one in singles(features)
     }
+
+
+def widen_gaps(table: Table, features: Sequence[Feature], centres: Array, radii: Array) -> None:
+    """Grow (n, d) `radii` so that a box around what was imputed holds the whole training range."""
+    absent, last = gaps(table, features), 0
+    for feature in features if absent else ():
+        first, last, ends = last, last + len(feature.names), singles([feature])
+        rows = np.logical_or.reduce([absent[end.column] for end in ends])
+        low, high = min(end.low for end in ends), max(end.high for end in ends)
+        imputed = centres[rows, first:last]
+        radii[rows, first:last] = np.maximum.reduce([radii[rows, first:last], imputed - low, high - imputed])
 
 
 def _ready_matrix(table: Table, features: Sequence[Feature], checked: bool) -> Array | None:

@@ -115,6 +115,16 @@ class Category(Record, frozen=True, tag="category"):
         """The encoded features' names."""
         return tuple(f"{self.column}={value}" for value in self.values)
 
+    @property
+    def low(self) -> float:
+        """The least value of each of its features in training."""
+        return float(len(self.values) == 1)
+
+    @property
+    def high(self) -> float:
+        """The greatest value of each of its features in training."""
+        return 1.0
+
     def encode(self, column: Column, notes: Notes, out: Array) -> None:
         """Fill (n, categories) `out`, which holds zeros."""
         words, codes = column.distinct

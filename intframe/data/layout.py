@@ -9,7 +9,7 @@ import numpy as np
 
 from intframe.contract import Indices, InputError
 from intframe.data.column import Cells, spell
-from intframe.data.heading import HEAD_ROWS, Row, extent, first_row
+from intframe.data.heading import HEAD_ROWS, QUOTED_BLANK, Row, extent, first_row
 from intframe.data.notation import Notation, decimal_shown
 from intframe.data.table import Table
 
@@ -24,7 +24,7 @@ class Grid:
     Attributes:
         source: the file's name, for messages.
         dtype: what holds the cells.
-        skipped: the empty rows that were passed over within the table since the last batch.
+        skipped: the empty rows with cells that were passed over since the last batch.
     """
 
     rows: Iterator[Row]
@@ -35,7 +35,7 @@ class Grid:
 
     def tables(self, header: bool, notation: Notation, batch_cells: int | None) -> Iterator[Table]:
         """The table, in batches of about `batch_cells` cells, or whole. There is always at least one."""
-        head = self._head()
+        head = self._head(header)
         start = first_row(head, header)
         titles = [spell(cell).strip() for cell in head[start][1]] if header else []
         body = head[start + header :]
@@ -45,6 +45,12 @@ class Grid:
         width = len(titles) or max(len(cells) for _, cells in body)
         names = [title or f"c{i + 1}" for i, title in enumerate(titles or [""] * width)]
         untitled = frozenset(names) - frozenset(titles) if header else frozenset()
+        notation.guesses.extend(
+            f"{self.place_word.capitalize()} {place} is as wide as the table, but was skipped as a title or "
+            "comment. If it belongs to the table, remove its comment mark or the empty row below it."
+            for place, cells in head[:start]
+            if extent(cells) == needed > 0
+        )
         written = {cell.strip() for _, cells in body for cell in cells[:100] if isinstance(cell, str)}
         notation.shown.update(filter(None, map(decimal_shown, written - set(notation.na))))
 
@@ -68,29 +74,30 @@ class Grid:
                 skipped=skipped,
             )
 
-    def _head(self) -> list[Row]:
+    def _head(self, header: bool) -> list[Row]:
         """The first rows, from the first that is not empty."""
         for row in self.rows:
-            if extent(row[1]):
+            if extent(row[1]) or (row[1] == QUOTED_BLANK and not header):
                 return [row, *islice(self.rows, HEAD_ROWS)]
         raise InputError(f"{self.source} is empty.")
 
     def _table_rows(self, rows: Iterator[Row], width: int, needed: int) -> Iterator[Row]:
-        """The rows of data, each `width` long. With one column, an empty one is a missing value."""
-        empty: list[int] = []
+        """The rows of data, each `width` long.
+
+        With one column, an empty cell is a missing value, and so is a blank line that has a row below it.
+        """
+        blanks: list[int] = []
         for row in rows:
             place, cells = row
-            if not (cells and (str(cells[0]).strip() or extent(cells))):
-                if cells or width == 1:
-                    empty.append(place)
-                continue
-            if empty:
-                if width == 1:
-                    yield from ((blank, [""]) for blank in empty)
-                else:
-                    self.skipped += len(empty)
-                empty = []
-            yield row if len(cells) == width else (place, self._fitted(place, cells, width, needed))
+            if not cells:
+                blanks += [place] * (width == 1)
+            elif width > 1 and not (str(cells[0]).strip() or extent(cells)):
+                self.skipped += 1
+            else:
+                if blanks:
+                    yield from ((blank, [""]) for blank in blanks)
+                    blanks = []
+                yield row if len(cells) == width else (place, self._fitted(place, cells, width, needed))
 
     def _fitted(self, place: int, cells: list[Any], width: int, needed: int) -> list[Any]:
         """A row of another length, if only blanks without a column name make the difference."""
@@ -105,15 +112,16 @@ class Grid:
         return (cells + [""] * width)[:width]
 
     def _blocks(self, rows: Iterator[Row], width: int) -> Iterator[tuple[Indices, Cells]]:
-        """(k,) places and (k, width) cells at a time. The first block may be empty."""
-        first = True
+        """(k,) places and (k, width) cells at a time. The first block may be empty, and so may the last."""
+        first, size = True, max(_BLOCK_CELLS // width, 1)
         while True:
             places: list[int] = []
             flat: list[Any] = []
-            for place, cells in islice(rows, max(_BLOCK_CELLS // width, 1)):
+            for place, cells in islice(rows, size):
                 places.append(place)
                 flat += cells
-            if not (places or first):
+            if places or first or self.skipped:
+                yield np.array(places, dtype=np.intp), np.array(flat, dtype=self.dtype).reshape(-1, width)
+            if len(places) < size:
                 return
             first = False
-            yield np.array(places, dtype=np.intp), np.array(flat, dtype=self.dtype).reshape(-1, width)

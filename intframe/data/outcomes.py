@@ -114,13 +114,10 @@ def _without(rows: Dataset, absent: Mask, roles: Roles, notes: Notes) -> Dataset
 
 def whole_rows(rows: Dataset, gaps: dict[str, Mask], roles: Roles, notes: Notes) -> Dataset:
     """The rows that lack no feature, under --missing drop or error."""
+    if roles.missing == "error":
+        refuse_gaps(rows, gaps, "--missing impute or --missing drop")
     whole = np.ones(len(rows), dtype=bool)
     for name, absent in gaps.items():
-        if roles.missing == "error" and absent.any():
-            raise InputError(
-                f"Column {name!r} is missing in {rows.where(absent)}. "
-                "Fill it in, or pass --missing impute or --missing drop."
-            )
         notes.count(f"Rows that lack {name!r} were left out", int((absent & whole).sum()))
         whole &= ~absent
     if not whole.any():
@@ -128,6 +125,15 @@ def whole_rows(rows: Dataset, gaps: dict[str, Mask], roles: Roles, notes: Notes)
             "Every row lacks a feature. Pass --missing impute, or --ignore the emptiest columns."
         )
     return _take(rows, whole)
+
+
+def refuse_gaps(rows: Dataset, gaps: dict[str, Mask], flags: str) -> None:
+    """Refuse rows that lack a feature. `flags` is what would let them through."""
+    for name, absent in gaps.items():
+        if absent.any():
+            raise InputError(
+                f"Column {name!r} is missing in {rows.where(absent)}. Fill it in, or pass {flags}."
+            )
 
 
 def _take(rows: Dataset, kept: Mask) -> Dataset:

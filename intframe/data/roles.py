@@ -23,7 +23,7 @@ class Roles:
         calibrate_by: the values within which coverage holds. A feature too, unless it is ignored.
         features, ignore: each entry is a column's name, or several names with commas between them.
         blank_ends_open: whether a blank end of an interval target is infinite.
-        missing: what to do with a labelled row that lacks a feature.
+        missing: what to do with a row that lacks a feature. A row to predict is never dropped.
     """
 
     target: str | None = None
@@ -47,10 +47,14 @@ class Roles:
         """The columns that are never features."""
         return self.ends + tuple(name for name in (self.weight, self.group) if name is not None)
 
-    def resolve(self, table: Table) -> Self:
-        """The same roles, checked, with the table's own spelling of each name."""
+    def check_target(self) -> None:
+        """Refuse a target that is neither one column nor two ends."""
         if len(self.ends) != (2 if self.target is None else 1):
             raise InputError("Name the target with either --target, or both --lower and --upper.")
+
+    def resolve(self, table: Table) -> Self:
+        """The same roles, checked, with the table's own spelling of each name."""
+        self.check_target()
         if self.missing not in ("impute", "drop", "error"):
             raise InputError(f"--missing must be impute, drop or error, not {self.missing!r}.")
 

@@ -78,9 +78,11 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     def encode(self, table: Table, notes: Notes) -> Dataset:
         """The features of every row, in order."""
         table, features = align(self, self._like_training(table), notes)
-        notes.count("Empty rows within the table were skipped, and have no prediction", table.skipped)
+        notes.count("Empty rows were skipped, so the output has fewer rows than the input", table.skipped)
         rows = Dataset(np.empty((0, 0)), (), np.ones(len(table)), table.places, place_word=table.place_word)
-        return _with_features(rows, table, self, features, notes)
+        if self.roles.missing == "error":
+            outcomes.refuse_gaps(rows, encoding.gaps(table, features), "--missing impute")
+        return self._new_rows(rows, table, features, notes)
 
     def labelled(self, table: Table, notes: Notes, roles: Roles | None = None) -> Dataset:
         """The rows that have a target, with it. `roles` names the target, weight and group anew."""
@@ -101,7 +103,14 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
             rows = outcomes.whole_rows(rows, gaps, self.roles, notes)
         if roles.group is not None:
             rows = replace(rows, groups=outcomes.read_groups(beside.at(rows.places).column(roles.group)))
-        return _with_features(rows, table.at(rows.places), self, features, notes)
+        return self._new_rows(rows, table.at(rows.places), features, notes)
+
+    def _new_rows(self, rows: Dataset, table: Table, features: tuple[Feature, ...], notes: Notes) -> Dataset:
+        """The rows with their features. To a classifier, what is missing may be anything seen in training."""
+        rows = _with_features(rows, table, self, features, notes)
+        if self.task is Task.INTERVAL_FEATURES:
+            encoding.widen_gaps(table, features, rows.features, rows.radii)
+        return rows
 
     def _like_training(self, table: Table) -> Table:
         """The table, read with what the training file showed about its notation."""

@@ -29,12 +29,13 @@ class Table:
         places: (n,) each row's line in its file, or its position from 0 in Python.
         place_word: what `places` counts.
         named: whether the source named the columns. If not, they are matched to a model by position.
+        numbered: whether they are a frame's labels 0, 1, ..., which are names only to a model that has them.
         from_file: whether text may stand for other types, as it must in a file.
         untitled: the columns that had a blank name in the header.
         categorical: the columns that the source declares to be categories.
         matrix: (n, k) the first k columns, if they came as one array of numbers.
         boxed: whether they came as an array of boxes, with each lower end just before its upper end.
-        skipped: how many empty rows within the table were passed over.
+        skipped: how many empty rows were passed over, not counting blank lines.
         appended: how many of the last columns were passed beside the features, as `y` is.
     """
 
@@ -44,6 +45,7 @@ class Table:
     place_word: str = "row"
     notation: Notation = field(default_factory=Notation)
     named: bool = True
+    numbered: bool = False
     from_file: bool = False
     untitled: frozenset[str] = frozenset()
     categorical: frozenset[str] = frozenset()
@@ -157,22 +159,25 @@ def as_table(X: Any) -> Table:
     if is_frame(X):
         _check_shape(X.shape)
         given, cells, declared = frame_columns(X, "X")
-        names = given or _numbered(len(cells))
+        names = given or tuple(map(str, range(len(cells))))
         categorical = frozenset(name for name, is_so in zip(names, declared, strict=True) if is_so)
-        return Table(names, tuple(cells), np.arange(len(X)), named=bool(given), categorical=categorical)
+        return Table(
+            names,
+            tuple(cells),
+            np.arange(len(X)),
+            named=bool(given),
+            numbered=not given,
+            categorical=categorical,
+        )
     array = as_cells(X, "X")
     _check_shape(array.shape)
-    names = _numbered(array.shape[1])
+    names = tuple(f"x{position + 1}" for position in range(array.shape[1]))
     if boxed := array.ndim == 3:
         names = tuple(f"{name}_{end}" for name in names for end in ("lower", "upper"))
         array = array.reshape(len(array), -1)
     matrix = array.astype(np.float64, copy=False) if array.dtype.kind in "fiub" else None
     columns = tuple((array if matrix is None else matrix).T)
     return Table(names, columns, np.arange(len(array)), named=False, matrix=matrix, boxed=boxed)
-
-
-def _numbered(count: int) -> tuple[str, ...]:
-    return tuple(f"x{position + 1}" for position in range(count))
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from intframe.contract import InputError
 from intframe.contract.extras import require_extra
 from intframe.data.arrays import as_cells
-from intframe.data.heading import Row
+from intframe.data.heading import QUOTED_BLANK, Row
 from intframe.data.notation import Notation
 from intframe.data.table import Table
 
@@ -33,7 +33,7 @@ def sheet_rows(content: bytes, source: str, sheet: str | None) -> Iterator[Row]:
         raise InputError(
             f"{source} is not a readable Excel file: {error}. Unpack it, or save it again."
         ) from error
-    return enumerate(rows, start=1)
+    return enumerate(([] if cells == QUOTED_BLANK else cells for cells in rows), start=1)
 
 
 def _sheet_name(names: list[str], wanted: str, source: str) -> str:

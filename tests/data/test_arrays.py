@@ -127,6 +127,31 @@ def test_named_columns_match_in_any_order_and_unnamed_ones_by_position():
         schema.labelled(table, Notes(), roles)
 
 
+@pytest.mark.parametrize("trained", [[0, 1, 2], [2, 0, 1], [1, 0]])
+@pytest.mark.parametrize("new", [[0, 1, 2], [1, 2, 0]])
+def test_integer_labels_match_by_label_and_an_array_by_position(trained, new):
+    frame = pd.DataFrame(X)
+    schema, _ = fitted(frame[trained])
+    for given in (frame[new], X[:, trained]):
+        rows, notes = encoded(schema, as_table(given))
+        assert (rows.features.tolist(), notes) == (X[:, trained].tolist(), "")
+
+
+def test_labels_that_the_model_never_saw_match_by_position():
+    for trained, labels in [(X, [2, 0, 1]), (pd.DataFrame(X), list("cab")), (pd.DataFrame(X), [7, 8, 9])]:
+        rows, notes = encoded(fitted(trained)[0], as_table(pd.DataFrame(X, columns=labels)))
+        assert rows.features.tolist() == X.tolist()
+        assert "by position" in notes
+
+
+def test_a_missing_box_in_an_array_holds_every_training_box():
+    schema, _ = fitted(np.stack([X - 1, X + 2], axis=2), Y % 2, Task.INTERVAL_FEATURES)
+    for shape in [(1, 3, 2), (1, 3)]:
+        rows, _ = encoded(schema, as_table(np.full(shape, np.nan)))
+        assert (rows.features - rows.radii <= X - 1 + 1e-12).all()
+        assert (rows.features + rows.radii >= X + 2 - 1e-12).all()
+
+
 def test_a_model_from_python_reads_a_file_by_the_names_of_its_series():
     target = pd.DataFrame({"least": [1, 2], "most": [3, np.inf]}, index=[9, 8])
     schema, _ = fitted(pd.DataFrame({"a": [1, 2]}), target, Task.INTERVAL_TARGETS)

@@ -13,7 +13,7 @@ import pytest
 
 from intframe.contract import InputError
 from intframe.contract.notes import Notes
-from intframe.data import reading
+from intframe.data import layout, reading
 from intframe.data.reading import ReadOptions, read_batches, read_table
 from support.tables import by_name, encoded, prepared, table_from
 
@@ -104,6 +104,11 @@ def test_a_header_that_looks_like_data_suggests_no_header():
         ("# x y\n1 2\n3 4\n", "x", ["1", "3"]),
         ("a,b\n\nNA,x\n1,y\n", "a", ["NA", "1"]),
         ("Title\nname,2019,2020\nx,1,2\n", "2020", ["2"]),
+        ('x\n""\n1\n""\n""\n \n', "x", ["", "1", "", ""]),
+        ('x\n""\nmore\n1\n', "x", ["", "more", "1"]),
+        ("# rooms,town\nmore,Leeds\n3,York\n", "# rooms", ["more", "3"]),
+        ("% fat in milk,farm\nlow,Leeds\n3,York\n4,Leeds\n", "% fat in milk", ["low", "3", "4"]),
+        ("a,b\n\nx,y\n1,z\n", "a", ["x", "1"]),
         ("code,b\n007,1\n1.50,2\n", "code", ["007", "1.50"]),
     ],
 )
@@ -136,6 +141,35 @@ def test_cells_keep_their_text_in_awkward_layouts(content, name, cells):
 def test_a_bad_file_is_refused_with_the_cause(content, options, message):
     with pytest.raises(InputError, match=message):
         table_from(content, **options)
+
+
+def test_a_wide_file_of_quoted_separators_is_judged_by_whole_lines():
+    header, row = ",".join(f'"a, b; {i}"' for i in range(31)), ",".join(['"x, y; z 31"'] * 31)
+    assert len(table_from("\n".join([header, *[row] * 150])).columns) == 31
+
+
+def test_a_quoted_blank_is_a_row_of_one_column_without_a_header_too():
+    assert table_from('""\n1\n""\n', header=False).text("c1").tolist() == ["", "1", ""]
+
+
+def test_a_skipped_row_as_wide_as_the_table_gets_a_warning():
+    _, rows, notes = prepared("Sales\n# made today, by hand\nx,y\n1,2\n3,4\n")
+    assert rows.names == ("x",)
+    assert notes.startswith("Line 2 is as wide as the table, but was skipped")
+    assert prepared("Sales,\nx,y\n1,2\n3,4\n")[2] == ""
+
+
+@pytest.mark.parametrize("rows", [3, 4])
+def test_every_skipped_row_with_separators_or_quotes_is_counted(rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "_BLOCK_CELLS", 4)
+    monkeypatch.setattr(reading, "_BATCH_CELLS", 4)
+    schema, _, _ = prepared("a,b,y\n1,2,1\n3,1,2\n")
+    (tmp_path / "new").write_text("a,b\n" + "1,2\n,\n" * rows + '""\n\n  \n')
+    notes, batches = Notes(), read_batches(tmp_path / "new", ReadOptions(), schema)
+    assert sum(len(schema.encode(table, notes)) for table in batches) == rows
+    assert list(notes) == [
+        f"Empty rows were skipped, so the output has fewer rows than the input ({rows + 1} rows)."
+    ]
 
 
 def test_only_local_files_are_read(tmp_path):

@@ -45,7 +45,7 @@ def test_new_rows_go_on_with_warnings_that_name_column_value_and_count():
         "'carat' has values far outside its training range, 0.5 to 3, where predictions are unreliable (1"
         in notes
     )
-    assert "Empty rows within the table were skipped, and have no prediction (1 row)" in notes
+    assert "Empty rows were skipped, so the output has fewer rows than the input (1 row)" in notes
 
 
 def test_only_a_few_unknown_categories_are_named():
@@ -163,7 +163,35 @@ def test_a_classifier_takes_points_for_boxes_and_boxes_for_points():
 def test_a_filled_end_never_crosses_the_other():
     schema, _, _ = prepared(BOXES, Task.INTERVAL_FEATURES)
     rows, _ = encoded(schema, "a_min,a_max,b\n4,,5\n,1,5\n")
-    assert (rows.features[:, 0].tolist(), rows.radii[:, 0].tolist()) == ([4, 1], [0, 0])
+    assert (rows.features[:, 0].tolist(), rows.radii[:, 0].tolist()) == ([4, 1], [3, 2])
+
+
+def test_what_a_classifier_lacks_spans_the_training_range():
+    text = "a_min,a_max,b,c,y\n0,2,5,u,yes\n1,3,6,u,no\n2,10,9,u,no\n1,3,6,v,no\n"
+    schema, _, _ = prepared(text, Task.INTERVAL_FEATURES)
+    new = table_from("a_min,a_max,b,c,y\n,,,,no\n1,2,7,v,no\n")
+    for rows in (encoded(schema, new)[0], schema.labelled(new, Notes())):
+        assert rows.features.tolist() == [[2, 6, 0.75, 0.25], [1.5, 7, 0, 1]]
+        assert rows.radii.tolist() == [[8, 3, 0.75, 0.75], [0.5, 0, 0, 0]]
+
+
+def test_a_prediction_refuses_a_gap_on_request():
+    schema, _, _ = prepared("x,c,y\n1,a,1\n2,b,2\n", missing="error")
+    assert [len(encoded(schema, text)[0]) for text in ("x,c\n1,a\n", "x,c\n")] == [1, 0]
+    for text, name in [("x,c\n1,a\n,a\n", "x"), ("x,c\n1,a\n1,\n", "c")]:
+        with pytest.raises(InputError, match=f"'{name}' is missing in line 3.*--missing impute"):
+            encoded(schema, text)
+
+
+def test_dates_against_the_trained_order_need_the_flag():
+    schema, _, _ = prepared(one_column("01/13/1970", "02/01/1970"))
+    assert encoded(schema, "x\n01/02/1970\n")[0].features.tolist() == [[1]]
+    new = "x\n01/02/1970\n13/01/1970\n"
+    with pytest.raises(
+        InputError, match=r"month-first in training.*'13/01/1970' \(line 3\).*--dates day-first"
+    ):
+        encoded(schema, new)
+    assert encoded(schema, table_from(new, dates="day-first"))[0].features.tolist() == [[31], [12]]
 
 
 def test_labels_match_by_value_and_unseen_ones_are_counted():
