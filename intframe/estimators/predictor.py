@@ -36,7 +36,7 @@ class IntervalPredictor(RegressorMixin, IntervalEstimator):
         calibrate_by: a column of `X` within whose values the coverage holds.
         min, max: known limits of the target.
         log_target: fit the target's logarithm. Results stay in its own units.
-        missing: `impute` missing features, `drop` their training rows, or give an `error`.
+        missing: `impute` missing features, `drop` their training rows, or give an `error`, in `predict` too.
     """
 
     task = Task.PREDICTION_INTERVALS
