@@ -20,7 +20,7 @@ from intframe.contract import InputError, IntframeWarning, extras
 from intframe.data.bases import Boosted, Custom, Guide, Pairwise, Rbf
 from intframe.data.bases.learners import forest
 from intframe.estimators.model_file import _digest
-from intframe.fitting.calibration import calibration_rows
+from intframe.fitting.holding import calibration_rows
 from support.problems import dataset
 
 GUIDE = Guide(0, lambda text: None, lambda: inf)
