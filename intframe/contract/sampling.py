@@ -8,9 +8,14 @@ from intframe.contract.errors import InputError
 from intframe.contract.problem import Array, Indices, Mask, as_fraction
 
 
+def group_codes(rows: int, groups: Indices) -> Indices:
+    """(rows,) each row's group, numbered from 0 without gaps. With empty `groups`, each row is its own."""
+    return np.unique(groups, return_inverse=True)[1] if len(groups) else np.arange(rows)
+
+
 def hold_out(rows: int, count: int, groups: Indices, seed: int) -> Mask:
     """Mark `count` random rows, or with `groups` (empty for none) whole groups until that many are marked."""
-    codes = np.unique(groups, return_inverse=True)[1] if len(groups) else np.arange(rows)
+    codes = group_codes(rows, groups)
     sizes = np.bincount(codes)
     order = np.random.default_rng(seed).permutation(len(sizes))
     chosen = np.zeros(len(sizes), bool)
@@ -38,7 +43,7 @@ def effective_rows(weights: Array) -> float:
 
 def effective_groups(weights: Array, groups: Indices) -> float:
     """`effective_rows` of the groups' total weights."""
-    return effective_rows(np.bincount(np.unique(groups, return_inverse=True)[1], weights).astype(float))
+    return effective_rows(np.bincount(group_codes(len(weights), groups), weights).astype(float))
 
 
 def independent_rows(marked: Mask, weights: Array, groups: Indices) -> float:
@@ -49,7 +54,7 @@ def independent_rows(marked: Mask, weights: Array, groups: Indices) -> float:
     """
     if not len(groups):
         return effective_rows(weights)
-    shares, codes = weights / weights.sum(), np.unique(groups, return_inverse=True)[1]
+    shares, codes = weights / weights.sum(), group_codes(len(weights), groups)
     share, count, least = float(shares @ marked), codes.max() + 1, effective_groups(weights, groups)
     spread = float(np.square(np.bincount(codes, shares * (marked - share))).sum())
     if count < 5 or marked.all() or not marked.any():  # too little to tell how alike a group's rows are

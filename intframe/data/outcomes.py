@@ -137,9 +137,8 @@ def refuse_gaps(rows: Dataset, gaps: dict[str, Mask], flags: str) -> None:
 
 
 def _take(rows: Dataset, kept: Mask) -> Dataset:
-    """The kept rows. The two ends of a point target stay one array."""
-    taken = rows if kept.all() else rows.take(kept)
-    return replace(taken, upper=taken.lower) if rows.upper is rows.lower else taken
+    """The kept rows, with no copy if that is all of them."""
+    return rows if kept.all() else rows.take(kept)
 
 
 def read_groups(column: Column) -> Indices:

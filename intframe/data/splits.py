@@ -6,6 +6,7 @@ scikit-learn's splitters are not used: they refuse small classes, and take longe
 import numpy as np
 
 from intframe.contract import Indices, Mask
+from intframe.contract.sampling import group_codes
 
 
 def folds(rows: int, count: int, groups: Indices, labels: Indices, seed: int) -> list[Mask]:
@@ -13,7 +14,7 @@ def folds(rows: int, count: int, groups: Indices, labels: Indices, seed: int) ->
 
     There are fewer folds where there are fewer groups, and none for a single one.
     """
-    codes = np.unique(groups, return_inverse=True)[1] if len(groups) else np.arange(rows)
+    codes = group_codes(rows, groups)
     order = np.random.default_rng(seed).permutation(codes.max() + 1)
     if len(labels):
         label_of = np.empty_like(order)

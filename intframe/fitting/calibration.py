@@ -7,7 +7,7 @@ import numpy as np
 
 from intframe.contract import Array, Indices, InputError, conformal_quantile, weighted_quantile
 from intframe.contract.notes import Notes
-from intframe.contract.sampling import independent_rows, rows_to_calibrate
+from intframe.contract.sampling import group_codes, independent_rows, rows_to_calibrate
 from intframe.data.dataset import Dataset
 from intframe.data.target import TargetScale
 from intframe.fitting.holding import strata
@@ -37,7 +37,7 @@ class Calibration:
     def learn(cls, rows: Dataset, scores: Array, coverage: float) -> Self:
         """From each calibration row's score, the factor that would just cover it."""
         factors, fewest = {}, len(rows)
-        codes = rows.groups if len(rows.groups) else np.arange(len(rows))
+        codes = group_codes(len(rows), rows.groups)
         for value, members in strata(rows):
             try:
                 factors[value] = _factor(scores[members], rows.weights[members], codes[members], coverage)

@@ -77,7 +77,7 @@ class Direct(Method):
 
     def objective(self, problem: Problem, result: Result) -> float:
         """That of `exact`, but the width may be negative here, and then counts as 0."""
-        centre, width = result.coefficients @ problem.design.T
+        centre, width = problem.outputs(result.coefficients)
         if problem.budget is None:
             return problem.mean(np.maximum(width, 0))
         return problem.mean(~problem.covered(centre, width))
