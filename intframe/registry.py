@@ -37,6 +37,7 @@ class Registry:
     def __init__(self) -> None:
         self.methods: dict[str, Method] = {}
         self.solvers: dict[str, Solver] = {}
+        self.bases: dict[str, Any] = {}
         self.broken: list[Broken] = []
         self._distributions: dict[type, str] = {}
         self._manager = pluggy.PluginManager(GROUP)
@@ -112,6 +113,7 @@ class Registry:
             if not self._manager.get_hookcallers(plugin):
                 raise PluginError("it has no intframe_methods or intframe_solvers marked with @hookimpl.")
             classes = [item for items in self._manager.hook.intframe_methods() for item in items]
+            self.bases |= {item.name: item for items in self._manager.hook.intframe_bases() for item in items}
             solvers = [item for items in self._manager.hook.intframe_solvers() for item in items]
         finally:
             self._manager.unregister(name=key)

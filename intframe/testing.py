@@ -11,11 +11,11 @@ import highspy
 import numpy as np
 
 from intframe.contract import InputError, Method, PluginError, Problem, Result, Status, Takes, Task
+from intframe.contract.dataset import Dataset
 from intframe.contract.modelling import output_variables
-from intframe.data.dataset import Dataset
-from intframe.data.scaling import Scaling
 from intframe.fitting.export import write_model
 from intframe.fitting.tune import first_guess, with_values
+from intframe.preprocessing.scaling import Scaling
 from intframe.registry import checked_method
 from intframe.solvers.session import built_model, open_session
 from intframe.solvers.verify import solve_checked

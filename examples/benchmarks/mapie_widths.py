@@ -36,7 +36,7 @@ from sklearn.model_selection import KFold, cross_val_predict, train_test_split
 from sklearn.preprocessing import StandardScaler
 
 from intframe import IntervalPredictor
-from intframe.data.bases.learners.boosting import LIGHTGBM, MOST_TREES, PATIENCE
+from intframe_plugins.bases.learners.boosting import LIGHTGBM, MOST_TREES, PATIENCE
 
 SETS = (
     *("airfoil", "concrete", "power_plant", "wine_red", "wine_white", "abalone", "parkinsons"),

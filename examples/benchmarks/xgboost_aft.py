@@ -93,7 +93,7 @@ def tuned_aft(features, ends, new):
 def minimin(features, ends, new):
     began = time.process_time()
     model = IntervalTargetRegressor(options={"loss": "squared"}, basis="auto").fit(features, ends)
-    return model.predict(new), time.process_time() - began, model.model_.basis.label
+    return model.predict(new), time.process_time() - began, model.model_.basis.name
 
 
 def measured(learner, path):

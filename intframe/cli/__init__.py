@@ -32,7 +32,7 @@ class _Commands(click.Group):
             if not isinstance(error, IntframeError):
                 raise
             message, code = (
-                f"Error: {printable(error)}",
+                f"Error: {printable(error.with_flags())}",
                 BAD_INPUT if isinstance(error, InputError) else NO_SOLUTION,
             )
         click.echo(message, err=True)

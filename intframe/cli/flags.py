@@ -9,19 +9,19 @@ import click
 from msgspec import structs
 
 from intframe.contract import InputError
+from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
-from intframe.data.dataset import Dataset
-from intframe.data.reading import ReadOptions, read_table
-from intframe.data.roles import Roles
-from intframe.data.schema import Schema, prepare
-from intframe.data.table import Table
-from intframe.data.writing import check_output
 from intframe.estimators.model_file import load_model
 from intframe.evaluation.plots import check_picture
 from intframe.evaluation.study import Design
 from intframe.fitting.model import Model
 from intframe.fitting.settings import DEFAULT_METHODS, Settings, make_settings
 from intframe.fitting.tasks import usual_task
+from intframe.io.reading import ReadOptions, read_table
+from intframe.io.roles import Roles
+from intframe.io.table import Table
+from intframe.io.writing import check_output
+from intframe.preprocessing.schema import Schema, prepare
 from intframe.registry import Registry
 
 

@@ -26,16 +26,18 @@ def predict(**given: Any) -> None:
     from intframe.cli.progress import progress
     from intframe.cli.terminal import warn
     from intframe.contract.notes import Notes
-    from intframe.data.reading import read_batches
-    from intframe.data.writing import write_table
     from intframe.estimators.batches import predicted_frames
+    from intframe.io.reading import read_batches
+    from intframe.io.writing import write_table
 
     flags, notes = Flags(given), Notes()
     model = flags.model()
     # A budget is a mean over all the rows, so they cannot come in batches.
     whole = given["budget"] is not None
     with progress("predicting", prints=given["output"] in (None, "-")) as shown:
-        tables = [flags.table()] if whole else read_batches(given["data"], flags.reading, model.schema)
+        tables = (
+            [flags.table()] if whole else read_batches(given["data"], flags.reading, model.schema.expansion)
+        )
         asked = {name: given[name] for name in ("keep", "budget", "confidence")}
         write_table(predicted_frames(model, tables, notes, shown.report, **asked), given["output"])
     warn(notes)

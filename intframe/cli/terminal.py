@@ -9,14 +9,15 @@ from typing import Any
 import click
 
 from intframe.contract.notes import Notes
-from intframe.data.writing import reported
+from intframe.contract.wording import with_flags
+from intframe.io.writing import reported
 
 
 def finish(document: Mapping[str, Any], notes: Notes, as_json: bool, show: Callable[[Any], None]) -> None:
     """Print a command's result, as JSON or through `show`, and its warnings."""
     warn(notes)
     if as_json:
-        print_json({**document, "warnings": list(notes)})
+        print_json({**document, "warnings": list(map(with_flags, notes))})
     else:
         show(document)
 
@@ -24,7 +25,7 @@ def finish(document: Mapping[str, Any], notes: Notes, as_json: bool, show: Calla
 def warn(notes: Notes) -> None:
     """Print the warnings."""
     for text in notes:
-        click.echo(f"Warning: {printable(text)}", err=True)
+        click.echo(f"Warning: {printable(with_flags(text))}", err=True)
 
 
 def print_json(document: Mapping[str, Any]) -> None:

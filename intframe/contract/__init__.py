@@ -1,5 +1,8 @@
 """Everything that a plugin sees. Plugins import from here and from nowhere else in intframe."""
 
+from intframe.contract.basis import Basis, BasisContext, Gradient
+from intframe.contract.constraints import LinearConstraints
+from intframe.contract.dataset import Dataset, target_scale
 from intframe.contract.edges import constant_interval
 from intframe.contract.errors import (
     InfeasibleError,
@@ -9,6 +12,7 @@ from intframe.contract.errors import (
     PluginError,
     SolveError,
 )
+from intframe.contract.extras import require_extra
 from intframe.contract.hooks import hookimpl
 from intframe.contract.loss import Loss, LossName
 from intframe.contract.method import Method, Takes
@@ -33,15 +37,27 @@ from intframe.contract.problem import (
     as_fraction,
     covered,
 )
-from intframe.contract.result import Result, Status
-from intframe.contract.sampling import conformal_quantile, hold_out, weighted_quantile
+from intframe.contract.result import Result, Status, TracePoint
+from intframe.contract.sampling import (
+    conformal_quantile,
+    folds,
+    hold_out,
+    sample,
+    weighted_median,
+    weighted_quantile,
+)
 from intframe.contract.session import SEARCH_SECONDS, Session
-from intframe.contract.solver import Job, Solver
+from intframe.contract.solver import Job, Report, Solver
+from intframe.contract.wording import either, setting
 
 __all__ = [
     "EDGE_TOLERANCE",
     "SEARCH_SECONDS",
     "Array",
+    "Basis",
+    "BasisContext",
+    "Dataset",
+    "Gradient",
     "Indices",
     "InfeasibleError",
     "InputError",
@@ -50,6 +66,7 @@ __all__ = [
     "Job",
     "Largest",
     "Limit",
+    "LinearConstraints",
     "Loss",
     "LossName",
     "Mask",
@@ -59,6 +76,7 @@ __all__ = [
     "Piecewise",
     "PluginError",
     "Problem",
+    "Report",
     "Result",
     "Session",
     "SolveError",
@@ -66,6 +84,7 @@ __all__ = [
     "Status",
     "Takes",
     "Task",
+    "TracePoint",
     "Tunable",
     "add_linear",
     "as_fraction",
@@ -73,6 +92,8 @@ __all__ = [
     "constant_interval",
     "covered",
     "dot",
+    "either",
+    "folds",
     "hold_out",
     "hookimpl",
     "mean",
@@ -80,6 +101,11 @@ __all__ = [
     "new_model",
     "option",
     "read_result",
+    "require_extra",
+    "sample",
     "set_coefficients",
+    "setting",
+    "target_scale",
+    "weighted_median",
     "weighted_quantile",
 ]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import pluggy
 
+from intframe.contract.basis import Basis
 from intframe.contract.method import Method
 from intframe.contract.solver import Solver
 
@@ -14,6 +15,12 @@ hookimpl = pluggy.HookimplMarker("intframe")
 @hookspec
 def intframe_methods() -> Iterable[type[Method]]:
     """The plugin's method classes."""
+    return ()
+
+
+@hookspec
+def intframe_bases() -> Iterable[type[Basis]]:
+    """The plugin's basis classes."""
     return ()
 
 

@@ -65,6 +65,24 @@ class Method:
         """Find the coefficients. Override this where one solve is not enough."""
         return session.solve(self, problem)
 
+    def model_changed(self, problem: Problem, shortcut: str = "solve") -> bool:
+        """Whether the Pyomo model may differ from the one that `shortcut` was written for.
+
+        It may if the user amends it, or if a subclass overrides `build` and not the shortcut, which is
+        `solve`, `piecewise` or `objective`.
+        """
+        own = next(vars(kind) for kind in type(self).__mro__ if vars(kind).keys() & {"build", shortcut})
+        return shortcut not in own or problem.amend is not None
+
+    def solve_budgets(
+        self, problem: Problem, budgets: Sequence[float], session: Session
+    ) -> list[Result] | None:
+        """One result for each of the increasing scaled budgets, where one search can serve them all.
+
+        None has the core solve them one by one.
+        """
+        return None
+
     def objective(self, problem: Problem, result: Result) -> float | None:
         """The objective without the penalty, counted from the data, against which the core checks a result.
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 
 from intframe.contract.errors import IntframeWarning
+from intframe.contract.wording import with_keywords
 
 
 class Notes:
@@ -29,4 +30,4 @@ class Notes:
     def warn(self, depth: int = 1) -> None:
         """Issue each note as an `IntframeWarning`, blamed on the code `depth` calls above the caller."""
         for text in self:
-            warnings.warn(text, IntframeWarning, stacklevel=2 + depth)
+            warnings.warn(with_keywords(text), IntframeWarning, stacklevel=2 + depth)

@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from intframe.contract.constraints import LinearConstraints
 from intframe.contract.problem import Array, Indices, Problem
 
 
@@ -59,6 +60,7 @@ class Piecewise:
         limits: constraints on means.
         radius_scale: above 0, every piece of a loss or limit is taken at its worst point in the row's
             box, with the radii multiplied by this.
+        constraints: linear constraints on these outputs' coefficients. The core fills in the user's.
     """
 
     outputs: tuple[str, ...]
@@ -66,6 +68,7 @@ class Piecewise:
     nonnegative: Sequence[Piece] = ()
     limits: Sequence[Limit] = ()
     radius_scale: float = 0.0
+    constraints: LinearConstraints | None = None
 
     def loss(self, problem: Problem, coefficients: Array) -> float:
         """The objective without the penalty, counted from the data."""

@@ -1,13 +1,21 @@
 """The data that a method sees."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel
+
+    from intframe.contract.constraints import LinearConstraints
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -84,6 +92,8 @@ class Problem:
         unit: what the target was divided by.
         seed: for any random choice.
         start: coefficients from a similar problem, such as the last one on a grid. Only a hint.
+        constraints: the user's linear constraints, on the centre and the width or on the one prediction.
+        amend: the user's function that changes the Pyomo model. `Session.build` applies both.
     """
 
     design: Array
@@ -102,6 +112,8 @@ class Problem:
     unit: float = 1.0
     seed: int = 0
     start: Array | None = None
+    constraints: LinearConstraints | None = None
+    amend: Callable[[ConcreteModel], None] | None = None
 
     def __len__(self) -> int:
         return len(self.design)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import TypedDict
 
 from intframe.contract.problem import Array
 
@@ -14,6 +15,14 @@ class Status(StrEnum):
     """Proved, and checked again against the data."""
     FEASIBLE = "feasible"
     """A usable model without proof."""
+
+
+class TracePoint(TypedDict):
+    """One improvement in a search: its time, the best objective then, and the proved bound if any."""
+
+    seconds: float
+    objective: float
+    bound: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +44,8 @@ class Result:
         interrupted: whether Ctrl-C cut the search short.
         notes: warnings for the user, such as a fallback to another solver.
         details: further numbers of the method's own, which `show` prints as they are.
+        trace: each improvement of a search's objective or bound.
+        duals: for each side constraint by name, the objective's derivative by its binding limit.
     """
 
     outputs: tuple[str, ...]
@@ -47,6 +58,8 @@ class Result:
     interrupted: bool = False
     notes: tuple[str, ...] = ()
     details: Mapping[str, float] = field(default_factory=dict)
+    trace: list[TracePoint] = field(default_factory=list)
+    duals: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def gap(self) -> float | None:

@@ -1,4 +1,8 @@
-"""Holding rows out, and the quantiles taken on them."""
+"""Holding rows out, and the quantiles taken on them. A group always stays on one side of a split.
+
+scikit-learn's splitters are not the default: they refuse small classes, and take longer to import than most
+fits take to run.
+"""
 
 import math
 
@@ -23,6 +27,30 @@ def hold_out(rows: int, count: int, groups: Indices, seed: int) -> Mask:
     return chosen[codes]
 
 
+def folds(rows: int, count: int, groups: Indices, labels: Indices, seed: int) -> list[Mask]:
+    """The held-out rows of up to `count` folds, with classes spread evenly. Empty arrays mean none.
+
+    There are fewer folds where there are fewer groups, and none for a single one.
+    """
+    codes = group_codes(rows, groups)
+    order = np.random.default_rng(seed).permutation(codes.max() + 1)
+    if len(labels):
+        label_of = np.empty_like(order)
+        label_of[codes] = labels
+        order = order[np.argsort(label_of[order], kind="stable")]
+    count = min(count, len(order))
+    fold_of = np.empty_like(order)
+    fold_of[order] = np.arange(len(order)) % count
+    return [fold_of[codes] == fold for fold in range(count)] if count > 1 else []
+
+
+def sample(rows: int, most: int, seed: int = 0) -> Indices | slice:
+    """All the rows, or `most` random ones in their order."""
+    if rows <= most:
+        return slice(None)
+    return np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
+
+
 def weighted_quantile(values: Array, weights: Array, share: float) -> float:
     """The least value with at least `share` of the weight at or below it."""
     if weights.min() == weights.max():
@@ -31,6 +59,13 @@ def weighted_quantile(values: Array, weights: Array, share: float) -> float:
     order = np.argsort(values)
     running = np.cumsum(weights[order])
     return float(values[order[np.searchsorted(running, share * running[-1] * (1 - 1e-12))]])
+
+
+def weighted_median(values: Array, weights: Array) -> float:
+    """The median, with a weight of 2 counting as the value twice."""
+    if weights.min() == weights.max():
+        return float(np.median(values))
+    return (weighted_quantile(values, weights, 0.5) - weighted_quantile(-values, weights, 0.5)) / 2
 
 
 def effective_rows(weights: Array) -> float:

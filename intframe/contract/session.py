@@ -22,6 +22,17 @@ class Session(Protocol):
     def solver(self) -> str:
         """The name of the solver that the user asked for, or `auto`."""
 
+    @property
+    def jobs(self) -> int:
+        """The threads that a search may use."""
+
+    @property
+    def gap(self) -> float:
+        """The relative gap at which a search may stop; 0 asks for a proof."""
+
+    def build(self, method: Method, problem: Problem) -> ConcreteModel:
+        """The model that `to_pyomo` gives: the method's own, with the user's changes."""
+
     def solve(self, method: Method, problem: Problem) -> Result:
         """Solve the method's `piecewise` or `build` statement once. Raises `SolveError` without an answer."""
 

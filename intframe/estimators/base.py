@@ -13,17 +13,17 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from intframe.contract import Array, InputError, Result, Task
+from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
-from intframe.data.arrays import is_frame
-from intframe.data.dataset import Dataset
-from intframe.data.schema import Schema, prepare
-from intframe.data.table import as_table, from_arrays
 from intframe.estimators.model_file import save_model
 from intframe.fitting.export import pyomo_model
 from intframe.fitting.fit import fit_model
 from intframe.fitting.metrics import Metrics, metrics
 from intframe.fitting.model import Model, Predictions
 from intframe.fitting.settings import Settings, make_settings
+from intframe.io.arrays import is_frame
+from intframe.io.table import as_table, from_arrays
+from intframe.preprocessing.schema import Schema, prepare
 from intframe.registry import Registry
 
 if TYPE_CHECKING:

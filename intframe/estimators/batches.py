@@ -9,8 +9,8 @@ import pandas as pd
 from intframe.contract import Task
 from intframe.contract.notes import Notes
 from intframe.contract.solver import Report
-from intframe.data.table import Table
 from intframe.fitting.model import Model
+from intframe.io.table import Table
 
 _COLUMNS = {
     Task.PREDICTION_INTERVALS: ("prediction", "lower", "upper"),

@@ -7,9 +7,9 @@ from sklearn.base import ClassifierMixin
 
 from intframe.contract import Array, Mask, Method, Solver, Task, Tunable
 from intframe.contract.notes import Notes
-from intframe.data.table import as_table
 from intframe.estimators.base import IntervalEstimator
 from intframe.fitting.settings import DEFAULT_METHODS
+from intframe.io.table import as_table
 
 
 class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):

@@ -11,9 +11,10 @@ import msgspec
 import numpy as np
 
 from intframe.contract import InputError, Task
-from intframe.data.bases import Custom
-from intframe.data.writing import atomic
+from intframe.fitting.custom_basis import Custom
 from intframe.fitting.model import Model
+from intframe.io.writing import atomic
+from intframe.registry import Registry
 
 FORMAT = "intframe-model"
 VERSION = 1
@@ -28,7 +29,11 @@ def save_model(model: Model, path: str | Path) -> None:
             "holds only data and no code. Use pickle, or one of the built-in bases."
         )
     # Without its timing, the same seed gives the same file.
-    timeless = replace(model, result=replace(model.result, seconds=0.0))
+    timeless = replace(
+        model,
+        result=replace(model.result, seconds=0.0),
+        basis={"name": model.basis.name, **model.basis.state()},
+    )
     content = json.loads(msgspec.json.encode(timeless, enc_hook=lambda value: value.tolist()))
     document = {
         "format": FORMAT,
@@ -59,6 +64,9 @@ def load_model(path: str | Path) -> Model:
         raise _damaged(path, "it was edited or damaged after it was saved")
     try:
         model = msgspec.convert(document.get("model"), Model, dec_hook=_array)
+        model = replace(
+            model, basis=Registry.installed().bases[model.basis.pop("name")].from_state(model.basis)
+        )
         _check_shapes(model)
     except InputError:
         raise
@@ -109,7 +117,7 @@ def _check_shapes(model: Model) -> None:
         or len(model.result.outputs) != outputs
     ):
         raise ValueError("the coefficients do not match the terms")
-    if model.basis.expand(np.zeros((1, len(model.schema.names)))).shape != (1, len(model.terms)):
+    if model.basis.transform(np.zeros((1, len(model.schema.names)))).shape != (1, len(model.terms)):
         raise ValueError("the basis does not match the terms")
     if model.task is Task.PREDICTION_INTERVALS:
         if model.confidence is None or not model.floor > 0:

@@ -11,11 +11,11 @@ from sklearn.base import RegressorMixin
 
 from intframe.contract import Array, Method, Solver, Task, Tunable
 from intframe.contract.notes import Notes
-from intframe.data.arrays import is_frame
 from intframe.estimators.base import IntervalEstimator
 from intframe.fitting.calibration import Calibration
 from intframe.fitting.intervals import calibrated
 from intframe.fitting.settings import DEFAULT_COVERAGE, DEFAULT_METHODS
+from intframe.io.arrays import is_frame
 
 
 class IntervalPredictor(RegressorMixin, IntervalEstimator):

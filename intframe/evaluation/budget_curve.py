@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from intframe.contract import Array, InputError, IntframeError, weighted_quantile
+from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
 from intframe.contract.problem import products
+from intframe.contract.sampling import sample
 from intframe.contract.solver import Report
-from intframe.data.dataset import Dataset
-from intframe.data.scaling import Scaling
-from intframe.data.splits import sample
 from intframe.evaluation.parallel import Runner
 from intframe.evaluation.study import Design, Study, averaged, baseline
 from intframe.fitting.band import Band
@@ -20,6 +19,7 @@ from intframe.fitting.blame import blaming
 from intframe.fitting.metrics import Metrics
 from intframe.fitting.planning import make_plan
 from intframe.fitting.settings import Settings
+from intframe.preprocessing.scaling import Scaling
 from intframe.solvers.session import open_session
 from intframe.solvers.threads import single_blas_thread
 
@@ -92,7 +92,7 @@ def _trace(study: Study, task: tuple[Settings, int, list[float]], report: Report
                 plan = make_plan(study.rows.take(~study.tests[split]), settings, session, Notes())
         except IntframeError as error:
             return [str(error)] * len(budgets)
-        test = replace(test, features=plan.basis.expand(test.features))
+        test = replace(test, features=plan.basis.transform(test.features))
         start = plan.problem.start
         for budget in budgets:
             posed = replace(

@@ -29,7 +29,7 @@ def summary(model: Model) -> dict[str, Any]:
         "interrupted": result.interrupted,
         "budget": model.request.budget,
         "coverage": model.coverage,
-        "basis": model.basis.label,
+        "basis": model.basis.name,
         "tuned": model.tuned,
         "train": model.train,
         "calibration": calibration and {name: getattr(calibration, name) for name in _CALIBRATION_KEYS},

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from intframe.contract import InputError, Task
 from intframe.contract.notes import Notes
-from intframe.data.arrays import as_cells
-from intframe.data.table import Table, from_arrays
 from intframe.estimators.base import IntervalEstimator
 from intframe.evaluation.budget_curve import curve_of_table
 from intframe.evaluation.comparison import compare_on_table
 from intframe.evaluation.parallel import Runner
 from intframe.evaluation.report import report, report_by
 from intframe.evaluation.study import Design, Entry
+from intframe.io.arrays import as_cells
+from intframe.io.table import Table, from_arrays
 from intframe.registry import Registry
 
 

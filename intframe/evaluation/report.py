@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import Task
+from intframe.contract.dataset import Dataset
+from intframe.contract.limits import check_categories
 from intframe.contract.sampling import independent_rows
-from intframe.data.dataset import Dataset
-from intframe.data.limits import check_categories
 from intframe.fitting.metrics import finite, metrics, residual_pbox, row_metrics
 from intframe.fitting.model import Model, Predictions
 

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import InputError, Mask, Method, Takes
+from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
-from intframe.data.dataset import Dataset
-from intframe.data.roles import Roles
-from intframe.data.schema import Schema, prepare
-from intframe.data.splits import folds
-from intframe.data.table import Table
+from intframe.contract.sampling import folds
 from intframe.fitting.constant import CONSTANTS
 from intframe.fitting.metrics import Metrics, finite
 from intframe.fitting.settings import Settings, find_method, make_settings, penalty
+from intframe.io.roles import Roles
+from intframe.io.table import Table
+from intframe.preprocessing.schema import Schema, prepare
 from intframe.registry import Registry
 
 DEFAULT_SPLITS = 5

@@ -1,11 +1,10 @@
 """The basis `auto`: choosing among the others by cross-validation."""
 
 from intframe.contract import Mask, Session
+from intframe.contract.dataset import Dataset
 from intframe.contract.extras import has_extra
+from intframe.contract.limits import MAX_COLUMNS
 from intframe.contract.notes import Notes
-from intframe.data.bases.rbf import LANDMARKS
-from intframe.data.dataset import Dataset
-from intframe.data.limits import MAX_COLUMNS
 from intframe.fitting.plan import Plan, plan_with
 from intframe.fitting.settings import Settings
 
@@ -36,7 +35,7 @@ def _other_bases(rows: Dataset, notes: Notes) -> list[str]:
     """Those that `auto` tries after linear. The likeliest comes first, in case the time runs out."""
     count = len(rows.names)
     terms = {"pairwise": count * (count + 3) // 2} if count < _AUTO_PAIRWISE_FEATURES else {}
-    terms["rbf"] = count + LANDMARKS
+    terms["rbf"] = count + 200
     bases = [basis for basis, size in terms.items() if size <= min(MAX_COLUMNS, _AUTO_CELLS / len(rows))]
     if large := [basis for basis in terms if basis not in bases]:
         notes.add(f"--basis auto left out {' and '.join(large)}, because the table is too large.")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from intframe.contract import Array, InputError, covered
-from intframe.data.dataset import Dataset
-from intframe.data.target import TargetScale
+from intframe.contract.dataset import Dataset
+from intframe.preprocessing.target import TargetScale
 
 FLOOR = 0.1
 """Before calibration, no width is taken as less than this share of the mean training width."""

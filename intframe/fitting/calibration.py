@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from intframe.contract import Array, Indices, InputError, conformal_quantile, weighted_quantile
+from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
 from intframe.contract.sampling import group_codes, independent_rows, rows_to_calibrate
-from intframe.data.dataset import Dataset
-from intframe.data.target import TargetScale
 from intframe.fitting.holding import strata
+from intframe.preprocessing.target import TargetScale
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Literal, Self
 import numpy as np
 
 from intframe.contract import Array, Mask
-from intframe.data.splits import sample
+from intframe.contract.sampling import sample
 
 Source = Literal["calibration", "cross-validation", "training"]
 

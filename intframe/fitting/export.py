@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from intframe.contract import InputError, Result, Status
+from intframe.contract.dataset import Dataset
 from intframe.contract.modelling import output_variables
 from intframe.contract.notes import Notes
 from intframe.contract.solver import Report, silent
-from intframe.data.dataset import Dataset
-from intframe.data.writing import atomic
 from intframe.fitting.blame import blaming
 from intframe.fitting.plan import Plan
 from intframe.fitting.planning import make_plan
 from intframe.fitting.settings import Settings
 from intframe.fitting.solve import needs_matching
+from intframe.io.writing import atomic
 from intframe.solvers.session import built_model, open_session
 from intframe.solvers.threads import single_blas_thread
 

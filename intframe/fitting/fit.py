@@ -2,16 +2,12 @@
 
 import time
 from dataclasses import asdict, replace
-from typing import cast
 
-from intframe.contract import Problem, Result, Task
+from intframe.contract import Problem, Result, Task, target_scale
+from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
+from intframe.contract.sampling import sample
 from intframe.contract.solver import Report, silent
-from intframe.data.bases import AnyBasis
-from intframe.data.dataset import Dataset
-from intframe.data.scaling import target_scale
-from intframe.data.schema import Schema
-from intframe.data.splits import sample
 from intframe.fitting.blame import blaming
 from intframe.fitting.constant import CONSTANTS, beats_a_constant
 from intframe.fitting.intervals import finish_intervals
@@ -20,6 +16,7 @@ from intframe.fitting.model import Model, Request
 from intframe.fitting.plan import Plan
 from intframe.fitting.planning import make_plan
 from intframe.fitting.settings import Settings
+from intframe.preprocessing.schema import Schema
 from intframe.solvers.session import open_session
 from intframe.solvers.threads import single_blas_thread
 
@@ -78,7 +75,7 @@ def _assembled(
         distribution=settings.distribution,
         schema=schema,
         target=settings.target,
-        basis=cast(AnyBasis, plan.basis),
+        basis=plan.basis,
         terms=plan.training.names,
         result=replace(restored, objective=float(restored.objective), details=details),
         tuned=tuned,
@@ -96,7 +93,7 @@ def _request(settings: Settings, plan: Plan) -> Request:
         budget=settings.budget,
         coverage=settings.coverage,
         calibrate=settings.calibrate or settings.coverage is None,
-        basis=settings.basis if isinstance(settings.basis, str) else plan.basis.label,
+        basis=settings.basis if isinstance(settings.basis, str) else plan.basis.name,
         l1=settings.l1,
         l2=settings.l2,
         solver=settings.solver.name if settings.solver else "auto",

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Array, Largest, Mask, Method, Problem
-from intframe.data.bases.base import Gradient
+from intframe.contract import Array, Gradient, Largest, Mask, Method, Problem
 
 
 def loss_gradient(method: Method, problem: Problem, rows: Mask) -> Gradient:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from intframe.contract import InputError, Mask, hold_out
+from intframe.contract.dataset import Dataset
+from intframe.contract.limits import check_categories
 from intframe.contract.sampling import effective_groups, effective_rows, rows_to_calibrate
-from intframe.data.dataset import Dataset
-from intframe.data.limits import check_categories
 
 
 def calibration_rows(rows: Dataset, coverage: float, seed: int) -> Mask:

@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from intframe.contract import Array, InputError, covered
+from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
-from intframe.contract.sampling import effective_rows
-from intframe.data.dataset import Dataset
-from intframe.data.splits import sample
+from intframe.contract.sampling import effective_rows, sample
 from intframe.fitting.band import FLOOR
 from intframe.fitting.calibration import Calibration, scores
 from intframe.fitting.confidence import MOST_ROWS, Confidence, Source

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from intframe.contract import Array, Loss, Mask, Task, covered
-from intframe.data.dataset import Dataset
+from intframe.contract.dataset import Dataset
 from intframe.fitting.model import Model, Predictions
 from intframe.fitting.pbox import PBox
 from intframe.fitting.settings import DEFAULT_COVERAGE

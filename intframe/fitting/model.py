@@ -6,16 +6,15 @@ from typing import Any, Self
 import numpy as np
 
 from intframe.contract import EDGE_TOLERANCE, Array, Indices, InputError, Loss, Mask, Result, Task, Tunable
+from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
 from intframe.contract.problem import absent, products, take_rows
-from intframe.data.bases import AnyBasis
-from intframe.data.dataset import Dataset
-from intframe.data.schema import Schema
-from intframe.data.target import TargetScale
 from intframe.fitting.band import Band
 from intframe.fitting.calibration import Calibration
 from intframe.fitting.confidence import Confidence
 from intframe.fitting.held_out import winners
+from intframe.preprocessing.schema import Schema
+from intframe.preprocessing.target import TargetScale
 
 _BLOCK_CELLS = 2**22
 """New rows go through the basis in blocks of this many terms, so memory does not grow with the basis."""
@@ -91,7 +90,7 @@ class Model:
     distribution: str
     schema: Schema
     target: TargetScale
-    basis: AnyBasis
+    basis: Any
     terms: tuple[str, ...]
     result: Result
     tuned: dict[str, float]
@@ -115,7 +114,7 @@ class Model:
         values, step = np.empty((len(self.result.outputs), len(rows))), _BLOCK_CELLS // (len(self.terms) + 1)
         for first in range(0, len(rows), step):
             values[:, first : first + step] = self.on_terms(
-                self.basis.expand(rows.features[first : first + step])
+                self.basis.transform(rows.features[first : first + step])
             )
         if (broken := ~np.isfinite(values.sum(axis=0))).any():
             raise InputError(

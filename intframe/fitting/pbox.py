@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from intframe.contract import Array, InputError, Loss, LossName
-from intframe.data.dataset import name_places
+from intframe.contract.dataset import name_places
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from intframe.contract import Mask, Method, Problem, Result, Session, Task
-from intframe.data.bases import BASES, Basis, Custom, Guide
-from intframe.data.bases.base import Gradient
-from intframe.data.dataset import Dataset
-from intframe.data.scaling import Scaling
+from intframe.contract import Basis, BasisContext, Gradient, Mask, Method, Problem, Result, Session, Task
+from intframe.contract.dataset import Dataset
+from intframe.fitting.custom_basis import Custom
 from intframe.fitting.gradient import loss_gradient
 from intframe.fitting.settings import Settings
 from intframe.fitting.solve import match, needs_matching, solve
 from intframe.fitting.tune import Trial, first_guess, tune, with_values
+from intframe.preprocessing.scaling import Scaling
+from intframe.registry import Registry
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +43,18 @@ class Plan:
 
 def plan_with(choice: object, rows: Dataset, held: Mask, settings: Settings, session: Session) -> Plan:
     """The plan for training rows on the fitted scale, with a named basis or a tuple of estimators."""
-    guide = Guide(settings.seed, session.report, session.within(0.75 * session.remaining()).remaining)
-    if choice == "boosted" and settings.method.task is Task.INTERVAL_TARGETS:
-        guide = replace(guide, gradient=_own_gradient(rows, held, settings, session))
-    basis, training = (
-        Custom.learn_from(choice, rows, guide)
-        if isinstance(choice, tuple)
-        else BASES[str(choice)].learn(rows, guide)
+    context = BasisContext(
+        settings.seed, session.report, session.within(0.75 * session.remaining()).remaining
     )
+    if choice == "boosted" and settings.method.task is Task.INTERVAL_TARGETS:
+        context = replace(context, gradient=_own_gradient(rows, held, settings, session))
+    basis, terms = (
+        Custom.learn_from(choice, rows, context)
+        if isinstance(choice, tuple)
+        else Registry.installed().bases[str(choice)].fit_transform(rows, context)
+    )
+    names = basis.term_names(rows.names) or [f"term{j + 1}" for j in range(terms.shape[1])]
+    training = replace(rows, features=terms, names=tuple(names))
 
     scaling = Scaling.learn(training)
     method = scaling.method(settings.method)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from intframe.contract import InputError, Session, Takes, Task
+from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
-from intframe.data.dataset import Dataset
 from intframe.fitting.auto import best_plan
 from intframe.fitting.holding import calibration_rows
 from intframe.fitting.plan import Plan, plan_with

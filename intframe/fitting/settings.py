@@ -10,8 +10,8 @@ import numpy as np
 
 from intframe.contract import InputError, Method, Solver, Takes, Task, Tunable, as_fraction
 from intframe.contract.options import Option
-from intframe.data.bases import BASES, Custom
-from intframe.data.target import TargetScale
+from intframe.fitting.custom_basis import Custom
+from intframe.preprocessing.target import TargetScale
 from intframe.registry import Registry, checked_method
 from intframe.solvers.session import find_solver
 
@@ -150,7 +150,11 @@ def _penalty(method: Method, name: str, kind: Takes, value: Tunable | str | None
 
 
 def _basis(method: Method, basis: Any) -> str | tuple[Any, ...]:
-    checked = basis if isinstance(basis, str) and basis in (*BASES, "auto") else Custom.check(basis)
+    checked = (
+        basis
+        if isinstance(basis, str) and basis in (*Registry.installed().bases, "auto")
+        else Custom.check(basis)
+    )
     if method.task is Task.INTERVAL_FEATURES and checked != "linear":
         raise InputError(
             "A classifier of boxes stays linear: only then is a box's worst point one of its corners, which "

@@ -5,10 +5,10 @@ from typing import Any
 
 from intframe.contract import Task
 from intframe.contract.notes import Notes
-from intframe.data.features import ENDS
-from intframe.data.roles import Roles
-from intframe.data.table import Table
 from intframe.fitting.settings import DEFAULT_METHODS
+from intframe.io.roles import Roles
+from intframe.io.table import Table
+from intframe.preprocessing.features import ENDS
 
 _FEW_VALUES = 12
 

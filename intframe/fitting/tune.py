@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from intframe.contract import Array, InputError, Mask, Method, PluginError, Problem, Session, SolveError, Task
-from intframe.data.splits import folds, sample
+from intframe.contract.sampling import folds, sample
 from intframe.fitting.held_out import usual_loss, winners
 from intframe.fitting.solve import solve
 

@@ -35,10 +35,14 @@ MAX_MODEL_CELLS = 20_000_000
 
 
 def open_session(
-    solver: str | Solver | None = "auto", seconds: float = math.inf, report: Report = silent
+    solver: str | Solver | None = "auto",
+    seconds: float = math.inf,
+    report: Report = silent,
+    jobs: int = 1,
+    gap: float = 0.0,
 ) -> SolverSession:
     """A session that ends `seconds` from now."""
-    return SolverSession(find_solver(solver), time.monotonic() + seconds, report)
+    return SolverSession(find_solver(solver), time.monotonic() + seconds, report, jobs, gap)
 
 
 def built_model(method: Method, problem: Problem) -> ConcreteModel:
@@ -60,10 +64,15 @@ class SolverSession:
     chosen: Solver | None
     deadline: float
     progress: Report
+    jobs: int = 1
+    gap: float = 0.0
 
     @property
     def solver(self) -> str:
         return "auto" if self.chosen is None else self.chosen.name
+
+    def build(self, method: Method, problem: Problem) -> ConcreteModel:
+        return built_model(method, problem)
 
     def solve(self, method: Method, problem: Problem) -> Result:
         piecewise = method.piecewise(problem)

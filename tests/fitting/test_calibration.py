@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.decomposition import PCA
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, evaluate, load
-from intframe.data.splits import folds
+from intframe.contract.sampling import folds
 from intframe.fitting.holding import calibration_rows
 from support.methods import INTERVAL_METHODS, quick
 from support.problems import dataset, fan

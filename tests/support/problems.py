@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from intframe.data.dataset import Dataset
-from intframe.data.scaling import Scaling
+from intframe.contract.dataset import Dataset
+from intframe.preprocessing.scaling import Scaling
 
 
 def dataset(features, lower=None, upper=None, weights=None, **fields):

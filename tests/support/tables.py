@@ -5,9 +5,9 @@ from tempfile import TemporaryDirectory
 
 from intframe.contract import Task
 from intframe.contract.notes import Notes
-from intframe.data.reading import ReadOptions, read_table
-from intframe.data.roles import Roles
-from intframe.data.schema import prepare
+from intframe.io.reading import ReadOptions, read_table
+from intframe.io.roles import Roles
+from intframe.preprocessing.schema import prepare
 
 
 def table_from(content, **options):

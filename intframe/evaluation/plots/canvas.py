@@ -8,7 +8,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from intframe.data.writing import atomic
+from intframe.io.writing import atomic
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
 MOST_POINTS = 1_500

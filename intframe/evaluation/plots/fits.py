@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.patches import Rectangle
 
 from intframe.contract import Task
-from intframe.data.dataset import Dataset
-from intframe.data.splits import sample
+from intframe.contract.dataset import Dataset
+from intframe.contract.sampling import sample
 from intframe.evaluation.plots.canvas import BLUE, GREY, MOST_POINTS, ORANGE, label, legend, picture
 from intframe.fitting.metrics import row_metrics
 from intframe.fitting.model import Model, Predictions

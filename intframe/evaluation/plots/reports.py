@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from intframe.contract import Loss, Task
-from intframe.data.dataset import Dataset
+from intframe.contract.dataset import Dataset
 from intframe.evaluation.plots.canvas import BLUE, GREY, ORANGE, label, legend, picture
 from intframe.evaluation.plots.fits import plot_fit
 from intframe.evaluation.report import LEVEL

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.stats import norm
 
 from intframe.contract import InputError, Status
-from intframe.data.scaling import Scaling
+from intframe.preprocessing.scaling import Scaling
 from intframe.solvers.session import open_session
 from intframe_plugins.interval_targets import Tobit
 from intframe_plugins.interval_targets.normal import likelihood

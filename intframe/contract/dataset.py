@@ -1,0 +1,84 @@
+"""Validated rows as arrays, in the data's own units."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from intframe.contract.problem import Array, Indices, Mask, absent, take_rows
+from intframe.contract.sampling import weighted_median
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Rows that are ready for a fit, a prediction or a metric. A field that does not apply is empty.
+
+    Attributes:
+        features: (m, d) finite encoded features, or the centres of the boxes. Never written to: it may be
+            the caller's own array.
+        names: (d,) distinct names of the encoded features.
+        weights: (m,) positive row weights.
+        places: (m,) each row's number in its source, for messages.
+        lower, upper: (m,) the target's ends, equal for a point and infinite where open.
+        radii: (m, d) the boxes' radii.
+        labels: (m,) positions in `classes`; -1 for a class that the model has not seen.
+        classes: the class names, as text.
+        groups: (m,) codes of rows that stay on one side of every split.
+        strata: (m,) the values, as text, within which coverage is calibrated.
+        place_word: what `places` counts: the lines of a file, or rows.
+    """
+
+    features: Array
+    names: tuple[str, ...]
+    weights: Array
+    places: Indices
+    lower: Array = absent()
+    upper: Array = absent()
+    radii: Array = absent()
+    labels: Indices = absent()
+    classes: tuple[str, ...] = ()
+    groups: Indices = absent()
+    strata: NDArray[np.object_] = absent()
+    place_word: str = "row"
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @property
+    def exchangeable(self) -> bool:
+        """Whether every row counts alike and stands alone."""
+        return bool(np.ptp(self.weights) == 0) and len(np.unique(self.groups)) == len(self.groups)
+
+    def take(self, rows: Indices | Mask | slice) -> Self:
+        """Some of the rows."""
+        per_row = ("features", "weights", "places", "lower", "upper", "radii", "labels", "groups", "strata")
+        return replace(self, **take_rows(self, rows, *per_row))
+
+    def where(self, rows: Mask) -> str:
+        """The marked rows, in words: "lines 3, 7, 9 and 12 more"."""
+        return name_places(self.place_word, self.places[rows])
+
+
+def name_places(word: str, places: Indices) -> str:
+    """The first few places, in words."""
+    shown = ", ".join(map(str, places[:5]))
+    more = f" and {len(places) - 5} more" if len(places) > 5 else ""
+    return f"{word}{'s' if len(places) > 1 else ''} {shown}{more}"
+
+
+def target_scale(rows: Dataset) -> tuple[float, float]:
+    """The median of the target's finite ends, and the median of their non-zero distances from it.
+
+    One outlier ruins the standard deviation, and the plain median distance can be 0.
+    """
+    ends, weights = rows.lower, rows.weights
+    if not np.array_equal(rows.lower, rows.upper):
+        ends, weights = np.concatenate([rows.lower, rows.upper]), np.tile(weights, 2)
+        ends, weights = ends[np.isfinite(ends)], weights[np.isfinite(ends)]
+    if not len(ends):
+        return 0.0, 1.0
+    centre = weighted_median(ends, weights)
+    distances = np.abs(ends - centre)
+    apart = distances > 0
+    return centre, weighted_median(distances[apart], weights[apart]) if apart.any() else 1.0

@@ -1,0 +1,35 @@
+"""How large a table may be. Each limit is checked before anything of that size is allocated."""
+
+from intframe.contract.errors import InputError
+
+MAX_CATEGORIES = 2_000
+"""Distinct values of one text column, and classes of a classifier."""
+
+MAX_COLUMNS = 5_000
+"""Features, once each category has a column of its own."""
+
+MAX_CELLS = 500_000_000
+"""Training rows times features, which is 4 GB of numbers."""
+
+
+def check_categories(column: str, count: int, remedy: str) -> None:
+    """Refuse a text column with too many distinct values."""
+    if count > MAX_CATEGORIES:
+        raise InputError(
+            f"Column {column!r} has {count:,} different values, and the limit is {MAX_CATEGORIES:,}. {remedy}"
+        )
+
+
+def check_size(rows: int, widths: dict[str, int]) -> None:
+    """Refuse features that are too large together. `widths` is what each column expands to."""
+    total = sum(widths.values())
+    if total > MAX_COLUMNS:
+        excess = f"The table expands to {total:,} features, and the limit is {MAX_COLUMNS:,}."
+    elif rows * total > MAX_CELLS:
+        excess = f"{rows:,} rows of {total:,} features are over the limit of {MAX_CELLS:,} numbers."
+    else:
+        return
+    widest = max(widths, key=widths.__getitem__)
+    cause = f" Column {widest!r} alone has {widths[widest]:,} categories." if widths[widest] > 1 else ""
+    rows_too = ", or fit on a sample of the rows" if total <= MAX_COLUMNS else ""
+    raise InputError(f"{excess}{cause} Use fewer columns (--features, --ignore){rows_too}.")

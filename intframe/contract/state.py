@@ -1,0 +1,66 @@
+"""Fitted plugins as plain data, for the model file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self, get_type_hints
+
+import msgspec
+import numpy as np
+
+
+def to_plain(value: object) -> Any:
+    """Dataclasses, arrays and containers as what JSON holds."""
+
+    def listed(item: object) -> Any:
+        if not isinstance(item, np.ndarray | np.generic):
+            raise TypeError(f"a {type(item).__name__} is not plain data")
+        return item.tolist()
+
+    return msgspec.to_builtins(value, enc_hook=listed)
+
+
+def from_plain(data: object, kind: Any) -> Any:
+    """The inverse of `to_plain`, checked against the annotations of `kind`. Raises `ValueError`."""
+
+    def array(_: type, values: object) -> Any:
+        if (numbers := np.array(values)).dtype.kind not in "biuf":
+            raise ValueError("a number is missing")
+        return numbers
+
+    return msgspec.convert(data, kind, dec_hook=array)
+
+
+@dataclass(frozen=True, eq=False)
+class Stateful:
+    """A fitted plugin whose dataclass fields are what a model file stores of it.
+
+    A field may be a finite number, text, an array, or a list, tuple, dict or dataclass of these. For
+    anything else, override both `state` and `from_state`.
+    """
+
+    name: ClassVar[str]
+    _types: ClassVar[Mapping[str, Any]] = {}
+
+    def __init_subclass__(cls) -> None:
+        # Resolved now, while the defining module is at hand: a plugin file is not importable later.
+        cls._types = get_type_hints(cls)
+
+    def state(self) -> dict[str, Any]:
+        """Return everything that was learned, as data that JSON can hold."""
+        return {field.name: to_plain(getattr(self, field.name)) for field in fields(self)}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        """Rebuild the fitted plugin.
+
+        Parameters
+        ----------
+        state : dict
+            What `state` returned, in this release of the plugin or an earlier one. A field that was
+            added since then needs a default.
+
+        Returns
+        -------
+        Self
+        """
+        return cls(**{name: from_plain(value, cls._types[name]) for name, value in state.items()})

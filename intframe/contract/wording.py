@@ -1,0 +1,86 @@
+"""Naming a setting as its caller wrote it: a keyword in Python, and a flag on the command line.
+
+A message holds both spellings between private-use characters, and each front end keeps its own. `repr`
+escapes those characters, so a user's quoted text cannot pose as a setting.
+"""
+
+import re
+
+_BOTH = re.compile("\ue000([^\ue000-\ue002]*)\ue001([^\ue000-\ue002]*)\ue002")
+
+FLAGS = {
+    "calibrate": "--no-calibrate",
+    "constraints": "--constraint",
+    "groups": "--group",
+    "n_jobs": "--jobs",
+    "options": "--set",
+    "random_state": "--seed",
+    "sample_weight": "--weight",
+    "solver_options": "--solver-option",
+}
+"""The flags that are not their keyword with dashes."""
+
+
+def flag(keyword: str) -> str:
+    """The command line's name for a keyword."""
+    return FLAGS.get(keyword, "--" + keyword.replace("_", "-"))
+
+
+def either(python: str, command_line: str) -> str:
+    """Word a part of an error or a warning for each front end.
+
+    Parameters
+    ----------
+    python, command_line : str
+        What each caller reads. One may be empty, where only the other has a remedy.
+
+    Returns
+    -------
+    str
+        Text to put in the message.
+
+    Examples
+    --------
+    >>> print(InputError(f"Mend the cell{either('', ', or pass --na')}."))
+    Mend the cell.
+    """
+    return f"\ue000{python}\ue001{command_line}\ue002"
+
+
+def setting(keyword: str, value: object = None) -> str:
+    """Name a setting in an error or a warning, so that each front end can spell it.
+
+    Parameters
+    ----------
+    keyword : str
+        The estimators' keyword.
+    value : object, optional
+        A value to show with it.
+
+    Returns
+    -------
+    str
+        Text to put in the message.
+
+    Examples
+    --------
+    >>> error = InputError(f"Give {setting('time_limit', 5)}.")
+    >>> str(error), error.with_flags()
+    ('Give time_limit=5.', 'Give --time-limit 5.')
+    """
+    if value is None or isinstance(value, bool):
+        return either(keyword if value is None else f"{keyword}={value}", flag(keyword))
+    shown = f"{value:g}" if isinstance(value, float) else value
+    return either(
+        f"{keyword}={value!r}" if isinstance(value, str) else f"{keyword}={shown}", f"{flag(keyword)} {shown}"
+    )
+
+
+def with_keywords(message: str) -> str:
+    """The message for a Python caller."""
+    return _BOTH.sub(r"\1", message)
+
+
+def with_flags(message: str) -> str:
+    """The message for the command line."""
+    return _BOTH.sub(r"\2", message)

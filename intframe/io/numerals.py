@@ -1,0 +1,118 @@
+"""A column's cells as numbers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Real
+
+import numpy as np
+
+from intframe.contract import Array, InputError, Mask
+from intframe.io.column import Column
+from intframe.io.notation import NO_NUMBER, decimal_shown, is_number, parse_number, spell_number
+
+_VOTERS = 1_000
+"""How many of a column's different numbers have a say in its decimal mark."""
+
+
+def read_numbers(column: Column) -> Array:
+    """(n,) the numbers, NaN where missing. Anything else is refused."""
+    values, strays = parse_numbers(column)
+    column.refuse_strays(strays, "a number")
+    return values
+
+
+def finite(column: Column, values: Array) -> Array:
+    """The values, unless one is infinite."""
+    if (infinite := np.isinf(values)).any():
+        raise InputError(
+            f"Column {column.name!r} is infinite in {column.where(infinite)}. Only the ends of an interval "
+            "target may be (--lower, --upper). Correct the value, or leave it missing."
+        )
+    return values
+
+
+def parse_numbers(column: Column) -> tuple[Array, Mask]:
+    """(n,) the numbers, NaN where there is none, and (n,) the cells that hold something else."""
+    strays = np.zeros(len(column.cells), dtype=bool)
+    if column.cells.dtype.kind in "fiub":
+        values = column.cells.astype(np.float64, copy=False)
+    elif (plain := _plain_numbers(column)) is not None:
+        values = plain
+    else:
+        values, strays = _written_numbers(column)
+    for text in column.notation.na:
+        code = parse_number(text, decimal_shown(text) or column.notation.settled(column.name) or ".")
+        if code is not None:
+            values = np.where(values == code, np.nan, values)
+    return values, strays
+
+
+def _plain_numbers(column: Column) -> Array | None:
+    """The quick way, for a column without grouping, signs of currency or doubt about its decimal mark."""
+    cells, notation = column.cells, column.notation
+    if cells.dtype.kind == "O" and set(map(type, cells)) <= {float, int, type(None)}:
+        return cells.astype(np.float64)
+    if cells.dtype.kind != "T" or not any(map(is_number, cells[:20])):
+        return None
+    # Python reads 1_000 as a number. Where the mark is known to be a point, any comma fails the cast below.
+    sought = "_" if notation.settled(column.name) == "." else ".,_"
+    having = {mark: np.flatnonzero(np.strings.find(cells, mark) >= 0) for mark in sought}
+    marks = [mark for mark, rows in having.items() if len(rows)]
+    if marks and marks != [notation.settled(column.name) or _vote(cells[having[marks[0]][:20]].tolist())]:
+        return None
+    cells = np.strings.replace(cells, ",", ".") if marks == [","] else cells
+    filled = (cells != "") & (cells != "NA")
+    values = np.full(len(cells), np.nan)
+    try:
+        values[filled] = (cells if filled.all() else cells[filled]).astype(np.float64)
+    except ValueError:
+        return None
+    if marks:
+        notation.decimals[column.name] = marks[0]
+    return values
+
+
+def _written_numbers(column: Column) -> tuple[Array, Mask]:
+    (words, codes), absent = column.distinct, column.absent_words(NO_NUMBER)
+    if all(gone or word.lower() in ("true", "false") for word, gone in zip(words, absent, strict=True)):
+        truths = np.where(absent, np.nan, [word.lower() == "true" for word in words])
+        return truths[codes], np.zeros(len(codes), dtype=bool)
+    typed = np.zeros(len(codes), dtype=bool)
+    if column.cells.dtype.kind == "O":
+        kinds = {kind for kind in set(map(type, column.cells)) if issubclass(kind, Real | Decimal)}
+        typed = np.array([type(cell) in kinds for cell in column.cells], dtype=bool) if kinds else typed
+    written = (np.bincount(codes[~typed], minlength=len(words)) > 0) & ~absent
+    mark = _decimal(column, [words[code] for code in np.flatnonzero(written)])
+    values = np.array([parse_number(word, mark) for word in words], dtype=np.float64)[codes]
+    if typed.any():
+        values[typed] = column.cells[typed].astype(np.float64)
+    return np.where(absent[codes], np.nan, values), np.isnan(values) & ~absent[codes]
+
+
+def _vote(words: Sequence[str]) -> str | None:
+    """The decimal mark that most of the words show beyond doubt, if any does."""
+    votes = Counter(decimal_shown(word.strip()) for word in words[:: len(words) // _VOTERS + 1])
+    return "," if votes[","] > votes["."] else "." if votes["."] else None
+
+
+def _decimal(column: Column, words: list[str]) -> str:
+    """The decimal mark: as stated, as the column shows, or as the rest of the file suggests."""
+    notation = column.notation
+    marked = [word for word in words if "." in word or "," in word]
+    mark = notation.settled(column.name) or _vote(marked)
+    if mark is None:
+        doubtful = next((word for word in marked if is_number(word)), None)
+        if doubtful is None:
+            return "."
+        mark = notation.presume_decimal(column.name, doubtful)
+        if mark is None:
+            point, comma = (spell_number(parse_number(doubtful, mark) or 0.0) for mark in ".,")
+            rows = column.distinct[1] == column.distinct[0].index(doubtful)
+            raise InputError(
+                f"Column {column.name!r} has {doubtful!r} in {column.where(rows)}, which is {point} with a "
+                f"decimal point and {comma} with a decimal comma. Pass --decimal . or --decimal , "
+                "(in Python, convert the column to numbers)."
+            )
+    notation.decimals[column.name] = mark
+    return mark

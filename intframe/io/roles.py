@@ -1,0 +1,101 @@
+"""What each column is for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, Self
+
+from intframe.contract import InputError
+
+if TYPE_CHECKING:
+    from intframe.io.table import Table
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns with a special role, and what to do about gaps.
+
+    Attributes:
+        target: the point target or the class; or else
+        lower, upper: the ends of an interval target.
+        weight: row weights. Not a feature.
+        group: groups that stay on one side of every split. Not a feature.
+        calibrate_by: the values within which coverage holds. A feature too, unless it is ignored.
+        features, ignore: each entry is a column's name, or several names with commas between them.
+        blank_ends_open: whether a blank end of an interval target is infinite.
+        missing: what to do with a row that lacks a feature. A row to predict is never dropped.
+    """
+
+    target: str | None = None
+    lower: str | None = None
+    upper: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    calibrate_by: str | None = None
+    features: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    blank_ends_open: bool = False
+    missing: Literal["impute", "drop", "error"] = "impute"
+
+    @property
+    def ends(self) -> tuple[str, ...]:
+        """The target's column, or its two."""
+        return tuple(name for name in (self.target, self.lower, self.upper) if name is not None)
+
+    @property
+    def reserved(self) -> tuple[str, ...]:
+        """The columns that are never features."""
+        return self.ends + tuple(name for name in (self.weight, self.group) if name is not None)
+
+    def check_target(self) -> None:
+        """Refuse a target that is neither one column nor two ends."""
+        if len(self.ends) != (2 if self.target is None else 1):
+            raise InputError("Name the target with either --target, or both --lower and --upper.")
+
+    def resolve(self, table: Table) -> Self:
+        """The same roles, checked, with the table's own spelling of each name."""
+        self.check_target()
+        if self.missing not in ("impute", "drop", "error"):
+            raise InputError(f"--missing must be impute, drop or error, not {self.missing!r}.")
+
+        def find(name: str | None) -> str | None:
+            return None if name is None else table.find(name)
+
+        roles = replace(
+            self,
+            target=find(self.target),
+            lower=find(self.lower),
+            upper=find(self.upper),
+            weight=find(self.weight),
+            group=find(self.group),
+            calibrate_by=find(self.calibrate_by),
+            features=_listed(table, self.features),
+            ignore=_listed(table, self.ignore),
+        )
+        for name in roles.ends:
+            if name in (*roles.features, roles.calibrate_by):
+                raise InputError(
+                    f"Column {name!r} is the target, which new rows will not have. "
+                    "Take it out of --features and --calibrate-by."
+                )
+        return roles
+
+    def offered(self, columns: tuple[str, ...]) -> list[str]:
+        """The columns that may become features, in the table's order."""
+        wanted = set(self.features) or set(columns) - set(self.reserved)
+        wanted -= set(self.ignore)
+        return [name for name in columns if name in wanted]
+
+
+def _listed(table: Table, entries: tuple[str, ...]) -> tuple[str, ...]:
+    """The columns that the entries name. Names may hold commas, so the longest run that is a name wins."""
+    names = []
+    for entry in entries:
+        parts = entry.split(",")
+        while parts:
+            runs = range(min(len(parts), 1 + max(name.count(",") for name in table.columns)), 0, -1)
+            length = next((run for run in runs if table.matches(",".join(parts[:run]))), 1)
+            name, parts = ",".join(parts[:length]), parts[length:]
+            if name.strip():
+                names.append(table.find(name))
+    return tuple(dict.fromkeys(names))

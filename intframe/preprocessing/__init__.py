@@ -1,0 +1,1 @@
+"""From a table to arrays: column types, encoding, missing values and scaling."""

@@ -1,0 +1,187 @@
+"""The kinds of feature, as the model file stores them, and how each turns a column into numbers."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from intframe.contract import Array, Indices
+from intframe.contract.notes import Notes
+from intframe.io.column import Column, quoted
+from intframe.io.dates import read_dates
+from intframe.io.notation import parse_number, spell_number
+from intframe.io.numerals import finite, read_numbers
+
+FAR = 0.5
+"""A value is far outside the training range when it is beyond it by more than this share of its length."""
+
+ENDS = {"lower": "upper", "min": "max", "low": "high"}
+"""The suffixes of the two columns of a box."""
+
+_NAMED_UNKNOWNS = 5
+"""How many unknown categories of a column each get a warning of their own."""
+
+
+class Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, tag_field="kind"):
+    """A part of the model file."""
+
+
+class Measure(Record, frozen=True):
+    """A column that becomes one number.
+
+    Attributes:
+        fill: what stands in for a missing value.
+        low, high: the training range.
+    """
+
+    column: str
+    fill: float
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        if not self.low <= self.fill <= self.high:
+            raise ValueError(f"the range of column {self.column!r} does not hold its median")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The encoded features' names."""
+        return (self.column,)
+
+    @property
+    def usual(self) -> tuple[float, float]:
+        """The values that are not far outside the training range."""
+        margin = FAR * self.high - FAR * self.low
+        return self.low - margin, self.high + margin
+
+    def complete(self, values: Array, notes: Notes) -> Array:
+        """(n,) the values with their gaps filled."""
+        least, most = self.usual
+        notes.count(
+            f"Column {self.column!r} has values far outside its training range, {self._range()}, "
+            "where predictions are unreliable",
+            int(((values < least) | (values > most)).sum()),
+        )
+        gaps = np.isnan(values)
+        notes.count(
+            f"Column {self.column!r} has missing values, taken as its training median", int(gaps.sum())
+        )
+        return np.where(gaps, self.fill, values)
+
+    def _range(self) -> str:
+        return f"{self.low:g} to {self.high:g}"
+
+
+class Number(Measure, frozen=True, tag="number"):
+    """A column of numbers."""
+
+    def read(self, column: Column) -> Array:
+        """(n,) the numbers, NaN where missing."""
+        return finite(column, read_numbers(column))
+
+
+class Date(Measure, frozen=True, tag="date"):
+    """A column of dates, as days since 1970. `day_first` is the training file's order, if it had one."""
+
+    day_first: bool | None = None
+
+    def read(self, column: Column) -> Array:
+        """(n,) the days, NaN where missing."""
+        return read_dates(column, self.day_first)
+
+    def _range(self) -> str:
+        days = np.clip([self.low, self.high], -1e9, 1e9).astype(np.int64)
+        return " to ".join(map(str, days.astype("datetime64[D]")))
+
+
+class Category(Record, frozen=True, tag="category"):
+    """A column of categories, each with a feature that is 1 or 0.
+
+    A missing or unknown category is encoded as `shares`, the weighted share of each in training, so a
+    linear model gives it the average of their predictions.
+    """
+
+    column: str
+    values: tuple[str, ...]
+    shares: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.values) == len(self.shares) or not all(0 <= share <= 1 for share in self.shares):
+            raise ValueError(f"column {self.column!r} needs one share for each category")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The encoded features' names."""
+        return tuple(f"{self.column}={value}" for value in self.values)
+
+    @property
+    def low(self) -> float:
+        """The least value of each of its features in training."""
+        return float(len(self.values) == 1)
+
+    @property
+    def high(self) -> float:
+        """The greatest value of each of its features in training."""
+        return 1.0
+
+    def encode(self, column: Column, notes: Notes, out: Array) -> None:
+        """Fill (n, categories) `out`, which holds zeros."""
+        words, codes = column.distinct
+        positions = match(words, self.values)[codes]
+        known = positions >= 0
+        out[np.flatnonzero(known), positions[known]] = 1.0
+        if known.all():
+            return
+        out[~known] = self.shares
+        gaps, averaged = column.absent() & ~known, "taken as the average of the training categories"
+        notes.count(f"Column {self.column!r} has missing values, {averaged}", int(gaps.sum()))
+        named = column.notation.unknowns.setdefault(self.column, set())
+        counts = np.bincount(codes[~known & ~gaps], minlength=len(words))
+        for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
+            if len(named) < _NAMED_UNKNOWNS:
+                named.add(words[code])
+            what = f"the unknown category {quoted(words[code])}"
+            what = what if words[code] in named else "further unknown categories"
+            notes.count(f"Column {self.column!r} has {what}, {averaged}", counts[code])
+
+
+class Box(Record, frozen=True, tag="box"):
+    """Two columns that are the ends of an interval."""
+
+    name: str
+    lower: Number | Date
+    upper: Number | Date
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The encoded features' names."""
+        return (self.name,)
+
+
+Single = Number | Date | Category
+Feature = Single | Box
+
+
+def singles(features: Sequence[Feature]) -> list[Single]:
+    """One record for each column that the features read."""
+    return [one for f in features for one in ((f.lower, f.upper) if isinstance(f, Box) else (f,))]
+
+
+def match(words: Sequence[str], known: Sequence[str]) -> Indices:
+    """Each word's position in `known`, or -1. Failing an exact match, 1.0 finds 1 and TRUE finds True."""
+    positions = {value: position for position, value in enumerate(known)}
+    if any(word not in positions for word in words):
+        by_meaning: dict[str, int] = {}
+        for position, value in enumerate(known):
+            by_meaning[meaning(value)] = -1 if meaning(value) in by_meaning else position
+        positions |= {word: by_meaning.get(meaning(word), -1) for word in words if word not in positions}
+    return np.array([positions[word] for word in words], dtype=np.intp)
+
+
+def meaning(word: str) -> str:
+    """One spelling for words that programs write in several ways."""
+    number = parse_number(word, ".")
+    if number is not None and abs(number) < 2**53:
+        return spell_number(number)
+    return word.capitalize() if word.lower() in ("true", "false") else unicodedata.normalize("NFC", word)

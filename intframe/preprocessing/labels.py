@@ -1,0 +1,64 @@
+"""A classifier's target: its classes, and each row's."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from intframe.contract import Indices, InputError, Mask
+from intframe.contract.limits import check_categories
+from intframe.io.column import Column
+from intframe.io.notation import spell_number
+from intframe.io.numerals import finite, parse_numbers
+from intframe.preprocessing.features import match
+
+ClassType = Literal["text", "integer", "float", "boolean"]
+
+
+def learn_classes(column: Column, from_file: bool) -> tuple[tuple[str, ...], ClassType]:
+    """The classes as text, in the order in which numpy sorts their values, and their type.
+
+    In a file 1 and 2 are numbers, unless written 01 and 02. From Python, text stays text.
+    """
+    values, strays = parse_numbers(column)
+    words, present = column.distinct[0], ~np.isnan(values)
+    first = column.cells[int(present.argmax())]
+    padded = any(len(word) > 1 and word[0] == "0" and word.isdigit() for word in words)
+    kind: ClassType
+    if strays.any() or padded or (isinstance(first, str) and not from_file):
+        kind, classes = "text", sorted(words[code] for code in np.flatnonzero(~column.absent_words()))
+    elif str(first).strip().lower() in ("true", "false"):
+        kind, classes = "boolean", [str(bool(value)) for value in np.unique(values[present])]
+    elif (fractional := present & (finite(column, values) != np.round(values))).any():
+        raise InputError(
+            f"Unknown label type: column {column.name!r} is continuous ({column.quote(fractional)} in "
+            f"{column.where(fractional)}), and a classifier needs classes. Use a regression method."
+        )
+    else:
+        kind = "float" if isinstance(first, float | np.floating) and not from_file else "integer"
+        exact = column.cells if column.cells.dtype.kind in "iu" else values
+        classes = [str(int(value)) for value in np.unique(exact[present])]
+    check_categories(column.name, len(classes), "A classifier needs classes: is this the right target?")
+    return tuple(classes), kind
+
+
+def class_values(classes: tuple[str, ...], kind: ClassType) -> NDArray[Any]:
+    """(classes,) the classes in the type that they came in."""
+    if kind == "text":
+        return np.array(classes, dtype=object)
+    if kind == "boolean":
+        return np.array([name == "True" for name in classes])
+    return np.array([float(name) if kind == "float" else int(name) for name in classes])
+
+
+def read_labels(column: Column, classes: tuple[str, ...], kind: ClassType) -> tuple[Indices, Mask]:
+    """(n,) positions in `classes`, -1 for any other, and (n,) the rows that have no label."""
+    words, codes = column.distinct
+    labels = match(words, classes)[codes]
+    if kind == "text":
+        return labels, column.absent()
+    values, strays = parse_numbers(column)
+    if (other := (labels < 0) & ~np.isnan(values)).any():
+        spelled = [spell_number(float(value)) for value in class_values(classes, kind)]
+        labels[other] = match([spell_number(value) for value in values[other].tolist()], spelled)
+    return labels, np.isnan(values) & ~strays

@@ -1,0 +1,161 @@
+"""The columns that are not features, and the rows that they rule out."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from intframe.contract import Array, Indices, InputError, Mask
+from intframe.contract.dataset import Dataset
+from intframe.contract.notes import Notes
+from intframe.io.column import Cells, Column, spell
+from intframe.io.numerals import finite, read_numbers
+from intframe.io.roles import Roles
+from intframe.io.table import Table
+from intframe.preprocessing.encoding import refuse_crossed
+from intframe.preprocessing.features import meaning
+from intframe.preprocessing.labels import ClassType, read_labels
+
+_TOTAL = re.compile(r"((grand )?totals?|totale|totaal|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+
+
+def weighted_rows(table: Table, name: str | None, notes: Notes) -> Dataset:
+    """The rows of data that have a positive weight, as yet without features."""
+    if not len(table):
+        raise InputError("The table has a header but no rows.")
+    if table.from_file and _ends_in_total(table):
+        notes.add(f"The last row, {table.place_word} {table.places[-1]}, is a total, and was left out.")
+        table = table.at(table.places[:-1])
+    weights = np.ones(len(table)) if name is None else _read_weights(table.column(name))
+    rows = Dataset(np.empty((len(table), 0)), (), weights, table.places, place_word=table.place_word)
+    if table.from_file:
+        notes.count(f"Rows whose weight {name!r} is 0 were left out", int((weights == 0).sum()))
+    return rows if name is None else _take(rows, weights > 0)
+
+
+def _ends_in_total(table: Table) -> bool:
+    """Whether the last row starts with a word like Total, which no other row has there."""
+    for name, cells in zip(table.columns, table.cells, strict=True):
+        if first := spell(cells[-1]).strip():
+            if len(table) < 3 or not _TOTAL.fullmatch(first):
+                return False
+            codes = table.column(name).distinct[1]
+            return codes[-1] not in codes[:-1]
+    return False
+
+
+def _read_weights(column: Column) -> Array:
+    weights = read_numbers(column)
+    if (bad := ~((weights >= 0) & (weights < np.inf))).any():
+        raise InputError(
+            f"The weight {column.name!r} is missing, negative or infinite in {column.where(bad)}. "
+            "Give each row a weight of 0 or more."
+        )
+    if not weights.any():
+        raise InputError(f"Every weight in {column.name!r} is zero. Give some rows a positive weight.")
+    return weights
+
+
+def with_ends(rows: Dataset, table: Table, roles: Roles, notes: Notes) -> Dataset:
+    """Those of the rows that have a point or interval target, with it."""
+    if roles.target is None:
+        lower, upper = _read_interval(table, roles)
+    else:
+        column = table.column(roles.target)
+        lower = upper = finite(column, read_numbers(column))
+    return _without(replace(rows, lower=lower, upper=upper), np.isnan(lower), roles, notes)
+
+
+def _read_interval(table: Table, roles: Roles) -> tuple[Array, Array]:
+    """(n,) lower and (n,) upper ends, both NaN where both are blank."""
+    columns = [table.column(name) for name in roles.ends]
+    lower, upper = map(read_numbers, columns)
+    ends = []
+    for column, end, other, infinity in (
+        (columns[0], lower, upper, -np.inf),
+        (columns[1], upper, lower, np.inf),
+    ):
+        if (blank := np.isnan(end) & ~np.isnan(other)).any() and not roles.blank_ends_open:
+            raise InputError(
+                f"The end {column.name!r} is blank in {column.where(blank)}. If the interval is open there, "
+                f"pass --blank-ends open, or write {infinity}."
+            )
+        if (wrong := end == -infinity).any():
+            raise InputError(
+                f"The end {column.name!r} is {-infinity} in {column.where(wrong)}. "
+                f"Write an open end there as {infinity}."
+            )
+        ends.append(np.where(blank, infinity, end))
+    refuse_crossed(table, columns[0].name, columns[1].name, lower > upper)
+    return ends[0], ends[1]
+
+
+def with_labels(
+    rows: Dataset, table: Table, roles: Roles, classes: tuple[str, ...], kind: ClassType, notes: Notes
+) -> Dataset:
+    """Those of the rows that have a class, with it."""
+    column = table.column(roles.ends[0])
+    labels, absent = read_labels(column, classes, kind)
+    unseen = (labels < 0) & ~absent
+    notes.count(
+        f"Column {column.name!r} has classes that the model has not seen, such as {column.quote(unseen)}",
+        int(unseen.sum()),
+    )
+    return _without(replace(rows, labels=labels), absent, roles, notes)
+
+
+def _without(rows: Dataset, absent: Mask, roles: Roles, notes: Notes) -> Dataset:
+    target = " and ".join(map(repr, roles.ends))
+    if absent.all():
+        raise InputError(f"No row has a target: every value of {target} is blank or NaN.")
+    notes.count(f"Rows without a target in {target} were left out", int(absent.sum()))
+    return _take(rows, ~absent)
+
+
+def whole_rows(rows: Dataset, gaps: dict[str, Mask], roles: Roles, notes: Notes) -> Dataset:
+    """The rows that lack no feature, under --missing drop or error."""
+    if roles.missing == "error":
+        refuse_gaps(rows, gaps, "--missing impute or --missing drop")
+    whole = np.ones(len(rows), dtype=bool)
+    for name, absent in gaps.items():
+        notes.count(f"Rows that lack {name!r} were left out", int((absent & whole).sum()))
+        whole &= ~absent
+    if not whole.any():
+        raise InputError(
+            "Every row lacks a feature. Pass --missing impute, or --ignore the emptiest columns."
+        )
+    return _take(rows, whole)
+
+
+def refuse_gaps(rows: Dataset, gaps: dict[str, Mask], flags: str) -> None:
+    """Refuse rows that lack a feature. `flags` is what would let them through."""
+    for name, absent in gaps.items():
+        if absent.any():
+            raise InputError(
+                f"Column {name!r} is missing in {rows.where(absent)}. Fill it in, or pass {flags}."
+            )
+
+
+def _take(rows: Dataset, kept: Mask) -> Dataset:
+    """The kept rows, with no copy if that is all of them."""
+    return rows if kept.all() else rows.take(kept)
+
+
+def read_groups(column: Column) -> Indices:
+    """(n,) a code for each group, in the order of their texts."""
+    words, codes = column.distinct
+    if (absent := column.absent()).any():
+        raise InputError(
+            f"The group {column.name!r} is missing in {column.where(absent)}. Give each row one."
+        )
+    ranks = np.empty(len(words), dtype=np.intp)
+    ranks[sorted(range(len(words)), key=words.__getitem__)] = np.arange(len(words))
+    return ranks[codes]
+
+
+def read_strata(column: Column) -> Cells:
+    """(n,) each row's value as text, blank if it is missing. A number is spelled one way in any source."""
+    words, codes = column.distinct
+    return np.where(column.absent_words(), "", np.array([meaning(word) for word in words], dtype=object))[
+        codes
+    ]

@@ -1,0 +1,113 @@
+"""The one place where data is scaled, and where results are scaled back."""
+
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
+
+import numpy as np
+
+from intframe.contract import Array, InputError, Method, Problem, Result
+from intframe.contract.dataset import Dataset, target_scale
+
+AnyMethod = TypeVar("AnyMethod", bound=Method)
+
+_BLOCK_CELLS = 2**16
+"""Passes over the features work on blocks of this many numbers, which stay in the cache."""
+
+
+def feature_scale(rows: Dataset) -> tuple[Array, Array]:
+    """Each feature's weighted mean and standard deviation. A constant one gets an infinite deviation."""
+    shares = rows.weights / rows.weights.sum()
+    means = shares @ rows.features
+    drift, variances = np.zeros_like(means), np.zeros_like(means)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for block in _blocks(rows.features):
+            centred = rows.features[block] - means
+            drift += shares[block] @ centred
+            variances += shares[block] @ np.square(centred, out=centred)
+    for column in np.flatnonzero(~np.isfinite(variances)):
+        raise InputError(f"Column {rows.names[column]!r} has values too large to square. Rescale it.")
+    means, deviations = means + drift, np.sqrt(np.maximum(variances - drift**2, 0))
+    return means, np.where(deviations > 1e-14 * np.abs(means), deviations, np.inf)
+
+
+def _blocks(features: Array) -> list[slice]:
+    step = max(_BLOCK_CELLS // max(features.shape[1], 1), 1)
+    return [slice(first, first + step) for first in range(0, len(features), step)]
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Features become `(x - means) / deviations`, and the target `(y - centre) / unit`."""
+
+    means: Array
+    deviations: Array
+    centre: float
+    unit: float
+
+    @classmethod
+    def learn(cls, rows: Dataset) -> Self:
+        """The scaling of these rows."""
+        return cls(*feature_scale(rows), *target_scale(rows))
+
+    def problem(self, rows: Dataset, budget: float | None = None, coverage: float | None = None) -> Problem:
+        """The rows as a method sees them."""
+        design, factors = np.empty((len(rows), 1 + len(rows.names))), 1 / self.deviations
+        for block in _blocks(rows.features):
+            centred = rows.features[block] - self.means
+            centred *= factors
+            design[block, 0], design[block, 1:] = 1.0, centred
+        lower = (rows.lower - self.centre) / self.unit
+        return Problem(
+            design,
+            rows.names,
+            rows.weights,
+            lower=lower,
+            upper=lower if rows.upper is rows.lower else (rows.upper - self.centre) / self.unit,
+            radii=rows.radii * factors if len(rows.radii) else rows.radii,
+            labels=rows.labels,
+            classes=rows.classes,
+            groups=rows.groups,
+            budget=None if budget is None else budget / self.unit,
+            coverage=coverage,
+            unit=self.unit,
+        )
+
+    def method(self, method: AnyMethod) -> AnyMethod:
+        """The method with its distances in scaled units."""
+        return _times(method, 1 / self.unit)
+
+    def restore_method(self, method: AnyMethod) -> AnyMethod:
+        """The inverse of `method`."""
+        return _times(method, self.unit)
+
+    def restore_outputs(self, names: tuple[str, ...], values: Array) -> Array:
+        """(outputs, m) values in the target's units. A width is a distance, so it is not shifted."""
+        shifts = np.array([[0.0 if name == "width" else self.centre] for name in names])
+        return np.asarray(self.unit * values + shifts)
+
+    def restore(self, result: Result, degree: int) -> Result:
+        """The result in the data's own units, for an objective of the given degree."""
+        slopes = self.unit * result.coefficients[:, 1:] / self.deviations
+        intercepts = (
+            self.restore_outputs(result.outputs, result.coefficients[:, :1])[:, 0] - slopes @ self.means
+        )
+        factor = self.unit**degree
+        return replace(
+            result,
+            coefficients=np.column_stack([intercepts, slopes]),
+            objective=result.objective * factor,
+            bound=result.bound and result.bound * factor,
+            trace=[
+                {
+                    **point,
+                    "objective": point["objective"] * factor,
+                    "bound": point["bound"] and point["bound"] * factor,
+                }
+                for point in result.trace
+            ],
+        )
+
+
+def _times(method: AnyMethod, factor: float) -> AnyMethod:
+    values = {option.name: getattr(method, option.name) for option in method.options() if option.target_units}
+    return replace(method, **{k: v * factor for k, v in values.items() if isinstance(v, int | float)})

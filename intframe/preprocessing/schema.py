@@ -1,0 +1,195 @@
+"""What a model learns about its table, so that new rows read as the training rows did."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from intframe.contract import InputError, Task
+from intframe.contract.dataset import Dataset
+from intframe.contract.limits import check_size
+from intframe.contract.notes import Notes
+from intframe.io.roles import Roles
+from intframe.io.table import Table
+from intframe.preprocessing import encoding, labels, outcomes
+from intframe.preprocessing.alignment import align
+from intframe.preprocessing.features import Feature, singles
+from intframe.preprocessing.inference import join_boxes, learn_features
+
+
+class Schema(Struct, frozen=True, forbid_unknown_fields=True):
+    """The meaning of each column. It is part of the model file.
+
+    Attributes:
+        roles: with the training table's spelling of each name.
+        header: all the training table's columns, in order.
+        named: whether the training table named them.
+        na: the user's own spellings of "missing".
+        separator, decimal: the training file's. With the same separator, 1.234 reads as it did there.
+        classes, class_type: a classifier's classes as text, and the type that they came in.
+    """
+
+    task: Task
+    roles: Roles
+    header: tuple[str, ...]
+    named: bool
+    features: tuple[Feature, ...]
+    na: tuple[str, ...] = ()
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    classes: tuple[str, ...] = ()
+    class_type: labels.ClassType = "text"
+
+    def __post_init__(self) -> None:
+        if len(self.roles.ends) != (2 if self.roles.target is None else 1):
+            raise ValueError("the target is neither one column nor two ends")
+        if (len(self.class_values()) > 1) != (self.task is Task.INTERVAL_FEATURES):
+            raise ValueError("the classes do not suit the task")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The encoded features' names, all different."""
+        names: dict[str, None] = {}
+        for feature in self.features:
+            for name in feature.names:
+                while name in names:
+                    name += "_"
+                names[name] = None
+        return tuple(names)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that the features are made from."""
+        return tuple(one.column for one in singles(self.features))
+
+    @property
+    def expansion(self) -> int:
+        """About how many features each column becomes."""
+        return len(self.names) // max(len(self.inputs), 1)
+
+    @property
+    def offered(self) -> tuple[str, ...]:
+        """The training table's columns but for target, weight and group: those of `X`, in Python."""
+        reserved = self.roles.reserved
+        return tuple(name for name in self.header if name not in reserved)
+
+    def class_values(self) -> NDArray[Any]:
+        """(classes,) the classes in the type that they came in."""
+        return labels.class_values(self.classes, self.class_type)
+
+    def encode(self, table: Table, notes: Notes) -> Dataset:
+        """The features of every row, in order."""
+        table, features = align(self, self._like_training(table), notes)
+        notes.count("Empty rows were skipped, so the output has fewer rows than the input", table.skipped)
+        rows = Dataset(np.empty((0, 0)), (), np.ones(len(table)), table.places, place_word=table.place_word)
+        if self.roles.missing == "error":
+            outcomes.refuse_gaps(rows, encoding.gaps(table, features), "--missing impute")
+        return self._new_rows(rows, table, features, notes)
+
+    def labelled(self, table: Table, notes: Notes, roles: Roles | None = None) -> Dataset:
+        """The rows that have a target, with it. `roles` names the target, weight and group anew."""
+        whole = self._like_training(table)
+        table, features = align(self, whole, notes)
+        beside = whole if whole.appended else table  # Where the target, weight and group are.
+        roles = roles or self._roles_in(beside, notes)
+        rows = outcomes.weighted_rows(beside, roles.weight, notes)
+        if self.task is Task.INTERVAL_FEATURES:
+            rows = outcomes.with_labels(
+                rows, beside.at(rows.places), roles, self.classes, self.class_type, notes
+            )
+        else:
+            roles = replace(roles, blank_ends_open=roles.blank_ends_open or self.roles.blank_ends_open)
+            rows = outcomes.with_ends(rows, beside.at(rows.places), roles, notes)
+        if self.roles.missing != "impute":
+            gaps = encoding.gaps(table.at(rows.places), features)
+            rows = outcomes.whole_rows(rows, gaps, self.roles, notes)
+        if roles.group is not None:
+            rows = replace(rows, groups=outcomes.read_groups(beside.at(rows.places).column(roles.group)))
+        return self._new_rows(rows, table.at(rows.places), features, notes)
+
+    def _new_rows(self, rows: Dataset, table: Table, features: tuple[Feature, ...], notes: Notes) -> Dataset:
+        """The rows with their features. To a classifier, what is missing may be anything seen in training."""
+        rows = _with_features(rows, table, self, features, notes)
+        if self.task is Task.INTERVAL_FEATURES:
+            encoding.widen_gaps(table, features, rows.features, rows.radii)
+        return rows
+
+    def _like_training(self, table: Table) -> Table:
+        """The table, read with what the training file showed about its notation."""
+        notation = table.notation
+        trained = self.decimal if notation.separator == self.separator or len(table.columns) == 1 else None
+        return replace(table, notation=replace(notation, na=notation.na + self.na, trained=trained))
+
+    def _roles_in(self, table: Table, notes: Notes) -> Roles:
+        """The stored roles, without a weight or group that the table lacks."""
+        weight, group = self.roles.weight, self.roles.group
+        if weight is not None and not table.matches(weight):
+            notes.add(f"There is no column {weight!r} of weights, so all rows count alike.")
+            weight = None
+        return replace(self.roles, weight=weight, group=group if group and table.matches(group) else None)
+
+
+def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schema, Dataset]:
+    """Learn what the columns mean, and give the training rows."""
+    roles = roles.resolve(table)
+    rows = outcomes.weighted_rows(table, roles.weight, notes)
+    table = table.at(rows.places)
+    classes: tuple[str, ...] = ()
+    class_type: labels.ClassType = "text"
+    if task is not Task.INTERVAL_FEATURES:
+        rows = outcomes.with_ends(rows, table, roles, notes)
+    elif roles.target is None:
+        raise InputError("A classifier needs one column of classes: use --target, not --lower and --upper.")
+    else:
+        classes, class_type = labels.learn_classes(table.column(roles.target), table.from_file)
+        rows = outcomes.with_labels(rows, table, roles, classes, class_type, notes)
+
+    table = table.at(rows.places)
+    learned, gaps = learn_features(table, roles, rows.weights, notes)
+    if roles.missing != "impute" and len(rows := outcomes.whole_rows(rows, gaps, roles, notes)) < len(table):
+        table, kept = table.at(rows.places), replace(roles, features=tuple(gaps))
+        learned, gaps = learn_features(table, kept, rows.weights, Notes())
+        seen, positions = np.unique(rows.labels.astype(np.intp), return_inverse=True)
+        rows, classes = replace(rows, labels=positions), tuple(classes[label] for label in seen)
+    if len(classes) == 1:
+        raise InputError(f"Column {roles.target!r} has one class, {classes[0]!r}. A classifier needs two.")
+    check_size(len(rows), Counter(one.column for one in learned for _ in one.names))
+
+    features = join_boxes(learned) if task is Task.INTERVAL_FEATURES else tuple(learned)
+    notation = table.notation
+    schema = Schema(
+        task=task,
+        roles=roles,
+        header=table.columns,
+        named=table.named,
+        features=features,
+        na=notation.na,
+        separator=notation.separator,
+        decimal=notation.common_decimal(),
+        classes=classes,
+        class_type=class_type,
+    )
+    if roles.group is not None:
+        rows = replace(rows, groups=outcomes.read_groups(table.column(roles.group)))
+    return schema, _with_features(rows, table, schema, features, notes, checked=not gaps)
+
+
+def _with_features(
+    rows: Dataset,
+    table: Table,
+    schema: Schema,
+    features: tuple[Feature, ...],
+    notes: Notes,
+    checked: bool = False,
+) -> Dataset:
+    centres, radii = encoding.encode(table, features, notes, checked)
+    rows = replace(rows, features=centres, names=schema.names, classes=schema.classes)
+    if schema.task is Task.INTERVAL_FEATURES:
+        rows = replace(rows, radii=np.zeros(centres.shape) if radii is None else radii)
+    if schema.roles.calibrate_by is not None:
+        rows = replace(rows, strata=outcomes.read_strata(table.column(schema.roles.calibrate_by)))
+    notes.add(*table.notation.guesses)
+    return rows

@@ -1,0 +1,78 @@
+"""A Gaussian kernel, approximated from a sample of the rows (Nystroem)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, sample, setting
+from intframe_plugins.bases.coordinates import Coordinates
+from intframe_plugins.bases.packed import Packed
+
+LANDMARKS = 200
+_GAMMA = 0.25
+"""Over the total variance of the coordinates. Two typical rows then have a kernel of about 0.6."""
+_CANDIDATES, _BLOCK_ROWS = 5_000, 4_096
+
+
+@dataclass(frozen=True, eq=False)
+class Rbf(Basis):
+    """The features, then `exp(-gamma |point - landmark|^2)` for each landmark, times `whitening`.
+
+    The whitening makes a ridge on these terms that of kernel ridge regression. It is symmetric, so the terms
+    vary about equally, and standardising them afterwards changes little.
+    """
+
+    name = "rbf"
+    remark = "The terms rbfN are mixtures of the closeness to some training rows."
+
+    coordinates: Coordinates
+    gamma: float
+    landmarks: Packed
+    whitening: Packed
+
+    def __post_init__(self) -> None:
+        if self.gamma <= 0 or self.whitening.array.shape != (len(self.landmarks.array),) * 2:
+            raise ValueError("the kernel does not match its landmarks")
+
+    @classmethod
+    def offer(cls, rows: Dataset) -> int:
+        return len(rows.names) + LANDMARKS
+
+    @classmethod
+    def fit(cls, rows: Dataset, context: BasisContext) -> Self:
+        from sklearn.kernel_approximation import Nystroem
+
+        if not rows.names:
+            raise InputError(f"The rbf basis needs a feature. Use {setting('basis', 'linear')}.")
+        cls.check_size(len(rows), len(rows.names) + min(LANDMARKS, len(rows)))
+        context.report("making the rbf terms")
+        coordinates, some = Coordinates.learn(rows), rows.take(sample(len(rows), _CANDIDATES, context.seed))
+        points = coordinates.of(some.features)
+        centred = points - np.average(points, axis=0, weights=some.weights)
+        variance = float(np.average(np.square(centred).sum(axis=1), weights=some.weights))
+        gamma, distinct = _GAMMA / max(variance, 1e-6), np.unique(points, axis=0)
+        kernel = Nystroem(gamma=gamma, n_components=min(LANDMARKS, len(distinct)), random_state=context.seed)
+        kernel.fit(distinct)
+        return cls(
+            coordinates,
+            gamma,
+            Packed.of(kernel.components_, "<f4"),
+            Packed.of(kernel.normalization_.T, "<f8"),
+        )
+
+    def term_names(self, features: Sequence[str]) -> Sequence[str]:
+        return [*features, *(f"rbf{j + 1}" for j in range(len(self.landmarks.array)))]
+
+    def transform(self, features: Array) -> Array:
+        from scipy.spatial.distance import cdist
+
+        count = features.shape[1]
+        terms = np.empty((len(features), count + len(self.landmarks.array)))
+        terms[:, :count] = features
+        for first in range(0, len(features), _BLOCK_ROWS):
+            block = slice(first, first + _BLOCK_ROWS)
+            distances = cdist(self.coordinates.of(features[block]), self.landmarks.array, "sqeuclidean")
+            terms[block, count:] = np.exp(-self.gamma * distances) @ self.whitening.array
+        return terms
