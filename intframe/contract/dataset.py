@@ -27,6 +27,9 @@ class Dataset:
         groups: (m,) codes of rows that stay on one side of every split.
         strata: (m,) the values, as text, within which coverage is calibrated.
         place_word: what `places` counts: the lines of a file, or rows.
+        times: (m,) numbers that order the rows in time.
+        around: (m,) the user's own predictions, which the intervals surround.
+        dummies: for each category, the first of its 0/1 features and the one after its last.
     """
 
     features: Array
@@ -41,6 +44,9 @@ class Dataset:
     groups: Indices = absent()
     strata: NDArray[np.object_] = absent()
     place_word: str = "row"
+    times: Array = absent()
+    around: Array = absent()
+    dummies: tuple[tuple[int, int], ...] = ()
 
     def __len__(self) -> int:
         return len(self.features)
@@ -53,7 +59,7 @@ class Dataset:
     def take(self, rows: Indices | Mask | slice) -> Self:
         """Some of the rows."""
         per_row = ("features", "weights", "places", "lower", "upper", "radii", "labels", "groups", "strata")
-        return replace(self, **take_rows(self, rows, *per_row))
+        return replace(self, **take_rows(self, rows, *per_row, "times", "around"))
 
     def where(self, rows: Mask) -> str:
         """The marked rows, in words: "lines 3, 7, 9 and 12 more"."""

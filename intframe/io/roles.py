@@ -36,6 +36,15 @@ class Roles:
     ignore: tuple[str, ...] = ()
     blank_ends_open: bool = False
     missing: Literal["impute", "drop", "error"] = "impute"
+    time: str | None = None
+    around: str | None = None
+    censored: str | None = None
+    censoring: Literal["left", "right"] | None = None
+    event: str | None = None
+    categorical: tuple[str, ...] = ()
+    intercept_only: bool = False
+    boxes: bool = False
+    side_columns: tuple[str, ...] = ()
 
     @property
     def ends(self) -> tuple[str, ...]:
