@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from intframe.contract import InputError
+from intframe.contract import InputError, setting
 
 if TYPE_CHECKING:
     from intframe.io.table import Table
@@ -24,6 +24,14 @@ class Roles:
         features, ignore: each entry is a column's name, or several names with commas between them.
         blank_ends_open: whether a blank end of an interval target is infinite.
         missing: what to do with a row that lacks a feature. A row to predict is never dropped.
+        time: numbers or dates that order the rows. Not a feature, unless `features` names it.
+        around: the user's own predictions. A feature too, unless it is ignored.
+        censored: flags that mark a value of the target as a limit, on the side that `censoring` gives.
+        event: flags that mark a value of the target as exact. Elsewhere it is a lower limit.
+        categorical: columns to read as categories, each as COLUMN or COLUMN=REFERENCE.
+        intercept_only: whether no column is a feature.
+        boxes: whether a pair like `size_lower` and `size_upper` is one feature, an interval.
+        side_columns: further columns that are never features.
     """
 
     target: str | None = None
@@ -54,7 +62,8 @@ class Roles:
     @property
     def reserved(self) -> tuple[str, ...]:
         """The columns that are never features."""
-        return self.ends + tuple(name for name in (self.weight, self.group) if name is not None)
+        beside = (self.weight, self.group, self.censored, self.event, *self.side_columns)
+        return self.ends + tuple(name for name in beside if name is not None)
 
     def check_target(self) -> None:
         """Refuse a target that is neither one column nor two ends."""
@@ -66,33 +75,28 @@ class Roles:
         self.check_target()
         if self.missing not in ("impute", "drop", "error"):
             raise InputError(f"--missing must be impute, drop or error, not {self.missing!r}.")
-
-        def find(name: str | None) -> str | None:
-            return None if name is None else table.find(name)
-
+        single = ("target", "lower", "upper", "weight", "group", "calibrate_by", "time", "around")
+        names = {role: getattr(self, role) for role in (*single, "censored", "event")}
+        found: dict[str, Any] = {role: table.find(name) for role, name in names.items() if name is not None}
         roles = replace(
             self,
-            target=find(self.target),
-            lower=find(self.lower),
-            upper=find(self.upper),
-            weight=find(self.weight),
-            group=find(self.group),
-            calibrate_by=find(self.calibrate_by),
+            **found,
+            side_columns=tuple(map(table.find, self.side_columns)),
             features=_listed(table, self.features),
             ignore=_listed(table, self.ignore),
         )
         for name in roles.ends:
-            if name in (*roles.features, roles.calibrate_by):
+            if name in (*roles.features, roles.calibrate_by, roles.around):
                 raise InputError(
-                    f"Column {name!r} is the target, which new rows will not have. "
-                    "Take it out of --features and --calibrate-by."
+                    f"Column {name!r} is the target, which new rows will not have. Take it out of "
+                    f"{setting('features')}, {setting('calibrate_by')} and {setting('around')}."
                 )
         return roles
 
     def offered(self, columns: tuple[str, ...]) -> list[str]:
         """The columns that may become features, in the table's order."""
-        wanted = set(self.features) or set(columns) - set(self.reserved)
-        wanted -= set(self.ignore)
+        wanted = set(self.features) or set(columns) - {*self.reserved, self.time}
+        wanted = set() if self.intercept_only else (wanted | {self.around}) - set(self.ignore)
         return [name for name in columns if name in wanted]
 
 

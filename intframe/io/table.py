@@ -196,14 +196,24 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 
 def from_arrays(
-    X: Any, y: Any, task: Task, sample_weight: Any = None, groups: Any = None, calibrate_by: str | None = None
+    X: Any,
+    y: Any,
+    task: Task,
+    sample_weight: Any = None,
+    groups: Any = None,
+    calibrate_by: str | None = None,
+    roles: Roles | None = None,
 ) -> tuple[Table, Roles]:
-    """The arguments of an estimator's `fit` as one table, with rows matched by position."""
+    """The arguments of an estimator's `fit` as one table, and `roles` with the names that they got there.
+
+    Rows are matched by position.
+    """
     table = as_table(X)
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     table, ends = _append(table, y, "y", most=1 if task is Task.INTERVAL_FEATURES else 2)
-    roles = Roles(target=ends[0]) if len(ends) == 1 else Roles(lower=ends[0], upper=ends[1])
+    target, lower, upper = (ends[0], None, None) if len(ends) == 1 else (None, *ends)
+    roles = replace(roles or Roles(), target=target, lower=lower, upper=upper, weight=None, group=None)
     if sample_weight is not None:
         weights = np.full(len(table), sample_weight) if np.isscalar(sample_weight) else sample_weight
         table, (name,) = _append(table, weights, "sample_weight")
@@ -211,7 +221,7 @@ def from_arrays(
     if groups is not None:
         table, (name,) = _append(table, groups, "groups")
         roles = replace(roles, group=name)
-    return table, replace(roles, calibrate_by=calibrate_by)
+    return table, replace(roles, calibrate_by=roles.calibrate_by if calibrate_by is None else calibrate_by)
 
 
 def _append(table: Table, values: Any, what: str, most: int = 1) -> tuple[Table, tuple[str, ...]]:

@@ -43,7 +43,7 @@ def learn_features(
         elif learned := _learn_feature(table.column(name), weights, name in roles.features, remarks):
             features.append(learned[0])
             gaps[name] = learned[1]
-    if not features and (names or not roles.ignore):
+    if not features and (names or not (roles.ignore or roles.intercept_only)):
         reasons = " ".join(remarks) or table.hint() or "The table has only a target."
         raise InputError(f"No column is left to use as a feature. {reasons}")
     notes.add(*remarks)

@@ -9,6 +9,7 @@ from intframe.contract import Array, Indices, InputError, Mask
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
 from intframe.io.column import Cells, Column, spell
+from intframe.io.dates import holds_dates, read_dates
 from intframe.io.numerals import finite, read_numbers
 from intframe.io.roles import Roles
 from intframe.io.table import Table
@@ -151,6 +152,25 @@ def read_groups(column: Column) -> Indices:
     ranks = np.empty(len(words), dtype=np.intp)
     ranks[sorted(range(len(words)), key=words.__getitem__)] = np.arange(len(words))
     return ranks[codes]
+
+
+def read_times(column: Column, day_first: bool | None = None) -> Array:
+    """(n,) the numbers, or the dates as days since 1970. `day_first` is the order in the training file."""
+    times = read_dates(column, day_first) if holds_dates(column) else read_numbers(column)
+    return _complete(column, times, "time")
+
+
+def read_around(column: Column) -> Array:
+    """(n,) the user's own predictions."""
+    return _complete(column, read_numbers(column), "prediction")
+
+
+def _complete(column: Column, values: Array, role: str) -> Array:
+    if (bad := ~np.isfinite(values)).any():
+        raise InputError(
+            f"The {role} {column.name!r} is missing or infinite in {column.where(bad)}. Give each row one."
+        )
+    return values
 
 
 def read_strata(column: Column) -> Cells:

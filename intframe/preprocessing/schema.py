@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -16,7 +17,7 @@ from intframe.io.roles import Roles
 from intframe.io.table import Table
 from intframe.preprocessing import encoding, labels, outcomes
 from intframe.preprocessing.alignment import align
-from intframe.preprocessing.features import Feature, singles
+from intframe.preprocessing.features import Category, Feature, singles
 from intframe.preprocessing.inference import join_boxes, learn_features
 
 
@@ -30,6 +31,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         na: the user's own spellings of "missing".
         separator, decimal: the training file's. With the same separator, 1.234 reads as it did there.
         classes, class_type: a classifier's classes as text, and the type that they came in.
+        time_day_first: the order of day and month in the training file's times, if they had one.
     """
 
     task: Task
@@ -42,6 +44,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     decimal: Literal[".", ","] | None = None
     classes: tuple[str, ...] = ()
     class_type: labels.ClassType = "text"
+    time_day_first: bool | None = None
 
     def __post_init__(self) -> None:
         if len(self.roles.ends) != (2 if self.roles.target is None else 1):
@@ -59,6 +62,13 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
                     name += "_"
                 names[name] = None
         return tuple(names)
+
+    @property
+    def dummies(self) -> tuple[tuple[int, int], ...]:
+        """For each category, the first of its 0/1 features and the one after its last."""
+        edges = accumulate((len(feature.names) for feature in self.features), initial=0)
+        spans = zip(self.features, pairwise(edges), strict=True)
+        return tuple(span for feature, span in spans if isinstance(feature, Category))
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -87,6 +97,10 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         rows = Dataset(np.empty((0, 0)), (), np.ones(len(table)), table.places, place_word=table.place_word)
         if self.roles.missing == "error":
             outcomes.refuse_gaps(rows, encoding.gaps(table, features), "--missing impute")
+        if self.roles.time is not None and table.matches(self.roles.time):
+            rows = replace(
+                rows, times=outcomes.read_times(table.column(self.roles.time), self.time_day_first)
+            )
         return self._new_rows(rows, table, features, notes)
 
     def labelled(self, table: Table, notes: Notes, roles: Roles | None = None) -> Dataset:
@@ -108,6 +122,11 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
             rows = outcomes.whole_rows(rows, gaps, self.roles, notes)
         if roles.group is not None:
             rows = replace(rows, groups=outcomes.read_groups(beside.at(rows.places).column(roles.group)))
+        if self.roles.time is not None:
+            column = (
+                (table if table.matches(self.roles.time) else beside).at(rows.places).column(self.roles.time)
+            )
+            rows = replace(rows, times=outcomes.read_times(column, self.time_day_first))
         return self._new_rows(rows, table.at(rows.places), features, notes)
 
     def _new_rows(self, rows: Dataset, table: Table, features: tuple[Feature, ...], notes: Notes) -> Dataset:
@@ -159,6 +178,8 @@ def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schem
     check_size(len(rows), Counter(one.column for one in learned for _ in one.names))
 
     features = join_boxes(learned) if task is Task.INTERVAL_FEATURES else tuple(learned)
+    if roles.time is not None:
+        rows = replace(rows, times=outcomes.read_times(table.column(roles.time)))
     notation = table.notation
     schema = Schema(
         task=task,
@@ -171,6 +192,7 @@ def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schem
         decimal=notation.common_decimal(),
         classes=classes,
         class_type=class_type,
+        time_day_first=None if roles.time is None else notation.day_firsts.get(roles.time),
     )
     if roles.group is not None:
         rows = replace(rows, groups=outcomes.read_groups(table.column(roles.group)))
@@ -185,8 +207,10 @@ def _with_features(
     notes: Notes,
     checked: bool = False,
 ) -> Dataset:
+    if schema.roles.around is not None:
+        rows = replace(rows, around=outcomes.read_around(table.column(schema.roles.around)))
     centres, radii = encoding.encode(table, features, notes, checked)
-    rows = replace(rows, features=centres, names=schema.names, classes=schema.classes)
+    rows = replace(rows, features=centres, names=schema.names, classes=schema.classes, dummies=schema.dummies)
     if schema.task is Task.INTERVAL_FEATURES:
         rows = replace(rows, radii=np.zeros(centres.shape) if radii is None else radii)
     if schema.roles.calibrate_by is not None:

@@ -1,0 +1,52 @@
+"""The columns that order the rows, or that hold the user's own predictions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from intframe.contract import InputError, Task
+from intframe.contract.notes import Notes
+from intframe.io.roles import Roles
+from intframe.io.table import as_table
+from intframe.preprocessing.schema import prepare
+
+FRAME = pd.DataFrame(
+    {
+        "day": ["13/01/1970", "02/01/1970", "01/02/1970"],
+        "own": [1.5, 2.5, 3.5],
+        "kind": ["u", "v", "u"],
+        "y": [1.0, 2.0, 3.0],
+    }
+)
+
+
+def prepared(frame=FRAME, **roles):
+    return prepare(as_table(frame), Roles(target="y", **roles), Task.PREDICTION_INTERVALS, Notes())
+
+
+def test_the_time_orders_the_rows_and_is_a_feature_only_if_named():
+    _, rows = prepared(time="DAY")
+    assert rows.times.tolist() == [12, 1, 31]
+    assert (rows.names, rows.dummies) == (("own", "kind=u", "kind=v"), ((1, 3),))
+    assert prepared(time="day", features=("day",))[1].names == ("day",)
+
+
+def test_labelled_rows_need_the_time_and_rows_to_predict_do_not():
+    schema, _ = prepared(time="day")
+    assert schema.labelled(as_table(FRAME[1:]), Notes()).times.tolist() == [1, 31]
+    timeless = as_table(FRAME.drop(columns="day"))
+    assert len(schema.encode(timeless, Notes()).times) == 0
+    with pytest.raises(InputError, match="no column 'day'"):
+        schema.labelled(timeless, Notes())
+
+
+def test_the_users_predictions_are_always_a_feature():
+    _, rows = prepared(around="own", features=("kind",))
+    assert rows.around.tolist() == [1.5, 2.5, 3.5]
+    assert rows.names == ("own", "kind=u", "kind=v")
+
+
+@pytest.mark.parametrize("role", ["time", "around"])
+def test_a_gap_is_refused(role):
+    with pytest.raises(InputError, match="'own' is missing or infinite in row 1"):
+        prepared(FRAME.assign(own=[1, np.nan, 3]), **{role: "own"})
