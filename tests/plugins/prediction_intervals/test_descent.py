@@ -8,7 +8,7 @@ from scipy.optimize import approx_fprime
 from intframe_plugins.prediction_intervals.descent import descend, samples
 from intframe_plugins.prediction_intervals.descent.axes import Axes
 from intframe_plugins.prediction_intervals.descent.goal import meet_goal
-from intframe_plugins.prediction_intervals.descent.smoothing import Landscape
+from intframe_plugins.prediction_intervals.descent.smoothing import SmoothedLoss
 from intframe_plugins.prediction_intervals.descent.starts import best_constant, robust_regression
 from support.problems import fan, problem
 
@@ -22,12 +22,12 @@ def objective(given, *arguments, **keywords):
 def test_the_gradient_is_that_of_the_smoothed_misses():
     rng, (features, y) = np.random.default_rng(0), fan(50)
     given = problem(features, y, y + rng.uniform(0, 0.3, 50), weights=rng.uniform(0.2, 2, 50))
-    at, blur = rng.standard_normal((2, 4)), rng.uniform(0.1, 0.3, 50)
+    at, bandwidth = rng.standard_normal((2, 4)), rng.uniform(0.1, 0.3, 50)
     other_means = np.array([1, 0.02, -0.01, 0.03])
-    landscape = Landscape(given, Axes.learn(given, other_means), at, np.zeros((2, 1)))
+    loss = SmoothedLoss(given, Axes.learn(given, other_means), at, np.zeros((2, 1)))
     assert (given.design @ at[1]).min() < 0 < (given.design @ at[1]).max()
-    differences = approx_fprime(at.ravel(), lambda x: landscape.misses(x.reshape(2, 4), 2.0, blur, 0.1)[0])
-    assert landscape.misses(at, 2.0, blur, 0.1)[1].ravel() == pytest.approx(differences, abs=1e-6)
+    differences = approx_fprime(at.ravel(), lambda x: loss.misses(x.reshape(2, 4), 2.0, bandwidth, 0.1)[0])
+    assert loss.misses(at, 2.0, bandwidth, 0.1)[1].ravel() == pytest.approx(differences, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -61,9 +61,9 @@ def test_samples_of_sorted_rows_do_as_well_as_all_and_see_a_rare_category(goal, 
     order = np.argsort(y)
     given = problem(np.column_stack([features, rare])[order], y[order], **goal)
     monkeypatch.setattr(samples, "_ROWS", 30_000)
-    on_all = objective(given, TEMPERATURES, caution=20)
+    on_all = objective(given, TEMPERATURES, shrinkage=20)
     monkeypatch.setattr(samples, "_ROWS", 1_500)
-    found = descend(given, TEMPERATURES, caution=20)[0]
+    found = descend(given, TEMPERATURES, shrinkage=20)[0]
     assert meet_goal(given, found).objective < 1.02 * on_all
     assert np.abs(given.y - given.design @ found[0])[rare[order]].mean() < 1
 

@@ -1,10 +1,10 @@
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from intframe import IntervalPredictor
+from intframe import InputError, IntervalPredictor
 from intframe.contract import Status
 from intframe.solvers.session import open_session
 from intframe_plugins.prediction_intervals.direct import Direct
@@ -132,3 +132,17 @@ def test_the_exported_model_is_the_0_1_problem_and_linear(l2):
     model = Direct().build(replace(problem(X[:12], Y[:12], budget=1.0), l2=l2))
     assert [variable.is_binary() for variable in model.missed.values()] == [True] * 12
     assert model.objective.polynomial_degree() == 1
+
+
+def test_a_changed_pyomo_model_is_refused_and_not_ignored():
+    @dataclass(frozen=True)
+    class Flat(Direct):
+        def build(self, problem):
+            model = super().build(problem)
+            model.centre_slope[0].fix(0)
+            return model
+
+    with pytest.raises(InputError, match=r"solves no Pyomo model, so a changed build\(\) would not be used"):
+        IntervalPredictor(Flat(), budget=3).fit(X, Y)
+    with pytest.raises(InputError, match="a function in constraints would not be used"):
+        fit(replace(problem(X, Y, budget=3), amend=lambda model: None))

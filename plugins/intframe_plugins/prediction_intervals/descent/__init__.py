@@ -10,7 +10,7 @@ from intframe.contract import Array, Problem
 from intframe_plugins.prediction_intervals.descent.axes import Axes
 from intframe_plugins.prediction_intervals.descent.goal import Fit, meet_goal
 from intframe_plugins.prediction_intervals.descent.samples import distinct, near_edges, overview, sample_size
-from intframe_plugins.prediction_intervals.descent.smoothing import Landscape
+from intframe_plugins.prediction_intervals.descent.smoothing import SmoothedLoss
 from intframe_plugins.prediction_intervals.descent.starts import best_constant, robust_regression
 
 _NO_WIDTH, _ROUNDING = 1e-9, 1e-10
@@ -21,22 +21,22 @@ def descend(
     temperatures: Sequence[float],
     start: Array | None = None,
     remaining: Callable[[], float] = lambda: math.inf,
-    caution: float = 0.0,
+    shrinkage: float = 0.0,
 ) -> tuple[Array, bool]:
     """(2, 1 + d) coefficients of a centre and a width that meet the goal, and whether Ctrl-C was pressed.
 
     For a coverage, each stage descends at the mean width that the last one needed.
 
     Args:
-        temperatures: how far the edges are blurred in each stage, as shares of the width.
+        temperatures: the bandwidth of each stage, as a share of the width.
         start: where to begin, in place of a robust regression with a constant width.
         remaining: seconds left.
-        caution: above 0, the slopes are held near the start's by a ridge of this over the number of rows,
-            and rows of high leverage are blurred more. That costs on these rows, and gains on new ones.
+        shrinkage: above 0, the slopes are held near the start's by a ridge of this over the number of rows,
+            and rows of high leverage are smoothed more. That costs on these rows, and gains on new ones.
     """
     best = None
     try:
-        for fit in _stages(problem, temperatures, start, lambda: remaining() <= 0, caution):
+        for fit in _stages(problem, temperatures, start, lambda: remaining() <= 0, shrinkage):
             best = fit
     except KeyboardInterrupt:
         if best is None:
@@ -51,7 +51,7 @@ def _stages(
     temperatures: Sequence[float],
     start: Array | None,
     stop: Callable[[], bool],
-    caution: float,
+    shrinkage: float,
 ) -> Iterator[Fit]:
     """The model after each stage. The last meets the goal on all the rows."""
     sampled = len(problem) > sample_size(problem)
@@ -61,29 +61,29 @@ def _stages(
     first = fit = meet_goal(rows, anchor)
     yield fit
 
-    landscape = Landscape(rows, axes, first.coefficients, caution * _pulls(rows, ridge))
+    loss = SmoothedLoss(rows, axes, first.coefficients, shrinkage * _ridges(rows, ridge))
     for temperature in temperatures:
         if fit.mean_width > _NO_WIDTH and not stop():
-            fit = meet_goal(rows, landscape.descend(fit.coefficients, fit.mean_width, temperature, stop))
+            fit = meet_goal(rows, loss.descend(fit.coefficients, fit.mean_width, temperature, stop))
             yield fit
 
     # The start knows nothing of l1, so it would win by ignoring it.
     fit = fit if problem.l1 else _best([fit, first])
     if start is None:
         constant = best_constant(rows)
-        if constant.objective < (_on_new_rows(rows, axes, fit) if caution else fit.objective) - _ROUNDING:
+        if constant.objective < (_on_new_rows(rows, axes, fit) if shrinkage else fit.objective) - _ROUNDING:
             fit = constant
     fit = meet_goal(problem, fit.coefficients)
     yield fit
 
     if sampled and fit.mean_width > _NO_WIDTH and not stop():
         rows = near_edges(problem, fit, temperatures[-1])
-        landscape = replace(landscape, rows=rows, pulls=caution * _pulls(problem, ridge))
-        refined = landscape.descend(fit.coefficients, fit.mean_width, temperatures[-1], stop)
+        loss = replace(loss, rows=rows, ridges=shrinkage * _ridges(problem, ridge))
+        refined = loss.descend(fit.coefficients, fit.mean_width, temperatures[-1], stop)
         yield _best([meet_goal(problem, refined), fit])
 
 
-def _pulls(rows: Problem, ridge: float) -> Array:
+def _ridges(rows: Problem, ridge: float) -> Array:
     """(2, 1) one over the number of rows; for the centre less, if its regression did with a weaker ridge."""
     pull = float(rows.shares @ rows.shares)
     return np.array([[min(pull, 2 * ridge)], [pull / 2]])

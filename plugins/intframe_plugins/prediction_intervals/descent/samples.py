@@ -33,13 +33,13 @@ def near_edges(problem: Problem, fit: Fit, temperature: float) -> Problem:
     """A larger sample, mostly of the rows near an edge, since those alone pull on it."""
     outside = problem.reach(fit.centre) - fit.width / 2
     nearness = 1 / (1 + np.square(outside / (3 * temperature * np.maximum(fit.width, fit.mean_width))))
-    appeal = problem.shares * (1 + 7 * nearness / problem.mean(nearness))
+    importance = problem.shares * (1 + 7 * nearness / problem.mean(nearness))
     size = int(np.clip(len(problem) // 2, 2 * sample_size(problem), 6 * sample_size(problem)))
-    return _draw(problem, appeal, size)
+    return _draw(problem, importance, size)
 
 
-def _draw(problem: Problem, appeal: Array, size: int) -> Problem:
-    """Up to about `size` rows, drawn in proportion to their appeal and weighted to stand for all."""
-    chances = np.minimum(appeal * (size / appeal.sum()), 1)
+def _draw(problem: Problem, importance: Array, size: int) -> Problem:
+    """Up to about `size` rows, drawn in proportion to their importance and weighted to stand for all."""
+    chances = np.minimum(importance * (size / importance.sum()), 1)
     rows = np.flatnonzero(np.random.default_rng(problem.seed).random(len(problem)) < chances)
     return replace(problem.take(rows), weights=problem.weights[rows] / chances[rows])

@@ -12,42 +12,44 @@ from intframe_plugins.prediction_intervals.descent.axes import Axes
 _CURVATURES = np.array([[3.0], [0.75]])
 """About how fast the share of misses bends with the centre and the width, in units of the mean width."""
 _OWN_SHARE = 0.7
-"""How far a row's blur follows its own width, and not the mean width."""
-_DOUBT = 0.2
-"""The further temperature of a row that alone decides its own fit."""
+"""How far a row's bandwidth follows its own width, and not the mean width."""
+_LEVERAGE_BANDWIDTH = 0.2
+"""The further bandwidth of a row that alone decides its own fit."""
 _STEPS = 15
 
 
 @dataclass(frozen=True, eq=False)
-class Landscape:
-    """The chance of a miss when each target is blurred by logistic noise, plus the penalties.
+class SmoothedLoss:
+    """The chance of a miss when each target has logistic noise added, plus the penalties.
 
     Attributes:
         rows: the rows, with the penalties l1 and l2.
         anchor: (2, 1 + d) coefficients that the slopes are held near.
-        pulls: (2, 1) the ridge on each output's distance from the anchor, in units of the mean width.
+        ridges: (2, 1) the ridge on each output's distance from the anchor, in units of the mean width.
     """
 
     rows: Problem
     axes: Axes
     anchor: Array
-    pulls: Array
+    ridges: Array
 
     @cached_property
-    def _doubts(self) -> Array:
-        """(m,) the variance of the further blur on rows of high leverage, which are too easy to fit."""
-        if not self.pulls.any():
+    def _leverage_variances(self) -> Array:
+        """(m,) the variance of the further bandwidth on rows of high leverage, which are too easy to fit."""
+        if not self.ridges.any():
             return np.zeros(len(self.rows))
         values = self.rows.design @ self.axes.directions
         values *= values
-        spreads = self.axes.variances + self.pulls.max() / _CURVATURES[0]
-        return np.asarray(_DOUBT**2 * np.minimum(values @ (1 / spreads) * self.rows.shares, 1))
+        spreads = self.axes.variances + self.ridges.max() / _CURVATURES[0]
+        return np.asarray(_LEVERAGE_BANDWIDTH**2 * np.minimum(values @ (1 / spreads) * self.rows.shares, 1))
 
-    def misses(self, coefficients: Array, mean_width: float, blur: Array, soft: float) -> tuple[float, Array]:
+    def misses(
+        self, coefficients: Array, mean_width: float, bandwidth: Array, soft: float
+    ) -> tuple[float, Array]:
         """The smoothed share of misses with the widths rescaled to `mean_width`, and its gradient.
 
         Args:
-            blur: (m,) each row's temperature, as a share of its width.
+            bandwidth: (m,) each row's bandwidth, as a share of its width.
             soft: the range over which max(0, width) is rounded off, so that a row given up can return.
         """
         rows, shares = self.rows, self.rows.shares
@@ -58,7 +60,7 @@ class Landscape:
         spent = self.axes.means @ coefficients[1] + shares @ (kept - width)
         half = kept * (mean_width / 2 / max(spent, 1e-9 * mean_width))
         scale = (1 - _OWN_SHARE) * mean_width + 2 * _OWN_SHARE * half
-        sharpness = 0.5 / (blur * scale)
+        sharpness = 0.5 / (bandwidth * scale)
 
         over, under = rows.upper - centre - half, centre - half - rows.lower
         above, below = np.tanh(over * sharpness), np.tanh(under * sharpness)
@@ -66,27 +68,27 @@ class Landscape:
         up, down = (1 - above * above) * sharpness, (1 - below * below) * sharpness
 
         by_half = -(up + down) - (up * over + down * under) * (2 * _OWN_SHARE / scale)
-        price, slope = by_half @ half, kept / rounded
-        by_width = (by_half * (mean_width / 2) - price * shares) * slope + price * shares
+        multiplier, slope = by_half @ half, kept / rounded
+        by_width = (by_half * (mean_width / 2) - multiplier * shares) * slope + multiplier * shares
         gradient = np.array([down - up, by_width]) @ rows.design
-        gradient[1] = (gradient[1] - price * self.axes.means) / max(spent, 1e-9 * mean_width)
+        gradient[1] = (gradient[1] - multiplier * self.axes.means) / max(spent, 1e-9 * mean_width)
         return 1 + float(shares @ (above + below)) / 2, gradient
 
     def descend(self, start: Array, mean_width: float, temperature: float, stop: Callable[[], bool]) -> Array:
         """(2, 1 + d) coefficients further down than `start`, whose widths have this mean."""
         axes, l2 = self.axes, self.rows.l2
-        blur = np.sqrt(temperature**2 + self._doubts)
-        pulls = self.pulls / mean_width**2 * axes.tails
+        bandwidth = np.sqrt(temperature**2 + self._leverage_variances)
+        ridges = self.ridges / mean_width**2 * axes.tails
 
         def loss(coefficients: Array) -> tuple[float, Array]:
-            value, gradient = self.misses(coefficients, mean_width, blur, 2 * temperature * mean_width)
+            value, gradient = self.misses(coefficients, mean_width, bandwidth, 2 * temperature * mean_width)
             slopes, away = coefficients * axes.sloped, coefficients - self.anchor
-            penalty = np.sum(l2 * slopes**2 + pulls * away**2) / 2
-            return value + float(penalty), gradient + l2 * slopes + pulls * away
+            penalty = np.sum(l2 * slopes**2 + ridges * away**2) / 2
+            return value + float(penalty), gradient + l2 * slopes + ridges * away
 
         if self.rows.l1:
             return self._with_zeros(loss, start, mean_width, stop)
-        bends = _CURVATURES * axes.variances + self.pulls * axes.sloped + l2 * mean_width**2 * axes.lengths
+        bends = _CURVATURES * axes.variances + self.ridges * axes.sloped + l2 * mean_width**2 * axes.lengths
         sizes = mean_width / np.sqrt(bends + 1e-8)
         sizes[1, 0] = 0  # The widths are rescaled anyway, and a penalty would shrink them all to nothing.
 

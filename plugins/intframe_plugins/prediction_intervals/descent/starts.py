@@ -13,7 +13,7 @@ _ROUNDS, _STEPS = 8, 3
 def robust_regression(rows: Problem, axes: Axes) -> tuple[Array, float]:
     """(2, 1 + d) a width of 1 around Huber's regression, and its ridge, chosen by leave-one-out error.
 
-    Each step is a ridge regression on targets that have been pulled in to within reach of the last fit.
+    Each step is a ridge regression on targets winsorised to within the threshold of the last fit.
     """
     values, middle = rows.design @ axes.directions, (rows.lower + rows.upper) / 2
     spreads = axes.variances + np.outer(_RIDGES, axes.sloped)
@@ -21,26 +21,26 @@ def robust_regression(rows: Problem, axes: Axes) -> tuple[Array, float]:
     inflation = rows.shares / np.maximum(1 - leverages, 1e-12)
     level = np.zeros(len(axes.means))
     level[0] = weighted_quantile(middle, rows.weights, 0.5)
-    fitted, reach, choice, moving = values @ level, np.inf, 0, True
+    fitted, threshold, choice, moving = values @ level, np.inf, 0, True
     for _ in range(_ROUNDS):
-        last_reach, reach = reach, min(reach, _reach(middle - fitted, rows.weights))
-        if not reach or (reach > 0.95 * last_reach and not moving):
+        last_threshold, threshold = threshold, min(threshold, _huber_threshold(middle - fitted, rows.weights))
+        if not threshold or (threshold > 0.95 * last_threshold and not moving):
             break
         for step in range(_STEPS):
-            pulled_in = fitted + np.clip(middle - fitted, -reach, reach)
-            moments = (rows.shares * pulled_in) @ values
+            winsorised = fitted + np.clip(middle - fitted, -threshold, threshold)
+            moments = (rows.shares * winsorised) @ values
             if not step:
-                errors = np.einsum("ij,ij->i", np.abs(moments / spreads @ values.T - pulled_in), inflation)
+                errors = np.einsum("ij,ij->i", np.abs(moments / spreads @ values.T - winsorised), inflation)
                 choice = int(np.argmax(errors <= errors.min() * (1 + 1e-6)))
-            # Near a width of twice the reach, this is what l2 weighs against the share of misses.
-            level = moments / (spreads[choice] + rows.l2 * reach**2 * axes.lengths)
+            # Near a width of twice the threshold, this is what l2 weighs against the share of misses.
+            level = moments / (spreads[choice] + rows.l2 * threshold**2 * axes.lengths)
             before, fitted = fitted, values @ level
-        # A rare category far from the rest comes nearer by one reach in each step.
-        moving = bool(np.abs(fitted - before).max() > reach / 2)
+        # A rare category far from the rest comes nearer by one threshold in each step.
+        moving = bool(np.abs(fitted - before).max() > threshold / 2)
     return np.array([axes.directions @ level, np.eye(1, len(level))[0]]), float(_RIDGES[choice])
 
 
-def _reach(residuals: Array, weights: Array) -> float:
+def _huber_threshold(residuals: Array, weights: Array) -> float:
     """The size of residual that 95% of the rows stay within, unless that itself is an outlier."""
     sizes = np.abs(residuals)
     apart = sizes > 1e-12

@@ -11,6 +11,7 @@ import numpy as np
 
 from intframe.contract import (
     Array,
+    InputError,
     Method,
     Problem,
     Result,
@@ -21,6 +22,7 @@ from intframe.contract import (
     Task,
     Tunable,
     option,
+    setting,
 )
 from intframe_plugins.prediction_intervals.descent import descend
 from intframe_plugins.prediction_intervals.descent.goal import meet_goal
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
 _TEMPERATURES = (0.1, 0.04, 0.016, 0.006, 0.0025)
-_USUAL_TEMPERATURE, _USUAL_CAUTION = 0.016, 20.0
+_USUAL_TEMPERATURE, _USUAL_SHRINKAGE = 0.016, 20.0
 _FIRST_TEMPERATURE, _STAGES = 0.04, 3
 
 
@@ -39,14 +41,14 @@ _FIRST_TEMPERATURE, _STAGES = 0.04, 3
 class Direct(Method):
     """What exact does, by local search on a smoothed count of misses: any size of data, and no proof.
 
-    With centre f, half-width h = max(0, g)/2 and a blur t of about the temperature times the row's width:
+    With centre f, half-width h = max(0, g)/2 and a bandwidth t of about the temperature times the width:
 
         given a budget B     minimise mean sigmoid((y - f - h)/t) + sigmoid((f - h - y)/t)
                              with g rescaled so that mean 2h = B                            (Eq. 9)
         given a coverage c   the same, with B following the mean width that covers c        (Eq. 10)
 
     Unlike the surrogate, it gives up rows that cost too much width. The search starts from a robust ridge
-    regression with a constant width. A higher temperature blurs more and stays nearer that start, which
+    regression with a constant width. A higher temperature smooths more and stays nearer that start, which
     suits few or noisy rows. The penalties are added to the smoothed share of misses in both forms.
     """
 
@@ -55,7 +57,7 @@ class Direct(Method):
     takes = Takes.BUDGET | Takes.COVERAGE | Takes.L1 | Takes.L2 | Takes.INTERVALS
 
     temperature: Tunable = option(
-        "cv", "how far the edges are blurred, as a share of the width", low=0.001, high=1
+        "cv", "the bandwidth of the smoothing, as a share of the width", low=0.001, high=1
     )
 
     def build(self, problem: Problem) -> ConcreteModel:
@@ -63,10 +65,20 @@ class Direct(Method):
         return Exact().build(replace(problem, l2=0.0))
 
     def solve(self, problem: Problem, session: Session) -> Result:
+        if type(self).build is not Direct.build or problem.amend is not None:
+            change = (
+                "a changed build()" if problem.amend is None else f"a function in {setting('constraints')}"
+            )
+            raise InputError(
+                f"The method {self.name} descends on the data and solves no Pyomo model, so {change} would "
+                "not be used. Give linear constraints as text, or use the method surrogate or exact."
+            )
         last = _USUAL_TEMPERATURE if self.temperature == "cv" else self.temperature
         temperatures = np.geomspace(max(_FIRST_TEMPERATURE, last), last, _STAGES)
-        caution = _USUAL_CAUTION * (last / _USUAL_TEMPERATURE) ** 2
-        coefficients, interrupted = descend(problem, temperatures.tolist(), None, session.remaining, caution)
+        shrinkage = _USUAL_SHRINKAGE * (last / _USUAL_TEMPERATURE) ** 2
+        coefficients, interrupted = descend(
+            problem, temperatures.tolist(), None, session.remaining, shrinkage
+        )
         if not interrupted and _must_cover_all(problem):
             try:
                 coefficients = _covering_all(problem, session, coefficients)
@@ -97,7 +109,7 @@ def _must_cover_all(problem: Problem) -> bool:
 
 
 def _covering_all(problem: Problem, session: Session, fallback: Array) -> Array:
-    """With no row to give up the problem is convex, and the blur would only hide the rows that matter."""
+    """With no row to give up the problem is convex, and smoothing would only hide the rows that matter."""
     with suppress(SolveError):
         solved = session.automatic().solve(Surrogate(max_loss=0.0), replace(problem, coverage=None))
         return meet_goal(problem, solved.coefficients).coefficients
