@@ -1,6 +1,6 @@
 """The first paper's guarantees for linear edges (section 5), with the constants of Vapnik's bound.
 
-For a class of VC dimension h and m independent rows, with probability at least `1 - delta`, the mean of
+For a class of VC dimension h and m independent rows, with probability at least ``1 - delta``, the mean of
 every function in the class with values in [0, 1] is at most its mean on the rows plus
 
     sqrt((h (ln(2m / h) + 1) + ln(4 / delta)) / m).
@@ -12,55 +12,131 @@ from intframe.contract import InputError
 
 
 def vc_dimension(features: int) -> int:
-    """Theorem 2: at most `10 (d + 1)` for intervals whose edges are linear in d features."""
+    """Return Theorem 2's bound on the VC dimension of intervals with linear edges.
+
+    Parameters
+    ----------
+    features : int
+        The number of terms, d, without the intercept.
+
+    Returns
+    -------
+    int
+        ``10 (d + 1)``.
+
+    Examples
+    --------
+    >>> vc_dimension(4)
+    50
+    """
     if features < 0:
         raise InputError(f"The number of features cannot be {features}.")
     return 10 * (features + 1)
 
 
 def error_bound(training_error: float, rows: float, features: int, delta: float = 0.05) -> float:
-    """Corollary 2.1: a bound on the share of new rows missed. At 1 or more it is vacuous."""
+    """Return Corollary 2.1's bound on the share of new rows that the intervals miss.
+
+    Parameters
+    ----------
+    training_error : float
+        The share of the training rows that are missed.
+    rows : float
+        The number of independent training rows, or their effective number under weights.
+    features : int
+        The number of terms, without the intercept.
+    delta : float, default=0.05
+        The chance, over training sets, that the bound fails.
+
+    Returns
+    -------
+    float
+        The bound. At 1 or more it is vacuous.
+
+    Examples
+    --------
+    >>> round(error_bound(0.1, rows=100_000, features=4), 3)
+    0.168
+    """
     if not 0 <= training_error <= 1:
         raise InputError(f"The training error is a share from 0 to 1, so it cannot be {training_error}.")
-    return training_error + _slack(vc_dimension(features), rows, delta)
+    return training_error + _generalisation_gap(vc_dimension(features), rows, delta)
 
 
 def sample_size(features: int, epsilon: float, delta: float = 0.05) -> int:
-    """The fewest rows for which `error_bound` is within `epsilon` of the training error."""
+    """Return the fewest rows for which `error_bound` is within `epsilon` of the training error.
+
+    Parameters
+    ----------
+    features : int
+        The number of terms, without the intercept.
+    epsilon : float
+        The excess over the training error that is allowed, in (0, 1).
+    delta : float, default=0.05
+        The chance, over training sets, that the bound fails.
+
+    Returns
+    -------
+    int
+        The number of independent rows.
+
+    Examples
+    --------
+    >>> sample_size(features=1, epsilon=0.1)
+    17357
+    """
     _check_share("epsilon", epsilon)
     dimension = vc_dimension(features)
-    too_few, enough = dimension, 2 * dimension
-    while _slack(dimension, enough, delta) > epsilon:
-        too_few, enough = enough, 2 * enough
-    while enough - too_few > 1:
-        middle = (too_few + enough) // 2
-        too_few, enough = (
-            (middle, enough) if _slack(dimension, middle, delta) > epsilon else (too_few, middle)
-        )
-    return enough
+    # The gap falls with the rows from 2h on, so this rises to the least m with m >= m gap(m)^2 / epsilon^2.
+    rows = 2 * dimension
+    while (gap := _generalisation_gap(dimension, rows, delta)) > epsilon:
+        rows = max(rows + 1, math.floor(rows * (gap / epsilon) ** 2))
+    return rows
 
 
 def width_bound(
     mean_width: float, largest_width: float, rows: float, features: int, delta: float = 0.05
 ) -> float:
-    """A bound on the expected width, if no width exceeds `largest_width`. At that or more it is vacuous.
+    """Return a bound on the expected width of the intervals on new rows.
 
-    The width was chosen on the same rows, so the bound is uniform over linear widths (dimension d + 1).
-    Hoeffding's inequality for one fixed function would not hold.
+    The width was chosen on the same rows, so the bound is uniform over linear widths, whose dimension is
+    ``d + 1``. Hoeffding's inequality for one fixed function would not hold.
+
+    Parameters
+    ----------
+    mean_width : float
+        The mean width on the training rows.
+    largest_width : float
+        A width that no row exceeds, new rows included.
+    rows : float
+        The number of independent training rows, or their effective number under weights.
+    features : int
+        The number of terms, d, without the intercept.
+    delta : float, default=0.05
+        The chance, over training sets, that the bound fails.
+
+    Returns
+    -------
+    float
+        The bound. At `largest_width` or more it is vacuous.
+
+    Examples
+    --------
+    >>> round(width_bound(2.0, largest_width=5.0, rows=100_000, features=4), 2)
+    2.12
     """
     if not 0 <= mean_width <= largest_width * (1 + 1e-9):
         raise InputError(f"A mean width of {mean_width} does not fit a largest width of {largest_width}.")
-    return mean_width + largest_width * _slack(vc_dimension(features) // 10, rows, delta)
+    return mean_width + largest_width * _generalisation_gap(vc_dimension(features) // 10, rows, delta)
 
 
-def _slack(dimension: int, rows: float, delta: float) -> float:
+def _generalisation_gap(dimension: int, rows: float, delta: float) -> float:
     _check_share("delta", delta)
     if not rows >= 1:
         raise InputError(f"The number of rows cannot be {rows}.")
-    # With fewer points than the dimension, every labelling may occur.
-    growth = (
-        dimension * (math.log(2 * rows / dimension) + 1) if 2 * rows > dimension else 2 * rows * math.log(2)
-    )
+    # The log of the growth function on 2m points: Sauer's lemma, or every labelling if they are too few.
+    points = 2 * rows
+    growth = dimension * (math.log(points / dimension) + 1) if points > dimension else points * math.log(2)
     return math.sqrt((growth + math.log(4 / delta)) / rows)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -20,19 +19,18 @@ from intframe.contract import (
     Problem,
     Result,
     Session,
+    SolveError,
     Takes,
     Task,
     Tunable,
-    add_linear,
-    dot,
     minimise,
     new_model,
     option,
 )
 from intframe_plugins.interval_features.collapse import RADIUS_SCALES, explain_collapse, without_residue
 from intframe_plugins.interval_features.indicator import fit_indicator, indicator_loss, indicator_model
-from intframe_plugins.interval_features.leads import check_size, class_scores, output_names
 from intframe_plugins.interval_features.logistic import fit_logistic, logistic_loss
+from intframe_plugins.interval_features.margins import add_margins, check_size, class_scores, output_names
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -42,16 +40,16 @@ if TYPE_CHECKING:
 class MinimaxClassifier(Method):
     """A linear classifier of boxes that is charged for the worst point of each box.
 
-    For a box with centre c and radius r in class y, the most by which class k leads is
+    For a box with centre c and radius r in class y, the least margin over another class k is
 
-        lead_k = (w_k - w_y).c + b_k - b_y + radius_scale r.|w_k - w_y|
+        margin_k = (w_y - w_k).c + b_y - b_k - radius_scale r.|w_y - w_k|
 
     which stands for the constraints of section 4.1 at all 2^d corners. The row's loss is
 
-        hinge           max(0, 1 + lead_k for each other class k)
+        hinge           max(0, 1 - the least margin_k)
         squared-hinge   the square of that
-        logistic        log(1 + the sum of exp(lead_k) over the other classes)
-        indicator       1 unless every lead_k is below 0: a search over integers, like exact's
+        logistic        log(1 + the sum of exp(-margin_k) over the other classes)
+        indicator       1 unless every margin_k is above 0: a search over integers, like exact's
 
     Minimise the sum over classes of the prior times the class's mean loss. With two classes the
     first has w = b = 0. Wide boxes make a constant optimal; a radius_scale below 1 avoids that.
@@ -95,30 +93,11 @@ class MinimaxClassifier(Method):
         return problem.shares * self.class_factors(problem)[problem.labels]
 
     def add_leads(self, model: ConcreteModel, problem: Problem) -> None:
-        """Add the outputs, the set `rivals` of (row, other class), and the expression `lead` on it."""
-        import pyomo.environ as pyo
-
-        names, classes = output_names(problem), range(len(problem.classes))
-        scores: list[Any] = [add_linear(model, problem, name) for name in names]
-        slopes: list[Any] = [model.component(f"{name}_slope") for name in names]
-        if len(names) == 1:  # the first of two classes scores 0
-            scores.insert(0, dict.fromkeys(model.rows, 0))
-            slopes.insert(0, dict.fromkeys(model.features, 0))
-
-        model.pairs = pyo.Set(initialize=list(combinations(classes, 2)), dimen=2)
-        model.slope_gap = pyo.Var(model.pairs, model.features, within=pyo.NonNegativeReals)
-
-        @model.Constraint(model.pairs, model.features, [-1, 1])
-        def gap_between_slopes(model: ConcreteModel, k: int, other: int, feature: str, sign: int) -> Any:
-            return model.slope_gap[k, other, feature] >= sign * (slopes[other][feature] - slopes[k][feature])
-
-        labels, radii = problem.labels.tolist(), float(self.radius_scale) * problem.radii
-        model.rivals = pyo.Set(initialize=[(i, k) for i in model.rows for k in classes if k != labels[i]])
+        add_margins(model, problem, float(self.radius_scale))
 
         @model.Expression(model.rivals)
         def lead(model: ConcreteModel, i: int, k: int) -> Any:
-            gaps = [model.slope_gap[*sorted((k, labels[i])), feature] for feature in model.features]
-            return scores[k][i] - scores[labels[i]][i] + dot(radii[i], gaps)
+            return -model.margin[i, k]
 
     def build(self, problem: Problem) -> ConcreteModel:
         import pyomo.environ as pyo
@@ -126,18 +105,18 @@ class MinimaxClassifier(Method):
         check_size(problem)
         if self.loss == "logistic":
             raise InputError(
-                "The logistic loss is neither linear nor quadratic, so it has no Pyomo model to export. "
-                "Use fit and show, or set loss to hinge or squared-hinge."
+                "The logistic loss is neither linear nor quadratic, so it has no Pyomo model to export or to "
+                "change. Set loss to hinge or squared-hinge."
             )
         if self.loss == "indicator":
             return indicator_model(self, problem)
         model = new_model(problem)
-        self.add_leads(model, problem)
+        add_margins(model, problem, float(self.radius_scale))
         model.hinge = pyo.Var(model.rows, within=pyo.NonNegativeReals)
 
         @model.Constraint(model.rivals)
         def at_worst_corner(model: ConcreteModel, i: int, k: int) -> Any:
-            return model.hinge[i] >= 1 + model.lead[i, k]
+            return model.hinge[i] >= 1 - model.margin[i, k]
 
         power, costs = 2 if self.loss == "squared-hinge" else 1, self.row_costs(problem).tolist()
         minimise(model, problem, sum(costs[i] * model.hinge[i] ** power for i in model.rows))
@@ -149,8 +128,8 @@ class MinimaxClassifier(Method):
         scores, factors = class_scores(problem), self.class_factors(problem)
 
         def hinge(own: int) -> Largest:
-            leads = np.delete(scores - scores[own], own, axis=0).tolist()
-            pieces = [Piece([0.0] * scores.shape[1]), *(Piece(lead, 1.0) for lead in leads)]
+            margins = np.delete(scores[own] - scores, own, axis=0)
+            pieces = [Piece([0.0] * scores.shape[1]), *(Piece(slopes, 1.0) for slopes in (-margins).tolist())]
             rows = np.flatnonzero(problem.labels == own)
             return Largest(pieces, self.loss == "squared-hinge", float(factors[own]), rows)
 
@@ -161,6 +140,8 @@ class MinimaxClassifier(Method):
         check_size(problem)
         if self.loss == "indicator":
             return fit_indicator(self, problem, session)
+        if type(self).build is not MinimaxClassifier.build or problem.amend is not None:
+            return session.solve(self, problem)  # Clearing its residue could break an added constraint.
         if self.loss == "logistic":
             result = fit_logistic(problem, self.row_costs(problem), float(self.radius_scale), session)
         else:
@@ -181,6 +162,8 @@ class MinimaxClassifier(Method):
 
     def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
         def refit(variant: Problem, radius_scale: float) -> Result:
+            if not session.remaining():
+                raise SolveError("The time limit has passed.")
             brief = session.within(1.0) if self.loss == "indicator" else session
             return replace(self, radius_scale=radius_scale).solve(variant, brief.automatic())
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Array, Method, Problem, Result, SolveError
-from intframe_plugins.interval_features.leads import class_scores
+from intframe.contract import Array, Method, Problem, Result, SolveError, setting
+from intframe_plugins.interval_features.margins import class_scores
 
 RADIUS_SCALES = (1.0, 0.75, 0.5, 0.25, 0.1, 0.0)
 """The values of `radius_scale` that are tried, largest first."""
@@ -27,7 +27,7 @@ def without_residue(method: Method, problem: Problem, result: Result, likeliest:
     A slope of 1e-10 that a solver leaves behind would decide between tied classes, and pose as a model.
     """
     found = result.coefficients.copy()
-    if len(found) > 1:  # only differences between classes count, except in the l1 penalty
+    if len(found) > 1:  # Only differences between classes count, except in the l1 penalty.
         free = slice(0, 1) if problem.l1 else slice(None)
         found[:, free] -= found[:, free].mean(axis=0)
     allowed = (result.objective + problem.penalty(found)) * (1 + _NO_WORSE)
@@ -45,11 +45,10 @@ def without_residue(method: Method, problem: Problem, result: Result, likeliest:
 
 
 def _untied(problem: Problem, intercepts: Array, likeliest: int) -> Array:
-    if np.abs(intercepts).max() > _RESIDUE_SIZES[1]:
-        return intercepts
+    """A constant's intercepts, tilted towards the likeliest class if they are all but 0."""
     scores = class_scores(problem)
-    tilt: Array = _TIE_BREAK * (scores[likeliest] - scores.mean(axis=0))
-    return tilt
+    tied = np.abs(intercepts).max() <= _RESIDUE_SIZES[1]
+    return np.where(tied, _TIE_BREAK * (scores[likeliest] - scores.mean(axis=0)), intercepts)
 
 
 def is_constant(problem: Problem, result: Result) -> bool:
@@ -65,7 +64,7 @@ def explain_collapse(
     if not is_constant(problem, result):
         return []
     try:
-        cause = _cause(problem, radius_scale, lambda *setting: not is_constant(problem, refit(*setting)))
+        cause = _cause(problem, radius_scale, lambda *variant: not is_constant(problem, refit(*variant)))
     except SolveError:
         cause = "The search for the cause did not finish. Try a smaller radius_scale or a smaller penalty."
     return [f"The classifier collapsed to a constant: every training row gets the same class. {cause}"]
@@ -78,7 +77,7 @@ def _cause(problem: Problem, radius_scale: float, avoids: Callable[[Problem, flo
         if avoids(unpenalised, radius_scale):
             return (
                 f"The penalty is the cause: without it, radius_scale={radius_scale:g} does not collapse. "
-                "Lower l1 or l2."
+                f"Lower {setting('l1')} or {setting('l2')}."
             )
     smaller = [scale for scale in RADIUS_SCALES if scale < radius_scale]
     for proviso, variant in variants.items():
@@ -89,6 +88,6 @@ def _cause(problem: Problem, radius_scale: float, avoids: Callable[[Problem, flo
                 "which avoids it, or set radius_scale to cv."
             )
     return (
-        "No radius_scale avoids it: even the centres of the boxes do not tell the classes apart. "
+        "No radius_scale avoids it: even on the centres of the boxes, this model finds no better rule. "
         "Try priors=equal, the squared-hinge loss or other features."
     )

@@ -39,7 +39,6 @@ _PESSIMISM = "the weight of the worst case; the best case has the rest"
 class _Case:
     """The best or the worst case: a prediction is charged for falling below `floor` or above `ceiling`."""
 
-    name: str
     weight: float
     floor: Array
     ceiling: Array
@@ -75,36 +74,36 @@ class _Strategy(Method):
             return "their worst case is an infinite loss (minimin with pessimism=0 and tobit take them)"
         return super().refusal(what)
 
-    def _aims(self, problem: Problem) -> tuple[Array, Array]:
+    def _narrowed(self, problem: Problem) -> tuple[Array, Array]:
         """The ends between which the best case is free of loss."""
         return problem.lower, problem.upper
 
-    def _cases(self, problem: Problem) -> list[_Case]:
-        best = _Case("best", 1 - self.pessimism, *self._aims(problem))
-        worst = _Case("worst", self.pessimism, floor=problem.upper, ceiling=problem.lower)
-        return [case for case in (best, worst) if case.weight]
+    def _cases(self, problem: Problem) -> dict[str, _Case]:
+        # Under a convex loss the worst point is the far end, so the ends change places.
+        worst = _Case(self.pessimism, floor=problem.upper, ceiling=problem.lower)
+        cases = {"best": _Case(1 - self.pessimism, *self._narrowed(problem)), "worst": worst}
+        return {name: case for name, case in cases.items() if case.weight}
 
     def build(self, problem: Problem) -> ConcreteModel:
         import pyomo.environ as pyo
 
         model = new_model(problem)
-        prediction = add_linear(model, problem, "prediction")
-        cases = {case.name: case for case in self._cases(problem)}
-        (under, over), free = self.residual_loss().slopes, self.residual_loss().tolerance
+        prediction, cases = add_linear(model, problem, "prediction"), self._cases(problem)
+        (under, over), epsilon = self.residual_loss().slopes, self.residual_loss().tolerance
         model.cases = pyo.Set(initialize=list(cases))
         model.slack = pyo.Var(model.cases, model.rows, within=pyo.NonNegativeReals)
 
         @model.Constraint(model.cases, model.rows)
         def too_low(model: ConcreteModel, case: str, i: int) -> Any:
-            if np.isinf(floor := cases[case].floor[i]):
+            if np.isinf(cases[case].floor[i]):
                 return pyo.Constraint.Skip
-            return model.slack[case, i] >= under * (floor - prediction[i] - free)
+            return model.slack[case, i] >= under * (cases[case].floor[i] - prediction[i] - epsilon)
 
         @model.Constraint(model.cases, model.rows)
         def too_high(model: ConcreteModel, case: str, i: int) -> Any:
-            if np.isinf(ceiling := cases[case].ceiling[i]):
+            if np.isinf(cases[case].ceiling[i]):
                 return pyo.Constraint.Skip
-            return model.slack[case, i] >= over * (prediction[i] - ceiling - free)
+            return model.slack[case, i] >= over * (prediction[i] - cases[case].ceiling[i] - epsilon)
 
         @model.Expression(model.cases)
         def risk(model: ConcreteModel, case: str) -> Any:
@@ -114,17 +113,17 @@ class _Strategy(Method):
         return model
 
     def piecewise(self, problem: Problem) -> Piecewise:
-        (under, over), free = self.residual_loss().slopes, self.residual_loss().tolerance
+        (under, over), epsilon = self.residual_loss().slopes, self.residual_loss().tolerance
 
         def risk(case: _Case) -> Largest:
             pieces = [Piece((0,))]
-            if under:
-                pieces.append(Piece((-under,), under * (case.floor - free)))
+            if under:  # A free side is left out, because 0 times an open end is not a number.
+                pieces.append(Piece((-under,), under * (case.floor - epsilon)))
             if over:
-                pieces.append(Piece((over,), -over * (case.ceiling + free)))
+                pieces.append(Piece((over,), -over * (case.ceiling + epsilon)))
             return Largest(pieces, squared=self.loss == "squared", factor=case.weight)
 
-        return Piecewise(("prediction",), [risk(case) for case in self._cases(problem)])
+        return Piecewise(("prediction",), [risk(case) for case in self._cases(problem).values()])
 
     def held_out_loss(self, problem: Problem, result: Result) -> float:
         """The objective on the intervals as they were given, so that margins can be compared."""
@@ -161,7 +160,7 @@ class Minimin(_Strategy):
 
     margin: Tunable = option(0.0, "how far inside each end a prediction should be", low=0, target_units=True)
 
-    def _aims(self, problem: Problem) -> tuple[Array, Array]:
+    def _narrowed(self, problem: Problem) -> tuple[Array, Array]:
         inset = np.minimum(float(self.margin), (problem.upper - problem.lower) / 2)
         return problem.lower + inset, problem.upper - inset
 
