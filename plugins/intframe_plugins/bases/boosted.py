@@ -20,11 +20,11 @@ from intframe.contract import (
     target_scale,
     weighted_median,
 )
-from intframe_plugins.bases.coordinates import Coordinates, single, usual_reach
+from intframe_plugins.bases.coordinates import Coordinates, robust_scale, single
 from intframe_plugins.bases.learners.boosting import boost
+from intframe_plugins.bases.learners.cross_fitting import CrossFitting
 from intframe_plugins.bases.learners.forest import grow_forests
 from intframe_plugins.bases.learners.kernel import Kernel, fit_kernels
-from intframe_plugins.bases.learners.lesson import Lesson
 from intframe_plugins.bases.learners.trees import Trees
 
 _FOLDS = 5
@@ -79,7 +79,7 @@ class Boosted(Basis):
                 f"Use {setting('basis', 'linear')}."
             )
         coordinates, weights = Coordinates.learn(rows), rows.weights / rows.weights.mean()
-        lesson = Lesson(
+        fitting = CrossFitting(
             coordinates.of(rows.features), weights, held_out, context.seed, context.report, context.remaining
         )
         centre, unit = target_scale(rows)
@@ -88,17 +88,17 @@ class Boosted(Basis):
         ends = (lower, upper) if context.gradient else ((lower + upper) / 2,) * 2
 
         boosters, fitted = boost(
-            lesson.with_time(0.5), context.gradient or _huber(ends[0], weights), "boosting"
+            fitting.with_time(0.5), context.gradient or _huber(ends[0], weights), "boosting"
         )
-        boosted = lesson.out_of_fold([booster.total for booster in boosters])
-        near = _pulled_in(*ends, fitted, 4 * usual_reach(boosted - np.clip(boosted, *ends), weights))
-        kernels = fit_kernels(lesson.with_time(0.3), *near)
-        forests = grow_forests(lesson.with_time(0.5), _inside(*near, fitted))
+        boosted = fitting.out_of_fold([booster.total for booster in boosters])
+        near = _winsorised(*ends, fitted, 4 * robust_scale(boosted - np.clip(boosted, *ends), weights))
+        kernels = fit_kernels(fitting.with_time(0.3), *near)
+        forests = grow_forests(fitting.with_time(0.5), _inside(*near, fitted))
         terms = np.column_stack(
             [
                 boosted,
-                lesson.out_of_fold([kernel.predict for kernel in kernels]),
-                lesson.out_of_fold([forest.mean_and_spread for forest in forests]),
+                fitting.out_of_fold([kernel.predict for kernel in kernels]),
+                fitting.out_of_fold([forest.mean_and_spread for forest in forests]),
             ]
         )
         errors: tuple[Trees, ...] = ()
@@ -106,7 +106,7 @@ class Boosted(Basis):
             terms = terms[:, :_PREDICTIONS]
         else:
             blend = _blend(terms[:, :_PREDICTIONS], near[0].mean(axis=0), weights)
-            errors, sizes = _boost_errors(lesson, terms, np.maximum(blend - lower, upper - blend))
+            errors, sizes = _boost_errors(fitting, terms, np.maximum(blend - lower, upper - blend))
             terms = np.column_stack([terms, sizes])
         return cls(coordinates, boosters, kernels, forests, errors), terms
 
@@ -124,7 +124,9 @@ class Boosted(Basis):
         )
         if not self.errors:
             return terms[:, :_PREDICTIONS]
-        return np.column_stack([terms, _mean([trees.total for trees in self.errors], _clues(points, terms))])
+        return np.column_stack(
+            [terms, _mean([trees.total for trees in self.errors], _error_features(points, terms))]
+        )
 
 
 def _mean(models: Sequence[Callable[[Array], Array]], points: Array) -> Array:
@@ -138,7 +140,7 @@ def _scaled(distances: Array, unit: float) -> Array:
 
 def _huber(target: Array, weights: Array) -> Callable[[Mask], Gradient]:
     """Least squares for a target with a median of 0, but with a limit to the pull of an outlier."""
-    limit = 2 * usual_reach(target, weights)
+    limit = 2 * robust_scale(target, weights)
 
     def gradient_on(rows: Mask) -> Gradient:
         own = target[rows]
@@ -147,12 +149,12 @@ def _huber(target: Array, weights: Array) -> Callable[[Mask], Gradient]:
     return gradient_on
 
 
-def _pulled_in(lower: Array, upper: Array, fitted: Array, reach: float) -> tuple[Array, Array]:
-    """(folds, m) ends within reach of each fold's booster: a far point moves, and a far interval extends."""
-    points = np.clip(lower, fitted - reach, fitted + reach)
+def _winsorised(lower: Array, upper: Array, fitted: Array, limit: float) -> tuple[Array, Array]:
+    """(folds, m) ends within `limit` of each fold's booster: far points move, and far intervals extend."""
+    points = np.clip(lower, fitted - limit, fitted + limit)
     return (
-        np.where(lower < upper, np.minimum(lower, fitted + reach), points),
-        np.where(lower < upper, np.maximum(upper, fitted - reach), points),
+        np.where(lower < upper, np.minimum(lower, fitted + limit), points),
+        np.where(lower < upper, np.maximum(upper, fitted - limit), points),
     )
 
 
@@ -169,14 +171,14 @@ def _blend(predictions: Array, target: Array, weights: Array) -> Array:
     return np.asarray(predictions @ nnls(predictions * roots[:, None], target * roots, maxiter=100)[0])
 
 
-def _boost_errors(lesson: Lesson, terms: Array, needed: Array) -> tuple[tuple[Trees, ...], Array]:
+def _boost_errors(fitting: CrossFitting, terms: Array, needed: Array) -> tuple[tuple[Trees, ...], Array]:
     """Boosters of the half-width that each row needed, less its median; and their out-of-fold term."""
-    lesson = replace(lesson, points=_clues(lesson.points, terms))
-    excess = single(needed - weighted_median(needed, lesson.weights))
-    errors, _ = boost(lesson, _huber(excess, lesson.weights), "boosting the errors", **_ERROR_BOOSTER)
-    return errors, lesson.out_of_fold([trees.total for trees in errors])
+    fitting = replace(fitting, points=_error_features(fitting.points, terms))
+    excess = single(needed - weighted_median(needed, fitting.weights))
+    errors, _ = boost(fitting, _huber(excess, fitting.weights), "boosting the errors", **_ERROR_BOOSTER)
+    return errors, fitting.out_of_fold([trees.total for trees in errors])
 
 
-def _clues(points: Array, terms: Array) -> Array:
+def _error_features(points: Array, terms: Array) -> Array:
     """What an error is predicted from: the row, its terms, and how much the learners disagree."""
     return single(np.column_stack([points, terms, terms[:, :_PREDICTIONS].std(axis=1)]))

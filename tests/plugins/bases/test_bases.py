@@ -24,7 +24,7 @@ from intframe_plugins.bases import Boosted, Pairwise, Rbf
 from intframe_plugins.bases.learners import forest
 from support.problems import dataset
 
-GUIDE = BasisContext(0, lambda text: None, lambda: inf)
+CONTEXT = BasisContext(0, lambda text: None, lambda: inf)
 QUICK = {"method": "surrogate", "l2": 0.001}
 SQUARED = {"options": {"loss": "squared"}, "l2": 1e-6}
 
@@ -46,7 +46,7 @@ def wave(rows, seed=0, noise=0.1):
     return features, signal + noise * rng.standard_normal(rows), signal
 
 
-def terms(basis, *rows, context=GUIDE, **fields):
+def terms(basis, *rows, context=CONTEXT, **fields):
     return basis.fit_transform(dataset(*rows, **fields), context)[1]
 
 
@@ -76,7 +76,7 @@ class TestPairwise:
     def test_products_that_add_nothing_are_left_out(self):
         features = np.column_stack([np.eye(2)[[0, 1, 0, 1]], np.ones(4), [1, 2, 4, 8]])
         rows = dataset(features, np.arange(4))
-        names = tuple(Pairwise.fit(rows, GUIDE).term_names(rows.names))
+        names = tuple(Pairwise.fit(rows, CONTEXT).term_names(rows.names))
         assert names[4:] == ("x1*x4", "x2*x4", "x4*x4")
 
     def test_too_many_terms_are_refused(self):
@@ -87,13 +87,13 @@ class TestPairwise:
 class TestCustom:
     def test_a_transformer_gives_its_output(self):
         features, y, _ = wave(30)
-        basis, terms = Custom.learn_from([PolynomialFeatures(3)], dataset(features, y), GUIDE)
+        basis, terms = Custom.learn_from([PolynomialFeatures(3)], dataset(features, y), CONTEXT)
         assert terms == pytest.approx(PolynomialFeatures(3).fit_transform(features))
         assert basis.transform(features) == pytest.approx(terms)
 
     def test_a_regressor_is_out_of_fold_on_the_training_rows(self):
         features, y, _ = wave(200, noise=100)
-        basis, terms = Custom.learn_from([KNeighborsRegressor(1)], dataset(features, y), GUIDE)
+        basis, terms = Custom.learn_from([KNeighborsRegressor(1)], dataset(features, y), CONTEXT)
         assert basis.transform(features)[:, 0] == pytest.approx(y)
         assert correlations(terms, y)[0] < 0.2
 
@@ -111,7 +111,7 @@ class TestCustom:
 class TestRbf:
     def test_the_products_of_its_terms_are_the_kernel(self):
         features, y, _ = wave(50)
-        basis, terms = Rbf.fit_transform(dataset(features, y), GUIDE)
+        basis, terms = Rbf.fit_transform(dataset(features, y), CONTEXT)
         kernel = rbf_kernel(basis.coordinates.of(features), gamma=basis.gamma)
         assert terms[:, :3] == pytest.approx(features)
         assert terms[:, 3:] @ terms[:, 3:].T == pytest.approx(kernel, abs=1e-6)
@@ -132,7 +132,7 @@ class TestRbf:
         wild = features.copy()
         wild[0, 0] = 1e9
         usual, disturbed = (
-            Rbf.fit_transform(dataset(x, y), GUIDE)[0].coordinates.of(NEW) for x in (features, wild)
+            Rbf.fit_transform(dataset(x, y), CONTEXT)[0].coordinates.of(NEW) for x in (features, wild)
         )
         assert disturbed == pytest.approx(usual, abs=0.06)
 
@@ -140,7 +140,7 @@ class TestRbf:
 class TestBoosted:
     def test_terms_on_the_training_rows_are_out_of_fold(self):
         features, y, _ = wave(200, noise=100)
-        basis, terms = Boosted.fit_transform(dataset(features, y), GUIDE)
+        basis, terms = Boosted.fit_transform(dataset(features, y), CONTEXT)
         assert max(correlations(terms, y)) < 0.2
         assert max(correlations(basis.transform(features), y)) > 0.8
 
@@ -152,13 +152,15 @@ class TestBoosted:
     def test_every_learner_follows_the_weights(self):
         features, y, _ = wave(400)
         heavy = np.arange(400) % 2 == 0
-        basis, _ = Boosted.fit_transform(dataset(features, np.where(heavy, y, -y), None, 1e-3 + heavy), GUIDE)
+        basis, _ = Boosted.fit_transform(
+            dataset(features, np.where(heavy, y, -y), None, 1e-3 + heavy), CONTEXT
+        )
         assert min(correlations(basis.transform(NEW)[:, :3], NEW_SIGNAL)) > 0.85
 
     def test_every_learner_shrugs_off_outliers(self):
         features, y, _ = wave(400)
         y[:4] = 1e9, -1e12, 1e50, 1e6
-        basis, _ = Boosted.fit_transform(dataset(features, y), GUIDE)
+        basis, _ = Boosted.fit_transform(dataset(features, y), CONTEXT)
         assert min(correlations(basis.transform(NEW)[:, :3], NEW_SIGNAL)) > 0.9
 
     def test_a_seed_gives_one_model_whatever_the_unit_of_the_target(self):
@@ -167,7 +169,7 @@ class TestBoosted:
         assert np.array_equal(terms(Boosted, features, y), usual)
         assert terms(Boosted, features, 1e-6 * y) == pytest.approx(usual, abs=1e-9)
         assert terms(Boosted, features, 3e9 * (y + 7)) == pytest.approx(usual, abs=1e-9)
-        assert terms(Boosted, features, y, context=replace(GUIDE, seed=1)) != pytest.approx(usual, abs=1e-3)
+        assert terms(Boosted, features, y, context=replace(CONTEXT, seed=1)) != pytest.approx(usual, abs=1e-3)
 
     def test_intervals_are_narrow_where_the_noise_is_small(self):
         features, y, signal = wave(600, noise=1)

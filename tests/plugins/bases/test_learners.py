@@ -12,15 +12,14 @@ from intframe.contract import Loss
 from intframe.fitting.gradient import loss_gradient
 from intframe_plugins.bases.coordinates import single
 from intframe_plugins.bases.learners import boosting, forest
+from intframe_plugins.bases.learners.cross_fitting import CrossFitting
 from intframe_plugins.bases.learners.kernel import fit_kernels
-from intframe_plugins.bases.learners.lesson import Lesson
-from intframe_plugins.bases.learners.trees import Trees
 from intframe_plugins.interval_targets.strategies import Minimax, Minimin
 from support.problems import fan, problem
 
 POINTS, Y = map(single, fan(300))
 HALVES = [np.arange(300) % 2 == half for half in (0, 1)]
-LESSON = Lesson(POINTS, np.ones(300), HALVES, 0, lambda text: None, lambda: inf)
+FITTING = CrossFitting(POINTS, np.ones(300), HALVES, 0, lambda text: None, lambda: inf)
 
 
 def test_stored_trees_predict_as_scikit_learn_does():
@@ -28,12 +27,12 @@ def test_stored_trees_predict_as_scikit_learn_does():
     grown.append(ExtraTreeRegressor().fit(POINTS, np.ones(300)))
     new = single(fan(20_000, seed=1)[0])
     theirs = np.array([tree.predict(new) for tree in grown])
-    own = Trees.of([forest._read(tree.tree_) for tree in grown]).mean_and_spread(new)
+    own = forest._stored([tree.tree_ for tree in grown]).mean_and_spread(new)
     np.testing.assert_allclose(own.T, [theirs.mean(axis=0), theirs.std(axis=0)], atol=1e-6)
 
 
 def test_boosting_least_squares_is_lightgbm_stopped_at_its_least_held_out_error():
-    boosters, fitted = boosting.boost(LESSON, lambda rows: lambda predictions: predictions - Y[rows], "")
+    boosters, fitted = boosting.boost(FITTING, lambda rows: lambda predictions: predictions - Y[rows], "")
     settings = {**boosting.LIGHTGBM, "objective": "l2", "boost_from_average": False, "seed": 0}
     theirs = [lightgbm.train(settings, lightgbm.Dataset(POINTS[~held], Y[~held]), 100) for held in HALVES]
 
@@ -52,11 +51,9 @@ def test_boosting_least_squares_is_lightgbm_stopped_at_its_least_held_out_error(
 
 def test_the_kernel_is_materns_and_finds_the_feature_that_counts():
     target = np.tile(np.sin(2 * POINTS[:, 1]), (2, 1))
-    kernel = fit_kernels(LESSON, target, target)[0]
-    likeness = Matern(np.sqrt(3) / kernel.scales, nu=1.5)(POINTS, kernel.landmarks.array)
-    assert kernel.predict(POINTS) == pytest.approx(
-        likeness @ kernel.weights.array + kernel.intercept, abs=1e-6
-    )
+    kernel = fit_kernels(FITTING, target, target)[0]
+    gram = Matern(np.sqrt(3) / kernel.scales, nu=1.5)(POINTS, kernel.landmarks.array)
+    assert kernel.predict(POINTS) == pytest.approx(gram @ kernel.weights.array + kernel.intercept, abs=1e-6)
     assert kernel.scales[1] > 10 * kernel.scales[[0, 2]].max()
 
 

@@ -1,6 +1,5 @@
 """Gradient boosting of any loss by LightGBM, stopped where the out-of-fold loss is least."""
 
-import re
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any
@@ -8,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from intframe.contract import Array, Gradient, Mask
-from intframe_plugins.bases.learners.lesson import Lesson
-from intframe_plugins.bases.learners.trees import LEAF, Grown, Trees
+from intframe_plugins.bases.learners.cross_fitting import CrossFitting
+from intframe_plugins.bases.learners.trees import LEAF, Trees
 
 LIGHTGBM: Mapping[str, Any] = MappingProxyType(
     {
@@ -33,23 +32,22 @@ PATIENCE = 30
 """Boosting ends after so many trees without a gain out of fold."""
 
 _TREES_A_STEP = 5
-_NOTHING = Grown(np.array([LEAF]), np.zeros(1), np.zeros((1, 2), np.intp))
 
 
 def boost(
-    lesson: Lesson, gradient_on: Callable[[Mask], Gradient], name: str, **changes: Any
+    fitting: CrossFitting, gradient_on: Callable[[Mask], Gradient], name: str, **changes: Any
 ) -> tuple[tuple[Trees, ...], Array]:
     """Each fold's trees, which add up from 0, and (folds, m) their predictions for all the rows.
 
     `gradient_on` gives the loss's derivative on some rows. Its curvature should be about 1 at most.
     """
-    settings = {**LIGHTGBM, **changes, "objective": "none", "seed": lesson.seed}
-    folds = [_Fold(lesson, held, gradient_on(~held), settings) for held in lesson.held_out]
-    gradient = gradient_on(np.ones(len(lesson.weights), bool))
-    unseen = np.zeros(len(lesson.weights))
+    settings = {**LIGHTGBM, **changes, "objective": "none", "seed": fitting.seed}
+    folds = [_Fold(fitting, held, gradient_on(~held), settings) for held in fitting.held_out]
+    gradient = gradient_on(np.ones(len(fitting.weights), bool))
+    unseen = np.zeros(len(fitting.weights))
     slopes, loss, least, best = gradient(unseen), 0.0, 0.0, 0
     for trees in range(_TREES_A_STEP, MOST_TREES + 1, _TREES_A_STEP):
-        lesson.report(f"{name}: {trees} trees")
+        fitting.report(f"{name}: {trees} trees")
         before, slopes_before = unseen, slopes
         unseen = np.empty_like(before)
         for fold in folds:
@@ -57,12 +55,12 @@ def boost(
             unseen[fold.held] = fold.predictions[fold.held]
         # Only the derivative is known, so the loss is followed by the trapezoid rule.
         slopes = gradient(unseen)
-        loss += float(lesson.weights @ ((slopes_before + slopes) / 2 * (unseen - before)))
+        loss += float(fitting.weights @ ((slopes_before + slopes) / 2 * (unseen - before)))
         if loss < least - 1e-9:
             least, best = loss, trees
             for fold in folds:
                 fold.keep()
-        if trees >= best + PATIENCE or not lesson.remaining():
+        if trees >= best + PATIENCE or not fitting.remaining():
             break
     return tuple(fold.trees() for fold in folds), np.array([fold.kept_predictions for fold in folds])
 
@@ -70,14 +68,16 @@ def boost(
 class _Fold:
     """One booster as it grows, and its state at the best step so far."""
 
-    def __init__(self, lesson: Lesson, held: Mask, gradient: Gradient, settings: dict[str, Any]) -> None:
+    def __init__(
+        self, fitting: CrossFitting, held: Mask, gradient: Gradient, settings: dict[str, Any]
+    ) -> None:
         import lightgbm
 
-        self.held, self.gradient, self.weights = held, gradient, lesson.weights[~held]
-        self.unseen_points, self.predictions = lesson.points[held], np.zeros(len(held))
+        self.held, self.gradient, self.weights = held, gradient, fitting.weights[~held]
+        self.unseen_points, self.predictions = fitting.points[held], np.zeros(len(held))
         self.kept, self.kept_predictions = 0, self.predictions.copy()
         data = lightgbm.Dataset(
-            lesson.points[~held], np.zeros(len(self.weights)), params=settings
+            fitting.points[~held], np.zeros(len(self.weights)), params=settings
         ).construct()
         # LightGBM refuses rows that no feature can split.
         splittable = any(data.feature_num_bin(feature) for feature in range(data.num_feature()))
@@ -101,11 +101,14 @@ class _Fold:
 
     def trees(self) -> Trees:
         if self.booster is None or not self.kept:
-            return Trees.of([_NOTHING])
-        text = self.booster.model_to_string(num_iteration=self.kept)
-        fields = ("split_feature", "threshold", "left_child", "right_child", "leaf_value")
-        lines = (re.findall(f"\n{field}=(.*)", text) for field in fields)
-        return Trees.of([_read(*tree) for tree in zip(*lines, strict=True)])
+            return Trees.of(1, [LEAF], [0.0])
+        nodes = [tree["tree_structure"] for tree in self.booster.dump_model(self.kept)["tree_info"]]
+        for node in nodes:  # breadth first: the list grows as it is read
+            if "threshold" in node:
+                nodes += node["left_child"], node["right_child"]
+        features = [node.get("split_feature", LEAF) for node in nodes]
+        values = [node.get("threshold", node.get("leaf_value")) for node in nodes]
+        return Trees.of(self.kept, features, values)
 
     def _derivatives(self, predictions: Array, _: object) -> tuple[Array, Array]:
         return self.weights * np.clip(self.gradient(predictions), -1e12, 1e12), self.weights
@@ -114,15 +117,3 @@ class _Fold:
         """Posing as a metric is the way to the training rows' predictions, which LightGBM has at hand."""
         self.predictions[~self.held] = predictions
         return "none", 0.0, False
-
-
-def _read(*lines: str) -> Grown:
-    """A tree from its lines in LightGBM's text, where the leaf k is the child `~k`."""
-    features, thresholds, left, right, leaves = (np.array(line.split(), float) for line in lines)
-    children = np.column_stack([left, right]).astype(np.intp)
-    children = np.where(children < 0, len(features) + ~children, children)
-    return Grown(
-        np.concatenate([features, np.full(len(leaves), LEAF)]).astype(np.intp),
-        np.concatenate([thresholds, leaves]),
-        np.concatenate([children, np.zeros((len(leaves), 2), np.intp)]),
-    )

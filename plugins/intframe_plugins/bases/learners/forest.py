@@ -6,42 +6,48 @@ import numpy as np
 
 from intframe.contract import Array
 from intframe_plugins.bases.coordinates import single
-from intframe_plugins.bases.learners.lesson import Lesson
-from intframe_plugins.bases.learners.trees import LEAF, Grown, Trees
+from intframe_plugins.bases.learners.cross_fitting import CrossFitting
+from intframe_plugins.bases.learners.trees import LEAF, Trees
 
 _TREES, _LEAVES, _MOST_ROWS = 30, 1024, 20_000
 
 
-def grow_forests(lesson: Lesson, targets: Array) -> tuple[Trees, ...]:
+def grow_forests(fitting: CrossFitting, targets: Array) -> tuple[Trees, ...]:
     """Each fold's forest, for its own row of the (folds, m) targets."""
     from sklearn.tree import ExtraTreeRegressor
 
     forests, count = [], len(targets)
     for fold, target in enumerate(targets):
-        lesson.report(f"growing forest {fold + 1} of {count}")
+        fitting.report(f"growing forest {fold + 1} of {count}")
         remaining, rows = (
-            lesson.with_time(1 / (count - fold)).remaining,
-            lesson.training_rows(fold, _MOST_ROWS),
+            fitting.with_time(1 / (count - fold)).remaining,
+            fitting.training_rows(fold, _MOST_ROWS),
         )
-        points = np.asfortranarray(lesson.points[rows], np.float32)
+        points = np.asfortranarray(fitting.points[rows], np.float32)
         learner = ExtraTreeRegressor(
             max_features=0.5,
             max_leaf_nodes=_LEAVES,
             # A row of little weight gets no leaf to itself.
             min_weight_fraction_leaf=0.25 / len(rows),
-            random_state=np.random.RandomState([lesson.seed, fold]),
+            random_state=np.random.RandomState([fitting.seed, fold]),
         )
-        trees: list[Grown] = []
+        trees: list[Any] = []
         while len(trees) < (_TREES if remaining() else 2):
-            trees.append(_read(learner.fit(points, single(target[rows]), single(lesson.weights[rows])).tree_))
-        forests.append(Trees.of(trees))
+            trees.append(learner.fit(points, single(target[rows]), single(fitting.weights[rows])).tree_)
+        forests.append(_stored(trees))
     return tuple(forests)
 
 
-def _read(tree: Any) -> Grown:
-    leaves = tree.children_left < 0
-    return Grown(
-        np.where(leaves, LEAF, tree.feature),
-        np.where(leaves, tree.value.ravel(), tree.threshold),
-        np.column_stack([tree.children_left, tree.children_right]),
+def _stored(trees: list[Any]) -> Trees:
+    """scikit-learn's trees, with their nodes put level by level."""
+    roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
+    features = np.concatenate([np.maximum(tree.feature, LEAF) for tree in trees])
+    values = np.concatenate([np.where(t.feature < 0, t.value.ravel(), t.threshold) for t in trees])
+    children = np.vstack(
+        [np.c_[t.children_left, t.children_right] + root for t, root in zip(trees, roots, strict=True)]
     )
+    levels = [roots]
+    while len(levels[-1]):
+        levels.append(children[levels[-1][features[levels[-1]] != LEAF]].ravel())
+    order = np.concatenate(levels)
+    return Trees.of(len(trees), features[order], values[order])

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from intframe.contract import Array
-from intframe_plugins.bases.learners.lesson import Lesson
+from intframe_plugins.bases.learners.cross_fitting import CrossFitting
 from intframe_plugins.bases.packed import Packed
 
 _RIDGES = np.logspace(2, -6, 9)
@@ -35,7 +35,7 @@ class Kernel(msgspec.Struct, frozen=True):
         landmarks, predictions = self.landmarks.array * self.scales, np.empty(len(points))
         for first in range(0, len(points), _BLOCK_ROWS):
             block = slice(first, first + _BLOCK_ROWS)
-            predictions[block] = _likeness(points[block] * self.scales, landmarks) @ self.weights.array
+            predictions[block] = _matern(points[block] * self.scales, landmarks) @ self.weights.array
         return predictions + self.intercept
 
     def steepness(self, points: Array) -> Array:
@@ -46,7 +46,7 @@ class Kernel(msgspec.Struct, frozen=True):
         return np.asarray(np.sqrt(np.square(slopes).mean(axis=0)))
 
 
-def fit_kernels(lesson: Lesson, lower: Array, upper: Array) -> tuple[Kernel, ...]:
+def fit_kernels(fitting: CrossFitting, lower: Array, upper: Array) -> tuple[Kernel, ...]:
     """Each fold's regression, with the least squared distance to its own row of the (folds, m) ends.
 
     Features are scaled by the steepness of the last fit for as long as that helps out of fold, which is
@@ -54,22 +54,22 @@ def fit_kernels(lesson: Lesson, lower: Array, upper: Array) -> tuple[Kernel, ...
     """
 
     def tried(relevances: list[Array], stretch: float, size: tuple[int, int] = _SEARCH) -> _Trial:
-        lesson.report("fitting a kernel regression")
-        return _Trial.run(lesson, lower, upper, relevances, stretch, size)
+        fitting.report("fitting a kernel regression")
+        return _Trial.run(fitting, lower, upper, relevances, stretch, size)
 
-    best = tried([np.ones(lesson.points.shape[1])] * len(lower), 1.0)
+    best = tried([np.ones(fitting.points.shape[1])] * len(lower), 1.0)
     for _ in range(_REFINEMENTS):
         steepness = [
-            kernel.steepness(lesson.points[lesson.training_rows(fold, _BLOCK_ROWS)])
+            kernel.steepness(fitting.points[fitting.training_rows(fold, _BLOCK_ROWS)])
             for fold, kernel in enumerate(best.kernels)
         ]
-        if not lesson.remaining() or not (trial := tried(steepness, 1.0)).beats(best):
+        if not fitting.remaining() or not (trial := tried(steepness, 1.0)).beats(best):
             break
         best = trial
     for stretch in _STRETCHES:
-        if lesson.remaining() and (trial := tried(best.relevances, stretch)).beats(best):
+        if fitting.remaining() and (trial := tried(best.relevances, stretch)).beats(best):
             best = trial
-    return (tried(best.relevances, best.stretch, _FINAL) if lesson.remaining() else best).kernels
+    return (tried(best.relevances, best.stretch, _FINAL) if fitting.remaining() else best).kernels
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,26 +84,28 @@ class _Trial:
     @classmethod
     def run(
         cls,
-        lesson: Lesson,
+        fitting: CrossFitting,
         lower: Array,
         upper: Array,
         relevances: list[Array],
         stretch: float,
         size: tuple[int, int],
     ) -> Self:
-        count = min(size[0], max(_LANDMARK_CELLS // lesson.points.shape[1], 50))
+        count = min(size[0], max(_LANDMARK_CELLS // fitting.points.shape[1], 50))
         paths, errors = [], np.zeros(len(_RIDGES))
-        for fold, held in enumerate(lesson.held_out):
-            rows, unseen = lesson.training_rows(fold, size[1]), np.flatnonzero(held)
+        for fold, held in enumerate(fitting.held_out):
+            rows, unseen = fitting.training_rows(fold, size[1]), np.flatnonzero(held)
             unseen = unseen[:: 1 + len(unseen) // size[1]]
-            points, ends = lesson.points[rows], np.array([lower[fold], upper[fold]])[:, :, None]
+            points, ends = fitting.points[rows], np.array([lower[fold], upper[fold]])[:, :, None]
             # The rows are then a root mean square of `stretch` away from their mean.
             spread = np.linalg.norm(points.std(axis=0) * relevances[fold])
             scales = relevances[fold] * (stretch / spread if spread > 1e-9 else 0.0)
             scaled = points * scales
-            weights, intercepts = _ridge_path(scaled, scaled[:count], lesson.weights[rows], ends[:, rows])
-            predictions = _likeness(lesson.points[unseen] * scales, scaled[:count]) @ weights + intercepts
-            errors += lesson.weights[unseen] @ np.square(predictions - np.clip(predictions, *ends[:, unseen]))
+            weights, intercepts = _ridge_path(scaled, scaled[:count], fitting.weights[rows], ends[:, rows])
+            predictions = _matern(fitting.points[unseen] * scales, scaled[:count]) @ weights + intercepts
+            errors += fitting.weights[unseen] @ np.square(
+                predictions - np.clip(predictions, *ends[:, unseen])
+            )
             paths.append((scales, Packed.of(points[:count], "<f4"), weights, intercepts))
         ridge = int(np.argmax(errors <= errors.min() * (1 + 1e-6) + 1e-12))
         kernels = tuple(
@@ -123,11 +125,11 @@ def _ridge_path(points: Array, landmarks: Array, weights: Array, ends: Array) ->
     """
     from scipy.linalg import eigh
 
-    terms, shares, roots = _likeness(points, landmarks), weights / weights.sum(), np.sqrt(weights)[:, None]
+    terms, shares, roots = _matern(points, landmarks), weights / weights.sum(), np.sqrt(weights)[:, None]
     means = shares @ terms
     terms -= means
     terms *= roots
-    roughness = _likeness(landmarks, landmarks) + 1e-6 * np.eye(len(landmarks))
+    roughness = _matern(landmarks, landmarks) + 1e-6 * np.eye(len(landmarks))
     sizes, axes = eigh(terms.T @ terms, roughness)
     shrinking = 1 / (np.maximum(sizes, 0)[:, None] + _RIDGES)
     fitted = ahead = np.zeros((len(points), len(_RIDGES)))
@@ -147,8 +149,8 @@ def _distances(points: Array, landmarks: Array) -> Array:
     return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
 
 
-def _likeness(points: Array, landmarks: Array) -> Array:
+def _matern(points: Array, landmarks: Array) -> Array:
     distances = _distances(points, landmarks)
-    likeness: Array = np.exp(-distances)
-    likeness *= np.add(distances, 1, out=distances)
-    return likeness
+    gram: Array = np.exp(-distances)
+    gram *= np.add(distances, 1, out=distances)
+    return gram

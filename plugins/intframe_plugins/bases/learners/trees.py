@@ -1,32 +1,18 @@
 """Regression trees as two arrays, whichever library grew them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Self
 
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 
-from intframe.contract import Array, Indices
+from intframe.contract import Array
 from intframe_plugins.bases.packed import Packed
 
 LEAF = -1
 _WALKERS = 2**15
 """So many pairs of a tree and a row go down together: enough to keep numpy busy, and few enough to cache."""
-
-
-@dataclass(frozen=True, eq=False)
-class Grown:
-    """One tree with its nodes in any order, the root first.
-
-    Attributes:
-        features, values: as in `Trees`.
-        children: (nodes, 2) the positions of each split's left and right child.
-    """
-
-    features: Indices
-    values: Array
-    children: Indices
 
 
 class Trees(msgspec.Struct, frozen=True):
@@ -52,16 +38,9 @@ class Trees(msgspec.Struct, frozen=True):
             raise ValueError("the trees are incomplete")
 
     @classmethod
-    def of(cls, trees: Sequence[Grown]) -> Self:
-        """These trees, in their order."""
-        roots = np.cumsum([0, *(len(tree.features) for tree in trees[:-1])])
-        features = np.concatenate([tree.features for tree in trees])
-        children = np.concatenate([tree.children + root for tree, root in zip(trees, roots, strict=True)])
-        levels = [roots]
-        while len(splits := levels[-1][features[levels[-1]] != LEAF]):
-            levels.append(children[splits].ravel())
-        order, values = np.concatenate(levels), np.concatenate([tree.values for tree in trees])
-        return cls(len(trees), Packed.of(features[order], "<i2"), Packed.of(values[order], "<f4"))
+    def of(cls, count: int, features: ArrayLike, values: ArrayLike) -> Self:
+        """The trees with these nodes, which are already level by level."""
+        return cls(count, Packed.of(features, "<i2"), Packed.of(values, "<f4"))
 
     def total(self, points: Array) -> Array:
         """(m,) the sum of the trees' predictions."""
@@ -86,6 +65,7 @@ class Trees(msgspec.Struct, frozen=True):
         left, step = self.count + 2 * (np.cumsum(splits) - 1), max(_WALKERS // self.count, 1)
         for first in range(0, len(points), step):
             block = points[first : first + step]
+            # A walker is a pair of a row and a tree. All go down one level a step, until they reach a leaf.
             reached = np.tile(np.arange(self.count), len(block))
             walkers = np.flatnonzero(splits[reached])
             cells, nodes, starts = block.ravel(), reached[walkers], walkers // self.count * block.shape[1]

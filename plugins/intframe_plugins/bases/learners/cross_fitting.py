@@ -1,4 +1,4 @@
-"""What every learner is given."""
+"""Cross-fitting: each row is predicted by a model that was trained on the other folds."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from intframe.contract import Array, Indices, Mask, Report
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class CrossFitting:
     """The rows to learn from, their folds, and the clock.
 
     Attributes:
@@ -29,8 +29,9 @@ class Lesson:
     remaining: Callable[[], float]
 
     def with_time(self, share: float) -> Self:
-        """The same lesson, with this share of the time that is left."""
-        kept = (1 - share) * left if (left := self.remaining()) < inf else 0.0
+        """The same rows and folds, with this share of the time that is left."""
+        left = self.remaining()
+        kept = (1 - share) * left if left < inf else 0.0
         return replace(self, remaining=lambda: max(self.remaining() - kept, 0.0))
 
     def training_rows(self, fold: int, most: int) -> Indices:
