@@ -8,14 +8,14 @@ import numpy as np
 from pyomo.repn.plugins.standard_form import LinearStandardFormCompiler
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from intframe.contract import Job, Result, SolveError, Solver, Status, hookimpl, read_result
+from intframe.contract import Job, Result, SolveError, Solver, Status, hookimpl, read_result, setting
 
 
 class Scipy(Solver):
     name = "scipy"
 
     def refusal(self, job: Job) -> str | None:
-        return "it takes no quadratic penalty (--l2 0 has none)" if job.problem.l2 else None
+        return f"it takes no quadratic penalty ({setting('l2', 0)} has none)" if job.problem.l2 else None
 
     def solve(self, job: Job) -> Result:
         form = LinearStandardFormCompiler().write(job.model)

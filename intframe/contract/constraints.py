@@ -1,10 +1,15 @@
 """A user's linear side constraints on the coefficients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from intframe.contract.problem import Array
+from intframe.contract.errors import InfeasibleError
+from intframe.contract.problem import Array, Mask
+
+_FROM_OUTPUT = {"centre": (1.0, 0.0), "width": (0.0, 1.0), "lower": (0.5, -1.0), "upper": (0.5, 1.0)}
+"""What each output adds to the centre and to the width."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,3 +39,39 @@ class LinearConstraints:
         """Return the most by which these coefficients break a constraint, or 0."""
         values = self.values(coefficients)
         return float(np.max([self.lower - values, values - self.upper], initial=0.0))
+
+    def take(self, kept: Mask) -> Self:
+        """Return the constraints that a (k,) mask marks."""
+        names = tuple(name for name, keep in zip(self.names, kept, strict=True) if keep)
+        return type(self)(names, self.matrix[kept], self.lower[kept], self.upper[kept])
+
+    def on(self, outputs: tuple[str, ...], budget: float | None = None) -> Self | None:
+        """Restate constraints on the centre and the width for a method's own outputs.
+
+        Parameters
+        ----------
+        outputs : tuple of str
+            ``centre`` and ``width``, ``lower`` and ``upper``, or ``centre`` alone with a constant width.
+        budget : float, optional
+            That constant width. If the method sets it later, the constraints that depend on it are left out.
+
+        Returns
+        -------
+        LinearConstraints or None
+            Those that still limit a coefficient, with the same dual values and so without a norm of 1.
+
+        Raises
+        ------
+        InfeasibleError
+            If the constant width breaks a constraint.
+        """
+        if self.matrix.shape[1] == 1:
+            return self
+        matrix = np.array([_FROM_OUTPUT[name] for name in outputs]) @ self.matrix
+        by_constant = self.matrix[:, 1, 0] * (len(outputs) == 1)
+        shift = by_constant * (budget or 0.0)
+        restated = replace(self, matrix=matrix, lower=self.lower - shift, upper=self.upper - shift)
+        known, empty = (by_constant == 0) | (budget is not None), ~matrix.any(axis=(1, 2))
+        if restated.take(known & empty).violation(np.zeros(matrix.shape[1:])) > 1e-9:
+            raise InfeasibleError("No model meets the constraints.")
+        return restated.take(known & ~empty) if (known & ~empty).any() else None

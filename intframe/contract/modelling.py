@@ -15,7 +15,24 @@ if TYPE_CHECKING:
 
 
 def new_model(problem: Problem) -> ConcreteModel:
-    """An empty model with the sets `rows` (from 0), `features` (by name) and `outputs`."""
+    """Start a method's Pyomo model.
+
+    Parameters
+    ----------
+    problem : Problem
+
+    Returns
+    -------
+    pyomo.environ.ConcreteModel
+        Empty but for the sets ``rows`` (from 0), ``features`` (by name) and ``outputs``.
+
+    Examples
+    --------
+    >>> problem = Problem(np.array([[1.0, -1.0], [1.0, 1.0]]), ("age",), np.ones(2))
+    >>> model = new_model(problem)
+    >>> list(model.rows), list(model.features)
+    ([0, 1], ['age'])
+    """
     import pyomo.environ as pyo
 
     model = pyo.ConcreteModel()
@@ -26,10 +43,27 @@ def new_model(problem: Problem) -> ConcreteModel:
 
 
 def add_linear(model: ConcreteModel, problem: Problem, name: str) -> Expression:
-    """Add a linear output, and return its value on each row.
+    """Add a linear output, with the variables ``<name>_intercept`` and ``<name>_slope[feature]``.
 
-    The model gains the variables `<name>_intercept` and `<name>_slope[feature]`, and the expression
-    `<name>[row]`.
+    Parameters
+    ----------
+    model : pyomo.environ.ConcreteModel
+        From `new_model`.
+    problem : Problem
+    name : str
+        The output's name, such as ``centre``.
+
+    Returns
+    -------
+    pyomo.environ.Expression
+        The output's value on each row, which is also ``model.<name>``.
+
+    Examples
+    --------
+    >>> problem = Problem(np.array([[1.0, -1.0], [1.0, 2.0]]), ("age",), np.ones(2))
+    >>> centre = add_linear(new_model(problem), problem, "centre")
+    >>> print(centre[1].expr)
+    centre_intercept + 2.0*centre_slope[age]
     """
     import pyomo.environ as pyo
 
@@ -42,7 +76,18 @@ def add_linear(model: ConcreteModel, problem: Problem, name: str) -> Expression:
 
 
 def dot(numbers: Array, variables: list[Any]) -> Any:
-    """`numbers . variables`, built three times faster than with `sum`."""
+    """Build a linear expression, three times faster than `sum` does.
+
+    Parameters
+    ----------
+    numbers : ndarray of shape (n,)
+    variables : list of Pyomo variables
+
+    Returns
+    -------
+    Pyomo expression
+        The sum of each number times its variable.
+    """
     from pyomo.core.expr import LinearExpression
 
     # Centring leaves residue such as 1e-17 in place of 0, which ruins some solvers' scaling.
@@ -51,7 +96,24 @@ def dot(numbers: Array, variables: list[Any]) -> Any:
 
 
 def mean(problem: Problem, values: Any) -> Any:
-    """The weighted mean of a variable or expression indexed by rows, or of a list with a term for each."""
+    """Take the weighted mean over the rows.
+
+    Parameters
+    ----------
+    problem : Problem
+    values : Pyomo variable or expression indexed by rows, or list
+        One term for each row.
+
+    Returns
+    -------
+    Pyomo expression
+
+    Examples
+    --------
+    >>> problem = Problem(np.ones((2, 1)), (), weights=np.array([1.0, 3.0]))
+    >>> mean(problem, [4, 8])
+    7.0
+    """
     model = values.model() if hasattr(values, "model") else None
     if model is not None and values.name in model.outputs:
         return dot(problem.shares @ problem.design, output_variables(model, values.name))
@@ -59,7 +121,17 @@ def mean(problem: Problem, values: Any) -> Any:
 
 
 def minimise(model: ConcreteModel, problem: Problem, loss: Any) -> None:
-    """Set `model.loss`, and `model.objective` as the loss plus the problem's penalty on every output."""
+    """Set ``model.loss``, and ``model.objective`` as the loss plus the penalty on every output's slopes.
+
+    Parameters
+    ----------
+    model : pyomo.environ.ConcreteModel
+        With all of its outputs added.
+    problem : Problem
+        Gives ``l1`` and ``l2``.
+    loss : Pyomo expression
+        What a fit reports as its objective.
+    """
     import pyomo.environ as pyo
 
     slopes = {
@@ -81,7 +153,13 @@ def minimise(model: ConcreteModel, problem: Problem, loss: Any) -> None:
 
 
 def set_coefficients(model: ConcreteModel, coefficients: Array) -> None:
-    """Put (outputs, 1 + d) coefficients into the model's variables, as part of a start."""
+    """Put coefficients into the model's variables, as part of a warm start.
+
+    Parameters
+    ----------
+    model : pyomo.environ.ConcreteModel
+    coefficients : ndarray of shape (outputs, 1 + d)
+    """
     for name, values in zip(model.outputs, coefficients.tolist(), strict=True):
         for variable, value in zip(output_variables(model, name), values, strict=True):
             variable.set_value(value, skip_validation=True)
@@ -90,7 +168,21 @@ def set_coefficients(model: ConcreteModel, coefficients: Array) -> None:
 
 
 def read_result(model: ConcreteModel, solver: str, status: Status, bound: float | None = None) -> Result:
-    """The `Result` held by a solved model's variables. One that no constraint mentions is taken as 0."""
+    """Read the answer out of a solved model. A variable that no constraint mentions is taken as 0.
+
+    Parameters
+    ----------
+    model : pyomo.environ.ConcreteModel
+    solver : str
+        The name of the solver that ran.
+    status : Status
+    bound : float, optional
+        The solver's dual bound on the objective.
+
+    Returns
+    -------
+    Result
+    """
     import pyomo.environ as pyo
 
     for variable in model.component_data_objects(pyo.Var):

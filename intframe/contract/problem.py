@@ -43,16 +43,34 @@ def take_rows(holder: Any, rows: Indices | Mask | slice, *names: str) -> dict[st
 
     Names that share one array, as the ends of a point target do, go on sharing one.
     """
-    arrays = {name: values for name in names if len(values := getattr(holder, name))}
+    arrays = {name: getattr(holder, name) for name in names if len(getattr(holder, name))}
     taken = {key: values[rows] for key, values in {id(values): values for values in arrays.values()}.items()}
     return {name: taken[id(values)] for name, values in arrays.items()}
 
 
 def covered(lower: Array, upper: Array, target_lower: Array, target_upper: Array, unit: float = 1.0) -> Mask:
-    """Whether each interval contains the whole of its target.
+    """Tell which intervals contain the whole of their target, to within `EDGE_TOLERANCE`.
 
     Optima of linear programs put rows exactly on an edge, so a count without a tolerance is arbitrary.
-    `unit` is the target's scale, which is 1 in a `Problem`.
+
+    Parameters
+    ----------
+    lower, upper : ndarray of shape (m,)
+        The intervals' edges.
+    target_lower, target_upper : ndarray of shape (m,)
+        The targets' ends, equal for a point.
+    unit : float, default=1.0
+        The target's scale, which is 1 in a `Problem`.
+
+    Returns
+    -------
+    ndarray of bool, of shape (m,)
+
+    Examples
+    --------
+    >>> y = np.array([1 + 1e-9, 1.1])
+    >>> covered(np.zeros(2), np.ones(2), y, y).tolist()
+    [True, False]
     """
     slack = EDGE_TOLERANCE * unit
     return (lower - slack <= target_lower) & (target_upper <= upper + slack)
@@ -68,7 +86,21 @@ def products(lines: Array, matrix: Array) -> Array:
 
 
 def as_fraction(share: float) -> Fraction:
-    """The fraction that a user means by a float, 9/10 for 0.9. Counts of rows are wrong in floats."""
+    """Return the fraction that a user means by a float. Counts of rows come out wrong in floats.
+
+    Parameters
+    ----------
+    share : float
+
+    Returns
+    -------
+    fractions.Fraction
+
+    Examples
+    --------
+    >>> int((1 - 0.9) * 10), int((1 - as_fraction(0.9)) * 10)
+    (0, 1)
+    """
     return Fraction(share).limit_denominator(10**9)
 
 
@@ -76,24 +108,48 @@ def as_fraction(share: float) -> Fraction:
 class Problem:
     """One fit, on standardised features and a target centred on its median and divided by `unit`.
 
-    Attributes:
-        design: (m, 1 + d) a column of ones, then the features, or the centres of the boxes. Never write to
-            it: solvers remember what they have worked out from it.
-        names: (d,) the features' names.
-        weights: (m,) positive row weights. A weight of 2 counts as the row twice.
-        lower, upper: (m,) the target's ends, equal for a point and infinite where open.
-        radii: (m, d) the boxes' radii, for interval features.
-        labels: (m,) positions in `classes`, for interval features.
-        classes: the class names.
-        groups: (m,) codes of rows that stay on one side of every split; empty if there are none.
-        budget: the limit on the mean width, divided by `unit`. At most one of this and `coverage` is set.
-        coverage: the share of rows to cover.
-        l1, l2: the penalty `l2/2 |w|^2 + l1 |w|_1` on every slope, added to the mean loss.
-        unit: what the target was divided by.
-        seed: for any random choice.
-        start: coefficients from a similar problem, such as the last one on a grid. Only a hint.
-        constraints: the user's linear constraints, on the centre and the width or on the one prediction.
-        amend: the user's function that changes the Pyomo model. `Session.build` applies both.
+    Attributes
+    ----------
+    design : ndarray of shape (m, 1 + d)
+        A column of ones, then the features, or the centres of the boxes. Never write to it: solvers
+        remember what they have worked out from it.
+    names : tuple of str
+        The features' names.
+    weights : ndarray of shape (m,)
+        Positive row weights. A weight of 2 counts as the row twice.
+    lower, upper : ndarray of shape (m,)
+        The target's ends, equal for a point and infinite where open.
+    radii : ndarray of shape (m, d)
+        The boxes' radii, for interval features.
+    labels : ndarray of shape (m,)
+        Positions in `classes`, for interval features.
+    classes : tuple of str
+        The class names.
+    groups : ndarray of shape (m,)
+        Codes of rows that stay on one side of every split; empty if there are none.
+    budget : float or None
+        The limit on the mean width, divided by `unit`. At most one of this and `coverage` is set.
+    coverage : float or None
+        The share of rows to cover.
+    l1, l2 : float
+        The penalty ``l2/2 |w|^2 + l1 |w|_1`` on every slope, added to the mean loss.
+    unit : float
+        What the target was divided by.
+    seed : int
+        For any random choice.
+    start : ndarray or None
+        Coefficients from a similar problem, such as the last one on a grid, as a warm start.
+    constraints : LinearConstraints or None
+        The user's linear constraints, on the centre and the width or on the one prediction.
+    amend : callable or None
+        The user's function that changes the Pyomo model. `Session.build` applies both.
+
+    Examples
+    --------
+    >>> y = np.array([0.0, 1.0, 5.0])
+    >>> problem = Problem(np.ones((3, 1)), (), np.ones(3), lower=y, upper=y, budget=2.0)
+    >>> problem.covered(centre=np.zeros(3), width=np.full(3, 2.0)).tolist()
+    [True, True, False]
     """
 
     design: Array

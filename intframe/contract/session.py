@@ -31,15 +31,50 @@ class Session(Protocol):
         """The relative gap at which a search may stop; 0 asks for a proof."""
 
     def build(self, method: Method, problem: Problem) -> ConcreteModel:
-        """The model that `to_pyomo` gives: the method's own, with the user's changes."""
+        """Build the model that ``to_pyomo`` gives: the method's own, with the user's side constraints.
+
+        Parameters
+        ----------
+        method : Method
+        problem : Problem
+
+        Returns
+        -------
+        pyomo.environ.ConcreteModel
+        """
 
     def solve(self, method: Method, problem: Problem) -> Result:
-        """Solve the method's `piecewise` or `build` statement once. Raises `SolveError` without an answer."""
+        """Solve a method's statement once, with the user's side constraints.
+
+        That is its ``piecewise`` form, unless it has none or its Pyomo model has been changed.
+
+        Parameters
+        ----------
+        method : Method
+        problem : Problem
+
+        Returns
+        -------
+        Result
+
+        Raises
+        ------
+        SolveError
+            If there is no answer.
+        """
 
     def solve_model(self, model: ConcreteModel, problem: Problem) -> Result:
-        """Solve a model made with `new_model`, and leave the answer in its variables.
+        """Solve a Pyomo model as it stands, and leave the answer in its variables.
 
-        If every variable has a value, that point is the start of a search over integers.
+        Parameters
+        ----------
+        model : pyomo.environ.ConcreteModel
+            From `build` or `new_model`. If every variable has a value, a search over integers starts there.
+        problem : Problem
+
+        Returns
+        -------
+        Result
         """
 
     def remaining(self) -> float:

@@ -29,12 +29,18 @@ def silent(text: str) -> None:
 class Job:
     """One solve.
 
-    Attributes:
-        problem: the data, with the penalty.
-        piecewise: the statement as plain data, if the method has one.
-        build: makes the Pyomo statement. Read `model` instead, which builds it once.
-        deadline: when to stop, on the clock of `time.monotonic`.
-        report: shows a line of progress.
+    Attributes
+    ----------
+    problem : Problem
+        The data, with the penalty.
+    piecewise : Piecewise or None
+        The statement as plain data, if the method has one and its Pyomo model has not been changed.
+    build : callable
+        Makes the Pyomo statement. Read `model` instead, which builds it once.
+    deadline : float
+        When to stop, on the clock of `time.monotonic`.
+    report : callable
+        Shows a line of progress.
     """
 
     problem: Problem
@@ -54,17 +60,45 @@ class Job:
 
 
 class Solver(ABC):
-    """Solves a job's Pyomo model or its piecewise statement. The core checks what it returns."""
+    """Solves a job's Pyomo model or its piecewise statement. The core checks what it returns.
+
+    Attributes
+    ----------
+    name : str
+        What ``solver=`` and ``--solver`` take.
+    """
 
     name: str
 
     def refusal(self, job: Job) -> str | None:
-        """Why the solver cannot take the job, as a clause that follows "because"; None if it can."""
+        """Say why the solver cannot take a job.
+
+        Parameters
+        ----------
+        job : Job
+
+        Returns
+        -------
+        str or None
+            A clause that follows "because", or None if it can.
+        """
         return None
 
     @abstractmethod
     def solve(self, job: Job) -> Result:
-        """The answer, or `SolveError`.
+        """Solve a job.
 
-        A solver of `job.model` leaves the answer in its variables and returns `read_result(...)`.
+        Parameters
+        ----------
+        job : Job
+
+        Returns
+        -------
+        Result
+            A solver of ``job.model`` leaves the answer in its variables and returns `read_result`.
+
+        Raises
+        ------
+        SolveError
+            If there is no answer; `InfeasibleError` if none exists.
         """

@@ -4,7 +4,7 @@ import logging
 import math
 from dataclasses import dataclass
 
-from intframe.contract import InfeasibleError, Job, Result, SolveError, Solver, Status, read_result
+from intframe.contract import InfeasibleError, Job, Result, SolveError, Solver, Status, read_result, setting
 
 
 @dataclass
@@ -26,7 +26,7 @@ class PyomoSolver(Solver):
         # Only Pyomo's older interfaces say what they can do.
         can = getattr(pyo.SolverFactory(self.name), "has_capability", None)
         if job.problem.l2 and can and can("linear") and not can("quadratic_objective"):
-            return "it takes no quadratic penalty (--l2 0 has none)"
+            return f"it takes no quadratic penalty ({setting('l2', 0)} has none)"
         return None
 
     def solve(self, job: Job) -> Result:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from intframe.contract import (
@@ -18,20 +18,19 @@ from intframe.contract import (
     SolveError,
     Solver,
     Status,
+    setting,
 )
-from intframe.contract.modelling import check_model, has_integers
+from intframe.contract.modelling import check_model, has_integers, output_variables
 from intframe.contract.solver import Report, silent
 from intframe.solvers import intframe_solvers
+from intframe.solvers.answers import TOLERANCE, checked_answer
+from intframe.solvers.building import built_model
 from intframe.solvers.external import PyomoSolver
 from intframe.solvers.highs import Highs
 from intframe.solvers.interior import InteriorPoint
-from intframe.solvers.verify import checked_answer
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
-
-MAX_MODEL_CELLS = 20_000_000
-"""The most rows times columns for which a Pyomo model is built. Each takes some 200 bytes."""
 
 
 def open_session(
@@ -45,16 +44,12 @@ def open_session(
     return SolverSession(find_solver(solver), time.monotonic() + seconds, report, jobs, gap)
 
 
-def built_model(method: Method, problem: Problem) -> ConcreteModel:
-    """The method's Pyomo model, checked to be one that an answer can be read from."""
-    if problem.design.size > MAX_MODEL_CELLS:
-        raise InputError(
-            f"A Pyomo model of {len(problem):,} rows and {len(problem.names):,} features is past the limit "
-            f"of {MAX_MODEL_CELLS:,} cells. Use fewer rows or features, or a method with a fast path."
-        )
-    model = method.build(problem)
-    check_model(model)
-    return model
+@dataclass(frozen=True)
+class Usage:
+    """What a method's own `solve` asked of its session: whose statements, and which Pyomo models."""
+
+    methods: set[type[Method]] = field(default_factory=set)
+    models: list[ConcreteModel] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -66,23 +61,55 @@ class SolverSession:
     progress: Report
     jobs: int = 1
     gap: float = 0.0
+    usage: Usage | None = None
 
     @property
     def solver(self) -> str:
         return "auto" if self.chosen is None else self.chosen.name
 
     def build(self, method: Method, problem: Problem) -> ConcreteModel:
-        return built_model(method, problem)
+        model = built_model(method, problem)
+        if self.usage:
+            self.usage.methods.add(type(method))
+            self.usage.models[:] = [model]
+        return model
 
     def solve(self, method: Method, problem: Problem) -> Result:
-        piecewise = method.piecewise(problem)
+        if self.usage:
+            self.usage.methods.add(type(method))
+        piecewise = None if method.model_changed(problem, "piecewise") else method.piecewise(problem)
+        if piecewise and problem.constraints:
+            piecewise = replace(
+                piecewise, constraints=problem.constraints.on(piecewise.outputs, problem.budget)
+            )
         return self._run(
-            Job(problem, piecewise, lambda: built_model(method, problem), self.deadline, self.report)
+            Job(problem, piecewise, lambda: self.build(method, problem), self.deadline, self.report)
         )
 
     def solve_model(self, model: ConcreteModel, problem: Problem) -> Result:
         check_model(model)
+        if self.usage:
+            self.usage.models[:] = [model]
         return self._run(Job(problem, None, lambda: model, self.deadline, self.report))
+
+    def admits(self, method: Method, problem: Problem, result: Result) -> bool:
+        """Whether the method's Pyomo model has a feasible point with the result's coefficients."""
+        import pyomo.environ as pyo
+
+        model, named = (
+            built_model(method, problem),
+            dict(zip(result.outputs, result.coefficients, strict=True)),
+        )
+        model.pinned = pyo.ConstraintList()
+        for name in named.keys() & set(model.outputs):
+            for variable, value in zip(output_variables(model, name), named[name], strict=True):
+                model.pinned.add((value - TOLERANCE, variable, value + TOLERANCE))
+        model.objective.expr = 0
+        try:
+            replace(self, chosen=None, usage=None).solve_model(model, replace(problem, l2=0.0))
+        except InfeasibleError:
+            return False
+        return True
 
     def remaining(self) -> float:
         return max(self.deadline - time.monotonic(), 0.0)
@@ -100,7 +127,8 @@ class SolverSession:
         self.progress(text)
 
     def _run(self, job: Job) -> Result:
-        if job.piecewise is None and math.isinf(job.deadline) and has_integers(model := job.model):
+        if job.piecewise is None and math.isinf(job.deadline) and has_integers(job.model):
+            model = job.model
             job = replace(job, build=lambda: model, deadline=time.monotonic() + SEARCH_SECONDS)
         solver = self.chosen or (Highs() if InteriorPoint().refusal(job) else InteriorPoint())
         try:
@@ -114,13 +142,17 @@ class SolverSession:
                 raise
             job.report("solving again with HiGHS")
             result = _attempt(Highs(), job)
-            return replace(result, notes=(*result.notes, f"{failure} HiGHS solved the problem instead."))
+            return replace(
+                result, notes=(*result.notes, f"{failure.message} HiGHS solved the problem instead.")
+            )
 
 
 def _attempt(solver: Solver, job: Job) -> Result:
-    if reason := solver.refusal(job):
+    reason = solver.refusal(job)
+    if reason:
         raise InputError(
-            f"The solver {solver.name} cannot take this problem, because {reason}. Try --solver auto."
+            f"The solver {solver.name} cannot take this problem, because {reason}. "
+            f"Try {setting('solver', 'auto')}."
         )
     result = checked_answer(job, solver.solve(job))
     if result.status is Status.FEASIBLE and not job.remaining():
@@ -137,7 +169,8 @@ def find_solver(name: str | Solver | None) -> Solver | None:
     built_in = {solver.name: solver for solver in intframe_solvers()}
     if name in built_in:
         return built_in[name]
-    if not (external := PyomoSolver(name)).installed():
+    external = PyomoSolver(name)
+    if not external.installed():
         raise InputError(
             f"There is no solver {name!r} here. Use auto, {', '.join(built_in)}, a plugin's solver, "
             "or a solver that Pyomo knows and that is installed."

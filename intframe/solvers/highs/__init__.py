@@ -1,6 +1,6 @@
 """HiGHS, for any linear, mixed-integer or convex quadratic Pyomo model."""
 
-from intframe.contract import Job, Result, Solver
+from intframe.contract import Job, Result, Solver, setting
 from intframe.contract.modelling import has_integers
 
 
@@ -11,7 +11,7 @@ class Highs(Solver):
 
     def refusal(self, job: Job) -> str | None:
         if job.problem.l2 and has_integers(job.model):
-            return "it takes no quadratic term beside integers (--l2 0 has none)"
+            return f"it takes no quadratic term beside integers ({setting('l2', 0)} has none)"
         return None
 
     def solve(self, job: Job) -> Result:

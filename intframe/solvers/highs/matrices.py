@@ -8,7 +8,7 @@ import pyomo.environ as pyo
 from pyomo.repn import generate_standard_repn
 from scipy import sparse
 
-from intframe.contract import Array, InputError, Mask
+from intframe.contract import Array, InputError, Mask, setting
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,16 +65,18 @@ class Matrices:
         """The objective at x."""
         return float(self.offset + self.cost @ x + x @ (self.hessian @ x) / 2)
 
-    def proves(self, x: Array, prices: Array) -> bool:
-        """Whether the row `prices` certify that x, if it is feasible, is optimal with integers relaxed."""
-        multipliers = np.concatenate([self.cost + self.hessian @ x - self.matrix.T @ prices, prices])
+    def proves(self, x: Array, duals: Array) -> bool:
+        """Whether the rows' `duals` certify that x, if it is feasible, is optimal with integers relaxed."""
+        # KKT: each reduced cost or dual pushes against a finite bound, and their products with the
+        # slacks add up to the duality gap.
+        multipliers = np.concatenate([self.cost + self.hessian @ x - self.matrix.T @ duals, duals])
         activity = np.concatenate([x, self.matrix @ x])
         lower, upper = np.concatenate([self.bounds, self.row_bounds]).T
-        distance = np.where(multipliers > 0, activity - lower, upper - activity)
-        unpaid = np.abs(multipliers[np.isinf(distance)]).max(initial=0)
-        gap = np.abs(multipliers * np.where(np.isinf(distance), 0, distance)).sum()
-        size = max(np.abs(self.cost).max(), np.abs(prices).max(initial=0), 1)
-        return bool(unpaid <= 1e-6 * size and gap <= 1e-6 * max(abs(self.value(x)), 1))
+        slack = np.where(multipliers > 0, activity - lower, upper - activity)
+        dual_infeasibility = np.abs(multipliers[np.isinf(slack)]).max(initial=0)
+        gap = np.abs(multipliers * np.where(np.isinf(slack), 0, slack)).sum()
+        size = max(np.abs(self.cost).max(), np.abs(duals).max(initial=0), 1)
+        return bool(dual_infeasibility <= 1e-6 * size and gap <= 1e-6 * max(abs(self.value(x)), 1))
 
 
 def _limits(component: Any) -> tuple[float, float]:
@@ -87,6 +89,6 @@ def _terms(component: Any, expression: Any, quadratic: bool) -> Any:
     if terms.nonlinear_expr is not None:
         raise InputError(
             f"HiGHS takes linear constraints and a quadratic objective, and {component.name} is not of "
-            "that kind. Name a nonlinear solver with --solver."
+            f"that kind. Name a nonlinear solver with {setting('solver')}."
         )
     return terms

@@ -15,7 +15,7 @@ import highspy
 import numpy as np
 from scipy import sparse
 
-from intframe.contract import InfeasibleError, Job, Result, SolveError, Status, read_result
+from intframe.contract import InfeasibleError, Job, Result, SolveError, Status, read_result, setting
 from intframe.contract.solver import Report
 from intframe.solvers.highs.matrices import Matrices
 
@@ -47,7 +47,9 @@ def run_highs(job: Job, name: str) -> Result:
     if not stopped or info.primal_solution_status != highspy.kSolutionStatusFeasible:
         if interrupted:
             raise KeyboardInterrupt
-        remedy = " Give a longer --time-limit, fewer rows, or --l2 0." if stopped else ""
+        remedy = (
+            f" Give a longer {setting('time_limit')}, fewer rows, or {setting('l2', 0)}." if stopped else ""
+        )
         raise SolveError(
             f"HiGHS ended without a solution ({highs.modelStatusToString(ended).lower()}).{remedy}"
         )

@@ -117,8 +117,7 @@ class LinReg(Method):
 
 def centre_problem(problem: Problem) -> Problem:
     """The problem of fitting only the centre, for a method that then finds the width by itself."""
-    start = None if problem.start is None else problem.start[:1]
-    return replace(problem, budget=0.0, coverage=None, start=start)
+    return replace(problem, start=None if problem.start is None else problem.start[:1])
 
 
 def with_width(result: Result, width: float) -> Result:

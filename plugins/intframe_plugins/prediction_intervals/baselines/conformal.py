@@ -38,7 +38,11 @@ class _SplitConformal(Method):
 
     def solve(self, problem: Problem, session: Session) -> Result:
         assert problem.coverage is not None
-        result, held = session.solve(self.regression, self._fitted_half(problem)), _held_half(problem)
+        if type(self).build is _SplitConformal.build and problem.amend is None:
+            result = session.solve(self.regression, self._fitted_half(problem))
+        else:
+            result = session.solve(self, problem)
+        held = _held_half(problem)
         distances = np.abs(problem.y - problem.design @ result.coefficients[0])[held]
         return with_width(result, 2 * conformal_quantile(distances, problem.weights[held], problem.coverage))
 

@@ -1,22 +1,16 @@
 """The normal-theory interval around least squares."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from intframe.contract import Array, InputError, Method, Problem, Result, Session, Takes, Task
+from intframe.contract import Array, InputError, Problem, Result, Session, Takes
 from intframe_plugins.prediction_intervals.baselines.bands import LinReg, centre_problem, with_width
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
 
 
 @dataclass(frozen=True)
-class Gaussian(Method):
+class Gaussian(LinReg):
     """Least squares, with the interval that normal noise of one variance would give (Eq. 1).
 
     The centre f minimises mean (y - f)^2. With m rows, p effective coefficients and coverage c:
@@ -28,11 +22,7 @@ class Gaussian(Method):
     """
 
     name = "gaussian"
-    task = Task.PREDICTION_INTERVALS
     takes = Takes.COVERAGE | Takes.L1 | Takes.L2
-
-    def build(self, problem: Problem) -> ConcreteModel:
-        return LinReg().build(problem)
 
     def solve(self, problem: Problem, session: Session) -> Result:
         from scipy.special import stdtrit
@@ -40,22 +30,19 @@ class Gaussian(Method):
         assert problem.coverage is not None
         if problem.coverage >= 1:
             raise InputError("No normal interval has a coverage of 1. Give gaussian a lower coverage.")
-        result = session.solve(LinReg(), centre_problem(problem))
+        result = session.solve(self, centre_problem(problem))
         # A weight of 2 is two rows, but weights that are shares must not make the rows vanish.
         rows = max(float(problem.weights.sum()), len(problem))
-        spent = _effective_coefficients(problem, result.coefficients[0])
-        freedom = rows - spent
+        parameters = _effective_coefficients(problem, result.coefficients[0])
+        freedom = rows - parameters
         if freedom < 0.5:
             note = "The fit leaves no rows to estimate the variance, so its width means little. Raise l2."
             result, freedom = replace(result, notes=(*result.notes, note)), 1.0
-        deviation = math.sqrt(self.objective(problem, result) * (rows + spent) / freedom)
+        deviation = math.sqrt(self.objective(problem, result) * (rows + parameters) / freedom)
         return with_width(result, 2 * deviation * stdtrit(freedom, (1 + problem.coverage) / 2))
 
     def objective(self, problem: Problem, result: Result) -> float:
-        return LinReg().piecewise(problem).loss(problem, result.coefficients[:1])
-
-    def objective_degree(self, problem: Problem) -> int:
-        return 2
+        return self.piecewise(problem).loss(problem, result.coefficients[:1])
 
 
 def _effective_coefficients(problem: Problem, centre: Array) -> float:

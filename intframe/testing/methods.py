@@ -1,61 +1,62 @@
-"""The conformance check for plugin authors. In a test suite: `check_method(MyMethod)`."""
+"""The conformance check of a method."""
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Any
 
 import highspy
 import numpy as np
 
 from intframe.contract import InputError, Method, PluginError, Problem, Result, Status, Takes, Task
 from intframe.contract.dataset import Dataset
-from intframe.contract.modelling import output_variables
 from intframe.fitting.export import write_model
 from intframe.fitting.tune import first_guess, with_values
 from intframe.preprocessing.scaling import Scaling
 from intframe.registry import checked_method
-from intframe.solvers.session import built_model, open_session
+from intframe.solvers.building import built_model
+from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
-
-__all__ = ["Check", "check_method", "run_checks"]
+from intframe.testing.outcomes import Check, attempt, require
 
 _SECONDS = 20.0
 
 
-@dataclass(frozen=True)
-class Check:
-    """How a method fared in one respect."""
-
-    name: str
-    outcome: Literal["passed", "failed", "skipped"]
-    detail: str = ""
-
-
 def check_method(method: Method | type[Method]) -> None:
-    """Raise `AssertionError`, with every failure, unless the method conforms."""
-    if failures := [
-        f"{check.name}: {check.detail}" for check in run_checks(method) if check.outcome == "failed"
-    ]:
-        raise AssertionError(f"The method {method.name} does not conform.\n" + "\n".join(failures))
+    """Assert that a method conforms.
+
+    Parameters
+    ----------
+    method : Method or its class
+
+    Raises
+    ------
+    AssertionError
+        With every failure of `run_checks`.
+
+    Examples
+    --------
+    >>> from intframe_plugins.prediction_intervals.baselines import Svr
+    >>> check_method(Svr)
+    """
+    require(f"method {method.name}", run_checks(method))
 
 
 def run_checks(method: Method | type[Method]) -> list[Check]:
-    """Try the method on small seeded problems, with features x1 and x2, for each goal that it takes."""
-    chosen, checks = checked_method(method), []
-    for name, check in _CHECKS.items():
-        try:
-            reasons = [check(*posed) for posed in _problems(chosen)]
-        except Exception as error:
-            kind = "" if isinstance(error, AssertionError) else f"{type(error).__name__}: "
-            checks.append(Check(name, "failed", f"{kind}{error}"))
-        else:
-            checks.append(
-                Check(name, "passed") if None in reasons else Check(name, "skipped", str(reasons[0]))
-            )
-    return checks
+    """Try a method on small seeded problems, with features x1 and x2, for each goal that it takes.
+
+    Parameters
+    ----------
+    method : Method or its class
+
+    Returns
+    -------
+    list of Check
+    """
+    chosen = checked_method(method)
+    return [attempt(name, check, _problems(chosen)) for name, check in _CHECKS.items()]
 
 
 def _problems(method: Method) -> Iterator[tuple[Method, Problem]]:
@@ -129,7 +130,8 @@ def _solves(method: Method, problem: Problem) -> str | None:
 
 
 def _exports(method: Method, problem: Problem) -> str | None:
-    if (model := _model(method, problem)) is None:
+    model = _model(method, problem)
+    if model is None:
         return "it has no Pyomo model"
     result = _solve(method, problem)
     for suffix in ("lp", "mps"):
@@ -137,31 +139,25 @@ def _exports(method: Method, problem: Problem) -> str | None:
         reader.setOptionValue("output_flag", False)
         reader.setOptionValue("time_limit", _SECONDS)
         with TemporaryDirectory() as folder:
-            write_model(model, path := Path(folder, f"model.{suffix}"))
+            path = Path(folder, f"model.{suffix}")
+            write_model(model, path)
             if reader.readModel(str(path)) == highspy.HighsStatus.kError:
                 raise AssertionError(f"HiGHS cannot read the {suffix} file")
         if result.status is Status.OPTIMAL:
             reader.run()
-            _expect(
-                reader.getObjectiveValue(),
-                result.objective,
-                f"the {suffix} file has another optimum than the fit",
-            )
+            _expect(reader.getObjectiveValue(), result.objective, f"the {suffix} file has another optimum")
     return None
 
 
 def _keeps_constraints(method: Method, problem: Problem) -> str | None:
     result = _solve(method, problem)
-    if (model := _model(method, problem)) is None or result.status is not Status.OPTIMAL:
-        return None  # the core has checked the budget, and a heuristic need not stay within its model
-    named = dict(zip(result.outputs, result.coefficients, strict=True))
-    for name in model.outputs:
-        for variable, value in zip(output_variables(model, name), named[name], strict=True):
-            variable.setlb(max(value - 1e-6, variable.lb) if variable.has_lb() else value - 1e-6)
-            variable.setub(min(value + 1e-6, variable.ub) if variable.has_ub() else value + 1e-6)
-    model.objective.expr = 0  # any feasible point will do
-    open_session("highs", _SECONDS).solve_model(model, problem)
-    return None
+    if _model(method, problem) is None:
+        return "it has no Pyomo model"
+    if open_session(seconds=_SECONDS).admits(method, problem, result):
+        return None
+    if result.status is Status.OPTIMAL:
+        raise AssertionError("the answer is infeasible in the method's own Pyomo model")
+    return "its answer, for which it claims no proof, lies outside its Pyomo model"
 
 
 def _respects_weights(method: Method, problem: Problem) -> str | None:
@@ -175,9 +171,8 @@ def _respects_weights(method: Method, problem: Problem) -> str | None:
             "a weight of 3 gives another objective than a row three times",
         )
     elif weighted.objective == plain.objective and np.array_equal(weighted.coefficients, plain.coefficients):
-        raise AssertionError(
-            "the weights change nothing"
-        )  # all that a method with random choices can be held to
+        # That is all that a method with random choices can be held to.
+        raise AssertionError("the weights change nothing")
     return None
 
 
@@ -217,6 +212,8 @@ def _respects_rescaling(method: Method, problem: Problem) -> str | None:
 def _forms_agree(method: Method, problem: Problem) -> str | None:
     if method.piecewise(problem) is None or _model(method, problem) is None:
         return "it has only one form"
+    if method.model_changed(problem, "piecewise"):
+        return "it overrides build and not piecewise, so the fast form is not used"
     penalties = [
         {name: 0.05} for name, kind in (("l1", Takes.L1), ("l2", Takes.L2)) if not method.refusal(kind)
     ]

@@ -1,0 +1,6 @@
+"""Conformance checks for plugin authors. In a test suite: ``check_method(MyMethod)``."""
+
+from intframe.testing.methods import check_method, run_checks
+from intframe.testing.outcomes import Check
+
+__all__ = ["Check", "check_method", "run_checks"]

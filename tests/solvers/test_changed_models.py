@@ -1,0 +1,107 @@
+"""The Pyomo model is the truth: a change to it is kept, whatever shortcut the method has."""
+
+from dataclasses import dataclass, replace
+
+import pyomo.environ as pyo
+import pytest
+
+from intframe import InputError, IntervalPredictor
+from intframe.contract import Status
+from intframe.solvers.session import open_session
+from intframe.solvers.verify import solve_checked
+from intframe.testing import run_checks
+from intframe_plugins.prediction_intervals.baselines import BASELINES, LinReg, Svr
+from intframe_plugins.prediction_intervals.surrogate import Surrogate
+from support.methods import BUILT_IN
+from support.problems import fan, problem
+
+
+def flatten(model):
+    slope = model.component(f"{model.outputs.first()}_slope")
+    model.flat = pyo.Constraint(expr=slope[model.features.first()] == 0)
+
+
+def subclass(parent, change=flatten):
+    @dataclass(frozen=True)
+    class Changed(parent):
+        def build(self, problem):
+            model = super().build(problem)
+            change(model)
+            return model
+
+    return Changed()
+
+
+def optimum(model):
+    """By Pyomo's own interface to HiGHS, which shares no code with a fit."""
+    pyo.SolverFactory("highs").solve(model)
+    return pyo.value(model.loss)
+
+
+@pytest.mark.parametrize("parent", [Surrogate, *BASELINES])
+@pytest.mark.parametrize("how", ["subclass", "function"])
+def test_a_changed_model_is_the_one_that_is_solved(parent, how):
+    goal = {"budget": 1.0} if parent.name in ("svr", "absreg", "linreg") else {"coverage": 0.8}
+    posed, changed = problem(*fan(30, 2), **goal), subclass(parent)
+    method, given = (changed, posed) if how == "subclass" else (parent(), replace(posed, amend=flatten))
+    result = solve_checked(method, given, open_session())
+    assert result.coefficients[0, 1] == pytest.approx(0, abs=1e-8)
+    assert (result.status, result.objective) == (Status.OPTIMAL, pytest.approx(optimum(changed.build(posed))))
+    assert result.objective > 1.001 * solve_checked(parent(), posed, open_session()).objective
+
+
+def test_a_changed_loss_is_not_recounted_as_the_old_one():
+    def double(model):
+        model.loss.expr = 2 * model.loss.expr
+
+    posed = problem(*fan(30), budget=1.0)
+    result, plain = (
+        solve_checked(method, posed, open_session()) for method in (subclass(Svr, double), Svr())
+    )
+    assert (result.status, result.bound) == (Status.OPTIMAL, pytest.approx(2 * plain.objective))
+
+
+def test_a_proof_about_a_changed_objective_gives_no_bound_on_the_loss():
+    def tilt(model):
+        model.objective.expr += 0.2 * model.centre_intercept
+
+    result = solve_checked(subclass(Svr, tilt), problem(*fan(30), budget=1.0), open_session())
+    assert (result.status, result.bound) == (Status.OPTIMAL, None)
+
+
+@dataclass(frozen=True)
+class Delegates(LinReg):
+    def solve(self, problem, session):
+        return session.solve(LinReg(), replace(problem, amend=None))
+
+
+@dataclass(frozen=True)
+class SolvesAnotherModel(LinReg):
+    def solve(self, problem, session):
+        return session.solve_model(LinReg().build(problem), problem)
+
+
+@dataclass(frozen=True)
+class CallsItsBuild(LinReg):
+    def solve(self, problem, session):
+        return replace(session.solve_model(self.build(problem), problem), details={"steps": 2})
+
+
+@pytest.mark.parametrize("parent", [Delegates, SolvesAnotherModel, CallsItsBuild])
+def test_a_plugins_own_solve_is_used_only_if_it_knows_the_change(parent):
+    posed = problem(*fan(30, 2), budget=1.0)
+    by_subclass = solve_checked(subclass(parent), posed, open_session())
+    by_function = solve_checked(parent(), replace(posed, amend=flatten), open_session())
+    assert [by_subclass.coefficients[0, 1], by_function.coefficients[0, 1]] == pytest.approx([0, 0], abs=1e-8)
+    assert bool(by_subclass.details) == (parent is CallsItsBuild)
+
+
+def test_a_named_solver_that_cannot_take_the_change_refuses():
+    with pytest.raises(InputError, match=r"interior-point cannot take .* Try solver='auto'"):
+        IntervalPredictor(subclass(Surrogate), budget=3, l2=0, solver="interior-point").fit(*fan(30))
+
+
+def test_a_check_of_constraints_that_has_no_model_to_check_is_skipped():
+    outcomes = {check.name: check for check in run_checks(BUILT_IN["tobit"])}
+    assert outcomes["keeps its constraints"].outcome == "skipped"
+    assert "no Pyomo model" in outcomes["keeps its constraints"].detail
