@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from intframe.contract.errors import PluginError
+from intframe.contract.piecewise import Penalty
 from intframe.contract.problem import Array, Problem
 from intframe.contract.result import Result, Status
 
@@ -120,7 +122,7 @@ def mean(problem: Problem, values: Any) -> Any:
     return sum(share * values[i] for i, share in enumerate(problem.shares.tolist()))
 
 
-def minimise(model: ConcreteModel, problem: Problem, loss: Any) -> None:
+def minimise(model: ConcreteModel, problem: Problem, loss: Any, penalties: Sequence[Penalty] = ()) -> None:
     """Set ``model.loss``, and ``model.objective`` as the loss plus the penalty on every output's slopes.
 
     Parameters
@@ -131,24 +133,29 @@ def minimise(model: ConcreteModel, problem: Problem, loss: Any) -> None:
         Gives ``l1`` and ``l2``.
     loss : Pyomo expression
         What a fit reports as its objective.
+    penalties : sequence of Penalty, optional
+        What is penalised, if not each output alike.
     """
     import pyomo.environ as pyo
 
-    slopes = {
-        (name, j): model.component(f"{name}_slope")[j] for name in model.outputs for j in model.features
-    }
+    named = {penalty.name: penalty for penalty in penalties or Penalty.on_each(list(model.outputs))}
+
+    def slope(name: str, feature: str) -> Any:
+        mix = zip(named[name].mix, model.outputs, strict=True)
+        return sum(share * model.component(f"{output}_slope")[feature] for share, output in mix if share)
+
     model.loss = pyo.Expression(expr=loss)
-    total = model.loss
+    total, pairs = model.loss, [(name, feature) for name in named for feature in model.features]
     if problem.l2:
-        total = total + problem.l2 / 2 * sum(slope**2 for slope in slopes.values())
+        total = total + problem.l2 / 2 * sum(named[name].factor * slope(name, j) ** 2 for name, j in pairs)
     if problem.l1:
-        model.slope_size = pyo.Var(model.outputs, model.features, within=pyo.NonNegativeReals)
+        model.slope_size = pyo.Var(list(named), model.features, within=pyo.NonNegativeReals)
 
-        @model.Constraint(model.outputs, model.features, [-1, 1])
+        @model.Constraint(list(named), model.features, [-1, 1])
         def size_of_slope(model: ConcreteModel, name: str, feature: str, sign: int) -> Any:
-            return model.slope_size[name, feature] >= sign * slopes[name, feature]
+            return model.slope_size[name, feature] >= sign * slope(name, feature)
 
-        total = total + problem.l1 * sum(model.slope_size.values())
+        total = total + problem.l1 * sum(named[name].factor * model.slope_size[name, j] for name, j in pairs)
     model.objective = pyo.Objective(expr=total)
 
 
@@ -163,8 +170,9 @@ def set_coefficients(model: ConcreteModel, coefficients: Array) -> None:
     for name, values in zip(model.outputs, coefficients.tolist(), strict=True):
         for variable, value in zip(output_variables(model, name), values, strict=True):
             variable.set_value(value, skip_validation=True)
-            if model.component("slope_size") is not None and variable.index() is not None:
-                model.slope_size[name, variable.index()].set_value(abs(value))
+    for index, size in (model.component("slope_size") or {}).items():
+        size.set_value(0.0)  # which leaves the slope itself as the constraint's body
+        size.set_value(abs(model.size_of_slope[*index, 1]()))
 
 
 def read_result(model: ConcreteModel, solver: str, status: Status, bound: float | None = None) -> Result:

@@ -1,8 +1,15 @@
-"""Running one check, and telling how it ended."""
+"""What all checks share: their rows, running one, and telling how it ended."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from intframe.contract import Dataset
+
+Case = TypeVar("Case")
 
 
 @dataclass(frozen=True)
@@ -22,10 +29,10 @@ class Check:
     detail: str = ""
 
 
-def attempt(name: str, check: Callable[..., str | None], cases: Iterable[tuple[object, ...]]) -> Check:
+def attempt(name: str, check: Callable[[Case], str | None], cases: Callable[[], Iterable[Case]]) -> Check:
     """Run a check on each case. It raises to fail, and returns the reason if it does not apply."""
     try:
-        reasons = [check(*case) for case in cases]
+        reasons = [check(case) for case in cases()]
     except Exception as error:
         kind = "" if isinstance(error, AssertionError) else f"{type(error).__name__}: "
         return Check(name, "failed", f"{kind}{error}")
@@ -37,6 +44,19 @@ def attempt(name: str, check: Callable[..., str | None], cases: Iterable[tuple[o
         "passed",
         f"skipped on {len(skipped)} of {len(reasons)} problems: {skipped[0]}" if skipped else "",
     )
+
+
+def sample_rows(count: int, rng: np.random.Generator) -> Dataset:
+    """Rows with the features x1 and x2, and a linear target whose noise grows with x1."""
+    features = rng.uniform(0, 2, (count, 2))
+    y = 50 + features @ (3.0, -2.0) + (0.5 + features[:, 0]) * rng.standard_normal(count)
+    return Dataset(features, ("x1", "x2"), np.ones(count), np.arange(count), y, y)
+
+
+def expect(first: float, second: float, fault: str) -> None:
+    """Fail with `fault` unless the two numbers agree."""
+    if not math.isclose(first, second, rel_tol=1e-5, abs_tol=1e-7):
+        raise AssertionError(f"{fault}: {first:.8g} against {second:.8g}")
 
 
 def require(what: str, checks: list[Check]) -> None:
