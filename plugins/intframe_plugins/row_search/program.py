@@ -66,12 +66,12 @@ class Solution:
 
     Attributes:
         point: the variables, or None if the program is unbounded or the solver failed.
-        floor: a checked lower bound on the value at any point that keeps `support`; `-inf` without one.
-        support: the rows' constraints that hold the optimum in place, the dearest first.
+        dual_bound: a checked lower bound on the value at any point that keeps `support`; `-inf` without one.
+        support: the rows' constraints that hold the optimum in place, the largest dual first.
     """
 
     point: Array | None
-    floor: float
+    dual_bound: float
     support: Indices
 
 
@@ -79,7 +79,7 @@ class RowProgram:
     """Minimise `cost . x` subject to `matrix @ x >= limits`, where constraints can be switched off.
 
     HiGHS gets the dual, whose basis has the size of x whatever the number of rows, and starts each solve
-    from the last basis. Its status proves nothing here: `floor` is worked out from its prices.
+    from the last basis. Its status proves nothing here: `dual_bound` is worked out from its duals.
 
     Args:
         matrix: (constraints, variables). The first constraints belong to rows, and the rest always hold.
@@ -120,7 +120,7 @@ class RowProgram:
         self._highs.changeColsBounds(len(changed), changed, np.zeros(len(changed)), ceilings)
         self._active = active.copy()
         solution = self._run()
-        return solution if solution.floor > -math.inf else self._run_afresh()
+        return solution if solution.dual_bound > -math.inf else self._run_afresh()
 
     def _run_afresh(self) -> Solution:
         """HiGHS's errors build up over warm starts, and it gives up on the huge limit of an outlier."""
@@ -136,22 +136,24 @@ class RowProgram:
         for _ in range(_MOST_RUNS):
             self._check_in()
             self._highs.run()
-            if (ended := self._highs.getModelStatus().name) != "kIterationLimit":
+            ended = self._highs.getModelStatus().name
+            if ended != "kIterationLimit":
                 break
-        if ended not in ("kOptimal", "kUnknown") or not (found := self._highs.getSolution()).dual_valid:
+        found = self._highs.getSolution()
+        if ended not in ("kOptimal", "kUnknown") or not found.dual_valid:
             return Solution(None, -math.inf, np.empty(0, np.intp))
-        point, prices = -scale * np.array(found.row_dual), np.array(found.col_value)
-        prices[: len(self.owners)] *= self._active
-        used = np.flatnonzero(prices > 1e-14)
-        used = used[np.argsort(-prices[used])]
-        return Solution(point, self._floor(point, used, prices[used]), used[used < len(self.owners)])
+        point, duals = -scale * np.array(found.row_dual), np.array(found.col_value)
+        duals[: len(self.owners)] *= self._active
+        used = np.flatnonzero(duals > 1e-14)
+        used = used[np.argsort(-duals[used])]
+        return Solution(point, self._dual_bound(point, used, duals[used]), used[used < len(self.owners)])
 
-    def _floor(self, point: Array, used: Indices, prices: Array) -> float:
-        """Weak duality: if the priced constraints add up to the cost, their limits add up to a bound."""
+    def _dual_bound(self, point: Array, used: Indices, duals: Array) -> float:
+        """Weak duality: duals >= 0 with `duals @ matrix = cost` give the bound `duals @ limits`."""
         matrix, limits = self.matrix[used], self.limits[used]
-        size = prices @ np.abs(matrix)
-        error = np.abs(prices @ matrix - self.cost)
-        if self._precision > _COARSEST or (error > 1e-11 * (size + prices.sum())).any():
+        size = duals @ np.abs(matrix)
+        error = np.abs(duals @ matrix - self.cost)
+        if self._precision > _COARSEST or (error > 1e-11 * (size + duals.sum())).any():
             return -math.inf
-        rounding = _ROUNDING * size + self._precision * (prices @ (matrix != 0))
-        return float(prices @ limits - (error + rounding) @ np.abs(point))
+        rounding = _ROUNDING * size + self._precision * (duals @ (matrix != 0))
+        return float(duals @ limits - (error + rounding) @ np.abs(point))

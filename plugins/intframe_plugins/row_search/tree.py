@@ -74,11 +74,11 @@ def prove(
     undecided = []
     for root in roots:
         for leaf, solution in leaves(program, best, root, is_hopeless):
-            if solution.point is not None and solution.floor < best.cutoff(leaf.cost):
+            if solution.point is not None and solution.dual_bound < best.cutoff(leaf.cost):
                 best.offer(model(solution.point))
-            if solution.floor < best.cutoff(leaf.cost):
-                undecided.append((solution.floor, leaf.cost))
-    best.proved = all(floor >= best.cutoff(cost) for floor, cost in undecided)
+            if solution.dual_bound < best.cutoff(leaf.cost):
+                undecided.append((solution.dual_bound, leaf.cost))
+    best.proved = all(bound >= best.cutoff(cost) for bound, cost in undecided)
     if not best.proved:
         best.notes.append(
             "The search finished, but some of its cases are too close to call in floating point, so there "
@@ -113,7 +113,7 @@ def _conflicts(
 
     That cost is taken off each of the set's rows in `left`, so the yields add up to a bound.
     """
-    while solution.floor >= cutoff:
+    while solution.dual_bound >= cutoff:
         rows = [program.owners[each] for each in solution.support.tolist() if each not in node.held]
         if not rows:
             yield math.inf

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from intframe.contract import Array, Problem, Result, Session, SolveError, minimise, new_model
-from intframe_plugins.interval_features.indicator.best import BestClassifier, rival_leads, wrong_rows
+from intframe_plugins.interval_features.indicator.best import BestClassifier, rival_margins, wrong_rows
 from intframe_plugins.interval_features.indicator.search import MAX_CELLS, Search
-from intframe_plugins.interval_features.leads import output_names
+from intframe_plugins.interval_features.margins import add_margins, output_names
 from intframe_plugins.row_search.incumbent import START_SECONDS
-from intframe_plugins.row_search.milp import names_a_solver, solve_milp
+from intframe_plugins.row_search.milp import names_a_solver, solve_as_stated, solve_milp
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
     from intframe_plugins.interval_features.classifier import MinimaxClassifier
 
-_LARGEST_REACH = 1e9
+_LARGEST_M = 1e9
 
 
 def indicator_loss(method: MinimaxClassifier, problem: Problem, coefficients: Array) -> float:
@@ -38,13 +38,16 @@ def indicator_model(method: MinimaxClassifier, problem: Problem) -> ConcreteMode
     best = _incumbent(method, problem)
     search = Search(best, lambda: math.inf)
     search.descend()
-    search.prove_if_quick()
+    if not _changed(method, problem):
+        search.prove_if_quick()
     search.widen_margin()
     return _big_m_model(method, problem, best.coefficients)
 
 
 def fit_indicator(method: MinimaxClassifier, problem: Problem, session: Session) -> Result:
     """The best classifier found in the time, starting from the hinge's, with a proof if one is in reach."""
+    if _changed(method, problem):
+        return solve_as_stated(method, problem, session, "error")
     best = _incumbent(method, problem)
     with best.searching(session):
         with suppress(SolveError):
@@ -70,27 +73,32 @@ def fit_indicator(method: MinimaxClassifier, problem: Problem, session: Session)
 def _big_m_model(method: MinimaxClassifier, problem: Problem, known: Array) -> ConcreteModel:
     import pyomo.environ as pyo
 
-    reach = _reach(_shrunk(method, problem), known)
+    # A change may rule out the known classifier, and force a far narrower gap between the classes.
+    big_m = _big_m(_shrunk(method, problem), known) + (1e4 if _changed(method, problem) else 100)
     model = new_model(problem)
-    method.add_leads(model, problem)
+    add_margins(model, problem, float(method.radius_scale))
     model.error = pyo.Var(model.rows, within=pyo.Binary)
 
     # Any strict win becomes a win by 1 when the coefficients are scaled up.
     @model.Constraint(model.rivals)
     def wins_at_worst_corner(model: ConcreteModel, i: int, k: int) -> Any:
-        return model.lead[i, k] <= -1 + reach[i] * model.error[i]
+        return model.margin[i, k] >= 1 - big_m[i] * model.error[i]
 
     costs = method.row_costs(problem).tolist()
     minimise(model, problem, sum(costs[i] * model.error[i] for i in model.rows))
     return model
 
 
-def _reach(problem: Problem, known: Array) -> Array:
-    """(m,) twice the lead that each row needs in the known classifier at a margin of 1, and 100 more."""
-    leads, wrong = rival_leads(problem, known).max(axis=1), wrong_rows(problem, known)
-    margin = -leads[~wrong].max() if not wrong.all() else 1.0
-    reach: Array = np.minimum(2 * np.maximum(leads, 0) / margin + 100, _LARGEST_REACH)
-    return reach
+def _big_m(problem: Problem, known: Array) -> Array:
+    """(m,) twice each row's shortfall in the known classifier scaled to a margin of 1."""
+    margins, wrong = rival_margins(problem, known).min(axis=1), wrong_rows(problem, known)
+    least = margins[~wrong].min() if not wrong.all() else 1.0
+    big_m: Array = np.minimum(2 * np.maximum(-margins, 0) / least, _LARGEST_M)
+    return big_m
+
+
+def _changed(method: MinimaxClassifier, problem: Problem) -> bool:
+    return method.model_changed(problem) or method.model_changed(problem, "objective")
 
 
 def _shrunk(method: MinimaxClassifier, problem: Problem) -> Problem:

@@ -5,24 +5,24 @@ import math
 import numpy as np
 
 from intframe.contract import Array, Mask, Problem
-from intframe_plugins.interval_features.leads import class_scores, worst_leads
+from intframe_plugins.interval_features.margins import class_scores, worst_margins
 from intframe_plugins.row_search.incumbent import Incumbent
 
 _TIE = 1e-12
 """A win by less than this share of the scores' size is rounding, as where two boxes touch."""
 
 
-def rival_leads(problem: Problem, coefficients: Array) -> Array:
-    """(m, classes) the most by which each other class outscores the row's own; `-inf` for the own class."""
-    leads = worst_leads(problem, coefficients, 1.0)
-    leads[np.arange(len(problem)), problem.labels] = -np.inf
-    return leads
+def rival_margins(problem: Problem, coefficients: Array) -> Array:
+    """(m, classes) the least by which the row's class outscores each other one; `inf` for its own."""
+    margins = worst_margins(problem, coefficients, 1.0)
+    margins[np.arange(len(problem)), problem.labels] = np.inf
+    return margins
 
 
 def wrong_rows(problem: Problem, coefficients: Array) -> Mask:
     """(m,) the rows whose class does not win strictly on the whole box."""
     size = np.abs(coefficients).sum() * (np.abs(problem.features) + problem.radii).max(axis=1, initial=1)
-    wrong: Mask = rival_leads(problem, coefficients).max(axis=1) >= -_TIE * size
+    wrong: Mask = rival_margins(problem, coefficients).min(axis=1) <= _TIE * size
     return wrong
 
 

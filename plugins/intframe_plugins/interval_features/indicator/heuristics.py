@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from intframe.contract import Array, Problem
-from intframe_plugins.interval_features.indicator.best import BestClassifier, rival_leads, wrong_rows
+from intframe_plugins.interval_features.indicator.best import BestClassifier, rival_margins, wrong_rows
 from intframe_plugins.interval_features.indicator.separation import Separation
-from intframe_plugins.interval_features.leads import class_scores
+from intframe_plugins.interval_features.margins import class_scores
 
-_TEMPERATURES = (0.3, 0.1, 0.03, 0.01)
+_BANDWIDTHS = (0.3, 0.1, 0.03, 0.01)
 _SWAPS = 30
 
 
@@ -26,31 +26,37 @@ def smoothed(best: BestClassifier, model: Array, rng: np.random.Generator | None
     from scipy.optimize import minimize
 
     problem, first = best.problem, 0 if rng is None else rng.integers(3)
-    for temperature in _TEMPERATURES[first:]:
-        if not (size := np.linalg.norm(model[:, 1:])):
+    for bandwidth in _BANDWIDTHS[first:]:
+        size = np.linalg.norm(model[:, 1:])
+        if not size:
             break
         stage = problem
-        if rng is not None and temperature == _TEMPERATURES[first]:
+        if rng is not None and bandwidth == _BANDWIDTHS[first]:
             stage = replace(problem, weights=problem.weights * rng.exponential(size=len(problem)))
-        arguments = (best, stage, temperature)
-        found = minimize(_blurred, model.ravel() / size, arguments, "L-BFGS-B", True, options={"maxfun": 30})
-        best.offer(model := found.x.reshape(model.shape))
+        arguments = (best, stage, bandwidth)
+        found = minimize(
+            _smoothed_loss, model.ravel() / size, arguments, "L-BFGS-B", True, options={"maxfun": 30}
+        )
+        model = found.x.reshape(model.shape)
+        best.offer(model)
     return model
 
 
-def _blurred(flat: Array, best: BestClassifier, problem: Problem, temperature: float) -> tuple[float, Array]:
-    """The mean sigmoid of each row's worst lead at slopes of length 1, and its gradient."""
+def _smoothed_loss(
+    flat: Array, best: BestClassifier, problem: Problem, bandwidth: float
+) -> tuple[float, Array]:
+    """The mean sigmoid of each row's worst margin at slopes of length 1, and its gradient."""
     best.check_in()
     model, scores = flat.reshape(best.coefficients.shape), class_scores(problem)
     size = max(float(np.linalg.norm(model[:, 1:])), 1e-12)
-    leads = rival_leads(problem, model)
-    lead, towards = leads.max(axis=1), scores[leads.argmax(axis=1)] - scores[problem.labels]
-    step = np.tanh(lead / (2 * temperature * size))
-    pull = problem.shares * (1 - step**2) / (4 * temperature * size)
+    margins = rival_margins(problem, model)
+    margin, towards = margins.min(axis=1), scores[margins.argmin(axis=1)] - scores[problem.labels]
+    step = np.tanh(-margin / (2 * bandwidth * size))
+    pull = problem.shares * (1 - step**2) / (4 * bandwidth * size)
     corners = problem.design.copy()
     corners[:, 1:] += problem.radii * np.sign(towards @ model[:, 1:])
     gradient = (towards.T * pull) @ corners
-    gradient[:, 1:] -= pull @ lead * model[:, 1:] / size**2
+    gradient[:, 1:] += pull @ margin * model[:, 1:] / size**2
     return (1 + problem.mean(step)) / 2, gradient.ravel()
 
 
@@ -60,7 +66,7 @@ def swap_rows(best: BestClassifier, separation: Separation, model: Array, rng: n
     wrong = wrong_rows(problem, model)
     while failures < _SWAPS and not best.settled:
         failures += 1
-        nearest = np.flatnonzero(wrong)[np.argsort(rival_leads(problem, model).max(axis=1)[wrong])]
+        nearest = np.flatnonzero(wrong)[np.argsort(-rival_margins(problem, model).min(axis=1)[wrong])]
         kept, newcomer = ~wrong, nearest[min(rng.geometric(0.2), len(nearest)) - 1]
         kept[newcomer] = True
         solution = program.solve(kept[program.owners])
@@ -71,7 +77,8 @@ def swap_rows(best: BestClassifier, separation: Separation, model: Array, rng: n
         if solution.point is None:
             continue
         trial = separation.model(solution.point)
-        gain = problem.mean(wrong) - problem.mean(now_wrong := wrong_rows(problem, trial))
+        now_wrong = wrong_rows(problem, trial)
+        gain = problem.mean(wrong) - problem.mean(now_wrong)
         if gain > -1e-12:
             best.offer(trial)
             model, wrong, failures = trial, now_wrong, 0 if gain > 1e-12 else failures

@@ -15,7 +15,7 @@ from intframe_plugins.row_search.tree import Node, forced_cost, joint_nodes, pro
 MAX_CELLS = 2_000_000
 """The most coefficients of a linear program that is solved. Past it there is only descent."""
 
-_GAP_PRICE = 1e-7
+_GAP_PENALTY = 1e-7
 
 
 class Search(Stages[BestClassifier]):
@@ -50,9 +50,10 @@ class Search(Stages[BestClassifier]):
         """Among the classifiers that get the best one's rows right, move to the one with the most room."""
         if self.too_large:
             return
-        best, widest = self.best, Separation(self.best, _GAP_PRICE)
+        best, widest = self.best, Separation(self.best, _GAP_PENALTY)
         right = ~wrong_rows(best.problem, best.coefficients)
-        if (point := widest.program.solve(right[widest.program.owners]).point) is not None:
+        point = widest.program.solve(right[widest.program.owners]).point
+        if point is not None:
             best.offer(widest.model(point), wins_ties=True)
 
     def nodes(self) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from intframe.contract import Array
 from intframe_plugins.interval_features.indicator.best import BestClassifier
-from intframe_plugins.interval_features.leads import class_scores
+from intframe_plugins.interval_features.margins import class_scores
 from intframe_plugins.row_search.program import Frame, RowProgram
 
 
@@ -14,10 +14,10 @@ class Separation:
     """The least shortfall from a margin of 1 between each kept row's class and every rival.
 
     The variables are the coefficients, the size of each gap between two classes' slopes, and the shortfall.
-    A `gap_price` above 0 also charges for those gaps, which asks for the widest margin.
+    A `gap_penalty` above 0 also charges for those gaps, which asks for the widest margin.
     """
 
-    def __init__(self, best: BestClassifier, gap_price: float = 0.0) -> None:
+    def __init__(self, best: BestClassifier, gap_penalty: float = 0.0) -> None:
         problem = best.problem
         self._frame, self._shape = Frame.of(problem), best.coefficients.shape
         design, radii = self._frame.design(problem), problem.radii / self._frame.spreads
@@ -27,7 +27,8 @@ class Separation:
         blocks, owners = [], []
         for pair, (first, second) in zip(np.eye(len(pairs)), pairs, strict=True):
             for own, rival in (first, second), (second, first):
-                owners.append(rows := np.flatnonzero(problem.labels == own))
+                rows = np.flatnonzero(problem.labels == own)
+                owners.append(rows)
                 margin = np.kron(scores[own] - scores[rival], design[rows])
                 blocks.append([margin, -np.kron(pair, radii[rows]), np.ones((len(rows), 1))])
         differences = np.array([scores[first] - scores[second] for first, second in pairs])
@@ -36,7 +37,7 @@ class Separation:
         blocks += [[gaps, extra[:-1]], [-gaps, extra[:-1]], [np.zeros(gaps.shape[1]), extra[-1]]]
 
         matrix, owner = np.block(blocks), np.concatenate(owners)
-        cost = np.concatenate([np.zeros(gaps.shape[1]), np.full(len(gaps), gap_price), [1.0]])
+        cost = np.concatenate([np.zeros(gaps.shape[1]), np.full(len(gaps), gap_penalty), [1.0]])
         limits = (np.arange(len(matrix)) < len(owner)).astype(float)
         self.program = RowProgram(cost, matrix, limits, owner, self._frame.precision, best.check_in)
 

@@ -73,7 +73,8 @@ class BestInterval(Incumbent):
                     return repaired, math.inf
         else:
             width[0] += max(problem.budget - problem.mean(problem.design @ width), lift)
-            if (spent := problem.mean(problem.design @ width)) > problem.budget:
+            spent = problem.mean(problem.design @ width)
+            if spent > problem.budget:
                 width *= problem.budget / spent
         return repaired, loss(problem, repaired) + problem.penalty(repaired)
 

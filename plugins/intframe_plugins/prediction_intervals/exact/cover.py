@@ -8,7 +8,7 @@ from intframe.contract import Array, Mask
 from intframe_plugins.prediction_intervals.exact.best import BestInterval
 from intframe_plugins.row_search.program import Frame, RowProgram, Solution
 
-_OVERSPENDING_PRICE = 1e6
+_OVERSPENDING_PENALTY = 1e6
 
 
 class Cover:
@@ -17,7 +17,7 @@ class Cover:
     The variables are the upper edge and the negated lower edge, so the two sides look alike and the width
     is their sum. Constraint i keeps row i under the upper edge, and constraint m + i over the lower.
 
-    With both a budget and a penalty, it is the least penalty within the budget. Overspending is priced and
+    With both a budget and a penalty, it is the least penalty within the budget. Overspending is penalised and
     not forbidden, so that there is always an optimum to branch on.
     """
 
@@ -48,7 +48,8 @@ class Cover:
         solution = self.program.solve(kept[self.program.owners])
         if solution.point is None:
             return solution, None
-        self.best.offer(model := self.model(solution.point))
+        model = self.model(solution.point)
+        self.best.offer(model)
         return solution, model
 
     def _penalised(self, mean_width: Array, matrix: Array, limits: Array) -> tuple[Array, Array, Array]:
@@ -64,8 +65,8 @@ class Cover:
         ]
         blocks.append([np.zeros(edges), overspent])
         limits = np.append(limits, np.zeros(2 * len(slopes) + 1))
-        prices = np.append(np.tile(problem.l1 / self._frame.spreads, 2), _OVERSPENDING_PRICE)
+        penalties = np.append(np.tile(problem.l1 / self._frame.spreads, 2), _OVERSPENDING_PENALTY)
         if problem.budget is None:
-            return np.append(mean_width, prices), np.block(blocks), limits
+            return np.append(mean_width, penalties), np.block(blocks), limits
         blocks.append([-mean_width, overspent])
-        return np.append(np.zeros(edges), prices), np.block(blocks), np.append(limits, -problem.budget)
+        return np.append(np.zeros(edges), penalties), np.block(blocks), np.append(limits, -problem.budget)

@@ -60,7 +60,7 @@ def swap_rows(cover: Cover, model: Array, rng: np.random.Generator, patience: in
             return
         gained, failures = best.value < value, failures + 1
         # How far these rows are from beating the best model. A gain moves that mark.
-        excess = solution.floor - best.cutoff(0) + (float(best.costs @ ~kept) if best.trades_rows else 0)
+        excess = solution.dual_bound - best.cutoff(0) + (float(best.costs @ ~kept) if best.trades_rows else 0)
         if gained or excess < least_excess - 1e-9:
             model, holding, failures = fitted, cover.program.owners[solution.support], 0
             least_excess = math.inf if gained else excess

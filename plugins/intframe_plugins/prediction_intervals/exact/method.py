@@ -23,13 +23,13 @@ from intframe.contract import (
     set_coefficients,
 )
 from intframe_plugins.prediction_intervals.exact.best import OUTPUTS, WIDTH_TOLERANCE, BestInterval, loss
+from intframe_plugins.prediction_intervals.exact.big_m import BigM, choose_big_m, practical_big_m
 from intframe_plugins.prediction_intervals.exact.heuristics import smoothed
 from intframe_plugins.prediction_intervals.exact.model import big_m_model
-from intframe_plugins.prediction_intervals.exact.reach import Reach, choose_reach
 from intframe_plugins.prediction_intervals.exact.search import MAX_CELLS, Search
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from intframe_plugins.row_search.incumbent import START_SECONDS
-from intframe_plugins.row_search.milp import names_a_solver, solve_milp
+from intframe_plugins.row_search.milp import names_a_solver, solve_as_stated, solve_milp
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -82,11 +82,16 @@ class Exact(Method):
         """
         best = BestInterval(problem)
         if self.big_m is None:
+            constant = best.coefficients
             smoothed(best, None, lambda: math.inf)
+            if self._changed(problem):  # The change may force the model far from the best free one.
+                return big_m_model(problem, practical_big_m(problem, best.coefficients, constant))
             Search(best, lambda: math.inf).prove_if_quick()
-        return big_m_model(problem, self._reach(best))
+        return big_m_model(problem, self._big_m(best))
 
     def solve(self, problem: Problem, session: Session) -> Result:
+        if self._changed(problem):
+            return solve_as_stated(self, problem, session, "missed")
         best = BestInterval(problem)
         with best.searching(session):
             with suppress(SolveError):
@@ -108,30 +113,33 @@ class Exact(Method):
             return replace(result, status=Status.FEASIBLE, bound=None)
         return replace(result, bound=None) if problem.l1 else result
 
-    def _reach(self, best: BestInterval) -> Reach:
+    def _changed(self, problem: Problem) -> bool:
+        return type(self).build is not Exact.build or problem.amend is not None
+
+    def _big_m(self, best: BestInterval) -> BigM:
         if self.big_m is None:
-            return choose_reach(best)
+            return choose_big_m(best)
         everywhere = np.full(len(best.problem), self.big_m)
-        return Reach(everywhere, everywhere)
+        return BigM(everywhere, everywhere)
 
     def _solve_milp(self, best: BestInterval, search: Search, session: Session) -> None:
         """Solve the big-M model from the best interval. Only with a provable M does its bound count."""
-        problem, reach = best.problem, self._reach(best)
+        problem, big_m = best.problem, self._big_m(best)
 
         def started() -> ConcreteModel:
             # What the edge tolerance would cover must be open to the solver too, or its bound is too high.
-            budget = None if problem.budget is None else problem.budget + reach.provable * WIDTH_TOLERANCE
-            model = big_m_model(replace(problem, budget=budget), reach)
+            budget = None if problem.budget is None else problem.budget + big_m.provable * WIDTH_TOLERANCE
+            model = big_m_model(replace(problem, budget=budget), big_m)
             set_coefficients(model, best.coefficients)
             model.missed.set_values(dict(enumerate(best.missed.astype(int).tolist())))
             return model
 
-        last_stage = reach.provable or self.big_m is not None
+        last_stage = big_m.provable or self.big_m is not None
         share = session.within(session.remaining() * (0.9 if last_stage else 0.5))
         if (result := solve_milp(best, problem, started, share)) is None:
             return
         search.refit(result.coefficients)
         claimed = result.objective + problem.penalty(result.coefficients)
-        if reach.provable and best.value >= claimed * (1 - 1e-6):  # or else the data refutes the solver
+        if big_m.provable and best.value >= claimed * (1 - 1e-6):  # or else the data refutes the solver
             best.proved = result.status is Status.OPTIMAL and best.value <= claimed * (1 + 1e-6)
             best.bound = max((result.bound or 0) - WIDTH_TOLERANCE, 0)

@@ -6,14 +6,14 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from intframe.contract import Problem, add_linear, as_fraction, mean, minimise, new_model
-from intframe_plugins.prediction_intervals.exact.reach import Reach
+from intframe_plugins.prediction_intervals.exact.big_m import BigM
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
 
-def big_m_model(problem: Problem, reach: Reach) -> ConcreteModel:
-    """Eq. 9 or Eq. 10, where a missed row lies within its reach of the interval."""
+def big_m_model(problem: Problem, big_m: BigM) -> ConcreteModel:
+    """Eq. 9 or Eq. 10, where a missed row lies within its M of the interval."""
     import pyomo.environ as pyo
 
     model = new_model(problem)
@@ -23,15 +23,15 @@ def big_m_model(problem: Problem, reach: Reach) -> ConcreteModel:
 
     @model.Constraint(model.rows)
     def under_upper_edge(model: ConcreteModel, i: int) -> Any:
-        if math.isinf(reach.above[i]):
+        if math.isinf(big_m.above[i]):
             return model.missed[i] == 1
-        return problem.upper[i] <= centre[i] + width[i] / 2 + reach.above[i] * model.missed[i]
+        return problem.upper[i] <= centre[i] + width[i] / 2 + big_m.above[i] * model.missed[i]
 
     @model.Constraint(model.rows)
     def over_lower_edge(model: ConcreteModel, i: int) -> Any:
-        if math.isinf(reach.below[i]):
+        if math.isinf(big_m.below[i]):
             return model.missed[i] == 1
-        return problem.lower[i] >= centre[i] - width[i] / 2 - reach.below[i] * model.missed[i]
+        return problem.lower[i] >= centre[i] - width[i] / 2 - big_m.below[i] * model.missed[i]
 
     model.edges_in_order = pyo.Constraint(model.rows, rule=lambda _, i: width[i] >= 0)
 

@@ -50,9 +50,9 @@ def promising_pairs(cover: Cover) -> Iterator[Node]:
         (upper, floor), rows = uppers[index], list(uppers[index][0].rows)
         totals = upper.cost + costs - refunds[rows] @ gives_up[rows]
         for k in np.flatnonzero((totals <= best.allowance) & (floor + floors < best.cutoff(0))):
-            lower, lower_floor = lowers[k]
+            lower, lower_dual_bound = lowers[k]
             both = tuple(sorted({*upper.rows, *lower.rows}))
-            if floor + lower_floor < best.cutoff(totals[k]):
+            if floor + lower_dual_bound < best.cutoff(totals[k]):
                 held = (*upper.held, *(len(problem) + row for row in lower.held))
                 yield Node(both, float(best.costs[list(both)].sum()), held)
 
@@ -65,7 +65,7 @@ def _side_leaves(program: RowProgram, best: Incumbent) -> list[tuple[Node, float
 
     def is_flat(node: Node, solution: Solution) -> bool:
         """Tied targets, such as grades, hold an edge in place however many of them it gives up."""
-        level, key = solution.floor - _TIE, round(solution.floor, 9)
+        level, key = solution.dual_bound - _TIE, round(solution.dual_bound, 9)
         tied = key in seen and math.isfinite(level) and best.affords(node.cost + least_cost)
         seen.add(key)
         if flat := tied and stays_above(program, best, node, solution, level):
@@ -73,5 +73,5 @@ def _side_leaves(program: RowProgram, best: Incumbent) -> list[tuple[Node, float
         return flat
 
     for leaf, solution in leaves(program, best, Node(), is_flat):
-        found.append((leaf, solution.floor))
+        found.append((leaf, solution.dual_bound))
     return found

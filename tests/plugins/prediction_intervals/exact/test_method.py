@@ -9,7 +9,7 @@ from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
 from intframe_plugins.prediction_intervals.exact import Exact, search
 from intframe_plugins.prediction_intervals.exact.best import BestInterval
-from intframe_plugins.prediction_intervals.exact.reach import provable_reach
+from intframe_plugins.prediction_intervals.exact.big_m import provable_big_m
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from support.cases import FOLDER, cases_of, expected
 from support.interrupts import solve_until_ctrl_c
@@ -64,14 +64,14 @@ def test_a_row_beyond_any_usable_big_m_is_given_up_in_the_model():
 @pytest.mark.parametrize("seed", range(3))
 def test_the_provable_big_m_holds_every_model_that_is_good_enough(seed):
     task = problem(*fan(24, 1, seed), coverage=0.9)
-    reach = provable_reach(best := BestInterval(task))
+    big_m = provable_big_m(best := BestInterval(task))
     cover, rng, tried = search.Cover(BestInterval(task)), np.random.default_rng(seed), 0
     for _ in range(50):
         centre, width = cover.fit(rng.permutation(24) >= 2)[1] @ task.design.T
         if task.mean(width) <= best.value:
             tried += 1
-            assert (task.y - centre - width / 2 <= reach.above).all()
-            assert (centre - width / 2 - task.y <= reach.below).all()
+            assert (task.y - centre - width / 2 <= big_m.above).all()
+            assert (centre - width / 2 - task.y <= big_m.below).all()
     assert tried
 
 

@@ -18,10 +18,10 @@ _MOST_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Reach:
+class BigM:
     """How far each missed row may lie `above` and `below` its interval, (m,) each.
 
-    An infinite reach gives the row up from the start. If `provable`, no better model is cut off.
+    An infinite M gives the row up from the start. If `provable`, no better model is cut off.
     """
 
     above: Array
@@ -29,13 +29,13 @@ class Reach:
     provable: bool = False
 
 
-def choose_reach(best: BestInterval) -> Reach:
-    """The provable reach if there is a usable one, and otherwise one that leaves the best model room."""
-    return provable_reach(best) or _practical_reach(best)
+def choose_big_m(best: BestInterval) -> BigM:
+    """The provable M if there is a usable one, and otherwise one that leaves the best model room."""
+    return provable_big_m(best) or practical_big_m(best.problem, best.coefficients)
 
 
-def provable_reach(best: BestInterval) -> Reach | None:
-    """A reach that holds for every model at least as good as the best one.
+def provable_big_m(best: BestInterval) -> BigM | None:
+    """An M that holds for every model at least as good as the best one.
 
     Such a model misses at most K rows, so of K + 1 groups of rows it covers one in full. Any other row is a
     linear combination of that group's, and so are the edges at it. That limits them, since an edge at a
@@ -47,15 +47,15 @@ def provable_reach(best: BestInterval) -> Reach | None:
         return None
     mean_width = best.value if problem.budget is None else problem.budget + WIDTH_TOLERANCE
     widest = mean_width * _widest(problem, best.check_in)
-    rng, reach = np.random.default_rng(problem.seed), np.full((2, len(problem)), np.inf)
+    rng, big_m = np.random.default_rng(problem.seed), np.full((2, len(problem)), np.inf)
     for _ in range(_SPLITS):
         best.check_in()
         split = np.array_split(rng.permutation(len(problem)), groups)
-        reach = np.minimum(reach, np.max([_reach_from(problem, group, widest) for group in split], axis=0))
-    if reach.max() > _LARGEST_PROVABLE:
+        big_m = np.minimum(big_m, np.max([_furthest_out(problem, group, widest) for group in split], axis=0))
+    if big_m.max() > _LARGEST_PROVABLE:
         return None
-    above, below = np.maximum(reach, 0) + 1e-3
-    return Reach(above, below, provable=True)
+    above, below = np.maximum(big_m, 0) + 1e-3
+    return BigM(above, below, provable=True)
 
 
 def _widest(problem: Problem, check_in: Callable[[], None]) -> Array:
@@ -66,12 +66,13 @@ def _widest(problem: Problem, check_in: Callable[[], None]) -> Array:
     matrix, limits = np.vstack([-design, problem.shares @ design]), np.append(np.zeros(len(design)), 1)
     for row, features in enumerate(design):
         check_in()
-        if (answer := linprog(-features, matrix, limits, bounds=(None, None))).success:
+        answer = linprog(-features, matrix, limits, bounds=(None, None))
+        if answer.success:
             widest[row] = -answer.fun * (1 + 1e-6)
     return widest
 
 
-def _reach_from(problem: Problem, group: Indices, widest: Array) -> Array:
+def _furthest_out(problem: Problem, group: Indices, widest: Array) -> Array:
     """(2, m) the furthest above and below that each row can lie while the group is covered."""
     design, lower, upper = problem.design, problem.lower, problem.upper
     combination = design @ np.linalg.pinv(design[group])
@@ -82,12 +83,11 @@ def _reach_from(problem: Problem, group: Indices, widest: Array) -> Array:
     return np.where(spanned, [upper - lowest_upper_edge, highest_lower_edge - lower], np.inf)
 
 
-def _practical_reach(best: BestInterval) -> Reach:
-    """Twice the best model's own misses, plus the targets' usual range, and more for far-off features."""
-    problem = best.problem
+def practical_big_m(problem: Problem, *models: Array) -> BigM:
+    """Twice these models' own misses, plus the targets' usual range, and more for far-off features."""
     spread = max(float(np.quantile(problem.upper, 0.8) - np.quantile(problem.lower, 0.2)), 1.0)
     leverage = np.sqrt(np.square(Frame.of(problem).design(problem)).mean(axis=1))
-    distance = np.maximum(outside(problem, best.coefficients), 0)
-    reach = np.minimum(2 * distance + 4 * spread * np.maximum(leverage, 1), _LARGEST)
-    reach[distance > _LARGEST] = np.inf
-    return Reach(reach, reach)
+    distance = np.max([outside(problem, model) for model in models], axis=0, initial=0)
+    big_m = np.minimum(2 * distance + 4 * spread * np.maximum(leverage, 1), _LARGEST)
+    big_m[distance > _LARGEST] = np.inf
+    return BigM(big_m, big_m)
