@@ -62,12 +62,16 @@ class Basis(Stateful):
         Whether the terms are the features themselves, as boxes and constraints need.
     uses_gradient : bool
         Whether the context should hold the gradient of the method's loss.
+    cross_fitted : bool
+        Whether a training row's terms come from models that did not see it. Such terms can be
+        cross-validated as they are, without learning the basis again.
     """
 
     remark: ClassVar[str] = ""
     learns: ClassVar[bool] = True
     identity: ClassVar[bool] = False
     uses_gradient: ClassVar[bool] = False
+    cross_fitted: ClassVar[bool] = False
 
     @classmethod
     def fit(cls, rows: Dataset, context: BasisContext) -> Self:
