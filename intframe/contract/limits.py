@@ -1,6 +1,7 @@
 """How large a table may be. Each limit is checked before anything of that size is allocated."""
 
 from intframe.contract.errors import InputError
+from intframe.contract.wording import either
 
 MAX_CATEGORIES = 2_000
 """Distinct values of one text column, and classes of a classifier."""
@@ -10,6 +11,9 @@ MAX_COLUMNS = 5_000
 
 MAX_CELLS = 500_000_000
 """Training rows times features, which is 4 GB of numbers."""
+
+MAX_LINE = 10_000_000
+"""Characters in one line of a text file."""
 
 
 def check_categories(column: str, count: int, remedy: str) -> None:
@@ -32,4 +36,4 @@ def check_size(rows: int, widths: dict[str, int]) -> None:
     widest = max(widths, key=widths.__getitem__)
     cause = f" Column {widest!r} alone has {widths[widest]:,} categories." if widths[widest] > 1 else ""
     rows_too = ", or fit on a sample of the rows" if total <= MAX_COLUMNS else ""
-    raise InputError(f"{excess}{cause} Use fewer columns (--features, --ignore){rows_too}.")
+    raise InputError(f"{excess}{cause} Use fewer columns{either('', ' (--features, --ignore)')}{rows_too}.")

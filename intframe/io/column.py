@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract import Indices, InputError, Mask
+from intframe.contract import Indices, InputError, Mask, either
 from intframe.contract.dataset import name_places
 from intframe.io.notation import MISSING, Notation, spell_number
 
@@ -68,7 +68,7 @@ class Column:
             value = self.quote(strays)
             raise InputError(
                 f"Column {self.name!r} has {value} where {kind} is expected, in {self.where(strays)}. "
-                f"Correct it, or if it means that the value is missing, blank it or pass --na {value}."
+                f"Correct it. If it means missing, blank it{either('', f' or pass --na {value}')}."
             )
 
     def where(self, rows: Mask) -> str:

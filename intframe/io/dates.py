@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from intframe.contract import Array, InputError
+from intframe.contract import Array, InputError, either
 from intframe.io.column import Cells, Column
 from intframe.io.notation import NO_NUMBER
 
@@ -19,6 +19,7 @@ _CLEAR = re.compile(
     rf"|(?:[a-z]{{3,9}}, )?(?:{_DAY}\.?[- ]{_MONTH}[- ]\d\d(?:\d\d)?|{_MONTH} {_DAY},? \d{{4}})){_TIME}",
     re.IGNORECASE,
 )
+_ORDERS = {True: "day-first", False: "month-first"}
 
 
 def holds_dates(column: Column) -> bool:
@@ -26,7 +27,7 @@ def holds_dates(column: Column) -> bool:
     if column.cells.dtype.kind in "Mfiub":
         return column.cells.dtype.kind == "M"
     words, codes = column.distinct
-    shaped = np.array([_CLEAR.fullmatch(word) is not None or bool(_orders(word)) for word in words])
+    shaped = np.array([bool(_unambiguous(word, True) or _unambiguous(word, False)) for word in words], bool)
     return bool(2 * shaped[codes].sum() > (~column.absent(NO_NUMBER)).sum())
 
 
@@ -37,9 +38,9 @@ def read_dates(column: Column, day_first: bool | None = None) -> Array:
     import pandas as pd
 
     words, codes = column.distinct
-    day_first = _day_first(column, day_first)
-    clear = [_year_first(word, day_first) for word in words]
-    moments = pd.to_datetime(pd.Series(clear, dtype=object), format="mixed", utc=True, errors="coerce")
+    readings = {order: np.array([_unambiguous(word, order) for word in words], object) for order in _ORDERS}
+    texts = pd.Series(readings[_day_first(column, readings, day_first)])
+    moments = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
     absent = column.absent(NO_NUMBER)
     days = np.where(absent, np.nan, _days(moments.dt.tz_localize(None).to_numpy())[codes])
     column.refuse_strays(np.isnan(days) & ~absent, "a date")
@@ -51,54 +52,40 @@ def _days(moments: Cells) -> Array:
     return np.asarray(elapsed / np.timedelta64(1, "D"), dtype=np.float64)
 
 
-def _orders(word: str) -> set[bool]:
-    """The values of `day_first` with which a word like 13/02/2024 can be a date."""
-    if not (match := _YEAR_LAST.fullmatch(word)):
-        return set()
-    first, second = int(match[1]), int(match[3])
-    readings = {True: (first, second), False: (second, first)}
-    return {order for order, (day, month) in readings.items() if 1 <= day <= 31 and 1 <= month <= 12}
-
-
-def _day_first(column: Column, trained: bool | None) -> bool:
-    notation, (words, codes) = column.notation, column.distinct
-    if trained is not None and notation.day_first is None:
-        _refuse_other_order(column, trained)
+def _day_first(column: Column, readings: dict[bool, Cells], trained: bool | None) -> bool:
+    """The order of day and month: as stated, as in training, or as dates like 13/02/2024 show."""
+    notation, codes = column.notation, column.distinct[1]
+    differ = readings[True] != readings[False]
+    only = {order: differ & (readings[not order] == "") for order in _ORDERS}
     order = notation.day_firsts.get(column.name, notation.day_first)
+    if trained is not None and notation.day_first is None and only[not trained].any():
+        rows = only[not trained][codes]
+        raise InputError(
+            f"Column {column.name!r} was {_ORDERS[trained]} in training, but has {column.quote(rows)} "
+            f"({column.where(rows)}). Write the dates as YYYY-MM-DD"
+            f"{either('', f', or pass --dates {_ORDERS[not trained]} if they are all in that order')}."
+        )
+    if order is None and not differ.any():
+        return False
     if order is None:
-        orders = [_orders(word) for word in words]
-        if {True} in orders or {False} in orders:
-            order = orders.count({True}) >= orders.count({False})
-        elif all(_year_first(word, True) == _year_first(word, False) for word in words):
-            return False
-        elif (order := trained) is None:
-            rows = np.array([_year_first(word, True) != _year_first(word, False) for word in words])[codes]
-            raise InputError(
-                f"Column {column.name!r} has dates like {column.quote(rows)} ({column.where(rows)}), in "
-                "which day and month are ambiguous. Pass --dates day-first or --dates month-first, write "
-                "them as YYYY-MM-DD, or leave the column out with --ignore."
-            )
+        order = bool(only[True].sum() >= only[False].sum()) if (only[True] | only[False]).any() else trained
+    if order is None:
+        raise InputError(
+            f"Column {column.name!r} has dates like {column.quote(differ[codes])} "
+            f"({column.where(differ[codes])}), in which day and month are ambiguous. Write them as YYYY-MM-DD"
+            f"{either('', ', pass --dates day-first or --dates month-first, or --ignore the column')}."
+        )
     notation.day_firsts[column.name] = order
     return order
 
 
-def _refuse_other_order(column: Column, trained: bool) -> None:
-    words, codes = column.distinct
-    rows = np.array([_orders(word) == {not trained} for word in words], dtype=bool)[codes]
-    if rows.any():
-        usual, other = ("day-first", "month-first") if trained else ("month-first", "day-first")
-        raise InputError(
-            f"Column {column.name!r} was {usual} in training, but has {column.quote(rows)} "
-            f"({column.where(rows)}). Correct it, write the dates as YYYY-MM-DD, or pass --dates {other} "
-            "if they are all in that order."
-        )
-
-
-def _year_first(word: str, day_first: bool) -> str | None:
-    if not (match := _YEAR_LAST.fullmatch(word)):
-        return word if _CLEAR.fullmatch(word) else None
-    if day_first not in _orders(word):
-        return None
-    day, month = (match[1], match[3]) if day_first else (match[3], match[1])
+def _unambiguous(word: str, day_first: bool) -> str:
+    """The date in a form that reads in one way only, or nothing if `word` is no date in this order."""
+    match = _YEAR_LAST.fullmatch(word)
+    if not match:
+        return word if _CLEAR.fullmatch(word) else ""
+    day, month = map(int, match.group(1, 3) if day_first else match.group(3, 1))
     century = "" if len(match[4]) == 4 else "19" if match[4] >= "69" else "20"
-    return f"{century}{match[4]}-{month:0>2}-{day:0>2}{match['time'] or ''}"
+    return f"{century}{match[4]}-{month:02}-{day:02}{match['time'] or ''}" * (
+        0 < day <= 31 and 0 < month <= 12
+    )

@@ -1,9 +1,9 @@
-"""Telling a table's header from the titles and comments above it."""
+"""Telling a table from the titles above it and the notes below it."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeVar
 
 from intframe.io.column import Cells, spell
 from intframe.io.notation import NO_NUMBER, is_number
@@ -11,13 +11,11 @@ from intframe.io.notation import NO_NUMBER, is_number
 Row = tuple[int, list[Any]]
 """A row's number in its source, and its cells."""
 
-HEAD_ROWS = 200
-"""How many rows are looked at to find the separator and the header."""
-
 QUOTED_BLANK = [""]
 """The cells of the line `""`: in a table of one column, a missing value."""
 
-_MARKS = ("#", "%", "//")
+_COMMENTS = ("#", "%", "//")
+_T = TypeVar("_T")
 
 
 def extent(cells: Sequence[Any] | Cells) -> int:
@@ -25,86 +23,75 @@ def extent(cells: Sequence[Any] | Cells) -> int:
     return next((i + 1 for i in range(len(cells) - 1, -1, -1) if str(cells[i]).strip()), 0)
 
 
-@dataclass(frozen=True)
-class _Shape:
-    """What a row that is not empty looks like.
-
-    Attributes:
-        wordy: it has no number.
-        names: it could name every column, having no number and no missing value.
-        apart: an empty row is just above it.
-        texts: its cells, without the spaces around them.
-    """
-
-    position: int
-    extent: int
-    filled: int
-    wordy: bool
-    names: bool
-    comment: bool
-    apart: bool
-    texts: list[str]
+def first_few(items: Iterator[_T]) -> list[_T]:
+    """Take the lines or rows that show the separator and the header: 200, or fewer if they are very long."""
+    head, size = [], 0
+    for item in islice(items, 200):
+        head.append(item)
+        size += len(str(item))
+        if size > 2**22 and len(head) > 2:
+            break
+    return head
 
 
-def _shapes(head: list[Row]) -> list[_Shape]:
-    shapes: list[_Shape] = []
-    for position, (_, cells) in enumerate(head):
-        if texts := [text for cell in cells if (text := spell(cell).strip())]:
-            wordy, comment = not any(map(is_number, texts[:100])), texts[0].startswith(_MARKS)
-            names = wordy and len(texts) == extent(cells) and NO_NUMBER.isdisjoint(map(str.lower, texts))
-            between = head[shapes[-1].position + 1 : position] if shapes else []
-            apart = any(empty != QUOTED_BLANK for _, empty in between)
-            spelled = [spell(cell).strip() for cell in cells]
-            shapes.append(_Shape(position, extent(cells), len(texts), wordy, names, comment, apart, spelled))
-    return shapes
+def without_end(items: Iterator[_T], count: int, filled: Callable[[_T], object]) -> Iterator[_T]:
+    """The items but for the blank ones at the end, and `count` more before those."""
+    held: deque[_T] = deque()
+    for item in items:
+        held.append(item)
+        while len(held) > count and filled(item):
+            yield held.popleft()
 
 
 def first_row(head: list[Row], header: bool) -> int:
     """The position of the header, or of the first row of data if there is no header."""
-    shapes = _shapes(head)
-    if header:
-        return _header(shapes).position
-    wide = any(shape.extent > 1 for shape in shapes)
-    data = [s.position for s in shapes if not (s.wordy and (s.comment or (wide and s.extent == 1)))]
-    data += [position for position, (_, cells) in enumerate(head) if cells == QUOTED_BLANK and not wide]
-    return min(data, default=0)
+    rows = {i: [spell(c).strip() for c in cells[: extent(cells)]] for i, (_, cells) in enumerate(head)}
+    rows = {i: texts for i, texts in rows.items() if texts}
+    words = {i: list(filter(None, texts)) for i, texts in rows.items()}
+    numeric = [i for i in rows if any(map(is_number, words[i][:100]))]
+    comments = {i for i in rows if words[i][0].startswith(_COMMENTS)}
+    if not header:
+        wide = any(len(texts) > 1 for texts in rows.values())
+        data = [i for i in rows if i not in comments and len(rows[i]) > wide]
+        blanks = [i for i, (_, cells) in enumerate(head) if cells == QUOTED_BLANK and not wide]
+        return min(numeric + data + blanks, default=0)
 
-
-def _header(shapes: list[_Shape]) -> _Shape:
-    """The first row as wide as the data, unless a later row of words follows a comment or an empty row."""
-    numeric = [shape for shape in shapes if not shape.wordy]
-    counts = Counter(shape.extent for shape in numeric or shapes)
-    usual = max(counts, key=lambda length: (counts[length], length))
-    above = shapes[: shapes.index(next(shape for shape in numeric or shapes if shape.extent == usual)) + 2]
-    full = [s for s in above if s.extent >= usual and s.filled > 1 and 2 * s.filled >= usual] or above
-    header = full[0]
-    for shape in full[1:]:
+    # The header is the first row that is as wide as the data and at least half filled.
+    counts = Counter(len(rows[i]) for i in numeric or rows)
+    width = max(counts, key=lambda length: (counts[length], length))
+    order, apart = list(rows), {i for i in rows if i and i - 1 not in rows and head[i - 1][1] != QUOTED_BLANK}
+    above = order[: order.index(next(i for i in numeric or rows if len(rows[i]) == width)) + 2]
+    found, *others = [
+        i for i in above if len(rows[i]) >= width and len(words[i]) >= max(width / 2, 2)
+    ] or above
+    # A later row of names takes its place, if it follows a comment or an empty row.
+    for i in others:
+        follows = (i in apart or found in comments) and i < max(numeric, default=0)
         if (
-            numeric
-            and shape.names
-            and (shape.apart or header.comment)
-            and shape.position < numeric[-1].position
-            and not _is_data(shape, header, [s for s in shapes if s.position > shape.position])
+            follows
+            and _names(rows[i])
+            and not _is_data(rows[i], rows[found], [rows[j] for j in rows if j > i])
         ):
-            header = shape
-    before = shapes[max(shapes.index(header) - 1, 0)]
-    if not header.wordy and not header.apart and before.wordy and before.filled >= header.filled - 1:
-        return before  # A header that is too short, which is an error, rather than a row of data lost.
-    return header
+            found = i
+    # A header that is too short is an error later, rather than a row of data lost.
+    before = order[max(order.index(found) - 1, 0)]
+    short = found in numeric and found not in apart and before not in numeric
+    return before if short and len(words[before]) >= len(words[found]) - 1 else found
 
 
-def _is_data(row: _Shape, above: _Shape, below: list[_Shape]) -> bool:
+def _names(texts: list[str]) -> bool:
+    """Whether each of the texts could name a column."""
+    return not any(is_number(text) or text.lower() in NO_NUMBER for text in texts)
+
+
+def _is_data(row: list[str], above: list[str], below: list[list[str]]) -> bool:
     """Whether a row of words is data under the header `above`, rather than the header under a title.
 
     It is if one of its words recurs in its column. It is too if `above` has a single word for each column,
     and just one of the row's words stands over numbers, as `more` does over 3 and 4.
     """
-    if above.extent != row.extent:
-        return False
-    others = [shape.texts for shape in below if shape.texts != row.texts]
-    columns = [{texts[i] for texts in others if i < len(texts)} for i in range(row.extent)]
-    if any(text in column for text, column in zip(row.texts, columns, strict=False)):
-        return True
-    titles = [text.lstrip("".join(_MARKS)) for text in above.texts[: above.extent]]
-    terse = all(len(title.split()) == 1 and not title.endswith(":") for title in titles)
-    return terse and above.names and row.extent > 1 and sum(any(map(is_number, c)) for c in columns) == 1
+    columns = [{texts[i] for texts in below if i < len(texts) and texts != row} for i in range(len(row))]
+    recurs = any(text in column for text, column in zip(row, columns, strict=True))
+    terse = all(len(text.lstrip("#%/").split()) == 1 and not text.endswith(":") for text in above)
+    lone = terse and _names(above) and len(row) > 1 and sum(any(map(is_number, c)) for c in columns) == 1
+    return len(above) == len(row) and (recurs or lone)

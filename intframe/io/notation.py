@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
+from intframe.contract import setting
+
 MISSING = frozenset(
     {"", "n/a", "n.a.", "nan", "-nan", "null", "<na>", "nat", "\\n", "?"}
     | {"#n/a", "#na", "#n/a n/a", "#div/0!", "#value!", "#num!", "#ref!", "#null!"}
@@ -117,6 +119,6 @@ class Notation:
         if self.separator == ",":
             self.guesses.append(
                 f"In column {column!r} the comma in {text!r} was taken to group thousands. "
-                "If it is a decimal mark, pass --decimal ','."
+                f"If it is a decimal mark, give {setting('decimal', ',')}."
             )
         return "." if self.separator == "," or (self.separator != ";" and "." in text) else None

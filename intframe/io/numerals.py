@@ -7,7 +7,7 @@ from numbers import Real
 
 import numpy as np
 
-from intframe.contract import Array, InputError, Mask
+from intframe.contract import Array, InputError, Mask, either
 from intframe.io.column import Column
 from intframe.io.notation import NO_NUMBER, decimal_shown, is_number, parse_number, spell_number
 
@@ -27,7 +27,7 @@ def finite(column: Column, values: Array) -> Array:
     if (infinite := np.isinf(values)).any():
         raise InputError(
             f"Column {column.name!r} is infinite in {column.where(infinite)}. Only the ends of an interval "
-            "target may be (--lower, --upper). Correct the value, or leave it missing."
+            "target may be. Correct the value, or leave it missing."
         )
     return values
 
@@ -101,18 +101,17 @@ def _decimal(column: Column, words: list[str]) -> str:
     notation = column.notation
     marked = [word for word in words if "." in word or "," in word]
     mark = notation.settled(column.name) or _vote(marked)
+    doubtful = next(filter(is_number, marked), "")
+    if mark is None and not doubtful:
+        return "."
+    mark = mark or notation.presume_decimal(column.name, doubtful)
     if mark is None:
-        doubtful = next((word for word in marked if is_number(word)), None)
-        if doubtful is None:
-            return "."
-        mark = notation.presume_decimal(column.name, doubtful)
-        if mark is None:
-            point, comma = (spell_number(parse_number(doubtful, mark) or 0.0) for mark in ".,")
-            rows = column.distinct[1] == column.distinct[0].index(doubtful)
-            raise InputError(
-                f"Column {column.name!r} has {doubtful!r} in {column.where(rows)}, which is {point} with a "
-                f"decimal point and {comma} with a decimal comma. Pass --decimal . or --decimal , "
-                "(in Python, convert the column to numbers)."
-            )
+        point, comma = (spell_number(parse_number(doubtful, mark) or 0.0) for mark in ".,")
+        rows = column.distinct[1] == column.distinct[0].index(doubtful)
+        raise InputError(
+            f"Column {column.name!r} has {doubtful!r} in {column.where(rows)}, which is {point} with a "
+            f"decimal point and {comma} with a decimal comma. "
+            + either("Convert the column to numbers.", "Pass --decimal . or --decimal ,")
+        )
     notation.decimals[column.name] = mark
     return mark

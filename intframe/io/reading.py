@@ -5,19 +5,18 @@ import io
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
-
-import numpy as np
+from typing import Any
 
 from intframe.contract import InputError
-from intframe.io import delimited
-from intframe.io.layout import Grid
-from intframe.io.notation import Notation
+from intframe.io.delimited import read_rows
+from intframe.io.layout import grid_tables
+from intframe.io.options import ReadOptions
 from intframe.io.table import Table
 from intframe.io.typed_files import parquet_tables, sheet_rows
+
+__all__ = ["ReadOptions", "read_batches", "read_table"]
 
 _BATCH_CELLS = 2**20
 _SAMPLE_BYTES = 2**25
@@ -26,43 +25,9 @@ _SAMPLE_BYTES = 2**25
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-@dataclass(frozen=True)
-class ReadOptions:
-    """How to read a file. What is None is found out from the file.
-
-    Attributes:
-        sheet: a sheet's name, or its number from 1.
-        header: whether a row names the columns. If not, they are c1, c2, ...
-        na: further spellings of "missing".
-        dates: the order in dates like 01/02/2024.
-    """
-
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    header: bool = True
-    na: tuple[str, ...] = ()
-    dates: Literal["day-first", "month-first"] | None = None
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
-        if self.dates not in (None, "day-first", "month-first"):
-            raise InputError(f"--dates must be day-first or month-first, not {self.dates!r}.")
-
-    def notation(self, separator: str | None = None) -> Notation:
-        """What these options say about the way values are written."""
-        day_first = None if self.dates is None else self.dates == "day-first"
-        return Notation(separator, self.decimal, day_first, tuple(text.strip() for text in self.na))
-
-
-_DETECT = ReadOptions()
-
-
-def read_table(source: str | Path, options: ReadOptions = _DETECT) -> Table:
+def read_table(source: str | Path, options: ReadOptions | None = None) -> Table:
     """A whole file, or standard input for "-". The content decides the format, whatever the name."""
-    (table,) = _read(source, options, None)
+    (table,) = _read(source, options or ReadOptions(), None)
     return table
 
 
@@ -73,48 +38,24 @@ def read_batches(source: str | Path, options: ReadOptions, expansion: int = 1) -
 
 def _read(source: str | Path, options: ReadOptions, batch_cells: int | None) -> Iterator[Table]:
     name = "Standard input" if str(source) == "-" else repr(str(source))
+    file: Any
     try:
-        with ExitStack() as stack:
-            file = sys.stdin.buffer if str(source) == "-" else stack.enter_context(Path(source).open("rb"))
-            stream = file
-            start = stream.read(_SAMPLE_BYTES)
-            if start.startswith(_GZIP):
-                stream = stack.enter_context(gzip.open(_rejoined(start, stream)))
-                start = stream.read(_SAMPLE_BYTES)
-            if start.startswith(_PARQUET):
-                whole = file if stream is file and file.seekable() else io.BytesIO(start + stream.read())
-                yield from parquet_tables(whole, name, options.notation(), batch_cells)
-            elif start.startswith(_WORKBOOKS):
-                grid = Grid(sheet_rows(start + stream.read(), name, options.sheet), name, "row", object)
-                yield from grid.tables(options.header, options.notation(), batch_cells)
-            else:
-                encoding = options.encoding or delimited.detect_encoding(start, name)
-                separator, rows = delimited.read_rows(
-                    _rejoined(start, stream), name, encoding, options.sep, options.header
+        with nullcontext(sys.stdin.buffer) if str(source) == "-" else Path(source).open("rb") as file:
+            stream = io.BufferedReader(file, _SAMPLE_BYTES)
+            if stream.peek().startswith(_GZIP):
+                stream = io.BufferedReader(gzip.open(stream), _SAMPLE_BYTES)  # noqa: SIM115
+            # A header may begin with PAR1 too, but text has no NUL.
+            if stream.peek().startswith(_PARQUET) and b"\0" in stream.peek():
+                whole = file if stream.raw is file and file.seekable() else io.BytesIO(stream.read())
+                yield from parquet_tables(whole, name, options, batch_cells)
+            elif stream.peek().startswith(_WORKBOOKS):
+                yield from grid_tables(
+                    None, sheet_rows(stream.read(), name, options), name, options, batch_cells
                 )
-                grid = Grid(rows, name, "line", np.dtypes.StringDType())
-                yield from grid.tables(options.header, options.notation(separator), batch_cells)
+            else:
+                yield from grid_tables(*read_rows(stream, name, options), name, options, batch_cells)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{name} is a damaged or cut gzip file: {error}. Copy it again.") from error
     except OSError as error:
         remedy = "Download it first: only local files are read" if "://" in str(source) else "Check the path"
         raise InputError(f"{name} cannot be read: {error.strerror or error}. {remedy}.") from error
-
-
-class _Rejoined(io.RawIOBase):
-    """A stream that cannot seek, with the bytes already taken from it put back in front."""
-
-    def __init__(self, start: bytes, rest: BinaryIO) -> None:
-        self._start, self._rest = io.BytesIO(start), rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._start.read(len(buffer)) or self._rest.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def _rejoined(start: bytes, rest: BinaryIO) -> BinaryIO:
-    return io.BufferedReader(_Rejoined(start, rest), 2**16)

@@ -61,20 +61,22 @@ class Roles:
 
     @property
     def reserved(self) -> tuple[str, ...]:
-        """The columns that are never features."""
-        beside = (self.weight, self.group, self.censored, self.event, *self.side_columns)
+        """The columns that are never features, and in Python no part of `X`."""
+        beside = (self.weight, self.group, *self.side_columns)
         return self.ends + tuple(name for name in beside if name is not None)
 
     def check_target(self) -> None:
         """Refuse a target that is neither one column nor two ends."""
         if len(self.ends) != (2 if self.target is None else 1):
-            raise InputError("Name the target with either --target, or both --lower and --upper.")
+            raise InputError(
+                f"Name the target with {setting('target')}, or {setting('lower')} and {setting('upper')}."
+            )
 
     def resolve(self, table: Table) -> Self:
         """The same roles, checked, with the table's own spelling of each name."""
         self.check_target()
         if self.missing not in ("impute", "drop", "error"):
-            raise InputError(f"--missing must be impute, drop or error, not {self.missing!r}.")
+            raise InputError(f"{setting('missing')} must be impute, drop or error, not {self.missing!r}.")
         single = ("target", "lower", "upper", "weight", "group", "calibrate_by", "time", "around")
         names = {role: getattr(self, role) for role in (*single, "censored", "event")}
         found: dict[str, Any] = {role: table.find(name) for role, name in names.items() if name is not None}
@@ -95,7 +97,7 @@ class Roles:
 
     def offered(self, columns: tuple[str, ...]) -> list[str]:
         """The columns that may become features, in the table's order."""
-        wanted = set(self.features) or set(columns) - {*self.reserved, self.time}
+        wanted = set(self.features) or set(columns) - {*self.reserved, self.time, self.censored, self.event}
         wanted = set() if self.intercept_only else (wanted | {self.around}) - set(self.ignore)
         return [name for name in columns if name in wanted]
 

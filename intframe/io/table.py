@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract import Array, Indices, InputError, Task
+from intframe.contract import Array, Indices, InputError, Task, either, setting
 from intframe.io.arrays import as_cells, frame_columns, is_frame
 from intframe.io.column import Cells, Column, listed, quoted
 from intframe.io.notation import Notation, is_number
@@ -57,7 +57,7 @@ class Table:
     def __post_init__(self) -> None:
         if len(self._positions) < len(self.columns):
             name, count = Counter(self.columns).most_common(1)[0]
-            raise InputError(f"{count} columns are named {quoted(name)}. {self.hint() or 'Rename them.'}")
+            raise InputError(f"{count} columns are named {quoted(name)}. Rename them. {self.hint()}".strip())
 
     def __len__(self) -> int:
         return len(self.places)
@@ -144,8 +144,9 @@ class Table:
         if not (self.from_file and self.named):
             return ""
         if 2 * sum(map(is_number, self.columns)) >= len(self.columns):
-            return "If the first row is data, pass --no-header: the columns are then c1, c2, ..."
-        return "If the columns were split wrongly, pass --sep." if len(self.columns) == 1 else ""
+            return either("", "If the first row is data, pass --no-header: the columns are then c1, c2, ...")
+        split = f"If the columns were split wrongly, give {setting('sep')}. " * (len(self.columns) == 1)
+        return f"{split}If the header is in another {self.place_word}, give {setting('header_row')}."
 
 
 def _loosely(name: str) -> str:
@@ -161,13 +162,9 @@ def as_table(X: Any) -> Table:
         given, cells, declared = frame_columns(X, "X")
         names = given or tuple(map(str, range(len(cells))))
         categorical = frozenset(name for name, is_so in zip(names, declared, strict=True) if is_so)
+        places = np.arange(len(X))
         return Table(
-            names,
-            tuple(cells),
-            np.arange(len(X)),
-            named=bool(given),
-            numbered=not given,
-            categorical=categorical,
+            names, tuple(cells), places, named=bool(given), numbered=not given, categorical=categorical
         )
     array = as_cells(X, "X")
     _check_shape(array.shape)
@@ -187,9 +184,7 @@ def _check_shape(shape: tuple[int, ...]) -> None:
             "X.reshape(-1, 1) for a single feature, or X.reshape(1, -1) for a single row."
         )
     if shape[2:] not in ((), (2,)):
-        raise InputError(
-            f"X must have the shape (rows, features), or (rows, features, 2) for boxes: {shape}."
-        )
+        raise InputError(f"X has the shape {shape}. Give (rows, features), or (rows, features, 2) for boxes.")
     if 0 in shape:
         what = "feature" if shape[0] else "sample"
         raise InputError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")

@@ -6,15 +6,16 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from intframe.contract import InputError
+from intframe.contract import InputError, setting
 from intframe.contract.extras import require_extra
 from intframe.io.arrays import as_cells
+from intframe.io.column import listed
 from intframe.io.heading import QUOTED_BLANK, Row
-from intframe.io.notation import Notation
+from intframe.io.options import ReadOptions
 from intframe.io.table import Table
 
 
-def sheet_rows(content: bytes, source: str, sheet: str | None) -> Iterator[Row]:
+def sheet_rows(content: bytes, source: str, options: ReadOptions) -> Iterator[Row]:
     """The rows of the chosen sheet, or else of the only visible one that holds more than a note."""
     require_extra("excel", "Reading an Excel file")
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
@@ -22,30 +23,31 @@ def sheet_rows(content: bytes, source: str, sheet: str | None) -> Iterator[Row]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         visible = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
-        names = visible if sheet is None else [_sheet_name(book.sheet_names, sheet, source)]
+        names = visible if options.sheet is None else [_sheet_name(book.sheet_names, options.sheet, source)]
         sheets = [found for name in names if (found := book.get_sheet_by_name(name)).height]
         sheets = [found for found in sheets if found.height > 1 and found.width > 1] or sheets
         if len(sheets) > 1:
-            listed = ", ".join(repr(found.name) for found in sheets)
-            raise InputError(f"{source} has tables in the sheets {listed}. Choose one with --sheet.")
+            tables = listed([found.name for found in sheets])
+            raise InputError(
+                f"{source} has tables in the sheets {tables}. Choose one with {setting('sheet')}."
+            )
         rows = sheets[0].to_python(skip_empty_area=False) if sheets else []
     except CalamineError as error:
-        raise InputError(
-            f"{source} is not a readable Excel file: {error}. Unpack it, or save it again."
-        ) from error
-    return enumerate(([] if cells == QUOTED_BLANK else cells for cells in rows), start=1)
+        raise InputError(f"{source} is not a readable Excel file: {error}. Unpack or resave it.") from error
+    rows = rows[options.lines_above : max(len(rows) - options.skip_footer, 0)]
+    return enumerate(([] if cells == QUOTED_BLANK else cells for cells in rows), options.lines_above + 1)
 
 
 def _sheet_name(names: list[str], wanted: str, source: str) -> str:
     by_key = {str(number): name for number, name in enumerate(names, start=1)}
     by_key |= {name.strip().casefold(): name for name in names}
     if (key := wanted.strip().casefold()) not in by_key:
-        raise InputError(f"{source} has no sheet {wanted!r}. Its sheets are {', '.join(map(repr, names))}.")
+        raise InputError(f"{source} has no sheet {wanted!r}. Its sheets are {listed(names)}.")
     return by_key[key]
 
 
 def parquet_tables(
-    file: BinaryIO, source: str, notation: Notation, batch_cells: int | None
+    file: BinaryIO, source: str, options: ReadOptions, batch_cells: int | None
 ) -> Iterator[Table]:
     """The table, in batches of about `batch_cells` cells, or whole. There is always at least one."""
     require_extra("parquet", "Reading a Parquet file")
@@ -60,7 +62,7 @@ def parquet_tables(
         else:
             size = max(batch_cells // max(len(names), 1), 1)
             batches = parquet.iter_batches(size, columns=names, use_threads=False)
-        first = 1
+        first, notation = 1, options.notation()
         for batch in batches:
             cells = tuple(as_cells(column.to_pandas(), source) for column in batch.columns)
             declared = frozenset(field.name for field in batch.schema if pa.types.is_dictionary(field.type))

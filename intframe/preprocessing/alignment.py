@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from intframe.contract import InputError, Task
+from intframe.contract import InputError
 from intframe.contract.notes import Notes
 from intframe.io.column import listed
 from intframe.io.table import Table
@@ -55,7 +55,7 @@ def _has(schema: Schema, table: Table, name: str) -> bool:
 def _names_by_position(schema: Schema, table: Table) -> tuple[str, ...] | None:
     """The model's names for the table's columns, if there is a reading with that many."""
     layouts = [schema.offered, schema.inputs] + [schema.header] * table.from_file
-    if schema.task is Task.INTERVAL_FEATURES:
+    if schema.boxed:
         stems = tuple(f.name if isinstance(f, Box) else f.column for f in schema.features)
         layouts.append(stems)
         if table.boxed:
@@ -64,8 +64,8 @@ def _names_by_position(schema: Schema, table: Table) -> tuple[str, ...] | None:
 
 
 def _adapted(schema: Schema, table: Table) -> tuple[Feature, ...]:
-    """The features, where a classifier takes points for its boxes, and boxes for its plain columns."""
-    if schema.task is not Task.INTERVAL_FEATURES:
+    """The features, where a model of boxes takes points for them, and boxes for its plain columns."""
+    if not schema.boxed:
         return schema.features
     return tuple(_box_or_point(feature, schema, table) for feature in schema.features)
 

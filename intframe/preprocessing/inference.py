@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from intframe.contract import Array, InputError, Mask, weighted_median
+from intframe.contract import Array, InputError, Mask, either, setting, weighted_median
 from intframe.contract.limits import check_categories, check_size
 from intframe.contract.notes import Notes
 from intframe.io.column import Column, quoted
@@ -44,8 +44,11 @@ def learn_features(
             features.append(learned[0])
             gaps[name] = learned[1]
     if not features and (names or not (roles.ignore or roles.intercept_only)):
-        reasons = " ".join(remarks) or table.hint() or "The table has only a target."
-        raise InputError(f"No column is left to use as a feature. {reasons}")
+        reasons = (
+            " ".join(remarks)
+            or f"For a model without any, give {setting('intercept_only', True)}. {table.hint()}"
+        )
+        raise InputError(f"No column is left to use as a feature. {reasons}".strip())
     notes.add(*remarks)
     return features, gaps
 
@@ -115,11 +118,13 @@ def _learn_category(column: Column, weights: Array, insist: bool, notes: Notes) 
     if identifies and not (insist or column.categorical):
         notes.add(
             f"Column {column.name!r} looks like an identifier, with {len(values):,} different texts such as "
-            f"{quoted(values[0])} in {filled:,} rows, and was left out. To use it, name it in --features, "
-            "or in Python give it the category type."
+            f"{quoted(values[0])} in {filled:,} rows, and was left out. To use it, name it in "
+            f"{setting('categorical')}{either('', ' or --features')}."
         )
         return None
-    check_categories(column.name, len(values), "Merge the rare ones, or leave the column out (--ignore).")
+    check_categories(
+        column.name, len(values), f"Merge the rare ones, or leave it out{either('', ' (--ignore)')}."
+    )
     if not column.categorical:
         _note_doubts(column.name, values, notes)
     return Category(column.name, values, tuple(merged[value] / total for value in values)), gaps
@@ -130,7 +135,7 @@ def _note_doubts(name: str, values: tuple[str, ...], notes: Notes) -> None:
     if len(quantities) > 1 and 2 * len(quantities) >= len(values):
         notes.add(
             f"Column {name!r} was read as {len(values):,} categories, such as {quoted(values[0])} and "
-            f"{quoted(values[-1])}. If it is a quantity, write it as plain numbers, or see --na."
+            f"{quoted(values[-1])}. If it is a quantity, write plain numbers{either('', ', or see --na')}."
         )
     elif len(values) > _MANY_CATEGORIES:
         notes.add(f"Column {name!r} has {len(values):,} categories, and each becomes a feature.")

@@ -5,21 +5,27 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract import Indices, InputError, Mask
+from intframe.contract import Indices, InputError, Mask, setting
 from intframe.contract.limits import check_categories
 from intframe.io.column import Column
 from intframe.io.notation import spell_number
 from intframe.io.numerals import finite, parse_numbers
+from intframe.io.roles import Roles
+from intframe.io.table import Table
 from intframe.preprocessing.features import match
 
 ClassType = Literal["text", "integer", "float", "boolean"]
+NO_CLASSES: tuple[tuple[str, ...], ClassType] = ((), "text")
 
 
-def learn_classes(column: Column, from_file: bool) -> tuple[tuple[str, ...], ClassType]:
+def learn_classes(table: Table, roles: Roles) -> tuple[tuple[str, ...], ClassType]:
     """The classes as text, in the order in which numpy sorts their values, and their type.
 
     In a file 1 and 2 are numbers, unless written 01 and 02. From Python, text stays text.
     """
+    if roles.target is None:
+        raise InputError(f"A classifier needs one column of classes, not two ends. Give {setting('target')}.")
+    column, from_file = table.column(roles.target), table.from_file
     values, strays = parse_numbers(column)
     words, present = column.distinct[0], ~np.isnan(values)
     first = column.cells[int(present.argmax())]

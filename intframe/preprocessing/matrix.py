@@ -7,27 +7,21 @@ import numpy as np
 from intframe.contract import Array, weighted_median
 from intframe.preprocessing.features import Number
 
-_BLOCK_CELLS = 2**16
+_ABREAST = 128
 _MEDIAN_ROWS = 1_000
 
 
 def column_ranges(matrix: Array) -> tuple[Array, Array]:
-    """(d,) the least and (d,) the greatest value of each column, NaN if it has a NaN.
-
-    Reducing short rows is slow, so rows are laid side by side, in blocks that stay in the cache.
-    """
-    rows, width = matrix.shape
-    if not matrix.flags.c_contiguous and matrix.strides[0] < matrix.strides[1]:
-        return matrix.min(axis=0), matrix.max(axis=0)
-    abreast = max(1024 // width, 1)
-    step, whole = abreast * max(_BLOCK_CELLS // (abreast * width), 1), rows - rows % abreast
-    low, high = np.tile(matrix[0], abreast), np.tile(matrix[0], abreast)
-    for first in range(0, whole, step):
-        block = matrix[first : min(first + step, whole)].reshape(-1, abreast * width)
-        np.minimum(low, block.min(axis=0), out=low)
-        np.maximum(high, block.max(axis=0), out=high)
-    ends = np.vstack([low.reshape(-1, width), high.reshape(-1, width), matrix[whole:]])
-    return ends.min(axis=0), ends.max(axis=0)
+    """(d,) the least and (d,) the greatest value of each column, NaN if it has a NaN."""
+    width = matrix.shape[1]
+    if matrix.flags.c_contiguous and len(matrix) > _ABREAST > width:
+        # Reducing short rows is slow, so many are first laid side by side.
+        whole = len(matrix) - len(matrix) % _ABREAST
+        wide = matrix[:whole].reshape(-1, _ABREAST * width)
+        matrix = np.concatenate([wide.min(axis=0), wide.max(axis=0), matrix[whole:].ravel()]).reshape(
+            -1, width
+        )
+    return matrix.min(axis=0), matrix.max(axis=0)
 
 
 def learn_numbers(matrix: Array, names: Sequence[str], weights: Array) -> list[Number] | None:

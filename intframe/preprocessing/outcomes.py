@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Array, Indices, InputError, Mask
+from intframe.contract import Array, InputError, Mask, either, setting
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
-from intframe.io.column import Cells, Column, spell
+from intframe.io.column import Column, spell
 from intframe.io.dates import holds_dates, read_dates
 from intframe.io.numerals import finite, read_numbers
 from intframe.io.roles import Roles
@@ -31,7 +31,7 @@ def weighted_rows(table: Table, name: str | None, notes: Notes) -> Dataset:
     rows = Dataset(np.empty((len(table), 0)), (), weights, table.places, place_word=table.place_word)
     if table.from_file:
         notes.count(f"Rows whose weight {name!r} is 0 were left out", int((weights == 0).sum()))
-    return rows if name is None else _take(rows, weights > 0)
+    return _take(rows, weights > 0)
 
 
 def _ends_in_total(table: Table) -> bool:
@@ -79,7 +79,7 @@ def _read_interval(table: Table, roles: Roles) -> tuple[Array, Array]:
         if (blank := np.isnan(end) & ~np.isnan(other)).any() and not roles.blank_ends_open:
             raise InputError(
                 f"The end {column.name!r} is blank in {column.where(blank)}. If the interval is open there, "
-                f"pass --blank-ends open, or write {infinity}."
+                f"{either('', 'pass --blank-ends open, or ')}write {infinity}."
             )
         if (wrong := end == -infinity).any():
             raise InputError(
@@ -113,28 +113,19 @@ def _without(rows: Dataset, absent: Mask, roles: Roles, notes: Notes) -> Dataset
     return _take(rows, ~absent)
 
 
-def whole_rows(rows: Dataset, gaps: dict[str, Mask], roles: Roles, notes: Notes) -> Dataset:
-    """The rows that lack no feature, under --missing drop or error."""
-    if roles.missing == "error":
-        refuse_gaps(rows, gaps, "--missing impute or --missing drop")
-    whole = np.ones(len(rows), dtype=bool)
+def whole_rows(rows: Dataset, gaps: dict[str, Mask], missing: str, notes: Notes) -> Dataset:
+    """The rows that lack no feature, where `missing` is "drop". Where it is "error", any other is refused."""
+    whole, remedy = np.ones(len(rows), dtype=bool), setting("missing", "impute")
     for name, absent in gaps.items():
+        if missing == "error" and absent.any():
+            raise InputError(
+                f"Column {name!r} is missing in {rows.where(absent)}. Fill it in, or give {remedy}."
+            )
         notes.count(f"Rows that lack {name!r} were left out", int((absent & whole).sum()))
         whole &= ~absent
-    if not whole.any():
-        raise InputError(
-            "Every row lacks a feature. Pass --missing impute, or --ignore the emptiest columns."
-        )
+    if len(rows) and not whole.any():
+        raise InputError(f"Every row lacks a feature. Give {remedy}, or leave out the emptiest columns.")
     return _take(rows, whole)
-
-
-def refuse_gaps(rows: Dataset, gaps: dict[str, Mask], flags: str) -> None:
-    """Refuse rows that lack a feature. `flags` is what would let them through."""
-    for name, absent in gaps.items():
-        if absent.any():
-            raise InputError(
-                f"Column {name!r} is missing in {rows.where(absent)}. Fill it in, or pass {flags}."
-            )
 
 
 def _take(rows: Dataset, kept: Mask) -> Dataset:
@@ -142,40 +133,35 @@ def _take(rows: Dataset, kept: Mask) -> Dataset:
     return rows if kept.all() else rows.take(kept)
 
 
-def read_groups(column: Column) -> Indices:
-    """(n,) a code for each group, in the order of their texts."""
+def with_groups(rows: Dataset, table: Table, name: str | None) -> Dataset:
+    """The rows with a code for each group, in the order of their texts."""
+    if name is None:
+        return rows
+    column = table.at(rows.places).column(name)
+    _refuse_gaps(column, column.absent(), "group")
     words, codes = column.distinct
-    if (absent := column.absent()).any():
-        raise InputError(
-            f"The group {column.name!r} is missing in {column.where(absent)}. Give each row one."
+    return replace(rows, groups=np.array(words, dtype=object).argsort().argsort()[codes])
+
+
+def with_context(rows: Dataset, table: Table, roles: Roles, day_first: bool | None) -> Dataset:
+    """The rows with their times, given predictions and strata. `day_first` is as in training."""
+    if roles.time is not None:
+        column = table.column(roles.time)
+        rows = replace(
+            rows, times=read_dates(column, day_first) if holds_dates(column) else read_numbers(column)
         )
-    ranks = np.empty(len(words), dtype=np.intp)
-    ranks[sorted(range(len(words)), key=words.__getitem__)] = np.arange(len(words))
-    return ranks[codes]
+        _refuse_gaps(column, ~np.isfinite(rows.times), "time")
+    if roles.around is not None:
+        rows = replace(rows, around=read_numbers(table.column(roles.around)))
+        _refuse_gaps(table.column(roles.around), ~np.isfinite(rows.around), "prediction")
+    if roles.calibrate_by is not None:
+        # A number is spelled one way in any source, and what is missing is blank.
+        column = table.column(roles.calibrate_by)
+        texts = np.array([meaning(word) for word in column.distinct[0]], dtype=object)
+        rows = replace(rows, strata=np.where(column.absent_words(), "", texts)[column.distinct[1]])
+    return rows
 
 
-def read_times(column: Column, day_first: bool | None = None) -> Array:
-    """(n,) the numbers, or the dates as days since 1970. `day_first` is the order in the training file."""
-    times = read_dates(column, day_first) if holds_dates(column) else read_numbers(column)
-    return _complete(column, times, "time")
-
-
-def read_around(column: Column) -> Array:
-    """(n,) the user's own predictions."""
-    return _complete(column, read_numbers(column), "prediction")
-
-
-def _complete(column: Column, values: Array, role: str) -> Array:
-    if (bad := ~np.isfinite(values)).any():
-        raise InputError(
-            f"The {role} {column.name!r} is missing or infinite in {column.where(bad)}. Give each row one."
-        )
-    return values
-
-
-def read_strata(column: Column) -> Cells:
-    """(n,) each row's value as text, blank if it is missing. A number is spelled one way in any source."""
-    words, codes = column.distinct
-    return np.where(column.absent_words(), "", np.array([meaning(word) for word in words], dtype=object))[
-        codes
-    ]
+def _refuse_gaps(column: Column, gaps: Mask, role: str) -> None:
+    if gaps.any():
+        raise InputError(f"The {role} {column.name!r} is missing in {column.where(gaps)}. Give each row one.")

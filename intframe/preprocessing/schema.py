@@ -47,10 +47,14 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     time_day_first: bool | None = None
 
     def __post_init__(self) -> None:
-        if len(self.roles.ends) != (2 if self.roles.target is None else 1):
-            raise ValueError("the target is neither one column nor two ends")
-        if (len(self.class_values()) > 1) != (self.task is Task.INTERVAL_FEATURES):
-            raise ValueError("the classes do not suit the task")
+        self.roles.check_target()
+        if len(self.class_values()) == 1:
+            raise ValueError("a classifier has one class")
+
+    @property
+    def boxed(self) -> bool:
+        """Whether the features are boxes, as a classifier's always are."""
+        return self.roles.boxes or bool(self.classes)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -94,14 +98,12 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         """The features of every row, in order."""
         table, features = align(self, self._like_training(table), notes)
         notes.count("Empty rows were skipped, so the output has fewer rows than the input", table.skipped)
-        rows = Dataset(np.empty((0, 0)), (), np.ones(len(table)), table.places, place_word=table.place_word)
+        rows = Dataset(np.empty((len(table), 0)), (), np.ones(len(table)), table.places)
+        rows = replace(rows, place_word=table.place_word)
         if self.roles.missing == "error":
-            outcomes.refuse_gaps(rows, encoding.gaps(table, features), "--missing impute")
-        if self.roles.time is not None and table.matches(self.roles.time):
-            rows = replace(
-                rows, times=outcomes.read_times(table.column(self.roles.time), self.time_day_first)
-            )
-        return self._new_rows(rows, table, features, notes)
+            outcomes.whole_rows(rows, encoding.gaps(table, features), "error", notes)
+        roles = self.roles if table.matches(self.roles.time or "") else replace(self.roles, time=None)
+        return self._new_rows(rows, table, roles, features, notes)
 
     def labelled(self, table: Table, notes: Notes, roles: Roles | None = None) -> Dataset:
         """The rows that have a target, with it. `roles` names the target, weight and group anew."""
@@ -110,7 +112,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         beside = whole if whole.appended else table  # Where the target, weight and group are.
         roles = roles or self._roles_in(beside, notes)
         rows = outcomes.weighted_rows(beside, roles.weight, notes)
-        if self.task is Task.INTERVAL_FEATURES:
+        if self.classes:
             rows = outcomes.with_labels(
                 rows, beside.at(rows.places), roles, self.classes, self.class_type, notes
             )
@@ -119,22 +121,29 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
             rows = outcomes.with_ends(rows, beside.at(rows.places), roles, notes)
         if self.roles.missing != "impute":
             gaps = encoding.gaps(table.at(rows.places), features)
-            rows = outcomes.whole_rows(rows, gaps, self.roles, notes)
-        if roles.group is not None:
-            rows = replace(rows, groups=outcomes.read_groups(beside.at(rows.places).column(roles.group)))
-        if self.roles.time is not None:
-            column = (
-                (table if table.matches(self.roles.time) else beside).at(rows.places).column(self.roles.time)
-            )
-            rows = replace(rows, times=outcomes.read_times(column, self.time_day_first))
-        return self._new_rows(rows, table.at(rows.places), features, notes)
+            rows = outcomes.whole_rows(rows, gaps, self.roles.missing, notes)
+        rows = outcomes.with_groups(rows, beside, roles.group)
+        return self._new_rows(rows, table.at(rows.places), self.roles, features, notes)
 
-    def _new_rows(self, rows: Dataset, table: Table, features: tuple[Feature, ...], notes: Notes) -> Dataset:
-        """The rows with their features. To a classifier, what is missing may be anything seen in training."""
-        rows = _with_features(rows, table, self, features, notes)
-        if self.task is Task.INTERVAL_FEATURES:
+    def _new_rows(
+        self, rows: Dataset, table: Table, roles: Roles, features: tuple[Feature, ...], notes: Notes
+    ) -> Dataset:
+        """The rows with their features. A missing box may be anything seen in training."""
+        rows = outcomes.with_context(rows, table, roles, self.time_day_first)
+        rows = self.with_features(rows, table, features, notes)
+        if self.boxed:
             encoding.widen_gaps(table, features, rows.features, rows.radii)
         return rows
+
+    def with_features(
+        self, rows: Dataset, table: Table, features: tuple[Feature, ...], notes: Notes, checked: bool = False
+    ) -> Dataset:
+        """The rows with what `features` read from the table. `checked` is as for `encoding.encode`."""
+        centres, radii = encoding.encode(table, features, notes, checked)
+        if self.boxed:
+            rows = replace(rows, radii=np.zeros(centres.shape) if radii is None else radii)
+        notes.add(*table.notation.guesses)
+        return replace(rows, features=centres, names=self.names, classes=self.classes, dummies=self.dummies)
 
     def _like_training(self, table: Table) -> Table:
         """The table, read with what the training file showed about its notation."""
@@ -153,22 +162,20 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
 
 def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schema, Dataset]:
     """Learn what the columns mean, and give the training rows."""
-    roles = roles.resolve(table)
+    roles, labelled = roles.resolve(table), task is Task.INTERVAL_FEATURES
     rows = outcomes.weighted_rows(table, roles.weight, notes)
     table = table.at(rows.places)
-    classes: tuple[str, ...] = ()
-    class_type: labels.ClassType = "text"
-    if task is not Task.INTERVAL_FEATURES:
-        rows = outcomes.with_ends(rows, table, roles, notes)
-    elif roles.target is None:
-        raise InputError("A classifier needs one column of classes: use --target, not --lower and --upper.")
-    else:
-        classes, class_type = labels.learn_classes(table.column(roles.target), table.from_file)
+    classes, class_type = labels.learn_classes(table, roles) if labelled else labels.NO_CLASSES
+    if labelled:
         rows = outcomes.with_labels(rows, table, roles, classes, class_type, notes)
+    else:
+        rows = outcomes.with_ends(rows, table, roles, notes)
 
     table = table.at(rows.places)
     learned, gaps = learn_features(table, roles, rows.weights, notes)
-    if roles.missing != "impute" and len(rows := outcomes.whole_rows(rows, gaps, roles, notes)) < len(table):
+    if roles.missing != "impute":
+        rows = outcomes.whole_rows(rows, gaps, roles.missing, notes)
+    if len(rows) < len(table):  # What only the dropped rows held is forgotten.
         table, kept = table.at(rows.places), replace(roles, features=tuple(gaps))
         learned, gaps = learn_features(table, kept, rows.weights, Notes())
         seen, positions = np.unique(rows.labels.astype(np.intp), return_inverse=True)
@@ -177,43 +184,19 @@ def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schem
         raise InputError(f"Column {roles.target!r} has one class, {classes[0]!r}. A classifier needs two.")
     check_size(len(rows), Counter(one.column for one in learned for _ in one.names))
 
-    features = join_boxes(learned) if task is Task.INTERVAL_FEATURES else tuple(learned)
-    if roles.time is not None:
-        rows = replace(rows, times=outcomes.read_times(table.column(roles.time)))
+    rows = outcomes.with_context(outcomes.with_groups(rows, table, roles.group), table, roles, None)
     notation = table.notation
     schema = Schema(
         task=task,
         roles=roles,
         header=table.columns,
         named=table.named,
-        features=features,
+        features=join_boxes(learned) if labelled or roles.boxes else tuple(learned),
         na=notation.na,
         separator=notation.separator,
         decimal=notation.common_decimal(),
         classes=classes,
         class_type=class_type,
-        time_day_first=None if roles.time is None else notation.day_firsts.get(roles.time),
+        time_day_first=notation.day_firsts.get(roles.time or ""),
     )
-    if roles.group is not None:
-        rows = replace(rows, groups=outcomes.read_groups(table.column(roles.group)))
-    return schema, _with_features(rows, table, schema, features, notes, checked=not gaps)
-
-
-def _with_features(
-    rows: Dataset,
-    table: Table,
-    schema: Schema,
-    features: tuple[Feature, ...],
-    notes: Notes,
-    checked: bool = False,
-) -> Dataset:
-    if schema.roles.around is not None:
-        rows = replace(rows, around=outcomes.read_around(table.column(schema.roles.around)))
-    centres, radii = encoding.encode(table, features, notes, checked)
-    rows = replace(rows, features=centres, names=schema.names, classes=schema.classes, dummies=schema.dummies)
-    if schema.task is Task.INTERVAL_FEATURES:
-        rows = replace(rows, radii=np.zeros(centres.shape) if radii is None else radii)
-    if schema.roles.calibrate_by is not None:
-        rows = replace(rows, strata=outcomes.read_strata(table.column(schema.roles.calibrate_by)))
-    notes.add(*table.notation.guesses)
-    return rows
+    return schema, schema.with_features(rows, table, schema.features, notes, checked=not gaps)

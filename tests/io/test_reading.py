@@ -15,7 +15,7 @@ from intframe.contract import InputError
 from intframe.contract.notes import Notes
 from intframe.io import layout, reading
 from intframe.io.reading import ReadOptions, read_batches, read_table
-from support.tables import by_name, encoded, prepared, table_from
+from support.tables import by_name, encoded, prepared, refused, table_from
 
 CLEAN = "net size,town,y\n1250.5,Zürich,3\n-0.25,None,4.5\n7,Zürich,6\n"
 FEATURES = {"net size": [1250.5, -0.25, 7], "town=None": [0, 1, 0], "town=Zürich": [1, 0, 1]}
@@ -90,7 +90,7 @@ def test_without_a_header_the_columns_are_numbered():
 
 
 def test_a_header_that_looks_like_data_suggests_no_header():
-    with pytest.raises(InputError, match="--no-header"):
+    with refused("--no-header"):
         table_from("8,1,0.5\n9,2,0.7\n").find("c3")
 
 
@@ -139,7 +139,7 @@ def test_cells_keep_their_text_in_awkward_layouts(content, name, cells):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_file_is_refused_with_the_cause(content, options, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         table_from(content, **options)
 
 
@@ -174,13 +174,13 @@ def test_every_skipped_row_with_separators_or_quotes_is_counted(rows, tmp_path, 
 
 def test_only_local_files_are_read(tmp_path):
     for source in (tmp_path / "absent.csv", tmp_path, "https://example.invalid/data.csv"):
-        with pytest.raises(InputError, match="cannot be read"):
+        with refused("cannot be read"):
             read_table(source)
 
 
 @pytest.mark.parametrize("way", ["gzip", "Excel", "Parquet", "decimal commas", "UTF-16 with tabs"])
 def test_a_damaged_file_is_read_or_refused_but_never_crashes(way):
-    rng, refused = random.Random(0), 0
+    rng, errors = random.Random(0), 0
     for _ in range(40):
         content = bytearray(SAVED[way].encode() if isinstance(SAVED[way], str) else SAVED[way])
         for _ in range(3):
@@ -188,13 +188,13 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(way):
         try:
             prepared(bytes(content))
         except InputError:
-            refused += 1
-    assert refused
+            errors += 1
+    assert errors
 
 
 def test_a_workbook_with_two_tables_needs_a_sheet():
     content = workbook(old=[["a"], [1]], new=[["b"], [2]])
-    with pytest.raises(InputError, match=r"'old', 'new'.*--sheet"):
+    with refused(r"'old', 'new'.*--sheet"):
         table_from(content)
     assert table_from(content, sheet="NEW").columns == table_from(content, sheet="3").columns == ("b",)
 
@@ -207,7 +207,7 @@ def test_excel_cells_keep_their_types_beside_text():
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr("intframe.contract.extras.find_spec", lambda _: None)
     for way in ("Excel", "Parquet"):
-        with pytest.raises(InputError, match=f"'{way.lower()}' extra"):
+        with refused(f"'{way.lower()}' extra"):
             table_from(SAVED[way])
 
 

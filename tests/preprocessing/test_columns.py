@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from intframe.contract import InputError
 from intframe.io.table import as_table
-from support.tables import by_name, encoded, one_column, prepared, table_from
+from support.tables import by_name, encoded, one_column, prepared, refused, table_from
 
 
 def read(*cells, sep=",", **options):
@@ -52,7 +51,7 @@ def test_the_users_own_spellings_match_as_text_or_by_value_and_are_remembered():
 
 @pytest.mark.parametrize(("text", "sep"), [("1.234", ";"), ("1,234", ";"), ("1,234", "\t")])
 def test_a_number_that_reads_both_ways_is_refused_until_the_mark_is_stated(text, sep):
-    with pytest.raises(InputError, match=rf"'{text}' in line 2.*--decimal"):
+    with refused(rf"'{text}' in line 2.*--decimal"):
         read(text, "7", sep=sep)
     assert read(text, "7", sep=sep, decimal=text[1]) == {"x": [1.234, 7]}
 
@@ -73,12 +72,12 @@ def test_commas_presumed_to_group_thousands_get_a_warning():
 @pytest.mark.parametrize("stray", ["oops", "1_000", "2,5", "<0.5", "12 kg", "True"])
 @pytest.mark.parametrize("numbers", [np.arange(500) + 0.5, [0.5, 1.5] * 4], ids=["many", "few"])
 def test_a_stray_word_among_numbers_is_an_error_with_its_line(stray, numbers):
-    with pytest.raises(InputError, match=rf"'x' has '{stray}' where a number is expected, in line 4\b.*--na"):
+    with refused(rf"'x' has '{stray}' where a number is expected, in line 4\b.*--na"):
         read(*numbers[:2], stray, *numbers[2:])
 
 
 def test_many_numbers_stay_numbers_even_when_words_outnumber_them():
-    with pytest.raises(InputError, match="'ND'"):
+    with refused("'ND'"):
         read(*["ND"] * 80, *range(20))
 
 
@@ -127,7 +126,7 @@ def test_times_and_zones_count():
 
 
 def test_ambiguous_dates_are_refused_until_the_order_is_stated():
-    with pytest.raises(InputError, match=r"'01/02/1970' \(line 3\).*--dates"):
+    with refused(r"'01/02/1970' \(line 3\).*--dates"):
         read("01/01/1970", "01/02/1970")
     assert read("01/02/1970", dates="day-first") == {"x": [31]}
     assert read("01/02/1970", dates="month-first") == {"x": [1]}
@@ -135,7 +134,7 @@ def test_ambiguous_dates_are_refused_until_the_order_is_stated():
 
 @pytest.mark.parametrize("stray", ["30/02/1970", "02/14/1970", "soon", "25000"])
 def test_a_stray_among_dates_is_an_error(stray):
-    with pytest.raises(InputError, match=f"'{stray}' where a date is expected, in line 4"):
+    with refused(f"'{stray}' where a date is expected, in line 4"):
         read("13/02/1970", "14/02/1970", stray)
 
 
@@ -157,7 +156,7 @@ def test_an_identifier_is_left_out_unless_it_is_asked_for(pattern):
 
 
 def test_an_infinite_feature_is_an_error_with_its_line():
-    with pytest.raises(InputError, match="'x' is infinite in line 3"):
+    with refused("'x' is infinite in line 3"):
         read("1", "-Inf")
 
 

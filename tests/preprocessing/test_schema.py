@@ -4,11 +4,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from intframe.contract import InputError, Task, limits
+from intframe.contract import Task, limits
 from intframe.contract.notes import Notes
 from intframe.io.table import as_table
 from intframe.preprocessing.schema import Schema
-from support.tables import by_name, encoded, one_column, prepared, table_from
+from support.tables import by_name, encoded, one_column, prepared, refused, table_from
 
 STONES = "carat,cut,y\n0.5,Ideal,10\n1,Fair,20\n,Ideal,30\n2,Ideal,\n3,Ideal,50\n"
 ENDS = {"lower": "lo", "upper": "hi", "task": Task.INTERVAL_TARGETS}
@@ -29,7 +29,7 @@ def test_gaps_can_drop_the_row_or_be_an_error_but_a_prediction_keeps_every_row()
     assert rows.places.tolist() == schema.labelled(table_from(STONES), Notes()).places.tolist() == [2, 3, 6]
     assert "lack 'carat' were left out (1 row)" in notes
     assert len(encoded(schema, STONES)[0]) == 5
-    with pytest.raises(InputError, match="'carat' is missing in line 4"):
+    with refused("'carat' is missing in line 4"):
         prepared(STONES, missing="error")
 
 
@@ -56,7 +56,7 @@ def test_only_a_few_unknown_categories_are_named():
 
 def test_a_column_that_new_rows_lack_is_named_and_never_borrowed():
     schema, _, _ = prepared("x,X,y\n1,2,3\n4,5,6\n")
-    with pytest.raises(InputError, match="needs the column 'X'"):
+    with refused("needs the column 'X'"):
         encoded(schema, "x,y\n1,2\n")
 
 
@@ -96,7 +96,7 @@ def test_names_may_hold_commas_and_differ_in_case():
 
 def test_no_features_are_allowed_only_when_all_were_ignored():
     assert prepared(STONES, ignore=("carat,cut",))[1].features.shape == (4, 0)
-    with pytest.raises(InputError, match=r"No column is left.*'x' is empty"):
+    with refused(r"No column is left.*'x' is empty"):
         prepared("x,y\n,1\n,2\n")
 
 
@@ -131,7 +131,7 @@ def test_encoded_names_stay_distinct():
     ],
 )
 def test_bad_input_is_refused_with_its_place(text, roles, message):
-    with pytest.raises(InputError, match=message):
+    with refused(message):
         prepared(text, **roles)
 
 
@@ -178,7 +178,7 @@ def test_a_prediction_refuses_a_gap_on_request():
     schema, _, _ = prepared("x,c,y\n1,a,1\n2,b,2\n", missing="error")
     assert [len(encoded(schema, text)[0]) for text in ("x,c\n1,a\n", "x,c\n")] == [1, 0]
     for text, name in [("x,c\n1,a\n,a\n", "x"), ("x,c\n1,a\n1,\n", "c")]:
-        with pytest.raises(InputError, match=f"'{name}' is missing in line 3.*--missing impute"):
+        with refused(f"'{name}' is missing in line 3.*--missing impute"):
             encoded(schema, text)
 
 
@@ -186,9 +186,7 @@ def test_dates_against_the_trained_order_need_the_flag():
     schema, _, _ = prepared(one_column("01/13/1970", "02/01/1970"))
     assert encoded(schema, "x\n01/02/1970\n")[0].features.tolist() == [[1]]
     new = "x\n01/02/1970\n13/01/1970\n"
-    with pytest.raises(
-        InputError, match=r"month-first in training.*'13/01/1970' \(line 3\).*--dates day-first"
-    ):
+    with refused(r"month-first in training.*'13/01/1970' \(line 3\).*--dates day-first"):
         encoded(schema, new)
     assert encoded(schema, table_from(new, dates="day-first"))[0].features.tolist() == [[31], [12]]
 
@@ -205,11 +203,11 @@ def test_too_many_categories_or_columns_are_refused_with_the_remedy():
         lines = [",".join([f"v{row % categories}"] * columns) + ",1\n" for row in range(3 * categories)]
         return ",".join(f"t{column}" for column in range(columns)) + ",y\n" + "".join(lines)
 
-    with pytest.raises(InputError, match=r"'t0' has 2,001 different values.*--ignore"):
+    with refused(r"'t0' has 2,001 different values.*--ignore"):
         prepared(table(1, limits.MAX_CATEGORIES + 1))
-    with pytest.raises(InputError, match=r"6,000 features.*'t0' alone has 2,000.*--ignore"):
+    with refused(r"6,000 features.*'t0' alone has 2,000.*--ignore"):
         prepared(table(3, limits.MAX_CATEGORIES))
-    with pytest.raises(InputError, match="a sample of the rows"):
+    with refused("a sample of the rows"):
         limits.check_size(10**6, {"town": 1_000})
 
 

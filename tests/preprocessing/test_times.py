@@ -48,5 +48,5 @@ def test_the_users_predictions_are_always_a_feature():
 
 @pytest.mark.parametrize("role", ["time", "around"])
 def test_a_gap_is_refused(role):
-    with pytest.raises(InputError, match="'own' is missing or infinite in row 1"):
+    with pytest.raises(InputError, match="'own' is missing in row 1"):
         prepared(FRAME.assign(own=[1, np.nan, 3]), **{role: "own"})

@@ -1,10 +1,15 @@
 """Small tables, read from files as a user's would be."""
 
+import re
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from intframe.contract import Task
+import pytest
+
+from intframe.contract import InputError, Task
 from intframe.contract.notes import Notes
+from intframe.contract.wording import with_flags
 from intframe.io.reading import ReadOptions, read_table
 from intframe.io.roles import Roles
 from intframe.preprocessing.schema import prepare
@@ -25,13 +30,23 @@ def prepared(table, task=Task.PREDICTION_INTERVALS, **roles):
     schema, rows = prepare(
         table, Roles(**(roles if "lower" in roles else {"target": "y"} | roles)), task, notes
     )
-    return schema, rows, " ".join(notes)
+    return schema, rows, with_flags(" ".join(notes))
 
 
 def encoded(schema, table):
     """The rows and joined warnings of new data."""
     notes = Notes()
-    return schema.encode(table_from(table) if isinstance(table, str) else table, notes), " ".join(notes)
+    rows = schema.encode(table_from(table) if isinstance(table, str) else table, notes)
+    return rows, with_flags(" ".join(notes))
+
+
+@contextmanager
+def refused(pattern):
+    """Expect an error that matches on the command line, and that names no flag in Python."""
+    with pytest.raises(InputError) as caught:
+        yield
+    assert re.search(pattern, caught.value.with_flags()), caught.value.with_flags()
+    assert not re.search(r" \(?--[a-z]", str(caught.value)), str(caught.value)
 
 
 def by_name(rows):
