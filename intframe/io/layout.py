@@ -69,7 +69,9 @@ def _blocks(
     A row may have another length, if only blanks without a column name make the difference.
     """
     dtype = np.dtypes.StringDType() if separator else np.dtype(object)
-    places, flat, empty = [], [], 0
+    places: list[int] = []
+    flat: list[object] = []
+    empty = 0
     for place, cells in rows:
         if len(flat) >= _BLOCK_CELLS:
             yield np.array(places, np.intp), np.array(flat, dtype).reshape(-1, width), empty

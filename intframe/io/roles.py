@@ -98,8 +98,8 @@ class Roles:
     def offered(self, columns: tuple[str, ...]) -> list[str]:
         """The columns that may become features, in the table's order."""
         wanted = set(self.features) or set(columns) - {*self.reserved, self.time, self.censored, self.event}
-        wanted = set() if self.intercept_only else (wanted | {self.around}) - set(self.ignore)
-        return [name for name in columns if name in wanted]
+        ignored = set(columns if self.intercept_only else self.ignore)
+        return [name for name in columns if (name in wanted or name == self.around) and name not in ignored]
 
 
 def _listed(table: Table, entries: tuple[str, ...]) -> tuple[str, ...]:
