@@ -17,7 +17,7 @@ class InteriorPoint(Solver):
 
     def solve(self, job: Job) -> Result:
         from intframe.solvers.interior.feasibility import explain_failure
-        from intframe.solvers.interior.rounds import minimise
+        from intframe.solvers.interior.screening import minimise
 
         piecewise, problem, clock = job.piecewise, job.problem, Clock(job)
         assert piecewise is not None

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from intframe.contract import Array
-from intframe.solvers.interior.layout import Reader
+from intframe.solvers.interior.layout import PieceMap
 
 
 @dataclass(eq=False)
@@ -27,16 +27,16 @@ class Arrow:
         tails = {tail: (cross.copy(), own.copy()) for tail, (cross, own) in self.tails.items()}
         return type(self)(self.head.copy(), tails)
 
-    def add(self, reader: Reader, grams: Array) -> None:
+    def add(self, piece_map: PieceMap, grams: Array) -> None:
         """Add the curvature of `c @ gram @ c / 2` for each piece, where `c` is what the piece reads."""
-        design, radii, size = slice(reader.rank), slice(reader.rank, None), len(reader.tail)
-        _add_products(self.head, reader.slopes, reader.slopes, grams[:, design, design])
+        design, radii, size = slice(piece_map.rank), slice(piece_map.rank, None), len(piece_map.tail)
+        _add_products(self.head, piece_map.slopes, piece_map.slopes, grams[:, design, design])
         if size:
-            if reader.tail not in self.tails:
-                self.tails[reader.tail] = np.zeros((size, len(self.head))), np.zeros((size, size))
-            cross, own = self.tails[reader.tail]
-            _add_products(cross, reader.reach, reader.slopes, grams[:, radii, design])
-            _add_products(own, reader.reach, reader.reach, grams[:, radii, radii])
+            if piece_map.tail not in self.tails:
+                self.tails[piece_map.tail] = np.zeros((size, len(self.head))), np.zeros((size, size))
+            cross, own = self.tails[piece_map.tail]
+            _add_products(cross, piece_map.radius_mix, piece_map.slopes, grams[:, radii, design])
+            _add_products(own, piece_map.radius_mix, piece_map.radius_mix, grams[:, radii, radii])
 
     def times(self, vector: Array) -> Array:
         """The product with a vector."""
@@ -67,18 +67,13 @@ class Cholesky:
         for tail, (cross, own) in matrix.tails.items():
             factor = _factorise(own, own.diagonal())
             reduced = blas.dtrsm(1.0, factor, cross, lower=True)
-            matrix.head -= reduced.T @ reduced
+            matrix.head -= reduced.T @ reduced  # The Schur complement of this tail.
             self._tails.append((slice(tail.start, tail.stop), factor, reduced))
         self._head = _factorise(matrix.head, diagonal)
 
-    def forward(self, right: Array) -> Array:
-        """`inverse(factor) @ right` for a matrix with no tails."""
-        solution: Array = blas.dtrsm(1.0, self._head, right, lower=True)
-        return solution
-
-    def backward(self, right: Array) -> Array:
-        """`inverse(factor.T) @ right` for a matrix with no tails."""
-        solution: Array = blas.dtrsm(1.0, self._head, right, lower=True, trans_a=True)
+    def half_solve(self, right: Array, transposed: bool = False) -> Array:
+        """`inverse(L) @ right`, or the same with `L.T`, for a matrix `L @ L.T` with no tails."""
+        solution: Array = blas.dtrsm(1.0, self._head, right, lower=True, trans_a=transposed)
         return solution
 
     def solve(self, right: Array) -> Array:
@@ -87,12 +82,10 @@ class Cholesky:
         for part, factor, reduced in self._tails:
             solution[part] = blas.dtrsv(factor, right[part], lower=True)
             solution[head] -= solution[part] @ reduced
-        halfway = blas.dtrsv(self._head, solution[head], lower=True)
-        solution[head] = blas.dtrsv(self._head, halfway, lower=True, trans=1)
+        solution[head] = lapack.dpotrs(self._head, solution[head], lower=True)[0]
         for part, factor, reduced in self._tails:
-            solution[part] = blas.dtrsv(
-                factor, solution[part] - reduced @ solution[head], lower=True, trans=1
-            )
+            solution[part] -= reduced @ solution[head]
+            solution[part] = blas.dtrsv(factor, solution[part], lower=True, trans=1)
         return solution
 
 

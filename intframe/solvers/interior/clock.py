@@ -22,7 +22,8 @@ class Clock:
 
     def tick(self, activity: str, coefficients: Array) -> None:
         """Report the activity if nothing has been said for a while, and raise `OutOfTime` at the deadline."""
-        if (now := time.monotonic()) >= self._job.deadline:
+        now = time.monotonic()
+        if now >= self._job.deadline:
             raise OutOfTime(coefficients)
         if now >= self._last_report + _QUIET_SECONDS:
             self._job.report(activity)

@@ -10,9 +10,9 @@ from typing import ClassVar
 import numpy as np
 
 from intframe.contract import Array, Problem
-from intframe.solvers.interior.passes import chunks, gram
+from intframe.solvers.interior.chunked import chunks, gram
 
-_DOUBTFUL = 1e-10
+_INACCURATE = 1e-10
 """Variances below this share of the largest are lost in the Gram matrix's rounding."""
 _INVISIBLE = 1e-15
 """A direction with less variance than this is rounding error in the features."""
@@ -40,10 +40,10 @@ class Spectrum:
         self._means = moments[0, 1:]
         covariance = moments[1:, 1:] - np.outer(self._means, self._means)
         self._variances, self._directions = np.linalg.eigh(covariance)
-        doubtful = self._variances < _DOUBTFUL * self._variances.max(initial=1.0)
-        if doubtful.any():
-            directions = self._directions[:, doubtful]
-            self._variances[doubtful] = sum(
+        inaccurate = self._variances < _INACCURATE * self._variances.max(initial=1.0)
+        if inaccurate.any():
+            directions = self._directions[:, inaccurate]
+            self._variances[inaccurate] = sum(
                 problem.shares[rows]
                 @ np.square(problem.features[rows] @ directions - self._means @ directions)
                 for rows in chunks(*problem.design.shape)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from intframe.contract import InfeasibleError, Largest, Piece, Piecewise, Problem, SolveError
 from intframe.solvers.interior.clock import Clock, OutOfTime
-from intframe.solvers.interior.rounds import minimise
+from intframe.solvers.interior.screening import minimise
 from intframe.solvers.interior.terms import negated
 
 
@@ -17,9 +17,8 @@ def explain_failure(piecewise: Piecewise, problem: Problem, clock: Clock) -> Sol
             coefficients = minimise(trial, problem, clock)
         except OutOfTime:
             break
-        if coefficients is not None and trial.loss(problem, coefficients) > allowed + 1e-6 * (
-            1 + abs(allowed)
-        ):
+        tolerance = 1e-6 * (1 + abs(allowed))
+        if coefficients is not None and trial.loss(problem, coefficients) > allowed + tolerance:
             return InfeasibleError("No model meets the constraints. Loosen the budget or the other limits.")
     return SolveError("The interior-point solver did not converge.")
 

@@ -9,50 +9,46 @@ from typing import Self
 
 import numpy as np
 
-from intframe.contract import Array, Indices
+from intframe.contract import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Reader:
+class PieceMap:
     """The linear map from the unknowns to each piece's coefficients on the columns `[design, radii]`.
 
     Attributes:
         slopes: (pieces, outputs) the mix of outputs in each piece.
         rank: the number of design columns.
-        reach: (pieces, bounds) the mix of the tail's bounds in each piece.
+        radius_mix: (pieces, bounds) the mix of the tail's bounds in each piece.
         tail: where the tail is among the unknowns; empty without boxes.
     """
 
     slopes: Array
     rank: int
-    reach: Array
+    radius_mix: Array
     tail: range = range(0)
 
     @property
     def bounded(self) -> Array:
         """(bounds, outputs) the slopes of the pieces that have bounds."""
-        slopes: Array = self.slopes[self.reach.any(axis=1)]
+        slopes: Array = self.slopes[self.radius_mix.any(axis=1)]
         return slopes
 
-    def take(self, pieces: Indices) -> Self:
-        """The reader of some of the pieces."""
-        return replace(self, slopes=self.slopes[pieces], reach=self.reach[pieces])
-
     def mix(self, matrix: Array) -> Self:
-        """The reader of linear combinations of the pieces."""
-        return replace(self, slopes=matrix @ self.slopes, reach=matrix @ self.reach)
+        """The map of linear combinations of the pieces."""
+        return replace(self, slopes=matrix @ self.slopes, radius_mix=matrix @ self.radius_mix)
 
     def read(self, unknowns: Array) -> Array:
         """(pieces, columns) coefficients."""
         head = self.slopes @ unknowns[: self.slopes.shape[1] * self.rank].reshape(-1, self.rank)
         if not self.tail:
             return head
-        bounds = unknowns[self.tail.start : self.tail.stop].reshape(self.reach.shape[1], -1)
-        return np.hstack([head, self.reach @ bounds])
+        bounds = unknowns[self.tail.start : self.tail.stop].reshape(self.radius_mix.shape[1], -1)
+        return np.hstack([head, self.radius_mix @ bounds])
 
     def add_gradient(self, sums: Array, gradient: Array) -> None:
         """The transpose of `read`: add (pieces, columns) sums over rows to a gradient."""
         head = (self.slopes.T @ sums[:, : self.rank]).ravel()
         gradient[: len(head)] += head
         if self.tail:
-            gradient[self.tail.start : self.tail.stop] += (self.reach.T @ sums[:, self.rank :]).ravel()
+            gradient[self.tail.start : self.tail.stop] += (self.radius_mix.T @ sums[:, self.rank :]).ravel()

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from intframe.contract import Array, Indices, Largest, Piece, Piecewise, Problem
-from intframe.solvers.interior.passes import Rows, Singles, pick, times
-
-AnyRows = TypeVar("AnyRows", Indices, slice)
+from intframe.solvers.interior.chunked import Float32Array, Rows, pick, times
 
 
 class Kind(Enum):
@@ -33,7 +31,7 @@ class Term:
         offsets: for each piece, (n,) offsets.
         rows: (n,) positions in the problem, or None for all its rows.
         costs: (n,) what each row's largest piece is multiplied by.
-        account: 0 for the objective, or 1 + the number of the limit.
+        function: the function that it is part of: 0 for the objective, or 1 + the number of the limit.
         radius_scale: as in `Piecewise`.
     """
 
@@ -42,7 +40,7 @@ class Term:
     offsets: Sequence[Array]
     rows: Indices | None
     costs: Array
-    account: int = 0
+    function: int = 0
     radius_scale: float = 0.0
 
     def __len__(self) -> int:
@@ -53,13 +51,13 @@ class Term:
         """Whether the term is a cost with a choice of pieces."""
         return len(self.slopes) > 1 and self.kind is not Kind.HARD
 
-    def positions(self, own: AnyRows) -> AnyRows | Indices:
+    def positions(self, own: Indices) -> Indices:
         """Where some of the term's rows are in the problem."""
         return own if self.rows is None else self.rows[own]
 
-    def sample(self, size: int, importance: Singles, draws: Singles) -> Self:
+    def sample(self, size: int, importance: Float32Array, draws: Float32Array) -> Self:
         """About `size` rows, with costs that stand for all. The arrays are (m,), and the draws uniform."""
-        chances = self.costs * importance[self.positions(slice(None))]
+        chances = self.costs * (importance if self.rows is None else importance[self.rows])
         chances *= size / chances.sum()
         own = np.flatnonzero(draws[: len(self)] < chances)
         offsets, costs = [each[own] for each in self.offsets], self.costs[own] / np.minimum(chances[own], 1)
@@ -78,12 +76,12 @@ class Term:
             np.add(products[:, piece], offsets[own], out=values[piece])
         return values
 
-    def lines(self, coefficients: Array, rounding: float = 0.0) -> Array:
-        """What `values` takes. `rounding` takes the corner off the absolute values of the slopes."""
+    def lines(self, coefficients: Array, epsilon: float = 0.0) -> Array:
+        """What `values` takes. An absolute slope `|w|` is smoothed to `hypot(w, epsilon)`."""
         lines: Array = self.slopes @ coefficients
         if not self.radius_scale:
             return lines
-        sizes = np.hypot(lines[:, 1:], rounding) * self.slopes.any(axis=1, keepdims=True)
+        sizes = np.hypot(lines[:, 1:], epsilon) * self.slopes.any(axis=1, keepdims=True)
         return np.hstack([lines, self.radius_scale * sizes])
 
     def data(self, problem: Problem, own: Rows) -> tuple[Array, Array]:
@@ -93,21 +91,21 @@ class Term:
         return design, pick(problem.radii, rows) if self.radius_scale else design[:, :0]
 
 
-def with_walls(piecewise: Piecewise) -> Piecewise:
+def with_zero_limits_on_rows(piecewise: Piecewise) -> Piecewise:
     """The statement with each limit of the form `mean max(0, pieces) <= 0` as constraints on the rows.
 
-    Such a limit has no interior, so its price would grow without end.
+    Such a limit has no interior, so its multiplier would grow without end.
     """
-    walls, limits = list(piecewise.nonnegative), []
+    on_rows, limits = list(piecewise.nonnegative), []
     for limit in piecewise.limits:
         term = limit.term
         others = [piece for piece in term.pieces if not is_zero(piece)]
         plain = term.factor and term.rows is None and not piecewise.radius_scale
         if plain and limit.at_most == 0 and len(others) < len(term.pieces):
-            walls += map(negated, others)
+            on_rows += map(negated, others)
         else:
             limits.append(limit)
-    return replace(piecewise, nonnegative=walls, limits=limits)
+    return replace(piecewise, nonnegative=on_rows, limits=limits)
 
 
 def is_zero(piece: Piece) -> bool:
@@ -129,18 +127,18 @@ def read_terms(piecewise: Piecewise, problem: Problem) -> list[Term]:
         slopes = np.array([piece.slopes for piece in pieces], dtype=float)
         return slopes, [np.broadcast_to(np.asarray(piece.offset, dtype=float), rows) for piece in pieces]
 
-    def read(largest: Largest, account: int) -> Term:
+    def read(largest: Largest, function: int) -> Term:
         shares = problem.shares if largest.rows is None else problem.shares[largest.rows]
         costs = shares if largest.factor == 1 else largest.factor * shares
         kind, pieces = Kind.LINEAR, largest.pieces
         if largest.squared:
             useful = [piece for piece in pieces if any(piece.slopes) or np.any(np.greater(piece.offset, 0))]
             kind, pieces = Kind.SQUARED, [zero, *useful]
-        return Term(kind, *arrays(pieces, len(costs)), largest.rows, costs, account, radius_scale)
+        return Term(kind, *arrays(pieces, len(costs)), largest.rows, costs, function, radius_scale)
 
     terms = [read(loss, 0) for loss in piecewise.losses]
-    terms += [read(limit.term, account) for account, limit in enumerate(piecewise.limits, 1)]
+    terms += [read(limit.term, function) for function, limit in enumerate(piecewise.limits, 1)]
     for piece in piecewise.nonnegative:
-        wall = negated(Piece(piece.slopes, np.where(np.isinf(piece.offset), np.inf, piece.offset)))
-        terms.append(Term(Kind.HARD, *arrays([zero, wall], len(problem)), None, problem.shares))
+        excess = negated(Piece(piece.slopes, np.where(np.isinf(piece.offset), np.inf, piece.offset)))
+        terms.append(Term(Kind.HARD, *arrays([zero, excess], len(problem)), None, problem.shares))
     return [term for term in terms if len(term) and term.costs[0] > 0]

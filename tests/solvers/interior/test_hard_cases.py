@@ -48,7 +48,7 @@ def test_a_budget_of_zero_is_median_regression(shape, count):
     assert shape(rows, 0.0).violation(rows, result.coefficients) <= 1e-8
 
 
-def test_a_limit_on_the_loss_may_have_a_high_price():
+def test_a_limit_on_the_loss_may_have_a_large_dual():
     rng = np.random.default_rng(0)
     rows = rows_of(rng.standard_normal((400, 2)), rng.standard_cauchy(400) ** 3)
     statement = statements.max_loss(rows, 0.01)
@@ -122,9 +122,9 @@ def test_a_weight_of_two_is_the_row_twice_even_among_many_optima():
 @pytest.mark.parametrize("conflict", ["limit", "rows"])
 def test_conflicting_constraints_are_proved_infeasible(conflict):
     rows = fan_rows(40)
-    walls = [Piece((0, 1), -2.0)] if conflict == "limit" else [Piece((0, 1), -1.0), Piece((0, -1), 0.5)]
+    on_rows = [Piece((0, 1), -2.0)] if conflict == "limit" else [Piece((0, 1), -1.0), Piece((0, -1), 0.5)]
     with pytest.raises(InfeasibleError):
-        solve(replace(budget(rows, 1.5), nonnegative=walls), rows)
+        solve(replace(budget(rows, 1.5), nonnegative=on_rows), rows)
 
 
 def test_an_unbounded_objective_is_a_failure_but_not_infeasible():

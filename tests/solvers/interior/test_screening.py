@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from intframe.contract import Job
-from intframe.solvers.interior import rounds
+from intframe.solvers.interior import screening
 from intframe.solvers.interior.clock import Clock
-from intframe.solvers.interior.guess import Guess
-from intframe.solvers.interior.solving.path import follow_path
-from intframe.solvers.interior.solving.program import Program
-from intframe.solvers.interior.solving.selection import Selection
+from intframe.solvers.interior.primal_dual.mehrotra import follow_path
+from intframe.solvers.interior.primal_dual.program import Program
+from intframe.solvers.interior.primal_dual.selection import Selection
 from intframe.solvers.interior.statement import Statement
+from intframe.solvers.interior.warm_start import WarmStart
 from support.problems import fan
 from support.statements import SHAPES, budget, coverage, fan_rows, rows_of, solve
 
@@ -21,7 +21,7 @@ from support.statements import SHAPES, budget, coverage, fan_rows, rows_of, solv
 def assert_screening_is_exact(piecewise, rows):
     statement, clock = Statement(piecewise, rows), Clock(Job(rows, piecewise, build=None))
     with np.errstate(all="ignore"):
-        screened, whole = rounds.solve_screened(statement, clock), rounds.solve_whole(statement, clock)
+        screened, whole = screening.solve_screened(statement, clock), screening.solve_whole(statement, clock)
     assert screened is not None
     assert piecewise.loss(rows, screened) == pytest.approx(piecewise.loss(rows, whole), rel=2e-7)
     assert piecewise.violation(rows, screened) <= 1e-8
@@ -58,12 +58,12 @@ def test_awkward_rows_have_the_same_optimum_screened(shape, kind):
 
 
 @pytest.mark.parametrize("shape", ["budget", "squared_distance", "boxes"])
-def test_a_guess_that_is_wrong_and_sure_of_itself_is_put_right(shape, monkeypatch):
-    def misleading(statement, clock, honest=rounds.close_guess):
-        guess = honest(statement, clock)
-        return replace(guess.doubted(0.05), coefficients=1.1 * guess.coefficients)
+def test_a_warm_start_that_is_wrong_and_sure_of_itself_is_put_right(shape, monkeypatch):
+    def misleading(statement, clock, honest=screening.smoothed_optimum):
+        start = honest(statement, clock)
+        return replace(start.widened(0.05), coefficients=1.1 * start.coefficients)
 
-    monkeypatch.setattr(rounds, "close_guess", misleading)
+    monkeypatch.setattr(screening, "smoothed_optimum", misleading)
     rows = fan_rows(2000)
     assert_screening_is_exact(SHAPES[shape](rows), rows)
 
@@ -88,7 +88,7 @@ def test_a_gentle_slope_towards_a_far_outlier_is_not_taken_for_the_optimum():
     piecewise = coverage(rows, 0.999)
     statement, clock = Statement(piecewise, rows), Clock(Job(rows, piecewise, build=None))
     program = Program(statement, [Selection.everything(term) for term in statement.terms])
-    on_the_way = replace(Guess.blind(statement).doubted(1e-9), coefficients=np.array([[0, 0], [1e8, 0]]))
+    on_the_way = replace(WarmStart.cold(statement).widened(1e-9), coefficients=np.array([[0, 0], [1e8, 0]]))
     assert not follow_path(program, on_the_way, clock, iterations=3)[1]
 
 

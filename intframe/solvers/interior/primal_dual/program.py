@@ -1,14 +1,15 @@
 """The problem that the interior-point iteration sees: blocks of rows with kinks, and a smooth rest."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from intframe.contract import Indices, Mask
-from intframe.solvers.interior.layout import Reader
-from intframe.solvers.interior.passes import chunks
-from intframe.solvers.interior.solving.block import Block
-from intframe.solvers.interior.solving.selection import Selection
+from intframe.solvers.interior.chunked import chunks
+from intframe.solvers.interior.layout import PieceMap
+from intframe.solvers.interior.primal_dual.block import Block
+from intframe.solvers.interior.primal_dual.selection import Selection
 from intframe.solvers.interior.statement import Statement
 from intframe.solvers.interior.terms import Kind, Term
 
@@ -29,49 +30,53 @@ class Program:
         self.blocks: list[Block] = []
         self.origins: list[tuple[int, Indices]] = []
         for number, selection in enumerate(selections):
-            term, reader = statement.terms[number], statement.readers[number]
+            term, piece_map = statement.terms[number], statement.maps[number]
             for pieces, chosen in _patterns(selection.pieces):
-                self._add_rows(term, reader, pieces, selection.own[chosen])
+                self._add_rows(term, piece_map, pieces, selection.own[chosen])
                 self.origins.append((number, selection.own[chosen]))
             if len(selection.own) < len(term) and term.kind is not Kind.HARD:
                 fold = self._fold_squares if term.kind is Kind.SQUARED else self._fold_lines
-                fold(term, reader, selection)
+                fold(term, piece_map, selection)
         if statement.problem.l1 and statement.problem.names:
             self._add_l1_rows()
-        for reader in statement.readers:
-            if reader.tail:
-                self._add_links(reader)
+        for piece_map in statement.maps:
+            if piece_map.tail:
+                self._add_links(piece_map)
 
-    def _add_rows(self, term: Term, reader: Reader, pieces: Indices, own: Indices) -> None:
+    def _add_rows(self, term: Term, piece_map: PieceMap, pieces: Indices, own: Indices) -> None:
         pieces = pieces if term.kind is Kind.LINEAR else pieces[1:]
         offsets, costs = np.array([term.offsets[piece][own] for piece in pieces]), term.costs[own]
         if term.kind is Kind.LINEAR:  # An outlier's size goes into the constant, where it does no harm.
-            self.constants[term.account] += costs @ offsets.max(axis=0)
+            self.constants[term.function] += costs @ offsets.max(axis=0)
             offsets -= offsets.max(axis=0)
         columns = self.statement.columns(*term.data(self.statement.problem, own))
-        self.blocks.append(Block(term.kind, reader.take(pieces), columns, offsets, costs, term.account))
+        chosen = piece_map.mix(np.eye(len(term.slopes))[pieces])
+        self.blocks.append(Block(term.kind, chosen, columns, offsets, costs, term.function))
 
-    def _fold_lines(self, term: Term, reader: Reader, selection: Selection) -> None:
+    def _fold_lines(self, term: Term, piece_map: PieceMap, selection: Selection) -> None:
         """Rows that pay for a known piece add up to a linear function."""
         problem, costs = self.statement.problem, term.costs.copy()
         costs[selection.own] = 0
-        pieces = np.arange(len(term.slopes), dtype=selection.leaders.dtype)[:, None]
+        pieces = np.arange(len(term.slopes), dtype=selection.largest.dtype)[:, None]
         sums = []
         for own in chunks(len(term), problem.design.shape[1]):
-            weights = (selection.leaders[own] == pieces) * costs[own]
+            weights = (selection.largest[own] == pieces) * costs[own]
             sums.append([weights @ matrix for matrix in term.data(problem, own)])
             for weight, offsets in zip(weights, term.offsets, strict=True):
-                self.constants[term.account] += weight @ np.maximum(offsets[own], np.finfo(float).min)
+                self.constants[term.function] += weight @ np.maximum(offsets[own], np.finfo(float).min)
         totals = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
-        reader.add_gradient(self.statement.columns(*totals).T, self.linear[term.account])
+        piece_map.add_gradient(self.statement.columns(*totals).T, self.linear[term.function])
 
-    def _fold_squares(self, term: Term, reader: Reader, selection: Selection) -> None:
+    def _fold_squares(self, term: Term, piece_map: PieceMap, selection: Selection) -> None:
         """Rows that pay for the square of a known piece add up to a quadratic function."""
-        leaders = selection.leaders.copy()
-        leaders[selection.own] = 0
+        largest = selection.largest.copy()
+        largest[selection.own] = 0
         for piece in range(1, len(term.slopes)):
-            following, alone = np.flatnonzero(leaders == piece), reader.take(np.array([piece]))
-            for part in chunks(len(following), reader.rank):
+            following, alone = (
+                np.flatnonzero(largest == piece),
+                piece_map.mix(np.eye(len(term.slopes))[[piece]]),
+            )
+            for part in chunks(len(following), piece_map.rank):
                 own = following[part]
                 roots = np.sqrt(2 * term.costs[own])
                 columns = self.statement.columns(*term.data(self.statement.problem, own))
@@ -86,14 +91,14 @@ class Program:
         axes = self.statement.axes[1:]
         costs = np.full(len(axes), self.statement.problem.l1)
         for output in np.eye(self.statement.outputs):
-            reader = self.statement.reader(np.array([output, -output]))
-            self.blocks.append(Block(Kind.LINEAR, reader, axes.T, np.zeros((2, len(axes))), costs))
+            piece_map = self.statement.piece_map(np.array([output, -output]))
+            self.blocks.append(Block(Kind.LINEAR, piece_map, axes.T, np.zeros((2, len(axes))), costs))
 
-    def _add_links(self, reader: Reader) -> None:
+    def _add_links(self, piece_map: PieceMap) -> None:
         """A hard row for each feature: `w - bound <= 0` and `-w - bound <= 0` for each piece's slope `w`."""
-        slopes, axes = reader.bounded, self.statement.axes[1:]
+        slopes, axes = piece_map.bounded, self.statement.axes[1:]
         bounds, offsets = -np.eye(len(slopes)), np.zeros((2 * len(slopes), len(axes)))
-        links = Reader(np.vstack([slopes, -slopes]), reader.rank, np.vstack([bounds, bounds]), reader.tail)
+        links = replace(piece_map, slopes=np.vstack([slopes, -slopes]), radius_mix=np.vstack([bounds] * 2))
         columns = np.vstack([axes.T, np.eye(len(axes))])
         self.blocks.append(Block(Kind.HARD, links, columns, offsets, np.zeros(len(axes))))
 

@@ -8,30 +8,30 @@ from typing import Self
 import numpy as np
 
 from intframe.contract import Array
-from intframe.solvers.interior.passes import Singles
+from intframe.solvers.interior.chunked import Float32Array
 from intframe.solvers.interior.statement import Statement
 from intframe.solvers.interior.terms import Kind
 
 
 @dataclass(frozen=True, eq=False)
-class Guess:
-    """Coefficients, and how far off they may be.
+class WarmStart:
+    """Coefficients, and how far they may be from the optimum.
 
     Attributes:
         errors: for each term, (n,) the likely error in each row's pieces.
-        rounding: the likely error in a slope. Absolute values count as `hypot(slope, rounding)`.
-        prices: (accounts,) 1, then each limit's multiplier; None if they are unknown.
-        pushes: the multipliers of the hard rows that bind, by the number of the term and the row.
+        epsilon: the likely error in a slope. An absolute value `|w|` is smoothed to `hypot(w, epsilon)`.
+        duals: (functions,) 1, then each constraint's Lagrange multiplier; None if they are unknown.
+        row_duals: the multipliers of the hard rows that bind, by the number of the term and the row.
     """
 
     coefficients: Array
-    errors: Sequence[Singles]
-    rounding: float
-    prices: Array | None = None
-    pushes: Mapping[tuple[int, int], float] = field(default_factory=dict)
+    errors: Sequence[Float32Array]
+    epsilon: float
+    duals: Array | None = None
+    row_duals: Mapping[tuple[int, int], float] = field(default_factory=dict)
 
     @classmethod
-    def blind(cls, statement: Statement) -> Self:
+    def cold(cls, statement: Statement) -> Self:
         """Zero, with an error as large as the pieces are there."""
         error = 0.5
         for term in statement.terms:
@@ -41,6 +41,6 @@ class Guess:
         zero = np.zeros((statement.outputs, statement.problem.design.shape[1]))
         return cls(zero, [np.full(len(term), error, np.float32) for term in statement.terms], error)
 
-    def doubted(self, factor: float) -> Self:
-        """The same guess with larger errors."""
+    def widened(self, factor: float) -> Self:
+        """The same start with larger errors."""
         return replace(self, errors=[factor * errors for errors in self.errors])

@@ -6,10 +6,10 @@ import numpy as np
 
 from intframe.contract import Array
 from intframe.solvers.interior.clock import Clock
-from intframe.solvers.interior.guess import Guess
-from intframe.solvers.interior.solving.newton import Newton, Point
-from intframe.solvers.interior.solving.program import Program
-from intframe.solvers.interior.solving.start import first_point
+from intframe.solvers.interior.primal_dual.newton import Newton, Point
+from intframe.solvers.interior.primal_dual.program import Program
+from intframe.solvers.interior.primal_dual.start import first_point
+from intframe.solvers.interior.warm_start import WarmStart
 
 _TOLERANCE = 1e-8
 """The relative error at which the iteration stops."""
@@ -20,18 +20,18 @@ _ACCEPTABLE = 2e-7
 
 
 def follow_path(
-    program: Program, guess: Guess, clock: Clock, iterations: int, reach: float = 1e30
+    program: Program, start: WarmStart, clock: Clock, iterations: int, max_growth: float = 1e30
 ) -> tuple[Array, bool]:
     """The last coefficients, and whether they are proved optimal for the program.
 
-    The iteration gives up once the unknowns grow `reach` times, as a program with too few rows is unbounded.
+    It gives up once the unknowns grow `max_growth` times, as a program with too few rows is unbounded.
     """
-    statement, point = program.statement, first_point(program, guess)
-    weights, reach = point.slacks * point.duals, reach * _size(point)
+    statement, point = program.statement, first_point(program, start)
+    weights, max_size = point.slacks * point.duals, max_growth * _size(point)
     curved = statement.problem.l2 > 0 or statement.squared
     activity = f"solving {len(point.slacks):,} inequalities"
     tolerance = _PENALISED_TOLERANCE if statement.problem.penalised else _TOLERANCE
-    coefficients, error = guess.coefficients, np.inf
+    coefficients, error = start.coefficients, np.inf
     for _ in range(iterations):
         newton, latest = Newton(program, point), statement.coefficients(point.unknowns)
         new_error = _error(newton, point, statement.problem.penalty(latest))
@@ -40,7 +40,7 @@ def follow_path(
         coefficients, error = latest, new_error
         if newton.objective <= 2 * newton.gap() and statement.is_perfect(coefficients):
             return coefficients, True  # Going on would only drift towards the middle of an unbounded set.
-        if error <= tolerance or _size(point) > reach:
+        if error <= tolerance or _size(point) > max_size:
             break
         clock.tick(activity, coefficients)
         try:
@@ -62,29 +62,27 @@ def _error(newton: Newton, point: Point, penalty: float) -> float:
     """
     size = _size(point)
     scale = min(abs(newton.objective - penalty) + penalty / 100, size * size) + 1e-6 * size
-    dual = float(np.abs(newton.gradient).max()) / min(max(scale / size, 1e-4), newton.force)
+    dual = float(np.abs(newton.gradient).max()) / min(max(scale / size, 1e-4), newton.gradient_scale)
     return float(np.max([newton.gap() / scale, dual, 30 * newton.violation() / max(1, 1e-5 * size)]))
 
 
 def _advance(newton: Newton, point: Point, weights: Array, curved: bool) -> Point:
     """Predict how far the gap can fall, then aim there, with the products in proportion to `weights`."""
     products = point.slacks * point.duals
-    step = newton.step(-products)
-    primal, dual = _lengths(point, step, 1.0, curved)
+    step = newton.step(-products)  # The affine-scaling predictor.
+    primal, dual = _step_lengths(point, step, 1.0, curved)
     gap = float(products.sum()) or 1.0
     predicted = float((point.slacks + primal * step.slacks) @ (point.duals + dual * step.duals))
+    # Mehrotra's centring: sigma = (predicted gap / gap)^3, and the corrector aims at sigma * mu.
     target = min(predicted / gap, 0.67) ** 3 * gap / (weights.sum() or 1.0)
     trust = min(2 * math.sqrt(primal * dual), 1.0)  # A short prediction says little about the second order.
     step = newton.step(target * weights - products - trust * step.slacks * step.duals)
-    primal, dual = _lengths(point, step, 0.995, curved)
-    return Point(
-        point.unknowns + primal * step.unknowns,
-        point.slacks + primal * step.slacks,
-        point.duals + dual * step.duals,
-    )
+    primal, dual = _step_lengths(point, step, 0.995, curved)
+    unknowns = point.unknowns + primal * step.unknowns
+    return Point(unknowns, point.slacks + primal * step.slacks, point.duals + dual * step.duals)
 
 
-def _lengths(point: Point, step: Point, share: float, curved: bool) -> tuple[float, float]:
+def _step_lengths(point: Point, step: Point, share: float, curved: bool) -> tuple[float, float]:
     """Primal and dual lengths, a share of the way to the boundary. Curvature ties them together."""
     primal = share / -float((step.slacks / point.slacks).min(initial=-share))
     dual = share / -float((step.duals / point.duals).min(initial=-share))

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from intframe.contract import Array, Indices
 
 Rows = Indices | slice
-Singles = NDArray[np.float32]
+Float32Array = NDArray[np.float32]
 """Numbers for each row that only steer the search, at half the memory."""
 
 _CELLS = 2**17
@@ -29,12 +29,10 @@ def times(matrix: Array, lines: Array) -> Array:
     return matrix @ np.ascontiguousarray(lines.T)
 
 
-def mean_squares(matrix: Array, lines: Array, rows: Indices | None = None) -> Singles:
+def mean_squares(matrix: Array, lines: Array, rows: Indices | None = None) -> Float32Array:
     """For each of the rows, the mean square of its products with the lines."""
-    means, shares = (
-        np.empty(len(matrix if rows is None else rows), np.float32),
-        np.full(len(lines), 1 / len(lines)),
-    )
+    means = np.empty(len(matrix if rows is None else rows), np.float32)
+    shares = np.full(len(lines), 1 / len(lines))
     for part in chunks(len(means), 2 * matrix.shape[1]):
         products = times(pick(matrix, part if rows is None else rows[part]), lines)
         means[part] = np.square(products, out=products) @ shares

@@ -1,1 +1,0 @@
-"""A close guess at the optimum. Only the speed depends on it, never the answer."""

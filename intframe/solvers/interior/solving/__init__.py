@@ -1,1 +1,0 @@
-"""The interior-point method, on the rows whose largest piece is in doubt."""
