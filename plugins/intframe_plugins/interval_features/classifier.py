@@ -92,13 +92,6 @@ class MinimaxClassifier(Method):
         """(m,) each row's weight in the objective, summing to 1."""
         return problem.shares * self.class_factors(problem)[problem.labels]
 
-    def add_leads(self, model: ConcreteModel, problem: Problem) -> None:
-        add_margins(model, problem, float(self.radius_scale))
-
-        @model.Expression(model.rivals)
-        def lead(model: ConcreteModel, i: int, k: int) -> Any:
-            return -model.margin[i, k]
-
     def build(self, problem: Problem) -> ConcreteModel:
         import pyomo.environ as pyo
 
