@@ -65,8 +65,8 @@ class LinearConstraints:
         InfeasibleError
             If the constant width breaks a constraint.
         """
-        if self.matrix.shape[1] == 1:
-            return self
+        if self.matrix.shape[1] == 1:  # Any further outputs are the method's own helpers.
+            return replace(self, matrix=np.pad(self.matrix, ((0, 0), (0, len(outputs) - 1), (0, 0))))
         matrix = np.array([_FROM_OUTPUT[name] for name in outputs]) @ self.matrix
         by_constant = self.matrix[:, 1, 0] * (len(outputs) == 1)
         shift = by_constant * (budget or 0.0)
