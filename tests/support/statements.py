@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from intframe.contract import Job, Largest, Limit, Piece, Piecewise
+from intframe.contract import Job, Largest, Limit, LinearConstraints, Piece, Piecewise
+from intframe.contract.piecewise import Penalty
 from intframe.solvers.interior import InteriorPoint
 from support.problems import fan, problem
 
@@ -97,6 +98,17 @@ def fan_rows(count, columns=3, seed=0, **changes):
     return rows_of(features[:, :columns], target, seed, **changes)
 
 
+def constrained(statement, rows, *constraints):
+    """The statement with constraints, each given as (lower, {(output, column): number}, upper)."""
+    matrix = np.zeros((len(constraints), len(statement.outputs), rows.design.shape[1]))
+    for normal, (_, entries, _) in zip(matrix, constraints, strict=True):
+        for place, number in entries.items():
+            normal[place] = number
+    lower, upper = np.array([[each[0] for each in constraints], [each[2] for each in constraints]], float)
+    names = tuple(f"c{number}" for number in range(len(constraints)))
+    return replace(statement, constraints=LinearConstraints(names, matrix, lower, upper))
+
+
 def solve(statement, rows, **job):
     return InteriorPoint().solve(Job(rows, statement, build=None, **job))
 
@@ -106,7 +118,10 @@ def total(result, rows):
 
 
 def simplex_optimum(statement, rows):
-    """The least loss plus l1 penalty, from scipy's simplex method on the program written out in full."""
+    """The least loss plus l1 penalty, from scipy's simplex method on the program written out in full.
+
+    It is infinite if the program is infeasible.
+    """
     outputs, (_, columns) = len(statement.outputs), rows.design.shape
     costs, inequalities, right = {"coefficients": np.zeros(outputs * columns)}, [], []
 
@@ -140,13 +155,20 @@ def simplex_optimum(statement, rows):
     for piece in statement.nonnegative:
         inequalities.append({"coefficients": -np.kron(piece.slopes, rows.design)})
         right.append(np.broadcast_to(piece.offset, len(rows)))
-    for output, slopes in enumerate(np.eye(outputs)):
-        absolute(("l1", output), slopes, rows.l1)
+    for penalty in statement.penalties or Penalty.on_each(statement.outputs):
+        absolute(penalty.name, penalty.mix, penalty.factor * rows.l1)
+    if (side := statement.constraints) is not None:
+        for sign, limits in (1, side.upper), (-1, side.lower):
+            finite = np.isfinite(limits)
+            inequalities.append({"coefficients": sign * side.matrix[finite].reshape(-1, outputs * columns)})
+            right.append(sign * limits[finite])
     blocks = [[sparse.coo_array(e[name]) if name in e else None for name in costs] for e in inequalities]
     tight = {"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
     objective = len(rows) * np.concatenate(list(costs.values()))
     answer = linprog(
         objective, sparse.bmat(blocks), np.concatenate(right), bounds=(None, None), options=tight
     )
+    if answer.status == 2:
+        return np.inf
     assert answer.success, answer.message
     return answer.fun / len(rows)

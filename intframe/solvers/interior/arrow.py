@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from intframe.contract import Array
+from intframe.solvers.interior.chunked import MOST_PRODUCTS, chunks, slices
 from intframe.solvers.interior.layout import PieceMap
 
 
@@ -48,28 +49,34 @@ class Arrow:
             product[part] = cross @ vector[head] + own @ vector[part]
         return product
 
+    def factorise(self, shift: Array) -> "Cholesky":
+        """Factorise the matrix, with (head,) `shift` added to its diagonal. This uses the matrix up."""
+        return Cholesky(self, shift)
+
 
 def _add_products(matrix: Array, left: Array, right: Array, grams: Array) -> None:
     """Add the sum over pieces of `kron(outer(left, right), gram)`."""
     pieces, rows, columns = grams.shape
     pairs = (left[:, :, None] * right[:, None, :]).reshape(pieces, -1)
-    blocks = np.dot(pairs.T, grams.reshape(pieces, -1)).reshape(left.shape[1], -1, rows, columns)
     view = matrix.reshape(left.shape[1], rows, -1, columns)
-    view += blocks.transpose(0, 2, 1, 3)
+    for part in slices(rows, 256):
+        blocks = np.dot(pairs.T, grams[:, part].reshape(pieces, -1))
+        view[:, part] += blocks.reshape(left.shape[1], right.shape[1], -1, columns).transpose(0, 2, 1, 3)
 
 
 class Cholesky:
-    """Solves equations in an `Arrow`, which it uses up, by eliminating the tails first."""
+    """Solves equations in an `Arrow`, by eliminating the tails first."""
 
-    def __init__(self, matrix: Arrow) -> None:
+    def __init__(self, matrix: Arrow, shift: Array) -> None:
         self._tails = []
         diagonal = matrix.head.diagonal().copy()
         for tail, (cross, own) in matrix.tails.items():
-            factor = _factorise(own, own.diagonal())
-            reduced = blas.dtrsm(1.0, factor, cross, lower=True)
-            matrix.head -= reduced.T @ reduced  # The Schur complement of this tail.
-            self._tails.append((slice(tail.start, tail.stop), factor, reduced))
-        self._head = _factorise(matrix.head, diagonal)
+            factor = factorise(own, own.diagonal())
+            for part in chunks(len(matrix.head), len(own)):
+                cross[:, part] = blas.dtrsm(1.0, factor, cross[:, part], lower=True)
+            subtract_gram(matrix.head, cross)  # The Schur complement of this tail.
+            self._tails.append((slice(tail.start, tail.stop), factor, cross))
+        self._head = factorise(matrix.head, diagonal, shift)
 
     def half_solve(self, right: Array, transposed: bool = False) -> Array:
         """`inverse(L) @ right`, or the same with `L.T`, for a matrix `L @ L.T` with no tails."""
@@ -89,14 +96,36 @@ class Cholesky:
         return solution
 
 
-def _factorise(matrix: Array, diagonal: Array) -> Array:
-    """The lower Cholesky factor, after lifting the diagonal just clear of its rounding error."""
+def subtract_gram(matrix: Array, rows: Array) -> None:
+    """Subtract `rows.T @ rows` in place."""
+    for part in chunks(*rows.shape):
+        matrix -= rows[part].T @ rows[part]
+
+
+def factorise(matrix: Array, diagonal: Array, shift: Array | float = 0.0) -> Array:
+    """The lower Cholesky factor, after shifting the diagonal and lifting it clear of its rounding error.
+
+    `diagonal` is the matrix's own from before any Schur complement, which is what that error follows.
+    """
     sizes = diagonal + 1e-12 * (diagonal.max() or 1.0)
     for lift in (1e-15, 1e-13, 1e-11, 1e-8):
         lifted = matrix.copy()
-        lifted.ravel()[:: len(matrix) + 1] += lift * sizes
-        factor: Array
-        factor, failed = lapack.dpotrf(lifted.T, lower=True, clean=False, overwrite_a=True)
-        if not failed:
-            return factor
+        lifted.ravel()[:: len(matrix) + 1] += lift * sizes + shift
+        if _cholesky_in_place(lifted.T):
+            return lifted.T
     raise np.linalg.LinAlgError("Newton's equations are not positive definite.")
+
+
+def _cholesky_in_place(matrix: Array) -> bool:
+    """Whether it succeeded. A large matrix goes a panel of columns at a time, so that the clock can tick."""
+    size = len(matrix)
+    if size**3 <= 3 * MOST_PRODUCTS:
+        return not lapack.dpotrf(matrix, lower=True, clean=False, overwrite_a=True)[1]
+    for panel in slices(size, 256):
+        done, rest = slice(panel.start), slice(panel.start, None)
+        matrix[rest, panel] -= matrix[rest, done] @ matrix[panel, done].T
+        corner, failed = lapack.dpotrf(matrix[panel, panel], lower=True)
+        if failed:
+            return False
+        matrix[rest, panel] = blas.dtrsm(1.0, corner, matrix[rest, panel], side=1, lower=True, trans_a=True)
+    return True

@@ -1,9 +1,12 @@
 """Passes over many rows, a cache-sized chunk at a time."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices
+from intframe.solvers.interior.clock import tick
 
 Rows = Indices | slice
 Float32Array = NDArray[np.float32]
@@ -11,12 +14,29 @@ Float32Array = NDArray[np.float32]
 
 _CELLS = 2**17
 _LEAST_ROWS = 1024
+MOST_PRODUCTS = 5 * 10**9
+"""The most multiplications in one call of BLAS, which neither the clock nor Ctrl-C can stop."""
 
 
-def chunks(rows: int, columns: int) -> list[slice]:
+def slices(count: int, step: int) -> Iterator[slice]:
+    """Slices that cover a range. The clock ticks before each."""
+    for first in range(0, count, step):
+        tick()
+        yield slice(first, first + step)
+
+
+def chunks(rows: int, columns: int) -> Iterator[slice]:
     """Slices that cover the rows of a matrix."""
-    step = max(_CELLS // max(columns, 1), _LEAST_ROWS)
-    return [slice(first, first + step) for first in range(0, rows, step)]
+    columns = max(columns, 1)
+    return slices(rows, min(max(_CELLS // columns, _LEAST_ROWS), MOST_PRODUCTS // columns**2 + 1))
+
+
+def product(left: Array, right: Array) -> Array:
+    """`left @ right` for matrices, in parts that each take a fraction of a second."""
+    result = np.empty((len(left), right.shape[1]))
+    for part in slices(right.shape[1], MOST_PRODUCTS // max(left.size, 1) + 1):
+        np.matmul(left, right[:, part], out=result[:, part])
+    return result
 
 
 def pick(matrix: Array, rows: Rows) -> Array:

@@ -4,62 +4,92 @@ Newton's equations square the design's condition number, which these coordinates
 out the directions that no row can see, so collinear columns get the slopes of least norm.
 """
 
-import weakref
-from typing import ClassVar
-
 import numpy as np
 
-from intframe.contract import Array, Problem
-from intframe.solvers.interior.chunked import chunks, gram
-
-_INACCURATE = 1e-10
-"""Variances below this share of the largest are lost in the Gram matrix's rounding."""
-_INVISIBLE = 1e-15
-"""A direction with less variance than this is rounding error in the features."""
+from intframe.contract import Array, Indices, Problem
+from intframe.solvers.interior.arrow import Arrow
+from intframe.solvers.interior.chunked import gram, product
+from intframe.solvers.interior.spectrum import Spectrum
+from intframe.solvers.interior.terms import Term
 
 
-class Spectrum:
-    """The principal directions of the weighted features."""
+class Columns:
+    """(columns, n) what the pieces' coefficients multiply on some rows: the design, then any radii."""
 
-    _known: ClassVar[dict[int, "Spectrum"]] = {}
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = matrix
 
-    @classmethod
-    def of(cls, problem: Problem) -> "Spectrum":
-        """A problem's spectrum. The fits on a grid share one design, so it is kept while that array lives."""
-        key = id(problem.design)
-        known = cls._known.get(key)
-        if known is None:
-            weakref.finalize(problem.design, cls._known.pop, key, None)
-        if known is None or not np.array_equal(known._shares, problem.shares):
-            known = cls._known[key] = cls(problem)
-        return known
+    def values(self, lines: Array) -> Array:
+        """(k, n) `lines @ matrix`."""
+        return lines @ self.matrix
 
-    def __init__(self, problem: Problem) -> None:
-        self._shares = problem.shares
-        moments = gram(problem.design, problem.shares)
-        self._means = moments[0, 1:]
-        covariance = moments[1:, 1:] - np.outer(self._means, self._means)
-        self._variances, self._directions = np.linalg.eigh(covariance)
-        inaccurate = self._variances < _INACCURATE * self._variances.max(initial=1.0)
-        if inaccurate.any():
-            directions = self._directions[:, inaccurate]
-            self._variances[inaccurate] = sum(
-                problem.shares[rows]
-                @ np.square(problem.features[rows] @ directions - self._means @ directions)
-                for rows in chunks(*problem.design.shape)
+    def sums(self, weights: Array) -> Array:
+        """(k, columns) `weights @ matrix.T`."""
+        return weights @ self.matrix.T
+
+    def grams(self, weights: Array) -> Array:
+        """`matrix @ diag(w) @ matrix.T` for each `w` of the (k, n) weights."""
+        return np.array([gram(self.matrix.T, each) for each in weights])
+
+
+class Coordinates:
+    """One output's coordinates: its mean, then its slopes along the whitened principal directions.
+
+    `complete` keeps the directions that no row can see. Otherwise those are kept that one of the
+    (k, 1 + d) `normals` of side constraints can see.
+
+    Attributes:
+        axes, inverse: (1 + d, rank). `coefficients = point @ axes.T` and `point = coefficients @ inverse`.
+        mean_row: (rank,) the mean of the design's rows.
+        whitened: whether all the columns are orthonormal.
+    """
+
+    def __init__(self, problem: Problem, complete: bool, normals: Array) -> None:
+        self._problem, spectrum = problem, Spectrum.of(problem.design, problem.shares, complete)
+        directions, means = spectrum.directions[:, spectrum.visible], spectrum.means
+        spreads = np.sqrt(spectrum.variances[spectrum.visible] + min(problem.l1 + problem.l2, 1.0))
+        self._visible = 1 + len(spreads)
+        if len(spreads) < len(means) and (complete or len(normals)):
+            unseen = spectrum.directions[:, ~spectrum.visible]
+            if not complete:
+                unseen = _complement(normals[:, 1:] - normals[:, :1] * means, directions)
+            directions, spreads = (
+                np.hstack([directions, unseen]),
+                np.append(spreads, np.ones(unseen.shape[1])),
             )
-
-    def coordinates(self, penalty: float = 0.0, complete: bool = False) -> tuple[Array, Array]:
-        """Two (1 + d, rank) matrices: `coefficients = point @ first.T` and `point = coefficients @ second`.
-
-        A penalty adds to every variance. `complete` keeps the directions that no row can see.
-        """
-        visible = self._variances > _INVISIBLE
-        directions, spreads = self._directions, np.sqrt(np.where(visible, self._variances + penalty, 1.0))
-        if not complete:
-            directions, spreads = directions[:, visible], spreads[visible]
-        axes, inverse = np.zeros((2, 1 + len(self._means), 1 + len(spreads)))
+        axes, inverse = np.zeros((2, 1 + len(means), 1 + len(spreads)))
         axes[1:, 1:], inverse[1:, 1:] = directions / spreads, directions * spreads
-        axes[0, 1:], inverse[1:, 0] = -self._means @ axes[1:, 1:], self._means
+        axes[0, 1:], inverse[1:, 0] = -means @ axes[1:, 1:], means
         axes[0, 0] = inverse[0, 0] = 1.0
-        return axes, inverse
+        self.axes, self.inverse, self.whitened = axes, inverse, spectrum.rotated
+        self.mean_row = np.eye(1, axes.shape[1])[0]
+
+    def transform(self, design: Array, radii: Array) -> Array:
+        """(columns, rows) rows of the design in these coordinates, and their radii."""
+        columns = product(self.axes.T, design.T)
+        return np.vstack([columns, radii.T]) if radii.size else columns
+
+    def columns(self, term: Term, own: Indices) -> Columns:
+        """The columns of some of a term's rows."""
+        return Columns(self.transform(*term.data(self._problem, own)))
+
+    def slope_columns(self) -> Columns:
+        """Columns with one row for each feature, on which an output's value is its slope."""
+        return Columns(self.axes[1:].T)
+
+    def diagonal_matrix(self, mix: Array, diagonal: Array) -> Arrow:
+        """`kron(mix, diag(diagonal))`, as a matrix that the Gram matrices of `columns` can be added to."""
+        matrix, index = np.zeros((len(mix), len(diagonal)) * 2), np.arange(len(diagonal))
+        matrix[:, index, :, index] = diagonal[:, None, None] * mix
+        return Arrow(matrix.reshape(len(mix) * len(diagonal), -1))
+
+    def null_space(self) -> Array:
+        """(1 + d, q) the changes of coefficients that move no row's output. Their slopes are orthonormal."""
+        return self.axes[:, self._visible :]
+
+
+def _complement(vectors: Array, basis: Array) -> Array:
+    """(d, q) an orthonormal basis for the parts of (k, d) vectors that lie outside a (d, r) basis."""
+    _, sizes, directions = np.linalg.svd(vectors - vectors @ basis @ basis.T, full_matrices=False)
+    complement: Array = directions[sizes > 1e-9].T
+    return complement

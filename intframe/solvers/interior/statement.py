@@ -1,40 +1,54 @@
 """A job's statement, ready to be solved on any selection of its rows."""
 
-from functools import cached_property
-
 import numpy as np
 
 from intframe.contract import Array, Piecewise, Problem
+from intframe.contract.piecewise import Penalty
 from intframe.solvers.interior.arrow import Arrow
-from intframe.solvers.interior.coordinates import Spectrum
+from intframe.solvers.interior.coordinates import Coordinates
 from intframe.solvers.interior.layout import PieceMap
+from intframe.solvers.interior.levels import LevelArrow, level_coordinates
+from intframe.solvers.interior.side_constraints import SideConstraints
 from intframe.solvers.interior.terms import Kind, Term, is_zero, read_terms, with_zero_limits_on_rows
 
 
 class Statement:
     """The terms, and the unknowns that they share.
 
-    The problem is to minimise f_0 subject to f_i <= 0, with one i for each limit. Each of these *functions*
-    is a sum of terms and a linear part.
+    The problem is to minimise f_0 subject to f_i <= 0. There is an i for each limit, and then for each side
+    constraint; the last `side.equations` have f_i = 0. Each *function* is a sum of terms and a linear part.
 
     Attributes:
         axes: (1 + d, rank) the coordinates of each output in the head.
         head, size: the number of unknowns in the head, and in all.
         linear, constants: (functions, size) and (functions,) what each function has beside its terms.
         terms, maps: the terms that need their rows, and how each reads the unknowns.
+        means: the other terms, which are in `linear`.
+        fixed: (head,) the unknowns that stay at 0: the slopes of scalars.
+        l1_mixes: (k, outputs) the l1 penalty is `l1` times the absolute slopes of these mixes.
+        regularised: whether Newton's equations can be singular, and so need a proximal term.
     """
 
     def __init__(self, piecewise: Piecewise, problem: Problem) -> None:
         self.problem, self.outputs = problem, len(piecewise.outputs)
         self._piecewise = piecewise = with_zero_limits_on_rows(piecewise)
+        self.start = usable_start(piecewise, problem)
+        self.side = side = SideConstraints.of(piecewise, problem.design.shape[1])
         terms = read_terms(piecewise, problem)
-        complete = problem.l1 > 0 or any(term.radius_scale for term in terms)
-        shift = min(problem.l1 + problem.l2, 1.0)
-        self.axes, self._inverse = Spectrum.of(problem).coordinates(shift, complete)
+        self._boxes = any(term.radius_scale for term in terms)
+        levels = None if self._boxes else level_coordinates(problem)
+        normals = side.normals.reshape(-1, problem.design.shape[1])
+        self.coordinates = levels or Coordinates(problem, problem.l1 > 0 or self._boxes, normals)
+        self.axes, self._axes_transposed = self.coordinates.axes, self.coordinates.axes.T
         self.rank: int = self.axes.shape[1]
         self.size = self.head = self.outputs * self.rank
+        self.fixed = np.zeros(self.head, bool)
+        self.fixed.reshape(self.outputs, -1)[self.outputs - piecewise.scalars :, 1:] = True
+        plain = self.coordinates.whitened and not (len(side) or piecewise.penalties or piecewise.scalars)
+        self.regularised = not plain
 
         self.terms = [term for term in terms if not _is_plain_mean(term)]
+        self.means = list(filter(_is_plain_mean, terms))
         self.squared = any(term.kind is Kind.SQUARED for term in terms)
         self.maps = []
         for term in self.terms:
@@ -42,34 +56,67 @@ class Statement:
             tail = range(self.size, self.size + radius_mix.shape[1] * len(problem.names))
             self.maps.append(PieceMap(term.slopes, self.rank, term.radius_scale * radius_mix, tail))
             self.size = tail.stop
+        self._set_linear_parts()
+        self._set_penalty(terms)
 
-        self.constants = -np.array([0.0, *(limit.at_most for limit in piecewise.limits)])
+    def _set_linear_parts(self) -> None:
+        limits = [-limit.at_most for limit in self._piecewise.limits]
+        self.constants = np.concatenate([[0.0], limits, self.side.offsets])
         self.linear = np.zeros((len(self.constants), self.size))
-        for term in filter(_is_plain_mean, terms):  # The mean row is the first axis.
-            self.linear[term.function, : self.head : self.rank] += term.costs.sum() * term.slopes[0]
+        for function, normal in enumerate(self.side.normals, 1 + len(limits)):
+            self.linear[function, : self.head] = (normal @ self.axes).ravel()
+        for term in self.means:
+            mean = np.outer(term.slopes[0], self.coordinates.mean_row).ravel()
+            self.linear[term.function, : self.head] += term.costs.sum() * mean
             self.constants[term.function] += (term.costs * term.offsets[0]).sum()
 
+    def _set_penalty(self, terms: list[Term]) -> None:
+        """The axes' slopes are orthogonal, so the l2 penalty's Hessian is `kron(mix, diag(ridge))`."""
+        penalties = self._piecewise.penalties or Penalty.on_each(self._piecewise.outputs)
+        mixes = np.array([each.mix for each in penalties], float)
+        weighted = np.array([[each.factor] for each in penalties]) * mixes
+        self.l1_mixes = weighted[weighted.any(axis=1) & (self.problem.l1 > 0)]
+        self._ridge_mix = self.problem.l2 * mixes.T @ weighted
+        self._ridge = (self.axes[1:] ** 2).sum(axis=0)
+        # A mix of outputs that no piece reads, such as the sum of the classes' scores, is pinned to 0.
         slopes = np.vstack([np.zeros(self.outputs), *(term.slopes for term in terms)])
-        sizes, mixes = np.linalg.eigh(slopes.T @ slopes)
-        self._idle = mixes.T[sizes <= 1e-14 * sizes.max()]
-        self.ridge = np.tile(problem.l2 * np.square(self.axes[1:]).sum(axis=0), self.outputs)
-
-    @cached_property
-    def start(self) -> Array | None:
-        """The problem's `start`, if it is usable."""
-        start = self.problem.start
-        fits = start is not None and np.shape(start) == (self.outputs, len(self.axes))
-        return start if fits and np.isfinite(np.asarray(start)).all() else None
+        sizes, directions = np.linalg.eigh(slopes.T @ slopes)
+        self._idle = directions.T[(sizes <= 1e-14 * sizes.max()) & (not self.regularised)]
 
     def coefficients(self, unknowns: Array) -> Array:
         """(outputs, 1 + d) the head, in the problem's own coordinates."""
-        return unknowns[: self.head].reshape(self.outputs, -1) @ self.axes.T
+        head = np.where(self.fixed, 0.0, unknowns[: self.head])
+        return np.asarray(head.reshape(self.outputs, -1) @ self._axes_transposed)
 
     def unknowns(self, coefficients: Array, epsilon: float) -> Array:
         """The inverse of `coefficients`, with the bounds at `hypot(slope, epsilon)`."""
-        head = (coefficients @ self._inverse).ravel()
+        head = np.where(self.fixed, 0.0, (coefficients @ self.coordinates.inverse).ravel())
         slopes = self.coefficients(head)[:, 1:]
-        return np.concatenate([head, *(np.hypot(r.bounded @ slopes, epsilon).ravel() for r in self.maps)])
+        return np.concatenate([head, *(np.hypot(m.bounded @ slopes, epsilon).ravel() for m in self.maps)])
+
+    def penalty(self, coefficients: Array) -> float:
+        """The l1 and l2 penalties."""
+        return self._piecewise.penalty(self.problem, coefficients) if self.problem.penalised else 0.0
+
+    def ridge_gradient(self, head: Array) -> Array:
+        """The l2 penalty's gradient."""
+        return np.ravel(self._ridge_mix @ head.reshape(self.outputs, -1) * self._ridge)
+
+    def curvature(self) -> Arrow | LevelArrow:
+        """The Hessian of the l2 penalty, and of the pins."""
+        matrix = self.coordinates.diagonal_matrix(self._ridge_mix, self._ridge)
+        if len(self._idle):
+            pinned = np.arange(self.rank) < (1 if self.problem.l1 else self.rank)
+            matrix.add(self.piece_map(self._idle), np.array([np.diag(1.0 * pinned)] * len(self._idle)))
+        return matrix
+
+    def shift(self, proximal: float) -> Array:
+        """(head,) what to add to a Hessian's diagonal. A huge entry keeps a fixed unknown from moving."""
+        return np.where(self.fixed, 1e100, proximal)
+
+    def piece_map(self, slopes: Array) -> PieceMap:
+        """The map of some mixes of the outputs, without boxes."""
+        return PieceMap(slopes, self.rank, slopes[:, :0])
 
     def is_perfect(self, coefficients: Array) -> bool:
         """Whether the coefficients keep every constraint at no cost, where no cost can be negative."""
@@ -77,24 +124,19 @@ class Statement:
         floored = all(term.squared or any(map(is_zero, term.pieces)) for term in piecewise.losses)
         if problem.penalised or not floored or piecewise.loss(problem, coefficients):
             return False
-        return piecewise.violation(problem, coefficients) == 0
+        return piecewise.violation(problem, coefficients) <= (1e-12 if self.side.equations else 0)
 
-    def piece_map(self, slopes: Array) -> PieceMap:
-        """The map of some mixes of the outputs, without boxes."""
-        return PieceMap(slopes, self.rank, slopes[:, :0])
+    def least_norm(self, coefficients: Array) -> Array:
+        """Of the optima that differ from this one only through collinear columns, the least."""
+        if self.problem.penalised or self._boxes:
+            return coefficients
+        return self.side.least_norm(coefficients, self.coordinates.null_space())
 
-    def curvature(self) -> Arrow:
-        """The l2 penalty, and a pin on any mix of outputs that no piece reads, such as the sum of scores."""
-        matrix = Arrow(np.diag(self.ridge))
-        if len(self._idle):
-            pinned = np.arange(self.rank) < (1 if self.problem.l1 else self.rank)
-            matrix.add(self.piece_map(self._idle), np.array([np.diag(1.0 * pinned)] * len(self._idle)))
-        return matrix
 
-    def columns(self, design: Array, radii: Array) -> Array:
-        """(columns, rows) what a piece's coefficients multiply on these rows."""
-        columns = self.axes.T @ design.T
-        return np.vstack([columns, radii.T]) if radii.size else columns
+def usable_start(piecewise: Piecewise, problem: Problem) -> Array | None:
+    """The problem's `start`, if it is finite and has the shape of an answer."""
+    start, shape = problem.start, (len(piecewise.outputs), problem.design.shape[1])
+    return start if start is not None and np.shape(start) == shape and np.isfinite(start).all() else None
 
 
 def _is_plain_mean(term: Term) -> bool:

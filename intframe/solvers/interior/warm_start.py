@@ -32,13 +32,13 @@ class WarmStart:
 
     @classmethod
     def cold(cls, statement: Statement) -> Self:
-        """Zero, with an error as large as the pieces are there."""
-        error = 0.5
+        """Zero, with an error as large as the pieces are there, or as the side constraints' excess."""
+        zero = np.zeros((statement.outputs, statement.problem.design.shape[1]))
+        error = max(0.5, statement.side.violation(zero))
         for term in statement.terms:
             power = 2 if term.kind is Kind.SQUARED else 1
             sizes = np.abs(reduce(np.maximum, term.offsets)) ** power
             error = max(error, float(np.average(sizes, weights=term.costs)) ** (1 / power))
-        zero = np.zeros((statement.outputs, statement.problem.design.shape[1]))
         return cls(zero, [np.full(len(term), error, np.float32) for term in statement.terms], error)
 
     def widened(self, factor: float) -> Self:

@@ -145,7 +145,7 @@ def test_a_long_solve_reports_progress(monkeypatch):
     monkeypatch.setattr("intframe.solvers.interior.clock._QUIET_SECONDS", 0)
     rows, lines = fan_rows(60), []
     solve(budget(rows), rows, report=lines.append)
-    assert "241 inequalities" in lines[0]
+    assert "241 inequalities" in lines[-1]
 
 
 def test_a_method_without_a_piecewise_statement_is_refused():

@@ -17,8 +17,9 @@ import numpy as np
 
 from intframe.contract import Array, Indices
 from intframe.solvers.interior.arrow import Arrow
-from intframe.solvers.interior.chunked import gram
+from intframe.solvers.interior.coordinates import Columns
 from intframe.solvers.interior.layout import PieceMap
+from intframe.solvers.interior.levels import LevelArrow
 from intframe.solvers.interior.terms import Kind
 
 
@@ -37,7 +38,6 @@ class Block:
     """n rows with the same finite pieces. The constant 0 of a squared or hard row is not among them.
 
     Attributes:
-        columns: (columns, n) the rows' design, then their radii.
         offsets: (pieces, n).
         costs: (n,) the cost of each row's `t`.
         function: as in `Term`.
@@ -45,7 +45,7 @@ class Block:
 
     kind: Kind
     piece_map: PieceMap
-    columns: Array
+    columns: Columns
     offsets: Array
     costs: Array
     function: int = 0
@@ -56,11 +56,11 @@ class Block:
 
     def change(self, step: Array) -> Array:
         """(pieces, n) how the pieces move with the unknowns."""
-        return self.piece_map.read(step) @ self.columns
+        return self.columns.values(self.piece_map.read(step))
 
     def add_gradient(self, duals: Array, gradient: Array) -> None:
         """Add the gradient of the pieces, weighted by (pieces, n) duals."""
-        self.piece_map.add_gradient(duals @ self.columns.T, gradient)
+        self.piece_map.add_gradient(self.columns.sums(duals), gradient)
 
 
 class Elimination:
@@ -95,10 +95,9 @@ class Elimination:
             self.dual_residual = multiplier * block.costs - duals.sum(axis=0)
         self.residual -= t
 
-    def add_curvature(self, matrix: Arrow) -> None:
+    def add_curvature(self, matrix: Arrow | LevelArrow) -> None:
         """Add one weighted Gram matrix for each pair of pieces."""
-        grams = np.array([gram(self.block.columns.T, weights) for weights in self._pair_weights])
-        matrix.add(self.block.differences, grams)
+        matrix.add(self.block.differences, self.block.columns.grams(self._pair_weights))
 
     def dual_change(self, moves: Array) -> Array:
         """(pieces, n) how the duals change when the pieces move."""

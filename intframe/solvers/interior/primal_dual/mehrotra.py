@@ -1,11 +1,12 @@
 """Mehrotra's predictor-corrector method, which follows the central path to the optimum."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from intframe.contract import Array
-from intframe.solvers.interior.clock import Clock
+from intframe.solvers.interior.clock import record
 from intframe.solvers.interior.primal_dual.newton import Newton, Point
 from intframe.solvers.interior.primal_dual.program import Program
 from intframe.solvers.interior.primal_dual.start import first_point
@@ -19,39 +20,57 @@ _ACCEPTABLE = 2e-7
 """The relative error that still counts as converged, if rounding allows no better."""
 
 
-def follow_path(
-    program: Program, start: WarmStart, clock: Clock, iterations: int, max_growth: float = 1e30
-) -> tuple[Array, bool]:
-    """The last coefficients, and whether they are proved optimal for the program.
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Where an iteration ended. If it `converged`, the coefficients are proved optimal for the program."""
+
+    program: Program
+    point: Point
+    coefficients: Array
+    converged: bool
+
+    def side_duals(self) -> dict[str, float]:
+        """The optimum's derivative by the limit of each side constraint."""
+        side, count = self.program.statement.side, self.program.inequalities
+        multipliers = self.point.multipliers(self.program)[1:]
+        # One of each slack and its dual goes to 0. Where that is the dual, the constraint does not bind.
+        multipliers[:count][self.point.duals[:count] < 1e-3 * self.point.slacks[:count]] = 0
+        return side.duals(multipliers[len(multipliers) - len(side) :])
+
+    def looks_infeasible(self) -> bool:
+        """Whether the duals have run away, as they do when the constraints conflict."""
+        return not self.converged and bool(np.abs(self.point.multipliers(self.program)).max() > 1e6)
+
+
+def follow_path(program: Program, start: WarmStart, iterations: int, max_growth: float = 1e30) -> Solution:
+    """The last point of the iteration.
 
     It gives up once the unknowns grow `max_growth` times, as a program with too few rows is unbounded.
     """
     statement, point = program.statement, first_point(program, start)
-    weights, max_size = point.slacks * point.duals, max_growth * _size(point)
+    weights, max_size = point.slacks * point.duals, max_growth * point.size()
     curved = statement.problem.l2 > 0 or statement.squared
     activity = f"solving {len(point.slacks):,} inequalities"
     tolerance = _PENALISED_TOLERANCE if statement.problem.penalised else _TOLERANCE
-    coefficients, error = start.coefficients, np.inf
+    coefficients, best, error = start.coefficients, point, np.inf
     for _ in range(iterations):
         newton, latest = Newton(program, point), statement.coefficients(point.unknowns)
-        new_error = _error(newton, point, statement.problem.penalty(latest))
+        new_error = _error(newton, point, statement.penalty(latest))
         if not np.isfinite(new_error) or (error <= _ACCEPTABLE and new_error >= error):
             break
-        coefficients, error = latest, new_error
-        if newton.objective <= 2 * newton.gap() and statement.is_perfect(coefficients):
-            return coefficients, True  # Going on would only drift towards the middle of an unbounded set.
-        if error <= tolerance or _size(point) > max_size:
+        coefficients, best, error = latest, point, new_error
+        if newton.objective <= 2 * newton.gap and statement.is_perfect(coefficients):
+            # Going on would only drift towards the middle of an unbounded set. Nothing binds.
+            idle = Point(point.unknowns, point.slacks, 0 * point.duals, 0 * point.equation_duals)
+            return Solution(program, idle, coefficients, True)
+        if error <= tolerance or point.size() > max_size:
             break
-        clock.tick(activity, coefficients)
+        record(activity, coefficients)
         try:
             point = _advance(newton, point, weights, curved)
         except np.linalg.LinAlgError:
             break
-    return coefficients, error <= _ACCEPTABLE
-
-
-def _size(point: Point) -> float:
-    return 1 + float(np.abs(point.unknowns).max())
+    return Solution(program, best, coefficients, error <= _ACCEPTABLE)
 
 
 def _error(newton: Newton, point: Point, penalty: float) -> float:
@@ -60,10 +79,10 @@ def _error(newton: Newton, point: Point, penalty: float) -> float:
     The gap is set against the loss, which is what gets reported. But a loss that one outlier has made huge
     must not excuse poor coefficients, and a loss of 0 cannot be matched to more digits than a float has.
     """
-    size = _size(point)
+    size = point.size()
     scale = min(abs(newton.objective - penalty) + penalty / 100, size * size) + 1e-6 * size
     dual = float(np.abs(newton.gradient).max()) / min(max(scale / size, 1e-4), newton.gradient_scale)
-    return float(np.max([newton.gap() / scale, dual, 30 * newton.violation() / max(1, 1e-5 * size)]))
+    return float(np.max([newton.gap / scale, dual, 30 * newton.violation() / max(1, 1e-5 * size)]))
 
 
 def _advance(newton: Newton, point: Point, weights: Array, curved: bool) -> Point:
@@ -78,8 +97,12 @@ def _advance(newton: Newton, point: Point, weights: Array, curved: bool) -> Poin
     trust = min(2 * math.sqrt(primal * dual), 1.0)  # A short prediction says little about the second order.
     step = newton.step(target * weights - products - trust * step.slacks * step.duals)
     primal, dual = _step_lengths(point, step, 0.995, curved)
-    unknowns = point.unknowns + primal * step.unknowns
-    return Point(unknowns, point.slacks + primal * step.slacks, point.duals + dual * step.duals)
+    return Point(
+        point.unknowns + primal * step.unknowns,
+        point.slacks + primal * step.slacks,
+        point.duals + dual * step.duals,
+        point.equation_duals + dual * step.equation_duals,
+    )
 
 
 def _step_lengths(point: Point, step: Point, share: float, curved: bool) -> tuple[float, float]:

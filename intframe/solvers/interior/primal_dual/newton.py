@@ -4,21 +4,39 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from intframe.contract import Array
-from intframe.solvers.interior.arrow import Cholesky
+from intframe.solvers.interior.arrow import Cholesky, factorise
+from intframe.solvers.interior.levels import LevelCholesky
 from intframe.solvers.interior.primal_dual.block import Elimination
 from intframe.solvers.interior.primal_dual.program import Program
 from intframe.solvers.interior.terms import Kind
 
+_PROXIMAL = 1e-3
+
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """An iterate, or a step. Slacks and duals are flat: the limits' first, then each block's."""
+    """An iterate, or a step.
+
+    Attributes:
+        slacks, duals: flat, for the functions that are inequalities and then for each block.
+        equation_duals: for the functions that are equations. They may have either sign.
+    """
 
     unknowns: Array
     slacks: Array
     duals: Array
+    equation_duals: Array
+
+    def multipliers(self, program: Program) -> Array:
+        """(functions,) what each function is multiplied by in the Lagrangian."""
+        return np.concatenate([[1.0], self.duals[: program.inequalities], self.equation_duals])
+
+    def size(self) -> float:
+        """The scale of the unknowns, which is at least 1."""
+        return 1 + float(np.abs(self.unknowns).max())
 
 
 class Newton:
@@ -26,23 +44,20 @@ class Newton:
 
     Attributes:
         objective: the objective, with the penalty.
+        gap: how far it can be from the optimum, if the gradient is 0.
         gradient: the Lagrangian's gradient in the unknowns.
         gradient_scale: the size of the parts that cancel in it.
-        excess: (limits,) `function + slack`, which is 0 at a feasible point.
     """
 
     def __init__(self, program: Program, point: Point) -> None:
         self._program, self._point = program, point
-        first = len(program.constants) - 1
-        self._limits = slice(first)
-        multipliers = np.concatenate([[1.0], point.duals[self._limits]])
+        self._limits, multipliers = slice(program.inequalities), point.multipliers(program)
         curved = program.quadratic.times(point.unknowns)
         functions = program.linear @ point.unknowns + program.constants
         self.gradient = curved + multipliers @ program.linear
         self._parts: list[tuple[Elimination, slice]] = []
-        for block in program.blocks:
-            part, shape = slice(first, first + block.offsets.size), block.offsets.shape
-            first = part.stop
+        for block, part in zip(program.blocks, program.parts, strict=True):
+            shape = block.offsets.shape
             slacks, duals = point.slacks[part].reshape(shape), point.duals[part].reshape(shape)
             rows = Elimination(block, point.unknowns, slacks, duals, multipliers[block.function])
             block.add_gradient(duals, self.gradient)
@@ -50,42 +65,47 @@ class Newton:
             self._parts.append((rows, part))
         self.objective = float(functions[0] + curved @ point.unknowns / 2)
         self.gradient_scale = 1 + float(np.abs(curved).max() + point.duals.sum())
-        self.excess = functions[1:] + point.slacks[self._limits]
-        self._residual = np.concatenate([self.excess, *(rows.residual.ravel() for rows, _ in self._parts)])
-
-    def gap(self) -> float:
-        """How far the objective can be from the optimum, if the gradient is 0."""
-        return float(self._point.duals @ (self._point.slacks + np.abs(self._residual)))
+        self.gradient[: program.statement.head][program.statement.fixed] = 0
+        self._equations = functions[1 + program.inequalities :]
+        excess = functions[1:][self._limits] + point.slacks[self._limits]
+        self._residual = np.concatenate([excess, *(rows.residual.ravel() for rows, _ in self._parts)])
+        self.gap = float(point.duals @ (point.slacks + np.abs(self._residual)))
+        self.gap += float(np.abs(point.equation_duals) @ np.abs(self._equations))
 
     def violation(self) -> float:
-        """The most by which an inequality is broken."""
-        return float((self._residual - self._point.slacks).max(initial=0.0))
+        """The most by which an inequality or an equation is broken."""
+        unequal = np.abs(self._equations).max(initial=0.0)
+        return float((self._residual - self._point.slacks).max(initial=unequal))
 
     @cached_property
-    def _factors(self) -> tuple[Cholesky, Array, Array, Array]:
-        """The unknowns' equations, bordered by one equation for each limit's multiplier.
+    def _factors(self) -> tuple[Cholesky | LevelCholesky, Array, Array, Array]:
+        """The unknowns' equations, bordered by one equation for each constraint's multiplier.
 
         [ matrix  border' ] [ unknowns    ]     [ gradient ]
         [ border  -corner ] [ multipliers ] = - [ excess   ]
         """
         matrix, border = self._program.quadratic.copy(), self._program.linear[1:].copy()
-        corner = self._point.slacks[self._limits] / self._point.duals[self._limits]
+        corner, statement = np.zeros(len(border)), self._program.statement
+        corner[self._limits] = self._point.slacks[self._limits] / self._point.duals[self._limits]
         for rows, _ in self._parts:
             rows.add_curvature(matrix)
             block = rows.block
             if block.function:
                 block.add_gradient(rows.shares * block.costs, border[block.function - 1])
                 corner[block.function - 1] += block.costs**2 @ rows.inverse_weight
-        cholesky = Cholesky(matrix)
+        # A proximal term shortens only the steps that nothing else holds back, and vanishes with the gap.
+        proximal = _PROXIMAL * min(self.gap / self._point.size() ** 2, 1.0) if statement.regularised else 0.0
+        cholesky = matrix.factorise(statement.shift(proximal))
         solved = np.array([cholesky.solve(row) for row in border]).reshape(border.shape)
-        return cholesky, border, solved, np.linalg.inv(np.diag(corner) + border @ solved.T)
+        schur = np.diag(corner) + border @ solved.T
+        return cholesky, border, solved, schur
 
     def step(self, wanted: Array) -> Point:
         """The step that changes each `slack * dual` by `wanted`, and removes every residual."""
-        cholesky, border, solved, corner = self._factors
+        cholesky, border, solved, schur = self._factors
         point, duals = self._point, np.empty_like(wanted)
         moves = wanted / point.duals + self._residual
-        gradient, excess = self.gradient.copy(), moves[self._limits]
+        gradient, excess = self.gradient.copy(), np.append(moves[self._limits], self._equations)
         for rows, part in self._parts:
             block = rows.block
             own = moves[part].reshape(block.offsets.shape)
@@ -98,12 +118,25 @@ class Newton:
             block.add_gradient(change, gradient)
             duals[part] = change.ravel()
         unknowns = -cholesky.solve(gradient)
-        duals[self._limits] = corner @ (border @ unknowns + excess)
-        unknowns -= duals[self._limits] @ solved
+        multipliers = _solve_small(schur, border @ unknowns + excess)
+        unknowns -= multipliers @ solved
+        duals[self._limits] = multipliers[self._limits]
         for rows, part in self._parts:
             block = rows.block
             change = rows.dual_change(block.change(unknowns))
             if block.function:
                 change += rows.shares * (block.costs * duals[block.function - 1])
             duals[part] += change.ravel()
-        return Point(unknowns, (wanted - point.slacks * duals) / point.duals, duals)
+        return Point(
+            unknowns, (wanted - point.slacks * duals) / point.duals, duals, multipliers[self._limits.stop :]
+        )
+
+
+def _solve_small(matrix: Array, right: Array) -> Array:
+    """Solve in a positive semidefinite matrix, which dependent constraints make singular."""
+    if len(right) <= 1:
+        return right / (matrix.diagonal() + 1e-200)
+    sizes = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0))
+    factor = factorise(matrix / np.outer(sizes, sizes), np.ones(len(sizes)), 1e-14)
+    solution: Array = lapack.dpotrs(factor, right / sizes, lower=True)[0] / sizes
+    return solution

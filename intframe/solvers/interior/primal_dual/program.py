@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
 from intframe.contract import Indices, Mask
 from intframe.solvers.interior.chunked import chunks
+from intframe.solvers.interior.coordinates import Columns
 from intframe.solvers.interior.layout import PieceMap
 from intframe.solvers.interior.primal_dual.block import Block
 from intframe.solvers.interior.primal_dual.selection import Selection
@@ -22,6 +24,8 @@ class Program:
         origins: for each block of the first sort, the number of its term and its rows there.
         quadratic: the objective's curvature outside the blocks.
         linear, constants: as in `Statement`, with the rows that have no choice added in.
+        inequalities: the number of functions that must be at most 0.
+        parts: where each block's slacks and duals are in a `Point`.
     """
 
     def __init__(self, statement: Statement, selections: Sequence[Selection]) -> None:
@@ -37,11 +41,14 @@ class Program:
             if len(selection.own) < len(term) and term.kind is not Kind.HARD:
                 fold = self._fold_squares if term.kind is Kind.SQUARED else self._fold_lines
                 fold(term, piece_map, selection)
-        if statement.problem.l1 and statement.problem.names:
+        if statement.problem.names:
             self._add_l1_rows()
         for piece_map in statement.maps:
             if piece_map.tail:
                 self._add_links(piece_map)
+        self.inequalities = len(self.constants) - 1 - statement.side.equations
+        ends = accumulate((block.offsets.size for block in self.blocks), initial=self.inequalities)
+        self.parts = list(starmap(slice, pairwise(ends)))
 
     def _add_rows(self, term: Term, piece_map: PieceMap, pieces: Indices, own: Indices) -> None:
         pieces = pieces if term.kind is Kind.LINEAR else pieces[1:]
@@ -49,7 +56,7 @@ class Program:
         if term.kind is Kind.LINEAR:  # An outlier's size goes into the constant, where it does no harm.
             self.constants[term.function] += costs @ offsets.max(axis=0)
             offsets -= offsets.max(axis=0)
-        columns = self.statement.columns(*term.data(self.statement.problem, own))
+        columns = self.statement.coordinates.columns(term, own)
         chosen = piece_map.mix(np.eye(len(term.slopes))[pieces])
         self.blocks.append(Block(term.kind, chosen, columns, offsets, costs, term.function))
 
@@ -65,21 +72,19 @@ class Program:
             for weight, offsets in zip(weights, term.offsets, strict=True):
                 self.constants[term.function] += weight @ np.maximum(offsets[own], np.finfo(float).min)
         totals = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
-        piece_map.add_gradient(self.statement.columns(*totals).T, self.linear[term.function])
+        piece_map.add_gradient(self.statement.coordinates.transform(*totals).T, self.linear[term.function])
 
     def _fold_squares(self, term: Term, piece_map: PieceMap, selection: Selection) -> None:
         """Rows that pay for the square of a known piece add up to a quadratic function."""
         largest = selection.largest.copy()
         largest[selection.own] = 0
         for piece in range(1, len(term.slopes)):
-            following, alone = (
-                np.flatnonzero(largest == piece),
-                piece_map.mix(np.eye(len(term.slopes))[[piece]]),
-            )
+            following = np.flatnonzero(largest == piece)
+            alone = piece_map.mix(np.eye(len(term.slopes))[[piece]])
             for part in chunks(len(following), piece_map.rank):
                 own = following[part]
                 roots = np.sqrt(2 * term.costs[own])
-                columns = self.statement.columns(*term.data(self.statement.problem, own))
+                columns = self.statement.coordinates.transform(*term.data(self.statement.problem, own))
                 columns *= roots
                 offsets = roots * term.offsets[piece][own]
                 self.quadratic.add(alone, (columns @ columns.T)[None])
@@ -88,18 +93,22 @@ class Program:
 
     def _add_l1_rows(self) -> None:
         """The l1 penalty is a row for each slope `w`, with the pieces `w` and `-w`."""
-        axes = self.statement.axes[1:]
-        costs = np.full(len(axes), self.statement.problem.l1)
-        for output in np.eye(self.statement.outputs):
-            piece_map = self.statement.piece_map(np.array([output, -output]))
-            self.blocks.append(Block(Kind.LINEAR, piece_map, axes.T, np.zeros((2, len(axes))), costs))
+        statement, count = self.statement, len(self.statement.problem.names)
+        for mix in statement.l1_mixes:
+            size = np.abs(mix).max()
+            piece_map, costs = (
+                statement.piece_map(np.array([mix, -mix]) / size),
+                np.full(count, size * statement.problem.l1),
+            )
+            columns = statement.coordinates.slope_columns()
+            self.blocks.append(Block(Kind.LINEAR, piece_map, columns, np.zeros((2, count)), costs))
 
     def _add_links(self, piece_map: PieceMap) -> None:
         """A hard row for each feature: `w - bound <= 0` and `-w - bound <= 0` for each piece's slope `w`."""
         slopes, axes = piece_map.bounded, self.statement.axes[1:]
         bounds, offsets = -np.eye(len(slopes)), np.zeros((2 * len(slopes), len(axes)))
         links = replace(piece_map, slopes=np.vstack([slopes, -slopes]), radius_mix=np.vstack([bounds] * 2))
-        columns = np.vstack([axes.T, np.eye(len(axes))])
+        columns = Columns(np.vstack([axes.T, np.eye(len(axes))]))
         self.blocks.append(Block(Kind.HARD, links, columns, offsets, np.zeros(len(axes))))
 
 

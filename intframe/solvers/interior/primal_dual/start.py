@@ -23,10 +23,15 @@ def first_point(program: Program, start: WarmStart) -> Point:
         gaps[block.function] += (block.costs * floor).sum()
 
     known = np.ones(len(functions)) if start.duals is None else start.duals
-    product, room = _LIMIT_SHARE * (known @ gaps or start.epsilon), np.abs(functions[1:])
-    least = product / np.maximum(room, product if start.duals is None else 1.0)
-    multipliers = np.concatenate([[1.0], least if start.duals is None else np.maximum(known[1:], least)])
-    pairs = [(np.maximum(room, product / multipliers[1:]), multipliers[1:])]
+    limits = slice(1, 1 + program.inequalities)
+    product, room = _LIMIT_SHARE * (known @ gaps or start.epsilon), np.abs(functions[limits])
+    if start.duals is None:
+        multipliers = np.eye(1, len(functions))[0]
+        multipliers[limits] = product / np.maximum(room, product)
+    else:
+        multipliers = start.duals.copy()
+        multipliers[limits] = np.maximum(known[limits], product / np.maximum(room, 1.0))
+    pairs = [(np.maximum(room, product / multipliers[limits]), multipliers[limits])]
 
     gradient = multipliers @ program.linear + program.quadratic.times(unknowns)
     for number, (block, own, floor) in enumerate(zip(program.blocks, values, floors, strict=True)):
@@ -49,7 +54,8 @@ def first_point(program: Program, start: WarmStart) -> Point:
         if tail:
             block.add_gradient(duals.reshape(own.shape), gradient)
         pairs.append((slacks.ravel(), duals.ravel()))
-    return Point(unknowns, *map(np.concatenate, zip(*pairs, strict=True)))
+    slacks, duals = map(np.concatenate, zip(*pairs, strict=True))
+    return Point(unknowns, slacks, duals, multipliers[limits.stop :])
 
 
 def _least_slacks(program: Program, start: WarmStart) -> list[Array]:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.optimize import nnls
 
 from intframe.contract import Array
 from intframe.solvers.interior.arrow import Cholesky
 from intframe.solvers.interior.chunked import chunks
+from intframe.solvers.interior.side_constraints import solve_dual
 from intframe.solvers.interior.smoothing.smoothed_loss import SmoothedLoss
 from intframe.solvers.interior.statement import Statement
 from intframe.solvers.interior.terms import Kind, Term
@@ -56,21 +55,24 @@ class ActiveSet:
     def step(self, cholesky: Cholesky, here: SmoothedLoss, duals: Array) -> Step:
         """The step from `here`. A multiplier that is part of the Hessian may change only threefold."""
         lowest, highest = np.where(self._curved, [duals[1:] / 3, duals[1:] * 3], [[0.0], [np.inf]])
+        equations = self._statement.side.equations
+        lowest[len(lowest) - equations :] = -np.inf
         for passes_left in range(_PASSES, -1, -1):
             values = self._normals @ here.head + self._offsets
-            normals = np.vstack([here.gradients[1:], self._normals])
-            found = _solve_dual(cholesky, here.gradients[0], normals, np.append(here.values[1:], values))
-            wanted, row_duals = found[: len(lowest)], found[len(lowest) :]
+            normals, excess = (
+                np.vstack([self._normals, here.gradients[1:]]),
+                np.append(values, here.values[1:]),
+            )
+            found = _multipliers(cholesky, here.gradients[0], normals, excess, equations)
+            row_duals, wanted = found[: len(values)], found[len(values) :]
             duals = np.append(1.0, np.clip(wanted, lowest, highest))
             if not np.array_equal(duals[1:], wanted):
-                row_duals = _solve_dual(cholesky, duals @ here.gradients, self._normals, values)
+                row_duals = _multipliers(cholesky, duals @ here.gradients, self._normals, values)
             row_gradient = row_duals @ self._normals
             change = -cholesky.solve(duals @ here.gradients + row_gradient)
             if not passes_left or not self._add_broken(here.head + change, 0.3 * here.bandwidths.typical):
                 break
-        self.row_duals = {
-            (term, row): p for (term, row), p in zip(self._origins, row_duals, strict=True) if p > 0
-        }
+        self.row_duals = {(t, row): u for (t, row), u in zip(self._origins, row_duals, strict=True) if u > 0}
         near = values + self._normals @ change > -3 * here.bandwidths.typical
         self._normals, self._offsets = self._normals[near], self._offsets[near]
         self._origins = self._origins[near]
@@ -96,19 +98,10 @@ class ActiveSet:
         return len(self._offsets) > known
 
 
-def _solve_dual(cholesky: Cholesky, gradient: Array, normals: Array, values: Array) -> Array:
-    """The multipliers of `values + normals @ step <= 0` in Newton's quadratic program, from its dual."""
-    if not len(values):
-        return values
-    # With H = L L' and B = L^-1 normals', the dual is: minimise |B u + L^-1 gradient|^2 / 2 - values . u
-    # over u >= 0. A factor of B'B turns that into non-negative least squares.
+def _multipliers(
+    cholesky: Cholesky, gradient: Array, normals: Array, values: Array, equations: int = 0
+) -> Array:
+    """The multipliers of `values + normals @ step <= 0` in Newton's quadratic program."""
+    # With the Hessian L L', the program in x = L' step has the identity in its place.
     reduced = cholesky.half_solve(np.vstack([gradient, normals]).T)
-    products = reduced.T @ reduced
-    sizes = np.sqrt(products.diagonal()[1:]) + 1e-100
-    factor = np.linalg.cholesky(products[1:, 1:] / np.outer(sizes, sizes) + 1e-9 * np.eye(len(sizes)))
-    target = lapack.dtrtrs(factor, (values - products[1:, 0]) / sizes, lower=True)[0]
-    try:
-        duals: Array = nnls(factor.T, target, maxiter=30 * len(sizes))[0] / sizes
-    except (RuntimeError, ValueError) as error:
-        raise np.linalg.LinAlgError("The multipliers were not found.") from error
-    return duals
+    return solve_dual(reduced[:, 0], reduced[:, 1:], values, equations)

@@ -6,7 +6,7 @@ import numpy as np
 
 from intframe.contract import Array
 from intframe.solvers.interior.arrow import Cholesky
-from intframe.solvers.interior.clock import Clock
+from intframe.solvers.interior.clock import record
 from intframe.solvers.interior.smoothing.active_set import ActiveSet, Step
 from intframe.solvers.interior.smoothing.bandwidths import Bandwidths, probe_count
 from intframe.solvers.interior.smoothing.smoothed_loss import SmoothedLoss
@@ -35,10 +35,8 @@ class Descent:
 
     _cholesky: Cholesky
 
-    def __init__(
-        self, statement: Statement, head: Array, generator: np.random.Generator, clock: Clock
-    ) -> None:
-        self._statement, self._generator, self._clock = statement, generator, clock
+    def __init__(self, statement: Statement, head: Array, generator: np.random.Generator) -> None:
+        self._statement, self._generator = statement, generator
         self.head, self.duals, self.epsilon = head, np.ones(len(statement.constants)), 0.0
 
     def influences(self, terms: Sequence[Term], rows: int) -> Bandwidths:
@@ -57,12 +55,12 @@ class Descent:
         here = SmoothedLoss(statement, bandwidths, self.head)
         abs_terms, longest, sharp = here.abs_terms, _LONGEST_MOVE, False
         for _ in range(_STEPS):
-            self._clock.tick(f"finding a start on {rows:,} rows", here.coefficients)
+            record(f"finding a start on {rows:,} rows", here.coefficients)
             bandwidth, self.epsilon = bandwidths.typical, here.epsilon
             matrix, curvature = here.hessian(self.duals, abs_terms)
             least_curvature = self._row_cost(rows) * statement.head / bandwidth
-            matrix.head.ravel()[:: statement.head + 1] += _DAMPING * least_curvature
-            self._cholesky, abs_terms = Cholesky(matrix), here.abs_terms
+            self._cholesky = matrix.factorise(statement.shift(_DAMPING * least_curvature))
+            abs_terms = here.abs_terms
             step = active_set.step(self._cholesky, here, self.duals)
             self.duals, decrement = step.duals, -step.slope(here)
             move = decrement / (curvature + least_curvature / 2) / bandwidth**2

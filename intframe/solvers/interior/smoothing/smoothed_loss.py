@@ -42,13 +42,15 @@ class SmoothedLoss:
         self.epsilon = 0.5 * bandwidths.typical / float(np.sqrt(statement.rank))
         self.coefficients, linear = statement.coefficients(head), statement.linear[:, : statement.head]
         self.values = statement.constants + linear @ head
-        self.values[0] += statement.ridge @ np.square(head) / 2
+        ridge = statement.ridge_gradient(head)
+        self.values[0] += ridge @ head / 2
         self.abs_terms: list[SmoothedAbs] = []
         self._parts: list[tuple[SmoothedTerm, Array]] = []
         gradients = np.zeros((len(linear), *self.coefficients.shape))
-        if statement.problem.l1:
-            self.values[0] += statement.problem.l1 * np.hypot(self.coefficients[:, 1:], self.epsilon).sum()
-            self._add_abs(0, np.eye(statement.outputs), statement.problem.l1, gradients)
+        if len(statement.l1_mixes):
+            slopes = statement.l1_mixes @ self.coefficients[:, 1:]
+            self.values[0] += statement.problem.l1 * np.hypot(slopes, self.epsilon).sum()
+            self._add_abs(0, statement.l1_mixes, statement.problem.l1, gradients)
         for term, own in zip(bandwidths.terms, bandwidths.values, strict=True):
             part = SmoothedTerm(statement, term, own, term.lines(self.coefficients, self.epsilon))
             signs = np.empty(0)
@@ -59,7 +61,7 @@ class SmoothedLoss:
                 signs = self._add_abs(term.function, term.slopes, costs, gradients)
             self._parts.append((part, signs))
         self.gradients = linear + (gradients @ statement.axes).reshape(linear.shape)
-        self.gradients[0] += statement.ridge * head
+        self.gradients[0] += ridge
 
     def _add_abs(self, function: int, mixes: Array, costs: Array | float, gradients: Array) -> Array:
         slopes = mixes @ self.coefficients[:, 1:]
@@ -76,6 +78,7 @@ class SmoothedLoss:
         """
         statement = self._statement
         matrix = statement.curvature()
+        assert isinstance(matrix, Arrow)  # Designs with sparse levels are not screened.
         total = sum(
             part.add_curvature(matrix, duals[part.term.function], signs) for part, signs in self._parts
         )

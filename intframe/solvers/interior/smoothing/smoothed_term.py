@@ -6,7 +6,7 @@ import numpy as np
 
 from intframe.contract import Array, Indices
 from intframe.solvers.interior.arrow import Arrow
-from intframe.solvers.interior.chunked import Float32Array, chunks, gram
+from intframe.solvers.interior.chunked import Float32Array, chunks, gram, product
 from intframe.solvers.interior.statement import Statement
 from intframe.solvers.interior.terms import Kind, Term
 
@@ -64,11 +64,11 @@ class SmoothedTerm:
             total += weights.sum()
             if term.radius_scale:
                 kink = self._jacobian(first, signs) - self._jacobian(second, signs)
-                matrix.head += kink.T @ self._box_gram(own, weights) @ kink
+                matrix.head += product(kink.T, product(self._box_gram(own, weights), kink))
             else:
                 axes, mix = self._statement.axes, term.slopes[[first]] - term.slopes[second]
                 moments = gram(self._statement.problem.design, weights, term.positions(own))
-                matrix.add(self._statement.piece_map(mix), (axes.T @ moments @ axes)[None])
+                matrix.add(self._statement.piece_map(mix), product(axes.T, product(moments, axes))[None])
         return total
 
     def _box_gram(self, own: Indices, weights: Array) -> Array:

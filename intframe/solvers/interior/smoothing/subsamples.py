@@ -6,7 +6,6 @@ import numpy as np
 
 from intframe.contract import Array
 from intframe.solvers.interior.chunked import mean_squares
-from intframe.solvers.interior.clock import Clock
 from intframe.solvers.interior.ranking import Ranking
 from intframe.solvers.interior.smoothing.active_set import ActiveSet
 from intframe.solvers.interior.smoothing.bandwidths import Bandwidths, probe_count
@@ -19,11 +18,11 @@ _GROWTH = 8
 _FIRST_BANDWIDTH = 0.5
 
 
-def smoothed_optimum(statement: Statement, clock: Clock) -> WarmStart:
+def smoothed_optimum(statement: Statement) -> WarmStart:
     """The smoothed loss's optimum, from the problem's `start` if it has one. It may raise `LinAlgError`."""
     generator, start = np.random.default_rng(0), statement.start
     head = np.zeros(statement.head) if start is None else statement.unknowns(start, 0.0)[: statement.head]
-    descent = Descent(statement, head, generator, clock)
+    descent = Descent(statement, head, generator)
     samples = _samples(statement, generator) if start is None else [(len(statement.problem), statement.terms)]
     for number, (rows, terms) in enumerate(samples):
         costs = [term for term in terms if term.kind is not Kind.HARD]
@@ -33,7 +32,8 @@ def smoothed_optimum(statement: Statement, clock: Clock) -> WarmStart:
         if number:
             bandwidths = descent.influences(costs, rows).at_level(max(level, 0.4 * rows_each**0.5))
         elif start is None:
-            bandwidths = Bandwidths.constant(costs, _FIRST_BANDWIDTH)
+            distance = statement.side.violation(statement.coefficients(head))
+            bandwidths = Bandwidths.constant(costs, _FIRST_BANDWIDTH * max(1.0, distance))
         else:
             margin = _margin_of_rank(6 * level * statement.head, statement, costs, start)
             bandwidths = Bandwidths.constant(costs, margin)

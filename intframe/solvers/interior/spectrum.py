@@ -1,0 +1,78 @@
+"""The principal directions of the features."""
+
+from typing import Self
+
+import numpy as np
+
+from intframe.contract import Array
+from intframe.contract.design import memo
+from intframe.solvers.interior.chunked import chunks, gram, product, slices
+
+MOST_ROTATED = 1_500
+"""The largest eigenproblem. It is one call of LAPACK, which neither the clock nor Ctrl-C can stop."""
+_INACCURATE = 1e-10
+"""Variances below this share of the largest are lost in the Gram matrix's rounding."""
+_INVISIBLE = 1e-15
+"""A direction with less variance than this is rounding error in the features."""
+
+
+class Spectrum:
+    """Orthonormal directions among the slopes, along which the weighted features are uncorrelated.
+
+    With more features than rows they span only the rows, unless they are `complete`. Where there are more
+    than `MOST_ROTATED`, they are left correlated.
+
+    Attributes:
+        means: (d,) the features' means.
+        directions, variances: (d, r) and (r,).
+        visible: (r,) whether the rows differ along each direction.
+        rotated: whether the features are uncorrelated along them.
+    """
+
+    @classmethod
+    def of(cls, design: Array, shares: Array, complete: bool) -> Self:
+        """A design's spectrum, which is remembered while that array lives."""
+        thin = not complete and design.shape[1] > len(design) + 1
+        known: Self | None = memo(design).get((cls, thin))
+        if known is None or not np.array_equal(known._shares, shares):
+            known = memo(design)[cls, thin] = cls(design, shares, thin)
+        return known
+
+    def __init__(self, design: Array, shares: Array, thin: bool) -> None:
+        self._shares, features = shares, design[:, 1:]
+        basis = _row_space(features, shares) if thin else None
+        size = features.shape[1] if basis is None else basis.shape[1]
+        self.rotated = size <= MOST_ROTATED
+        if not self.rotated:
+            self.means = shares @ features
+            self.directions, self.variances = np.eye(size) if basis is None else basis, np.ones(size)
+        else:
+            moments = gram(design if basis is None else np.c_[design[:, 0], product(features, basis)], shares)
+            covariance = moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:])
+            self.variances, turn = np.linalg.eigh(covariance)
+            self.means = moments[0, 1:] if basis is None else shares @ features
+            self.directions = turn if basis is None else product(basis, turn)
+            self._recount_small_variances(features)
+        self.visible = self.variances > _INVISIBLE
+
+    def _recount_small_variances(self, features: Array) -> None:
+        inaccurate = self.variances < _INACCURATE * self.variances.max(initial=1.0)
+        if inaccurate.any():
+            directions = self.directions[:, inaccurate]
+            self.variances[inaccurate] = sum(
+                self._shares[rows] @ np.square(features[rows] @ directions - self.means @ directions)
+                for rows in chunks(*features.shape)
+            )
+
+
+def _row_space(features: Array, shares: Array) -> Array:
+    """(d, r) an orthonormal basis of the centred rows, by Gram-Schmidt on blocks of them."""
+    means, basis = shares @ features, np.empty((0, features.shape[1]))
+    for rows in slices(len(features), 256):
+        block = features[rows] - means
+        least = 1e-10 * np.linalg.norm(block)
+        for _ in range(2):  # The second projection removes the rounding error of the first.
+            block -= block @ basis.T @ basis
+        directions, sizes, _ = np.linalg.svd(block.T, full_matrices=False)
+        basis = np.vstack([basis, directions.T[sizes > least]])
+    return basis.T
