@@ -7,24 +7,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from intframe.contract import InputError, IntframeError, IntframeWarning, SolveError
+    from intframe.contract import InputError, IntframeError, IntframeWarning, PBox, SolveError
     from intframe.estimators.classifier import IntervalFeatureClassifier
     from intframe.estimators.loading import load
     from intframe.estimators.predictor import IntervalPredictor
     from intframe.estimators.regressor import IntervalTargetRegressor
-    from intframe.evaluation.frames import compare, curve, evaluate
-    from intframe.evaluation.guarantees import error_bound, sample_size, vc_dimension, width_bound
-    from intframe.fitting.pbox import PBox
+    from intframe.evaluation.frames import evaluate
+    from intframe.evaluation.study_frames import compare, curve
+    from intframe.tasks.prediction_intervals.guarantees import (
+        error_bound,
+        sample_size,
+        vc_dimension,
+        width_bound,
+    )
 
 _HOMES = {
-    "contract": ("InputError", "IntframeError", "IntframeWarning", "SolveError"),
+    "contract": ("InputError", "IntframeError", "IntframeWarning", "PBox", "SolveError"),
     "estimators.classifier": ("IntervalFeatureClassifier",),
     "estimators.loading": ("load",),
     "estimators.predictor": ("IntervalPredictor",),
     "estimators.regressor": ("IntervalTargetRegressor",),
-    "evaluation.frames": ("compare", "curve", "evaluate"),
-    "evaluation.guarantees": ("error_bound", "sample_size", "vc_dimension", "width_bound"),
-    "fitting.pbox": ("PBox",),
+    "evaluation.frames": ("evaluate",),
+    "evaluation.study_frames": ("compare", "curve"),
+    "tasks.prediction_intervals.guarantees": ("error_bound", "sample_size", "vc_dimension", "width_bound"),
 }
 
 __all__ = [

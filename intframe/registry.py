@@ -1,4 +1,4 @@
-"""Finding methods and solvers through pluggy."""
+"""Finding plugins through pluggy."""
 
 import difflib
 import inspect
@@ -13,10 +13,32 @@ from typing import Any, Self
 
 import pluggy
 
-from intframe.contract import InputError, Method, PluginError, Solver, Takes, Task, hooks
+from intframe.contract import (
+    Basis,
+    Calibrator,
+    InputError,
+    Method,
+    Metric,
+    PluginError,
+    Solver,
+    Takes,
+    Task,
+    hooks,
+)
 
 GROUP = "intframe"
 """The entry-point group, and the distribution of the built-in plugins."""
+
+KINDS: dict[str, tuple[str, type]] = {
+    "methods": ("method", Method),
+    "solvers": ("solver", Solver),
+    "bases": ("basis", Basis),
+    "calibrators": ("calibrator", Calibrator),
+    "metrics": ("metric", Metric),
+}
+"""For each hook `intframe_<kind>`, what one of its items is called, and its base class."""
+
+_RESERVED = ("auto", "constant", "custom")
 
 
 @dataclass(frozen=True)
@@ -32,24 +54,30 @@ class Broken:
 
 
 class Registry:
-    """Methods and solvers by name. A broken plugin is listed in `broken`, and harms nothing else."""
+    """What the plugins offer, by name. A broken plugin is listed in `broken`, and harms nothing else."""
 
     def __init__(self) -> None:
         self.methods: dict[str, Method] = {}
         self.solvers: dict[str, Solver] = {}
-        self.bases: dict[str, Any] = {}
+        self.bases: dict[str, type[Basis]] = {}
+        self.calibrators: dict[str, type[Calibrator]] = {}
+        self.metrics: dict[str, Metric] = {}
         self.broken: list[Broken] = []
         self._distributions: dict[type, str] = {}
         self._manager = pluggy.PluginManager(GROUP)
         self._manager.add_hookspecs(hooks)
 
     @classmethod
-    def installed(cls, files: Iterable[str | Path] = ()) -> Self:
-        """Every installed plugin, and those in `files`. A broken file is an error, since it was asked for."""
+    def installed(cls, files: Iterable[str | Path] = (), only: Iterable[str] | None = None) -> Self:
+        """Every installed plugin, or `only` the built-in ones of these kinds; and those in `files`.
+
+        A broken file is an error, since it was asked for.
+        """
         registry = cls()
         # One at a time: pluggy's own loader stops at the first that fails.
         for distribution, entry in _entry_points():
-            registry.add(entry.load, entry.name, distribution)
+            if only is None or (distribution == GROUP and entry.name in only):
+                registry.add(entry.load, entry.name, distribution)
         for file in map(Path, files):
             known = len(registry.broken)
             registry.add(partial(_run_file, file), file.stem, file.name)
@@ -60,37 +88,39 @@ class Registry:
     def add(self, load: Callable[[], object], name: str, distribution: str) -> None:
         """Register the plugin that `load` returns."""
         try:
-            methods, solvers = self._offered_by(load(), f"{distribution}:{name}")
+            offered = self._offered_by(load(), f"{distribution}:{name}")
         except (Exception, SystemExit) as error:
             self.broken.append(Broken(name, distribution, f"{type(error).__name__}: {error}"))
             return
-        offered: list[Method | Solver] = [*methods, *solvers]
-        for item in offered:
-            holder = (self.methods if isinstance(item, Method) else self.solvers).get(item.name)
-            if holder is not None or item.name in ("auto", "constant"):
+        for kind, item in offered:
+            holder = getattr(self, kind).get(item.name)
+            if holder is not None or item.name in _RESERVED:
                 owner = GROUP if holder is None else self.distribution(holder)
-                error_text = (
-                    f"the name {item.name!r} is already taken by {owner}. Load it once, or rename it."
-                )
-                self.broken.append(Broken(name, distribution, error_text))
-                continue
-            self._distributions[type(item)] = distribution
-            if isinstance(item, Method):
-                self.methods[item.name] = item
+                reason = f"the name {item.name!r} is already taken by {owner}. Load it once, or rename it."
+                self.broken.append(Broken(name, distribution, reason))
             else:
-                self.solvers[item.name] = item
+                self._distributions[_class_of(item)] = distribution
+                getattr(self, kind)[item.name] = item
 
-    def method(self, name: str) -> Method:
-        """The named method, with its default options."""
-        if name in self.methods:
-            return self.methods[name]
-        near = difflib.get_close_matches(str(name).lower(), self.methods, 1)
-        hint = f"Did you mean {near[0]}?" if near else f"The methods are {', '.join(self.methods)}."
-        raise InputError(" ".join([f"There is no method {name!r}.", hint, *map(str, self.broken)]))
+    def find(self, kind: str, given: object) -> Any:
+        """The plugin of this kind that has the name `given`; or the user's own object, checked."""
+        if not isinstance(given, str):
+            return checked(kind, given)
+        known = getattr(self, kind)
+        if given in known:
+            return known[given]
+        near = difflib.get_close_matches(given.lower(), known, 1)
+        hint = f"Did you mean {near[0]}?" if near else f"The {kind} are {', '.join(known)}."
+        raise InputError(" ".join([f"There is no {KINDS[kind][0]} {given!r}.", hint, *map(str, self.broken)]))
 
-    def distribution(self, item: Method | Solver) -> str:
-        """Where a method or solver came from; its module, if it is not registered."""
-        return self._distributions.get(type(item), type(item).__module__)
+    def method(self, given: object) -> Method:
+        """The method of this name with its default options, or the user's own."""
+        method: Method = self.find("methods", given)
+        return method
+
+    def distribution(self, item: object) -> str:
+        """Where a plugin's class or object came from; its module, if it is not registered."""
+        return self._distributions.get(_class_of(item), _class_of(item).__module__)
 
     def describe(self, method: Method) -> dict[str, Any]:
         """The method as a plain record."""
@@ -106,21 +136,41 @@ class Registry:
             ],
         }
 
-    def _offered_by(self, plugin: object, key: str) -> tuple[list[Method], list[Solver]]:
+    def _offered_by(self, plugin: object, key: str) -> list[tuple[str, Any]]:
         self._manager.register(plugin, key)
         try:
             self._manager.check_pending()
             if not self._manager.get_hookcallers(plugin):
-                raise PluginError("it has no intframe_methods or intframe_solvers marked with @hookimpl.")
-            classes = [item for items in self._manager.hook.intframe_methods() for item in items]
-            self.bases |= {item.name: item for items in self._manager.hook.intframe_bases() for item in items}
-            solvers = [item for items in self._manager.hook.intframe_solvers() for item in items]
+                raise PluginError("it has no hook, such as intframe_methods, marked with @hookimpl.")
+            return [
+                (kind, checked(kind, item))
+                for kind in KINDS
+                for items in getattr(self._manager.hook, f"intframe_{kind}")()
+                for item in items
+            ]
         finally:
             self._manager.unregister(name=key)
-        for solver in solvers:
-            if not isinstance(solver, Solver) or not isinstance(getattr(solver, "name", None), str):
-                raise PluginError(f"{solver!r} is not an instance of Solver with a name.")
-        return [checked_method(item) for item in classes], solvers
+
+
+def checked(kind: str, item: Any) -> Any:
+    """A plugin in the form that the core uses, if it keeps the contract.
+
+    That is a class for a basis or a calibrator, whose instances are fitted, and an instance for the rest.
+    """
+    if kind == "methods":
+        return checked_method(item)
+    base, stateful = KINDS[kind][1], kind in ("bases", "calibrators")
+    if kind == "metrics" and isinstance(item, type) and issubclass(item, base):
+        item = item()
+    right = isinstance(item, type) and issubclass(item, base) if stateful else isinstance(item, base)
+    if not right or not isinstance(getattr(item, "name", None), str):
+        form = "a subclass" if stateful else "an instance"
+        raise PluginError(f"{item!r} is not {form} of {base.__name__} with a name.")
+    if stateful:
+        _check_dataclass(item)
+    if kind == "metrics" and not isinstance(getattr(item, "task", None), Task):
+        raise PluginError(f"{type(item).__name__} needs the class attribute task, a Task.")
+    return item
 
 
 def checked_method(method: object) -> Method:
@@ -129,8 +179,7 @@ def checked_method(method: object) -> Method:
     if not isinstance(method, Method):
         raise PluginError(f"{method!r} is not a subclass of intframe.contract.Method.")
     kind = type(method)
-    if "__dataclass_fields__" not in vars(kind):
-        raise PluginError(f"{kind.__name__} needs the decorator @dataclass(frozen=True).")
+    _check_dataclass(kind)
     for attribute, wanted in (("name", str), ("task", Task), ("takes", Takes)):
         if attribute in {option.name for option in kind.options()}:
             raise PluginError(f"{kind.__name__}.{attribute} must have no annotation: it is not an option.")
@@ -144,6 +193,15 @@ def checked_method(method: object) -> Method:
     if method.task is Task.PREDICTION_INTERVALS and not method.takes & (Takes.BUDGET | Takes.COVERAGE):
         raise PluginError(f"{kind.__name__}.takes needs Takes.BUDGET or Takes.COVERAGE.")
     return method.configured({})
+
+
+def _check_dataclass(kind: type) -> None:
+    if "__dataclass_fields__" not in vars(kind):
+        raise PluginError(f"{kind.__name__} needs the decorator @dataclass(frozen=True).")
+
+
+def _class_of(item: object) -> type:
+    return item if isinstance(item, type) else type(item)
 
 
 @cache

@@ -70,4 +70,4 @@ def test_the_fast_path_loads_neither_pyomo_nor_highs(command, tmp_path):
     run(*fit)
     loaded = modules_loaded_by(*(fit if command == "fit" else ["predict", tmp_path / "model.json", ENGEL]))
     assert not loaded & {"pyomo", "highspy", "sklearn"}
-    assert ("intframe_plugins" in loaded) == (command == "fit")
+    assert ("intframe_plugins.prediction_intervals" in loaded) == (command == "fit")

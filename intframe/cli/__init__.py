@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from typing import Any
 
 import click
@@ -38,6 +39,22 @@ class _Commands(click.Group):
         click.echo(message, err=True)
         raise click.exceptions.Exit(code)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """The command, having noted each flag that takes one value and is given several."""
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            lenient = click.Context(command, parent=ctx, resilient_parsing=True)
+            counts = Counter(command.make_parser(lenient).parse_args(list(rest))[2])
+            repeated = [flag for flag, count in counts.items() if count > 1 and not flag.multiple]
+            ctx.meta["repeated"] = [flag.opts[-1] for flag in repeated if not getattr(flag, "is_flag", False)]
+        return name, command, rest
+
+    def main(self, *args: Any, **keywords: Any) -> Any:
+        """On Windows, click would otherwise expand an argument such as `--na ***` to the files it matches."""
+        return super().main(*args, **{"windows_expand_args": False, **keywords})
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -51,7 +68,7 @@ class _Commands(click.Group):
     multiple=True,
     type=click.Path(exists=True, dir_okay=False),
     metavar="FILE.py",
-    help="Load methods or solvers from a Python file. May be repeated.",
+    help="Load plugins from a Python file. May be repeated.",
 )
 @click.version_option(package_name="intframe")
 @click.pass_context

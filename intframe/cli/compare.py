@@ -37,7 +37,7 @@ def compare(**given: Any) -> None:
         runner = Runner(given["jobs"], given["scheduler"], shown.report, shown.advance)
         records = compare_on_table(flags.design(notes), runner, notes)
     if flags.plot:
-        from intframe.evaluation.plots.studies import plot_comparison
+        from intframe.plots.studies import plot_comparison
 
         plot_comparison(records, flags.plot)
     finish({"methods": records}, notes, given["as_json"], _print)

@@ -39,7 +39,7 @@ def curve(**given: Any) -> None:
         runner = Runner(given["jobs"], given["scheduler"], shown.report, shown.advance)
         records = curve_of_table(flags.design(notes), given["budgets"], runner, notes)
     if flags.plot:
-        from intframe.evaluation.plots.studies import plot_curve
+        from intframe.plots.studies import plot_curve
 
         plot_curve(records, flags.plot)
     finish({"points": records}, notes, given["as_json"], _print)

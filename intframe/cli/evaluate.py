@@ -10,7 +10,7 @@ from intframe.cli import options
 @click.command()
 @click.argument("model_file", metavar="MODEL")
 @click.argument("data")
-@click.option("--by", metavar="COLUMN", help="Also give the metrics for each value of this column.")
+@options.by
 @options.target
 @options.reading
 @options.plot
@@ -22,47 +22,23 @@ def evaluate(**given: Any) -> None:
     Example:
       intframe evaluate model.json test.csv --by region --plot regions.png
     """
-    from intframe.cli.flags import Flags
+    from intframe.cli.flags import Flags, load_registry
     from intframe.cli.progress import progress
+    from intframe.cli.reports import grouped, print_report
     from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
-    from intframe.evaluation.report import report, report_by
+    from intframe.evaluation.report import model_reporter
+    from intframe.recipe import metrics_of
 
     flags, notes = Flags(given), Notes()
     model = flags.model()
     with progress("evaluating"):
-        table = flags.table()
-        rows = model.schema.labelled(table, notes)
-        predicted = model.predict(rows, notes)
-        document = report(model, rows, predicted)
-        if given["by"] is not None:
-            groups = report_by(model, rows, predicted, table.text(given["by"])[table.rows_at(rows.places)])
-            document |= {"by": table.find(given["by"]), "groups": groups}
-    if flags.plot:
-        from intframe.evaluation.plots.reports import plot_report
-
-        plot_report(model, rows, predicted, document, flags.plot)
-    finish(document, notes, given["as_json"], _print)
-
-
-def _print(document: dict[str, Any]) -> None:
-    from intframe.cli.terminal import cell, print_table, say
-
-    names = [
-        name for name in document if name not in ("by", "groups") and not name.endswith(("_low", "_high"))
-    ]
-
-    def shown(entry: dict[str, Any], name: str) -> str:
-        limits = (
-            f" ({entry[name + '_low']:.3f} to {entry[name + '_high']:.3f})" if f"{name}_low" in entry else ""
-        )
-        return cell(entry[name]) + limits
-
-    if "groups" in document:
-        entries = [*document["groups"], {**document, "value": "(all)"}]
-        print_table(
-            [document["by"], *names], ([e["value"], *(shown(e, name) for name in names)] for e in entries)
-        )
-    else:
-        print_table(None, ([name, shown(document, name)] for name in names), words=2)
-    say("In brackets: 95% confidence limits.")
+        table, metrics = flags.table(), metrics_of(load_registry(notes), model.task)
+        rows = model.labelled(table, notes)
+        predicted = model.predictor.predict(rows, notes)
+        reporter = model_reporter(model.predictor, rows, predicted, metrics, notes)
+        document = grouped(reporter, table, rows, predicted, flags)
+    if flags.plot and "groups" not in document:
+        names = str(model.settings.method), " to ".join(model.schema.roles.ends)
+        model.task.plot_report(model.predictor, rows, *names, flags.plot)
+    finish(document, notes, given["as_json"], print_report)

@@ -29,7 +29,7 @@ def export(**given: Any) -> None:
     from intframe.cli.progress import progress
     from intframe.cli.terminal import warn
     from intframe.contract.notes import Notes
-    from intframe.fitting.export import check_format, pyomo_model, write_model
+    from intframe.export import check_format, pyomo_model, write_model
 
     flags, notes, path = Flags(given), Notes(), Path(given["output"])
     check_format(path)

@@ -25,27 +25,26 @@ def fit(**given: Any) -> None:
       intframe fit houses.csv --target price --budget 40000 -o model.json
       intframe fit incomes.csv --lower from --upper to --set loss=squared
     """
+    from intframe import pipeline
     from intframe.cli.flags import Flags
     from intframe.cli.progress import progress
     from intframe.cli.summaries import print_summary
     from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
-    from intframe.estimators.model_file import save_model
     from intframe.evaluation.description import summary
-    from intframe.fitting.fit import fit_model
+    from intframe.persistence import save_model
 
     if given["output"] == "-":
         raise click.UsageError("-o takes the name of a file. For a summary on standard output, give --json.")
     flags, notes = Flags(given), Notes()
     with progress("reading") as shown:
-        schema, rows, settings = flags.training(notes)
-        model = fit_model(schema, rows, settings, notes, shown.report)
+        schema, rows, recipe = flags.training(notes)
+        model = pipeline.fit(schema, rows, recipe, notes, shown.report)[0]
     if given["output"]:
         save_model(model, given["output"])
     if flags.plot:
-        from intframe.evaluation.plots.fits import plot_fit
-
-        plot_fit(model, rows, model.predict(rows, Notes()), flags.plot)
+        names = recipe.method.name, " to ".join(schema.roles.ends)
+        model.task.plot_fit(model.predictor, rows, *names, flags.plot)
     finish(summary(model), notes, given["as_json"], print_summary)
     if model.result.interrupted:
         raise KeyboardInterrupt

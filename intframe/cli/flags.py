@@ -11,48 +11,64 @@ from msgspec import structs
 from intframe.contract import InputError
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
-from intframe.estimators.model_file import load_model
-from intframe.evaluation.plots import check_picture
 from intframe.evaluation.study import Design
-from intframe.fitting.model import Model
-from intframe.fitting.settings import DEFAULT_METHODS, Settings, make_settings
-from intframe.fitting.tasks import usual_task
 from intframe.io.reading import ReadOptions, read_table
 from intframe.io.roles import Roles
 from intframe.io.table import Table
 from intframe.io.writing import check_output
+from intframe.model import Model
+from intframe.persistence import load_model
+from intframe.plots import check_picture
 from intframe.preprocessing.schema import Schema, prepare
+from intframe.recipe import Recipe, make_recipe
 from intframe.registry import Registry
+from intframe.settings import ABOUT, Settings, flag
+from intframe.tasks import usual_task
+
+_TARGET_ROLES = ("target", "lower", "upper", "censored", "censoring", "event")
+
+
+def plugin_files() -> tuple[str, ...]:
+    """The files of `--plugin`."""
+    return click.get_current_context().obj or ()
 
 
 def load_registry(notes: Notes) -> Registry:
     """The installed plugins and those of `--plugin`. Broken ones become warnings."""
-    registry = Registry.installed(click.get_current_context().obj or ())
+    registry = Registry.installed(plugin_files())
     notes.add(*map(str, registry.broken))
     return registry
 
 
-def method_options(pairs: tuple[str, ...]) -> dict[str, str]:
-    """The values of `--set`."""
+def keys_and_values(pairs: tuple[str, ...], name: str = "options") -> dict[str, str]:
+    """The values of a flag such as `--set`."""
     for pair in pairs:
         if "=" not in pair:
-            raise InputError(f"--set takes KEY=VALUE, not {pair!r}. `intframe methods NAME` lists the keys.")
+            raise InputError(f"{flag(name)} takes KEY=VALUE, not {pair!r}.")
     return {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in pairs)}
 
 
 @dataclass(frozen=True)
 class Flags:
-    """One command's flags. Making it refuses outputs that could not be written, before any work is done."""
+    """One command's flags. Making it refuses outputs that could not be written, before any work is done.
+
+    No output may be an input, but for the model of a command that `rewrites_model`.
+    """
 
     given: Mapping[str, Any]
+    rewrites_model: bool = False
 
     def __post_init__(self) -> None:
-        taken = [self.get("data"), self.get("model_file"), *(click.get_current_context().obj or ())]
-        outputs = [path for path in (self.get("output"), self.get("plot")) if path not in (None, "-")]
+        taken = [self.get("data"), None if self.rewrites_model else self.get("model_file"), *plugin_files()]
+        outputs = [
+            path
+            for path in (self.get("output"), self.get("plot"), self.get("solver_log"))
+            if path not in (None, "-")
+        ]
         for path in outputs:
             check_output(path, filter(None, taken))
         if len({Path(path).resolve() for path in outputs}) < len(outputs):
-            raise InputError("--plot and -o name the same file. Give each its own.")
+            raise InputError("Two of -o, --plot and --solver-log name the same file. Give each its own.")
         if self.plot:
             check_picture(self.plot)
 
@@ -68,15 +84,23 @@ class Flags:
     @property
     def reading(self) -> ReadOptions:
         """How to read the data."""
-        same = {name: self.get(name) for name in ("sep", "decimal", "encoding", "sheet", "na", "dates")}
-        return ReadOptions(header=not self.get("no_header"), **same)
+        names = (
+            "sep",
+            "decimal",
+            "encoding",
+            "sheet",
+            "na",
+            "dates",
+            "header_row",
+            "skip_rows",
+            "skip_footer",
+        )
+        return ReadOptions(header=not self.get("no_header"), **{name: self.get(name) for name in names})
 
     @property
     def roles(self) -> Roles:
         """What the columns are for."""
-        same = {
-            name: self.get(name) for name in ("target", "lower", "upper", "weight", "group", "calibrate_by")
-        }
+        same = {name: self.get(name) for name in (*_TARGET_ROLES, "weight", "group")}
         return Roles(
             features=self.get("features") or (),
             ignore=(*(self.get("ignore") or ()), *filter(None, [self.get("folds")])),
@@ -86,40 +110,39 @@ class Flags:
         )
 
     @property
-    def keywords(self) -> dict[str, Any]:
-        """The estimators' keywords."""
-        same = ("budget", "coverage", "basis", "l1", "l2", "solver", "time_limit", "min", "max", "log_target")
-        return {name: self.get(name) for name in same} | {
-            "calibrate": not self.get("no_calibrate"),
-            "options": method_options(self.get("options")),
-            "random_state": self.get("seed"),
+    def settings(self) -> Settings:
+        """The settings that were given, over their defaults."""
+        given = {name: self.get(name) for name in ABOUT if self.get(name) not in (None, ())}
+        pairs: dict[str, Any] = {
+            name: keys_and_values(given[name], name) for name in given if ABOUT[name].metavar == "KEY=VALUE"
         }
+        return Settings(**given | pairs)
 
     def table(self) -> Table:
         """The whole of DATA."""
         return read_table(self.get("data"), self.reading)
 
-    def training(self, notes: Notes) -> tuple[Schema, Dataset, Settings]:
+    def training(self, notes: Notes) -> tuple[Schema, Dataset, Recipe]:
         """What a fit takes."""
-        registry, table = load_registry(notes), self.table()
-        method = self.get("method") or DEFAULT_METHODS[usual_task(table, self.roles, self.keywords, notes)]
-        settings = make_settings(registry, method, **self.keywords)
-        return *prepare(table, self.roles, settings.method.task, notes), settings
+        registry, table, settings = load_registry(notes), self.table(), self.settings
+        task = None if settings.method else usual_task(table, self.roles, settings, notes)
+        recipe = make_recipe(registry, settings, task)
+        return *prepare(table, recipe.roles(self.roles), recipe.task.kind, notes), recipe
 
     def design(self, notes: Notes) -> Design:
         """What `compare` and `curve` take."""
         registry, table, methods = load_registry(notes), self.table(), self.get("methods")
         entries = None if methods is None else [entry for entry in methods.split(",") if entry.strip()]
         folds = None if self.get("folds") is None else table.text(self.get("folds"))
-        return Design(registry, table, self.roles, entries, self.keywords, self.get("splits"), folds)
+        return Design(registry, table, self.roles, entries, self.settings, self.get("splits"), folds)
 
     def model(self) -> Model:
         """MODEL, with any roles of columns that the flags give anew."""
-        model, given = load_model(self.get("model_file")), self.roles
+        model, given = load_model(self.get("model_file"), plugin_files()), self.roles
         roles = model.schema.roles
         if given.ends:
             given.check_target()
-            roles = replace(roles, target=given.target, lower=given.lower, upper=given.upper)
+            roles = replace(roles, **{name: getattr(given, name) for name in _TARGET_ROLES})
         roles = replace(
             roles,
             missing=self.get("missing") or roles.missing,

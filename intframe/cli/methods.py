@@ -24,7 +24,7 @@ def methods(name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool
     """
     from dataclasses import asdict
 
-    from intframe.cli.flags import load_registry, method_options
+    from intframe.cli.flags import keys_and_values, load_registry
     from intframe.cli.progress import progress
     from intframe.cli.terminal import print_json, warn
     from intframe.contract import PluginError
@@ -36,7 +36,7 @@ def methods(name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool
     with progress("checking" if check else "loading plugins"):
         registry = load_registry(notes)
         chosen = (
-            [registry.method(name).configured(method_options(pairs))] if name else registry.methods.values()
+            [registry.method(name).configured(keys_and_values(pairs))] if name else registry.methods.values()
         )
         document: dict[str, Any] = {
             "methods": [registry.describe(method) for method in chosen],

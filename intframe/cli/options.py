@@ -1,11 +1,29 @@
-"""The flags that several commands share."""
+"""The flags that several commands share. Those of a fit's settings are made from `Settings`."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
+from intframe.settings import ABOUT, DEFAULTS, flag
+
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Numbers(click.ParamType):  # type: ignore[type-arg]  # generic only in newer releases of click
+    """Numbers with commas between them, as a tuple. One alone stays a number, unless `always` a tuple."""
+
+    name = "numbers"
+
+    def __init__(self, always: bool = False) -> None:
+        self.always = always
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        numbers = tuple(click.FLOAT(part, param, ctx) for part in str(value).split(","))
+        return numbers if self.always or len(numbers) > 1 else numbers[0]
+
+
+_TYPES = {"B": float, "G": float, "S": float, "NUMBER": float, "N": int, "C[,C]": Numbers()}
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -21,6 +39,28 @@ def _column(flag: str, help: str) -> Callable[[Any], Any]:
     return click.option(flag, metavar="COLUMN", help=help)
 
 
+def _setting(name: str) -> Callable[[Any], Any]:
+    """The flag of a setting. Its value is None, or an empty tuple, unless it is given."""
+    about, default = ABOUT[name], DEFAULTS[name]
+    if isinstance(default, bool):
+        return click.option(
+            flag(name), name, flag_value=not default, default=None, help=about.negated or about.help
+        )
+    return click.option(
+        flag(name),
+        name,
+        type=click.Choice(about.choices) if about.choices else _TYPES.get(about.metavar),
+        metavar=about.metavar or None,
+        multiple=about.repeats,
+        help=about.help + ("" if default is None else f"  [default: {default}]"),
+    )
+
+
+def settings(*names: str) -> Callable[[Command], Command]:
+    """The flags of these settings."""
+    return _together(*map(_setting, names))
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 plot = click.option("--plot", metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")
 
@@ -31,73 +71,75 @@ reading = _together(
     click.option("--sheet", help="A workbook's sheet, by name or by number from 1."),
     click.option("--no-header", is_flag=True, help="The first row is data. Columns are c1, c2, ..."),
     click.option(
+        "--header-row",
+        type=click.IntRange(1),
+        metavar="N",
+        help="The header's line, from 1.  [default: detected]",
+    ),
+    click.option(
+        "--skip-rows",
+        type=click.IntRange(0),
+        default=0,
+        metavar="N",
+        help="Rows to skip under the header, such as units.",
+    ),
+    click.option(
+        "--skip-footer",
+        type=click.IntRange(0),
+        default=0,
+        metavar="N",
+        help="Rows to skip at the end, such as totals.",
+    ),
+    click.option(
         "--na", multiple=True, metavar="VALUE", help="A further spelling of missing. May be repeated."
     ),
     click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="The order in 01/02/2024."),
-    click.option(
-        "--missing",
-        type=click.Choice(["impute", "drop", "error"]),
-        help="What to do with a row that lacks a feature. predict never drops one.  [default: impute]",
-    ),
+    settings("missing"),
     click.option(
         "--blank-ends", type=click.Choice(["open"]), help="Read a blank end of a target as infinite."
     ),
 )
 
 target = _together(
-    _column("--target", "The column to predict: numbers, or a classifier's labels."),
+    _column(
+        "--target", "The column to predict: numbers, cells such as <0.5 or 10-20, or a classifier's labels."
+    ),
     _column("--lower", "The lower end of an interval target."),
     _column("--upper", "The upper end of an interval target."),
-)
-
-method = click.option(
-    "--method",
-    metavar="NAME",
-    help="See `intframe methods`.  [default: direct; minimin for an interval; minimax-classifier for boxes]",
-)
-
-goal = _together(
-    click.option("--budget", type=float, metavar="B", help="The mean width, in the target's units."),
+    _column("--censored", "Flags or signs that mark a target as only a limit."),
     click.option(
-        "--coverage", type=float, metavar="C", help="The share of new rows to cover.  [default: 0.9]"
+        "--censoring",
+        type=click.Choice(["left", "right"]),
+        help="The side of a flagged limit.  [default: left]",
     ),
-    click.option(
-        "--no-calibrate", is_flag=True, help="Hold no rows out: the coverage is the training rows'."
-    ),
-    _column("--calibrate-by", "Hold the coverage within each value of this column."),
+    _column("--event", "Flags that are false where a time is only a lower limit."),
 )
 
+by = _together(
+    _column("--by", "Also give the metrics for each value of this column, or of the prediction."),
+    click.option(
+        "--bins", type=int, metavar="N", help="Cut the number of --by into N equal shares of the rows."
+    ),
+)
+
+_METHOD = ("method", "n_jobs")
+_GOAL = ("budget", "coverage", "calibrate", "calibration", "calibrate_by", "side", "tails")
+
+method = settings(*_METHOD)
+goal = settings(*_GOAL)
 model = _together(
-    click.option(
-        "--basis",
-        type=click.Choice(["linear", "pairwise", "rbf", "boosted", "auto"]),
-        default="linear",
-        help="The terms that the model is linear in.  [default: linear]",
-    ),
-    click.option(
-        "--l2", metavar="NUMBER|cv", help="The ridge penalty.  [default: cv where the method takes it]"
-    ),
-    click.option("--l1", metavar="NUMBER|cv", default="0", help="The lasso penalty.  [default: 0]"),
-    click.option(
-        "--set", "options", multiple=True, metavar="KEY=VALUE", help="One of the method's own options."
-    ),
-    click.option(
-        "--solver", default="auto", metavar="NAME", help="auto, interior-point, highs, a plugin's or Pyomo's."
-    ),
-    click.option(
-        "--time-limit", type=float, metavar="S", help="Seconds for a whole fit.  [default: 60 for a MILP]"
-    ),
     click.option(
         "--features", multiple=True, metavar="A,B", help="The columns to use.  [default: all but the target]"
     ),
     click.option("--ignore", multiple=True, metavar="A,B", help="Columns to leave out."),
     _column("--weight", "Row weights."),
     _column("--group", "Groups that stay on one side of every split."),
-    click.option("--min", type=float, metavar="NUMBER", help="The least value that the target can have."),
-    click.option("--max", type=float, metavar="NUMBER", help="The greatest value that the target can have."),
-    click.option("--log-target", is_flag=True, help="Fit the logarithm. Results stay in the target's units."),
-    click.option(
-        "--seed", type=int, default=0, metavar="N", help="The same seed gives the same model.  [default: 0]"
+    settings(
+        *(
+            name
+            for name, about in ABOUT.items()
+            if about.flag is not None and name not in (*_METHOD, *_GOAL, "missing")
+        )
     ),
 )
 

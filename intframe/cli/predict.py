@@ -14,6 +14,12 @@ from intframe.cli import options
 @click.option("--keep", multiple=True, metavar="COLUMN", help="Copy a column of DATA. May be repeated.")
 @click.option("--budget", type=float, metavar="B", help="Rescale the widths so that their mean here is B.")
 @click.option("--confidence", is_flag=True, help="Add the estimated chance that each interval covers.")
+@click.option(
+    "--coverage", type=options.Numbers(), metavar="C[,C]", help="Other levels than the model's own."
+)
+@click.option("--quantiles", type=options.Numbers(always=True), metavar="Q,Q", help="Add these quantiles.")
+@click.option("--exceeds", type=float, metavar="T", help="Add the chance that the target is above T.")
+@click.option("--impute", is_flag=True, help="Add the expected value inside each row's own interval target.")
 @options.reading
 def predict(**given: Any) -> None:
     """Write one prediction for each row of DATA, in order.
@@ -29,6 +35,7 @@ def predict(**given: Any) -> None:
     from intframe.estimators.batches import predicted_frames
     from intframe.io.reading import read_batches
     from intframe.io.writing import write_table
+    from intframe.tasks.base import Query
 
     flags, notes = Flags(given), Notes()
     model = flags.model()
@@ -38,6 +45,8 @@ def predict(**given: Any) -> None:
         tables = (
             [flags.table()] if whole else read_batches(given["data"], flags.reading, model.schema.expansion)
         )
-        asked = {name: given[name] for name in ("keep", "budget", "confidence")}
-        write_table(predicted_frames(model, tables, notes, shown.report, **asked), given["output"])
+        query = Query(**{name: given[name] for name in vars(Query()) if given[name] is not None})
+        write_table(
+            predicted_frames(model, tables, query, given["keep"], notes, shown.report), given["output"]
+        )
     warn(notes)

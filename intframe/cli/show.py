@@ -21,12 +21,13 @@ def show(model_file: str, epsilon: float, delta: float, as_json: bool) -> None:
     Example:
       intframe show model.json
     """
+    from intframe.cli.flags import plugin_files
     from intframe.cli.summaries import print_description
     from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
-    from intframe.estimators.model_file import load_model
     from intframe.evaluation.description import description
+    from intframe.persistence import load_model
 
-    model, notes = load_model(model_file), Notes()
+    model, notes = load_model(model_file, plugin_files()), Notes()
     notes.add(*model.warnings)
     finish(description(model, epsilon, delta), notes, as_json, print_description)

@@ -5,12 +5,6 @@ from typing import Any
 
 from intframe.cli.terminal import cell, print_table, say
 
-_BASIS_NOTES = {
-    "pairwise": "A term a*b is the product of a and b, each less its training mean.",
-    "rbf": "The terms rbfN are mixtures of the closeness to some training rows.",
-    "boosted": "The terms are predictions of other learners, on a standardised scale.",
-}
-
 
 def print_summary(fit: Mapping[str, Any]) -> None:
     """How the fit went."""
@@ -25,6 +19,7 @@ def print_summary(fit: Mapping[str, Any]) -> None:
         ("status", f"{fit['status']}, by {fit['solver']}{took}"),
         ("objective", cell(fit["objective"]) + proof + ", before calibration" * bool(fit["calibration"])),
         ("rows", str(fit["rows"])),
+        *([("auto", _listed(fit["choices"]))] if fit["choices"] else []),
         *([("chosen", _listed(fit["tuned"]))] if fit["tuned"] else []),
         ("training", _listed(fit["train"])),
     ]
@@ -53,17 +48,12 @@ def print_description(model: Mapping[str, Any]) -> None:
     say()
     for remark in _remarks(model):
         say(remark)
-    if model["task"] == "prediction-intervals":
+    if "levels" in model:
         _print_guarantees(model["guarantees"], " before calibration" if model["calibration"] else "")
 
 
 def _remarks(model: Mapping[str, Any]) -> list[str]:
-    target, calibration, classes = model["target"], model["calibration"], model["classes"]
-    remarks = [_BASIS_NOTES[model["basis"]]] if model["basis"] in _BASIS_NOTES else []
-    if len(classes) == 2:
-        remarks.append(f"A score above 0 means {classes[1]}, and any other means {classes[0]}.")
-    elif classes:
-        remarks.append("The class with the highest score wins.")
+    target, calibration, remarks = model["target"], model["calibration"], list(model["remarks"])
     if target["log"]:
         remarks.append("The coefficients and the objective are those of the target's logarithm.")
     if limits := {name: target[name] for name in ("min", "max") if target[name] is not None}:
@@ -77,7 +67,7 @@ def _remarks(model: Mapping[str, Any]) -> list[str]:
 
 def _print_guarantees(bounds: Mapping[str, Any] | None, stage: str) -> None:
     if bounds is None:
-        say("The VC bounds do not apply to a learned basis, a log target or grouped rows.")
+        say("The VC bounds do not apply to a learned basis, a log target, one bound or grouped rows.")
         return
     vacuous = {True: " (vacuous)", False: ""}
     say(f"VC bounds{stage}, each with probability {1 - bounds['delta']:g}:")

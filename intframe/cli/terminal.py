@@ -23,7 +23,10 @@ def finish(document: Mapping[str, Any], notes: Notes, as_json: bool, show: Calla
 
 
 def warn(notes: Notes) -> None:
-    """Print the warnings."""
+    """Print the warnings, having added one for each repeated flag."""
+    for flag in click.get_current_context().meta.get("repeated", ()):
+        several = " For several levels, give one list: --coverage 0.8,0.95." * (flag == "--coverage")
+        notes.add(f"{flag} was given more than once, and only the last counts.{several}")
     for text in notes:
         click.echo(f"Warning: {printable(with_flags(text))}", err=True)
 

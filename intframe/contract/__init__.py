@@ -1,6 +1,7 @@
 """Everything that a plugin sees. Plugins import from here and from nowhere else in intframe."""
 
 from intframe.contract.basis import Basis, BasisContext, Gradient
+from intframe.contract.calibrator import Bands, Calibrator, HeldOut, Side, by_stratum
 from intframe.contract.constraints import LinearConstraints
 from intframe.contract.dataset import Dataset, target_scale
 from intframe.contract.edges import constant_interval
@@ -14,8 +15,9 @@ from intframe.contract.errors import (
 )
 from intframe.contract.extras import require_extra
 from intframe.contract.hooks import hookimpl
-from intframe.contract.loss import Loss, LossName
+from intframe.contract.loss import Loss, LossName, MarginLossName
 from intframe.contract.method import Method, Takes
+from intframe.contract.metric import Metric, Predictions
 from intframe.contract.modelling import (
     add_linear,
     dot,
@@ -26,7 +28,8 @@ from intframe.contract.modelling import (
     set_coefficients,
 )
 from intframe.contract.options import Option, Tunable, option
-from intframe.contract.piecewise import Largest, Limit, Piece, Piecewise
+from intframe.contract.pbox import PBox
+from intframe.contract.piecewise import Largest, Limit, Penalty, Piece, Piecewise
 from intframe.contract.problem import (
     EDGE_TOLERANCE,
     Array,
@@ -41,7 +44,10 @@ from intframe.contract.result import Result, Status, TracePoint
 from intframe.contract.sampling import (
     conformal_quantile,
     folds,
+    group_codes,
     hold_out,
+    independent_rows,
+    rows_to_calibrate,
     sample,
     weighted_median,
     weighted_quantile,
@@ -54,10 +60,13 @@ __all__ = [
     "EDGE_TOLERANCE",
     "SEARCH_SECONDS",
     "Array",
+    "Bands",
     "Basis",
     "BasisContext",
+    "Calibrator",
     "Dataset",
     "Gradient",
+    "HeldOut",
     "Indices",
     "InfeasibleError",
     "InputError",
@@ -69,16 +78,22 @@ __all__ = [
     "LinearConstraints",
     "Loss",
     "LossName",
+    "MarginLossName",
     "Mask",
     "Method",
+    "Metric",
     "Option",
+    "PBox",
+    "Penalty",
     "Piece",
     "Piecewise",
     "PluginError",
+    "Predictions",
     "Problem",
     "Report",
     "Result",
     "Session",
+    "Side",
     "SolveError",
     "Solver",
     "Status",
@@ -88,20 +103,24 @@ __all__ = [
     "Tunable",
     "add_linear",
     "as_fraction",
+    "by_stratum",
     "conformal_quantile",
     "constant_interval",
     "covered",
     "dot",
     "either",
     "folds",
+    "group_codes",
     "hold_out",
     "hookimpl",
+    "independent_rows",
     "mean",
     "minimise",
     "new_model",
     "option",
     "read_result",
     "require_extra",
+    "rows_to_calibrate",
     "sample",
     "set_coefficients",
     "setting",

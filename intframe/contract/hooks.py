@@ -1,11 +1,13 @@
-"""The two hooks. A plugin is a module that implements either, named in the `intframe` entry-point group."""
+"""The hooks. A plugin is a module that implements any of them, named in the `intframe` entry-point group."""
 
 from collections.abc import Iterable
 
 import pluggy
 
 from intframe.contract.basis import Basis
+from intframe.contract.calibrator import Calibrator
 from intframe.contract.method import Method
+from intframe.contract.metric import Metric
 from intframe.contract.solver import Solver
 
 hookspec = pluggy.HookspecMarker("intframe")
@@ -27,4 +29,16 @@ def intframe_bases() -> Iterable[type[Basis]]:
 @hookspec
 def intframe_solvers() -> Iterable[Solver]:
     """The plugin's solvers."""
+    return ()
+
+
+@hookspec
+def intframe_calibrators() -> Iterable[type[Calibrator]]:
+    """The plugin's calibrator classes."""
+    return ()
+
+
+@hookspec
+def intframe_metrics() -> Iterable[type[Metric]]:
+    """The plugin's metric classes."""
     return ()

@@ -8,6 +8,7 @@ import numpy as np
 from intframe.contract.problem import Array
 
 LossName = Literal["absolute", "pinball", "epsilon", "squared"]
+MarginLossName = Literal["hinge", "squared-hinge", "logistic", "indicator"]
 
 
 @dataclass(frozen=True)

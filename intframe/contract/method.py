@@ -8,8 +8,8 @@ from enum import Flag, auto
 from typing import TYPE_CHECKING, Any, ClassVar, Self, get_type_hints
 
 from intframe.contract.errors import InputError
-from intframe.contract.loss import Loss
-from intframe.contract.options import Option
+from intframe.contract.loss import Loss, MarginLossName
+from intframe.contract.options import Option, Tunable
 from intframe.contract.piecewise import Piecewise
 from intframe.contract.problem import Array, Problem, Task
 from intframe.contract.result import Result
@@ -31,6 +31,8 @@ class Takes(Flag):
     """Targets whose ends differ."""
     OPEN_ENDS = auto()
     """Targets with an infinite end."""
+    BOXES = auto()
+    """Interval features, in a regression."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Method:
     takes: ClassVar[Takes] = Takes(0)
     zero_one: ClassVar[bool] = False
     """The objective is that of the exact 0/1 problem, so `compare` holds its bound against other methods."""
+    default_l2: ClassVar[Tunable] = "cv"
+    """The ridge penalty when the user gives none, if the method takes one."""
     _types: ClassVar[Mapping[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -99,6 +103,10 @@ class Method:
         """Why the method cannot take `what`, as a clause that follows "because"; None if it can."""
         return None if what in self.takes else "its formulation has no place for that"
 
+    def side_columns(self) -> Sequence[str]:
+        """Further columns that the method needs while fitting. They arrive in `problem.columns`."""
+        return ()
+
     def time_limit(self) -> float | None:
         """Seconds for the whole fit when the user sets no limit."""
         return None
@@ -120,6 +128,10 @@ class Method:
     def residual_loss(self) -> Loss:
         """For interval targets: the loss by which the fitted model's lower and upper risks are reported."""
         return Loss()
+
+    def margin_loss(self) -> MarginLossName:
+        """For classifiers: the loss by which class risks are reported. `logistic` makes scores log-odds."""
+        return "hinge"
 
     def gradient(self, problem: Problem, predictions: Array) -> Array | None:
         """For interval targets: each row's derivative of the loss, which the boosted basis follows.

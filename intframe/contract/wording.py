@@ -6,24 +6,9 @@ escapes those characters, so a user's quoted text cannot pose as a setting.
 
 import re
 
+from intframe.settings import flag
+
 _BOTH = re.compile("\ue000([^\ue000-\ue002]*)\ue001([^\ue000-\ue002]*)\ue002")
-
-FLAGS = {
-    "calibrate": "--no-calibrate",
-    "constraints": "--constraint",
-    "groups": "--group",
-    "n_jobs": "--jobs",
-    "options": "--set",
-    "random_state": "--seed",
-    "sample_weight": "--weight",
-    "solver_options": "--solver-option",
-}
-"""The flags that are not their keyword with dashes."""
-
-
-def flag(keyword: str) -> str:
-    """The command line's name for a keyword."""
-    return FLAGS.get(keyword, "--" + keyword.replace("_", "-"))
 
 
 def either(python: str, command_line: str) -> str:

@@ -1,1 +1,1 @@
-"""The three scikit-learn estimators, and the model file."""
+"""The three scikit-learn estimators."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,106 +11,144 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
-from intframe.contract import Array, InputError, Result, Task
-from intframe.contract.dataset import Dataset
+from intframe import pipeline
+from intframe.contract import Array, Dataset, InputError, Result
 from intframe.contract.notes import Notes
-from intframe.estimators.model_file import save_model
-from intframe.fitting.export import pyomo_model
-from intframe.fitting.fit import fit_model
-from intframe.fitting.metrics import Metrics, metrics
-from intframe.fitting.model import Model, Predictions
-from intframe.fitting.settings import Settings, make_settings
+from intframe.export import pyomo_model
 from intframe.io.arrays import is_frame
+from intframe.io.roles import Roles
 from intframe.io.table import as_table, from_arrays
+from intframe.model import Model
+from intframe.persistence import save_model
 from intframe.preprocessing.schema import Schema, prepare
+from intframe.recipe import Recipe, make_recipe, metrics_of
 from intframe.registry import Registry
+from intframe.selection.cross_fitting import UserModel
+from intframe.selection.splitters import with_user_folds
+from intframe.settings import Settings
+from intframe.tasks.base import LearningTask, Metrics, Query
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
 
 class IntervalEstimator(BaseEstimator):
-    """An estimator whose constructor keywords are the command line's flags.
+    """An estimator whose keywords are the command line's flags. `with_settings` writes its constructor."""
 
-    Attributes:
-        result_: status, objective, bound, gap, solver and seconds.
-        coef_, intercept_: (outputs, terms) and (outputs,), in the data's own units and before calibration.
-            The outputs are named in `result_.outputs`.
-        terms_: the names of the terms that `coef_` multiplies.
-        tuned_: the values that cross-validation or a search chose.
-        train_metrics_: the metrics on the rows that were fitted.
-        model_: the fitted model, as the model file holds it. Its insides may change between releases.
-    """
-
-    task: ClassVar[Task]
+    task: ClassVar[LearningTask]
     model_: Model
+
+    if TYPE_CHECKING:
+
+        def __init__(self, method: Any = ..., **settings: Any) -> None: ...
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model.
 
-        Args:
-            X: (n, d) an array, or a DataFrame that may have text columns.
-            y: (n,) targets or labels, or (n, 2) lower and upper ends, infinite where open.
-            sample_weight: (n,) a weight of 2 counts as the row twice.
-            groups: (n,) rows of one group stay on one side of every split.
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n, d)
+            A frame may have columns of text and of dates.
+        y : array-like of shape (n,) or (n, 2)
+            Targets or labels; or lower and upper ends, infinite where open.
+        sample_weight : array-like of shape (n,), optional
+            A weight of 2 counts as the row twice.
+        groups : array-like of shape (n,), optional
+            Rows of one group stay on one side of every split.
+
+        Returns
+        -------
+        self
         """
         if not is_frame(y) and getattr(y, "shape", ())[1:] == (1,):
             text = "A column-vector y was passed when a 1d array was expected. It is read as one."
             warnings.warn(text, DataConversionWarning, stacklevel=2)
         notes = Notes()
-        self.model_ = fit_model(*self._prepared(X, y, sample_weight, groups, notes), notes)
+        schema, rows, recipe = self._prepared(X, y, sample_weight, groups, notes)
+        self.model_ = pipeline.fit(schema, rows, recipe, notes, user_model=_user_model(recipe, X))[0]
         notes.warn()
         return self
 
     def to_pyomo(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> ConcreteModel:
-        """The Pyomo model that `fit` would solve, to inspect, extend or solve yourself.
+        """Return the Pyomo model that `fit` would solve, to inspect, extend or solve yourself.
 
-        Its objective is in the target's units and its variables are on scaled data. Read an answer from
-        the expressions `intercept_in_data_units[output]` and `slope_in_data_units[output, feature]`.
+        Parameters
+        ----------
+        X, y, sample_weight, groups
+            As for `fit`.
+
+        Returns
+        -------
+        ConcreteModel
+            Its objective is in the target's units, and its variables are on scaled data. Read an answer from
+            ``intercept_in_data_units[output]`` and ``slope_in_data_units[output, feature]``.
         """
         notes = Notes()
-        model = pyomo_model(*self._prepared(X, y, sample_weight, groups, notes)[1:], notes)
+        _, rows, recipe = self._prepared(X, y, sample_weight, groups, notes)
+        model = pyomo_model(rows, recipe, notes, user_model=_user_model(recipe, X))
         notes.warn()
         return model
 
     def save(self, path: str | Path) -> None:
-        """Write the model as JSON, for `intframe.load` and the command line."""
+        """Write the model as JSON, for `intframe.load` and the command line.
+
+        Parameters
+        ----------
+        path : str or Path
+        """
         save_model(self._model, path)
 
     def predict(self, X: Any) -> Any:
-        """(n,) the point predictions."""
-        return self._predictions(X).prediction
+        """Predict one value for each row.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        return self._columns(X)["prediction"]
 
     @property
     def result_(self) -> Result:
+        """The final solve: its status, objective, bound, gap, solver, seconds and trace."""
         return self._model.result
 
     @property
     def coef_(self) -> Array:
+        """(outputs, terms) slopes in the data's own units, before calibration. See ``result_.outputs``."""
         return self.result_.coefficients[:, 1:]
 
     @property
     def intercept_(self) -> Array:
+        """(outputs,) intercepts in the data's own units, before calibration."""
         return self.result_.coefficients[:, 0]
 
     @property
     def terms_(self) -> tuple[str, ...]:
-        return self._model.terms
+        """The names of the terms that `coef_` multiplies."""
+        return self._model.predictor.terms
 
     @property
     def tuned_(self) -> dict[str, float]:
+        """The values that cross-validation or a search chose."""
         return self._model.tuned
 
     @property
     def train_metrics_(self) -> Metrics:
+        """The metrics on the rows that were fitted."""
         return self._model.train
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns of `X` in `fit`."""
         return len(self._model.schema.offered)
 
     @property
     def feature_names_in_(self) -> Any:
+        """The names of the columns of `X` in `fit`, if it had any."""
         if not self._model.schema.named:
             raise AttributeError("The model was fitted without column names.")
         return np.array(self._model.schema.offered, object)
@@ -129,29 +166,50 @@ class IntervalEstimator(BaseEstimator):
 
     def _prepared(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, notes: Notes
-    ) -> tuple[Schema, Dataset, Settings]:
-        keywords = self.get_params(deep=False)
-        missing, calibrate_by = keywords.pop("missing"), keywords.pop("calibrate_by", None)
-        settings = make_settings(Registry.installed(), **keywords)
-        if settings.method.task is not self.task:
+    ) -> tuple[Schema, Dataset, Recipe]:
+        recipe = make_recipe(Registry.installed(), Settings(**self.get_params(deep=False)), self.task)
+        if recipe.task is not self.task:
             raise InputError(
-                f"The method {settings.method.name} is for {settings.method.task}, and {type(self).__name__} "
-                f"is for {self.task}. Change the method or the estimator."
+                f"The method {recipe.method.name} is for {recipe.task.kind}, and {type(self).__name__} "
+                f"is for {self.task.kind}. Change the method or the estimator."
             )
-        table, roles = from_arrays(X, y, self.task, sample_weight, groups, calibrate_by)
-        return *prepare(table, replace(roles, missing=missing), self.task, notes), settings
+        table, roles = from_arrays(X, y, self.task.kind, sample_weight, groups, roles=Roles())
+        schema, rows = prepare(table, recipe.roles(roles), self.task.kind, notes)
+        return schema, rows, with_user_folds(recipe, X, y, groups)
 
-    def _predictions(self, X: Any, budget: float | None = None, confidence: bool = False) -> Predictions:
-        model, notes = self._model, Notes()
-        predicted = model.predict(
-            model.schema.encode(as_table(X), notes), notes, budget=budget, confidence=confidence
-        )
+    def _encoded(self, X: Any, notes: Notes) -> Dataset:
+        return self._model.encode(as_table(X), notes, X)
+
+    def _columns(self, X: Any, **query: Any) -> dict[str, Any]:
+        notes = Notes()
+        columns = self._model.predictor.columns(self._encoded(X, notes), Query(**query), notes)
         notes.warn(depth=2)
-        return predicted
+        return columns
 
     def _labelled(self, X: Any, y: Any, sample_weight: Any, notes: Notes, groups: Any = None) -> Dataset:
-        table, roles = from_arrays(X, y, self.task, sample_weight, groups)
-        return self._model.schema.labelled(table, notes, roles)
+        table, roles = from_arrays(X, y, self.task.kind, sample_weight, groups)
+        return self._model.labelled(table, notes, roles, X)
 
-    def _metrics(self, rows: Dataset) -> Metrics:
-        return metrics(self._model, rows, self._model.predict(rows, Notes()))
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Metrics]:
+        """The rows as metrics see them, and their metrics. Rows that cannot be scored get a warning."""
+        predictor, notes = self._model.predictor, Notes()
+        rows = self._labelled(X, y, sample_weight, notes)
+        metrics = [
+            each for each in metrics_of(Registry.installed(only=["metrics"]), self.task) if each.in_training
+        ]
+        found = predictor.measure(rows, predictor.predict(rows, Notes()), metrics, notes)
+        notes.warn(depth=2)
+        return predictor.measured(rows), found
+
+
+def shaped_like(X: Any, columns: dict[str, Array]) -> Any:
+    """The columns side by side: for a DataFrame, a frame with its index, and else an array."""
+    if not is_frame(X):
+        return np.column_stack(list(columns.values()))
+    import pandas as pd
+
+    return pd.DataFrame(columns, index=getattr(X, "index", None))
+
+
+def _user_model(recipe: Recipe, X: Any) -> UserModel | None:
+    return None if recipe.settings.estimator is None else UserModel(recipe.settings.estimator, X)

@@ -1,43 +1,23 @@
 """Predictions as tables, batch by batch."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from intframe.contract import Task
+from intframe.contract import Report
 from intframe.contract.notes import Notes
-from intframe.contract.solver import Report
-from intframe.fitting.model import Model
 from intframe.io.table import Table
-
-_COLUMNS = {
-    Task.PREDICTION_INTERVALS: ("prediction", "lower", "upper"),
-    Task.INTERVAL_TARGETS: ("prediction",),
-    Task.INTERVAL_FEATURES: ("prediction", "certain"),
-}
+from intframe.model import Model
+from intframe.tasks.base import Query
 
 
 def predicted_frames(
-    model: Model,
-    tables: Iterable[Table],
-    notes: Notes,
-    report: Report,
-    keep: Sequence[str],
-    budget: float | None,
-    confidence: bool,
+    model: Model, tables: Iterable[Table], query: Query, keep: Sequence[str], notes: Notes, report: Report
 ) -> Iterator[pd.DataFrame]:
     """For each table, its kept columns and then its predictions."""
-    done, names = 0, (*_COLUMNS[model.task], *["confidence"] * confidence)
+    done = 0
     for table in tables:
-        predicted = model.predict(
-            model.schema.encode(table, notes), notes, budget=budget, confidence=confidence
-        )
-        own: dict[str, Any] = {name: getattr(predicted, name) for name in names}
-        if model.task is Task.INTERVAL_FEATURES:
-            own["prediction"] = np.array(model.schema.classes, object)[own["prediction"]]
-        kept = {}
+        own, kept = model.predictor.columns(model.encode(table, notes), query, notes), {}
         for column in dict.fromkeys(map(table.find, keep)):
             name = column
             while name in own or (name != column and name in table.columns):

@@ -1,43 +1,37 @@
 """Classification on interval-valued features."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from sklearn.base import ClassifierMixin
 
-from intframe.contract import Array, Mask, Method, Solver, Task, Tunable
+from intframe.contract import Array, Mask
 from intframe.contract.notes import Notes
 from intframe.estimators.base import IntervalEstimator
-from intframe.fitting.settings import DEFAULT_METHODS
-from intframe.io.table import as_table
+from intframe.estimators.keywords import with_settings
+from intframe.tasks import INTERVAL_FEATURES
+from intframe.tasks.interval_features import winners
 
 
+@with_settings
 class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
     """A linear classifier of boxes, trained on each box's worst point.
 
     `X` is an (n, d, 2) array of lower and upper ends, or a DataFrame with column pairs such as
-    `name_lower` and `name_upper`. A plain column is a box of radius 0. The keywords are those of
-    `IntervalPredictor`; `basis` can only be `linear`.
+    ``name_lower`` and ``name_upper``. A plain column is a box of radius 0. `basis` can only be ``linear``.
+
+    Parameters
+    ----------
+    {settings}
+
+    Examples
+    --------
+    >>> boxes = [[[0, 1]], [[1, 2]], [[4, 5]], [[5, 6]]]
+    >>> model = IntervalFeatureClassifier(l2=0.01).fit(boxes, ["low", "low", "high", "high"])
+    >>> model.predict([[[0, 2]], [[2, 6]]]).tolist(), model.predict_certain([[[0, 2]], [[2, 6]]]).tolist()
+    (['low', 'high'], [True, False])
     """
 
-    task = Task.INTERVAL_FEATURES
-
-    def __init__(
-        self,
-        method: str | Method = DEFAULT_METHODS[task],
-        *,
-        basis: str = "linear",
-        l1: Tunable = 0.0,
-        l2: Tunable | None = None,
-        options: Mapping[str, Any] | None = None,
-        solver: str | Solver = "auto",
-        time_limit: float | None = None,
-        random_state: int | None = 0,
-        missing: str = "impute",
-    ) -> None:
-        self.method, self.options = method, options
-        self.basis, self.l1, self.l2, self.missing = basis, l1, l2, missing
-        self.solver, self.time_limit, self.random_state = solver, time_limit, random_state
+    task = INTERVAL_FEATURES
 
     @property
     def classes_(self) -> Any:
@@ -45,16 +39,49 @@ class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
         return self._model.schema.class_values()
 
     def predict(self, X: Any) -> Any:
-        """(n,) the class at the centre of each box."""
-        return self.classes_[self._predictions(X).prediction]
+        """Predict the class at the centre of each box.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d, 2), or DataFrame
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        return self.classes_[winners(self._scores(X))]
 
     def predict_certain(self, X: Any) -> Mask:
-        """(n,) whether the predicted class wins at every point of the box."""
-        return self._predictions(X).certain
+        """Return whether the predicted class wins at every point of each box.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d, 2), or DataFrame
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        certain: Mask = self._columns(X)["certain"]
+        return certain
 
     def decision_function(self, X: Any) -> Array:
-        """Scores at the centres: (n,) the second class's lead, or (n, classes) for more than two."""
-        model, notes = self._model, Notes()
-        scores = model.outputs(model.schema.encode(as_table(X), notes))
-        notes.warn()
+        """Return the scores at the centres of the boxes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d, 2), or DataFrame
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, classes)
+            For two classes, the second's margin.
+        """
+        scores = self._scores(X)
         return scores[0] if len(scores) == 1 else scores.T
+
+    def _scores(self, X: Any) -> Array:
+        notes = Notes()
+        scores = self._model.predictor.outputs(self._encoded(X, notes))
+        notes.warn(depth=2)
+        return scores

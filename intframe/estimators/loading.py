@@ -1,32 +1,38 @@
 """From a model file to an estimator."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 from intframe.estimators.classifier import IntervalFeatureClassifier
-from intframe.estimators.model_file import load_model
 from intframe.estimators.predictor import IntervalPredictor
 from intframe.estimators.regressor import IntervalTargetRegressor
+from intframe.persistence import load_model
+from intframe.persistence.mapping import Plugins
 
 AnyEstimator = IntervalPredictor | IntervalTargetRegressor | IntervalFeatureClassifier
 
 
-def load(path: str | Path) -> AnyEstimator:
-    """The fitted estimator that `save` or `intframe fit -o` wrote. It does not need the method's plugin."""
-    model = load_model(path)
+def load(path: str | Path, plugins: Plugins = ()) -> AnyEstimator:
+    """Open a model that `save` or ``intframe fit -o`` wrote, in this release or an earlier one.
+
+    Parameters
+    ----------
+    path : str or Path
+    plugins : list, optional
+        The classes or the files of a basis or a calibrator that is not installed. The method's own plugin is
+        never needed.
+
+    Returns
+    -------
+    IntervalPredictor, IntervalTargetRegressor or IntervalFeatureClassifier
+        The fitted estimator.
+    """
+    model = load_model(path, plugins)
     estimators: list[AnyEstimator] = [
         IntervalPredictor(),
         IntervalTargetRegressor(),
         IntervalFeatureClassifier(),
     ]
     estimator = next(estimator for estimator in estimators if estimator.task is model.task)
-    keywords = asdict(model.request) | {
-        "min": model.target.min,
-        "max": model.target.max,
-        "log_target": model.target.log,
-        "calibrate_by": model.schema.roles.calibrate_by,
-        "missing": model.schema.roles.missing,
-    }
-    estimator.set_params(**{name: keywords[name] for name in estimator.get_params(deep=False)})
+    estimator.set_params(**{name: getattr(model.settings, name) for name in estimator.get_params(deep=False)})
     estimator.model_ = model
     return estimator

@@ -1,62 +1,70 @@
 """Regression on interval-valued targets."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from intframe.contract import Loss, Method, Solver, Task, Tunable
+from intframe.contract import Loss, PBox
 from intframe.contract.notes import Notes
-from intframe.estimators.base import IntervalEstimator
-from intframe.fitting.constant import best_point
-from intframe.fitting.metrics import residual_pbox
-from intframe.fitting.pbox import PBox
-from intframe.fitting.settings import DEFAULT_METHODS
+from intframe.estimators.distribution import DistributionEstimator
+from intframe.estimators.keywords import with_settings
+from intframe.tasks import INTERVAL_TARGETS
+from intframe.tasks.interval_targets import PointPredictor, best_point
 
 
-class IntervalTargetRegressor(RegressorMixin, IntervalEstimator):
+@with_settings
+class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
     """One number for each row, learned from targets that are brackets, detection limits or censored times.
 
     `y` is (n, 2), with infinite ends where they are open. A one-dimensional `y` is a set of exact values.
-    The keywords are those of `IntervalPredictor`.
+
+    Parameters
+    ----------
+    {settings}
+
+    Examples
+    --------
+    >>> X = np.arange(5.0).reshape(-1, 1)
+    >>> y = [[-np.inf, 1], [2, 2], [3, 5], [6, 6], [7, np.inf]]
+    >>> IntervalTargetRegressor(l2=0).fit(X, y).predict([[2.0]]).round(3)
+    array([4.])
     """
 
-    task = Task.INTERVAL_TARGETS
-
-    def __init__(
-        self,
-        method: str | Method = DEFAULT_METHODS[task],
-        *,
-        basis: Any = "linear",
-        l1: Tunable = 0.0,
-        l2: Tunable | None = None,
-        options: Mapping[str, Any] | None = None,
-        solver: str | Solver = "auto",
-        time_limit: float | None = None,
-        random_state: int | None = 0,
-        min: float | None = None,
-        max: float | None = None,
-        log_target: bool = False,
-        missing: str = "impute",
-    ) -> None:
-        self.method, self.options = method, options
-        self.basis, self.l1, self.l2 = basis, l1, l2
-        self.solver, self.time_limit, self.random_state = solver, time_limit, random_state
-        self.min, self.max, self.log_target, self.missing = min, max, log_target, missing
+    task = INTERVAL_TARGETS
 
     def pbox(self, X: Any, y: Any, sample_weight: Any = None) -> PBox:
-        """The p-box of the residuals `y - prediction`."""
-        rows = self._labelled(X, y, sample_weight, Notes())
-        return residual_pbox(self._model, rows, self._model.predict(rows, Notes()))
+        """Return the p-box of the residuals ``y - prediction``.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        PBox
+        """
+        notes = Notes()
+        rows = self._labelled(X, y, sample_weight, notes)
+        notes.warn()
+        return cast(PointPredictor, self._model.predictor).residual_pbox(rows)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """One less the mean squared distance to the intervals over the best constant's: R^2 for exact values.
+        """Return one less the mean squared distance to the intervals over the best constant's.
 
-        Where one constant lies in every interval, it is one less the distance itself.
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            R^2 for exact values. Where one constant lies in every interval, one less the distance itself.
         """
-        rows = self._model.target.closed(self._labelled(X, y, sample_weight, Notes()))
+        rows, metrics = self._scored(X, y, sample_weight)
         constant = best_point(rows.lower, rows.upper, rows.weights)
         distances = Loss("squared").least(rows.lower - constant, rows.upper - constant)
-        own = self._metrics(rows)["interval_mse"]
+        own = metrics["interval_mse"]
         return -np.inf if own is None else 1 - own / (float(np.average(distances, weights=rows.weights)) or 1)

@@ -1,1 +1,1 @@
-"""Judging models: evaluation, comparison, curves, guarantees and plots."""
+"""Judging models: descriptions, evaluation, comparison and curves."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from intframe.blame import blaming
 from intframe.contract import Array, InputError, IntframeError, weighted_quantile
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
@@ -14,14 +15,12 @@ from intframe.contract.sampling import sample
 from intframe.contract.solver import Report
 from intframe.evaluation.parallel import Runner
 from intframe.evaluation.study import Design, Study, averaged, baseline
-from intframe.fitting.band import Band
-from intframe.fitting.blame import blaming
-from intframe.fitting.metrics import Metrics
-from intframe.fitting.planning import make_plan
-from intframe.fitting.settings import Settings
+from intframe.pipeline import make_plan
 from intframe.preprocessing.scaling import Scaling
-from intframe.solvers.session import open_session
+from intframe.recipe import Recipe
 from intframe.solvers.threads import single_blas_thread
+from intframe.tasks.base import Metrics
+from intframe.tasks.prediction_intervals.band import Band
 
 DEFAULT_ENTRIES = ("surrogate", "direct")
 
@@ -48,9 +47,11 @@ def curve_of_table(
     design: Design, budgets: Sequence[float] | None, runner: Runner, notes: Notes
 ) -> list[dict[str, Any]]:
     """One record for each method and budget. Each method is tuned once on a split, at the middle budget."""
-    if design.keywords.get("budget") is not None or design.keywords.get("coverage") is not None:
+    if design.settings.budget is not None or design.settings.coverage is not None:
         raise InputError("A curve has many budgets and no coverage. Give --budgets, or leave the goal out.")
-    study, field = replace(design, keywords={**design.keywords, "budget": 0.0}).set_up(DEFAULT_ENTRIES, notes)
+    study, field = replace(design, settings=replace(design.settings, budget=0.0)).set_up(
+        DEFAULT_ENTRIES, notes
+    )
     budgets = sorted(
         set(
             map(
@@ -61,7 +62,7 @@ def curve_of_table(
     )
     if not budgets or not all(0 <= budget < np.inf for budget in budgets):
         raise InputError(f"Budgets are mean widths, so they cannot be {budgets}. Give numbers of 0 or more.")
-    ready = {label: settings for label, settings in field.items() if isinstance(settings, Settings)}
+    ready = {label: settings for label, settings in field.items() if isinstance(settings, Recipe)}
     splits = range(len(study.tests))
     outcomes = iter(
         runner.map(_trace, study, [(ready[label], split, budgets) for label in ready for split in splits])
@@ -80,41 +81,42 @@ def curve_of_table(
     return records
 
 
-def _trace(study: Study, task: tuple[Settings, int, list[float]], report: Report) -> list[_Point | str]:
+def _trace(study: Study, task: tuple[Recipe, int, list[float]], report: Report) -> list[_Point | str]:
     settings, split, budgets = task
-    settings = replace(settings, budget=budgets[len(budgets) // 2])
+    settings = replace(settings, settings=replace(settings.settings, budget=budgets[len(budgets) // 2]))
     test = settings.target.closed(study.rows.take(study.tests[split]))
     points: list[_Point | str] = []
     with single_blas_thread():
         try:
-            with blaming(settings):
-                session = open_session(settings.solver, settings.time_limit, report)
+            with blaming(settings.providers, settings.method):
+                session = settings.session(report)
                 plan = make_plan(study.rows.take(~study.tests[split]), settings, session, Notes())
         except IntframeError as error:
-            return [str(error)] * len(budgets)
-        test = replace(test, features=plan.basis.transform(test.features))
+            return [error.message] * len(budgets)
+        test = replace(test, features=plan.terms.basis.transform(test.features))
         start = plan.problem.start
         for budget in budgets:
             posed = replace(
                 plan, problem=replace(plan.problem, budget=budget / plan.scaling.unit, start=start)
             )
             try:
-                with blaming(settings):
-                    result = posed.solve(open_session(settings.solver, settings.time_limit, report))[1]
+                with blaming(settings.providers, settings.method):
+                    result = posed.solve(settings.session(report))[1]
             except IntframeError as error:
-                points.append(str(error))
+                points.append(error.message)
                 continue
             if result.interrupted:
                 raise KeyboardInterrupt
             start, fitted = result.coefficients, plan.scaling.restore(result, 0).coefficients
             train, tested = (
-                _errors(rows, fitted, settings, plan.scaling.unit, budget) for rows in (plan.training, test)
+                _errors(rows, fitted, settings, plan.scaling.unit, budget)
+                for rows in (plan.terms.training, test)
             )
             points.append(({name: train[name] for name in ("error", "mean_width")}, tested))
     return points
 
 
-def _errors(rows: Dataset, coefficients: Array, settings: Settings, unit: float, budget: float) -> Metrics:
+def _errors(rows: Dataset, coefficients: Array, settings: Recipe, unit: float, budget: float) -> Metrics:
     centre, width = products(coefficients[:, 1:], rows.features) + coefficients[:, :1]
     band = Band(centre, np.maximum(width, 0) / 2, settings.target)
     found: Metrics = {"error": band.error(rows, unit), "mean_width": band.mean_width(rows.weights)}

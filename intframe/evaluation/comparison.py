@@ -7,25 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from intframe.contract import InputError, IntframeError, Loss, Result, Status, Task
+from intframe import pipeline
+from intframe.contract import InputError, IntframeError, Loss, Result, Status
 from intframe.contract.notes import Notes
 from intframe.contract.solver import Report
 from intframe.evaluation.parallel import Runner
 from intframe.evaluation.study import Design, Study, averaged, baseline
-from intframe.fitting.band import Band
-from intframe.fitting.fit import planned_fit
-from intframe.fitting.metrics import Metrics, finite, metrics
-from intframe.fitting.model import Model
-from intframe.fitting.plan import Plan
-from intframe.fitting.settings import Settings
-from intframe.fitting.solve import stretch_to_cover
-from intframe.fitting.tasks import usual_task
-
-DEFAULT_ENTRIES = {
-    Task.PREDICTION_INTERVALS: ("exact", "surrogate", "direct"),
-    Task.INTERVAL_TARGETS: ("minimin", "minimax", "tobit"),
-    Task.INTERVAL_FEATURES: ("minimax-classifier",),
-}
+from intframe.recipe import Recipe
+from intframe.selection.matching import stretch_to_cover
+from intframe.tasks import usual_task
+from intframe.tasks.base import Metrics, Solution, finite
+from intframe.tasks.interval_targets import PointPredictor
+from intframe.tasks.prediction_intervals.band import Band
+from intframe.tasks.prediction_intervals.predictor import BandPredictor
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +44,9 @@ class _Run:
 
 def compare_on_table(design: Design, runner: Runner, notes: Notes) -> list[dict[str, Any]]:
     """One record for each entrant. One that fails on any split has the status `failed` and an `error`."""
-    usual = (
-        ()
-        if design.entries
-        else DEFAULT_ENTRIES[usual_task(design.table, design.roles, design.keywords, notes)]
-    )
+    usual = () if design.entries else usual_task(design.table, design.roles, design.settings, notes).compared
     study, field = design.set_up(usual, notes)
-    ready = {label: settings for label, settings in field.items() if isinstance(settings, Settings)}
+    ready = {label: settings for label, settings in field.items() if isinstance(settings, Recipe)}
     splits = range(len(study.tests))
     # Risks under different losses could not stand side by side, so all are under the first method's.
     loss = next(iter(ready.values())).method.residual_loss()
@@ -75,50 +65,55 @@ def compare_on_table(design: Design, runner: Runner, notes: Notes) -> list[dict[
     if not runs:
         raise InputError(f"No method can run, not even a constant. {next(iter(errors.values()))}")
     goal = baseline(field)
-    for split in splits if goal.method.task is Task.PREDICTION_INTERVALS else ():
+    for split in splits if all(own[0].band for own in runs.values()) else ():
         rivals = [own[split] for own in runs.values()]
-        _add_distances(rivals, "width" if goal.budget is None else "misses")
+        _add_distances(rivals, "width" if goal.settings.budget is None else "misses")
         _add_equal_width(study, split, rivals, goal)
     for label in field:
         notes.add(*[f"{label} failed: {errors[label]}"] if label in errors else _warnings(label, runs[label]))
     return [_record(label, runs.get(label, []), errors.get(label)) for label in field]
 
 
-def _run(study: Study, task: tuple[str, Settings, int, Loss], report: Report) -> _Run | str:
-    label, settings, split, loss = task
-    test = study.rows.take(study.tests[split])
+def _run(study: Study, task: tuple[str, Recipe, int, Loss], report: Report) -> _Run | str:
+    label, recipe, split, loss = task
+    test, notes = study.rows.take(study.tests[split]), Notes()
     try:
         training = study.rows.take(~study.tests[split])
-        plan, model = planned_fit(
-            study.schema, training, settings, Notes(), lambda text: report(f"{label}: {text}")
+        model, solution = pipeline.fit(
+            study.schema, training, recipe, notes, lambda text: report(f"{label}: {text}")
         )
-        outputs = model.outputs(test)
+        outputs = model.predictor.outputs(test)
     except IntframeError as error:
-        return str(error)
+        return error.message
     if model.result.interrupted:
         raise KeyboardInterrupt
-    if model.task is Task.INTERVAL_TARGETS:
-        model = replace(model, loss=loss)
-        fitted = model.predict(training, Notes(), outputs=model.on_terms(plan.training.features))
-        model = replace(model, train=metrics(model, training, fitted))
-    tested = metrics(model, test, model.predict(test, Notes(), outputs=outputs))
-    run = _Run(model.result, dict(model.train), tested, model.warnings)
-    if model.task is not Task.PREDICTION_INTERVALS:
+    predictor, train, metrics = model.predictor, dict(model.train), recipe.metrics
+    if isinstance(predictor, PointPredictor):
+        predictor = replace(predictor, loss=loss)
+        fitted = predictor.predict(solution.rows, Notes(), predictor.on_terms(solution.terms))
+        train = predictor.measure(
+            solution.rows, fitted, [each for each in metrics if each.in_training], notes
+        )
+    tested = predictor.measure(test, predictor.predict(test, Notes(), outputs), metrics, notes)
+    run = _Run(model.result, train, tested, tuple(notes))
+    if not isinstance(predictor, BandPredictor) or predictor.side != "both":
         return run
-    value, factor = _exact_value(plan, model)
+    value, factor = _exact_value(solution)
     # Under `auto`, a bound may be about another basis than the rivals'.
-    proved = settings.method.zero_one and model.result.bound is not None and settings.basis != "auto"
+    proved = recipe.method.zero_one and model.result.bound is not None and len(recipe.bases) == 1
     bound = factor * (model.result.bound or 0) if proved else -math.inf
-    return replace(run, band=model.band(test, outputs, Notes()), unit=model.unit, value=value, bound=bound)
+    return replace(run, band=predictor.band(test, outputs), unit=predictor.unit, value=value, bound=bound)
 
 
-def _exact_value(plan: Plan, model: Model) -> tuple[float, float]:
+def _exact_value(solution: Solution) -> tuple[float, float]:
     """The `value` of a run, and what turns the exact problem's objective into that."""
-    problem, (centre, width) = plan.problem, model.on_terms(plan.training.features)
-    centre, width = (centre - plan.scaling.centre) / problem.unit, np.maximum(width, 0) / problem.unit
+    goal = {"budget": solution.settings.budget and solution.settings.budget / solution.problem.unit}
+    problem = replace(solution.problem, coverage=max(solution.settings.levels, default=None), **goal)  # type: ignore[arg-type]
+    centre, width = problem.outputs(solution.result.coefficients)
+    width = np.maximum(width, 0)
     if problem.budget is not None:
         return float(problem.weights @ ~problem.covered(centre, width)), float(problem.weights.sum())
-    if problem.coverage is None or model.target.log:
+    if problem.coverage is None or solution.linear.target.log:
         return math.inf, 1.0
     stretch = stretch_to_cover(problem, centre, width, problem.coverage)
     return stretch * problem.mean(width) * problem.unit if math.isfinite(stretch) else math.inf, 1.0
@@ -135,11 +130,11 @@ def _add_distances(rivals: Sequence[_Run], name: str) -> None:
         )
 
 
-def _add_equal_width(study: Study, split: int, rivals: Sequence[_Run], goal: Settings) -> None:
+def _add_equal_width(study: Study, split: int, rivals: Sequence[_Run], goal: Recipe) -> None:
     """Wider always covers more, so the errors are also taken with every method stretched to one width."""
     test = goal.target.closed(study.rows.take(study.tests[split]))
     widths = [run.test["mean_width"] or 0 for run in rivals[:-1] or rivals]
-    common = float(np.median(widths)) if goal.budget is None else goal.budget
+    common = float(np.median(widths)) if goal.settings.budget is None else goal.settings.budget
     for run in rivals:
         assert run.band is not None
         run.test.update(

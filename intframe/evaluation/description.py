@@ -3,22 +3,16 @@
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
-from intframe.contract import Array, Task
-from intframe.evaluation.guarantees import error_bound, sample_size, vc_dimension, width_bound
-from intframe.fitting.metrics import finite
-from intframe.fitting.model import Model
-
-_CALIBRATION_KEYS = ("coverage", "rows", "mean_width", "factors", "guarantee")
+from intframe.model import Model
+from intframe.tasks.base import finite
 
 
 def summary(model: Model) -> dict[str, Any]:
     """How the fit went."""
-    result, calibration = model.result, model.calibration
+    result = model.result
     return {
-        "method": model.request.method,
-        "task": str(model.task),
+        "method": model.settings.method,
+        "task": str(model.task.kind),
         "solver": result.solver,
         "status": str(result.status),
         "objective": finite(result.objective),
@@ -27,65 +21,37 @@ def summary(model: Model) -> dict[str, Any]:
         "rows": model.rows,
         "seconds": result.seconds,
         "interrupted": result.interrupted,
-        "budget": model.request.budget,
-        "coverage": model.coverage,
+        "budget": model.settings.budget,
+        "coverage": None,
         "basis": model.basis.name,
         "tuned": model.tuned,
+        "choices": model.choices,
         "train": model.train,
-        "calibration": calibration and {name: getattr(calibration, name) for name in _CALIBRATION_KEYS},
+        "calibration": None,
+        **model.predictor.summary(),
+        "trace": [{name: finite(value) for name, value in point.items()} for point in result.trace],  # type: ignore[arg-type]
     }
 
 
 def description(model: Model, epsilon: float, delta: float) -> dict[str, Any]:
-    """The `summary`, with what the model is and what it guarantees."""
-    timeless = {name: value for name, value in summary(model).items() if name != "seconds"}
+    """The `summary` without its timings, with what the model is and what it guarantees."""
+    predictor = model.predictor
+    timeless = {name: value for name, value in summary(model).items() if name not in ("seconds", "trace")}
     return timeless | {
-        "distribution": model.distribution,
-        "options": model.request.options,
+        "distribution": model.providers[f"method {model.settings.method}"],
+        "options": model.settings.options,
         "details": dict(model.result.details),
-        "target": {"columns": list(model.schema.roles.ends), **asdict(model.target)},
+        "target": {"columns": list(model.schema.roles.ends), **asdict(predictor.target)},
         "classes": list(model.schema.classes),
         "coefficients": {
             name: {
                 "intercept": float(row[0]),
-                "slopes": dict(zip(model.terms, row[1:].tolist(), strict=True)),
+                "slopes": dict(zip(predictor.terms, row[1:].tolist(), strict=True)),
             }
-            for name, row in _linear_functions(model).items()
+            for name, row in predictor.functions().items()
         },
-        "least_width": 2 * model.floor * _stretch(model) if model.calibration else 0.0,
-        "guarantees": _guarantees(model, epsilon, delta),
-    }
-
-
-def _stretch(model: Model) -> float:
-    """The factor that is part of the shown widths. One that differs between rows is listed apart."""
-    return model.calibration.factor if model.calibration and not model.calibration.factors else 1.0
-
-
-def _linear_functions(model: Model) -> dict[str, Array]:
-    coefficients = model.result.coefficients
-    if model.task is Task.PREDICTION_INTERVALS:
-        centre, width = coefficients[0], coefficients[1] * _stretch(model)
-        return {"lower": centre - width / 2, "upper": centre + width / 2, "centre": centre, "width": width}
-    classes = model.schema.classes
-    names = (classes[1:] if len(classes) == 2 else classes) or ("prediction",)
-    return dict(zip(names, np.asarray(coefficients), strict=True))
-
-
-def _guarantees(model: Model, epsilon: float, delta: float) -> dict[str, Any] | None:
-    if (sample := model.sample) is None:
-        return None
-    terms = len(model.terms)
-    error = error_bound(min(sample.error, 1), sample.rows, terms, delta)
-    width = width_bound(sample.mean_width, sample.largest_width, sample.rows, terms, delta)
-    return {
-        "epsilon": epsilon,
-        "delta": delta,
-        "vc_dimension": vc_dimension(terms),
-        "error_bound": error,
-        "error_bound_vacuous": error >= 1,
-        "sample_size": sample_size(terms, epsilon, delta),
-        "width_bound": width,
-        "width_bound_vacuous": width >= sample.largest_width,
-        "largest_width": sample.largest_width,
+        "remarks": [*filter(None, [model.basis.remark]), *predictor.remarks()],
+        "least_width": 0.0,
+        "guarantees": None,
+        **predictor.description(epsilon, delta),
     }

@@ -1,23 +1,18 @@
-"""`evaluate`, `compare` and `curve` for Python callers, as DataFrames."""
+"""`evaluate` for Python callers, as a DataFrame."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from intframe.contract import InputError, Task
+from intframe.contract import InputError
 from intframe.contract.notes import Notes
 from intframe.estimators.base import IntervalEstimator
-from intframe.evaluation.budget_curve import curve_of_table
-from intframe.evaluation.comparison import compare_on_table
-from intframe.evaluation.parallel import Runner
-from intframe.evaluation.report import report, report_by
-from intframe.evaluation.study import Design, Entry
+from intframe.evaluation.report import grouping, model_reporter, report_by
 from intframe.io.arrays import as_cells
 from intframe.io.table import Table, from_arrays
+from intframe.recipe import metrics_of
 from intframe.registry import Registry
 
 
@@ -29,94 +24,61 @@ def evaluate(
     by: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
+    bins: int | None = None,
 ) -> pd.DataFrame:
-    """A fitted estimator's metrics with confidence limits: one row, `all`, or one for each value of `by`.
+    """Measure a fitted estimator on labelled rows.
 
-    Args:
-        by: the name of a column of `X`, or (n,) values.
-        groups: (n,) rows of one group are not independent, which widens the limits.
+    Parameters
+    ----------
+    estimator : IntervalPredictor, IntervalTargetRegressor or IntervalFeatureClassifier
+    X, y, sample_weight
+        As for ``fit``.
+    by : str or array-like of shape (n,), optional
+        Report each value apart: those of a column of `X`, those given, or for "prediction", the model's own.
+    groups : array-like of shape (n,), optional
+        Rows of one group are not independent, which widens the confidence limits.
+    bins : int, optional
+        Cut the number that `by` gives into this many equal shares of the rows.
+
+    Returns
+    -------
+    DataFrame
+        The metrics with confidence limits: one row, ``all``, or one for each value of `by`.
+
+    Examples
+    --------
+    >>> from intframe import IntervalPredictor
+    >>> X = np.arange(200.0).reshape(-1, 1)
+    >>> y = X[:, 0] + np.tile([-1.0, 1.0], 100)
+    >>> model = IntervalPredictor("linreg", budget=3, l2=0).fit(X, y)
+    >>> evaluate(model, X, y, by="prediction", bins=2)[["rows", "coverage"]].values.tolist()
+    [[100.0, 1.0], [100.0, 1.0]]
     """
     model, notes = estimator._model, Notes()
-    table, roles = from_arrays(X, y, model.task, sample_weight, groups)
-    rows = model.schema.labelled(table, notes, roles)
-    predicted = model.predict(rows, notes)
-    notes.warn()
+    table, roles = from_arrays(X, y, model.task.kind, sample_weight, groups)
+    rows = model.labelled(table, notes, roles, X)
+    predicted = model.predictor.predict(rows, notes)
+    reporter = model_reporter(
+        model.predictor, rows, predicted, metrics_of(Registry.installed(), model.task), notes
+    )
+    if by is None and bins is not None:
+        raise InputError("bins needs by, the number to cut.")
     if by is None:
-        return pd.DataFrame([report(model, rows, predicted)], index=["all"])
-    reports = report_by(model, rows, predicted, _values(table, by, "by")[table.rows_at(rows.places)])
-    return pd.DataFrame(reports).set_index("value")
-
-
-def compare(
-    X: Any,
-    y: Any,
-    methods: Sequence[Entry] | None = None,
-    *,
-    splits: int | None = None,
-    folds: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
-    jobs: int = 1,
-    scheduler: str | None = None,
-    **keywords: Any,
-) -> pd.DataFrame:
-    """Fit methods on the same splits. One row for each and for a constant, with means and standard errors.
-
-    Args:
-        methods: names, which may carry options (`minimin:loss=squared`), or `Method` objects.
-        splits: the number of 80/20 splits; 5 if there are no `folds`.
-        folds: stored folds, as the name of a column of `X` or as (n,) values.
-        jobs, scheduler: local processes, or the address of a Dask scheduler.
-        keywords: those of the estimators, such as `budget`, `coverage`, `basis` and `l2`.
-    """
-    notes = Notes()
-    design = _design(X, y, methods, splits, folds, sample_weight, groups, keywords)
-    records = compare_on_table(design, Runner(jobs, scheduler), notes)
+        frame = pd.DataFrame([reporter(slice(None))], index=["all"])
+    else:
+        named = isinstance(by, str)
+        values = (
+            grouping(table, rows, predicted, by, bins)[1]
+            if named
+            else row_values(table, by, "by")[rows.places]
+        )
+        frame = pd.DataFrame(report_by(reporter, values, bins)).set_index("value")
     notes.warn()
-    return pd.json_normalize(records, sep="_").set_index("method", drop=False).rename_axis(None)
+    return frame
 
 
-def curve(
-    X: Any,
-    y: Any,
-    methods: Sequence[Entry] | None = None,
-    *,
-    budgets: Sequence[float] | None = None,
-    splits: int | None = None,
-    folds: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
-    jobs: int = 1,
-    scheduler: str | None = None,
-    **keywords: Any,
-) -> pd.DataFrame:
-    """Training and test error against budget: one row for each method and budget. See `compare`."""
-    notes = Notes()
-    design = _design(X, y, methods, splits, folds, sample_weight, groups, keywords)
-    records = curve_of_table(design, budgets, Runner(jobs, scheduler), notes)
-    notes.warn()
-    return pd.json_normalize(records, sep="_")
-
-
-def _design(
-    X: Any,
-    y: Any,
-    methods: Sequence[Entry] | None,
-    splits: int | None,
-    folds: Any,
-    sample_weight: Any,
-    groups: Any,
-    keywords: dict[str, Any],
-) -> Design:
-    calibrate_by, missing = keywords.pop("calibrate_by", None), keywords.pop("missing", "impute")
-    table, roles = from_arrays(X, y, Task.INTERVAL_TARGETS, sample_weight, groups, calibrate_by)
-    roles = replace(roles, missing=missing, ignore=(folds,) if isinstance(folds, str) else ())
-    entries = methods.split(",") if isinstance(methods, str) else methods
-    stored = None if folds is None else _values(table, folds, "folds")
-    return Design(Registry.installed(), table, roles, entries, keywords, splits, stored)
-
-
-def _values(table: Table, given: Any, what: str) -> NDArray[Any]:
+def row_values(table: Table, given: Any, what: str) -> NDArray[Any]:
+    """(n,) the column that `given` names, or `given` itself."""
     if isinstance(given, str):
         return table.text(given)
     values = np.asarray(as_cells(given, what))

@@ -1,49 +1,108 @@
-"""A fitted model on labelled rows, as a whole and group by group."""
+"""Predictions against labelled rows, as a whole and group by group."""
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract import Task
-from intframe.contract.dataset import Dataset
-from intframe.contract.limits import check_categories
-from intframe.contract.sampling import independent_rows
-from intframe.fitting.metrics import finite, metrics, residual_pbox, row_metrics
-from intframe.fitting.model import Model, Predictions
+from intframe.contract import (
+    Dataset,
+    Indices,
+    InputError,
+    Metric,
+    Predictions,
+    either,
+    independent_rows,
+    setting,
+)
+from intframe.contract.limits import MAX_CATEGORIES, check_categories
+from intframe.contract.notes import Notes
+from intframe.io.table import Table
+from intframe.preprocessing.features import Number
+from intframe.tasks.base import Predictor, measure
 
 LEVEL = 0.95
 """The confidence of the limits on a share."""
 
+Reporter = Callable[[Indices | slice], dict[str, Any]]
+"""Gives the report of some of the rows."""
 
-def report(model: Model, rows: Dataset, predicted: Predictions) -> dict[str, Any]:
-    """`rows` and the metrics, with confidence limits on the first, which is a share."""
-    found: dict[str, Any] = metrics(model, rows, predicted)
-    name, right = next(iter(row_metrics(model, rows, predicted).items()))
-    found[f"{name}_low"], found[f"{name}_high"] = share_limits(
-        found[name], independent_rows(right.astype(bool), rows.weights, rows.groups)
-    )
-    if model.task is Task.INTERVAL_TARGETS:
-        box = residual_pbox(model, rows, predicted)
-        found["pbox_lower_risk"] = finite(box.lower_risk(model.loss))
-        found["pbox_upper_risk"] = finite(box.upper_risk(model.loss))
+
+def report(rows: Dataset, predicted: Predictions, metrics: Sequence[Metric], notes: Notes) -> dict[str, Any]:
+    """`rows` and the metrics, with confidence limits on those that are shares."""
+    found: dict[str, Any] = measure(rows, predicted, metrics, notes)
+    for metric in metrics:
+        if metric.share and found.get(metric.name) is not None:
+            right = np.asarray(metric.per_row(rows, predicted), bool)
+            limits = share_limits(found[metric.name], independent_rows(right, rows.weights, rows.groups))
+            found[f"{metric.name}_low"], found[f"{metric.name}_high"] = limits
     return {"rows": len(rows), **found}
 
 
-def report_by(
-    model: Model, rows: Dataset, predicted: Predictions, values: NDArray[Any]
-) -> list[dict[str, Any]]:
-    """A `report` for each `value` among the (m,) `values`, numbers in their order and text in its own."""
-    distinct, codes = np.unique(values.astype(str), return_inverse=True)
-    check_categories("--by", len(distinct), "Give a column with fewer.")
-    reports = [
-        {"value": str(value), **report(model, rows.take(codes == code), predicted.take(codes == code))}
-        for code, value in enumerate(distinct)
-    ]
+def model_reporter(
+    predictor: Predictor, rows: Dataset, predicted: Predictions, metrics: Sequence[Metric], notes: Notes
+) -> Reporter:
+    """Reports of a model on labelled rows, with what its task adds."""
+
+    def of(chosen: Indices | slice) -> dict[str, Any]:
+        own, predictions = rows.take(chosen), predicted.take(chosen)
+        common = report(predictor.measured(own), predictions, metrics, notes)
+        return common | predictor.report(own, predictions, metrics)
+
+    return of
+
+
+def grouping(
+    table: Table, rows: Dataset, predicted: Predictions, by: str, bins: int | None
+) -> tuple[str, NDArray[Any]]:
+    """The name and the (m,) values of what `by` names: a column, or else the prediction."""
+    if by == "prediction" and not table.matches(by) and len(predicted.prediction):
+        named = np.array(rows.classes, object)[predicted.prediction] if rows.classes else predicted.prediction
+        return by, named
+    table = table.at(np.sort(rows.places))
+    values = table.text(by) if bins is None else Number(by, 0, 0, 0).read(table.column(by))
+    return table.find(by), values[table.rows_at(rows.places)]
+
+
+def report_by(reporter: Reporter, values: NDArray[Any], bins: int | None = None) -> list[dict[str, Any]]:
+    """A report for each `value` among the (m,) `values`, or for each of `bins` equal shares of a number."""
+    if bins is None and values.dtype.kind == "f" and len(np.unique(values)) > MAX_CATEGORIES:
+        raise InputError(f"That is a number with too many values to report each. Give {setting('bins', 5)}.")
+    groups = _distinct(values) if bins is None else _binned(values, bins)
+    return [{"value": value, **reporter(chosen)} for value, chosen in groups]
+
+
+def _distinct(values: NDArray[Any]) -> Iterable[tuple[str, Indices]]:
+    """Numbers in their order, and text in its own."""
+    members: dict[str, list[int]] = {}
+    for row, value in enumerate(values.tolist()):
+        members.setdefault(str(value), []).append(row)
+    check_categories(either("by", "--by"), len(members), f"Give a column with fewer, or {setting('bins')}.")
     try:
-        return sorted(reports, key=lambda entry: float(entry["value"]))
+        order = sorted(members, key=float)
     except ValueError:
-        return reports
+        order = sorted(members)
+    return ((value, np.array(members[value])) for value in order)
+
+
+def _binned(values: NDArray[Any], bins: int) -> Iterator[tuple[str, Indices]]:
+    """Equal values share a bin, so there may be fewer. Rows without a number come last."""
+    if not isinstance(bins, int | np.integer) or not 1 <= bins <= MAX_CATEGORIES:
+        raise InputError(
+            f"{setting('bins')} must be a whole number from 1 to {MAX_CATEGORIES}, not {bins!r}."
+        )
+    try:
+        numbers = np.asarray(values, float)
+    except (TypeError, ValueError):
+        raise InputError(f"{setting('bins')} cuts a number, and {setting('by')} gives text.") from None
+    known = np.sort(numbers[~np.isnan(numbers)])
+    codes = np.where(np.isnan(numbers), -1, np.searchsorted(known, numbers) * bins // max(len(known), 1))
+    for code in np.unique(codes[codes >= 0]):
+        chosen = np.flatnonzero(codes == code)
+        yield f"{numbers[chosen].min():.6g} to {numbers[chosen].max():.6g}", chosen
+    if len(known) < len(numbers):
+        yield "", np.flatnonzero(codes < 0)
 
 
 def share_limits(share: float, rows: float) -> tuple[float, float]:

@@ -12,13 +12,14 @@ from intframe.contract import InputError, Mask, Method, Takes
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
 from intframe.contract.sampling import folds
-from intframe.fitting.constant import CONSTANTS
-from intframe.fitting.metrics import Metrics, finite
-from intframe.fitting.settings import Settings, find_method, make_settings, penalty
 from intframe.io.roles import Roles
 from intframe.io.table import Table
 from intframe.preprocessing.schema import Schema, prepare
+from intframe.recipe import Recipe, make_recipe, penalty
 from intframe.registry import Registry
+from intframe.settings import Settings
+from intframe.tasks import TASKS
+from intframe.tasks.base import Metrics, finite
 
 DEFAULT_SPLITS = 5
 MAX_SPLITS = 1_000
@@ -33,7 +34,7 @@ class Design:
 
     Attributes:
         entries: the methods; None for the usual ones.
-        keywords: those of `make_settings`, shared by all methods.
+        settings: shared by all methods.
         splits, folds: a number of random splits, or (n,) each table row's stored fold.
     """
 
@@ -41,15 +42,15 @@ class Design:
     table: Table
     roles: Roles
     entries: Sequence[Entry] | None
-    keywords: Mapping[str, Any]
+    settings: Settings
     splits: int | None = None
     folds: NDArray[Any] | None = None
 
-    def set_up(self, usual: Sequence[str], notes: Notes) -> tuple["Study", dict[str, Settings | str]]:
+    def set_up(self, usual: Sequence[str], notes: Notes) -> tuple["Study", dict[str, Recipe | str]]:
         """The study and its `entrants`."""
-        field = entrants(self.registry, usual if self.entries is None else self.entries, self.keywords, notes)
+        field = entrants(self.registry, usual if self.entries is None else self.entries, self.settings, notes)
         shared = baseline(field)
-        schema, rows = prepare(self.table, self.roles, shared.method.task, notes)
+        schema, rows = prepare(self.table, shared.roles(self.roles), shared.method.task, notes)
         stored = None if self.folds is None else self.folds[self.table.rows_at(rows.places)]
         return make_study(schema, rows, self.splits, stored, shared.seed), field
 
@@ -96,7 +97,7 @@ def make_study(
 def parse_entry(registry: Registry, entry: Entry) -> tuple[str, Method, dict[str, str]]:
     """An entry's label, its method, and its own options."""
     if not isinstance(entry, str):
-        return entry.name, find_method(registry, entry), {}
+        return entry.name, registry.method(entry), {}
     name, *pairs = entry.strip().split(":")
     return (
         entry.strip(),
@@ -106,8 +107,8 @@ def parse_entry(registry: Registry, entry: Entry) -> tuple[str, Method, dict[str
 
 
 def entrants(
-    registry: Registry, entries: Sequence[Entry], keywords: Mapping[str, Any], notes: Notes
-) -> dict[str, Settings | str]:
+    registry: Registry, entries: Sequence[Entry], settings: Settings, notes: Notes
+) -> dict[str, Recipe | str]:
     """Each entry's settings or the reason that it has none, by label, and last the constant's.
 
     A shared option or penalty goes to the methods that take it.
@@ -117,37 +118,40 @@ def entrants(
     if len(tasks) != 1:
         mixed = ", ".join(f"{label} is for {task}" for task, label in tasks.items())
         raise InputError(f"Name one or more methods, all for one task. {mixed}{'.' * bool(mixed)}".strip())
-    shared = {str(key).replace("-", "_"): value for key, value in (keywords.get("options") or {}).items()}
+    shared = {str(key).replace("-", "_"): value for key, value in (settings.options or {}).items()}
     for key in shared.keys() - {option.name for _, method, _ in parsed for option in method.options()}:
         raise InputError(
             f"None of these methods has the option {key!r}. `intframe methods NAME` lists theirs."
         )
     # Whatever is wrong for the constant is wrong for all, and stops the whole study.
-    plain: dict[str, Any] = {**keywords, "options": None, "l1": 0, "l2": 0}
-    constant = replace(make_settings(registry, CONSTANTS[next(iter(tasks))], **plain), basis="linear")
+    plain = replace(
+        settings, method=TASKS[next(iter(tasks))].constant, options=None, l1=0, l2=0, constraints=None
+    )
+    make_recipe(registry, plain)
+    constant = make_recipe(registry, replace(plain, basis=Settings.basis))
 
-    found: dict[str, Settings | str] = {}
+    found: dict[str, Recipe | str] = {}
     for label, method, own in parsed:
         while label in found:
             label += "'"
         options = {option.name: shared[option.name] for option in method.options() if option.name in shared}
         method = method.configured(options | own)
-        given: dict[str, Any] = {**keywords, "options": None}
+        given: dict[str, Any] = {**vars(settings), "method": method, "options": None}
         for name, kind in (("l1", Takes.L1), ("l2", Takes.L2)):
             if penalty(name, given.get(name) or 0) and (reason := method.refusal(kind)):
                 given[name] = 0
                 notes.add(f"{label} runs without the {name} penalty, because {reason}.")
         try:
-            found[label] = make_settings(registry, method, **given)
+            found[label] = make_recipe(registry, Settings(**given))
         except InputError as error:
-            found[label] = str(error)
+            found[label] = error.message
     return found | {constant.method.name: constant}
 
 
-def baseline(field: Mapping[str, Settings | str]) -> Settings:
+def baseline(field: Mapping[str, Recipe | str]) -> Recipe:
     """The constant's settings, which hold the goal and the seed that all entrants share."""
     settings = field["constant"]
-    assert isinstance(settings, Settings)
+    assert isinstance(settings, Recipe)
     return settings
 
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from intframe.contract import Array, InputError
-from intframe.contract.dataset import Dataset
+from intframe.contract import Array, Dataset, InputError, setting
 
 _LARGEST_LOG = 700.0
 
@@ -27,13 +26,17 @@ class TargetScale:
         """Refuse targets that the limits or the logarithm rule out."""
         least, greatest = self.limits
         if self.min is not None and (below := rows.upper < least).any():
-            raise InputError(f"The target is below --min {least:g} on {rows.where(below)}. Mend either.")
+            raise InputError(
+                f"The target is below {setting('min', least)} on {rows.where(below)}. Mend either."
+            )
         if self.max is not None and (above := rows.lower > greatest).any():
-            raise InputError(f"The target is above --max {greatest:g} on {rows.where(above)}. Mend either.")
+            raise InputError(
+                f"The target is above {setting('max', greatest)} on {rows.where(above)}. Mend either."
+            )
         if self.log and (negative := rows.upper <= 0).any():
             raise InputError(
-                f"--log-target needs a target above 0, which it is not on {rows.where(negative)}. "
-                "Leave those rows out, or fit without --log-target."
+                f"{setting('log_target')} needs a target above 0, which it is not on {rows.where(negative)}. "
+                f"Leave those rows out, or fit without {setting('log_target')}."
             )
 
     def closed(self, rows: Dataset) -> Dataset:

@@ -55,7 +55,7 @@ def test_fit_gives_the_promised_keys_and_the_estimators_model(houses, houses_csv
             "--target y --budget 4",
             "direct",
             "prediction lower upper",
-            "coverage mean_width interval_score",
+            "coverage mean_width interval_score missed_below missed_above",
         ),
         (
             "intervals_open.csv",

@@ -7,8 +7,14 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from intframe import InputError, IntervalFeatureClassifier, IntervalPredictor, IntervalTargetRegressor, load
-from intframe.estimators import model_file
+from intframe import (
+    InputError,
+    IntervalFeatureClassifier,
+    IntervalPredictor,
+    IntervalTargetRegressor,
+    load,
+    persistence,
+)
 from support.command import refusal, run
 from support.methods import quick
 
@@ -67,7 +73,7 @@ def test_another_layout_of_the_same_content_opens(saved):
         (lambda text: "", "cut short"),
         (lambda text: "[" * 100_000, "not JSON"),
         (lambda text: text.replace('"rows": 150', '"rows": 151'), "edited"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "newer"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 3'), "newer"),
         (lambda text: '{"a": 1}', "not an intframe model"),
     ],
 )
@@ -80,7 +86,7 @@ def test_a_cut_edited_or_newer_file_is_refused_by_name(saved, damage, cause):
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (path := tmp_path / "huge.json").open("wb") as file:
-        file.truncate(model_file.MAX_BYTES + 1)
+        file.truncate(persistence.MAX_BYTES + 1)
     assert "limit of 512 MB" in refusal("show", path)
 
 
@@ -91,7 +97,7 @@ def forge(path, document):
 
 def test_a_model_predicts_without_its_plugin_and_imports_nothing_that_it_names(saved, houses):
     before, document = load(saved).predict(houses), json.loads(saved.read_text())
-    document["model"]["distribution"] = document["model"]["request"]["method"] = "antigravity"
+    document["model"]["method"] |= {"name": "antigravity", "distribution": "antigravity"}
     forge(saved, document)
     assert np.array_equal(load(saved).predict(houses), before)
     assert "antigravity" not in sys.modules

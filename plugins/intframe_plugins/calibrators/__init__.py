@@ -1,8 +1,9 @@
 """The built-in calibrators."""
 
-from intframe.contract import Basis, hookimpl
+from intframe.contract import Calibrator, hookimpl
+from intframe_plugins.calibrators.conformal import Cross, Split
 
 
 @hookimpl
-def intframe_bases() -> list[type[Basis]]:
-    return []
+def intframe_calibrators() -> list[type[Calibrator]]:
+    return [Split, Cross]

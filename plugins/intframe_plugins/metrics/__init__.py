@@ -1,8 +1,9 @@
-"""The built-in metrics."""
+"""The built-in metrics, in the order in which reports show them."""
 
-from intframe.contract import Basis, hookimpl
+from intframe.contract import Metric, hookimpl
+from intframe_plugins.metrics import classes, intervals, risks
 
 
 @hookimpl
-def intframe_bases() -> list[type[Basis]]:
-    return []
+def intframe_metrics() -> list[type[Metric]]:
+    return [*intervals.METRICS, *risks.METRICS, *classes.METRICS]

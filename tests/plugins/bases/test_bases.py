@@ -17,9 +17,9 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from intframe import IntervalPredictor, IntervalTargetRegressor, load
 from intframe.contract import BasisContext, InputError, IntframeWarning, extras
-from intframe.estimators.model_file import _digest
-from intframe.fitting.custom_basis import Custom
-from intframe.fitting.holding import calibration_rows
+from intframe.persistence import digest
+from intframe.preprocessing.custom_basis import Custom
+from intframe.selection.splitters import RandomSplitter
 from intframe_plugins.bases import Boosted, Pairwise, Rbf
 from intframe_plugins.bases.learners import forest
 from support.problems import dataset
@@ -87,13 +87,13 @@ class TestPairwise:
 class TestCustom:
     def test_a_transformer_gives_its_output(self):
         features, y, _ = wave(30)
-        basis, terms = Custom.learn_from([PolynomialFeatures(3)], dataset(features, y), CONTEXT)
+        basis, terms = Custom.of(PolynomialFeatures(3)).fit_transform(dataset(features, y), CONTEXT)
         assert terms == pytest.approx(PolynomialFeatures(3).fit_transform(features))
         assert basis.transform(features) == pytest.approx(terms)
 
     def test_a_regressor_is_out_of_fold_on_the_training_rows(self):
         features, y, _ = wave(200, noise=100)
-        basis, terms = Custom.learn_from([KNeighborsRegressor(1)], dataset(features, y), CONTEXT)
+        basis, terms = Custom.of(KNeighborsRegressor(1)).fit_transform(dataset(features, y), CONTEXT)
         assert basis.transform(features)[:, 0] == pytest.approx(y)
         assert correlations(terms, y)[0] < 0.2
 
@@ -268,14 +268,14 @@ class TestAuto:
 @pytest.mark.parametrize("basis", ["rbf", "boosted", "auto"])
 def test_calibration_rows_reach_neither_the_basis_nor_the_tuning(basis):
     features, y, _ = wave(50)
-    held = calibration_rows(dataset(features, y), 0.9, 0)
+    held = RandomSplitter(0).held_out(dataset(features, y), 0.9)
     first = IntervalPredictor(method="surrogate", basis=basis).fit(features, y)
     second = IntervalPredictor(method="surrogate", basis=basis).fit(
         features + 9 * held[:, None], y + 99 * held
     )
     assert first.tuned_ == second.tuned_
     assert np.array_equal(first.predict(NEW), second.predict(NEW))
-    assert first.model_.calibration.factor != second.model_.calibration.factor
+    assert first.calibration_.factor != second.calibration_.factor
 
 
 @pytest.mark.parametrize("basis", ["rbf", "boosted"])
@@ -320,7 +320,7 @@ def test_a_saved_model_predicts_the_same_in_any_batches(basis, saved):
 
 def test_prediction_needs_neither_lightgbm_nor_scikit_learn(saved):
     script = (
-        "import sys, numpy; from intframe.estimators.model_file import load_model\n"
+        "import sys, numpy; from intframe.persistence import load_model\n"
         "for path in sys.argv[1:]: load_model(path).basis.transform(numpy.ones((2, 3)))\n"
         "assert not {'lightgbm', 'sklearn'} & set(sys.modules)"
     )
@@ -361,6 +361,6 @@ def test_a_file_with_a_right_checksum_and_wrong_parts_is_refused(basis, place, c
     for key in place[:-1]:
         holder = holder[key]
     holder[place[-1]] = change(holder[place[-1]])
-    (tmp_path / "wrong.json").write_text(json.dumps(document | {"sha256": _digest(document["model"])}))
+    (tmp_path / "wrong.json").write_text(json.dumps(document | {"sha256": digest(document["model"])}))
     with pytest.raises(InputError, match="do not fit together"):
         load(tmp_path / "wrong.json")

@@ -9,7 +9,7 @@ from sklearn.gaussian_process.kernels import Matern
 from sklearn.tree import ExtraTreeRegressor
 
 from intframe.contract import Loss
-from intframe.fitting.gradient import loss_gradient
+from intframe.selection.gradient import loss_gradient
 from intframe_plugins.bases.coordinates import single
 from intframe_plugins.bases.learners import boosting, forest
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting

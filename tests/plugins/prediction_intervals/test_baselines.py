@@ -7,8 +7,8 @@ from sklearn.linear_model import Lasso, LinearRegression, QuantileRegressor, Rid
 from sklearn.svm import SVR
 
 from intframe.contract import InputError, hold_out
-from intframe.fitting.solve import solve
 from intframe.solvers.session import open_session
+from intframe.tasks import PREDICTION_INTERVALS
 from intframe_plugins.prediction_intervals.baselines import (
     AbsConf,
     AbsReg,
@@ -28,7 +28,7 @@ def posed(rows=60, **fields):
 
 
 def fit(method, given, solver="auto"):
-    return solve(method, given, open_session(solver))
+    return PREDICTION_INTERVALS.solve(method, given, open_session(solver))
 
 
 def coefficients_of(peer, given):

@@ -1,0 +1,47 @@
+"""The report of `evaluate` and `score`."""
+
+from typing import Any
+
+from intframe.cli.flags import Flags
+from intframe.cli.terminal import cell, print_table, say
+from intframe.contract import Dataset, InputError, Predictions
+from intframe.evaluation.report import Reporter, grouping, report_by
+from intframe.io.table import Table
+
+
+def grouped(
+    reporter: Reporter, table: Table, rows: Dataset, predicted: Predictions, flags: Flags
+) -> dict[str, Any]:
+    """The report of all the rows, with the groups of `--by`, which `--plot` draws."""
+    document, by, bins = reporter(slice(None)), flags.get("by"), flags.get("bins")
+    if by is None and bins is not None:
+        raise InputError("--bins needs --by, the number to cut.")
+    if by is None:
+        return document
+    name, values = grouping(table, rows, predicted, by, bins)
+    groups = report_by(reporter, values, bins)
+    if flags.plot:
+        from intframe.plots.reports import plot_groups
+
+        plot_groups(groups, name, predicted.coverage, flags.plot)
+    return document | {"by": name, "groups": groups}
+
+
+def print_report(document: dict[str, Any]) -> None:
+    """Print the metrics, with their confidence limits."""
+    numbers = (name for name, value in document.items() if not isinstance(value, str | list))
+    names = [name for name in numbers if not name.endswith(("_low", "_high"))]
+
+    def shown(entry: dict[str, Any], name: str) -> str:
+        if f"{name}_low" not in entry:
+            return cell(entry.get(name))
+        return f"{cell(entry[name])} ({entry[name + '_low']:.3f} to {entry[name + '_high']:.3f})"
+
+    if "groups" in document:
+        entries = [*document["groups"], {**document, "value": "(all)"}]
+        print_table(
+            [document["by"], *names], ([e["value"], *(shown(e, name) for name in names)] for e in entries)
+        )
+    else:
+        print_table(None, ([name, shown(document, name)] for name in names), words=2)
+    say("In brackets: 95% confidence limits.")

@@ -1,0 +1,103 @@
+"""What a metric provides: one number for how good predictions are."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from intframe.contract.calibrator import Side
+from intframe.contract.dataset import Dataset
+from intframe.contract.errors import PluginError
+from intframe.contract.loss import Loss
+from intframe.contract.problem import Array, Indices, Mask, Task, absent, take_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A model's predictions, in the target's own units. What its task does not give is empty.
+
+    Attributes
+    ----------
+    prediction : ndarray of shape (m,)
+        A value, or a position in the classes.
+    lower, upper : ndarray of shape (m,)
+        The edges of a prediction interval, or of the prediction's range over a box.
+    certain : ndarray of shape (m,)
+        Whether the class wins at every point of the box.
+    coverage : float or None
+        The level that the intervals aim at, if any.
+    side : {"both", "upper", "lower"}
+        The edges that were fitted.
+    loss : Loss
+        For interval targets, the loss by which risks are measured.
+    """
+
+    prediction: NDArray[Any]
+    lower: Array = absent()
+    upper: Array = absent()
+    certain: Mask = absent()
+    coverage: float | None = None
+    side: Side = "both"
+    loss: Loss = field(default_factory=Loss)
+
+    def take(self, rows: Indices | Mask | slice) -> Self:
+        """Return the predictions of some of the rows."""
+        per_row = (name for name, value in vars(self).items() if isinstance(value, np.ndarray))
+        return replace(self, **take_rows(self, rows, *per_row))
+
+
+class Metric:
+    """A measure that ``fit``, ``evaluate`` and ``compare`` report for every model of its task.
+
+    Set ``name`` and ``task``, and write `per_row`; or `value`, if the metric is no mean over rows.
+
+    Attributes
+    ----------
+    name : str
+        Its key in reports.
+    task : Task
+    share : bool
+        Whether `per_row` is true or false, and ``evaluate`` should add confidence limits.
+    greater_is_better : bool
+    in_training : bool
+        Whether every fit measures it on its own rows. Turn that off for a costly one.
+    """
+
+    name: ClassVar[str]
+    task: ClassVar[Task]
+    share: ClassVar[bool] = False
+    greater_is_better: ClassVar[bool] = False
+    in_training: ClassVar[bool] = True
+
+    def per_row(self, rows: Dataset, predicted: Predictions) -> Array | Mask | None:
+        """Measure each row.
+
+        Parameters
+        ----------
+        rows : Dataset
+            The labelled rows, in the target's own units. Their features may be left out.
+        predicted : Predictions
+
+        Returns
+        -------
+        ndarray of shape (m,) or None
+            None if the metric does not apply to this model.
+        """
+        raise PluginError(f"{type(self).__name__} needs a method per_row or value.")
+
+    def value(self, rows: Dataset, predicted: Predictions) -> float | None:
+        """Measure all the rows: by default, the weighted mean of `per_row`.
+
+        Parameters
+        ----------
+        rows : Dataset
+        predicted : Predictions
+
+        Returns
+        -------
+        float or None
+            None if the metric does not apply to this model.
+        """
+        each = self.per_row(rows, predicted)
+        return None if each is None else float((rows.weights * each).sum() / rows.weights.sum())

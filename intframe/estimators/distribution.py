@@ -1,0 +1,87 @@
+"""The predictions of any estimator that knows more of the target than one number."""
+
+from typing import Any
+
+import numpy as np
+
+from intframe.contract import Array, InputError
+from intframe.estimators.base import IntervalEstimator, shaped_like
+from intframe.io.arrays import is_frame
+
+
+class DistributionEstimator(IntervalEstimator):
+    """An estimator of intervals, quantiles and chances of exceeding."""
+
+    def predict_interval(
+        self, X: Any, *, budget: float | None = None, confidence: bool = False, coverage: Any = None
+    ) -> Any:
+        """Predict an interval for each row.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n, d)
+        budget : float, optional
+            Rescale the widths so that their mean over these rows is this.
+        confidence : bool, default=False
+            Add a third column, the estimated chance that each interval covers.
+        coverage : float or list of float, optional
+            Other levels than the model's own.
+
+        Returns
+        -------
+        ndarray or DataFrame
+            Lower and upper edges, of shape (n, 2); or (n, 2, k) for a list of levels, in the order given. For
+            a DataFrame, a frame with its index, and the columns ``lower`` and ``upper``, or ``lower_50``,
+            ``upper_50`` and so on.
+        """
+        several = np.ndim(coverage) > 0
+        query = {
+            "budget": budget,
+            "confidence": bool(confidence),
+            "coverage": tuple(coverage) if several else coverage,
+        }
+        columns = self._columns(X, **query)
+        del columns["prediction"]
+        if is_frame(X) or "lower" in columns:
+            return shaped_like(X, columns)
+        return (
+            shaped_like(X, columns)
+            .reshape(-1, len(columns) // (2 + bool(confidence)), 2 + bool(confidence))
+            .transpose(0, 2, 1)
+        )
+
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
+        """Predict quantiles of the target, which never cross.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n, d)
+        quantiles : list of float
+            Levels between 0 and 1.
+
+        Returns
+        -------
+        ndarray or DataFrame of shape (n, k)
+            For a DataFrame, a frame with its index, and columns such as ``q_10``.
+        """
+        if not np.size(quantiles):
+            raise InputError("Give one or more quantiles, such as [0.1, 0.5, 0.9].")
+        columns = self._columns(X, quantiles=tuple(np.ravel(quantiles)))
+        return shaped_like(X, {name: values for name, values in columns.items() if name.startswith("q_")})
+
+    def predict_exceedance(self, X: Any, threshold: Any) -> Array:
+        """Predict the chance that the target is above a value.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n, d)
+        threshold : float
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        if np.ndim(threshold) or np.asarray(threshold).dtype.kind not in "fiu":
+            raise InputError(f"The threshold must be one number, not {threshold!r}.")
+        chances: Array = self._columns(X, exceeds=float(threshold))["exceeds"]
+        return chances

@@ -1,0 +1,118 @@
+"""A fit's Pyomo model, for the user to inspect, extend or hand to another solver."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from intframe.blame import blaming
+from intframe.contract import InputError, Result, Status, setting
+from intframe.contract.dataset import Dataset
+from intframe.contract.modelling import output_variables
+from intframe.contract.notes import Notes
+from intframe.contract.solver import Report, silent
+from intframe.io.writing import atomic
+from intframe.pipeline import make_plan
+from intframe.recipe import Recipe
+from intframe.selection.cross_fitting import UserModel
+from intframe.selection.matching import needs_matching
+from intframe.selection.plan import Plan
+from intframe.selection.splitters import split_rows
+from intframe.solvers.threads import single_blas_thread
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel
+
+_FORMATS = {".lp": {}, ".mps": {"skip_objective_sense": True}}
+_LONGEST_NAME = 80
+_SMALLEST_COST = 1e-6
+
+
+def pyomo_model(
+    rows: Dataset, recipe: Recipe, notes: Notes, report: Report = silent, user_model: UserModel | None = None
+) -> ConcreteModel:
+    """The model that a fit with these settings would solve, after any tuning and without calibration rows.
+
+    Its variables are on the scaled data, and its objective is in the target's units. The expressions
+    `intercept_in_data_units[output]` and `slope_in_data_units[output, feature]` undo the scaling.
+    """
+    session, split = recipe.session(report), split_rows(rows, recipe, notes)
+    if user_model is not None:
+        split = user_model.fit(split, recipe, session)[1]
+    with single_blas_thread(), blaming(recipe.providers, recipe.method):
+        plan = make_plan(split.training, recipe, session, notes)
+        problem = plan.solve(session)[0] if needs_matching(plan.method, plan.problem) else plan.problem
+        model = session.build(plan.method, problem)
+    model.name = re.sub(r"\W", "_", plan.method.name, flags=re.ASCII)
+    factor = plan.scaling.unit ** plan.method.objective_degree(problem)
+    model.objective.expr = factor * model.objective.expr
+    if factor / len(problem) < _SMALLEST_COST:
+        notes.add(
+            f"In the target's units the objective has coefficients near {factor / len(problem):.0e}, which "
+            "many solvers take for 0. Tighten their tolerances, or give the target in smaller units."
+        )
+    if problem.l2 and model.objective.polynomial_degree() == 2:
+        notes.add(
+            f"The l2 penalty makes the objective quadratic, and not the one that fit reports. "
+            f"See {setting('l2', 0)}."
+        )
+    _add_data_units(model, plan)
+    return model
+
+
+def _add_data_units(model: ConcreteModel, plan: Plan) -> None:
+    import pyomo.environ as pyo
+
+    variables = np.array([output_variables(model, name) for name in model.outputs], object)
+    symbolic = Result(tuple(model.outputs), variables, 0.0, Status.FEASIBLE, "")
+    restored = dict(zip(model.outputs, plan.scaling.restore(symbolic, 0).coefficients, strict=True))
+    model.intercept_in_data_units = pyo.Expression(model.outputs, rule=lambda _, name: restored[name][0])
+    model.slope_in_data_units = pyo.Expression(
+        model.outputs,
+        model.features,
+        rule=lambda _, name, feature: restored[name][model.features.ord(feature)],
+    )
+
+
+def check_format(path: Path) -> None:
+    """Refuse a name whose ending says no format."""
+    if path.suffix.lower() not in _FORMATS:
+        raise InputError(f"Cannot tell the format of {path}. End its name with .lp or .mps.")
+
+
+def write_model(model: ConcreteModel, path: Path) -> None:
+    """Write the model as LP or MPS, by the ending of `path`."""
+    from pyomo.opt import WriterFactory
+
+    check_format(path)
+    suffix = path.suffix.lower()
+    with atomic(path) as temporary:
+        options = {"labeler": _Labels(), **_FORMATS[suffix]}
+        WriterFactory(suffix[1:])(model, str(temporary), lambda capability: True, options)
+
+
+class _Labels:
+    """Readable, distinct names in letters that no reader takes for syntax: `centre_slope(carat)`."""
+
+    def __init__(self) -> None:
+        self._uses: dict[str, int] = {}
+
+    def __call__(self, component: Any) -> str:
+        index = component.index()
+        parts = () if index is None else index if isinstance(index, tuple) else (index,)
+        label = _plain(component.parent_component().name)
+        if parts:
+            label += f"({'_'.join(map(_plain, parts))[:_LONGEST_NAME]})"
+        self._uses[label] = uses = self._uses.get(label, 0) + 1
+        return label if uses == 1 else f"{label}_{uses}"
+
+
+def _plain(part: object) -> str:
+    if isinstance(part, int) and part < 0:
+        return f"minus{-part}"
+    unaccented = "".join(c for c in unicodedata.normalize("NFKD", str(part)) if not unicodedata.combining(c))
+    return re.sub(r"\W", "_", unaccented, flags=re.ASCII)

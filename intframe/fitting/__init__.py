@@ -1,1 +1,0 @@
-"""From validated rows to a fitted model: basis, tuning, the solve, calibration."""

@@ -1,0 +1,130 @@
+"""Model format 2. A record that format 1 had already is reused, or extended by fields with defaults."""
+
+from typing import Any
+
+from intframe.persistence import format_1
+from intframe.persistence.format_1 import Confidence, Loss, Number, Record, Result, Sample
+
+
+class Plugin(Record, frozen=True):
+    """A fitted basis or calibrator. The layout of `state` is the plugin's own."""
+
+    name: str
+    distribution: str
+    state: dict[str, Any]
+
+
+class Method(Record, frozen=True):
+    name: str
+    distribution: str
+    options: dict[str, Any]
+
+
+class Roles(format_1.Roles, frozen=True):
+    time: str | None = None
+    around: str | None = None
+    censored: str | None = None
+    censoring: str | None = None
+    event: str | None = None
+    categorical: tuple[str, ...] = ()
+    intercept_only: bool = False
+    boxes: bool = False
+    side_columns: tuple[str, ...] = ()
+
+
+class Date(format_1.Date, frozen=True, tag="date"):
+    pass
+
+
+class Category(format_1.Category, frozen=True, tag="category"):
+    pass
+
+
+class Box(Record, frozen=True, tag_field="kind", tag="box"):
+    name: str
+    lower: Number | Date
+    upper: Number | Date
+
+
+class Schema(Record, frozen=True):
+    task: format_1.TaskName
+    roles: Roles
+    header: list[str]
+    named: bool
+    features: list[Number | Date | Category | Box]
+    na: list[str]
+    separator: str | None
+    decimal: str | None
+    classes: list[str]
+    class_type: str
+    time_day_first: bool | None = None
+
+
+class Target(format_1.Target, frozen=True):
+    pass
+
+
+class Calibration(Record, frozen=True):
+    coverage: float
+    factor: float
+    factors: dict[str, float]
+    rows: int
+    groups: int
+    exact: bool
+    mean_width: float | None
+    guarantee: str
+    uniform: bool = True
+
+
+class Fingerprints(Record, frozen=True):
+    hashes: tuple[int, ...] = ()
+    chance: float = 0.0
+
+
+class Predictor(Record, frozen=True, tag_field="task"):
+    """What every task stores. Each has a record of its own, tagged with its name."""
+
+    terms: list[str]
+    result: Result
+    target: Target
+    unit: float
+
+
+class BandPredictor(Predictor, frozen=True, tag="prediction-intervals"):
+    coverage: float | list[float] | None
+    floor: float
+    calibration: Calibration | None
+    confidence: Confidence | None
+    sample: Sample | None
+    side: str = "both"
+    tails: str = "free"
+    integer: bool = False
+    margin: float = 0.0
+    step: float = 0.0
+    anchored: bool = False
+    fingerprints: Fingerprints = Fingerprints()
+
+
+class PointPredictor(Predictor, frozen=True, tag="interval-targets"):
+    loss: Loss
+
+
+class ClassPredictor(Predictor, frozen=True, tag="interval-features"):
+    classes: list[str]
+    loss: str
+
+
+class Model(Record, frozen=True):
+    """`settings` holds the estimator's keywords that are not at their defaults, but for the method's."""
+
+    method: Method
+    settings: dict[str, Any]
+    schema: Schema
+    basis: Plugin
+    calibrator: Plugin | None
+    predictor: BandPredictor | PointPredictor | ClassPredictor
+    tuned: dict[str, float]
+    rows: int
+    train: dict[str, float | None]
+    warnings: list[str]
+    choices: dict[str, str]

@@ -1,0 +1,123 @@
+"""Between a model in memory and its record in the current format."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from intframe.contract import InputError, PluginError, Task, either
+from intframe.contract.state import Stateful, from_plain, to_plain
+from intframe.contract.wording import with_flags
+from intframe.model import Model
+from intframe.persistence import format_1, format_2
+from intframe.preprocessing.schema import Schema
+from intframe.registry import KINDS, Registry, checked
+from intframe.settings import Settings
+from intframe.tasks import TASKS
+
+Plugins = Iterable[str | Path | type[Stateful]]
+"""Plugin files, and classes of bases or calibrators, that are not installed."""
+
+
+def to_record(model: Model) -> format_2.Model:
+    """The record of a model. A field in memory that the format has no place for is an error."""
+    if model.user_model is not None:
+        raise InputError(
+            "A model around your own estimator cannot be saved, because a model file holds only data and no "
+            "code. Use pickle; or put its predictions in a column, and name that with around."
+        )
+    predictor, settings = model.predictor, model.settings
+    stored = {each.name: getattr(predictor, each.name) for each in fields(predictor)}
+    basis, calibrator = stored.pop("basis"), stored.pop("calibrator")
+    # Without its timing, the same seed gives the same file.
+    result = {name: getattr(model.result, name) for name in format_1.Result.__struct_fields__} | {
+        "seconds": 0.0
+    }
+    record = {
+        "method": {
+            "name": settings.method,
+            "distribution": model.providers[f"method {settings.method}"],
+            "options": settings.options,
+        },
+        "settings": {
+            name: getattr(settings, name) for name in settings.changed() if name not in ("method", "options")
+        },
+        "schema": model.schema,
+        "basis": _plugin_record(basis, "basis", model),
+        "calibrator": calibrator and _plugin_record(calibrator, "calibrator", model),
+        "predictor": {"task": model.task.kind, **stored, "result": result},
+        "warnings": list(map(with_flags, model.warnings)),
+        **{name: getattr(model, name) for name in ("tuned", "rows", "train", "choices")},
+    }
+    return msgspec.convert(to_plain(record), format_2.Model)
+
+
+def from_record(record: format_2.Model, plugins: Plugins) -> Model:
+    """The model of a record. Raises `ValueError` or the like if its parts do not fit together."""
+    stored, plugins = msgspec.to_builtins(record.predictor), list(plugins)
+    task, method = TASKS[Task(stored.pop("task"))], record.method
+    predictor = replace(
+        from_plain({**stored, "basis": {}}, task.predictor_type),
+        basis=_fitted(record.basis, "bases", plugins),
+        calibrator=record.calibrator and _fitted(record.calibrator, "calibrators", plugins),
+    )
+    schema = from_plain(msgspec.to_builtins(record.schema), Schema)
+    if predictor.result.coefficients.shape != (len(predictor.result.outputs), 1 + len(predictor.terms)):
+        raise ValueError("the coefficients do not match the terms")
+    if predictor.basis.transform(np.zeros((1, len(schema.names)))).shape != (1, len(predictor.terms)):
+        raise ValueError("the basis does not match the terms")
+    if record.schema.task != task.kind or record.schema.classes != stored.get("classes", []):
+        raise ValueError("the columns do not suit the task")
+    predictor.check()
+    used: dict[str, Any] = {"method": method, "basis": record.basis, "calibrator": record.calibrator}
+    return Model(
+        task=task,
+        settings=Settings(method.name, options=method.options, **record.settings),
+        providers={f"{word} {each.name}": each.distribution for word, each in used.items() if each},
+        schema=schema,
+        predictor=predictor,
+        tuned=record.tuned,
+        rows=record.rows,
+        train=record.train,
+        warnings=tuple(record.warnings),
+        choices=record.choices,
+    )
+
+
+def _plugin_record(plugin: Stateful, word: str, model: Model) -> dict[str, Any]:
+    distribution = model.providers.get(f"{word} {plugin.name}", type(plugin).__module__)
+    try:
+        state = to_plain(plugin.state())
+        json.dumps(state, allow_nan=False)
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise PluginError(
+            f"The {word} {plugin.name} from {distribution} cannot be saved: {error}. Its state must be "
+            "finite numbers, text, arrays and containers of them. Else override state and from_state."
+        ) from error
+    return {"name": plugin.name, "distribution": distribution, "state": state}
+
+
+def _fitted(record: format_2.Plugin, kind: str, plugins: list[Any]) -> Any:
+    """The plugin with its state. The built-in ones are tried first, so that `predict` loads no method."""
+    word, base = KINDS[kind]
+    classes: list[Any] = [each for each in plugins if isinstance(each, type) and issubclass(each, base)]
+    known = {each.name: checked(kind, each) for each in classes}
+    known |= getattr(Registry.installed(only=[kind]), kind)
+    if record.name not in known:
+        registry = Registry.installed(each for each in plugins if not isinstance(each, type))
+        known = getattr(registry, kind)
+    if record.name not in known:
+        remedy = either(
+            "pass its class or its file as load(path, plugins=[...])", "give its file with --plugin"
+        )
+        raise InputError(
+            f"The model needs the {word} {record.name!r} from {record.distribution}, which is not installed. "
+            f"Install it, or {remedy}. {' '.join(map(str, registry.broken))}".strip()
+        )
+    return known[record.name].from_state(record.state)

@@ -1,0 +1,127 @@
+"""The whole fit, stage by stage.
+
+    rows -> split -> basis -> scale -> tune -> solve and verify -> calibrate -> Model
+
+Each stage takes the last one's output, and returns a frozen value.
+"""
+
+import time
+from dataclasses import replace
+
+from intframe.blame import blaming
+from intframe.contract import Dataset, Report, Session, sample
+from intframe.contract.notes import Notes
+from intframe.contract.solver import silent
+from intframe.contract.wording import with_keywords
+from intframe.model import Model
+from intframe.preprocessing.schema import Schema
+from intframe.recipe import Recipe
+from intframe.selection.bases import bases_to_try, best_plan, learn_terms
+from intframe.selection.cross_fitting import UserModel, out_of_fold
+from intframe.selection.plan import Plan, scale
+from intframe.selection.splitters import Split, split_rows
+from intframe.selection.tuning import tune
+from intframe.solvers.threads import single_blas_thread
+from intframe.tasks.base import Metrics, Predictor, Solution, Unseen
+
+_JUDGED_ROWS = 2_500
+
+
+def fit(
+    schema: Schema,
+    rows: Dataset,
+    recipe: Recipe,
+    notes: Notes,
+    report: Report = silent,
+    user_model: UserModel | None = None,
+) -> tuple[Model, Solution]:
+    """The model, and the solve behind it. Its warnings are those in `notes`, to which the fit adds."""
+    began, session = time.monotonic(), recipe.session(report)
+    split = split_rows(rows, recipe, notes)
+    if user_model is not None:
+        user_model, split = user_model.fit(split, recipe, session)
+    with single_blas_thread(), blaming(recipe.providers, recipe.method):
+        plan = make_plan(split.training, recipe, session, notes)
+        solution = solve(plan, split, rows.exchangeable, session, notes)
+        predictor = recipe.task.predictor(solution, notes)
+        train = review(plan, solution, predictor, notes)
+
+    result = predictor.result
+    timed = replace(result, seconds=time.monotonic() - began, notes=tuple(map(with_keywords, result.notes)))
+    model = Model(
+        task=recipe.task,
+        settings=plan.recipe.remembered(),
+        providers=plan.recipe.providers,
+        schema=schema,
+        predictor=replace(predictor, result=timed),
+        tuned=plan.tuned(solution.problem),
+        rows=len(rows),
+        train=train,
+        warnings=tuple(notes),
+        user_model=user_model,
+    )
+    return model, solution
+
+
+def make_plan(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> Plan:
+    """Basis, scale and tune: once, or for each basis that `auto` compares."""
+    preparing = session.within((0.4 if recipe.calibrator.holds_out == "folds" else 0.7) * session.remaining())
+    plans = (
+        tune(scale(learn_terms(basis, rows, recipe, share), recipe), share, always=len(recipe.bases) > 1)
+        for basis, share in bases_to_try(rows, recipe, preparing, notes)
+    )
+    return best_plan(plans, notes)
+
+
+def solve(plan: Plan, split: Split, exchangeable: bool, session: Session, notes: Notes) -> Solution:
+    """Solve and verify, and predict the rows that calibration asks for."""
+    recipe = plan.recipe
+    cross = recipe.calibrates and split.calibration is None
+    session.report(f"fitting {recipe.method.name}")
+    problem, result = plan.solve(session.within(session.remaining() / 3) if cross else session)
+    notes.add(*result.notes)
+    if recipe.solver and recipe.solver.name != result.solver:
+        notes.add(f"The answer comes from {result.solver}, and not from the solver {recipe.solver.name}.")
+    if result.interrupted and cross:
+        raise KeyboardInterrupt
+    if result.interrupted:
+        notes.add("The search was cut short, and the best model so far is kept.")
+    else:
+        notes.add(*plan.method.review(problem, result, session))
+
+    linear, unseen = plan.linear(problem, result), None
+    if split.calibration is not None:
+        unseen = Unseen(split.calibration, linear.outputs(split.calibration))
+    elif cross:
+        unseen = out_of_fold(plan, session)
+    return Solution(
+        linear=linear,
+        settings=recipe.settings,
+        scaling=plan.scaling,
+        method=plan.method,
+        problem=problem,
+        result=result,
+        rows=plan.terms.rows,
+        terms=plan.terms.training.features,
+        tuning=plan.cross_validated(result.outputs),
+        calibration=unseen,
+        calibrator=recipe.calibrator,
+        exchangeable=exchangeable,
+    )
+
+
+def review(plan: Plan, solution: Solution, predictor: Predictor, notes: Notes) -> Metrics:
+    """The training metrics, and a warning if the fit has learned nothing."""
+    task, positions, rows = plan.recipe.task, plan.trial.positions, solution.rows
+    predicted = predictor.predict(rows, notes, predictor.on_terms(solution.terms))
+    train = predictor.measure(
+        rows, predicted, [each for each in plan.recipe.metrics if each.in_training], notes
+    )
+
+    judged = plan.problem.take(positions if len(positions) else sample(len(plan.problem), _JUDGED_ROWS))
+    outputs = plan.trial.outputs if len(positions) else judged.outputs(solution.result.coefficients)
+    has_features = plan.method != task.constant and not solution.settings.intercept_only
+    if has_features and not task.beats_constant(solution, judged, outputs):
+        kind = "held-out" if len(positions) else "training"
+        notes.add(f"The fit is no better than a constant on {len(judged)} {kind} rows.")
+    return train

@@ -1,0 +1,1 @@
+"""The choices that come before the final solve: which rows to hold out, the basis, and the penalties."""

@@ -1,0 +1,211 @@
+"""Every setting of a fit, declared once.
+
+The estimators' keywords and their docstrings, the command line's flags and its help are all made from
+`Settings`. This module needs only the standard library, so that `--help` is instant.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from intframe.contract import Calibrator, Method, Solver, Tunable
+
+DEFAULT_COVERAGE = 0.9
+
+INTERVALS = ("prediction-intervals",)
+REGRESSION = (*INTERVALS, "interval-targets")
+ALL = (*REGRESSION, "interval-features")
+
+
+@dataclass(frozen=True)
+class About:
+    """What the front ends need to know of a setting.
+
+    Attributes
+    ----------
+    help : str
+        Its meaning, for docstrings and `--help`.
+    metavar : str
+        What follows its flag; empty for a switch or a choice.
+    tasks : tuple of str
+        The tasks that take it.
+    choices : tuple of str
+        Its values, if it has only a few.
+    flag : str or None
+        Its flag, if that is not its keyword with dashes. None if it exists only in Python.
+    repeats : bool
+        Whether its flag may be given several times.
+    python : str
+        What else it takes in Python.
+    negated : str
+        The help of a flag that turns it off.
+    """
+
+    help: str
+    metavar: str = ""
+    tasks: tuple[str, ...] = ALL
+    choices: tuple[str, ...] = ()
+    flag: str | None = ""
+    repeats: bool = False
+    python: str = ""
+    negated: str = ""
+
+
+def _setting(default: Any, *args: Any, **keywords: Any) -> Any:
+    return field(default=default, metadata={"about": About(*args, **keywords)})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user asks of a fit. The order is that of the estimators' keywords, so new ones go last."""
+
+    method: str | Method | None = _setting(
+        None,
+        "A method's name, or auto to choose one by held-out score. `intframe methods` lists them.",
+        "NAME",
+        python="It may also be a `Method`.",
+    )
+    budget: float | None = _setting(None, "The mean width, in the target's units.", "B", INTERVALS)
+    coverage: float | Sequence[float] | None = _setting(
+        None,
+        "The share of new rows to cover, or several shares for nested bands. Without a budget it is 0.9.",
+        "C[,C]",
+        INTERVALS,
+    )
+    calibrate: bool = _setting(
+        True,
+        "Whether to calibrate a coverage on unseen rows. If not, the coverage is the training rows'.",
+        tasks=INTERVALS,
+        flag="--no-calibrate",
+        negated="Hold no rows out: the coverage is the training rows'.",
+    )
+    basis: Any = _setting(
+        "linear",
+        "The terms that the model is linear in: linear, pairwise, rbf, boosted, a plugin's, or auto.",
+        "NAME",
+        python="It may also be a `Basis` class, or scikit-learn transformers and regressors.",
+    )
+    l1: Tunable = _setting(0.0, "The lasso penalty, or cv to tune it.", "NUMBER|cv")
+    l2: Tunable | None = _setting(
+        None, "The ridge penalty, or cv to tune it, which is the default where it applies.", "NUMBER|cv"
+    )
+    options: Mapping[str, Any] | None = _setting(
+        None, "The method's own options.", "KEY=VALUE", flag="--set", repeats=True
+    )
+    solver: str | Solver = _setting("auto", "auto, interior-point, highs, a plugin's or Pyomo's.", "NAME")
+    time_limit: float | None = _setting(
+        None, "Seconds for a whole fit. A search for the exact optimum gets 60 by default.", "S"
+    )
+    random_state: int | None = _setting(
+        0, "The same seed gives the same model, time limits aside.", "N", flag="--seed"
+    )
+    calibrate_by: str | None = _setting(
+        None, "A column within whose values the coverage holds.", "COLUMN", INTERVALS
+    )
+    min: float | None = _setting(None, "The least value that the target can have.", "NUMBER", REGRESSION)
+    max: float | None = _setting(None, "The greatest value that the target can have.", "NUMBER", REGRESSION)
+    log_target: bool = _setting(
+        False, "Fit the target's logarithm. Results stay in its own units.", tasks=REGRESSION
+    )
+    missing: Literal["impute", "drop", "error"] = _setting(
+        "impute",
+        "What to do with a row that lacks a feature. A row to predict is never dropped.",
+        choices=("impute", "drop", "error"),
+    )
+    calibration: str | type[Calibrator] = _setting(
+        "split",
+        "How to calibrate: split holds rows out, cross fits on all, and online follows drift.",
+        "NAME",
+        INTERVALS,
+        python="It may also be a `Calibrator` class.",
+    )
+    side: Literal["both", "upper", "lower"] = _setting(
+        "both", "Fit both edges, or one bound alone.", tasks=INTERVALS, choices=("both", "upper", "lower")
+    )
+    tails: Literal["free", "equal"] = _setting(
+        "free",
+        "With equal, each edge is calibrated on its own, to half the misses.",
+        tasks=INTERVALS,
+        choices=("free", "equal"),
+    )
+    integer: bool = _setting(
+        False, "The target is a count, and the edges are whole numbers.", tasks=INTERVALS
+    )
+    around: str | None = _setting(
+        None, "A column of your own predictions, to put the intervals around.", "COLUMN", INTERVALS
+    )
+    estimator: Any = _setting(
+        None,
+        "Your own regressor or pipeline, to put the intervals around. It gets `X` as it was passed. An "
+        "unfitted one is cross-fitted, and one in a `FrozenEstimator` is used as it is.",
+        tasks=INTERVALS,
+        flag=None,
+    )
+    time: str | None = _setting(
+        None, "A column that orders the rows. Every split keeps that order.", "COLUMN"
+    )
+    cv: Any = _setting(
+        None,
+        "The number of folds for tuning and cross calibration.",
+        "N",
+        python="It may also be a scikit-learn splitter, or pairs of training and test positions.",
+    )
+    gap: float = _setting(
+        0.0, "Stop a search for the exact optimum once its relative gap is under this.", "G"
+    )
+    n_jobs: int | None = _setting(
+        1, "Threads for the search and the bases; -1 for one on each core.", "N", flag="--jobs"
+    )
+    constraints: Sequence[str] | Callable[..., Any] | None = _setting(
+        None,
+        "Linear constraints on coefficients, in the data's units, such as 'centre[income] <= 0.5'.",
+        "TEXT",
+        flag="--constraint",
+        repeats=True,
+        python="A function instead gets the model of `to_pyomo`, and adds to it.",
+    )
+    solver_options: Mapping[str, Any] | None = _setting(
+        None, "Options for the named solver.", "KEY=VALUE", flag="--solver-option", repeats=True
+    )
+    solver_log: str | None = _setting(None, "A file for the named solver's log.", "FILE")
+    categorical: Sequence[str] | Mapping[str, Any] | None = _setting(
+        None, "Columns whose codes are categories, with any reference level.", "COLUMN[=LEVEL]", repeats=True
+    )
+    intercept_only: bool = _setting(False, "Use no features: the rows are one sample.", tasks=REGRESSION)
+    boxes: bool = _setting(
+        False,
+        "Read column pairs such as age_lower and age_upper as interval features.",
+        tasks=REGRESSION[1:],
+        python="An `X` of shape (n, d, 2) is read so too.",
+    )
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """The coverages, once they are checked: none, or one or more in the order given."""
+        if self.coverage is None:
+            return ()
+        return tuple(self.coverage) if isinstance(self.coverage, Sequence) else (self.coverage,)
+
+    def changed(self) -> list[str]:
+        """The settings that do not stand at their defaults."""
+        given = ((name, getattr(self, name), default) for name, default in DEFAULTS.items())
+        return [
+            name
+            for name, value, default in given
+            if value is not default and not (isinstance(value, str | int | float) and value == default)
+        ]
+
+
+ABOUT: Mapping[str, About] = {each.name: each.metadata["about"] for each in fields(Settings)}
+DEFAULTS: Mapping[str, Any] = {each.name: each.default for each in fields(Settings)}
+
+_ARGUMENTS = {"groups": "--group", "sample_weight": "--weight"}
+
+
+def flag(keyword: str) -> str:
+    """The command line's name for a keyword."""
+    own = ABOUT[keyword].flag if keyword in ABOUT else _ARGUMENTS.get(keyword)
+    return own or "--" + keyword.replace("_", "-")

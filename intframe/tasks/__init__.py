@@ -1,0 +1,45 @@
+"""The three kinds of learning. Each is an object that owns what is particular to it."""
+
+from intframe.contract import Task
+from intframe.contract.notes import Notes
+from intframe.io.roles import Roles
+from intframe.io.table import Table
+from intframe.preprocessing.features import ENDS
+from intframe.settings import ABOUT, INTERVALS, Settings
+from intframe.tasks.base import LearningTask
+from intframe.tasks.interval_features import IntervalFeatures
+from intframe.tasks.interval_targets import IntervalTargets
+from intframe.tasks.prediction_intervals import PredictionIntervals
+
+PREDICTION_INTERVALS = PredictionIntervals()
+INTERVAL_TARGETS = IntervalTargets()
+INTERVAL_FEATURES = IntervalFeatures()
+
+TASKS: dict[Task, LearningTask] = {
+    task.kind: task for task in (PREDICTION_INTERVALS, INTERVAL_TARGETS, INTERVAL_FEATURES)
+}
+
+_FEW_VALUES = 12
+
+
+def usual_task(table: Table, roles: Roles, settings: Settings, notes: Notes) -> LearningTask:
+    """The task that a table suggests when no method is named: classification only where that is plain."""
+    if any(ABOUT[name].tasks == INTERVALS for name in settings.changed()):
+        return PREDICTION_INTERVALS
+    if roles.target is None or settings.boxes:
+        return INTERVAL_TARGETS
+    if _has_boxes(table):
+        values = len(set(table.text(roles.target)) - {""})
+        if values == 2 or table.is_text(roles.target):
+            return INTERVAL_FEATURES
+        if values <= _FEW_VALUES:
+            notes.add(
+                f"The target's {values} values are read as numbers. To classify boxes instead, name the "
+                f"method {INTERVAL_FEATURES.default_method}."
+            )
+    return PREDICTION_INTERVALS
+
+
+def _has_boxes(table: Table) -> bool:
+    parts = (name.rpartition("_") for name in table.columns)
+    return any(end.lower() in ENDS and table.matches(f"{stem}_{ENDS[end.lower()]}") for stem, _, end in parts)

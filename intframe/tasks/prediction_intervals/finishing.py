@@ -1,0 +1,180 @@
+"""What a model of prediction intervals learns after its solve: its floor, calibration and confidence."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from intframe.contract import (
+    EDGE_TOLERANCE,
+    Array,
+    Calibrator,
+    Dataset,
+    HeldOut,
+    InputError,
+    by_stratum,
+    covered,
+    group_codes,
+    sample,
+    setting,
+)
+from intframe.contract.notes import Notes
+from intframe.contract.sampling import effective_rows
+from intframe.tasks.base import Solution, Unseen, finite
+from intframe.tasks.prediction_intervals.band import FLOOR
+from intframe.tasks.prediction_intervals.calibration import Calibration, Fingerprints
+from intframe.tasks.prediction_intervals.confidence import MOST_ROWS, Confidence, Source
+from intframe.tasks.prediction_intervals.goals import checked_coverage, quantiles_for
+from intframe.tasks.prediction_intervals.guarantees import Sample
+from intframe.tasks.prediction_intervals.one_sided import one_end
+from intframe.tasks.prediction_intervals.predictor import BandPredictor, check_targets
+
+
+def finished(solution: Solution, notes: Notes) -> BandPredictor:
+    """The predictor of a solved fit."""
+    linear, settings, rows = solution.linear, solution.settings, solution.rows
+    outputs = linear.on_terms(solution.terms)
+    half = np.maximum(outputs[1], 0) / 2
+    mean_half, unit = float(np.average(half, weights=rows.weights)), solution.scaling.unit
+    fitted = linear.target.fitted(linear.target.closed(rows))
+    centre = outputs[0] + (linear.target.forward(rows.around) if len(rows.around) else 0)
+
+    summary = None
+    if not (linear.basis.learns or linear.target.log or len(rows.groups) or settings.side != "both"):
+        missed = ~covered(centre - half, centre + half, fitted.lower, fitted.upper, unit)
+        error = float(np.average(missed, weights=rows.weights))
+        summary = Sample(effective_rows(rows.weights), error, 2 * mean_half, 2 * float(half.max()))
+    predictor = BandPredictor(
+        **vars(linear),
+        coverage=settings.levels
+        if isinstance(settings.coverage, tuple)
+        else max(settings.levels, default=None),
+        floor=FLOOR * (mean_half if mean_half > 1e-9 * unit else unit),  # no width at all still needs one
+        side=settings.side,
+        tails=settings.tails,
+        integer=settings.integer,
+        margin=_margin(solution, fitted, centre, half),
+        anchored=bool(len(rows.around)),
+        sample=summary,
+        fingerprints=Fingerprints.of(rows),
+    )
+    if solution.calibration is not None:
+        return calibrated(predictor, solution.calibration, solution.calibrator, notes, solution.exchangeable)
+    if solution.tuning is not None:
+        return _with_confidence(predictor, "cross-validation", held_out(predictor, solution.tuning))
+    chosen = sample(len(rows), MOST_ROWS)
+    return _with_confidence(
+        predictor, "training", held_out(predictor, Unseen(rows.take(chosen), outputs[:, chosen]))
+    )
+
+
+def recalibrated(
+    predictor: BandPredictor, rows: Dataset, coverage: object, calibrator: type[Calibrator], notes: Notes
+) -> BandPredictor:
+    """The predictor calibrated on these labelled rows, in place of any earlier calibration."""
+    rows = in_time_order(rows)
+    aiming = replace(predictor, coverage=checked_coverage(coverage))
+    done = calibrated(aiming, Unseen(rows, predictor.outputs(rows)), calibrator, notes, rows.exchangeable)
+    if done.calibration is None or not predictor.fingerprints.found_in(rows):
+        return done
+    warning = (
+        "There is no guarantee of coverage, because the model was fitted to some of its calibration rows. "
+        "Calibrate it on rows that it has not seen."
+    )
+    notes.add(warning)
+    return replace(done, calibration=replace(done.calibration, exact=False, guarantee=warning))
+
+
+def in_time_order(rows: Dataset) -> Dataset:
+    """The rows by their times, if they have any. Ties keep their order."""
+    return rows.take(np.argsort(rows.times, kind="stable")) if len(rows.times) else rows
+
+
+def calibrated(
+    predictor: BandPredictor, unseen: Unseen, kind: type[Calibrator], notes: Notes, exchangeable: bool
+) -> BandPredictor:
+    """The predictor calibrated for its own coverages.
+
+    `exchangeable` is that of the rows that these were drawn from, whose heavy ones the draw may have missed.
+    """
+    rows, coverage = unseen.rows, max(predictor.levels)
+    held = replace(held_out(predictor, unseen), exchangeable=exchangeable and not len(rows.times))
+    calibrator = kind.fit(held)
+    if len(rows.strata) and calibrator.strata() is None:
+        raise InputError(
+            f"The calibration {kind.name} does not take {setting('calibrate_by')}. Leave one out."
+        )
+    notes.add(*calibrator.review(held, coverage))
+
+    goals = quantiles_for(coverage, predictor.side, predictor.tails)
+    quantiles = np.array(
+        [np.broadcast_to(calibrator.quantile(held.bands, *goal), len(held)) for goal in goals]
+    )
+    strata, groups = dict(by_stratum(rows.strata)), group_codes(len(rows), rows.groups)
+    uniform = all(np.ptp(quantiles[:, own]) == 0 for own in strata.values())
+    factors = {
+        value: float(quantiles[0, own][0] if uniform else quantiles[:, own].mean())
+        for value, own in strata.items()
+    }
+    calibration = Calibration(
+        coverage=coverage,
+        factor=max(factors.values()),
+        factors=factors if len(rows.strata) else {},
+        rows=len(rows),
+        groups=min(len(np.unique(groups[own])) for own in strata.values()),
+        exact=calibrator.is_exact(held),
+        mean_width=None,
+        guarantee=calibrator.guarantee(held, coverage),
+        uniform=uniform
+        and not (predictor.anchored or predictor.step or np.any(calibrator.shift(held.bands))),
+    )
+    predictor = replace(predictor, calibration=calibration, calibrator=calibrator)
+    predicted = predictor.at_level(rows, unseen.outputs, coverage, Notes())
+    width = finite(np.average(predicted.upper - predicted.lower, weights=rows.weights))
+    predictor = replace(predictor, calibration=replace(calibration, mean_width=width))
+    return _with_confidence(predictor, "calibration", held, float(np.median(list(factors.values()))))
+
+
+def held_out(predictor: BandPredictor, unseen: Unseen) -> HeldOut:
+    """Labelled rows as a calibrator sees them."""
+    target = predictor.target
+    check_targets(unseen.rows, target, predictor.integer)
+    rows = target.fitted(one_end(target.closed(unseen.rows), predictor.side))
+    open_ended = np.isinf(rows.lower) | np.isinf(rows.upper)
+    if open_ended.any():
+        raise InputError(
+            f"No interval covers the open target on {rows.where(open_ended)}. Close it with {setting('min')} "
+            f"and {setting('max')}, or fit one bound with {setting('side')}."
+        )
+    bands = predictor.bands(rows, unseen.outputs)
+    # Edges are cut to the target's limits, so a target at a limit is never missed on its inner side.
+    least, greatest = target.forward(np.array(target.limits))
+    lower = np.where(rows.lower >= greatest, np.maximum(rows.lower, bands.centre), rows.lower)
+    upper = np.where(rows.upper <= least, np.minimum(rows.upper, bands.centre), rows.upper)
+    goals = [
+        goal
+        for level in sorted(predictor.levels)
+        for goal in quantiles_for(level, predictor.side, predictor.tails)
+    ]
+    return HeldOut(bands, lower, upper, rows.weights, tuple(goals), rows.groups)
+
+
+def _with_confidence(
+    predictor: BandPredictor, source: Source, rows: HeldOut, factor: float = 1.0
+) -> BandPredictor:
+    half, scores = (rows.bands.below + rows.bands.above) / 2, rows.scores(predictor.side)
+    confidence = Confidence.learn(source, rows.bands.centre, half, scores, rows.weights, abs(factor))
+    return replace(predictor, confidence=confidence)
+
+
+def _margin(solution: Solution, rows: Dataset, centre: Array, half: Array) -> float:
+    """Enough to bring in every training row that a solver left on an edge, whatever the rounding."""
+    outside = np.r_[centre - half - rows.lower, rows.upper - centre - half]
+    # A budget gives way for rows only where the objective has counted them as covered.
+    promised = solution.settings.budget is None or solution.method.objective_degree(solution.problem) == 0
+    on_edge = outside[outside <= (2 * EDGE_TOLERANCE if promised else 1e-10) * solution.scaling.unit]
+    # The rounding of a sum follows the size of its terms, which may cancel.
+    sizes = np.abs(solution.terms[sample(len(rows), MOST_ROWS)]).mean(axis=0)
+    rounding = 1e-14 * (np.abs(solution.linear.result.coefficients) @ np.r_[1, sizes]).sum()
+    return float(
+        on_edge.max(initial=0.0) + rounding + 1e-14 * (np.median(np.abs(centre)) + solution.scaling.unit)
+    )

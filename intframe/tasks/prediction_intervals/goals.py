@@ -1,0 +1,96 @@
+"""The budget or the coverages that a fit aims at, and the settings that go with each."""
+
+import math
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from intframe.contract import InputError, Method, Side, Takes, as_fraction, setting
+from intframe.settings import DEFAULT_COVERAGE, Settings
+
+MAX_LEVELS = 99
+
+
+def checked_goal(settings: Settings, method: Method) -> Settings:
+    """The settings with a budget or with coverages, unless some do not go with that goal."""
+    budget, coverage = settings.budget, settings.coverage
+    if budget is not None and coverage is not None:
+        raise InputError("Give a budget or a coverage, not both: each decides the other.")
+    # Options may give a method a goal of its own, such as a limit on its loss.
+    reason = method.refusal(Takes.COVERAGE) and method.refusal(Takes.BUDGET)
+    if reason:
+        for name in {"budget", "coverage"} & set(settings.changed()):
+            raise InputError(
+                f"The method {method.name} takes no {setting(name)}, because {reason}. Leave it out."
+            )
+    elif budget is None:
+        coverage = checked_coverage(DEFAULT_COVERAGE if coverage is None else coverage, settings.calibrate)
+    elif budget < 0:
+        raise InputError(f"The budget is a mean width, so it cannot be {budget:g}. Give 0 or more.")
+    elif settings.log_target:
+        raise InputError(
+            "A budget is a mean width in the target's own units, which a fit on its logarithm cannot keep. "
+            f"Leave out {setting('log_target')}, or fit with a {setting('coverage')} and give the "
+            f"{setting('budget')} when you predict."
+        )
+    checked = replace(
+        settings, coverage=coverage, min=0.0 if settings.integer and settings.min is None else settings.min
+    )
+
+    changed = settings.changed()
+    if coverage is None or not settings.calibrate:
+        needy = [setting(name) for name in ("calibrate_by", "calibration", "tails") if name in changed]
+        for name in needy + ["More than one coverage"] * (len(checked.levels) > 1):
+            raise InputError(
+                f"{name} needs calibration: give a coverage, and leave out {setting('calibrate', False)}."
+            )
+    for name, reason in _NOT_ONE_SIDED.items() if settings.side != "both" else ():
+        if name in changed:
+            raise InputError(f"{setting('side', settings.side)} does not go with {setting(name)}: {reason}.")
+    if settings.around is not None and settings.estimator is not None:
+        raise InputError("Give around or estimator, not both: each is the prediction to surround.")
+    return checked
+
+
+_NOT_ONE_SIDED = {
+    "budget": "one bound has no width. Give a coverage instead",
+    "tails": "one bound has only one tail",
+    "constraints": "one bound is fitted as a distance from a first estimate, which they would not bind",
+}
+
+
+def checked_coverage(coverage: Any, calibrate: bool = True) -> float | tuple[float, ...]:
+    """One share or several, that calibration can promise if it is to."""
+    if not np.iterable(coverage) or isinstance(coverage, str):
+        level = checked_share("coverage", coverage)
+        if as_fraction(level) == 1 and calibrate:
+            raise InputError(
+                "No calibration can promise a coverage of 1 on new rows. Give a lower coverage, "
+                f"or {setting('calibrate', False)} to cover every training row."
+            )
+        return level
+    levels = [checked_coverage(level, calibrate) for level in coverage]
+    if not 0 < len(set(levels)) == len(levels) <= MAX_LEVELS or any(map(np.ndim, levels)):
+        raise InputError(f"Give from 1 to {MAX_LEVELS} different coverages, not {coverage!r}.")
+    return tuple(np.array(levels).tolist())
+
+
+def checked_share(name: str, value: Any) -> float:
+    """A number above 0 and at most 1."""
+    if isinstance(value, bool) or not isinstance(value, Real | np.ndarray) or not math.isfinite(value):
+        raise InputError(f"The {name} must be a finite number, not {value!r}.")
+    share = float(str(value)) if hasattr(value, "dtype") else float(value)  # so a float32 of 0.9 means 0.9
+    if not 0 < share <= 1:
+        hint = f" Did you mean {share / 100:g}?" if 1 < share <= 100 else " For 90%, give 0.9."
+        raise InputError(f"The {name} is a share between 0 and 1, so it cannot be {share:g}.{hint}")
+    return share
+
+
+def quantiles_for(coverage: float, side: Side, tails: str) -> tuple[tuple[float, Side], ...]:
+    """The levels and sides of the calibrator's quantiles that make an interval of this coverage."""
+    if tails == "free":
+        return ((coverage, side),)
+    each = float((1 + as_fraction(coverage)) / 2)
+    return (each, "lower"), (each, "upper")

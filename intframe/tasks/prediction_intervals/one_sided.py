@@ -1,0 +1,69 @@
+"""One bound alone, posed so that any method of two edges can fit it.
+
+A first estimate `f` takes the centre's place. Each target becomes `[-r, r]`, where `r` is how far it lies
+beyond `f` on the bounded side, and 0 if it lies on the other. A band misses such a row exactly when the
+bound `f +- width / 2` does, and its mean width is twice the bound's mean distance from `f`. So the method
+minimises its own loss on that side, and the other side costs nothing.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from intframe.contract import (
+    Array,
+    Dataset,
+    InputError,
+    Method,
+    Problem,
+    Side,
+    Takes,
+    group_codes,
+    setting,
+    weighted_median,
+)
+
+_RIDGES = 10.0 ** np.arange(-6, 3)
+
+
+def one_end(rows: Dataset, side: Side) -> Dataset:
+    """The rows with only the end that a bound on this side must pass. The other may be open."""
+    if side == "both":
+        return rows
+    end = rows.upper if side == "upper" else rows.lower
+    if np.isinf(end).any():
+        raise InputError(
+            f"No {side} bound covers the target on {rows.where(np.isinf(end))}, which is open on that side. "
+            f"Bound the other side, or close the end with {setting('max' if side == 'upper' else 'min')}."
+        )
+    return replace(rows, lower=end, upper=end)
+
+
+def folded(problem: Problem, method: Method, side: Side) -> tuple[Problem, Array]:
+    """The problem of the distances `r`, and the coefficients of `f` as a centre with no width."""
+    estimate, residuals = ridge(problem)
+    beyond = np.maximum(residuals if side == "upper" else -residuals, 0)
+    offset = np.array([estimate, np.zeros_like(estimate)])
+    if not method.refusal(Takes.INTERVALS):
+        return replace(problem, lower=-beyond, upper=beyond), offset
+    # A method of point targets gets each row twice, at -r and at r, as one group.
+    twice = replace(problem, groups=group_codes(len(problem), problem.groups))
+    ends = np.r_[-beyond, beyond]
+    return replace(twice.take(np.tile(np.arange(len(problem)), 2)), lower=ends, upper=ends), offset
+
+
+def ridge(problem: Problem) -> tuple[Array, Array]:
+    """A ridge regression's (1 + d,) coefficients, and its (m,) leave-one-out residuals, of median 0."""
+    design, shares = problem.design, problem.shares
+    y = np.clip(problem.y, -50, 50)  # in scaled units: only a wild cell is cut
+    centred = y - shares @ y
+    eigenvalues, vectors = np.linalg.eigh(design[:, 1:].T @ (design[:, 1:] * shares[:, None]))
+    components = design[:, 1:] @ vectors
+    inverses = 1 / (np.maximum(eigenvalues, 0) + _RIDGES[:, None])
+    slopes = inverses * ((shares * centred) @ components)
+    # A row's leave-one-out residual is its residual over 1 - leverage.
+    leverages = shares * (1 + inverses @ np.square(components).T)
+    residuals = (centred - slopes @ components.T) / np.maximum(1 - leverages, 1e-12)
+    best = (np.abs(residuals) @ shares).argmin()
+    median = weighted_median(residuals[best], problem.weights)
+    return np.r_[shares @ y + median, vectors @ slopes[best]], residuals[best] - median + problem.y - y
