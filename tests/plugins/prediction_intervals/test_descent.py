@@ -3,13 +3,15 @@ from itertools import count
 
 import numpy as np
 import pytest
-from scipy.optimize import approx_fprime
+from scipy.optimize import LinearConstraint, approx_fprime, minimize
 
+from intframe.contract import LinearConstraints
 from intframe_plugins.prediction_intervals.descent import descend, samples
 from intframe_plugins.prediction_intervals.descent.axes import Axes
 from intframe_plugins.prediction_intervals.descent.goal import meet_goal
+from intframe_plugins.prediction_intervals.descent.projection import Projection
 from intframe_plugins.prediction_intervals.descent.smoothing import SmoothedLoss
-from intframe_plugins.prediction_intervals.descent.starts import best_constant, robust_regression
+from intframe_plugins.prediction_intervals.descent.starts import best_constant, huber_regression, wild_rows
 from support.problems import fan, problem
 
 TEMPERATURES = (0.04, 0.025, 0.016)
@@ -24,7 +26,7 @@ def test_the_gradient_is_that_of_the_smoothed_misses():
     given = problem(features, y, y + rng.uniform(0, 0.3, 50), weights=rng.uniform(0.2, 2, 50))
     at, bandwidth = rng.standard_normal((2, 4)), rng.uniform(0.1, 0.3, 50)
     other_means = np.array([1, 0.02, -0.01, 0.03])
-    loss = SmoothedLoss(given, Axes.learn(given, other_means), at, np.zeros((2, 1)))
+    loss = SmoothedLoss(given, other_means, (Axes.learn(given),) * 2, at, np.zeros(2))
     assert (given.design @ at[1]).min() < 0 < (given.design @ at[1]).max()
     differences = approx_fprime(at.ravel(), lambda x: loss.misses(x.reshape(2, 4), 2.0, bandwidth, 0.1)[0])
     assert loss.misses(at, 2.0, bandwidth, 0.1)[1].ravel() == pytest.approx(differences, abs=1e-6)
@@ -38,8 +40,9 @@ def test_the_constant_interval_is_the_best_of_all_pairs_of_targets(seed):
     pairs = [(high - low, given.mean((low <= y) & (y <= high))) for low in y for high in y if low <= high]
     most = max(share for width, share in pairs if width <= 1 + 1e-9)
     least = min(width for width, share in pairs if share >= 0.7 - 1e-12)
-    assert best_constant(replace(given, budget=1.0)).objective == pytest.approx(1 - most)
-    assert best_constant(replace(given, coverage=0.7)).objective == pytest.approx(least)
+    by_budget, by_coverage = replace(given, budget=1.0), replace(given, coverage=0.7)
+    assert meet_goal(by_budget, best_constant(by_budget)).objective == pytest.approx(1 - most)
+    assert meet_goal(by_coverage, best_constant(by_coverage)).objective == pytest.approx(least)
 
 
 def test_the_start_finds_a_plane_under_outliers_and_shrinks_noise_away():
@@ -47,10 +50,15 @@ def test_the_start_finds_a_plane_under_outliers_and_shrinks_noise_away():
     y = features @ np.arange(10.0)
     y[:6] = 1e12
     plane, nothing = problem(features, y), problem(features, noise)
-    axes = Axes.learn(plane, plane.shares @ plane.design)
-    assert (plane.design @ robust_regression(plane, axes)[0][0])[6:] == pytest.approx(plane.y[6:], abs=1e-6)
+    axes = Axes.learn(plane)
+    assert (plane.design @ huber_regression(plane, axes).coefficients[0])[6:] == pytest.approx(
+        plane.y[6:], abs=1e-6
+    )
     least_squares = np.linalg.lstsq(nothing.design, nothing.y)[0]
-    assert np.linalg.norm(robust_regression(nothing, axes)[0][0, 1:]) < np.linalg.norm(least_squares[1:]) / 2
+    assert (
+        np.linalg.norm(huber_regression(nothing, axes).coefficients[0, 1:])
+        < np.linalg.norm(least_squares[1:]) / 2
+    )
 
 
 @pytest.mark.parametrize("goal", [{"budget": 1.5}, {"coverage": 0.9}])
@@ -95,3 +103,26 @@ def test_ctrl_c_keeps_the_last_finished_stage():
     found, interrupted = descend(given, TEMPERATURES, remaining=remaining)
     assert interrupted
     assert found == pytest.approx(descend(given, TEMPERATURES[:1])[0])
+
+
+def test_a_wild_cell_is_told_from_a_rare_dummy_and_from_a_skewed_column():
+    features, y = fan(300)
+    features[[4, 7], 0] = 500, -1e9
+    table = np.c_[features, np.arange(300) < 2, np.exp(features[:, 1] / 2)]
+    assert np.flatnonzero(wild_rows(problem(table, y))).tolist() == [4, 7]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_projection_is_the_nearest_point_that_slsqp_finds(seed):
+    rng = np.random.default_rng(seed)
+    matrix, steps, point = rng.normal(size=(4, 2, 3)), rng.normal(size=(2, 3, 3)), rng.normal(size=(2, 3))
+    lower, upper = np.array([0.5, -np.inf, 1, -0.1]), np.array([np.inf, -0.5, 1, 0.1])
+    projection = Projection(LinearConstraints(tuple("abcd"), matrix, lower, upper), steps)
+    at, normals = np.tensordot(matrix, point, 2), np.einsum("kod,ods->kos", matrix, steps).reshape(4, 6)
+    limits = [LinearConstraint(*row) for row in zip(normals, lower - at, upper - at, strict=True)]
+    nearest = minimize(lambda z: z @ z / 2, np.zeros(6), jac=lambda z: z, constraints=limits, tol=1e-14)
+    moved = point + np.einsum("ods,os->od", steps, nearest.x.reshape(2, 3))
+    assert projection(point) == pytest.approx(moved, abs=1e-5)
+    distance, gradient = projection.distance(point)
+    differences = approx_fprime(point.ravel(), lambda x: projection.distance(x.reshape(2, 3))[0])
+    assert (distance, gradient.ravel()) == (pytest.approx(nearest.fun), pytest.approx(differences, abs=1e-4))

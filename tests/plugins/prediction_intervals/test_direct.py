@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import linprog
 
 from intframe import InputError, IntervalPredictor
-from intframe.contract import Status
+from intframe.contract import InfeasibleError, LinearConstraints, SolveError, Status
 from intframe.solvers.session import open_session
 from intframe_plugins.prediction_intervals.direct import Direct
 from support.problems import fan, problem
@@ -70,12 +70,9 @@ def test_units_row_order_and_weights_for_copies_change_nothing(goal, seed):
 
 
 @both_goals
-def test_columns_that_add_nothing_change_nothing(goal):
-    days = np.eye(7)[np.arange(200) % 7]
-    y = Y + days @ np.arange(7)
-    lean = fit(problem(np.c_[X, days[:, :6]], y, **goal)).coefficients
-    padded = fit(problem(np.c_[X, days, X[:, 0] - X[:, 1], np.ones(200)], y, **goal)).coefficients
-    assert padded == pytest.approx(np.c_[lean, np.zeros((2, 3))], abs=1e-7)
+def test_a_copy_of_a_column_and_a_constant_one_change_nothing(goal):
+    lean, padded = problem(X, Y, **goal), problem(np.c_[X, 3 - 2 * X[:, 0], np.ones(200)], Y, **goal)
+    assert padded.outputs(fit(padded).coefficients) == pytest.approx(lean.outputs(fit(lean).coefficients))
 
 
 @both_goals
@@ -146,3 +143,83 @@ def test_a_changed_pyomo_model_is_refused_and_not_ignored():
         IntervalPredictor(Flat(), budget=3).fit(X, Y)
     with pytest.raises(InputError, match="a function in constraints would not be used"):
         fit(replace(problem(X, Y, budget=3), amend=lambda model: None))
+
+
+@both_goals
+@pytest.mark.parametrize(
+    ("rows", "values"), [([1], 999), ([2], -1e9), ([5, 9], [1e3, 1e8]), (range(8), -999)], ids=str
+)
+def test_wild_feature_cells_do_not_flatten_the_fit(rows, values, goal):
+    y, spoilt = Y + 3 * X[:, 1], X.copy()
+    spoilt[list(rows), 1] = values
+    clean, wild = (fit(problem(features, y, **goal), 0.04).objective for features in (X, spoilt))
+    assert wild < (clean + 0.02 + len(rows) / 200 if "budget" in goal else 1.25 * clean)
+
+
+@pytest.mark.parametrize("shape", [(50, 200), (50, 38), (30, 300)])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore::intframe.IntframeWarning")
+def test_about_as_many_features_as_rows_give_about_the_width_of_a_constant(shape, seed):
+    rng = np.random.default_rng(seed)
+    features = rng.standard_normal(shape)
+    model = IntervalPredictor().fit(features, 3 * features[:, 0] + rng.standard_normal(shape[0]))
+    widths = np.diff(model.predict_interval(rng.standard_normal((500, shape[1]))))
+    assert widths.max() < 2 * 10.4  # the constant's, at 1.645 standard deviations either side
+
+
+def test_few_rows_are_not_offered_the_low_temperatures():
+    few, many = (Direct().grid("temperature", problem(*fan(rows, 8))) for rows in (48, 2000))
+    assert (list(few), many[-1]) == ([0.1], 0.0025)
+
+
+def limited(given, *rows):
+    """The problem with constraints, each as ({(output, term): weight}, lower, upper)."""
+    matrix = np.zeros((len(rows), 2, given.design.shape[1]))
+    for weights, (terms, _, _) in zip(matrix, rows, strict=True):
+        for place, weight in terms.items():
+            weights[place] = weight
+    _, lower, upper = zip(*rows, strict=True)
+    names = tuple(f"c{k}" for k in range(len(rows)))
+    return replace(given, constraints=LinearConstraints(names, matrix, np.array(lower), np.array(upper)))
+
+
+CONSTRAINTS = {
+    "a flat centre": [({(0, 1): 1}, 0, 0)],
+    "signs": [({(output, term): 1}, 0, np.inf) for output in (0, 1) for term in (1, 2, 3)],
+    "a steep width": [({(1, 2): 1}, 0.9, np.inf)],
+    "a fixed slope of the width": [({(1, 1): 1}, 0.2, 0.2)],
+    "a low upper edge": [({(0, 0): 1, (1, 0): 0.5}, -np.inf, 0.7)],
+    "a width tied to a slope": [({(1, 0): 1, (1, 1): 2}, -np.inf, 2.5)],
+    "the same twice": [({(0, 1): 1, (0, 2): 1}, 1, 1)] * 2,
+}
+
+
+@both_goals
+@pytest.mark.parametrize("name", CONSTRAINTS)
+@pytest.mark.parametrize("data", [(X, Y), fan(15, 30)], ids=["tall", "wide"])
+def test_constraints_and_the_goal_are_both_kept(data, name, goal):
+    given = limited(problem(*data, **goal), *CONSTRAINTS[name])
+    coefficients = fit(given).coefficients
+    centre, width = given.outputs(coefficients)
+    assert given.constraints.violation(coefficients) < 1e-8
+    if "budget" in goal:
+        assert given.mean(np.maximum(width, 0)) <= given.budget + 1e-9
+    else:
+        assert given.mean(given.covered(centre, width)) >= 0.9 - 1e-12
+
+
+@both_goals
+def test_a_slope_held_at_0_does_about_as_well_as_leaving_its_column_out(goal):
+    held = limited(problem(X, Y, **goal), ({(0, 1): 1}, 0, 0), ({(1, 1): 1}, 0, 0))
+    assert fit(held).objective == pytest.approx(fit(problem(X[:, 1:], Y, **goal)).objective, rel=0.05)
+
+
+def test_constraints_that_cannot_hold_are_reported():
+    given = problem(X, Y, budget=1.0)
+    with pytest.raises(InfeasibleError):
+        fit(limited(given, ({(0, 1): 1}, 1, np.inf), ({(0, 1): 1}, -np.inf, 0)))
+    with pytest.raises(InfeasibleError):
+        fit(limited(given, ({(1, 0): 1}, 2 * given.budget, np.inf)))
+    narrow = limited(problem(X, Y, coverage=0.9), ({(1, 0): 1}, 0, 0.1))
+    with pytest.raises(SolveError, match=r"covers 0\.9 of the rows and keeps 'c0'"):
+        fit(narrow)

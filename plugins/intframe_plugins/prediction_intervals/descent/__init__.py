@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Array, Problem
+from intframe.contract import Array, Problem, SolveError
 from intframe_plugins.prediction_intervals.descent.axes import Axes
-from intframe_plugins.prediction_intervals.descent.goal import Fit, meet_goal
+from intframe_plugins.prediction_intervals.descent.goal import ROUNDING, Fit, best_of, meet_goal
 from intframe_plugins.prediction_intervals.descent.samples import distinct, near_edges, overview, sample_size
 from intframe_plugins.prediction_intervals.descent.smoothing import SmoothedLoss
-from intframe_plugins.prediction_intervals.descent.starts import best_constant, robust_regression
+from intframe_plugins.prediction_intervals.descent.starts import Start, best_constant, robust_start
 
-_NO_WIDTH, _ROUNDING = 1e-9, 1e-10
+_NO_WIDTH = 1e-9
 
 
 def descend(
@@ -23,82 +23,100 @@ def descend(
     remaining: Callable[[], float] = lambda: math.inf,
     shrinkage: float = 0.0,
 ) -> tuple[Array, bool]:
-    """(2, 1 + d) coefficients of a centre and a width that meet the goal, and whether Ctrl-C was pressed.
+    """Find a centre and a width that meet the goal and the constraints, and miss few rows.
 
     For a coverage, each stage descends at the mean width that the last one needed.
 
-    Args:
-        temperatures: the bandwidth of each stage, as a share of the width.
-        start: where to begin, in place of a robust regression with a constant width.
-        remaining: seconds left.
-        shrinkage: above 0, the slopes are held near the start's by a ridge of this over the number of rows,
-            and rows of high leverage are smoothed more. That costs on these rows, and gains on new ones.
+    Parameters
+    ----------
+    problem : Problem
+    temperatures : sequence of float
+        The bandwidth of each stage, as a share of the width.
+    start : ndarray of shape (2, 1 + d), optional
+        Where to begin, in place of a robust regression with a constant width.
+    remaining : callable
+        Gives the seconds left.
+    shrinkage : float
+        Above 0, the slopes are held near the start's by a ridge of this over the number of rows, and rows
+        of high leverage are smoothed more. That costs on these rows, and gains on new ones.
+
+    Returns
+    -------
+    coefficients : ndarray of shape (2, 1 + d)
+    interrupted : bool
+        Whether Ctrl-C was pressed.
+
+    Raises
+    ------
+    SolveError
+        If it finds no way to meet the goal within the constraints.
     """
-    best = None
+    rows = overview(problem) if len(problem) > sample_size(problem) else distinct(problem)
+    axes = Axes.learn(rows)
+    origin = robust_start(rows, axes) if start is None else Start(start, axes)
+    ridges = shrinkage * _ridges(rows, origin)
+    loss = SmoothedLoss(
+        rows, problem.shares @ problem.design, (origin.axes, axes), origin.coefficients, ridges
+    )
+    fit, interrupted = meet_goal(rows, origin.coefficients, loss.projection), False
+    loss = replace(loss, anchor=fit.coefficients)
+
+    def stop() -> bool:
+        return remaining() <= 0
+
     try:
-        for fit in _stages(problem, temperatures, start, lambda: remaining() <= 0, shrinkage):
-            best = fit
+        for stage in _stages(loss, fit, temperatures, stop, start is None):
+            fit = stage
+        fit = meet_goal(problem, fit.coefficients, loss.projection)
+        if len(problem) > sample_size(problem) and fit.mean_width > _NO_WIDTH and not stop():
+            # A last stage on a larger sample, now that it is known which rows lie near an edge.
+            near = near_edges(problem, fit, temperatures[-1])
+            loss = replace(loss, rows=near, ridges=shrinkage * _ridges(problem, origin))
+            refined = loss.descend(fit.coefficients, fit.mean_width, temperatures[-1], stop)
+            fit = best_of([meet_goal(problem, refined, loss.projection), fit])
     except KeyboardInterrupt:
-        if best is None:
-            raise
-        return meet_goal(problem, best.coefficients).coefficients, True
-    assert best is not None
-    return best.coefficients, False
+        fit, interrupted = meet_goal(problem, fit.coefficients, loss.projection), True
+    if math.isinf(fit.objective):
+        raise SolveError("The descent found no model that meets the goal within the constraints.")
+    return fit.coefficients, interrupted
 
 
 def _stages(
-    problem: Problem,
+    loss: SmoothedLoss,
+    first: Fit,
     temperatures: Sequence[float],
-    start: Array | None,
     stop: Callable[[], bool],
-    shrinkage: float,
+    try_constant: bool,
 ) -> Iterator[Fit]:
-    """The model after each stage. The last meets the goal on all the rows."""
-    sampled = len(problem) > sample_size(problem)
-    rows = overview(problem) if sampled else distinct(problem)
-    axes = Axes.learn(rows, problem.shares @ problem.design)
-    anchor, ridge = robust_regression(rows, axes) if start is None else (start, math.inf)
-    first = fit = meet_goal(rows, anchor)
-    yield fit
-
-    loss = SmoothedLoss(rows, axes, first.coefficients, shrinkage * _ridges(rows, ridge))
+    """The model after each stage, and last the best of that, the first and a constant."""
+    rows, fit = loss.rows, first
     for temperature in temperatures:
         if fit.mean_width > _NO_WIDTH and not stop():
-            fit = meet_goal(rows, loss.descend(fit.coefficients, fit.mean_width, temperature, stop))
+            moved = loss.descend(fit.coefficients, fit.mean_width, temperature, stop)
+            fit = meet_goal(rows, moved, loss.projection)
             yield fit
 
     # The start knows nothing of l1, so it would win by ignoring it.
-    fit = fit if problem.l1 else _best([fit, first])
-    if start is None:
-        constant = best_constant(rows)
-        if constant.objective < (_on_new_rows(rows, axes, fit) if shrinkage else fit.objective) - _ROUNDING:
+    fit = fit if rows.l1 and math.isfinite(fit.objective) else best_of([fit, first])
+    if try_constant:
+        constant = meet_goal(rows, best_constant(rows), loss.projection)
+        if constant.objective < (_on_new_rows(loss, fit) if loss.ridges.any() else fit.objective) - ROUNDING:
             fit = constant
-    fit = meet_goal(problem, fit.coefficients)
     yield fit
 
-    if sampled and fit.mean_width > _NO_WIDTH and not stop():
-        rows = near_edges(problem, fit, temperatures[-1])
-        loss = replace(loss, rows=rows, ridges=shrinkage * _ridges(problem, ridge))
-        refined = loss.descend(fit.coefficients, fit.mean_width, temperatures[-1], stop)
-        yield _best([meet_goal(problem, refined), fit])
+
+def _ridges(rows: Problem, start: Start) -> Array:
+    """(2,) one over the number of rows; for the centre less, if its regression did with a weaker ridge."""
+    ridge = float(rows.shares @ rows.shares)
+    # Residuals are smaller than those of new rows by 1 - leverage, and say that much less about the widths.
+    return np.array([min(ridge, 2 * start.ridge), ridge / 2 / max(1 - start.leverage, 1e-3) ** 2])
 
 
-def _ridges(rows: Problem, ridge: float) -> Array:
-    """(2, 1) one over the number of rows; for the centre less, if its regression did with a weaker ridge."""
-    pull = float(rows.shares @ rows.shares)
-    return np.array([[min(pull, 2 * ridge)], [pull / 2]])
-
-
-def _on_new_rows(rows: Problem, axes: Axes, fit: Fit) -> float:
+def _on_new_rows(loss: SmoothedLoss, fit: Fit) -> float:
     """A guess at the objective there, for a fair race with a constant: each feature buys half a row."""
-    bought = axes.features / 2 * float(rows.shares @ rows.shares)
+    rows = loss.rows
+    bought = np.count_nonzero(loss.axes[0].variances[1:] > 1e-10) / 2 * float(rows.shares @ rows.shares)
     if rows.coverage is None:
         return fit.objective + min(bought, 2 * fit.objective)
     coverage = rows.coverage + min(bought, (1 - rows.coverage) / 2)
-    return meet_goal(replace(rows, coverage=coverage), fit.coefficients).objective
-
-
-def _best(fits: list[Fit]) -> Fit:
-    """The first of those with the least objective, rounding aside."""
-    least = min(fit.objective for fit in fits)
-    return next(fit for fit in fits if fit.objective <= least + _ROUNDING)
+    return max(fit.objective, meet_goal(replace(rows, coverage=coverage), fit.coefficients).objective)

@@ -31,8 +31,9 @@ def overview(problem: Problem) -> Problem:
 
 def near_edges(problem: Problem, fit: Fit, temperature: float) -> Problem:
     """A larger sample, mostly of the rows near an edge, since those alone pull on it."""
-    outside = problem.reach(fit.centre) - fit.width / 2
-    nearness = 1 / (1 + np.square(outside / (3 * temperature * np.maximum(fit.width, fit.mean_width))))
+    centre, width = problem.outputs(fit.coefficients)
+    outside = problem.reach(centre) - width / 2
+    nearness = 1 / (1 + np.square(outside / (3 * temperature * np.maximum(width, fit.mean_width))))
     importance = problem.shares * (1 + 7 * nearness / problem.mean(nearness))
     size = int(np.clip(len(problem) // 2, 2 * sample_size(problem), 6 * sample_size(problem)))
     return _draw(problem, importance, size)

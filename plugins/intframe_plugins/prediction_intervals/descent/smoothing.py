@@ -8,13 +8,16 @@ import numpy as np
 
 from intframe.contract import Array, Problem
 from intframe_plugins.prediction_intervals.descent.axes import Axes
+from intframe_plugins.prediction_intervals.descent.projection import Projection
 
-_CURVATURES = np.array([[3.0], [0.75]])
+_CURVATURES = (3.0, 0.75)
 """About how fast the share of misses bends with the centre and the width, in units of the mean width."""
 _OWN_SHARE = 0.7
 """How far a row's bandwidth follows its own width, and not the mean width."""
 _LEVERAGE_BANDWIDTH = 0.2
 """The further bandwidth of a row that alone decides its own fit."""
+_STIFFNESS = 30.0
+"""The weight of the squared distance to the constraints, beside a loss whose curvature is about 1."""
 _STEPS = 15
 
 
@@ -22,25 +25,47 @@ _STEPS = 15
 class SmoothedLoss:
     """The chance of a miss when each target has logistic noise added, plus the penalties.
 
-    Attributes:
-        rows: the rows, with the penalties l1 and l2.
-        anchor: (2, 1 + d) coefficients that the slopes are held near.
-        ridges: (2, 1) the ridge on each output's distance from the anchor, in units of the mean width.
+    Attributes
+    ----------
+    rows : Problem
+        The rows, with the penalties l1 and l2 and the constraints.
+    means : ndarray of shape (1 + d,)
+        The mean of the whole problem's design, of which `rows` may be a sample.
+    axes : two Axes
+        The centre's and the width's.
+    anchor : ndarray of shape (2, 1 + d)
+        The coefficients that the slopes are held near.
+    ridges : ndarray of shape (2,)
+        The ridge on each output's distance from the anchor, in units of the mean width.
     """
 
     rows: Problem
-    axes: Axes
+    means: Array
+    axes: tuple[Axes, Axes]
     anchor: Array
     ridges: Array
 
     @cached_property
+    def projection(self) -> Projection | None:
+        """Onto the constraints, by the move that costs the least under the loss's usual curvature."""
+        return self.rows.constraints and Projection(self.rows.constraints, self._steps(0.0, 1e-4))
+
+    def _steps(self, l2: float, least_curvature: float) -> list[Array]:
+        """For each output, the directions scaled so that the loss has a curvature of about 1 along each."""
+        return [
+            axes.directions
+            / np.sqrt(curvature * axes.with_ridge(ridge / curvature) + l2 * axes.lengths + least_curvature)
+            for axes, curvature, ridge in zip(self.axes, _CURVATURES, self.ridges, strict=True)
+        ]
+
+    @cached_property
     def _leverage_variances(self) -> Array:
-        """(m,) the variance of the further bandwidth on rows of high leverage, which are too easy to fit."""
+        """(m,) the squared further bandwidth of rows of high leverage, which are too easy to fit."""
         if not self.ridges.any():
             return np.zeros(len(self.rows))
-        values = self.rows.design @ self.axes.directions
+        values = self.rows.design @ self.axes[0].directions
         values *= values
-        spreads = self.axes.variances + self.ridges.max() / _CURVATURES[0]
+        spreads = self.axes[0].variances + self.ridges[0] / _CURVATURES[0]
         return np.asarray(_LEVERAGE_BANDWIDTH**2 * np.minimum(values @ (1 / spreads) * self.rows.shares, 1))
 
     def misses(
@@ -48,58 +73,65 @@ class SmoothedLoss:
     ) -> tuple[float, Array]:
         """The smoothed share of misses with the widths rescaled to `mean_width`, and its gradient.
 
-        Args:
-            bandwidth: (m,) each row's bandwidth, as a share of its width.
-            soft: the range over which max(0, width) is rounded off, so that a row given up can return.
+        `bandwidth` is a share of each row's width. max(0, width) is rounded off over a range of `soft`,
+        so that a row given up can return.
         """
         rows, shares = self.rows, self.rows.shares
         centre, width = coefficients @ rows.design.T
         rounded = np.sqrt(width * width + soft * soft)
         kept = (width + rounded) / 2
         # The mean of the linear part is known exactly, also where the rows are a sample.
-        spent = self.axes.means @ coefficients[1] + shares @ (kept - width)
-        half = kept * (mean_width / 2 / max(spent, 1e-9 * mean_width))
+        spent = max(self.means @ coefficients[1] + shares @ (kept - width), 1e-9 * mean_width)
+        half = kept * (mean_width / 2 / spent)
         scale = (1 - _OWN_SHARE) * mean_width + 2 * _OWN_SHARE * half
         sharpness = 0.5 / (bandwidth * scale)
 
+        # sigmoid(z) = (1 + tanh(z / 2)) / 2, for each edge's excess over its bandwidth.
         over, under = rows.upper - centre - half, centre - half - rows.lower
         above, below = np.tanh(over * sharpness), np.tanh(under * sharpness)
         sharpness *= shares / 2
         up, down = (1 - above * above) * sharpness, (1 - below * below) * sharpness
 
+        # Widening one row narrows all through the rescaling, at the budget's Lagrange multiplier.
         by_half = -(up + down) - (up * over + down * under) * (2 * _OWN_SHARE / scale)
         multiplier, slope = by_half @ half, kept / rounded
         by_width = (by_half * (mean_width / 2) - multiplier * shares) * slope + multiplier * shares
         gradient = np.array([down - up, by_width]) @ rows.design
-        gradient[1] = (gradient[1] - multiplier * self.axes.means) / max(spent, 1e-9 * mean_width)
+        gradient[1] = (gradient[1] - multiplier * self.means) / spent
         return 1 + float(shares @ (above + below)) / 2, gradient
 
     def descend(self, start: Array, mean_width: float, temperature: float, stop: Callable[[], bool]) -> Array:
-        """(2, 1 + d) coefficients further down than `start`, whose widths have this mean."""
-        axes, l2 = self.axes, self.rows.l2
+        """(2, 1 + d) coefficients further down than `start`, whose widths have about this mean."""
         bandwidth = np.sqrt(temperature**2 + self._leverage_variances)
-        ridges = self.ridges / mean_width**2 * axes.tails
+        ridges = self.ridges[:, None] / mean_width**2 * [axes.penalties for axes in self.axes]
+        l2 = self.rows.l2 * (np.arange(start.shape[1]) > 0)
 
         def loss(coefficients: Array) -> tuple[float, Array]:
             value, gradient = self.misses(coefficients, mean_width, bandwidth, 2 * temperature * mean_width)
-            slopes, away = coefficients * axes.sloped, coefficients - self.anchor
-            penalty = np.sum(l2 * slopes**2 + ridges * away**2) / 2
-            return value + float(penalty), gradient + l2 * slopes + ridges * away
+            away = coefficients - self.anchor
+            value += float(np.sum(l2 * coefficients**2 + ridges * away**2)) / 2
+            gradient += l2 * coefficients + ridges * away
+            if self.projection is not None:
+                distance, outward = self.projection.distance(coefficients)
+                value += _STIFFNESS / mean_width**2 * distance
+                gradient += _STIFFNESS / mean_width**2 * outward
+            return value, gradient
 
         if self.rows.l1:
             return self._with_zeros(loss, start, mean_width, stop)
-        bends = _CURVATURES * axes.variances + self.ridges * axes.sloped + l2 * mean_width**2 * axes.lengths
-        sizes = mean_width / np.sqrt(bends + 1e-8)
-        sizes[1, 0] = 0  # The widths are rescaled anyway, and a penalty would shrink them all to nothing.
+        centre, width = (mean_width * own for own in self._steps(self.rows.l2 * mean_width**2, 1e-8))
+        width = width[:, 1:]  # The widths are rescaled anyway, and a penalty would shrink them all to 0.
+        split = centre.shape[1]
 
         def moved(steps: Array) -> Array:
-            return np.asarray(start + (steps.reshape(2, -1) * sizes) @ axes.directions.T)
+            return np.asarray(start + np.array([centre @ steps[:split], width @ steps[split:]]))
 
         def along_axes(steps: Array) -> tuple[float, Array]:
             value, gradient = loss(moved(steps))
-            return value, (gradient @ axes.directions * sizes).ravel()
+            return value, np.concatenate([gradient[0] @ centre, gradient[1] @ width])
 
-        return moved(_minimise(along_axes, np.zeros(start.size), _STEPS, stop))
+        count = _STEPS if self.projection is None else 2 * _STEPS
+        return moved(_minimise(along_axes, np.zeros(split + width.shape[1]), count, stop))
 
     def _with_zeros(
         self,
@@ -110,7 +142,7 @@ class SmoothedLoss:
     ) -> Array:
         """Descend with each coefficient as a positive less a negative part, so that l1 can make it 0."""
         size /= 2
-        costs = np.tile(self.rows.l1 * size * self.axes.sloped, 4)
+        costs = np.tile(self.rows.l1 * size * (np.arange(start.shape[1]) > 0), 4)
 
         def joined(parts: Array) -> Array:
             coefficients: Array = size * np.subtract(*parts.reshape(2, 2, -1))

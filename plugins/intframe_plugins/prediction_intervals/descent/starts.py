@@ -1,43 +1,110 @@
 """Two models of constant width: a robust regression to start from, and the best constant interval."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from intframe.contract import Array, Problem, constant_interval, weighted_quantile
+from intframe.contract import Array, Mask, Problem, constant_interval, weighted_quantile
 from intframe_plugins.prediction_intervals.descent.axes import Axes
-from intframe_plugins.prediction_intervals.descent.goal import Fit, meet_goal
 
 _RIDGES = np.logspace(2, -10, 25)
 _ROUNDS, _STEPS = 8, 3
+_WILD = 8
+"""A cell is wild beyond this many standard deviations of the bulk of its column."""
 
 
-def robust_regression(rows: Problem, axes: Axes) -> tuple[Array, float]:
-    """(2, 1 + d) a width of 1 around Huber's regression, and its ridge, chosen by leave-one-out error.
+@dataclass(frozen=True, eq=False)
+class Start:
+    """Where the descent begins.
+
+    Attributes
+    ----------
+    coefficients : ndarray of shape (2, 1 + d)
+    axes : Axes
+        Those of the rows that the centre was fitted to.
+    ridge, leverage : float
+        The ridge that it was fitted with, and the mean leverage of a row, which is 1 if it interpolates.
+    """
+
+    coefficients: Array
+    axes: Axes
+    ridge: float = np.inf
+    leverage: float = 0.0
+
+
+def robust_start(rows: Problem, axes: Axes) -> Start:
+    """Huber's regression, without the rows that have a wild feature if that fits clearly better.
+
+    Huber's loss bounds the pull of a wild target, but one wild feature still flattens its slope.
+    """
+    start, wild = huber_regression(rows, axes), wild_rows(rows)
+    if not 0 < rows.mean(wild) < 0.3:
+        return start
+    tame = rows.take(~wild)
+    trimmed = huber_regression(tame, Axes.learn(tame))
+    with_all, without = (
+        weighted_quantile(rows.reach(rows.design @ one.coefficients[0]), rows.weights, rows.coverage or 0.7)
+        for one in (start, trimmed)
+    )
+    return trimmed if without < 0.95 * with_all else start
+
+
+def wild_rows(rows: Problem) -> Mask:
+    """(m,) the rows with a cell far from the bulk of its column. The 1 of a rare dummy is not one."""
+    features, shares = rows.features, rows.shares
+    bulk, wild = np.ones(features.shape, bool), np.zeros(len(rows), bool)
+    # Each round clips at three standard deviations, since one wild cell can hide a smaller one.
+    for turn in range(4):
+        total = shares @ bulk
+        means = shares @ (features * bulk) / total
+        squares = np.square(features - means)
+        variances = shares @ (squares * bulk) / total
+        varies = variances > np.square(1e-13 * means)
+        if turn:
+            wild |= ((squares > _WILD**2 * variances) & ~bulk)[:, varies].any(axis=1)
+        clipped = (squares > 9 * variances) & bulk
+        # Only columns whose far cells hold much of the variance can flatten a slope.
+        suspect = varies & (shares @ (squares * clipped) > 0.3 * variances)
+        features, bulk = features[:, suspect], (bulk & ~clipped)[:, suspect]
+    return wild
+
+
+def huber_regression(rows: Problem, axes: Axes) -> Start:
+    """A width of 1 around Huber's regression, with a ridge chosen by leave-one-out error.
 
     Each step is a ridge regression on targets winsorised to within the threshold of the last fit.
     """
     values, middle = rows.design @ axes.directions, (rows.lower + rows.upper) / 2
-    spreads = axes.variances + np.outer(_RIDGES, axes.sloped)
+    spreads = axes.with_ridge(_RIDGES)
+    # A row's leave-one-out residual is its residual over 1 - leverage.
     leverages = (1 / spreads) @ np.square(values).T * rows.shares
-    inflation = rows.shares / np.maximum(1 - leverages, 1e-12)
-    level = np.zeros(len(axes.means))
+    inflation = 1 / np.maximum(1 - leverages, 1e-12)
+    # With as many features as rows the error is flat in the ridge, and a near tie must not interpolate.
+    mean_leverages = leverages @ rows.shares
+    costs = inflation * rows.shares / np.maximum(1 - mean_leverages[:, None] ** 2, 1e-12) ** 0.25
+    level = np.zeros(len(axes.variances))
     level[0] = weighted_quantile(middle, rows.weights, 0.5)
     fitted, threshold, choice, moving = values @ level, np.inf, 0, True
     for _ in range(_ROUNDS):
-        last_threshold, threshold = threshold, min(threshold, _huber_threshold(middle - fitted, rows.weights))
+        # From training residuals, the threshold would shrink with the ridge, and the ridge with it.
+        residuals = (middle - fitted) * inflation[choice]
+        last_threshold, threshold = threshold, min(threshold, _huber_threshold(residuals, rows.weights))
         if not threshold or (threshold > 0.95 * last_threshold and not moving):
             break
+        # Near a width of twice the threshold, this is what l2 weighs against the share of misses.
+        l2 = rows.l2 * threshold**2 * axes.lengths
         for step in range(_STEPS):
             winsorised = fitted + np.clip(middle - fitted, -threshold, threshold)
             moments = (rows.shares * winsorised) @ values
             if not step:
-                errors = np.einsum("ij,ij->i", np.abs(moments / spreads @ values.T - winsorised), inflation)
+                errors = np.einsum("ij,ij->i", np.abs(moments / spreads @ values.T - winsorised), costs)
                 choice = int(np.argmax(errors <= errors.min() * (1 + 1e-6)))
-            # Near a width of twice the threshold, this is what l2 weighs against the share of misses.
-            level = moments / (spreads[choice] + rows.l2 * threshold**2 * axes.lengths)
+            level = moments / (spreads[choice] + l2)
             before, fitted = fitted, values @ level
         # A rare category far from the rest comes nearer by one threshold in each step.
         moving = bool(np.abs(fitted - before).max() > threshold / 2)
-    return np.array([axes.directions @ level, np.eye(1, len(level))[0]]), float(_RIDGES[choice])
+    coefficients = np.array([axes.directions @ level, np.eye(1, rows.design.shape[1])[0]])
+    return Start(coefficients, axes, float(_RIDGES[choice]), float(mean_leverages[choice]))
 
 
 def _huber_threshold(residuals: Array, weights: Array) -> float:
@@ -50,8 +117,8 @@ def _huber_threshold(residuals: Array, weights: Array) -> float:
     return min(weighted_quantile(sizes, weights, 0.95), 5 * weighted_quantile(sizes, weights, 0.5))
 
 
-def best_constant(rows: Problem) -> Fit:
+def best_constant(rows: Problem) -> Array:
     """Descent does not find it where the target takes few values: a width of 2 covers three whole numbers."""
     coefficients = np.zeros((2, rows.design.shape[1]))
     coefficients[:, 0] = constant_interval(rows)[0], 1.0
-    return meet_goal(rows, coefficients)
+    return coefficients

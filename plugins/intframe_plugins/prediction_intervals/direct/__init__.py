@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from intframe.contract import (
     Array,
+    InfeasibleError,
     InputError,
     Method,
     Problem,
@@ -23,6 +26,7 @@ from intframe.contract import (
     Tunable,
     option,
     setting,
+    weighted_quantile,
 )
 from intframe_plugins.prediction_intervals.descent import descend
 from intframe_plugins.prediction_intervals.descent.goal import meet_goal
@@ -35,6 +39,7 @@ if TYPE_CHECKING:
 _TEMPERATURES = (0.1, 0.04, 0.016, 0.006, 0.0025)
 _USUAL_TEMPERATURE, _USUAL_SHRINKAGE = 0.016, 20.0
 _FIRST_TEMPERATURE, _STAGES = 0.04, 3
+_ROWS_NEAR_AN_EDGE = 1.5
 
 
 @dataclass(frozen=True)
@@ -74,14 +79,26 @@ class Direct(Method):
                 "not be used. Give linear constraints as text, or use the method surrogate or exact."
             )
         last = _USUAL_TEMPERATURE if self.temperature == "cv" else self.temperature
-        temperatures = np.geomspace(max(_FIRST_TEMPERATURE, last), last, _STAGES)
-        shrinkage = _USUAL_SHRINKAGE * (last / _USUAL_TEMPERATURE) ** 2
-        coefficients, interrupted = descend(
-            problem, temperatures.tolist(), None, session.remaining, shrinkage
+        search = partial(
+            descend,
+            problem,
+            np.geomspace(max(_FIRST_TEMPERATURE, last), last, _STAGES).tolist(),
+            remaining=session.remaining,
+            shrinkage=_USUAL_SHRINKAGE * (last / _USUAL_TEMPERATURE) ** 2,
         )
+        try:
+            coefficients, interrupted = search()
+        except InfeasibleError:
+            raise
+        except SolveError:
+            coefficients, interrupted = _convex_start(problem, session), False
+            with suppress(SolveError):
+                coefficients, interrupted = search(coefficients)
         if not interrupted and _must_cover_all(problem):
+            # With no row to give up the problem is convex, and smoothing would hide the rows that matter.
             try:
-                coefficients = _covering_all(problem, session, coefficients)
+                with suppress(SolveError):
+                    coefficients = _covering(problem, session)
             except KeyboardInterrupt:
                 interrupted = True
         draft = Result(("centre", "width"), coefficients, 0.0, Status.FEASIBLE, "descent")
@@ -100,17 +117,40 @@ class Direct(Method):
     def grid(self, name: str, problem: Problem) -> Sequence[float]:
         if name == "l2":
             # The start finds its own ridge by leaving out single rows, which finds too little among groups.
-            return (1.0, 0.03, 1e-3, 0.0) if len(problem.groups) else (1e-3, 0.0)
-        return _TEMPERATURES if name == "temperature" else super().grid(name, problem)
+            return (1.0, 0.03, 1e-3, 0.0) if len(problem.groups) else (0.0,)
+        if name != "temperature":
+            return super().grid(name, problem)
+        # Only rows within a bandwidth of an edge pull on it. Where those would be a handful, the slopes
+        # follow noise, and cross-validation on so few rows is too rough to notice.
+        least = _ROWS_NEAR_AN_EDGE * math.sqrt(problem.design.shape[1]) / len(problem)
+        return [temperature for temperature in _TEMPERATURES if temperature >= least] or _TEMPERATURES[:1]
 
 
 def _must_cover_all(problem: Problem) -> bool:
     return problem.coverage is not None and 1 - problem.coverage < problem.shares.min() - 1e-12
 
 
-def _covering_all(problem: Problem, session: Session, fallback: Array) -> Array:
-    """With no row to give up the problem is convex, and smoothing would only hide the rows that matter."""
-    with suppress(SolveError):
-        solved = session.automatic().solve(Surrogate(max_loss=0.0), replace(problem, coverage=None))
-        return meet_goal(problem, solved.coefficients).coefficients
-    return fallback
+def _covering(problem: Problem, session: Session) -> Array:
+    """The narrowest intervals that cover every row."""
+    solved = session.automatic().solve(Surrogate(max_loss=0.0), replace(problem, coverage=None))
+    return (
+        solved.coefficients if problem.constraints else meet_goal(problem, solved.coefficients).coefficients
+    )
+
+
+def _convex_start(problem: Problem, session: Session) -> Array:
+    """A model that meets the goal, for constraints that leave the widths too little room to be stretched."""
+    coefficients = session.automatic().solve(Surrogate(widths="clipped"), problem).coefficients
+    if problem.coverage is None:
+        return coefficients
+    centre, width = problem.outputs(coefficients)
+    outside = problem.reach(centre) - width / 2
+    nearest = outside <= weighted_quantile(outside, problem.weights, problem.coverage)
+    try:
+        return _covering(problem.take(nearest), session)
+    except InfeasibleError:
+        assert problem.constraints is not None
+        raise SolveError(
+            f"No model was found that covers {problem.coverage:g} of the rows and keeps "
+            f"{', '.join(map(repr, problem.constraints.names))}. Loosen that, or lower {setting('coverage')}."
+        ) from None
