@@ -51,7 +51,8 @@ def descend(
     SolveError
         If it finds no way to meet the goal within the constraints.
     """
-    rows = overview(problem) if len(problem) > sample_size(problem) else distinct(problem)
+    size = sample_size(problem, remaining())
+    rows = overview(problem, size) if len(problem) > size else distinct(problem)
     axes = Axes.learn(rows)
     origin = robust_start(rows, axes) if start is None else Start(start, axes)
     ridges = shrinkage * _ridges(rows, origin)
@@ -68,7 +69,7 @@ def descend(
         for stage in _stages(loss, fit, temperatures, stop, start is None):
             fit = stage
         fit = meet_goal(problem, fit.coefficients, loss.projection)
-        if len(problem) > sample_size(problem) and fit.mean_width > _NO_WIDTH and not stop():
+        if len(problem) > size and fit.mean_width > _NO_WIDTH and not stop():
             # A last stage on a larger sample, now that it is known which rows lie near an edge.
             near = near_edges(problem, fit, temperatures[-1])
             loss = replace(loss, rows=near, ridges=shrinkage * _ridges(problem, origin))

@@ -1,5 +1,6 @@
 """The rows that the descent works on: all the distinct ones of a small problem, a sample of a large one."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,11 +9,19 @@ from intframe.contract import Array, Problem
 from intframe_plugins.prediction_intervals.descent.goal import Fit
 
 _ROWS, _ROWS_PER_TERM = 10_000, 50
+_LEAST_ROWS, _WORK_PER_SECOND = 300, 2e9
 
 
-def sample_size(problem: Problem) -> int:
-    """The number of rows up to which the descent uses them all."""
-    return max(_ROWS, _ROWS_PER_TERM * problem.design.shape[1])
+def sample_size(problem: Problem, seconds: float = math.inf) -> int:
+    """The number of rows up to which the descent uses them all.
+
+    The search for the axes cannot be stopped, so on a wide table it gets no more rows than the time allows.
+    """
+    terms = problem.design.shape[1]
+    size = min(len(problem), max(_ROWS, _ROWS_PER_TERM * terms))
+    while size > _LEAST_ROWS and size * terms * min(size, terms) > _WORK_PER_SECOND * max(seconds, 0.2):
+        size = size * 3 // 4
+    return size
 
 
 def distinct(problem: Problem) -> Problem:
@@ -23,10 +32,10 @@ def distinct(problem: Problem) -> Problem:
     return replace(problem.take(first), weights=np.bincount(places, problem.weights).astype(float))
 
 
-def overview(problem: Problem) -> Problem:
+def overview(problem: Problem, size: int) -> Problem:
     """A sample that favours rows with unusual features, so that it sees rare categories."""
     lengths = np.einsum("ij,ij->i", problem.design, problem.design)
-    return _draw(problem, problem.shares * (1 + lengths / problem.mean(lengths)), sample_size(problem))
+    return _draw(problem, problem.shares * (1 + lengths / problem.mean(lengths)), size)
 
 
 def near_edges(problem: Problem, fit: Fit, temperature: float) -> Problem:

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 _TEMPERATURES = (0.1, 0.04, 0.016, 0.006, 0.0025)
 _USUAL_TEMPERATURE, _USUAL_SHRINKAGE = 0.016, 20.0
 _FIRST_TEMPERATURE, _STAGES = 0.04, 3
-_ROWS_NEAR_AN_EDGE = 1.5
+_ROWS_NEAR_AN_EDGE = 1.8
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class Direct(Method):
             return super().grid(name, problem)
         # Only rows within a bandwidth of an edge pull on it. Where those would be a handful, the slopes
         # follow noise, and cross-validation on so few rows is too rough to notice.
-        least = _ROWS_NEAR_AN_EDGE * math.sqrt(problem.design.shape[1]) / len(problem)
+        least = _ROWS_NEAR_AN_EDGE * math.sqrt(len(problem.names)) / len(problem)
         return [temperature for temperature in _TEMPERATURES if temperature >= least] or _TEMPERATURES[:1]
 
 
