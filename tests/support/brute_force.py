@@ -7,9 +7,11 @@ from itertools import combinations
 import numpy as np
 from scipy.optimize import milp
 
+from intframe.contract import LinearConstraints
 from support.problems import problem
 
 KINDS = ("plain", "leverage", "outlier", "ties", "weights", "intervals", "skewed", "collinear")
+KINDS += ("dummies", "crossing", "real weights", "repeats", "grid", "constrained", "outliers")
 
 
 def awkward_problem(seed, rows=8):
@@ -31,10 +33,30 @@ def awkward_problem(seed, rows=8):
         features, y = np.exp(1.5 * features), np.exp(y)
     elif kind == "collinear":
         features = np.column_stack([features[:, 0], 2 * features[:, 0], np.arange(rows) < 2])
-    if rng.random() < 0.5:
-        return problem(features, y, coverage=rng.choice([0.6, 0.75, 0.85]), **fields)
+    elif kind == "dummies":
+        features = np.column_stack([features[:, 0], np.eye(3)[np.digitize(np.arange(rows), [1, 3])]])
+    elif kind == "crossing":
+        y = np.maximum(features[:, 0], 0.02) * 3 * rng.standard_normal(rows)
+    elif kind == "real weights":
+        fields["weights"] = rng.exponential(size=rows) + 0.05
+    elif kind == "repeats":
+        again = np.append(np.arange(rows - rows // 3), rng.integers(rows // 2, size=rows // 3))
+        features, y = features[again], y[again]
+    elif kind == "grid":  # The mean lies between points of the design, so that optima are flat.
+        features = np.column_stack([np.arange(rows) % 2, np.arange(rows) // 2 % 2])
+    elif kind == "outliers":
+        y[:2] = rng.choice([-1e12, 1e12], 2)
+    coverage = rng.choice([0.6, 0.75, 0.85] if rows < 15 else [0.8, 0.85, 0.9])
+    coverage = coverage if rng.random() < 0.5 else None
     budget = rng.choice([0.0, 1.0, 2.0]) if kind == "ties" else rng.uniform(0.3, 2)
-    return replace(problem(features, y, budget=budget, **fields), seed=seed)
+    budget = None if coverage else budget + (rows >= 15)
+    task = replace(problem(features, y, budget=budget, coverage=coverage, **fields), seed=seed)
+    if kind == "constrained":
+        matrix = np.zeros((2, 2, task.design.shape[1]))
+        matrix[0, 0, 1] = matrix[1, 1, -1] = 1
+        limits = np.array([[-np.inf, 0], [rng.uniform(-0.5, 1), rng.choice([0, np.inf])]])
+        task = replace(task, constraints=LinearConstraints(("centre", "width"), matrix, *limits))
+    return task
 
 
 def best_value(task):
@@ -62,6 +84,10 @@ def _cover(task, missed):
     )
     limits = np.concatenate([-task.upper[kept], task.lower[kept], np.zeros(len(task))])
     mean_width = np.append(0 * mean, mean)
+    if task.constraints:
+        sides = task.constraints.matrix.reshape(len(task.constraints.names), -1)
+        matrix = np.vstack([matrix, sides, -sides])
+        limits = np.concatenate([limits, task.constraints.upper, -task.constraints.lower])
     if task.budget is not None:
         matrix, limits = np.vstack([matrix, mean_width]), np.append(limits, task.budget)
     cost = mean_width * (task.budget is None)

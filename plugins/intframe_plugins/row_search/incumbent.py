@@ -3,12 +3,12 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from intframe.contract import Array, Problem, Result, Session, Status
+from intframe.contract import Array, Problem, Result, Session, Status, TracePoint
 
 SHARE_TOLERANCE = 1e-12
 """Shares of the weight that differ by less than this are equal: they are sums of floats."""
@@ -19,7 +19,7 @@ START_SECONDS = 1.0
 _REPORT_SECONDS = 0.25
 
 
-class OutOfStepsError(Exception):
+class _OutOfStepsError(Exception):
     """A stage has used up its steps."""
 
 
@@ -34,7 +34,7 @@ class Incumbent(ABC):
         bound: a proved lower bound on the value.
         proved: whether a finished search has found no lower value.
         solver: what to name as the solver.
-        steps_left: how many more calls of `check_in` the present stage may make.
+        session: the clock, the gap and the progress line, once `searching` has been entered.
     """
 
     def __init__(self, problem: Problem, start: Array) -> None:
@@ -43,8 +43,11 @@ class Incumbent(ABC):
         self.bound, self.proved, self.interrupted = 0.0, False, False
         self.solver = "row-search"
         self.notes: list[str] = []
-        self.steps_left = math.inf
-        self._watch: Callable[[], None] = lambda: None
+        self.details: dict[str, float] = {}
+        self.session: Session | None = None
+        self._trace: list[TracePoint] = []
+        self._began, self._reported, self._steps_left = time.monotonic(), -math.inf, math.inf
+        self._timed_out = False
         self.offer(start)
 
     @property
@@ -72,9 +75,14 @@ class Incumbent(ABC):
         return self.cutoff(given_up) > -math.inf
 
     @property
-    def settled(self) -> bool:
-        """Whether the best model is known to be optimal."""
+    def optimal(self) -> bool:
+        """Whether no model is better than the best one."""
         return self.proved or self.value <= self.bound + SHARE_TOLERANCE or not self.affords(0)
+
+    @property
+    def settled(self) -> bool:
+        """Whether the best model is optimal, or within the gap that the user accepts."""
+        return self.optimal or self.bound >= self.value * (1 - (self.session.gap if self.session else 0))
 
     def most_misses(self, allowance: float) -> int:
         """The most rows whose costs fit in the allowance."""
@@ -86,6 +94,7 @@ class Incumbent(ABC):
             repaired, value = self.recount(coefficients)
             if value < self.value * (1 - SHARE_TOLERANCE) or (wins_ties and value <= self.value):
                 self.coefficients, self.value = repaired, value
+                self._record()
 
     def start_from(self, result: Result) -> None:
         """Offer a solver's answer, and pass on the Ctrl-C that cut it short."""
@@ -93,50 +102,73 @@ class Incumbent(ABC):
         if result.interrupted:
             raise KeyboardInterrupt
 
-    def raise_bound(self, given_up: float) -> None:
-        """Record that every model gives up rows of at least this cost, where that cost is the value."""
-        if self.costs.min() == self.costs.max():
-            given_up = math.ceil(given_up / self.costs[0] - 1e-6) * float(self.costs[0])
-        self.bound = max(self.bound, given_up)
+    def raise_bound(self, bound: float) -> None:
+        """Record that no model has a lower value. A count of equal rows is rounded up to a whole one."""
+        if self.problem.coverage is None and not self.problem.l1 and self.costs.min() == self.costs.max():
+            bound = math.ceil(bound / self.costs[0] - 1e-6) * float(self.costs[0])
+        if bound > self.bound:
+            self.bound = bound
+            self._record()
+
+    def _record(self) -> None:
+        bound = self.value if self.proved else min(self.bound, self.value)
+        last = self._trace[-1] if self._trace else {"objective": math.inf, "bound": 0.0}
+        if self.value < math.inf and (self.value, bound) != (last["objective"], last["bound"]):
+            self._trace.append(
+                {"seconds": time.monotonic() - self._began, "objective": self.value, "bound": bound}
+            )
+
+    def remaining(self) -> float:
+        """Seconds left, which may be infinite."""
+        return self.session.remaining() if self.session else math.inf
 
     def check_in(self) -> None:
-        """Call between steps. It raises `TimeoutError` to end the search, or `OutOfStepsError` the stage."""
-        self._watch()
-        self.steps_left -= 1
-        if self.steps_left < 0:
-            raise OutOfStepsError
+        """Call between steps. It shows progress, and ends a block of `searching` or of `limited_to`."""
+        if self.session:
+            if time.monotonic() > self._reported + _REPORT_SECONDS:
+                self._reported = time.monotonic()
+                self.session.report(self.describe())
+            if self.session.remaining() <= 0:
+                raise TimeoutError
+        self._steps_left -= 1
+        if self._steps_left < 0:
+            raise _OutOfStepsError
+
+    @contextmanager
+    def limited_to(self, steps: float) -> Iterator[None]:
+        """End the block quietly after this many calls of `check_in`."""
+        self._steps_left = steps
+        try:
+            with suppress(_OutOfStepsError):
+                yield
+        finally:
+            self._steps_left = math.inf
 
     @contextmanager
     def searching(self, session: Session) -> Iterator[None]:
         """Show progress, and end the block quietly at the time limit or on Ctrl-C."""
-        reported = -math.inf
-
-        def watch() -> None:
-            nonlocal reported
-            if time.monotonic() > reported + _REPORT_SECONDS:
-                reported = time.monotonic()
-                session.report(self.describe())
-            if session.remaining() <= 0:
-                raise TimeoutError
-
-        self._watch = watch
+        self.session, self._timed_out = session, False
         try:
             yield
         except TimeoutError:
-            if not self.settled:
-                self.notes.append("The time limit ended the search before a proof.")
+            self._timed_out = True
         except KeyboardInterrupt:
             self.interrupted = True
 
     def result(self, outputs: tuple[str, ...], objective: float) -> Result:
         """The outcome, where `objective` is the value without any penalty."""
+        self.proved = self.optimal
+        self._record()
+        late = ["The time limit ended the search before a proof."] * (self._timed_out and not self.settled)
         return Result(
             outputs,
             self.coefficients,
             objective,
-            Status.OPTIMAL if self.settled else Status.FEASIBLE,
+            Status.OPTIMAL if self.optimal else Status.FEASIBLE,
             self.solver,
-            bound=objective if self.settled else min(self.bound, objective),
+            bound=objective if self.optimal else min(self.bound, objective),
             interrupted=self.interrupted,
-            notes=tuple(self.notes),
+            notes=(*self.notes, *late),
+            details=self.details,
+            trace=self._trace,
         )

@@ -45,6 +45,10 @@ def solve_milp(
         best.notes.append(f"The mixed-integer model gave no answer. {failure.message}")
         return None
     best.solver = result.solver
+    if result.bound is not None and not problem.penalised:
+        # These are about the big-M model, which may have cut off the optimum.
+        unit = 1 if problem.coverage is None else problem.unit
+        best.details.update(solver_bound=result.bound * unit, solver_gap=result.gap or 0.0)
     best.start_from(result)
     return result
 

@@ -1,14 +1,12 @@
 """The order of a search: a bound, restarts, and then a proof, as far as the size and the time allow."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from intframe_plugins.row_search.incumbent import Incumbent, OutOfStepsError
+from intframe_plugins.row_search.incumbent import Incumbent
 
 Best = TypeVar("Best", bound=Incumbent)
 
@@ -19,15 +17,15 @@ _NODES_PER_SECOND = 20_000
 """Some three times the usual speed, so that a proof is tried whenever it has a chance."""
 
 _LONGEST_PROOF_SECONDS = 86_400
-_RESTARTS_BEFORE_PROOF, _RESTARTS_WITHOUT_PROOF = 15, 150
+RESTARTS_BEFORE_PROOF, _RESTARTS_WITHOUT_PROOF = 15, 150
 """How many restarts in a row may gain nothing."""
 
 
 class Stages(ABC, Generic[Best]):
     """Improves `best` in place. Every stage counts steps and not seconds, so a finished search repeats."""
 
-    def __init__(self, best: Best, remaining: Callable[[], float]) -> None:
-        self.best, self.remaining = best, remaining
+    def __init__(self, best: Best) -> None:
+        self.best = best
         self.rng = np.random.default_rng(best.problem.seed)
 
     @property
@@ -48,8 +46,8 @@ class Stages(ABC, Generic[Best]):
         """Go to another local optimum."""
 
     @abstractmethod
-    def prove(self) -> None:
-        """Search the whole tree."""
+    def prove(self) -> bool:
+        """Search the whole tree, and return whether that proves the best model optimal."""
 
     @cached_property
     def rank(self) -> int:
@@ -60,14 +58,10 @@ class Stages(ABC, Generic[Best]):
         """Search the tree if it looks small, and give up if it is not. Returns whether the search ended."""
         if self.too_large or self.best.settled or self.nodes() > QUICK_NODES:
             return self.best.settled
-        self.best.steps_left = 4 * QUICK_NODES
-        try:
-            self.prove()
-        except OutOfStepsError:
-            return False
-        finally:
-            self.best.steps_left = math.inf
-        return True
+        with self.best.limited_to(4 * QUICK_NODES):
+            self._prove_or_warn()
+            return True
+        return False
 
     def finish(self) -> None:
         """Do what is left after the first descent, and stop early if nothing more is to be had."""
@@ -75,21 +69,30 @@ class Stages(ABC, Generic[Best]):
         if self.prove_if_quick():
             return
         self.raise_bound()
-        self._restart_until_stale(_RESTARTS_BEFORE_PROOF)
+        self.restart_until_stale(RESTARTS_BEFORE_PROOF)
         if not self._provable():
-            self._restart_until_stale(_RESTARTS_WITHOUT_PROOF)
+            self.restart_until_stale(_RESTARTS_WITHOUT_PROOF)
         if best.settled:
             return
         if self._provable():
-            self.prove()
+            self._prove_or_warn()
         else:
             best.notes.append("The search stopped when it no longer gained. A proof would take far longer.")
 
+    def _prove_or_warn(self) -> None:
+        self.best.proved = self.prove()
+        if not self.best.proved:
+            self.best.notes.append(
+                "The search finished, but some of its cases are too close to call in floating point, so "
+                "there is no proof. Look for extreme values among the rows."
+            )
+
     def _provable(self) -> bool:
-        seconds = min(self.remaining(), _LONGEST_PROOF_SECONDS)
+        seconds = min(self.best.remaining(), _LONGEST_PROOF_SECONDS)
         return self.nodes() <= max(_NODES_PER_SECOND * seconds, QUICK_NODES)
 
-    def _restart_until_stale(self, patience: int) -> None:
+    def restart_until_stale(self, patience: int) -> None:
+        """Restart until this many restarts in a row have gained next to nothing."""
         attempt = last_gain = 0
         while attempt < last_gain + patience and not self.best.settled:
             value, attempt = self.best.value, attempt + 1

@@ -65,8 +65,11 @@ def leaves(
 
 def prove(
     program: RowProgram, best: Incumbent, roots: Iterable[Node], model: Callable[[Array], Array]
-) -> None:
-    """Search every model under the roots. `model` turns a point of the program into coefficients."""
+) -> bool:
+    """Search every model under the roots, and return whether it is proved that none beats `best`.
+
+    `model` turns a point of the program into coefficients.
+    """
 
     def is_hopeless(node: Node, solution: Solution) -> bool:
         return stays_above(program, best, node, solution, best.cutoff(node.cost))
@@ -78,12 +81,7 @@ def prove(
                 best.offer(model(solution.point))
             if solution.dual_bound < best.cutoff(leaf.cost):
                 undecided.append((solution.dual_bound, leaf.cost))
-    best.proved = all(bound >= best.cutoff(cost) for bound, cost in undecided)
-    if not best.proved:
-        best.notes.append(
-            "The search finished, but some of its cases are too close to call in floating point, so there "
-            "is no proof. Look for extreme values among the rows."
-        )
+    return all(bound >= best.cutoff(cost) for bound, cost in undecided)
 
 
 def stays_above(program: RowProgram, best: Incumbent, node: Node, solution: Solution, level: float) -> bool:

@@ -62,10 +62,9 @@ def test_a_small_problem_is_proved_and_equals_brute_force_over_corners(seed):
 def test_the_tree_alone_finds_the_optimum_and_the_bound_stays_below_it(seed):
     centres, radii, labels = boxes(2 + seed % 2, rows=8, radius=1.0, seed=seed, columns=2)
     truth = least_error(centres, radii, labels, np.ones(8))
-    search = Search(best := BestClassifier(box_problem(centres, radii, labels)), lambda: 1.0)
+    search = Search(best := BestClassifier(box_problem(centres, radii, labels)))
     search.raise_bound()
-    search.prove()
-    assert best.proved
+    assert search.prove()
     assert best.bound - 1e-12 <= best.value == pytest.approx(truth)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -36,7 +35,7 @@ def indicator_model(method: MinimaxClassifier, problem: Problem) -> ConcreteMode
     The model's optimum is the true one if that search finishes, as it does on small problems.
     """
     best = _incumbent(method, problem)
-    search = Search(best, lambda: math.inf)
+    search = Search(best)
     search.descend()
     if not _changed(method, problem):
         search.prove_if_quick()
@@ -54,7 +53,7 @@ def fit_indicator(method: MinimaxClassifier, problem: Problem, session: Session)
             best.start_from(
                 replace(method, loss="hinge").solve(problem, session.automatic().at_least(START_SECONDS))
             )
-        search = Search(best, session.remaining)
+        search = Search(best)
         search.descend()
         if names_a_solver(session):
             search.widen_margin()

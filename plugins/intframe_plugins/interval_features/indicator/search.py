@@ -76,5 +76,5 @@ class Search(Stages[BestClassifier]):
         if best.recount(model)[1] <= best.value + 2 * np.median(best.costs):
             swap_rows(best, self._separation, model, self.rng)
 
-    def prove(self) -> None:
-        prove(self._separation.program, self.best, [Node()], self._separation.model)
+    def prove(self) -> bool:
+        return prove(self._separation.program, self.best, [Node()], self._separation.model)

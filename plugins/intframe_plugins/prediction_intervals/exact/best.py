@@ -15,6 +15,8 @@ WIDTH_TOLERANCE = 2 * EDGE_TOLERANCE
 _PROOF_GAP = 1e-7
 """A width or a penalised value that is better by less than this share does not count as better."""
 
+_CONSTRAINT_TOLERANCE = 1e-8
+
 
 def loss(problem: Problem, coefficients: Array) -> float:
     """The share of rows missed or the mean width, counted from the data."""
@@ -60,6 +62,26 @@ class BestInterval(Incumbent):
         return room if room > 0 else -math.inf
 
     def recount(self, coefficients: Array) -> tuple[Array, float]:
+        problem, (repaired, value) = self.problem, self._meeting_goal(coefficients)
+        if not problem.constraints or problem.constraints.violation(repaired) <= _CONSTRAINT_TOLERANCE:
+            return repaired, value
+        # The goal may be met with room to spare, where a constraint keeps the widths from using it.
+        width = problem.design @ coefficients[1]
+        meets_goal = (
+            self._covers_enough(coefficients)
+            if problem.budget is None
+            else problem.mean(width) <= problem.budget + 1e-9
+        )
+        if (
+            meets_goal
+            and width.min() >= -1e-9
+            and problem.constraints.violation(coefficients) <= _CONSTRAINT_TOLERANCE
+        ):
+            return coefficients, loss(problem, coefficients) + problem.penalty(coefficients)
+        return coefficients, math.inf
+
+    def _meeting_goal(self, coefficients: Array) -> tuple[Array, float]:
+        """The model with all its widths moved to just meet the budget or the coverage, and its value."""
         problem, repaired = self.problem, coefficients.copy()
         width = repaired[1]
         rounding = 1e-15 * (np.abs(repaired) @ np.abs(problem.design).T).max(axis=1)

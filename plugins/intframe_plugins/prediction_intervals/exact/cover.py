@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from intframe.contract import Array, Mask
+from intframe.contract import Array, LinearConstraints, Mask
 from intframe_plugins.prediction_intervals.exact.best import BestInterval
 from intframe_plugins.row_search.program import Frame, RowProgram, Solution
 
-_OVERSPENDING_PENALTY = 1e6
+_BREACH_PENALTY = 1e6
 
 
 class Cover:
@@ -17,8 +17,9 @@ class Cover:
     The variables are the upper edge and the negated lower edge, so the two sides look alike and the width
     is their sum. Constraint i keeps row i under the upper edge, and constraint m + i over the lower.
 
-    With both a budget and a penalty, it is the least penalty within the budget. Overspending is penalised and
-    not forbidden, so that there is always an optimum to branch on.
+    With both a budget and a penalty, it is the least penalty within the budget. Overspending, like
+    breaking a side constraint, is penalised and not forbidden,
+    so that there is always an optimum to branch on.
     """
 
     def __init__(self, best: BestInterval) -> None:
@@ -30,6 +31,8 @@ class Cover:
         limits = np.concatenate([problem.upper, -problem.lower, np.zeros(len(problem))])
         if problem.l1:
             cost, matrix, limits = self._penalised(cost, matrix, limits)
+        if problem.constraints:
+            cost, matrix, limits = self._constrained(cost, matrix, limits, problem.constraints)
         owners = np.tile(np.arange(len(problem)), 2)
         self.program = RowProgram(cost, matrix, limits, owners, self._frame.precision, best.check_in)
 
@@ -52,6 +55,16 @@ class Cover:
         self.best.offer(model)
         return solution, model
 
+    def _constrained(
+        self, cost: Array, matrix: Array, limits: Array, sides: LinearConstraints
+    ) -> tuple[Array, Array, Array]:
+        """The program with the side constraints, and a variable for the most by which one is broken."""
+        rates = np.array([sides.values(self.model(unit)) for unit in np.eye(len(cost))]).T
+        ends = np.concatenate([sides.lower, -sides.upper, [0.0]])
+        lines = np.vstack([rates, -rates, np.zeros(len(cost))])[np.isfinite(ends)]
+        matrix = np.block([[matrix, np.zeros((len(matrix), 1))], [lines, np.ones((len(lines), 1))]])
+        return np.append(cost, _BREACH_PENALTY), matrix, np.append(limits, ends[np.isfinite(ends)])
+
     def _penalised(self, mean_width: Array, matrix: Array, limits: Array) -> tuple[Array, Array, Array]:
         """The program with a variable for the size of each slope, and one for overspending."""
         problem, edges = self.best.problem, len(mean_width)
@@ -65,7 +78,7 @@ class Cover:
         ]
         blocks.append([np.zeros(edges), overspent])
         limits = np.append(limits, np.zeros(2 * len(slopes) + 1))
-        penalties = np.append(np.tile(problem.l1 / self._frame.spreads, 2), _OVERSPENDING_PENALTY)
+        penalties = np.append(np.tile(problem.l1 / self._frame.spreads, 2), _BREACH_PENALTY)
         if problem.budget is None:
             return np.append(mean_width, penalties), np.block(blocks), limits
         blocks.append([-mean_width, overspent])

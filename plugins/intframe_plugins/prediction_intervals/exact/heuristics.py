@@ -1,24 +1,23 @@
 """Good intervals without proof: smoothed descent, trimming and refitting, and swaps of rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Array, Mask, Problem
+from intframe.contract import Array, Mask, Problem, SolveError
 from intframe_plugins.prediction_intervals.descent import descend
 from intframe_plugins.prediction_intervals.exact.best import BestInterval, outside
 from intframe_plugins.prediction_intervals.exact.cover import Cover
 
-_TEMPERATURES = (0.24, 0.12, 0.06, 0.03, 0.015)
+_BANDWIDTHS = (0.24, 0.12, 0.06, 0.03, 0.015)
 _SWAPS = 15
 
 
 def smoothed(
     best: BestInterval,
     start: Array | None,
-    remaining: Callable[[], float],
     rng: np.random.Generator | None = None,
 ) -> Array:
     """Descend on the smoothed count of misses. With `rng`, random weights lead to another local optimum."""
@@ -26,20 +25,22 @@ def smoothed(
     best.check_in()
     if rng is not None:
         shaken = replace(problem, weights=problem.weights * rng.exponential(size=len(problem)))
-        hottest = int(rng.integers(3))
-        start = _descended(best, shaken, _TEMPERATURES[hottest : hottest + 1], start, remaining)
-        first = max(hottest, 1) + 1
-    return _descended(best, problem, _TEMPERATURES[first:], start, remaining)
+        widest = int(rng.integers(3))
+        start = _descended(best, shaken, _BANDWIDTHS[widest : widest + 1], start)
+        first = max(widest, 1) + 1
+    return _descended(best, problem, _BANDWIDTHS[first:], start)
 
 
 def _descended(
     best: BestInterval,
     problem: Problem,
-    temperatures: Sequence[float],
+    bandwidths: Sequence[float],
     start: Array | None,
-    remaining: Callable[[], float],
 ) -> Array:
-    model, interrupted = descend(problem, temperatures, start, remaining)
+    try:
+        model, interrupted = descend(problem, bandwidths, start, best.remaining)
+    except SolveError:  # It found no way to keep the side constraints.
+        return best.coefficients
     best.offer(model)
     if interrupted:
         raise KeyboardInterrupt

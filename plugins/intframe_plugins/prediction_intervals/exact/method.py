@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from intframe.contract import (
     SEARCH_SECONDS,
+    InfeasibleError,
     Method,
     Problem,
     Result,
@@ -19,6 +21,7 @@ from intframe.contract import (
     Status,
     Takes,
     Task,
+    TracePoint,
     option,
     set_coefficients,
 )
@@ -26,7 +29,8 @@ from intframe_plugins.prediction_intervals.exact.best import OUTPUTS, WIDTH_TOLE
 from intframe_plugins.prediction_intervals.exact.big_m import BigM, choose_big_m, practical_big_m
 from intframe_plugins.prediction_intervals.exact.heuristics import smoothed
 from intframe_plugins.prediction_intervals.exact.model import big_m_model
-from intframe_plugins.prediction_intervals.exact.search import MAX_CELLS, Search
+from intframe_plugins.prediction_intervals.exact.plan import finish
+from intframe_plugins.prediction_intervals.exact.search import Branch, Search
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from intframe_plugins.row_search.incumbent import START_SECONDS
 from intframe_plugins.row_search.milp import names_a_solver, solve_as_stated, solve_milp
@@ -49,8 +53,9 @@ class Exact(Method):
 
     name = "exact"
     task = Task.PREDICTION_INTERVALS
-    takes = Takes.BUDGET | Takes.COVERAGE | Takes.L1 | Takes.INTERVALS
+    takes = Takes.BUDGET | Takes.COVERAGE | Takes.L1 | Takes.L2 | Takes.INTERVALS
     zero_one = True
+    default_l2 = 0.0  # A squared penalty needs a solver of mixed-integer quadratic programs.
 
     big_m: float | None = option(
         None,
@@ -58,11 +63,7 @@ class Exact(Method):
         low=0,
         target_units=True,
     )
-
-    def refusal(self, what: Takes) -> str | None:
-        if what is Takes.L2:
-            return "a squared penalty makes it a mixed-integer quadratic program, which HiGHS cannot solve"
-        return super().refusal(what)
+    branch: Branch = option("auto", "what the proof branches on; auto takes whichever should be quicker")
 
     def time_limit(self) -> float:
         return SEARCH_SECONDS
@@ -80,41 +81,77 @@ class Exact(Method):
         search to finish. Otherwise the M only leaves room for the search's best model: a solver's `optimal`
         and its bound then hold for this model, and a better interval may have been cut off.
         """
-        best = BestInterval(problem)
+        best = BestInterval(replace(problem, constraints=None, l2=0.0))
         if self.big_m is None:
             constant = best.coefficients
-            smoothed(best, None, lambda: math.inf)
-            if self._changed(problem):  # The change may force the model far from the best free one.
+            smoothed(best, None)
+            # A change may force the model far from the best free one.
+            if self._changed(problem) or problem.constraints:
                 return big_m_model(problem, practical_big_m(problem, best.coefficients, constant))
-            Search(best, lambda: math.inf).prove_if_quick()
+            Search(best).prove_if_quick()
         return big_m_model(problem, self._big_m(best))
 
     def solve(self, problem: Problem, session: Session) -> Result:
-        if self._changed(problem):
-            return solve_as_stated(self, problem, session, "missed")
-        best = BestInterval(problem)
-        with best.searching(session):
-            with suppress(SolveError):
-                best.start_from(session.automatic().at_least(START_SECONDS).solve(Surrogate(), problem))
-            search = Search(best, session.remaining)
-            search.descend(best.coefficients, None)
-            if self.big_m is not None or names_a_solver(session):
-                self._solve_milp(best, search, session)
-            if search.too_large:
-                best.notes.append(
-                    f"Past {MAX_CELLS:,} rows times columns, exact runs only its descent and proves nothing. "
-                    "The method direct does that with tuning."
-                )
-            elif self.big_m is None:
-                search.finish()
+        if not self._changed(problem) and not (problem.constraints and self._asks_for_milp(session)):
+            (best,) = self._search([problem], session)
+            if best.value < math.inf:
+                return self._result(best)
+        result = solve_as_stated(self, problem, session, "missed")
+        return result if self.big_m is None else replace(result, status=Status.FEASIBLE, bound=None)
 
-        result = best.result(OUTPUTS, loss(problem, best.coefficients))
-        if self.big_m is not None:
-            return replace(result, status=Status.FEASIBLE, bound=None)
-        return replace(result, bound=None) if problem.l1 else result
+    def solve_budgets(
+        self, problem: Problem, budgets: Sequence[float], session: Session
+    ) -> list[Result] | None:
+        """The budget-error curve from one search over slopes, since its two edges serve every budget."""
+        if self._changed(problem) or self._asks_for_milp(session) or problem.l1 or problem.constraints:
+            return None
+        problems = [replace(problem, budget=budget, coverage=None) for budget in budgets]
+        bests = self._search(problems[::-1], session)[::-1]
+        for narrow, wide in pairwise(bests):
+            wide.offer(narrow.coefficients)
+        for wide, narrow in pairwise(reversed(bests)):
+            narrow.raise_bound(wide.value if wide.optimal else wide.bound)
+        return [self._result(best) for best in bests]
+
+    def _search(self, problems: list[Problem], session: Session) -> list[BestInterval]:
+        """The best models for some goals on one table, from the easiest to the hardest."""
+        searches = [Search(BestInterval(problem), self.branch) for problem in problems]
+        for search in searches:
+            with search.best.searching(session):
+                if not any(each.best.interrupted for each in searches):
+                    self._start(search, session)
+        if self.big_m is None:
+            finish(searches, session)
+        return [search.best for search in searches]
+
+    def _start(self, search: Search, session: Session) -> None:
+        best = search.best
+        try:
+            best.start_from(session.automatic().at_least(START_SECONDS).solve(Surrogate(), best.problem))
+        except InfeasibleError:
+            raise
+        except SolveError:
+            pass
+        if best.problem.budget is not None:  # The number of misses decides how to search.
+            smoothed(best, best.coefficients)
+        if self._asks_for_milp(session):
+            search.improve(0)
+            self._solve_milp(best, search, session)
+
+    def _result(self, best: BestInterval) -> Result:
+        result = best.result(OUTPUTS, loss(best.problem, best.coefficients))
+        if self.big_m is None and not best.problem.l1:
+            return result
+        trace: list[TracePoint] = [{**point, "bound": None} for point in result.trace]
+        status = result.status if self.big_m is None else Status.FEASIBLE
+        return replace(result, status=status, bound=None, trace=trace)
 
     def _changed(self, problem: Problem) -> bool:
-        return type(self).build is not Exact.build or problem.amend is not None
+        """Whether the model holds something that the searches do not know."""
+        return type(self).build is not Exact.build or problem.amend is not None or problem.l2 > 0
+
+    def _asks_for_milp(self, session: Session) -> bool:
+        return self.big_m is not None or names_a_solver(session)
 
     def _big_m(self, best: BestInterval) -> BigM:
         if self.big_m is None:
@@ -136,10 +173,11 @@ class Exact(Method):
 
         last_stage = big_m.provable or self.big_m is not None
         share = session.within(session.remaining() * (0.9 if last_stage else 0.5))
-        if (result := solve_milp(best, problem, started, share)) is None:
+        result = solve_milp(best, problem, started, share)
+        if result is None:
             return
         search.refit(result.coefficients)
         claimed = result.objective + problem.penalty(result.coefficients)
         if big_m.provable and best.value >= claimed * (1 - 1e-6):  # or else the data refutes the solver
             best.proved = result.status is Status.OPTIMAL and best.value <= claimed * (1 + 1e-6)
-            best.bound = max((result.bound or 0) - WIDTH_TOLERANCE, 0)
+            best.raise_bound((result.bound or 0) - WIDTH_TOLERANCE)

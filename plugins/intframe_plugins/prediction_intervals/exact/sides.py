@@ -10,7 +10,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from intframe_plugins.prediction_intervals.exact.cover import Cover
 from intframe_plugins.row_search.incumbent import Incumbent
 from intframe_plugins.row_search.program import RowProgram, Solution
 from intframe_plugins.row_search.tree import Node, leaves, stays_above
@@ -18,17 +17,20 @@ from intframe_plugins.row_search.tree import Node, leaves, stays_above
 _TIE = 1e-10
 
 
-def promising_pairs(cover: Cover) -> Iterator[Node]:
-    """Nodes of the joint search that hold every model better than the best one."""
+Leaf = tuple[Node, float]
+"""A set of edges of one side, and a lower bound on their mean."""
+
+
+def promising_pairs(best: Incumbent, uppers: list[Leaf], lowers: list[Leaf]) -> Iterator[Node]:
+    """Nodes of the joint search that hold every better model with its edges in these leaves."""
     from scipy import sparse
 
-    best, problem = cover.best, cover.best.problem
-    if best.settled:
+    problem = best.problem
+    if not lowers:
         return
-    uppers, lowers = (_side_leaves(cover.side(limits), best) for limits in (problem.upper, -problem.lower))
     lowers.sort(key=lambda pair: pair[0].cost)
-    costs, floors = np.array([(leaf.cost, floor) for leaf, floor in lowers]).T
-    least_floors = np.minimum.accumulate(floors)
+    costs, bounds = np.array([(leaf.cost, bound) for leaf, bound in lowers]).T
+    least_bounds = np.minimum.accumulate(bounds)
     places = np.array([(row, k) for k, (leaf, _) in enumerate(lowers) for row in leaf.rows], int).reshape(
         -1, 2
     )
@@ -36,30 +38,30 @@ def promising_pairs(cover: Cover) -> Iterator[Node]:
     # Only an interval target can stick out on both sides, and then it costs once.
     refunds = np.where(problem.lower < problem.upper, best.costs, 0.0)
 
-    def most_hopeful(upper: Node) -> float:
-        """The least floor of the lower leaves that this upper leaf can afford."""
+    def most_hopeful(upper: Node, bound: float) -> float:
+        """The least mean width of this upper leaf with a lower one that it can afford."""
         room = best.allowance - upper.cost + refunds[list(upper.rows)].sum()
         count = np.searchsorted(costs, room, side="right")
-        return float(least_floors[count - 1]) if count else np.inf
+        return bound + float(least_bounds[count - 1]) if count else np.inf
 
-    hopes = [floor + hope if (hope := most_hopeful(leaf)) < np.inf else hope for leaf, floor in uppers]
+    hopes = [most_hopeful(leaf, bound) for leaf, bound in uppers]
     for index in np.argsort(hopes):
         if hopes[index] >= best.cutoff(0):
             return
         best.check_in()
-        (upper, floor), rows = uppers[index], list(uppers[index][0].rows)
+        (upper, bound), rows = uppers[index], list(uppers[index][0].rows)
         totals = upper.cost + costs - refunds[rows] @ gives_up[rows]
-        for k in np.flatnonzero((totals <= best.allowance) & (floor + floors < best.cutoff(0))):
+        for k in np.flatnonzero((totals <= best.allowance) & (bound + bounds < best.cutoff(0))):
             lower, lower_dual_bound = lowers[k]
             both = tuple(sorted({*upper.rows, *lower.rows}))
-            if floor + lower_dual_bound < best.cutoff(totals[k]):
+            if bound + lower_dual_bound < best.cutoff(totals[k]):
                 held = (*upper.held, *(len(problem) + row for row in lower.held))
                 yield Node(both, float(best.costs[list(both)].sum()), held)
 
 
-def _side_leaves(program: RowProgram, best: Incumbent) -> list[tuple[Node, float]]:
-    """Nodes that hold every edge that `best` affords, each with a floor on the mean of its edges."""
-    found: list[tuple[Node, float]] = []
+def side_leaves(program: RowProgram, best: Incumbent) -> list[Leaf]:
+    """Nodes that hold every edge that `best` affords, each with a bound on the mean of its edges."""
+    found: list[Leaf] = []
     seen: set[float] = set()
     least_cost = float(best.costs.min())
 
@@ -68,7 +70,8 @@ def _side_leaves(program: RowProgram, best: Incumbent) -> list[tuple[Node, float
         level, key = solution.dual_bound - _TIE, round(solution.dual_bound, 9)
         tied = key in seen and math.isfinite(level) and best.affords(node.cost + least_cost)
         seen.add(key)
-        if flat := tied and stays_above(program, best, node, solution, level):
+        flat = tied and stays_above(program, best, node, solution, level)
+        if flat:
             found.append((node, level))
         return flat
 

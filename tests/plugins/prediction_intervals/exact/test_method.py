@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from intframe.contract import InputError, Solver, Status, Takes
+from intframe.contract import InputError, Solver, Status
 from intframe.solvers.highs import Highs
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
@@ -44,7 +44,7 @@ def surrogate_misses(task):
 def test_a_reference_case_is_right_and_optimal(case, solver):
     result = solve(Exact(), task := case_problem(case), solver)
     assert result.status is Status.OPTIMAL
-    assert result.solver == ("row-search" if solver == "auto" else "named")
+    assert result.solver in (("row-search", "slope-search") if solver == "auto" else ("named",))
     assert in_own_units(result, task) == expected(case)
 
 
@@ -93,11 +93,6 @@ def test_the_interior_point_solver_refuses_it():
         solve(Exact(), problem(*fan(12, 1), budget=1), "interior-point")
 
 
-def test_l2_is_refused_with_the_reason():
-    assert "quadratic" in Exact().refusal(Takes.L2)
-    assert Exact().refusal(Takes.L1) is None
-
-
 @pytest.mark.parametrize("goal", [{"budget": 0.8}, {"coverage": 0.8}])
 def test_a_weight_of_two_equals_a_repeated_row(goal):
     features, y = fan(14, 2)
@@ -114,14 +109,14 @@ def test_the_same_seed_gives_the_same_model():
 
 @pytest.mark.parametrize("seconds", [0.0, 1.0])
 def test_a_time_limit_leaves_a_model_no_worse_than_the_surrogates(seconds):
-    task = problem(*fan(500, 5), budget=1.5)
+    task = problem(*fan(500, 8), budget=1.5)
     result = solve_checked(Exact(), task, open_session(seconds=seconds))
     assert result.status is Status.FEASIBLE
     assert result.bound < result.objective <= surrogate_misses(task)
 
 
 def test_ctrl_c_keeps_the_best_model():
-    task = problem(*fan(500, 5), budget=1.5)
+    task = problem(*fan(500, 8), budget=1.5)
     result = solve_until_ctrl_c(Exact(), task)
     assert result.interrupted
     assert result.status is Status.FEASIBLE

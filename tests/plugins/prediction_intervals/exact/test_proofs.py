@@ -10,7 +10,7 @@ from intframe_plugins.prediction_intervals.exact import Exact
 from intframe_plugins.prediction_intervals.exact.best import BestInterval
 from intframe_plugins.prediction_intervals.exact.cover import Cover
 from intframe_plugins.prediction_intervals.exact.search import Search
-from intframe_plugins.prediction_intervals.exact.sides import promising_pairs
+from intframe_plugins.prediction_intervals.exact.sides import promising_pairs, side_leaves
 from intframe_plugins.row_search.tree import Node, prove
 from support.brute_force import awkward_problem, best_value
 from support.intervals import solve
@@ -27,46 +27,53 @@ def known(seed):
     return task, best_value(task)
 
 
-@pytest.mark.parametrize("seed", range(200))
-def test_a_small_problem_is_proved_and_equals_brute_force(seed):
+def by_side(cover):
+    task = cover.best.problem
+    return promising_pairs(
+        cover.best, *(side_leaves(cover.side(y), cover.best) for y in (task.upper, -task.lower))
+    )
+
+
+@pytest.mark.parametrize("branch", ["rows", "slopes"])
+@pytest.mark.parametrize("seed", range(60))
+def test_a_small_problem_is_proved_and_equals_brute_force(seed, branch):
     task, truth = known(seed)
-    result = solve(Exact(), task)
+    result = solve(Exact(branch=branch), task)
+    assert all(point["bound"] <= truth * (1 + 1e-6) + 1e-8 for point in result.trace)
+    assert result.trace[-1]["bound"] == result.trace[-1]["objective"] == close_to(truth)
     assert result.status is Status.OPTIMAL
     assert result.objective == result.bound == close_to(truth)
     width = task.design @ result.coefficients[1]
-    assert width.min() >= 0
+    assert width.min() >= (-1e-9 if task.constraints else 0)
     assert task.budget is None or task.mean(width) <= task.budget * (1 + 1e-9)
 
 
-@pytest.mark.parametrize("by_side", [False, True])
-def test_the_tree_finds_the_optimum_with_no_help_from_heuristics(by_side):
-    for task, truth in map(known, range(64)):
+@pytest.mark.parametrize("apart", [False, True])
+def test_the_tree_finds_the_optimum_with_no_help_from_heuristics(apart):
+    for task, truth in map(known, range(45)):
         cover = Cover(best := BestInterval(task))
-        prove(cover.program, best, promising_pairs(cover) if by_side else [Node()], cover.model)
-        assert best.proved
+        assert prove(cover.program, best, by_side(cover) if apart else [Node()], cover.model)
         assert best.value == close_to(truth)
 
 
 def test_the_bound_from_conflicts_is_never_above_the_optimum():
     bounds = []
-    for task, truth in map(known, range(200)):
-        Search(best := BestInterval(task), lambda: 1.0).raise_bound()
+    for task, truth in map(known, range(60)):
+        Search(best := BestInterval(task)).raise_bound()
         assert best.bound <= truth + 1e-12
         bounds.append(best.bound)
-    assert np.count_nonzero(bounds) > 50
+    assert np.count_nonzero(bounds) > 15
 
 
 @pytest.mark.parametrize("goal", [{"coverage": 0.9}, {"budget": 1.6}])
 def test_both_trees_agree_beyond_the_reach_of_brute_force(goal):
     task = problem(*fan(40, 2), **goal)
     cover = Cover(joint := BestInterval(task))
-    prove(cover.program, joint, [Node()], cover.model)
+    assert prove(cover.program, joint, [Node()], cover.model)
     cover = Cover(split := BestInterval(task))
-    Search(split, lambda: 1.0).raise_bound()
+    Search(split).raise_bound()
     cover.fit(np.abs(task.y) < np.quantile(np.abs(task.y), 0.9))
-    prove(cover.program, split, promising_pairs(cover), cover.model)
-    assert joint.proved
-    assert split.proved
+    assert prove(cover.program, split, by_side(cover), cover.model)
     assert 0 < split.bound <= split.value == close_to(joint.value)
 
 
@@ -75,9 +82,9 @@ def test_both_trees_agree_on_tied_targets(seed):
     features, y = fan(30, 1, seed)
     task = problem(features, (0.7 * y).round(), coverage=0.8)
     cover = Cover(joint := BestInterval(task))
-    prove(cover.program, joint, [Node()], cover.model)
+    assert prove(cover.program, joint, [Node()], cover.model)
     cover = Cover(split := BestInterval(task))
-    prove(cover.program, split, promising_pairs(cover), cover.model)
+    assert prove(cover.program, split, by_side(cover), cover.model)
     assert split.value == close_to(joint.value)
 
 

@@ -15,7 +15,7 @@ def test_a_quick_proof_gives_up_after_its_steps_and_the_full_search_still_proves
     monkeypatch.setattr(Search, "nodes", lambda self: 1)
     monkeypatch.setattr(stages, "QUICK_NODES", 1)
 
-    search = Search(BestInterval(posed), lambda: float("inf"))
+    search = Search(BestInterval(posed))
     search.descend(None)
     assert (search.prove_if_quick(), search.best.proved) == (False, False)
     again = solve_checked(Exact(), posed, open_session())

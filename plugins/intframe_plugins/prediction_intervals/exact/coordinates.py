@@ -1,0 +1,114 @@
+"""The rows as the slope search sees them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from intframe.contract import Array, Indices, Problem
+from intframe_plugins.row_search.program import Frame
+
+_ROUNDING, _COARSEST = 2e-14, 1e-8
+_LARGEST_TARGET = 1e25
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """Whitened features with a weighted mean of 0, and targets less a rough centre, in units of `scale`.
+
+    An edge's mean over the rows is then its intercept, so the slopes have left the objective.
+
+    Attributes
+    ----------
+    x : ndarray of shape (m, rank)
+    upper, lower : ndarray of shape (m,)
+        The targets' ends, each moved inwards by its rounding error.
+    basis : ndarray of shape (1 + d, 1 + rank)
+        Turns an intercept and slopes of `x` into coefficients of the problem's design.
+    centre : ndarray of shape (1 + d,)
+    precision : float
+        The relative error of `x`.
+    """
+
+    x: Array
+    upper: Array
+    lower: Array
+    basis: Array
+    centre: Array
+    scale: float
+    precision: float
+
+    @classmethod
+    def of(cls, problem: Problem, centre: Array, width: float) -> Self | None:
+        """Coordinates around a model, or None if they would lose too many digits for a proof."""
+        frame = Frame.of(problem)
+        mean = problem.shares @ problem.features
+        centred = (problem.features - mean) * np.sqrt(problem.shares)[:, None]
+        _, sizes, axes = np.linalg.svd(centred, full_matrices=False)
+        # One far row makes the others' differences look like rounding, unless each row is given one length.
+        design = frame.design(problem)
+        rank = (
+            int(np.linalg.matrix_rank(design / np.linalg.norm(design, axis=1, keepdims=True), rtol=1e-14)) - 1
+        )
+        if not rank or rank > np.count_nonzero(sizes > 1e-6 * sizes[0]):
+            return None
+        precision = _ROUNDING * float(sizes[0] / sizes[rank - 1]) + 10 * frame.precision
+        whitening = axes[:rank].T / sizes[:rank]
+        # Of all whitenings, take the nearest to some of the columns: a dummy should stay on one axis.
+        whitening = whitening @ _nearest_rotation(axes[:rank])
+
+        fitted = problem.design @ centre
+        upper, lower = problem.upper - fitted, problem.lower - fitted
+        error = 1e-15 * (np.abs(problem.design) @ np.abs(centre))
+        scale = max(width, float(np.median(np.abs(upper))), 1e-5)
+        if precision > _COARSEST or max(upper.max(), -lower.min()) > _LARGEST_TARGET * scale:
+            return None
+        basis = np.block([[np.ones((1, 1)), -mean @ whitening], [np.zeros((len(mean), 1)), whitening]])
+        x = (problem.features - mean) @ whitening
+        return cls(x, (upper - error) / scale, (lower + error) / scale, basis, centre, scale, precision)
+
+    def model(self, upper: Array, negated_lower: Array) -> Array:
+        """(2, 1 + d) the centre and the width between two edges, each an intercept and slopes."""
+        centre, width = (
+            self.scale * np.array([(upper - negated_lower) / 2, upper + negated_lower]) @ self.basis.T
+        )
+        return np.array([self.centre + centre, width])
+
+    def edges(self, problem: Problem, model: Array) -> Array:
+        """(2, rank) the slopes of a model's upper edge and negated lower edge."""
+        centre, width = (model - [self.centre, 0 * self.centre]) @ problem.design.T
+        slopes: Array = (
+            np.array([width / 2 + centre, width / 2 - centre]) * problem.shares @ self.x / self.scale
+        )
+        return slopes
+
+
+def _nearest_rotation(axes: Array) -> Array:
+    from scipy.linalg import polar, qr
+
+    independent = np.sort(qr(axes, mode="r", pivoting=True)[1][: len(axes)])
+    rotation: Array = polar(axes[:, independent])[0]
+    return rotation
+
+
+def rare_groups(problem: Problem, allowance: float) -> list[Indices]:
+    """Sets of rows that a model could give up whole, but of which some optimum covers at least one.
+
+    They are the rows on which a column leaves its usual value, as those of a rare category do. Were they all
+    missed, that column could move both edges together until one is covered, which changes nothing else.
+    Without this, one edge alone could give them up and tilt without limit.
+    """
+    groups = []
+    for column in () if problem.constraints else problem.features.T:
+        values, codes = np.unique(column, return_inverse=True)
+        rows = np.flatnonzero(column != values[np.bincount(codes, problem.shares).argmax()])
+        points = np.array_equal(problem.lower[rows], problem.upper[rows])
+        if points and 0 < problem.shares[rows].sum() <= 2 * allowance:
+            groups.append(rows)
+    return groups
+
+
+def padded(groups: list[Indices]) -> Indices:
+    """(groups, size) the groups, each repeated to fill a line."""
+    size = max(map(len, groups), default=1)
+    return np.array([np.resize(group, size) for group in groups], np.intp).reshape(-1, size)
