@@ -1,5 +1,6 @@
 """A user's linear side constraints on the coefficients."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -35,10 +36,32 @@ class LinearConstraints:
         """Return the (k,) left-hand sides at coefficients of shape (outputs, 1 + d)."""
         return np.tensordot(self.matrix, coefficients, 2)
 
+    def slack(self, coefficients: Array) -> Array:
+        """Return the (k,) distances to the nearer limit, which are negative where a constraint is broken."""
+        values = self.values(coefficients)
+        return np.minimum(values - self.lower, self.upper - values)
+
     def violation(self, coefficients: Array) -> float:
         """Return the most by which these coefficients break a constraint, or 0."""
-        values = self.values(coefficients)
-        return float(np.max([self.lower - values, values - self.upper], initial=0.0))
+        return float(np.max(-self.slack(coefficients), initial=0.0))
+
+    def conflict(self, infeasible: Callable[[Self], bool]) -> tuple[str, ...]:
+        """Name an irreducible infeasible subset, by dropping each constraint that it can do without.
+
+        Parameters
+        ----------
+        infeasible : callable
+            Tests a subset. It holds for the whole.
+
+        Returns
+        -------
+        tuple of str
+        """
+        kept = np.ones(len(self.names), bool)
+        for k in range(len(kept)):
+            kept[k] = False
+            kept[k] = not infeasible(self.take(kept))
+        return self.take(kept).names
 
     def take(self, kept: Mask) -> Self:
         """Return the constraints that a (k,) mask marks."""

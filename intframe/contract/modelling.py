@@ -199,7 +199,18 @@ def read_result(model: ConcreteModel, solver: str, status: Status, bound: float 
     coefficients = np.array(
         [[v.value for v in output_variables(model, name)] for name in model.outputs], float
     )
-    return Result(tuple(model.outputs), coefficients, float(pyo.value(model.loss)), status, solver, bound)
+    # Pyomo's convention: a solver leaves each constraint's dual value in the suffix `dual`.
+    known = model.component("dual") or {}
+    duals = {
+        name: float(known[each] * by) for name, (each, by) in user_constraints(model).items() if each in known
+    }
+    loss = float(pyo.value(model.loss))
+    return Result(tuple(model.outputs), coefficients, loss, status, solver, bound, duals=duals)
+
+
+def user_constraints(model: ConcreteModel) -> dict[str, tuple[Any, float]]:
+    """By its text or its name, each constraint that the user has added, and what it was multiplied by."""
+    return getattr(model, "user_constraints", {})
 
 
 def check_model(model: object) -> None:
@@ -213,6 +224,13 @@ def check_model(model: object) -> None:
     objectives = list(model.component_data_objects(pyo.Objective, active=True))
     if model.component("loss") is None or objectives != [model.component("objective")]:
         raise PluginError("The model needs exactly one objective, set with minimise().")
+    for kind in model.collect_ctypes(active=True):
+        if kind.__name__ in ("Disjunction", "LogicalConstraint", "Complementarity"):
+            raise PluginError(
+                f"No solver takes a {kind.__name__} as it is. Apply Pyomo's TransformationFactory to it."
+            )
+    if not model.objective.is_minimizing():
+        raise PluginError("The model's objective must be minimised. Negate it in place of maximising it.")
 
 
 def has_integers(model: ConcreteModel) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from intframe.contract.design import SparseDesign
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -143,6 +145,8 @@ class Problem:
         The user's linear constraints, on the centre and the width or on the one prediction.
     amend : callable or None
         The user's function that changes the Pyomo model. `Session.build` applies both.
+    columns : mapping of str to ndarray of shape (m,)
+        Those that `Method.side_columns` names, unscaled: floats, or else text.
 
     Examples
     --------
@@ -170,6 +174,7 @@ class Problem:
     start: Array | None = None
     constraints: LinearConstraints | None = None
     amend: Callable[[ConcreteModel], None] | None = None
+    columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.design)
@@ -196,7 +201,8 @@ class Problem:
 
     def outputs(self, coefficients: Array) -> Array:
         """(outputs, m) the values of (outputs, 1 + d) coefficients on the rows."""
-        return products(coefficients, self.design)
+        sparse = SparseDesign.of(self.design)
+        return products(coefficients, self.design) if sparse is None else sparse.outputs(coefficients)
 
     def mean(self, values: Array | Mask) -> float:
         """The weighted mean of one value for each row."""
@@ -219,4 +225,5 @@ class Problem:
     def take(self, rows: Indices | Mask | slice) -> Self:
         """The same problem on some of the rows."""
         per_row = ("design", "weights", "lower", "upper", "radii", "labels", "groups")
-        return replace(self, **take_rows(self, rows, *per_row))
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return replace(self, columns=columns, **take_rows(self, rows, *per_row))

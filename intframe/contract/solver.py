@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from intframe.contract.errors import InputError
 from intframe.contract.piecewise import Piecewise
 from intframe.contract.problem import Problem
 from intframe.contract.result import Result
+from intframe.contract.wording import setting
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -41,6 +43,14 @@ class Job:
         When to stop, on the clock of `time.monotonic`.
     report : callable
         Shows a line of progress.
+    options : mapping
+        The user's options for this solver, which `Solver.check_options` has let through.
+    log : callable or None
+        Appends text to the user's log, if there is one.
+    threads : int
+        How many the solver may use.
+    gap : float
+        The relative gap at which a search over integers may stop; 0 asks for a proof.
     """
 
     problem: Problem
@@ -48,6 +58,10 @@ class Job:
     build: Callable[[], ConcreteModel]
     deadline: float = math.inf
     report: Report = silent
+    options: Mapping[str, Any] = field(default_factory=dict)
+    log: Report | None = None
+    threads: int = 1
+    gap: float = 0.0
 
     @cached_property
     def model(self) -> ConcreteModel:
@@ -83,6 +97,23 @@ class Solver(ABC):
             A clause that follows "because", or None if it can.
         """
         return None
+
+    def check_options(self, options: Mapping[str, Any]) -> None:
+        """Refuse the options that the solver does not have. Unless this is overridden, it has none.
+
+        Parameters
+        ----------
+        options : mapping
+            The user's ``solver_options``; never empty. From the command line, every value is text.
+
+        Raises
+        ------
+        InputError
+        """
+        raise InputError(
+            f"The solver {self.name} has no option {next(iter(options))!r}, nor any other. "
+            f"Leave out {setting('solver_options')}."
+        )
 
     @abstractmethod
     def solve(self, job: Job) -> Result:

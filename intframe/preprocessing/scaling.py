@@ -5,7 +5,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from intframe.contract import Array, InputError, Method, Problem, Result
+from intframe.contract import Array, InputError, LinearConstraints, Method, Problem, Result
 from intframe.contract.dataset import Dataset, target_scale
 
 AnyMethod = TypeVar("AnyMethod", bound=Method)
@@ -71,6 +71,22 @@ class Scaling:
             coverage=coverage,
             unit=self.unit,
         )
+
+    def constraints(self, given: LinearConstraints) -> tuple[LinearConstraints, Array]:
+        """Constraints on coefficients in the data's units as ones on the scaled, and what divided each.
+
+        This is `restore` substituted into them. The first output is a level, and any second is a width.
+        """
+        on_intercepts = given.matrix[:, :, :1]
+        on_slopes = (given.matrix[:, :, 1:] - on_intercepts * self.means) / self.deviations
+        matrix, shift = (
+            self.unit * np.concatenate([on_intercepts, on_slopes], 2),
+            self.centre * on_intercepts[:, 0, 0],
+        )
+        norms = np.hypot.reduce(matrix.reshape(len(matrix), -1), axis=1, initial=0.0)
+        norms[norms == 0] = 1.0
+        lower, upper = (given.lower - shift) / norms, (given.upper - shift) / norms
+        return LinearConstraints(given.names, matrix / norms[:, None, None], lower, upper), norms
 
     def method(self, method: AnyMethod) -> AnyMethod:
         """The method with its distances in scaled units."""

@@ -35,6 +35,11 @@ def checked_answer(job: Job, result: Result) -> Result:
     return result
 
 
+def gap_is_closed(value: float, bound: float) -> bool:
+    """Whether a dual bound proves that a value, summed over the rows, is optimal."""
+    return value - bound <= TOLERANCE * max(abs(value), 1)
+
+
 def well_formed(result: object, problem: Problem) -> Result:
     """What a plugin returned, if it is a result with finite coefficients of the right shape."""
     if not isinstance(result, Result):

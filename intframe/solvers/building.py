@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from intframe.contract import InputError, LinearConstraints, Method, Problem, dot
+from intframe.contract import InputError, LinearConstraints, Method, PluginError, Problem, dot, setting
 from intframe.contract.modelling import check_model, output_variables
+from intframe.solvers.threads import highs_threads_released
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -14,6 +16,7 @@ MAX_MODEL_CELLS = 20_000_000
 """The most rows times columns for which a Pyomo model is built. Each takes some 200 bytes."""
 
 
+@highs_threads_released()
 def built_model(method: Method, problem: Problem) -> ConcreteModel:
     """The method's model with the side constraints, checked to be one that an answer can be read from."""
     if problem.design.size > MAX_MODEL_CELLS:
@@ -23,12 +26,56 @@ def built_model(method: Method, problem: Problem) -> ConcreteModel:
         )
     model = method.build(problem)
     check_model(model)
+    model.user_constraints = {}
     constraints = problem.constraints and problem.constraints.on(tuple(model.outputs), problem.budget)
     if constraints:
         _add_constraints(model, constraints)
     if problem.amend:
-        problem.amend(model)
+        _amend(model, problem.amend, problem.unit ** method.objective_degree(problem))
     return model
+
+
+def _amend(model: ConcreteModel, amend: Callable[[ConcreteModel], None], unit: float) -> None:
+    """Run the user's function, which sees the objective in the target's units, as `to_pyomo` gives it."""
+    import pyomo.environ as pyo
+
+    before = set(map(id, model.component_data_objects(pyo.Constraint)))
+    coefficients = [variable for name in model.outputs for variable in output_variables(model, name)]
+    bounds = [(variable.bounds, variable.fixed) for variable in coefficients]
+    scaled = model.objective.expr
+    model.objective.expr = shown = unit * scaled
+    amend(model)
+    try:
+        check_model(model)
+    except PluginError as error:
+        raise InputError(
+            f"After the function in {setting('constraints')}, the model cannot be used. {error.message} "
+            "To change the objective, set model.objective.expr."
+        ) from None
+    model.objective.expr = scaled if model.objective.expr is shown else model.objective.expr / unit
+    added = (
+        each for each in model.component_data_objects(pyo.Constraint, active=True) if id(each) not in before
+    )
+    model.user_bounds = [v for v, old in zip(coefficients, bounds, strict=True) if (v.bounds, v.fixed) != old]
+    model.user_constraints |= {each.name: (each, _rescale(each)) for each in added}
+
+
+def _rescale(constraint: Any) -> float:
+    """Bring a constraint's numbers near 1 if all are far from it, and return the multiplier.
+
+    In the data's own units they may all be 1e-9, which a solver's absolute tolerance takes for 0.
+    """
+    from pyomo.repn import generate_standard_repn
+
+    terms = generate_standard_repn(constraint.body)
+    sizes = [abs(number) for number in (*terms.linear_coefs, *terms.quadratic_coefs)]
+    if not sizes or terms.nonlinear_expr is not None or (max(sizes) > 1e-2 and min(sizes) < 1e2):
+        return 1.0
+    by: float = 1 / (max(sizes) if max(sizes) <= 1e-2 else min(sizes))
+    lower, upper = (end and by * end for end in (constraint.lb, constraint.ub))
+    body = by * constraint.body
+    constraint.set_value(body == lower if constraint.equality else (lower, body, upper))
+    return by
 
 
 def _add_constraints(model: ConcreteModel, constraints: LinearConstraints) -> None:
@@ -43,3 +90,4 @@ def _add_constraints(model: ConcreteModel, constraints: LinearConstraints) -> No
             constraints.upper[k],
         )
         model.side_constraints[name] = body == lower if lower == upper else (lower, body, upper)
+        model.user_constraints[name] = model.side_constraints[name], 1.0

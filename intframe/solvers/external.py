@@ -1,52 +1,222 @@
 """Any other solver that Pyomo knows, by name."""
 
+import io
 import logging
 import math
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from contextlib import nullcontext, redirect_stdout, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from intframe.contract import InfeasibleError, Job, Result, SolveError, Solver, Status, read_result, setting
+from intframe.contract import (
+    InfeasibleError,
+    InputError,
+    Job,
+    Result,
+    SolveError,
+    Solver,
+    Status,
+    read_result,
+    setting,
+)
+from intframe.contract.modelling import user_constraints
+from intframe.solvers.answers import gap_is_closed
+from intframe.solvers.highs import Highs
+from intframe.solvers.structure import demands
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    """What a family of solvers calls its options, and what Pyomo does not say about it.
+
+    `tolerances` are tight enough for the core's checks. `nonlinear` is the kind of optimum that it finds in a
+    nonlinear model: local, global, or none if it takes no such model.
+    """
+
+    seconds: str = ""
+    gap: str = ""
+    threads: str = ""
+    tolerances: Mapping[str, Any] = field(default_factory=dict)
+    nonlinear: str = "none"
+    duals: bool = True
+
+
+_DIALECTS = {
+    "cbc": _Dialect("sec", "ratioGap"),
+    "cplex": _Dialect("timelimit", "mip_tolerances_mipgap", "threads"),
+    "glpk": _Dialect("tmlim", "mipgap"),
+    "gurobi": _Dialect(
+        "TimeLimit", "MIPGap", "Threads", {"IntFeasTol": 1e-9, "FeasibilityTol": 1e-8, "BarConvTol": 1e-10}
+    ),
+    "highs": _Dialect("time_limit", "mip_rel_gap"),
+    "ipopt": _Dialect("max_cpu_time", tolerances={"tol": 1e-10}, nonlinear="local"),
+    "scip": _Dialect("limits/time", "limits/gap", "", {"numerics/feastol": 1e-8}, "global", duals=False),
+    "xpress": _Dialect("maxtime", "miprelstop", "threads"),
+}
+_UNKNOWN = _Dialect(nonlinear="local", duals=False)
+
+_COMPLAINT = re.compile(
+    r"^.*(unknown (parameter|keyword|option)|no (parameters? )?match|not a valid|unrecognized"
+    r"|invalid (option|value|parameter)).*$",
+    re.IGNORECASE | re.MULTILINE,
+)
+"""What solvers print about an option that they then ignore."""
 
 
 @dataclass
 class PyomoSolver(Solver):
-    """A solver that Pyomo can drive, such as `glpk`, `cbc`, `gurobi` or `ipopt`."""
+    """A solver that Pyomo can drive, such as `glpk`, `scip`, `gurobi` or `ipopt`."""
 
     name: str
+
+    @property
+    def _dialect(self) -> _Dialect:
+        return next((_DIALECTS[word] for word in self.name.split("_") if word in _DIALECTS), _UNKNOWN)
 
     def installed(self) -> bool:
         """Whether Pyomo knows the name and can run the solver."""
         import pyomo.environ as pyo
 
         # Pyomo would try an unknown name as the path of a program.
-        return self.name in pyo.SolverFactory and bool(pyo.SolverFactory(self.name).available(False))
+        with _quiet():
+            return self.name in pyo.SolverFactory and bool(pyo.SolverFactory(self.name).available(False))
 
     def refusal(self, job: Job) -> str | None:
         import pyomo.environ as pyo
 
-        # Only Pyomo's older interfaces say what they can do.
-        can = getattr(pyo.SolverFactory(self.name), "has_capability", None)
-        if job.problem.l2 and can and can("linear") and not can("quadratic_objective"):
-            return f"it takes no quadratic penalty ({setting('l2', 0)} has none)"
+        # Only Pyomo's older interfaces say what they can do. The others fail with their own message.
+        can, asked = getattr(pyo.SolverFactory(self.name), "has_capability", None), demands(job.model)
+        if "nonlinear" in asked and self._dialect.nonlinear == "none" and "minlp" not in self.name:
+            return f"it takes no {asked['nonlinear']}"
+        for capability, words in asked.items():
+            if capability != "nonlinear" and can and can("linear") and not can(capability):
+                return f"it takes no {words}"
         return None
+
+    def check_options(self, options: Mapping[str, Any]) -> None:
+        """Many solvers only print a line about a bad option, so each is tried on a model of one variable."""
+        import pyomo.environ as pyo
+
+        if self._dialect is _DIALECTS["highs"]:  # which does not even print one
+            Highs().check_options(options)
+        for key, value in options.items():
+            model, log = pyo.ConcreteModel(), io.StringIO()
+            model.x = pyo.Var(bounds=(0, 2))
+            model.least = pyo.Constraint(expr=model.x >= 1)
+            model.objective = pyo.Objective(expr=model.x)
+            failure = ""
+            try:
+                self._call(pyo.SolverFactory(self.name), model, {key: value}, log)
+            except SolveError as error:
+                failure = error.message
+            complaint = _COMPLAINT.search(log.getvalue())
+            if complaint or failure:
+                words = complaint[0].strip() if complaint else failure
+                raise InputError(f"The solver {self.name} does not take the option {key}={value}. {words}")
 
     def solve(self, job: Job) -> Result:
         import pyomo.environ as pyo
-        from pyomo.common.log import LoggingIntercept
 
-        model, ends = job.model, pyo.TerminationCondition
-        limit = {} if math.isinf(job.remaining()) else {"timelimit": math.ceil(job.remaining())}
-        # Pyomo logs to standard output, which is kept for results.
-        with LoggingIntercept(module="pyomo", level=logging.CRITICAL):
+        model, solver, asked = job.model, pyo.SolverFactory(self.name), demands(job.model)
+        if user_constraints(model) and self._dialect.duals and asked.keys() <= {"quadratic_objective"}:
+            model.del_component("dual")
+            model.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
+        keywords: dict[str, Any] = {}
+        started = "integer" in asked and all(
+            v.value is not None for v in model.component_data_objects(pyo.Var)
+        )
+        if started and getattr(solver, "warm_start_capable", bool)():
+            keywords["warmstart"] = True
+        notes = []
+        if math.isfinite(job.deadline) and not self._dialect.seconds:
+            keywords["timelimit"] = math.ceil(job.remaining())
+            # Pyomo's newer interfaces pass that on. The older ones ignore it, or end the solver's process.
+            if "time_limit" not in getattr(solver, "config", ()):
+                notes.append(
+                    f"The time limit cannot be passed to the solver {self.name}, which may overrun it. "
+                    f"Give the solver's own option with {setting('solver_options')}."
+                )
+        log = io.StringIO() if job.log else None
+        try:
+            answer = self._call(solver, model, self._options(job, "integer" in asked), log, **keywords)
+        finally:
+            if job.log and log:
+                job.log(log.getvalue())
+        result = self._read(job, answer, asked)
+        return replace(result, notes=(*notes, *result.notes))
+
+    def _options(self, job: Job, integers: bool) -> dict[str, Any]:
+        """Ours in the solver's own words, then the user's, which win."""
+        dialect = self._dialect
+        own = {**dialect.tolerances, dialect.threads: job.threads}
+        if math.isfinite(job.deadline):
+            own[dialect.seconds] = max(math.ceil(job.remaining() - 0.5), 1)  # some take only whole seconds
+        if integers:
+            own[dialect.gap] = job.gap
+        taken = {"", *map(str.lower, job.options)}
+        return {key: value for key, value in own.items() if key.lower() not in taken} | dict(job.options)
+
+    def _call(
+        self, solver: Any, model: Any, options: Mapping[str, Any], log: io.StringIO | None, **keywords: Any
+    ) -> Any:
+        """Pyomo's results, with any solution loaded into the model."""
+        with _quiet(), nullcontext() if log is None else redirect_stdout(log):
             try:
-                answer = pyo.SolverFactory(self.name).solve(model, load_solutions=False, **limit)
-                if len(answer.solution):
+                solver.options.update({key: _typed(value) for key, value in options.items()})
+                answer = solver.solve(model, load_solutions=False, tee=log is not None, **keywords)
+                if len(answer.solution) and answer.solver.status != "error":
                     model.solutions.load_from(answer)
             except Exception as error:
                 raise SolveError(f"The solver {self.name} failed: {error}") from error
-        ended = answer.solver.termination_condition
-        if ended == ends.infeasible:
+        return answer
+
+    def _read(self, job: Job, answer: Any, asked: Mapping[str, str]) -> Result:
+        import pyomo.environ as pyo
+
+        from intframe.solvers.highs.matrices import nonconvex_part
+
+        ended, model = str(answer.solver.termination_condition), job.model
+        if ended == "infeasible":
             raise InfeasibleError("No model meets the constraints.")
-        if not len(answer.solution) or ended == ends.unbounded:
+        # A solver that runs in this process takes Ctrl-C for itself.
+        message = f"{ended} {getattr(answer.solver, 'termination_message', '')}"
+        interrupted = re.search("userInterrupt|interrupted|by the user", message) is not None
+        if not len(answer.solution) or answer.solver.status == "error" or "nbounded" in ended:
+            if interrupted:
+                raise KeyboardInterrupt
             raise SolveError(f"The solver {self.name} ended without a solution ({ended}).")
-        proved = ended in (ends.optimal, ends.globallyOptimal)
-        return read_result(model, self.name, Status.OPTIMAL if proved else Status.FEASIBLE)
+        result = replace(read_result(model, self.name, Status.FEASIBLE), interrupted=interrupted)
+        proved = ended in ("optimal", "globallyOptimal")
+        if self._dialect.nonlinear == "local" and ("nonlinear" in asked or nonconvex_part(model)):
+            note = f"The model is not known to be convex, so the optimum of {self.name} may be only local."
+            return replace(result, notes=(note,))
+        bound = _dual_bound(answer) if "integer" in asked else None
+        if bound is not None:
+            proved = proved and gap_is_closed(
+                len(job.problem) * pyo.value(model.objective), len(job.problem) * bound
+            )
+        elif "integer" in asked:  # a looser gap ends as "optimal" too
+            proved = proved and not job.gap and self._dialect.gap not in job.options
+        return replace(result, status=Status.OPTIMAL if proved else Status.FEASIBLE, bound=bound)
+
+
+def _dual_bound(answer: Any) -> float | None:
+    """Pyomo keeps SCIP's bound in another place than the other solvers'."""
+    bounds = (getattr(answer.solver, "dual_bound", None), answer.problem.lower_bound)
+    return next((float(b) for b in bounds if isinstance(b, int | float) and abs(b) < 1e19), None)
+
+
+def _typed(value: Any) -> Any:
+    """Text from the command line as a number, where it is one."""
+    for kind in (int, float) if isinstance(value, str) else ():
+        with suppress(ValueError):
+            return kind(value)
+    return value
+
+
+def _quiet() -> Any:
+    """Pyomo logs to standard output, which is kept for results."""
+    from pyomo.common.log import LoggingIntercept
+
+    return LoggingIntercept(module="pyomo", level=logging.CRITICAL)

@@ -1,11 +1,14 @@
-"""Choosing a solver for each job, within one fit's time."""
+"""One fit's solver, clock and log."""
 
 from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from intframe.contract import (
     SEARCH_SECONDS,
@@ -13,21 +16,19 @@ from intframe.contract import (
     InputError,
     Job,
     Method,
+    Piecewise,
     Problem,
     Result,
-    SolveError,
     Solver,
-    Status,
     setting,
 )
 from intframe.contract.modelling import check_model, has_integers, output_variables
 from intframe.contract.solver import Report, silent
 from intframe.solvers import intframe_solvers
-from intframe.solvers.answers import TOLERANCE, checked_answer
+from intframe.solvers.answers import TOLERANCE
 from intframe.solvers.building import built_model
+from intframe.solvers.dispatch import solve_job
 from intframe.solvers.external import PyomoSolver
-from intframe.solvers.highs import Highs
-from intframe.solvers.interior import InteriorPoint
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -39,9 +40,31 @@ def open_session(
     report: Report = silent,
     jobs: int = 1,
     gap: float = 0.0,
+    options: Mapping[str, Any] | None = None,
+    log: str | Path | None = None,
 ) -> SolverSession:
-    """A session that ends `seconds` from now."""
-    return SolverSession(find_solver(solver), time.monotonic() + seconds, report, jobs, gap)
+    """A session that ends `seconds` from now. The `log` file is started afresh."""
+    chosen = find_solver(solver)
+    if options and chosen is None:
+        raise InputError(
+            f"{setting('solver_options')} is for one solver, so name it, as in {setting('solver', 'highs')}."
+        )
+    if options and chosen:
+        chosen.check_options(options)
+    if log is not None:
+        _write(Path(log), "", "w")
+    append = None if log is None else partial(_write, Path(log))
+    return SolverSession(chosen, time.monotonic() + seconds, report, jobs, gap, dict(options or {}), append)
+
+
+def _write(path: Path, text: str, mode: str = "a") -> None:
+    try:
+        with path.open(mode, encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}, which {setting('solver_log')} names: {error.strerror}."
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -54,13 +77,15 @@ class Usage:
 
 @dataclass(frozen=True)
 class SolverSession:
-    """The core's `Session`. Unless one is `chosen`, the interior point goes first and HiGHS second."""
+    """The core's `Session`. Unless a solver is `chosen`, each job goes to the first that can take it."""
 
     chosen: Solver | None
     deadline: float
     progress: Report
     jobs: int = 1
     gap: float = 0.0
+    options: Mapping[str, Any] = field(default_factory=dict)
+    log: Report | None = None
     usage: Usage | None = None
 
     @property
@@ -77,20 +102,22 @@ class SolverSession:
     def solve(self, method: Method, problem: Problem) -> Result:
         if self.usage:
             self.usage.methods.add(type(method))
+        return solve_job(self.job(method, problem), self.chosen)
+
+    def job(self, method: Method, problem: Problem) -> Job:
+        """The method's statements, without a fast form that does not know of a change to the model."""
         piecewise = None if method.model_changed(problem, "piecewise") else method.piecewise(problem)
         if piecewise and problem.constraints:
             piecewise = replace(
                 piecewise, constraints=problem.constraints.on(piecewise.outputs, problem.budget)
             )
-        return self._run(
-            Job(problem, piecewise, lambda: self.build(method, problem), self.deadline, self.report)
-        )
+        return self._job(problem, piecewise, lambda: self.build(method, problem))
 
     def solve_model(self, model: ConcreteModel, problem: Problem) -> Result:
         check_model(model)
         if self.usage:
             self.usage.models[:] = [model]
-        return self._run(Job(problem, None, lambda: model, self.deadline, self.report))
+        return solve_job(self._job(problem, None, lambda: model), self.chosen)
 
     def admits(self, method: Method, problem: Problem, result: Result) -> bool:
         """Whether the method's Pyomo model has a feasible point with the result's coefficients."""
@@ -106,7 +133,7 @@ class SolverSession:
                 model.pinned.add((value - TOLERANCE, variable, value + TOLERANCE))
         model.objective.expr = 0
         try:
-            replace(self, chosen=None, usage=None).solve_model(model, replace(problem, l2=0.0))
+            replace(self.automatic(), usage=None).solve_model(model, replace(problem, l2=0.0))
         except InfeasibleError:
             return False
         return True
@@ -121,43 +148,20 @@ class SolverSession:
         return replace(self, deadline=max(self.deadline, time.monotonic() + seconds))
 
     def automatic(self) -> SolverSession:
-        return replace(self, chosen=None)
+        return replace(self, chosen=None, options={})
 
     def report(self, text: str) -> None:
+        if self.log:
+            self.log(f"{text}\n")
         self.progress(text)
 
-    def _run(self, job: Job) -> Result:
-        if job.piecewise is None and math.isinf(job.deadline) and has_integers(job.model):
-            model = job.model
-            job = replace(job, build=lambda: model, deadline=time.monotonic() + SEARCH_SECONDS)
-        solver = self.chosen or (Highs() if InteriorPoint().refusal(job) else InteriorPoint())
-        try:
-            return _attempt(solver, job)
-        except SolveError as failure:
-            if (
-                isinstance(failure, InfeasibleError)
-                or not isinstance(solver, InteriorPoint)
-                or not job.remaining()
-            ):
-                raise
-            job.report("solving again with HiGHS")
-            result = _attempt(Highs(), job)
-            return replace(
-                result, notes=(*result.notes, f"{failure.message} HiGHS solved the problem instead.")
-            )
-
-
-def _attempt(solver: Solver, job: Job) -> Result:
-    reason = solver.refusal(job)
-    if reason:
-        raise InputError(
-            f"The solver {solver.name} cannot take this problem, because {reason}. "
-            f"Try {setting('solver', 'auto')}."
+    def _job(self, problem: Problem, piecewise: Piecewise | None, build: Callable[[], ConcreteModel]) -> Job:
+        build, deadline = cache(build), self.deadline
+        if piecewise is None and math.isinf(deadline) and has_integers(build()):
+            deadline = time.monotonic() + SEARCH_SECONDS
+        return Job(
+            problem, piecewise, build, deadline, self.report, self.options, self.log, self.jobs, self.gap
         )
-    result = checked_answer(job, solver.solve(job))
-    if result.status is Status.FEASIBLE and not job.remaining():
-        return replace(result, notes=(*result.notes, "The time limit ended the solve before a proof."))
-    return result
 
 
 def find_solver(name: str | Solver | None) -> Solver | None:

@@ -1,4 +1,4 @@
-"""One BLAS thread for the length of a fit.
+"""The thread pools of BLAS and HiGHS during a fit, and after it.
 
 numpy and scipy each bring a pool of threads that spin while they wait. On matrices of the size met here
 that costs more than it gains, and many times more on a busy machine.
@@ -56,3 +56,17 @@ def single_blas_thread() -> Iterator[None]:
         yield
     finally:
         _LIMIT.leave()
+
+
+@contextmanager
+def highs_threads_released() -> Iterator[None]:
+    """Undo the pool that HiGHS starts in this thread, unless the caller already had one.
+
+    The first run in a thread fixes the pool's size, and any later run that asks for another size fails.
+    """
+    had_one = "highspy" in sys.modules and sys.modules["highspy"].Highs().getThreadSchedulerNumThreads()
+    try:
+        yield
+    finally:
+        if "highspy" in sys.modules and not had_one:
+            sys.modules["highspy"].Highs.resetGlobalScheduler(True)

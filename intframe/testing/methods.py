@@ -21,9 +21,8 @@ from intframe.selection.tuning import first_guess
 from intframe.solvers.building import built_model
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
-from intframe.testing.outcomes import Check, attempt, expect, require, sample_rows
+from intframe.testing.outcomes import SECONDS, Check, attempt, expect, require, sample_rows
 
-_SECONDS = 20.0
 _NO_MODEL = "it has no Pyomo model"
 
 
@@ -72,7 +71,7 @@ class _Case:
 
     @cached_property
     def result(self) -> Result:
-        return solve_checked(self.method, self.problem, open_session(seconds=_SECONDS))
+        return solve_checked(self.method, self.problem, open_session(seconds=SECONDS))
 
     @cached_property
     def model(self) -> Any:
@@ -140,7 +139,7 @@ def _exports(case: _Case) -> str | None:
     for suffix in ("lp", "mps"):
         reader = highspy.Highs()
         reader.setOptionValue("output_flag", False)
-        reader.setOptionValue("time_limit", _SECONDS)
+        reader.setOptionValue("time_limit", SECONDS)
         with TemporaryDirectory() as folder:
             path = Path(folder, f"model.{suffix}")
             write_model(case.model, path)
@@ -158,7 +157,7 @@ def _keeps_constraints(case: _Case) -> str | None:
     proved = case.result.status is Status.OPTIMAL
     if case.model is None:
         return _NO_MODEL
-    if open_session(seconds=_SECONDS).admits(case.method, case.problem, case.result):
+    if open_session(seconds=SECONDS).admits(case.method, case.problem, case.result):
         return None
     if proved:
         raise AssertionError("the answer is infeasible in the method's own Pyomo model")
@@ -198,7 +197,7 @@ def _respects_rescaling(case: _Case) -> None:
 
 
 def _forms_agree(case: _Case) -> str | None:
-    method, session = case.method, open_session(seconds=_SECONDS)
+    method, session = case.method, open_session(seconds=SECONDS)
     piecewise = method.piecewise(case.problem)
     if piecewise is None or case.model is None:
         return "it has only one form"

@@ -11,6 +11,9 @@ from intframe.contract import Dataset
 
 Case = TypeVar("Case")
 
+SECONDS = 20.0
+"""The time limit of each solve."""
+
 
 @dataclass(frozen=True)
 class Check:

@@ -1,0 +1,136 @@
+"""Outer approximation: a convex quadratic model, with or without integers, as a series of linear ones.
+
+Each quadratic term is a sum of squares z^2 / 2, with z = F x. A variable t stands for each square, held above
+the tangents t >= a z - a^2 / 2 at the points a seen so far. The linear program is a relaxation, so its
+optimum is a dual bound, and tangents are added at its solution until the two meet. With integers, a
+mixed-integer program proposes their values, and the linear programs refine the rest.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from intframe.contract import Array, Indices, InfeasibleError, Job, Result, SolveError
+from intframe.solvers.answers import gap_is_closed
+from intframe.solvers.highs.engine import Outcome, loaded, require_integers, run
+from intframe.solvers.highs.matrices import Matrices, square_root
+
+_MOST_ROUNDS = 200
+_RESOLUTION = 2e-9
+"""How far a square may lie above its variable. HiGHS would not notice a tangent that cuts off less."""
+
+
+def solve_by_tangents(job: Job, name: str) -> Result:
+    """Solve the job's model, and leave the answer in its variables."""
+    form = Matrices.of(job)
+    search = _Search(job, form)
+    interrupted = False
+    try:
+        search.run()
+    except KeyboardInterrupt:
+        if search.best is None:
+            raise
+        interrupted = True
+    except SolveError:
+        if search.best is None:
+            raise
+    assert search.best is not None
+    x, proved = search.best[: len(form.cost)], gap_is_closed(search.value, search.bound)
+    result = form.result(job, name, x, proved, search.bound, search.duals)
+    return replace(result, interrupted=interrupted)
+
+
+class _Search:
+    """The linear relaxation with its tangents, the best point (x, t) so far, and the dual bound."""
+
+    def __init__(self, job: Job, form: Matrices) -> None:
+        self.job, self.form, self.linear = job, form, loaded(form, job)
+        self.best: Array | None = None
+        self.value, self.bound, self.duals = math.inf, -math.inf, np.empty(0)
+
+        # A convex term has an upper limit and a concave one a lower. Row -1 is the objective.
+        roots = []
+        for row, hessian in {-1: form.hessian, **form.row_hessians}.items():
+            sign, entries = 1.0 if row < 0 or np.isfinite(form.row_bounds[row, 1]) else -1.0, int(row >= 0)
+            root = square_root(sign * hessian)
+            assert root is not None
+            roots.append(root)
+            for _ in range(root.shape[0]):
+                self.linear.addCol(
+                    1 - entries, 0, np.inf, entries, np.full(entries, row), np.full(entries, sign)
+                )
+        self.root = sparse.vstack(roots, format="csr")
+        # Steep tangents keep the first relaxation bounded.
+        for steepness in (-1e3, 1e3):
+            self._add_tangents(np.full(self.root.shape[0], steepness), np.arange(self.root.shape[0]))
+
+    def run(self) -> None:
+        """Go on until the gap is closed. Raises `SolveError` if the time runs out first."""
+        form, integers = self.form, np.flatnonzero(self.form.integer)
+        if not len(integers):
+            self._keep(self._refined())
+            self.bound = self.linear.getObjectiveValue()
+            return
+        proposal, tried = form.start, set()
+        for _ in range(_MOST_ROUNDS):
+            if proposal is not None:
+                fixed = proposal[integers].round()
+                if fixed.tobytes() in tried:
+                    return
+                tried.add(fixed.tobytes())
+                self.linear.changeColsBounds(len(integers), integers, fixed, fixed)
+            with suppress(InfeasibleError):  # the tangents that showed it stay, and rule these values out
+                point = self._refined()
+                if proposal is not None:
+                    self._keep(point)
+            self.linear.changeColsBounds(len(integers), integers, *form.bounds[integers].T.copy())
+            if self.best is not None and self.value - self.bound <= max(self.job.gap, 1e-7) * abs(self.value):
+                return
+            proposal = self._proposal()
+
+    def _proposal(self) -> Array:
+        """The optimum of the relaxation with its integers, which raises the bound."""
+        # Some time is kept back to refine what it proposes.
+        job = replace(self.job, deadline=self.job.deadline - min(self.job.remaining() / 5, 1.0))
+        master = loaded(self.form, job)
+        master.passModel(self.linear.getLp())
+        require_integers(master, self.form, self.best)
+        ended = _uninterrupted(run(master, job))
+        self.bound = max(self.bound, ended.bound)
+        return ended.point()
+
+    def _refined(self) -> Array:
+        """The optimum within the present bounds, with each t set to its square."""
+        size = len(self.form.cost)
+        for _ in range(_MOST_ROUNDS):
+            ended = _uninterrupted(run(self.linear, self.job))
+            x, t = np.split(ended.point(), [size])
+            if ended.status != "optimal":
+                break
+            z = self.root @ x
+            above = np.flatnonzero(z**2 / 2 - t > _RESOLUTION * np.maximum(t, 1))
+            if not len(above):
+                self.duals = ended.duals
+                return np.concatenate([x, z**2 / 2])
+            self._add_tangents(z[above], above)
+        raise SolveError("HiGHS stopped before its tangents met the quadratic terms.")
+
+    def _keep(self, point: Array) -> None:
+        value = self.form.value(point[: len(self.form.cost)])
+        if value < self.value:
+            self.best, self.value = point, value
+
+    def _add_tangents(self, points: Array, squares: Indices) -> None:
+        own = sparse.eye_array(self.root.shape[0], format="csr")[squares]
+        rows = sparse.hstack([self.root[squares].multiply(-points[:, None]), own], format="csr")
+        limits = -(points**2) / 2, np.full(len(points), np.inf)
+        self.linear.addRows(len(points), *limits, rows.nnz, rows.indptr, rows.indices, rows.data)
+
+
+def _uninterrupted(ended: Outcome) -> Outcome:
+    if ended.interrupted:
+        raise KeyboardInterrupt
+    return ended
