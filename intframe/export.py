@@ -7,12 +7,10 @@ import unicodedata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from intframe.blame import blaming
-from intframe.contract import InputError, Result, Status, setting
+from intframe.constraints import add_data_units
+from intframe.contract import InputError, setting
 from intframe.contract.dataset import Dataset
-from intframe.contract.modelling import output_variables
 from intframe.contract.notes import Notes
 from intframe.contract.solver import Report, silent
 from intframe.io.writing import atomic
@@ -20,14 +18,14 @@ from intframe.pipeline import make_plan
 from intframe.recipe import Recipe
 from intframe.selection.cross_fitting import UserModel
 from intframe.selection.matching import needs_matching
-from intframe.selection.plan import Plan
 from intframe.selection.splitters import split_rows
+from intframe.solvers.structure import demands
 from intframe.solvers.threads import single_blas_thread
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
-_FORMATS = {".lp": {}, ".mps": {"skip_objective_sense": True}}
+_FORMATS = (".lp", ".mps", ".nl")
 _LONGEST_NAME = 80
 _SMALLEST_COST = 1e-6
 
@@ -60,39 +58,45 @@ def pyomo_model(
             f"The l2 penalty makes the objective quadratic, and not the one that fit reports. "
             f"See {setting('l2', 0)}."
         )
-    _add_data_units(model, plan)
+    add_data_units(model, plan.scaling)
     return model
-
-
-def _add_data_units(model: ConcreteModel, plan: Plan) -> None:
-    import pyomo.environ as pyo
-
-    variables = np.array([output_variables(model, name) for name in model.outputs], object)
-    symbolic = Result(tuple(model.outputs), variables, 0.0, Status.FEASIBLE, "")
-    restored = dict(zip(model.outputs, plan.scaling.restore(symbolic, 0).coefficients, strict=True))
-    model.intercept_in_data_units = pyo.Expression(model.outputs, rule=lambda _, name: restored[name][0])
-    model.slope_in_data_units = pyo.Expression(
-        model.outputs,
-        model.features,
-        rule=lambda _, name, feature: restored[name][model.features.ord(feature)],
-    )
 
 
 def check_format(path: Path) -> None:
     """Refuse a name whose ending says no format."""
     if path.suffix.lower() not in _FORMATS:
-        raise InputError(f"Cannot tell the format of {path}. End its name with .lp or .mps.")
+        raise InputError(f"Cannot tell the format of {path}. End its name with .lp, .mps or .nl.")
 
 
 def write_model(model: ConcreteModel, path: Path) -> None:
-    """Write the model as LP or MPS, by the ending of `path`."""
+    """Write the model as LP, MPS or NL, by the ending of `path`."""
     from pyomo.opt import WriterFactory
 
     check_format(path)
-    suffix = path.suffix.lower()
+    kind, asked = path.suffix.lower()[1:], demands(model)
+    if kind != "nl" and "nonlinear" in asked:
+        raise InputError(f"The model has {asked['nonlinear']}, which only an .nl file can hold.")
     with atomic(path) as temporary:
-        options = {"labeler": _Labels(), **_FORMATS[suffix]}
-        WriterFactory(suffix[1:])(model, str(temporary), lambda capability: True, options)
+        if kind == "nl":
+            _write_nl(model, temporary, path)
+            return
+        options = {"labeler": _Labels()} | ({"skip_objective_sense": True} if kind == "mps" else {})
+        WriterFactory(kind)(model, str(temporary), lambda capability: True, options)
+        if kind == "lp" and asked.keys() & {"quadratic_objective", "quadratic_constraint"}:
+            # SCIP reads x^2, and not Pyomo's x ^ 2.
+            temporary.write_bytes(temporary.read_bytes().replace(b" ^ 2", b"^2"))
+
+
+def _write_nl(model: ConcreteModel, temporary: Path, path: Path) -> None:
+    """An NL file only numbers its variables and constraints. Their names go in .col and .row."""
+    from pyomo.repn.plugins.nl_writer import NLWriter
+
+    with temporary.open("w", newline="") as file:
+        written = NLWriter().write(model, file, linear_presolve=False, scale_model=False)
+    labels = _Labels()
+    for suffix, parts in ((".col", written.variables), (".row", written.constraints + written.objectives)):
+        with atomic(path.with_suffix(suffix)) as names:
+            names.write_text("".join(f"{labels(part)}\n" for part in parts), newline="")
 
 
 class _Labels:

@@ -15,11 +15,12 @@ from intframe.cli import options
 @options.goal
 @options.model
 @options.reading
-@click.option("-o", "--output", required=True, metavar="FILE", help="The file to write: .lp or .mps.")
+@click.option("-o", "--output", required=True, metavar="FILE", help="The file to write: .lp, .mps or .nl.")
 def export(**given: Any) -> None:
     """Write the model that fit would solve, for another solver.
 
     With --l2 0 and no --l1, the file's optimal value is the objective of a fit that is optimal.
+    Beside an .nl file go a .col and a .row file, with the names of its variables and constraints.
 
     \b
     Example:

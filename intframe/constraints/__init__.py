@@ -1,13 +1,13 @@
 """A user's side constraints: reading them, posing them on the scaled problem, and reporting on them."""
 
-from intframe.constraints.reports import ConstraintReport, check_moves, needs_shift
+from intframe.constraints.reports import ConstraintReport, allowed_move, needs_shift
 from intframe.constraints.side import SideConstraints, add_data_units, parse_constraints, sort_constraints
 
 __all__ = [
     "ConstraintReport",
     "SideConstraints",
     "add_data_units",
-    "check_moves",
+    "allowed_move",
     "needs_shift",
     "parse_constraints",
     "sort_constraints",

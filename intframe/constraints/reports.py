@@ -56,20 +56,21 @@ def needs_shift(constraints: Sequence[ConstraintReport]) -> bool:
     return not all(each.stretchable for each in constraints)
 
 
-def check_moves(constraints: Sequence[ConstraintReport], moves: Array, remedy: str = "") -> None:
-    """Refuse to move the edges outward by these distances, if that would break a constraint."""
-    moves = moves[np.isfinite(moves)]
+def allowed_move(constraints: Sequence[ConstraintReport], move: Array | float) -> Array | float:
+    """How far an edge moves outward, where calibration asks for `move`.
+
+    Moving in less than was asked only covers more, so the guarantee holds. Moving out less would break it.
+    """
     for each in constraints:
-        for word, room, needed in (("out", each.outward, moves), ("in", each.inward, -moves)):
-            if room is not None and needed.max(initial=0) > room * (1 + 1e-9):
-                raise InputError(
-                    f"The constraint {each.text!r} limits the level of the widths, and these intervals would "
-                    f"break it: the edges must move {word} by {needed.max():.3g}, and it allows {room:.3g}. "
-                    + (
-                        remedy
-                        or f"Constrain only slopes or the centre, or give {setting('calibrate', False)}."
-                    )
-                )
+        if each.outward is not None and np.max(move, initial=0) > each.outward * (1 + 1e-9):
+            raise InputError(
+                f"Calibration would break the constraint {each.text!r}: this coverage moves the edges out by "
+                f"{np.max(move):.3g}, and the constraint allows {each.outward:.3g}. Lower the coverage, "
+                f"constrain only slopes or the centre, or fit with {setting('calibrate', False)}."
+            )
+    least = max((-each.inward for each in constraints if each.inward is not None), default=-np.inf)
+    allowed: Array = np.maximum(move, least)
+    return allowed
 
 
 def reports(

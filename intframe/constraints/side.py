@@ -12,6 +12,7 @@ import numpy as np
 from intframe.constraints.parsing import parse_linear
 from intframe.constraints.reports import ConstraintReport, added_by_functions, reports
 from intframe.contract import (
+    Basis,
     InfeasibleError,
     InputError,
     IntframeError,
@@ -59,6 +60,15 @@ class SideConstraints:
         amend = partial(_amend, self.functions, scaling) if self.functions else None
         return replace(problem, constraints=scaled, amend=amend)
 
+    def review(self, basis: Basis) -> list[str]:
+        """A warning if the constraints do not mean what they seem to."""
+        if basis.identity or self.linear is None:
+            return []
+        return [
+            f"The constraints bind only the terms that they name. In the {basis.name} basis, a feature can "
+            "also act through other terms."
+        ]
+
     def report(
         self, method: Method, problem: Problem, result: Result, scaling: Scaling, session: Session
     ) -> tuple[ConstraintReport, ...]:
@@ -68,6 +78,7 @@ class SideConstraints:
             reports(*scaling.constraints(self.linear), result, scaling.unit, per_unit) if self.linear else ()
         )
         if self.functions:
+            found += tuple(ConstraintReport(f"the function {_name(each)}") for each in self.functions)
             found += added_by_functions(session.build(method, problem), result, scaling.unit, per_unit)
         return found
 
@@ -126,7 +137,7 @@ def _amend(functions: Sequence[Function], scaling: Scaling, model: ConcreteModel
 
     add_data_units(model, scaling)
     for number, function in enumerate(functions, 1):
-        culprit = f"The function {getattr(function, '__name__', number)} in {setting('constraints')}"
+        culprit = f"The function {_name(function)} in {setting('constraints')}"
         try:
             with LoggingIntercept(module="pyomo"):  # which would print the error too, once for each fold
                 returned = function(model)
@@ -146,6 +157,10 @@ def _amend(functions: Sequence[Function], scaling: Scaling, model: ConcreteModel
                 f"{culprit} returned a {type(returned).__name__}, which would not be used. Add to the model "
                 "that it is given, or return one inequality."
             )
+
+
+def _name(function: Function) -> str:
+    return getattr(function, "__name__", type(function).__name__)
 
 
 def _detached(returned: Any, model: ConcreteModel) -> bool:

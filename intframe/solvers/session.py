@@ -43,7 +43,7 @@ def open_session(
     options: Mapping[str, Any] | None = None,
     log: str | Path | None = None,
 ) -> SolverSession:
-    """A session that ends `seconds` from now. The `log` file is started afresh."""
+    """A session that ends `seconds` from now. It adds to the end of the `log` file."""
     chosen = find_solver(solver)
     if options and chosen is None:
         raise InputError(
@@ -51,15 +51,15 @@ def open_session(
         )
     if options and chosen:
         chosen.check_options(options)
-    if log is not None:
-        _write(Path(log), "", "w")
-    append = None if log is None else partial(_write, Path(log))
+    append = None if log is None else partial(_append, Path(log))
+    if append:
+        append("")  # so that a bad path is refused now
     return SolverSession(chosen, time.monotonic() + seconds, report, jobs, gap, dict(options or {}), append)
 
 
-def _write(path: Path, text: str, mode: str = "a") -> None:
+def _append(path: Path, text: str) -> None:
     try:
-        with path.open(mode, encoding="utf-8") as file:
+        with path.open("a", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
         raise InputError(
