@@ -1,7 +1,8 @@
 """Validated rows as arrays, in the data's own units."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,7 @@ class Dataset:
         times: (m,) numbers that order the rows in time.
         around: (m,) the user's own predictions, which the intervals surround.
         dummies: for each category, the first of its 0/1 features and the one after its last.
+        columns: in training rows, the side columns that a method asked for, as (m,) numbers or texts.
     """
 
     features: Array
@@ -47,6 +49,7 @@ class Dataset:
     times: Array = absent()
     around: Array = absent()
     dummies: tuple[tuple[int, int], ...] = ()
+    columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.features)
@@ -56,10 +59,23 @@ class Dataset:
         """Whether every row counts alike and stands alone."""
         return bool(np.ptp(self.weights) == 0) and len(np.unique(self.groups)) == len(self.groups)
 
+    @property
+    def censoring(self) -> dict[str, int]:
+        """How many targets are exact, open below, open above and bracketed. A row may be open both ways."""
+        below, above, exact = np.isneginf(self.lower), np.isposinf(self.upper), self.lower == self.upper
+        kinds = {
+            "exact": exact,
+            "open_below": below,
+            "open_above": above,
+            "bracketed": ~(exact | below | above),
+        }
+        return {kind: int(rows.sum()) for kind, rows in kinds.items()}
+
     def take(self, rows: Indices | Mask | slice) -> Self:
         """Some of the rows."""
         per_row = ("features", "weights", "places", "lower", "upper", "radii", "labels", "groups", "strata")
-        return replace(self, **take_rows(self, rows, *per_row, "times", "around"))
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return replace(self, columns=columns, **take_rows(self, rows, *per_row, "times", "around"))
 
     def where(self, rows: Mask) -> str:
         """The marked rows, in words: "lines 3, 7, 9 and 12 more"."""

@@ -12,6 +12,12 @@ MAX_COLUMNS = 5_000
 MAX_CELLS = 500_000_000
 """Training rows times features, which is 4 GB of numbers."""
 
+MAX_DUMMY_CELLS, MAX_EXPANSION = 40_000_000, 50
+"""Categories may swell a table to this many numbers, or to this many times its cells if that is more."""
+
+MAX_SHEET_CELLS = 5_000_000
+"""Cells in the rectangle that a sheet spans, if fewer than one in twenty are filled."""
+
 MAX_LINE = 10_000_000
 """Characters in one line of a text file."""
 
@@ -31,9 +37,18 @@ def check_size(rows: int, widths: dict[str, int]) -> None:
         excess = f"The table expands to {total:,} features, and the limit is {MAX_COLUMNS:,}."
     elif rows * total > MAX_CELLS:
         excess = f"{rows:,} rows of {total:,} features are over the limit of {MAX_CELLS:,} numbers."
+    elif rows * total > MAX_DUMMY_CELLS and total > MAX_EXPANSION * len(widths):
+        excess = (
+            f"{rows:,} rows of {total:,} features are over the limit of {MAX_DUMMY_CELLS:,} numbers for "
+            f"a table that its categories make more than {MAX_EXPANSION} times as wide."
+        )
     else:
         return
     widest = max(widths, key=widths.__getitem__)
-    cause = f" Column {widest!r} alone has {widths[widest]:,} categories." if widths[widest] > 1 else ""
+    cause = (
+        f" Column {widest!r} alone has {widths[widest]:,} categories: merge the rare ones."
+        if widths[widest] > 1
+        else ""
+    )
     rows_too = ", or fit on a sample of the rows" if total <= MAX_COLUMNS else ""
     raise InputError(f"{excess}{cause} Use fewer columns{either('', ' (--features, --ignore)')}{rows_too}.")

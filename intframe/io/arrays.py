@@ -13,6 +13,11 @@ def is_frame(values: Any) -> bool:
     return hasattr(values, "columns") and len(getattr(values, "shape", ())) == 2
 
 
+def is_records(values: Any) -> bool:
+    """Whether `values` is one of numpy's arrays with named fields."""
+    return isinstance(values, np.ndarray) and values.dtype.names is not None and values.ndim == 1
+
+
 def as_cells(values: Any, what: str) -> Cells:
     """`values` as an array of any shape. Whatever marks a missing value becomes NaN, NaT or None."""
     if hasattr(values, "toarray"):
@@ -40,7 +45,9 @@ def _from_pandas(values: Any) -> Cells:
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return np.asarray(values)
     if dtype.kind in "fiu" and np.asarray(values.isna()).any():
-        return np.asarray(values.to_numpy(dtype=np.float64, na_value=np.nan))
+        floats = np.asarray(values.to_numpy(dtype=np.float64, na_value=np.nan))
+        if dtype.kind == "f" or not (np.abs(floats) >= 2**53).any():  # Longer integers would lose digits.
+            return floats
     if dtype.kind in "fiub" and not np.asarray(values.isna()).any():
         return np.asarray(values.to_numpy(dtype=getattr(dtype, "numpy_dtype", None)))
     return np.where(np.asarray(values.isna()), np.array(None), np.asarray(values.astype(object)))

@@ -65,11 +65,23 @@ class Column:
     def refuse_strays(self, strays: Mask, kind: str) -> None:
         """Refuse the marked cells, which should each be `kind`."""
         if strays.any():
-            value = self.quote(strays)
+            value, layout = self.quote(strays), self.advice_on_layout(strays)
+            flags = either("", f" or pass --na {value}{'. ' * bool(layout)}{layout}")
             raise InputError(
                 f"Column {self.name!r} has {value} where {kind} is expected, in {self.where(strays)}. "
-                f"Correct it. If it means missing, blank it{either('', f' or pass --na {value}')}."
+                f"Correct it. If it means missing, blank it{flags}."
             )
+
+    def advice_on_layout(self, strays: Mask) -> str:
+        """The flag that passes over the marked cells, if they are just the first or the last few rows."""
+        rows = np.flatnonzero(strays)
+        if rows[-1] < 3 and rows[-1] == len(rows) - 1:
+            count = self.places[rows[-1]] - self.places[0] + 1
+            return f"If it is no data, but units for instance, pass --skip-rows {count}"
+        if rows[0] >= max(len(strays) - 5, 3):
+            count = self.places[-1] - self.places[rows[0]] + 1
+            return f"If it is a total or a note, pass --skip-footer {count}"
+        return ""
 
     def where(self, rows: Mask) -> str:
         """The marked rows, in words."""

@@ -19,6 +19,7 @@ _CLEAR = re.compile(
     rf"|(?:[a-z]{{3,9}}, )?(?:{_DAY}\.?[- ]{_MONTH}[- ]\d\d(?:\d\d)?|{_MONTH} {_DAY},? \d{{4}})){_TIME}",
     re.IGNORECASE,
 )
+_SHORT_YEAR = re.compile(rf"({_DAY}\.?[- ]{_MONTH}[- ]|^{_MONTH} {_DAY}, )(\d\d)(?![\d:])", re.IGNORECASE)
 _ORDERS = {True: "day-first", False: "month-first"}
 
 
@@ -26,18 +27,23 @@ def holds_dates(column: Column) -> bool:
     """Whether most of the cells that are filled have the shape of a date."""
     if column.cells.dtype.kind in "Mfiub":
         return column.cells.dtype.kind == "M"
-    words, codes = column.distinct
+    words, codes = map(_with_century, column.distinct[0]), column.distinct[1]
     shaped = np.array([bool(_unambiguous(word, True) or _unambiguous(word, False)) for word in words], bool)
     return bool(2 * shaped[codes].sum() > (~column.absent(NO_NUMBER)).sum())
 
 
-def read_dates(column: Column, day_first: bool | None = None) -> Array:
-    """(n,) days since 1970, NaN where missing. `day_first` is the order in the training file."""
+def read_dates(column: Column, day_first: bool | None = None, sliding_century: bool = False) -> Array:
+    """(n,) days since 1970, NaN where missing. `day_first` is the order in the training file.
+
+    Two-digit years run from 1969 to 2068. With `sliding_century`, one after a month's name is left to pandas,
+    which puts it within 50 years of today.
+    """
     if column.cells.dtype.kind == "M":
         return _days(column.cells)
     import pandas as pd
 
     words, codes = column.distinct
+    words = words if sliding_century else list(map(_with_century, words))
     readings = {order: np.array([_unambiguous(word, order) for word in words], object) for order in _ORDERS}
     texts = pd.Series(readings[_day_first(column, readings, day_first)])
     moments = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
@@ -85,7 +91,14 @@ def _unambiguous(word: str, day_first: bool) -> str:
     if not match:
         return word if _CLEAR.fullmatch(word) else ""
     day, month = map(int, match.group(1, 3) if day_first else match.group(3, 1))
-    century = "" if len(match[4]) == 4 else "19" if match[4] >= "69" else "20"
-    return f"{century}{match[4]}-{month:02}-{day:02}{match['time'] or ''}" * (
-        0 < day <= 31 and 0 < month <= 12
-    )
+    valid = 1 <= day <= 31 and 1 <= month <= 12
+    return f"{_full_year(match[4])}-{month:02}-{day:02}{match['time'] or ''}" if valid else ""
+
+
+def _with_century(word: str) -> str:
+    """A date like 13-Feb-70 with its year in full."""
+    return _SHORT_YEAR.sub(lambda match: match[1] + _full_year(match[2]), word)
+
+
+def _full_year(year: str) -> str:
+    return year if len(year) == 4 else ("19" if year >= "69" else "20") + year

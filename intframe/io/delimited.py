@@ -8,6 +8,7 @@ from itertools import chain, islice
 
 from intframe.contract import InputError, setting
 from intframe.contract.limits import MAX_LINE
+from intframe.io.brackets import readings
 from intframe.io.heading import Row, first_few, without_end
 from intframe.io.notation import is_number
 from intframe.io.options import ReadOptions
@@ -60,9 +61,16 @@ def _detect_separator(lines: list[str], header: bool) -> str:
     """What parts the cells of these lines. A single column, which has none, is read as tab-separated."""
     from clevercsv import Detector
 
-    # In a single column, 1,5 and Very Good are one cell each.
-    one_number = header and "," not in lines[0] and all(map(is_number, lines[1:]))
-    words = (word for line in lines[1:][-3:] or lines if " " in line for word in line.split())
+    # In a single column, 1,5 and Very Good and 5 to 10 are one cell each.
+    one_number = (
+        header and "," not in lines[0] and all(is_number(line) or _is_bracket(line) for line in lines[1:])
+    )
+    words = (
+        word
+        for line in lines[1:][-3:] or lines
+        if " " in line and not _is_bracket(line)
+        for word in line.split()
+    )
     spaced = any(is_number(word.strip('"')) for word in words)
     candidates = [";", "\t", "|"] + [","] * (not one_number) + [" "] * spaced
     # Spaces that only pad cells are taken out, or they would be taken for the separator.
@@ -70,6 +78,11 @@ def _detect_separator(lines: list[str], header: bool) -> str:
     sample = _PADDING.sub(r"\1", "".join(whole_lines)[: 2 * _SAMPLE_CHARACTERS])
     dialect = Detector().detect(sample, delimiters=candidates)
     return (dialect and dialect.delimiter) or "\t"
+
+
+def _is_bracket(line: str) -> bool:
+    """Whether the line is one interval. `1 -2` is two numbers."""
+    return bool(readings(line)) and not all(map(is_number, line.split()))
 
 
 def _rows(lines: Iterable[str], source: str, separator: str, above: int) -> Iterator[Row]:

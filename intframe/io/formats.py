@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import msgspec
 import numpy as np
 
 from intframe.contract.extras import require_extra
+from intframe.io.column import spell
 from intframe.io.notation import is_number
 
 if TYPE_CHECKING:
@@ -37,7 +39,7 @@ def _spelled(column: pd.Series[Any]) -> list[str]:
         for row in np.flatnonzero(~np.isfinite(values)):
             texts[row] = "" if np.isnan(values[row]) else str(values[row])
         return texts
-    texts = list(map(str, column.astype(object).where(column.notna(), "").tolist()))
+    texts = list(map(spell, column.astype(object).where(column.notna(), "").tolist()))
     cells = {text: _cell(text) for text in set(texts)}
     return list(map(cells.__getitem__, texts))
 
@@ -57,7 +59,13 @@ def write_parquet(batches: Iterable[pd.DataFrame], path: Path) -> None:
 
     tables = (pa.Table.from_pandas(batch, preserve_index=False, nthreads=1) for batch in batches)
     first = next(tables, pa.table({}))
-    with pq.ParquetWriter(path, first.schema) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table.cast(first.schema))
+    # pandas reads long integers with gaps as floats unless told, and cannot read Arrow's names of types.
+    about = first.schema.pandas_metadata or {"columns": []}
+    for column, field in zip(about["columns"], first.schema, strict=True):
+        if column["numpy_type"].endswith(("[pyarrow]", "string")):
+            integer = str(field.type).title().replace("Ui", "UI")
+            column["numpy_type"] = integer if pa.types.is_integer(field.type) else "object"
+    schema = first.schema.with_metadata({"pandas": msgspec.json.encode(about)} if first.num_columns else {})
+    with pq.ParquetWriter(path, schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.cast(schema))

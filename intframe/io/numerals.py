@@ -1,8 +1,11 @@
 """A column's cells as numbers."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from datetime import timedelta
 from decimal import Decimal
+from itertools import compress
 from numbers import Real
 
 import numpy as np
@@ -11,6 +14,7 @@ from intframe.contract import Array, InputError, Mask, either
 from intframe.io.column import Column
 from intframe.io.notation import NO_NUMBER, decimal_shown, is_number, parse_number, spell_number
 
+_DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 _VOTERS = 1_000
 """How many of a column's different numbers have a say in its decimal mark."""
 
@@ -34,23 +38,25 @@ def finite(column: Column, values: Array) -> Array:
 
 def parse_numbers(column: Column) -> tuple[Array, Mask]:
     """(n,) the numbers, NaN where there is none, and (n,) the cells that hold something else."""
-    strays = np.zeros(len(column.cells), dtype=bool)
-    if column.cells.dtype.kind in "fiub":
-        values = column.cells.astype(np.float64, copy=False)
-    elif (plain := _plain_numbers(column)) is not None:
-        values = plain
-    else:
-        values, strays = _written_numbers(column)
+    values = plain_numbers(column)
+    values, strays = _written_numbers(column) if values is None else (values, np.zeros(len(values), bool))
+    return without_codes(column, values), strays
+
+
+def without_codes(column: Column, values: Array) -> Array:
+    """(n,) the values, with NaN for the numbers that the user declared to mean "missing"."""
     for text in column.notation.na:
         code = parse_number(text, decimal_shown(text) or column.notation.settled(column.name) or ".")
         if code is not None:
             values = np.where(values == code, np.nan, values)
-    return values, strays
+    return values
 
 
-def _plain_numbers(column: Column) -> Array | None:
+def plain_numbers(column: Column) -> Array | None:
     """The quick way, for a column without grouping, signs of currency or doubt about its decimal mark."""
     cells, notation = column.cells, column.notation
+    if cells.dtype.kind in "fiub":
+        return cells.astype(np.float64, copy=False)
     if cells.dtype.kind == "O" and set(map(type, cells)) <= {float, int, type(None)}:
         return cells.astype(np.float64)
     if cells.dtype.kind != "T" or not any(map(is_number, cells[:20])):
@@ -78,6 +84,9 @@ def _written_numbers(column: Column) -> tuple[Array, Mask]:
     if all(gone or word.lower() in ("true", "false") for word, gone in zip(words, absent, strict=True)):
         truths = np.where(absent, np.nan, [word.lower() == "true" for word in words])
         return truths[codes], np.zeros(len(codes), dtype=bool)
+    if _holds_durations(column, absent):
+        days = np.array([np.nan if gone else _days(word) for word, gone in zip(words, absent, strict=True)])
+        return days[codes], np.zeros(len(codes), dtype=bool)
     typed = np.zeros(len(codes), dtype=bool)
     if column.cells.dtype.kind == "O":
         kinds = {kind for kind in set(map(type, column.cells)) if issubclass(kind, Real | Decimal)}
@@ -88,6 +97,19 @@ def _written_numbers(column: Column) -> tuple[Array, Mask]:
     if typed.any():
         values[typed] = column.cells[typed].astype(np.float64)
     return np.where(absent[codes], np.nan, values), np.isnan(values) & ~absent[codes]
+
+
+def _holds_durations(column: Column, absent: Mask) -> bool:
+    """Whether the cells are durations, or written as pandas writes them. 12:30:00 alone is a time of day."""
+    words = compress(column.distinct[0], ~absent)
+    return all(map(_DURATION.fullmatch, words)) and any(
+        isinstance(cell, timedelta) or "day" in str(cell) for cell in column.cells
+    )
+
+
+def _days(duration: str) -> float:
+    days, hours, minutes, seconds = (float(part or 0) for part in _DURATION.findall(duration)[0])
+    return (86_400 * days + 3_600 * hours + 60 * minutes + seconds) / 86_400
 
 
 def _vote(words: Sequence[str]) -> str | None:

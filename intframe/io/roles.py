@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from intframe.contract import InputError, setting
+from intframe.io.column import spell
 
 if TYPE_CHECKING:
     from intframe.io.table import Table
@@ -31,7 +33,7 @@ class Roles:
         categorical: columns to read as categories, each as COLUMN or COLUMN=REFERENCE.
         intercept_only: whether no column is a feature.
         boxes: whether a pair like `size_lower` and `size_upper` is one feature, an interval.
-        side_columns: further columns that are never features.
+        side_columns: columns that a method wants beside the features. Only training rows need them.
     """
 
     target: str | None = None
@@ -62,7 +64,7 @@ class Roles:
     @property
     def reserved(self) -> tuple[str, ...]:
         """The columns that are never features, and in Python no part of `X`."""
-        beside = (self.weight, self.group, *self.side_columns)
+        beside = (self.weight, self.group)
         return self.ends + tuple(name for name in beside if name is not None)
 
     def check_target(self) -> None:
@@ -77,13 +79,20 @@ class Roles:
         self.check_target()
         if self.missing not in ("impute", "drop", "error"):
             raise InputError(f"{setting('missing')} must be impute, drop or error, not {self.missing!r}.")
+        self._check_flags()
         single = ("target", "lower", "upper", "weight", "group", "calibrate_by", "time", "around")
         names = {role: getattr(self, role) for role in (*single, "censored", "event")}
-        found: dict[str, Any] = {role: table.find(name) for role, name in names.items() if name is not None}
+        for role, name in names.items():
+            if not isinstance(name, str | int | None):
+                raise InputError(f"{setting(role)} takes the name of a column, not a {type(name).__name__}.")
+        found: dict[str, Any] = {
+            role: table.find(str(name)) for role, name in names.items() if name is not None
+        }
         roles = replace(
             self,
             **found,
             side_columns=tuple(map(table.find, self.side_columns)),
+            categorical=_with_references(table, self.categorical),
             features=_listed(table, self.features),
             ignore=_listed(table, self.ignore),
         )
@@ -93,13 +102,62 @@ class Roles:
                     f"Column {name!r} is the target, which new rows will not have. Take it out of "
                     f"{setting('features')}, {setting('calibrate_by')} and {setting('around')}."
                 )
+        for name in roles.references(table):
+            if name in roles.ends:
+                raise InputError(
+                    f"Column {name!r} is the target, so take it out of {setting('categorical')}."
+                )
+        if (roles.censored or roles.event) in roles.ends:
+            raise InputError(f"Column {roles.target!r} cannot be both the target and its flag.")
         return roles
+
+    def _check_flags(self) -> None:
+        censored, event = setting("censored"), setting("event")
+        if self.censoring not in (None, "left", "right"):
+            raise InputError(f"{setting('censoring')} must be left or right, not {self.censoring!r}.")
+        if self.censored is not None and self.event is not None:
+            raise InputError(f"Give {censored} or {event}, not both: each says which values are limits.")
+        if self.censoring == "right" and self.censored is None and self.event is None:
+            raise InputError(f"{setting('censoring')} is the side of the flags in {censored}. Give that too.")
+        if self.target is None and (self.censored or self.event):
+            raise InputError(f"{censored} and {event} go with a target of one column, not with two ends.")
+        if self.intercept_only and self.features:
+            raise InputError(f"Give {setting('intercept_only')} or {setting('features')}, not both.")
+
+    def references(self, table: Table) -> dict[str, str | None]:
+        """Each column that is declared categorical, and its reference level if one was chosen."""
+        return dict(pair for entry in self.categorical for pair in _split_entry(table, entry))
 
     def offered(self, columns: tuple[str, ...]) -> list[str]:
         """The columns that may become features, in the table's order."""
-        wanted = set(self.features) or set(columns) - {*self.reserved, self.time, self.censored, self.event}
+        wanted = set(self.features) or set(columns) - {
+            *self.reserved,
+            self.time,
+            self.censored,
+            self.event,
+            *self.side_columns,
+        }
         ignored = set(columns if self.intercept_only else self.ignore)
         return [name for name in columns if (name in wanted or name == self.around) and name not in ignored]
+
+
+def _with_references(table: Table, given: Any) -> tuple[str, ...]:
+    """Entries of the form COLUMN or COLUMN=REFERENCE, from one of them, several, or a dict."""
+    if isinstance(given, Mapping):
+        pairs = [(table.find(str(name)), level) for name, level in given.items()]
+    else:
+        entries = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        pairs = [pair for entry in entries if entry is not None for pair in _split_entry(table, str(entry))]
+    return tuple(name if level is None else f"{name}={spell(level)}" for name, level in dict(pairs).items())
+
+
+def _split_entry(table: Table, entry: str) -> list[tuple[str, str | None]]:
+    """The columns of one entry, with their references. Names and levels may themselves hold a `=`."""
+    if "=" not in entry or table.matches(entry):
+        return [(name, None) for name in _listed(table, (entry,))]
+    cuts = [cut for cut, letter in enumerate(entry) if letter == "="]
+    cut = next((cut for cut in reversed(cuts) if table.matches(entry[:cut])), cuts[0])
+    return [(table.find(entry[:cut]), entry[cut + 1 :].strip())]
 
 
 def _listed(table: Table, entries: tuple[str, ...]) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, InputError, Task, either, setting
-from intframe.io.arrays import as_cells, frame_columns, is_frame
+from intframe.io.arrays import as_cells, frame_columns, is_frame, is_records
 from intframe.io.column import Cells, Column, listed, quoted
 from intframe.io.notation import Notation, is_number
 from intframe.io.numerals import parse_numbers
@@ -37,6 +37,8 @@ class Table:
         boxed: whether they came as an array of boxes, with each lower end just before its upper end.
         skipped: how many empty rows were passed over, not counting blank lines.
         appended: how many of the last columns were passed beside the features, as `y` is.
+        index: the columns that were a frame's index, and are features only if they are named.
+        stored: the batch of a Parquet file that the cells came from, for columns that are copied as they are.
     """
 
     columns: tuple[str, ...]
@@ -53,6 +55,8 @@ class Table:
     boxed: bool = False
     skipped: int = 0
     appended: int = 0
+    index: frozenset[str] = frozenset()
+    stored: Any = None
 
     def __post_init__(self) -> None:
         if len(self._positions) < len(self.columns):
@@ -97,7 +101,14 @@ class Table:
             quoted(self._loose[key][0]) for key in get_close_matches(_loosely(name), self._loose)
         )
         advice = f"Did you mean {near}?" if near else f"The columns are {listed(self.columns)}."
-        return f"{advice} {self.hint()}".strip()
+        return f"{advice} {self._header_below(name) or self.hint()}".strip()
+
+    def _header_below(self, name: str) -> str:
+        """The flag to give, if the name stands in one of a file's first rows."""
+        for row, place in enumerate(self.places[:20].tolist() if self.from_file and self.named else ()):
+            if any(_loosely(str(cells[row])) == _loosely(name) for cells in self.cells):
+                return f"If {self.place_word} {place} is the header, give {setting('header_row', place)}."
+        return ""
 
     def column(self, name: str) -> Column:
         """The column that `name` means."""
@@ -115,6 +126,14 @@ class Table:
         """(n,) the cells' own text, without the spaces around it."""
         words, codes = self.column(name).distinct
         return np.array(words, dtype=object)[codes]
+
+    def copied(self, name: str) -> Any:
+        """(n,) the column to write out again: as it is stored in a Parquet file, or else as its text."""
+        import pandas as pd
+
+        if self.stored is None:
+            return pd.array(self.text(name), dtype="string")
+        return pd.arrays.ArrowExtensionArray(self.stored.column(self.find(name)))
 
     def is_text(self, name: str) -> bool:
         """Whether the column holds mostly words. True and False are words."""
@@ -137,11 +156,11 @@ class Table:
         matrix = None if self.matrix is None else self.matrix[rows]
         first = () if matrix is None else tuple(matrix.T)
         cells = first + tuple(cells[rows] for cells in self.cells[len(first) :])
-        return replace(self, cells=cells, places=self.places[rows], matrix=matrix)
+        return replace(self, cells=cells, places=self.places[rows], matrix=matrix, stored=None)
 
     def hint(self) -> str:
         """What the header suggests has gone wrong in reading the file."""
-        if not (self.from_file and self.named):
+        if not (self.from_file and self.named) or self.stored is not None:
             return ""
         if 2 * sum(map(is_number, self.columns)) >= len(self.columns):
             return either("", "If the first row is data, pass --no-header: the columns are then c1, c2, ...")
@@ -206,31 +225,45 @@ def from_arrays(
     table = as_table(X)
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
-    table, ends = _append(table, y, "y", most=1 if task is Task.INTERVAL_FEATURES else 2)
-    target, lower, upper = (ends[0], None, None) if len(ends) == 1 else (None, *ends)
-    roles = replace(roles or Roles(), target=target, lower=lower, upper=upper, weight=None, group=None)
+    roles = replace(roles or Roles(), weight=None, group=None)
+    table, roles = with_target(table, y, roles, "y", most=1 if task is Task.INTERVAL_FEATURES else 2)
     if sample_weight is not None:
         weights = np.full(len(table), sample_weight) if np.isscalar(sample_weight) else sample_weight
-        table, (name,) = _append(table, weights, "sample_weight")
+        table, (name,) = append(table, weights, "sample_weight")
         roles = replace(roles, weight=name)
     if groups is not None:
-        table, (name,) = _append(table, groups, "groups")
+        table, (name,) = append(table, groups, "groups")
         roles = replace(roles, group=name)
     return table, replace(roles, calibrate_by=roles.calibrate_by if calibrate_by is None else calibrate_by)
 
 
-def _append(table: Table, values: Any, what: str, most: int = 1) -> tuple[Table, tuple[str, ...]]:
+def with_target(table: Table, y: Any, roles: Roles, what: str, most: int = 2) -> tuple[Table, Roles]:
+    """The table with a target of one column or two, and the roles with their names."""
+    table, names = append(table, y, what, most)
+    if len(names) == 1:
+        return table, replace(roles, target=names[0], lower=None, upper=None)
+    flags = [name for name in names if table.column(name).cells.dtype.kind == "b"]
+    if is_records(y) and len(flags) == 1:  # As scikit-survival has it: whether the event came, and when.
+        time = names[1 - names.index(flags[0])]
+        return table, replace(roles, target=time, lower=None, upper=None, event=flags[0])
+    return table, replace(roles, target=None, lower=names[0], upper=names[1])
+
+
+def append(table: Table, values: Any, what: str, most: int = 1) -> tuple[Table, tuple[str, ...]]:
     """The table with one or two more columns, and their names, which are the caller's if those are free."""
     if is_frame(values):
         given, cells, _ = frame_columns(values, what)
         shape = tuple(values.shape)
+    elif is_records(values):
+        given, shape = values.dtype.names, (len(values), len(values.dtype.names))
+        cells = [as_cells(values[name], what) for name in values.dtype.names]
     else:
         array, label = as_cells(values, what), getattr(values, "name", None)
         given, shape = (label,) if label and isinstance(label, str) else None, array.shape
         cells = list(array.T) if array.ndim == 2 else [array]
     if len(shape) not in (1, 2) or shape[0] != len(table) or not 1 <= len(cells) <= most:
         wanted = f"({len(table)},)" + (f", or ({len(table)}, 2) for intervals" if most == 2 else "")
-        raise InputError(f"X has {len(table)} rows, so {what} must have the shape {wanted}, not {shape}.")
+        raise InputError(f"There are {len(table)} rows, so {what} must have the shape {wanted}, not {shape}.")
     columns = list(table.columns)
     for name in given or ((what,) if len(cells) == 1 else ("lower", "upper")):
         while name in columns:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -12,6 +13,7 @@ from intframe.io.arrays import as_cells
 from intframe.io.column import listed
 from intframe.io.heading import QUOTED_BLANK, Row
 from intframe.io.options import ReadOptions
+from intframe.io.spans import check_spans
 from intframe.io.table import Table
 
 
@@ -24,6 +26,7 @@ def sheet_rows(content: bytes, source: str, options: ReadOptions) -> Iterator[Ro
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         visible = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
         names = visible if options.sheet is None else [_sheet_name(book.sheet_names, options.sheet, source)]
+        check_spans(content, names, source)
         sheets = [found for name in names if (found := book.get_sheet_by_name(name)).height]
         sheets = [found for found in sheets if found.height > 1 and found.width > 1] or sheets
         if len(sheets) > 1:
@@ -51,6 +54,8 @@ def parquet_tables(
 ) -> Iterator[Table]:
     """The table, in batches of about `batch_cells` cells, or whole. There is always at least one."""
     require_extra("parquet", "Reading a Parquet file")
+    if options.skips:
+        raise InputError(f"{source} is a Parquet file, which has no rows above or below its table to skip.")
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -62,12 +67,25 @@ def parquet_tables(
         else:
             size = max(batch_cells // max(len(names), 1), 1)
             batches = parquet.iter_batches(size, columns=names, use_threads=False)
-        first, notation = 1, options.notation()
+        # pandas notes what Parquet has no type for: the frame's index, and categories that are numbers.
+        frame = parquet.schema_arrow.pandas_metadata or {}
+        index = frozenset(name for name in frame.get("index_columns", ()) if name in names)
+        declared = {field.name for field in parquet.schema_arrow if pa.types.is_dictionary(field.type)}
+        declared |= {
+            c.get("field_name") for c in frame.get("columns", ()) if c.get("pandas_type") == "categorical"
+        }
+        empty = Table((), (), np.arange(0), notation=options.notation(), from_file=True, index=index)
+        first = 1
         for batch in batches:
-            cells = tuple(as_cells(column.to_pandas(), source) for column in batch.columns)
-            declared = frozenset(field.name for field in batch.schema if pa.types.is_dictionary(field.type))
-            places = np.arange(first, first + batch.num_rows)
-            yield Table(names, cells, places, notation=notation, from_file=True, categorical=declared)
+            cells = tuple(
+                as_cells(column.to_pandas(integer_object_nulls=True), source) for column in batch.columns
+            )
+            places, categorical = np.arange(first, first + batch.num_rows), frozenset(declared)
+            yield replace(
+                empty, columns=names, cells=cells, places=places, categorical=categorical, stored=batch
+            )
             first += batch.num_rows
-    except (pa.ArrowException, UnicodeError) as error:
+    except InputError:
+        raise
+    except (pa.ArrowException, ValueError) as error:
         raise InputError(f"{source} is not a readable Parquet file: {error} Copy it again.") from error

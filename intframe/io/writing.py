@@ -6,8 +6,10 @@ import gzip
 import os
 import secrets
 import shutil
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -53,8 +55,8 @@ def atomic(path: str | Path) -> Iterator[Path]:
         target = Path(path if stream else os.path.realpath(path))
         folder = Path(tempfile.gettempdir()) if stream else target.parent
         temporary = folder / f".intframe-{secrets.token_hex(8)}{Path(path).suffix}"
-        temporary.touch(0o600 if stream else 0o666, exist_ok=False)
-        try:
+        with _removed(temporary):
+            temporary.touch(0o600 if stream else 0o666, exist_ok=False)
             if not stream and target.exists():
                 shutil.copymode(target, temporary)
             yield temporary
@@ -65,8 +67,29 @@ def atomic(path: str | Path) -> Iterator[Path]:
                     return
                 os.fsync(written.fileno())
             temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def _removed(path: Path) -> Iterator[None]:
+    """Remove `path` when the block ends, or before a signal ends the process without unwinding it."""
+
+    def remove_and_die(number: int, _frame: object) -> None:
+        path.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    # Only the main thread may set a handler, and a program's own handlers are left alone.
+    fatal = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    main = threading.current_thread() is threading.main_thread()
+    caught = [number for number in fatal if main and signal.getsignal(number) is signal.SIG_DFL]
+    try:
+        for number in caught:
+            signal.signal(number, remove_and_die)
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def write_table(batches: Iterable[pd.DataFrame], path: str | Path | None) -> None:

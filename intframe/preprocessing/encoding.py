@@ -48,7 +48,7 @@ def gaps(table: Table, features: Sequence[Feature]) -> dict[str, Mask]:
     if _ready_matrix(table, features, checked=False) is not None:
         return {}
     return {
-        one.column: table.column(one.column).absent()
+        one.column: one.absent(table.column(one.column))
         if isinstance(one, Category)
         else np.isnan(one.read(table.column(one.column)))
         for one in singles(features)

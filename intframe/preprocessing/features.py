@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
-from intframe.contract import Array, Indices
+from intframe.contract import Array, Indices, Mask
 from intframe.contract.notes import Notes
 from intframe.io.column import Column, quoted
 from intframe.io.dates import read_dates
-from intframe.io.notation import parse_number, spell_number
+from intframe.io.notation import MISSING, NO_NUMBER, parse_number, spell_number
 from intframe.io.numerals import finite, read_numbers
 
 FAR = 0.5
@@ -59,8 +59,8 @@ class Measure(Record, frozen=True):
         """(n,) the values with their gaps filled."""
         least, most = self.usual
         notes.count(
-            f"Column {self.column!r} has values far outside its training range, {self._range()}, "
-            "where predictions are unreliable",
+            f"Column {self.column!r} has values far outside its training range, "
+            f"{self.span(self.low, self.high)}, where predictions are unreliable",
             int(((values < least) | (values > most)).sum()),
         )
         gaps = np.isnan(values)
@@ -69,8 +69,9 @@ class Measure(Record, frozen=True):
         )
         return np.where(gaps, self.fill, values)
 
-    def _range(self) -> str:
-        return f"{self.low:g} to {self.high:g}"
+    def span(self, low: float, high: float) -> str:
+        """A range of values, for a message."""
+        return f"{low:g} to {high:g}"
 
 
 class Number(Measure, frozen=True, tag="number"):
@@ -82,16 +83,23 @@ class Number(Measure, frozen=True, tag="number"):
 
 
 class Date(Measure, frozen=True, tag="date"):
-    """A column of dates, as days since 1970. `day_first` is the training file's order, if it had one."""
+    """A column of dates, as days since 1970.
+
+    Attributes:
+        day_first: the training file's order, if it had one.
+        sliding_century: whether 13-Feb-70 is within 50 years of today, as it is to a model of format 1.
+    """
 
     day_first: bool | None = None
+    sliding_century: bool = False
 
     def read(self, column: Column) -> Array:
         """(n,) the days, NaN where missing."""
-        return read_dates(column, self.day_first)
+        return read_dates(column, self.day_first, self.sliding_century)
 
-    def _range(self) -> str:
-        days = np.clip([self.low, self.high], -1e9, 1e9).astype(np.int64)
+    def span(self, low: float, high: float) -> str:
+        """A range of days, for a message."""
+        days = np.clip([low, high], -1e9, 1e9).astype(np.int64)
         return " to ".join(map(str, days.astype("datetime64[D]")))
 
 
@@ -99,16 +107,39 @@ class Category(Record, frozen=True, tag="category"):
     """A column of categories, each with a feature that is 1 or 0.
 
     A missing or unknown category is encoded as `shares`, the weighted share of each in training, so a
-    linear model gives it the average of their predictions.
+    linear model gives it the average of their predictions. `reference` is the level, if the user chose one,
+    that a table of estimates states the others against.
     """
 
     column: str
     values: tuple[str, ...]
     shares: tuple[float, ...]
+    reference: str | None = None
 
     def __post_init__(self) -> None:
         if not 0 < len(self.values) == len(self.shares) or not all(0 <= share <= 1 for share in self.shares):
             raise ValueError(f"column {self.column!r} needs one share for each category")
+        if self.reference not in (None, *self.values):
+            raise ValueError(f"the reference of column {self.column!r} is none of its categories")
+
+    @property
+    def baseline(self) -> str:
+        """The reference level: the one chosen, or else the first, as R has it. Codes go by their value."""
+        first = (
+            min(self.values, key=lambda value: parse_number(value, ".") or 0)
+            if self.coded
+            else self.values[0]
+        )
+        return self.reference or first
+
+    @property
+    def coded(self) -> bool:
+        """Whether the categories are numbers."""
+        return all(parse_number(value, ".") is not None for value in self.values)
+
+    def absent(self, column: Column) -> Mask:
+        """(n,) the rows in which the column is missing. Among codes, `NA` is missing too."""
+        return column.absent(NO_NUMBER if self.coded else MISSING)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -134,7 +165,7 @@ class Category(Record, frozen=True, tag="category"):
         if known.all():
             return
         out[~known] = self.shares
-        gaps, averaged = column.absent() & ~known, "taken as the average of the training categories"
+        gaps, averaged = self.absent(column) & ~known, "taken as the average of the training categories"
         notes.count(f"Column {self.column!r} has missing values, {averaged}", int(gaps.sum()))
         named = column.notation.unknowns.setdefault(self.column, set())
         counts = np.bincount(codes[~known & ~gaps], minlength=len(words))

@@ -5,24 +5,28 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from intframe.contract import Array, InputError, Mask, either, setting, weighted_median
 from intframe.contract.limits import check_categories, check_size
 from intframe.contract.notes import Notes
-from intframe.io.column import Column, quoted
+from intframe.io.column import Column, listed, quoted
 from intframe.io.dates import holds_dates, read_dates
+from intframe.io.notation import NO_NUMBER
 from intframe.io.numerals import finite, parse_numbers
 from intframe.io.roles import Roles
 from intframe.io.table import Table
-from intframe.preprocessing.features import ENDS, Box, Category, Date, Feature, Number, Single
+from intframe.preprocessing.features import ENDS, Box, Category, Date, Feature, Number, Single, match
 from intframe.preprocessing.matrix import learn_numbers
 
 _FEW_NUMBERS = 12
 """Among words, up to this many different numbers are categories too, as in 1, 2, 3, more."""
 
 _MANY_CATEGORIES = 100
+_WHOLE = re.compile(r"-?\d+(\.0)?")
 _CODE = re.compile(r"0\d{3,}")
 _QUANTITY = re.compile(r"[^\w\s]{0,2} ?\d+(?:[.,]\d+)? ?\D{0,8}")
 
@@ -33,15 +37,23 @@ def learn_features(
     """The features, and each one's (n,) gaps, which are left out for one matrix of finite numbers."""
     names = roles.offered(table.columns)
     check_size(len(table), dict.fromkeys(names, 1))
-    matrix = table.matrix_of(names)
+    references = roles.references(table)
+    matrix = None if references else table.matrix_of(names)
     if matrix is not None and (numbers := learn_numbers(matrix, names, weights)):
         return list(numbers), {}
     features, gaps, remarks = [], {}, Notes()
     for name in names:
-        if name in table.untitled and name not in roles.features:
+        named, column = name in (*roles.features, *references, roles.around), table.column(name)
+        if name in table.untitled and not named:
             remarks.add(f"Column {name!r} has no name in the header, and was left out. To use it, name it.")
-        elif learned := _learn_feature(table.column(name), weights, name in roles.features, remarks):
-            features.append(learned[0])
+            continue
+        if name in table.index and not named:
+            continue
+        learned = _learn_feature(
+            replace(column, categorical=True) if name in references else column, weights, named, remarks
+        )
+        if learned:
+            features.append(_with_reference(learned[0], references.get(name)))
             gaps[name] = learned[1]
     if not features and (names or not (roles.ignore or roles.intercept_only)):
         reasons = (
@@ -68,6 +80,18 @@ def _learn_feature(column: Column, weights: Array, insist: bool, notes: Notes) -
             column.refuse_strays(strays, "a number")
             return Number(column.name, *_summary(finite(column, values), weights)), np.isnan(values)
     return _learn_category(column, weights, insist, notes)
+
+
+def _with_reference(feature: Single, level: str | None) -> Single:
+    if level is None or not isinstance(feature, Category):
+        return feature
+    position = match([level], feature.values)[0]
+    if position < 0:
+        raise InputError(
+            f"Column {feature.column!r} has no category {quoted(level)} to be its reference. "
+            f"Choose one of {listed(feature.values)}."
+        )
+    return structs.replace(feature, reference=feature.values[position])
 
 
 def _holds_codes(column: Column) -> bool:
@@ -106,6 +130,10 @@ def _summary(values: Array, weights: Array) -> tuple[float, float, float]:
 
 def _learn_category(column: Column, weights: Array, insist: bool, notes: Notes) -> tuple[Single, Mask] | None:
     (words, codes), gaps = column.distinct, column.absent()
+    given = [word for word in words if word.lower() not in NO_NUMBER]
+    if column.categorical and given and all(map(_WHOLE.fullmatch, given)):
+        # Codes that passed through floats are written 1.0, and their gaps NA.
+        words, gaps = [word.removesuffix(".0") for word in words], column.absent(NO_NUMBER)
     totals = np.bincount(codes[~gaps], weights[~gaps], minlength=len(words))
     merged: dict[str, float] = defaultdict(float)
     for code in np.flatnonzero(totals):

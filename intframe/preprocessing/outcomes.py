@@ -1,48 +1,40 @@
 """The columns that are not features, and the rows that they rule out."""
 
-import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Array, InputError, Mask, either, setting
+from intframe.contract import Array, InputError, Mask, setting
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
-from intframe.io.column import Column, spell
+from intframe.io.column import Cells, Column
 from intframe.io.dates import holds_dates, read_dates
-from intframe.io.numerals import finite, read_numbers
+from intframe.io.numerals import parse_numbers, read_numbers
 from intframe.io.roles import Roles
 from intframe.io.table import Table
-from intframe.preprocessing.encoding import refuse_crossed
+from intframe.preprocessing import footer
+from intframe.preprocessing.censoring import read_ends
 from intframe.preprocessing.features import meaning
 from intframe.preprocessing.labels import ClassType, read_labels
 
-_TOTAL = re.compile(r"((grand )?totals?|totale|totaal|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
-
-def weighted_rows(table: Table, name: str | None, notes: Notes) -> Dataset:
-    """The rows of data that have a positive weight, as yet without features."""
+def weighted_rows(table: Table, roles: Roles, levels: Mapping[str, Sequence[str]], notes: Notes) -> Dataset:
+    """The rows of data that have a positive weight, as yet without features. `levels` label no total."""
     if not len(table):
         raise InputError("The table has a header but no rows.")
-    if table.from_file and _ends_in_total(table):
-        notes.add(f"The last row, {table.place_word} {table.places[-1]}, is a total, and was left out.")
-        table = table.at(table.places[:-1])
+    totals, name = (
+        footer.total_rows(table, [*roles.ends, *roles.offered(table.columns)], levels),
+        roles.weight,
+    )
+    if totals.any():
+        notes.add(footer.described(table, totals, kept=False))
+        table = table.at(table.places[~totals])
     weights = np.ones(len(table)) if name is None else _read_weights(table.column(name))
     rows = Dataset(np.empty((len(table), 0)), (), weights, table.places, place_word=table.place_word)
     if table.from_file:
         notes.count(f"Rows whose weight {name!r} is 0 were left out", int((weights == 0).sum()))
     return _take(rows, weights > 0)
-
-
-def _ends_in_total(table: Table) -> bool:
-    """Whether the last row starts with a word like Total, which no other row has there."""
-    for name, cells in zip(table.columns, table.cells, strict=True):
-        if first := spell(cells[-1]).strip():
-            if len(table) < 3 or not _TOTAL.fullmatch(first):
-                return False
-            codes = table.column(name).distinct[1]
-            return codes[-1] not in codes[:-1]
-    return False
 
 
 def _read_weights(column: Column) -> Array:
@@ -59,36 +51,8 @@ def _read_weights(column: Column) -> Array:
 
 def with_ends(rows: Dataset, table: Table, roles: Roles, notes: Notes) -> Dataset:
     """Those of the rows that have a point or interval target, with it."""
-    if roles.target is None:
-        lower, upper = _read_interval(table, roles)
-    else:
-        column = table.column(roles.target)
-        lower = upper = finite(column, read_numbers(column))
+    lower, upper = read_ends(table, roles, notes)
     return _without(replace(rows, lower=lower, upper=upper), np.isnan(lower), roles, notes)
-
-
-def _read_interval(table: Table, roles: Roles) -> tuple[Array, Array]:
-    """(n,) lower and (n,) upper ends, both NaN where both are blank."""
-    columns = [table.column(name) for name in roles.ends]
-    lower, upper = map(read_numbers, columns)
-    ends = []
-    for column, end, other, infinity in (
-        (columns[0], lower, upper, -np.inf),
-        (columns[1], upper, lower, np.inf),
-    ):
-        if (blank := np.isnan(end) & ~np.isnan(other)).any() and not roles.blank_ends_open:
-            raise InputError(
-                f"The end {column.name!r} is blank in {column.where(blank)}. If the interval is open there, "
-                f"{either('', 'pass --blank-ends open, or ')}write {infinity}."
-            )
-        if (wrong := end == -infinity).any():
-            raise InputError(
-                f"The end {column.name!r} is {-infinity} in {column.where(wrong)}. "
-                f"Write an open end there as {infinity}."
-            )
-        ends.append(np.where(blank, infinity, end))
-    refuse_crossed(table, columns[0].name, columns[1].name, lower > upper)
-    return ends[0], ends[1]
 
 
 def with_labels(
@@ -160,6 +124,15 @@ def with_context(rows: Dataset, table: Table, roles: Roles, day_first: bool | No
         texts = np.array([meaning(word) for word in column.distinct[0]], dtype=object)
         rows = replace(rows, strata=np.where(column.absent_words(), "", texts)[column.distinct[1]])
     return rows
+
+
+def side_values(column: Column) -> Cells:
+    """(n,) the numbers, NaN where missing, or if there are words the texts, blank where missing."""
+    values, strays = parse_numbers(column)
+    if not strays.any():
+        return values
+    words, codes = column.distinct
+    return np.where(column.absent_words(), "", np.array(words, dtype=object))[codes]
 
 
 def _refuse_gaps(column: Column, gaps: Mask, role: str) -> None:

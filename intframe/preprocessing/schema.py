@@ -1,6 +1,5 @@
 """What a model learns about its table, so that new rows read as the training rows did."""
 
-from collections import Counter
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any, Literal
@@ -9,16 +8,17 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from intframe.contract import InputError, Task
+from intframe.contract import InputError, Task, setting
 from intframe.contract.dataset import Dataset
 from intframe.contract.limits import check_size
 from intframe.contract.notes import Notes
 from intframe.io.roles import Roles
 from intframe.io.table import Table
-from intframe.preprocessing import encoding, labels, outcomes
+from intframe.preprocessing import censoring, doubts, encoding, footer, labels, outcomes
 from intframe.preprocessing.alignment import align
-from intframe.preprocessing.features import Category, Feature, singles
+from intframe.preprocessing.features import Category, Feature, Number, singles
 from intframe.preprocessing.inference import join_boxes, learn_features
+from intframe.preprocessing.intervals import holds_intervals
 
 
 class Schema(Struct, frozen=True, forbid_unknown_fields=True):
@@ -75,6 +75,12 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         return tuple(span for feature, span in spans if isinstance(feature, Category))
 
     @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """The categories of each column that has them, and a classifier's classes."""
+        levels = {one.column: one.values for one in self.features if isinstance(one, Category)}
+        return levels | dict.fromkeys(self.roles.ends, self.classes)
+
+    @property
     def inputs(self) -> tuple[str, ...]:
         """The columns that the features are made from."""
         return tuple(one.column for one in singles(self.features))
@@ -97,6 +103,10 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     def encode(self, table: Table, notes: Notes) -> Dataset:
         """The features of every row, in order."""
         table, features = align(self, self._like_training(table), notes)
+        numbers = [one.column for one in singles(features) if isinstance(one, Number)]
+        totals = footer.total_rows(table, numbers, self.levels)
+        if totals.any():
+            notes.add(footer.described(table, totals, kept=True))
         notes.count("Empty rows were skipped, so the output has fewer rows than the input", table.skipped)
         rows = Dataset(np.empty((len(table), 0)), (), np.ones(len(table)), table.places)
         rows = replace(rows, place_word=table.place_word)
@@ -111,14 +121,14 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         table, features = align(self, whole, notes)
         beside = whole if whole.appended else table  # Where the target, weight and group are.
         roles = roles or self._roles_in(beside, notes)
-        rows = outcomes.weighted_rows(beside, roles.weight, notes)
+        rows = outcomes.weighted_rows(beside, roles, self.levels, notes)
         if self.classes:
             rows = outcomes.with_labels(
                 rows, beside.at(rows.places), roles, self.classes, self.class_type, notes
             )
         else:
-            roles = replace(roles, blank_ends_open=roles.blank_ends_open or self.roles.blank_ends_open)
-            rows = outcomes.with_ends(rows, beside.at(rows.places), roles, notes)
+            targets = beside.at(rows.places)
+            rows = outcomes.with_ends(rows, targets, self._target_like_training(targets, roles, notes), notes)
         if self.roles.missing != "impute":
             gaps = encoding.gaps(table.at(rows.places), features)
             rows = outcomes.whole_rows(rows, gaps, self.roles.missing, notes)
@@ -151,6 +161,24 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         trained = self.decimal if notation.separator == self.separator or len(table.columns) == 1 else None
         return replace(table, notation=replace(notation, na=notation.na + self.na, trained=trained))
 
+    def _target_like_training(self, table: Table, roles: Roles, notes: Notes) -> Roles:
+        """The roles, with the training target's flag and its way with blank ends."""
+        stored, flag = self.roles, self.roles.censored or self.roles.event
+        roles = replace(roles, blank_ends_open=roles.blank_ends_open or stored.blank_ends_open)
+        if roles.target is None:
+            return censoring.survival_roles(
+                table, replace(roles, censored=None, event=None), notes, bool(stored.event)
+            )
+        if not (roles.censored or roles.event):
+            roles = replace(roles, censored=stored.censored, censoring=stored.censoring, event=stored.event)
+        if flag and flag == (roles.censored or roles.event) and not table.matches(flag):
+            if not holds_intervals(table.column(roles.target)):
+                notes.add(
+                    f"There is no column {flag!r} of flags, so all of {roles.target!r} counts as exact."
+                )
+            return replace(roles, censored=None, event=None)
+        return roles
+
     def _roles_in(self, table: Table, notes: Notes) -> Roles:
         """The stored roles, without a weight or group that the table lacks."""
         weight, group = self.roles.weight, self.roles.group
@@ -162,13 +190,19 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
 
 def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schema, Dataset]:
     """Learn what the columns mean, and give the training rows."""
+    side_names = roles.side_columns
     roles, labelled = roles.resolve(table), task is Task.INTERVAL_FEATURES
-    rows = outcomes.weighted_rows(table, roles.weight, notes)
+    if labelled and (roles.censored or roles.event):
+        raise InputError(
+            f"A class cannot be censored. Fit without {setting('censored')} and {setting('event')}."
+        )
+    rows = outcomes.weighted_rows(table, roles, {}, notes)
     table = table.at(rows.places)
     classes, class_type = labels.learn_classes(table, roles) if labelled else labels.NO_CLASSES
     if labelled:
         rows = outcomes.with_labels(rows, table, roles, classes, class_type, notes)
     else:
+        roles = censoring.survival_roles(table, roles, notes)
         rows = outcomes.with_ends(rows, table, roles, notes)
 
     table = table.at(rows.places)
@@ -182,14 +216,18 @@ def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schem
         rows, classes = replace(rows, labels=positions), tuple(classes[label] for label in seen)
     if len(classes) == 1:
         raise InputError(f"Column {roles.target!r} has one class, {classes[0]!r}. A classifier needs two.")
-    check_size(len(rows), Counter(one.column for one in learned for _ in one.names))
+    check_size(len(rows), {one.column: len(one.names) for one in learned})
 
     rows = outcomes.with_context(outcomes.with_groups(rows, table, roles.group), table, roles, None)
+    rows = replace(rows, columns={name: outcomes.side_values(table.column(name)) for name in side_names})
+    # A stored index is no column of X, and nor is a flag that came in y.
+    beside = table.columns[len(table.columns) - table.appended :]
+    outside = (table.index - set(gaps)) | {name for name in beside if name == roles.event}
     notation = table.notation
     schema = Schema(
         task=task,
         roles=roles,
-        header=table.columns,
+        header=tuple(name for name in table.columns if name not in outside),
         named=table.named,
         features=join_boxes(learned) if labelled or roles.boxes else tuple(learned),
         na=notation.na,
@@ -199,4 +237,9 @@ def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schem
         class_type=class_type,
         time_day_first=notation.day_firsts.get(roles.time or ""),
     )
-    return schema, schema.with_features(rows, table, schema.features, notes, checked=not gaps)
+    rows = schema.with_features(rows, table, schema.features, notes, checked=not gaps)
+    if not labelled:
+        censoring.note_unused_flags(learned, roles, notes)
+        doubts.note_pairs(learned, roles.boxes, notes)
+    doubts.note_features(rows, table, schema.features, notes)
+    return schema, rows

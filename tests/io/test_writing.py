@@ -2,6 +2,7 @@
 
 import errno
 import os
+import signal
 import stat
 import subprocess
 import sys
@@ -114,3 +115,16 @@ def test_formulas_stay_text_and_negative_numbers_stay_numbers(capsys):
     assert header == "'=head,n,certain"
     cells = ["'=1+1", "'+A1", "'-A1", "'@SUM(A1)", "' =1", "-3.5", "-", ""]
     assert lines == [f"{cell},-1.0,True" for cell in cells]
+
+
+@posix
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_while_writing_leaves_nothing_and_still_ends_the_process(earlier, name):
+    script = (
+        "import signal, sys; from intframe.io.writing import atomic\n"
+        f"signal.signal(signal.{name}, signal.SIG_DFL)\n"
+        f"with atomic(sys.argv[1]) as path: path.write_text('half'); signal.raise_signal(signal.{name})"
+    )
+    done = subprocess.run([sys.executable, "-c", script, earlier], check=False)
+    assert done.returncode == -getattr(signal, name)
+    assert (list(earlier.parent.iterdir()), earlier.read_text()) == ([earlier], "earlier")

@@ -213,7 +213,7 @@ def test_too_many_categories_or_columns_are_refused_with_the_remedy():
 
 def test_a_total_row_is_left_out_with_a_warning_unless_total_is_a_category():
     _, rows, notes = prepared("c,y\na,1\nb,2\nTotal,3\n")
-    assert (len(rows), notes) == (2, "The last row, line 4, is a total, and was left out.")
+    assert (len(rows), notes) == (2, "Line 4 looks like a total or a note, not data, and was left out.")
     assert len(prepared("c,y\nTotal,1\nb,2\nTotal,3\n")[1]) == 3
 
 

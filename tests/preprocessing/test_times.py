@@ -50,3 +50,9 @@ def test_the_users_predictions_are_always_a_feature():
 def test_a_gap_is_refused(role):
     with pytest.raises(InputError, match="'own' is missing in row 1"):
         prepared(FRAME.assign(own=[1, np.nan, 3]), **{role: "own"})
+
+
+def test_side_columns_come_with_the_training_rows_under_the_names_given():
+    schema, rows = prepared(side_columns=("KIND", "day"), ignore=("own",))
+    assert (rows.names, rows.take(slice(1, 3)).columns["KIND"].tolist()) == ((), ["v", "u"])
+    assert len(schema.labelled(as_table(FRAME[["y"]]), Notes())) == 3

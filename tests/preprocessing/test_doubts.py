@@ -1,0 +1,36 @@
+"""Warnings about features that would spoil a fit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from intframe.contract import Task
+from intframe.contract.notes import Notes
+from intframe.io.table import from_arrays
+from intframe.preprocessing.schema import prepare
+
+
+def warnings_of(X):
+    notes, task = Notes(), Task.PREDICTION_INTERVALS
+    prepare(*from_arrays(X, np.arange(len(X)), task), task, notes)
+    return " ".join(notes)
+
+
+@pytest.mark.parametrize(
+    ("rows", "wild", "value"), [(300, 1, 999), (300, 1, -30), (300, 9, -999), (30, 1, 1e300), (9_000, 1, 999)]
+)
+def test_a_wild_cell_is_named_with_its_row_and_value(rows, wild, value):
+    X = np.random.default_rng(0).normal(size=(rows, 2))
+    X[1 : 1 + wild, 0] = value
+    assert f"Column 'x1' has '{value:g}' in row{'s' * (wild > 1)} 1" in warnings_of(X)
+    assert "'x2'" not in warnings_of(X)
+
+
+def test_skewed_and_sparse_columns_are_not_wild():
+    rng = np.random.default_rng(0)
+    kinds = [rng.exponential(size=(300, 20)), rng.lognormal(0, 0.7, (300, 20)), rng.random((300, 20)) < 0.01]
+    assert warnings_of(np.hstack(kinds)) == ""
+
+
+def test_a_rare_category_is_named():
+    assert "'g' has only one or two rows of 'rare'" in warnings_of(pd.DataFrame({"g": ["rare", *"uv" * 20]}))
