@@ -18,8 +18,8 @@ MAX_DUMMY_CELLS, MAX_EXPANSION = 40_000_000, 50
 MAX_SHEET_CELLS = 5_000_000
 """Cells in the rectangle that a sheet spans, if fewer than one in twenty are filled."""
 
-MAX_LINE = 10_000_000
-"""Characters in one line of a text file."""
+MAX_LINE, MAX_LINE_CELLS = 10_000_000, 200_000
+"""Characters and cells in one line of a text file."""
 
 
 def check_categories(column: str, count: int, remedy: str) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from intframe.contract import InputError, setting
-from intframe.contract.limits import MAX_LINE
+from intframe.contract.limits import MAX_LINE, MAX_LINE_CELLS
 from intframe.io.brackets import readings
 from intframe.io.heading import Row, first_few, without_end
 from intframe.io.notation import is_number
@@ -49,7 +49,10 @@ def _lines(stream: io.BufferedReader, source: str, encoding: str | None) -> Iter
         text = io.TextIOWrapper(stream, "utf-8" if encoding == "ascii" else encoding, newline="")
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 1), ""), start=1):
             if "\0" in line:
-                raise InputError(f"{source} has a NUL byte in line {number}. {remedy}")
+                raise InputError(
+                    f"{source} has a NUL byte in line {number}. Remove it, or if this is UTF-16 give "
+                    f"{setting('encoding', 'utf-16-le')}."
+                )
             if len(line) > MAX_LINE:
                 raise InputError(f"{source} has a huge line {number}: the limit is {MAX_LINE:,} characters.")
             yield line
@@ -61,6 +64,7 @@ def _detect_separator(lines: list[str], header: bool) -> str:
     """What parts the cells of these lines. A single column, which has none, is read as tab-separated."""
     from clevercsv import Detector
 
+    lines = [line[: 2 * _SAMPLE_CHARACTERS] for line in lines]
     # In a single column, 1,5 and Very Good and 5 to 10 are one cell each.
     one_number = (
         header and "," not in lines[0] and all(is_number(line) or _is_bracket(line) for line in lines[1:])
@@ -94,6 +98,8 @@ def _rows(lines: Iterable[str], source: str, separator: str, above: int) -> Iter
     place = above + 1
     try:
         for cells in reader:
+            if len(cells) > MAX_LINE_CELLS:
+                raise InputError(f"{source} has a huge line {place}: the limit is {MAX_LINE_CELLS:,} cells.")
             if not cells or _END not in cells[-1]:
                 yield place, cells
             elif cells != [_END]:

@@ -19,7 +19,8 @@ NO_NUMBER = MISSING | {"na", "none", "nil", "missing", ".", "..", "-", "--", "\N
 _INFINITY = re.compile("[+-]?(inf|infinity|\N{INFINITY}|1\\.#inf)", re.IGNORECASE)
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥₹]\s?|\s?[$€£¥₹]$")
 _SPACING = "' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
-_MINUS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
+_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\uff0d\uff0e\uff0c\uff05", "---.,%")
+"""Typographic and full-width signs."""
 
 
 def _grammar(mark: str, other: str) -> re.Pattern[str]:
@@ -39,7 +40,7 @@ def parse_number(text: str, decimal: str) -> float | None:
     and 5- are -5.
     """
     if not _GRAMMAR[decimal].fullmatch(text):
-        text = _CURRENCY.sub(r"\1", text.translate(_MINUS))
+        text = _CURRENCY.sub(r"\1", text.translate(_SIGNS))
         if _INFINITY.fullmatch(text):
             return -math.inf if text[0] == "-" else math.inf
         if text.endswith("%"):

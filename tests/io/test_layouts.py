@@ -113,6 +113,11 @@ def test_a_giant_line_is_refused_before_it_is_held(monkeypatch):
         tracemalloc.stop()
 
 
+def test_a_line_of_too_many_cells_is_refused():
+    with refused("huge line 2.*200,000 cells"):
+        table_from(HEADER + "1," * 300_000, sep=",")
+
+
 def test_categories_may_not_swell_a_table_without_bound():
     with refused("'g' alone has 1,500 categories"):
         limits.check_size(60_000, {"a": 1, "b": 1, "g": 1_500})
