@@ -17,7 +17,10 @@ def predicted_frames(
     """For each table, its kept columns and then its predictions."""
     done = 0
     for table in tables:
-        own, kept = model.predictor.columns(model.encode(table, notes), query, notes), {}
+        rows = model.encode(table, notes)
+        if query.impute and not model.schema.classes:
+            rows = model.schema.with_targets(rows, table, notes)
+        own, kept = model.predictor.columns(rows, query, notes), {}
         for column in dict.fromkeys(map(table.find, keep)):
             name = column
             while name in own or (name != column and name in table.columns):
@@ -26,7 +29,7 @@ def predicted_frames(
                 notes.add(
                     f"The kept column {column!r} is written as {name!r}, since a prediction has its name."
                 )
-            kept[name] = table.text(column)
+            kept[name] = table.copied(column)
         yield pd.DataFrame(kept | own)
         done += len(table)
         report(f"{done:,} rows predicted")

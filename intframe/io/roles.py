@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from intframe.contract import InputError, setting
-from intframe.io.column import spell
 
 if TYPE_CHECKING:
     from intframe.io.table import Table
@@ -92,7 +90,9 @@ class Roles:
             self,
             **found,
             side_columns=tuple(map(table.find, self.side_columns)),
-            categorical=_with_references(table, self.categorical),
+            categorical=tuple(
+                name if level is None else f"{name}={level}" for name, level in self.references(table).items()
+            ),
             features=_listed(table, self.features),
             ignore=_listed(table, self.ignore),
         )
@@ -139,16 +139,6 @@ class Roles:
         }
         ignored = set(columns if self.intercept_only else self.ignore)
         return [name for name in columns if (name in wanted or name == self.around) and name not in ignored]
-
-
-def _with_references(table: Table, given: Any) -> tuple[str, ...]:
-    """Entries of the form COLUMN or COLUMN=REFERENCE, from one of them, several, or a dict."""
-    if isinstance(given, Mapping):
-        pairs = [(table.find(str(name)), level) for name, level in given.items()]
-    else:
-        entries = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-        pairs = [pair for entry in entries if entry is not None for pair in _split_entry(table, str(entry))]
-    return tuple(name if level is None else f"{name}={spell(level)}" for name, level in dict(pairs).items())
 
 
 def _split_entry(table: Table, entry: str) -> list[tuple[str, str | None]]:

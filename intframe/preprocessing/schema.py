@@ -135,6 +135,17 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         rows = outcomes.with_groups(rows, beside, roles.group)
         return self._new_rows(rows, table.at(rows.places), self.roles, features, notes)
 
+    def with_targets(self, rows: Dataset, table: Table, notes: Notes, roles: Roles | None = None) -> Dataset:
+        """The encoded `rows` of the table, each with its target, which is (-inf, inf) where it is missing."""
+        table = self._like_training(table)
+        if not table.named and table.from_file and len(table.columns) == len(self.header):
+            table = replace(table, columns=self.header)
+        roles = self._target_like_training(table, roles or self.roles, notes)
+        lower, upper = censoring.read_ends(table, roles, notes)
+        absent = np.isnan(lower)
+        notes.count("Rows without a target are taken to be open at both ends", int(absent.sum()))
+        return replace(rows, lower=np.where(absent, -np.inf, lower), upper=np.where(absent, np.inf, upper))
+
     def _new_rows(
         self, rows: Dataset, table: Table, roles: Roles, features: tuple[Feature, ...], notes: Notes
     ) -> Dataset:

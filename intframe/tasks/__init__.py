@@ -4,6 +4,7 @@ from intframe.contract import Task
 from intframe.contract.notes import Notes
 from intframe.io.roles import Roles
 from intframe.io.table import Table
+from intframe.preprocessing.censoring import has_interval_target
 from intframe.preprocessing.features import ENDS
 from intframe.settings import ABOUT, INTERVALS, Settings
 from intframe.tasks.base import LearningTask
@@ -28,16 +29,17 @@ def usual_task(table: Table, roles: Roles, settings: Settings, notes: Notes) -> 
         return PREDICTION_INTERVALS
     if roles.target is None or settings.boxes:
         return INTERVAL_TARGETS
-    if _has_boxes(table):
+    intervals = has_interval_target(table, roles)
+    if _has_boxes(table) and not (roles.censored or roles.event):
         values = len(set(table.text(roles.target)) - {""})
         if values == 2 or table.is_text(roles.target):
             return INTERVAL_FEATURES
-        if values <= _FEW_VALUES:
+        if values <= _FEW_VALUES and not intervals:
             notes.add(
                 f"The target's {values} values are read as numbers. To classify boxes instead, name the "
                 f"method {INTERVAL_FEATURES.default_method}."
             )
-    return PREDICTION_INTERVALS
+    return INTERVAL_TARGETS if intervals else PREDICTION_INTERVALS
 
 
 def _has_boxes(table: Table) -> bool:

@@ -182,7 +182,7 @@ def test_an_event_named_as_an_end_of_a_file_is_refused():
     assert ends(fitted(np.c_[0 * TIMES, TIMES])[1]) == [(0, time) for time in TIMES]
 
 
-@pytest.mark.parametrize("given", ["k=10", ["K=10.0"], {"k": 10}])
+@pytest.mark.parametrize("given", [("k=10",), ("K=10.0",)])
 def test_codes_become_categories_with_a_reference(given):
     schema, rows, _ = prepared("k,y\n2.0,1\n10.0,2\nNA,3\n2,4\n", categorical=given)
     assert (rows.names, schema.features[0].baseline) == (("k=10", "k=2"), "10")
@@ -218,3 +218,10 @@ def test_random_brackets_read_back_as_written():
         a, b = (f"{end:,.2f}".translate(marks) for end in (low, high))
         form = rng.choice(["{} to {}", "{} - {}", "[{}; {})", "({}, {}]", "from {} to {}"])
         assert as_intervals([form.format(a, b)]).tolist() == [[low, high]]
+
+
+def test_rows_to_impute_all_keep_their_place():
+    table = table_from("x,y\n1,<1\n2,\n3,4\n")
+    schema, _, _ = prepared(table, Task.INTERVAL_TARGETS)
+    rows = schema.with_targets(schema.encode(table, Notes()), table, Notes())
+    assert ends(rows) == [(-INF, 1), (-INF, INF), (4, 4)]
