@@ -122,13 +122,16 @@ class Registry:
         """Where a plugin's class or object came from; its module, if it is not registered."""
         return self._distributions.get(_class_of(item), _class_of(item).__module__)
 
+    def listing(self, item: Any) -> dict[str, Any]:
+        """Any plugin as a plain record."""
+        record = {"name": item.name, "distribution": self.distribution(item)}
+        task = {"task": str(item.task)} if isinstance(item, Method | Metric) else {}
+        return record | task | {"description": inspect.getdoc(item) or ""}
+
     def describe(self, method: Method) -> dict[str, Any]:
         """The method as a plain record."""
         return {
-            "name": method.name,
-            "task": str(method.task),
-            "distribution": self.distribution(method),
-            "description": inspect.getdoc(method) or "",
+            **self.listing(method),
             "takes": [str(kind.name).lower().replace("_", "-") for kind in Takes if not method.refusal(kind)],
             "options": [
                 {"name": option.name, "default": option.default, "values": option.values, "help": option.help}

@@ -6,21 +6,30 @@ import click
 
 from intframe.cli import options
 
+_KINDS = ("solvers", "bases", "calibrators", "metrics")
+
 
 @click.command()
 @click.argument("name", required=False)
-@click.option("--check", is_flag=True, help="Run the conformance check on NAME. A failure exits with 2.")
+@click.option("--check", is_flag=True, help="Check that the named plugin conforms. A failure exits with 2.")
 @click.option(
     "--set", "pairs", multiple=True, metavar="KEY=VALUE", help="An option to check the method with."
 )
+@click.option("--solver", "solvers", metavar="NAME", help="A solver to check.")
+@click.option("--basis", "bases", metavar="NAME", help="A basis to check.")
+@click.option("--calibration", "calibrators", metavar="NAME", help="A calibrator to check.")
+@click.option("--metric", "metrics", metavar="NAME", help="A metric to check.")
 @options.as_json
-def methods(name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool) -> None:
-    """List the methods and solvers, or describe one method with its options.
+def methods(
+    name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool, **others: str | None
+) -> None:
+    """List the methods and the other plugins, describe one method, or check a plugin.
 
     \b
     Example:
       intframe methods surrogate
       intframe --plugin mine.py methods mine --check
+      intframe --plugin mine.py methods --check --solver mine
     """
     from dataclasses import asdict
 
@@ -29,10 +38,18 @@ def methods(name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool
     from intframe.cli.terminal import print_json, warn
     from intframe.contract import PluginError
     from intframe.contract.notes import Notes
+    from intframe.registry import KINDS
 
-    if check and name is None:
-        raise click.UsageError("--check needs the name of a method.")
-    notes = Notes()
+    named = {kind: given for kind, given in {"methods": name, **others}.items() if given is not None}
+    if check and not named:
+        raise click.UsageError(
+            "--check needs the name of a method, or --solver, --basis, --calibration or --metric."
+        )
+    if not check and any(others.values()):
+        raise click.UsageError(
+            "--solver, --basis, --calibration and --metric say what to check. Add --check."
+        )
+    notes, failures = Notes(), []
     with progress("checking" if check else "loading plugins"):
         registry = load_registry(notes)
         chosen = (
@@ -40,21 +57,39 @@ def methods(name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool
         )
         document: dict[str, Any] = {
             "methods": [registry.describe(method) for method in chosen],
-            "solvers": [
-                {"name": s.name, "distribution": registry.distribution(s)} for s in registry.solvers.values()
-            ],
+            **{kind: list(map(registry.listing, getattr(registry, kind).values())) for kind in _KINDS},
             "broken": [asdict(broken) for broken in registry.broken],
         }
-        if check:
-            from intframe.testing import run_checks
-
-            document["checks"] = [asdict(outcome) for outcome in run_checks(next(iter(chosen)))]
+        for kind, given in named.items() if check else ():
+            plugin = next(iter(chosen)) if kind == "methods" else _found(registry, kind, given)
+            checks, title = _checks(kind, plugin), f"{KINDS[kind][0]} {given}"
+            document.setdefault("checks", []).extend(asdict(each) | {"plugin": title} for each in checks)
+            failed = ", ".join(each.name for each in checks if each.outcome == "failed")
+            failures += [f"The {title} from {registry.distribution(plugin)} fails: {failed}."] * bool(failed)
     warn(notes)
-    (print_json if as_json else _print_one if name else _print_all)(document)
-    if failed := [entry["name"] for entry in document.get("checks", ()) if entry["outcome"] == "failed"]:
-        raise PluginError(
-            f"The method {name} from {document['methods'][0]['distribution']} fails: {', '.join(failed)}."
-        )
+    (print_json if as_json else _print_checks if check else _print_one if name else _print_all)(document)
+    if failures:
+        raise PluginError(" ".join(failures))
+
+
+def _found(registry: Any, kind: str, name: str) -> Any:
+    from intframe.solvers.session import find_solver
+
+    outside = kind == "solvers" and name not in registry.solvers
+    return find_solver(name) if outside else registry.find(kind, name)
+
+
+def _checks(kind: str, plugin: Any) -> list[Any]:
+    from intframe.testing import methods, metrics, solvers, stateful
+
+    runners: dict[str, Any] = {
+        "methods": methods.run_checks,
+        "solvers": solvers.solver_checks,
+        "bases": stateful.basis_checks,
+        "calibrators": stateful.calibrator_checks,
+        "metrics": metrics.metric_checks,
+    }
+    return list(runners[kind](plugin))
 
 
 def _print_all(document: dict[str, Any]) -> None:
@@ -65,16 +100,23 @@ def _print_all(document: dict[str, Any]) -> None:
         for m in document["methods"]
     )
     print_table(["method", "task", "from", "what it does"], rows, words=4)
-    say(f"Solvers: auto, {', '.join(solver['name'] for solver in document['solvers'])}, or any of Pyomo's.")
+    names = {kind: ", ".join(each["name"] for each in document[kind]) for kind in _KINDS}
+    say(f"Solvers: auto, {names.pop('solvers')}, or any of Pyomo's.")
+    for kind, listed in names.items():
+        say(f"{kind.capitalize()}: {listed}.")
+
+
+def _print_checks(document: dict[str, Any]) -> None:
+    from intframe.cli.terminal import print_table
+
+    rows = ([each[key] for key in ("plugin", "name", "outcome", "detail")] for each in document["checks"])
+    print_table(["plugin", "check", "outcome", ""], rows, words=4)
 
 
 def _print_one(document: dict[str, Any]) -> None:
     from intframe.cli.terminal import print_table, say
 
     (method,) = document["methods"]
-    if "checks" in document:
-        print_table(["check", "outcome", ""], (list(entry.values()) for entry in document["checks"]), words=3)
-        return
     say(f"{method['name']}, from {method['distribution']}, takes: {', '.join(method['takes'])}")
     for line in ["", *method["description"].splitlines(), ""]:
         say(line)

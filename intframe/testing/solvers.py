@@ -57,7 +57,7 @@ def check_solver(solver: Solver | str) -> None:
     require(f"solver {getattr(solver, 'name', solver)}", solver_checks(solver))
 
 
-def solver_checks(solver: Solver | str) -> list[Check]:
+def solver_checks(solver: Solver | str | None) -> list[Check]:
     """Try a solver on small seeded problems, against the optima that the built-in solvers find."""
     chosen = find_solver(solver)
     if chosen is None:

@@ -1,0 +1,138 @@
+"""The checks of solvers, bases, calibrators and metrics pass the built-ins, and fail what is wrong."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from intframe.contract import Array, Basis, Calibrator, Metric, Task
+from intframe.registry import Registry
+from intframe.solvers.highs import Highs
+from intframe.testing import check_basis, check_calibrator, check_metric, check_solver
+from support.command import ROOT, run, run_json
+
+CHECKS = {
+    "solvers": check_solver,
+    "bases": check_basis,
+    "calibrators": check_calibrator,
+    "metrics": check_metric,
+}
+
+
+@pytest.mark.parametrize("kind", CHECKS)
+def test_every_built_in_conforms(kind):
+    plugins = getattr(Registry.installed(only=[kind]), kind)
+    assert plugins
+    for plugin in plugins.values():
+        CHECKS[kind](plugin)
+
+
+@dataclass(frozen=True, eq=False)
+class Centred(Basis):
+    name = "centred"
+    means: Array
+
+    @classmethod
+    def fit(cls, rows, context):
+        return cls(rows.features.mean(axis=0))
+
+    def transform(self, features):
+        return features - self.means
+
+
+@dataclass(frozen=True, eq=False)
+class Quantiles(Calibrator):
+    name = "quantiles"
+    scores: dict[str, Array]
+
+    @classmethod
+    def fit(cls, rows):
+        return cls({side: rows.scores(side) for side in ("both", "upper", "lower")})
+
+    def quantile(self, bands, level, side):
+        return np.quantile(self.scores[side], level)
+
+
+class Error(Metric):
+    name, task = "error", Task.INTERVAL_TARGETS
+
+    def per_row(self, rows, predicted):
+        return np.abs(rows.lower - predicted.prediction)
+
+
+def variant(parent, **members):
+    kind = type("Variant", (parent,), members)
+    return dataclass(frozen=True, eq=False)(kind) if issubclass(parent, Basis | Calibrator) else kind()
+
+
+def ignoring_constraints(self, job):
+    for each in job.model.component("side_constraints") or ():
+        job.model.side_constraints[each].deactivate()
+    return Highs().solve(job)
+
+
+def stopping_short(self, job):
+    job.model.prediction_intercept.fix(0.3)
+    return Highs().solve(job)
+
+
+def in_place(self, features):
+    features -= self.means
+    return features
+
+
+@pytest.mark.parametrize(
+    ("check", "parent", "members", "fault"),
+    [
+        (
+            check_basis,
+            Centred,
+            {"transform": lambda self, X: X - X.mean(axis=0)},
+            "transforms each row alone",
+        ),
+        (check_basis, Centred, {"transform": lambda self, X: X[:, 0]}, "gives finite terms"),
+        (check_basis, Centred, {"transform": in_place}, "gives finite terms"),
+        (check_basis, Centred, {"term_names": lambda self, names: ["a", "a"]}, "names its terms"),
+        (check_basis, Centred, {"state": lambda self: {"means": self.means.round(1)}}, "survives saving"),
+        (check_basis, Centred, {"state": lambda self: {"means": object()}}, "survives saving"),
+        (check_basis, Centred, {"fit": classmethod(lambda cls, *_: cls(np.random.rand(2)))}, "is repeatable"),
+        (check_calibrator, Quantiles, {"quantile": lambda self, bands, level, side: 1.0}, "covers new rows"),
+        (
+            check_calibrator,
+            Quantiles,
+            {"quantile": lambda self, _, level, side: 9 - level},
+            "gives rising quantiles",
+        ),
+        (check_calibrator, Quantiles, {"state": lambda self: {"scores": {"both": [1.0]}}}, "survives saving"),
+        (check_metric, Error, {"value": lambda self, *case: self.per_row(*case).mean()}, "respects weights"),
+        (check_metric, Error, {"value": lambda self, *case: self.per_row(*case)}, "gives a number"),
+        (check_solver, Highs, {"solve": ignoring_constraints}, "keeps side constraints"),
+        (check_solver, Highs, {"solve": stopping_short}, "solves a linear program"),
+        (check_solver, Highs, {"check_options": lambda self, options: None}, "refuses an unknown option"),
+    ],
+)
+def test_a_wrong_plugin_fails(check, parent, members, fault):
+    with pytest.raises(AssertionError, match=f"\n{fault}: "):
+        check(variant(parent, **members))
+
+
+def test_the_plugins_that_those_are_made_from_pass():
+    check_basis(Centred)
+    check_calibrator(Quantiles)
+    check_metric(Error)
+
+
+def test_the_command_line_lists_every_kind_and_checks_each():
+    listed = run_json("methods")
+    assert {"linear", "split", "coverage", "highs"} <= {
+        each["name"] for kind in CHECKS for each in listed[kind]
+    }
+    named = ["--solver", "scipy", "--basis", "pairwise", "--calibration", "split", "--metric", "coverage"]
+    checks = run_json("--plugin", ROOT / "examples" / "solver_plugin.py", "methods", "--check", *named)[
+        "checks"
+    ]
+    outcomes = {(each["plugin"], each["name"]): (each["outcome"], each["detail"]) for each in checks}
+    assert len({plugin for plugin, _ in outcomes}) == 4
+    assert outcomes["solver scipy", "solves with integers"] == ("passed", "")
+    assert outcomes["solver scipy", "solves a quadratic program"][0] == "skipped"
+    assert "no solver 'nosuch'" in run("methods", "--check", "--solver", "nosuch", code=2).stderr
