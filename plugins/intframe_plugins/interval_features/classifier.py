@@ -13,6 +13,7 @@ from intframe.contract import (
     Array,
     InputError,
     Largest,
+    MarginLossName,
     Method,
     Piece,
     Piecewise,
@@ -59,9 +60,7 @@ class MinimaxClassifier(Method):
     task = Task.INTERVAL_FEATURES
     takes = Takes.L1 | Takes.L2
 
-    loss: Literal["hinge", "squared-hinge", "logistic", "indicator"] = option(
-        "hinge", "what is charged at the worst point of each box"
-    )
+    loss: MarginLossName = option("hinge", "what is charged at the worst point of each box")
     priors: Literal["shares", "equal"] | tuple[float, ...] = option(
         "shares", "the classes' weights: their shares of the rows, equal, or a number each in order", low=0
     )
@@ -74,6 +73,9 @@ class MinimaxClassifier(Method):
 
     def time_limit(self) -> float | None:
         return SEARCH_SECONDS if self.loss == "indicator" else None
+
+    def margin_loss(self) -> MarginLossName:
+        return self.loss
 
     def class_factors(self, problem: Problem) -> Array:
         """(classes,) each class's prior over its share of the rows; 0 for a class without rows."""

@@ -1,5 +1,5 @@
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -17,12 +17,12 @@ from support.intervals import SOLVERS, box_problem, boxes, solve
 LOSSES = ["hinge", "squared-hinge", "logistic"]
 
 
-def corner_leads(scaled):
-    """(rows, rivals, corners, coefficients) each rival's lead at each corner, as a linear function."""
+def corner_margins(scaled):
+    """(rows, rivals, corners, coefficients) each margin at each corner, as a linear function."""
     signs = np.array(list(product([-1, 1], repeat=len(scaled.names))))
     corners = np.insert(scaled.features[:, None] + signs * scaled.radii[:, None], 0, 1, axis=2)
     scores = np.eye(len(scaled.classes)) if len(scaled.classes) > 2 else np.array([[0], [1]])
-    contrasts = np.array([np.delete(scores - scores[own], own, axis=0) for own in scaled.labels])
+    contrasts = np.array([np.delete(scores[own] - scores, own, axis=0) for own in scaled.labels])
     return np.einsum("iro,icj->ircoj", contrasts, corners).reshape(*contrasts.shape[:2], len(signs), -1)
 
 
@@ -46,9 +46,12 @@ def test_the_pyomo_and_piecewise_statements_agree(classes, loss, penalty):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_compact_hinge_equals_the_lp_over_all_corners(classes, solver):
     scaled = box_problem(*boxes(classes))
-    leads = corner_leads(scaled)
-    size, slacks = leads.shape[-1], np.repeat(np.eye(45), leads[0, ..., 0].size, axis=0)
-    matrix, bounds = np.hstack([leads.reshape(-1, size), -slacks]), [(None, None)] * size + [(0, None)] * 45
+    margins = corner_margins(scaled)
+    size, slacks = margins.shape[-1], np.repeat(np.eye(45), margins[0, ..., 0].size, axis=0)
+    matrix, bounds = (
+        np.hstack([-margins.reshape(-1, size), -slacks]),
+        [(None, None)] * size + [(0, None)] * 45,
+    )
     best = linprog(np.append(np.zeros(size), scaled.shares), matrix, -np.ones(len(matrix)), bounds=bounds)
     assert solve(MinimaxClassifier(), scaled, solver).objective == pytest.approx(best.fun)
 
@@ -57,14 +60,14 @@ def test_the_compact_hinge_equals_the_lp_over_all_corners(classes, solver):
 @pytest.mark.parametrize("l2", [0.0, 0.05])
 def test_the_logistic_fit_equals_a_general_solver_over_all_corners(classes, l2):
     scaled = replace(box_problem(*boxes(classes, rows=20, radius=0.8, columns=2)), l2=l2)
-    leads = corner_leads(scaled)
-    size = leads.shape[-1]
+    margins = corner_margins(scaled)
+    size = margins.shape[-1]
 
     def total(point):
         loss = np.log1p(np.exp(point[size:].reshape(20, -1)).sum(axis=1)).mean()
         return loss + scaled.penalty(point[:size].reshape(-1, 3))
 
-    matrix = np.hstack([-leads.reshape(-1, size), np.repeat(np.eye(20 * (classes - 1)), 4, axis=0)])
+    matrix = np.hstack([margins.reshape(-1, size), np.repeat(np.eye(20 * (classes - 1)), 4, axis=0)])
     at_corners = {"type": "ineq", "fun": lambda point: matrix @ point, "jac": lambda _: matrix}
     best = minimize(total, np.zeros(matrix.shape[1]), constraints=at_corners, tol=1e-12)
     result = solve(MinimaxClassifier("logistic"), scaled)
@@ -158,3 +161,25 @@ def test_too_many_classes_are_refused_before_any_solve(classes, columns):
     points = np.random.default_rng(0).normal(size=(300, columns))
     with pytest.raises(InputError, match=f"{classes} classes .* past the classifier's limit"):
         IntervalFeatureClassifier().fit(points, np.arange(300) % classes)
+
+
+def lift_a_slope(model):
+    """On wide boxes the best slopes are 0, so clearing the residue would gain by dropping this one."""
+    model.component(f"{model.outputs.first()}_slope")["x1"].setlb(1e-3)
+    return model
+
+
+@dataclass(frozen=True)
+class Lifted(MinimaxClassifier):
+    def build(self, problem):
+        return lift_a_slope(super().build(problem))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("method", "amend"), [(Lifted, None), (MinimaxClassifier, lift_a_slope)])
+def test_a_changed_model_is_kept_or_refused_where_there_is_none(method, amend, classes):
+    scaled = replace(box_problem(*boxes(classes, radius=5)), amend=amend)
+    for loss in "hinge", "squared-hinge":
+        assert solve(method(loss), scaled).coefficients[0, 1] >= 0.999e-3
+    with pytest.raises(InputError, match="no Pyomo model"):
+        solve(method("logistic"), scaled)

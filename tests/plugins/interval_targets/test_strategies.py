@@ -1,11 +1,11 @@
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 from sklearn.linear_model import QuantileRegressor
 from sklearn.svm import SVR
 
-from intframe.contract import Status, Takes
+from intframe.contract import LinearConstraints, Status, Takes
 from intframe_plugins.interval_targets import Minimax, Minimin
 from support.intervals import SOLVERS, brackets, solve
 from support.problems import problem
@@ -95,3 +95,25 @@ class TestOpenEnds:
     def test_a_one_sided_pinball_loss_reaches_0(self, tau, solver):
         result = solve(Minimin("pinball", tau), problem(*brackets(open_ends=True)), solver)
         assert result.objective == pytest.approx(0, abs=1e-8)
+
+
+@pytest.mark.parametrize("strategy", [Minimin, Minimax])
+@pytest.mark.parametrize("loss", ["absolute", "squared"])
+def test_a_slope_held_at_0_gives_the_fit_without_its_feature(strategy, loss):
+    def flatten(model):
+        model.prediction_slope["x1"].fix(0)
+        return model
+
+    @dataclass(frozen=True)
+    class Flat(strategy):
+        def build(self, problem):
+            return flatten(super().build(problem))
+
+    features, lower, upper = brackets()
+    scaled, without = problem(features, lower, upper), problem(features[:, 1:], lower, upper)
+    flat = LinearConstraints(("flat",), np.array([[[0.0, 1, 0, 0]]]), np.zeros(1), np.zeros(1))
+    best = solve(strategy(loss), without).objective
+    for method, changes in (Flat, {}), (strategy, {"amend": flatten}), (strategy, {"constraints": flat}):
+        result = solve(method(loss), replace(scaled, **changes))
+        assert (result.status, result.objective) == (Status.OPTIMAL, pytest.approx(best))
+        assert result.coefficients[0, 1] == pytest.approx(0, abs=1e-7)
