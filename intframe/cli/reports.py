@@ -45,3 +45,6 @@ def print_report(document: dict[str, Any]) -> None:
     else:
         print_table(None, ([name, shown(document, name)] for name in names), words=2)
     say("In brackets: 95% confidence limits.")
+    if document.get("classes"):
+        say()
+        print_table(list(document["classes"][0]), (list(entry.values()) for entry in document["classes"]))

@@ -1,15 +1,32 @@
 """Classification on interval-valued features."""
 
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 
-from intframe.contract import Array, Mask
+from intframe.contract import Array, Dataset, Mask
 from intframe.contract.notes import Notes
+from intframe.contract.pbox import ClassPBox
 from intframe.estimators.base import IntervalEstimator
 from intframe.estimators.keywords import with_settings
+from intframe.registry import Registry
 from intframe.tasks import INTERVAL_FEATURES
-from intframe.tasks.interval_features import winners
+from intframe.tasks.interval_features import ClassPredictor, winners
+
+
+def _has_probabilities(classifier: "IntervalFeatureClassifier") -> bool:
+    """Whether the loss is logistic. As in scikit-learn, there is otherwise no such method at all."""
+    if hasattr(classifier, "model_"):
+        loss = classifier._predictor.loss
+    else:
+        given = classifier.get_params(deep=False)
+        method = Registry.installed().method(given["method"] or classifier.task.default_method)
+        loss = method.configured(given["options"] or {}).margin_loss()
+    if loss != "logistic":
+        raise AttributeError(f"The {loss} loss gives no probabilities. Give options={{'loss': 'logistic'}}.")
+    return True
 
 
 @with_settings
@@ -49,7 +66,7 @@ class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
         -------
         ndarray of shape (n,)
         """
-        return self.classes_[winners(self._scores(X))]
+        return self.classes_[winners(self._rows_and_scores(X)[1])]
 
     def predict_certain(self, X: Any) -> Mask:
         """Return whether the predicted class wins at every point of each box.
@@ -77,11 +94,99 @@ class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
         ndarray of shape (n,) or (n, classes)
             For two classes, the second's margin.
         """
-        scores = self._scores(X)
+        scores = self._rows_and_scores(X)[1]
         return scores[0] if len(scores) == 1 else scores.T
 
-    def _scores(self, X: Any) -> Array:
+    def decision_range(self, X: Any) -> Array:
+        """Return the least and the greatest value of `decision_function` on each box.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d, 2), or DataFrame
+
+        Returns
+        -------
+        ndarray of shape (n, 2) or (n, classes, 2)
+        """
+        rows, scores = self._rows_and_scores(X)
+        spreads = rows.radii @ np.abs(self.coef_.T)
+        ends = np.stack([scores.T - spreads, scores.T + spreads], axis=-1)
+        return ends[:, 0] if len(scores) == 1 else ends
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """Return the probability of each class at the centre of each box. It needs the logistic loss.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d, 2), or DataFrame
+
+        Returns
+        -------
+        ndarray of shape (n, classes)
+            In the order of `classes_`, and under the priors of the fit.
+        """
+        rows, scores = self._rows_and_scores(X)
+        return self._predictor.probabilities(scores, rows.radii)[:, 1].T
+
+    @available_if(_has_probabilities)
+    def predict_proba_range(self, X: Any) -> Array:
+        """Return the least and the greatest value of `predict_proba` on each box.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d, 2), or DataFrame
+
+        Returns
+        -------
+        ndarray of shape (n, classes, 2)
+            Exact for two classes. For more, it holds the true range and may be wider.
+
+        Examples
+        --------
+        >>> boxes = [[[0, 1]], [[1, 2]], [[4, 5]], [[5, 6]]]
+        >>> model = IntervalFeatureClassifier(l2=0.1, options={"loss": "logistic"}).fit(boxes, [0, 0, 1, 1])
+        >>> model.predict_proba([[[2, 4]]]).round(2).tolist()
+        [[0.5, 0.5]]
+        >>> model.predict_proba_range([[[2, 4]]])[:, 1].round(2).tolist()
+        [[0.31, 0.69]]
+        """
+        rows, scores = self._rows_and_scores(X)
+        return self._predictor.probabilities(scores, rows.radii)[:, ::2].transpose(2, 0, 1)
+
+    def pbox(self, X: Any, y: Any, sample_weight: Any = None) -> dict[Any, ClassPBox]:
+        """Return the p-box of each class's scores, with its lower and upper risk.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        dict of ClassPBox
+            One for each of `classes_` that `y` holds. For two classes it is of `decision_function`. For more
+            it is of the class's margin over its best rival, or under the logistic loss, of its log-odds.
+
+        Examples
+        --------
+        >>> boxes, labels = [[[0, 1]], [[1, 4]], [[3, 5]], [[5, 6]]], ["low", "low", "high", "high"]
+        >>> box = IntervalFeatureClassifier(l2=0.1).fit(boxes, labels).pbox(boxes, labels)["low"]
+        >>> box.lower_risk("indicator"), box.upper_risk("indicator")
+        (0.0, 0.5)
+        """
         notes = Notes()
-        scores = self._model.predictor.outputs(self._encoded(X, notes))
+        rows = self._labelled(X, y, sample_weight, notes)
+        notes.warn()
+        labels = self.classes_.tolist()
+        return {labels[own]: box for own, box in self._predictor.class_pboxes(rows).items()}
+
+    @property
+    def _predictor(self) -> ClassPredictor:
+        return cast(ClassPredictor, self._model.predictor)
+
+    def _rows_and_scores(self, X: Any) -> tuple[Dataset, Array]:
+        notes = Notes()
+        rows = self._encoded(X, notes)
         notes.warn(depth=2)
-        return scores
+        return rows, self._predictor.outputs(rows)

@@ -14,8 +14,8 @@ from intframe.contract import (
     Indices,
     InputError,
     MarginLossName,
-    Mask,
     Method,
+    Metric,
     Predictions,
     Problem,
     Result,
@@ -24,9 +24,10 @@ from intframe.contract import (
     setting,
 )
 from intframe.contract.notes import Notes
+from intframe.contract.pbox import ClassPBox
 from intframe.preprocessing.target import TargetScale
 from intframe.settings import Settings
-from intframe.tasks.base import ENOUGH_GAIN, Constant, LearningTask, Predictor, Query, Solution
+from intframe.tasks.base import ENOUGH_GAIN, Constant, LearningTask, Predictor, Query, Solution, finite
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,16 +39,62 @@ class ClassPredictor(Predictor):
 
     def predict(self, rows: Dataset, notes: Notes, outputs: Array | None = None) -> Predictions:
         scores = self.outputs(rows) if outputs is None else outputs
-        chosen = winners(scores)
-        return Predictions(chosen, certain=self._certain(rows, scores, chosen))
+        chosen, certain = winners(scores), np.empty(len(rows), bool)
+        for winner in range(len(self.classes)):
+            own = chosen == winner
+            certain[own] = self._margins(winner, scores[:, own], rows.radii[own])[0] > 0
+        return Predictions(chosen, certain=certain)
 
     def columns(self, rows: Dataset, query: Query, notes: Notes) -> dict[str, Any]:
         query.allow(because="it is a classifier, and makes no prediction intervals")
-        predicted = self.predict(rows, notes)
-        return {
+        scores = self.outputs(rows)
+        predicted = self.predict(rows, notes, scores)
+        columns = {
             "prediction": np.array(self.classes, object)[predicted.prediction],
             "certain": predicted.certain,
         }
+        if self.loss == "logistic":
+            ranges = self.probabilities(scores, rows.radii)
+            for name, (least, centre, greatest) in zip(self.classes, ranges, strict=True):
+                columns[f"probability_{name}"] = centre
+                columns[f"lower_probability_{name}"] = least
+                columns[f"upper_probability_{name}"] = greatest
+        return columns
+
+    def probabilities(self, scores: Array, radii: Array) -> Array:
+        """(classes, 3, m) each class's least probability on the box, that at its centre, and its greatest."""
+        log_odds = [self._margins(own, scores, radii, soft=True) for own in range(len(self.classes))]
+        return np.exp(-np.logaddexp(0, -np.array(log_odds)))
+
+    def class_pboxes(self, rows: Dataset) -> dict[int, ClassPBox]:
+        """The p-box of each class that has rows: of the one score, or among more classes, of its margin."""
+        scores, boxes = self.outputs(rows), {}
+        for own in np.unique(rows.labels[rows.labels >= 0]).tolist():
+            members = rows.labels == own
+            margins = self._margins(own, scores[:, members], rows.radii[members], self.loss == "logistic")
+            sign = -1 if len(self.classes) == 2 and own == 0 else 1
+            lower, _, upper = (sign * margins)[::sign]
+            boxes[own] = ClassPBox(lower, upper, rows.weights[members], sign, self.loss)
+        return boxes
+
+    def report(self, rows: Dataset, predicted: Predictions, metrics: Iterable[Metric]) -> dict[str, Any]:
+        classes: list[dict[str, Any]] = [
+            {
+                "class": self.classes[own],
+                "rows": len(box.weights),
+                "share": float(box.weights.sum() / rows.weights.sum()),
+                "lower_risk": finite(box.lower_risk()),
+                "upper_risk": finite(box.upper_risk()),
+            }
+            for own, box in self.class_pboxes(rows).items()
+        ]
+
+        def overall(name: str) -> float | None:
+            # A class that the model has not seen has no score, and so no risk.
+            known = rows.labels.min() >= 0 and all(entry[name] is not None for entry in classes)
+            return sum(entry["share"] * entry[name] for entry in classes) if known else None
+
+        return {"lower_risk": overall("lower_risk"), "upper_risk": overall("upper_risk"), "classes": classes}
 
     def functions(self) -> dict[str, Array]:
         return dict(zip(_scored(self.classes), self.result.coefficients, strict=True))
@@ -61,18 +108,18 @@ class ClassPredictor(Predictor):
         if len(self.classes) < 2 or len(self.result.outputs) != len(_scored(self.classes)):
             raise ValueError("the outputs do not suit the classes")
 
-    def _certain(self, rows: Dataset, scores: Array, chosen: Indices) -> Mask:
-        """Whether the chosen class keeps its margin over every other at the worst corner of the box."""
-        slopes = self.result.coefficients[:, 1:]
-        if len(scores) == 1:
-            return np.asarray(np.abs(scores[0]) > rows.radii @ np.abs(slopes[0]))
-        certain = np.empty(len(rows), bool)
-        for winner in range(len(scores)):
-            own = chosen == winner
-            worst = np.abs(slopes[winner] - slopes) @ rows.radii[own].T
-            margins = scores[winner, own] - scores[:, own] - worst
-            certain[own] = (np.delete(margins, winner, axis=0) > 0).all(axis=0)
-        return certain
+    def _margins(self, own: int, scores: Array, radii: Array, soft: bool = False) -> Array:
+        """(3, m) a class's margin over its best rival: the least on each box, at its centre, and the most.
+
+        `soft` takes the margin over all rivals together, -log(sum(exp(-margin))), which is the class's
+        log-odds. Each rival is taken at its own extreme corner, so for several rivals the range may be wider
+        than the true one. The least margin that is not soft is always exact.
+        """
+        by_class = np.eye(len(self.classes))[:, -len(scores) :]  # The first of two classes scores 0.
+        contrasts = np.delete(by_class[own] - by_class, own, axis=0)
+        centres, spreads = contrasts @ scores, np.abs(contrasts @ self.result.coefficients[:, 1:]) @ radii.T
+        margins = np.array([centres - spreads, centres, centres + spreads])
+        return np.asarray(-np.logaddexp.reduce(-margins, axis=1) if soft else margins.min(axis=1))
 
 
 @dataclass(frozen=True)
@@ -127,6 +174,16 @@ class IntervalFeatures(LearningTask):
 
         right = predictor.predict(rows, Notes()).prediction == rows.labels
         plot_boxes(rows, predictor.result.coefficients[:, 1:], right, f"{title}: accuracy", path)
+
+    def plot_report(
+        self, predictor: ClassPredictor, rows: Dataset, title: str, target: str, path: Path
+    ) -> None:
+        from intframe.plots.reports import plot_class_pboxes
+
+        two, soft = len(predictor.classes) == 2, predictor.loss == "logistic"
+        quantity = "score" if two else "log-odds of the class" if soft else "margin over the best other class"
+        boxes = {predictor.classes[own]: box for own, box in predictor.class_pboxes(rows).items()}
+        plot_class_pboxes(boxes, quantity, f"{title}: risk over each p-box ({predictor.loss} loss)", path)
 
 
 def winners(scores: Array) -> Indices:

@@ -6,6 +6,7 @@ from scipy.stats import binomtest
 
 from intframe import InputError, error_bound, sample_size, vc_dimension, width_bound
 from intframe.evaluation.report import share_limits
+from intframe.tasks.prediction_intervals.guarantees import crossing_bound
 from support.methods import quick
 from support.problems import fan
 
@@ -46,3 +47,11 @@ def test_bad_arguments_are_refused(arguments):
 @pytest.mark.parametrize("hits", [0, 7, 20])
 def test_confidence_limits_are_scipys_exact_ones(hits):
     assert share_limits(hits / 20, 20) == pytest.approx(tuple(binomtest(hits, 20).proportion_ci()))
+
+
+def test_the_crossing_bound_holds_for_the_worst_width_that_the_training_rows_allow():
+    # On one uniform feature, that width reaches 0 at the outermost row, and is negative beyond it.
+    features = np.random.default_rng(0).uniform(size=(2000, 200))
+    crossing = np.maximum(features.min(axis=1), 1 - features.max(axis=1))
+    assert np.quantile(crossing, 0.95) < crossing_bound(200, 1) < error_bound(0, 200, 1)
+    assert crossing_bound(200, 1) == pytest.approx(2 * (2 * math.log2(200 * math.e) + math.log2(40)) / 200)

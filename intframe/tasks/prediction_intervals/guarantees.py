@@ -158,14 +158,46 @@ def width_bound(
     return mean_width + largest_width * _generalisation_gap(vc_dimension(features) // 10, rows, delta)
 
 
+def crossing_bound(rows: float, features: int, delta: float = 0.05) -> float:
+    """Return a bound on the share of new rows whose edges cross, if those of no training row do.
+
+    A negative linear width marks a half-space, whose VC dimension is ``h = d + 1``. No training row is in it,
+    so the bound for the realisable case applies (section 5): ``2 (h log2(2em / h) + log2(2 / delta)) / m``.
+
+    Parameters
+    ----------
+    rows : float
+        The number of independent training rows, m.
+    features : int
+        The number of terms, d, without the intercept.
+    delta : float, default=0.05
+        The chance, over training sets, that the bound fails.
+
+    Returns
+    -------
+    float
+        The bound. At 1 or more it is vacuous.
+
+    Examples
+    --------
+    >>> round(crossing_bound(rows=10_000, features=4), 3)
+    0.014
+    """
+    _check_share("delta", delta)
+    return 2 * (_log_growth(vc_dimension(features) // 10, rows) + math.log(2 / delta)) / (rows * math.log(2))
+
+
 def _generalisation_gap(dimension: int, rows: float, delta: float) -> float:
     _check_share("delta", delta)
+    return math.sqrt((_log_growth(dimension, rows) + math.log(4 / delta)) / rows)
+
+
+def _log_growth(dimension: int, rows: float) -> float:
+    """The log of the growth function on 2m points: Sauer's lemma, or every labelling if they are too few."""
     if not rows >= 1:
         raise InputError(f"The number of rows cannot be {rows}.")
-    # The log of the growth function on 2m points: Sauer's lemma, or every labelling if they are too few.
     points = 2 * rows
-    growth = dimension * (math.log(points / dimension) + 1) if points > dimension else points * math.log(2)
-    return math.sqrt((growth + math.log(4 / delta)) / rows)
+    return dimension * (math.log(points / dimension) + 1) if points > dimension else points * math.log(2)
 
 
 def _check_share(name: str, value: float) -> None:
