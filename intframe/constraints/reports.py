@@ -15,7 +15,7 @@ import numpy as np
 
 from intframe.constraints.parsing import AS_CENTRE_AND_WIDTH
 from intframe.contract import Array, InputError, LinearConstraints, Result, setting
-from intframe.contract.modelling import output_variables, user_constraints
+from intframe.contract.modelling import has_integers, output_variables, user_constraints
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -110,6 +110,8 @@ def added_by_functions(
     from pyomo.core.expr.visitor import identify_variables
     from pyomo.repn import generate_standard_repn
 
+    if has_integers(model):  # whose duals would be those of one choice of the integers
+        result = replace(result, duals={})
     intervals, places = result.outputs == ("centre", "width"), {}
     for row, name in enumerate(model.outputs):
         shares = AS_CENTRE_AND_WIDTH[name] if intervals else np.eye(len(result.outputs))[row]

@@ -70,6 +70,7 @@ class Scaling:
             budget=None if budget is None else budget / self.unit,
             coverage=coverage,
             unit=self.unit,
+            columns=rows.columns,
         )
 
     def constraints(self, given: LinearConstraints) -> tuple[LinearConstraints, Array]:

@@ -24,6 +24,11 @@ def built_model(method: Method, problem: Problem) -> ConcreteModel:
             f"A Pyomo model of {len(problem):,} rows and {len(problem.names):,} features is past the limit "
             f"of {MAX_MODEL_CELLS:,} cells. Use fewer rows or features, or a method with a fast path."
         )
+    if problem.amend and type(method).build is Method.build:
+        raise InputError(
+            f"The method {method.name} has no Pyomo model, so a function in {setting('constraints')} would "
+            "have nothing to change. Give linear constraints as text, or use another method."
+        )
     model = method.build(problem)
     check_model(model)
     model.user_constraints = {}

@@ -49,6 +49,8 @@ def check_method(method: Method | type[Method]) -> None:
 def run_checks(method: Method | type[Method]) -> list[Check]:
     """Try a method on small seeded problems, with features x1 and x2, for each goal that it takes.
 
+    Each of its side columns holds 0 and 1 in turn.
+
     Parameters
     ----------
     method : Method or its class
@@ -91,7 +93,8 @@ class _Case:
 def _cases(method: Method) -> Iterator[_Case]:
     rng = np.random.default_rng(0)
     rows = sample_rows(24, rng)
-    y = rows.lower
+    y, alternating = rows.lower, np.arange(len(rows)) % 2.0
+    rows = replace(rows, columns=dict.fromkeys(method.side_columns(), alternating))
     if method.task is Task.INTERVAL_TARGETS:
         below, above = rng.uniform(0, 1, (2, len(y))) * (y > 49)
         rows = replace(rows, lower=y - below, upper=y + above)
