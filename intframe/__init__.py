@@ -7,11 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from intframe import metrics
     from intframe.contract import InputError, IntframeError, IntframeWarning, PBox, SolveError
     from intframe.estimators.classifier import IntervalFeatureClassifier
     from intframe.estimators.loading import load
+    from intframe.estimators.nested import predict_interval
     from intframe.estimators.predictor import IntervalPredictor
     from intframe.estimators.regressor import IntervalTargetRegressor
+    from intframe.evaluation.backtest import backtest
     from intframe.evaluation.frames import evaluate
     from intframe.evaluation.study_frames import compare, curve
     from intframe.tasks.prediction_intervals.guarantees import (
@@ -25,6 +28,8 @@ _HOMES = {
     "contract": ("InputError", "IntframeError", "IntframeWarning", "PBox", "SolveError"),
     "estimators.classifier": ("IntervalFeatureClassifier",),
     "estimators.loading": ("load",),
+    "estimators.nested": ("predict_interval",),
+    "evaluation.backtest": ("backtest",),
     "estimators.predictor": ("IntervalPredictor",),
     "estimators.regressor": ("IntervalTargetRegressor",),
     "evaluation.frames": ("evaluate",),
@@ -41,11 +46,14 @@ __all__ = [
     "IntframeWarning",
     "PBox",
     "SolveError",
+    "backtest",
     "compare",
     "curve",
     "error_bound",
     "evaluate",
     "load",
+    "metrics",
+    "predict_interval",
     "sample_size",
     "vc_dimension",
     "width_bound",
@@ -55,6 +63,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("intframe")
+    if name == "metrics":
+        return import_module("intframe.metrics")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"intframe.{module}"), name)

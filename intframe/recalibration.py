@@ -1,14 +1,17 @@
-"""Calibrating a fitted model again, on new labelled rows."""
+"""New labelled rows for a fitted model: calibrating it again, or updating an online one."""
 
 from dataclasses import replace
 
+import numpy as np
+
 from intframe.blame import blaming
-from intframe.contract import Dataset, InputError
+from intframe.contract import Dataset, InputError, by_stratum, setting
 from intframe.contract.notes import Notes
 from intframe.model import Model
 from intframe.registry import Registry
 from intframe.settings import DEFAULT_COVERAGE, DEFAULTS
-from intframe.tasks.prediction_intervals.finishing import recalibrated
+from intframe.tasks.base import Unseen
+from intframe.tasks.prediction_intervals.finishing import held_out, recalibrated
 from intframe.tasks.prediction_intervals.predictor import BandPredictor
 
 
@@ -26,6 +29,30 @@ def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registr
     stale = predictor.calibration and predictor.calibration.guarantee
     warnings = tuple(text for text in model.warnings if text != stale)
     return replace(model, predictor=done, providers=providers, warnings=warnings)
+
+
+def update(model: Model, rows: Dataset) -> Model:
+    """The model after these outcomes, which are taken in the order given."""
+    predictor = band_predictor(model, "updated")
+    if predictor.calibrator is None or not predictor.follows_drift:
+        raise InputError(
+            f"This model does not learn from further outcomes. Fit it with "
+            f"{setting('calibration', 'online')}, or use calibrate to calibrate it afresh on these rows."
+        )
+    latest = dict(predictor.latest)
+    for value, own in by_stratum(rows.strata) if len(rows.times) else ():
+        times = rows.times[own]
+        early = times < np.maximum.accumulate(np.r_[latest.get(value, -np.inf), times[:-1]])
+        if early.any():
+            series = f" of {value!r}" if value else ""
+            raise InputError(
+                f"The time goes backwards on {rows.take(own).where(early)}: the model has seen a later "
+                f"outcome{series}. Give each outcome once, in the order of {model.schema.roles.time!r}."
+            )
+        latest[value] = float(times[-1])
+    with blaming(model.providers):
+        calibrator = predictor.calibrator.update(held_out(predictor, Unseen(rows, predictor.outputs(rows))))
+    return replace(model, predictor=replace(predictor, calibrator=calibrator, latest=latest))
 
 
 def band_predictor(model: Model, verb: str) -> BandPredictor:

@@ -209,6 +209,7 @@ def _typed(settings: Settings) -> Settings:
         gap=values["gap"] or 0.0,
         n_jobs=os.cpu_count() if jobs == -1 else jobs,
         random_state=_seed(settings.random_state),
+        delay=_whole("delay", settings.delay, 1, 100_000),
         categorical=_categorical(settings.categorical),
         constraints=settings.constraints or None,
     )

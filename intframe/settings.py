@@ -181,6 +181,9 @@ class Settings:
         tasks=REGRESSION[1:],
         python="An `X` of shape (n, d, 2) is read so too.",
     )
+    delay: int = _setting(
+        1, "Under online calibration, how many rows after its prediction an outcome arrives.", "N", INTERVALS
+    )
 
     @property
     def levels(self) -> tuple[float, ...]:

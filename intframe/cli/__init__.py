@@ -7,7 +7,20 @@ from typing import Any
 
 import click
 
-from intframe.cli import compare, curve, evaluate, export, fit, methods, predict, show
+from intframe.cli import (
+    backtest,
+    calibrate,
+    compare,
+    curve,
+    evaluate,
+    export,
+    fit,
+    methods,
+    predict,
+    score,
+    show,
+    update,
+)
 
 BAD_INPUT, NO_SOLUTION, INTERRUPTED = 2, 3, 130
 
@@ -89,6 +102,10 @@ for _command in (
     fit.fit,
     predict.predict,
     evaluate.evaluate,
+    calibrate.calibrate,
+    update.update,
+    backtest.backtest,
+    score.score,
     compare.compare,
     curve.curve,
     export.export,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from intframe.io.roles import Roles
 from intframe.io.table import Table
 from intframe.io.writing import check_output
 from intframe.model import Model
-from intframe.persistence import load_model
+from intframe.persistence import load_model, save_model
 from intframe.plots import check_picture
 from intframe.preprocessing.schema import Schema, prepare
 from intframe.recipe import Recipe, make_recipe
@@ -136,9 +137,19 @@ class Flags:
         folds = None if self.get("folds") is None else table.text(self.get("folds"))
         return Design(registry, table, self.roles, entries, self.settings, self.get("splits"), folds)
 
+    def save(self, model: Model) -> None:
+        """Write a changed MODEL to -o. Roles that the flags gave anew are not kept."""
+        if self.get("output") == "-":
+            raise InputError("-o takes the name of a file.")
+        save_model(replace(model, schema=self._saved.schema), self.get("output"))
+
+    @cached_property
+    def _saved(self) -> Model:
+        return load_model(self.get("model_file"), plugin_files())
+
     def model(self) -> Model:
         """MODEL, with any roles of columns that the flags give anew."""
-        model, given = load_model(self.get("model_file"), plugin_files()), self.roles
+        model, given = self._saved, self.roles
         roles = model.schema.roles
         if given.ends:
             given.check_target()

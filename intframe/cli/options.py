@@ -63,6 +63,13 @@ def settings(*names: str) -> Callable[[Command], Command]:
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 plot = click.option("--plot", metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")
+model_output = click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="model.json",
+    help="Save the model here, which may be MODEL itself.",
+)
 
 reading = _together(
     click.option("--sep", help="The separator between cells.  [default: detected]"),
@@ -123,7 +130,7 @@ by = _together(
 )
 
 _METHOD = ("method", "n_jobs")
-_GOAL = ("budget", "coverage", "calibrate", "calibration", "calibrate_by", "side", "tails")
+_GOAL = ("budget", "coverage", "calibrate", "calibration", "calibrate_by", "side", "tails", "delay")
 
 method = settings(*_METHOD)
 goal = settings(*_GOAL)

@@ -23,12 +23,19 @@ def print_summary(fit: Mapping[str, Any]) -> None:
         *([("chosen", _listed(fit["tuned"]))] if fit["tuned"] else []),
         ("training", _listed(fit["train"])),
     ]
-    if calibration := fit["calibration"]:
-        lines.append(
-            ("held out", f"{calibration['rows']} rows, mean_width {cell(calibration['mean_width'])}")
-        )
-        lines.append(("guarantee", calibration["guarantee"]))
-    print_table(None, lines, words=2)
+    print_table(None, lines + _calibration_lines(fit["calibration"]), words=2)
+
+
+def print_calibration(model: Mapping[str, Any]) -> None:
+    """How a model is calibrated."""
+    print_table(None, _calibration_lines(model["calibration"]), words=2)
+
+
+def _calibration_lines(calibration: Mapping[str, Any] | None) -> list[tuple[str, str]]:
+    if calibration is None:
+        return []
+    held_out = f"{calibration['rows']} rows, mean_width {cell(calibration['mean_width'])}"
+    return [("held out", held_out), ("guarantee", calibration["guarantee"])]
 
 
 def print_description(model: Mapping[str, Any]) -> None:

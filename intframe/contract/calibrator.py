@@ -7,11 +7,10 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract.errors import InputError, PluginError
+from intframe.contract.errors import PluginError
 from intframe.contract.limits import check_categories
 from intframe.contract.problem import Array, Indices, Mask, absent, take_rows
 from intframe.contract.state import Stateful
-from intframe.contract.wording import setting
 
 Side = Literal["both", "upper", "lower"]
 """The edges that a score or a quantile is about."""
@@ -83,6 +82,8 @@ class HeldOut:
         Codes of rows that are not independent of each other; empty if there are none.
     exchangeable : bool
         Whether the data had no unequal weights, no groups and no order in time.
+    delay : int
+        How many rows after its prediction an outcome arrives; 1 is in time for the next row.
     """
 
     bands: Bands
@@ -92,6 +93,7 @@ class HeldOut:
     goals: tuple[tuple[float, Side], ...]
     groups: Indices = absent()
     exchangeable: bool = True
+    delay: int = 1
 
     def __len__(self) -> int:
         return len(self.bands)
@@ -203,11 +205,27 @@ class Calibrator(Stateful):
         return np.asarray((above + 0.5) / 50)
 
     def update(self, rows: HeldOut) -> Self:
-        """Return the calibrator after these further outcomes, which are in time order."""
-        raise InputError(
-            f"The calibration {self.name} does not learn from further outcomes. Fit with "
-            f"{setting('calibration', 'online')}, or use calibrate to start afresh on new rows."
-        )
+        """Return a new calibrator that has seen these further outcomes, which are in time order.
+
+        Write this for a calibrator that holds out the ``latest`` rows. One batch must give the same as its
+        rows one by one.
+        """
+        raise PluginError(f"{type(self).__name__} holds out the latest rows, so it needs a method update.")
+
+    def replay(self, rows: HeldOut) -> tuple[Array, Array]:
+        """Return the (m,) shifts and (goals, m) quantiles that a backtest of these rows would issue.
+
+        Each row sees the outcomes of those at least ``rows.delay`` before it. This default calls `update`
+        for every row; override it only to be faster.
+        """
+        current, shifts, quantiles = self, np.empty(len(rows)), np.empty((len(rows.goals), len(rows)))
+        for row in range(len(rows)):
+            if row >= rows.delay:
+                current = current.update(rows.take(np.array([row - rows.delay])))
+            bands = rows.bands.take(np.array([row]))
+            shifts[row] = np.sum(current.shift(bands))
+            quantiles[:, row] = [np.sum(current.quantile(bands, *goal)) for goal in rows.goals]
+        return shifts, quantiles
 
 
 def by_stratum(strata: NDArray[np.object_]) -> Iterator[tuple[str, Indices | slice]]:

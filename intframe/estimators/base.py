@@ -16,7 +16,6 @@ from intframe.contract import Array, Dataset, InputError, Result
 from intframe.contract.notes import Notes
 from intframe.export import pyomo_model
 from intframe.io.arrays import is_frame
-from intframe.io.roles import Roles
 from intframe.io.table import as_table, from_arrays
 from intframe.model import Model
 from intframe.persistence import save_model
@@ -65,7 +64,7 @@ class IntervalEstimator(BaseEstimator):
             warnings.warn(text, DataConversionWarning, stacklevel=2)
         notes = Notes()
         schema, rows, recipe = self._prepared(X, y, sample_weight, groups, notes)
-        self.model_ = pipeline.fit(schema, rows, recipe, notes, user_model=_user_model(recipe, X))[0]
+        self.model_ = pipeline.fit(schema, rows, recipe, notes, user_model=UserModel.of(recipe, X))[0]
         notes.warn()
         return self
 
@@ -85,7 +84,7 @@ class IntervalEstimator(BaseEstimator):
         """
         notes = Notes()
         _, rows, recipe = self._prepared(X, y, sample_weight, groups, notes)
-        model = pyomo_model(rows, recipe, notes, user_model=_user_model(recipe, X))
+        model = pyomo_model(rows, recipe, notes, user_model=UserModel.of(recipe, X))
         notes.warn()
         return model
 
@@ -167,15 +166,19 @@ class IntervalEstimator(BaseEstimator):
     def _prepared(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, notes: Notes
     ) -> tuple[Schema, Dataset, Recipe]:
+        recipe = self._recipe()
+        table, roles = from_arrays(X, y, self.task.kind, sample_weight, groups)
+        schema, rows = prepare(table, recipe.roles(roles), self.task.kind, notes)
+        return schema, rows, with_user_folds(recipe, X, y, groups)
+
+    def _recipe(self) -> Recipe:
         recipe = make_recipe(Registry.installed(), Settings(**self.get_params(deep=False)), self.task)
         if recipe.task is not self.task:
             raise InputError(
                 f"The method {recipe.method.name} is for {recipe.task.kind}, and {type(self).__name__} "
                 f"is for {self.task.kind}. Change the method or the estimator."
             )
-        table, roles = from_arrays(X, y, self.task.kind, sample_weight, groups, roles=Roles())
-        schema, rows = prepare(table, recipe.roles(roles), self.task.kind, notes)
-        return schema, rows, with_user_folds(recipe, X, y, groups)
+        return recipe
 
     def _encoded(self, X: Any, notes: Notes) -> Dataset:
         return self._model.encode(as_table(X), notes, X)
@@ -209,7 +212,3 @@ def shaped_like(X: Any, columns: dict[str, Array]) -> Any:
     import pandas as pd
 
     return pd.DataFrame(columns, index=getattr(X, "index", None))
-
-
-def _user_model(recipe: Recipe, X: Any) -> UserModel | None:
-    return None if recipe.settings.estimator is None else UserModel(recipe.settings.estimator, X)

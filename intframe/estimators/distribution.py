@@ -34,6 +34,18 @@ class DistributionEstimator(IntervalEstimator):
             a DataFrame, a frame with its index, and the columns ``lower`` and ``upper``, or ``lower_50``,
             ``upper_50`` and so on.
         """
+        return self._intervals(X, X, budget=budget, confidence=confidence, coverage=coverage)
+
+    def _intervals(
+        self,
+        X: Any,
+        like: Any,
+        *,
+        budget: float | None = None,
+        confidence: bool = False,
+        coverage: Any = None,
+    ) -> Any:
+        """The intervals of `X`, as a frame if `like` is one."""
         several = np.ndim(coverage) > 0
         query = {
             "budget": budget,
@@ -42,13 +54,10 @@ class DistributionEstimator(IntervalEstimator):
         }
         columns = self._columns(X, **query)
         del columns["prediction"]
-        if is_frame(X) or "lower" in columns:
-            return shaped_like(X, columns)
-        return (
-            shaped_like(X, columns)
-            .reshape(-1, len(columns) // (2 + bool(confidence)), 2 + bool(confidence))
-            .transpose(0, 2, 1)
-        )
+        if is_frame(like) or "lower" in columns:
+            return shaped_like(like, columns)
+        each = 2 + bool(confidence)
+        return shaped_like(like, columns).reshape(-1, len(columns) // each, each).transpose(0, 2, 1)
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
         """Predict quantiles of the target, which never cross.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -11,7 +11,7 @@ from sklearn.base import RegressorMixin
 from intframe.contract.notes import Notes
 from intframe.estimators.distribution import DistributionEstimator
 from intframe.estimators.keywords import with_settings
-from intframe.recalibration import recalibrate
+from intframe.recalibration import recalibrate, update
 from intframe.registry import Registry
 from intframe.tasks import PREDICTION_INTERVALS
 from intframe.tasks.prediction_intervals.calibration import Calibration
@@ -72,6 +72,23 @@ class IntervalPredictor(RegressorMixin, DistributionEstimator):
         """The calibration's ``coverage``, ``rows``, held-out ``mean_width`` and ``guarantee``, if any."""
         calibration: Calibration | None = vars(self._model.predictor)["calibration"]
         return calibration
+
+    def update(self, X: Any, y: Any) -> Self:
+        """Feed further outcomes to a model with ``calibration="online"``.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`, in the order of time. One batch gives the same as its rows one by one.
+
+        Returns
+        -------
+        self
+        """
+        notes = Notes()
+        self.model_ = update(self._model, self._labelled(X, y, None, notes))
+        notes.warn()
+        return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return minus the mean interval score, so that higher is better.

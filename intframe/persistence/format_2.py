@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import field
+
 from intframe.persistence import format_1
 from intframe.persistence.format_1 import Confidence, Loss, Number, Record, Result, Sample
 
@@ -102,6 +104,8 @@ class BandPredictor(Predictor, frozen=True, tag="prediction-intervals"):
     margin: float = 0.0
     step: float = 0.0
     anchored: bool = False
+    delay: int = 1
+    latest: dict[str, float] = field(default_factory=dict)
     fingerprints: Fingerprints = Fingerprints()
 
 

@@ -61,6 +61,11 @@ class UserModel:
     estimator: Any
     X: Any = None
 
+    @classmethod
+    def of(cls, recipe: Recipe, X: Any) -> Self | None:
+        """That of the recipe, if it has one."""
+        return None if recipe.settings.estimator is None else cls(recipe.settings.estimator, X)
+
     def fit(self, split: Split, recipe: Recipe, session: Session) -> tuple[Self, Split]:
         """The fitted regressor, and the rows with its predictions, none from a fit that saw its row.
 

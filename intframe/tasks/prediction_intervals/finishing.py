@@ -54,6 +54,7 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
         integer=settings.integer,
         margin=_margin(solution, fitted, centre, half),
         anchored=bool(len(rows.around)),
+        delay=settings.delay,
         sample=summary,
         fingerprints=Fingerprints.of(rows),
     )
@@ -124,10 +125,10 @@ def calibrated(
         exact=calibrator.is_exact(held),
         mean_width=None,
         guarantee=calibrator.guarantee(held, coverage),
-        uniform=uniform
-        and not (predictor.anchored or predictor.step or np.any(calibrator.shift(held.bands))),
+        uniform=uniform and not (predictor.anchored or predictor.step or kind.holds_out == "latest"),
     )
-    predictor = replace(predictor, calibration=calibration, calibrator=calibrator)
+    latest = {value: float(rows.times[own].max()) for value, own in strata.items() if len(rows.times)}
+    predictor = replace(predictor, calibration=calibration, calibrator=calibrator, latest=latest)
     predicted = predictor.at_level(rows, unseen.outputs, coverage, Notes())
     width = finite(np.average(predicted.upper - predicted.lower, weights=rows.weights))
     predictor = replace(predictor, calibration=replace(calibration, mean_width=width))
@@ -155,7 +156,7 @@ def held_out(predictor: BandPredictor, unseen: Unseen) -> HeldOut:
         for level in sorted(predictor.levels)
         for goal in quantiles_for(level, predictor.side, predictor.tails)
     ]
-    return HeldOut(bands, lower, upper, rows.weights, tuple(goals), rows.groups)
+    return HeldOut(bands, lower, upper, rows.weights, tuple(goals), rows.groups, delay=predictor.delay)
 
 
 def _with_confidence(

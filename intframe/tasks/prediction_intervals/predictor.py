@@ -49,6 +49,10 @@ class BandPredictor(Predictor):
         See `Bands.step`.
     anchored : bool
         Whether the intervals surround the user's own predictions, and not their own middle.
+    delay : int
+        See `HeldOut.delay`.
+    latest : dict
+        The time of the last outcome of each value of ``calibrate_by``, if the rows have times.
     sample : Sample or None
         Absent where the first paper's bounds do not apply.
     """
@@ -61,6 +65,8 @@ class BandPredictor(Predictor):
     margin: float = 0.0
     step: float = 0.0
     anchored: bool = False
+    delay: int = 1
+    latest: dict[str, float] = field(default_factory=dict)
     calibration: Calibration | None = None
     confidence: Confidence | None = None
     sample: Sample | None = None
@@ -75,6 +81,11 @@ class BandPredictor(Predictor):
     def level(self) -> float | None:
         """The highest coverage, which reports mean unless they name another."""
         return max(self.levels, default=None)
+
+    @property
+    def follows_drift(self) -> bool:
+        """Whether the calibrator learns from further outcomes."""
+        return self.calibrator is not None and self.calibrator.holds_out == "latest"
 
     def bands(self, rows: Dataset, outputs: Array) -> Bands:
         """The intervals as a calibrator sees them: no half-width is below the floor."""
@@ -193,6 +204,9 @@ class BandPredictor(Predictor):
             own = ("coverage",) * (query.coverage == self.coverage)
             reason = "it is not calibrated. Fit it with a coverage, or calibrate it on labelled rows"
             query.allow("budget", "confidence", *own, because=reason)
+        if self.follows_drift:
+            reason = "that is learned once, and would not follow drift"
+            query.allow("budget", "coverage", "quantiles", "exceeds", because=reason)
         if query.budget is not None and query.coverage is not None:
             raise InputError("Give a budget or a coverage, not both: each decides the other.")
         if query.budget is not None:
@@ -331,7 +345,7 @@ class BandPredictor(Predictor):
             for value, own in by_stratum(rows.strata):
                 text = f"The value {value!r} of {setting('calibrate_by')} was not calibrated"
                 count = len(rows.strata[own]) * (value not in known)
-                notes.count(f"{text}, so it gets the widest factor and no guarantee", count)
+                notes.count(f"{text}, so it borrows from the other values, with no guarantee", count)
         if self.anchored:
             check_anchors(rows, self.target)
 

@@ -1,0 +1,58 @@
+"""`intframe backtest`."""
+
+from typing import Any
+
+import click
+
+from intframe.cli import options
+
+
+@click.command()
+@click.argument("data")
+@options.target
+@click.option("--start", type=float, default=0.5, metavar="SHARE", help="The rows to fit on.  [default: 0.5]")
+@options.method
+@options.goal
+@options.model
+@options.reading
+@click.option("-o", "--output", metavar="rows.csv", help="Write each predicted row, with its target.")
+@options.plot
+@options.as_json
+def backtest(**given: Any) -> None:
+    """Fit on the first rows, then predict each later row before its outcome arrives.
+
+    \b
+    Example:
+      intframe backtest demand.csv --target load --time hour --calibration online --delay 24 --plot drift.png
+    """
+    from intframe.cli.flags import Flags, load_registry
+    from intframe.cli.progress import progress
+    from intframe.cli.reports import print_report
+    from intframe.cli.terminal import finish
+    from intframe.contract.notes import Notes
+    from intframe.evaluation.replay import run_backtest
+    from intframe.recipe import make_recipe
+    from intframe.tasks import PREDICTION_INTERVALS
+
+    if given["output"] == "-":
+        raise click.UsageError("-o takes the name of a file, since the metrics go to standard output.")
+    flags, notes = Flags(given), Notes()
+    with progress("reading") as shown:
+        recipe, table = make_recipe(load_registry(notes), flags.settings, PREDICTION_INTERVALS), flags.table()
+        run = run_backtest(table, flags.roles, recipe, given["start"], notes, shown.report)
+    if given["output"]:
+        import pandas as pd
+
+        from intframe.io.writing import write_table
+
+        roles, positions = recipe.roles(flags.roles).resolve(table), table.rows_at(run.rows.places)
+        names = filter(None, (roles.time, roles.calibrate_by, *roles.ends))
+        kept = {
+            f"{name}_input" if name in run.columns else name: table.text(name)[positions] for name in names
+        }
+        write_table([pd.DataFrame(kept | run.columns)], given["output"])
+    if flags.plot:
+        from intframe.plots.progress import plot_backtest
+
+        plot_backtest(run.rows, run.predicted, " to ".join(flags.roles.ends), flags.plot)
+    finish(run.report, notes, given["as_json"], print_report)

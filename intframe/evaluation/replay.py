@@ -1,0 +1,115 @@
+"""A backtest: fit on the first rows, then predict each later row before its outcome is known."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from intframe import pipeline
+from intframe.blame import blaming
+from intframe.contract import (
+    Array,
+    Bands,
+    Calibrator,
+    Dataset,
+    InputError,
+    Predictions,
+    Report,
+    Side,
+    setting,
+)
+from intframe.contract.notes import Notes
+from intframe.contract.solver import silent
+from intframe.evaluation.report import model_reporter
+from intframe.io.roles import Roles
+from intframe.io.table import Table
+from intframe.preprocessing.schema import prepare
+from intframe.recalibration import band_predictor
+from intframe.recipe import Recipe
+from intframe.selection.cross_fitting import UserModel
+from intframe.tasks.base import Query, Unseen
+from intframe.tasks.prediction_intervals.finishing import held_out, in_time_order
+from intframe.tasks.prediction_intervals.predictor import BandPredictor
+
+
+@dataclass(frozen=True, eq=False)
+class Backtest:
+    """The predicted rows in time order, the columns that `predict` would have written, and their report."""
+
+    rows: Dataset
+    predicted: Predictions
+    columns: dict[str, Any]
+    report: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class _Issued(Calibrator):
+    """What an online calibrator said of each row at the time."""
+
+    name = "issued"
+
+    shifts: Array
+    quantiles: dict[tuple[float, Side], Array]
+    series: frozenset[str]
+
+    def shift(self, bands: Bands) -> Array:
+        return self.shifts
+
+    def quantile(self, bands: Bands, level: float, side: Side) -> Array:
+        return self.quantiles[level, side]
+
+    def strata(self) -> frozenset[str]:
+        return self.series
+
+
+def run_backtest(
+    table: Table,
+    roles: Roles,
+    recipe: Recipe,
+    start: float,
+    notes: Notes,
+    report: Report = silent,
+    X: Any = None,
+) -> Backtest:
+    """Backtest a recipe on a table. `X` is the table as a Python caller passed it."""
+    if not 0 < start < 1:
+        raise InputError(
+            f"{setting('start')} is a share of the rows, between 0 and 1, so it cannot be {start}."
+        )
+    roles, kind, delay = recipe.roles(roles), recipe.task.kind, recipe.settings.delay
+    places = in_time_order(prepare(table, roles, kind, Notes())[1]).places
+    # The last outcomes before the start have not arrived when its first row is predicted.
+    first = int(start * len(places) + 1e-9)
+    known = first - delay + 1
+    if known < 2:
+        raise InputError(
+            f"Of {len(places)} rows, {max(known, 0)} would have an outcome in time for the fit. Give more "
+            f"rows, a later {setting('start')} or a shorter {setting('delay')}."
+        )
+    early = np.isin(table.places, places[:known])
+    schema, training = prepare(table.at(table.places[early]), roles, kind, notes)
+    model = pipeline.fit(schema, training, recipe, notes, report, UserModel.of(recipe, X))[0]
+    predictor = band_predictor(model, "backtested")
+
+    report("predicting the later rows")
+    later = in_time_order(model.labelled(table.at(table.places[~early]), notes, schema.roles, X))
+    if predictor.follows_drift:
+        with blaming(model.providers):
+            predictor = _as_issued(predictor, later, slice(delay - 1, None))
+    else:
+        notes.add(
+            f"The model never learned from the later outcomes. {setting('calibration', 'online')} would."
+        )
+    rows = later.take(slice(delay - 1, None))
+    predicted = predictor.predict(rows, notes)
+    measured = model_reporter(predictor, rows, predicted, recipe.metrics, notes)(slice(None))
+    return Backtest(predictor.measured(rows), predicted, predictor.columns(rows, Query(), Notes()), measured)
+
+
+def _as_issued(predictor: BandPredictor, rows: Dataset, shown: slice) -> BandPredictor:
+    """A predictor of the `shown` rows alone, which gives each what it would have got at the time."""
+    assert predictor.calibrator is not None
+    held = held_out(predictor, Unseen(rows, predictor.outputs(rows)))
+    shifts, quantiles = predictor.calibrator.replay(held)
+    by_goal = dict(zip(held.goals, quantiles[:, shown], strict=True))
+    return replace(predictor, calibrator=_Issued(shifts[shown], by_goal, frozenset(rows.strata.tolist())))

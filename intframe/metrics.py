@@ -1,0 +1,138 @@
+"""Metrics of intervals from any tool. Edges count as inside, and infinite bounds count as they are.
+
+`intervals` is an (n, 2) array or frame of lower and upper bounds. A frame with the columns ``lower`` and
+``upper`` may have others, and MAPIE's shape (n, 2, 1) is taken too. A missing value is an error.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from intframe.contract import InputError
+from intframe.evaluation.scoring import given_intervals
+from intframe.io.arrays import as_cells, is_frame
+from intframe.io.table import Table
+from intframe.registry import Registry
+
+__all__ = ["coverage", "interval_score", "mean_width", "missed_above", "missed_below"]
+
+
+def coverage(y: Any, intervals: Any, *, sample_weight: Any = None) -> float:
+    """Return the share of targets that lie inside their intervals.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+    intervals : array-like of shape (n, 2)
+    sample_weight : array-like of shape (n,), optional
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> coverage([0, 5], [[-np.inf, np.inf], [1, 4]])
+    0.5
+    """
+    return _measured("coverage", y, intervals, sample_weight)
+
+
+def mean_width(intervals: Any, *, sample_weight: Any = None) -> float:
+    """Return the mean distance between the bounds, which may be infinite.
+
+    Parameters
+    ----------
+    intervals : array-like of shape (n, 2)
+    sample_weight : array-like of shape (n,), optional
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> mean_width([[0, 1], [1, 4]])
+    2.0
+    """
+    return _measured("mean_width", np.zeros(len(_bounds(intervals))), intervals, sample_weight)
+
+
+def interval_score(y: Any, intervals: Any, coverage: float, *, sample_weight: Any = None) -> float:
+    """Return the mean of the width plus ``2 / (1 - coverage)`` times the distance of a miss.
+
+    Parameters
+    ----------
+    y : array-like of shape (n,)
+    intervals : array-like of shape (n, 2)
+    coverage : float
+        The level that the intervals aim at, between 0 and 1.
+    sample_weight : array-like of shape (n,), optional
+
+    Returns
+    -------
+    float
+        Winkler's score. Lower is better.
+
+    Examples
+    --------
+    >>> interval_score([2, 5], [[1, 4], [1, 4]], 0.5)
+    5.0
+    """
+    return _measured("interval_score", y, intervals, sample_weight, coverage)
+
+
+def missed_below(y: Any, intervals: Any, *, sample_weight: Any = None) -> float:
+    """Return the share of targets below their intervals.
+
+    Parameters
+    ----------
+    y, intervals, sample_weight
+        As for `coverage`.
+
+    Returns
+    -------
+    float
+    """
+    return _measured("missed_below", y, intervals, sample_weight)
+
+
+def missed_above(y: Any, intervals: Any, *, sample_weight: Any = None) -> float:
+    """Return the share of targets above their intervals.
+
+    Parameters
+    ----------
+    y, intervals, sample_weight
+        As for `coverage`.
+
+    Returns
+    -------
+    float
+    """
+    return _measured("missed_above", y, intervals, sample_weight)
+
+
+def _bounds(intervals: Any) -> np.ndarray:
+    if is_frame(intervals) and {"lower", "upper"} <= set(intervals.columns):
+        intervals = intervals[["lower", "upper"]]
+    cells = np.asarray(as_cells(intervals, "intervals"))
+    if cells.shape[1:] not in ((2,), (2, 1)) or not len(cells):
+        raise InputError(f"intervals must have the shape (n, 2), with one row or more, not {cells.shape}.")
+    return cells.reshape(-1, 2)
+
+
+def _measured(name: str, y: Any, intervals: Any, sample_weight: Any, level: float | None = None) -> float:
+    bounds = _bounds(intervals)
+    columns = {"lower": bounds[:, 0], "upper": bounds[:, 1]}
+    for what, values in {
+        "y": y,
+        "sample_weight": np.ones(len(bounds)) if sample_weight is None else sample_weight,
+    }.items():
+        cells = np.asarray(as_cells(values, what))
+        if cells.shape not in ((len(bounds),), (len(bounds), 1)):
+            found = f"{len(cells)} values" if cells.ndim == 1 else f"the shape {cells.shape}"
+            raise InputError(f"There are {len(bounds)} intervals, but {what} has {found}.")
+        columns[what] = cells.ravel()
+    table = Table(tuple(columns), tuple(columns.values()), np.arange(len(bounds)))
+    rows, predicted = given_intervals(table, "y", "lower", "upper", level, "sample_weight")
+    return float(Registry.installed(only=["metrics"]).find("metrics", name).value(rows, predicted))

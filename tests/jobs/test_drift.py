@@ -1,0 +1,162 @@
+"""Time order, online calibration, `update` and `backtest`."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from intframe import InputError, backtest, load
+from intframe.contract import Bands, Calibrator, HeldOut
+from intframe_plugins.calibrators.online import Online
+from support.command import refusal, run, run_json
+from support.methods import quick
+
+
+def drifting(rows, seed=0, drift=1.0):
+    """Two series in turn. One wanders off, and the other's noise grows."""
+    rng, step = np.random.default_rng(seed), np.arange(rows)
+    X = pd.DataFrame(
+        {"x": rng.standard_normal(rows), "series": np.where(step % 2, "a", "b"), "day": step // 2}
+    )
+    wander = np.cumsum(rng.standard_normal(rows)) * 0.15 * (step % 2)
+    noise = rng.standard_normal(rows) * (1 + drift * 4 * (step > 0.7 * rows) * (1 - step % 2))
+    return X, pd.Series(X["x"] + drift * wander + noise, name="y")
+
+
+def online(**keywords):
+    return quick("quantile", **{"calibration": "online", "time": "day", "calibrate_by": "series", **keywords})
+
+
+@pytest.mark.parametrize("delay", [1, 24])
+def test_each_series_keeps_its_coverage_under_drift(delay):
+    X, y = drifting(8_000)
+    tracked, still = (backtest(online(calibration=kind), X, y, delay=delay) for kind in ("online", "split"))
+    inside = tracked["y"].between(tracked["lower"], tracked["upper"])
+    assert inside.groupby(X["series"]).mean().tolist() == pytest.approx([0.9, 0.9], abs=0.02)
+    assert tracked.attrs["metrics"]["coverage"] == inside.mean()
+    assert tracked.attrs["metrics"]["interval_score"] < 0.7 * still.attrs["metrics"]["interval_score"]
+
+
+def test_without_drift_online_costs_little():
+    X, y = drifting(8_000, drift=0)
+    tracked, still = (
+        backtest(online(calibration=kind), X, y).attrs["metrics"] for kind in ("online", "split")
+    )
+    assert tracked["interval_score"] < 1.03 * still["interval_score"]
+
+
+@pytest.mark.parametrize(("delay", "changed"), [(1, 250), (5, 250), (5, 198), (5, 195)])
+def test_no_outcome_is_seen_before_it_arrives(delay, changed):
+    X, y = drifting(400)
+    first, second = (
+        backtest(online(), X, target, delay=delay) for target in (y, y + 3 * (y.index == changed))
+    )
+    differs = (first[["lower", "upper"]] != second[["lower", "upper"]]).any(axis=1)
+    assert changed + delay <= differs.idxmax() <= changed + delay + 1  # the next row may be the other series'
+
+
+@pytest.mark.parametrize(
+    "keywords", [{}, {"delay": 4, "coverage": [0.5, 0.8], "tails": "equal"}, {"side": "upper"}]
+)
+def test_a_backtest_is_predicting_and_updating_row_by_row_through_a_file(keywords, tmp_path):
+    (X, y), delay = drifting(240), keywords.get("delay", 1)
+    run_, known = backtest(online(**keywords), X, y, start=0.9), 216 - delay + 1
+    model = online(**keywords).fit(X[:known], y[:known])
+    batch = copy.deepcopy(model).update(X[known : 241 - delay], y[known : 241 - delay])
+    for row in range(216, 240):
+        edges = model.predict_interval(X[row : row + 1])
+        assert edges.loc[row].tolist() == pytest.approx(run_.loc[row, edges.columns].tolist())
+        arrived = slice(row - delay + 1, row - delay + 2)
+        model.update(X[arrived], y[arrived]).save(tmp_path / "m.json")
+        model = load(tmp_path / "m.json")
+    assert np.allclose(model.predict_interval(X), batch.predict_interval(X))
+
+
+def test_the_fast_replay_equals_the_contracts_own():
+    y = np.cumsum(np.random.default_rng(0).standard_normal(80))
+    rows = HeldOut(
+        Bands(np.zeros(80), np.ones(80), np.ones(80)), y, y, np.ones(80), ((0.8, "both"),), delay=3
+    )
+    fitted, later = Online.fit(rows.take(slice(40))), rows.take(slice(40, None))
+    for fast, slow in zip(fitted.replay(later), Calibrator.replay(fitted, later), strict=True):
+        assert fast[..., 2:] == pytest.approx(slow[..., 2:])
+
+
+def test_other_levels_of_an_online_model_stay_nested():
+    X, y = drifting(2_000)
+    model = online(coverage=[0.6, 0.9]).fit(X[:1_000], y[:1_000]).update(X[1_000:], y[1_000:])
+    bands = model.predict_interval(X[:4], coverage=[0.3, 0.6, 0.8, 0.9, 0.95]).to_numpy()
+    assert (np.diff(bands[:, 1::2]) > 0).all()
+    assert (np.diff(bands[:, ::2]) < 0).all()
+    high = model.predict_quantiles(X[:1], [0.8]).iloc[0, 0]
+    assert model.predict_exceedance(X[:1], high) == pytest.approx([0.2], abs=0.02)
+
+
+def test_one_wild_outcome_is_soon_forgotten():
+    X, y = drifting(1_000, drift=0)
+    plain, wild = (backtest(online(), X, target) for target in (y, y.mask(y.index == 600, 1e9)))
+    assert wild["upper"].loc[601:].max() < plain["upper"].max() + 5
+
+
+def test_time_orders_every_split_whatever_the_order_of_the_rows():
+    X, y = drifting(300)
+    X["day"], shuffled = pd.date_range("2024-01-01", periods=300), np.random.default_rng(0).permutation(300)
+    first, second = (
+        quick("linreg", time="day", l2="cv").fit(X.iloc[rows], y.iloc[rows])
+        for rows in (np.arange(300), shuffled)
+    )
+    assert np.allclose(first.predict_interval(X), second.predict_interval(X))
+    assert "day" not in first.terms_
+    assert not first.calibration_.exact
+    assert np.allclose(
+        first.coef_, quick("linreg", time="day", l2="cv").fit(X, y + 9 * (y.index >= 240)).coef_
+    )
+
+
+def test_a_failed_update_leaves_the_file_whole(tmp_path):
+    table, model = pd.concat(drifting(400), axis=1), tmp_path / "m.json"
+    for name, rows in {
+        "all": table,
+        "old": table[:300],
+        "new": table[300:],
+        "back": table[300:][::-1],
+    }.items():
+        rows.to_csv(tmp_path / f"{name}.csv", index=False)
+    flags = [
+        "--target",
+        "y",
+        "--method",
+        "quantile",
+        "--l2",
+        "0",
+        "--time",
+        "day",
+        "--calibrate-by",
+        "series",
+    ]
+    run("fit", tmp_path / "old.csv", *flags, "-o", model)
+    assert "--calibration online" in refusal("update", model, tmp_path / "new.csv", "-o", model)
+    run("fit", tmp_path / "old.csv", *flags, "--calibration", "online", "-o", model)
+    before = model.read_bytes()
+    assert "goes backwards on lines" in refusal("update", model, tmp_path / "back.csv", "-o", model)
+    assert model.read_bytes() == before
+    assert run_json("update", model, tmp_path / "new.csv", "-o", model)["rows"] == 100
+    assert "goes backwards" in refusal("update", model, tmp_path / "new.csv", "-o", model)
+
+    outputs = ["-o", tmp_path / "rows.csv", "--plot", tmp_path / "drift.png"]
+    report = run_json(
+        "backtest", tmp_path / "all.csv", *flags, "--calibration", "online", "--delay", "3", *outputs
+    )
+    rows = pd.read_csv(tmp_path / "rows.csv")
+    assert list(rows) == ["day", "series", "y", "prediction", "lower", "upper"]
+    assert (report["rows"], report["coverage"]) == (
+        200,
+        rows["y"].between(rows["lower"], rows["upper"]).mean(),
+    )
+
+
+def test_time_and_groups_do_not_go_together():
+    X, y = drifting(100)
+    with pytest.raises(InputError, match="both the order of time and whole groups"):
+        online().fit(X, y, groups=np.arange(100) % 10)
