@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from intframe.evaluation.backtest import backtest
     from intframe.evaluation.frames import evaluate
     from intframe.evaluation.study_frames import compare, curve
+    from intframe.preprocessing.censoring import as_intervals
     from intframe.tasks.prediction_intervals.guarantees import (
         error_bound,
         sample_size,
@@ -34,6 +35,7 @@ _HOMES = {
     "estimators.regressor": ("IntervalTargetRegressor",),
     "evaluation.frames": ("evaluate",),
     "evaluation.study_frames": ("compare", "curve"),
+    "preprocessing.censoring": ("as_intervals",),
     "tasks.prediction_intervals.guarantees": ("error_bound", "sample_size", "vc_dimension", "width_bound"),
 }
 
@@ -46,6 +48,7 @@ __all__ = [
     "IntframeWarning",
     "PBox",
     "SolveError",
+    "as_intervals",
     "backtest",
     "compare",
     "curve",

@@ -90,6 +90,11 @@ def solve(plan: Plan, split: Split, exchangeable: bool, session: Session, notes:
         notes.add(*plan.method.review(problem, result, session))
 
     linear, unseen = plan.linear(problem, result), None
+    if plan.side:
+        reports = plan.side.report(plan.method, problem, result, plan.scaling, session)
+        duals = {each.text: each.dual for each in reports if each.dual is not None}
+        linear = replace(linear, result=replace(linear.result, duals=duals), constraints=reports)
+        notes.add(*plan.side.review(linear.basis))
     if split.calibration is not None:
         unseen = Unseen(split.calibration, linear.outputs(split.calibration))
     elif cross:

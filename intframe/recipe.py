@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from intframe.constraints import sort_constraints
 from intframe.contract import (
     Basis,
     Calibrator,
@@ -89,8 +90,9 @@ class Recipe:
     def session(self, report: Report = silent) -> SolverSession:
         """A session whose time limit starts now."""
         settings = self.settings
+        seconds, jobs = settings.time_limit or math.inf, settings.n_jobs or 1
         return open_session(
-            self.solver, settings.time_limit or math.inf, report, settings.n_jobs or 1, settings.gap
+            self.solver, seconds, report, jobs, settings.gap, settings.solver_options, settings.solver_log
         )
 
     def roles(self, roles: Roles) -> Roles:
@@ -106,9 +108,6 @@ class Recipe:
     def remembered(self) -> Settings:
         """The settings as plain values, as a model keeps them. What is code is left out."""
         settings = self.settings
-        given = (
-            settings.constraints if isinstance(settings.constraints, list | tuple) else [settings.constraints]
-        )
         return replace(
             settings,
             method=self.method.name,
@@ -117,7 +116,7 @@ class Recipe:
             solver=self.solver.name if self.solver else "auto",
             calibration=self.calibrator.name,
             cv=settings.cv if isinstance(settings.cv, int) else None,
-            constraints=[text for text in given if isinstance(text, str)] or None,
+            constraints=list(sort_constraints(settings.constraints)[0]) or None,
             **{name: DEFAULTS[name] for name in _OF_THE_RUN},
         )
 
@@ -136,6 +135,8 @@ def make_recipe(registry: Registry, settings: Settings, task: LearningTask | Non
                 f"The method {method.name} takes no {setting(name)}, because {reason}. Leave it out."
             )
     bases = _bases(registry, settings.basis)
+    if len(bases) > 1 and settings.constraints is not None:  # which name the features as terms
+        bases = tuple(basis for basis in bases if basis.identity)
     settings = replace(
         task.checked(settings, method, bases),
         l1=_penalty(method, "l1", Takes.L1, settings.l1 or 0.0),
@@ -211,7 +212,7 @@ def _typed(settings: Settings) -> Settings:
         random_state=_seed(settings.random_state),
         delay=_whole("delay", settings.delay, 1, 100_000),
         categorical=_categorical(settings.categorical),
-        constraints=settings.constraints or None,
+        constraints=settings.constraints if any(sort_constraints(settings.constraints)) else None,
     )
 
 

@@ -170,7 +170,7 @@ class Settings:
     solver_options: Mapping[str, Any] | None = _setting(
         None, "Options for the named solver.", "KEY=VALUE", flag="--solver-option", repeats=True
     )
-    solver_log: str | None = _setting(None, "A file for the named solver's log.", "FILE")
+    solver_log: str | None = _setting(None, "A file to which the solvers add their logs.", "FILE")
     categorical: Sequence[str] | Mapping[str, Any] | None = _setting(
         None, "Columns whose codes are categories, with any reference level.", "COLUMN[=LEVEL]", repeats=True
     )

@@ -153,7 +153,10 @@ class Flags:
         roles = model.schema.roles
         if given.ends:
             given.check_target()
-            roles = replace(roles, **{name: getattr(given, name) for name in _TARGET_ROLES})
+            roles = replace(roles, target=given.target, lower=given.lower, upper=given.upper)
+        # The model's own flag stays unless another is named, or its limits would count as exact values.
+        if given.censored or given.event:
+            roles = replace(roles, censored=given.censored, censoring=given.censoring, event=given.event)
         roles = replace(
             roles,
             missing=self.get("missing") or roles.missing,

@@ -53,6 +53,12 @@ def print_description(model: Mapping[str, Any]) -> None:
     rows = [[term, *(function["slopes"][term] for function in functions.values())] for term in terms]
     print_table(["term", *functions], [["intercept", *(f["intercept"] for f in functions.values())], *rows])
     say()
+    if model["constraints"]:
+        slack = "slack before calibration" if model["calibration"] else "slack"
+        print_table(
+            ["constraint", slack, "dual price"], (list(each.values()) for each in model["constraints"])
+        )
+        say()
     for remark in _remarks(model):
         say(remark)
     if "levels" in model:
@@ -65,9 +71,12 @@ def _remarks(model: Mapping[str, Any]) -> list[str]:
         remarks.append("The coefficients and the objective are those of the target's logarithm.")
     if limits := {name: target[name] for name in ("min", "max") if target[name] is not None}:
         remarks.append(f"Predictions are cut to {_listed(limits)}.")
-    if calibration:
+    if model["least_width"]:
         remarks.append(f"No width is taken as less than {cell(model['least_width'])}.")
-    if calibration and calibration["factors"]:
+    if calibration and calibration["factors"] and model["step"]:
+        moves = {value: (factor - 1) * model["step"] for value, factor in calibration["factors"].items()}
+        remarks.append(f"Edges are then moved outwards, by group: {_listed(moves)}.")
+    elif calibration and calibration["factors"]:
         remarks.append(f"Widths are then multiplied, by group: {_listed(calibration['factors'])}.")
     return remarks
 

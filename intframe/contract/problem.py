@@ -34,6 +34,11 @@ class Task(StrEnum):
     INTERVAL_TARGETS = "interval-targets"
     INTERVAL_FEATURES = "interval-features"
 
+    @property
+    def has_classes(self) -> bool:
+        """Whether the target is a class rather than a number."""
+        return self is Task.INTERVAL_FEATURES
+
 
 def absent() -> Any:
     """The default of a per-row field that a task does not use: an empty array."""

@@ -12,6 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from intframe import pipeline
+from intframe.constraints import ConstraintReport
 from intframe.contract import Array, Dataset, InputError, Result
 from intframe.contract.notes import Notes
 from intframe.export import pyomo_model
@@ -129,6 +130,11 @@ class IntervalEstimator(BaseEstimator):
     def terms_(self) -> tuple[str, ...]:
         """The names of the terms that `coef_` multiplies."""
         return self._model.predictor.terms
+
+    @property
+    def constraints_(self) -> tuple[ConstraintReport, ...]:
+        """Each side constraint's ``text``, ``slack`` and ``dual`` price, in the data's own units."""
+        return self._model.predictor.constraints
 
     @property
     def tuned_(self) -> dict[str, float]:

@@ -50,6 +50,10 @@ def description(model: Model, epsilon: float, delta: float) -> dict[str, Any]:
             }
             for name, row in predictor.functions().items()
         },
+        "constraints": [
+            {"constraint": each.text, "slack": each.slack, "dual": each.dual}
+            for each in predictor.constraints
+        ],
         "remarks": [*filter(None, [model.basis.remark]), *predictor.remarks()],
         "least_width": 0.0,
         "guarantees": None,

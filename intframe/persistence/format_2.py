@@ -35,11 +35,11 @@ class Roles(format_1.Roles, frozen=True):
 
 
 class Date(format_1.Date, frozen=True, tag="date"):
-    pass
+    sliding_century: bool = False
 
 
 class Category(format_1.Category, frozen=True, tag="category"):
-    pass
+    reference: str | None = None
 
 
 class Box(Record, frozen=True, tag_field="kind", tag="box"):
@@ -83,13 +83,23 @@ class Fingerprints(Record, frozen=True):
     chance: float = 0.0
 
 
-class Predictor(Record, frozen=True, tag_field="task"):
+class Constraint(Record, frozen=True):
+    text: str
+    slack: float | None
+    dual: float | None
+    stretchable: bool
+    inward: float | None
+    outward: float | None
+
+
+class Predictor(Record, frozen=True, kw_only=True, tag_field="task"):
     """What every task stores. Each has a record of its own, tagged with its name."""
 
     terms: list[str]
     result: Result
     target: Target
     unit: float
+    constraints: tuple[Constraint, ...] = ()
 
 
 class BandPredictor(Predictor, frozen=True, tag="prediction-intervals"):

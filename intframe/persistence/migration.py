@@ -23,6 +23,11 @@ def from_format_1(old: format_1.Model) -> format_2.Model:
     settings |= {"min": old.target.min, "max": old.target.max, "log_target": old.target.log}
     settings |= {"calibrate_by": roles.calibrate_by, "missing": roles.missing}
 
+    for feature in same["schema"]["features"]:
+        for end in (feature["lower"], feature["upper"]) if feature["kind"] == "box" else (feature,):
+            if end["kind"] == "date":
+                end["sliding_century"] = True
+
     loss = old.request.options.get("loss")
     of_the_task: dict[str, Any] = {
         "prediction-intervals": {

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from intframe.constraints import SideConstraints, parse_constraints
 from intframe.contract import (
     Array,
     Basis,
@@ -74,6 +75,8 @@ class Plan:
         What to add to the coefficients that solve `problem`. See `LearningTask.pose`.
     trial : Trial
         The cross-validation of the tuned values.
+    side : SideConstraints or None
+        The user's, which `problem` holds in scaled form.
     """
 
     recipe: Recipe
@@ -83,6 +86,7 @@ class Plan:
     problem: Problem
     offset: Array | float
     trial: Trial = field(default_factory=lambda: Trial({}))
+    side: SideConstraints | None = None
 
     def with_values(self, values: Mapping[str, float]) -> "Plan":
         """The plan with these options and penalties."""
@@ -147,6 +151,8 @@ def scale(terms: Terms, recipe: Recipe) -> Plan:
     settings, scaling = recipe.settings, Scaling.learn(terms.training)
     method = scaling.method(recipe.method)
     problem = replace(scaling.problem(terms.training, settings.budget, recipe.coverage), seed=recipe.seed)
+    side = parse_constraints(settings.constraints, problem.names, recipe.task.constrained)
+    problem = side.pose(problem, scaling) if side else problem
     problem, offset = recipe.task.pose(problem, method, settings)
     fixed = {name: getattr(settings, name) for name in PENALTIES if getattr(settings, name) != "cv"}
-    return Plan(recipe, terms, scaling, method, problem, offset).with_values(fixed)
+    return Plan(recipe, terms, scaling, method, problem, offset, side=side).with_values(fixed)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from intframe.constraints import ConstraintReport
 from intframe.contract import (
     Array,
     Basis,
@@ -88,6 +89,8 @@ class Linear:
         In the data's own units, or under a transform of the target, in those of the transform.
     unit : float
         The scale of the target, in its own units.
+    constraints : tuple of ConstraintReport
+        The user's side constraints.
     """
 
     basis: Basis
@@ -95,6 +98,7 @@ class Linear:
     result: Result
     target: TargetScale
     unit: float
+    constraints: tuple[ConstraintReport, ...] = ()
 
     def outputs(self, rows: Dataset) -> Array:
         """(outputs, m) the linear outputs on the fitted scale."""
@@ -234,6 +238,8 @@ class LearningTask(ABC):
         What `predictor` returns.
     has_row_losses : bool
         Whether a method's loss is a sum over rows of one prediction each, which a basis can boost.
+    constrained : tuple of str
+        The outputs that constraints given as text are about; none if the task takes no such text.
     """
 
     kind: ClassVar[Task]
@@ -243,6 +249,7 @@ class LearningTask(ABC):
     constant: ClassVar[Method]
     predictor_type: ClassVar[type[Predictor]]
     has_row_losses: ClassVar[bool] = False
+    constrained: ClassVar[tuple[str, ...]] = ("prediction",)
 
     def usual_method(self, settings: Settings) -> str:
         """The method for a fit that names none."""

@@ -50,6 +50,7 @@ class PredictionIntervals(LearningTask):
     judged_by = ("pinball_loss", "interval_score")
     constant = ConstantInterval()
     predictor_type = BandPredictor
+    constrained = ("centre", "width")
 
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
         return checked_goal(settings, method)

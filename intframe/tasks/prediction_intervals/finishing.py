@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from intframe.constraints import needs_shift
 from intframe.contract import (
     EDGE_TOLERANCE,
     Array,
@@ -43,12 +44,16 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
         missed = ~covered(centre - half, centre + half, fitted.lower, fitted.upper, unit)
         error = float(np.average(missed, weights=rows.weights))
         summary = Sample(effective_rows(rows.weights), error, 2 * mean_half, 2 * float(half.max()))
+    size = mean_half if mean_half > 1e-9 * unit else unit  # no width at all still needs one
+    # Around the user's predictions, a stretch would multiply the centre's coefficients too.
+    shifts = needs_shift(linear.constraints) or bool(linear.constraints and len(rows.around))
     predictor = BandPredictor(
         **vars(linear),
         coverage=settings.levels
         if isinstance(settings.coverage, tuple)
         else max(settings.levels, default=None),
-        floor=FLOOR * (mean_half if mean_half > 1e-9 * unit else unit),  # no width at all still needs one
+        floor=FLOOR * size,
+        step=size * shifts,
         side=settings.side,
         tails=settings.tails,
         integer=settings.integer,
@@ -125,7 +130,7 @@ def calibrated(
         exact=calibrator.is_exact(held),
         mean_width=None,
         guarantee=calibrator.guarantee(held, coverage),
-        uniform=uniform and not (predictor.anchored or predictor.step or kind.holds_out == "latest"),
+        uniform=uniform and not (predictor.anchored or kind.holds_out == "latest"),
     )
     latest = {value: float(rows.times[own].max()) for value, own in strata.items() if len(rows.times)}
     predictor = replace(predictor, calibration=calibration, calibrator=calibrator, latest=latest)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from intframe.constraints import allowed_move
 from intframe.contract import (
     EDGE_TOLERANCE,
     Array,
@@ -89,12 +90,13 @@ class BandPredictor(Predictor):
 
     def bands(self, rows: Dataset, outputs: Array) -> Bands:
         """The intervals as a calibrator sees them: no half-width is below the floor."""
-        half = outputs[1] / 2
+        # With a step, a floor would only bend the edges that the constraints are about.
+        half, floor = outputs[1] / 2, -np.inf if self.step else self.floor
         if not self.anchored:
-            floored = np.maximum(half, self.floor)
+            floored = np.maximum(half, floor)
             return Bands(outputs[0], floored, floored, rows.strata, self.step)
         # The fitted centre is an offset from the anchor, which makes one side longer than the other.
-        below, above = (np.maximum(np.maximum(half, 0) + sign * outputs[0], self.floor) for sign in (-1, 1))
+        below, above = (np.maximum(np.maximum(half, 0) + sign * outputs[0], floor) for sign in (-1, 1))
         return Bands(self.target.forward(rows.around), below, above, rows.strata, self.step)
 
     def predict(self, rows: Dataset, notes: Notes, outputs: Array | None = None) -> Predictions:
@@ -146,7 +148,11 @@ class BandPredictor(Predictor):
         return columns
 
     def functions(self) -> dict[str, Array]:
-        centre, width = self.result.coefficients[0], self.result.coefficients[1] * self._shown_factor
+        centre, width = self.result.coefficients
+        if self.step:
+            width = np.r_[width[0] + 2 * self.step * (self._allowed(self._shown_factor) - 1), width[1:]]
+        else:
+            width = width * self._shown_factor
         return {"lower": centre - width / 2, "upper": centre + width / 2, "centre": centre, "width": width}
 
     def summary(self) -> dict[str, Any]:
@@ -159,14 +165,18 @@ class BandPredictor(Predictor):
         }
 
     def description(self, epsilon: float, delta: float) -> dict[str, Any]:
+        floored = self.calibration and not self.step
         return {
-            "least_width": 2 * (self.floor * self._shown_factor + self.margin) if self.calibration else 0.0,
+            "least_width": 2 * (self.floor * self._shown_factor + self.margin) if floored else 0.0,
+            "step": self.step,
             "guarantees": self.sample and self.sample.bounds(len(self.terms), epsilon, delta),
         }
 
     def remarks(self) -> list[str]:
         remarks = ["The coefficients give distances from your own prediction."] * self.anchored
         remarks += [f"Only the {self.side} edge is fitted and used."] * (self.side != "both")
+        if self.calibration and self.step:
+            remarks.append("Calibration moves the edges by a constant, so that the constraints still hold.")
         if self.calibration and not self.calibration.uniform:
             remarks.append("The coefficients are those before calibration, which then moves the edges.")
         return remarks + ["Edges are rounded inwards to whole numbers."] * self.integer
@@ -209,6 +219,11 @@ class BandPredictor(Predictor):
             query.allow("budget", "coverage", "quantiles", "exceeds", because=reason)
         if query.budget is not None and query.coverage is not None:
             raise InputError("Give a budget or a coverage, not both: each decides the other.")
+        if query.budget is not None and self.step:
+            raise InputError(
+                f"Rescaling the widths to a {setting('budget')} could break the model's constraints. Fit it "
+                "again with that budget."
+            )
         if query.budget is not None:
             return self.level
         return (
@@ -233,11 +248,15 @@ class BandPredictor(Predictor):
             or calibration is None
             or (level, side) != (calibration.coverage, "both")
         ):
-            return self._plugin().quantile(bands, level, side)
+            return self._allowed(self._plugin().quantile(bands, level, side))
         factors = np.empty(len(bands))
         for value, own in by_stratum(bands.strata):
             factors[own] = calibration.factors.get(value, calibration.factor)
         return factors
+
+    def _allowed(self, score: Array | float) -> Array | float:
+        """The nearest score, no lower, at which the edges keep the constraints."""
+        return 1 + allowed_move(self.constraints, (score - 1) * self.step) / self.step if self.step else score
 
     def _shifted(self, rows: Dataset, outputs: Array) -> Bands:
         bands = self.bands(rows, outputs)
