@@ -39,7 +39,7 @@ def plot_class_pboxes(boxes: Mapping[str, ClassPBox], quantity: str, title: str,
             belief, plausibility, colour = box.belief(z), box.plausibility(z), f"C{position}"
             axes.fill_between(z, belief, plausibility, step="post", color=colour, alpha=0.15, linewidth=0)
             (worst,) = axes.step(z, plausibility if box.sign > 0 else belief, where="post", color=colour)
-            entries[f"{label(name)}: {box.lower_risk():.3g} to {box.upper_risk():.3g}"] = worst
+            entries[f"class {label(name)}: risk {box.lower_risk():.3g} to {box.upper_risk():.3g}"] = worst
         axes.axvline(0, color=GREY, linestyle="--")
         axes.figure.legend(entries.values(), entries, loc="outside lower center", ncols=2)
         axes.set(xlabel=f"{quantity}; each line is a worst CDF", ylabel="cumulative share", title=title)
