@@ -1,30 +1,42 @@
-"""A model's predictions against the rows."""
+"""A model's predictions against the rows, beside the progress of its search if it had one."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.patches import Rectangle
 
-from intframe.contract import Array, Dataset, Mask, Predictions, sample
+from intframe.contract import Array, Dataset, Mask, Predictions, TracePoint, sample
 from intframe.plots.canvas import BLUE, GREY, MOST_POINTS, ORANGE, label, legend, picture
+from intframe.plots.progress import draw_trace
 
 
 def plot_targets(
-    rows: Dataset, predicted: Predictions, right: Mask, title: str, target: str, path: Path
+    rows: Dataset,
+    predicted: Predictions,
+    right: Mask,
+    title: str,
+    target: str,
+    path: Path,
+    trace: Sequence[TracePoint] = (),
 ) -> None:
     """Draw a sample of the targets with their predictions. `title` names the share that is `right`."""
     chosen = sample(len(rows), MOST_POINTS)
-    with picture(path) as (axes,):
-        legend(axes, _targets(axes, rows.take(chosen), predicted.take(chosen), right[chosen]))
+    with picture(path, 2 if trace else 1) as (axes, *beside):
+        entries = _targets(axes, rows.take(chosen), predicted.take(chosen), right[chosen])
+        legend(axes, entries | (draw_trace(beside[0], trace) if trace else {}))
         axes.set(title=_with_share(title, rows, right), ylabel=label(target))
 
 
-def plot_boxes(rows: Dataset, slopes: Array, right: Mask, title: str, path: Path) -> None:
+def plot_boxes(
+    rows: Dataset, slopes: Array, right: Mask, title: str, path: Path, trace: Sequence[TracePoint] = ()
+) -> None:
     """Draw a sample of the boxes by class. `title` names the share that is `right`."""
     chosen = sample(len(rows), MOST_POINTS // 5)
-    with picture(path) as (axes,):
-        legend(axes, _boxes(axes, rows.take(chosen), slopes, right[chosen]))
+    with picture(path, 2 if trace else 1) as (axes, *beside):
+        entries = _boxes(axes, rows.take(chosen), slopes, right[chosen])
+        legend(axes, entries | (draw_trace(beside[0], trace) if trace else {}))
         axes.set_title(_with_share(title, rows, right))
 
 

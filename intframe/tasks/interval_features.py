@@ -173,7 +173,8 @@ class IntervalFeatures(LearningTask):
         from intframe.plots.fits import plot_boxes
 
         right = predictor.predict(rows, Notes()).prediction == rows.labels
-        plot_boxes(rows, predictor.result.coefficients[:, 1:], right, f"{title}: accuracy", path)
+        result = predictor.result
+        plot_boxes(rows, result.coefficients[:, 1:], right, f"{title}: accuracy", path, result.trace)
 
     def plot_report(
         self, predictor: ClassPredictor, rows: Dataset, title: str, target: str, path: Path
