@@ -5,12 +5,14 @@ from typing import Any
 import click
 
 from intframe.cli import options
+from intframe.cli.studies import check_table, report, study_flags
 
 
 @click.command()
 @click.argument("data")
 @options.target
-@options.study
+@study_flags
+@click.option("--metric", metavar="NAME", help="The test metric on which differences are tested.")
 @options.goal
 @options.model
 @options.reading
@@ -27,20 +29,21 @@ def compare(**given: Any) -> None:
     """
     from intframe.cli.flags import Flags
     from intframe.cli.progress import progress
-    from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
+    from intframe.contract.wording import with_flags
     from intframe.evaluation.comparison import compare_on_table
     from intframe.evaluation.parallel import Runner
 
     flags, notes = Flags(given), Notes()
+    check_table(given)
     with progress("comparing") as shown:
         runner = Runner(given["jobs"], given["scheduler"], shown.report, shown.advance)
-        records = compare_on_table(flags.design(notes), runner, notes)
+        findings = compare_on_table(flags.design(notes), runner, notes, given["metric"]).worded(with_flags)
     if flags.plot:
         from intframe.plots.studies import plot_comparison
 
-        plot_comparison(records, flags.plot)
-    finish({"methods": records}, notes, given["as_json"], _print)
+        plot_comparison(findings.summary, flags.plot)
+    report(findings, {"methods": findings.summary, "tests": findings.tests}, notes, given, _print)
 
 
 def _print(document: dict[str, Any]) -> None:
@@ -65,3 +68,26 @@ def _print(document: dict[str, Any]) -> None:
         print_table(["", *shown], ([line[0], *line[1 + first : 1 + first + per_table]] for line in lines))
         say()
     say("Means over the splits, ± one standard error.")
+    if document["tests"] and document["tests"]["differences"]:
+        _print_tests(document["tests"])
+
+
+def _print_tests(tests: dict[str, Any]) -> None:
+    from intframe.cli.terminal import cell, print_table, say
+
+    say()
+    say(
+        f"On test {tests['metric'].replace('_', ' ')}, {tests['best']} has the best mean. The others less it:"
+    )
+    print_table(
+        ["method", "difference", f"{tests['confidence']:.0%} from", "to", "P", "P by Holm"],
+        (list(each.values()) for each in tests["differences"]),
+    )
+    if tests["splits"] == 1:
+        say("One split gives no intervals. Give more with --splits.")
+    else:
+        say("The intervals allow for the training rows that splits share.")
+    friedman = tests["friedman"]
+    if friedman:
+        ranks = ", ".join(f"{label} {rank:.1f}" for label, rank in friedman["mean_ranks"].items())
+        say(f"Friedman's test, which does not: P = {cell(friedman['p_value'])}. Mean ranks: {ranks}.")

@@ -5,17 +5,19 @@ from typing import Any
 import click
 
 from intframe.cli import options
-
-
-def _budgets(context: click.Context, parameter: click.Parameter, text: str | None) -> list[float] | None:
-    return None if text is None else [click.FLOAT(part, parameter, context) for part in text.split(",")]
+from intframe.cli.studies import check_table, report, study_flags
 
 
 @click.command()
 @click.argument("data")
 @options.target
-@click.option("--budgets", metavar="B1,B2", callback=_budgets, help="[default: eight that suit the data]")
-@options.study
+@click.option(
+    "--budgets",
+    metavar="B1,B2",
+    type=options.Numbers(always=True),
+    help="Mean widths.  [default: eight that suit the data]",
+)
+@study_flags
 @options.model
 @options.reading
 @options.plot
@@ -23,26 +25,29 @@ def _budgets(context: click.Context, parameter: click.Parameter, text: str | Non
 def curve(**given: Any) -> None:
     """Trace error against budget. Without --methods, for surrogate and direct.
 
+    With exact, one search on each split serves all the budgets, and each point has a proved bound.
+
     \b
     Example:
       intframe curve houses.csv --target price --budgets 20000,40000,80000 --plot curve.png
     """
     from intframe.cli.flags import Flags
     from intframe.cli.progress import progress
-    from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
+    from intframe.contract.wording import with_flags
     from intframe.evaluation.budget_curve import curve_of_table
     from intframe.evaluation.parallel import Runner
 
     flags, notes = Flags(given), Notes()
+    check_table(given)
     with progress("tracing") as shown:
         runner = Runner(given["jobs"], given["scheduler"], shown.report, shown.advance)
-        records = curve_of_table(flags.design(notes), given["budgets"], runner, notes)
+        findings = curve_of_table(flags.design(notes), given["budgets"], runner, notes).worded(with_flags)
     if flags.plot:
         from intframe.plots.studies import plot_curve
 
-        plot_curve(records, flags.plot)
-    finish({"points": records}, notes, given["as_json"], _print)
+        plot_curve(findings.summary, flags.plot)
+    report(findings, {"points": findings.summary}, notes, given, _print)
 
 
 def _print(document: dict[str, Any]) -> None:
@@ -54,11 +59,20 @@ def _print(document: dict[str, Any]) -> None:
         ("test", "mean_width"),
         ("test", "error_at_equal_width"),
     ]
+    points = document["points"]
+    proofs = ["bound", "status"] if any(point["bound"] is not None for point in points) else []
     print_table(
-        ["method", "budget", *(f"{side} {name.replace('_', ' ')}" for side, name in columns)],
+        ["method", "budget", *(f"{side} {name.replace('_', ' ')}" for side, name in columns), *proofs],
         (
-            [p["method"], p["budget"], *(with_error(p[side], name) for side, name in columns)]
-            for p in document["points"]
+            [
+                p["method"],
+                p["budget"],
+                *(with_error(p[side], name) for side, name in columns),
+                *map(p.get, proofs),
+            ]
+            for p in points
         ),
     )
-    say("Means over the splits, ± one standard error.")
+    say(
+        "Means over the splits, ± one standard error." + " The bound is on the training error." * bool(proofs)
+    )

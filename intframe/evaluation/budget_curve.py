@@ -1,123 +1,212 @@
 """Error against budget."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 
 from intframe.blame import blaming
-from intframe.contract import Array, InputError, IntframeError, weighted_quantile
-from intframe.contract.dataset import Dataset
+from intframe.contract import (
+    Dataset,
+    InputError,
+    IntframeError,
+    PluginError,
+    Report,
+    Result,
+    sample,
+    setting,
+    weighted_quantile,
+)
+from intframe.contract.edges import centre_and_width
 from intframe.contract.notes import Notes
-from intframe.contract.problem import products
-from intframe.contract.sampling import sample
-from intframe.contract.solver import Report
 from intframe.evaluation.parallel import Runner
-from intframe.evaluation.study import Design, Study, averaged, baseline
+from intframe.evaluation.study import Design, Findings, Record, Study, add_warnings, averaged, proofs
 from intframe.pipeline import make_plan
 from intframe.preprocessing.scaling import Scaling
-from intframe.recipe import Recipe
+from intframe.selection.plan import Plan
+from intframe.selection.splitters import split_rows
+from intframe.solvers.answers import well_formed
 from intframe.solvers.threads import single_blas_thread
+from intframe.solvers.verify import checked_result
 from intframe.tasks.base import Metrics
 from intframe.tasks.prediction_intervals.band import Band
 
 DEFAULT_ENTRIES = ("surrogate", "direct")
 
-_Point = tuple[Metrics, Metrics]
+_COUNT = 8
+_FEW_MISSES = (0.73, 0.98)
+"""Bands around least squares that hold these shares leave the exact optimum about 20% to 1% of misses."""
 
 
-def usual_budgets(rows: Dataset) -> list[float]:
-    """Eight round budgets, up to 1.6 times the band that holds 90% of the rows around least squares."""
+@dataclass(frozen=True, eq=False)
+class _Point:
+    """One method on one split at one budget. `bound` is a proved least share of training rows missed."""
+
+    result: Result
+    bound: float | None
+    train: Metrics
+    test: Metrics
+
+
+def usual_budgets(rows: Dataset, few_misses: bool = False) -> list[float]:
+    """Eight round budgets, up to 1.6 times the band that holds 90% of the rows around least squares.
+
+    With `few_misses`, they span the first paper's errors of up to 20%, where the exact problem can be proved.
+    """
     rows = rows.take(np.isfinite(rows.lower) & np.isfinite(rows.upper))
     if not len(rows):
         raise InputError(
-            "Every target is open, so no interval can cover one. Close the ends with --min and --max."
+            "Every target is open, so no interval can cover one. "
+            f"Close the ends with {setting('min')} and {setting('max')}."
         )
     rows = rows.take(sample(len(rows), 10_000))
     problem = Scaling.learn(rows).problem(rows)
     middle = np.clip((problem.lower + problem.upper) / 2, -50, 50)
-    centre = problem.design @ np.linalg.lstsq(problem.design, middle)[0]
-    band = 2 * weighted_quantile(problem.reach(centre), problem.weights, 0.9)
-    step = float(f"{max(band, 0.01) * problem.unit / 5:.2g}")
-    return [float(f"{step * multiple:.6g}") for multiple in range(1, 9)]
+    needed = 2 * problem.reach(problem.design @ np.linalg.lstsq(problem.design, middle)[0])
+    low, usual, high = (
+        max(weighted_quantile(needed, problem.weights, share), 0.01) * problem.unit
+        for share in (_FEW_MISSES[0], 0.9, _FEW_MISSES[1])
+    )
+    if few_misses:
+        # Heavy tails would spread the budgets too thinly, and ties would make them all one.
+        spread = np.geomspace(low, np.clip(high, 1.5 * low, 3 * low), _COUNT)
+        return [float(f"{budget:.3g}") for budget in spread]
+    step = float(f"{usual / 5:.2g}")
+    return [float(f"{step * multiple:.6g}") for multiple in range(1, _COUNT + 1)]
 
 
-def curve_of_table(
-    design: Design, budgets: Sequence[float] | None, runner: Runner, notes: Notes
-) -> list[dict[str, Any]]:
-    """One record for each method and budget. Each method is tuned once on a split, at the middle budget."""
+def curve_of_table(design: Design, budgets: object, runner: Runner, notes: Notes) -> Findings:
+    """Run each entrant at each budget. It is tuned once on a split, at the middle budget."""
     if design.settings.budget is not None or design.settings.coverage is not None:
-        raise InputError("A curve has many budgets and no coverage. Give --budgets, or leave the goal out.")
-    study, field = replace(design, settings=replace(design.settings, budget=0.0)).set_up(
-        DEFAULT_ENTRIES, notes
-    )
-    budgets = sorted(
-        set(
-            map(
-                float,
-                usual_budgets(baseline(field).target.closed(study.rows)) if budgets is None else budgets,
-            )
+        raise InputError(
+            f"A curve has many budgets and no coverage. Give {setting('budgets')}, or leave the goal out."
         )
-    )
-    if not budgets or not all(0 <= budget < np.inf for budget in budgets):
-        raise InputError(f"Budgets are mean widths, so they cannot be {budgets}. Give numbers of 0 or more.")
-    ready = {label: settings for label, settings in field.items() if isinstance(settings, Recipe)}
-    splits = range(len(study.tests))
-    outcomes = iter(
-        runner.map(_trace, study, [(ready[label], split, budgets) for label in ready for split in splits])
-    )
-    records = []
-    for label, settings in field.items():
-        traces = (
-            [[settings] * len(budgets)] if isinstance(settings, str) else [next(outcomes) for _ in splits]
-        )
-        for budget, points in zip(budgets, zip(*traces, strict=True), strict=True):
-            if reasons := [point for point in points if isinstance(point, str)]:
-                notes.add(f"{label} failed: {reasons[0]}")
-            else:
-                train, test = (averaged(side) for side in zip(*points, strict=True))
-                records.append({"method": label, "budget": budget, "train": train, "test": test})
-    return records
+    grid = None if budgets is None else _checked(budgets)
+    design = replace(design, settings=replace(design.settings, budget=0.0))
+    study = design.set_up(lambda _: DEFAULT_ENTRIES, notes)
+    if grid is None:
+        exact = any(recipe.method.zero_one for recipe in study.recipes.values())
+        grid = usual_budgets(study.shared.target.closed(study.rows), exact)
+    tasks = [(label, split, grid) for label in study.recipes for split in study.splits]
+    done = iter(runner.map(_trace, study, tasks))
+
+    summary, by_split = [], []
+    for label, recipe in study.field.items():
+        traces = [[recipe] * len(grid) if isinstance(recipe, str) else next(done) for _ in study.splits]
+        for split, trace in zip(study.splits, traces, strict=True):
+            by_split += [_row(label, split, *pair) for pair in zip(grid, trace, strict=True)]
+        for budget, *outcomes in zip(grid, *traces, strict=True):
+            points = [outcome for outcome in outcomes if isinstance(outcome, _Point)]
+            notes.add(*[f"{label} failed: {outcome}" for outcome in outcomes if isinstance(outcome, str)][:1])
+            add_warnings(notes, label, (text for point in points for text in point.result.notes))
+            if len(points) == len(outcomes):
+                summary.append(_summary(label, budget, points))
+    if not summary:
+        raise InputError(f"No method can run, not even a constant. {by_split[0]['error']}")
+    return Findings(summary, by_split)
 
 
-def _trace(study: Study, task: tuple[Recipe, int, list[float]], report: Report) -> list[_Point | str]:
-    settings, split, budgets = task
-    settings = replace(settings, settings=replace(settings.settings, budget=budgets[len(budgets) // 2]))
-    test = settings.target.closed(study.rows.take(study.tests[split]))
-    points: list[_Point | str] = []
-    with single_blas_thread():
+def _checked(budgets: object) -> list[float]:
+    """The budgets in order, without repeats."""
+    given = list(budgets) if np.iterable(budgets) and not isinstance(budgets, str) else [budgets]
+    if not given or not all(isinstance(budget, Real) and 0 <= float(budget) < np.inf for budget in given):
+        raise InputError(f"{setting('budgets')} takes mean widths, each of 0 or more, not {budgets!r}.")
+    return sorted(set(map(float, given)))
+
+
+def _trace(study: Study, task: tuple[str, int | str, list[float]], report: Report) -> list[_Point | str]:
+    label, split, budgets = task
+    (training, test), recipe = study.sides(split), study.recipes[label]
+    recipe = replace(recipe, settings=replace(recipe.settings, budget=budgets[len(budgets) // 2]))
+
+    def progress(text: str) -> None:
+        report(f"{label}: {text}")
+
+    try:
+        with single_blas_thread(), blaming(recipe.providers, recipe.method):
+            training = split_rows(training, recipe, Notes()).training
+            plan = make_plan(training, recipe, recipe.session(progress), Notes())
+            results = _from_one_search(plan, budgets, progress) or list(_one_by_one(plan, budgets, progress))
+            return [
+                result if isinstance(result, str) else _point(plan, result, budget, test)
+                for budget, result in zip(budgets, results, strict=True)
+            ]
+    except IntframeError as error:
+        return [error.message] * len(budgets)
+
+
+def _from_one_search(plan: Plan, budgets: Sequence[float], report: Report) -> list[Result | str] | None:
+    """The checked results of `Method.solve_budgets`, which has the time limits of all the budgets."""
+    method, problem, session = plan.method, plan.problem, plan.recipe.session(report)
+    if method.model_changed(problem, "solve_budgets"):
+        return None
+    began, scaled = time.monotonic(), [budget / problem.unit for budget in budgets]
+    results = method.solve_budgets(problem, scaled, session.at_least(len(budgets) * session.remaining()))
+    if results is None:
+        return None
+    if len(results) != len(budgets):
+        raise PluginError(f"solve_budgets() gave {len(results)} results for {len(budgets)} budgets.")
+    checked: list[Result | str] = []
+    for budget, result in zip(scaled, results, strict=True):
+        result = checked_result(method, replace(problem, budget=budget), well_formed(result, problem))
+        if result.interrupted:
+            raise KeyboardInterrupt
+        band, seconds = centre_and_width(result, budget), (time.monotonic() - began) / len(budgets)
+        checked.append(replace(result, outputs=("centre", "width"), coefficients=band, seconds=seconds))
+    return checked
+
+
+def _one_by_one(plan: Plan, budgets: Sequence[float], report: Report) -> Iterator[Result | str]:
+    """Each budget's result, started from the last, or the reason that there is none."""
+    problem = plan.problem
+    for budget in budgets:
+        began, problem = time.monotonic(), replace(problem, budget=budget / problem.unit)
         try:
-            with blaming(settings.providers, settings.method):
-                session = settings.session(report)
-                plan = make_plan(study.rows.take(~study.tests[split]), settings, session, Notes())
+            result = replace(plan, problem=problem).solve(plan.recipe.session(report))[1]
         except IntframeError as error:
-            return [error.message] * len(budgets)
-        test = replace(test, features=plan.terms.basis.transform(test.features))
-        start = plan.problem.start
-        for budget in budgets:
-            posed = replace(
-                plan, problem=replace(plan.problem, budget=budget / plan.scaling.unit, start=start)
-            )
-            try:
-                with blaming(settings.providers, settings.method):
-                    result = posed.solve(settings.session(report))[1]
-            except IntframeError as error:
-                points.append(error.message)
-                continue
-            if result.interrupted:
-                raise KeyboardInterrupt
-            start, fitted = result.coefficients, plan.scaling.restore(result, 0).coefficients
-            train, tested = (
-                _errors(rows, fitted, settings, plan.scaling.unit, budget)
-                for rows in (plan.terms.training, test)
-            )
-            points.append(({name: train[name] for name in ("error", "mean_width")}, tested))
-    return points
+            yield error.message
+            continue
+        if result.interrupted:
+            raise KeyboardInterrupt
+        problem = replace(problem, start=result.coefficients)
+        yield replace(result, seconds=time.monotonic() - began)
 
 
-def _errors(rows: Dataset, coefficients: Array, settings: Recipe, unit: float, budget: float) -> Metrics:
-    centre, width = products(coefficients[:, 1:], rows.features) + coefficients[:, :1]
-    band = Band(centre, np.maximum(width, 0) / 2, settings.target)
-    found: Metrics = {"error": band.error(rows, unit), "mean_width": band.mean_width(rows.weights)}
-    return found | {"error_at_equal_width": band.error_at_width(rows, unit, budget)}
+def _point(plan: Plan, result: Result, budget: float, test: Dataset) -> _Point:
+    linear, errors = plan.linear(plan.problem, result), []
+    for rows, (centre, width) in (
+        (plan.terms.rows, linear.on_terms(plan.terms.training.features)),
+        (test, linear.outputs(test)),
+    ):
+        rows = linear.target.closed(rows)
+        band = Band(
+            centre + (rows.around if len(rows.around) else 0), np.maximum(width, 0) / 2, linear.target
+        )
+        errors.append({"error": band.error(rows, linear.unit), "mean_width": band.mean_width(rows.weights)})
+    # Only the 0/1 problem's bound is about the error. Where its search has none, 0 is one.
+    bound = (result.bound or 0.0) if plan.method.zero_one and not plan.problem.penalised else None
+    at_equal_width = {"error_at_equal_width": band.error_at_width(rows, linear.unit, budget)}
+    return _Point(result, bound, {**errors[0]}, {**errors[1], **at_equal_width})
+
+
+def _summary(label: str, budget: float, points: Sequence[_Point]) -> Record:
+    means = averaged([{"bound": point.bound, "seconds": point.result.seconds} for point in points])
+    return {
+        "method": label,
+        "budget": budget,
+        "train": averaged([point.train for point in points]),
+        "test": averaged([point.test for point in points]),
+        "bound": means["bound"],
+        **proofs([point.result for point in points]),
+        "seconds": means["seconds"],
+    }
+
+
+def _row(label: str, split: int | str, budget: float, point: _Point | str) -> Record:
+    row = {"method": label, "split": split, "budget": budget}
+    if isinstance(point, str):
+        return row | {"status": "failed", "error": point}
+    proof = {"status": str(point.result.status), "bound": point.bound, "seconds": point.result.seconds}
+    return row | proof | {"error": None, "train": point.train, "test": point.test}

@@ -1,163 +1,246 @@
 """Several methods on the same splits, beside a constant."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from intframe import pipeline
-from intframe.contract import InputError, IntframeError, Loss, Result, Status
+from intframe.contract import Dataset, InputError, IntframeError, Loss, Report, Result, setting
 from intframe.contract.notes import Notes
-from intframe.contract.solver import Report
+from intframe.evaluation.entrants import CONSTANT
 from intframe.evaluation.parallel import Runner
-from intframe.evaluation.study import Design, Study, averaged, baseline
+from intframe.evaluation.significance import CONFIDENCE, friedman, paired_differences
+from intframe.evaluation.study import Design, Findings, Record, Study, add_warnings, averaged, proofs
 from intframe.recipe import Recipe
 from intframe.selection.matching import stretch_to_cover
-from intframe.tasks import usual_task
 from intframe.tasks.base import Metrics, Solution, finite
 from intframe.tasks.interval_targets import PointPredictor
 from intframe.tasks.prediction_intervals.band import Band
 from intframe.tasks.prediction_intervals.predictor import BandPredictor
 
+_AT_EQUAL_WIDTH = "error_at_equal_width"
+
+
+@dataclass(frozen=True)
+class _Standing:
+    """Where a fit stands in the exact 0/1 problem.
+
+    Attributes
+    ----------
+    value, bound : float
+        That problem's objective at this fit: the weighted misses for a budget, or the mean width that just
+        meets a coverage. And a proved bound on it, if this method gives one.
+    rows, terms
+        What the problem is posed on. A bound says nothing of fits to other rows or terms.
+    """
+
+    value: float
+    bound: float
+    rows: int
+    terms: tuple[str, ...]
+
 
 @dataclass(frozen=True, eq=False)
 class _Run:
-    """One method on one split.
-
-    Attributes:
-        band, unit: the test rows' intervals, and the scale of the tolerance at their edges.
-        value, bound: the exact problem's objective at this fit (weighted misses for a budget, or the mean
-            width that just meets a coverage), and a proved bound on it if this method gives one.
-    """
+    """One method on one split. `band` is the test rows' intervals, and `unit` the scale of their edges."""
 
     result: Result
+    chosen: Record
     train: Metrics
     test: Metrics
     warnings: tuple[str, ...]
     band: Band | None = None
     unit: float = 1.0
-    value: float = math.inf
-    bound: float = -math.inf
+    standing: _Standing | None = None
 
 
-def compare_on_table(design: Design, runner: Runner, notes: Notes) -> list[dict[str, Any]]:
-    """One record for each entrant. One that fails on any split has the status `failed` and an `error`."""
-    usual = () if design.entries else usual_task(design.table, design.roles, design.settings, notes).compared
-    study, field = design.set_up(usual, notes)
-    ready = {label: settings for label, settings in field.items() if isinstance(settings, Recipe)}
-    splits = range(len(study.tests))
+def compare_on_table(design: Design, runner: Runner, notes: Notes, metric: str | None = None) -> Findings:
+    """Run each entrant on each split. One that fails on any has the status `failed` and an `error`."""
+    study = design.set_up(lambda task: task.compared, notes)
+    greater_is_better = _directions(study.shared)
+    if metric is not None and str(metric) not in greater_is_better:
+        raise InputError(
+            f"{setting('metric')} must be one of {', '.join(greater_is_better)}, not {metric!r}."
+        )
     # Risks under different losses could not stand side by side, so all are under the first method's.
-    loss = next(iter(ready.values())).method.residual_loss()
-    outcomes = iter(
-        runner.map(_run, study, [(name, ready[name], split, loss) for name in ready for split in splits])
-    )
-    errors = {label: reason for label, reason in field.items() if isinstance(reason, str)}
-    runs: dict[str, list[_Run]] = {}
-    for label in ready:
-        own = [next(outcomes) for _ in splits]
-        if reasons := [outcome for outcome in own if isinstance(outcome, str)]:
-            errors[label] = reasons[0]
-        else:
-            runs[label] = [outcome for outcome in own if isinstance(outcome, _Run)]
+    loss = next(iter(study.recipes.values())).method.residual_loss()
+    tasks = [(label, split, loss) for label in study.recipes for split in study.splits]
+    done = iter(runner.map(_run, study, tasks))
+    outcomes: dict[str, list[_Run | str]] = {
+        label: [recipe if isinstance(recipe, str) else next(done) for _ in study.splits]
+        for label, recipe in study.field.items()
+    }
 
+    errors = {
+        label: next((one for one in own if isinstance(one, str)), None) for label, own in outcomes.items()
+    }
+    runs = {
+        label: [one for one in own if isinstance(one, _Run)]
+        for label, own in outcomes.items()
+        if not errors[label]
+    }
     if not runs:
         raise InputError(f"No method can run, not even a constant. {next(iter(errors.values()))}")
-    goal = baseline(field)
-    for split in splits if all(own[0].band for own in runs.values()) else ():
-        rivals = [own[split] for own in runs.values()]
-        _add_distances(rivals, "width" if goal.settings.budget is None else "misses")
-        _add_equal_width(study, split, rivals, goal)
-    for label in field:
-        notes.add(*[f"{label} failed: {errors[label]}"] if label in errors else _warnings(label, runs[label]))
-    return [_record(label, runs.get(label, []), errors.get(label)) for label in field]
+    for split, *rivals in zip(study.splits, *runs.values(), strict=True):
+        by_label = dict(zip(runs, rivals, strict=True))
+        _add_distances(by_label, "width" if study.shared.settings.budget is None else "misses")
+        _add_equal_width(by_label, study.sides(split)[1], study.shared)
+    for label, error in errors.items():
+        notes.add(*[f"{label} failed: {error}"] if error else ())
+        add_warnings(notes, label, (text for run in runs.get(label, ()) for text in run.warnings))
+    return Findings(
+        [_summary(label, runs.get(label, []), error) for label, error in errors.items()],
+        [
+            _row(label, split, study, outcome)
+            for label, own in outcomes.items()
+            for split, outcome in zip(study.splits, own, strict=True)
+        ],
+        _tests(study, runs, metric, notes),
+    )
 
 
-def _run(study: Study, task: tuple[str, Recipe, int, Loss], report: Report) -> _Run | str:
-    label, recipe, split, loss = task
-    test, notes = study.rows.take(study.tests[split]), Notes()
+def _run(study: Study, task: tuple[str, int | str, Loss], report: Report) -> _Run | str:
+    label, split, loss = task
+    (training, test), recipe, notes = study.sides(split), study.recipes[label], Notes()
     try:
-        training = study.rows.take(~study.tests[split])
         model, solution = pipeline.fit(
             study.schema, training, recipe, notes, lambda text: report(f"{label}: {text}")
         )
-        outputs = model.predictor.outputs(test)
+        if model.result.interrupted:
+            raise KeyboardInterrupt
+        predictor, train, metrics = model.predictor, dict(model.train), recipe.metrics
+        if isinstance(predictor, PointPredictor):
+            predictor = replace(predictor, loss=loss)
+            fitted = predictor.predict(solution.rows, Notes(), predictor.on_terms(solution.terms))
+            train = predictor.measure(solution.rows, fitted, [m for m in metrics if m.in_training], notes)
+        outputs = predictor.outputs(test)
+        tested = predictor.measure(test, predictor.predict(test, Notes(), outputs), metrics, notes)
     except IntframeError as error:
         return error.message
-    if model.result.interrupted:
-        raise KeyboardInterrupt
-    predictor, train, metrics = model.predictor, dict(model.train), recipe.metrics
-    if isinstance(predictor, PointPredictor):
-        predictor = replace(predictor, loss=loss)
-        fitted = predictor.predict(solution.rows, Notes(), predictor.on_terms(solution.terms))
-        train = predictor.measure(
-            solution.rows, fitted, [each for each in metrics if each.in_training], notes
-        )
-    tested = predictor.measure(test, predictor.predict(test, Notes(), outputs), metrics, notes)
-    run = _Run(model.result, train, tested, tuple(notes))
+    run = _Run(
+        model.result, {"tuned": dict(model.tuned), "chosen": dict(model.choices)}, train, tested, tuple(notes)
+    )
     if not isinstance(predictor, BandPredictor) or predictor.side != "both":
         return run
-    value, factor = _exact_value(solution)
-    # Under `auto`, a bound may be about another basis than the rivals'.
-    proved = recipe.method.zero_one and model.result.bound is not None and len(recipe.bases) == 1
-    bound = factor * (model.result.bound or 0) if proved else -math.inf
-    return replace(run, band=predictor.band(test, outputs), unit=predictor.unit, value=value, bound=bound)
+    standing = _standing(solution, model.result.bound, recipe)
+    return replace(run, band=predictor.band(test, outputs), unit=predictor.unit, standing=standing)
 
 
-def _exact_value(solution: Solution) -> tuple[float, float]:
-    """The `value` of a run, and what turns the exact problem's objective into that."""
-    goal = {"budget": solution.settings.budget and solution.settings.budget / solution.problem.unit}
-    problem = replace(solution.problem, coverage=max(solution.settings.levels, default=None), **goal)  # type: ignore[arg-type]
+def _standing(solution: Solution, bound: float | None, recipe: Recipe) -> _Standing | None:
+    """None where the fit was made on a transform of the target, and so for another problem."""
+    problem, budget = solution.problem, recipe.settings.budget
+    if solution.linear.target != recipe.target or recipe.target.log:
+        return None
     centre, width = problem.outputs(solution.result.coefficients)
     width = np.maximum(width, 0)
-    if problem.budget is not None:
-        return float(problem.weights @ ~problem.covered(centre, width)), float(problem.weights.sum())
-    if problem.coverage is None or solution.linear.target.log:
-        return math.inf, 1.0
-    stretch = stretch_to_cover(problem, centre, width, problem.coverage)
-    return stretch * problem.mean(width) * problem.unit if math.isfinite(stretch) else math.inf, 1.0
+    bound = bound if bound is not None and solution.method.zero_one else -math.inf
+    if budget is not None:
+        value, bound = float(problem.weights @ ~problem.covered(centre, width)), bound * problem.weights.sum()
+    elif recipe.coverage is not None:
+        stretch = stretch_to_cover(problem, centre, width, recipe.coverage)
+        value = stretch * problem.mean(width) * problem.unit if math.isfinite(stretch) else math.inf
+    else:
+        return None
+    return _Standing(value, bound, len(problem), solution.linear.terms)
 
 
-def _add_distances(rivals: Sequence[_Run], name: str) -> None:
-    best, bound = min(run.value for run in rivals), max(run.bound for run in rivals)
-    for run in rivals:
-        if name == "misses":
-            run.train["misses"] = run.value
-        run.train[f"{name}_above_best"] = finite(run.value - best)
-        run.train[f"{name}_above_bound"] = finite(
-            round(run.value - bound, 9) if name == "misses" else run.value - bound
-        )
+def _add_distances(rivals: Mapping[str, _Run], name: str) -> None:
+    """How far each fit is above the best one, and above a bound for its own terms, on the training rows."""
+    standings = [run.standing for run in rivals.values() if run.standing]
+    for label, run in rivals.items():
+        own, best, bound = run.standing, math.nan, -math.inf
+        if own:
+            alike = [other for other in standings if other.rows == own.rows]
+            best = min(other.value for other in alike)
+            bound = max(other.bound for other in alike if label == CONSTANT or other.terms == own.terms)
+        if run.band:
+            value = own.value if own else math.nan
+            run.train.update({"misses": finite(value)} if name == "misses" else {})
+            run.train[f"{name}_above_best"] = finite(value - best)
+            run.train[f"{name}_above_bound"] = finite(
+                round(value - bound, 9) if name == "misses" else value - bound
+            )
 
 
-def _add_equal_width(study: Study, split: int, rivals: Sequence[_Run], goal: Recipe) -> None:
+def _add_equal_width(rivals: Mapping[str, _Run], test: Dataset, shared: Recipe) -> None:
     """Wider always covers more, so the errors are also taken with every method stretched to one width."""
-    test = goal.target.closed(study.rows.take(study.tests[split]))
-    widths = [run.test["mean_width"] or 0 for run in rivals[:-1] or rivals]
-    common = float(np.median(widths)) if goal.settings.budget is None else goal.settings.budget
-    for run in rivals:
-        assert run.band is not None
-        run.test.update(
-            error_at_equal_width=run.band.error_at_width(test, run.unit, common), equal_width=common
-        )
+    common, test = shared.settings.budget, shared.target.closed(test)
+    if common is None:
+        methods = [run for label, run in rivals.items() if label != CONSTANT] or list(rivals.values())
+        common = float(np.median([run.test.get("mean_width") or 0 for run in methods]))
+    for run in rivals.values():
+        if run.band:
+            run.test.update(
+                {_AT_EQUAL_WIDTH: run.band.error_at_width(test, run.unit, common)}, equal_width=common
+            )
 
 
-def _warnings(label: str, runs: Sequence[_Run]) -> list[str]:
-    """Warnings that differ between splits only in their counts are given once."""
-    kinds = {"".join(filter(str.isalpha, text)): text for run in runs for text in run.warnings}
-    return [f"{label}: {text}" for text in kinds.values()]
+def _directions(shared: Recipe) -> dict[str, bool]:
+    """For each metric that methods can be tested on, whether greater is better."""
+    directions = {metric.name: metric.greater_is_better for metric in shared.metrics}
+    return directions | ({_AT_EQUAL_WIDTH: False} if "mean_width" in directions else {})
 
 
-def _record(label: str, runs: Sequence[_Run], error: str | None) -> dict[str, Any]:
-    proved = sum(run.result.status is Status.OPTIMAL for run in runs)
-    own = averaged([{"seconds": run.result.seconds, "gap": run.result.gap} for run in runs])
+def _tests(
+    study: Study, runs: Mapping[str, Sequence[_Run]], asked: str | None, notes: Notes
+) -> Record | None:
+    """The tests on the metric asked for, or else on the task's first that every method has."""
+    shared = study.shared
+    usual = [_AT_EQUAL_WIDTH] * (shared.settings.budget is not None) + list(shared.task.judged_by)
+    for metric in [asked] if asked else usual:
+        table = {label: np.array([run.test.get(metric) for run in own], float) for label, own in runs.items()}
+        scores = {label: values for label, values in table.items() if np.isfinite(values).all()}
+        lacking = [label for label in table if label not in (*scores, CONSTANT)]
+        if scores and not lacking:
+            break
+    if lacking:
+        notes.add(f"The tests leave out {', '.join(lacking)}, for want of a finite {metric} on every split.")
+    if not scores:
+        return None
+    sign = -1 if _directions(shared)[metric] else 1
+    best = min(scores, key=lambda label: sign * scores[label].mean())
+    ratio = float(np.mean([test.sum() / training.sum() for training, test in study.splits.values()]))
+    return {
+        "metric": metric,
+        "best": best,
+        "splits": len(study.splits),
+        "confidence": CONFIDENCE,
+        "differences": paired_differences(scores, best, ratio),
+        # Nearly any method beats the constant, which would make the test say that the methods differ.
+        "friedman": friedman({label: sign * own for label, own in scores.items() if label != CONSTANT}),
+    }
+
+
+def _summary(label: str, runs: Sequence[_Run], error: str | None) -> Record:
+    means = averaged([{"seconds": run.result.seconds, "gap": run.result.gap} for run in runs])
     return {
         "method": label,
-        "status": "failed" if not runs else str(Status.OPTIMAL if proved == len(runs) else Status.FEASIBLE),
-        "optimal_splits": proved,
-        "gap": own.get("gap"),
-        "seconds": own.get("seconds"),
+        **proofs([run.result for run in runs]),
+        "gap": means.get("gap"),
+        "seconds": means.get("seconds"),
         "train": averaged([run.train for run in runs]),
         "test": averaged([run.test for run in runs]),
         "error": error,
+    }
+
+
+def _row(label: str, split: int | str, study: Study, outcome: _Run | str) -> Record:
+    training, test = study.splits[split]
+    row = {"method": label, "split": split, "train_rows": int(training.sum()), "test_rows": int(test.sum())}
+    if isinstance(outcome, str):
+        return row | {"status": "failed", "error": outcome}
+    result = outcome.result
+    return row | {
+        "status": str(result.status),
+        "solver": result.solver,
+        "objective": finite(result.objective),
+        "bound": result.bound,
+        "gap": result.gap,
+        "seconds": result.seconds,
+        "error": None,
+        "train": outcome.train,
+        "test": outcome.test,
+        **outcome.chosen,
     }

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, TypeVar
 
-from intframe.contract import InputError, SolveError
+from intframe.contract import InputError, SolveError, setting
 from intframe.contract.extras import require_extra
 from intframe.contract.solver import Report, silent
 
@@ -18,11 +19,16 @@ _WORKER_SECONDS = 60
 class Runner:
     """Where tasks run, and who hears of their progress.
 
-    Attributes:
-        jobs: local processes; -1 for one on each core.
-        scheduler: the address of a Dask scheduler, which takes the place of `jobs`.
-        report: hears the tasks' own progress, if they run in this process.
-        advance: hears how many tasks are done, and of how many.
+    Attributes
+    ----------
+    jobs : int
+        Local processes; -1 for one on each core.
+    scheduler : str or None
+        The address of a Dask scheduler, which takes the place of `jobs`.
+    report : callable
+        Hears the tasks' own progress, if they run in this process.
+    advance : callable
+        Hears how many tasks are done, and of how many.
     """
 
     jobs: int = 1
@@ -30,12 +36,19 @@ class Runner:
     report: Report = silent
     advance: Callable[[int, int], None] = lambda done, total: None
 
+    def __post_init__(self) -> None:
+        if isinstance(self.jobs, bool) or not isinstance(self.jobs, Integral) or self.jobs == 0:
+            raise InputError(
+                f"{setting('jobs')} cannot be {self.jobs!r}. "
+                "Give a number of processes, or -1 for one on each core."
+            )
+        if not isinstance(self.scheduler, str | None):
+            raise InputError(f"scheduler takes an address as text, not a {type(self.scheduler).__name__}.")
+
     def map(
         self, work: Callable[[Any, Any, Report], Outcome], shared: Any, tasks: Sequence[Any]
     ) -> list[Outcome]:
         """`work(shared, task, report)` for each task, in the tasks' order wherever they ran."""
-        if self.jobs == 0:
-            raise InputError("--jobs cannot be 0. Give a number of processes, or -1 for one on each core.")
         outcomes: dict[int, Outcome] = {}
         self.advance(0, len(tasks))
         for position, outcome in (self._on_dask if self.scheduler else self._locally)(work, shared, tasks):
@@ -55,7 +68,7 @@ class Runner:
     def _on_dask(
         self, work: Callable[..., Any], shared: Any, tasks: Sequence[Any]
     ) -> Iterator[tuple[int, Any]]:
-        require_extra("dask", "--scheduler")
+        require_extra("dask", setting("scheduler"))
         import distributed
 
         try:

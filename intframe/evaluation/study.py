@@ -1,41 +1,82 @@
-"""What `compare` and `curve` share: the entrants, the splits, and means over splits."""
+"""What `compare` and `curve` share: the splits, and what is reported of several runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract import InputError, Mask, Method, Takes
-from intframe.contract.dataset import Dataset
+from intframe.contract import Dataset, InputError, Mask, Result, Status, either, setting
 from intframe.contract.notes import Notes
-from intframe.contract.sampling import folds
+from intframe.evaluation.entrants import CONSTANT, Entry, entrants
 from intframe.io.roles import Roles
 from intframe.io.table import Table
 from intframe.preprocessing.schema import Schema, prepare
-from intframe.recipe import Recipe, make_recipe, penalty
+from intframe.recipe import Recipe
 from intframe.registry import Registry
+from intframe.selection.splitters import RandomSplitter, TimeSplitter
 from intframe.settings import Settings
-from intframe.tasks import TASKS
-from intframe.tasks.base import Metrics, finite
+from intframe.tasks import usual_task
+from intframe.tasks.base import LearningTask, Metrics, finite
 
 DEFAULT_SPLITS = 5
 MAX_SPLITS = 1_000
 
-Entry = str | Method | type[Method]
-"""A method, or its name with any options of its own: `minimin:loss=squared:margin=cv`."""
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """The rows, and who is tested on which.
+
+    Attributes
+    ----------
+    splits : dict
+        By each split's number or stored name, the masks of its training rows and of its test rows.
+    field : dict
+        By label, each entrant's recipe or the reason that it has none. The constant comes last.
+    """
+
+    schema: Schema
+    rows: Dataset
+    splits: Mapping[int | str, tuple[Mask, Mask]]
+    field: Mapping[str, Recipe | str]
+
+    @property
+    def shared(self) -> Recipe:
+        """The constant's recipe, which holds the task, the goal and the seed of all."""
+        recipe = self.field[CONSTANT]
+        assert isinstance(recipe, Recipe)
+        return recipe
+
+    @property
+    def recipes(self) -> dict[str, Recipe]:
+        """Those of the entrants that have one."""
+        return {label: recipe for label, recipe in self.field.items() if isinstance(recipe, Recipe)}
+
+    def sides(self, split: int | str) -> tuple[Dataset, Dataset]:
+        """A split's training rows and test rows."""
+        training, test = self.splits[split]
+        return self.rows.take(training), self.rows.take(test)
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
     """A study as the user states it.
 
-    Attributes:
-        entries: the methods; None for the usual ones.
-        settings: shared by all methods.
-        splits, folds: a number of random splits, or (n,) each table row's stored fold.
+    Attributes
+    ----------
+    entries : sequence or None
+        The methods; None for the usual ones.
+    settings : Settings
+        Shared by all methods.
+    splits, folds
+        A number of splits, or (n,) each table row's stored fold.
+    adapt : callable
+        Finishes each recipe, for what only a Python caller can give.
     """
 
     registry: Registry
@@ -45,114 +86,128 @@ class Design:
     settings: Settings
     splits: int | None = None
     folds: NDArray[Any] | None = None
+    adapt: Callable[[Recipe], Recipe] = lambda recipe: recipe
 
-    def set_up(self, usual: Sequence[str], notes: Notes) -> tuple["Study", dict[str, Recipe | str]]:
-        """The study and its `entrants`."""
-        field = entrants(self.registry, usual if self.entries is None else self.entries, self.settings, notes)
-        shared = baseline(field)
-        schema, rows = prepare(self.table, shared.roles(self.roles), shared.method.task, notes)
-        stored = None if self.folds is None else self.folds[self.table.rows_at(rows.places)]
-        return make_study(schema, rows, self.splits, stored, shared.seed), field
+    def set_up(self, usual: Callable[[LearningTask], Sequence[str]], notes: Notes) -> Study:
+        """The study. `usual` names the methods for a task, if the user has named none."""
+        _refuse_what_is_for_one_fit(self.settings)
+
+        def task() -> LearningTask:
+            return usual_task(self.table, self.roles, self.settings, notes)
+
+        entries = usual(task()) if self.entries is None else self.entries
+        field = entrants(self.registry, entries, self.settings, task, notes)
+        recipes = {label: self.adapt(each) for label, each in field.items() if isinstance(each, Recipe)}
+        shared = recipes[CONSTANT]
+        schema, rows = prepare(self.table, shared.roles(self.roles), shared.task.kind, notes)
+        if any(recipe.calibrator.holds_out == "latest" for recipe in recipes.values()):
+            rows = rows if len(rows.times) else replace(rows, times=np.arange(len(rows), dtype=float))
+            notes.add("A calibration that follows drift sees no test outcome here. backtest feeds it those.")
+        if self.folds is None:
+            splits = _fresh_splits(rows, DEFAULT_SPLITS if self.splits is None else self.splits, shared.seed)
+        elif self.splits is None:
+            splits = _stored_splits(rows, self.folds[self.table.rows_at(rows.places)])
+        else:
+            raise InputError(f"Give {setting('splits')} or {setting('folds')}, not both.")
+        return Study(schema, rows, splits, field | recipes)
 
 
-@dataclass(frozen=True, eq=False)
-class Study:
-    """The rows, and (m,) for each split the ones that it tests on."""
+def _refuse_what_is_for_one_fit(settings: Settings) -> None:
+    if settings.method is not None:
+        raise InputError(f"A study takes methods, not method. Give methods=[{settings.method!r}].")
+    if settings.estimator is not None:
+        raise InputError(
+            "A study does not fit your estimator again on each split. Put its predictions for rows that it "
+            "has not seen in a column of X, and name that in around."
+        )
+    if settings.solver_log is not None:
+        raise InputError(f"A study makes many fits, and {setting('solver_log')} is for one. Use fit.")
+    if isinstance(settings.coverage, list | tuple | np.ndarray) and np.size(settings.coverage) > 1:
+        raise InputError(f"A study is of one {setting('coverage')}. Run it once for each level.")
 
-    schema: Schema
-    rows: Dataset
-    tests: Sequence[Mask]
+
+def _fresh_splits(rows: Dataset, count: object, seed: int) -> dict[int | str, tuple[Mask, Mask]]:
+    """Random fifths, of which five test every row once; or in time, later stretches after all before."""
+    if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= int(count) <= MAX_SPLITS:
+        raise InputError(f"{setting('splits')} takes a whole number from 1 to {MAX_SPLITS}, not {count!r}.")
+    if len(rows.times) and len(rows.groups):
+        raise InputError(
+            f"A split cannot keep both the order of time and whole groups. Leave out {setting('groups')}."
+        )
+    if len(rows.times):
+        # Fewer than four splits test on the last fifths, so that they too train on most of the rows.
+        found = TimeSplitter(False).folds(rows, max(int(count), 4))[-int(count) :]
+    else:
+        rounds = (RandomSplitter(seed + 1 + turn).folds(rows, 5) for turn in range(int(count)))
+        found = list(islice(chain.from_iterable(rounds), int(count)))
+    if not found:
+        raise InputError("A split needs at least two rows, groups or times. Give more.")
+    return dict(enumerate(found, 1))
 
 
-def make_study(
-    schema: Schema, rows: Dataset, splits: int | None, stored: NDArray[Any] | None, seed: int
-) -> Study:
-    """Split by the (m,) `stored` folds, or else into fifths: five splits use every row once as a test."""
-    if stored is not None and splits is not None:
-        raise InputError("Give --splits or --folds, not both.")
-    if stored is None:
-        count = DEFAULT_SPLITS if splits is None else splits
-        if not 1 <= count <= MAX_SPLITS:
-            raise InputError(f"The number of splits must be from 1 to {MAX_SPLITS}, not {count}.")
-        rounds = (folds(len(rows), 5, rows.groups, rows.labels, seed + 1 + turn) for turn in range(count))
-        tests = list(islice(chain.from_iterable(rounds), count))
-        if not tests:
-            raise InputError("A split needs at least two rows or groups. Give more.")
-        return Study(schema, rows, tests)
-
+def _stored_splits(rows: Dataset, stored: NDArray[Any]) -> dict[int | str, tuple[Mask, Mask]]:
+    """Each fold against the others; or in time, against the rows before it."""
     names, codes = np.unique(stored.astype(str), return_inverse=True)
     if "" in names:
         raise InputError(f"The fold is blank on {rows.where(stored == '')}. Give every row a fold.")
     if not 2 <= len(names) <= MAX_SPLITS:
         raise InputError(f"There are {len(names)} different folds. Give from 2 to {MAX_SPLITS}.")
-    tests = [codes == code for code in range(len(names))]
-    for test in tests if len(rows.groups) else ():
-        if (divided := test & np.isin(rows.groups, rows.groups[~test])).any():
+    splits: dict[int | str, tuple[Mask, Mask]] = {}
+    for code, name in enumerate(names.tolist()):
+        test = codes == code
+        divided = test & np.isin(rows.groups, rows.groups[~test]) if len(rows.groups) else np.array(False)
+        if divided.any():
             raise InputError(
-                f"The folds divide a group, on {rows.where(divided)}. Leave out --folds or --group."
+                f"The folds divide a group, on {rows.where(divided)}. "
+                f"Leave out {setting('folds')} or {setting('groups')}."
             )
-    return Study(schema, rows, tests)
+        training = ~test
+        if len(rows.times):
+            training = rows.times < rows.times[test].min()
+            if (~test & ~training & (rows.times < rows.times[test].max())).any():
+                raise InputError(
+                    f"The fold {name!r} is no stretch of time, so it cannot be tested on earlier rows alone. "
+                    f"Leave out {setting('folds')}{either(' or time', ' or --time')}."
+                )
+        if training.any():
+            splits[name] = training, test
+    if not splits:
+        raise InputError("A split needs at least two rows, groups or times. Give more.")
+    return splits
 
 
-def parse_entry(registry: Registry, entry: Entry) -> tuple[str, Method, dict[str, str]]:
-    """An entry's label, its method, and its own options."""
-    if not isinstance(entry, str):
-        return entry.name, registry.method(entry), {}
-    name, *pairs = entry.strip().split(":")
-    return (
-        entry.strip(),
-        registry.method(name),
-        {key: value for key, _, value in (p.partition("=") for p in pairs)},
-    )
+@dataclass(frozen=True)
+class Findings:
+    """What a study reports.
 
-
-def entrants(
-    registry: Registry, entries: Sequence[Entry], settings: Settings, notes: Notes
-) -> dict[str, Recipe | str]:
-    """Each entry's settings or the reason that it has none, by label, and last the constant's.
-
-    A shared option or penalty goes to the methods that take it.
+    Attributes
+    ----------
+    summary : list of dict
+        Means over the splits: one record for each method, or for each method and budget.
+    by_split : list of dict
+        The same for each split.
+    tests : dict or None
+        Whether the methods differ by more than chance.
     """
-    parsed = [parse_entry(registry, entry) for entry in entries]
-    tasks = {method.task: label for label, method, _ in parsed}
-    if len(tasks) != 1:
-        mixed = ", ".join(f"{label} is for {task}" for task, label in tasks.items())
-        raise InputError(f"Name one or more methods, all for one task. {mixed}{'.' * bool(mixed)}".strip())
-    shared = {str(key).replace("-", "_"): value for key, value in (settings.options or {}).items()}
-    for key in shared.keys() - {option.name for _, method, _ in parsed for option in method.options()}:
-        raise InputError(
-            f"None of these methods has the option {key!r}. `intframe methods NAME` lists theirs."
+
+    summary: list[Record]
+    by_split: list[Record]
+    tests: Record | None = None
+
+    def worded(self, spell: Callable[[str], str]) -> Self:
+        """The findings with the settings in their errors spelled for one front end."""
+        summary, by_split = (
+            [each | {"error": spell(each["error"])} if each.get("error") else each for each in records]
+            for records in (self.summary, self.by_split)
         )
-    # Whatever is wrong for the constant is wrong for all, and stops the whole study.
-    plain = replace(
-        settings, method=TASKS[next(iter(tasks))].constant, options=None, l1=0, l2=0, constraints=None
-    )
-    make_recipe(registry, plain)
-    constant = make_recipe(registry, replace(plain, basis=Settings.basis))
-
-    found: dict[str, Recipe | str] = {}
-    for label, method, own in parsed:
-        while label in found:
-            label += "'"
-        options = {option.name: shared[option.name] for option in method.options() if option.name in shared}
-        method = method.configured(options | own)
-        given: dict[str, Any] = {**vars(settings), "method": method, "options": None}
-        for name, kind in (("l1", Takes.L1), ("l2", Takes.L2)):
-            if penalty(name, given.get(name) or 0) and (reason := method.refusal(kind)):
-                given[name] = 0
-                notes.add(f"{label} runs without the {name} penalty, because {reason}.")
-        try:
-            found[label] = make_recipe(registry, Settings(**given))
-        except InputError as error:
-            found[label] = error.message
-    return found | {constant.method.name: constant}
+        return replace(self, summary=summary, by_split=by_split)
 
 
-def baseline(field: Mapping[str, Recipe | str]) -> Recipe:
-    """The constant's settings, which hold the goal and the seed that all entrants share."""
-    settings = field["constant"]
-    assert isinstance(settings, Recipe)
-    return settings
+def flat_table(records: Sequence[Record]) -> Any:
+    """The records as a DataFrame, with columns such as `test_coverage`."""
+    import pandas as pd
+
+    return pd.json_normalize(list(records), sep="_")
 
 
 def averaged(by_split: Sequence[Metrics]) -> Metrics:
@@ -163,3 +218,16 @@ def averaged(by_split: Sequence[Metrics]) -> Metrics:
         summary[name] = finite(values.mean())
         summary[f"{name}_se"] = finite(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else None
     return summary
+
+
+def proofs(results: Sequence[Result]) -> Record:
+    """The status that all these results share, and how many are proved. No results is a failure."""
+    proved = sum(result.status is Status.OPTIMAL for result in results)
+    status = Status.OPTIMAL if proved == len(results) else Status.FEASIBLE
+    return {"status": str(status) if results else "failed", "optimal_splits": proved}
+
+
+def add_warnings(notes: Notes, label: str, warnings: Iterable[str]) -> None:
+    """Note one method's warnings. Those that differ between splits only in their numbers are given once."""
+    kinds = {"".join(filter(str.isalpha, text)): text for text in warnings}
+    notes.add(*(f"{label}: {text}" for text in kinds.values()))

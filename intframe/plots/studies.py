@@ -12,8 +12,11 @@ _PANELS = (
     "coverage",
     "mean_width",
     "error_at_equal_width",
+    "pinball_loss",
     "inside",
     "interval_mse",
+    "log_likelihood",
+    "concordance",
     "accuracy",
     "certified_accuracy",
 )
@@ -21,7 +24,7 @@ _PANELS = (
 
 def plot_comparison(records: Sequence[dict[str, Any]], path: Path) -> None:
     """Draw each method's main metrics, with one standard error either side."""
-    names = [name for name in _PANELS if any(name in record["test"] for record in records)]
+    names = [name for name in _PANELS if any(record["test"].get(name) is not None for record in records)]
     with picture(path, max(len(names), 1), height=1.8 + 0.5 * len(records), share_y=True) as panels:
         entries, places = {}, np.arange(len(records))
         for axes, name in zip(panels, names, strict=False):
@@ -39,7 +42,10 @@ def plot_comparison(records: Sequence[dict[str, Any]], path: Path) -> None:
 
 
 def plot_curve(records: Sequence[dict[str, Any]], path: Path) -> None:
-    """Draw training and test error against the budget, with one standard error either side."""
+    """Draw training and test error against the budget, with one standard error either side.
+
+    Where the exact optimum is not proved, a hatched band reaches down to its bound.
+    """
     with picture(path, 2, share_y=True) as (training, testing):
         entries = {}
         for number, method in enumerate(dict.fromkeys(record["method"] for record in records)):
@@ -54,6 +60,21 @@ def plot_curve(records: Sequence[dict[str, Any]], path: Path) -> None:
                 axes.fill_between(
                     budgets, means - errors, means + errors, color=colour, alpha=0.2, linewidth=0
                 )
+            unproved = np.array(
+                [point["bound"] is not None and point["status"] != "optimal" for point in own]
+            )
+            if unproved.any():
+                # The band closes on the curve at the proved points, where the bound is the error.
+                bounds = np.array([point["bound"] for point in own], float)
+                entries[f"{label(method)}: down to its bound"] = training.fill_between(
+                    budgets,
+                    bounds,
+                    _series(own, "train", "error")[0],
+                    facecolor="none",
+                    edgecolor=colour,
+                    hatch="////",
+                )
+                training.plot(np.array(budgets)[unproved], bounds[unproved], "_", color=colour)
         training.set(
             title="Training rows", xlabel="budget (mean width)", ylabel="share of rows missed", ylim=(0, None)
         )

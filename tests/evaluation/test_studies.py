@@ -5,9 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
-from intframe import InputError, IntframeWarning, compare, curve, evaluate
+from intframe import InputError, IntervalPredictor, IntframeWarning, compare, curve, evaluate
+from intframe.evaluation.significance import holm, paired_differences
+from intframe_plugins.prediction_intervals.exact import Exact
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
+from support.command import run, run_json
 from support.methods import quick
 from support.problems import fan
 
@@ -92,6 +96,20 @@ def test_groups_never_reach_both_sides_so_copies_cannot_be_memorised():
         ({"folds": np.arange(30) % 2, "groups": np.arange(30) // 2}, "divide a group"),
         ({"coverage": 90}, "Did you mean"),
         ({"solver": "nosuch"}, "no solver"),
+        ({"splits": 2.5}, "splits takes a whole number"),
+        ({"bugdet": 3}, "no keyword 'bugdet'. Did you mean budget"),
+        ({"methods": [IntervalPredictor()]}, "methods takes names"),
+        ({"methods": 3}, "methods takes names"),
+        ({"methods": []}, "one or more methods"),
+        ({"method": "svr"}, "takes methods, not method"),
+        ({"jobs": "2"}, "jobs cannot be '2'"),
+        ({"options": "margin"}, "options must be a dict"),
+        ({"metric": "width"}, "metric must be one of coverage, mean_width"),
+        ({"coverage": [0.5, 0.9]}, "one coverage"),
+        ({"estimator": IntervalPredictor()}, "name that in around"),
+        ({"methods": ["svr:bassis=rbf"]}, "no option 'bassis=rbf'.*one of l1, l2, solver, basis"),
+        ({"methods": ["svr:basis=nosuch"]}, "no basis"),
+        ({"methods": ["svr:l2=much"]}, "l2 cannot be 'much'"),
     ],
 )
 def test_a_bad_study_is_refused_before_any_fit(keywords, cause):
@@ -121,3 +139,114 @@ def test_a_warm_curve_has_the_errors_of_cold_fits():
 def test_the_usual_budgets_run_from_many_misses_to_few():
     errors = curve(*fan(300), ["linreg"], l2=0, splits=1).query("method == 'linreg'")["train_error"]
     assert errors.iloc[0] > 0.5 > 0.05 > errors.iloc[-1]
+
+
+def test_each_method_may_carry_its_own_penalty_solver_and_basis():
+    X, y = fan(60, 2)
+    entries = ["surrogate", "surrogate:l2=0:solver=highs:basis=pairwise"]
+    shared = {"budget": 1.5, "folds": np.arange(60) % 2, "by_split": True}
+    rows = compare(X, y, entries, l2=0.5, **shared).set_index(["method", "split"])
+    for entry, own in zip(entries, [{"l2": 0.5}, {"solver": "highs", "basis": "pairwise"}], strict=True):
+        alone = quick("surrogate", budget=1.5, **own).fit(X[1::2], y[1::2]).result_
+        assert rows.loc[(entry, "0"), ["solver", "objective"]].tolist() == [
+            alone.solver,
+            pytest.approx(alone.objective),
+        ]
+
+
+def test_a_bound_is_not_held_against_a_method_with_other_terms():
+    table = compare(*fan(25, 1), ["exact", "svr", "svr:basis=pairwise"], budget=1.0, l2=0, splits=1)
+    assert table["train_misses_above_bound"].isna().tolist() == [False, False, True, False]
+
+
+def test_the_tests_can_be_recounted_from_the_rows_of_the_splits(tmp_path):
+    X, y = fan(100, 2)
+    pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(tmp_path / "data.csv", index=False)
+    flags = [
+        "compare",
+        tmp_path / "data.csv",
+        "--target",
+        "y",
+        "--methods",
+        "svr,linreg,surrogate",
+        "--l2",
+        0,
+    ]
+    report = run_json(*flags, "-o", tmp_path / "rows.csv")
+    scores = pd.read_csv(tmp_path / "rows.csv").pivot(
+        index="split", columns="method", values="test_interval_score"
+    )
+    means = {each["method"]: each["test"]["interval_score"] for each in report["methods"]}
+    tests = report["tests"]
+    assert (scores.shape, scores.mean().to_dict()) == ((5, 4), pytest.approx(means))
+    assert (tests["metric"], tests["best"]) == ("interval_score", scores.mean().idxmin())
+    for each in tests["differences"]:
+        differences = scores[each["method"]] - scores[tests["best"]]
+        # Nadeau and Bengio's variance is the usual one times 1 + k n_test / n_train.
+        limits = stats.t.interval(0.95, 4, differences.mean(), differences.sem() * np.sqrt(1 + 5 / 4))
+        assert (each["lower"], each["upper"]) == pytest.approx(limits)
+    friedman = stats.friedmanchisquare(*scores.drop(columns="constant").T.to_numpy())
+    assert (tests["friedman"]["statistic"], tests["friedman"]["p_value"]) == pytest.approx(friedman)
+    assert "cannot be written" in run(*flags, "-o", tmp_path / "rows.xlsx", code=2).stderr
+
+
+def test_without_overlap_the_paired_test_is_students_and_holms_rule_is_the_textbooks():
+    first, second = np.random.default_rng(0).normal(size=(2, 8))
+    other, tied = paired_differences({"best": first, "other": second, "tied": first}, "best", 0.0)
+    assert other["p_value"] == pytest.approx(stats.ttest_rel(first, second).pvalue)
+    assert (tied["lower"], tied["upper"], tied["p_value"]) == (0, 0, 1)
+    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+
+
+def test_the_best_method_has_the_greatest_of_a_metric_that_should_be_great():
+    X, y = fan(60)
+    table = compare(X, np.c_[y, y + 0.5], ["minimin", "minimax"], l2=0, splits=1, metric="inside")
+    tests = table.attrs["tests"]
+    assert (tests["best"], tests["friedman"]) == (table["test_inside"].idxmax(), None)
+    assert all(each["difference"] <= 0 and each["lower"] is None for each in tests["differences"])
+
+
+@pytest.mark.parametrize("split", [{"splits": 2}, {"splits": 5}, {"folds": "era"}], ids=str)
+def test_in_time_no_fit_sees_a_row_as_late_as_its_test_rows(split):
+    day = np.random.default_rng(0).permutation(100)
+    X = pd.DataFrame({"day": day, "x": np.sin(day), "era": day // 25})
+    rows = compare(X, day, ["linreg"], budget=1000, l2=0, time="day", by_split=True, **split)
+    rows = rows.query("method == 'constant'")
+    # A constant interval that just spans the training days holds no later one.
+    for row in rows.itertuples():
+        narrow = compare(
+            X, day, ["linreg"], budget=row.train_rows - 1, l2=0, time="day", by_split=True, **split
+        )
+        own = narrow[(narrow["method"] == "constant") & (narrow["split"] == row.split)]
+        assert own[["train_coverage", "test_coverage"]].to_numpy().tolist() == [[1, 0]]
+    assert rows["train_rows"].iloc[-1] + rows["test_rows"].iloc[-1] == 100
+
+
+def test_one_bound_is_judged_by_its_pinball_loss():
+    table = compare(*fan(100), ["surrogate", "direct"], side="upper", l2=0, splits=2)
+    assert table.attrs["tests"]["metric"] == "pinball_loss"
+    assert table["test_missed_below"].tolist() == [0, 0, 0]
+
+
+def test_the_exact_curve_is_one_search_with_the_optima_of_separate_fits(monkeypatch):
+    (X, y), folds = fan(80, 1), np.arange(80) % 2
+    with monkeypatch.context() as patch:
+        patch.delattr(Exact, "solve")
+        rows = curve(X, y, ["exact", "svr"], folds=folds, l2=0, by_split=True).query("split == '0'")
+    exact = rows.query("method == 'exact'")
+    assert exact["status"].tolist() == ["optimal"] * 8
+    assert exact["bound"].tolist() == pytest.approx(exact["train_error"].tolist())
+    assert 0.3 > exact["train_error"].iloc[0] > 0.1 > exact["train_error"].iloc[-1]
+    for point in exact.iloc[::3].itertuples():
+        alone = IntervalPredictor("exact", budget=point.budget).fit(X[1::2], y[1::2])
+        assert point.train_error == pytest.approx(alone.result_.objective)
+    assert rows.query("method == 'svr'")["bound"].isna().all()
+
+
+def test_a_curve_around_predictions_counts_from_them():
+    X, y = fan(100)
+    frame = pd.DataFrame({"x": X[:, 0], "guess": 100 * X[:, 1]})
+    points = curve(frame, frame["guess"] + 0.1 * y, ["svr"], budgets=2, around="guess", l2=0, splits=1)
+    assert points["test_error"].tolist() == [0, 0]
+    with pytest.raises(InputError, match="budgets takes mean widths"):
+        curve(X, y, budgets="1,2")
