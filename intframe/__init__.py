@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from intframe import metrics
     from intframe.contract import InputError, IntframeError, IntframeWarning, PBox, SolveError
+    from intframe.contract.pbox import ClassPBox
     from intframe.estimators.classifier import IntervalFeatureClassifier
     from intframe.estimators.loading import load
     from intframe.estimators.nested import predict_interval
     from intframe.estimators.predictor import IntervalPredictor
     from intframe.estimators.regressor import IntervalTargetRegressor
     from intframe.evaluation.backtest import backtest
+    from intframe.evaluation.coefficient_bounds import coefficient_bounds
     from intframe.evaluation.frames import evaluate
     from intframe.evaluation.study_frames import compare, curve
     from intframe.preprocessing.censoring import as_intervals
     from intframe.tasks.prediction_intervals.guarantees import (
+        crossing_bound,
         error_bound,
         sample_size,
         vc_dimension,
@@ -27,19 +30,28 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "contract": ("InputError", "IntframeError", "IntframeWarning", "PBox", "SolveError"),
+    "contract.pbox": ("ClassPBox",),
     "estimators.classifier": ("IntervalFeatureClassifier",),
     "estimators.loading": ("load",),
     "estimators.nested": ("predict_interval",),
     "evaluation.backtest": ("backtest",),
     "estimators.predictor": ("IntervalPredictor",),
     "estimators.regressor": ("IntervalTargetRegressor",),
+    "evaluation.coefficient_bounds": ("coefficient_bounds",),
     "evaluation.frames": ("evaluate",),
     "evaluation.study_frames": ("compare", "curve"),
     "preprocessing.censoring": ("as_intervals",),
-    "tasks.prediction_intervals.guarantees": ("error_bound", "sample_size", "vc_dimension", "width_bound"),
+    "tasks.prediction_intervals.guarantees": (
+        "crossing_bound",
+        "error_bound",
+        "sample_size",
+        "vc_dimension",
+        "width_bound",
+    ),
 }
 
 __all__ = [
+    "ClassPBox",
     "InputError",
     "IntervalFeatureClassifier",
     "IntervalPredictor",
@@ -50,7 +62,9 @@ __all__ = [
     "SolveError",
     "as_intervals",
     "backtest",
+    "coefficient_bounds",
     "compare",
+    "crossing_bound",
     "curve",
     "error_bound",
     "evaluate",

@@ -9,6 +9,7 @@ import click
 
 from intframe.cli import (
     backtest,
+    bounds,
     calibrate,
     compare,
     curve,
@@ -108,6 +109,7 @@ for _command in (
     score.score,
     compare.compare,
     curve.curve,
+    bounds.bounds,
     export.export,
     show.show,
     methods.methods,

@@ -134,12 +134,15 @@ _GOAL = ("budget", "coverage", "calibrate", "calibration", "calibrate_by", "side
 
 method = settings(*_METHOD)
 goal = settings(*_GOAL)
-model = _together(
+columns = _together(
     click.option(
         "--features", multiple=True, metavar="A,B", help="The columns to use.  [default: all but the target]"
     ),
     click.option("--ignore", multiple=True, metavar="A,B", help="Columns to leave out."),
     _column("--weight", "Row weights."),
+)
+model = _together(
+    columns,
     _column("--group", "Groups that stay on one side of every split."),
     settings(
         *(

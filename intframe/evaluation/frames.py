@@ -74,7 +74,8 @@ def evaluate(
         )
         frame = pd.DataFrame(report_by(reporter, values, bins)).set_index("value")
     notes.warn()
-    return frame
+    # A table within the report, such as that of the classes, has no place in a cell.
+    return frame.drop(columns=[name for name in frame if isinstance(frame[name].iloc[0], list)])
 
 
 def row_values(table: Table, given: Any, what: str) -> NDArray[Any]:
