@@ -21,7 +21,16 @@ from intframe import IntervalPredictor, backtest, metrics
 LEVEL = 0.9
 ORDERED = ["bike_hourly", "air_quality", "parkinsons", "diamonds"]
 """Two tables in time order, one by patient and one by price."""
-SHUFFLED = ["airfoil", "concrete", "abalone", "wine_red", "power_plant", "bike_hourly", "diamonds", "skillcraft"]
+SHUFFLED = [
+    "airfoil",
+    "concrete",
+    "abalone",
+    "wine_red",
+    "power_plant",
+    "bike_hourly",
+    "diamonds",
+    "skillcraft",
+]
 
 
 class Given(RegressorMixin, BaseEstimator):
@@ -38,7 +47,9 @@ class Given(RegressorMixin, BaseEstimator):
 def read(folder: Path, name: str, most: int, seed: int | None = None) -> tuple[pd.DataFrame, np.ndarray]:
     """Up to `most` rows: shuffled with a seed, and otherwise evenly thinned, in their order."""
     table = pd.read_csv(folder / "point" / f"{name}.csv", keep_default_na=False, na_values="")
-    table = table[:: -(-len(table) // most)] if seed is None else table.sample(frac=1, random_state=seed)[:most]
+    table = (
+        table[:: -(-len(table) // most)] if seed is None else table.sample(frac=1, random_state=seed)[:most]
+    )
     X = table.iloc[:, :-1].reset_index(drop=True)
     text = X.columns.difference(X.select_dtypes("number").columns)
     X = X.drop(columns=[name for name in text if X[name].nunique() > 100])
@@ -58,7 +69,9 @@ def forecasts(X: pd.DataFrame, y: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]
 def adaptive(forecast: np.ndarray, y: np.ndarray, first: int, delay: int) -> np.ndarray:
     """MAPIE's adaptive conformal inference, with a step of 0.005."""
     known = first - delay + 1
-    peer = TimeSeriesRegressor(Given().fit(forecast, y), method="aci", cv="prefit").fit(forecast[:known], y[:known])
+    peer = TimeSeriesRegressor(Given().fit(forecast, y), method="aci", cv="prefit").fit(
+        forecast[:known], y[:known]
+    )
     bands = []
     for row in range(first, len(y)):
         bands.append(peer.predict(forecast[row : row + 1], confidence_level=LEVEL)[1][0, :, 0])
@@ -74,10 +87,18 @@ def drift(folder: Path) -> pd.DataFrame:
         forecast, y = forecasts(*read(folder, name, 18_000 if name != "diamonds" else 9_000))
         found[name] = {}
         for delay in (1, 24):
-            ours = backtest(IntervalPredictor(around="forecast", calibration="online"), forecast, y, start=0.25, delay=delay)
+            ours = backtest(
+                IntervalPredictor(around="forecast", calibration="online"),
+                forecast,
+                y,
+                start=0.25,
+                delay=delay,
+            )
             first = len(y) - len(ours)
             peer = adaptive(forecast.to_numpy(), y, first, delay)
-            ratio = metrics.interval_score(y[first:], ours, LEVEL) / metrics.interval_score(y[first:], peer, LEVEL)
+            ratio = metrics.interval_score(y[first:], ours, LEVEL) / metrics.interval_score(
+                y[first:], peer, LEVEL
+            )
             found[name] |= {
                 f"score / ACI's, delay {delay}": ratio,
                 f"coverage, delay {delay}": metrics.coverage(y[first:], ours),
@@ -95,7 +116,10 @@ def still(folder: Path) -> pd.DataFrame:
             backtest(IntervalPredictor(around="forecast", calibration=kind), forecast, y).attrs["metrics"]
             for kind in ("online", "split")
         ]
-        found[name] = {"online score / split's": runs[0]["interval_score"] / runs[1]["interval_score"], "coverage": runs[0]["coverage"]}
+        found[name] = {
+            "online score / split's": runs[0]["interval_score"] / runs[1]["interval_score"],
+            "coverage": runs[0]["coverage"],
+        }
     return pd.DataFrame(found).T
 
 
@@ -124,10 +148,13 @@ def synthetic(rows: int, features: int, seed: int) -> tuple[np.ndarray, np.ndarr
 
 
 def small(folder: Path, seeds: int = 40) -> pd.DataFrame:
-    """Cross against split calibration, on 60 rows of 4 features, with the default method."""
+    """Cross against split calibration, on 60 rows of 4 features."""
     found, (new, truth) = {}, synthetic(2_000, 4, seeds)
     for kind in ("split", "cross"):
-        bands = [IntervalPredictor(calibration=kind).fit(*synthetic(60, 4, seed)).predict_interval(new) for seed in range(seeds)]
+        bands = [
+            IntervalPredictor(calibration=kind).fit(*synthetic(60, 4, seed)).predict_interval(new)
+            for seed in range(seeds)
+        ]
         found[kind] = {
             "mean width": np.mean([metrics.mean_width(band) for band in bands]),
             "mean coverage": np.mean([metrics.coverage(truth, band) for band in bands]),
@@ -141,7 +168,9 @@ def timing(folder: Path) -> pd.DataFrame:
     online = IntervalPredictor(calibration="online")
     work = {
         "one level": lambda: IntervalPredictor(coverage=0.95).fit(X[:20_000], y[:20_000]).predict_interval(X),
-        "three levels": lambda: IntervalPredictor(coverage=[0.5, 0.8, 0.95]).fit(X[:20_000], y[:20_000]).predict_interval(X),
+        "three levels": lambda: (
+            IntervalPredictor(coverage=[0.5, 0.8, 0.95]).fit(X[:20_000], y[:20_000]).predict_interval(X)
+        ),
         "backtest, 250,000 rows": lambda: backtest(online, X[:250_000], y[:250_000]),
         "backtest, 1,000,000 rows": lambda: backtest(online, X, y),
     }

@@ -152,13 +152,3 @@ model = _together(
         )
     ),
 )
-
-study = _together(
-    click.option(
-        "--methods", metavar="A,B", help="The methods. Each may carry options: minimin:loss=squared."
-    ),
-    click.option("--splits", type=int, metavar="N", help="The number of 80/20 splits.  [default: 5]"),
-    _column("--folds", "Stored folds, in place of random splits."),
-    click.option("--jobs", type=int, default=1, metavar="N", help="Processes; -1 for one on each core."),
-    click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."),
-)

@@ -114,6 +114,7 @@ class BandPredictor(Predictor, frozen=True, tag="prediction-intervals"):
     margin: float = 0.0
     step: float = 0.0
     anchored: bool = False
+    follows_drift: bool = False
     delay: int = 1
     latest: dict[str, float] = field(default_factory=dict)
     fingerprints: Fingerprints = Fingerprints()

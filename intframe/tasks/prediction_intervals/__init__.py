@@ -101,4 +101,4 @@ class PredictionIntervals(LearningTask):
 
         rows, predicted = predictor.measured(rows), predictor.predict(rows, Notes())
         inside = (predicted.lower <= rows.lower) & (rows.upper <= predicted.upper)
-        plot_targets(rows, predicted, inside, f"{title}: coverage", target, path)
+        plot_targets(rows, predicted, inside, f"{title}: coverage", target, path, predictor.result.trace)

@@ -103,6 +103,7 @@ def calibrated(
     `exchangeable` is that of the rows that these were drawn from, whose heavy ones the draw may have missed.
     """
     rows, coverage = unseen.rows, max(predictor.levels)
+    predictor = replace(predictor, follows_drift=kind.holds_out == "latest")
     held = replace(held_out(predictor, unseen), exchangeable=exchangeable and not len(rows.times))
     calibrator = kind.fit(held)
     if len(rows.strata) and calibrator.strata() is None:
@@ -130,7 +131,7 @@ def calibrated(
         exact=calibrator.is_exact(held),
         mean_width=None,
         guarantee=calibrator.guarantee(held, coverage),
-        uniform=uniform and not (predictor.anchored or kind.holds_out == "latest"),
+        uniform=uniform and not (predictor.anchored or predictor.follows_drift),
     )
     latest = {value: float(rows.times[own].max()) for value, own in strata.items() if len(rows.times)}
     predictor = replace(predictor, calibration=calibration, calibrator=calibrator, latest=latest)

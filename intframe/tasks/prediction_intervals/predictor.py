@@ -50,6 +50,8 @@ class BandPredictor(Predictor):
         See `Bands.step`.
     anchored : bool
         Whether the intervals surround the user's own predictions, and not their own middle.
+    follows_drift : bool
+        Whether the calibrator learns from further outcomes.
     delay : int
         See `HeldOut.delay`.
     latest : dict
@@ -66,6 +68,7 @@ class BandPredictor(Predictor):
     margin: float = 0.0
     step: float = 0.0
     anchored: bool = False
+    follows_drift: bool = False
     delay: int = 1
     latest: dict[str, float] = field(default_factory=dict)
     calibration: Calibration | None = None
@@ -83,18 +86,16 @@ class BandPredictor(Predictor):
         """The highest coverage, which reports mean unless they name another."""
         return max(self.levels, default=None)
 
-    @property
-    def follows_drift(self) -> bool:
-        """Whether the calibrator learns from further outcomes."""
-        return self.calibrator is not None and self.calibrator.holds_out == "latest"
-
     def bands(self, rows: Dataset, outputs: Array) -> Bands:
         """The intervals as a calibrator sees them: no half-width is below the floor."""
         # With a step, a floor would only bend the edges that the constraints are about.
         half, floor = outputs[1] / 2, -np.inf if self.step else self.floor
-        if not self.anchored:
-            floored = np.maximum(half, floor)
-            return Bands(outputs[0], floored, floored, rows.strata, self.step)
+        if not self.anchored or self.follows_drift:  # a tracker moves the band away from any anchor
+            floored, anchor = (
+                np.maximum(half, floor),
+                self.target.forward(rows.around) if self.anchored else 0,
+            )
+            return Bands(anchor + outputs[0], floored, floored, rows.strata, self.step)
         # The fitted centre is an offset from the anchor, which makes one side longer than the other.
         below, above = (np.maximum(np.maximum(half, 0) + sign * outputs[0], floor) for sign in (-1, 1))
         return Bands(self.target.forward(rows.around), below, above, rows.strata, self.step)

@@ -31,8 +31,8 @@ class Online(Calibrator):
         The tracked errors of the calibration rows, over their scale.
     goals : tuple of (float, str)
         The tracked levels and sides, from the lowest level.
-    size : float
-        The scale of errors that a new series starts with.
+    size, half : float
+        The scale of errors, and the usual fitted half-width, that a new series starts with.
     delay : int
         How many rows after its prediction an outcome arrives.
     trackers : dict
@@ -48,6 +48,7 @@ class Online(Calibrator):
     scores: Scores
     goals: tuple[tuple[float, Side], ...]
     size: float
+    half: float
     delay: int
     trackers: dict[str, Tracker]
     issued: dict[str, Forecast]
@@ -61,7 +62,7 @@ class Online(Calibrator):
                 f"{setting('constraints')}. Leave out one of the two."
             )
         size = float(np.median(np.abs(rows.scores("upper")))) or 1.0
-        blank = cls(Scores.of(rows), (), size, rows.delay, {}, {}, ())
+        blank = cls(Scores.of(rows), (), size, float(np.mean(_halves(rows.bands))), rows.delay, {}, {}, ())
         warmed, shifts, scales, _ = blank._run(rows)
         bands = rows.bands
         tracked = Bands(bands.centre + shifts, bands.below * scales, bands.above * scales)
@@ -86,6 +87,7 @@ class Online(Calibrator):
 
     def quantile(self, bands: Bands, level: float, side: Side) -> Array:
         quantiles, usual, tracked = np.empty(len(bands)), self.scores.quantile(level, side), self._usual()
+        halves = _halves(bands)
         for name, own in by_stratum(bands.strata):
             forecast = self._tracker(name).forecast()
             now = self._nested(tracked, forecast)
@@ -93,14 +95,16 @@ class Online(Calibrator):
                 quantiles[own] = now[self.goals.index((level, side))]
             else:
                 quantiles[own] = _mapped(usual, *self._knots(side, tracked, now, forecast.scale))
+            quantiles[own] *= forecast.tempering(halves[own])
         return quantiles
 
     def exceedance(self, bands: Bands, scores: Array) -> Array:
-        chances, tracked = np.empty(len(bands)), self._usual()
+        chances, tracked, halves = np.empty(len(bands)), self._usual(), _halves(bands)
         for name, own in by_stratum(bands.strata):
             forecast = self._tracker(name).forecast()
             usual, now = self._knots("upper", tracked, self._nested(tracked, forecast), forecast.scale)
-            chances[own] = self.scores.exceedance(_mapped(scores[own], now, usual))
+            plain = scores[own] / forecast.tempering(halves[own])
+            chances[own] = self.scores.exceedance(_mapped(plain, now, usual))
         return chances
 
     def update(self, rows: HeldOut) -> Self:
@@ -123,7 +127,7 @@ class Online(Calibrator):
         )
 
     def _tracker(self, name: str) -> Tracker:
-        return self.trackers.get(name) or Tracker(self.size, self.size, (0.0,) * len(self.goals))
+        return self.trackers.get(name) or Tracker(self.size, self.size, self.half, (0.0,) * len(self.goals))
 
     def _usual(self) -> list[float]:
         return [self.scores.quantile(level, side) for level, side in self.goals]
@@ -163,8 +167,9 @@ class Online(Calibrator):
         for row, name in enumerate(names):
             lower, upper, below, above = table[row].tolist()
             tracker, forecast = trackers[name], issued[name]
-            quantiles = self._nested(usual, forecast)
-            record[row] = forecast.shift, forecast.scale, *quantiles
+            tempering = forecast.tempering((below + above) / 2)
+            quantiles = [tempering * quantile for quantile in self._nested(usual, forecast)]
+            record[row] = forecast.shift, tempering * forecast.scale, *quantiles
 
             under, over = forecast.shift - lower, upper - forecast.shift
             scores = {
@@ -184,6 +189,10 @@ class Online(Calibrator):
                 issued.update([pending.popleft()])
         after = replace(self, trackers=trackers, issued=issued, pending=tuple(pending))
         return after, record[:, 0], record[:, 1], record[:, 2:].T
+
+
+def _halves(bands: Bands) -> Array:
+    return (bands.below + bands.above) / 2
 
 
 def _mapped(scores: Array | float, before: Array, after: Array) -> Array:

@@ -5,7 +5,11 @@ Where the past says nothing about the future, the regressions' slopes go to 0 an
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+from intframe.contract import Array
+
+Half = TypeVar("Half", float, Array)
 
 SLOW, FAST, SIZE_FAST, MEMORY = 0.015, 0.25, 0.12, 0.002
 """Forgetting rates: of the slow and the fast means, of the fast size of errors, and of the regressions."""
@@ -21,7 +25,7 @@ _PRIOR = 8.0
 
 
 class Forecast(NamedTuple):
-    """What a tracker says of its next row, with the inputs of its two regressions."""
+    """What a tracker says of its next row, with the inputs of its regressions."""
 
     shift: float
     scale: float
@@ -31,6 +35,12 @@ class Forecast(NamedTuple):
     recent: float
     size: float
     surge: float
+    usual_half: float
+    trust: float
+
+    def tempering(self, half: Half) -> Half:
+        """The factor that pulls a fitted half-width towards the usual one, as far as it misleads."""
+        return self.trust + (1 - self.trust) * self.usual_half / half
 
 
 @dataclass
@@ -41,22 +51,26 @@ class Tracker:
     ----------
     size, fast_size : float
         The slow and the fast mean of the absolute errors that remain after the shift.
+    usual_half : float
+        The slow mean of the fitted half-widths.
     offsets : tuple of float
         What has been added to each tracked quantile.
     level, fast, last : float
         The slow mean of the residuals, the fast one, and the last residual.
-    moments, size_moments : list of float
-        The running sums of the two regressions.
+    moments, size_moments, half_moments : list of float
+        The running sums of the three regressions.
     """
 
     size: float
     fast_size: float
+    usual_half: float
     offsets: tuple[float, ...]
     level: float = 0.0
     fast: float = 0.0
     last: float = 0.0
     moments: list[float] = field(default_factory=lambda: [0.0] * 5)
     size_moments: list[float] = field(default_factory=lambda: [0.0] * 2)
+    half_moments: list[float] = field(default_factory=lambda: [0.0] * 2)
 
     def forecast(self) -> Forecast:
         """The shift of the centre and the scale of the errors, as far as the outcomes so far tell."""
@@ -68,15 +82,19 @@ class Tracker:
         # The same in one variable, for how much of a surge in the errors lasts.
         surge = self.fast_size / self.size - 1
         lasting = min(max(self.size_moments[1] / (self.size_moments[0] + _PRIOR / 4), 0.0), 0.9)
+        # And for how much larger the errors are where the fitted band is wider. That one starts at 1.
+        trust = min(max((self.half_moments[1] + _PRIOR / 2) / (self.half_moments[0] + _PRIOR / 2), 0.0), 1.0)
+        scale = self.size * (1 + lasting * surge)
         return Forecast(
-            shift, self.size * (1 + lasting * surge), self.offsets, self.level, last, recent, self.size, surge
+            shift, scale, self.offsets, self.level, last, recent, self.size, surge, self.usual_half, trust
         )
 
     def observe(self, residual: float, half: float, issued: Forecast, least_size: float) -> None:
         """Learn from a row of this fitted half-width, for which the tracker had `issued` a forecast."""
-        typical = issued.scale * half
+        tempered = half * issued.tempering(half)
+        typical = issued.scale * tempered
         error = min(max(residual - issued.shift, -_CLIP * typical), _CLIP * typical)
-        residual, size = issued.shift + error, abs(error) / half
+        residual, size = issued.shift + error, abs(error) / tempered
 
         # Huber's weight, so that the regression follows the bulk of the rows.
         weight, keep = 1 / (typical * max(typical, abs(error))), 1 - MEMORY
@@ -94,6 +112,13 @@ class Tracker:
             keep * self.size_moments[0] + weight * surge * surge,
             keep * self.size_moments[1] + weight * surge * (size / issued.size - 1),
         ]
+        weight, wider = (issued.usual_half / tempered) ** 2, half / issued.usual_half - 1
+        self.half_moments = [
+            keep * self.half_moments[0] + weight * wider * wider,
+            keep * self.half_moments[1]
+            + weight * wider * (abs(error) / (issued.scale * issued.usual_half) - 1),
+        ]
+        self.usual_half += SLOW * (min(half, _CLIP * self.usual_half) - self.usual_half)
         self.level += SLOW * (residual - self.level)
         self.fast += FAST * (residual - self.fast)
         self.last = residual
