@@ -116,7 +116,7 @@ def solve(plan: Plan, split: Split, exchangeable: bool, session: Session, notes:
 
 
 def review(plan: Plan, solution: Solution, predictor: Predictor, notes: Notes) -> Metrics:
-    """The training metrics, and a warning if the fit has learned nothing."""
+    """The training metrics, and warnings if the fit has learned nothing or has a plain flaw."""
     task, positions, rows = plan.recipe.task, plan.trial.positions, solution.rows
     predicted = predictor.predict(rows, notes, predictor.on_terms(solution.terms))
     train = predictor.measure(
@@ -129,4 +129,5 @@ def review(plan: Plan, solution: Solution, predictor: Predictor, notes: Notes) -
     if has_features and not task.beats_constant(solution, judged, outputs):
         kind = "held-out" if len(positions) else "training"
         notes.add(f"The fit is no better than a constant on {len(judged)} {kind} rows.")
+    notes.add(*task.review(solution, predicted))
     return train

@@ -1,8 +1,10 @@
 """The rules of the architecture that a linter does not know."""
 
 import ast
+import re
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -71,3 +73,20 @@ def test_the_fast_path_loads_neither_pyomo_nor_highs(command, tmp_path):
     loaded = modules_loaded_by(*(fit if command == "fit" else ["predict", tmp_path / "model.json", ENGEL]))
     assert not loaded & {"pyomo", "highspy", "sklearn"}
     assert ("intframe_plugins.prediction_intervals" in loaded) == (command == "fit")
+
+
+def test_the_extras_never_ask_for_intframe_and_agree_with_each_other():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert [each for listed in extras.values() for each in listed if each.startswith("intframe")] == []
+    optional = {each for name in ("plot", "boost", "dask", "excel", "parquet") for each in extras[name]}
+    assert optional == set(extras["all"]) <= set(extras["test"]) & set(extras["benchmarks"])
+
+
+def test_only_the_tasks_and_the_contract_name_a_task():
+    named = {
+        path.relative_to(ROOT / "intframe").parts[0]
+        for path in (ROOT / "intframe").rglob("*.py")
+        if re.search(r"\b(is|is not|==|!=) Task\.", path.read_text(encoding="utf-8"))
+    }
+    # The last three check what a plugin declares and returns against the contract of its task.
+    assert named <= {"tasks", "contract", "registry.py", "solvers", "testing"}

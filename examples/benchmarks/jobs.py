@@ -67,17 +67,22 @@ def forecasts(X: pd.DataFrame, y: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]
 
 
 def adaptive(forecast: np.ndarray, y: np.ndarray, first: int, delay: int) -> np.ndarray:
-    """MAPIE's adaptive conformal inference, with a step of 0.005."""
+    """MAPIE's adaptive conformal inference, with a step of 0.005. An infinite band becomes the widest seen."""
     known = first - delay + 1
     peer = TimeSeriesRegressor(Given().fit(forecast, y), method="aci", cv="prefit").fit(
         forecast[:known], y[:known]
     )
     bands = []
     for row in range(first, len(y)):
-        bands.append(peer.predict(forecast[row : row + 1], confidence_level=LEVEL)[1][0, :, 0])
+        bands.append(
+            peer.predict(forecast[row : row + 1], confidence_level=LEVEL, allow_infinite_bounds=True)[1][
+                0, :, 0
+            ]
+        )
         arrived = slice(row - delay + 1, row - delay + 2)
         peer.adapt_conformal_inference(forecast[arrived], y[arrived], gamma=0.005, confidence_level=LEVEL)
-    return np.array(bands)
+    widest = np.abs(y - forecast[:, 0])[:known].max()
+    return np.clip(bands, forecast[first:] - widest, forecast[first:] + widest)
 
 
 def drift(folder: Path) -> pd.DataFrame:
@@ -124,7 +129,7 @@ def still(folder: Path) -> pd.DataFrame:
 
 
 def around(folder: Path, methods: tuple[str, ...] = ("direct", "surrogate", "auto")) -> pd.DataFrame:
-    """Around one LightGBM, fitted on 40% of the rows. Both sides get the next 40%, and the rest are tested."""
+    """Around one LightGBM, fitted on 40% of the rows. Both sides get the next 40%; the rest test."""
     found = {}
     for name in SHUFFLED:
         X, y = read(folder, name, 6_000, seed=0)

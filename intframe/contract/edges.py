@@ -26,6 +26,14 @@ def constant_interval(problem: Problem) -> tuple[float, float]:
     """The one centre and width that cover the most within the budget, or meet the coverage most narrowly.
 
     Where interval targets lie inside each other, it is a good interval and not the best.
+
+    Parameters
+    ----------
+    problem : Problem
+
+    Returns
+    -------
+    centre, width : float
     """
     order = np.lexsort((problem.upper, problem.lower))
     lower, upper = problem.lower[order], np.maximum.accumulate(problem.upper[order])

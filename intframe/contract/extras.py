@@ -19,7 +19,14 @@ def has_extra(extra: str) -> bool:
 
 
 def require_extra(extra: str, purpose: str) -> None:
-    """Refuse `purpose` unless the extra is installed."""
+    """Refuse `purpose` unless the extra is installed.
+
+    Parameters
+    ----------
+    extra : {"boost", "dask", "excel", "parquet", "plot"}
+    purpose : str
+        What needs it, as the subject of a sentence.
+    """
     if not has_extra(extra):
         raise InputError(
             f"{purpose} needs the '{extra}' extra, which is not installed. "

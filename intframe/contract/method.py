@@ -40,6 +40,14 @@ class Method:
     """One formulation. Subclass it as a frozen dataclass: the fields are the options.
 
     Most methods set `name`, `task` and `takes`, and write `build`. The rest is optional.
+
+    Attributes
+    ----------
+    name : str
+        What ``method=`` and ``--method`` take.
+    task : Task
+    takes : Takes
+        The goals, penalties and kinds of target that it can be given.
     """
 
     name: ClassVar[str]
@@ -56,17 +64,51 @@ class Method:
         cls._types = get_type_hints(cls)
 
     def build(self, problem: Problem) -> ConcreteModel:
-        """The formulation as a Pyomo model."""
+        """The formulation as a Pyomo model.
+
+        Parameters
+        ----------
+        problem : Problem
+            The scaled data, with the goal and the penalty.
+
+        Returns
+        -------
+        ConcreteModel
+            Made with `new_model`, `add_linear` and `minimise`. It is the authority on what the method solves.
+        """
         raise InputError(
             f"The method {self.name} has no Pyomo model, so there is nothing to export. Use fit and show."
         )
 
     def piecewise(self, problem: Problem) -> Piecewise | None:
-        """The same formulation as plain data, if it is convex and has that shape."""
+        """The same formulation as plain data, if it is convex and has that shape.
+
+        Parameters
+        ----------
+        problem : Problem
+            The scaled data, with the goal and the penalty.
+
+        Returns
+        -------
+        Piecewise or None
+        """
         return None
 
     def solve(self, problem: Problem, session: Session) -> Result:
-        """Find the coefficients. Override this where one solve is not enough."""
+        """Find the coefficients. Override this where one solve is not enough.
+
+        Parameters
+        ----------
+        problem : Problem
+            The scaled data, with the goal and the penalty.
+        session : Session
+            The solvers and the clock.
+
+        Returns
+        -------
+        Result
+            In scaled units. The core checks it against the data.
+        """
         return session.solve(self, problem)
 
     def model_changed(self, problem: Problem, shortcut: str = "solve") -> bool:
@@ -84,6 +126,17 @@ class Method:
         """One result for each of the increasing scaled budgets, where one search can serve them all.
 
         None has the core solve them one by one.
+
+        Parameters
+        ----------
+        problem : Problem
+            The scaled data, with the goal and the penalty.
+        budgets : sequence of float
+        session : Session
+
+        Returns
+        -------
+        list of Result, or None
         """
         return None
 
@@ -91,6 +144,16 @@ class Method:
         """The objective without the penalty, counted from the data, against which the core checks a result.
 
         None leaves the check to the Pyomo model's own constraints and objective.
+
+        Parameters
+        ----------
+        problem : Problem
+            The scaled data, with the goal and the penalty.
+        result : Result
+
+        Returns
+        -------
+        float or None
         """
         piecewise = self.piecewise(problem)
         return None if piecewise is None else piecewise.loss(problem, result.coefficients)
@@ -115,6 +178,15 @@ class Method:
         """The values that `cv` tries for `l1`, `l2` or an option, in the problem's scaled units.
 
         The search starts in the middle and walks both ways while it gains. Earlier values win ties.
+
+        Parameters
+        ----------
+        name : str
+        problem : Problem
+
+        Returns
+        -------
+        sequence of float
         """
         grids = {"l1": (0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 0.0), "l2": _L2_GRID}
         if name not in grids:

@@ -22,9 +22,26 @@ def option(
 ) -> Any:
     """Declare a field of a method with its help text.
 
-    Args:
-        low, high: the limits of a number, both allowed.
-        target_units: the value is a distance in the target's units, so the core scales it with the target.
+    Parameters
+    ----------
+    default : object
+    help : str
+    low, high : float
+        The limits of a number, both allowed.
+    target_units : bool
+        Whether the value is a distance in the target's units, which the core scales with the target.
+
+    Returns
+    -------
+    dataclasses.Field
+
+    Examples
+    --------
+    >>> @dataclass(frozen=True)
+    ... class Mine:
+    ...     margin: float = option(0.5, "how far inside to aim", low=0, target_units=True)
+    >>> Mine().margin
+    0.5
     """
     return field(
         default=default, metadata={"help": help, "low": low, "high": high, "target_units": target_units}

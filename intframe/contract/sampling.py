@@ -13,12 +13,40 @@ from intframe.contract.problem import Array, Indices, Mask, as_fraction
 
 
 def group_codes(rows: int, groups: Indices) -> Indices:
-    """(rows,) each row's group, numbered from 0 without gaps. With empty `groups`, each row is its own."""
+    """(rows,) each row's group, numbered from 0 without gaps. With empty `groups`, each row is its own.
+
+    Parameters
+    ----------
+    rows : int
+    groups : ndarray of shape (rows,)
+        Codes of the rows' groups; empty if there are none.
+
+    Returns
+    -------
+    ndarray of shape (rows,)
+    """
     return np.unique(groups, return_inverse=True)[1] if len(groups) else np.arange(rows)
 
 
 def hold_out(rows: int, count: int, groups: Indices, seed: int) -> Mask:
-    """Mark `count` random rows, or with `groups` (empty for none) whole groups until that many are marked."""
+    """Mark `count` random rows, or with `groups` (empty for none) whole groups until that many are marked.
+
+    Parameters
+    ----------
+    rows, count : int
+    groups : ndarray of shape (rows,)
+        Codes of the rows' groups; empty if there are none.
+    seed : int
+
+    Returns
+    -------
+    ndarray of shape (rows,)
+
+    Examples
+    --------
+    >>> int(hold_out(10, 3, np.empty(0), seed=0).sum())
+    3
+    """
     codes = group_codes(rows, groups)
     sizes = np.bincount(codes)
     order = np.random.default_rng(seed).permutation(len(sizes))
@@ -31,6 +59,24 @@ def folds(rows: int, count: int, groups: Indices, labels: Indices, seed: int) ->
     """The held-out rows of up to `count` folds, with classes spread evenly. Empty arrays mean none.
 
     There are fewer folds where there are fewer groups, and none for a single one.
+
+    Parameters
+    ----------
+    rows, count : int
+    groups : ndarray of shape (rows,)
+        Codes of the rows' groups; empty if there are none.
+    labels : ndarray of shape (rows,)
+        The rows' classes; empty if there are none.
+    seed : int
+
+    Returns
+    -------
+    list of ndarray of shape (rows,)
+
+    Examples
+    --------
+    >>> [int(held.sum()) for held in folds(7, 3, np.empty(0), np.empty(0), seed=0)]
+    [3, 2, 2]
     """
     codes = group_codes(rows, groups)
     order = np.random.default_rng(seed).permutation(codes.max() + 1)
@@ -45,14 +91,40 @@ def folds(rows: int, count: int, groups: Indices, labels: Indices, seed: int) ->
 
 
 def sample(rows: int, most: int, seed: int = 0) -> Indices | slice:
-    """All the rows, or `most` random ones in their order."""
+    """All the rows, or `most` random ones in their order.
+
+    Parameters
+    ----------
+    rows, most, seed : int
+
+    Returns
+    -------
+    ndarray or slice
+    """
     if rows <= most:
         return slice(None)
     return np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
 
 
 def weighted_quantile(values: Array, weights: Array, share: float) -> float:
-    """The least value with at least `share` of the weight at or below it."""
+    """The least value with at least `share` of the weight at or below it.
+
+    Parameters
+    ----------
+    values : ndarray of shape (n,)
+    weights : ndarray of shape (n,)
+        Positive.
+    share : float
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> weighted_quantile(np.array([1.0, 2.0, 3.0]), np.array([1.0, 1.0, 4.0]), 0.5)
+    3.0
+    """
     if weights.min() == weights.max():
         position = max(math.ceil(as_fraction(share) * len(values)), 1) - 1
         return float(np.partition(values, position)[position])
@@ -62,7 +134,23 @@ def weighted_quantile(values: Array, weights: Array, share: float) -> float:
 
 
 def weighted_median(values: Array, weights: Array) -> float:
-    """The median, with a weight of 2 counting as the value twice."""
+    """The median, with a weight of 2 counting as the value twice.
+
+    Parameters
+    ----------
+    values : ndarray of shape (n,)
+    weights : ndarray of shape (n,)
+        Positive.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> weighted_median(np.array([1.0, 2.0, 4.0]), np.array([1.0, 1.0, 2.0]))
+    3.0
+    """
     if weights.min() == weights.max():
         return float(np.median(values))
     return (weighted_quantile(values, weights, 0.5) - weighted_quantile(-values, weights, 0.5)) / 2
@@ -86,6 +174,16 @@ def independent_rows(marked: Mask, weights: Array, groups: Indices) -> float:
 
     It runs from the number of groups, where a group's rows are copies, to the number of rows. `groups` may
     be empty.
+
+    Parameters
+    ----------
+    marked, weights : ndarray of shape (rows,)
+    groups : ndarray of shape (rows,)
+        Codes of the rows' groups; empty if there are none.
+
+    Returns
+    -------
+    float
     """
     if not len(groups):
         return effective_rows(weights)
@@ -99,7 +197,21 @@ def independent_rows(marked: Mask, weights: Array, groups: Indices) -> float:
 
 
 def rows_to_calibrate(coverage: float) -> int:
-    """The fewest held-out rows that can guarantee a coverage below 1."""
+    """The fewest held-out rows that can guarantee a coverage below 1.
+
+    Parameters
+    ----------
+    coverage : float
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> rows_to_calibrate(0.95)
+    19
+    """
     level = as_fraction(coverage)
     return math.ceil(level / (1 - level))
 
@@ -108,6 +220,23 @@ def conformal_quantile(scores: Array, weights: Array, coverage: float) -> float:
     """The score that a new row stays within with probability `coverage`: rank `ceil(c (n + 1))` of n.
 
     With unequal weights, this is the weighted quantile at `c (n + 1) / n` for the effective number of rows.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (n,)
+        Nonconformity scores of rows that the fit has not seen.
+    weights : ndarray of shape (n,)
+    coverage : float
+        Between 0 and 1. One that the rows cannot support is an `InputError`.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> conformal_quantile(np.arange(1.0, 20.0), np.ones(19), 0.9)
+    18.0
     """
     if as_fraction(coverage) >= 1:
         raise InputError("No number of held-out rows can guarantee a coverage of 1. Give a lower coverage.")

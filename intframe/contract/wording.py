@@ -26,6 +26,7 @@ def either(python: str, command_line: str) -> str:
 
     Examples
     --------
+    >>> from intframe import InputError
     >>> print(InputError(f"Mend the cell{either('', ', or pass --na')}."))
     Mend the cell.
     """
@@ -49,6 +50,7 @@ def setting(keyword: str, value: object = None) -> str:
 
     Examples
     --------
+    >>> from intframe import InputError
     >>> error = InputError(f"Give {setting('time_limit', 5)}.")
     >>> str(error), error.with_flags()
     ('Give time_limit=5.', 'Give --time-limit 5.')

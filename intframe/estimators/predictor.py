@@ -31,9 +31,9 @@ class IntervalPredictor(RegressorMixin, DistributionEstimator):
     >>> X = rng.uniform(1, 5, (500, 1))
     >>> y = 10 * X[:, 0] + X[:, 0] * rng.standard_normal(500)
     >>> model = IntervalPredictor("surrogate", coverage=0.9).fit(X, y)
-    >>> model.predict_interval([[2.0], [4.0]]).round()
-    array([[17., 23.],
-           [33., 46.]])
+    >>> lower, upper = model.predict_interval(X).T
+    >>> round(float(np.mean((lower <= y) & (y <= upper))), 1)
+    0.9
     >>> model.predict_interval([[2.0]], coverage=[0.5, 0.8, 0.95]).shape
     (1, 2, 3)
     """

@@ -290,6 +290,10 @@ class LearningTask(ABC):
     def predictor(self, solution: Solution, notes: Notes) -> Predictor:
         """The fitted predictor, with whatever the task learns after the solve."""
 
+    def review(self, solution: Solution, predicted: Predictions) -> list[str]:
+        """Warnings about the finished model, from its predictions of the training rows."""
+        return []
+
     @abstractmethod
     def plot_fit(self, predictor: Any, rows: Dataset, title: str, target: str, path: Path) -> None:
         """Draw the predictions against the rows. `target` is the name of the target."""

@@ -10,6 +10,7 @@ from intframe.contract import (
     Dataset,
     InputError,
     Method,
+    Predictions,
     Problem,
     Result,
     Session,
@@ -23,6 +24,7 @@ from intframe.contract.notes import Notes
 from intframe.preprocessing.target import TargetScale
 from intframe.settings import Settings
 from intframe.tasks.base import ENOUGH_GAIN, Constant, LearningTask, Solution, refuse_open_ends
+from intframe.tasks.prediction_intervals.diagnosis import diagnosis
 from intframe.tasks.prediction_intervals.finishing import finished
 from intframe.tasks.prediction_intervals.goals import checked_goal
 from intframe.tasks.prediction_intervals.one_sided import folded, one_end
@@ -95,6 +97,10 @@ class PredictionIntervals(LearningTask):
 
     def predictor(self, solution: Solution, notes: Notes) -> BandPredictor:
         return finished(solution, notes)
+
+    def review(self, solution: Solution, predicted: Predictions) -> list[str]:
+        finding = solution.method.name != self.constant.name and diagnosis(solution, predicted)
+        return [finding] if finding else []
 
     def plot_fit(self, predictor: BandPredictor, rows: Dataset, title: str, target: str, path: Path) -> None:
         from intframe.plots.fits import plot_targets
