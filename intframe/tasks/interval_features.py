@@ -143,6 +143,7 @@ class IntervalFeatures(LearningTask):
     judged_by = ("accuracy",)
     constant = ConstantClass()
     predictor_type = ClassPredictor
+    constrained = ()
 
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
         if not all(basis.identity for basis in bases):

@@ -32,6 +32,7 @@ from intframe.contract import (
     Problem,
     Result,
     Session,
+    SolveError,
     Status,
     Task,
     add_linear,
@@ -231,7 +232,12 @@ def _search(
     results, steps = [], []
     for _ in range(_MOST_SOLVES):
         anchor = max(anchor, 1e-5 * min(high, 1))  # 0 is always a root, and seldom the best s.
-        result, s = solve_at(anchor, start)
+        try:
+            result, s = solve_at(anchor, start)
+        except SolveError:
+            if not results:
+                raise
+            break
         results.append(result)
         if result.status is not Status.OPTIMAL:
             break
@@ -250,8 +256,9 @@ def _search(
         anchor = (low + high) / 2 if math.isnan(anchor) else min(max(anchor, low), high)
 
     best = min(results, key=lambda each: total(each) if each.status is Status.OPTIMAL else math.inf)
-    notes = result.notes or ("The search for the p-box's threshold ended before a proof.",)
-    return replace(best, status=Status.FEASIBLE, bound=None, notes=notes, duals={})
+    interrupted = results[-1].interrupted
+    notes = results[-1].notes or ("The search for the p-box's threshold ended before a proof.",)
+    return replace(best, status=Status.FEASIBLE, bound=None, notes=notes, interrupted=interrupted, duals={})
 
 
 def _secant(older: tuple[float, float], newer: tuple[float, float]) -> float:
