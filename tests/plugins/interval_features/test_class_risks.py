@@ -4,6 +4,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
@@ -119,3 +120,11 @@ def test_the_command_line_gives_what_python_gives(tmp_path):
     assert [entry["upper_risk"] for entry in report["classes"]] == pytest.approx(risks)
     assert (tmp_path / "risks.png").read_bytes().startswith(b"\x89PNG")
     assert f"{risks[1]:.3f}"[:4] in run("evaluate", *files).stdout
+
+
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
+def test_the_order_of_the_columns_and_their_units_do_not_matter(loss):
+    model, X, labels = fitted(3, loss)
+    other = ((X + 7) * [[1e-6], [1], [1e5]])[:, ::-1]
+    refitted = clone(model).fit(other, labels, WEIGHTS)
+    assert refitted.decision_range(other) == pytest.approx(model.decision_range(X), abs=1e-5)
