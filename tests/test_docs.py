@@ -8,6 +8,7 @@ from support.command import ROOT, shell
 
 BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n)?```(\w*)\n(.*?)```", re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIALS = ("getting-started", "how-to", "modelling", "python", "plugins", "dask")
 
 
 @pytest.fixture
@@ -16,9 +17,7 @@ def folder(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{n}.md" for n in ("getting-started", "python", "plugins", "dask"))]
-)
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{n}.md" for n in TUTORIALS)])
 def test_a_pages_blocks_run(page, folder):
     scripts = {"sh": "", "python": ""}
     for file, language, text in BLOCK.findall((ROOT / page).read_text(encoding="utf-8")):

@@ -67,7 +67,7 @@ def forecasts(X: pd.DataFrame, y: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]
 
 
 def adaptive(forecast: np.ndarray, y: np.ndarray, first: int, delay: int) -> np.ndarray:
-    """MAPIE's adaptive conformal inference, with a step of 0.005. An infinite band becomes the widest seen."""
+    """MAPIE's adaptive conformal inference, at step 0.005. An infinite band becomes the widest seen."""
     known = first - delay + 1
     peer = TimeSeriesRegressor(Given().fit(forecast, y), method="aci", cv="prefit").fit(
         forecast[:known], y[:known]
