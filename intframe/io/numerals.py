@@ -133,7 +133,10 @@ def _decimal(column: Column, words: list[str]) -> str:
         raise InputError(
             f"Column {column.name!r} has {doubtful!r} in {column.where(rows)}, which is {point} with a "
             f"decimal point and {comma} with a decimal comma. "
-            + either("Convert the column to numbers.", "Pass --decimal . or --decimal ,")
+            + either(
+                "Write it so that it reads one way, or convert it to numbers.",
+                "Pass --decimal . or --decimal ,",
+            )
         )
     notation.decimals[column.name] = mark
     return mark

@@ -190,8 +190,8 @@ def as_table(X: Any) -> Table:
     names = tuple(f"x{position + 1}" for position in range(array.shape[1]))
     if boxed := array.ndim == 3:
         names = tuple(f"{name}_{end}" for name in names for end in ("lower", "upper"))
-        array = array.reshape(len(array), -1)
-    matrix = array.astype(np.float64, copy=False) if array.dtype.kind in "fiub" else None
+        array = array.reshape(len(array), len(names))
+    matrix = array.astype(np.float64, copy=False) if names and array.dtype.kind in "fiub" else None
     columns = tuple((array if matrix is None else matrix).T)
     return Table(names, columns, np.arange(len(array)), named=False, matrix=matrix, boxed=boxed)
 
@@ -204,9 +204,8 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         )
     if shape[2:] not in ((), (2,)):
         raise InputError(f"X has the shape {shape}. Give (rows, features), or (rows, features, 2) for boxes.")
-    if 0 in shape:
-        what = "feature" if shape[0] else "sample"
-        raise InputError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+    if not shape[0]:
+        raise InputError(f"X has 0 sample(s) (shape={shape}) while a minimum of 1 is required.")
 
 
 def from_arrays(
@@ -220,11 +219,11 @@ def from_arrays(
 ) -> tuple[Table, Roles]:
     """The arguments of an estimator's `fit` as one table, and `roles` with the names that they got there.
 
-    Rows are matched by position.
+    Rows are matched by position. A model without features may be given None for `X`.
     """
-    table = as_table(X)
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
+    table = as_table(np.empty((len(y), 0)) if X is None and hasattr(y, "__len__") else X)
     roles = replace(roles or Roles(), weight=None, group=None)
     table, roles = with_target(table, y, roles, "y", most=1 if task is Task.INTERVAL_FEATURES else 2)
     if sample_weight is not None:

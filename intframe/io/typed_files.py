@@ -9,6 +9,7 @@ import numpy as np
 
 from intframe.contract import InputError, setting
 from intframe.contract.extras import require_extra
+from intframe.contract.limits import MAX_CELLS
 from intframe.io.arrays import as_cells
 from intframe.io.column import listed
 from intframe.io.heading import QUOTED_BLANK, Row
@@ -62,6 +63,9 @@ def parquet_tables(
     try:
         parquet = pq.ParquetFile(file, pre_buffer=False)
         names = tuple(name for name in parquet.schema_arrow.names if not name.startswith("__index_level_"))
+        if batch_cells is None and parquet.metadata.num_rows * len(names) > MAX_CELLS:
+            size = parquet.metadata.num_rows * len(names)
+            raise InputError(f"{source} has {size:,} cells, and the limit is {MAX_CELLS:,}. Take a sample.")
         if batch_cells is None or not parquet.metadata.num_rows:
             batches: Any = [parquet.read(names, use_threads=False)]
         else:

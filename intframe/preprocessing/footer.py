@@ -8,8 +8,8 @@ import numpy as np
 from intframe.contract import Mask, either
 from intframe.contract.dataset import name_places
 from intframe.io.brackets import readings
-from intframe.io.column import spell
-from intframe.io.notation import NO_NUMBER, is_number
+from intframe.io.column import Cells, spell
+from intframe.io.notation import NO_NUMBER, is_number, parse_number
 from intframe.io.numerals import parse_numbers
 from intframe.io.table import Table
 
@@ -18,6 +18,8 @@ _NOTE = re.compile(r"[*#†(©]|[^\W\d]+:|(\S+ ){3}")
 """How a footnote starts: with a mark, with a word and a colon, or with several words."""
 
 _LONGEST_FOOTER = 20
+_LONG = 5_000
+"""Past this many rows, a column is summed only for a row that stands out."""
 
 
 def total_rows(table: Table, numbers: Sequence[str], known: Mapping[str, Sequence[str]]) -> Mask:
@@ -61,7 +63,7 @@ def _label(table: Table, row: int, known: Mapping[str, Sequence[str]]) -> tuple[
     if label.lower() in NO_NUMBER or is_number(label) or readings(label) or label in known.get(filled[0], ()):
         return "", False
     cells = table.column(filled[0]).cells
-    if cells.dtype.kind not in "TO" or np.count_nonzero(cells == cells[row]) > 1:
+    if not isinstance(cells[row], str) or np.count_nonzero(cells == cells[row]) > 1:
         return "", False
     return label, len(filled) == 1 < len(texts)
 
@@ -72,10 +74,19 @@ def _holds_sums(table: Table, row: int, numbers: Sequence[str], aside: Mask) -> 
     for column in map(table.column, numbers):
         if not is_number(spell(column.cells[row])):
             continue
+        if not agree and len(table) > _LONG and not _stands_out(column.cells, row):
+            return False
         values = parse_numbers(column)[0]
         others = np.delete(np.where(aside, np.nan, values), row)
         with np.errstate(all="ignore"):
             agree.append(np.count_nonzero(others > 0) > 4 and abs(np.nansum(others) / values[row] - 1) < 1e-3)
         if not agree[0] or sum(agree) == 2:
             break
-    return sum(agree) >= min(max(len(agree), 1), 2)
+    return bool(sum(agree) >= min(max(len(agree), 1), 2))
+
+
+def _stands_out(cells: Cells, row: int) -> bool:
+    """Whether a number is ten times a usual one, as the sum of a long column is."""
+    texts = [spell(cell).strip() for cell in (cells[row], *cells[:: len(cells) // 30])]
+    sizes = [abs(parse_number(text, ".") or parse_number(text, ",") or 0) for text in texts]
+    return bool(sizes[0] > 10 * np.median(sizes[1:]))

@@ -36,6 +36,11 @@ def learn_features(
 ) -> tuple[list[Single], dict[str, Mask]]:
     """The features, and each one's (n,) gaps, which are left out for one matrix of finite numbers."""
     names = roles.offered(table.columns)
+    if len(table.columns) == table.appended and not roles.intercept_only:
+        raise InputError(
+            f"X has 0 feature(s) (shape=({len(table)}, 0)) while a minimum of 1 is required. "
+            f"For a model without any, give {setting('intercept_only', True)}."
+        )
     check_size(len(table), dict.fromkeys(names, 1))
     references = roles.references(table)
     matrix = None if references else table.matrix_of(names)

@@ -74,9 +74,10 @@ def refuse_unread(column: Column, strays: Mask) -> None:
     if readings(word):
         target = either("Give it as a single y", "Name the column with --target")
         _refuse(column, strays, f"where a number is expected. {target}, or check its decimal mark")
-    if re.search(r"[<>≤≥]|\d\D+\d|\s\d|\d\s", word) and not column.advice_on_layout(strays):
-        forms = "<0.5, >=4, 10-20, 10 to 20 or [10, 20), without units"
-        _refuse(column, strays, f"which is neither a number nor an interval. Write it like {forms}")
+    if re.search(r"[<>≤≥\d]", word):
+        forms, layout = "<0.5, >=4, 10-20, 10 to 20 or [10, 20)", column.advice_on_layout(strays)
+        advice = f"Write it like {forms}, without units{either('', f'. {layout}' if layout else '')}"
+        _refuse(column, strays, f"which is neither a number nor an interval. {advice}")
     column.refuse_strays(strays, "a number")
 
 

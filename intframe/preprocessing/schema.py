@@ -183,7 +183,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         if not (roles.censored or roles.event):
             roles = replace(roles, censored=stored.censored, censoring=stored.censoring, event=stored.event)
         if flag and flag == (roles.censored or roles.event) and not table.matches(flag):
-            if not holds_intervals(table.column(roles.target)):
+            if not holds_intervals(table.column(roles.ends[0])):
                 notes.add(
                     f"There is no column {flag!r} of flags, so all of {roles.target!r} counts as exact."
                 )

@@ -12,7 +12,7 @@ from msgspec import structs
 from intframe.contract import Task
 from intframe.io.table import as_table
 from intframe.io.writing import write_table
-from support.tables import by_name, encoded, one_column, prepared, table_from
+from support.tables import by_name, encoded, one_column, prepared, refused, table_from
 
 
 def saved(frame, form, **more):
@@ -62,6 +62,12 @@ def test_parquet_keeps_categories_of_integers_and_its_index_is_no_feature():
     schema, rows, notes = prepared(table)
     assert (rows.names, schema.offered, notes) == (("k=1", "k=2"), ("k",), "")
     assert prepared(table, features=("row",))[1].names == ("row",)
+
+
+def test_a_parquet_file_past_the_limit_is_refused_by_its_metadata(monkeypatch):
+    monkeypatch.setattr("intframe.io.typed_files.MAX_CELLS", 5)
+    with refused("has 6 cells, and the limit is 5"):
+        table_from(saved(pd.DataFrame({"a": [1, 2, 3], "y": 1}), "parquet"))
 
 
 def test_copied_columns_keep_their_type_and_their_digits(tmp_path):

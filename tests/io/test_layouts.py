@@ -87,6 +87,10 @@ def test_totals_and_footnotes_are_not_fitted_and_predictions_name_them(text, lin
     assert encoded(schema, text)[1].startswith(f"{lines} look")
 
 
+def test_the_sums_of_a_long_table_are_found_too():
+    assert len(prepared("g,y\n" + "u,1.5\nv,0.5\n" * 3_000 + "All,6000\n")[1]) == 6_000
+
+
 def test_a_last_row_that_is_only_unusual_is_data():
     assert len(prepared(f"{LABELLED}w,45,46,47\n")[1]) == 31
     schema, _, _ = prepared("g,y\nAverage,1\nGood,2\nAverage,3\nGood,4\n")

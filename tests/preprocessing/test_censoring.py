@@ -90,6 +90,7 @@ def test_limits_share_the_decimal_mark_of_the_numbers():
         ("<LOD", "no limit"),
         ("20-10", "above its upper end"),
         ("<5 mg", "without units"),
+        ("0.5J", "neither a number nor an interval"),
         ("<0,5", "decimal mark"),
     ],
 )
@@ -199,6 +200,10 @@ def test_the_reference_is_the_least_code_unless_one_is_chosen():
 def test_one_sample_needs_no_features():
     for text in ("y\n< 0.5\n0.8\n< 1\n", "y\nLess than 5\n5 to 10\n10 or more\n", "x,y\n1,<1\n2,2\n3,3\n"):
         assert prepared(text, Task.INTERVAL_TARGETS, intercept_only=True)[1].features.shape == (3, 0)
+    for X in (None, np.empty((2, 0)), pd.DataFrame(index=[0, 1])):
+        table, roles = from_arrays(X, ["<1", 2], Task.INTERVAL_TARGETS, roles=Roles(intercept_only=True))
+        schema, rows = prepare(table, roles, Task.INTERVAL_TARGETS, Notes())
+        assert rows.features.shape == schema.labelled(table, Notes(), roles).features.shape == (2, 0)
     with refused("--intercept-only"):
         targets("y\n<1\n2\n")
 
