@@ -225,7 +225,7 @@ def from_arrays(
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     table = as_table(np.empty((len(y), 0)) if X is None and hasattr(y, "__len__") else X)
     roles = replace(roles or Roles(), weight=None, group=None)
-    table, roles = with_target(table, y, roles, "y", most=1 if task is Task.INTERVAL_FEATURES else 2)
+    table, roles = with_target(table, y, roles, "y", most=1 if task.has_classes else 2)
     if sample_weight is not None:
         weights = np.full(len(table), sample_weight) if np.isscalar(sample_weight) else sample_weight
         table, (name,) = append(table, weights, "sample_weight")

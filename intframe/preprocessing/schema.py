@@ -202,7 +202,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
 def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schema, Dataset]:
     """Learn what the columns mean, and give the training rows."""
     side_names = roles.side_columns
-    roles, labelled = roles.resolve(table), task is Task.INTERVAL_FEATURES
+    roles, labelled = roles.resolve(table), task.has_classes
     if labelled and (roles.censored or roles.event):
         raise InputError(
             f"A class cannot be censored. Fit without {setting('censored')} and {setting('event')}."
