@@ -1,8 +1,8 @@
 """Online calibration: the centre and the width of each series follow the outcomes as they arrive.
 
 A quantile is `scale * (Q + offset)`, where `Q` is the conformal quantile of the tracked errors on the
-calibration rows. After each outcome, `offset += STEP * (missed - (1 - level))`. Summed over T rows, that
-puts the rate of misses within `(range of the offset) / (STEP * T)` of `1 - level`, on any sequence.
+calibration rows. After each outcome, `offset += step * (missed - (1 - level))`. Summed over T rows, that
+puts the rate of misses within `(range of the offset) / (step * T)` of `1 - level`, on any sequence.
 """
 
 from collections import deque
@@ -15,7 +15,10 @@ import numpy as np
 
 from intframe.contract import Array, Bands, Calibrator, HeldOut, InputError, Side, by_stratum, setting
 from intframe_plugins.calibrators.conformal import Scores
-from intframe_plugins.calibrators.tracker import STEP, Forecast, Tracker
+from intframe_plugins.calibrators.tracker import Forecast, Tracker
+
+_STEP = 0.04
+"""How far a miss moves a quantile, in typical errors. Late outcomes get less, since their misses cluster."""
 
 _LEAST_SIZE = 0.002
 """The scale of errors never falls below this share of its start, so it can recover from a flat stretch."""
@@ -31,8 +34,8 @@ class Online(Calibrator):
         The tracked errors of the calibration rows, over their scale.
     goals : tuple of (float, str)
         The tracked levels and sides, from the lowest level.
-    size, half : float
-        The scale of errors, and the usual fitted half-width, that a new series starts with.
+    start : Tracker
+        The state that a new series starts in.
     delay : int
         How many rows after its prediction an outcome arrives.
     trackers : dict
@@ -47,8 +50,7 @@ class Online(Calibrator):
 
     scores: Scores
     goals: tuple[tuple[float, Side], ...]
-    size: float
-    half: float
+    start: Tracker
     delay: int
     trackers: dict[str, Tracker]
     issued: dict[str, Forecast]
@@ -61,16 +63,17 @@ class Online(Calibrator):
                 f"Online calibration moves the centre and stretches the widths, which would break the "
                 f"{setting('constraints')}. Leave out one of the two."
             )
-        size = float(np.median(np.abs(rows.scores("upper")))) or 1.0
-        blank = cls(Scores.of(rows), (), size, float(np.mean(_halves(rows.bands))), rows.delay, {}, {}, ())
+        bands, size = rows.bands, float(np.median(np.abs(rows.scores("upper")))) or 1.0
+        usual = float(np.mean(_halves(bands))), float(np.mean(bands.centre)), float(np.var(bands.centre))
+        blank = cls(Scores.of(rows), (), Tracker(size, size, *usual, ()), rows.delay, {}, {}, ())
         warmed, shifts, scales, _ = blank._run(rows)
-        bands = rows.bands
         tracked = Bands(bands.centre + shifts, bands.below * scales, bands.above * scales)
         start = (0.0,) * len(rows.goals)
         return replace(
             warmed,
             scores=Scores.of(replace(rows, bands=tracked, weights=np.ones(len(rows)))),
             goals=rows.goals,
+            start=replace(warmed.start, offsets=start),
             trackers={name: replace(tracker, offsets=start) for name, tracker in warmed.trackers.items()},
             issued={name: forecast._replace(offsets=start) for name, forecast in warmed.issued.items()},
             pending=tuple((name, forecast._replace(offsets=start)) for name, forecast in warmed.pending),
@@ -82,7 +85,7 @@ class Online(Calibrator):
     def shift(self, bands: Bands) -> Array:
         shifts = np.empty(len(bands))
         for name, own in by_stratum(bands.strata):
-            shifts[own] = self._tracker(name).forecast().shift
+            shifts[own] = self._tracker(name).forecast().shift(bands.centre[own])
         return shifts
 
     def quantile(self, bands: Bands, level: float, side: Side) -> Array:
@@ -127,7 +130,7 @@ class Online(Calibrator):
         )
 
     def _tracker(self, name: str) -> Tracker:
-        return self.trackers.get(name) or Tracker(self.size, self.size, self.half, (0.0,) * len(self.goals))
+        return self.trackers.get(name, self.start)
 
     def _usual(self) -> list[float]:
         return [self.scores.quantile(level, side) for level, side in self.goals]
@@ -159,31 +162,31 @@ class Online(Calibrator):
         for name in dict.fromkeys(names):
             trackers[name] = copy(self._tracker(name))
             issued.setdefault(name, trackers[name].forecast())
-        bands, usual, least = rows.bands, self._usual(), _LEAST_SIZE * self.size
+        bands, usual, least = rows.bands, self._usual(), _LEAST_SIZE * self.start.size
         table = np.column_stack(
-            [rows.lower - bands.centre, rows.upper - bands.centre, bands.below, bands.above]
+            [rows.lower - bands.centre, rows.upper - bands.centre, bands.below, bands.above, bands.centre]
         )
-        record = np.empty((len(rows), 2 + len(self.goals)))
+        record, step = np.empty((len(rows), 2 + len(self.goals))), _STEP / self.delay**0.25
         for row, name in enumerate(names):
-            lower, upper, below, above = table[row].tolist()
+            lower, upper, below, above, centre = table[row].tolist()
             tracker, forecast = trackers[name], issued[name]
-            tempering = forecast.tempering((below + above) / 2)
+            shift, tempering = forecast.shift(centre), forecast.tempering((below + above) / 2)
             quantiles = [tempering * quantile for quantile in self._nested(usual, forecast)]
-            record[row] = forecast.shift, tempering * forecast.scale, *quantiles
+            record[row] = shift, tempering * forecast.scale, *quantiles
 
-            under, over = forecast.shift - lower, upper - forecast.shift
+            under, over = shift - lower, upper - shift
             scores = {
                 "lower": under / (below if under > 0 else above),
                 "upper": over / (above if over > 0 else below),
             }
             scores["both"] = max(scores["lower"], scores["upper"])
             tracker.offsets = tuple(
-                offset + STEP * ((scores[side] > quantile) - (1 - level))
+                offset + step * ((scores[side] > quantile) - (1 - level))
                 for (level, side), offset, quantile in zip(
                     self.goals, tracker.offsets, quantiles, strict=True
                 )
             )
-            tracker.observe((lower + upper) / 2, (below + above) / 2, forecast, least)
+            tracker.observe((lower + upper) / 2, centre, (below + above) / 2, forecast, least)
             pending.append((name, tracker.forecast()))
             if len(pending) >= self.delay:
                 issued.update([pending.popleft()])

@@ -1,44 +1,51 @@
-"""Following one series: where its residuals lie now, how large its errors are, and how often it misses.
+"""Following one series: where its residuals lie now, and how large its errors are.
 
 Each part is a running mean or a running regression, so nothing is tuned and one outcome costs a few sums.
 Where the past says nothing about the future, the regressions' slopes go to 0 and the band stays still.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from intframe.contract import Array
 
-Half = TypeVar("Half", float, Array)
+Values = TypeVar("Values", float, Array)
+Sums = tuple[float, float]
+"""The running sums of x^2 and of x y behind a regression through the origin."""
 
-SLOW, FAST, SIZE_FAST, MEMORY = 0.015, 0.25, 0.12, 0.002
+SLOW, FAST, SIZE_FAST, MEMORY = 0.012, 0.25, 0.12, 0.002
 """Forgetting rates: of the slow and the fast means, of the fast size of errors, and of the regressions."""
-
-STEP = 0.06
-"""How far a miss moves a quantile, in typical errors."""
 
 _CLIP = 6.0
 """No outcome counts as further off than this many typical errors, so one wild value is soon forgotten."""
 
-_PRIOR = 8.0
-"""The regressions start as if this many rows had shown a slope of 0."""
+_PRIOR = 5.0
+"""The ridge of each regression, as a number of rows."""
 
 
 class Forecast(NamedTuple):
-    """What a tracker says of its next row, with the inputs of its regressions."""
+    """What a tracker says of its next row, and then the inputs of its regressions."""
 
-    shift: float
+    base: float
+    slope: float
+    usual_centre: float
     scale: float
+    trust: float
+    usual_half: float
     offsets: tuple[float, ...]
     level: float
+    kept_level: float
     last: float
     recent: float
+    tilt: float
     size: float
     surge: float
-    usual_half: float
-    trust: float
 
-    def tempering(self, half: Half) -> Half:
+    def shift(self, centre: Values) -> Values:
+        """What to add to a fitted centre."""
+        return self.base + self.slope * (centre - self.usual_centre)
+
+    def tempering(self, half: Values) -> Values:
         """The factor that pulls a fitted half-width towards the usual one, as far as it misleads."""
         return self.trust + (1 - self.trust) * self.usual_half / half
 
@@ -51,76 +58,99 @@ class Tracker:
     ----------
     size, fast_size : float
         The slow and the fast mean of the absolute errors that remain after the shift.
-    usual_half : float
-        The slow mean of the fitted half-widths.
+    usual_half, usual_centre, centre_variance : float
+        Slow moments of the fitted bands.
     offsets : tuple of float
         What has been added to each tracked quantile.
     level, fast, last : float
         The slow mean of the residuals, the fast one, and the last residual.
-    moments, size_moments, half_moments : list of float
-        The running sums of the three regressions.
+    covariance : float
+        The slow covariance of the residuals and the centres. Growth in proportion shows in it.
+    recent_sums, level_sums, tilt_sums, surge_sums, half_sums : tuple of float
+        The running sums of the regressions in `forecast`.
     """
 
     size: float
     fast_size: float
     usual_half: float
+    usual_centre: float
+    centre_variance: float
     offsets: tuple[float, ...]
     level: float = 0.0
     fast: float = 0.0
     last: float = 0.0
-    moments: list[float] = field(default_factory=lambda: [0.0] * 5)
-    size_moments: list[float] = field(default_factory=lambda: [0.0] * 2)
-    half_moments: list[float] = field(default_factory=lambda: [0.0] * 2)
+    covariance: float = 0.0
+    recent_sums: tuple[float, float, float, float, float] = (0.0, 0.0, 0.0, 0.0, 0.0)
+    level_sums: Sums = (0.0, 0.0)
+    tilt_sums: Sums = (0.0, 0.0)
+    surge_sums: Sums = (0.0, 0.0)
+    half_sums: Sums = (0.0, 0.0)
 
     def forecast(self) -> Forecast:
         """The shift of the centre and the scale of the errors, as far as the outcomes so far tell."""
         last, recent = self.last - self.level, self.fast - self.level
-        # Ridge regression of (residual - level) on (last, recent), by Cramer's rule.
-        aa, ab, bb, ay, by = self.moments
-        aa, bb = aa + _PRIOR, bb + _PRIOR / 2
-        shift = self.level + (last * (bb * ay - ab * by) + recent * (aa * by - ab * ay)) / (aa * bb - ab * ab)
-        # The same in one variable, for how much of a surge in the errors lasts.
+        # Ridge regression of the next residual on the last and the recent ones, by Cramer's rule.
+        aa, ab, bb, ay, by = self.recent_sums
+        aa, bb = aa + _PRIOR, bb + _PRIOR
+        lately = (last * (bb * ay - ab * by) + recent * (aa * by - ab * ay)) / (aa * bb - ab * ab)
+        # Each other signal counts by the share of it that has come true so far.
+        kept_level = _share(self.level_sums, 1.0) * self.level
+        tilt = self.covariance / self.centre_variance if self.centre_variance else 0.0
         surge = self.fast_size / self.size - 1
-        lasting = min(max(self.size_moments[1] / (self.size_moments[0] + _PRIOR / 4), 0.0), 0.9)
-        # And for how much larger the errors are where the fitted band is wider. That one starts at 1.
-        trust = min(max((self.half_moments[1] + _PRIOR / 2) / (self.half_moments[0] + _PRIOR / 2), 0.0), 1.0)
-        scale = self.size * (1 + lasting * surge)
-        return Forecast(
-            shift, scale, self.offsets, self.level, last, recent, self.size, surge, self.usual_half, trust
+        scale = self.size * (1 + 0.9 * _share(self.surge_sums, 0.0) * surge)
+        band = kept_level + lately, _share(self.tilt_sums, 0.0) * tilt, self.usual_centre, scale
+        inputs = self.level, kept_level, last, recent, tilt, self.size, surge
+        return Forecast(*band, _share(self.half_sums, 1.0), self.usual_half, self.offsets, *inputs)
+
+    def observe(
+        self, residual: float, centre: float, half: float, issued: Forecast, least_size: float
+    ) -> None:
+        """Learn from a row of this fitted centre and half-width, for which a forecast was `issued`."""
+        shift, tempered = issued.shift(centre), half * issued.tempering(half)
+        typical = issued.scale * tempered
+        error = min(max(residual - shift, -_CLIP * typical), _CLIP * typical)
+        residual, size, away = shift + error, abs(error) / tempered, centre - issued.usual_centre
+
+        # Each signal is regressed on what the others leave, with Huber's weight.
+        weight, keep = 1 / (typical * max(typical, abs(error))), 1 - MEMORY
+        a, b, y = issued.last, issued.recent, error + issued.base - issued.kept_level
+        aa, ab, bb, ay, by = self.recent_sums
+        wa, wb = weight * a, weight * b
+        self.recent_sums = (
+            keep * aa + wa * a,
+            keep * ab + wa * b,
+            keep * bb + wb * b,
+            keep * ay + wa * y,
+            keep * by + wb * y,
+        )
+        self.level_sums = _added(self.level_sums, weight, issued.level, error + issued.kept_level)
+        self.tilt_sums = _added(self.tilt_sums, weight, issued.tilt * away, error + issued.slope * away)
+        self.surge_sums = _added(
+            self.surge_sums, (issued.size / issued.scale) ** 2, issued.surge, size / issued.size - 1
+        )
+        usual = issued.usual_half
+        self.half_sums = _added(
+            self.half_sums, (usual / tempered) ** 2, half / usual - 1, abs(error) / (issued.scale * usual) - 1
         )
 
-    def observe(self, residual: float, half: float, issued: Forecast, least_size: float) -> None:
-        """Learn from a row of this fitted half-width, for which the tracker had `issued` a forecast."""
-        tempered = half * issued.tempering(half)
-        typical = issued.scale * tempered
-        error = min(max(residual - issued.shift, -_CLIP * typical), _CLIP * typical)
-        residual, size = issued.shift + error, abs(error) / tempered
-
-        # Huber's weight, so that the regression follows the bulk of the rows.
-        weight, keep = 1 / (typical * max(typical, abs(error))), 1 - MEMORY
-        a, b, y = issued.last, issued.recent, residual - issued.level
-        aa, ab, bb, ay, by = self.moments
-        self.moments = [
-            keep * aa + weight * a * a,
-            keep * ab + weight * a * b,
-            keep * bb + weight * b * b,
-            keep * ay + weight * a * y,
-            keep * by + weight * b * y,
-        ]
-        weight, surge = (issued.size / issued.scale) ** 2, issued.surge
-        self.size_moments = [
-            keep * self.size_moments[0] + weight * surge * surge,
-            keep * self.size_moments[1] + weight * surge * (size / issued.size - 1),
-        ]
-        weight, wider = (issued.usual_half / tempered) ** 2, half / issued.usual_half - 1
-        self.half_moments = [
-            keep * self.half_moments[0] + weight * wider * wider,
-            keep * self.half_moments[1]
-            + weight * wider * (abs(error) / (issued.scale * issued.usual_half) - 1),
-        ]
+        bound = _CLIP * (self.centre_variance**0.5 + half)
+        away = min(max(centre - self.usual_centre, -bound), bound)
+        self.covariance += SLOW * (away * (residual - self.level) - self.covariance)
+        self.centre_variance += SLOW * (away * away - self.centre_variance)
+        self.usual_centre += SLOW * away
         self.usual_half += SLOW * (min(half, _CLIP * self.usual_half) - self.usual_half)
         self.level += SLOW * (residual - self.level)
         self.fast += FAST * (residual - self.fast)
         self.last = residual
         self.size = max(self.size + SLOW * (size - self.size), least_size)
         self.fast_size += SIZE_FAST * (size - self.fast_size)
+
+
+def _added(sums: Sums, weight: float, x: float, y: float) -> Sums:
+    return (1 - MEMORY) * sums[0] + weight * x * x, (1 - MEMORY) * sums[1] + weight * x * y
+
+
+def _share(sums: Sums, prior: float) -> float:
+    """The regression's slope, shrunk towards `prior` and kept from 0 to 1."""
+    slope = (sums[1] + _PRIOR * prior) / (sums[0] + _PRIOR)
+    return 0.0 if slope < 0 else 1.0 if slope > 1 else slope
