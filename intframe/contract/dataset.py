@@ -15,23 +15,47 @@ from intframe.contract.sampling import weighted_median
 class Dataset:
     """Rows that are ready for a fit, a prediction or a metric. A field that does not apply is empty.
 
-    Attributes:
-        features: (m, d) finite encoded features, or the centres of the boxes. Never written to: it may be
-            the caller's own array.
-        names: (d,) distinct names of the encoded features.
-        weights: (m,) positive row weights.
-        places: (m,) each row's number in its source, for messages.
-        lower, upper: (m,) the target's ends, equal for a point and infinite where open.
-        radii: (m, d) the boxes' radii.
-        labels: (m,) positions in `classes`; -1 for a class that the model has not seen.
-        classes: the class names, as text.
-        groups: (m,) codes of rows that stay on one side of every split.
-        strata: (m,) the values, as text, within which coverage is calibrated.
-        place_word: what `places` counts: the lines of a file, or rows.
-        times: (m,) numbers that order the rows in time.
-        around: (m,) the user's own predictions, which the intervals surround.
-        dummies: for each category, the first of its 0/1 features and the one after its last.
-        columns: in training rows, the side columns that a method asked for, as (m,) numbers or texts.
+    Attributes
+    ----------
+    features : ndarray of shape (m, d)
+        Finite encoded features, or the centres of the boxes. Never write to it: it may be the caller's own.
+    names : tuple of str
+        The distinct names of the d features.
+    weights : ndarray of shape (m,)
+        Positive row weights.
+    places : ndarray of shape (m,)
+        Each row's number in its source, for messages.
+    lower, upper : ndarray of shape (m,)
+        The target's ends, equal for a point and infinite where open.
+    radii : ndarray of shape (m, d)
+        The boxes' radii.
+    labels : ndarray of shape (m,)
+        Positions in `classes`; -1 for a class that the model has not seen.
+    classes : tuple of str
+        The class names.
+    groups : ndarray of shape (m,)
+        Codes of rows that stay on one side of every split.
+    strata : ndarray of shape (m,)
+        The values, as text, within which coverage is calibrated.
+    place_word : str
+        What `places` counts: the lines of a file, or rows.
+    times : ndarray of shape (m,)
+        Numbers that order the rows in time.
+    around : ndarray of shape (m,)
+        The user's own predictions, which the intervals surround.
+    dummies : tuple of (int, int)
+        For each category, the first of its 0/1 features and the one after its last.
+    columns : mapping of str to ndarray of shape (m,)
+        In training rows, the side columns that a method asked for, as numbers or texts.
+
+    Examples
+    --------
+    >>> lower, upper = np.array([-np.inf, 2.0]), np.array([1.0, 2.0])
+    >>> rows = Dataset(np.zeros((2, 1)), ("x",), np.ones(2), np.array([7, 8]), lower, upper)
+    >>> rows.where(np.isinf(rows.lower))
+    'row 7'
+    >>> rows.censoring
+    {'exact': 1, 'open_below': 1, 'open_above': 0, 'bracketed': 0}
     """
 
     features: Array
@@ -90,9 +114,25 @@ def name_places(word: str, places: Indices) -> str:
 
 
 def target_scale(rows: Dataset) -> tuple[float, float]:
-    """The median of the target's finite ends, and the median of their non-zero distances from it.
+    """Return a robust centre and scale of the target.
 
     One outlier ruins the standard deviation, and the plain median distance can be 0.
+
+    Parameters
+    ----------
+    rows : Dataset
+        Rows with a point or interval target.
+
+    Returns
+    -------
+    centre, scale : float
+        The weighted median of the target's finite ends, and that of their non-zero distances from it.
+
+    Examples
+    --------
+    >>> y = np.array([1.0, 2.0, 4.0, 5.0, 900.0])
+    >>> target_scale(Dataset(np.zeros((5, 0)), (), np.ones(5), np.arange(5), y, y))
+    (4.0, 2.5)
     """
     ends, weights = rows.lower, rows.weights
     if not np.array_equal(rows.lower, rows.upper):

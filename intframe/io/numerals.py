@@ -28,7 +28,8 @@ def read_numbers(column: Column) -> Array:
 
 def finite(column: Column, values: Array) -> Array:
     """The values, unless one is infinite."""
-    if (infinite := np.isinf(values)).any():
+    infinite = np.isinf(values)
+    if infinite.any():
         raise InputError(
             f"Column {column.name!r} is infinite in {column.where(infinite)}. Only the ends of an interval "
             "target may be. Correct the value, or leave it missing."

@@ -188,7 +188,8 @@ def as_table(X: Any) -> Table:
     array = as_cells(X, "X")
     _check_shape(array.shape)
     names = tuple(f"x{position + 1}" for position in range(array.shape[1]))
-    if boxed := array.ndim == 3:
+    boxed = array.ndim == 3
+    if boxed:
         names = tuple(f"{name}_{end}" for name in names for end in ("lower", "upper"))
         array = array.reshape(len(array), len(names))
     matrix = array.astype(np.float64, copy=False) if names and array.dtype.kind in "fiub" else None

@@ -28,7 +28,7 @@ def sheet_rows(content: bytes, source: str, options: ReadOptions) -> Iterator[Ro
         visible = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
         names = visible if options.sheet is None else [_sheet_name(book.sheet_names, options.sheet, source)]
         check_spans(content, names, source)
-        sheets = [found for name in names if (found := book.get_sheet_by_name(name)).height]
+        sheets = [found for found in map(book.get_sheet_by_name, names) if found.height]
         sheets = [found for found in sheets if found.height > 1 and found.width > 1] or sheets
         if len(sheets) > 1:
             tables = listed([found.name for found in sheets])
@@ -45,7 +45,8 @@ def sheet_rows(content: bytes, source: str, options: ReadOptions) -> Iterator[Ro
 def _sheet_name(names: list[str], wanted: str, source: str) -> str:
     by_key = {str(number): name for number, name in enumerate(names, start=1)}
     by_key |= {name.strip().casefold(): name for name in names}
-    if (key := wanted.strip().casefold()) not in by_key:
+    key = wanted.strip().casefold()
+    if key not in by_key:
         raise InputError(f"{source} has no sheet {wanted!r}. Its sheets are {listed(names)}.")
     return by_key[key]
 

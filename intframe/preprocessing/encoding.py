@@ -21,7 +21,8 @@ def encode(
     `checked` says that the table's matrix is known to be finite and within the training range.
     """
     boxes = sum(isinstance(feature, Box) for feature in features)
-    if boxes in (0, len(features)) and (matrix := _ready_matrix(table, features, checked)) is not None:
+    matrix = _ready_matrix(table, features, checked) if boxes in (0, len(features)) else None
+    if matrix is not None:
         return (
             _centres_and_radii(table, features, matrix[:, ::2], matrix[:, 1::2]) if boxes else (matrix, None)
         )

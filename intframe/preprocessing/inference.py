@@ -44,7 +44,8 @@ def learn_features(
     check_size(len(table), dict.fromkeys(names, 1))
     references = roles.references(table)
     matrix = None if references else table.matrix_of(names)
-    if matrix is not None and (numbers := learn_numbers(matrix, names, weights)):
+    numbers = None if matrix is None else learn_numbers(matrix, names, weights)
+    if numbers:
         return list(numbers), {}
     features, gaps, remarks = [], {}, Notes()
     for name in names:
@@ -175,7 +176,8 @@ def _note_doubts(name: str, values: tuple[str, ...], notes: Notes) -> None:
     spellings: dict[str, str] = {}
     for value in values:
         alike = " ".join(unicodedata.normalize("NFKC", value).casefold().split()).rstrip(".,;")
-        if (other := spellings.setdefault(alike, value)) != value:
+        other = spellings.setdefault(alike, value)
+        if other != value:
             notes.add(f"Column {name!r} has both {quoted(other)} and {quoted(value)}, as two categories.")
             break
 

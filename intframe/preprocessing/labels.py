@@ -64,7 +64,8 @@ def read_labels(column: Column, classes: tuple[str, ...], kind: ClassType) -> tu
     if kind == "text":
         return labels, column.absent()
     values, strays = parse_numbers(column)
-    if (other := (labels < 0) & ~np.isnan(values)).any():
+    other = (labels < 0) & ~np.isnan(values)
+    if other.any():
         spelled = [spell_number(float(value)) for value in class_values(classes, kind)]
         labels[other] = match([spell_number(value) for value in values[other].tolist()], spelled)
     return labels, np.isnan(values) & ~strays

@@ -39,7 +39,8 @@ def weighted_rows(table: Table, roles: Roles, levels: Mapping[str, Sequence[str]
 
 def _read_weights(column: Column) -> Array:
     weights = read_numbers(column)
-    if (bad := ~((weights >= 0) & (weights < np.inf))).any():
+    bad = ~((weights >= 0) & (weights < np.inf))
+    if bad.any():
         raise InputError(
             f"The weight {column.name!r} is missing, negative or infinite in {column.where(bad)}. "
             "Give each row a weight of 0 or more."
