@@ -46,7 +46,7 @@ class Column:
             values = values.astype("datetime64[us]") if values.dtype.kind == "M" else values
             return [spell(value) for value in values.tolist()], positions
         texts = self.cells.tolist()
-        types = {str} if self.cells.dtype.kind == "T" else set(map(type, texts))
+        types: set[type] = {str} if self.cells.dtype.kind == "T" else set(map(type, texts))
         if types != {str}:
             self._refuse_containers(types & _CONTAINERS)
             texts = [spell(cell) for cell in texts]

@@ -70,7 +70,7 @@ def _label(table: Table, row: int, known: Mapping[str, Sequence[str]]) -> tuple[
 
 def _holds_sums(table: Table, row: int, numbers: Sequence[str], aside: Mask) -> bool:
     """Whether the row has, to three digits, the sum of the others in its first number and in one more."""
-    agree = []
+    agree: list[bool] = []
     for column in map(table.column, numbers):
         if not is_number(spell(column.cells[row])):
             continue
