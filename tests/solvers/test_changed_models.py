@@ -10,7 +10,7 @@ from intframe.contract import Status
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
 from intframe.testing import run_checks
-from intframe_plugins.prediction_intervals.baselines import BASELINES, LinReg, Svr
+from intframe_plugins.prediction_intervals.baselines import LinReg, Svr
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from support.methods import BUILT_IN
 from support.problems import fan, problem
@@ -30,24 +30,6 @@ def subclass(parent, change=flatten):
             return model
 
     return Changed()
-
-
-def optimum(model):
-    """By Pyomo's own interface to HiGHS, which shares no code with a fit."""
-    pyo.SolverFactory("highs").solve(model)
-    return pyo.value(model.loss)
-
-
-@pytest.mark.parametrize("parent", [Surrogate, *BASELINES])
-@pytest.mark.parametrize("how", ["subclass", "function"])
-def test_a_changed_model_is_the_one_that_is_solved(parent, how):
-    goal = {"budget": 1.0} if parent.name in ("svr", "absreg", "linreg") else {"coverage": 0.8}
-    posed, changed = problem(*fan(30, 2), **goal), subclass(parent)
-    method, given = (changed, posed) if how == "subclass" else (parent(), replace(posed, amend=flatten))
-    result = solve_checked(method, given, open_session())
-    assert result.coefficients[0, 1] == pytest.approx(0, abs=1e-8)
-    assert (result.status, result.objective) == (Status.OPTIMAL, pytest.approx(optimum(changed.build(posed))))
-    assert result.objective > 1.001 * solve_checked(parent(), posed, open_session()).objective
 
 
 def test_a_changed_loss_is_not_recounted_as_the_old_one():

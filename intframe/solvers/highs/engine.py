@@ -4,7 +4,9 @@ Pyomo's own interface is not used: it drops constraints with extreme coefficient
 solve at once, passes only the integers of a start, and loses the incumbent on Ctrl-C.
 """
 
+import atexit
 import difflib
+import gc
 import math
 import re
 import threading
@@ -28,7 +30,7 @@ _DEFAULTS = {
     "mip_feasibility_tolerance": 1e-9,
     "mip_abs_gap": 1e-8,
 }
-_GRACE_SECONDS = 1.0
+_GRACE_SECONDS = 0.3
 """How long HiGHS has to answer Ctrl-C. Its presolve and its quadratic solver can go deaf for far longer."""
 
 
@@ -118,6 +120,7 @@ def run(highs: Any, job: Job) -> Outcome:
                 job.report(f"HiGHS has a model, with a gap of {gap:.1%}")
     except KeyboardInterrupt:
         latest.interrupted = True
+        atexit.register(gc.freeze)  # Collecting a large Pyomo model would hold up the exit for seconds.
     finally:
         stop.set()
     if not done.wait(_GRACE_SECONDS):
