@@ -38,6 +38,7 @@ def methods(
     from intframe.cli.terminal import print_json, warn
     from intframe.contract import PluginError
     from intframe.contract.notes import Notes
+    from intframe.contract.wording import with_flags
     from intframe.registry import KINDS
 
     named = {kind: given for kind, given in {"methods": name, **others}.items() if given is not None}
@@ -63,7 +64,9 @@ def methods(
         for kind, given in named.items() if check else ():
             plugin = next(iter(chosen)) if kind == "methods" else _found(registry, kind, given)
             checks, title = _checks(kind, plugin), f"{KINDS[kind][0]} {given}"
-            document.setdefault("checks", []).extend(asdict(each) | {"plugin": title} for each in checks)
+            document.setdefault("checks", []).extend(
+                asdict(each) | {"detail": with_flags(each.detail), "plugin": title} for each in checks
+            )
             failed = ", ".join(each.name for each in checks if each.outcome == "failed")
             failures += [f"The {title} from {registry.distribution(plugin)} fails: {failed}."] * bool(failed)
     warn(notes)

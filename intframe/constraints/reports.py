@@ -112,7 +112,8 @@ def added_by_functions(
 
     if has_integers(model):  # whose duals would be those of one choice of the integers
         result = replace(result, duals={})
-    intervals, places = result.outputs == ("centre", "width"), {}
+    intervals = result.outputs == ("centre", "width")
+    places: dict[int, tuple[int, Array]] = {}  # each coefficient's column, and its share in each output
     for row, name in enumerate(model.outputs):
         shares = AS_CENTRE_AND_WIDTH[name] if intervals else np.eye(len(result.outputs))[row]
         places |= {id(v): (j, np.array(shares)) for j, v in enumerate(output_variables(model, name))}
@@ -123,9 +124,8 @@ def added_by_functions(
         if each.parent_component() is not model.component("side_constraints")
     ]
     for variable in model.user_bounds:
-        limited.append(
-            (variable.name, variable, *([variable.value] * 2 if variable.fixed else variable.bounds), 1.0)
-        )
+        lower, upper = (variable.value, variable.value) if variable.fixed else variable.bounds
+        limited.append((variable.name, variable, lower, upper, 1.0))
         variable.unfix()
 
     found: list[ConstraintReport] = []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from intframe.constraints.parsing import parse_linear
 from intframe.constraints.reports import ConstraintReport, added_by_functions, reports
 from intframe.contract import (
     Basis,
+    Calibrator,
     InfeasibleError,
     InputError,
     IntframeError,
@@ -60,14 +61,15 @@ class SideConstraints:
         amend = partial(_amend, self.functions, scaling) if self.functions else None
         return replace(problem, constraints=scaled, amend=amend)
 
-    def review(self, basis: Basis) -> list[str]:
-        """A warning if the constraints do not mean what they seem to."""
-        if basis.identity or self.linear is None:
-            return []
-        return [
-            f"The constraints bind only the terms that they name. In the {basis.name} basis, a feature can "
-            "also act through other terms."
-        ]
+    def review(self, basis: Basis, calibrator: type[Calibrator] = Calibrator) -> Iterator[str]:
+        """Warnings where the constraints do not mean what they seem to."""
+        if self.linear and not basis.identity:
+            yield (
+                f"The constraints bind only the terms that they name. In the {basis.name} basis, a feature "
+                "can also act through other terms."
+            )
+        if self.linear and self.linear.matrix[:, 0, 0].any() and calibrator.shift is not Calibrator.shift:
+            yield f"The calibration {calibrator.name} moves the centre, past any limit on its intercept."
 
     def report(
         self, method: Method, problem: Problem, result: Result, scaling: Scaling, session: Session

@@ -205,30 +205,84 @@ class Problem:
         return self.l1 > 0 or self.l2 > 0
 
     def outputs(self, coefficients: Array) -> Array:
-        """(outputs, m) the values of (outputs, 1 + d) coefficients on the rows."""
+        """Evaluate linear outputs on the rows.
+
+        Parameters
+        ----------
+        coefficients : ndarray of shape (outputs, 1 + d)
+
+        Returns
+        -------
+        ndarray of shape (outputs, m)
+        """
         sparse = SparseDesign.of(self.design)
         return products(coefficients, self.design) if sparse is None else sparse.outputs(coefficients)
 
     def mean(self, values: Array | Mask) -> float:
-        """The weighted mean of one value for each row."""
+        """Take the weighted mean over the rows.
+
+        Parameters
+        ----------
+        values : ndarray of shape (m,)
+
+        Returns
+        -------
+        float
+        """
         return float(self.shares @ values)
 
     def penalty(self, coefficients: Array) -> float:
-        """The penalty on (outputs, 1 + d) coefficients."""
+        """Count the l1 and l2 penalties on the slopes.
+
+        Parameters
+        ----------
+        coefficients : ndarray of shape (outputs, 1 + d)
+
+        Returns
+        -------
+        float
+        """
         slopes = coefficients[:, 1:]
         return float(self.l2 / 2 * np.square(slopes).sum() + self.l1 * np.abs(slopes).sum())
 
     def reach(self, centre: Array) -> Array:
-        """(m,) the half-width that each row needs in order to be covered."""
+        """Return each row's absolute residual: the half-width that it needs in order to be covered.
+
+        Parameters
+        ----------
+        centre : ndarray of shape (m,)
+
+        Returns
+        -------
+        ndarray of shape (m,)
+        """
         return np.maximum(centre - self.lower, self.upper - centre)
 
     def covered(self, centre: Array, width: Array) -> Mask:
-        """(m,) the rows that `centre ± width / 2` covers. A negative width is a point."""
+        """Tell which rows ``centre ± width / 2`` covers. A negative width is a point.
+
+        Parameters
+        ----------
+        centre, width : ndarray of shape (m,)
+
+        Returns
+        -------
+        ndarray of bool, of shape (m,)
+        """
         half = np.maximum(width, 0) / 2
         return covered(centre - half, centre + half, self.lower, self.upper)
 
     def take(self, rows: Indices | Mask | slice) -> Self:
-        """The same problem on some of the rows."""
+        """Return the same problem on some of the rows.
+
+        Parameters
+        ----------
+        rows : ndarray of positions, mask or slice
+
+        Returns
+        -------
+        Problem
+        """
         per_row = ("design", "weights", "lower", "upper", "radii", "labels", "groups")
         columns = {name: values[rows] for name, values in self.columns.items()}
         return replace(self, columns=columns, **take_rows(self, rows, *per_row))

@@ -81,13 +81,36 @@ class Session(Protocol):
         """Seconds left, which may be infinite."""
 
     def within(self, seconds: float) -> Session:
-        """The same session, ending no later than `seconds` from now."""
+        """Return the same session, ending no later than some time from now.
+
+        Parameters
+        ----------
+        seconds : float
+
+        Returns
+        -------
+        Session
+        """
 
     def at_least(self, seconds: float) -> Session:
-        """The same session, ending no sooner than `seconds` from now: for a start that must exist."""
+        """Return the same session, ending no sooner than some time from now: for a start that must exist.
+
+        Parameters
+        ----------
+        seconds : float
+
+        Returns
+        -------
+        Session
+        """
 
     def automatic(self) -> Session:
         """The same session with the solver `auto`, for inner solves that the user's choice is not about."""
 
     def report(self, text: str) -> None:
-        """Show a line of progress, in place of the last."""
+        """Show a line of progress, in place of the last.
+
+        Parameters
+        ----------
+        text : str
+        """

@@ -27,7 +27,6 @@ from intframe.contract import (
     minimise,
     new_model,
 )
-from intframe.contract.wording import with_keywords
 from intframe.preprocessing.scaling import Scaling
 from intframe.solvers.answers import checked_answer
 from intframe.solvers.session import find_solver, open_session
@@ -122,7 +121,7 @@ def _unless_refused(
 ) -> str | None:
     job = open_session(seconds=SECONDS).job(_Median(), problem)
     reason = solver.refusal(job)
-    return f"it refuses, because {with_keywords(reason)}" if reason else check(solver, job)
+    return f"it refuses, because {reason}" if reason else check(solver, job)
 
 
 def _finds_the_optimum(solver: Solver, job: Job) -> str | None:
