@@ -20,7 +20,6 @@ from intframe.contract import (
     SolveError,
     Status,
     Task,
-    setting,
 )
 from intframe.contract.edges import centre_and_width
 from intframe.solvers.answers import TOLERANCE, well_formed
@@ -51,8 +50,12 @@ def _solve(method: Method, problem: Problem, session: SolverSession) -> Result:
         # a subclass's change, but never the user's.
         aware = usage.models and problem.amend is None and watched.admits(method, problem, result)
         result = result if aware else watched.solve(method, problem)
-    if _broken(method, problem, result) and not usage.methods and type(method).build is not Method.build:
-        result = watched.solve(method, problem)  # its own solve knows nothing of side constraints
+    if not usage.methods and _broken(method, problem, result):  # its own solve knows nothing of them
+        if type(method).build is Method.build:
+            raise PluginError(
+                "Its answer breaks the side constraints, which solve() must read from the problem."
+            )
+        result = watched.solve(method, problem)
     result = checked_result(method, problem, result)
     # A proof about a changed objective bounds nothing about the loss, which is what is reported.
     changed = method.model_changed(problem) and any(m.objective.expr is not m.loss for m in usage.models)
@@ -75,7 +78,7 @@ def _name_the_conflict(
     names = constraints.conflict(infeasible)
     if not names:
         return InfeasibleError("No model meets the constraints, even without those given as text.")
-    goal = f" within the {setting('budget')}" if problem.budget is not None else ""
+    goal = "" if problem.budget is None else f" within the budget of {problem.budget * problem.unit:.4g}"
     added = ", with what the function adds" if problem.amend else ""
     involved = " together with ".join(map(repr, names))
     return InfeasibleError(

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyomo.environ as pyo
 import pytest
 
 from intframe import InputError, IntervalPredictor
-from intframe.contract import Status
+from intframe.contract import Method, Result, Status
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
 from intframe.testing import run_checks
@@ -76,6 +77,30 @@ def test_a_plugins_own_solve_is_used_only_if_it_knows_the_change(parent):
     by_function = solve_checked(parent(), replace(posed, amend=flatten), open_session())
     assert [by_subclass.coefficients[0, 1], by_function.coefficients[0, 1]] == pytest.approx([0, 0], abs=1e-8)
     assert bool(by_subclass.details) == (parent is CallsItsBuild)
+
+
+@dataclass(frozen=True)
+class ClosedForm(LinReg):
+    def solve(self, problem, session):
+        draft = Result(
+            ("centre",), np.linalg.lstsq(problem.design, problem.y)[0][None], 0, Status.OPTIMAL, "own"
+        )
+        return replace(draft, objective=self.objective(problem, draft))
+
+
+@dataclass(frozen=True)
+class OnlyClosedForm(Method):
+    name, task, takes = "closed", LinReg.task, LinReg.takes
+
+    def solve(self, problem, session):
+        return ClosedForm().solve(problem, session)
+
+
+def test_a_solve_that_ignores_text_constraints_gives_way_to_its_model_or_is_refused():
+    settings = {"budget": 1, "constraints": "centre[x1] >= 5"}
+    assert IntervalPredictor(ClosedForm, l2=0, **settings).fit(*fan(30)).coef_[0, 0] == pytest.approx(5)
+    with pytest.raises(InputError, match="breaks the side constraints"):
+        IntervalPredictor(OnlyClosedForm, **settings).fit(*fan(30))
 
 
 def test_a_named_solver_that_cannot_take_the_change_refuses():
