@@ -79,7 +79,8 @@ def _holds_sums(table: Table, row: int, numbers: Sequence[str], aside: Mask) -> 
         values = parse_numbers(column)[0]
         others = np.delete(np.where(aside, np.nan, values), row)
         with np.errstate(all="ignore"):
-            agree.append(np.count_nonzero(others > 0) > 4 and abs(np.nansum(others) / values[row] - 1) < 1e-3)
+            sums = abs(np.nansum(others) / values[row] - 1) < 1e-3
+        agree.append(bool(sums and np.count_nonzero(others > 0) > 4))
         if not agree[0] or sum(agree) == 2:
             break
     return bool(sum(agree) >= min(max(len(agree), 1), 2))
