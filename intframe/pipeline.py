@@ -94,7 +94,7 @@ def solve(plan: Plan, split: Split, exchangeable: bool, session: Session, notes:
         reports = plan.side.report(plan.method, problem, result, plan.scaling, session)
         duals = {each.text: each.dual for each in reports if each.dual is not None}
         linear = replace(linear, result=replace(linear.result, duals=duals), constraints=reports)
-        notes.add(*plan.side.review(linear.basis))
+        notes.add(*plan.side.review(linear.basis, recipe.calibrator))
     if split.calibration is not None:
         unseen = Unseen(split.calibration, linear.outputs(split.calibration))
     elif cross:
