@@ -1,4 +1,4 @@
-"""Out-of-fold predictions of boosted trees and of two other learners, and a prediction of their error."""
+"""Stacking: out-of-fold predictions of boosted trees and other learners, and a prediction of their error."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,32 +11,20 @@ from intframe.contract import (
     Basis,
     BasisContext,
     Dataset,
-    Gradient,
     InputError,
-    Mask,
     folds,
     require_extra,
     setting,
-    target_scale,
-    weighted_median,
 )
-from intframe_plugins.bases.coordinates import Coordinates, robust_scale, single
-from intframe_plugins.bases.learners.boosting import boost
+from intframe_plugins.bases.categories import MOST_DUMMIES, Category
+from intframe_plugins.bases.coordinates import Coordinates
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting
-from intframe_plugins.bases.learners.forest import grow_forests
-from intframe_plugins.bases.learners.kernel import Kernel, fit_kernels
+from intframe_plugins.bases.learners.kernel import Kernel
+from intframe_plugins.bases.learners.network import Network
 from intframe_plugins.bases.learners.trees import Trees
+from intframe_plugins.bases.stacking import Stack, error_features
 
 _FOLDS = 5
-_NAMES = ("boosted trees", "kernel regression", "forest mean", "forest spread", "boosted error")
-_PREDICTIONS = 3
-"""So many of the terms predict the target. The others are for widths."""
-
-_ERROR_BOOSTER = {"num_leaves": 8, "min_child_samples": 20, "extra_trees": True}
-"""The size of an error is mostly noise, so its trees are small and their thresholds random."""
-
-_INSET = 0.3
-"""A forest needs points. They are taken this far inside each interval, in units of the target's scale."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,17 +36,24 @@ class Boosted(Basis):
     Attributes:
         errors: boosters of the half-width that a row needs, from its coordinates and the other terms.
             A model of interval targets has no width, and so neither these nor the forests' spread.
+        networks: none unless a trial showed that they help.
+        categories: those with many levels that tell something about the target.
+        tails: whether the forests' lowest and highest trees are terms. Files of format 1 have no such terms.
     """
 
     name = "boosted"
     remark = "The terms are predictions of other learners, on a standardised scale."
     uses_gradient = True
+    cross_fitted = True
 
     coordinates: Coordinates
     boosters: tuple[Trees, ...]
     kernels: tuple[Kernel, ...]
     forests: tuple[Trees, ...]
     errors: tuple[Trees, ...]
+    networks: tuple[Network, ...] = ()
+    categories: tuple[Category, ...] = ()
+    tails: bool = False
 
     def __post_init__(self) -> None:
         if not len(self.boosters) == len(self.kernels) == len(self.forests) > 0:
@@ -67,118 +62,71 @@ class Boosted(Basis):
     @classmethod
     def offer(cls, rows: Dataset) -> int:
         require_extra("boost", "The boosted basis")
-        return len(_NAMES)
+        return 8
 
     @classmethod
     def fit_transform(cls, rows: Dataset, context: BasisContext) -> tuple[Self, Array]:
         require_extra("boost", "The boosted basis")
-        held_out = folds(len(rows), _FOLDS, rows.groups, rows.labels, context.seed)
+        # Neighbours in time are alike, so they stay together, as a group does.
+        groups = np.arange(len(rows)) * _FOLDS // len(rows) if len(rows.times) else rows.groups
+        held_out = folds(len(rows), _FOLDS, groups, rows.labels, context.seed)
         if not held_out or not rows.names:
             raise InputError(
                 "The boosted basis needs a feature, and at least two rows or groups to fit on. "
                 f"Use {setting('basis', 'linear')}."
             )
-        coordinates, weights = Coordinates.learn(rows), rows.weights / rows.weights.mean()
-        fitting = CrossFitting(
-            coordinates.of(rows.features), weights, held_out, context.seed, context.report, context.remaining
-        )
-        centre, unit = target_scale(rows)
-        lower, upper = _scaled(rows.lower - centre, unit), _scaled(rows.upper - centre, unit)
-        # A band must cover both ends, so its centre belongs in the middle.
-        ends = (lower, upper) if context.gradient else ((lower + upper) / 2,) * 2
+        blocks = [block for block in rows.dummies if block[1] - block[0] > MOST_DUMMIES]
+        blocks.sort(key=lambda block: rows.names[block[0]])
+        coordinates = Coordinates.learn(rows, without=[j for block in blocks for j in range(*block)])
+        points = _points(coordinates, rows.features)
+        fitting = CrossFitting(points, rows.weights / rows.weights.mean(), held_out, context)
 
-        boosters, fitted = boost(
-            fitting.with_time(0.5), context.gradient or _huber(ends[0], weights), "boosting"
-        )
-        boosted = fitting.out_of_fold([booster.total for booster in boosters])
-        near = _winsorised(*ends, fitted, 4 * robust_scale(boosted - np.clip(boosted, *ends), weights))
-        kernels = fit_kernels(fitting.with_time(0.3), *near)
-        forests = grow_forests(fitting.with_time(0.5), _inside(*near, fitted))
-        terms = np.column_stack(
-            [
-                boosted,
-                fitting.out_of_fold([kernel.predict for kernel in kernels]),
-                fitting.out_of_fold([forest.mean_and_spread for forest in forests]),
-            ]
-        )
-        errors: tuple[Trees, ...] = ()
+        stack = Stack.from_pilot(rows, fitting.with_time(0.2))
+        learned = [Category.learn(rows.features, block, stack.residuals(), fitting) for block in blocks]
+        categories = tuple(category for category, _ in filter(None, learned))
+        fitting = replace(fitting, points=np.column_stack([points, *(e for _, e in filter(None, learned))]))
+        coded = np.column_stack([fitting.points, *(category.codes(rows.features) for category in categories)])
+
+        kernels, smooth = stack.kernels(fitting.with_time(0.3))
+        forests, forest = stack.forests(fitting.with_time(0.25))
+        others = np.c_[smooth, forest[:, 0]]
+        networks, neural = stack.networks(fitting.with_time(0.4), others)
+        with_codes = replace(fitting.with_time(0.8), points=coded, categorical=len(categories))
+        boosters, boosted = stack.boosters(with_codes, np.column_stack([others, *neural]))
+        predictions = np.column_stack([boosted, smooth, *neural, forest[:, 0]])
         if context.gradient:
-            terms = terms[:, :_PREDICTIONS]
-        else:
-            blend = _blend(terms[:, :_PREDICTIONS], near[0].mean(axis=0), weights)
-            errors, sizes = _boost_errors(fitting, terms, np.maximum(blend - lower, upper - blend))
-            terms = np.column_stack([terms, sizes])
-        return cls(coordinates, boosters, kernels, forests, errors), terms
+            return cls(coordinates, boosters, kernels, forests, (), networks, categories), predictions
+        errors, sizes = stack.errors(fitting, predictions, forest[:, 1])
+        basis = cls(coordinates, boosters, kernels, forests, errors, networks, categories, tails=True)
+        return basis, np.column_stack([predictions, forest[:, 1:], sizes])
 
     def term_names(self, features: Sequence[str]) -> Sequence[str]:
-        return _NAMES if self.errors else _NAMES[:_PREDICTIONS]
+        neural = ["neural network"] if self.networks else []
+        tails = ["forest low", "forest high"] if self.tails else []
+        widths = ["forest spread", *tails, "boosted error"] if self.errors else []
+        return ["boosted trees", "kernel regression", *neural, "forest mean", *widths]
 
     def transform(self, features: Array) -> Array:
-        points = self.coordinates.of(features)
-        terms = np.column_stack(
-            [
-                _mean([booster.total for booster in self.boosters], points),
-                _mean([kernel.predict for kernel in self.kernels], points),
-                _mean([forest.mean_and_spread for forest in self.forests], points),
-            ]
-        )
+        codes = [category.codes(features) for category in self.categories]
+        effects = [category.effects[own] for category, own in zip(self.categories, codes, strict=True)]
+        points = np.column_stack([_points(self.coordinates, features), *effects])
+        boosted = _mean([booster.total for booster in self.boosters], np.column_stack([points, *codes]))
+        smooth = _mean([kernel.predict for kernel in self.kernels], points)
+        neural = [_mean([network.predict for network in self.networks], points)] if self.networks else []
+        forest = _mean([forest.summary for forest in self.forests], points)
+        predictions = np.column_stack([boosted, smooth, *neural, forest[:, 0]])
         if not self.errors:
-            return terms[:, :_PREDICTIONS]
-        return np.column_stack(
-            [terms, _mean([trees.total for trees in self.errors], _error_features(points, terms))]
+            return predictions
+        sizes = _mean(
+            [trees.total for trees in self.errors], error_features(points, predictions, forest[:, 1])
         )
+        return np.column_stack([predictions, forest[:, 1 : 4 if self.tails else 2], sizes])
+
+
+def _points(coordinates: Coordinates, features: Array) -> Array:
+    """The learners need a column, even if every feature belongs to a large category."""
+    return coordinates.of(features) if len(coordinates.medians) else np.zeros((len(features), 1))
 
 
 def _mean(models: Sequence[Callable[[Array], Array]], points: Array) -> Array:
     return np.asarray(np.mean([model(points) for model in models], axis=0))
-
-
-def _scaled(distances: Array, unit: float) -> Array:
-    """In units and in single precision. An open end stays open, and no other becomes so."""
-    return single(np.where(np.isinf(distances), distances, np.clip(distances / unit, -1e30, 1e30)))
-
-
-def _huber(target: Array, weights: Array) -> Callable[[Mask], Gradient]:
-    """Least squares for a target with a median of 0, but with a limit to the pull of an outlier."""
-    limit = 2 * robust_scale(target, weights)
-
-    def gradient_on(rows: Mask) -> Gradient:
-        own = target[rows]
-        return lambda predictions: np.clip(predictions - own, -limit, limit)
-
-    return gradient_on
-
-
-def _winsorised(lower: Array, upper: Array, fitted: Array, limit: float) -> tuple[Array, Array]:
-    """(folds, m) ends within `limit` of each fold's booster: far points move, and far intervals extend."""
-    points = np.clip(lower, fitted - limit, fitted + limit)
-    return (
-        np.where(lower < upper, np.minimum(lower, fitted + limit), points),
-        np.where(lower < upper, np.maximum(upper, fitted - limit), points),
-    )
-
-
-def _inside(lower: Array, upper: Array, fitted: Array) -> Array:
-    inset = np.minimum(_INSET, (upper - lower) / 2)
-    return np.clip(fitted, lower + inset, upper - inset)
-
-
-def _blend(predictions: Array, target: Array, weights: Array) -> Array:
-    """The best combination of the predictions with no negative part."""
-    from scipy.optimize import nnls
-
-    roots = np.sqrt(weights)
-    return np.asarray(predictions @ nnls(predictions * roots[:, None], target * roots, maxiter=100)[0])
-
-
-def _boost_errors(fitting: CrossFitting, terms: Array, needed: Array) -> tuple[tuple[Trees, ...], Array]:
-    """Boosters of the half-width that each row needed, less its median; and their out-of-fold term."""
-    fitting = replace(fitting, points=_error_features(fitting.points, terms))
-    excess = single(needed - weighted_median(needed, fitting.weights))
-    errors, _ = boost(fitting, _huber(excess, fitting.weights), "boosting the errors", **_ERROR_BOOSTER)
-    return errors, fitting.out_of_fold([trees.total for trees in errors])
-
-
-def _error_features(points: Array, terms: Array) -> Array:
-    """What an error is predicted from: the row, its terms, and how much the learners disagree."""
-    return single(np.column_stack([points, terms, terms[:, :_PREDICTIONS].std(axis=1)]))

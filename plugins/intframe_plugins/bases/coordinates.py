@@ -1,5 +1,6 @@
 """Features on a common scale, on which one wild value cannot set the distances between all rows."""
 
+from collections.abc import Collection
 from typing import Self
 
 import msgspec
@@ -7,31 +8,48 @@ import numpy as np
 
 from intframe.contract import Array, Dataset, weighted_median, weighted_quantile
 
-_FARTHEST = 1e3
+_FARTHEST, _ORDERING_ROWS = 1e3, 2_000
 
 
 class Coordinates(msgspec.Struct, frozen=True):
-    """`asinh((x - median) / scale)` for each feature: straight among most rows, and a logarithm far out."""
+    """`asinh((x - median) / scale)` for each feature: straight among most rows, and a logarithm far out.
+
+    `columns` are the features that it takes, in an order that their values decide, so that no random choice
+    of a learner depends on the table's own order. None takes them all as they come.
+    """
 
     medians: Array
     scales: Array = msgspec.field(name="reaches")  # its name in model files
+    columns: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.medians.ndim != 1 or self.medians.shape != self.scales.shape or (self.scales <= 0).any():
             raise ValueError("the features' scales are not valid")
 
     @classmethod
-    def learn(cls, rows: Dataset) -> Self:
-        """The coordinates of these rows."""
-        medians = np.array([weighted_median(column, rows.weights) for column in rows.features.T])
-        distances = (column - middle for column, middle in zip(rows.features.T, medians, strict=True))
-        return cls(medians, np.array([robust_scale(column, rows.weights) for column in distances]))
+    def learn(cls, rows: Dataset, without: Collection[int] = ()) -> Self:
+        """The coordinates of these rows, leaving out some features."""
+        found = []
+        for column in set(range(len(rows.names))).difference(without):
+            values = rows.features[:, column]
+            median = weighted_median(values, rows.weights)
+            ranks = np.unique(values[:_ORDERING_ROWS], return_inverse=True)[1]
+            key = ranks.tobytes(), rows.names[column]
+            found.append((key, column, median, robust_scale(values - median, rows.weights)))
+        columns, medians, scales = np.reshape([entry[1:] for entry in sorted(found)], (-1, 3)).T
+        return cls(medians, scales, tuple(map(int, columns)))
 
     def of(self, features: Array) -> Array:
         """(m, d) the rows' points. They are exact in single precision, in which trees compare them."""
+        features = features if self.columns is None else features[:, self.columns]
         with np.errstate(over="ignore"):
             points = np.arcsinh((features - self.medians) / self.scales)
         return single(np.clip(points, -_FARTHEST, _FARTHEST, out=points))
+
+
+def bounded(points: Array) -> Array:
+    """Coordinates for a learner that extrapolates: it follows a feature up to ten scales from its median."""
+    return np.clip(points, -3, 3)
 
 
 def robust_scale(distances: Array, weights: Array) -> float:

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Kind = Literal["<i2", "<f4", "<f8"]
+Kind = Literal["<i2", "<i4", "<f4", "<f8"]
 
 
 class Packed(msgspec.Struct, frozen=True):

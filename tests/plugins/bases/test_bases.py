@@ -20,8 +20,8 @@ from intframe.contract import BasisContext, InputError, IntframeWarning, extras
 from intframe.persistence import digest
 from intframe.preprocessing.custom_basis import Custom
 from intframe.selection.splitters import RandomSplitter
-from intframe_plugins.bases import Boosted, Pairwise, Rbf
-from intframe_plugins.bases.learners import forest
+from intframe_plugins.bases import Boosted, Pairwise, Rbf, stacking
+from intframe_plugins.bases.learners import forest, kernel, network
 from support.problems import dataset
 
 CONTEXT = BasisContext(0, lambda text: None, lambda: inf)
@@ -31,10 +31,14 @@ SQUARED = {"options": {"loss": "squared"}, "l2": 1e-6}
 
 @pytest.fixture(autouse=True, scope="module")
 def small_learners():
-    """Fewer trees, for speed."""
+    """Fewer trees and steps, for speed."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(forest, "_TREES", 6)
-        patch.setattr("intframe_plugins.bases.learners.boosting.MOST_TREES", 60)
+        patch.setattr(forest, "_TREES", 4)
+        patch.setattr("intframe_plugins.bases.learners.boosting.MOST_TREES", 30)
+        patch.setitem(stacking._PILOT, "most", 10)
+        patch.setattr(kernel, "LIKELIHOOD_ROWS", 80)
+        patch.setattr(kernel, "EVALUATIONS", 8)
+        patch.setattr(network, "MOST_STEPS", 40)
         yield
 
 
@@ -192,7 +196,8 @@ class TestBoosted:
         [SQUARED, {}, {"method": "minimax"}, {"method": "tobit"}, {"options": {"margin": "cv"}}],
         ids=["squared", "absolute", "minimax", "tobit", "tuned margin"],
     )
-    def test_the_booster_learns_a_curve_from_brackets(self, keywords):
+    def test_the_booster_learns_a_curve_from_brackets(self, keywords, monkeypatch):
+        monkeypatch.setattr("intframe_plugins.bases.learners.boosting.MOST_TREES", 100)
         features, y, _ = wave(200)
         model = IntervalTargetRegressor(basis="boosted", **{"l2": 1e-6} | keywords).fit(features, brackets(y))
         assert correlations(model.model_.basis.transform(NEW), NEW_SIGNAL)[0] > 0.93
@@ -228,6 +233,42 @@ class TestBoosted:
         assert max(trees.count for trees in (*basis.boosters, *basis.forests, *basis.errors)) <= 5
         assert min(correlations(terms[:, :3], y)) > 0.7
         assert "boosting: 5 trees" in lines
+
+    def test_neither_the_order_of_the_columns_nor_their_units_nor_threads_matter(self):
+        features, y, _ = wave(80)
+        basis, usual = Boosted.fit_transform(dataset(features, y), CONTEXT)
+        other, terms = Boosted.fit_transform(
+            dataset(1e3 * features[:, ::-1] + 5, y), replace(CONTEXT, jobs=2)
+        )
+        assert terms == pytest.approx(usual, abs=1e-6)
+        assert other.transform(1e3 * NEW[:, ::-1] + 5) == pytest.approx(basis.transform(NEW), abs=1e-6)
+
+    def test_a_network_joins_where_it_helps_and_the_booster_then_gets_no_time(self, monkeypatch):
+        monkeypatch.setattr(network, "MOST_STEPS", 300)
+        features = np.random.default_rng(0).uniform(-1, 1, (500, 8))
+        y = np.abs(features.sum(axis=1))
+        basis, terms = Boosted.fit_transform(dataset(features, y), CONTEXT)
+        named = dict(zip(basis.term_names(()), correlations(terms, y), strict=True))
+        assert named["neural network"] > max(named["kernel regression"], 0.98)
+        assert basis.boosters[0].count <= stacking._PILOT["most"]
+        restored = Boosted.from_state(json.loads(json.dumps(basis.state())))
+        assert np.array_equal(restored.transform(features), basis.transform(features))
+
+    def test_a_large_category_is_used_if_it_matters_and_costs_nothing_if_not(self):
+        features, y, _ = wave(280)
+        rng = np.random.default_rng(3)
+        codes, effects = rng.integers(0, 40, (2, 280)), 3 * rng.standard_normal(40)
+        table, y = np.column_stack([features, *np.eye(40)[codes]]), y + effects[codes[0]]
+        basis, _ = Boosted.fit_transform(dataset(table, y, dummies=((3, 43), (43, 83))), CONTEXT)
+        assert [category.first for category in basis.categories] == [3]
+        levels = np.column_stack([np.zeros((41, 3)), np.eye(41, 80)])  # the last row has an unknown level
+        terms = Boosted.from_state(json.loads(json.dumps(basis.state()))).transform(levels)
+        assert min(correlations(terms[:40, :3], effects)) > 0.9
+        assert terms[:40, 0].min() < terms[40, 0] < terms[:40, 0].max()
+
+    def test_neighbours_in_time_never_predict_each_other(self):
+        features, y, _ = (np.repeat(values, 3, axis=0) for values in wave(50, noise=100))
+        assert max(correlations(terms(Boosted, features, y, times=np.arange(150.0)), y)) < 0.3
 
     def test_a_single_group_is_refused(self):
         with pytest.raises(InputError, match="two rows or groups"):
@@ -266,7 +307,8 @@ class TestAuto:
 
 
 @pytest.mark.parametrize("basis", ["rbf", "boosted", "auto"])
-def test_calibration_rows_reach_neither_the_basis_nor_the_tuning(basis):
+def test_calibration_rows_reach_neither_the_basis_nor_the_tuning(basis, monkeypatch):
+    monkeypatch.setattr("intframe.contract.method._L2_GRID", (0.1, 0.001))
     features, y, _ = wave(50)
     held = RandomSplitter(0).held_out(dataset(features, y), 0.9)
     first = IntervalPredictor(method="surrogate", basis=basis).fit(features, y)
@@ -357,7 +399,7 @@ def with_first(value):
 )
 def test_a_file_with_a_right_checksum_and_wrong_parts_is_refused(basis, place, change, saved, tmp_path):
     document = json.loads(saved[basis][1].read_text())
-    holder = document["model"]["basis"]
+    holder = document["model"]["basis"]["state"]
     for key in place[:-1]:
         holder = holder[key]
     holder[place[-1]] = change(holder[place[-1]])

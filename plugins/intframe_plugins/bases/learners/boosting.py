@@ -1,6 +1,7 @@
 """Gradient boosting of any loss by LightGBM, stopped where the out-of-fold loss is least."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from intframe.contract import Array, Gradient, Mask
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting
-from intframe_plugins.bases.learners.trees import LEAF, Trees
+from intframe_plugins.bases.learners.trees import LEAF, LEVELS, Trees
 
 LIGHTGBM: Mapping[str, Any] = MappingProxyType(
     {
@@ -31,23 +32,52 @@ MOST_TREES = 1000
 PATIENCE = 30
 """Boosting ends after so many trees without a gain out of fold."""
 
-_TREES_A_STEP = 5
+_TREES_A_STEP, _ROWS_A_LEAF = 5, 30
+_LEAST_GAIN = 0.003
+"""A gain counts once it is this share of the squared error."""
+
+
+@dataclass(frozen=True, eq=False)
+class Boosters:
+    """Each fold's booster at the best step.
+
+    Attributes:
+        fitted: (folds, m) their predictions for all the rows.
+        unseen: (m,) the out-of-fold ones.
+    """
+
+    folds: Sequence["_Fold"]
+    fitted: Array
+    unseen: Array
+
+    def trees(self) -> tuple[Trees, ...]:
+        """Each fold's trees, which add up from 0. Reading them takes as long as growing them."""
+        return tuple(fold.trees() for fold in self.folds)
 
 
 def boost(
-    fitting: CrossFitting, gradient_on: Callable[[Mask], Gradient], name: str, **changes: Any
-) -> tuple[tuple[Trees, ...], Array]:
-    """Each fold's trees, which add up from 0, and (folds, m) their predictions for all the rows.
+    fitting: CrossFitting, gradient_on: Callable[[Mask], Gradient], most: int = MOST_TREES, **changes: Any
+) -> Boosters:
+    """Grow the folds' boosters side by side, up to `most` trees each.
 
     `gradient_on` gives the loss's derivative on some rows. Its curvature should be about 1 at most.
     """
-    settings = {**LIGHTGBM, **changes, "objective": "none", "seed": fitting.seed}
+    context = fitting.context
+    leaves = int(np.clip(len(fitting.weights) // _ROWS_A_LEAF, 4, LIGHTGBM["num_leaves"]))
+    settings = {
+        **LIGHTGBM,
+        "num_leaves": leaves,
+        **changes,
+        "objective": "none",
+        "seed": context.seed,
+        "n_jobs": context.jobs,
+    }
     folds = [_Fold(fitting, held, gradient_on(~held), settings) for held in fitting.held_out]
     gradient = gradient_on(np.ones(len(fitting.weights), bool))
     unseen = np.zeros(len(fitting.weights))
     slopes, loss, least, best = gradient(unseen), 0.0, 0.0, 0
-    for trees in range(_TREES_A_STEP, MOST_TREES + 1, _TREES_A_STEP):
-        fitting.report(f"{name}: {trees} trees")
+    for trees in range(_TREES_A_STEP, min(most, MOST_TREES, 300 + len(unseen) // 4) + 1, _TREES_A_STEP):
+        context.report(f"boosting: {trees} trees")
         before, slopes_before = unseen, slopes
         unseen = np.empty_like(before)
         for fold in folds:
@@ -56,13 +86,14 @@ def boost(
         # Only the derivative is known, so the loss is followed by the trapezoid rule.
         slopes = gradient(unseen)
         loss += float(fitting.weights @ ((slopes_before + slopes) / 2 * (unseen - before)))
-        if loss < least - 1e-9:
+        if loss < least - _LEAST_GAIN * fitting.weights @ np.square(slopes) / 2 - 1e-9:
             least, best = loss, trees
             for fold in folds:
                 fold.keep()
-        if trees >= best + PATIENCE or not fitting.remaining():
+        if trees >= best + PATIENCE or not context.remaining():
             break
-    return tuple(fold.trees() for fold in folds), np.array([fold.kept_predictions for fold in folds])
+    fitted = np.array([fold.kept_predictions for fold in folds])
+    return Boosters(folds, fitted, (fitted * np.array(fitting.held_out)).sum(axis=0))
 
 
 class _Fold:
@@ -76,8 +107,12 @@ class _Fold:
         self.held, self.gradient, self.weights = held, gradient, fitting.weights[~held]
         self.unseen_points, self.predictions = fitting.points[held], np.zeros(len(held))
         self.kept, self.kept_predictions = 0, self.predictions.copy()
+        columns = fitting.points.shape[1]
         data = lightgbm.Dataset(
-            fitting.points[~held], np.zeros(len(self.weights)), params=settings
+            fitting.points[~held],
+            np.zeros(len(self.weights)),
+            categorical_feature=list(range(columns - fitting.categorical, columns)),
+            params=settings,
         ).construct()
         # LightGBM refuses rows that no feature can split.
         splittable = any(data.feature_num_bin(feature) for feature in range(data.num_feature()))
@@ -107,8 +142,12 @@ class _Fold:
             if "threshold" in node:
                 nodes += node["left_child"], node["right_child"]
         features = [node.get("split_feature", LEAF) for node in nodes]
-        values = [node.get("threshold", node.get("leaf_value")) for node in nodes]
-        return Trees.of(self.kept, features, values)
+        values, levels = [node.get("threshold", node.get("leaf_value")) for node in nodes], []
+        for position, node in enumerate(nodes):
+            if node.get("decision_type") == "==":  # a category, whose threshold lists the left levels
+                levels += [position * LEVELS + int(code) for code in node["threshold"].split("||")]
+                values[position] = 0.0
+        return Trees.of(self.kept, features, values, levels)
 
     def _derivatives(self, predictions: Array, _: object) -> tuple[Array, Array]:
         return self.weights * np.clip(self.gradient(predictions), -1e12, 1e12), self.weights

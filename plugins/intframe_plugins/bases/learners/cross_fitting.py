@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
-from intframe.contract import Array, Indices, Mask, Report
+from intframe.contract import Array, BasisContext, Indices, Mask
+
+Model = TypeVar("Model")
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,26 +20,39 @@ class CrossFitting:
         points: (m, d) the rows' coordinates.
         weights: (m,) with a mean of 1.
         held_out: for each fold, the rows that its model must not learn from.
-        remaining: the seconds left. At 0, a learner ends with the least model that works.
+        context: once it has no time left, a learner ends with the least model that works.
+        categorical: so many of the last coordinates are codes of categories.
     """
 
     points: Array
     weights: Array
     held_out: Sequence[Mask]
-    seed: int
-    report: Report
-    remaining: Callable[[], float]
+    context: BasisContext
+    categorical: int = 0
 
     def with_time(self, share: float) -> Self:
         """The same rows and folds, with this share of the time that is left."""
-        left = self.remaining()
+        left = self.context.remaining()
         kept = (1 - share) * left if left < inf else 0.0
-        return replace(self, remaining=lambda: max(self.remaining() - kept, 0.0))
+        context = replace(self.context, remaining=lambda: max(self.context.remaining() - kept, 0.0))
+        return replace(self, context=context)
 
-    def training_rows(self, fold: int, most: int) -> Indices:
+    def training_rows(self, fold: int, most: int | None = None) -> Indices:
         """The positions of at most so many of a fold's training rows, in random order."""
         rows = np.flatnonzero(~self.held_out[fold])
-        return np.random.default_rng([self.seed, fold]).permutation(rows)[:most]
+        return np.random.default_rng([self.context.seed, fold]).permutation(rows)[:most]
+
+    def each_fold(self, fit: Callable[[Self, int], Model], name: str, first: int = 0) -> tuple[Model, ...]:
+        """The models of the folds from `first` on, which share the time and the threads."""
+        from joblib import Parallel, delayed
+
+        count, jobs = len(self.held_out), self.context.jobs
+
+        def fitted(fold: int) -> Model:
+            self.context.report(f"{name}: fold {fold + 1} of {count}")
+            return fit(self.with_time(min(jobs / (count - fold), 1)), fold)
+
+        return tuple(Parallel(jobs, backend="threading")(map(delayed(fitted), range(first, count))))
 
     def out_of_fold(self, models: Sequence[Callable[[Array], Array]]) -> Array:
         """For each row, what its own fold's model makes of it."""

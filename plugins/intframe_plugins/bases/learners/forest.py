@@ -12,30 +12,23 @@ from intframe_plugins.bases.learners.trees import LEAF, Trees
 _TREES, _LEAVES, _MOST_ROWS = 30, 1024, 20_000
 
 
-def grow_forests(fitting: CrossFitting, targets: Array) -> tuple[Trees, ...]:
-    """Each fold's forest, for its own row of the (folds, m) targets."""
+def grow_forest(fitting: CrossFitting, fold: int, target: Array) -> Trees:
+    """A fold's forest."""
     from sklearn.tree import ExtraTreeRegressor
 
-    forests, count = [], len(targets)
-    for fold, target in enumerate(targets):
-        fitting.report(f"growing forest {fold + 1} of {count}")
-        remaining, rows = (
-            fitting.with_time(1 / (count - fold)).remaining,
-            fitting.training_rows(fold, _MOST_ROWS),
-        )
-        points = np.asfortranarray(fitting.points[rows], np.float32)
-        learner = ExtraTreeRegressor(
-            max_features=0.5,
-            max_leaf_nodes=_LEAVES,
-            # A row of little weight gets no leaf to itself.
-            min_weight_fraction_leaf=0.25 / len(rows),
-            random_state=np.random.RandomState([fitting.seed, fold]),
-        )
-        trees: list[Any] = []
-        while len(trees) < (_TREES if remaining() else 2):
-            trees.append(learner.fit(points, single(target[rows]), single(fitting.weights[rows])).tree_)
-        forests.append(_stored(trees))
-    return tuple(forests)
+    rows = fitting.training_rows(fold, _MOST_ROWS)
+    points = np.asfortranarray(fitting.points[rows], np.float32)
+    learner = ExtraTreeRegressor(
+        max_features=0.5,
+        max_leaf_nodes=_LEAVES,
+        # A row of little weight gets no leaf to itself.
+        min_weight_fraction_leaf=0.25 / len(rows),
+        random_state=np.random.RandomState([fitting.context.seed, fold]),
+    )
+    trees: list[Any] = []
+    while len(trees) < (_TREES if fitting.context.remaining() else 4):
+        trees.append(learner.fit(points, single(target[rows]), single(fitting.weights[rows])).tree_)
+    return _stored(trees)
 
 
 def _stored(trees: list[Any]) -> Trees:

@@ -1,30 +1,33 @@
-"""Kernel ridge regression that learns how much each feature counts. Unlike trees, it is smooth."""
+"""Gaussian process regression that learns a length scale for each feature. Unlike trees, it is smooth."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable, Sequence
 
 import msgspec
 import numpy as np
 
 from intframe.contract import Array
+from intframe_plugins.bases.coordinates import bounded
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting
+from intframe_plugins.bases.learners.targets import Targets
 from intframe_plugins.bases.packed import Packed
 
-_RIDGES = np.logspace(2, -6, 9)
-_SEARCH, _FINAL = (150, 2_000), (500, 10_000)
-"""The most landmarks and training rows, while the scales are being chosen and afterwards."""
-_LANDMARK_CELLS = 50_000
-_REFINEMENTS, _STRETCHES, _PROJECTIONS = 2, (0.5, 2.0), 25
-_BLOCK_ROWS = 512
+LIKELIHOOD_ROWS, EVALUATIONS = 300, 20
+_LANDMARKS, _LANDMARK_CELLS, _MOST_ROWS, _BLOCK_ROWS = 800, 100_000, 8_000, 512
+_RIDGES = np.array([25, 5, 1, 0.2])
+"""Times the noise variance, which a sample gives only roughly: not at all for censored or related rows."""
+_SCALE_PRIOR = 1.5
+"""The prior standard deviation of each log length scale around their mean."""
+_IMPUTATIONS = 25
 
 
 class Kernel(msgspec.Struct, frozen=True):
-    """`intercept + sum weight (1 + r) exp(-r)`, where `r = |scales * (point - landmark)|` (Matern 3/2)."""
+    """`intercept + slopes . point + sum weight (1 + r) exp(-r)`, with `r = |scales (point - landmark)|`."""
 
     scales: Array
     landmarks: Packed
     weights: Packed
     intercept: float
+    slopes: Packed | None = None
 
     def __post_init__(self) -> None:
         if self.scales.ndim != 1 or self.landmarks.array.shape != (*self.weights.shape, len(self.scales)):
@@ -35,122 +38,124 @@ class Kernel(msgspec.Struct, frozen=True):
         landmarks, predictions = self.landmarks.array * self.scales, np.empty(len(points))
         for first in range(0, len(points), _BLOCK_ROWS):
             block = slice(first, first + _BLOCK_ROWS)
-            predictions[block] = _matern(points[block] * self.scales, landmarks) @ self.weights.array
-        return predictions + self.intercept
-
-    def steepness(self, points: Array) -> Array:
-        """(d,) the root mean square of the predictions' slope along each feature."""
-        scaled, landmarks = points * self.scales, self.landmarks.array * self.scales
-        pulls = np.exp(-_distances(scaled, landmarks)) * self.weights.array
-        slopes = (pulls @ landmarks - pulls.sum(axis=1, keepdims=True) * scaled) * self.scales
-        return np.asarray(np.sqrt(np.square(slopes).mean(axis=0)))
+            predictions[block] = _matern(points[block] * self.scales, landmarks)[0] @ self.weights.array
+        return predictions + self.intercept + (bounded(points) @ self.slopes.array if self.slopes else 0)
 
 
-def fit_kernels(fitting: CrossFitting, lower: Array, upper: Array) -> tuple[Kernel, ...]:
-    """Each fold's regression, with the least squared distance to its own row of the (folds, m) ends.
+def fit_kernels(fitting: CrossFitting, targets: Sequence[Targets], pilot: Array) -> tuple[Kernel, ...]:
+    """Each fold's regression on its own targets, at the ridge with the least out-of-fold error.
 
-    Features are scaled by the steepness of the last fit for as long as that helps out of fold, which is
-    the diagonal form of a recursive feature machine.
+    `pilot` is (folds, m) first predictions, from which intervals are imputed.
     """
-
-    def tried(relevances: list[Array], stretch: float, size: tuple[int, int] = _SEARCH) -> _Trial:
-        fitting.report("fitting a kernel regression")
-        return _Trial.run(fitting, lower, upper, relevances, stretch, size)
-
-    best = tried([np.ones(fitting.points.shape[1])] * len(lower), 1.0)
-    for _ in range(_REFINEMENTS):
-        steepness = [
-            kernel.steepness(fitting.points[fitting.training_rows(fold, _BLOCK_ROWS)])
-            for fold, kernel in enumerate(best.kernels)
-        ]
-        if not fitting.remaining() or not (trial := tried(steepness, 1.0)).beats(best):
-            break
-        best = trial
-    for stretch in _STRETCHES:
-        if fitting.remaining() and (trial := tried(best.relevances, stretch)).beats(best):
-            best = trial
-    return (tried(best.relevances, best.stretch, _FINAL) if fitting.remaining() else best).kernels
+    paths = fitting.each_fold(
+        lambda part, fold: _ridge_path(part, fold, targets[fold], pilot[fold]), "kernel regression"
+    )
+    errors = np.sum([errors for _, errors in paths], axis=0)
+    best = int(np.argmax(errors <= errors.min() * (1 + 1e-6) + 1e-12))
+    return tuple(kernels[best] for kernels, _ in paths)
 
 
-@dataclass(frozen=True, eq=False)
-class _Trial:
-    """The folds' regressions at the ridge with the least out-of-fold error."""
+def _ridge_path(
+    fitting: CrossFitting, fold: int, targets: Targets, pilot: Array
+) -> tuple[list[Kernel], Array]:
+    """A fold's regression at each ridge, by Nystroem's approximation, and their held-out errors."""
+    from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
 
-    relevances: list[Array]
-    stretch: float
-    kernels: tuple[Kernel, ...]
-    error: float
+    rows = fitting.training_rows(fold, _MOST_ROWS)
+    points, weights, own = fitting.points[rows], fitting.weights[rows], targets.take(rows)
+    imputed, some = own.imputed(pilot[rows]), slice(LIKELIHOOD_ROWS)
+    scales, trend, noise = _hyperparameters(
+        points[some], imputed[some], weights[some], fitting.context.remaining
+    )
+    # Intervals take many passes over the terms, and so get fewer.
+    most = min(_LANDMARKS if own.are_points else _LANDMARKS // 3, _LANDMARK_CELLS // len(scales))
+    landmarks = points[: max(most, 50) if fitting.context.remaining() > 0.5 else 100]
+    linear = bounded(landmarks) * trend**2
 
-    @classmethod
-    def run(
-        cls,
-        fitting: CrossFitting,
-        lower: Array,
-        upper: Array,
-        relevances: list[Array],
-        stretch: float,
-        size: tuple[int, int],
-    ) -> Self:
-        count = min(size[0], max(_LANDMARK_CELLS // fitting.points.shape[1], 50))
-        paths, errors = [], np.zeros(len(_RIDGES))
-        for fold, held in enumerate(fitting.held_out):
-            rows, unseen = fitting.training_rows(fold, size[1]), np.flatnonzero(held)
-            unseen = unseen[:: 1 + len(unseen) // size[1]]
-            points, ends = fitting.points[rows], np.array([lower[fold], upper[fold]])[:, :, None]
-            # The rows are then a root mean square of `stretch` away from their mean.
-            spread = np.linalg.norm(points.std(axis=0) * relevances[fold])
-            scales = relevances[fold] * (stretch / spread if spread > 1e-9 else 0.0)
-            scaled = points * scales
-            weights, intercepts = _ridge_path(scaled, scaled[:count], fitting.weights[rows], ends[:, rows])
-            predictions = _matern(fitting.points[unseen] * scales, scaled[:count]) @ weights + intercepts
-            errors += fitting.weights[unseen] @ np.square(
-                predictions - np.clip(predictions, *ends[:, unseen])
-            )
-            paths.append((scales, Packed.of(points[:count], "<f4"), weights, intercepts))
-        ridge = int(np.argmax(errors <= errors.min() * (1 + 1e-6) + 1e-12))
-        kernels = tuple(
-            Kernel(scales, landmarks, Packed.of(weights[:, ridge], "<f8"), float(intercepts[ridge]))
-            for scales, landmarks, weights, intercepts in paths
-        )
-        return cls(relevances, stretch, kernels, float(errors[ridge]))
+    def covariance(others: Array) -> Array:
+        return np.asarray(_matern(others * scales, landmarks * scales)[0] + bounded(others) @ linear.T)
 
-    def beats(self, other: Self) -> bool:
-        return self.error < other.error * (1 - 1e-6) - 1e-12
-
-
-def _ridge_path(points: Array, landmarks: Array, weights: Array, ends: Array) -> tuple[Array, Array]:
-    """(landmarks, ridges) weights and (ridges,) intercepts, for (2, m, 1) ends.
-
-    For intervals, regression on the nearest point of each is repeated, with Nesterov's momentum.
-    """
-    from scipy.linalg import eigh
-
-    terms, shares, roots = _matern(points, landmarks), weights / weights.sum(), np.sqrt(weights)[:, None]
+    # With K = L L' among the landmarks, ridge regression on k(x) L^-T is the process's posterior mean.
+    root = cholesky(covariance(landmarks) + 1e-7 * np.eye(len(landmarks)), lower=True)
+    terms = solve_triangular(root, covariance(points).T, lower=True, check_finite=False).T
+    shares, roots = weights / weights.sum(), np.sqrt(weights)
     means = shares @ terms
-    terms -= means
-    terms *= roots
-    roughness = _matern(landmarks, landmarks) + 1e-6 * np.eye(len(landmarks))
-    sizes, axes = eigh(terms.T @ terms, roughness)
-    shrinking = 1 / (np.maximum(sizes, 0)[:, None] + _RIDGES)
-    fitted = ahead = np.zeros((len(points), len(_RIDGES)))
-    for step in range(1 if np.array_equal(*ends) else _PROJECTIONS):
-        targets = np.clip(ahead, *ends)
-        levels = shares @ targets
-        slopes = axes @ (shrinking * (axes.T @ (terms.T @ (roots * (targets - levels)))))
-        before, fitted = fitted, terms @ slopes / roots + levels
+    terms = (terms - means) * roots[:, None]
+    gram = terms.T @ terms
+    factors = [cho_factor(gram + ridge * np.eye(len(gram)), check_finite=False) for ridge in noise * _RIDGES]
+
+    # For intervals, impute and regress in turn, with Nesterov's momentum.
+    fitted = ahead = np.tile(pilot[rows], (len(_RIDGES), 1))
+    for step in range(1 if own.are_points else _IMPUTATIONS):
+        imputed = own.imputed(ahead)
+        levels, moments = imputed @ shares, (imputed * roots) @ terms
+        slopes = np.array(
+            [cho_solve(*pair, check_finite=False) for pair in zip(factors, moments, strict=True)]
+        )
+        before, fitted = fitted, slopes @ terms.T / roots + levels[:, None]
         ahead = fitted + step / (step + 3) * (fitted - before)
-    return slopes, levels - means @ slopes
+        if not fitting.context.remaining():
+            break
+
+    duals, intercepts = solve_triangular(root.T, slopes.T).T, levels - slopes @ means
+    held = np.flatnonzero(fitting.held_out[fold])[:_MOST_ROWS]
+    predictions = duals @ covariance(fitting.points[held]).T + intercepts[:, None]
+    errors = np.square(targets.take(held).excess(predictions)) @ fitting.weights[held]
+    stored = Packed.of(landmarks, "<f4")
+    return [
+        Kernel(scales, stored, Packed.of(dual, "<f8"), float(intercept), Packed.of(dual @ linear, "<f8"))
+        for dual, intercept in zip(duals, intercepts, strict=True)
+    ], errors
 
 
-def _distances(points: Array, landmarks: Array) -> Array:
-    squares = points @ (-2 * landmarks.T)
-    squares += np.square(points).sum(axis=1, keepdims=True)
-    squares += np.square(landmarks).sum(axis=1)
-    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+def _hyperparameters(
+    points: Array, target: Array, weights: Array, remaining: Callable[[], float]
+) -> tuple[Array, Array, float]:
+    """The inverse length scales, the scales of the linear trend, and the noise variance.
+
+    They maximise the marginal likelihood (Rasmussen and Williams, section 5.4), with the signal's variance
+    profiled out.
+    """
+    from scipy.linalg import lapack
+    from scipy.optimize import minimize
+
+    count, features = points.shape
+    usual = 1 / (np.maximum(points.std(axis=0), 0.3) * np.sqrt(features))
+    centred, target = (points - points.mean(axis=0)) * usual, target - np.average(target, weights=weights)
+    linear, identity = centred @ centred.T, np.eye(count)
+
+    def deviance(logs: Array) -> tuple[float, Array]:
+        if not remaining():
+            return 0.0, np.zeros_like(logs)  # stationary, so the search ends
+        (noise, trend), scaled = np.exp(logs[:2]), centred * np.exp(logs[2:])
+        covariance, decay = _matern(scaled, scaled)
+        root = lapack.dpotrf(covariance + trend * linear + 1 + identity * (noise / weights), lower=True)[0]
+        inverse = lapack.dpotri(root, lower=True)[0]
+        inverse += np.tril(inverse, -1).T
+        dual, spread = inverse @ target, (logs[2:] - logs[2:].mean()) / _SCALE_PRIOR
+        fit = target @ dual + 1e-12
+        # The derivative along any change dK is <by_covariance, dK> / 2.
+        by_covariance = inverse - np.outer(dual, dual * (count / fit))
+        decay *= by_covariance
+        by_scales = (scaled * (decay @ scaled)).sum(axis=0) - decay.sum(axis=1) @ np.square(scaled)
+        by_noise, by_trend = (
+            np.diag(by_covariance) @ (noise / weights),
+            trend * np.vdot(by_covariance, linear),
+        )
+        value = count / 2 * np.log(fit) + np.log(np.diag(root)).sum() + spread @ spread / 2
+        return value / count, np.r_[by_noise / 2, by_trend / 2, by_scales + spread / _SCALE_PRIOR] / count
+
+    start, bounds = np.r_[-2.0, np.zeros(features + 1)], [(-11, 6), (-6, 5), *[(-6, 4)] * features]
+    options = {"maxfun": EVALUATIONS, "ftol": 1e-4}
+    logs = minimize(deviance, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    return usual * np.exp(logs[2:]), usual * np.exp(logs[1] / 2), float(np.exp(logs[0]))
 
 
-def _matern(points: Array, landmarks: Array) -> Array:
-    distances = _distances(points, landmarks)
-    gram: Array = np.exp(-distances)
-    gram *= np.add(distances, 1, out=distances)
-    return gram
+def _matern(points: Array, landmarks: Array) -> tuple[Array, Array]:
+    """The Matern 3/2 kernel `(1 + r) exp(-r)` of each pair, and `exp(-r)`."""
+    distances = points @ (-2 * landmarks.T)
+    distances += np.square(points).sum(axis=1, keepdims=True)
+    distances += np.square(landmarks).sum(axis=1)
+    decay = np.exp(-np.sqrt(np.maximum(distances, 0, out=distances), out=distances))
+    distances += 1
+    return np.multiply(distances, decay, out=distances), decay

@@ -1,6 +1,6 @@
 """Regression trees as two arrays, whichever library grew them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import msgspec
@@ -11,6 +11,8 @@ from intframe.contract import Array
 from intframe_plugins.bases.packed import Packed
 
 LEAF = -1
+LEVELS = 2**13
+"""More than any category has."""
 _WALKERS = 2**15
 """So many pairs of a tree and a row go down together: enough to keep numpy busy, and few enough to cache."""
 
@@ -24,11 +26,13 @@ class Trees(msgspec.Struct, frozen=True):
     Attributes:
         features: the feature that each node splits on, or -1 for a leaf.
         values: a split's threshold, at or below which a row goes left; or a leaf's prediction.
+        levels: `node * LEVELS + code`, in order, for each level that a split of a category sends left.
     """
 
     count: int
     features: Packed
     values: Packed
+    levels: Packed | None = None
 
     def __post_init__(self) -> None:
         features = self.features.array
@@ -38,9 +42,10 @@ class Trees(msgspec.Struct, frozen=True):
             raise ValueError("the trees are incomplete")
 
     @classmethod
-    def of(cls, count: int, features: ArrayLike, values: ArrayLike) -> Self:
+    def of(cls, count: int, features: ArrayLike, values: ArrayLike, levels: Sequence[int] = ()) -> Self:
         """The trees with these nodes, which are already level by level."""
-        return cls(count, Packed.of(features, "<i2"), Packed.of(values, "<f4"))
+        packed = Packed.of(np.sort(levels), "<i4") if levels else None
+        return cls(count, Packed.of(features, "<i2"), Packed.of(values, "<f4"), packed)
 
     def total(self, points: Array) -> Array:
         """(m,) the sum of the trees' predictions."""
@@ -49,12 +54,14 @@ class Trees(msgspec.Struct, frozen=True):
             totals[block] = predictions.sum(axis=1)
         return totals
 
-    def mean_and_spread(self, points: Array) -> Array:
-        """(m, 2) the mean and the standard deviation of the trees' predictions."""
-        moments = np.empty((len(points), 2))
+    def summary(self, points: Array) -> Array:
+        """(m, 4) of the trees' predictions: the mean, the standard deviation, and the means of both tails."""
+        summary, tail = np.empty((len(points), 4)), max(self.count // 7, 1)
         for block, predictions in self._predictions(points):
-            moments[block, 0], moments[block, 1] = predictions.mean(axis=1), predictions.std(axis=1)
-        return moments
+            predictions.sort(axis=1)
+            low, high = predictions[:, :tail].mean(axis=1), predictions[:, -tail:].mean(axis=1)
+            summary[block] = np.c_[predictions.mean(axis=1), predictions.std(axis=1), low, high]
+        return summary
 
     def _predictions(self, points: Array) -> Iterator[tuple[slice, Array]]:
         """Blocks of rows, each with its (rows, count) predictions."""
@@ -63,6 +70,8 @@ class Trees(msgspec.Struct, frozen=True):
             raise ValueError("a tree splits on a feature that the model does not have")
         splits = features != LEAF
         left, step = self.count + 2 * (np.cumsum(splits) - 1), max(_WALKERS // self.count, 1)
+        levels = self.levels.array.astype(np.intp) if self.levels else np.arange(0)
+        categorical = np.isin(np.arange(len(features)), levels // LEVELS)
         for first in range(0, len(points), step):
             block = points[first : first + step]
             # A walker is a pair of a row and a tree. All go down one level a step, until they reach a leaf.
@@ -70,7 +79,13 @@ class Trees(msgspec.Struct, frozen=True):
             walkers = np.flatnonzero(splits[reached])
             cells, nodes, starts = block.ravel(), reached[walkers], walkers // self.count * block.shape[1]
             while len(walkers):
-                nodes = left[nodes] + (cells[starts + features[nodes]] > values[nodes])
+                seen = cells[starts + features[nodes]]
+                right = seen > values[nodes]
+                if self.levels:
+                    asking = np.flatnonzero(categorical[nodes])
+                    keys = nodes[asking] * LEVELS + seen[asking].astype(np.intp)
+                    right[asking] = levels.take(levels.searchsorted(keys), mode="clip") != keys
+                nodes = left[nodes] + right
                 reached[walkers] = nodes
                 going = np.flatnonzero(splits[nodes])
                 walkers, nodes, starts = walkers[going], nodes[going], starts[going]
