@@ -16,6 +16,7 @@ from intframe.contract.solver import Report, silent
 from intframe.io.writing import atomic
 from intframe.pipeline import make_plan
 from intframe.recipe import Recipe
+from intframe.selection.auto import with_calibration
 from intframe.selection.cross_fitting import UserModel
 from intframe.selection.matching import needs_matching
 from intframe.selection.splitters import split_rows
@@ -38,6 +39,7 @@ def pyomo_model(
     Its variables are on the scaled data, and its objective is in the target's units. The expressions
     `intercept_in_data_units[output]` and `slope_in_data_units[output, feature]` undo the scaling.
     """
+    recipe = with_calibration(rows, recipe)
     session, split = recipe.session(report), split_rows(rows, recipe, notes)
     if user_model is not None:
         split = user_model.fit(split, recipe, session)[1]

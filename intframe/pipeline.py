@@ -16,6 +16,7 @@ from intframe.contract.wording import with_keywords
 from intframe.model import Model
 from intframe.preprocessing.schema import Schema
 from intframe.recipe import Recipe
+from intframe.selection.auto import choices, chosen_plan, with_calibration
 from intframe.selection.bases import bases_to_try, best_plan, learn_terms
 from intframe.selection.cross_fitting import UserModel, out_of_fold
 from intframe.selection.plan import Plan, scale
@@ -37,6 +38,7 @@ def fit(
 ) -> tuple[Model, Solution]:
     """The model, and the solve behind it. Its warnings are those in `notes`, to which the fit adds."""
     began, session = time.monotonic(), recipe.session(report)
+    recipe = with_calibration(rows, recipe)
     split = split_rows(rows, recipe, notes)
     if user_model is not None:
         user_model, split = user_model.fit(split, recipe, session)
@@ -58,6 +60,7 @@ def fit(
         rows=len(rows),
         train=train,
         warnings=tuple(notes),
+        choices=choices(plan),
         user_model=user_model,
     )
     return model, solution
@@ -65,6 +68,8 @@ def fit(
 
 def make_plan(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> Plan:
     """Basis, scale and tune: once, or for each basis that `auto` compares."""
+    if recipe.auto:
+        return chosen_plan(rows, recipe, session.within(0.8 * session.remaining()), notes)
     preparing = session.within((0.4 if recipe.calibrator.holds_out == "folds" else 0.7) * session.remaining())
     plans = (
         tune(scale(learn_terms(basis, rows, recipe, share), recipe), share, always=len(recipe.bases) > 1)
@@ -112,6 +117,7 @@ def solve(plan: Plan, split: Split, exchangeable: bool, session: Session, notes:
         calibration=unseen,
         calibrator=recipe.calibrator,
         exchangeable=exchangeable,
+        auto=recipe.auto is not None,
     )
 
 

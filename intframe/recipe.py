@@ -21,6 +21,7 @@ from intframe.contract import (
     Report,
     Solver,
     Takes,
+    Task,
     Tunable,
     setting,
 )
@@ -39,6 +40,36 @@ _ROLES = ("calibrate_by", "missing", "time", "around", "intercept_only", "boxes"
 
 _OF_THE_RUN = ("estimator", "n_jobs", "solver_log")
 """The settings that a model does not remember."""
+
+_CHOICES = ("basis", "calibration", "transform")
+_PINS = {
+    "basis": ["basis"],
+    "calibration": ["calibration"],
+    "log_target": ["transform"],
+    # These speak of the features themselves, in the data's own units.
+    "constraints": ["basis", "transform"],
+    "boxes": ["basis", "transform"],
+}
+"""The choices that a setting takes from `auto`, once it leaves its default."""
+
+
+@dataclass(frozen=True, eq=False)
+class Auto:
+    """What ``method="auto"`` may choose from.
+
+    Attributes
+    ----------
+    methods : tuple of pairs
+        Each method that offered itself and takes the settings, with its `l2`.
+    fixed : frozenset of str
+        The choices that the user has made.
+    cross : type
+        The calibrator for small tables.
+    """
+
+    methods: tuple[tuple[Method, Tunable | None], ...]
+    fixed: frozenset[str]
+    cross: type[Calibrator]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +90,8 @@ class Recipe:
         The distribution of each "method NAME", "basis NAME" and so on.
     folds : tuple of pairs of arrays
         The places of the training and test rows of the user's own splitter, if there is one.
+    auto : Auto or None
+        If the method is still to be chosen. Until then, `method` is the first candidate.
     """
 
     settings: Settings
@@ -71,6 +104,7 @@ class Recipe:
     target: TargetScale
     providers: Mapping[str, str]
     folds: tuple[tuple[Indices, Indices], ...] = ()
+    auto: Auto | None = None
 
     @property
     def seed(self) -> int:
@@ -124,6 +158,8 @@ class Recipe:
 def make_recipe(registry: Registry, settings: Settings, task: LearningTask | None = None) -> Recipe:
     """Check the settings, fill in the defaults and find the plugins. `task` serves if no method is named."""
     settings = _typed(settings)
+    if settings.method == "auto":
+        return _auto_recipe(registry, settings, task or TASKS[Task.PREDICTION_INTERVALS])
     named = task.usual_method(settings) if task and settings.method is None else settings.method
     method = registry.method(named).configured(settings.options or {})
     task = TASKS[method.task]
@@ -161,6 +197,44 @@ def make_recipe(registry: Registry, settings: Settings, task: LearningTask | Non
         metrics_of(registry, task),
         _target(method, settings),
         {f"{word} {item.name}": registry.distribution(item) for word, item in used},
+    )
+
+
+def _auto_recipe(registry: Registry, settings: Settings, task: LearningTask) -> Recipe:
+    """The recipe of the first method that offers itself, with all that may take its place."""
+    options = dict(settings.options or {})
+    given = options.pop("fixed", "")
+    fixed = {
+        str(name).strip() for name in (given if isinstance(given, list | tuple) else str(given).split(","))
+    }
+    for unknown in [*options, *(fixed - {"", *_CHOICES})]:
+        raise InputError(
+            f"{setting('method', 'auto')} does not know {unknown!r}. Its one option is fixed, which takes "
+            f"any of {', '.join(_CHOICES)}, with commas between them."
+        )
+    fixed = (fixed - {""}).union(*(_PINS.get(name, ()) for name in settings.changed()))
+    settings = replace(settings, options=None, basis=settings.basis if "basis" in fixed else "auto")
+
+    goal = Takes.COVERAGE if settings.budget is None else Takes.BUDGET
+    goal = goal if task.kind in ABOUT["coverage"].tasks else Takes(0)
+    recipes, refusals = [], []
+    for kind in registry.methods.values():
+        for method in kind.offer(goal) if kind.task is task.kind and "offer" in vars(type(kind)) else ():
+            try:
+                recipes.append(make_recipe(registry, replace(settings, method=method), task))
+            except InputError as error:
+                refusals.append(error)
+    if not recipes:
+        nobody = f"No method for {task.kind} offers itself to {setting('method', 'auto')}. Name a method."
+        raise refusals[0] if refusals else InputError(nobody)
+    cross = next(kind for kind in registry.calibrators.values() if kind.holds_out == "folds")
+    return replace(
+        recipes[0],
+        providers={
+            **{k: v for each in recipes for k, v in each.providers.items()},
+            f"calibrator {cross.name}": registry.distribution(cross),
+        },
+        auto=Auto(tuple((each.method, each.settings.l2) for each in recipes), frozenset(fixed), cross),
     )
 
 

@@ -43,7 +43,7 @@ def fit(**given: Any) -> None:
     if given["output"]:
         save_model(model, given["output"])
     if flags.plot:
-        names = recipe.method.name, " to ".join(schema.roles.ends)
+        names = str(model.settings.method), " to ".join(schema.roles.ends)
         model.task.plot_fit(model.predictor, rows, *names, flags.plot)
     finish(summary(model), notes, given["as_json"], print_summary)
     if model.result.interrupted:

@@ -126,7 +126,8 @@ class Flags:
     def training(self, notes: Notes) -> tuple[Schema, Dataset, Recipe]:
         """What a fit takes."""
         registry, table, settings = load_registry(notes), self.table(), self.settings
-        task = None if settings.method else usual_task(table, self.roles, settings, notes)
+        named = settings.method not in (None, "auto")
+        task = None if named else usual_task(table, self.roles, settings, notes)
         recipe = make_recipe(registry, settings, task)
         return *prepare(table, recipe.roles(self.roles), recipe.task.kind, notes), recipe
 

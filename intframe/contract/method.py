@@ -218,6 +218,22 @@ class Method:
         return ()
 
     @classmethod
+    def offer(cls, goal: Takes) -> Sequence[Self]:
+        """Offer the method to ``method="auto"``. A subclass does not inherit the offer.
+
+        Parameters
+        ----------
+        goal : Takes
+            ``Takes.COVERAGE`` or ``Takes.BUDGET``; for a task that has neither, ``Takes(0)``.
+
+        Returns
+        -------
+        sequence of Method
+            The method with each set of options that is worth a trial. By default it stays out.
+        """
+        return ()
+
+    @classmethod
     def options(cls) -> tuple[Option, ...]:
         """The method's options."""
         return tuple(Option(f.name, cls._types[f.name], f.default, **f.metadata) for f in fields(cls))

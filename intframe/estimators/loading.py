@@ -7,6 +7,7 @@ from intframe.estimators.predictor import IntervalPredictor
 from intframe.estimators.regressor import IntervalTargetRegressor
 from intframe.persistence import load_model
 from intframe.persistence.mapping import Plugins
+from intframe.settings import DEFAULTS
 
 AnyEstimator = IntervalPredictor | IntervalTargetRegressor | IntervalFeatureClassifier
 
@@ -34,5 +35,10 @@ def load(path: str | Path, plugins: Plugins = ()) -> AnyEstimator:
     ]
     estimator = next(estimator for estimator in estimators if estimator.task is model.task)
     estimator.set_params(**{name: getattr(model.settings, name) for name in estimator.get_params(deep=False)})
+    if model.choices:  # so that a refit chooses afresh
+        fixed = model.choices.get("fixed", "")
+        free = [name for name in ("basis", "calibration") if name in model.choices and name not in fixed]
+        options = {"fixed": fixed} if fixed else None
+        estimator.set_params(method="auto", options=options, **{name: DEFAULTS[name] for name in free})
     estimator.model_ = model
     return estimator

@@ -63,7 +63,14 @@ class Schema(Record, frozen=True):
 
 
 class Target(format_1.Target, frozen=True):
-    pass
+    power: float = 1.0
+    shift: float = 1.0
+    nonnegative: bool = False
+
+
+class Estimate(Record, frozen=True):
+    coefficients: list[float]
+    factor: float
 
 
 class Calibration(Record, frozen=True):
@@ -118,6 +125,7 @@ class BandPredictor(Predictor, frozen=True, tag="prediction-intervals"):
     delay: int = 1
     latest: dict[str, float] = field(default_factory=dict)
     fingerprints: Fingerprints = Fingerprints()
+    estimate: Estimate | None = None
 
 
 class PointPredictor(Predictor, frozen=True, tag="interval-targets"):

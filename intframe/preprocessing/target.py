@@ -1,4 +1,4 @@
-"""The target's known limits and its logarithm, each beside its inverse."""
+"""The target's known limits and its transforms, each beside its inverse."""
 
 from dataclasses import dataclass, replace
 
@@ -11,16 +11,48 @@ _LARGEST_LOG = 700.0
 
 @dataclass(frozen=True)
 class TargetScale:
-    """How the target's own values map to the values that are fitted."""
+    """How the target's own values map to the values that are fitted.
+
+    Attributes
+    ----------
+    min, max, log
+        As the user gave them.
+    power, shift : float
+        The Box-Cox transform of ``1 + y / shift``, times `shift`, and mirrored for negative values. It takes
+        zeros, and a power of 1 changes nothing.
+    nonnegative : bool
+        Whether predictions are cut at 0 because no training target was below it. Unlike `min`, this refuses
+        no later target.
+    """
 
     min: float | None = None
     max: float | None = None
     log: bool = False
+    power: float = 1.0
+    shift: float = 1.0
+    nonnegative: bool = False
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.power <= 1 and self.shift > 0):
+            raise ValueError("the target's transform is not valid")
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the fitted scale is the target's own."""
+        return not self.log and self.power == 1
+
+    @property
+    def name(self) -> str:
+        """The transform, in a word or a formula."""
+        if self.power == 1:
+            return "log" if self.log else "none"
+        return f"log(y + {self.shift:g})" if self.power == 0 else f"(y + {self.shift:g})^{self.power:g}"
 
     @property
     def limits(self) -> tuple[float, float]:
         """The least and greatest possible target."""
-        return -np.inf if self.min is None else self.min, np.inf if self.max is None else self.max
+        least = 0.0 if self.nonnegative else -np.inf
+        return least if self.min is None else self.min, np.inf if self.max is None else self.max
 
     def check(self, rows: Dataset) -> None:
         """Refuse targets that the limits or the logarithm rule out."""
@@ -49,7 +81,7 @@ class TargetScale:
 
     def fitted(self, rows: Dataset) -> Dataset:
         """The closed rows on the fitted scale, where a lower end of 0 or less has an open logarithm."""
-        if not self.log:
+        if self.is_linear:
             return rows
         lower = self.forward(rows.lower)
         return replace(
@@ -58,10 +90,23 @@ class TargetScale:
 
     def forward(self, values: Array) -> Array:
         """The target's own values on the fitted scale."""
+        if self.power != 1:
+            logs = np.log1p(np.abs(values) / self.shift)
+            return (
+                np.sign(values)
+                * self.shift
+                * (np.expm1(self.power * logs) / self.power if self.power else logs)
+            )
         with np.errstate(divide="ignore"):
             return np.log(np.maximum(values, 0)) if self.log else values
 
     def restore(self, values: Array) -> Array:
         """Fitted values in the target's own units, within its limits."""
         own = np.exp(np.minimum(values, _LARGEST_LOG)) if self.log else values
-        return own if self.min is None and self.max is None else np.clip(own, *self.limits)
+        if self.power != 1:
+            size = np.abs(values) / self.shift
+            logs = np.log1p(self.power * size) / self.power if self.power else size
+            # An open end stays open, and no other becomes so.
+            logs = np.where(np.isinf(logs), logs, np.minimum(logs, _LARGEST_LOG / 2))
+            own = np.sign(values) * self.shift * np.expm1(logs)
+        return own if np.isinf(self.limits).all() else np.clip(own, *self.limits)

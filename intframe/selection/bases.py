@@ -34,11 +34,12 @@ def bases_to_try(
 ) -> Iterator[tuple[type[Basis], Session]]:
     """The named basis, or under `auto` each that offers itself, with its share of the time that is left."""
     first, *others = recipe.bases
-    others = [basis for basis in others if rows.names and _offers(basis, rows, notes)]
+    chooser = setting("method" if recipe.auto else "basis", "auto")
+    others = [basis for basis in others if rows.names and _offers(basis, rows, chooser, notes)]
     yield first, session.within(session.remaining() / (1 + len(others)))
     for basis in others:
         if not session.remaining():
-            notes.add(f"{setting('basis', 'auto')} had no time left to try {basis.name}.")
+            notes.add(f"{chooser} had no time left to try {basis.name}.")
         else:
             yield basis, session if basis is others[-1] else session.within(0.7 * session.remaining())
 
@@ -80,13 +81,13 @@ def learn_terms(basis: type[Basis], rows: Dataset, recipe: Recipe, session: Sess
     )
 
 
-def _offers(basis: type[Basis], rows: Dataset, notes: Notes) -> bool:
+def _offers(basis: type[Basis], rows: Dataset, chooser: str, notes: Notes) -> bool:
     try:
         terms = basis.offer(rows)
         if terms is not None and terms > min(MAX_COLUMNS, _AUTO_CELLS / len(rows)):
             raise InputError("The table is too large for it.")
     except InputError as error:
-        notes.add(f"{setting('basis', 'auto')} left out the {basis.name} basis. {error.message}")
+        notes.add(f"{chooser} left out the {basis.name} basis. {error.message}")
         return False
     return terms is not None
 

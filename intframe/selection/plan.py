@@ -110,7 +110,7 @@ class Plan:
             terms=self.terms.training.names,
             result=replace(restored, objective=float(restored.objective), details=details),
             target=target,
-            unit=target_scale(rows)[1] if target.log else self.scaling.unit,
+            unit=self.scaling.unit if target.is_linear else target_scale(rows)[1],
         )
 
     def tuned(self, problem: Problem) -> dict[str, float]:

@@ -102,7 +102,7 @@ class Linear:
 
     def outputs(self, rows: Dataset) -> Array:
         """(outputs, m) the linear outputs on the fitted scale."""
-        values, step = np.empty((len(self.result.outputs), len(rows))), _BLOCK_CELLS // (len(self.terms) + 1)
+        values, step = np.empty((len(self._coefficients), len(rows))), _BLOCK_CELLS // (len(self.terms) + 1)
         for first in range(0, len(rows), step):
             terms = self.basis.transform(rows.features[first : first + step])
             values[:, first : first + step] = self.on_terms(terms)
@@ -116,7 +116,11 @@ class Linear:
     def on_terms(self, terms: Array) -> Array:
         """(outputs, m) the linear outputs of rows that have been through the basis."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return products(self.result.coefficients[:, 1:], terms) + self.result.coefficients[:, :1]
+            return products(self._coefficients[:, 1:], terms) + self._coefficients[:, :1]
+
+    @property
+    def _coefficients(self) -> Array:
+        return self.result.coefficients
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -205,6 +209,8 @@ class Solution:
         The rows that the calibrator asked for.
     exchangeable : bool
         Whether all the rows given count alike, stand alone and have no order.
+    auto : bool
+        Whether ``method="auto"`` made the choices. `prediction` then estimates the target's mean.
     """
 
     linear: Linear
@@ -219,6 +225,7 @@ class Solution:
     calibration: Unseen | None
     calibrator: type[Calibrator]
     exchangeable: bool
+    auto: bool = False
 
 
 class LearningTask(ABC):

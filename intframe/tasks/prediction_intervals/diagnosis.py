@@ -22,7 +22,7 @@ def diagnosis(solution: Solution, predicted: Predictions) -> str | None:
     findings, remedies = [], []
     if solution.calibration is not None and solution.calibrator.holds_out != "latest":
         findings += filter(None, [_narrower(solution), _worst_slice(rows, predicted)])
-        remedies += [setting("method", "auto")] * (settings.method != "auto" and bool(findings))
+        remedies += [setting("method", "auto")] * (bool(findings) and not solution.auto)
     negative = float(np.mean(np.isfinite(predicted.lower) & (predicted.lower < -1e-6 * solution.linear.unit)))
     if negative and settings.min is None and rows.lower.min() >= 0:
         findings.append(f"{max(negative, 0.001):.1%} of the lower bounds are negative, though no target is")
@@ -37,7 +37,7 @@ def _narrower(solution: Solution) -> str | None:
     """Whether a ridge regression on some hinges of the features leaves much smaller errors than a line."""
     problem, settings = solution.problem, solution.settings
     plain = solution.linear.basis.identity and settings.side == "both" and settings.constraints is None
-    if not plain or settings.method == "auto" or len(problem) < 100 or not 0 < len(problem.names) <= 200:
+    if not plain or solution.auto or len(problem) < 100 or not 0 < len(problem.names) <= 200:
         return None
     problem = problem.take(sample(len(problem), _PROBED_ROWS))
     middle = (problem.lower + problem.upper) / 2

@@ -24,6 +24,7 @@ from intframe.tasks.base import Solution, Unseen, finite
 from intframe.tasks.prediction_intervals.band import FLOOR
 from intframe.tasks.prediction_intervals.calibration import Calibration, Fingerprints
 from intframe.tasks.prediction_intervals.confidence import MOST_ROWS, Confidence, Source
+from intframe.tasks.prediction_intervals.estimate import Estimate
 from intframe.tasks.prediction_intervals.goals import checked_coverage, quantiles_for
 from intframe.tasks.prediction_intervals.guarantees import Sample
 from intframe.tasks.prediction_intervals.one_sided import one_end
@@ -40,7 +41,9 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
     centre = outputs[0] + (linear.target.forward(rows.around) if len(rows.around) else 0)
 
     summary = None
-    if not (linear.basis.learns or linear.target.log or len(rows.groups) or settings.side != "both"):
+    if not (
+        linear.basis.learns or not linear.target.is_linear or len(rows.groups) or settings.side != "both"
+    ):
         missed = ~covered(centre - half, centre + half, fitted.lower, fitted.upper, unit)
         error = float(np.average(missed, weights=rows.weights))
         summary = Sample(effective_rows(rows.weights), error, 2 * mean_half, 2 * float(half.max()))
@@ -62,6 +65,10 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
         delay=settings.delay,
         sample=summary,
         fingerprints=Fingerprints.of(rows),
+        # The user's own predictions stay, and so does a centre that constraints bind.
+        estimate=Estimate.learn(solution)
+        if solution.auto and not (len(rows.around) or settings.constraints)
+        else None,
     )
     if solution.calibration is not None:
         return calibrated(predictor, solution.calibration, solution.calibrator, notes, solution.exchangeable)

@@ -26,6 +26,7 @@ from intframe.tasks.base import Predictor, Query, percent
 from intframe.tasks.prediction_intervals.band import Band
 from intframe.tasks.prediction_intervals.calibration import Calibration, Fingerprints
 from intframe.tasks.prediction_intervals.confidence import Confidence
+from intframe.tasks.prediction_intervals.estimate import Estimate
 from intframe.tasks.prediction_intervals.goals import checked_coverage, checked_share, quantiles_for
 from intframe.tasks.prediction_intervals.guarantees import Sample
 
@@ -58,6 +59,8 @@ class BandPredictor(Predictor):
         The time of the last outcome of each value of ``calibrate_by``, if the rows have times.
     sample : Sample or None
         Absent where the first paper's bounds do not apply.
+    estimate : Estimate or None
+        If there is one, it is a third output, and `prediction` is its nearest point in the intervals.
     """
 
     coverage: float | tuple[float, ...] | None
@@ -75,6 +78,7 @@ class BandPredictor(Predictor):
     confidence: Confidence | None = None
     sample: Sample | None = None
     fingerprints: Fingerprints = field(default_factory=Fingerprints)
+    estimate: Estimate | None = None
 
     @property
     def levels(self) -> tuple[float, ...]:
@@ -107,7 +111,7 @@ class BandPredictor(Predictor):
 
     def at_level(self, rows: Dataset, outputs: Array, level: float | None, notes: Notes) -> Predictions:
         """The predictions for one coverage; None is that of a model with a budget."""
-        prediction = self._prediction(rows, outputs)
+        prediction = self._prediction(rows, outputs, level)
         lower, upper = self._written(self._edges(rows, outputs, level), prediction, notes)
         return Predictions(prediction, lower, upper, coverage=level, side=self.side)
 
@@ -122,7 +126,7 @@ class BandPredictor(Predictor):
         coverage = self._checked(query)
         outputs = self.outputs(rows)
         self._review(rows, outputs, notes)
-        columns = {"prediction": self._prediction(rows, outputs)}
+        columns = {"prediction": self._prediction(rows, outputs, min(_levels(coverage), default=None))}
         levels: tuple[float | None, ...] = _levels(coverage) or (None,)
         for level in levels:
             if query.budget is None:
@@ -136,6 +140,8 @@ class BandPredictor(Predictor):
             columns[f"lower{suffix}"], columns[f"upper{suffix}"] = self._written(
                 edges, columns["prediction"], notes
             )
+            if self.estimate and query.budget is not None:
+                columns["prediction"] = np.clip(columns["prediction"], columns["lower"], columns["upper"])
             if query.confidence:
                 columns[f"confidence{suffix}"] = self._confidence(rows, outputs, edges, notes)
         if query.budget is not None and self.calibration:
@@ -178,6 +184,12 @@ class BandPredictor(Predictor):
         remarks += [f"Only the {self.side} edge is fitted and used."] * (self.side != "both")
         if self.calibration and self.step:
             remarks.append("Calibration moves the edges by a constant, so that the constraints still hold.")
+        if self.target.power != 1:
+            remarks.append(f"The coefficients and the objective are on the scale of {self.target.name}.")
+        if self.target.nonnegative:
+            remarks.append("Predictions are cut at 0, since no training target was negative.")
+        if self.estimate:
+            remarks.append("The prediction estimates the target's mean, and need not be the centre.")
         if self.calibration and not self.calibration.uniform:
             remarks.append("The coefficients are those before calibration, which then moves the edges.")
         return remarks + ["Edges are rounded inwards to whole numbers."] * self.integer
@@ -196,9 +208,15 @@ class BandPredictor(Predictor):
         if len(self.result.outputs) != 2 or self.confidence is None or not self.floor > 0:
             raise ValueError("the intervals are incomplete")
         self.confidence.of(*np.ones((3, 1)))
+        self.on_terms(np.zeros((1, len(self.terms))))
         if self.calibration:
             for level, side in quantiles_for(self.calibration.coverage, self.side, self.tails):
                 self._quantile(Bands(*np.ones((3, 1))), level, side)
+
+    @property
+    def _coefficients(self) -> Array:
+        own = self.result.coefficients
+        return own if self.estimate is None else np.vstack([own, self.estimate.coefficients])
 
     @property
     def _shown_factor(self) -> float:
@@ -287,7 +305,7 @@ class BandPredictor(Predictor):
         """The edges in the target's own units, as they are given out and as metrics count them."""
         lower, upper = map(self.target.restore, edges)
         least, greatest = self.target.limits
-        if np.isfinite([least, greatest]).any():
+        if self.target.min is not None or self.target.max is not None:
             limits = f"{setting('min')} or {setting('max')}"
             cut = (lower == upper) & (edges[0] < edges[1])
             notes.count(f"The whole interval lies beyond {limits}, so it collapsed to that limit", cut.sum())
@@ -304,13 +322,17 @@ class BandPredictor(Predictor):
         nearest = np.round(np.clip(prediction, lower, upper))
         return np.minimum(np.ceil(lower), nearest) + 0.0, np.maximum(np.floor(upper), nearest)
 
-    def _prediction(self, rows: Dataset, outputs: Array) -> Array:
+    def _prediction(self, rows: Dataset, outputs: Array, level: float | None = None) -> Array:
         if self.anchored:
             return rows.around
-        prediction = self.target.restore(self._shifted(rows, outputs).centre)
-        if not self.integer:
+        centre = self._shifted(rows, outputs).centre
+        prediction = self.target.restore(centre)
+        # Out-of-fold outputs have no estimate, and only their edges are used.
+        if self.estimate and len(outputs) > 2:
+            prediction = self.estimate.restored(outputs[2] + centre - outputs[0], self.target)
+        elif not self.integer:
             return prediction
-        narrowest = self._edges(rows, outputs, min(self.levels, default=None))
+        narrowest = self._edges(rows, outputs, min(filter(None, (*self.levels, level)), default=None))
         return np.clip(prediction, *self._written(narrowest, prediction, Notes()))
 
     def _quantiles(self, rows: Dataset, outputs: Array, levels: tuple[float, ...]) -> Array:
