@@ -44,7 +44,7 @@ def fit(
         user_model, split = user_model.fit(split, recipe, session)
     with single_blas_thread(), blaming(recipe.providers, recipe.method):
         plan = make_plan(split.training, recipe, session, notes)
-        solution = solve(plan, split, rows.exchangeable, session, notes)
+        solution = solve(plan, schema, split, rows.exchangeable, session, notes)
         predictor = recipe.task.predictor(solution, notes)
         train = review(plan, solution, predictor, notes)
 
@@ -78,7 +78,9 @@ def make_plan(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> 
     return best_plan(plans, notes)
 
 
-def solve(plan: Plan, split: Split, exchangeable: bool, session: Session, notes: Notes) -> Solution:
+def solve(
+    plan: Plan, schema: Schema, split: Split, exchangeable: bool, session: Session, notes: Notes
+) -> Solution:
     """Solve and verify, and predict the rows that calibration asks for."""
     recipe = plan.recipe
     cross = recipe.calibrates and split.calibration is None
@@ -107,6 +109,7 @@ def solve(plan: Plan, split: Split, exchangeable: bool, session: Session, notes:
     return Solution(
         linear=linear,
         settings=recipe.settings,
+        schema=schema,
         scaling=plan.scaling,
         method=plan.method,
         problem=problem,

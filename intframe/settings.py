@@ -73,7 +73,7 @@ class Settings:
         None,
         "The share of new rows to cover, or several shares for nested bands. Without a budget it is 0.9.",
         "C[,C]",
-        INTERVALS,
+        REGRESSION,
     )
     calibrate: bool = _setting(
         True,
@@ -123,7 +123,7 @@ class Settings:
         python="It may also be a `Calibrator` class.",
     )
     side: Literal["both", "upper", "lower"] = _setting(
-        "both", "Fit both edges, or one bound alone.", tasks=INTERVALS, choices=("both", "upper", "lower")
+        "both", "Fit both edges, or one bound alone.", tasks=REGRESSION, choices=("both", "upper", "lower")
     )
     tails: Literal["free", "equal"] = _setting(
         "free",

@@ -20,6 +20,7 @@ from intframe.cli import (
     predict,
     score,
     show,
+    summary,
     update,
 )
 
@@ -112,6 +113,7 @@ for _command in (
     bounds.bounds,
     export.export,
     show.show,
+    summary.summary,
     methods.methods,
 ):
     main.add_command(_command)

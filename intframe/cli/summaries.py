@@ -19,9 +19,11 @@ def print_summary(fit: Mapping[str, Any]) -> None:
         ("status", f"{fit['status']}, by {fit['solver']}{took}"),
         ("objective", cell(fit["objective"]) + proof + ", before calibration" * bool(fit["calibration"])),
         ("rows", str(fit["rows"])),
+        *([("targets", _listed(fit["censoring"]))] if fit.get("censoring") else []),
         *([("auto", _listed(fit["choices"]))] if fit["choices"] else []),
         *([("chosen", _listed(fit["tuned"]))] if fit["tuned"] else []),
         ("training", _listed(fit["train"])),
+        *([("note", fit["note"])] if "note" in fit else []),
     ]
     print_table(None, lines + _calibration_lines(fit["calibration"]), words=2)
 

@@ -4,6 +4,7 @@ from intframe.contract.basis import Basis, BasisContext, Gradient
 from intframe.contract.calibrator import Bands, Calibrator, HeldOut, Side, by_stratum
 from intframe.contract.constraints import LinearConstraints
 from intframe.contract.dataset import Dataset, target_scale
+from intframe.contract.distributions import Distribution, DistributionName
 from intframe.contract.edges import constant_interval
 from intframe.contract.errors import (
     InfeasibleError,
@@ -15,6 +16,7 @@ from intframe.contract.errors import (
 )
 from intframe.contract.extras import require_extra
 from intframe.contract.hooks import hookimpl
+from intframe.contract.likelihood import ErrorModel, interval_loss, likelihood_covariance, loss_derivatives
 from intframe.contract.loss import Loss, LossName, MarginLossName
 from intframe.contract.method import Method, Takes
 from intframe.contract.metric import Metric, Predictions
@@ -65,6 +67,9 @@ __all__ = [
     "BasisContext",
     "Calibrator",
     "Dataset",
+    "Distribution",
+    "DistributionName",
+    "ErrorModel",
     "Gradient",
     "HeldOut",
     "Indices",
@@ -114,6 +119,9 @@ __all__ = [
     "hold_out",
     "hookimpl",
     "independent_rows",
+    "interval_loss",
+    "likelihood_covariance",
+    "loss_derivatives",
     "mean",
     "minimise",
     "new_model",

@@ -57,6 +57,9 @@ class Method:
     """The objective is that of the exact 0/1 problem, so `compare` holds its bound against other methods."""
     default_l2: ClassVar[Tunable] = "cv"
     """The ridge penalty when the user gives none, if the method takes one."""
+    has_likelihood: ClassVar[bool] = False
+    """It fits a distribution, and returns it as `Result.error_model`. The target's limits then only cut
+    predictions: closing an open end with one would erase the censoring."""
     _types: ClassVar[Mapping[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -210,6 +213,14 @@ class Method:
 
         Scale it to a curvature of about 1 at most, since boosting takes plain gradient steps.
         None takes it from `piecewise`, or failing that from the squared distance to the interval.
+        """
+        return None
+
+    def covariance(self, problem: Problem, result: Result) -> Array | None:
+        """For interval targets: the covariance of the coefficients, then of `error_model.log_scale`.
+
+        It is asked of a final fit without a penalty, and `summary` reports from it. See
+        `likelihood_covariance`. None leaves the standard errors to the bootstrap.
         """
         return None
 

@@ -31,6 +31,8 @@ class Predictions:
         The edges that were fitted.
     loss : Loss
         For interval targets, the loss by which risks are measured.
+    log_likelihood, constant_log_likelihood : ndarray of shape (m,)
+        If the model has a likelihood: that of each row's target, and the same under its fit without features.
     """
 
     prediction: NDArray[Any]
@@ -40,6 +42,23 @@ class Predictions:
     coverage: float | None = None
     side: Side = "both"
     loss: Loss = field(default_factory=Loss)
+    log_likelihood: Array = absent()
+    constant_log_likelihood: Array = absent()
+
+    def residuals(self, rows: Dataset) -> tuple[Array, Array]:
+        """Return the least and the greatest ``y - prediction`` over each row's target, and its box if any.
+
+        Parameters
+        ----------
+        rows : Dataset
+            The labelled rows that were predicted.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (m,)
+        """
+        least, greatest = (self.lower, self.upper) if len(rows.radii) else (self.prediction, self.prediction)
+        return rows.lower - greatest, rows.upper - least
 
     def take(self, rows: Indices | Mask | slice) -> Self:
         """Return the predictions of some of the rows."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypedDict
 
+from intframe.contract.likelihood import ErrorModel
 from intframe.contract.problem import Array
 
 
@@ -31,21 +32,42 @@ class Result:
 
     Methods and solvers give it in the problem's scaled units. On a fitted model it is in the data's own.
 
-    Attributes:
-        outputs: the names of the linear functions. Prediction intervals have `centre` and `width`, or
-            `lower` and `upper`, or `centre` alone for a constant width equal to the budget. Interval
-            targets have one output. Two classes have one, positive for the second; more have one each.
-        coefficients: (outputs, 1 + d) each output's intercept, then its slopes.
-        objective: the method's objective, without the penalty.
-        status: `optimal` only with a proof.
-        solver: the solver that ran.
-        bound: a proved lower bound on `objective`, if there is one.
-        seconds: the time of the whole fit; the core sets it.
-        interrupted: whether Ctrl-C cut the search short.
-        notes: warnings for the user, such as a fallback to another solver.
-        details: further numbers of the method's own, which `show` prints as they are.
-        trace: each improvement of a search's objective or bound.
-        duals: for each side constraint by name, the objective's derivative by its binding limit.
+    Parameters
+    ----------
+    outputs : tuple of str
+        The names of the linear functions. Prediction intervals have `centre` and `width`, or `lower` and
+        `upper`, or `centre` alone for a constant width equal to the budget. Interval targets have one
+        output. Two classes have one, positive for the second; more have one each.
+    coefficients : ndarray of shape (outputs, 1 + d)
+        Each output's intercept, then its slopes.
+    objective : float
+        The method's objective, without the penalty.
+    status : Status
+        `optimal` only with a proof.
+    solver : str
+        The solver that ran.
+    bound : float, optional
+        A proved lower bound on `objective`, if there is one.
+    seconds : float
+        The time of the whole fit; the core sets it.
+    interrupted : bool
+        Whether Ctrl-C cut the search short.
+    notes : tuple of str
+        Warnings for the user, such as a fallback to another solver.
+    details : dict
+        Further numbers of the method's own, which `show` prints as they are.
+    trace : list of TracePoint
+        Each improvement of a search's objective or bound.
+    duals : dict
+        For each side constraint by name, the objective's derivative by its binding limit.
+    error_model : ErrorModel, optional
+        For interval targets, the fitted distribution of the target around the prediction. A fitted estimator
+        has it as `error_model_` instead.
+
+    Examples
+    --------
+    >>> Result(("prediction",), [[0.0, 1.0]], 2.0, Status.FEASIBLE, "highs", bound=1.5).gap
+    0.25
     """
 
     outputs: tuple[str, ...]
@@ -60,6 +82,7 @@ class Result:
     details: Mapping[str, float] = field(default_factory=dict)
     trace: list[TracePoint] = field(default_factory=list)
     duals: Mapping[str, float] = field(default_factory=dict)
+    error_model: ErrorModel | None = None
 
     @property
     def gap(self) -> float | None:

@@ -14,6 +14,7 @@ def with_settings(estimator: Estimator) -> Estimator:
     """Give the class one keyword for each setting of its task, in place of `{settings}` in its docstring."""
     defaults = {**DEFAULTS, "method": estimator.task.default_method}
     own = [each for each in fields(Settings) if estimator.task.kind in ABOUT[each.name].tasks]
+    own.sort(key=lambda each: each.name in getattr(estimator, "_newer_keywords", ()))
     specification = [
         (each.name, each.type, field(default=defaults[each.name], kw_only=each.name != "method"))
         for each in own

@@ -128,8 +128,45 @@ class BandPredictor(Predictor, frozen=True, tag="prediction-intervals"):
     estimate: Estimate | None = None
 
 
+class Distribution(Record, frozen=True):
+    name: str
+    df: float
+
+
+class ErrorModel(Record, frozen=True):
+    distribution: Distribution
+    log_scale: list[float]
+
+
+class Estimate(Record, frozen=True):
+    term: str
+    value: float | None
+    std_error: float | None
+
+
+class Estimates(Record, frozen=True):
+    lines: list[Estimate]
+    kind: str | None
+    groups: int
+    binding: int
+    slopes: int
+
+
+class Bound(Record, frozen=True):
+    side: str
+    coverage: float | list[float]
+    rows: int
+    guarantee: str
+
+
 class PointPredictor(Predictor, frozen=True, tag="interval-targets"):
     loss: Loss
+    censoring: dict[str, int] | None = None
+    penalties: tuple[str, ...] = ()
+    error_model: ErrorModel | None = None
+    one_sample: tuple[float, float] | None = None
+    estimates: Estimates | None = None
+    bound: Bound | None = None
 
 
 class ClassPredictor(Predictor, frozen=True, tag="interval-features"):

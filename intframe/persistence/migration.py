@@ -36,7 +36,7 @@ def from_format_1(old: format_1.Model) -> format_2.Model:
             and {**same["calibration"], "guarantee": _guarantee(old.calibration)},
             **{name: same[name] for name in ("floor", "confidence", "sample")},
         },
-        "interval-targets": {"loss": same["loss"]},
+        "interval-targets": {"loss": same["loss"], **_likelihood(old)},
         "interval-features": {
             "classes": old.schema.classes,
             "loss": loss if loss in _MARGIN_LOSSES else "hinge",
@@ -53,6 +53,16 @@ def from_format_1(old: format_1.Model) -> format_2.Model:
         **{name: same[name] for name in ("schema", "tuned", "rows", "train", "warnings")},
     }
     return msgspec.convert(new, format_2.Model)
+
+
+def _likelihood(old: format_1.Model) -> dict[str, Any]:
+    """Among the built-in methods, a sigma meant normal errors."""
+    sigma = old.result.details.get("sigma", 0.0) if old.distribution == "intframe" else 0.0
+    errors = (
+        {"distribution": {"name": "normal", "df": 4.0}, "log_scale": [math.log(sigma)]} if sigma > 0 else None
+    )
+    penalties = [name for name in ("l1", "l2") if old.tuned.get(name, getattr(old.request, name))]
+    return {"penalties": penalties, "error_model": errors}
 
 
 def _guarantee(calibration: format_1.Calibration) -> str:

@@ -30,6 +30,7 @@ from intframe.contract import (
 from intframe.contract.notes import Notes
 from intframe.contract.problem import products
 from intframe.preprocessing.scaling import Scaling
+from intframe.preprocessing.schema import Schema
 from intframe.preprocessing.target import TargetScale
 from intframe.settings import Settings
 from intframe.solvers.verify import solve_checked
@@ -215,6 +216,7 @@ class Solution:
 
     linear: Linear
     settings: Settings
+    schema: Schema
     scaling: Scaling
     method: Method
     problem: Problem
@@ -344,9 +346,11 @@ def refuse_open_ends(rows: Dataset, target: TargetScale, method: Method) -> None
         return
     open_ended = np.isinf(rows.lower) | np.isinf(rows.upper)
     if open_ended.any():
-        remedy = f"Close the ends with {setting('min')} and {setting('max')}"
-        if target.log and np.isinf(rows.lower).any():
-            remedy += f", with a {setting('min')} above 0, since the logarithm of 0 is open too"
+        least = f"a {setting('min')} above 0 (a logarithm is open at 0)" if target.log else setting("min")
+        needed = [least] * bool(np.isinf(rows.lower).any()) + [setting("max")] * bool(
+            np.isinf(rows.upper).any()
+        )
+        remedy = f"Close the ends with {' and '.join(needed)}"
         raise InputError(
             f"The method {method.name} takes no open ends, because {reason}, and the target is open on "
             f"{rows.where(open_ended)}. {remedy}; or give a method that takes open ends."

@@ -159,7 +159,7 @@ def test_an_interval_target_is_covered_only_as_a_whole():
         (lower <= ends[:, 0] + 1e-6) & (ends[:, 1] - 1e-6 <= upper)
     )
     ends[[3, 5], 1] = np.inf
-    with pytest.raises(InputError, match=r"open on rows 3, 5.*min and max"):
+    with pytest.raises(InputError, match=r"open on rows 3, 5.*the ends with max"):
         model.fit(X, ends)
     assert model.set_params(max=6.0).fit(X, ends).predict_interval(X).max() <= 6
     with pytest.raises(InputError, match="only point targets"):

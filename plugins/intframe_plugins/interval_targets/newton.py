@@ -1,17 +1,29 @@
-"""Newton's method for the normal likelihood of intervals.
+"""Newton's method for the likelihood of intervals.
 
-The unknowns are `coefficients / sigma` and `1 / sigma`, in which the negative log-likelihood is convex
-(Olsen, 1978). A point holds the first, then the second. The penalty is on the point's slopes.
+A point holds ``coefficients / sigma``, then ``1 / sigma``, then any slopes of ``log sigma``. With one sigma
+and a log-concave density the loss is convex in these unknowns (Olsen, 1978), and linear constraints on the
+coefficients stay linear. The penalty is on the point's slopes.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 
-from intframe.contract import Array, Problem
-from intframe_plugins.interval_targets.normal import Likelihood, likelihood
+from intframe.contract import (
+    Array,
+    Distribution,
+    ErrorModel,
+    Indices,
+    InfeasibleError,
+    Problem,
+    interval_loss,
+    loss_derivatives,
+    sample,
+)
+from intframe_plugins.interval_targets.proximal import Kinks
 
 _ITERATIONS = 200
 _GAIN = 1e-11
@@ -21,6 +33,8 @@ _MOVE = 1e-2
 _LEAST_SIGMA = 1e-10
 _GREATEST_SIGMA = 1e4
 """As a multiple of the first guess."""
+_LOG_SIGMA_SPREAD = 12.0
+"""A row whose log sigma is this far from the mean is being fitted without error."""
 _FLAT = 1e-13
 """Curvature below this share of the largest is rounding, as between collinear columns."""
 
@@ -38,21 +52,29 @@ class Ending(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """(1 + d,) coefficients and the noise's standard deviation, in the problem's units."""
+    """(1 + d,) coefficients and their error model, in the problem's units."""
 
     coefficients: Array
-    sigma: float
-    ending: Ending
+    errors: ErrorModel
+    ending: Ending = Ending.UNFINISHED
+    duals: dict[str, float] = field(default_factory=dict)
 
 
-def maximise_likelihood(problem: Problem, in_time: Callable[[], bool] = lambda: True) -> Estimate:
+def maximise_likelihood(
+    problem: Problem,
+    distribution: Distribution,
+    scale_slopes: bool = False,
+    in_time: Callable[[], bool] = lambda: True,
+) -> Estimate:
     """The penalised maximum-likelihood estimate, with a guess for sigma where the data gives none."""
     guess = max(float(np.sqrt(problem.mean(np.square(np.clip(0.0, problem.lower, problem.upper))))), 1.0)
-    if _has_scale(problem):
-        estimate = _search(problem, guess, in_time, hold_sigma=False)
+    search = _Search(problem, distribution, guess, in_time)
+    if problem.constraints is not None or _has_scale(problem):
+        estimate = search.in_stages(scale_slopes)
         if estimate.ending is not Ending.NO_SCALE:
             return estimate
-    return Estimate(_search(problem, guess, in_time, hold_sigma=True).coefficients, guess, Ending.NO_SCALE)
+    held = replace(search, hold_sigma=True)
+    return replace(held.run(held.first_point()), ending=Ending.NO_SCALE)
 
 
 def _has_scale(problem: Problem) -> bool:
@@ -66,80 +88,147 @@ def _has_scale(problem: Problem) -> bool:
     return bool(np.abs(limits - design @ np.linalg.lstsq(design, limits)[0]).max(initial=0.0) > 1e-9)
 
 
-def _search(problem: Problem, guess: float, in_time: Callable[[], bool], hold_sigma: bool) -> Estimate:
-    point = np.append(np.zeros(problem.design.shape[1]), 1 / guess)
-    value, rows = _evaluate(problem, point)
-    ending = Ending.UNFINISHED
-    for _ in range(_ITERATIONS):
-        step, gain = _step(problem, point, rows, hold_sigma)
-        if abs(gain) < _GAIN:
-            growth = step[-1] / point[-1]
-            unheld = slice(1 if problem.penalised else len(point) - 1)
-            moves = problem.design[:, unheld] @ (step - growth * point)[unheld]
-            move = np.abs(moves).max(initial=abs(growth))
-            ending = Ending.CONVERGED if move < _MOVE else Ending.SEPARATED
-            point = point + step if ending is Ending.CONVERGED else point
-            break
-        longest = min(1.0, -0.9 * point[-1] / step[-1]) if step[-1] < 0 else 1.0
-        for length in longest * 0.5 ** np.arange(30):
-            trial_value, rows = _evaluate(problem, point + length * step)
-            if trial_value <= value - 1e-4 * length * gain:
-                point, value = point + length * step, trial_value
+@dataclass(frozen=True, eq=False)
+class _Search:
+    problem: Problem
+    distribution: Distribution
+    guess: float
+    in_time: Callable[[], bool]
+    hold_sigma: bool = False
+
+    @cached_property
+    def terms(self) -> int:
+        """The number of coefficients, which is also the place of 1 / sigma in a point."""
+        return int(self.problem.design.shape[1])
+
+    def in_stages(self, scale_slopes: bool) -> Estimate:
+        """Start each search from an easier one: on a sample, with one sigma, and with a convex loss."""
+        problem, enough = self.problem, max(2_000, 100 * self.terms)
+        if len(problem) > 5 * enough:
+            rough = replace(self, problem=problem.take(sample(len(problem), enough))).in_stages(scale_slopes)
+            if rough.ending is Ending.CONVERGED and (found := self.run(_point(rough))).ending is rough.ending:
+                return found
+        if scale_slopes:
+            constant = self.in_stages(False)
+            if constant.ending is not Ending.CONVERGED:
+                return constant
+            return self.run(np.append(_point(constant), np.zeros(self.terms - 1)))
+        if not self.distribution.log_concave:
+            convex = replace(self, distribution=Distribution("logistic")).in_stages(False)
+            if convex.ending is Ending.CONVERGED:
+                return self.run(_point(convex))
+        return self.run(self.first_point())
+
+    def first_point(self) -> Array:
+        """The coefficients nearest to 0 that keep the constraints, with a sigma that reaches every row."""
+        point = np.append(np.zeros(self.terms), 1.0)
+        if self.problem.constraints is not None:
+            point += Kinks.of(self.problem, np.arange(0), len(point)).step(
+                0 * point, np.eye(len(point)), point
+            )[0]
+            if point[-1] < 1e-13 or self.problem.constraints.violation(point[None, :-1] / point[-1]) > 1e-7:
+                raise InfeasibleError("No model meets the constraints.")
+        coefficients = point[:-1] / point[-1]
+        location = self.problem.design @ coefficients
+        distances = np.clip(location, self.problem.lower, self.problem.upper) - location
+        sigma = max(self.guess, float(np.sqrt(self.problem.mean(np.square(distances)))))
+        if self.distribution.name == "extreme":  # its loss grows as exp(z), of which a step undoes only 1
+            sigma = max(sigma, distances.max() / 8)
+        return np.asarray(np.append(coefficients, 1.0) / sigma)
+
+    def run(self, point: Array) -> Estimate:
+        problem, terms, ending = self.problem, self.terms, Ending.UNFINISHED
+        slopes = np.delete(np.arange(len(point)), [0, terms])
+        kinks = Kinks.of(problem, slopes, len(point))
+        greatest_sigma = _GREATEST_SIGMA * max(self.guess, 1 / point[terms])
+        value, losses = self._evaluate(point, slopes)
+        for _ in range(_ITERATIONS if np.isfinite(value) else 0):
+            step, gain, multipliers, curved = self._step(point, slopes, losses, kinks)
+            if abs(gain) < _GAIN:
+                if self._move(point, step) >= _MOVE:
+                    ending = Ending.SEPARATED
+                elif curved:
+                    point = point + step
+                    duals = kinks.duals(multipliers, point[terms])
+                    return replace(self._estimate(point), ending=Ending.CONVERGED, duals=duals)
                 break
+            # No step multiplies sigma by more than 10, or changes a row's share of it by more than e^2.
+            longest = 1 / max(1.0, -step[terms] / point[terms] / 0.9, self._scale_spread(step) / 2)
+            for length in longest * 0.5 ** np.arange(30):
+                trial_value, losses = self._evaluate(point + length * step, slopes)
+                if trial_value <= value - 1e-4 * length * gain:
+                    point, value = point + length * step, trial_value
+                    break
+            else:
+                break
+            if 1 / point[terms] > greatest_sigma:
+                ending = Ending.NO_SCALE
+            elif 1 / point[terms] < _LEAST_SIGMA or self._scale_spread(point) > _LOG_SIGMA_SPREAD:
+                ending = Ending.SEPARATED
+            if ending is not Ending.UNFINISHED or not self.in_time():
+                break
+        return replace(self._estimate(point), ending=ending)
+
+    def _estimate(self, point: Array) -> Estimate:
+        precision = point[self.terms]
+        log_scale = np.append(-np.log(precision), point[self.terms + 1 :])
+        return Estimate(point[: self.terms] / precision, ErrorModel(self.distribution, log_scale))
+
+    def _evaluate(self, point: Array, slopes: Indices) -> tuple[float, Array]:
+        problem, at = self.problem, self._estimate(point)
+        location, sigma = problem.design @ at.coefficients, at.errors.sigma(problem.features)
+        losses = interval_loss(self.distribution, problem.lower, problem.upper, location, sigma)
+        return problem.mean(losses[0]) + problem.penalty(np.append(0.0, point[slopes])[None]), losses
+
+    def _scale_spread(self, point: Array) -> float:
+        """The most that the slopes of log sigma add to it, or take from it, on any row."""
+        slopes = point[self.terms + 1 :]
+        return float(np.abs(self.problem.features[:, : len(slopes)] @ slopes).max())
+
+    def _move(self, point: Array, step: Array) -> float:
+        """The most that a step changes log sigma or a location, in sigmas, where no penalty holds it."""
+        growth = step[self.terms] / point[self.terms]
+        unheld = slice(1 if self.problem.penalised else self.terms)
+        moves = self.problem.design[:, unheld] @ (step - growth * point)[unheld]
+        spread = 0.0 if self.problem.penalised else self._scale_spread(step)
+        return float(np.abs(moves).max(initial=max(abs(growth), spread)))
+
+    def _step(
+        self, point: Array, slopes: Indices, losses: Array, kinks: Kinks
+    ) -> tuple[Array, float, Array, bool]:
+        """Newton's step, the fall that it promises, the kinks' multipliers, and whether this is no saddle."""
+        problem, terms = self.problem, self.terms
+        # Derivatives are along `axes`: each unknown, but for 1 / sigma the point itself, which changes only
+        # sigma. These stay far from parallel when sigma is small, which the plain axes do not.
+        axes = np.eye(len(point))
+        axes[: terms + 1, terms] = point[: terms + 1]
+        # A move (u, t) along them adds sigma u (1 - t) to the coefficients and -t + t^2 / 2 to log sigma.
+        gradient, hessian = loss_derivatives(problem, losses, len(point) - terms)
+        jacobian = np.ones(len(point))
+        jacobian[:terms], jacobian[terms] = 1 / point[terms], -1.0
+        gradient, hessian = gradient * jacobian, hessian * np.outer(jacobian, jacobian)
+        hessian[: terms + 1, terms] -= gradient[: terms + 1]
+        hessian[terms, :terms] = hessian[:terms, terms]
+        gradient += problem.l2 * point[slopes] @ axes[slopes]
+        hessian += problem.l2 * axes[slopes].T @ axes[slopes]
+
+        free = np.delete(np.arange(len(point)), [terms] if self.hold_sigma else [])
+        curvatures, directions = np.linalg.eigh(hessian[np.ix_(free, free)])
+        sizes = np.abs(curvatures)  # where the loss is not convex, this still gives a way down
+        flat = _FLAT * max(sizes.max(), _FLAT)
+        if len(kinks):
+            whitening = directions / np.sqrt(np.maximum(sizes, 1e3 * flat))
         else:
-            break
-        if not _LEAST_SIGMA < 1 / point[-1] < _GREATEST_SIGMA * guess:
-            ending = Ending.SEPARATED if 1 / point[-1] < guess else Ending.NO_SCALE
-            break
-        if not in_time():
-            break
-    return Estimate(point[:-1] / point[-1], float(1 / point[-1]), ending)
+            whitening = directions[:, sizes > flat] / np.sqrt(sizes[sizes > flat])
+        gradient, basis = gradient[free] @ whitening, axes[:, free] @ whitening
+        whitened, multipliers = kinks.step(gradient, basis, point)
+        step = basis @ whitened
+        saved = problem.l1 * (np.abs(point[slopes]).sum() - np.abs((point + step)[slopes]).sum())
+        step[slopes] = np.where(np.abs((point + step)[slopes]) < 1e-12, -point[slopes], step[slopes])
+        curved = bool(len(kinks)) or curvatures[0] > -1e4 * flat
+        return step, float(saved - gradient @ whitened), multipliers, curved
 
 
-def _evaluate(problem: Problem, point: Array) -> tuple[float, Likelihood]:
-    rows = likelihood(problem.lower, problem.upper, problem.design @ point[:-1] / point[-1], 1 / point[-1])
-    return problem.mean(rows.loss) + problem.penalty(point[None, :-1]), rows
-
-
-def _step(problem: Problem, point: Array, rows: Likelihood, hold_sigma: bool) -> tuple[Array, float]:
-    """Newton's step, and the fall in the objective that its slope promises."""
-    # Derivatives are along `axes`: each coefficient, then the point itself, which changes only sigma.
-    # These stay far from parallel when sigma is small, which the plain axes do not.
-    axes = np.column_stack([np.eye(len(point), len(point) - 1), point])
-    first, second, third, fourth = rows.moments
-    design, shares = problem.design, problem.shares
-    gradient = np.append(-(shares * first) @ design, shares @ second)
-    hessian = np.empty_like(axes)
-    hessian[:-1, :-1] = (design.T * (shares * (first**2 - second))) @ design
-    hessian[-1, :-1] = hessian[:-1, -1] = (shares * (third - first * second)) @ design
-    hessian[-1, -1] = shares @ (second**2 - fourth)
-
-    slopes, to_slopes = point[1:-1], axes[1:-1]
-    gradient += problem.l2 * slopes @ to_slopes
-    hessian += problem.l2 * to_slopes.T @ to_slopes
-    free = slice(-1 if hold_sigma else None)
-    axes, gradient = axes[:, free], gradient[free]
-    curvatures, directions = np.linalg.eigh(hessian[free, free])
-    flat = _FLAT * max(curvatures[-1], _FLAT)
-    if problem.l1 and len(slopes):
-        whitening = directions / np.sqrt(np.maximum(curvatures, 1e3 * flat))
-        whitened = _with_l1(gradient @ whitening, axes[1:-1] @ whitening, slopes, problem.l1)
-    else:
-        whitening = directions[:, curvatures > flat] / np.sqrt(curvatures[curvatures > flat])
-        whitened = -gradient @ whitening
-    step = axes @ whitening @ whitened
-    saved = problem.l1 * (np.abs(slopes).sum() - np.abs(slopes + step[1:-1]).sum())
-    step[1:-1] = np.where(np.abs(slopes + step[1:-1]) < 1e-12, -slopes, step[1:-1])
-    return step, float(saved - gradient @ whitening @ whitened)
-
-
-def _with_l1(gradient: Array, to_slopes: Array, slopes: Array, l1: float) -> Array:
-    """The s that minimises `gradient.s + |s|^2 / 2 + l1 |slopes + to_slopes s|_1`, through its dual."""
-    from scipy.optimize import lsq_linear
-
-    to_zero = -np.linalg.lstsq(to_slopes, slopes)[0]
-    dual = lsq_linear(to_slopes.T, -gradient - to_zero, (-l1, l1), "bvls", 1e-14, max_iter=20 * len(slopes))
-    step = -gradient - to_slopes.T @ dual.x
-    zero = dual.active_mask == 0  # put exactly on 0, which the dual only implies
-    exact: Array = step - np.linalg.lstsq(to_slopes[zero], (slopes + to_slopes @ step)[zero])[0]
-    return exact
+def _point(estimate: Estimate) -> Array:
+    log_scale = estimate.errors.log_scale
+    return np.append(np.append(estimate.coefficients, 1.0) / np.exp(log_scale[0]), log_scale[1:])

@@ -1,18 +1,37 @@
-"""The normal likelihood fit of interval targets."""
+"""The likelihood fit of interval targets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
-from intframe.contract import Array, Loss, Method, Problem, Result, Session, Status, Takes, Task
+from intframe.contract import (
+    Array,
+    Distribution,
+    DistributionName,
+    ErrorModel,
+    InputError,
+    Loss,
+    Method,
+    Problem,
+    Result,
+    Session,
+    Status,
+    Takes,
+    Task,
+    interval_loss,
+    likelihood_covariance,
+    option,
+    setting,
+)
 from intframe_plugins.interval_targets.newton import Ending, maximise_likelihood
-from intframe_plugins.interval_targets.normal import likelihood
 
 _DOUBTS = {
     Ending.SEPARATED: (
         "The likelihood has no maximum: it goes on rising as sigma falls to 0 or a coefficient grows, "
         "because some rows can be fitted without error. Do not interpret the size of the coefficients "
-        "or of sigma. A penalty (l2) or minimin may suit this data better."
+        f"or of sigma. A penalty ({setting('l2')}) or minimin may suit this data better."
     ),
     Ending.NO_SCALE: (
         "These intervals give no finite estimate of sigma, so it was held at the spread of their ends. "
@@ -24,37 +43,68 @@ _DOUBTS = {
 
 @dataclass(frozen=True)
 class Tobit(Method):
-    """Maximum likelihood with normal noise: Tobit, or interval regression.
+    """Maximum likelihood: Tobit, interval regression, and accelerated failure times.
 
         minimise the mean of  -log P(lower <= f + sigma Z <= upper)
 
-    over the linear f and sigma, with the density in place of P on exact rows. The penalties are on the
-    slopes divided by sigma, which keeps the problem convex. There is no Pyomo model.
+    over the linear f and sigma, with the density in place of P on exact rows. With a log target, normal,
+    logistic and extreme errors make it log-normal, log-logistic and Weibull. The penalties are on the
+    slopes divided by sigma, which keeps the problem convex, and on the slopes of log sigma. With t errors
+    or scale=features it is not convex, so a maximum is only `feasible`. There is no Pyomo model.
     """
 
     name = "tobit"
     task = Task.INTERVAL_TARGETS
     takes = Takes.L1 | Takes.L2 | Takes.INTERVALS | Takes.OPEN_ENDS
+    has_likelihood = True
+
+    distribution: DistributionName = option("normal", "the distribution of the errors Z")
+    scale: Literal["constant", "features"] = option("constant", "one sigma, or log sigma linear in the terms")
+    df: float | None = option(None, "the degrees of freedom of t; 4 unless given", low=1, high=1000)
+
+    @property
+    def _errors(self) -> Distribution:
+        return Distribution(self.distribution, self.df or Distribution.df)
 
     def solve(self, problem: Problem, session: Session) -> Result:
-        estimate = maximise_likelihood(problem, lambda: session.remaining() > 0)
-        doubt = _DOUBTS.get(estimate.ending)
-        notes = [doubt] if doubt else []
+        if problem.amend is not None:
+            raise InputError(
+                f"The method {self.name} cannot take a function as {setting('constraints')}, because it "
+                "solves no Pyomo model. Write linear constraints as text, or use minimin."
+            )
+        if type(self).build is not Method.build:
+            return session.solve(self, problem)
+        scale_slopes = self.scale == "features"
+        found = maximise_likelihood(problem, self._errors, scale_slopes, lambda: session.remaining() > 0)
+        doubt, convex = _DOUBTS.get(found.ending), self._errors.log_concave and not scale_slopes
         return Result(
             ("prediction",),
-            estimate.coefficients[None],
-            _mean_loss(problem, estimate.coefficients, estimate.sigma),
-            Status.FEASIBLE if doubt else Status.OPTIMAL,
+            found.coefficients[None],
+            _mean_loss(problem, found.coefficients, found.errors),
+            Status.OPTIMAL if convex and not doubt else Status.FEASIBLE,
             "newton",
-            notes=tuple(notes),
-            details={"sigma": estimate.sigma * problem.unit},
+            notes=(doubt,) if doubt else (),
+            details={"sigma": float(np.exp(found.errors.log_scale[0])) * problem.unit},
+            duals=found.duals,
+            error_model=found.errors,
         )
 
-    def objective(self, problem: Problem, result: Result) -> float:
-        return _mean_loss(problem, result.coefficients[0], result.details["sigma"] / problem.unit)
+    def objective(self, problem: Problem, result: Result) -> float | None:
+        errors = result.error_model
+        return None if errors is None else _mean_loss(problem, result.coefficients[0], errors)
 
-    def held_out_loss(self, problem: Problem, result: Result) -> float:
+    def held_out_loss(self, problem: Problem, result: Result) -> float | None:
         return self.objective(problem, result)
+
+    def covariance(self, problem: Problem, result: Result) -> Array | None:
+        if result.error_model is None or not set(result.notes).isdisjoint(_DOUBTS.values()):
+            return None
+        return likelihood_covariance(problem, result.coefficients[0], result.error_model)
+
+    def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
+        if self.df is None or self.distribution == "t":
+            return ()
+        return [f"The option df has no effect on {self.distribution} errors. Set distribution=t too."]
 
     def objective_degree(self, problem: Problem) -> int:
         return 0
@@ -63,15 +113,20 @@ class Tobit(Method):
         return Loss("squared")
 
     def gradient(self, problem: Problem, predictions: Array) -> Array:
-        """The derivative times sigma squared, at the best sigma: minus each row's expected residual."""
+        """The derivative times sigma squared, at the best single sigma.
+
+        For normal errors that is minus each row's expected residual.
+        """
         lower, upper = problem.lower - predictions, problem.upper - predictions
         residuals = replace(problem, design=problem.design[:, :1], names=(), lower=lower, upper=upper)
-        sigma = maximise_likelihood(residuals).sigma
-        expected: Array = sigma * likelihood(problem.lower, problem.upper, predictions, sigma).moments[0]
-        return -expected
+        errors = maximise_likelihood(replace(residuals, constraints=None), self._errors).errors
+        sigma = errors.sigma(residuals.features)
+        losses = interval_loss(self._errors, problem.lower, problem.upper, predictions, sigma)
+        return np.asarray(losses[1] / np.maximum(losses[3], 1 / sigma**2))
 
 
-def _mean_loss(problem: Problem, coefficients: Array, sigma: float) -> float:
+def _mean_loss(problem: Problem, coefficients: Array, errors: ErrorModel) -> float:
     """In the target's own units: unlike a probability, a density changes with the unit."""
-    rows = likelihood(problem.lower, problem.upper, problem.design @ coefficients, sigma)
-    return problem.mean(rows.loss + np.log(problem.unit) * (problem.lower == problem.upper))
+    location, sigma = problem.design @ coefficients, errors.sigma(problem.features)
+    losses = interval_loss(errors.distribution, problem.lower, problem.upper, location, sigma)[0]
+    return problem.mean(losses + np.log(problem.unit) * (problem.lower == problem.upper))

@@ -23,7 +23,7 @@ class IntervalMse(RiskMetric):
     name = "interval_mse"
 
     def per_row(self, rows: Dataset, predicted: Predictions) -> Array:
-        return Loss("squared").least(*_residuals(rows, predicted))
+        return Loss("squared").least(rows.lower - predicted.prediction, rows.upper - predicted.prediction)
 
 
 class LowerRisk(RiskMetric):
@@ -32,7 +32,7 @@ class LowerRisk(RiskMetric):
     name = "lower_risk"
 
     def per_row(self, rows: Dataset, predicted: Predictions) -> Array:
-        return predicted.loss.least(*_residuals(rows, predicted))
+        return predicted.loss.least(*predicted.residuals(rows))
 
 
 class UpperRisk(RiskMetric):
@@ -41,7 +41,7 @@ class UpperRisk(RiskMetric):
     name = "upper_risk"
 
     def per_row(self, rows: Dataset, predicted: Predictions) -> Array:
-        return predicted.loss.greatest(*_residuals(rows, predicted))
+        return predicted.loss.greatest(*predicted.residuals(rows))
 
 
 class PBoxLowerRisk(LowerRisk):
@@ -56,11 +56,7 @@ class PBoxUpperRisk(RiskMetric):
     name, in_training = "pbox_upper_risk", False
 
     def value(self, rows: Dataset, predicted: Predictions) -> float:
-        return PBox(*_residuals(rows, predicted), rows.weights).upper_risk(predicted.loss)
-
-
-def _residuals(rows: Dataset, predicted: Predictions) -> tuple[Array, Array]:
-    return rows.lower - predicted.prediction, rows.upper - predicted.prediction
+        return PBox(*predicted.residuals(rows), rows.weights).upper_risk(predicted.loss)
 
 
 METRICS = (Inside, IntervalMse, LowerRisk, UpperRisk, PBoxLowerRisk, PBoxUpperRisk)

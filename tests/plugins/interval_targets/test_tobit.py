@@ -2,46 +2,31 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.integrate import quad
 from scipy.optimize import minimize
-from scipy.stats import norm
+from scipy.stats import gumbel_l, logistic, norm, t
 
-from intframe.contract import InputError, Status
+from intframe.contract import (
+    Distribution,
+    InfeasibleError,
+    InputError,
+    LinearConstraints,
+    Status,
+    interval_loss,
+)
 from intframe.preprocessing.scaling import Scaling
 from intframe.solvers.session import open_session
 from intframe_plugins.interval_targets import Tobit
-from intframe_plugins.interval_targets.normal import likelihood
 from support.intervals import brackets, solve
 from support.problems import dataset, fan, problem
 
 INF = np.inf
-X1 = [-1, -0.3, 0.3, -1.2, 0.2, 0, 0.1, 1.1, -1.2, 1.3, -0.7, -1.1, -0.7, 0.3, 0.2, -0.3]
-X2 = [2, 5, 3, 3, 9, 2, 6, 2, 3, 8, 2, 6, 4, 3, 0, 1]
-LOWER = [9.1, 5, -INF, 11, 7.4, 10, -INF, 26, 11.2, 15, -INF, 6, 15, 15, -INF, 18]
-UPPER = [9.1, 10, 23, INF, 7.4, 15, 17, INF, 11.2, 20, 13, INF, 15, 20, 19, INF]
-
-# From R's survival 3.5.3, with NA for the open ends:
-#   fit <- survreg(Surv(lower, upper, type = "interval2") ~ x1 + x2, weights = w, dist = "gaussian",
-#                  control = survreg.control(rel.tolerance = 1e-13))
-#   c(coef(fit), fit$scale, fit$loglik[2])
-SURVREG = [
-    (np.ones(16), [19.4091357761, 4.9687220993, -1.1862245764, 3.4352252981, -20.3935708195]),
-    (1 + np.arange(16) % 3, [18.07378618651, 4.59976878229, -0.98940053018, 3.43819734432, -37.34504623711]),
-]
+LAWS = {"normal": norm(), "logistic": logistic(), "extreme": gumbel_l(), "t": t(4)}
 
 
-def fit(*columns, **fields):
+def fit(*columns, method=Tobit(), **fields):  # noqa: B008
     rows = dataset(*columns, **fields)
     scaling = Scaling.learn(rows)
-    return scaling.restore(solve(Tobit(), scaling.problem(rows)), degree=0)
-
-
-@pytest.mark.parametrize(("weights", "reference"), SURVREG)
-def test_tobit_equals_survreg(weights, reference):
-    result = fit(np.column_stack([X1, X2]), LOWER, UPPER, weights=weights)
-    found = [*result.coefficients[0], result.details["sigma"], -result.objective * weights.sum()]
-    assert result.status is Status.OPTIMAL
-    assert found == pytest.approx(reference, rel=1e-8)
+    return scaling.restore(solve(method, scaling.problem(rows)), degree=0)
 
 
 @pytest.mark.parametrize("noise", [1e-7, 1.0, 1e9])
@@ -119,23 +104,13 @@ def test_an_end_that_is_very_far_away_acts_as_an_open_one():
     assert far.coefficients == pytest.approx(opened.coefficients)
 
 
-@pytest.mark.parametrize("start", [-300.0, -40.0, -0.5, 3.0, 40.0, 300.0])
-@pytest.mark.parametrize("width", [1e-10, 1e-5, 1e-3, 1.0])
-def test_the_likelihood_equals_quadrature_in_far_tails_and_on_narrow_intervals(start, width):
-    end = start + width
-    peak = np.clip(0, start, end)
-    mass, first = (quad(lambda z, k=k: z**k * np.exp((peak**2 - z**2) / 2), start, end)[0] for k in (0, 1))
-    found = likelihood(np.array([start]), np.array([end]), np.zeros(1), 1.0)
-    assert found.loss[0] == pytest.approx(-norm.logpdf(peak) - np.log(mass))
-    assert found.moments[0, 0] == pytest.approx(first / mass, abs=1e-9, rel=1e-6)
-
-
 def test_the_gradient_is_the_derivative_times_sigma_squared():
     scaled = problem(*brackets(open_ends=True))
     result = solve(Tobit(), scaled)
     predictions, sigma = scaled.design @ result.coefficients[0], result.details["sigma"] / scaled.unit
     above, below = (
-        likelihood(scaled.lower, scaled.upper, predictions + h, sigma).loss for h in (1e-5, -1e-5)
+        interval_loss(Distribution(), scaled.lower, scaled.upper, predictions + h, np.full(40, sigma))[0]
+        for h in (1e-5, -1e-5)
     )
     assert Tobit().gradient(scaled, predictions) == pytest.approx(sigma**2 * (above - below) / 2e-5, abs=1e-7)
 
@@ -154,3 +129,132 @@ def test_a_small_penalty_gives_a_rare_censored_category_a_maximum():
     scaled = problem(np.column_stack([features, np.arange(5000) == 2]), lower, upper)
     assert solve(Tobit(), scaled).status is Status.FEASIBLE
     assert solve(Tobit(), replace(scaled, l2=1e-6)).status is Status.OPTIMAL
+
+
+def limited(scaled, *rows):
+    """The problem with constraints given as (lower, coefficients, upper)."""
+    lower, matrix, upper = (np.array(part, float) for part in zip(*rows, strict=True))
+    return replace(
+        scaled, constraints=LinearConstraints(tuple("abc"[: len(rows)]), matrix[:, None], lower, upper)
+    )
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"l2": 0.1},
+        {"l1": 0.05},
+        {"scale": "features"},
+        {"distribution": "extreme"},
+        {"distribution": "t"},
+    ],
+    ids=str,
+)
+def test_side_constraints_hold_and_their_duals_are_the_objectives_slopes(settings):
+    penalty = {name: value for name, value in settings.items() if name in ("l1", "l2")}
+    method = Tobit(**({} if penalty else settings))
+    scaled = replace(problem(*brackets(80, open_ends=True)), **penalty)
+    free = solve(method, scaled).coefficients[0]
+
+    def solved(first, second):
+        rows = (-INF, [0, 1, 0, 0], first), (second, [0.6, 0, 0.8, 0], second), (-9, [0, 0, 0, 1], 9)
+        result = solve(method, limited(scaled, *rows))
+        assert not result.notes
+        return result, result.objective + scaled.penalty(
+            result.coefficients / np.exp(result.error_model.log_scale[0])
+        )
+
+    first, second = free[1] - 0.2, free @ [0.6, 0, 0.8, 0] + 0.1
+    result, total = solved(first, second)
+    assert result.coefficients[0] @ [[0, 0.6], [1, 0], [0, 0.8], [0, 0]] == pytest.approx([first, second])
+    slopes = [(solved(first + a, second + b)[1] - total) / 1e-6 for a, b in 1e-6 * np.eye(2)]
+    assert result.duals == pytest.approx({"a": slopes[0], "b": slopes[1], "c": 0}, rel=1e-3)
+
+
+def test_fixing_a_slope_is_fitting_with_an_offset():
+    scaled = problem(*brackets(open_ends=True))
+    offset = 0.3 * scaled.design[:, 3]
+    shifted = replace(
+        scaled, design=scaled.design[:, :3], lower=scaled.lower - offset, upper=scaled.upper - offset
+    )
+    fixed = limited(scaled, (0.3, [0, 0, 0, 1], 0.3))
+    found, expected = solve(Tobit(), fixed), solve(Tobit(), shifted)
+    assert found.coefficients[0] == pytest.approx([*expected.coefficients[0], 0.3])
+    kept = np.ix_([0, 1, 2, 4], [0, 1, 2, 4])
+    assert Tobit().covariance(fixed, found)[kept] == pytest.approx(Tobit().covariance(shifted, expected))
+
+
+def test_a_constraint_can_give_a_probit_its_sigma():
+    features, y = fan(300)
+    scaled = problem(features, np.where(y > 0, 0, -INF), np.where(y > 0, INF, 0))
+    probit = solve(Tobit(), scaled)
+    slope = 2 * probit.coefficients[0, 1]
+    result = solve(Tobit(), limited(scaled, (slope, [0, 1, 0, 0], slope)))
+    assert result.status is Status.OPTIMAL
+    assert result.details["sigma"] == pytest.approx(2 * probit.details["sigma"])
+
+
+def test_constraints_that_cannot_be_kept_are_refused():
+    scaled = problem(*brackets())
+    with pytest.raises(InfeasibleError):
+        solve(Tobit(), limited(scaled, (1, [0, 1, 0, 0], INF), (-INF, [0, 1, 0, 0], 0.5)))
+    with pytest.raises(InputError, match="no Pyomo model"):
+        solve(Tobit(), replace(scaled, amend=print))
+
+
+@pytest.mark.parametrize("name", LAWS)
+@pytest.mark.parametrize("censoring", ["left", "right", "interval"])
+def test_the_scale_model_and_its_errors_equal_an_independent_maximisation(name, censoring):
+    features, y = fan(150, columns=1)
+    lower, upper = {
+        "left": (np.where(y < -0.3, -INF, y), np.maximum(y, -0.3)),
+        "right": (np.minimum(y, 0.3), np.where(y > 0.3, INF, y)),
+        "interval": (np.floor(2 * y) / 2, np.floor(2 * y) / 2 + 0.5),
+    }[censoring]
+    scaled, law, method = problem(features, lower, upper), LAWS[name], Tobit(name, "features")
+
+    def losses(points):
+        location, sigma = points[..., :2] @ scaled.design.T, np.exp(points[..., 2:] @ scaled.design.T)
+        start, end = (scaled.lower - location) / sigma, (scaled.upper - location) / sigma
+        density = law.pdf(np.where(lower == upper, start, 0)) / sigma
+        return -np.log(np.where(lower == upper, density, law.cdf(end) - law.cdf(start)))
+
+    def scores(point, step=1e-4):
+        steps = step * np.eye(4)
+        return (losses(point[..., None, :] + steps) - losses(point[..., None, :] - steps)) / (2 * step)
+
+    best = minimize(lambda p: losses(p).mean(), np.zeros(4), jac=lambda p: scores(p).mean(-1), tol=1e-8).x
+    inverse = np.linalg.inv(
+        (scores(best + 1e-4 * np.eye(4)) - scores(best - 1e-4 * np.eye(4))).sum(-1) / 2e-4
+    )
+    result = solve(method, scaled)
+    assert (result.status, result.notes) == (Status.FEASIBLE, ())
+    assert np.append(result.coefficients, result.error_model.log_scale) == pytest.approx(best, abs=1e-6)
+    assert np.diag(method.covariance(scaled, result)) == pytest.approx(np.diag(inverse), rel=1e-5)
+    by_group = scores(best).reshape(4, 50, 3).sum(-1)
+    sandwich = method.covariance(replace(scaled, groups=np.arange(150) // 3), result)
+    assert np.diag(sandwich) == pytest.approx(np.diag(inverse @ by_group @ by_group.T @ inverse), rel=1e-5)
+
+
+def test_a_row_with_a_sigma_of_its_own_leaves_no_maximum():
+    features, y = fan(40)
+    result = solve(Tobit(scale="features"), problem(np.column_stack([features, np.arange(40) == 0]), y))
+    assert "no maximum" in result.notes[0]
+
+
+@pytest.mark.parametrize("name", LAWS)
+@pytest.mark.parametrize("outlier", [-1e9, -300.0, 300.0, 1e9])
+def test_a_far_outlier_does_not_stop_the_search(name, outlier):
+    features, lower, upper = brackets(400, open_ends=True)
+    clean = fit(features, lower, upper, method=Tobit(name))
+    lower[0] = upper[0] = outlier
+    result = fit(features, lower, upper, method=Tobit(name))
+    assert not result.notes
+    assert name != "t" or result.coefficients == pytest.approx(clean.coefficients, abs=0.01)
+
+
+def test_a_start_from_a_sample_ends_at_the_same_maximum():
+    features, y = fan(10_100, columns=1)
+    expected = np.linalg.lstsq(np.column_stack([np.ones(len(y)), features]), y)[0]
+    assert fit(features, y).coefficients[0] == pytest.approx(expected, rel=1e-9)

@@ -1,0 +1,120 @@
+"""Regression on interval-valued targets, or on interval-valued features."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from intframe.contract import (
+    Array,
+    Basis,
+    Dataset,
+    InputError,
+    Loss,
+    Method,
+    PBox,
+    Predictions,
+    Problem,
+    Takes,
+    Task,
+    setting,
+)
+from intframe.contract.notes import Notes
+from intframe.preprocessing.target import TargetScale
+from intframe.settings import DEFAULT_COVERAGE, Settings
+from intframe.tasks.base import LearningTask, Solution, refuse_open_ends
+from intframe.tasks.interval_targets.constant import ConstantPoint, beats_constant, best_point
+from intframe.tasks.interval_targets.finishing import finished
+from intframe.tasks.interval_targets.predictor import PointPredictor
+from intframe.tasks.prediction_intervals.goals import checked_coverage
+
+__all__ = ["IntervalTargets", "PointPredictor", "best_point"]
+
+
+class IntervalTargets(LearningTask):
+    """One number for each row, learned from brackets, detection limits or censored times."""
+
+    kind = Task.INTERVAL_TARGETS
+    default_method = "minimin"
+    compared = ("minimin", "minimax", "tobit")
+    judged_by = ("log_likelihood", "interval_mse")
+    constant = ConstantPoint()
+    predictor_type = PointPredictor
+    has_row_losses = True
+
+    def usual_method(self, settings: Settings) -> str:
+        return "minimax" if settings.boxes else self.default_method
+
+    def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
+        reason = settings.boxes and method.refusal(Takes.BOXES)
+        if reason:
+            raise InputError(
+                f"The method {method.name} takes no interval features, because {reason}. "
+                f"Give {setting('method', self.usual_method(settings))}, or leave out {setting('boxes')}."
+            )
+        if settings.boxes and not all(basis.identity for basis in bases):
+            raise InputError(
+                "A regression on boxes stays linear: only then is a box's worst point one of its corners. "
+                f"Leave {setting('basis')} out."
+            )
+        return _with_goal(settings, method)
+
+    def targets(self, rows: Dataset, target: TargetScale, method: Method, settings: Settings) -> Dataset:
+        target.check(rows)
+        rows = target.fitted(rows if method.has_likelihood else target.closed(rows))
+        refuse_open_ends(rows, target, method)
+        return rows
+
+    def pose(self, problem: Problem, method: Method, settings: Settings) -> tuple[Problem, Array | float]:
+        return replace(problem, coverage=None), 0.0  # a bound's coverage is the calibrator's business
+
+    def loss(self, problem: Problem, outputs: Array) -> float:
+        return problem.mean(Loss("squared").least(problem.lower - outputs[0], problem.upper - outputs[0]))
+
+    def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
+        return beats_constant(solution, problem, outputs[0])
+
+    def predictor(self, solution: Solution, notes: Notes) -> PointPredictor:
+        return finished(solution, notes)
+
+    def plot_fit(self, predictor: PointPredictor, rows: Dataset, title: str, target: str, path: Path) -> None:
+        from intframe.plots.fits import plot_targets
+
+        rows, prediction = predictor.measured(rows), predictor.predict(rows, Notes()).prediction
+        inside = (rows.lower <= prediction) & (prediction <= rows.upper)
+        plot_targets(rows, Predictions(prediction), inside, f"{title}: inside", target, path)
+
+    def plot_report(
+        self, predictor: PointPredictor, rows: Dataset, title: str, target: str, path: Path
+    ) -> None:
+        from intframe.plots.reports import plot_pbox
+        from intframe.plots.residuals import plot_residuals
+
+        if predictor.error_model is None:
+            plot_pbox(predictor.residual_pbox(rows), predictor.loss, path)
+        else:
+            predictor.target.check(rows)
+            own = predictor.conditional(predictor.outputs(rows))
+            box = PBox(own.standardised(rows.lower), own.standardised(rows.upper), rows.weights)
+            plot_residuals(box, own.distribution, path)
+
+
+def _with_goal(settings: Settings, method: Method) -> Settings:
+    """The settings with the coverage of a one-sided bound, if one is asked for."""
+    if settings.side == "both" and settings.coverage is None:
+        return settings
+    if settings.side == "both":
+        own = f" For the likelihood's own intervals, give the {setting('coverage')} when you predict."
+        raise InputError(
+            f"The method {method.name} takes no {setting('coverage')} alone, because it calibrates only one "
+            f"bound. Add {setting('side', 'lower')} or {setting('side', 'upper')}, or leave it out."
+            + own
+            * method.has_likelihood
+        )
+    if settings.boxes:
+        raise InputError(
+            f"A regression on boxes predicts each box's range, so it takes no {setting('side')}."
+        )
+    return replace(
+        settings,
+        coverage=checked_coverage(DEFAULT_COVERAGE if settings.coverage is None else settings.coverage),
+    )
