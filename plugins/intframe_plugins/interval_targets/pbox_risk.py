@@ -194,7 +194,8 @@ def minimise_risk(
             objective = risk.value(problem, coefficients) + rest.loss(problem, coefficients)
         return replace(result, outputs=rest.outputs, coefficients=coefficients, objective=objective), s
 
-    start = problem.start if np.shape(problem.start) == (1, problem.design.shape[1]) else None
+    usable = problem.start is not None and problem.start.shape == (1, problem.design.shape[1])
+    start = problem.start if usable else None
     return solve_at(0.0, start)[0] if risk.power == 1 else _search(solve_at, risk, problem, start)
 
 
@@ -229,7 +230,8 @@ def _search(
 
     anchor = best_s(np.zeros((1, problem.design.shape[1])) if start is None else start)
     low, high = 0.0, math.inf
-    results, steps = [], []
+    results: list[Result] = []
+    steps = []
     for _ in range(_MOST_SOLVES):
         anchor = max(anchor, 1e-5 * min(high, 1))  # 0 is always a root, and seldom the best s.
         try:

@@ -27,7 +27,7 @@ def test_a_prediction_is_certain_when_every_corner_of_the_full_box_agrees(classe
 
 def test_tuning_radius_scale_leaves_a_constant_behind():
     centres, radii, labels = boxes(rows=120, radius=5)
-    model = IntervalFeatureClassifier(options={"loss": "squared-hinge", "radius_scale": "cv"})
+    model = IntervalFeatureClassifier(l2=0.01, options={"loss": "squared-hinge", "radius_scale": "cv"})
     assert model.fit(frame(centres, radii), labels).score(frame(centres, radii), labels) > np.mean(
         labels == 0
     )
