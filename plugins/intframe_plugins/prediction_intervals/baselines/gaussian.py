@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -23,6 +24,11 @@ class Gaussian(LinReg):
 
     name = "gaussian"
     takes = Takes.COVERAGE | Takes.L1 | Takes.L2
+
+    @classmethod
+    def offer(cls, goal: Takes) -> list[Self]:
+        # A constant width, for rows too few to learn another from.
+        return [cls()] if goal is Takes.COVERAGE else []
 
     def solve(self, problem: Problem, session: Session) -> Result:
         from scipy.special import stdtrit
