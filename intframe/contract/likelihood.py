@@ -1,11 +1,12 @@
 """The likelihood of intervals under ``y = location + sigma Z``, and the errors of its maximum."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from intframe.contract.distributions import Curve, Distribution, Family
-from intframe.contract.problem import Array, Problem
+from intframe.contract.problem import Array, Indices, Problem
 from intframe.contract.sampling import group_codes
 
 _NARROW = 1e-4
@@ -46,7 +47,12 @@ class ErrorModel:
 
 
 def interval_loss(
-    distribution: Distribution, lower: Array, upper: Array, location: Array, sigma: Array
+    distribution: Distribution,
+    lower: Array,
+    upper: Array,
+    location: Array,
+    sigma: Array,
+    derivatives: bool = True,
 ) -> Array:
     """Return minus the log-likelihood of each interval, and its derivatives.
 
@@ -56,6 +62,8 @@ def interval_loss(
     lower, upper : ndarray of shape (m,)
         Infinite where open. Equal ends count by their density.
     location, sigma : ndarray of shape (m,)
+    derivatives : bool, default=True
+        Without them, the result has the shape (1, m).
 
     Returns
     -------
@@ -69,52 +77,61 @@ def interval_loss(
     >>> np.exp(-interval_loss(Distribution("normal"), zero, np.inf * one, zero, one)[0])
     array([0.5])
     """
-    losses = np.empty((6, len(lower)))
+    family, losses = distribution.family, np.zeros((6 if derivatives else 1, len(lower)))
     for first in range(0, len(lower), _BLOCK_ROWS):
         rows = slice(first, first + _BLOCK_ROWS)
-        losses[:, rows] = _losses(distribution.family, lower[rows], upper[rows], location[rows], sigma[rows])
+        _fill(losses[:, rows], family, lower[rows], upper[rows], location[rows], sigma[rows])
     return losses
 
 
 @np.errstate(all="ignore")
-def _losses(family: Family, lower: Array, upper: Array, location: Array, sigma: Array) -> Array:
+def _fill(losses: Array, family: Family, lower: Array, upper: Array, location: Array, sigma: Array) -> None:
+    def chain(function: Callable[[Array], Curve], z: Array) -> list[Array]:
+        """From derivatives by z to those by the location, in sigmas, and by log sigma."""
+        value, first, second = function(z)
+        if len(losses) == 1:
+            return [value]
+        mixed = first + z * second
+        return [value, -first, -z * first, second, mixed, z * mixed]
+
+    def put(rows: Indices, parts: Iterable[Array]) -> None:
+        for line, part in zip(losses, parts, strict=True):
+            line[rows] = part
+
     start, end = (lower - location) / sigma, (upper - location) / sigma
-    losses, narrow, middle = np.zeros((6, len(start))), lower == upper, start / 2 + end / 2
+    narrow, middle = lower == upper, start / 2 + end / 2
     # Each interval is measured in the tail that it lies towards, as tail(near) (1 - exp(-drop)).
     for side, tail, near, far in (
         (middle >= 0, family.above, start, end),
         (middle < 0, family.below, end, start),
     ):
-        rows = np.flatnonzero(side & ~narrow)
-        loss = _chain(near[rows], tail(near[rows]))
-        closed = np.flatnonzero(np.isfinite(far[rows]))
-        drop = _chain(far[rows[closed]], tail(far[rows[closed]])) - loss[:, closed]
-        loss[:, closed] += np.where(drop[0] < 100, _share_loss(drop), 0.0)
-        losses[:, rows], narrow[rows[closed]] = loss, drop[0] < _NARROW
+        rows = np.flatnonzero(side & np.isinf(far))
+        put(rows, chain(tail, near[rows]))
+        rows = np.flatnonzero(side & np.isfinite(far) & ~narrow)
+        at_near = chain(tail, near[rows])
+        drop = np.subtract(chain(tail, far[rows]), at_near)
+        narrow[rows] = drop[0] < _NARROW
+        put(rows, at_near + np.where(drop[0] < 100, _share_loss(drop), 0.0))
+
     rows = np.flatnonzero(narrow)
-    loss, width = _chain(middle[rows], family.density(middle[rows])), upper[rows] - lower[rows]
-    loss[0] += np.log(sigma[rows] / np.where(width > 0, width, 1.0))
-    loss[2] += 1
-    losses[:, rows] = loss
-    losses[[1, 3, 4]] /= sigma
-    losses[3] /= sigma
-    return losses
-
-
-def _chain(z: Array, curve: Curve) -> Array:
-    """From derivatives by ``z = (y - location) / sigma`` to those by location, in sigmas, and log sigma."""
-    value, first, second = curve
-    mixed = first + z * second
-    return np.array([value, -first, -z * first, second, mixed, z * mixed])
+    width = upper[rows] - lower[rows]
+    put(rows, chain(family.density, middle[rows]))
+    losses[0, rows] += np.log(sigma[rows] / np.where(width > 0, width, 1.0))
+    if len(losses) > 1:
+        losses[2] += narrow
+        losses[1] /= sigma
+        losses[3] /= sigma * sigma
+        losses[4] /= sigma
 
 
 def _share_loss(drop: Array) -> Array:
-    """``-log(1 - exp(-drop))`` and its derivatives, from those of the drop."""
+    """``-log(1 - exp(-drop))`` and any derivatives, from those of the drop."""
     odds = 1 / np.expm1(drop[0])
-    loss = -odds * drop
-    loss[0] = np.log1p(odds)
-    loss[3:] += odds * (1 + odds) * drop[[1, 1, 2]] * drop[[1, 2, 2]]
-    return np.asarray(loss)
+    loss: Array = -odds * drop
+    loss[0], spread = np.log1p(odds), odds * (1 + odds)
+    for line, (i, j) in zip(loss[3:], ((1, 1), (1, 2), (2, 2)), strict=False):
+        line += spread * drop[i] * drop[j]
+    return loss
 
 
 def loss_derivatives(problem: Problem, losses: Array, scale_terms: int) -> tuple[Array, Array]:

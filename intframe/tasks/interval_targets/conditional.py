@@ -41,7 +41,7 @@ class Conditional:
     def log_likelihood(self, rows: Dataset) -> Array:
         """(m,) the logarithm of each interval's probability, or of an exact value's density."""
         lower, upper = self.target.forward(rows.lower), self.target.forward(rows.upper)
-        loss = interval_loss(self.distribution, lower, upper, self.location, self.sigma)[0]
+        loss = interval_loss(self.distribution, lower, upper, self.location, self.sigma, derivatives=False)[0]
         if self.target.log:  # the density of y is that of log y, over y
             loss = np.where(rows.upper > 0, loss, np.inf) + np.where(
                 (lower == upper) & (rows.upper > 0), lower, 0

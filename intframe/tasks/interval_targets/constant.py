@@ -72,7 +72,9 @@ def _gain(method: Method, problem: Problem, locations: Array, errors: ErrorModel
     def loss(locations: Array, errors: ErrorModel) -> float:
         sigma = errors.sigma(problem.features)
         return problem.mean(
-            interval_loss(errors.distribution, problem.lower, problem.upper, locations, sigma)[0]
+            interval_loss(
+                errors.distribution, problem.lower, problem.upper, locations, sigma, derivatives=False
+            )[0]
         )
 
     constant = one_sample_fit(method, problem)

@@ -6,7 +6,7 @@ coefficients stay linear. The penalty is on the point's slopes.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 
@@ -52,12 +52,13 @@ class Ending(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """(1 + d,) coefficients and their error model, in the problem's units."""
+    """(1 + d,) coefficients, their error model and their mean loss, in the problem's units."""
 
     coefficients: Array
     errors: ErrorModel
-    ending: Ending = Ending.UNFINISHED
-    duals: dict[str, float] = field(default_factory=dict)
+    loss: float
+    ending: Ending
+    duals: dict[str, float]
 
 
 def maximise_likelihood(
@@ -103,7 +104,7 @@ class _Search:
 
     def in_stages(self, scale_slopes: bool) -> Estimate:
         """Start each search from an easier one: on a sample, with one sigma, and with a convex loss."""
-        problem, enough = self.problem, max(2_000, 100 * self.terms)
+        problem, enough = self.problem, max(2_000, 100 * self.terms, len(self.problem) // 16)
         if len(problem) > 5 * enough:
             rough = replace(self, problem=problem.take(sample(len(problem), enough))).in_stages(scale_slopes)
             if rough.ending is Ending.CONVERGED and (found := self.run(_point(rough))).ending is rough.ending:
@@ -141,16 +142,15 @@ class _Search:
         slopes = np.delete(np.arange(len(point)), [0, terms])
         kinks = Kinks.of(problem, slopes, len(point))
         greatest_sigma = _GREATEST_SIGMA * max(self.guess, 1 / point[terms])
-        value, losses = self._evaluate(point, slopes)
+        (value, losses), duals = self._evaluate(point, slopes), {}
         for _ in range(_ITERATIONS if np.isfinite(value) else 0):
             step, gain, multipliers, curved = self._step(point, slopes, losses, kinks)
             if abs(gain) < _GAIN:
                 if self._move(point, step) >= _MOVE:
                     ending = Ending.SEPARATED
                 elif curved:
-                    point = point + step
+                    point, ending = point + step, Ending.CONVERGED
                     duals = kinks.duals(multipliers, point[terms])
-                    return replace(self._estimate(point), ending=Ending.CONVERGED, duals=duals)
                 break
             # No step multiplies sigma by more than 10, or changes a row's share of it by more than e^2.
             longest = 1 / max(1.0, -step[terms] / point[terms] / 0.9, self._scale_spread(step) / 2)
@@ -167,18 +167,21 @@ class _Search:
                 ending = Ending.SEPARATED
             if ending is not Ending.UNFINISHED or not self.in_time():
                 break
-        return replace(self._estimate(point), ending=ending)
+        return Estimate(*self._model(point), value - self._penalty(point[slopes]), ending, duals)
 
-    def _estimate(self, point: Array) -> Estimate:
+    def _model(self, point: Array) -> tuple[Array, ErrorModel]:
         precision = point[self.terms]
         log_scale = np.append(-np.log(precision), point[self.terms + 1 :])
-        return Estimate(point[: self.terms] / precision, ErrorModel(self.distribution, log_scale))
+        return point[: self.terms] / precision, ErrorModel(self.distribution, log_scale)
+
+    def _penalty(self, slopes: Array) -> float:
+        return self.problem.penalty(np.append(0.0, slopes)[None])
 
     def _evaluate(self, point: Array, slopes: Indices) -> tuple[float, Array]:
-        problem, at = self.problem, self._estimate(point)
-        location, sigma = problem.design @ at.coefficients, at.errors.sigma(problem.features)
+        problem, (coefficients, errors) = self.problem, self._model(point)
+        location, sigma = problem.design @ coefficients, errors.sigma(problem.features)
         losses = interval_loss(self.distribution, problem.lower, problem.upper, location, sigma)
-        return problem.mean(losses[0]) + problem.penalty(np.append(0.0, point[slopes])[None]), losses
+        return problem.mean(losses[0]) + self._penalty(point[slopes]), losses
 
     def _scale_spread(self, point: Array) -> float:
         """The most that the slopes of log sigma add to it, or take from it, on any row."""

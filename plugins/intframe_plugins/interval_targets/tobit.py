@@ -80,7 +80,7 @@ class Tobit(Method):
         return Result(
             ("prediction",),
             found.coefficients[None],
-            _mean_loss(problem, found.coefficients, found.errors),
+            _in_target_units(problem, found.loss),
             Status.OPTIMAL if convex and not doubt else Status.FEASIBLE,
             "newton",
             notes=(doubt,) if doubt else (),
@@ -126,7 +126,13 @@ class Tobit(Method):
 
 
 def _mean_loss(problem: Problem, coefficients: Array, errors: ErrorModel) -> float:
-    """In the target's own units: unlike a probability, a density changes with the unit."""
     location, sigma = problem.design @ coefficients, errors.sigma(problem.features)
-    losses = interval_loss(errors.distribution, problem.lower, problem.upper, location, sigma)[0]
-    return problem.mean(losses + np.log(problem.unit) * (problem.lower == problem.upper))
+    losses = interval_loss(
+        errors.distribution, problem.lower, problem.upper, location, sigma, derivatives=False
+    )[0]
+    return _in_target_units(problem, problem.mean(losses))
+
+
+def _in_target_units(problem: Problem, loss: float) -> float:
+    """Unlike a probability, a density changes with the unit."""
+    return loss + float(np.log(problem.unit)) * problem.mean(problem.lower == problem.upper)
