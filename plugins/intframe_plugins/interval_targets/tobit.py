@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -61,6 +61,10 @@ class Tobit(Method):
     distribution: DistributionName = option("normal", "the distribution of the errors Z")
     scale: Literal["constant", "features"] = option("constant", "one sigma, or log sigma linear in the terms")
     df: float | None = option(None, "the degrees of freedom of t; 4 unless given", low=1, high=1000)
+
+    @classmethod
+    def offer(cls, goal: Takes) -> list[Self]:
+        return [cls()]
 
     @property
     def _errors(self) -> Distribution:
