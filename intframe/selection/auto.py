@@ -25,6 +25,8 @@ _FINALISTS, _WITHIN = 2, 1.5
 _MANY_TERMS = 100
 """A basis with more terms is slow to solve, and is not tried once a stack of learners has been."""
 _SKEWED, _TRANSFORM_ROWS = 0.2, 3_000
+_DOUBT = 5
+"""A transform must gain this share of the score, over the number of rows."""
 
 
 def with_calibration(rows: Dataset, recipe: Recipe) -> Recipe:
@@ -136,4 +138,4 @@ def _best_scale(rows: Dataset, recipe: Recipe, session: Session) -> TargetScale:
         terms = Terms(Basis(), some, own.task.targets(some, candidate, own.method, own.settings))
         return held_out_score(_at_first_guess(terms, own, session)).value
 
-    return min(target, transformed, key=score)
+    return transformed if score(transformed) * (1 + _DOUBT / len(some)) < score(target) else target

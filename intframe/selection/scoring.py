@@ -10,7 +10,8 @@ from intframe.selection.plan import Plan
 from intframe.tasks.prediction_intervals.band import FLOOR
 from intframe.tasks.prediction_intervals.one_sided import one_end
 
-_SLICES = 5
+_SLICES, _SLICE_ROWS = 5, 40
+_MOST_COUNTED = 20
 _TOLERANCE = 0.4
 """A slice may have this share more misses than the coverage allows, beyond two standard errors."""
 
@@ -32,7 +33,7 @@ class Score:
 def held_out_score(plan: Plan) -> Score:
     """The interval score once the widths are calibrated. Without a coverage, the task's own loss."""
     recipe, trial, unseen = plan.recipe, plan.trial, plan.cross_validated(("centre", "width"))
-    if unseen is None:
+    if unseen is None or trial.start is None:
         return Score(np.inf)
     if recipe.coverage is None:
         return Score(recipe.task.loss(plan.problem.take(trial.positions), trial.outputs))
@@ -53,14 +54,17 @@ def held_out_score(plan: Plan) -> Score:
         beyond = sign * (end - target.restore(centre + sign * quantile * half))
         losses += np.maximum(beyond, 0) - tail * beyond
         missed |= beyond > 1e-6 * plan.scaling.unit
-    return Score(
-        float(np.average(losses, weights=rows.weights)), _even(missed, centre, rows.weights, coverage)
-    )
+    # On few rows the score rests on a handful of misses, so the plan with fewer coefficients is favoured.
+    doubt = 1 + min(np.count_nonzero(trial.start), _MOST_COUNTED) / effective_rows(rows.weights)
+    loss = doubt * np.average(losses, weights=rows.weights)
+    return Score(float(loss), _even(missed, centre, rows.weights, coverage))
 
 
 def _even(missed: Mask, centre: Array, weights: Array, coverage: float) -> bool:
-    """Whether no fifth of the rows, in the order of their predictions, is clearly missed too often."""
-    for rows in np.array_split(np.argsort(centre, kind="stable"), min(_SLICES, len(centre))):
+    """Whether no slice of the rows, in the order of their predictions, is clearly missed too often."""
+    for rows in np.array_split(
+        np.argsort(centre, kind="stable"), np.clip(len(centre) // _SLICE_ROWS, 1, _SLICES)
+    ):
         error = np.sqrt(coverage * (1 - coverage) / effective_rows(weights[rows]))
         if np.average(missed[rows], weights=weights[rows]) > (1 + _TOLERANCE) * (1 - coverage) + 2 * error:
             return False
