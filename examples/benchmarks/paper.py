@@ -1,6 +1,6 @@
 """The experiment of "Discriminative Learning of Prediction Intervals" (section 6), with `direct` added.
 
-python examples/benchmarks/paper.py DATA_FOLDER CACHE_FOLDER [--splits N] [--plot FILE]
+python examples/benchmarks/paper.py DATA_FOLDER CACHE_FOLDER [--splits N] [--plot FILE | --unseen]
 
 The data folder holds `point/<name>.csv`, each with its target last. The cache folder gets a file for each
 set, split and method, so a run that was stopped goes on where it was. Empty it after a change to a method.
@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from paper_figure import draw
-from paper_runs import METHODS, SIZES, Benchmark
-from scipy.stats import friedmanchisquare, wilcoxon
+from paper_runs import METHODS, SIZES, UNSEEN_SETS, Benchmark
+from scipy.stats import friedmanchisquare, ttest_1samp, wilcoxon
 
 from intframe import IntframeWarning
 
@@ -63,6 +63,18 @@ def report(runs: pd.DataFrame, measure: str, names: list[str]) -> None:
     )
 
 
+def report_unseen(data: Path, cache: Path, splits: int) -> None:
+    """`direct` against the surrogate at the focal budget, on up to 5,000 rows of each unseen set."""
+    sets = [Benchmark(name, data, cache, (1.0,), 5_000) for name in UNSEEN_SETS]
+    runs = pd.concat(one.errors(*job) for job in product(range(splits), METHODS[:2]) for one in sets)
+    for measure, words in MEASURES.items():
+        errors = runs.pivot_table(measure, "set", "method").loc[UNSEEN_SETS]
+        logs = np.log(errors.direct / errors.surrogate)
+        low, high = np.exp(ttest_1samp(logs, 0).confidence_interval())
+        print(f"\nTest error {words}:\n{errors.assign(ratio=np.exp(logs)).round(3)}")
+        print(f"Geometric mean {np.exp(logs.mean()):.2f}, from {low:.2f} to {high:.2f} at 95% over the sets.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
@@ -70,10 +82,16 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=10, help="random 80/20 splits; the paper has 100")
     parser.add_argument("--sets", nargs="+", default=SETS.split())
     parser.add_argument("--plot", type=Path, help="where to draw the three panels of the paper's Figure 1")
+    parser.add_argument(
+        "--unseen", action="store_true", help="only direct and surrogate, on seven other sets"
+    )
     arguments = parser.parse_args()
 
     arguments.cache.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore", IntframeWarning)
+    if arguments.unseen:
+        report_unseen(arguments.data, arguments.cache, arguments.splits)
+        return
     sets = [Benchmark(name, arguments.data, arguments.cache) for name in arguments.sets]
     runs = pd.concat(one.errors(*job) for job in product(range(arguments.splits), METHODS) for one in sets)
     for measure in MEASURES:

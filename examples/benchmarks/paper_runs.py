@@ -14,6 +14,8 @@ from intframe import IntervalPredictor
 from intframe.contract import covered
 
 METHODS = ["direct", "surrogate", "svr", "absreg", "linreg", "quantile", "absconf", "sqrconf"]
+UNSEEN_SETS = "kin8nm energy yacht bike_hourly protein_casp california_housing diamonds".split()  # noqa: SIM905
+"""These played no part in the design of `direct`."""
 BY_COVERAGE = {"quantile", "absconf", "sqrconf"}
 ONE_CENTRE = {"absreg", "linreg", "absconf", "sqrconf"}
 """Bands whose centre does not depend on the goal, so that one fit serves every budget."""
@@ -27,10 +29,14 @@ class Benchmark:
     name: str
     data: Path
     cache: Path
+    sizes: tuple[float, ...] = tuple(SIZES)
+    most_rows: int | None = None
 
     @cached_property
     def table(self) -> tuple[pd.DataFrame, pd.Series]:
         table = pd.read_csv(self.data / "point" / f"{self.name}.csv").dropna()
+        if self.most_rows and len(table) > self.most_rows:
+            table = table.sample(self.most_rows, random_state=0)
         return table.iloc[:, :-1], table.iloc[:, -1]
 
     @cached_property
@@ -40,7 +46,7 @@ class Benchmark:
         return mean_width(self.model("sqrconf", coverage=0.9).fit(features, y), features)
 
     def model(self, method: str, **keywords: object) -> IntervalPredictor:
-        basis = "pairwise" if self.table[0].shape[1] < 25 else "linear"
+        basis = "pairwise" if pd.get_dummies(self.table[0]).shape[1] < 25 else "linear"
         return IntervalPredictor(method, basis=basis, calibrate=False, **keywords)
 
     def errors(self, split: int, method: str) -> pd.DataFrame:
@@ -65,7 +71,7 @@ class Benchmark:
             return 1 - covered(lower, upper, y_test, y_test, self.focal).mean()
 
         records = []
-        for size in SIZES:
+        for size in self.sizes:
             model, budget = tuned, size * self.focal
             if method == "quantile":
                 # Widths grow about as the normal quantile does; the stretch below takes up the rest.

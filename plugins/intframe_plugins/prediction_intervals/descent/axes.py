@@ -8,7 +8,7 @@ import numpy as np
 from intframe.contract import Array, Problem
 
 _BLOCK_ROWS = 1_000
-"""The Gram matrix is summed in blocks, between which Ctrl-C is heard."""
+"""Moments are summed in blocks, which saves memory and lets Ctrl-C be heard."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +37,15 @@ class Axes:
         """The axes of these rows. There are no more of them than rows and constraints."""
         means = rows.shares @ rows.features
         scaled = rows.features - means
-        squares = np.square(scaled)
-        variances = rows.shares @ squares
+        blocks = [slice(first, first + _BLOCK_ROWS) for first in range(0, len(rows), _BLOCK_ROWS)]
+        variances, fourth = np.zeros((2, len(means)))
+        for block in blocks:
+            squares = np.square(scaled[block])
+            variances += rows.shares[block] @ squares
+            fourth += rows.shares[block] @ np.square(squares)
         varies = variances > np.square(1e-13 * means)
         variances[~varies] = 1.0
-        kurtosis = rows.shares @ np.square(squares, out=squares) / variances**2
+        kurtosis = fourth / variances**2
         penalties = variances * np.maximum(kurtosis / 3, 1) ** 0.8
         factors = varies / np.sqrt(penalties)
         scaled *= factors
@@ -50,8 +54,7 @@ class Axes:
         if len(scaled) < len(means):
             variances, vectors = _by_rows(scaled, _normals(rows, means) * factors)
         else:
-            blocks = np.split(scaled, range(_BLOCK_ROWS, len(scaled), _BLOCK_ROWS))
-            gram = np.asarray(sum(block.T @ block for block in blocks))
+            gram = np.asarray(sum(scaled[block].T @ scaled[block] for block in blocks))
             # Copies of a column share one slope and one ridge, so that a copy changes nothing.
             copies = (gram**2 >= (1 - 1e-10) * np.outer(gram.diagonal(), gram.diagonal()))[varies].sum(axis=0)
             copies = np.maximum(copies, 1)

@@ -9,6 +9,7 @@ from intframe_plugins.prediction_intervals.descent.axes import Axes
 
 _RIDGES = np.logspace(2, -10, 25)
 _ROUNDS, _STEPS = 8, 3
+_BLOCK_CELLS = 2**20
 _WILD = 8
 """A cell is wild beyond this many standard deviations of the bulk of its column."""
 
@@ -51,8 +52,14 @@ def robust_start(rows: Problem, axes: Axes) -> Start:
 
 def wild_rows(rows: Problem) -> Mask:
     """(m,) the rows with a cell far from the bulk of its column. The 1 of a rare dummy is not one."""
-    features, shares = rows.features, rows.shares
-    bulk, wild = np.ones(features.shape, bool), np.zeros(len(rows), bool)
+    step, wild = 1 + _BLOCK_CELLS // len(rows), np.zeros(len(rows), bool)
+    for first in range(0, len(rows.names), step):
+        wild |= _wild_in(rows.features[:, first : first + step], rows.shares)
+    return wild
+
+
+def _wild_in(features: Array, shares: Array) -> Mask:
+    bulk, wild = np.ones(features.shape, bool), np.zeros(len(features), bool)
     # Each round clips at three standard deviations, since one wild cell can hide a smaller one.
     for turn in range(4):
         total = shares @ bulk
@@ -65,6 +72,8 @@ def wild_rows(rows: Problem) -> Mask:
         clipped = (squares > 9 * variances) & bulk
         # Only columns whose far cells hold much of the variance can flatten a slope.
         suspect = varies & (shares @ (squares * clipped) > 0.3 * variances)
+        if not suspect.any():
+            break
         features, bulk = features[:, suspect], (bulk & ~clipped)[:, suspect]
     return wild
 
