@@ -83,6 +83,8 @@ def curve_of_table(design: Design, budgets: object, runner: Runner, notes: Notes
         raise InputError(
             f"A curve has many budgets and no coverage. Give {setting('budgets')}, or leave the goal out."
         )
+    if design.settings.side != "both":
+        raise InputError(f"A curve is over mean widths, and one bound has none. Leave out {setting('side')}.")
     grid = None if budgets is None else _checked(budgets)
     design = replace(design, settings=replace(design.settings, budget=0.0))
     study = design.set_up(lambda _: DEFAULT_ENTRIES, notes)

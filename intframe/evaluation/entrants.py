@@ -63,6 +63,11 @@ def entrants(
         mixed = ", ".join(f"{label} is for {task}" for task, label in tasks.items())
         raise InputError(f"Name one or more methods, all for one task. {mixed}{'.' * bool(mixed)}".strip())
     task = TASKS[next(iter(tasks))] if tasks else usual_task()
+    if settings.budget is not None and task.constant.refusal(Takes.BUDGET):
+        raise InputError(
+            f"The method {parsed[0].label} is for {task.kind}, so it has no budget and no curve. "
+            "Name methods that give prediction intervals, or compare these without a budget."
+        )
     # Whatever is wrong for the constant is wrong for all, and stops the whole study.
     plain = replace(settings, method=task.constant, options=None, l1=0, l2=0, constraints=None)
     make_recipe(registry, plain)

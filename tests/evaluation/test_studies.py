@@ -1,6 +1,6 @@
 """`compare` and `curve`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,9 @@ import pytest
 from scipy import stats
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, compare, curve, evaluate
+from intframe.contract import Status
 from intframe.evaluation.significance import holm, paired_differences
+from intframe.plots.studies import plot_curve
 from intframe_plugins.prediction_intervals.exact import Exact
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from support.command import run, run_json
@@ -250,3 +252,26 @@ def test_a_curve_around_predictions_counts_from_them():
     assert points["test_error"].tolist() == [0, 0]
     with pytest.raises(InputError, match="budgets takes mean widths"):
         curve(X, y, budgets="1,2")
+
+
+def test_an_unproved_curve_has_a_bound_under_its_error_and_a_band_in_its_plot(tmp_path):
+    @dataclass(frozen=True)
+    class Unproved(Exact):
+        def solve_budgets(self, problem, budgets, session):
+            proved = super().solve_budgets(problem, budgets, session)
+            return [replace(each, status=Status.FEASIBLE, bound=each.objective / 2) for each in proved]
+
+    point = curve(*fan(40, 1), [Unproved], budgets=[1.0], splits=2).iloc[0]
+    assert (point["status"], point["bound"]) == ("feasible", pytest.approx(point["train_error"] / 2))
+    for status in ("feasible", "optimal"):
+        record = {"method": "exact", "status": status, "bound": 0.1, "train": {"error": 0.2}, "test": {}}
+        plot_curve([record | {"budget": budget} for budget in (1, 2)], tmp_path / "curve.svg")
+        assert ("down to its bound" in (tmp_path / "curve.svg").read_text()) == (status == "feasible")
+
+
+@pytest.mark.parametrize(
+    ("keywords", "cause"), [({"side": "upper"}, "has none"), ({"methods": "tobit"}, "no curve")]
+)
+def test_what_has_no_width_has_no_curve(keywords, cause):
+    with pytest.raises(InputError, match=cause):
+        curve(*fan(30), **keywords)
