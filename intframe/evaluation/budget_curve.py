@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -112,7 +113,7 @@ def curve_of_table(design: Design, budgets: object, runner: Runner, notes: Notes
 
 def _checked(budgets: object) -> list[float]:
     """The budgets in order, without repeats."""
-    given = list(budgets) if np.iterable(budgets) and not isinstance(budgets, str) else [budgets]
+    given: list[Any] = list(budgets) if np.iterable(budgets) and not isinstance(budgets, str) else [budgets]
     if not given or not all(isinstance(budget, Real) and 0 <= float(budget) < np.inf for budget in given):
         raise InputError(f"{setting('budgets')} takes mean widths, each of 0 or more, not {budgets!r}.")
     return sorted(set(map(float, given)))

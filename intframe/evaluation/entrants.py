@@ -87,10 +87,10 @@ def entrants(
         # So is a mistyped value of one method's, which is better found before the others have run.
         make_recipe(registry, _over(plain, {k: v for k, v in each.settings.items() if k not in _PENALTIES}))
         options = {name: shared[name] for name in each.option_names & shared.keys()} | each.options
-        own = {"method": "auto", "options": options or None}
+        own: dict[str, Any] = {"method": "auto", "options": options or None}
         if each.method is not None:
             method = each.method.configured(options)
-            own = {"method": method, "options": None} | _dropped_penalties(each, method, settings, notes)  # type: ignore[dict-item]
+            own = {"method": method, "options": None} | _dropped_penalties(each, method, settings, notes)
         try:
             found[label] = make_recipe(registry, _over(settings, own | each.settings), task)
         except InputError as error:

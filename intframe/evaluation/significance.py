@@ -20,7 +20,7 @@ def paired_differences(scores: Mapping[str, Array], best: str, test_ratio: float
     """
     from scipy.special import stdtr, stdtrit
 
-    records = []
+    records: list[dict[str, Any]] = []
     for label, own in scores.items():
         if label == best:
             continue

@@ -48,7 +48,8 @@ class SmoothedLoss:
     @cached_property
     def projection(self) -> Projection | None:
         """Onto the constraints, by the move that costs the least under the loss's usual curvature."""
-        return self.rows.constraints and Projection(self.rows.constraints, self._steps(0.0, 1e-4))
+        constraints = self.rows.constraints
+        return None if constraints is None else Projection(constraints, self._steps(0.0, 1e-4))
 
     def _steps(self, l2: float, least_curvature: float) -> list[Array]:
         """For each output, the directions scaled so that the loss has a curvature of about 1 along each."""
