@@ -131,7 +131,7 @@ def _run(study: Study, task: tuple[str, int | str, Loss], report: Report) -> _Ru
 def _standing(solution: Solution, bound: float | None, recipe: Recipe) -> _Standing | None:
     """None where the fit was made on a transform of the target, and so for another problem."""
     problem, budget = solution.problem, recipe.settings.budget
-    if solution.linear.target != recipe.target or recipe.target.log:
+    if solution.linear.target != recipe.target or not recipe.target.is_linear:
         return None
     centre, width = problem.outputs(solution.result.coefficients)
     width = np.maximum(width, 0)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -64,6 +64,11 @@ class Direct(Method):
     temperature: Tunable = option(
         "cv", "the bandwidth of the smoothing, as a share of the width", low=0.001, high=1
     )
+
+    @classmethod
+    def offer(cls, goal: Takes) -> list[Self]:
+        # Its misses are few but far, which suits a budget and not the interval score.
+        return [cls()] if goal is Takes.BUDGET else []
 
     def build(self, problem: Problem) -> ConcreteModel:
         """The model of `exact`, without l2, which would make it a program that no open solver takes."""
