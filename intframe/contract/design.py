@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 _LEAST_SPARSE_COLUMNS = 48
 """With fewer, dense arithmetic is as fast."""
-_MOST_DENSITY = 0.125
+_MOST_CHANGES = 0.22
+"""A column is sparse if two random rows differ in it no more often than this: one entry in eight."""
 _CHUNK_CELLS = 2**18
 _MEMOS: dict[int, dict[Any, Any]] = {}
 
@@ -71,19 +72,24 @@ class SparseDesign:
         values += (self.sparse @ on_sparse.T).T
         return values
 
+    def sums(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return ``weights @ design``, for weights of shape (k, m)."""
+        on_dense, sums = weights @ self.dense, np.empty((len(weights), len(self.order)))
+        sums[:, self.order] = np.hstack([on_dense, weights @ self.sparse + on_dense[:, :1] * self.base])
+        return sums
+
 
 def _find(design: NDArray[np.float64]) -> SparseDesign | None:
     """Choose the sparse columns on a sample of the rows, and collect their entries in one pass."""
     rows, width = design.shape
     sample = design[np.random.default_rng(0).integers(rows, size=127)]
-    base = np.sort(sample, axis=0)[len(sample) // 2]
-    is_sparse = (sample != base).mean(axis=0) <= _MOST_DENSITY
+    is_sparse = (sample[1:] != sample[:-1]).mean(axis=0) <= _MOST_CHANGES
     is_sparse[0] = False
     if is_sparse.sum() < _LEAST_SPARSE_COLUMNS:
         return None
     from scipy.sparse import csr_array
 
-    step = _CHUNK_CELLS // width + 1
+    base, step = np.sort(sample, axis=0)[len(sample) // 2], _CHUNK_CELLS // width + 1
     cells = [
         first * width + np.flatnonzero((design[first : first + step] != base) & is_sparse)
         for first in range(0, rows, step)
@@ -112,4 +118,6 @@ def _longest_exclusive_run(
     stops = np.minimum.accumulate(stops[::-1])[::-1]
     before = np.append(0, np.cumsum(is_sparse))
     first = np.argmax(before[stops] - before[:-1])
-    return is_sparse & (first <= np.arange(width)) & (np.arange(width) < stops[first])
+    run = np.zeros(width, bool)
+    run[first : stops[first]] = True
+    return is_sparse & run

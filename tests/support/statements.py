@@ -6,8 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from intframe.contract import Job, Largest, Limit, LinearConstraints, Piece, Piecewise
-from intframe.contract.piecewise import Penalty
+from intframe.contract import Job, Largest, Limit, LinearConstraints, Penalty, Piece, Piecewise
 from intframe.solvers.interior import InteriorPoint
 from support.problems import fan, problem
 

@@ -8,7 +8,7 @@ from scipy.linalg import blas, lapack
 
 from intframe.contract import Array
 from intframe.solvers.interior.chunked import MOST_PRODUCTS, chunks, slices
-from intframe.solvers.interior.layout import PieceMap
+from intframe.solvers.interior.layout import Columns, PieceMap
 
 
 @dataclass(eq=False)
@@ -38,6 +38,10 @@ class Arrow:
             cross, own = self.tails[piece_map.tail]
             _add_products(cross, piece_map.radius_mix, piece_map.slopes, grams[:, radii, design])
             _add_products(own, piece_map.radius_mix, piece_map.radius_mix, grams[:, radii, radii])
+
+    def add_rows(self, piece_map: PieceMap, columns: Columns, weights: Array) -> None:
+        """Add the curvature of `weights . piece^2 / 2` for each piece, given (pieces, n) weights."""
+        self.add(piece_map, columns.grams(weights))
 
     def times(self, vector: Array) -> Array:
         """The product with a vector."""

@@ -8,28 +8,10 @@ import numpy as np
 
 from intframe.contract import Array, Indices, Problem
 from intframe.solvers.interior.arrow import Arrow
-from intframe.solvers.interior.chunked import gram, product
+from intframe.solvers.interior.chunked import chunks, product
+from intframe.solvers.interior.layout import Columns
 from intframe.solvers.interior.spectrum import Spectrum
 from intframe.solvers.interior.terms import Term
-
-
-class Columns:
-    """(columns, n) what the pieces' coefficients multiply on some rows: the design, then any radii."""
-
-    def __init__(self, matrix: Array) -> None:
-        self.matrix = matrix
-
-    def values(self, lines: Array) -> Array:
-        """(k, n) `lines @ matrix`."""
-        return lines @ self.matrix
-
-    def sums(self, weights: Array) -> Array:
-        """(k, columns) `weights @ matrix.T`."""
-        return weights @ self.matrix.T
-
-    def grams(self, weights: Array) -> Array:
-        """`matrix @ diag(w) @ matrix.T` for each `w` of the (k, n) weights."""
-        return np.array([gram(self.matrix.T, each) for each in weights])
 
 
 class Coordinates:
@@ -46,7 +28,7 @@ class Coordinates:
 
     def __init__(self, problem: Problem, complete: bool, normals: Array) -> None:
         self._problem, spectrum = problem, Spectrum.of(problem.design, problem.shares, complete)
-        directions, means = spectrum.directions[:, spectrum.visible], spectrum.means
+        directions, means = spectrum.directions.compress(spectrum.visible, axis=1), spectrum.means
         spreads = np.sqrt(spectrum.variances[spectrum.visible] + min(problem.l1 + problem.l2, 1.0))
         self._visible = 1 + len(spreads)
         if len(spreads) < len(means) and (complete or len(normals)):
@@ -58,7 +40,8 @@ class Coordinates:
                 np.append(spreads, np.ones(unseen.shape[1])),
             )
         axes, inverse = np.zeros((2, 1 + len(means), 1 + len(spreads)))
-        axes[1:, 1:], inverse[1:, 1:] = directions / spreads, directions * spreads
+        for rows in chunks(*directions.shape):
+            axes[1:, 1:][rows], inverse[1:, 1:][rows] = directions[rows] / spreads, directions[rows] * spreads
         axes[0, 1:], inverse[1:, 0] = -means @ axes[1:, 1:], means
         axes[0, 0] = inverse[0, 0] = 1.0
         self.axes, self.inverse, self.whitened = axes, inverse, spectrum.rotated

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from intframe.contract import Array
+from intframe.solvers.interior.chunked import gram
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,3 +53,22 @@ class PieceMap:
         gradient[: len(head)] += head
         if self.tail:
             gradient[self.tail.start : self.tail.stop] += (self.radius_mix.T @ sums[:, self.rank :]).ravel()
+
+
+class Columns:
+    """(columns, n) what the pieces' coefficients multiply on some rows: the design, then any radii."""
+
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = matrix
+
+    def values(self, lines: Array) -> Array:
+        """(k, n) `lines @ matrix`."""
+        return lines @ self.matrix
+
+    def sums(self, weights: Array) -> Array:
+        """(k, columns) `weights @ matrix.T`."""
+        return weights @ self.matrix.T
+
+    def grams(self, weights: Array) -> Array:
+        """`matrix @ diag(w) @ matrix.T` for each `w` of the (k, n) weights."""
+        return np.array([gram(self.matrix.T, each) for each in weights])

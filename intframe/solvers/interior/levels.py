@@ -5,7 +5,7 @@ are all that are not levels. Eliminating them leaves a system in the shared colu
 fixed effects does in least squares. The time is linear in the number of levels, and not cubic.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -16,8 +16,9 @@ from scipy.linalg import lapack
 from intframe.contract import Array, Indices, Problem
 from intframe.contract.design import SparseDesign
 from intframe.solvers.interior.arrow import factorise, subtract_gram
-from intframe.solvers.interior.coordinates import Columns, Coordinates
-from intframe.solvers.interior.layout import PieceMap
+from intframe.solvers.interior.chunked import slices
+from intframe.solvers.interior.coordinates import Coordinates
+from intframe.solvers.interior.layout import Columns, PieceMap
 from intframe.solvers.interior.spectrum import MOST_ROTATED
 from intframe.solvers.interior.terms import Term
 
@@ -27,60 +28,78 @@ class LevelColumns(Columns):
 
     def __init__(self, matrix: Array, entries: sparse.csr_array, levels: int) -> None:
         super().__init__(matrix)
-        self._entries, self._others = entries, entries.shape[1] - levels
-        self._by_column, self._rows = entries.T.tocsr(), np.ascontiguousarray(matrix.T)
-        self._squares, self._shared = self._by_column**2, entries[:, : self._others]
+        self._entries, self._transposed = entries, entries.T.tocsr()
+        self._shared, self._rows = entries[:, : entries.shape[1] - levels], np.ascontiguousarray(matrix.T)
+        # Stored row by row, a product with the dense rows reads them in order.
+        self._weighted, self._row_of_entry = entries.T.copy(), entries.tocoo().row.astype(np.intp)
+        self._squares = self._transposed**2
 
     def values(self, lines: Array) -> Array:
         values = super().values(lines[:, : len(self.matrix)])
         for value, line in zip(values, lines[:, len(self.matrix) :], strict=True):
-            value += self._entries @ line
+            if line.any():
+                value += self._entries @ line
         return values
 
     def sums(self, weights: Array) -> Array:
-        return np.hstack([super().sums(weights), [self._by_column @ each for each in weights]])
+        return np.hstack([super().sums(weights), [self._transposed @ each for each in weights]])
 
     def grams(self, weights: Array) -> Array:
         """(k, columns, shared + 1) each column against the shared ones, and then against itself."""
-        dense, by_column = len(self.matrix), self._by_column
-        grams = np.zeros((len(weights), dense + by_column.shape[0], dense + self._others + 1))
-        weighted = by_column.copy()
+        dense, others, weighted = len(self.matrix), self._shared.shape[1], self._weighted
+        grams = np.zeros((len(weights), dense + weighted.shape[0], dense + others + 1))
+        for part in slices(len(self._rows), 1024):
+            for gram, each in zip(grams, weights, strict=True):
+                gram[:dense, :dense] += (self.matrix[:, part] * each[part]) @ self._rows[part]
         for gram, each in zip(grams, weights, strict=True):
-            weighted.data = by_column.data * each[by_column.indices]
-            gram[:dense, :dense] = (self.matrix * each) @ self._rows
+            weighted.data = self._entries.data * each.take(self._row_of_entry)
             gram[dense:, :dense], gram[dense:, -1] = weighted @ self._rows, self._squares @ each
-            if self._others:
-                gram[:dense, dense:-1] = gram[dense : dense + self._others, :dense].T
+            if others:
+                gram[:dense, dense:-1] = gram[dense : dense + others, :dense].T
                 gram[dense:, dense:-1] = (weighted @ self._shared).toarray()
         return grams
 
 
 @dataclass(eq=False)
 class LevelArrow:
-    """What `Arrow` is for dense columns: (outputs, outputs, columns, shared + 1) Gram matrices."""
+    """What `Arrow` is for dense columns: `kron(mix, diag(diagonal))`, plus weighted Gram matrices.
 
-    grams: Array
+    Attributes:
+        shared: the number of shared columns.
+        weights: for some rows' columns, their weights for each pair of outputs. Blocks that have the same
+            rows thus share their Gram matrices, which wait until the matrix is factorised.
+    """
+
+    mix: Array
+    diagonal: Array
+    shared: int
+    weights: dict[Columns, Array] = field(default_factory=dict)
 
     def copy(self) -> Self:
-        """A matrix that shares no memory with this one."""
-        return type(self)(self.grams.copy())
+        """A matrix to which rows can be added without changing this one."""
+        return replace(self, weights=dict(self.weights))
 
-    def add(self, piece_map: PieceMap, grams: Array) -> None:
-        """As `Arrow.add`."""
-        slopes = piece_map.slopes
-        self.grams += np.tensordot(slopes[:, :, None] * slopes[:, None, :], grams, (0, 0))
+    def add_rows(self, piece_map: PieceMap, columns: Columns, weights: Array) -> None:
+        """As in `Arrow`."""
+        first, second = np.nonzero(np.tri(len(self.mix)))
+        pairs = piece_map.slopes[:, first] * piece_map.slopes[:, second]
+        self.weights[columns] = np.dot(pairs.T, weights) + self.weights.get(columns, 0.0)
 
     def times(self, vector: Array) -> Array:
-        """The product with a vector."""
-        shared, point = self.grams.shape[3] - 1, vector.reshape(len(self.grams), -1)
-        product = (self.grams[..., :-1] @ point[:, :shared, None]).sum(axis=1)[..., 0]
-        product[:, :shared] += (point[:, None, shared:] @ self.grams[:, :, shared:, :-1]).sum(axis=1)[:, 0]
-        product[:, shared:] += (self.grams[:, :, shared:, -1] * point[:, shared:]).sum(axis=1)
-        return np.ravel(product)
+        """The product with a vector, for a matrix to which no rows were added."""
+        return np.ravel(self.mix @ vector.reshape(len(self.mix), -1) * self.diagonal)
 
     def factorise(self, shift: Array) -> "LevelCholesky":
-        """As `Arrow.factorise`."""
-        return LevelCholesky(self.grams, shift.reshape(len(self.grams), -1))
+        """As in `Arrow`."""
+        outputs, shared = len(self.mix), np.arange(self.shared)
+        first, second = np.nonzero(np.tri(outputs))
+        pairs = np.empty((outputs, outputs), np.intp)
+        pairs[first, second] = pairs[second, first] = np.arange(len(first))
+        zero = np.zeros((len(first), len(self.diagonal), self.shared + 1))
+        grams = sum((rows.grams(weights) for rows, weights in self.weights.items()), zero)[pairs]
+        grams[..., -1] += self.mix[:, :, None] * self.diagonal
+        grams[:, :, shared, shared] += self.mix[:, :, None] * self.diagonal[shared]
+        return LevelCholesky(grams, shift.reshape(outputs, -1))
 
 
 class LevelCholesky:
@@ -90,8 +109,8 @@ class LevelCholesky:
         outputs, shared = len(grams), grams.shape[3] - 1
         self._shape, self._shared = shift.shape, shared
         self._inverses = _inverse_factors(grams[:, :, shared:, -1], shift[:, shared:])
-        reduced = np.einsum("abl,bcls->alcs", self._inverses, grams[:, :, shared:, :-1])
-        self._reduced = reduced.reshape(-1, outputs * shared)
+        cross = grams[:, :, shared:, :-1].transpose(2, 0, 1, 3).reshape(-1, outputs, outputs * shared)
+        self._reduced = (self._inverses.transpose(2, 0, 1).copy() @ cross).reshape(-1, outputs * shared)
         head = grams[:, :, :shared, :-1].transpose(0, 2, 1, 3).reshape(outputs * shared, -1)
         diagonal = head.diagonal().copy()
         subtract_gram(head, self._reduced)
@@ -101,9 +120,9 @@ class LevelCholesky:
         """The vector that the matrix takes to `right`."""
         right = right.reshape(self._shape)
         levels = (self._inverses * right[:, self._shared :]).sum(axis=1)
-        head = right[:, : self._shared].ravel() - levels.ravel() @ self._reduced
+        head = right[:, : self._shared].ravel() - levels.T.ravel() @ self._reduced
         head = lapack.dpotrs(self._head, head, lower=True)[0]
-        levels -= (self._reduced @ head).reshape(levels.shape)
+        levels -= (self._reduced @ head).reshape(-1, len(levels)).T
         levels = (self._inverses * levels[:, None]).sum(axis=0)
         return np.hstack([head.reshape(len(right), -1), levels]).ravel()
 
@@ -161,9 +180,7 @@ class LevelCoordinates:
 
     def diagonal_matrix(self, mix: Array, diagonal: Array) -> LevelArrow:
         """As in `Coordinates`."""
-        gram = np.eye(len(diagonal), len(diagonal) - self._design.levels + 1) * diagonal[:, None]
-        gram[:, -1] = diagonal
-        return LevelArrow(np.multiply.outer(mix, gram))
+        return LevelArrow(mix, diagonal, len(diagonal) - self._design.levels)
 
     def null_space(self) -> Array:
         """As in `Coordinates`: mixes of the shared columns that the levels can cancel, and empty levels."""
@@ -177,7 +194,7 @@ class LevelCoordinates:
         mixes = mixes[:, variances < 1e-13 * max(variances.max(), 1)]
         empty = sparse.eye_array(len(gram), format="csc")[:, shared + np.flatnonzero(own == 0)].toarray()
         changes = self.axes @ np.hstack([np.vstack([mixes, -within @ mixes]), empty])
-        null_space: Array = np.linalg.solve(np.linalg.qr(changes[1:], "r").T, changes.T).T
+        null_space: Array = np.linalg.solve(np.linalg.qr(changes[1:]).R.T, changes.T).T
         return null_space
 
 

@@ -70,9 +70,10 @@ def _row_space(features: Array, shares: Array) -> Array:
     means, basis = shares @ features, np.empty((0, features.shape[1]))
     for rows in slices(len(features), 256):
         block = features[rows] - means
-        least = 1e-10 * np.linalg.norm(block)
-        for _ in range(2):  # The second projection removes the rounding error of the first.
+        least = 1e-14 * np.square(block).sum()
+        for _ in range(2):  # The second time removes the rounding error of the first.
             block -= block @ basis.T @ basis
-        directions, sizes, _ = np.linalg.svd(block.T, full_matrices=False)
-        basis = np.vstack([basis, directions.T[sizes > least]])
+            squares, mixes = np.linalg.eigh(block @ block.T)
+            block, least = (mixes[:, squares > least] / np.sqrt(squares[squares > least])).T @ block, 1e-6
+        basis = np.vstack([basis, block])
     return basis.T

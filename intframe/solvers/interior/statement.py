@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from intframe.contract import Array, Piecewise, Problem
-from intframe.contract.piecewise import Penalty
+from intframe.contract import Array, Penalty, Piecewise, Problem
 from intframe.solvers.interior.arrow import Arrow
 from intframe.solvers.interior.coordinates import Coordinates
-from intframe.solvers.interior.layout import PieceMap
+from intframe.solvers.interior.layout import Columns, PieceMap
 from intframe.solvers.interior.levels import LevelArrow, level_coordinates
 from intframe.solvers.interior.side_constraints import SideConstraints
 from intframe.solvers.interior.terms import Kind, Term, is_zero, read_terms, with_zero_limits_on_rows
@@ -39,7 +38,7 @@ class Statement:
         levels = None if self._boxes else level_coordinates(problem)
         normals = side.normals.reshape(-1, problem.design.shape[1])
         self.coordinates = levels or Coordinates(problem, problem.l1 > 0 or self._boxes, normals)
-        self.axes, self._axes_transposed = self.coordinates.axes, self.coordinates.axes.T
+        self.axes = self.coordinates.axes
         self.rank: int = self.axes.shape[1]
         self.size = self.head = self.outputs * self.rank
         self.fixed = np.zeros(self.head, bool)
@@ -86,7 +85,7 @@ class Statement:
     def coefficients(self, unknowns: Array) -> Array:
         """(outputs, 1 + d) the head, in the problem's own coordinates."""
         head = np.where(self.fixed, 0.0, unknowns[: self.head])
-        return np.asarray(head.reshape(self.outputs, -1) @ self._axes_transposed)
+        return np.ascontiguousarray((self.axes @ head.reshape(self.outputs, -1).T).T)
 
     def unknowns(self, coefficients: Array, epsilon: float) -> Array:
         """The inverse of `coefficients`, with the bounds at `hypot(slope, epsilon)`."""
@@ -107,7 +106,8 @@ class Statement:
         matrix = self.coordinates.diagonal_matrix(self._ridge_mix, self._ridge)
         if len(self._idle):
             pinned = np.arange(self.rank) < (1 if self.problem.l1 else self.rank)
-            matrix.add(self.piece_map(self._idle), np.array([np.diag(1.0 * pinned)] * len(self._idle)))
+            columns = Columns(np.eye(self.rank)[:, pinned])
+            matrix.add_rows(self.piece_map(self._idle), columns, np.ones((len(self._idle), pinned.sum())))
         return matrix
 
     def shift(self, proximal: float) -> Array:

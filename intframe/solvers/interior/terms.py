@@ -118,10 +118,15 @@ def negated(piece: Piece) -> Piece:
     return Piece([-slope for slope in piece.slopes], -piece.offset)
 
 
+def has_boxes(piecewise: Piecewise, problem: Problem) -> bool:
+    """Whether any radius counts. The first rows usually settle that."""
+    return bool(piecewise.radius_scale and (problem.radii[:64].any() or problem.radii.any()))
+
+
 def read_terms(piecewise: Piecewise, problem: Problem) -> list[Term]:
     """The terms of a statement, without those that cannot matter."""
     zero = Piece([0.0] * len(piecewise.outputs))
-    radius_scale = piecewise.radius_scale if problem.radii.size else 0.0
+    radius_scale = piecewise.radius_scale if has_boxes(piecewise, problem) else 0.0
 
     def arrays(pieces: Sequence[Piece], rows: int) -> tuple[Array, list[Array]]:
         slopes = np.array([piece.slopes for piece in pieces], dtype=float)

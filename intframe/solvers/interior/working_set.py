@@ -8,13 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Array, Indices, Piecewise, Problem
-from intframe.contract.piecewise import Penalty
+from intframe.contract import Array, Indices, Penalty, Piecewise, Problem
 from intframe.solvers.interior.clock import OutOfTime, record
 from intframe.solvers.interior.primal_dual.mehrotra import Solution
 from intframe.solvers.interior.primal_dual.selection import Selection
 from intframe.solvers.interior.statement import Statement, usable_start
-from intframe.solvers.interior.terms import Kind
+from intframe.solvers.interior.terms import Kind, has_boxes
 from intframe.solvers.interior.whole import whole_attempts
 
 _LEAST_FEATURES = 100
@@ -24,10 +23,11 @@ _PRUNING_ROUNDS = 12
 
 def working_set_pays(piecewise: Piecewise, problem: Problem) -> bool:
     """Whether the table is wide, and the l1 penalty holds every output's slopes at 0."""
-    if not problem.l1 or piecewise.radius_scale or len(problem.names) <= max(len(problem), _LEAST_FEATURES):
+    wide = len(problem.names) > max(len(problem), _LEAST_FEATURES)
+    if not (wide and problem.l1) or has_boxes(piecewise, problem):
         return False
     mixes = _mixes(piecewise)
-    return len(mixes) == np.linalg.matrix_rank(mixes) == len(piecewise.outputs)
+    return len(mixes) == int(np.linalg.matrix_rank(mixes)) == len(piecewise.outputs)
 
 
 def solve_on_working_set(piecewise: Piecewise, problem: Problem) -> Solution | None:
@@ -57,8 +57,8 @@ def solve_on_working_set(piecewise: Piecewise, problem: Problem) -> Solution | N
         if not len(joining):
             return replace(solution, coefficients=coefficients)
         if number < _PRUNING_ROUNDS:
-            chosen = needed | (chosen & (sizes > 0.9))
-        chosen[joining[np.argsort(-sizes[joining])[: len(problem) // 2 + 10]]] = True
+            chosen = needed | (chosen & (sizes > 0.7))
+        chosen[joining[np.argsort(-sizes[joining])[: len(problem) + 10]]] = True
     return None
 
 

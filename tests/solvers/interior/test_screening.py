@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from intframe.contract import Penalty
 from intframe.solvers.interior import screening
 from intframe.solvers.interior.primal_dual.mehrotra import follow_path
 from intframe.solvers.interior.primal_dual.program import Program
@@ -14,7 +15,7 @@ from intframe.solvers.interior.statement import Statement
 from intframe.solvers.interior.warm_start import WarmStart
 from intframe.solvers.interior.whole import whole_attempts
 from support.problems import fan
-from support.statements import SHAPES, budget, coverage, fan_rows, rows_of, solve
+from support.statements import SHAPES, budget, constrained, coverage, fan_rows, rows_of, solve
 
 
 def assert_screening_is_exact(piecewise, rows):
@@ -47,6 +48,15 @@ def awkward(kind, count=4000):
 def test_every_shape_has_the_same_optimum_screened(shape, changes):
     rows = fan_rows(3500, 2, **changes)
     assert_screening_is_exact(SHAPES[shape](rows), rows)
+
+
+@pytest.mark.parametrize("shape", ["budget", "max_loss", "squared_boxes"])
+def test_side_constraints_and_separate_penalties_have_the_same_optimum_screened(shape):
+    rows = fan_rows(3500, 2, l1=0.01, l2=0.01)
+    statement = constrained(SHAPES[shape](rows), rows, (0.1, {(0, 1): 1}, 0.1), (0.05, {(-1, 2): 1}, np.inf))
+    if len(statement.outputs) == 2:
+        statement = replace(statement, penalties=[Penalty("lower", (1, -0.5)), Penalty("upper", (1, 0.5), 9)])
+    assert_screening_is_exact(statement, rows)
 
 
 @pytest.mark.parametrize("shape", ["budget", "distance", "squared_distance", "boxes"])

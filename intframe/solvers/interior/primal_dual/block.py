@@ -17,8 +17,7 @@ import numpy as np
 
 from intframe.contract import Array, Indices
 from intframe.solvers.interior.arrow import Arrow
-from intframe.solvers.interior.coordinates import Columns
-from intframe.solvers.interior.layout import PieceMap
+from intframe.solvers.interior.layout import Columns, PieceMap
 from intframe.solvers.interior.levels import LevelArrow
 from intframe.solvers.interior.terms import Kind
 
@@ -97,7 +96,7 @@ class Elimination:
 
     def add_curvature(self, matrix: Arrow | LevelArrow) -> None:
         """Add one weighted Gram matrix for each pair of pieces."""
-        matrix.add(self.block.differences, self.block.columns.grams(self._pair_weights))
+        matrix.add_rows(self.block.differences, self.block.columns, self._pair_weights)
 
     def dual_change(self, moves: Array) -> Array:
         """(pieces, n) how the duals change when the pieces move."""

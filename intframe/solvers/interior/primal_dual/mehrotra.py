@@ -10,6 +10,7 @@ from intframe.solvers.interior.clock import record
 from intframe.solvers.interior.primal_dual.newton import Newton, Point
 from intframe.solvers.interior.primal_dual.program import Program
 from intframe.solvers.interior.primal_dual.start import first_point
+from intframe.solvers.interior.statement import Statement
 from intframe.solvers.interior.warm_start import WarmStart
 
 _TOLERANCE = 1e-8
@@ -49,7 +50,6 @@ def follow_path(program: Program, start: WarmStart, iterations: int, max_growth:
     """
     statement, point = program.statement, first_point(program, start)
     weights, max_size = point.slacks * point.duals, max_growth * point.size()
-    curved = statement.problem.l2 > 0 or statement.squared
     activity = f"solving {len(point.slacks):,} inequalities"
     tolerance = _PENALISED_TOLERANCE if statement.problem.penalised else _TOLERANCE
     coefficients, best, error = start.coefficients, point, np.inf
@@ -67,7 +67,7 @@ def follow_path(program: Program, start: WarmStart, iterations: int, max_growth:
             break
         record(activity, coefficients)
         try:
-            point = _advance(newton, point, weights, curved)
+            point = _advance(newton, point, weights, statement)
         except np.linalg.LinAlgError:
             break
     return Solution(program, best, coefficients, error <= _ACCEPTABLE)
@@ -85,18 +85,18 @@ def _error(newton: Newton, point: Point, penalty: float) -> float:
     return float(np.max([newton.gap / scale, dual, 30 * newton.violation() / max(1, 1e-5 * size)]))
 
 
-def _advance(newton: Newton, point: Point, weights: Array, curved: bool) -> Point:
+def _advance(newton: Newton, point: Point, weights: Array, statement: Statement) -> Point:
     """Predict how far the gap can fall, then aim there, with the products in proportion to `weights`."""
     products = point.slacks * point.duals
     step = newton.step(-products)  # The affine-scaling predictor.
-    primal, dual = _step_lengths(point, step, 1.0, curved)
+    primal, dual = _step_lengths(point, step, 1.0, statement, newton.gap)
     gap = float(products.sum()) or 1.0
     predicted = float((point.slacks + primal * step.slacks) @ (point.duals + dual * step.duals))
     # Mehrotra's centring: sigma = (predicted gap / gap)^3, and the corrector aims at sigma * mu.
     target = min(predicted / gap, 0.67) ** 3 * gap / (weights.sum() or 1.0)
     trust = min(2 * math.sqrt(primal * dual), 1.0)  # A short prediction says little about the second order.
     step = newton.step(target * weights - products - trust * step.slacks * step.duals)
-    primal, dual = _step_lengths(point, step, 0.995, curved)
+    primal, dual = _step_lengths(point, step, 0.995, statement, newton.gap)
     return Point(
         point.unknowns + primal * step.unknowns,
         point.slacks + primal * step.slacks,
@@ -105,8 +105,13 @@ def _advance(newton: Newton, point: Point, weights: Array, curved: bool) -> Poin
     )
 
 
-def _step_lengths(point: Point, step: Point, share: float, curved: bool) -> tuple[float, float]:
-    """Primal and dual lengths, a share of the way to the boundary. Curvature ties them together."""
+def _step_lengths(
+    point: Point, step: Point, share: float, statement: Statement, gap: float
+) -> tuple[float, float]:
+    """Primal and dual lengths, a share of the way to the boundary."""
     primal = share / -float((step.slacks / point.slacks).min(initial=-share))
     dual = share / -float((step.duals / point.duals).min(initial=-share))
-    return (min(primal, dual),) * 2 if curved else (primal, dual)
+    # Unequal lengths add (primal - dual) * Hessian @ step to the dual residual, which must follow the gap.
+    drift = abs(primal - dual) * np.abs(statement.ridge_gradient(step.unknowns[: statement.head])).max()
+    tied = statement.squared or drift > 0.1 * gap
+    return (min(primal, dual),) * 2 if tied else (primal, dual)

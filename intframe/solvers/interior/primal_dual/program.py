@@ -8,8 +8,7 @@ import numpy as np
 
 from intframe.contract import Indices, Mask
 from intframe.solvers.interior.chunked import chunks
-from intframe.solvers.interior.coordinates import Columns
-from intframe.solvers.interior.layout import PieceMap
+from intframe.solvers.interior.layout import Columns, PieceMap
 from intframe.solvers.interior.primal_dual.block import Block
 from intframe.solvers.interior.primal_dual.selection import Selection
 from intframe.solvers.interior.statement import Statement
@@ -83,13 +82,11 @@ class Program:
             alone = piece_map.mix(np.eye(len(term.slopes))[[piece]])
             for part in chunks(len(following), piece_map.rank):
                 own = following[part]
-                roots = np.sqrt(2 * term.costs[own])
-                columns = self.statement.coordinates.transform(*term.data(self.statement.problem, own))
-                columns *= roots
-                offsets = roots * term.offsets[piece][own]
-                self.quadratic.add(alone, (columns @ columns.T)[None])
-                alone.add_gradient((columns @ offsets)[None], self.linear[0])
-                self.constants[0] += offsets @ offsets / 2
+                columns = self.statement.coordinates.columns(term, own)
+                weights, offsets = 2 * term.costs[own], term.offsets[piece][own]
+                self.quadratic.add_rows(alone, columns, weights[None])
+                alone.add_gradient(columns.sums((weights * offsets)[None]), self.linear[0])
+                self.constants[0] += weights @ offsets**2 / 2
 
     def _add_l1_rows(self) -> None:
         """The l1 penalty is a row for each slope `w`, with the pieces `w` and `-w`."""

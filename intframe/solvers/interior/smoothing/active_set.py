@@ -70,7 +70,10 @@ class ActiveSet:
                 row_duals = _multipliers(cholesky, duals @ here.gradients, self._normals, values)
             row_gradient = row_duals @ self._normals
             change = -cholesky.solve(duals @ here.gradients + row_gradient)
-            if not passes_left or not self._add_broken(here.head + change, 0.3 * here.bandwidths.typical):
+            tolerance = 0.3 * here.bandwidths.typical
+            if np.any(values + self._normals @ change > tolerance):  # The set would grow to all the rows.
+                raise np.linalg.LinAlgError("No step keeps the constraints.")
+            if not passes_left or not self._add_broken(here.head + change, tolerance):
                 break
         self.row_duals = {(t, row): u for (t, row), u in zip(self._origins, row_duals, strict=True) if u > 0}
         near = values + self._normals @ change > -3 * here.bandwidths.typical
