@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from intframe.contract import (
     Largest,
     Limit,
     Method,
+    Penalty,
     Piece,
     Piecewise,
     Problem,
     Takes,
     Task,
+    Tunable,
     add_linear,
     mean,
     minimise,
@@ -37,6 +40,8 @@ class Surrogate(Method):
 
     Without a penalty this is quantile regression with edges that do not cross, so it cannot give up
     hard rows. For an interval target the hinge is the distance to the end that is further outside.
+
+    The penalty is on the slopes of f and of g, or of the edges f - g/2 and f + g/2 (sections 4 and 8).
     """
 
     name = "surrogate"
@@ -49,11 +54,31 @@ class Surrogate(Method):
     widths: Literal["nonnegative", "clipped"] = option(
         "nonnegative", "clipped lets g go below 0, and charges for max(0, g) (section 5)"
     )
+    form: Literal["centre-width", "edges"] = option(
+        "centre-width", "put the penalty on the centre and the width, or on the two edges (section 8)"
+    )
+    second_penalty: Tunable = option(
+        1.0, "the penalty on the width, or on the upper edge, as a multiple of the first", low=0
+    )
+
+    @classmethod
+    def offer(cls, goal: Takes) -> list[Self]:
+        return [cls()]
 
     def refusal(self, what: Takes) -> str | None:
         if self.max_loss is not None and what in Takes.BUDGET | Takes.COVERAGE:
             return "max_loss already sets its goal"
         return super().refusal(what)
+
+    def grid(self, name: str, problem: Problem) -> Sequence[float]:
+        return (100.0, 10.0, 1.0, 0.1, 0.01) if name == "second_penalty" else super().grid(name, problem)
+
+    def _penalties(self) -> list[Penalty]:
+        """What the penalty is put on, as mixes of the centre and the width. None is the usual way."""
+        factor = float(self.second_penalty)
+        if self.form == "edges":
+            return [Penalty("lower", (1, -0.5)), Penalty("upper", (1, 0.5), factor)]
+        return [] if factor == 1 else [Penalty("centre", (1, 0)), Penalty("width", (0, 1), factor)]
 
     def build(self, problem: Problem) -> ConcreteModel:
         import pyomo.environ as pyo
@@ -81,13 +106,14 @@ class Surrogate(Method):
 
         mean_hinge = mean(problem, model.hinge)
         if problem.coverage is not None:
-            minimise(model, problem, mean_hinge + (1 - problem.coverage) / 2 * mean_width)
+            loss = mean_hinge + (1 - problem.coverage) / 2 * mean_width
         elif problem.budget is not None:
             model.budget = pyo.Constraint(expr=mean_width <= problem.budget)
-            minimise(model, problem, mean_hinge)
+            loss = mean_hinge
         else:
             model.loss_limit = pyo.Constraint(expr=mean_hinge <= self.max_loss)
-            minimise(model, problem, mean_width)
+            loss = mean_width
+        minimise(model, problem, loss, self._penalties())
         return model
 
     def piecewise(self, problem: Problem) -> Piecewise:
@@ -100,4 +126,4 @@ class Surrogate(Method):
             losses, limits = [hinge], [Limit(Largest(charged), problem.budget)]
         else:
             losses, limits = [Largest(charged)], [Limit(hinge, self.max_loss or 0.0)]
-        return Piecewise(("centre", "width"), losses, nonnegative, limits)
+        return Piecewise(("centre", "width"), losses, nonnegative, limits, penalties=self._penalties())
