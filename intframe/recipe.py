@@ -163,7 +163,7 @@ def make_recipe(registry: Registry, settings: Settings, task: LearningTask | Non
     named = task.usual_method(settings) if task and settings.method is None else settings.method
     method = registry.method(named).configured(settings.options or {})
     task = TASKS[method.task]
-    for name in settings.changed():
+    for name in settings.demands():
         if method.task not in ABOUT[name].tasks:
             for_intervals = ABOUT[name].tasks == INTERVALS
             reason = "it does not make prediction intervals" if for_intervals else f"it is for {method.task}"

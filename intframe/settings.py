@@ -201,6 +201,10 @@ class Settings:
             if value is not default and not (isinstance(value, str | int | float) and value == default)
         ]
 
+    def demands(self) -> list[str]:
+        """The changed settings that ask something of a task. Any task can go without calibration."""
+        return [name for name in self.changed() if name != "calibrate"]
+
 
 ABOUT: Mapping[str, About] = {each.name: each.metadata["about"] for each in fields(Settings)}
 DEFAULTS: Mapping[str, Any] = {each.name: each.default for each in fields(Settings)}
