@@ -13,7 +13,7 @@ _NARROW = 1e-4
 """An interval that holds less than this share of the tail beyond it counts as density times width."""
 FLAT = 1e-12
 """Information below this share of the largest is rounding, as between collinear columns."""
-_BLOCK_ROWS, _BLOCK_CELLS = 2**12, 2**15
+_BLOCK_ROWS, _BLOCK_CELLS = 2**14, 2**15
 """Work goes in blocks that stay in the cache."""
 
 
