@@ -36,12 +36,14 @@ def summarise(model: Model, level: float, notes: Notes, estimates: Estimates | N
     from scipy.special import chdtrc, ndtr, ndtri
 
     predictor, details, level = point_predictor(model), model.result.details, checked_share("level", level)
+    if level == 1:
+        raise InputError(f"Limits at a {setting('level')} of 1 are infinite. Give a lower one, such as 0.95.")
     estimates = estimates or predictor.estimates
     if estimates is None:
         blocks = blocks_of(replace(predictor.result, error_model=predictor.error_model))
         estimates = Estimates.without_errors(model.schema, predictor.terms, blocks)
         notes.add(_why_no_errors(model, predictor))
-    notes.add(*_caveats(estimates))
+    notes.add(*_caveats(estimates, predictor))
 
     values, errors = np.array([(line.value, line.std_error) for line in estimates.lines], float).T
     z, margin = values / errors, ndtri((1 + level) / 2) * errors
@@ -165,12 +167,20 @@ def _why_no_errors(model: Model, predictor: PointPredictor) -> str:
     return f"The model holds no standard errors. Fit it again, or for bootstrap errors, {_BOOTSTRAP}."
 
 
-def _caveats(estimates: Estimates) -> list[str]:
+def _caveats(estimates: Estimates, predictor: PointPredictor) -> list[str]:
     caveats, aliased = [], [repr(line.term) for line in estimates.lines if line.value is None]
     if aliased:
-        shown = ", ".join(aliased[:5]) + f" and {len(aliased) - 5} more" * (len(aliased) > 5)
-        caveats.append(f"Terms that are constant, or that earlier terms repeat, have no estimate: {shown}.")
-    if 0 < estimates.groups < _FEW_GROUPS:
+        caveats.append(
+            f"Terms that are constant, or that earlier terms repeat, have no estimate: {_first_few(aliased)}."
+        )
+    if estimates.kind and predictor.result.notes:
+        blank = [repr(line.term) for line in estimates.lines if line.value and line.std_error is None]
+        caveats.append(
+            " ".join(predictor.result.notes) + f" Without errors: {_first_few(blank)}." * bool(blank)
+        )
+    if estimates.groups == 1:
+        caveats.append(f"One group gives no standard errors. Fit without {setting('groups')}.")
+    if 1 < estimates.groups < _FEW_GROUPS:
         caveats.append(
             f"With only {estimates.groups} groups, the standard errors are likely to be too small."
         )
@@ -180,3 +190,7 @@ def _caveats(estimates: Estimates) -> list[str]:
             "none. For an inequality, they leave out the chance that other data would not reach it."
         )
     return caveats
+
+
+def _first_few(names: list[str]) -> str:
+    return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)

@@ -189,7 +189,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=["speed", "memory", "coverage", "bounds"])
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--draws", type=int, default=1000)
+    parser.add_argument("--draws", type=int, default=500)
     asked = parser.parse_args()
     warnings.simplefilter("ignore")
     {

@@ -239,3 +239,32 @@ class Distribution:
             mixed = np.logaddexp(-from_near - np.logaddexp(0, odds), -from_far - np.logaddexp(0, -odds))
             quantiles[rows] = inverse(np.maximum(-mixed, 1e-300))
         return np.clip(quantiles, start[:, None], end[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorModel:
+    """How targets scatter around a fitted location: ``y = location + sigma Z``.
+
+    A method for interval targets that puts one in its `Result` gets quantiles, intervals, exceedances,
+    imputation and a log-likelihood from the core.
+
+    Parameters
+    ----------
+    distribution : Distribution
+        That of Z.
+    log_scale : ndarray of shape (1,) or (1 + d,)
+        ``log sigma``, or its intercept and slopes.
+
+    Examples
+    --------
+    >>> ErrorModel(Distribution("normal"), np.log([2.0])).sigma(np.zeros((3, 5)))
+    array([2., 2., 2.])
+    """
+
+    distribution: Distribution
+    log_scale: Array
+
+    def sigma(self, terms: Array) -> Array:
+        """Return the (m,) scales of rows with (m, d) terms."""
+        slopes = self.log_scale[1:]
+        return np.asarray(np.exp(np.clip(self.log_scale[0] + terms[:, : len(slopes)] @ slopes, -300, 300)))

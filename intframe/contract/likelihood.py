@@ -1,49 +1,23 @@
 """The likelihood of intervals under ``y = location + sigma Z``, and the errors of its maximum."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
 from intframe.contract.distributions import Curve, Distribution, Family
+from intframe.contract.distributions import ErrorModel as ErrorModel
 from intframe.contract.problem import Array, Indices, Problem
+from intframe.contract.result import Result, Status
 from intframe.contract.sampling import group_codes
 
 _NARROW = 1e-4
 """An interval that holds less than this share of the tail beyond it counts as density times width."""
-FLAT = 1e-12
+_CERTAIN = 1e-9
+"""A row that adds less than this to the mean loss is fitted with certainty."""
+_FLAT = 1e-12
 """Information below this share of the largest is rounding, as between collinear columns."""
 _BLOCK_ROWS, _BLOCK_CELLS = 2**14, 2**15
 """Work goes in blocks that stay in the cache."""
-
-
-@dataclass(frozen=True, eq=False)
-class ErrorModel:
-    """How targets scatter around a fitted location: ``y = location + sigma Z``.
-
-    A method for interval targets that puts one in its `Result` gets quantiles, intervals, exceedances,
-    imputation and a log-likelihood from the core.
-
-    Parameters
-    ----------
-    distribution : Distribution
-        That of Z.
-    log_scale : ndarray of shape (1,) or (1 + d,)
-        ``log sigma``, or its intercept and slopes.
-
-    Examples
-    --------
-    >>> ErrorModel(Distribution("normal"), np.log([2.0])).sigma(np.zeros((3, 5)))
-    array([2., 2., 2.])
-    """
-
-    distribution: Distribution
-    log_scale: Array
-
-    def sigma(self, terms: Array) -> Array:
-        """Return the (m,) scales of rows with (m, d) terms."""
-        slopes = self.log_scale[1:]
-        return np.asarray(np.exp(np.clip(self.log_scale[0] + terms[:, : len(slopes)] @ slopes, -300, 300)))
 
 
 def interval_loss(
@@ -106,12 +80,14 @@ def _fill(losses: Array, family: Family, lower: Array, upper: Array, location: A
         (middle < 0, family.below, end, start),
     ):
         rows = np.flatnonzero(side & np.isinf(far))
-        put(rows, chain(tail, near[rows]))
+        if len(rows):
+            put(rows, chain(tail, near[rows]))
         rows = np.flatnonzero(side & np.isfinite(far) & ~narrow)
-        at_near = chain(tail, near[rows])
-        drop = np.subtract(chain(tail, far[rows]), at_near)
-        narrow[rows] = drop[0] < _NARROW
-        put(rows, at_near + np.where(drop[0] < 100, _share_loss(drop), 0.0))
+        if len(rows):
+            at_near = chain(tail, near[rows])
+            drop = np.subtract(chain(tail, far[rows]), at_near)
+            narrow[rows] = drop[0] < _NARROW
+            put(rows, at_near + np.where(drop[0] < 100, _share_loss(drop), 0.0))
 
     rows = np.flatnonzero(narrow)
     width = upper[rows] - lower[rows]
@@ -164,34 +140,38 @@ def loss_derivatives(problem: Problem, losses: Array, scale_terms: int) -> tuple
     return gradient, hessian
 
 
-def likelihood_covariance(problem: Problem, coefficients: Array, errors: ErrorModel) -> Array:
+def likelihood_covariance(problem: Problem, result: Result) -> Array:
     """Return the covariance of a maximum-likelihood estimate, for `Method.covariance`.
 
     It is the inverse of the observed information H. With groups or weights it is the sandwich
     ``H^-1 (sum of g g') H^-1`` over the groups' weighted scores g, with no correction for few groups.
-    Side constraints that bind count as equations. Collinear columns give a generalised inverse.
+    Side constraints that bind count as equations. Collinear columns give a generalised inverse, and so do
+    coefficients that grow without limit.
 
     Parameters
     ----------
     problem : Problem
-    coefficients : ndarray of shape (1 + d,)
-    errors : ErrorModel
+    result : Result
+        With an `error_model`.
 
     Returns
     -------
     ndarray
-        Square, over the coefficients and then `errors.log_scale`.
+        Square, over the coefficients and then `error_model.log_scale`.
     """
+    assert result.error_model is not None
+    coefficients, errors = result.coefficients[0], result.error_model
     design, sigma, scale_terms = problem.design, errors.sigma(problem.features), len(errors.log_scale)
     losses = interval_loss(errors.distribution, problem.lower, problem.upper, design @ coefficients, sigma)
     hessian = loss_derivatives(problem, losses, scale_terms)[1]
     # The location is measured in sigmas, so that a small sigma does not make the rest look flat.
     axes = np.diag(np.append(np.full(len(coefficients), np.exp(errors.log_scale[0])), np.ones(scale_terms)))
-    if len(binding := binding_constraints(problem, coefficients)):
+    held = np.vstack([binding_constraints(problem, coefficients), unbounded_directions(problem, result)])
+    if len(held):
         from scipy.linalg import null_space
 
-        axes = axes @ null_space(np.pad(binding, ((0, 0), (0, scale_terms))))
-    inverse = axes @ np.linalg.pinv(axes.T @ hessian @ axes, FLAT, hermitian=True) @ axes.T
+        axes = axes @ null_space(np.pad(held, ((0, 0), (0, scale_terms))))
+    inverse = axes @ np.linalg.pinv(axes.T @ hessian @ axes, _FLAT, hermitian=True) @ axes.T
     if not needs_sandwich(problem):
         return np.asarray(inverse / len(problem))
     by_location, by_scale = losses[1:3, :, None] * problem.shares[:, None]
@@ -200,6 +180,31 @@ def likelihood_covariance(problem: Problem, coefficients: Array, errors: ErrorMo
         codes = group_codes(len(problem), problem.groups)
         scores = np.column_stack([np.bincount(codes, column) for column in scores.T])
     return np.asarray(inverse @ (scores.T @ scores) @ inverse)
+
+
+def null_directions(design: Array) -> Array:
+    """(k, 1 + d) the changes of the coefficients that move no row of the design."""
+    sizes, directions = np.linalg.eigh(design.T @ design)
+    return np.asarray(directions[:, sizes <= _FLAT * sizes[-1]].T)
+
+
+def unbounded_directions(problem: Problem, result: Result) -> Array:
+    """(k, 1 + d) the changes of the coefficients that move only rows whose probability has reached 1.
+
+    So it is for a category whose rows are all open on one side. The other coefficients still have a limit,
+    and errors.
+    """
+    errors, none = result.error_model, np.empty((0, problem.design.shape[1]))
+    if errors is None or result.status is Status.OPTIMAL:
+        return none
+    location, sigma = problem.design @ result.coefficients[0], errors.sigma(problem.features)
+    (loss,) = interval_loss(errors.distribution, problem.lower, problem.upper, location, sigma, False)
+    certain = (problem.lower < problem.upper) & (problem.shares * loss < _CERTAIN)
+    null = null_directions(problem.design[~certain]) if certain.any() else none
+    if not len(null):
+        return none
+    _, moves, directions = np.linalg.svd(problem.design[certain] @ null.T, full_matrices=False)
+    return np.asarray(directions[moves > 1e-3] @ null)
 
 
 def needs_sandwich(problem: Problem) -> bool:

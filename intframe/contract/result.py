@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TypedDict
 
-from intframe.contract.likelihood import ErrorModel
+from intframe.contract.distributions import ErrorModel
 from intframe.contract.problem import Array
 
 

@@ -141,14 +141,19 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
         X : array-like or DataFrame of shape (n, d)
         coverage : float or list of float, optional
             By default that of the fit, or 0.9.
+        **query
+            ``budget`` and ``confidence`` are for prediction intervals, and are refused with the reason.
 
         Returns
         -------
         ndarray or DataFrame
             Of shape (n, 2), or (n, 2, k) for a list of levels. For a DataFrame, a frame with its index.
         """
+        return self._intervals(X, X, coverage=coverage, **query)
+
+    def _intervals(self, X: Any, like: Any, *, coverage: Any = None, **query: Any) -> Any:
         usual = None if self._predictor.bound else DEFAULT_COVERAGE
-        return super().predict_interval(X, coverage=usual if coverage is None else coverage, **query)
+        return super()._intervals(X, like, coverage=usual if coverage is None else coverage, **query)
 
     def predict_range(self, X: Any) -> Any:
         """Return the least and the greatest prediction on each box. It needs a fit with ``boxes=True``.
@@ -189,7 +194,8 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
             An exact value is kept, and a missing one gets the mean given its features.
         """
         notes, (table, roles) = Notes(), from_arrays(X, y, self.task.kind, None, None)
-        rows = self._model.schema.with_targets(self._encoded(X, notes), table, notes, roles)
+        encoded = self._encoded(np.empty((len(table), 0)) if X is None else X, notes)
+        rows = self._model.schema.with_targets(encoded, table, notes, roles)
         imputed: Array = self._predictor.columns(rows, Query(impute=True), notes)["imputed"]
         notes.warn()
         return imputed

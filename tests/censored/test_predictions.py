@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.pipeline import make_pipeline
 
-from intframe import InputError, IntervalTargetRegressor, IntframeWarning, load
+from intframe import InputError, IntervalTargetRegressor, IntframeWarning, load, predict_interval
 from intframe_plugins.metrics.censored import concordance
 from support.command import ROOT, run, run_json
 
@@ -52,6 +53,7 @@ def test_predictions_are_those_of_the_fitted_distribution(distribution, log, law
     assert model.predict_interval(X, coverage=[0.5, 0.8])[:, :, 1] == pytest.approx(
         np.transpose(fitted.interval(0.8))
     )
+    assert predict_interval(make_pipeline(model), X) == pytest.approx(model.predict_interval(X))
     assert model.predict_exceedance(X, 1.5) == pytest.approx(fitted.sf(1.5))
     ends = [[-INF, 0.9], [1, INF], [0.5, 2], [3, 3], [np.nan, np.nan]]
     means = [

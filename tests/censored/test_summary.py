@@ -126,9 +126,29 @@ def test_errors_that_would_be_invalid_are_blank_with_the_remedy(settings, remedy
 
 
 def test_a_likelihood_without_a_maximum_has_no_errors():
-    model = tobit().fit([[0], [0], [0], [1]], [[1, 1], [2, 2], [4, 4], [3, np.inf]])
+    model = tobit().fit([[0], [0], [0], [1]], [1, 1, 1, 3])
     with pytest.warns(IntframeWarning, match="no standard errors.*no maximum"):
         assert model.summary().std_error.isna().all()
+
+
+@pytest.mark.parametrize("distribution", ["normal", "logistic", "extreme", "t"])
+@pytest.mark.parametrize("groups", [None, ROWS["well"]], ids=["rows", "groups"])
+def test_a_category_that_is_all_censored_leaves_the_other_terms_their_errors(distribution, groups):
+    y, rare, options = (
+        ends(),
+        X.assign(site=X.site.mask(X.index < 2, "other")),
+        {"distribution": distribution},
+    )
+    y[:2] = 15, np.inf
+    with pytest.warns(IntframeWarning, match="Without errors: 'site=other'[.]"):
+        table = tobit(options=options).fit(rare, y, groups=groups).summary()
+    without = tobit(options=options).fit(X[2:], y[2:], groups=groups if groups is None else groups[2:])
+    pd.testing.assert_frame_equal(table.drop("site=other"), without.summary(), rtol=1e-4)
+
+
+def test_one_group_gives_no_errors():
+    with pytest.warns(IntframeWarning, match="One group"):
+        assert tobit().fit(X, ends(), groups=np.zeros(len(X))).summary().std_error.isna().all()
 
 
 def test_one_sample_needs_no_word_about_the_penalty():
@@ -153,15 +173,14 @@ def test_a_binding_constraint_counts_as_an_equation():
     assert [each.dual for each in model.constraints_] == pytest.approx([slope, 0], rel=1e-4)
 
 
-@pytest.mark.parametrize("groups", [None, np.arange(200) // 4])
-def test_bootstrap_errors_are_near_the_sandwich(groups):
-    rng = np.random.default_rng(0)
+def test_bootstrap_errors_are_near_the_sandwich_of_the_groups():
+    rng, groups = np.random.default_rng(0), np.arange(200) // 4
     x = np.repeat(rng.normal(3, 2, (50, 1)), 4, axis=0)
     y = x[:, 0] + np.repeat(rng.standard_normal(50), 4)
     model = IntervalTargetRegressor("minimax", l2=0, options={"loss": "squared"}).fit(x, y, groups=groups)
     table, sandwich = (
         model.bootstrap(x, y, groups=groups, replicates=80),
-        tobit().fit(x, y, np.full(200, 2), groups).summary()[:2],
+        tobit().fit(x, y, groups=groups).summary()[:2],
     )
     assert table.estimate.to_numpy() == pytest.approx(sandwich.estimate, rel=1e-5)
     assert table.std_error.to_numpy() == pytest.approx(sandwich.std_error, rel=0.2)
@@ -181,7 +200,7 @@ class LeastSquares(Method):
         )
 
     def covariance(self, problem, result):
-        return likelihood_covariance(problem, result.coefficients[0], result.error_model)
+        return likelihood_covariance(problem, result)
 
 
 def test_a_third_partys_likelihood_gets_the_same_table_and_quantiles_without_its_plugin(tmp_path):

@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from intframe.contract import Array, Indices, Problem, Result, Status
-from intframe.contract.likelihood import FLAT, binding_constraints
+from intframe.contract.likelihood import binding_constraints, null_directions, unbounded_directions
 from intframe.preprocessing.features import Category
 from intframe.preprocessing.scaling import Scaling
 from intframe.preprocessing.schema import Schema
@@ -18,7 +18,7 @@ ErrorKind = Literal["observed information", "sandwich", "bootstrap"]
 
 @dataclass(frozen=True)
 class Estimate:
-    """One line of a table. A term that others repeat has no value, and one that is fixed has no error."""
+    """One line of a table. A term that others repeat has no value, and a fixed or unbounded one no error."""
 
     term: str
     value: float | None
@@ -76,8 +76,9 @@ class Estimates:
         order = sorted(
             range(1, 1 + len(terms)), key=lambda j: (named.isdisjoint(terms[j - 1].split("*")), -j)
         )
-        folding, aliased = _fold_aliases(_null_space(problem), order)
+        folding, aliased = _fold_aliases(null_directions(problem.design), order)
         binding = binding_constraints(problem, result.coefficients[0])
+        unbounded, groups = unbounded_directions(problem, result), len(np.unique(problem.groups))
 
         lines, first = [], 0
         for position, block in enumerate(blocks_of(result)):
@@ -87,14 +88,16 @@ class Estimates:
             jacobian = _restored(replace(scaling, centre=0.0), folding[:size, :size].T).T
             variances = ((jacobian @ own) * jacobian).sum(axis=1)
             rounding = 1e-14 * np.square(jacobian).sum(axis=1) * own.max() * bool(len(binding))
-            errors = np.sqrt(np.where(variances > rounding, variances, np.nan))
+            drifts = np.abs(jacobian @ unbounded[:, :size].T).sum(axis=1) * (position == 0)
+            drifting = drifts > 1e-7 * np.abs(jacobian).sum(axis=1)
+            errors = np.sqrt(np.where((variances > rounding) & ~drifting & (groups != 1), variances, np.nan))
             for j in range(size):
                 if j not in aliased:
                     lines.append(Estimate(_name(terms, position, j), float(values[j]), finite(errors[j])))
                 elif named.isdisjoint(terms[j - 1].split("*")):
                     lines.append(Estimate(_name(terms, position, j), None))
         slopes = free_parameters(problem, result) - len(blocks_of(result))
-        return cls(tuple(lines), kind, len(np.unique(problem.groups)), len(binding), slopes)
+        return cls(tuple(lines), kind, groups, len(binding), slopes)
 
 
 def blocks_of(result: Result) -> list[Array]:
@@ -109,13 +112,17 @@ def restored_log_scale(scaling: Scaling, log_scale: Array) -> Array:
 
 def free_parameters(problem: Problem, result: Result) -> int:
     """The coefficients that the data determines, less those that binding constraints fix."""
-    null, binding = _null_space(problem), binding_constraints(problem, result.coefficients[0])
-    count = sum(len(block) - len(null) * (len(block) > 1) for block in blocks_of(result))
-    if len(binding):  # a constraint that only picks among equal fits fixes nothing
-        count -= np.linalg.matrix_rank(binding, 1e-7) - (
-            np.linalg.matrix_rank(binding @ null.T, 1e-7) if len(null) else 0
-        )
-    return int(count)
+    design, binding = problem.design, binding_constraints(problem, result.coefficients[0])
+    rank = _rank(design)
+    count = sum(rank if len(block) > 1 else 1 for block in blocks_of(result))
+    if len(binding):  # a constraint that only picks among equal fits adds to the rank, and fixes nothing
+        count += _rank(np.vstack([design, binding * np.sqrt(len(design))])) - rank - _rank(binding)
+    return count
+
+
+def _rank(matrix: Array) -> int:
+    tall = matrix if matrix.shape[0] >= matrix.shape[1] else matrix.T
+    return int(tall.shape[1] - len(null_directions(tall)))
 
 
 def reference_levels(schema: Schema) -> dict[str, str]:
@@ -152,12 +159,6 @@ def _restored(scaling: Scaling, coefficients: Array) -> Array:
     return scaling.restore(
         Result(("",) * len(coefficients), coefficients, 0.0, Status.FEASIBLE, ""), 0
     ).coefficients
-
-
-def _null_space(problem: Problem) -> Array:
-    """(k, 1 + d) the changes of the coefficients that move no prediction."""
-    sizes, directions = np.linalg.eigh(problem.design.T @ problem.design)
-    return np.asarray(directions[:, sizes <= FLAT * sizes[-1]].T)
 
 
 def _fold_aliases(null: Array, order: Sequence[int]) -> tuple[Array, set[int]]:

@@ -44,10 +44,15 @@ class Ending(Enum):
 
     CONVERGED = auto()
     SEPARATED = auto()
-    """The likelihood goes on rising as sigma falls to 0 or a coefficient grows."""
+    """The likelihood goes on rising as sigma falls to 0."""
+    UNBOUNDED = auto()
+    """It goes on rising as some coefficients grow, while sigma and the rest have settled."""
     NO_SCALE = auto()
     """The likelihood does not fall as sigma grows."""
     UNFINISHED = auto()
+
+
+_SETTLED = (Ending.CONVERGED, Ending.UNBOUNDED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +73,10 @@ def maximise_likelihood(
     in_time: Callable[[], bool] = lambda: True,
 ) -> Estimate:
     """The penalised maximum-likelihood estimate, with a guess for sigma where the data gives none."""
+    if unknowns(problem) < problem.design.shape[1] - 1:
+        return _in_row_space(
+            problem, lambda narrow: maximise_likelihood(narrow, distribution, scale_slopes, in_time)
+        )
     guess = max(float(np.sqrt(problem.mean(np.square(np.clip(0.0, problem.lower, problem.upper))))), 1.0)
     search = _Search(problem, distribution, guess, in_time)
     if problem.constraints is not None or _has_scale(problem):
@@ -76,6 +85,32 @@ def maximise_likelihood(
             return estimate
     held = replace(search, hold_sigma=True)
     return replace(held.run(held.first_point()), ending=Ending.NO_SCALE)
+
+
+def unknowns(problem: Problem) -> int:
+    """The slopes that the search works with. See `_in_row_space`."""
+    slopes, limits = problem.design.shape[1] - 1, len(problem.constraints.names) if problem.constraints else 0
+    return int(slopes if problem.l1 else min(slopes, len(problem) + limits))
+
+
+def _in_row_space(problem: Problem, solve: Callable[[Problem], Estimate]) -> Estimate:
+    """Solve a wide problem on an orthonormal basis of its rows and constraints.
+
+    Slopes outside that space change nothing but the l2 penalty, which they raise.
+    """
+    limits = problem.constraints
+    basis = np.linalg.qr(np.vstack([problem.features, *([limits.matrix[:, 0, 1:]] if limits else [])]).T)[0]
+
+    def narrowed(lines: Array) -> Array:
+        return np.concatenate([lines[..., :1], lines[..., 1:] @ basis], axis=-1)
+
+    def widened(line: Array) -> Array:
+        return np.append(line[0], basis @ line[1:]) if len(line) > 1 else line
+
+    limits = limits and replace(limits, matrix=narrowed(limits.matrix))
+    found = solve(replace(problem, design=narrowed(problem.design), constraints=limits))
+    errors = replace(found.errors, log_scale=widened(found.errors.log_scale))
+    return replace(found, coefficients=widened(found.coefficients), errors=errors)
 
 
 def _has_scale(problem: Problem) -> bool:
@@ -111,12 +146,12 @@ class _Search:
                 return found
         if scale_slopes:
             constant = self.in_stages(False)
-            if constant.ending is not Ending.CONVERGED:
+            if constant.ending not in _SETTLED:
                 return constant
             return self.run(np.append(_point(constant), np.zeros(self.terms - 1)))
         if not self.distribution.log_concave:
             convex = replace(self, distribution=Distribution("logistic")).in_stages(False)
-            if convex.ending is Ending.CONVERGED:
+            if convex.ending in _SETTLED:
                 return self.run(_point(convex))
         return self.run(self.first_point())
 
@@ -146,8 +181,9 @@ class _Search:
         for _ in range(_ITERATIONS if np.isfinite(value) else 0):
             step, gain, multipliers, curved = self._step(point, slopes, losses, kinks)
             if abs(gain) < _GAIN:
-                if self._move(point, step) >= _MOVE:
-                    ending = Ending.SEPARATED
+                of_sigma, of_location = self._moves(point, step)
+                if max(of_sigma, of_location) >= _MOVE:
+                    ending = Ending.SEPARATED if of_sigma >= _MOVE else Ending.UNBOUNDED
                 elif curved:
                     point, ending = point + step, Ending.CONVERGED
                     duals = kinks.duals(multipliers, point[terms])
@@ -188,13 +224,13 @@ class _Search:
         slopes = point[self.terms + 1 :]
         return float(np.abs(self.problem.features[:, : len(slopes)] @ slopes).max())
 
-    def _move(self, point: Array, step: Array) -> float:
-        """The most that a step changes log sigma or a location, in sigmas, where no penalty holds it."""
+    def _moves(self, point: Array, step: Array) -> tuple[float, float]:
+        """The most that a step changes log sigma, and a location in sigmas, where no penalty holds it."""
         growth = step[self.terms] / point[self.terms]
         unheld = slice(1 if self.problem.penalised else self.terms)
         moves = self.problem.design[:, unheld] @ (step - growth * point)[unheld]
         spread = 0.0 if self.problem.penalised else self._scale_spread(step)
-        return float(np.abs(moves).max(initial=max(abs(growth), spread)))
+        return max(abs(growth), spread), float(np.abs(moves).max(initial=0.0))
 
     def _step(
         self, point: Array, slopes: Indices, losses: Array, kinks: Kinks

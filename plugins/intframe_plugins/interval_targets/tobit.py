@@ -25,13 +25,21 @@ from intframe.contract import (
     option,
     setting,
 )
-from intframe_plugins.interval_targets.newton import Ending, maximise_likelihood
+from intframe_plugins.interval_targets.newton import Ending, maximise_likelihood, unknowns
+
+_QUICK_UNKNOWNS, _SECONDS_A_CUBE = 500, 3e-10
+"""Nothing can stop the factorisation in a step, whose time grows with the cube of the unknowns."""
 
 _DOUBTS = {
     Ending.SEPARATED: (
         "The likelihood has no maximum: it goes on rising as sigma falls to 0 or a coefficient grows, "
         "because some rows can be fitted without error. Do not interpret the size of the coefficients "
         f"or of sigma. A penalty ({setting('l2')}) or minimin may suit this data better."
+    ),
+    Ending.UNBOUNDED: (
+        "The likelihood has no maximum: it goes on rising as a coefficient grows, as it does for a category "
+        "whose rows are all open on one side. The size of that coefficient is arbitrary, and the others "
+        f"stand. Merge the category with another, or give a penalty ({setting('l2')})."
     ),
     Ending.NO_SCALE: (
         "These intervals give no finite estimate of sigma, so it was held at the spread of their ends. "
@@ -79,6 +87,15 @@ class Tobit(Method):
         if type(self).build is not Method.build:
             return session.solve(self, problem)
         scale_slopes = self.scale == "features"
+        size = unknowns(problem) * (1 + scale_slopes)
+        if (
+            size > _QUICK_UNKNOWNS
+            and size**3 * _SECONDS_A_CUBE * (10 if problem.l1 else 1) > session.remaining()
+        ):
+            raise InputError(
+                f"One Newton step on {size:,} unknowns would take longer than the {setting('time_limit')}. "
+                "Give more time, fewer features or another method."
+            )
         found = maximise_likelihood(problem, self._errors, scale_slopes, lambda: session.remaining() > 0)
         doubt, convex = _DOUBTS.get(found.ending), self._errors.log_concave and not scale_slopes
         return Result(
@@ -101,9 +118,10 @@ class Tobit(Method):
         return self.objective(problem, result)
 
     def covariance(self, problem: Problem, result: Result) -> Array | None:
-        if result.error_model is None or not set(result.notes).isdisjoint(_DOUBTS.values()):
+        endings = {ending for ending, doubt in _DOUBTS.items() if doubt in result.notes}
+        if result.error_model is None or endings - {Ending.UNBOUNDED}:
             return None
-        return likelihood_covariance(problem, result.coefficients[0], result.error_model)
+        return likelihood_covariance(problem, result)
 
     def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
         if self.df is None or self.distribution == "t":
@@ -119,13 +137,15 @@ class Tobit(Method):
     def gradient(self, problem: Problem, predictions: Array) -> Array:
         """The derivative times sigma squared, at the best single sigma.
 
-        For normal errors that is minus each row's expected residual.
+        For normal errors that is minus each row's expected residual. Logistic errors stand in for t, whose
+        derivative fades on the rows that are furthest off.
         """
+        law = self._errors if self._errors.log_concave else Distribution("logistic")
         lower, upper = problem.lower - predictions, problem.upper - predictions
         residuals = replace(problem, design=problem.design[:, :1], names=(), lower=lower, upper=upper)
-        errors = maximise_likelihood(replace(residuals, constraints=None), self._errors).errors
+        errors = maximise_likelihood(replace(residuals, constraints=None), law).errors
         sigma = errors.sigma(residuals.features)
-        losses = interval_loss(self._errors, problem.lower, problem.upper, predictions, sigma)
+        losses = interval_loss(law, problem.lower, problem.upper, predictions, sigma)
         return np.asarray(losses[1] / np.maximum(losses[3], 1 / sigma**2))
 
 

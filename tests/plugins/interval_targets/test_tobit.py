@@ -258,3 +258,18 @@ def test_a_start_from_a_sample_ends_at_the_same_maximum():
     features, y = fan(10_100, columns=1)
     expected = np.linalg.lstsq(np.column_stack([np.ones(len(y)), features]), y)[0]
     assert fit(features, y).coefficients[0] == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("constrained", [False, True])
+def test_a_wide_table_gives_the_fit_of_its_rows_twice_over(constrained):
+    features, y = fan(12, columns=20)
+    wide = replace(problem(features, np.floor(y), np.floor(y) + 1), l2=0.1)
+    wide = limited(wide, (0.5, np.eye(21)[3], INF)) if constrained else wide
+    found, expected = solve(Tobit(), wide), solve(Tobit(), wide.take(np.arange(24) % 12))
+    assert found.coefficients == pytest.approx(expected.coefficients, abs=1e-7)
+    assert found.duals == pytest.approx(expected.duals, rel=1e-4)
+
+
+def test_a_step_that_would_outlast_the_time_limit_is_refused():
+    with pytest.raises(InputError, match="2,000 unknowns"):
+        Tobit().solve(replace(problem(*fan(12, columns=2000)), l1=0.1), open_session(seconds=3))
