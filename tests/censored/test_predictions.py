@@ -172,9 +172,6 @@ def test_the_commands_predict_and_measure(tmp_path):
     assert 180 * report["log_likelihood_gain"] == pytest.approx(
         details["log_likelihood"] - details["constant_log_likelihood"]
     )
-    compared = run("compare", *data, "--methods", "minimin,tobit", "--splits", 2).stdout
-    assert "test log likelihood" in compared
-    assert "test concordance" in compared
 
 
 def test_concordance_equals_a_count_of_the_pairs():

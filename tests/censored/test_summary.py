@@ -240,3 +240,5 @@ def test_the_manuals_commands_run(tmp_path, monkeypatch):
                     == page.partition("```text\n")[2].replace("─", "").split()[:40]
                 )
     assert {path.name for path in tmp_path.glob("*.png")} == {"wells.png", "survey.png", "pumps.png"}
+    assert "test log likelihood" in printed
+    assert "test concordance" in printed
