@@ -1,6 +1,6 @@
-"""Squared minimin with --basis auto, beside tuned XGBoost AFT.
+"""--method auto on interval targets, beside tuned XGBoost AFT.
 
-    python examples/benchmarks/xgboost_aft.py DATA [--cache FOLDER] [--sets a,b,...]
+    python examples/benchmarks/xgboost_aft.py DATA [--cache FOLDER] [--sets a,b,...] [--alone]
 
 DATA holds interval_target/NAME.csv, with the columns `lower` and `upper`. The error is the mean squared
 distance from a prediction to its interval, averaged over the stored folds, or over five seeded ones.
@@ -8,6 +8,7 @@ Positive targets are taken in logs. XGBoost's scale, depth, distribution and num
 that same error, by cross-validation within the training rows.
 
 A run with --cache goes on where the last one stopped. Empty the folder after a change to intframe.
+--alone leaves XGBoost out.
 """
 
 import argparse
@@ -90,9 +91,9 @@ def tuned_aft(features, ends, new):
     return predictions, time.process_time() - began, "trees"
 
 
-def minimin(features, ends, new):
+def auto(features, ends, new):
     began = time.process_time()
-    model = IntervalTargetRegressor(options={"loss": "squared"}, basis="auto").fit(features, ends)
+    model = IntervalTargetRegressor("auto").fit(features, ends)
     return model.predict(new), time.process_time() - began, model.model_.basis.name
 
 
@@ -108,16 +109,18 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--cache", type=Path)
     parser.add_argument("--sets", type=lambda text: text.split(","))
+    parser.add_argument("--alone", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     cached, folder = Memory(arguments.cache, verbose=0).cache, arguments.data / "interval_target"
 
-    print("| Set | XGBoost AFT | minimin, auto | Ratio | Bases chosen | CPU s a fold: XGBoost | intframe |")
+    print("| Set | XGBoost AFT | auto | Ratio | Bases chosen | CPU s a fold: XGBoost | intframe |")
     print("|---" * 7 + "|")
     ratios = []
     for name in arguments.sets or sorted(path.stem for path in folder.glob("*.csv")):
-        theirs, their_seconds, _ = measured(cached(tuned_aft), folder / f"{name}.csv")
-        ours, our_seconds, bases = measured(cached(minimin), folder / f"{name}.csv")
+        path = folder / f"{name}.csv"
+        theirs, their_seconds, _ = [np.nan] * 3 if arguments.alone else measured(cached(tuned_aft), path)
+        ours, our_seconds, bases = measured(cached(auto), path)
         ratios.append(ours / theirs)
         chosen = ", ".join(f"{basis} {count}" for basis, count in bases.most_common())
         print(

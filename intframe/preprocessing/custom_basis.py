@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, folds
+from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, folds, setting
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ def _call(part: Any, name: str, rows: Dataset) -> Any:
     if _predicts(part) and open_ended.any():
         raise InputError(
             f"A regressor in the basis needs finite targets, unlike those on {rows.where(open_ended)}. "
-            "Use the boosted basis, or close the ends with min and max."
+            f"Use the boosted basis, or close the ends with {setting('min')} and {setting('max')}."
         )
     middle = None if open_ended.any() else (rows.lower + rows.upper) / 2
     weighted = np.ptp(rows.weights) > 0

@@ -15,7 +15,7 @@ from intframe.preprocessing.target import TargetScale
 from intframe.recipe import Recipe
 from intframe.selection.bases import bases_to_try, learn_terms
 from intframe.selection.plan import PENALTIES, Plan, Terms, scale
-from intframe.selection.scoring import Score, held_out_score
+from intframe.selection.scoring import Score, held_out_score, makes_bands
 from intframe.selection.tuning import first_guess, tune
 
 _CROSS_ROWS = 10_000
@@ -32,7 +32,7 @@ _DOUBT = 5
 def with_calibration(rows: Dataset, recipe: Recipe) -> Recipe:
     """The recipe with the calibration that suits so many rows. It looks at none of their values."""
     auto = recipe.auto
-    if auto is None or "calibration" in auto.fixed or not recipe.calibrates:
+    if auto is None or "calibration" in auto.fixed or not (recipe.calibrates and makes_bands(recipe)):
         return recipe
     # In time, the latest rows say most about the next ones, and folds would pool the errors of early fits.
     return recipe if len(rows) > _CROSS_ROWS or len(rows.times) else replace(recipe, calibrator=auto.cross)
@@ -112,7 +112,7 @@ def _best_scale(rows: Dataset, recipe: Recipe, session: Session) -> TargetScale:
     """For a target that is never negative: cut at 0, and transformed if that scores better."""
     assert recipe.auto is not None
     target, budget = recipe.target, recipe.settings.budget
-    if "transform" in recipe.auto.fixed or (recipe.coverage is None and budget is None):
+    if "transform" in recipe.auto.fixed or not makes_bands(recipe):
         return target
     positive = rows.lower > 0
     if (rows.lower < 0).any() or not positive.any():

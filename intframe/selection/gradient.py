@@ -18,7 +18,8 @@ def loss_gradient(method: Method, problem: Problem, rows: Mask) -> Gradient:
     curvature = sum(_curvature(term) for term in losses) or 1.0
 
     def gradient(predictions: Array) -> Array:
-        if (own := method.gradient(problem, predictions)) is not None:
+        own = method.gradient(problem, predictions)
+        if own is not None:
             return own
         if not losses:
             return predictions - np.clip(predictions, problem.lower, problem.upper)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from intframe.contract import Array, Mask, weighted_quantile
+from intframe.contract import Array, Mask, Takes, weighted_quantile
 from intframe.contract.sampling import effective_rows
+from intframe.recipe import Recipe
 from intframe.selection.plan import Plan
 from intframe.tasks.prediction_intervals.band import FLOOR
 from intframe.tasks.prediction_intervals.one_sided import one_end
@@ -30,12 +31,17 @@ class Score:
         return self.value < other.value * (1 - 1e-6)
 
 
+def makes_bands(recipe: Recipe) -> bool:
+    """Whether the method fits a centre and a width, as one that takes a budget or a coverage does."""
+    return not (recipe.method.refusal(Takes.BUDGET) and recipe.method.refusal(Takes.COVERAGE))
+
+
 def held_out_score(plan: Plan) -> Score:
-    """The interval score once the widths are calibrated. Without a coverage, the task's own loss."""
+    """The interval score once the widths are calibrated. For other goals, the task's own loss."""
     recipe, trial, unseen = plan.recipe, plan.trial, plan.cross_validated(("centre", "width"))
     if unseen is None or trial.start is None:
         return Score(np.inf)
-    if recipe.coverage is None:
+    if recipe.coverage is None or not makes_bands(recipe):
         return Score(recipe.task.loss(plan.problem.take(trial.positions), trial.outputs))
 
     target, side, coverage = recipe.target, recipe.settings.side, recipe.coverage

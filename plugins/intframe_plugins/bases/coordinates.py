@@ -33,9 +33,11 @@ class Coordinates(msgspec.Struct, frozen=True):
         for column in set(range(len(rows.names))).difference(without):
             values = rows.features[:, column]
             median = weighted_median(values, rows.weights)
-            ranks = np.unique(values[:_ORDERING_ROWS], return_inverse=True)[1]
-            key = ranks.tobytes(), rows.names[column]
-            found.append((key, column, median, robust_scale(values - median, rows.weights)))
+            scale, first = robust_scale(values - median, rows.weights), values[:_ORDERING_ROWS]
+            # Ranks do not change with the unit. Columns that rank the rows alike differ in their shape.
+            ranks = np.unique(first, return_inverse=True)[1]
+            shape = round(float(np.arcsinh(np.abs(first - median).clip(max=1e9 * scale) / scale).mean()), 6)
+            found.append(((ranks.tobytes(), shape, rows.names[column]), column, median, scale))
         columns, medians, scales = np.reshape([entry[1:] for entry in sorted(found)], (-1, 3)).T
         return cls(medians, scales, tuple(map(int, columns)))
 

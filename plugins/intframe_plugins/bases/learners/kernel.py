@@ -67,7 +67,7 @@ def _ridge_path(
     scales, trend, noise = _hyperparameters(
         points[some], imputed[some], weights[some], fitting.context.remaining
     )
-    # Intervals take many passes over the terms, and so get fewer.
+    # Intervals take many passes over the terms, and so get fewer landmarks. So does a fit short of time.
     most = min(_LANDMARKS if own.are_points else _LANDMARKS // 3, _LANDMARK_CELLS // len(scales))
     landmarks = points[: max(most, 50) if fitting.context.remaining() > 0.5 else 100]
     linear = bounded(landmarks) * trend**2
