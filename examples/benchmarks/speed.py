@@ -1,12 +1,15 @@
 """The speed of whole fits, beside R's quantreg and the Python peers. Every side has one thread.
 
-python examples/benchmarks/speed.py DATA_FOLDER [--sections quantreg,python,cvxpy,growth,warm]
+python examples/benchmarks/speed.py DATA_FOLDER [--cpu]
+    [--sections quantreg,python,cvxpy,growth,warm,constraints,levels]
 
 The folder holds `point/<name>.csv`, each with its target last. The first section needs R with quantreg.
+`--cpu` counts the CPU time of this process in place of the time that passes, for a machine that is busy.
 """
 
 import argparse
 import os
+import time
 import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
@@ -116,7 +119,7 @@ def against_cvxpy(_: Path) -> Iterator[Row]:
     yield "Data", "cvxpy (s)", "surrogate (s)", "cvxpy / ours", "Our objective / cvxpy's - 1"
     features, y = synthetic(5_000, 40)
     seconds, result = timed(partial(surrogate, features, y, budget=1.5))
-    theirs, objective = peers.clarabel(features, y, 1.5)
+    theirs, (objective, _duals) = timed(partial(peers.clarabel, features, y, 1.5))
     assert abs(result.objective / objective - 1) < 1e-6
     yield "5,000 x 40", theirs, seconds, theirs / seconds, f"{result.objective / objective - 1:.0e}"
 
@@ -185,12 +188,72 @@ def warm(folder: Path) -> Iterator[Row]:
         yield name, together, apart, together / apart, tuned, untuned, tuned / untuned
 
 
+def constraint_sets(columns: int) -> dict[str, list[peers.Constraint]]:
+    """Side constraints that bind on the synthetic rows."""
+    features = range(columns)
+    return {
+        "one inequality": [({("centre", 0): 1}, "<=", -0.2)],
+        "two equations": [({("centre", 0): 1, ("centre", 1): -1}, "==", 0), ({("width", 0): 1}, "==", 0.1)],
+        "every slope at least 0": [({(o, j): 1}, ">=", 0) for o in ("centre", "width") for j in features],
+        "a constant width": [({("width", j): 1}, "==", 0) for j in features],
+    }
+
+
+def as_text(constraint: peers.Constraint) -> str:
+    terms, sense, limit = constraint
+    return (
+        " ".join(f"{number:+g} * {output}[x{j + 1}]" for (output, j), number in terms.items())
+        + f" {sense} {limit}"
+    )
+
+
+def constraints(_: Path) -> Iterator[Row]:
+    """The budget form under side constraints: its time at 100,000 x 20, and its optimum at 2,000 x 20."""
+    yield (
+        "Constraints",
+        "Free (s)",
+        "Constrained (s)",
+        "Ratio",
+        "Our objective / cvxpy's - 1",
+        "Duals differ by",
+    )
+    large, small = synthetic(100_000, 20), synthetic(2_000, 20)
+    for name, given in constraint_sets(20).items():
+        texts = list(map(as_text, given))
+        free = timed(partial(surrogate, *large, budget=1.5))[0]
+        seconds = timed(partial(surrogate, *large, budget=1.5, constraints=texts))[0]
+        result = surrogate(*small, budget=1.5, constraints=texts)
+        objective, duals = peers.clarabel(*small, 1.5, given)
+        excess, apart = (
+            result.objective / objective - 1,
+            np.abs([result.duals[t] for t in texts] - duals).max(),
+        )
+        assert abs(excess) < 1e-6
+        yield name, free, seconds, seconds / free, f"{excess:.0e}", f"{apart:.0e}"
+
+
+def levels(folder: Path) -> Iterator[Row]:
+    """A tuned fit to 8,000 rows, with a category that is a grid of cells over two of the columns."""
+    yield "Data", "Levels", "Without (s)", "With (s)", "Ratio"
+    for name in "california_housing", "protein_casp":
+        table = pd.read_csv(folder / "point" / f"{name}.csv").sample(8_000, random_state=0)
+        features, y = table.iloc[:, :-1], table.iloc[:, -1]
+        cells = [pd.qcut(features.iloc[:, j].rank(method="first"), 27, labels=False) for j in (0, 2)]
+        category = "cell " + (27 * cells[0] + cells[1]).astype(str)
+        fit = IntervalPredictor(method="surrogate").fit
+        without = timed(partial(fit, features, y))[0]
+        seconds = timed(partial(fit, features.assign(cell=category), y), 6)[0]
+        yield name, category.nunique(), without, seconds, seconds / without
+
+
 SECTIONS = {
     "quantreg": against_quantreg,
     "python": against_python,
     "cvxpy": against_cvxpy,
     "growth": growth,
     "warm": warm,
+    "constraints": constraints,
+    "levels": levels,
 }
 
 
@@ -198,7 +261,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sections", default=",".join(SECTIONS))
+    parser.add_argument("--cpu", action="store_true")
     arguments = parser.parse_args()
+    peers.clock = time.process_time if arguments.cpu else time.perf_counter
     warnings.simplefilter("ignore")
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     threadpool_limits(1)

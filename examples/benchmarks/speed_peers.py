@@ -1,9 +1,9 @@
-"""Other packages' fits of the same problems, for speed.py. Each returns its seconds and its answer."""
+"""Other packages' fits of the same problems, for speed.py. Most return their seconds and their answer."""
 
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,19 @@ import numpy as np
 from intframe.contract import Array
 
 LEVELS = (0.05, 0.95)
+Constraint = tuple[dict[tuple[str, int], float], str, float]
+"""The multipliers of some outputs' slopes, a sense such as `<=`, and a limit."""
+
+clock = time.perf_counter
 
 
 def timed(work: Callable[[], Any], seconds: float = 3) -> tuple[float, Any]:
     """The least seconds of up to seven runs, stopping once so many are spent, and the last answer."""
     times: list[float] = []
     while len(times) < 7 and sum(times) < seconds:
-        began = time.perf_counter()
+        began = clock()
         answer = work()
-        times.append(time.perf_counter() - began)
+        times.append(clock() - began)
     return min(times), answer
 
 
@@ -61,15 +65,20 @@ def scikit_learn(features: Array, y: Array) -> tuple[float, Array]:
     return timed(lambda: np.array([fit(level) for level in LEVELS]))
 
 
-def clarabel(features: Array, y: Array, budget: float) -> tuple[float, float]:
-    """The surrogate's budget form, stated in cvxpy."""
+def clarabel(
+    features: Array, y: Array, budget: float, given: Sequence[Constraint] = ()
+) -> tuple[float, Array]:
+    """The surrogate's budget form, stated in cvxpy: its optimum, and that one's derivative by each limit."""
     import cvxpy as cp
 
     design = np.column_stack([np.ones(len(y)), features])
-
-    def solve() -> float:
-        centre, width = (design @ cp.Variable(design.shape[1]) for _ in range(2))
-        hinge = cp.mean(cp.pos(cp.abs(y - centre) - width / 2))
-        return float(cp.Problem(cp.Minimize(hinge), [width >= 0, cp.mean(width) <= budget]).solve("CLARABEL"))
-
-    return timed(solve)
+    coefficients = {name: cp.Variable(design.shape[1]) for name in ("centre", "width")}
+    centre, width = (design @ each for each in coefficients.values())
+    side = []
+    for terms, sense, limit in given:
+        value = sum(number * coefficients[output][1 + j] for (output, j), number in terms.items())
+        side.append({"<=": value <= limit, ">=": value >= limit, "==": value == limit}[sense])
+    hinge = cp.mean(cp.pos(cp.abs(y - centre) - width / 2))
+    optimum = cp.Problem(cp.Minimize(hinge), [width >= 0, cp.mean(width) <= budget, *side]).solve("CLARABEL")
+    signs = [1 if sense == ">=" else -1 for _, sense, _ in given]
+    return float(optimum), np.multiply(signs, [float(each.dual_value) for each in side])
