@@ -218,6 +218,20 @@ class Problem:
         sparse = SparseDesign.of(self.design)
         return products(coefficients, self.design) if sparse is None else sparse.outputs(coefficients)
 
+    def sums(self, weights: Array) -> Array:
+        """Sum the design's rows with weights, as a gradient needs: the transpose of `outputs`.
+
+        Parameters
+        ----------
+        weights : ndarray of shape (k, m)
+
+        Returns
+        -------
+        ndarray of shape (k, 1 + d)
+        """
+        sparse = SparseDesign.of(self.design)
+        return weights @ self.design if sparse is None else sparse.sums(weights)
+
     def mean(self, values: Array | Mask) -> float:
         """Take the weighted mean over the rows.
 
