@@ -188,9 +188,7 @@ class Settings:
     @property
     def levels(self) -> tuple[float, ...]:
         """The coverages, once they are checked: none, or one or more in the order given."""
-        if self.coverage is None:
-            return ()
-        return tuple(self.coverage) if isinstance(self.coverage, Sequence) else (self.coverage,)
+        return as_levels(self.coverage)
 
     def changed(self) -> list[str]:
         """The settings that do not stand at their defaults."""
@@ -216,3 +214,10 @@ def flag(keyword: str) -> str:
     """The command line's name for a keyword."""
     own = ABOUT[keyword].flag if keyword in ABOUT else _ARGUMENTS.get(keyword)
     return own or "--" + keyword.replace("_", "-")
+
+
+def as_levels(coverage: float | Sequence[float] | None) -> tuple[float, ...]:
+    """No coverage, one or several, as a tuple."""
+    if coverage is None:
+        return ()
+    return tuple(coverage) if isinstance(coverage, Sequence) else (coverage,)

@@ -182,3 +182,9 @@ def test_a_repeated_flag_gets_a_warning(tmp_path):
         "--target",
         "--coverage",
     ]
+
+
+def test_a_logarithm_is_certainly_above_zero():
+    X, y = skewed(300, 0)
+    model = quick("linreg", log_target=True).fit(X, y)
+    assert [model.predict_exceedance(X[:1], threshold)[0] for threshold in (-1, 0, np.inf)] == [1, 1, 0]

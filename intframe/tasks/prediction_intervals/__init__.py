@@ -27,8 +27,9 @@ from intframe.tasks.base import ENOUGH_GAIN, Constant, LearningTask, Solution, r
 from intframe.tasks.prediction_intervals.diagnosis import diagnosis
 from intframe.tasks.prediction_intervals.finishing import finished
 from intframe.tasks.prediction_intervals.goals import checked_goal
-from intframe.tasks.prediction_intervals.one_sided import folded, one_end
-from intframe.tasks.prediction_intervals.predictor import BandPredictor, check_targets
+from intframe.tasks.prediction_intervals.one_sided import folded
+from intframe.tasks.prediction_intervals.predictor import BandPredictor
+from intframe.tasks.prediction_intervals.targets import fitted_targets
 from intframe.tasks.prediction_intervals.tuning_loss import tamed, tuning_loss
 
 
@@ -58,8 +59,7 @@ class PredictionIntervals(LearningTask):
         return checked_goal(settings, method)
 
     def targets(self, rows: Dataset, target: TargetScale, method: Method, settings: Settings) -> Dataset:
-        check_targets(rows, target, settings.integer)
-        rows = target.fitted(one_end(target.closed(rows), settings.side))
+        rows = fitted_targets(rows, target, settings.side, settings.integer)
         reason = method.refusal(Takes.INTERVALS)
         if reason and (rows.lower != rows.upper).any():
             raise InputError(

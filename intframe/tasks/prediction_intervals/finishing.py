@@ -1,5 +1,6 @@
 """What a model of prediction intervals learns after its solve: its floor, calibration and confidence."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,8 +28,8 @@ from intframe.tasks.prediction_intervals.confidence import MOST_ROWS, Confidence
 from intframe.tasks.prediction_intervals.estimate import Estimate
 from intframe.tasks.prediction_intervals.goals import checked_coverage, quantiles_for
 from intframe.tasks.prediction_intervals.guarantees import Sample
-from intframe.tasks.prediction_intervals.one_sided import one_end
-from intframe.tasks.prediction_intervals.predictor import BandPredictor, check_targets
+from intframe.tasks.prediction_intervals.predictor import BandPredictor
+from intframe.tasks.prediction_intervals.targets import fitted_targets
 
 
 def finished(solution: Solution, notes: Notes) -> BandPredictor:
@@ -41,22 +42,20 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
     centre = outputs[0] + (linear.target.forward(rows.around) if len(rows.around) else 0)
 
     summary = None
-    if not (
-        linear.basis.learns or not linear.target.is_linear or len(rows.groups) or settings.side != "both"
-    ):
+    if linear.target.is_linear and settings.side == "both" and not (linear.basis.learns or len(rows.groups)):
         missed = ~covered(centre - half, centre + half, fitted.lower, fitted.upper, unit)
         error = float(np.average(missed, weights=rows.weights))
         summary = Sample(effective_rows(rows.weights), error, 2 * mean_half, 2 * float(half.max()))
     size = mean_half if mean_half > 1e-9 * unit else unit  # no width at all still needs one
     # Around the user's predictions, a stretch would multiply the centre's coefficients too.
     shifts = needs_shift(linear.constraints) or bool(linear.constraints and len(rows.around))
+    # The user's own predictions stay, and so does a centre that constraints bind.
+    estimates = solution.auto and not (len(rows.around) or settings.constraints)
     predictor = BandPredictor(
         **vars(linear),
-        coverage=settings.levels
-        if isinstance(settings.coverage, tuple)
-        else max(settings.levels, default=None),
+        coverage=settings.levels if isinstance(settings.coverage, Sequence) else settings.coverage,
         floor=FLOOR * size,
-        step=size * shifts,
+        step=size if shifts else 0.0,
         side=settings.side,
         tails=settings.tails,
         integer=settings.integer,
@@ -65,10 +64,7 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
         delay=settings.delay,
         sample=summary,
         fingerprints=Fingerprints.of(rows),
-        # The user's own predictions stay, and so does a centre that constraints bind.
-        estimate=Estimate.learn(solution)
-        if solution.auto and not (len(rows.around) or settings.constraints)
-        else None,
+        estimate=Estimate.learn(solution) if estimates else None,
     )
     if solution.calibration is not None:
         return calibrated(predictor, solution.calibration, solution.calibrator, notes, solution.exchangeable)
@@ -129,6 +125,7 @@ def calibrated(
         value: float(quantiles[0, own][0] if uniform else quantiles[:, own].mean())
         for value, own in strata.items()
     }
+    moved = predictor.anchored or predictor.follows_drift or np.any(calibrator.shift(held.bands))
     calibration = Calibration(
         coverage=coverage,
         factor=max(factors.values()),
@@ -138,11 +135,11 @@ def calibrated(
         exact=calibrator.is_exact(held),
         mean_width=None,
         guarantee=calibrator.guarantee(held, coverage),
-        uniform=uniform and not (predictor.anchored or predictor.follows_drift),
+        uniform=uniform and not moved,
     )
     latest = {value: float(rows.times[own].max()) for value, own in strata.items() if len(rows.times)}
     predictor = replace(predictor, calibration=calibration, calibrator=calibrator, latest=latest)
-    predicted = predictor.at_level(rows, unseen.outputs, coverage, Notes())
+    predicted = predictor.intervals(rows, unseen.outputs).at_level(coverage, Notes())
     width = finite(np.average(predicted.upper - predicted.lower, weights=rows.weights))
     predictor = replace(predictor, calibration=replace(calibration, mean_width=width))
     return _with_confidence(predictor, "calibration", held, float(np.median(list(factors.values()))))
@@ -151,15 +148,14 @@ def calibrated(
 def held_out(predictor: BandPredictor, unseen: Unseen) -> HeldOut:
     """Labelled rows as a calibrator sees them."""
     target = predictor.target
-    check_targets(unseen.rows, target, predictor.integer)
-    rows = target.fitted(one_end(target.closed(unseen.rows), predictor.side))
+    rows = fitted_targets(unseen.rows, target, predictor.side, predictor.integer)
     open_ended = np.isinf(rows.lower) | np.isinf(rows.upper)
     if open_ended.any():
         raise InputError(
             f"No interval covers the open target on {rows.where(open_ended)}. Close it with {setting('min')} "
             f"and {setting('max')}, or fit one bound with {setting('side')}."
         )
-    bands = predictor.bands(rows, unseen.outputs)
+    bands = predictor.intervals(rows, unseen.outputs).bands
     # Edges are cut to the target's limits, so a target at a limit is never missed on its inner side.
     least, greatest = target.forward(np.array(target.limits))
     lower = np.where(rows.lower >= greatest, np.maximum(rows.lower, bands.centre), rows.lower)

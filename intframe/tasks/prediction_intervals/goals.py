@@ -21,10 +21,9 @@ def checked_goal(settings: Settings, method: Method) -> Settings:
     # Options may give a method a goal of its own, such as a limit on its loss.
     reason = method.refusal(Takes.COVERAGE) and method.refusal(Takes.BUDGET)
     if reason:
-        for name in {"budget", "coverage"} & set(settings.changed()):
-            raise InputError(
-                f"The method {method.name} takes no {setting(name)}, because {reason}. Leave it out."
-            )
+        if budget is not None or coverage is not None:
+            goal = setting("coverage" if budget is None else "budget")
+            raise InputError(f"The method {method.name} takes no {goal}, because {reason}. Leave it out.")
     elif budget is None:
         coverage = checked_coverage(DEFAULT_COVERAGE if coverage is None else coverage, settings.calibrate)
     elif budget < 0:
@@ -42,12 +41,14 @@ def checked_goal(settings: Settings, method: Method) -> Settings:
     changed = settings.changed()
     if coverage is None or not settings.calibrate:
         needy = [setting(name) for name in ("calibrate_by", "calibration", "tails") if name in changed]
-        for name in needy + ["More than one coverage"] * (len(checked.levels) > 1):
+        if len(checked.levels) > 1:
+            needy.append("More than one coverage")
+        if needy:
             raise InputError(
-                f"{name} needs calibration: give a coverage, and leave out {setting('calibrate', False)}."
+                f"{needy[0]} needs calibration: give a coverage, and leave out {setting('calibrate', False)}."
             )
-    for name, reason in _NOT_ONE_SIDED.items() if settings.side != "both" else ():
-        if name in changed:
+    for name, reason in _NOT_ONE_SIDED.items():
+        if settings.side != "both" and name in changed:
             raise InputError(f"{setting('side', settings.side)} does not go with {setting(name)}: {reason}.")
     if settings.around is not None and settings.estimator is not None:
         raise InputError("Give around or estimator, not both: each is the prediction to surround.")

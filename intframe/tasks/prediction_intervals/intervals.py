@@ -1,0 +1,165 @@
+"""What a fitted model says of some rows: edges at any level, quantiles, and chances."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from intframe.contract import EDGE_TOLERANCE, Array, Bands, Dataset, InputError, Predictions, setting
+from intframe.contract.notes import Notes
+from intframe.tasks.prediction_intervals.band import Band
+from intframe.tasks.prediction_intervals.goals import checked_share, quantiles_for
+
+if TYPE_CHECKING:
+    from intframe.tasks.prediction_intervals.predictor import BandPredictor
+
+Edges = tuple[Array, Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """A model's intervals for these rows, whose (outputs, m) linear values are `outputs`."""
+
+    model: BandPredictor
+    rows: Dataset
+    outputs: Array
+
+    @cached_property
+    def bands(self) -> Bands:
+        """The intervals as a calibrator sees them: no half-width is below the floor."""
+        model, strata = self.model, self.rows.strata
+        # With a step, a floor would only bend the edges that the constraints are about.
+        half, floor = self.outputs[1] / 2, -np.inf if model.step else model.floor
+        if not model.anchored or model.follows_drift:  # a tracker moves the band away from any anchor
+            floored = np.maximum(half, floor)
+            return Bands(self._centre, floored, floored, strata, model.step)
+        # The fitted centre is an offset from the anchor, which makes one side longer than the other.
+        below, above = (np.maximum(np.maximum(half, 0) + sign * self.outputs[0], floor) for sign in (-1, 1))
+        return Bands(model.target.forward(self.rows.around), below, above, strata, model.step)
+
+    def at_level(self, level: float | None, notes: Notes) -> Predictions:
+        """The predictions for one coverage; None is that of a model with a budget."""
+        prediction = self.prediction(level)
+        lower, upper = self.written(self.edges(level), prediction, notes)
+        return Predictions(prediction, lower, upper, coverage=level, side=self.model.side)
+
+    def band(self) -> Band:
+        """The two-sided intervals of the highest level on the fitted scale, for rescaling to a budget."""
+        if self.model.side != "both":
+            raise InputError(f"One bound has no width, so this model cannot meet a {setting('budget')}.")
+        lower, upper = self.edges(self.model.level)
+        return Band((lower + upper) / 2, (upper - lower) / 2, self.model.target)
+
+    def edges(self, level: float | None) -> Edges:
+        """On the fitted scale. The edge of a side that is not bounded is infinite."""
+        if self.model.calibration is None or level is None:
+            half = np.maximum(self.outputs[1] / 2 + self.model.margin, 0)
+            lower, upper = self._centre - half, self._centre + half
+        else:
+            goals = quantiles_for(level, self.model.side, self.model.tails)
+            scores = [self.model.score_at(self.bands, *goal) for goal in goals]
+            lower, upper = self._edge(scores[0], "lower"), self._edge(scores[-1], "upper")
+            if self.model.side == "both":
+                return np.minimum(lower, self._shifted.centre), np.maximum(upper, self._shifted.centre)
+        if self.model.side == "upper":
+            return np.full_like(lower, -np.inf), upper
+        return lower, np.full_like(upper, np.inf) if self.model.side == "lower" else upper
+
+    def written(self, edges: Edges, prediction: Array, notes: Notes) -> Edges:
+        """The edges in the target's own units, as they are given out and as metrics count them."""
+        target = self.model.target
+        lower, upper = map(target.restore, edges)
+        least, greatest = target.limits
+        if target.min is not None or target.max is not None:
+            limits = f"{setting('min')} or {setting('max')}"
+            cut = (lower == upper) & (edges[0] < edges[1])
+            notes.count(f"The whole interval lies beyond {limits}, so it collapsed to that limit", cut.sum())
+        if self.model.margin and np.isfinite(target.limits).any():
+            # Many targets sit exactly at a limit, so an edge within a solver's tolerance of one is put on it.
+            near = 0.0 if target.log else EDGE_TOLERANCE * self.model.unit
+            lower = np.where(lower < least + near, least, lower)
+            upper = np.where(upper > greatest - near, greatest, upper)
+        if not self.model.integer:
+            return lower, upper
+        # Rounding inwards loses no whole number. An interval that holds none gets the nearest.
+        nearest = np.round(np.clip(prediction, lower, upper))
+        return np.minimum(np.ceil(lower), nearest) + 0.0, np.maximum(np.floor(upper), nearest)
+
+    def prediction(self, level: float | None) -> Array:
+        """In the target's own units. An estimate is kept inside the model's own bands and that of `level`."""
+        model, outputs = self.model, self.outputs
+        if model.anchored:
+            return self.rows.around
+        centre = self._shifted.centre
+        prediction = model.target.restore(centre)
+        # Out-of-fold outputs have no estimate, and only their edges are used.
+        if model.estimate and len(outputs) > 2:
+            prediction = model.estimate.restored(outputs[2] + centre - outputs[0], model.target)
+        elif not model.integer:
+            return prediction
+        narrowest = self.edges(min(filter(None, (*model.levels, level)), default=None))
+        return np.clip(prediction, *self.written(narrowest, prediction, Notes()))
+
+    def quantiles(self, levels: tuple[float, ...]) -> Array:
+        """(levels, m) each taken from its own tail, so that it errs outwards."""
+        checked = [checked_share("quantile", level) for level in levels]
+        if len(set(checked) - {1.0}) < len(checked):
+            raise InputError(f"Give different quantiles, each below 1, not {checked}.")
+        values = np.empty((len(checked), len(self.rows)))
+        for position, level in enumerate(checked):
+            side: Literal["upper", "lower"] = "upper" if level >= 0.5 else "lower"
+            score = self.model.plugin().quantile(self.bands, max(level, 1 - level), side)
+            values[position] = self.model.target.restore(self._edge(score, side))
+            if self.model.integer:
+                values[position] = (np.floor if side == "upper" else np.ceil)(values[position]) + 0.0
+        ranks = np.argsort(np.argsort(checked))
+        return np.sort(values, axis=0)[ranks]
+
+    def exceedance(self, threshold: float) -> Array:
+        """(m,) the chances that the target is above a value."""
+        if np.isnan(threshold):
+            raise InputError(f"{setting('exceeds')} takes a number, not nan.")
+        target = self.model.target
+        least, greatest = target.limits
+        # A count is above 2 from 3 on, so the line is drawn halfway.
+        line = float(target.forward(np.array(np.floor(threshold) + 0.5 if self.model.integer else threshold)))
+        if threshold < least or line == -np.inf:
+            return np.ones(len(self.rows))
+        if threshold >= greatest:
+            return np.zeros(len(self.rows))
+        scores = self._shifted.score(line + self.model.margin, "upper")
+        return self.model.plugin().exceedance(self.bands, scores)
+
+    def confidence(self, edges: Edges, notes: Notes) -> Array:
+        """(m,) the estimated chances that these edges cover."""
+        learned, bands, side = self.model.confidence, self.bands, self.model.side
+        assert learned is not None
+        lower, upper = self._shifted.score(edges[0], "lower"), self._shifted.score(edges[1], "upper")
+        stretch = lower if side == "lower" else upper if side == "upper" else (lower + upper) / 2
+        far = int(learned.beyond(bands.centre).sum())
+        notes.count("The prediction is far from all that the confidence was learned on, so distrust it", far)
+        if learned.source == "training":
+            notes.add(
+                "The confidence was learned on the training rows, so it may be too high. A fit with a "
+                f"{setting('coverage')} or {setting('l2', 'cv')} learns it on held-out rows."
+            )
+        return learned.of(bands.centre, (bands.below + bands.above) / 2, stretch)
+
+    @cached_property
+    def _centre(self) -> Array:
+        """The fitted one, before any calibration."""
+        centre: Array = self.outputs[0]
+        return centre + self.model.target.forward(self.rows.around) if self.model.anchored else centre
+
+    @cached_property
+    def _shifted(self) -> Bands:
+        if self.model.calibrator is None:
+            return self.bands
+        return replace(self.bands, centre=self.bands.centre + self.model.calibrator.shift(self.bands))
+
+    def _edge(self, score: Array | float, side: Literal["upper", "lower"]) -> Array:
+        margin = self.model.margin
+        return self._shifted.edge(score, side) + (margin if side == "upper" else -margin)
