@@ -7,11 +7,18 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Without its runtime, numba allocates nothing and counts no references, which is quicker to run and to compile.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only other compiled ones call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
 
 def compiled(function: Function) -> Function:
     """Compile at the first call, to run without the GIL. The code is cached if any folder can be written."""
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:
-        return cast(Function, numba.njit(**options)(function))
+        return cast(Function, numba.njit(**_OPTIONS)(function))

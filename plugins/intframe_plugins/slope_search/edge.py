@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from intframe.contract import Array
-from intframe_plugins.slope_search.boxes import Leaves, Rows
-from intframe_plugins.slope_search.frontier import Frontier, Workers, cube, staircase
+from intframe_plugins.slope_search.arrays import Leaves, Rows, Staircase
+from intframe_plugins.slope_search.frontier import Frontier, Workers, cube
 from intframe_plugins.slope_search.simplex import lowest_edge
 
 _SWEEP = 12
@@ -72,7 +72,7 @@ class Edge:
         levels[levels <= self.proved] = -np.inf
         if levels.max() == -np.inf:
             return
-        frontier = Frontier(self.rows, staircase(self._caps, levels), self._root, self.workers)
+        frontier = Frontier(self.rows, Staircase.of(self._caps, levels), self._root, self.workers)
         for leaves in frontier.leaves():
             before, costs = levels, leaves.missed @ self.rows.weights
             for slopes, cost in zip(leaves.slopes, costs, strict=True):
@@ -86,11 +86,11 @@ class Edge:
                 frontier.reopen(leaves.boxes)
             if (levels <= self.proved).all():
                 return
-            frontier.steps = staircase(self._caps, levels)
+            frontier.steps = Staircase.of(self._caps, levels)
         # A bound for one weight holds for every smaller one.
         self.proved = np.maximum(self.proved, np.maximum.accumulate(levels[::-1])[::-1])
 
     def below(self, levels: Array) -> Iterator[Leaves]:
         """Yield leaves that hold every edge under these levels."""
-        steps = staircase(self._caps, levels, self.proved)
+        steps = Staircase.of(self._caps, levels, self.proved)
         return Frontier(self.rows, steps, self._root, self.workers).leaves(wanted=2000)

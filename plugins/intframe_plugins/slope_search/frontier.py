@@ -7,27 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from intframe.contract import Array
-from intframe_plugins.slope_search.boxes import Leaves, Rows, Staircase, explore
+from intframe_plugins.slope_search.arrays import Leaves, Path, Rows, Staircase, Tree
+from intframe_plugins.slope_search.kernel import explore
 
-_BINS = 4096
 _SLICE = 4_000_000
 """The rows that a thread visits between two looks at the clock: some 30 ms."""
 
 _LEAF_CELLS = 2_000_000
 _RADII = (2.0, 8.0, 32.0, 256.0, 4096.0)
-TUNE = np.array([8, 1, 30, 8, 2.0, 0, 0, 0, 0, 0, 0, 0.0])
-
-
-def staircase(caps: Array, levels: Array, bottoms: Array | None = None) -> Staircase:
-    """Return the steps among these that no later one makes redundant. A level of ``-inf`` is no step."""
-    later = np.append(np.maximum.accumulate(levels[::-1])[-2::-1], -np.inf)
-    corners = np.flatnonzero(levels > later)
-    caps, levels = caps[corners].astype(float), levels[corners]
-    density = (_BINS - 4) / max(levels[0] - levels[-1], 1e-6)
-    origin = levels[-1] - 1.5 / density
-    table = np.searchsorted(-levels, -origin - (np.arange(_BINS) - 0.01) / density).astype(np.int32)
-    bottoms = levels if bottoms is None else np.minimum.accumulate(np.minimum(bottoms[corners], levels))
-    return Staircase(caps, levels, bottoms, table, float(origin), float(density))
+TUNE = np.array([8, 1, 14, 12, 2.0, 0, 0, 0, 0, 0, 0, 0.0])
 
 
 def cube(dimension: int, radius: float) -> Array:
@@ -52,6 +40,7 @@ class Frontier:
     steps: Staircase
     boxes: Array
     workers: Workers
+    resolution: float = 0.0
 
     def leaves(self, wanted: int = 1) -> Iterator[Leaves]:
         """Search all the boxes, and yield each time a thread has found about `wanted` leaves."""
@@ -80,13 +69,11 @@ class Frontier:
 
     def _explore(self, hand: tuple[Array, int, int]) -> tuple[Array, Leaves, int]:
         (boxes, wanted, work), (d, m) = hand, self.rows.columns.shape
-        stack = np.vstack([boxes, np.empty((60 * d, 2 * d))])
-        wanted = min(wanted, _LEAF_CELLS // m + 1)
-        room = wanted + (0 if wanted == 1 else 100 + 1200 * d) + 4
-        leaves = Leaves(
-            np.empty((room, 2 * d)), np.empty((room, d)), np.empty(room), np.empty((room, m), bool)
-        )
-        size, found, left = explore(self.rows, self.steps, stack, len(boxes), leaves, wanted, work, TUNE)
+        stack, wanted = np.vstack([boxes, np.empty((60 * d, 2 * d))]), min(wanted, _LEAF_CELLS // m + 1)
+        # One box may add as many leaves as it solves linear programs.
+        leaves = Leaves.empty(wanted + (4 if wanted == 1 else 200 + 1200 * d), d, m)
+        memory = Path.empty(m, len(stack), len(self.steps.caps)), Tree.empty(d, m)
+        size, found, left = explore(self.rows, self.steps, stack, len(boxes), wanted, work, self.resolution, leaves, *memory, TUNE)
         return stack[:size], Leaves(*(each[:found] for each in leaves)), work - left
 
 
@@ -113,7 +100,7 @@ def _beaten_on_face(rows: Rows, cap: float, level: float, radius: float, face: i
     box = cube(len(columns), 1.0)
     box[0, axis :: len(columns)] = 0.5
     frontier = Frontier(
-        rows._replace(columns=columns, y=y), staircase(np.array([cap]), np.array([1e-7])), box, workers
+        rows._replace(columns=columns, y=y), Staircase.step(cap, 1e-7), box, workers
     )
     return next(frontier.leaves(), None) is not None
 
@@ -121,4 +108,4 @@ def _beaten_on_face(rows: Rows, cap: float, level: float, radius: float, face: i
 def compile_search() -> None:
     """Compile the inner loops, or load them from the cache."""
     rows = Rows(np.ones((1, 1)), np.ones(1), np.ones(1), 0, np.empty((0, 1), np.intp), 0.0)
-    list(Frontier(rows, staircase(np.zeros(1), np.zeros(1)), cube(1, 1.0), Workers(1, lambda: None)).leaves())
+    list(Frontier(rows, Staircase.step(0, 0), cube(1, 1.0), Workers(1, lambda: None)).leaves())

@@ -20,7 +20,7 @@ from intframe_plugins.prediction_intervals.exact.coordinates import Coordinates,
 from intframe_plugins.prediction_intervals.exact.cover import Cover
 from intframe_plugins.prediction_intervals.exact.sides import Leaf
 from intframe_plugins.row_search.tree import Node
-from intframe_plugins.slope_search.boxes import Rows
+from intframe_plugins.slope_search.arrays import Rows
 from intframe_plugins.slope_search.edge import Edge
 from intframe_plugins.slope_search.frontier import Workers, enclosing_radius
 

@@ -9,8 +9,8 @@ from intframe_plugins.prediction_intervals.exact.coordinates import Coordinates,
 from intframe_plugins.prediction_intervals.exact.cover import Cover
 from intframe_plugins.prediction_intervals.exact.heuristics import swap_rows
 from intframe_plugins.row_search.tree import Node, prove
-from intframe_plugins.slope_search.boxes import Rows
-from intframe_plugins.slope_search.frontier import Frontier, Workers, cube, enclosing_radius, staircase
+from intframe_plugins.slope_search.arrays import Rows, Staircase
+from intframe_plugins.slope_search.frontier import Frontier, Workers, cube, enclosing_radius
 
 _NEVER = 2.0
 """The weight of a row that no model can afford to miss."""
@@ -37,7 +37,7 @@ def search_jointly(cover: Cover, coordinates: Coordinates, workers: Workers, gap
         cap, level = step(gap)
         if best.settled or best.bound >= (cap if problem.coverage is None else 2 * level * coordinates.scale):
             continue
-        steps = staircase(np.array([cap]), np.array([level]))
+        steps = Staircase.step(cap, level)
         frontier = Frontier(
             _rows(problem, coordinates, cap, level), steps, cube(len(rows.columns), radius), workers
         )
@@ -59,7 +59,7 @@ def search_jointly(cover: Cover, coordinates: Coordinates, workers: Workers, gap
             if best.settled:
                 return
             cap, level = step(gap)
-            frontier.steps = staircase(np.array([cap]), np.array([level]))
+            frontier.steps = Staircase.step(cap, level)
             if problem.constraints:
                 frontier.rows = _rows(problem, coordinates, cap, level)
         best.proved = not gap

@@ -1,0 +1,138 @@
+"""What the compiled search reads and writes.
+
+An *edge* has slopes z and a level a, and misses the rows whose residual ``y - x @ z`` is above a. It *beats*
+a step of a staircase if it misses no more than the step's weight, at a level below the step's. A *box* of
+slopes is a line of 2 d numbers: its centre, and then its radius.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from intframe.contract import Array, Indices, Mask
+
+DEEPEST_TREE = 12
+"""The most rows that are given up one by one within a box."""
+
+_BINS = 4096
+
+
+class Rows(NamedTuple):
+    """The residuals, in units where the levels of interest are about 1.
+
+    Attributes
+    ----------
+    columns : ndarray of shape (d, m)
+    y, weights : ndarray of shape (m,)
+    twins : int
+        1 if rows 2i and 2i + 1 are both missed when either is; otherwise 0.
+    groups : ndarray of shape (groups, size)
+        Sets of rows, padded with repeats. An edge that misses the whole of one does not count.
+    precision : float
+        The relative error of a residual, from its data and from the search's arithmetic.
+    """
+
+    columns: Array
+    y: Array
+    weights: Array
+    twins: int
+    groups: Indices
+    precision: float
+
+
+class Staircase(NamedTuple):
+    """Steps of rising `caps` on the missed weight, and falling `levels`.
+
+    A row whose residual stays under a step's `bottoms` is of no more interest. `table` holds the first step
+    at or below each bin of residuals, of which there are `density` to the unit from `origin` on.
+    """
+
+    caps: Array
+    levels: Array
+    bottoms: Array
+    table: NDArray[np.int32]
+    origin: float
+    density: float
+
+    @classmethod
+    def of(cls, caps: Array, levels: Array, bottoms: Array | None = None) -> Self:
+        """Return the steps among these that no later one makes redundant. A level of ``-inf`` is no step."""
+        later = np.append(np.maximum.accumulate(levels[::-1])[-2::-1], -np.inf)
+        corners = np.flatnonzero(levels > later)
+        caps, levels = caps[corners], levels[corners]
+        density = (_BINS - 4) / max(levels[0] - levels[-1], 1e-6)
+        origin = levels[-1] - 1.5 / density
+        table = np.searchsorted(-levels, -origin - (np.arange(_BINS) - 0.01) / density).astype(np.int32)
+        bottoms = levels if bottoms is None else np.minimum.accumulate(np.minimum(bottoms[corners], levels))
+        return cls(caps, levels, bottoms, table, float(origin), float(density))
+
+    @classmethod
+    def step(cls, cap: float, level: float) -> Self:
+        """Return a single step."""
+        return cls.of(np.array([float(cap)]), np.array([float(level)]))
+
+
+class Leaves(NamedTuple):
+    """Sets of edges that may beat a step: those in a box that miss the rows `missed`, and perhaps others.
+
+    None is lower than its `bounds`, and `slopes` is a good one. Each array has a line for each leaf.
+    """
+
+    boxes: Array
+    slopes: Array
+    bounds: Array
+    missed: Mask
+
+    @classmethod
+    def empty(cls, count: int, d: int, m: int) -> Self:
+        """Return room for this many leaves."""
+        return cls(np.empty((count, 2 * d)), np.empty((count, d)), np.empty(count), np.empty((count, m), bool))
+
+
+class Path(NamedTuple):
+    """Working memory for the boxes on the way down from a root.
+
+    `ids` holds each one's rows in doubt, list after list. `least` and `most` are the ends of a row's residual
+    over that box, and `along` is the row's value on the axis that the box was split along.
+    For each box on the stack, `lists` holds the start and length of its parent's list, its first and last open
+    step, and its depth. Its centre is `shifts` below the parent's, which surely misses a weight of `losses`.
+    """
+
+    ids: Indices
+    least: Array
+    most: Array
+    along: Array
+    lists: Indices
+    shifts: Array
+    losses: Array
+    counts: Array
+    bins: NDArray[np.int32]
+
+    @classmethod
+    def empty(cls, m: int, boxes: int, steps: int) -> Self:
+        """Return the memory, which is linear in the rows: a path that outgrows it starts again further down."""
+        room = 24 * m + 4096
+        lists, counts = np.empty((boxes, 5), np.intp), np.zeros(2 * steps + 2)
+        return cls(np.empty(room, np.intp), *np.empty((3, room)), lists, *np.empty((2, boxes)), counts, np.empty(2 * m, np.int32))
+
+
+class Tree(NamedTuple):
+    """Working memory for the linear programs within one box."""
+
+    states: Indices
+    x: Array
+    y: Array
+    active: Array
+    todo: Indices
+    costs: Array
+    point: Array
+    support: Indices
+    inverse: Array
+
+    @classmethod
+    def empty(cls, d: int, m: int) -> Self:
+        """Return the memory, with every row free."""
+        todo, costs = np.empty((2 * DEEPEST_TREE * (d + 2), 2), np.intp), np.empty(DEEPEST_TREE + 1)
+        simplex = np.empty(d + 1), np.empty(d + 1, np.intp), np.empty((d + 2, d + 1))
+        return cls(np.zeros(m, np.intp), np.empty((m, d)), *np.empty((2, m)), todo, costs, *simplex)
