@@ -1,20 +1,29 @@
-"""How soon `exact` proves its optimum, and how many training misses it saves over the surrogate.
+"""How far the proofs of `exact` reach, and how many training misses it saves over the surrogate.
 
-python examples/benchmarks/exact.py DATA_FOLDER [--seeds N]
+python examples/benchmarks/exact.py DATA_FOLDER [PART ...] [--prototype FILE] [--big-m SECONDS]
 
-The folder holds `point/<name>.csv`, each with its target last.
+The parts are optima, sizes, misses and threads. The folder holds `point/<name>.csv`, with the target last.
+`--prototype` names another search to time: a file whose `narrowest(X, y, misses)` returns the least mean
+width first. `--big-m` gives HiGHS the exported model for that long. Times are CPU seconds, after a first fit
+has loaded the compiled search.
 """
 
 import argparse
+import resource
+import runpy
+import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pyomo.contrib.solver.solvers.highs import Highs
 
 from intframe import IntervalPredictor
 from intframe.contract import IntframeWarning, covered
 
+ENGEL = Path(__file__).parents[1] / "engel.csv"
+OPTIMA = ((200, 2), (100, 5), (200, 5), (500, 5), (1000, 5), (2000, 2))
 SETS = (
     "airfoil",
     "concrete",
@@ -30,21 +39,86 @@ SETS = (
 ROWS = 1000
 
 
-def proofs(seeds: int) -> None:
+def synthetic(rows: int, columns: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Standard normal features, a linear target, and noise that grows with the first feature."""
-    print("| Rows x features | Proved within 60 s at 90% coverage | Median seconds | Most seconds |")
-    print("|---|---|---|---|")
-    for rows, columns in (100, 2), (100, 5), (200, 2):
-        results = []
-        for seed in range(seeds):
-            rng = np.random.default_rng(seed)
-            features = rng.standard_normal((rows, columns))
-            noise = 0.5 * np.exp(0.4 * features[:, 0]) * rng.standard_normal(rows)
-            y = features @ rng.standard_normal(columns) / np.sqrt(columns) + noise
-            model = IntervalPredictor(method="exact", coverage=0.9, calibrate=False, time_limit=60)
-            results.append(model.fit(features, y).result_)
-        proved, seconds = sum(r.status == "optimal" for r in results), [r.seconds for r in results]
-        print(f"| {rows} x {columns} | {proved} of {seeds} | {np.median(seconds):.1f} | {max(seconds):.1f} |")
+    rng = np.random.default_rng(seed)
+    features = rng.standard_normal((rows, columns))
+    signal = features @ rng.standard_normal(columns) / np.sqrt(columns)
+    return features, signal + 0.5 * np.exp(0.4 * features[:, 0]) * rng.standard_normal(rows)
+
+
+def real(path: Path, columns: int = -1, seed: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The first numeric features, of the first rows or with a seed of random ones."""
+    table = pd.read_csv(path).select_dtypes("number").dropna()
+    values = (table if seed is None else table.sample(frac=1, random_state=seed)).to_numpy(float)[:ROWS]
+    return values[:, :columns], values[:, -1]
+
+
+def estimator(jobs: int = 1) -> IntervalPredictor:
+    return IntervalPredictor(method="exact", coverage=0.9, calibrate=False, time_limit=60, n_jobs=jobs)
+
+
+def timed(function, *arguments):
+    began = time.process_time()
+    return function(*arguments), time.process_time() - began
+
+
+def optima(folder: Path, prototype: Path | None, big_m: float) -> None:
+    tables = {f"{rows:,} x {columns}": synthetic(rows, columns) for rows, columns in OPTIMA}
+    tables |= {"engel": real(ENGEL), "power_plant": real(folder / "point" / "power_plant.csv")}
+    narrowest = prototype and runpy.run_path(str(prototype))["narrowest"]
+    if narrowest:
+        narrowest(*synthetic(30, 1), 3)
+    print(f"| Data | Optimum | Status | Seconds | Prototype | Big-M in HiGHS after {big_m:g} s |")
+    print("|---|---|---|---|---|---|")
+    for name, (features, y) in tables.items():
+        model, seconds = timed(estimator().fit, features, y)
+        result, theirs, highs = model.result_, "-", "-"
+        if narrowest:
+            (width, *_), spent = timed(narrowest, features, y, len(y) // 10)
+            theirs = f"{spent:.2f} s" + (
+                "" if np.isclose(width, result.objective, 1e-6) else f", {width:.9g}"
+            )
+        if big_m:
+            options = {
+                "time_limit": big_m,
+                "load_solutions": False,
+                "raise_exception_on_nonoptimal_result": False,
+            }
+            answer = Highs().solve(estimator().to_pyomo(features, y), **options)
+            found, bound = answer.incumbent_objective, answer.objective_bound
+            highs = "no model" if found is None else f"gap {1 - bound / found:.0%}"
+        print(
+            f"| {name} | {result.objective:.10g} | {result.status} | {seconds:.2f} | {theirs} | {highs} |",
+            flush=True,
+        )
+
+
+def sizes(folder: Path) -> None:
+    point, shapes = folder / "point", ((500, 5, 5), (2000, 3, 5), (300, 6, 5), (200, 7, 1), (10_000, 2, 1))
+    groups = {f"{m:,} x {d}": [synthetic(m, d, seed) for seed in range(seeds)] for m, d, seeds in shapes}
+    groups["airfoil, 5 features"] = [real(point / "airfoil.csv")]
+    for d in 3, 4:
+        groups[f"real, {d} features"] = [real(path, d, seed=1) for path in sorted(point.glob("*.csv"))]
+    print(
+        "| Data | Proved within 60 s | Median seconds | Most seconds | Largest gap |\n|---|---|---|---|---|"
+    )
+    for name, tables in groups.items():
+        models, seconds = zip(*(timed(estimator().fit, *table) for table in tables), strict=True)
+        proved, gap = sum(m.result_.status == "optimal" for m in models), max(m.result_.gap for m in models)
+        print(
+            f"| {name} | {proved} of {len(tables)} | {np.median(seconds):.1f} "
+            f"| {max(seconds):.1f} | {gap:.1%} |",
+            flush=True,
+        )
+    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+
+
+def threads() -> None:
+    for jobs in 1, 2:
+        print(
+            f"1,000 x 5, {jobs} threads: {estimator(jobs).fit(*synthetic(1000, 5)).result_.seconds:.1f} s on the clock"
+        )
 
 
 def misses(folder: Path) -> None:
@@ -73,9 +147,18 @@ def misses(folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, default=10)
-    arguments = parser.parse_args()
+    parser.add_argument("parts", nargs="*", default=["optima", "sizes", "misses", "threads"])
+    parser.add_argument("--prototype", type=Path)
+    parser.add_argument("--big-m", type=float, default=0)
+    given = parser.parse_args()
     warnings.simplefilter("ignore", IntframeWarning)
-    proofs(arguments.seeds)
-    print()
-    misses(arguments.folder)
+    estimator().fit(*synthetic(200, 2))
+    parts = {
+        "optima": lambda: optima(given.folder, given.prototype, given.big_m),
+        "sizes": lambda: sizes(given.folder),
+        "misses": lambda: misses(given.folder),
+        "threads": threads,
+    }
+    for part in given.parts:
+        parts[part]()
+        print()

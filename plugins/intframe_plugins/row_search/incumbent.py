@@ -92,7 +92,9 @@ class Incumbent(ABC):
         """Keep the model if it is better."""
         if np.isfinite(coefficients).all():
             repaired, value = self.recount(coefficients)
-            if value < self.value * (1 - SHARE_TOLERANCE) or (wins_ties and value <= self.value):
+            if value < self.value * (1 - SHARE_TOLERANCE) or (
+                wins_ties and value <= self.value * (1 + SHARE_TOLERANCE)
+            ):
                 self.coefficients, self.value = repaired, value
                 self._record()
 
@@ -114,9 +116,11 @@ class Incumbent(ABC):
         bound = self.value if self.proved else min(self.bound, self.value)
         last = self._trace[-1] if self._trace else {"objective": math.inf, "bound": 0.0}
         if self.value < math.inf and (self.value, bound) != (last["objective"], last["bound"]):
-            self._trace.append(
-                {"seconds": time.monotonic() - self._began, "objective": self.value, "bound": bound}
-            )
+            self._trace.append({"seconds": self.elapsed(), "objective": self.value, "bound": bound})
+
+    def elapsed(self) -> float:
+        """Seconds since the search began."""
+        return time.monotonic() - self._began
 
     def remaining(self) -> float:
         """Seconds left, which may be infinite."""

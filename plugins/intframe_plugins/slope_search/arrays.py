@@ -76,18 +76,22 @@ class Staircase(NamedTuple):
 class Leaves(NamedTuple):
     """Sets of edges that may beat a step: those in a box that miss the rows `missed`, and perhaps others.
 
-    None is lower than its `bounds`, and `slopes` is a good one. Each array has a line for each leaf.
+    None is lower than its `bounds`, and `slopes` is a good one. `bottoms` is that of the box's last open
+    step. Each array has a line for each leaf.
     """
 
     boxes: Array
     slopes: Array
     bounds: Array
+    bottoms: Array
     missed: Mask
 
     @classmethod
     def empty(cls, count: int, d: int, m: int) -> Self:
         """Return room for this many leaves."""
-        return cls(np.empty((count, 2 * d)), np.empty((count, d)), np.empty(count), np.empty((count, m), bool))
+        return cls(
+            np.empty((count, 2 * d)), np.empty((count, d)), *np.empty((2, count)), np.empty((count, m), bool)
+        )
 
 
 class Path(NamedTuple):
@@ -95,8 +99,8 @@ class Path(NamedTuple):
 
     `ids` holds each one's rows in doubt, list after list. `least` and `most` are the ends of a row's residual
     over that box, and `along` is the row's value on the axis that the box was split along.
-    For each box on the stack, `lists` holds the start and length of its parent's list, its first and last open
-    step, and its depth. Its centre is `shifts` below the parent's, which surely misses a weight of `losses`.
+    For each box on the stack, `lists` holds the start and length of its parent's list, its first and last
+    open step, and its depth. Its centre is `shifts` below that of the parent, which surely misses `losses`.
     """
 
     ids: Indices
@@ -111,10 +115,17 @@ class Path(NamedTuple):
 
     @classmethod
     def empty(cls, m: int, boxes: int, steps: int) -> Self:
-        """Return the memory, which is linear in the rows: a path that outgrows it starts again further down."""
+        """Return the memory, linear in the rows: a path that outgrows it starts again further down."""
         room = 24 * m + 4096
         lists, counts = np.empty((boxes, 5), np.intp), np.zeros(2 * steps + 2)
-        return cls(np.empty(room, np.intp), *np.empty((3, room)), lists, *np.empty((2, boxes)), counts, np.empty(2 * m, np.int32))
+        return cls(
+            np.empty(room, np.intp),
+            *np.empty((3, room)),
+            lists,
+            *np.empty((2, boxes)),
+            counts,
+            np.empty(2 * m, np.int32),
+        )
 
 
 class Tree(NamedTuple):

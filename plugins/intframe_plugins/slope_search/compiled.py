@@ -7,7 +7,7 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Without its runtime, numba allocates nothing and counts no references, which is quicker to run and to compile.
+# Without its runtime, numba allocates nothing and counts no references: quicker to run and to compile.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 

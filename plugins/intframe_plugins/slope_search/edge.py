@@ -90,7 +90,34 @@ class Edge:
         # A bound for one weight holds for every smaller one.
         self.proved = np.maximum(self.proved, np.maximum.accumulate(levels[::-1])[::-1])
 
-    def below(self, levels: Array) -> Iterator[Leaves]:
-        """Yield leaves that hold every edge under these levels."""
-        steps = Staircase.of(self._caps, levels, self.proved)
-        return Frontier(self.rows, steps, self._root, self.workers).leaves(wanted=2000)
+    def below(self, levels: Array, resolution: float = 0.0) -> Iterator[Leaves]:
+        """Yield leaves that hold every edge under these levels. A box within the resolution is a leaf."""
+        if levels.max() > -np.inf:
+            steps = Staircase.of(self._caps, levels, self.proved)
+            for leaves in Frontier(self.rows, steps, self._root, self.workers, resolution).leaves(wanted=500):
+                yield leaves._replace(bounds=np.maximum(leaves.bounds, leaves.bottoms))
+
+    def lowest_values(self, levels: Array, x: Array, resolution: float) -> Array:
+        """Return for each line of `x` a lower bound on the value there of every edge under these levels."""
+        lowest, terms = np.full(len(x), np.inf), np.hstack([x, -np.abs(x)])
+        for leaves in self.below(levels, resolution):
+            lowest = np.minimum(lowest, (terms @ leaves.boxes.T + leaves.bounds).min(axis=1))
+        return lowest
+
+    def with_rows(self, rows: Rows) -> "Edge":
+        """Return this edge among rows where no edge misses less weight, so that its bounds still hold."""
+        edge = Edge(rows, len(self.best) - 1, self._root[0, -1], self.workers)
+        edge.proved = self.proved
+        for slopes in np.unique(self._slopes, axis=0):
+            edge.offer(slopes)
+        return edge
+
+    def keeping(self, x: Array, y: float) -> "Edge":
+        """Return this edge with one more row, too heavy to miss."""
+        columns, weights = (
+            np.column_stack([self.rows.columns, x]),
+            np.append(self.rows.weights, len(self.best)),
+        )
+        return self.with_rows(
+            self.rows._replace(columns=columns, y=np.append(self.rows.y, y), weights=weights)
+        )

@@ -15,7 +15,6 @@ _SLICE = 4_000_000
 
 _LEAF_CELLS = 2_000_000
 _RADII = (2.0, 8.0, 32.0, 256.0, 4096.0)
-TUNE = np.array([8, 1, 14, 12, 2.0, 0, 0, 0, 0, 0, 0, 0.0])
 
 
 def cube(dimension: int, radius: float) -> Array:
@@ -73,7 +72,9 @@ class Frontier:
         # One box may add as many leaves as it solves linear programs.
         leaves = Leaves.empty(wanted + (4 if wanted == 1 else 200 + 1200 * d), d, m)
         memory = Path.empty(m, len(stack), len(self.steps.caps)), Tree.empty(d, m)
-        size, found, left = explore(self.rows, self.steps, stack, len(boxes), wanted, work, self.resolution, leaves, *memory, TUNE)
+        size, found, left = explore(
+            self.rows, self.steps, stack, len(boxes), wanted, work, self.resolution, leaves, *memory
+        )
         return stack[:size], Leaves(*(each[:found] for each in leaves)), work - left
 
 
@@ -99,9 +100,7 @@ def _beaten_on_face(rows: Rows, cap: float, level: float, radius: float, face: i
     y, columns[axis] = np.where(heights < -1e3, -1e30, -sign * columns[axis]), -np.maximum(heights, -1e3)
     box = cube(len(columns), 1.0)
     box[0, axis :: len(columns)] = 0.5
-    frontier = Frontier(
-        rows._replace(columns=columns, y=y), Staircase.step(cap, 1e-7), box, workers
-    )
+    frontier = Frontier(rows._replace(columns=columns, y=y), Staircase.step(cap, 1e-7), box, workers)
     return next(frontier.leaves(), None) is not None
 
 

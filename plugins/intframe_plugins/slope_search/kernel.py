@@ -1,4 +1,4 @@
-"""The compiled branch and bound. It rules out boxes that hold no edge which beats a step, and lists the rest."""
+"""The compiled branch and bound. It rules out the boxes where no edge beats a step, and lists the rest."""
 
 import numpy as np
 from numpy import uintp  # An unsigned index saves numba the test for a negative one.
@@ -11,14 +11,26 @@ from intframe_plugins.slope_search.simplex import lowest_edge
 _FINE, _SMALL, _TINY = 2.0**-7, 2.0**-10, 2.0**-38
 """Radii below which steps are looked up exactly, rows are branched on, and a box counts as a point."""
 
+_FEW, _SAMPLE = 7, 12
+"""The rows in doubt that a linear program takes over from, and those that choose where to split."""
+
 _FREE, _GIVEN_UP, _HELD = 0, 1, 2
 
 
 @compiled
 def explore(
-    rows: Rows, steps: Staircase, stack: Array, size: int, wanted: int, work: int, resolution: float, leaves: Leaves, path: Path, tree: Tree, tune: Array
+    rows: Rows,
+    steps: Staircase,
+    stack: Array,
+    size: int,
+    wanted: int,
+    work: int,
+    resolution: float,
+    leaves: Leaves,
+    path: Path,
+    tree: Tree,
 ) -> tuple[int, int, int]:
-    """Search the boxes `stack[:size]` depth first, until `wanted` leaves are found or `work` rows are visited.
+    """Search the boxes `stack[:size]` depth first, until `wanted` leaves or `work` visits to rows.
 
     A box within the `resolution` becomes a leaf as it is.
     Returns the new size of the stack, the number of leaves, and the work left.
@@ -30,11 +42,23 @@ def explore(
         box, centre, radius = size, stack[size, :d], stack[size, d:]
         if box < fresh:  # It came from outside, so every row is in doubt and every step is open.
             fresh, work, path.shifts[box], path.losses[box] = box, work - m * d, 0.0, 0.0
-            lists[box, 0], lists[box, 1], lists[box, 2], lists[box, 3], lists[box, 4] = 0, m, 0, len(steps.caps) - 1, 0
+            lists[box, 0], lists[box, 1], lists[box, 2], lists[box, 3], lists[box, 4] = (
+                0,
+                m,
+                0,
+                len(steps.caps) - 1,
+                0,
+            )
             for i in range(m):
                 path.ids[i], path.along[i] = i, 0.0
                 path.least[i], path.most[i] = _residual_range(rows, centre, radius, i)
-        start, n, first, last, depth = lists[box, 0], lists[box, 1], lists[box, 2], lists[box, 3], lists[box, 4]
+        start, n, first, last, depth = (
+            lists[box, 0],
+            lists[box, 1],
+            lists[box, 2],
+            lists[box, 3],
+            lists[box, 4],
+        )
         if start + 2 * n > len(path.ids):
             return size + 1, found, work
         ceiling, work = steps.levels[first], work - n - 30
@@ -42,23 +66,33 @@ def explore(
             continue
         end, missed = _keep_doubtful(rows, path, start, n, path.shifts[box], steps.bottoms[last], ceiling)
         start, n, missed = start + n, end - start - n, missed + path.losses[box]
-        tune[8] += 1
-        tune[9] += n
 
-        axis, largest = _best_axis(rows, path.ids[start:end], radius, tune)
+        axis, largest = _best_axis(rows, path.ids[start:end], radius)
         spare = steps.caps[last] - missed
-        if n <= tune[0] or (spare < tune[1] and n <= tune[2]) or (largest < _SMALL and depth % d == 0) or largest < _TINY:
+        few = n <= _FEW or (n <= 2 * _FEW and spare < rows.weights[path.ids[start]])
+        if few or (largest < _SMALL and depth % d == 0) or largest < _TINY:
             limit = 100 + 20 * depth
-            found, solves = _branch_on_rows(rows, steps, centre, radius, path.ids[start:end], first, last, missed, limit, tree, leaves, found)
+            found, solves = _branch_on_rows(
+                rows,
+                steps,
+                centre,
+                radius,
+                path.ids[start:end],
+                first,
+                last,
+                missed,
+                limit,
+                tree,
+                leaves,
+                found,
+            )
             work -= solves * (n + 4 * d) * d // 4
-            tune[10] += 1
-            tune[11] += solves
             if solves <= limit:
                 continue
             if found == len(leaves.bounds):
                 return size + 1, found, work
         if largest < _TINY or largest <= resolution:
-            found = _record(rows, centre, radius, -np.inf, ceiling, tree, leaves, found)
+            found = _record(rows, centre, radius, -np.inf, steps.bottoms[last], ceiling, tree, leaves, found)
             continue
 
         middle, quarter, most_slack = centre[axis], radius[axis] / 2, -1.0
@@ -105,7 +139,9 @@ def _residual_range(rows: Rows, centre: Array, radius: Array, row: int) -> tuple
 
 
 @inner
-def _keep_doubtful(rows: Rows, path: Path, start: int, n: int, shift: float, bottom: float, ceiling: float) -> tuple[int, float]:
+def _keep_doubtful(
+    rows: Rows, path: Path, start: int, n: int, shift: float, bottom: float, ceiling: float
+) -> tuple[int, float]:
     """List after the parent's rows those that a half of its box neither surely misses nor surely covers.
 
     Returns the end of the new list, and the weight of the rows that are now surely missed.
@@ -131,11 +167,11 @@ def _keep_doubtful(rows: Rows, path: Path, start: int, n: int, shift: float, bot
 
 
 @inner
-def _best_axis(rows: Rows, ids: Indices, radius: Array, tune: Array) -> tuple[int, float]:
+def _best_axis(rows: Rows, ids: Indices, radius: Array) -> tuple[int, float]:
     """The axis along which a sample of these rows varies the most over the box, and the largest radius."""
-    axis, widest, largest, stride = 0, 0.0, 0.0, 1 + len(ids) // int(tune[3])
+    axis, widest, largest, stride = 0, 0.0, 0.0, 1 + len(ids) // _SAMPLE
     for j in range(len(radius)):
-        spread, k = tune[4], 0
+        spread, k = 2.0, 0
         while k < len(ids):
             spread += abs(rows.columns[j, uintp(ids[uintp(k)])])
             k += stride
@@ -147,13 +183,26 @@ def _best_axis(rows: Rows, ids: Indices, radius: Array, tune: Array) -> tuple[in
 
 @inner
 def _count_halves(
-    rows: Rows, steps: Staircase, path: Path, start: int, n: int, axis: int, quarter: float, first: int, last: int, fine: bool
+    rows: Rows,
+    steps: Staircase,
+    path: Path,
+    start: int,
+    n: int,
+    axis: int,
+    quarter: float,
+    first: int,
+    last: int,
+    fine: bool,
 ) -> None:
     """Add up at `counts[2 s + half]` the weight that each half of a box surely misses from step s on.
 
     This counting sort stands in for a sort of the rows' least residuals.
     """
-    ids, least, along = path.ids[start : start + n], path.least[start : start + n], path.along[start : start + n]
+    ids, least, along = (
+        path.ids[start : start + n],
+        path.least[start : start + n],
+        path.along[start : start + n],
+    )
     counts, bins, column, top = path.counts, path.bins, rows.columns[axis], len(steps.table) - 1.0
     for s in range(2 * first, 2 * last + 2):
         counts[uintp(s)] = 0.0
@@ -195,7 +244,18 @@ def _misses_a_group(rows: Rows, centre: Array, radius: Array, ceiling: float, st
 
 @inner
 def _branch_on_rows(
-    rows: Rows, steps: Staircase, centre: Array, radius: Array, ids: Indices, first: int, last: int, missed: float, limit: int, tree: Tree, leaves: Leaves, found: int
+    rows: Rows,
+    steps: Staircase,
+    centre: Array,
+    radius: Array,
+    ids: Indices,
+    first: int,
+    last: int,
+    missed: float,
+    limit: int,
+    tree: Tree,
+    leaves: Leaves,
+    found: int,
 ) -> tuple[int, int]:
     """Finish a box with few rows in doubt, which splitting alone never does where the optimum is flat.
 
@@ -224,9 +284,13 @@ def _branch_on_rows(
                 solves = limit + 1
                 continue
             solves, level = solves + 1, steps.levels[step]
-            bound = lowest_edge(tree.x, tree.active[:n], radius, level + 1e-10, tree.point, support, tree.inverse)
+            bound = lowest_edge(
+                tree.x, tree.active[:n], radius, level + 1e-10, tree.point, support, tree.inverse
+            )
             if bound < level:
-                found = _record(rows, centre, radius, bound, ceiling, tree, leaves, found)
+                found = _record(
+                    rows, centre, radius, bound, steps.bottoms[last], ceiling, tree, leaves, found
+                )
             for action in range(2):
                 for q in range(d + 1):
                     if support[q] >= 0 and states[ids[support[q]]] == _FREE:
@@ -249,12 +313,24 @@ def _branch_on_rows(
 
 
 @inner
-def _record(rows: Rows, centre: Array, radius: Array, bound: float, ceiling: float, tree: Tree, leaves: Leaves, leaf: int) -> int:
-    """Write a leaf, with the last linear program's slopes if it gave the bound. Returns the number of leaves."""
-    d, leaves.bounds[leaf] = len(centre), bound
+def _record(
+    rows: Rows,
+    centre: Array,
+    radius: Array,
+    bound: float,
+    bottom: float,
+    ceiling: float,
+    tree: Tree,
+    leaves: Leaves,
+    leaf: int,
+) -> int:
+    """Write a leaf, with the last linear program's slopes if it gave the bound. Returns their number."""
+    d, leaves.bounds[leaf], leaves.bottoms[leaf] = len(centre), bound, bottom
     for j in range(d):
         leaves.boxes[leaf, j], leaves.boxes[leaf, d + j] = centre[j], radius[j]
         leaves.slopes[leaf, j] = centre[j] + (tree.point[j] if bound > -np.inf else 0.0)
     for i in range(len(rows.y)):
-        leaves.missed[leaf, i] = tree.states[i] == _GIVEN_UP or _residual_range(rows, centre, radius, i)[0] >= ceiling
+        leaves.missed[leaf, i] = (
+            tree.states[i] == _GIVEN_UP or _residual_range(rows, centre, radius, i)[0] >= ceiling
+        )
     return leaf + 1

@@ -10,6 +10,7 @@ from intframe_plugins.row_search.program import Frame
 
 _ROUNDING, _COARSEST = 2e-14, 1e-8
 _LARGEST_TARGET = 1e25
+_REWEIGHTINGS, _FAR = 6, 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +53,12 @@ class Coordinates:
         )
         if not rank or rank > np.count_nonzero(sizes > 1e-6 * sizes[0]):
             return None
-        precision = _ROUNDING * float(sizes[0] / sizes[rank - 1]) + 10 * frame.precision
         whitening = axes[:rank].T / sizes[:rank]
         # Of all whitenings, take the nearest to some of the columns: a dummy should stay on one axis.
         whitening = whitening @ _nearest_rotation(axes[:rank])
+        whitening = whitening @ _bulk_whitening((problem.features - mean) @ whitening, problem.shares)
+        stretch = float(sizes[0] * np.linalg.norm(whitening, 2))
+        precision = _ROUNDING * stretch + 10 * frame.precision
 
         fitted = problem.design @ centre
         upper, lower = problem.upper - fitted, problem.lower - fitted
@@ -77,10 +80,19 @@ class Coordinates:
     def edges(self, problem: Problem, model: Array) -> Array:
         """(2, rank) the slopes of a model's upper edge and negated lower edge."""
         centre, width = (model - [self.centre, 0 * self.centre]) @ problem.design.T
-        slopes: Array = (
-            np.array([width / 2 + centre, width / 2 - centre]) * problem.shares @ self.x / self.scale
-        )
-        return slopes
+        values = np.column_stack([width / 2 + centre, width / 2 - centre]) / self.scale
+        return np.linalg.lstsq(np.column_stack([np.ones(len(self.x)), self.x]), values)[0][1:].T
+
+
+def _bulk_whitening(x: Array, shares: Array) -> Array:
+    """What whitens these whitened rows again, with little weight on far ones: Huber's estimate of scatter."""
+    total = np.eye(x.shape[1])
+    for _ in range(_REWEIGHTINGS):
+        rows = x @ total
+        lengths = np.square(rows).sum(axis=1) / (_FAR * len(total))
+        values, vectors = np.linalg.eigh(rows.T * (shares / np.maximum(lengths, 1)) @ rows)
+        total = total @ (vectors / np.sqrt(values)) @ vectors.T
+    return total
 
 
 def _nearest_rotation(axes: Array) -> Array:

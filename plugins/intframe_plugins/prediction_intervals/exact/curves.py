@@ -10,17 +10,16 @@ and just that if the best pair does not cross. The two curves serve every budget
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from intframe.contract import Array, Indices, Problem
-from intframe_plugins.prediction_intervals.exact.best import BestInterval, outside
-from intframe_plugins.prediction_intervals.exact.coordinates import Coordinates, padded, rare_groups
-from intframe_plugins.prediction_intervals.exact.cover import Cover
-from intframe_plugins.prediction_intervals.exact.sides import Leaf
-from intframe_plugins.row_search.tree import Node
-from intframe_plugins.slope_search.arrays import Rows
+from intframe.contract import Array
+from intframe_plugins.prediction_intervals.exact.best import BestInterval
+from intframe_plugins.prediction_intervals.exact.coordinates import Coordinates, rare_groups
+from intframe_plugins.prediction_intervals.exact.ends import Ends, whole_units
 from intframe_plugins.slope_search.edge import Edge
 from intframe_plugins.slope_search.frontier import Workers, enclosing_radius
 
@@ -30,9 +29,6 @@ _HIGHEST = 1.5
 _CLOSEST = 1e-8
 """How near a proved level comes to one that was found."""
 
-_REPAIRS = 5
-_MOST_UNITS, _MOST_LEAF_ROWS = 2**16, 3_000_000
-
 
 class Claim(NamedTuple):
     """That no model which misses at most `cap` units of weight is narrower than `width`."""
@@ -41,54 +37,72 @@ class Claim(NamedTuple):
     width: float
 
 
+@dataclass(frozen=True, eq=False)
 class Curves:
-    """U and L for one table, on behalf of the models in `bests`, each with its own budget or coverage."""
+    """U and L for one table, on behalf of the models in `bests`, each with its own budget or coverage.
 
-    def __init__(self, bests: Sequence[BestInterval], coordinates: Coordinates, workers: Workers) -> None:
-        self.bests, self.coordinates, self.workers = bests, coordinates, workers
-        problem, allowance = bests[0].problem, min(max(best.allowance for best in bests), 0.5)
-        self.units = _units(problem, allowance)
-        groups = rare_groups(problem, allowance)
-        sides = [
-            self._rows(problem, coordinates.upper, coordinates.lower, groups),
-            self._rows(problem, -coordinates.lower, -coordinates.upper, groups),
-        ]
-        self._places = [places for _, places in sides]
+    The total weight is `units`. The curves run from 0 to a weight of `top`, which is -1 if there are none.
+    """
 
+    bests: Sequence[BestInterval]
+    coordinates: Coordinates
+    units: float
+    top: int
+    ends: Sequence[Ends]
+    edges: Sequence[Edge]
+
+    @classmethod
+    def start(cls, bests: Sequence[BestInterval], coordinates: Coordinates, workers: Workers) -> Self:
+        """The curves as far as they are bounded, with some good edges and nothing proved."""
+        problem, allowance = bests[0].problem, max(best.allowance for best in bests)
+        units, groups = whole_units(problem, min(allowance, 1)), rare_groups(problem, allowance)
+        ends = [Ends.of(problem, coordinates, side, units, groups) for side in range(2)]
         # U(k) is minus infinity once k reaches the halfspace depth of the features' mean.
-        self.top, radii = max(math.floor(allowance * self.units), 0), [math.inf]
-        while self.top >= 0:
-            radii = [enclosing_radius(rows, self.top, _HIGHEST, workers) for rows, _ in sides]
-            if max(radii) < math.inf:
-                break
-            self.top = -1 if problem.budget is None else math.ceil(0.8 * self.top) - 1
-        self.edges = [Edge(rows, self.top, max(radii), workers) for rows, _ in sides if self.top >= 0]
-        for edge, slopes in zip(self.edges, coordinates.edges(problem, bests[-1].coefficients), strict=False):
-            edge.sweep(slopes)
+        top = math.floor((allowance if problem.budget is None else min(allowance, 0.5)) * units)
+        while top >= 0:
+            radius = max(enclosing_radius(side.rows(), top, _HIGHEST, workers) for side in ends)
+            if radius < math.inf:
+                edges = [Edge(side.rows(), top, radius, workers) for side in ends]
+                for edge, slopes in zip(
+                    edges, coordinates.edges(problem, bests[-1].coefficients), strict=True
+                ):
+                    edge.sweep(slopes)
+                return cls(bests, coordinates, units, top, ends, edges)
+            top = -1 if problem.budget is None else math.ceil(0.8 * top) - 1
+        return cls(bests, coordinates, units, -1, ends, [])
 
-    def _rows(
-        self, problem: Problem, outer: Array, inner: Array, groups: list[Indices]
-    ) -> tuple[Rows, Indices]:
-        """One edge's rows without repeats, and the place among them of each row's outer end.
-
-        Both edges can miss one interval target. So each of its ends counts as a point of half the weight.
-        """
-        m, points = len(problem), problem.lower == problem.upper
-        ends = np.column_stack(
-            [np.tile(self.coordinates.x, (2, 1)), np.append(outer, np.where(points, outer, inner))]
-        )
-        distinct, places = np.unique(ends, axis=0, return_inverse=True)
-        shares = np.bincount(places.ravel(), np.tile(problem.shares / 2, 2))
-        weights = np.floor(shares * self.units * (1 + 1e-13))
-        members = padded([places.ravel()[group] for group in groups])
-        columns, y = distinct[:, :-1].T.copy(), distinct[:, -1].copy()
-        return Rows(columns, y, weights, 0, members, self.coordinates.precision), places.ravel()[:m]
+    def narrowed(self, best: BestInterval, edges: Sequence[Edge]) -> Self:
+        """The curves of these edges, for one model."""
+        return replace(self, bests=[best], edges=edges)
 
     def claim(self, best: BestInterval) -> Claim:
         """The claim that makes this model optimal."""
         return Claim(math.floor(best.allowance * self.units), best.cutoff(0) / self.coordinates.scale)
 
-    def reachable(self, best: BestInterval, gap: float) -> Claim | None:
+    def advance(self, gap: float) -> None:
+        """Raise each model's bound to within a gap of the best pair of edges, whether or not that crosses."""
+
+        def claims() -> list[Claim]:
+            self._offer()
+            for best in self.bests:
+                if not best.settled:
+                    bound, best.proved = self.bound(best)
+                    best.raise_bound(bound)
+            found = [self._within(best, gap) for best in self.bests if not best.settled]
+            return [claim for claim in found if claim]
+
+        self._prove(claims)
+
+    def tighten(self) -> None:
+        """Find U and L exactly wherever a pair could beat one of the models."""
+
+        def claims() -> list[Claim]:
+            self._offer()
+            return [self.claim(best) for best in self.bests if not best.settled]
+
+        self._prove(claims)
+
+    def _within(self, best: BestInterval, gap: float) -> Claim | None:
         """The claim within a gap of the strongest that no pair of known edges refutes."""
         (cap, width), (upper, lower) = self.claim(best), self.edges
         if best.problem.budget is not None:
@@ -97,31 +111,20 @@ class Curves:
         narrowest = float(_widths(upper.best, lower.best, cap).min())
         return Claim(cap, min(width, narrowest) * (1 - gap)) if narrowest > 0 else None
 
-    def advance(self, gap: float) -> None:
-        """Bring every model within a gap of the bound, as far as crossing edges allow."""
-
-        def claims() -> list[Claim]:
-            self.offer()
-            found = [self.reachable(best, gap) for best in self.bests if not best.settled]
-            return [claim for claim in found if claim]
-
-        self.prove(claims)
-
-    def prove(self, claims: Callable[[], list[Claim]]) -> None:
-        """Search the edges in turn, until each claim is proved or refuted at every split of it."""
+    def _prove(self, claims: Callable[[], list[Claim]]) -> None:
+        """Search the edges in turn, until each claim is proved or refuted at every split of its weight."""
         while True:
             before = np.array([edge.proved for edge in self.edges])
             for side, edge in enumerate(self.edges):
-                edge.search(lambda side=side: self._levels(side, claims()))
-                self._raise_bounds()
+                edge.search(partial(self._levels, side, claims))
             if np.array_equal(before, [edge.proved for edge in self.edges]):
                 return
 
-    def _levels(self, side: int, claims: list[Claim]) -> Array:
+    def _levels(self, side: int, claims: Callable[[], list[Claim]]) -> Array:
         """What one edge has to prove for these claims. The edges share the slack at each split."""
         edge, other = self.edges[side], self.edges[1 - side]
         levels = np.full(self.top + 1, -np.inf)
-        for cap, width in claims:
+        for cap, width in claims():
             width += 1e-13
             own, others = (
                 np.minimum(edge.best[: cap + 1], _HIGHEST),
@@ -134,88 +137,39 @@ class Curves:
             levels[: cap + 1] = np.maximum(levels[: cap + 1], wanted)
         return levels
 
-    def offer(self) -> None:
+    def _offer(self) -> None:
         """Offer each model the best pair of known edges, if that would beat it."""
         for best in self.bests:
-            cap = self.claim(best).cap
-            if best.problem.budget is not None:
-                cap = min(cap, _least_weight(self.edges[0].best, self.edges[1].best, self.claim(best).width))
-            for model in self._pairs(Claim(cap, self.claim(best).width), 1):
-                best.offer(model)
+            for pair in self.pairs(best, 1):
+                best.offer(self.coordinates.model(*pair))
 
-    def repair(self, cover: Cover) -> None:
-        """Refit the best pairs that would beat the best model, with their edges in order."""
-        for model in self._pairs(self.claim(cover.best), _REPAIRS):
-            cover.fit(outside(cover.best.problem, model) < 1e-9)
-
-    def _pairs(self, claim: Claim, count: int) -> list[Array]:
-        """The narrowest pairs of known edges that would refute the claim if they did not cross."""
-        (cap, width), (upper, lower) = claim, self.edges
+    def pairs(self, best: BestInterval, count: int) -> list[tuple[Array, Array]]:
+        """The narrowest pairs of known edges that would beat this model if they did not cross."""
+        (cap, width), (upper, lower) = self.claim(best), self.edges
+        if best.problem.budget is not None:
+            cap = min(cap, _least_weight(upper.best, lower.best, width))
         if not 0 <= cap <= self.top:
             return []
         widths, splits = np.unique(_widths(upper.best, lower.best, cap), return_index=True)
-        return [
-            self.coordinates.model(upper.at(k), lower.at(cap - k)) for k in splits[widths < width][:count]
-        ]
+        return [(upper.at(k), lower.at(cap - k)) for k in splits[widths < width][:count]]
 
-    def _raise_bounds(self) -> None:
-        upper, lower = (edge.proved for edge in self.edges)
-        for best in self.bests:
-            if best.settled:
-                continue
-            cap, width = self.claim(best)
-            if best.problem.budget is None:
-                least = float(_widths(upper, lower, cap).min())
-                best.raise_bound(least * self.coordinates.scale)
-                best.proved = bool(least >= width)
-            else:
-                weight = _least_weight(upper, lower, width)
-                best.raise_bound(weight / self.units)
-                best.proved = weight > cap
+    def bound(self, best: BestInterval) -> tuple[float, bool]:
+        """A lower bound on the objective of any better model, and whether it shows that there is none."""
+        (cap, width), (upper, lower) = self.claim(best), (edge.proved for edge in self.edges)
+        if best.problem.budget is None:
+            least = float(_widths(upper, lower, cap).min())
+            return least * self.coordinates.scale, least >= width
+        weight = _least_weight(upper, lower, width)
+        return weight / self.units, weight > cap
 
-    def leaves(self, claim: Claim) -> list[list[Leaf]] | None:
-        """For each side, nodes that hold its edge of every model that refutes the claim, and their bounds.
-
-        None if they are too many.
-        """
-        self.prove(lambda: [claim])
-        sides, (cap, width), costs = [], claim, self.bests[0].costs
-        for edge, other, places in zip(self.edges, self.edges[::-1], self._places, strict=True):
+    def levels_to_beat(self, best: BestInterval) -> list[Array] | None:
+        """For each side, levels that its edge of any better model is under; None if they are out of range."""
+        (cap, width), sides = self.claim(best), []
+        for edge, other in zip(self.edges, self.edges[::-1], strict=True):
             levels = np.full(self.top + 1, -np.inf)
             levels[: cap + 1] = width - other.proved[cap::-1]
-            levels[levels <= edge.proved] = -np.inf
-            if levels.max() > _HIGHEST:
-                return None
-            bounds: dict[bytes, float] = {}
-            size = 0
-            for leaves in edge.below(levels) if levels.max() > -np.inf else ():
-                for missed, bound in zip(leaves.missed[:, places], leaves.bounds.tolist(), strict=True):
-                    rows = missed.nonzero()[0].tobytes()
-                    size += 0 if rows in bounds else len(rows) // 8 + 30
-                    bounds[rows] = min(max(bound, edge.proved[cap]), bounds.get(rows, math.inf))
-                if size > _MOST_LEAF_ROWS:
-                    return None
-            found = [
-                (np.frombuffer(rows, np.intp), bound * self.coordinates.scale)
-                for rows, bound in bounds.items()
-            ]
-            sides.append(
-                [(Node(tuple(rows.tolist()), float(costs[rows].sum())), bound) for rows, bound in found]
-            )
-        return sides
-
-
-def _units(problem: Problem, allowance: float) -> float:
-    """How many units the whole weight is cut into: as few as make each row's whole, or else many.
-
-    Rounding a weight down only weakens a bound.
-    """
-    shares = problem.shares / np.where(problem.lower < problem.upper, 2, 1)
-    coarsest, most = 1 / shares.min(), _MOST_UNITS / max(allowance, 1e-9)
-    for units in coarsest * np.arange(1, 13):
-        if units <= most and np.allclose(shares * units, np.round(shares * units), rtol=5e-14, atol=0):
-            return float(units)
-    return min(8 * len(problem) * max(allowance * len(problem), 8), most)
+            sides.append(np.where(levels > edge.proved, levels, -np.inf))
+        return sides if np.max(sides) <= _HIGHEST else None
 
 
 def _widths(upper: Array, lower: Array, cap: int) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ import numpy as np
 
 from intframe.contract import (
     SEARCH_SECONDS,
+    Indices,
     InfeasibleError,
     Method,
     Problem,
@@ -25,11 +27,12 @@ from intframe.contract import (
     option,
     set_coefficients,
 )
+from intframe_plugins.prediction_intervals.descent import descend
 from intframe_plugins.prediction_intervals.exact.best import OUTPUTS, WIDTH_TOLERANCE, BestInterval, loss
 from intframe_plugins.prediction_intervals.exact.big_m import BigM, choose_big_m, practical_big_m
 from intframe_plugins.prediction_intervals.exact.heuristics import smoothed
 from intframe_plugins.prediction_intervals.exact.model import big_m_model
-from intframe_plugins.prediction_intervals.exact.plan import finish
+from intframe_plugins.prediction_intervals.exact.plan import break_tie, finish, import_libraries, uncharged
 from intframe_plugins.prediction_intervals.exact.search import Branch, Search
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from intframe_plugins.row_search.incumbent import START_SECONDS
@@ -93,9 +96,12 @@ class Exact(Method):
 
     def solve(self, problem: Problem, session: Session) -> Result:
         if not self._changed(problem) and not (problem.constraints and self._asks_for_milp(session)):
-            (best,) = self._search([problem], session)
+            ordered, places = _in_own_order(problem)
+            (best,) = self._search([ordered], session)
+            if best.optimal and self.big_m is None:
+                break_tie(best, self.branch)
             if best.value < math.inf:
-                return self._result(best)
+                return self._result(best, places)
         result = solve_as_stated(self, problem, session, "missed")
         return result if self.big_m is None else replace(result, status=Status.FEASIBLE, bound=None)
 
@@ -105,16 +111,18 @@ class Exact(Method):
         """The budget-error curve from one search over slopes, since its two edges serve every budget."""
         if self._changed(problem) or self._asks_for_milp(session) or problem.l1 or problem.constraints:
             return None
-        problems = [replace(problem, budget=budget, coverage=None) for budget in budgets]
+        ordered, places = _in_own_order(problem)
+        problems = [replace(ordered, budget=budget, coverage=None) for budget in budgets]
         bests = self._search(problems[::-1], session)[::-1]
         for narrow, wide in pairwise(bests):
             wide.offer(narrow.coefficients)
         for wide, narrow in pairwise(reversed(bests)):
             narrow.raise_bound(wide.value if wide.optimal else wide.bound)
-        return [self._result(best) for best in bests]
+        return [self._result(best, places) for best in bests]
 
     def _search(self, problems: list[Problem], session: Session) -> list[BestInterval]:
         """The best models for some goals on one table, from the easiest to the hardest."""
+        session = uncharged(session, import_libraries)
         searches = [Search(BestInterval(problem), self.branch) for problem in problems]
         for search in searches:
             with search.best.searching(session):
@@ -131,15 +139,17 @@ class Exact(Method):
         except InfeasibleError:
             raise
         except SolveError:
-            pass
+            with suppress(SolveError):
+                best.offer(descend(best.problem, ())[0])
         if best.problem.budget is not None:  # The number of misses decides how to search.
             smoothed(best, best.coefficients)
         if self._asks_for_milp(session):
             search.improve(0)
             self._solve_milp(best, search, session)
 
-    def _result(self, best: BestInterval) -> Result:
+    def _result(self, best: BestInterval, places: Indices) -> Result:
         result = best.result(OUTPUTS, loss(best.problem, best.coefficients))
+        result = replace(result, coefficients=result.coefficients[:, places])
         if self.big_m is None and not best.problem.l1:
             return result
         trace: list[TracePoint] = [{**point, "bound": None} for point in result.trace]
@@ -181,3 +191,22 @@ class Exact(Method):
         if big_m.provable and best.value >= claimed * (1 - 1e-6):  # or else the data refutes the solver
             best.proved = result.status is Status.OPTIMAL and best.value <= claimed * (1 + 1e-6)
             best.raise_bound((result.bound or 0) - WIDTH_TOLERANCE)
+
+
+def _in_own_order(problem: Problem) -> tuple[Problem, Indices]:
+    """The problem with its columns in an order that only their values decide, and where each one went.
+
+    Many models can miss equally few rows, and which one a search meets first must not depend on the table.
+    """
+    probe = problem.shares * (np.tanh(problem.upper) + 1e-3 * np.sin(np.arange(len(problem))))
+    order = np.append(0, 1 + np.argsort(probe @ problem.features, kind="stable"))
+    constraints = problem.constraints and replace(
+        problem.constraints, matrix=problem.constraints.matrix[..., order]
+    )
+    names, design = (
+        tuple(problem.names[j - 1] for j in order[1:]),
+        np.ascontiguousarray(problem.design[:, order]),
+    )
+    return replace(problem, design=design, names=names, constraints=constraints, start=None), np.argsort(
+        order
+    )

@@ -3,91 +3,82 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from intframe.contract import Session
+from intframe.contract import Problem, Session
 from intframe_plugins.prediction_intervals.exact.coordinates import Coordinates
-from intframe_plugins.prediction_intervals.exact.cover import Cover
-from intframe_plugins.prediction_intervals.exact.curves import Claim, Curves
+from intframe_plugins.prediction_intervals.exact.crossing import branch_on_crossings, counted_once
+from intframe_plugins.prediction_intervals.exact.curves import Curves
 from intframe_plugins.prediction_intervals.exact.joint import search_jointly
 from intframe_plugins.prediction_intervals.exact.search import Search
-from intframe_plugins.prediction_intervals.exact.sides import promising_pairs
 from intframe_plugins.row_search.stages import RESTARTS_BEFORE_PROOF
-from intframe_plugins.row_search.tree import prove
 from intframe_plugins.slope_search.frontier import Workers
 
-_PAIR_STEPS = {1: 0, 2: 1_000, 3: 20_000}
-"""By the number of features: the linear programs that pairs may take before the joint search takes over."""
+_BEFORE_JOINT = {1: (0, 0), 2: (30, 500), 3: (1000, 10_000)}
+"""By the number of features: the nodes, and linear programs in one, before the joint search takes over."""
 
 _FEW, _EASY = 7, 1e8
 """With at most this many coefficients an edge, the heuristics wait until this many rows have been visited."""
 
-_CHEAP = 2e7
-"""A pass that visits fewer rows than this is not worth another before the last."""
+_WORK_PER_SOLVE = 3e4
+"""About the rows that are visited in the time of one of the row search's linear programs."""
 
 
-def _gaps(final: float, budget: bool, workers: Workers) -> Iterator[float]:
-    """Falling gaps to prove. Each pass costs some times the last, so a time limit leaves a strong bound."""
-    gap = 0.32
-    while gap > 0.002 and gap * (3 if budget else 1) > 1.5 * final:
-        before = workers.work
-        # A share of the width is worth about three times that share of the misses.
-        yield 1 - (1 - gap) ** (3 if budget else 1)
-        gap /= 4 if workers.work - before < _CHEAP else 2
-    yield final * 0.999
+class RowsAreQuickerError(Exception):
+    """The slopes have taken longer than the row search is expected to."""
 
 
 def search_apart(searches: Sequence[Search], session: Session) -> Curves | None:
     """Prove all that holds for edges that may cross, for all these goals on one table at once."""
-    bests, first = [search.best for search in searches], searches[0]
+    bests = [search.best for search in searches]
     width = max(best.value if best.problem.budget is None else best.problem.budget for best in bests)
-    coordinates = Coordinates.of(first.best.problem, bests[-1].coefficients[0], width)
+    coordinates = Coordinates.of(bests[0].problem, bests[0].coefficients[0], width)
     if coordinates is None:
         return None
-    waiting = list(searches)
     for best in bests:
         best.solver = "slope-search" if best.solver == "row-search" else best.solver
-
-    def check_in() -> None:
-        # An easy proof finds the optimum sooner than any heuristic. A hard one may never get to it.
-        first.best.check_in()
-        while waiting and workers.work >= (_EASY if first.rank <= _FEW else 0):
-            search = waiting.pop()
-            search.improve(RESTARTS_BEFORE_PROOF // len(searches) if first.rank > _FEW else 2)
-
-    workers = Workers(session.jobs, check_in)
-    curves = Curves(bests, coordinates, workers)
-    for gap in _gaps(session.gap, first.best.problem.budget is not None, workers) if curves.edges else ():
+    curves = Curves.start(bests, coordinates, _workers(searches, session))
+    for gap in _gaps(bests[0].problem, session.gap) if curves.edges else ():
         curves.advance(gap)
     return curves
 
 
 def close_gap(search: Search, curves: Curves, session: Session) -> None:
     """Finish a proof for which the edges alone are not enough, as where the best pair crosses."""
-    best, rank, workers = search.best, curves.coordinates.x.shape[1], curves.workers
-    workers.check_in = best.check_in
-    if curves.edges:
-        curves.repair(search.cover)
+    best, rank = search.best, curves.coordinates.x.shape[1]
     search.improve(0)
-    if curves.edges and _PAIR_STEPS.get(rank, 1):
-        with best.limited_to(_PAIR_STEPS.get(rank, math.inf)):
-            _search_pairs(search.cover, curves)
-    if not best.settled and rank in _PAIR_STEPS:
-        gaps = _gaps(session.gap, best.problem.budget is not None, workers)
-        search_jointly(search.cover, curves.coordinates, workers, gaps)
+    workers, limits = _workers([search], session), _BEFORE_JOINT.get(rank, (math.inf, math.inf))
+    if limits[0] and not best.settled and curves.claim(best).cap <= curves.top:
+        for edge in curves.edges:
+            edge.workers = workers
+        curves = counted_once(curves.narrowed(best, curves.edges))
+        branch_on_crossings(search.cover, curves, *limits)
+    if rank in _BEFORE_JOINT and not best.settled:
+        search_jointly(search.cover, curves.coordinates, workers, _gaps(best.problem, session.gap))
 
 
-def _search_pairs(cover: Cover, curves: Curves) -> None:
-    """List each side's edges near its best, and refit the promising pairs with their edges in order."""
-    best, problem, scale = cover.best, cover.best.problem, curves.coordinates.scale
-    step = 1 / len(problem)
-    while not best.settled:
-        cap, width = curves.claim(best)
-        if problem.budget is None:
-            claim = Claim(cap, min(width, best.bound / scale + 2 * step * width))
-        else:
-            claim = Claim(min(cap, math.floor((best.bound + step - 1e-9) * curves.units)), width)
-        sides = curves.leaves(claim) if claim.cap <= curves.top else None
-        if sides is None or not prove(cover.program, best, promising_pairs(best, *sides), cover.model):
-            return
-        cap, width = curves.claim(best)
-        best.proved = best.proved or (claim.cap >= cap and claim.width >= width)
-        best.raise_bound(claim.width * scale if problem.budget is None else (claim.cap + 1) / curves.units)
+def _workers(searches: Sequence[Search], session: Session) -> Workers:
+    """Threads that watch the clock, and make way in turn for the heuristics and the row search."""
+    first, waiting = searches[0], list(searches)
+    limit = _EASY + _WORK_PER_SOLVE * max(search.nodes() for search in searches)
+
+    def check_in() -> None:
+        first.best.check_in()
+        # An easy proof finds the optimum sooner than any heuristic. A hard one may never get to it.
+        while waiting and workers.work >= (_EASY if first.rank <= _FEW else 0):
+            search = waiting.pop()
+            search.improve(RESTARTS_BEFORE_PROOF // len(searches) if first.rank > _FEW else 2)
+            if first.rank > _FEW:
+                search.raise_bound()
+        if workers.work > limit:
+            raise RowsAreQuickerError
+
+    workers = Workers(session.jobs, check_in)
+    return workers
+
+
+def _gaps(problem: Problem, final: float) -> Iterator[float]:
+    """Falling gaps to prove. Each pass costs some times the last, so a time limit leaves a strong bound."""
+    gap, power = 0.3, 1 if problem.budget is None else 3  # A share of the width is thrice that of the misses.
+    while gap > 4 / len(problem) and gap * power > 1.5 * final:
+        yield 1 - (1 - gap) ** power
+        gap /= 3
+    yield final * 0.999

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pyomo.environ as pyo
 import pytest
 
@@ -52,4 +53,16 @@ def test_the_indicator_loss_keeps_a_change():
     assert result.coefficients[0, 1] == pytest.approx(0, abs=1e-9)
     assert result.objective == pytest.approx(
         solve(method, box_problem(centres[:, 1:], radii[:, 1:], labels)).objective
+    )
+
+
+def test_a_squared_penalty_goes_to_a_solver_of_quadratic_programs():
+    task = problem(*fan(8, 1), coverage=0.75)
+    free, penalised = solve(Exact(), task), solve(Exact(), replace(task, l2=50.0))
+    assert (penalised.status, penalised.bound) == (Status.OPTIMAL, None)
+    assert abs(penalised.coefficients[:, 1]).max() < 0.05 < abs(free.coefficients[:, 1]).max()
+    assert (
+        free.objective
+        < penalised.objective
+        <= best_value(problem(np.zeros((8, 1)), task.y, coverage=0.75)) + 1e-6
     )
