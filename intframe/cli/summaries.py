@@ -17,7 +17,10 @@ def print_summary(fit: Mapping[str, Any]) -> None:
     lines = [
         ("method", f"{fit['method']}, {fit['basis']} basis"),
         ("status", f"{fit['status']}, by {fit['solver']}{took}"),
-        ("objective", cell(fit["objective"]) + proof + ", before calibration" * bool(fit["calibration"])),
+        (
+            "objective",
+            cell(fit["objective"]) + proof + (", before calibration" if fit["calibration"] else ""),
+        ),
         ("rows", str(fit["rows"])),
         *([("targets", _listed(fit["censoring"]))] if fit.get("censoring") else []),
         *([("auto", _listed(fit["choices"]))] if fit["choices"] else []),

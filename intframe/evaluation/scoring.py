@@ -1,8 +1,10 @@
 """Intervals from any tool, read from a table and checked, for the metrics to measure."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from intframe.contract import Array, Dataset, InputError, Predictions, setting
+from intframe.contract import Array, Dataset, InputError, Predictions, Side, setting
 from intframe.io.numerals import read_numbers
 from intframe.io.table import Table
 from intframe.tasks.prediction_intervals.goals import checked_coverage
@@ -40,13 +42,13 @@ def given_intervals(
     level = None if coverage is None else checked_coverage(coverage)
     if isinstance(level, tuple):
         raise InputError(f"One pair of bounds has one level. Give one {setting('coverage')}.")
-    one_sided = {
-        "upper": np.isinf(low).all() and np.isfinite(high).all(),
-        "lower": np.isinf(high).all() and np.isfinite(low).all(),
-    }
-    side = "upper" if one_sided["upper"] else "lower" if one_sided["lower"] else "both"
+    side: Side = "both"
+    if np.isinf(low).all() and np.isfinite(high).all():
+        side = "upper"
+    elif np.isinf(high).all() and np.isfinite(low).all():
+        side = "lower"
     with np.errstate(invalid="ignore"):
         middle = high if side == "upper" else low if side == "lower" else (low + high) / 2
-    labelled = Dataset(rows.features, (), weights, rows.places, y, y, place_word=rows.place_word)
-    predicted = Predictions(middle, low, high, coverage=level, side=side)  # type: ignore[arg-type]
+    labelled = replace(rows, weights=weights, lower=y, upper=y)
+    predicted = Predictions(middle, low, high, coverage=level, side=side)
     return labelled.take(weights > 0), predicted.take(weights > 0)

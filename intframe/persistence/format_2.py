@@ -138,14 +138,14 @@ class ErrorModel(Record, frozen=True):
     log_scale: list[float]
 
 
-class Estimate(Record, frozen=True):
+class TermEstimate(Record, frozen=True):
     term: str
     value: float | None
     std_error: float | None
 
 
 class Estimates(Record, frozen=True):
-    lines: list[Estimate]
+    lines: list[TermEstimate]
     kind: str | None
     groups: int
     binding: int

@@ -30,10 +30,8 @@ def out_of_fold(plan: Plan, session: Session) -> Unseen:
             own = learn_terms(kind, terms.rows.take(train), recipe, share)
             features = own.basis.transform(terms.rows.features[test])
         else:
-            own, features = (
-                Terms(basis, terms.rows.take(train), terms.training.take(train)),
-                terms.training.features[test],
-            )
+            own = Terms(basis, terms.rows.take(train), terms.training.take(train))
+            features = terms.training.features[test]
         fold = scale(own, recipe).with_values(plan.trial.values)
         problem, result = fold.solve(share)
         if result.interrupted:

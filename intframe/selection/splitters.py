@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from intframe.contract import Dataset, Indices, InputError, Mask, by_stratum, folds, hold_out, setting
+from intframe.contract import Dataset, InputError, Mask, by_stratum, folds, hold_out, setting
 from intframe.contract.notes import Notes
 from intframe.contract.sampling import effective_groups, effective_rows, rows_to_calibrate
 from intframe.recipe import Recipe
@@ -85,22 +86,6 @@ class TimeSplitter:
         return np.asarray(rows.times >= rows.times[first])
 
 
-@dataclass(frozen=True)
-class GivenSplitter(RandomSplitter):
-    """The user's own folds, as the places of their training and test rows."""
-
-    places: tuple[tuple[Indices, Indices], ...]
-
-    def folds(self, rows: Dataset, count: int) -> list[Fold]:
-        """Those folds that have some of these rows on each side."""
-        masks = [(np.isin(rows.places, train), np.isin(rows.places, test)) for train, test in self.places]
-        for train, test in masks if len(rows.groups) else ():
-            divided = test & np.isin(rows.groups, rows.groups[train])
-            if divided.any():
-                raise InputError(f"cv divides a group, on {rows.where(divided)}. Give a splitter of groups.")
-        return [(train, test) for train, test in masks if train.any() and test.any()]
-
-
 def splitter_for(rows: Dataset, recipe: Recipe) -> RandomSplitter | TimeSplitter:
     """In time order if the rows have times, and else at random."""
     if len(rows.times):
@@ -111,9 +96,15 @@ def splitter_for(rows: Dataset, recipe: Recipe) -> RandomSplitter | TimeSplitter
 
 def folds_of(rows: Dataset, recipe: Recipe, usual: int) -> list[Fold]:
     """The folds of cross-validation: those of `cv`, or else the `usual` number."""
-    if recipe.folds:
-        return GivenSplitter(recipe.seed, recipe.folds).folds(rows, len(recipe.folds))
-    return splitter_for(rows, recipe).folds(rows, recipe.settings.cv or usual)
+    if not recipe.folds:
+        return splitter_for(rows, recipe).folds(rows, recipe.settings.cv or usual)
+    given = [(np.isin(rows.places, train), np.isin(rows.places, test)) for train, test in recipe.folds]
+    if len(rows.groups):
+        for train, test in given:
+            divided = test & np.isin(rows.groups, rows.groups[train])
+            if divided.any():
+                raise InputError(f"cv divides a group, on {rows.where(divided)}. Give a splitter of groups.")
+    return [(train, test) for train, test in given if train.any() and test.any()]
 
 
 def with_user_folds(recipe: Recipe, X: Any, y: Any, groups: Any) -> Recipe:
@@ -121,8 +112,6 @@ def with_user_folds(recipe: Recipe, X: Any, y: Any, groups: Any) -> Recipe:
     cv = recipe.settings.cv
     if cv is None or isinstance(cv, int):
         return recipe
-    from itertools import islice
-
     from sklearn.model_selection import check_cv
 
     try:
@@ -154,9 +143,9 @@ def split_rows(rows: Dataset, recipe: Recipe, notes: Notes) -> Split:
         return Split(rows)
 
     level = quantiles_for(recipe.coverage, settings.side, settings.tails)[0][0]
-    _check_enough(
-        rows if holds_out != "latest" else replace(rows, strata=rows.strata[:0]), recipe.coverage, level
-    )
+    # A calibrator that follows drift needs enough rows in all, and not of each series.
+    counted = replace(rows, strata=rows.strata[:0]) if holds_out == "latest" else rows
+    _check_enough(counted, recipe.coverage, level)
     if holds_out == "folds":
         return Split(rows)
     held = splitter_for(rows, recipe).held_out(rows, level)

@@ -347,9 +347,9 @@ def refuse_open_ends(rows: Dataset, target: TargetScale, method: Method) -> None
     open_ended = np.isinf(rows.lower) | np.isinf(rows.upper)
     if open_ended.any():
         least = f"a {setting('min')} above 0 (a logarithm is open at 0)" if target.log else setting("min")
-        needed = [least] * bool(np.isinf(rows.lower).any()) + [setting("max")] * bool(
-            np.isinf(rows.upper).any()
-        )
+        needed = [
+            name for name, end in ((least, rows.lower), (setting("max"), rows.upper)) if np.isinf(end).any()
+        ]
         remedy = f"Close the ends with {' and '.join(needed)}"
         raise InputError(
             f"The method {method.name} takes no open ends, because {reason}, and the target is open on "

@@ -22,7 +22,8 @@ def diagnosis(solution: Solution, predicted: Predictions) -> str | None:
     findings, remedies = [], []
     if solution.calibration is not None and solution.calibrator.holds_out != "latest":
         findings += filter(None, [_narrower(solution), _worst_slice(rows, predicted)])
-        remedies += [setting("method", "auto")] * (bool(findings) and not solution.auto)
+    if findings and not solution.auto:
+        remedies.append(setting("method", "auto"))
     negative = float(np.mean(np.isfinite(predicted.lower) & (predicted.lower < -1e-6 * solution.linear.unit)))
     if negative and settings.min is None and rows.lower.min() >= 0:
         findings.append(f"{max(negative, 0.001):.1%} of the lower bounds are negative, though no target is")

@@ -125,8 +125,10 @@ class Split(Calibrator):
         ]
 
     def guarantee(self, rows: HeldOut, coverage: float) -> str:
-        for warning in self.review(rows, coverage):
-            return warning
+        too_few_groups = self.review(rows, coverage)
+        return too_few_groups[0] if too_few_groups else self._promise(rows, coverage)
+
+    def _promise(self, rows: HeldOut, coverage: float) -> str:
         chance = "at least" if rows.exchangeable else "about"
         caveat = "" if rows.exchangeable else " With weights, groups or drift the guarantee is approximate."
         return (
@@ -156,9 +158,7 @@ class Cross(Split):
     def is_exact(self, rows: HeldOut) -> bool:
         return False
 
-    def guarantee(self, rows: HeldOut, coverage: float) -> str:
-        for warning in self.review(rows, coverage):
-            return warning
+    def _promise(self, rows: HeldOut, coverage: float) -> str:
         return (
             f"A new row from the same source is covered with probability about {coverage:g}{_within(rows)}. "
             f"There is no finite-sample guarantee: the {len(rows)} scores are pooled from fits that each "

@@ -118,9 +118,8 @@ class Online(Calibrator):
         return shifts, quantiles
 
     def review(self, rows: HeldOut, coverage: float) -> list[str]:
-        return ["Online calibration counts every outcome once, whatever its weight."] * bool(
-            np.ptp(rows.weights)
-        )
+        weighted = np.ptp(rows.weights) > 0
+        return ["Online calibration counts every outcome once, whatever its weight."] if weighted else []
 
     def guarantee(self, rows: HeldOut, coverage: float) -> str:
         each = " of each series" if len(rows.bands.strata) else ""
