@@ -23,8 +23,7 @@ def held_out(path: Path) -> pd.DataFrame:
         table.iloc[:, :-1], table.iloc[:, -1], test_size=0.3, random_state=0
     )
     band = IntervalPredictor().fit(X, y).predict_interval(X_test, confidence=True)
-    slack = 1e-6 * y.std()
-    covered = y_test.between(band["lower"] - slack, band["upper"] + slack)
+    covered = y_test.between(band["lower"], band["upper"])
     return pd.DataFrame({"set": path.stem, "stated": band["confidence"], "covered": covered})
 
 

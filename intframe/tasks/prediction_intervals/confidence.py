@@ -19,17 +19,22 @@ Source = Literal["calibration", "cross-validation", "training"]
 _STRETCHES = np.array([0, 0.3, 0.6, 1, 1.5, 2.5, 5])
 _WIDTH_KNOTS, _CENTRE_KNOTS = (0, 0.03, 0.1, 0.3, 0.65, 0.98), (0, 0.1, 0.5, 0.9, 1)
 MOST_ROWS = 2_500
-_RIDGE, _INTERCEPT_RIDGE = 0.25, 0.02
+_INTERCEPT_VARIANCE, _KNOT_VARIANCE, _TREND_VARIANCE = 50.0, 6.7, 10.0
+"""Priors on the log-odds: of their level, of each knot's own part, and of their slope in the log width."""
 
 
 @dataclass(frozen=True, eq=False)
 class Confidence:
     """Logistic curves of coverage.
 
-    Attributes:
-        source: the rows that they were learned from. Training rows flatter them.
-        stretches: (s,) multiples of the floored half-width.
-        coefficients: (s, 1 + knots) for each, an intercept and then the value at every knot.
+    Attributes
+    ----------
+    source : str
+        The rows that they were learned from. Training rows flatter them.
+    stretches : ndarray of shape (s,)
+        Multiples of the floored half-width.
+    coefficients : ndarray of shape (s, 1 + knots)
+        For each stretch, an intercept and then the value at every knot.
     """
 
     source: Source
@@ -48,7 +53,10 @@ class Confidence:
         knots = np.unique(np.quantile(half, _WIDTH_KNOTS)), np.unique(np.quantile(centre, _CENTRE_KNOTS))
         terms, stretches = _terms(centre, half, *knots), _STRETCHES * (factor or 1.0)
         covered = scores[chosen] <= stretches[:, None] + 1e-5
-        ridge = np.r_[_INTERCEPT_RIDGE, np.full(terms.shape[1] - 1, _RIDGE)]
+        # Without the trend, the few narrowest rows would be shrunk towards the coverage of all the others.
+        trend = np.r_[0, np.log(np.maximum(knots[0] / (np.abs(half).mean() or 1), 1e-3)), np.zeros(len(knots[1]))]
+        variances = np.r_[_INTERCEPT_VARIANCE, np.full(terms.shape[1] - 1, _KNOT_VARIANCE)]
+        ridge = np.linalg.inv(np.diag(variances) + _TREND_VARIANCE * np.outer(trend, trend))
 
         coefficients = np.zeros((len(stretches), terms.shape[1]))
         shares = (covered @ weights + 0.5) / (len(weights) + 1)
@@ -56,8 +64,8 @@ class Confidence:
         for curve, outcomes in zip(coefficients, covered, strict=True):
             for _ in range(25):
                 chances = _logistic(terms @ curve)
-                curvature = terms.T @ (terms * (weights * chances * (1 - chances))[:, None]) + np.diag(ridge)
-                step = np.linalg.solve(curvature, terms.T @ (weights * (outcomes - chances)) - ridge * curve)
+                curvature = terms.T @ (terms * (weights * chances * (1 - chances))[:, None]) + ridge
+                step = np.linalg.solve(curvature, terms.T @ (weights * (outcomes - chances)) - ridge @ curve)
                 curve += step / max(np.abs(step).max(), 1)
                 if np.abs(step).max() < 0.05:
                     break
