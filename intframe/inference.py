@@ -11,7 +11,7 @@ import numpy as np
 
 from intframe import pipeline
 from intframe.blame import blaming
-from intframe.contract import Dataset, InputError, either, group_codes, setting
+from intframe.contract import Array, Dataset, InputError, either, group_codes, setting
 from intframe.contract.notes import Notes
 from intframe.model import Model
 from intframe.recipe import Recipe
@@ -33,7 +33,7 @@ _BOOTSTRAP = either("call bootstrap(X, y)", "give the training data after the mo
 
 def summarise(model: Model, level: float, notes: Notes, estimates: Estimates | None = None) -> dict[str, Any]:
     """The report of `summary`, with the model's own `estimates` unless others are given."""
-    from scipy.special import chdtrc, ndtr, ndtri
+    from scipy.special import chdtrc
 
     predictor, details, level = point_predictor(model), model.result.details, checked_share("level", level)
     if level == 1:
@@ -46,8 +46,10 @@ def summarise(model: Model, level: float, notes: Notes, estimates: Estimates | N
     notes.add(*_caveats(estimates, predictor))
 
     values, errors = np.array([(line.value, line.std_error) for line in estimates.lines], float).T
-    z, margin = values / errors, ndtri((1 + level) / 2) * errors
-    table = np.column_stack([values, errors, z, 2 * ndtr(-np.abs(z)), values - margin, values + margin])
+    z = values / errors
+    p_values, critical = _reference_distribution(z, level, estimates.groups)
+    margin = critical * errors
+    table = np.column_stack([values, errors, z, p_values, values - margin, values + margin])
     test = None
     # The ratio is chi-squared only for independent rows and a free maximum.
     if estimates.kind == "observed information" and estimates.slopes and not model.settings.constraints:
@@ -73,6 +75,19 @@ def summarise(model: Model, level: float, notes: Notes, estimates: Estimates | N
             for line, row in zip(estimates.lines, table, strict=True)
         ],
     }
+
+
+def _reference_distribution(z: Array, level: float, groups: int) -> tuple[Array, float]:
+    """The two-sided p-values, and the critical z. With G groups, z is ``sqrt(G / (G - 1))`` times t(G - 1).
+
+    That is exact for a mean of equal groups, whose sandwich variance divides by G.
+    """
+    from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+    if groups < 2:
+        return 2 * ndtr(-np.abs(z)), ndtri((1 + level) / 2)
+    factor = np.sqrt(groups / (groups - 1))
+    return 2 * stdtr(groups - 1, -np.abs(z) / factor), factor * stdtrit(groups - 1, (1 + level) / 2)
 
 
 def estimates_frame(report: dict[str, Any]) -> pd.DataFrame:
@@ -181,9 +196,7 @@ def _caveats(estimates: Estimates, predictor: PointPredictor) -> list[str]:
     if estimates.groups == 1:
         caveats.append(f"One group gives no standard errors. Fit without {setting('groups')}.")
     if 1 < estimates.groups < _FEW_GROUPS:
-        caveats.append(
-            f"With only {estimates.groups} groups, the standard errors are likely to be too small."
-        )
+        caveats.append(f"With only {estimates.groups} groups, the errors and limits may be too small.")
     if estimates.binding and estimates.kind != "bootstrap":
         caveats.append(
             "The errors treat each constraint that binds as an equation, so a coefficient that one fixes has "

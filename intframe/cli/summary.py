@@ -76,7 +76,8 @@ def _print_estimates(report: Mapping[str, Any]) -> None:
     say()
     lines = [("reference", f"{column}={level}") for column, level in report["references"].items()]
     if report["covariance"]:
-        lines.append(("errors", f"{report['covariance']}, with {100 * report['level']:g}% limits"))
+        student = f" from t on {report['groups'] - 1} df" if report["groups"] else ""
+        lines.append(("errors", f"{report['covariance']}, with {100 * report['level']:g}% limits{student}"))
     if report["sigma"] is not None:
         lines.append(("sigma", cell(report["sigma"])))
     lines += [(name, f"{report[name]:.3f}") for name in ("log_likelihood", "aic") if report[name] is not None]

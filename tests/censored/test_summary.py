@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import chi2, norm
+from scipy.stats import chi2, norm, ttest_1samp
 
 from intframe import InputError, IntervalTargetRegressor, IntframeWarning, load
 from intframe.contract import (
@@ -144,6 +144,13 @@ def test_a_category_that_is_all_censored_leaves_the_other_terms_their_errors(dis
         table = tobit(options=options).fit(rare, y, groups=groups).summary()
     without = tobit(options=options).fit(X[2:], y[2:], groups=groups if groups is None else groups[2:])
     pd.testing.assert_frame_equal(table.drop("site=other"), without.summary(), rtol=1e-4)
+
+
+def test_limits_and_tests_over_equal_groups_are_students_on_their_means():
+    y, groups = np.random.default_rng(0).normal(0.3, 1, 36), np.arange(36) // 3
+    line = tobit(intercept_only=True).fit(None, y, groups=groups).summary().loc["intercept"]
+    test = ttest_1samp(y.reshape(12, 3).mean(axis=1), 0)
+    assert [line.p_value, line.lower, line.upper] == pytest.approx([test.pvalue, *test.confidence_interval()])
 
 
 def test_one_group_gives_no_errors():
