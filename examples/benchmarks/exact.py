@@ -116,9 +116,8 @@ def sizes(folder: Path) -> None:
 
 def threads() -> None:
     for jobs in 1, 2:
-        print(
-            f"1,000 x 5, {jobs} threads: {estimator(jobs).fit(*synthetic(1000, 5)).result_.seconds:.1f} s on the clock"
-        )
+        result = estimator(jobs).fit(*synthetic(1000, 5)).result_
+        print(f"1,000 x 5 with n_jobs={jobs}: {result.seconds:.1f} s on the clock")
 
 
 def misses(folder: Path) -> None:

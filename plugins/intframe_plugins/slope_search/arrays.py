@@ -89,9 +89,8 @@ class Leaves(NamedTuple):
     @classmethod
     def empty(cls, count: int, d: int, m: int) -> Self:
         """Return room for this many leaves."""
-        return cls(
-            np.empty((count, 2 * d)), np.empty((count, d)), *np.empty((2, count)), np.empty((count, m), bool)
-        )
+        boxes, slopes, missed = np.empty((count, 2 * d)), np.empty((count, d)), np.empty((count, m), bool)
+        return cls(boxes, slopes, np.empty(count), np.empty(count), missed)
 
 
 class Path(NamedTuple):
@@ -111,20 +110,22 @@ class Path(NamedTuple):
     shifts: Array
     losses: Array
     counts: Array
-    bins: NDArray[np.int32]
+    counted: NDArray[np.int32]
 
     @classmethod
     def empty(cls, m: int, boxes: int, steps: int) -> Self:
         """Return the memory, linear in the rows: a path that outgrows it starts again further down."""
         room = 24 * m + 4096
-        lists, counts = np.empty((boxes, 5), np.intp), np.zeros(2 * steps + 2)
         return cls(
-            np.empty(room, np.intp),
-            *np.empty((3, room)),
-            lists,
-            *np.empty((2, boxes)),
-            counts,
-            np.empty(2 * m, np.int32),
+            ids=np.empty(room, np.intp),
+            least=np.empty(room),
+            most=np.empty(room),
+            along=np.empty(room),
+            lists=np.empty((boxes, 5), np.intp),
+            shifts=np.empty(boxes),
+            losses=np.empty(boxes),
+            counts=np.zeros(2 * steps + 2),
+            counted=np.empty(m, np.int32),
         )
 
 
@@ -144,6 +145,14 @@ class Tree(NamedTuple):
     @classmethod
     def empty(cls, d: int, m: int) -> Self:
         """Return the memory, with every row free."""
-        todo, costs = np.empty((2 * DEEPEST_TREE * (d + 2), 2), np.intp), np.empty(DEEPEST_TREE + 1)
-        simplex = np.empty(d + 1), np.empty(d + 1, np.intp), np.empty((d + 2, d + 1))
-        return cls(np.zeros(m, np.intp), np.empty((m, d)), *np.empty((2, m)), todo, costs, *simplex)
+        return cls(
+            states=np.zeros(m, np.intp),
+            x=np.empty((m, d)),
+            y=np.empty(m),
+            active=np.empty(m),
+            todo=np.empty((2 * DEEPEST_TREE * (d + 2), 2), np.intp),
+            costs=np.empty(DEEPEST_TREE + 1),
+            point=np.empty(d + 1),
+            support=np.empty(d + 1, np.intp),
+            inverse=np.empty((d + 2, d + 1)),
+        )

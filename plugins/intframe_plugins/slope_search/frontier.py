@@ -75,7 +75,7 @@ class Frontier:
         size, found, left = explore(
             self.rows, self.steps, stack, len(boxes), wanted, work, self.resolution, leaves, *memory
         )
-        return stack[:size], Leaves(*(each[:found] for each in leaves)), work - left
+        return stack[:size], Leaves._make(each[:found] for each in leaves), work - left
 
 
 def enclosing_radius(rows: Rows, cap: float, level: float, workers: Workers) -> float:

@@ -36,7 +36,7 @@ def explore(
     Returns the new size of the stack, the number of leaves, and the work left.
     """
     (d, m), lists = rows.columns.shape, path.lists
-    fresh, found = size, np.intp(0)
+    fresh, found = size, size - size  # A literal 0 would have numba compile each callee twice.
     while size > 0 and found < wanted and work > 0 and size < len(stack):
         size -= 1
         box, centre, radius = size, stack[size, :d], stack[size, d:]
@@ -203,23 +203,23 @@ def _count_halves(
         path.least[start : start + n],
         path.along[start : start + n],
     )
-    counts, bins, column, top = path.counts, path.bins, rows.columns[axis], len(steps.table) - 1.0
-    for s in range(2 * first, 2 * last + 2):
-        counts[uintp(s)] = 0.0
+    counts, counted, column, top = path.counts, path.counted, rows.columns[axis], len(steps.table) - 1.0
+    for k in range(2 * first, 2 * last + 2):
+        counts[uintp(k)] = 0.0
     # Only the rows that reach the last open step in one of the halves count.
     lowest, count = steps.levels[last], 0
-    for a in range(n):
-        along[a] = column[uintp(ids[a])]
-        bins[uintp(count)] = a
-        count += (least[a] + 2 * abs(along[a] * quarter) >= lowest) | (rows.twins != 0)
+    for k in range(n):
+        along[k] = column[uintp(ids[k])]
+        counted[uintp(count)] = k
+        count += (least[k] + 2 * abs(along[k] * quarter) >= lowest) | (rows.twins != 0)
     for k in range(count):
-        a = uintp(bins[k])
+        a = uintp(counted[k])
         weight = rows.weights[uintp(ids[a])]
         for half in range(2):
             shift = quarter * (1 - 2 * half)
             low = least[a] + (along[a] * shift + abs(along[a] * shift))
             if rows.twins:
-                b = uintp(bins[k] ^ 1)
+                b = uintp(counted[k] ^ 1)
                 other = least[b] + (along[b] * shift + abs(along[b] * shift))
                 low = other if other > low else low
             place = (low - steps.origin) * steps.density

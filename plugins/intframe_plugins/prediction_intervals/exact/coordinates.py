@@ -81,7 +81,8 @@ class Coordinates:
         """(2, rank) the slopes of a model's upper edge and negated lower edge."""
         centre, width = (model - [self.centre, 0 * self.centre]) @ problem.design.T
         values = np.column_stack([width / 2 + centre, width / 2 - centre]) / self.scale
-        return np.linalg.lstsq(np.column_stack([np.ones(len(self.x)), self.x]), values)[0][1:].T
+        fit: Array = np.linalg.lstsq(np.column_stack([np.ones(len(self.x)), self.x]), values)[0]
+        return fit[1:].T
 
 
 def _bulk_whitening(x: Array, shares: Array) -> Array:

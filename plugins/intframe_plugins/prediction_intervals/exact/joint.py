@@ -43,7 +43,9 @@ def search_jointly(cover: Cover, coordinates: Coordinates, workers: Workers, gap
         )
         seen: set[bytes] = set()
         for leaves in frontier.leaves():
-            for missed in leaves.missed[:, : 2 * len(problem)].reshape(len(leaves.missed), -1, 2).any(axis=2):
+            for missed in (
+                leaves.missed[:, : 2 * len(problem) : 2] | leaves.missed[:, 1 : 2 * len(problem) : 2]
+            ):
                 value = best.value
                 if missed.tobytes() in seen:
                     continue
