@@ -13,6 +13,7 @@ from intframe.evaluation.scoring import given_intervals
 from intframe.io.arrays import as_cells, is_frame
 from intframe.io.table import Table
 from intframe.registry import Registry
+from intframe.tasks.prediction_intervals.goals import checked_share
 
 __all__ = ["coverage", "interval_score", "mean_width", "missed_above", "missed_below"]
 
@@ -79,7 +80,7 @@ def interval_score(y: Any, intervals: Any, coverage: float, *, sample_weight: An
     >>> interval_score([2, 5], [[1, 4], [1, 4]], 0.5)
     5.0
     """
-    return _measured("interval_score", y, intervals, sample_weight, coverage)
+    return _measured("interval_score", y, intervals, sample_weight, checked_share("coverage", coverage))
 
 
 def missed_below(y: Any, intervals: Any, *, sample_weight: Any = None) -> float:
@@ -124,10 +125,8 @@ def _bounds(intervals: Any) -> np.ndarray:
 def _measured(name: str, y: Any, intervals: Any, sample_weight: Any, level: float | None = None) -> float:
     bounds = _bounds(intervals)
     columns = {"lower": bounds[:, 0], "upper": bounds[:, 1]}
-    for what, values in {
-        "y": y,
-        "sample_weight": np.ones(len(bounds)) if sample_weight is None else sample_weight,
-    }.items():
+    weights = np.ones(len(bounds)) if sample_weight is None else sample_weight
+    for what, values in (("y", y), ("sample_weight", weights)):
         cells = np.asarray(as_cells(values, what))
         if cells.shape not in ((len(bounds),), (len(bounds), 1)):
             found = f"{len(cells)} values" if cells.ndim == 1 else f"the shape {cells.shape}"

@@ -46,7 +46,7 @@ def fit(
         plan = make_plan(split.training, recipe, session, notes)
         solution = solve(plan, schema, split, rows.exchangeable, session, notes)
         predictor = recipe.task.predictor(solution, notes)
-        train = review(plan, solution, predictor, notes)
+        train = review(plan, solution, predictor.at_training_time(), notes)
 
     result = predictor.result
     timed = replace(result, seconds=time.monotonic() - began, notes=tuple(map(with_keywords, result.notes)))

@@ -25,7 +25,7 @@ from intframe.recipe import Recipe, make_recipe, metrics_of
 from intframe.registry import Registry
 from intframe.selection.cross_fitting import UserModel
 from intframe.selection.splitters import with_user_folds
-from intframe.settings import Settings
+from intframe.settings import DEFAULTS, Settings
 from intframe.tasks.base import LearningTask, Metrics, Query
 
 if TYPE_CHECKING:
@@ -178,7 +178,9 @@ class IntervalEstimator(BaseEstimator):
         return schema, rows, with_user_folds(recipe, X, y, groups)
 
     def _recipe(self) -> Recipe:
-        recipe = make_recipe(Registry.installed(), Settings(**self.get_params(deep=False)), self.task)
+        # Not get_params: a subclass may have keywords of its own, and pass others up.
+        settings = Settings(**{name: value for name, value in vars(self).items() if name in DEFAULTS})
+        recipe = make_recipe(Registry.installed(), settings, self.task)
         if recipe.task is not self.task:
             raise InputError(
                 f"The method {recipe.method.name} is for {recipe.task.kind}, and {type(self).__name__} "

@@ -1,6 +1,7 @@
 """A backtest: fit on the first rows, then predict each later row before its outcome is known."""
 
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -72,9 +73,9 @@ def run_backtest(
     X: Any = None,
 ) -> Backtest:
     """Backtest a recipe on a table. `X` is the table as a Python caller passed it."""
-    if not 0 < start < 1:
+    if not isinstance(start, Real) or not 0 < start < 1:
         raise InputError(
-            f"{setting('start')} is a share of the rows, between 0 and 1, so it cannot be {start}."
+            f"{setting('start')} is a share of the rows, between 0 and 1, so it cannot be {start!r}."
         )
     roles, kind, delay = recipe.roles(roles), recipe.task.kind, recipe.settings.delay
     places = in_time_order(prepare(table, roles, kind, Notes())[1]).places
@@ -86,6 +87,8 @@ def run_backtest(
             f"Of {len(places)} rows, {max(known, 0)} would have an outcome in time for the fit. Give more "
             f"rows, a later {setting('start')} or a shorter {setting('delay')}."
         )
+    if recipe.calibrator.holds_out != "latest":  # the delay then only decides which rows are fitted
+        recipe = replace(recipe, settings=replace(recipe.settings, delay=1))
     early = np.isin(table.places, places[:known])
     schema, training = prepare(table.at(table.places[early]), roles, kind, notes)
     model = pipeline.fit(schema, training, recipe, notes, report, UserModel.of(recipe, X))[0]

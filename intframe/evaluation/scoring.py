@@ -7,7 +7,7 @@ import numpy as np
 from intframe.contract import Array, Dataset, InputError, Predictions, Side, setting
 from intframe.io.numerals import read_numbers
 from intframe.io.table import Table
-from intframe.tasks.prediction_intervals.goals import checked_coverage
+from intframe.tasks.prediction_intervals.goals import checked_share
 
 
 def given_intervals(
@@ -39,9 +39,9 @@ def given_intervals(
         "Give finite weights of 0 or more, and not all 0.",
     )
 
-    level = None if coverage is None else checked_coverage(coverage)
-    if isinstance(level, tuple):
-        raise InputError(f"One pair of bounds has one level. Give one {setting('coverage')}.")
+    level = None if coverage is None else checked_share("coverage", coverage)
+    if level == 1:
+        raise InputError(f"The interval score needs a {setting('coverage')} below 1.")
     side: Side = "both"
     if np.isinf(low).all() and np.isfinite(high).all():
         side = "upper"

@@ -83,6 +83,7 @@ class Calibration(Record, frozen=True):
     mean_width: float | None
     guarantee: str
     uniform: bool = True
+    one_end: bool = False
 
 
 class Fingerprints(Record, frozen=True):

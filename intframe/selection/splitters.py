@@ -99,12 +99,18 @@ def folds_of(rows: Dataset, recipe: Recipe, usual: int) -> list[Fold]:
     if not recipe.folds:
         return splitter_for(rows, recipe).folds(rows, recipe.settings.cv or usual)
     given = [(np.isin(rows.places, train), np.isin(rows.places, test)) for train, test in recipe.folds]
-    if len(rows.groups):
-        for train, test in given:
+    given = [(train, test) for train, test in given if train.any() and test.any()]
+    for train, test in given:
+        if len(rows.groups):
             divided = test & np.isin(rows.groups, rows.groups[train])
             if divided.any():
                 raise InputError(f"cv divides a group, on {rows.where(divided)}. Give a splitter of groups.")
-    return [(train, test) for train, test in given if train.any() and test.any()]
+        if recipe.settings.time is not None and rows.times[train].max() > rows.times[test].min():
+            raise InputError(
+                f"cv tests rows on a fit to later ones, against the order of {recipe.settings.time!r}. Give "
+                "a number of folds; or sort the rows, and give a splitter such as TimeSeriesSplit."
+            )
+    return given
 
 
 def with_user_folds(recipe: Recipe, X: Any, y: Any, groups: Any) -> Recipe:

@@ -169,6 +169,10 @@ class Predictor(Linear, ABC):
         """Sentences that tell how to read `functions`."""
         return []
 
+    def at_training_time(self) -> "Predictor":
+        """The predictor that the training rows are measured with."""
+        return self
+
     def measured(self, rows: Dataset) -> Dataset:
         """The labelled rows as metrics see them."""
         return self.target.closed(rows)

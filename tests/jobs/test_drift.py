@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.model_selection import KFold, TimeSeriesSplit
 
 from intframe import InputError, backtest, load
 from intframe.contract import Bands, Calibrator, HeldOut
@@ -160,3 +161,22 @@ def test_time_and_groups_do_not_go_together():
     X, y = drifting(100)
     with pytest.raises(InputError, match="both the order of time and whole groups"):
         online().fit(X, y, groups=np.arange(100) % 10)
+
+
+def test_training_metrics_are_not_those_of_a_later_drift():
+    X, y = drifting(600, drift=0)
+    model = online().fit(X, y + 20 * (X["day"] > 250))
+    assert model.train_metrics_["coverage"] == pytest.approx(0.9, abs=0.03)
+
+
+def test_the_users_folds_must_keep_the_order_of_time():
+    X, y = drifting(300, drift=0)
+    assert online(calibration="cross", cv=TimeSeriesSplit(2)).fit(X, y).calibration_.rows == 200
+    with pytest.raises(InputError, match="against the order of 'day'"):
+        online(calibration="cross", cv=KFold(3)).fit(X, y)
+
+
+def test_a_delay_that_does_nothing_is_pointed_out():
+    X, y = drifting(300, drift=0)
+    with pytest.warns(UserWarning, match="delay changes nothing"):
+        online(calibration="split", delay=24).fit(X, y)

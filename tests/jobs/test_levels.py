@@ -188,3 +188,24 @@ def test_a_logarithm_is_certainly_above_zero():
     X, y = skewed(300, 0)
     model = quick("linreg", log_target=True).fit(X, y)
     assert [model.predict_exceedance(X[:1], threshold)[0] for threshold in (-1, 0, np.inf)] == [1, 1, 0]
+
+
+def test_one_end_of_censored_targets_says_nothing_of_the_other_tail(tmp_path):
+    X, y = skewed(600, 0)
+    ends = np.c_[np.minimum(y, 3.5), np.where(y > 3.5, np.inf, y)]
+    quick("quantile", side="lower").fit(X, ends).save(tmp_path / "model.json")
+    model = load(tmp_path / "model.json")
+    assert np.mean(y < model.predict_quantiles(X, [0.1])[:, 0]) == pytest.approx(0.1, abs=0.06)
+    with pytest.raises(InputError, match="only the lower ends"):
+        model.predict_quantiles(X, [0.1, 0.9])
+    with pytest.raises(InputError, match="only the lower ends"):
+        model.predict_exceedance(X, 4.5)
+
+
+def test_a_subclass_may_have_keywords_of_its_own():
+    class Risk(IntervalPredictor):
+        def __init__(self, alpha=0.1):
+            self.alpha = alpha
+            super().__init__("linreg", coverage=1 - alpha, l2=0)
+
+    assert Risk(alpha=0.25).fit(*skewed(100, 0)).calibration_.coverage == 0.75

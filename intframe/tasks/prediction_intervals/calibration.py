@@ -35,6 +35,8 @@ class Calibration:
         What the calibration promises, in words.
     uniform : bool
         Whether the factors are all that calibration does to the intervals of that level.
+    one_end : bool
+        Whether one bound was calibrated on its own end of interval targets, which says nothing of the other.
     """
 
     coverage: float
@@ -46,6 +48,7 @@ class Calibration:
     mean_width: float | None
     guarantee: str
     uniform: bool = True
+    one_end: bool = False
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,8 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
         fingerprints=Fingerprints.of(rows),
         estimate=Estimate.learn(solution) if estimates else None,
     )
+    if settings.delay > 1 and solution.calibrator.holds_out != "latest":
+        notes.add(f"{setting('delay')} changes nothing in a fit without {setting('calibration', 'online')}.")
     if solution.calibration is not None:
         return calibrated(predictor, solution.calibration, solution.calibrator, notes, solution.exchangeable)
     if solution.tuning is not None:
@@ -136,6 +138,7 @@ def calibrated(
         mean_width=None,
         guarantee=calibrator.guarantee(held, coverage),
         uniform=uniform and not moved,
+        one_end=predictor.side != "both" and bool((rows.lower != rows.upper).any()),
     )
     latest = {value: float(rows.times[own].max()) for value, own in strata.items() if len(rows.times)}
     predictor = replace(predictor, calibration=calibration, calibrator=calibrator, latest=latest)

@@ -111,6 +111,8 @@ class Intervals:
         values = np.empty((len(checked), len(self.rows)))
         for position, level in enumerate(checked):
             side: Literal["upper", "lower"] = "upper" if level >= 0.5 else "lower"
+            if level != 0.5:
+                self._check_tail(side, f"the quantile {level:g}")
             score = self.model.plugin().quantile(self.bands, max(level, 1 - level), side)
             values[position] = self.model.target.restore(self._edge(score, side))
             if self.model.integer:
@@ -122,6 +124,7 @@ class Intervals:
         """(m,) the chances that the target is above a value."""
         if np.isnan(threshold):
             raise InputError(f"{setting('exceeds')} takes a number, not nan.")
+        self._check_tail("upper", "the chance of exceeding a value")
         target = self.model.target
         least, greatest = target.limits
         # A count is above 2 from 3 on, so the line is drawn halfway.
@@ -159,6 +162,14 @@ class Intervals:
         if self.model.calibrator is None:
             return self.bands
         return replace(self.bands, centre=self.bands.centre + self.model.calibrator.shift(self.bands))
+
+    def _check_tail(self, side: str, what: str) -> None:
+        calibration, own = self.model.calibration, self.model.side
+        if calibration and calibration.one_end and side != own:
+            raise InputError(
+                f"This model cannot give {what}, because it has seen only the {own} ends of its interval "
+                "targets. For the whole distribution of a censored target, fit the method tobit."
+            )
 
     def _edge(self, score: Array | float, side: Literal["upper", "lower"]) -> Array:
         margin = self.model.margin

@@ -1,7 +1,7 @@
 """A fitted model of prediction intervals."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -171,6 +171,10 @@ class BandPredictor(Predictor):
         if self.integer:
             remarks.append("Edges are rounded inwards to whole numbers.")
         return remarks
+
+    def at_training_time(self) -> Predictor:
+        # A tracker has moved on to the latest rows, so it would miss the earlier ones by all their drift.
+        return replace(self, calibration=None, calibrator=None) if self.follows_drift else self
 
     def report(self, rows: Dataset, predicted: Predictions, metrics: Iterable[Metric]) -> dict[str, Any]:
         if not isinstance(self.coverage, tuple):
