@@ -20,8 +20,15 @@ _PILOT: dict[str, Any] = {"most": 40, "learning_rate": 0.3}
 _ERROR_BOOSTER: dict[str, Any] = {"num_leaves": 8, "min_child_samples": 20, "extra_trees": True}
 """The size of an error is mostly noise, so its trees are small and their thresholds random."""
 
-_INTERVAL_BOOSTER: dict[str, Any] = {"num_leaves": 31, "extra_trees": True}
-"""Few rows lie outside their intervals, and the best thresholds would learn those by heart."""
+_INTERVAL_BOOSTER: dict[str, Any] = {
+    "extra_trees": True,
+    "max_bin": 63,
+    "num_leaves": 20,
+    "learning_rate": 0.16,
+    "most": 300,
+}
+"""Few rows lie outside their intervals, and the best thresholds would learn those by heart.
+Random thresholds gain less from each tree, which a higher rate makes up for."""
 
 _FIRST_MARGIN = 0.3
 _NETWORK_ROWS, _NETWORK_GAIN = 300, 0.02

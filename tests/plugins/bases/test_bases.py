@@ -197,7 +197,7 @@ class TestBoosted:
         ids=["squared", "absolute", "minimax", "tobit", "tuned margin"],
     )
     def test_the_booster_learns_a_curve_from_brackets(self, keywords, monkeypatch):
-        monkeypatch.setattr("intframe_plugins.bases.learners.boosting.MOST_TREES", 100)
+        monkeypatch.setattr("intframe_plugins.bases.learners.boosting.MOST_TREES", 60)
         features, y, _ = wave(200)
         model = IntervalTargetRegressor(basis="boosted", **{"l2": 1e-6} | keywords).fit(features, brackets(y))
         assert correlations(model.model_.basis.transform(NEW), NEW_SIGNAL)[0] > 0.93
