@@ -54,7 +54,9 @@ class Confidence:
         terms, stretches = _terms(centre, half, *knots), _STRETCHES * (factor or 1.0)
         covered = scores[chosen] <= stretches[:, None] + 1e-5
         # Without the trend, the few narrowest rows would be shrunk towards the coverage of all the others.
-        trend = np.r_[0, np.log(np.maximum(knots[0] / (np.abs(half).mean() or 1), 1e-3)), np.zeros(len(knots[1]))]
+        trend = np.r_[
+            0, np.log(np.maximum(knots[0] / (np.abs(half).mean() or 1), 1e-3)), np.zeros(len(knots[1]))
+        ]
         variances = np.r_[_INTERCEPT_VARIANCE, np.full(terms.shape[1] - 1, _KNOT_VARIANCE)]
         ridge = np.linalg.inv(np.diag(variances) + _TREND_VARIANCE * np.outer(trend, trend))
 

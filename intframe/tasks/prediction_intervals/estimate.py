@@ -10,7 +10,8 @@ from intframe.preprocessing.target import TargetScale
 from intframe.tasks.base import Solution
 from intframe.tasks.prediction_intervals.one_sided import one_end, ridge
 
-_MOST_ROWS = 20_000
+_MOST_ROWS, _MOST_TERMS = 20_000, 500
+"""With more terms the regression would be slow, and the centre is only shifted."""
 _WILD = 5.0
 """A target more than this many widths from its centre counts as only that far."""
 
@@ -44,7 +45,9 @@ class Estimate:
         )
         # What the centre misses is regressed, so that the penalty shrinks towards the centre.
         residuals = (y - centre) / scaling.unit
-        correction = ridge(replace(problem, lower=residuals, upper=residuals))[0]
+        correction = np.zeros(1 + len(linear.terms))
+        if len(linear.terms) <= _MOST_TERMS:
+            correction = ridge(replace(problem, lower=residuals, upper=residuals))[0]
         correction[0] += problem.mean(residuals - problem.design @ correction)
         slopes = scaling.unit * correction[1:] / scaling.deviations
         moved = np.r_[scaling.unit * correction[0] - slopes @ scaling.means, slopes]

@@ -32,7 +32,7 @@ MOST_TREES = 1000
 PATIENCE = 30
 """Boosting ends after so many trees without a gain out of fold."""
 
-_TREES_A_STEP, _ROWS_A_LEAF = 5, 30
+_TREES_A_STEP, _ROWS_A_LEAF, _HURRIED_COLUMNS = 5, 30, 100
 _LEAST_GAIN = 0.003
 """A gain counts once it is this share of the squared error."""
 
@@ -72,7 +72,7 @@ def boost(
         "seed": context.seed,
         "n_jobs": context.jobs,
     }
-    folds = [_Fold(fitting, held, gradient_on(~held), settings) for held in fitting.held_out]
+    folds = [_Fold(fitting, fold, gradient_on, settings) for fold in range(len(fitting.held_out))]
     gradient = gradient_on(np.ones(len(fitting.weights), bool))
     unseen = np.zeros(len(fitting.weights))
     slopes, loss, least, best = gradient(unseen), 0.0, 0.0, 0
@@ -80,9 +80,9 @@ def boost(
         context.report(f"boosting: {trees} trees")
         before, slopes_before = unseen, slopes
         unseen = np.empty_like(before)
-        for fold in folds:
+        for fold, held in zip(folds, fitting.held_out, strict=True):
             fold.grow()
-            unseen[fold.held] = fold.predictions[fold.held]
+            unseen[held] = fold.predictions[held]
         # Only the derivative is known, so the loss is followed by the trapezoid rule.
         slopes = gradient(unseen)
         loss += float(fitting.weights @ ((slopes_before + slopes) / 2 * (unseen - before)))
@@ -100,18 +100,26 @@ class _Fold:
     """One booster as it grows, and its state at the best step so far."""
 
     def __init__(
-        self, fitting: CrossFitting, held: Mask, gradient: Gradient, settings: dict[str, Any]
+        self,
+        fitting: CrossFitting,
+        fold: int,
+        gradient_on: Callable[[Mask], Gradient],
+        settings: dict[str, Any],
     ) -> None:
         import lightgbm
 
-        self.held, self.gradient, self.weights = held, gradient, fitting.weights[~held]
-        self.unseen_points, self.predictions = fitting.points[held], np.zeros(len(held))
+        held = np.ones(len(fitting.weights), bool)
+        held[fitting.training_rows(fold)] = False
+        self.held, self.gradient, self.weights = held, gradient_on(~held), fitting.weights[~held]
+        # Binning a wide table takes long, so a fold that has no time left makes do with its first columns.
+        points = fitting.points if fitting.context.remaining() else fitting.points[:, :_HURRIED_COLUMNS]
+        self.unseen_points, self.predictions = points[held], np.zeros(len(held))
         self.kept, self.kept_predictions = 0, self.predictions.copy()
         columns = fitting.points.shape[1]
         data = lightgbm.Dataset(
-            fitting.points[~held],
+            points[~held],
             np.zeros(len(self.weights)),
-            categorical_feature=list(range(columns - fitting.categorical, columns)),
+            categorical_feature=list(range(columns - fitting.categorical, points.shape[1])),
             params=settings,
         ).construct()
         # LightGBM refuses rows that no feature can split.

@@ -11,6 +11,8 @@ from intframe.contract import Array, BasisContext, Indices, Mask
 
 Model = TypeVar("Model")
 
+_HURRIED_ROWS = 2_000
+
 
 @dataclass(frozen=True, eq=False)
 class CrossFitting:
@@ -38,7 +40,8 @@ class CrossFitting:
         return replace(self, context=context)
 
     def training_rows(self, fold: int, most: int | None = None) -> Indices:
-        """The positions of at most so many of a fold's training rows, in random order."""
+        """The positions of at most so many of a fold's training rows, in random order; few, if time is up."""
+        most = most if self.context.remaining() else min(most or _HURRIED_ROWS, _HURRIED_ROWS)
         rows = np.flatnonzero(~self.held_out[fold])
         return np.random.default_rng([self.context.seed, fold]).permutation(rows)[:most]
 

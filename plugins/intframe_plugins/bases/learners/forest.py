@@ -9,7 +9,7 @@ from intframe_plugins.bases.coordinates import single
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting
 from intframe_plugins.bases.learners.trees import LEAF, Trees
 
-_TREES, _LEAVES, _MOST_ROWS = 30, 1024, 20_000
+_TREES, _LEAVES, _MOST_ROWS, _MOST_FEATURES = 30, 1024, 20_000, 200
 
 
 def grow_forest(fitting: CrossFitting, fold: int, target: Array) -> Trees:
@@ -19,7 +19,7 @@ def grow_forest(fitting: CrossFitting, fold: int, target: Array) -> Trees:
     rows = fitting.training_rows(fold, _MOST_ROWS)
     points = np.asfortranarray(fitting.points[rows], np.float32)
     learner = ExtraTreeRegressor(
-        max_features=0.5,
+        max_features=min(0.5, _MOST_FEATURES / points.shape[1]),
         max_leaf_nodes=_LEAVES,
         # A row of little weight gets no leaf to itself.
         min_weight_fraction_leaf=0.25 / len(rows),
