@@ -46,13 +46,8 @@ class DistributionEstimator(IntervalEstimator):
         coverage: Any = None,
     ) -> Any:
         """The intervals of `X`, as a frame if `like` is one."""
-        several = np.ndim(coverage) > 0
-        query = {
-            "budget": budget,
-            "confidence": bool(confidence),
-            "coverage": tuple(coverage) if several else coverage,
-        }
-        columns = self._columns(X, **query)
+        levels = tuple(coverage) if np.ndim(coverage) else coverage
+        columns = self._columns(X, budget=budget, confidence=bool(confidence), coverage=levels)
         del columns["prediction"]
         if is_frame(like) or "lower" in columns:
             return shaped_like(like, columns)

@@ -29,7 +29,10 @@ def summary(model: Model) -> dict[str, Any]:
         "train": model.train,
         "calibration": None,
         **model.predictor.summary(),
-        "trace": [{name: finite(value) for name, value in point.items()} for point in result.trace],  # type: ignore[arg-type]
+        "trace": [
+            {**point, "objective": finite(point["objective"]), "bound": finite(point["bound"])}
+            for point in result.trace
+        ],
     }
 
 
