@@ -80,12 +80,8 @@ def checked_coverage(coverage: Any, calibrate: bool = True) -> float | tuple[flo
 
 def checked_share(name: str, value: Any) -> float:
     """A number above 0 and at most 1."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Real | np.ndarray)
-        or np.ndim(value)
-        or not math.isfinite(value)
-    ):
+    is_number = isinstance(value, Real) or (isinstance(value, np.ndarray) and value.ndim == 0)
+    if isinstance(value, bool) or not is_number or not math.isfinite(value):
         raise InputError(f"The {name} must be a finite number, not {value!r}.")
     share = float(str(value)) if hasattr(value, "dtype") else float(value)  # so a float32 of 0.9 means 0.9
     if not 0 < share <= 1:
