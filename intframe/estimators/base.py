@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from intframe import pipeline
 from intframe.constraints import ConstraintReport
-from intframe.contract import Array, Dataset, InputError, Result
+from intframe.contract import Array, Dataset, InputError, Result, Task
 from intframe.contract.notes import Notes
 from intframe.export import pyomo_model
 from intframe.io.arrays import is_frame
@@ -26,7 +26,8 @@ from intframe.registry import Registry
 from intframe.selection.cross_fitting import UserModel
 from intframe.selection.splitters import with_user_folds
 from intframe.settings import DEFAULTS, Settings
-from intframe.tasks.base import LearningTask, Metrics, Query
+from intframe.tasks import TASKS
+from intframe.tasks.base import Metrics, Query
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 class IntervalEstimator(BaseEstimator):
     """An estimator whose keywords are the command line's flags. `with_settings` writes its constructor."""
 
-    task: ClassVar[LearningTask]
+    task: ClassVar[Task]
     model_: Model
 
     if TYPE_CHECKING:
@@ -173,18 +174,18 @@ class IntervalEstimator(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, groups: Any, notes: Notes
     ) -> tuple[Schema, Dataset, Recipe]:
         recipe = self._recipe()
-        table, roles = from_arrays(X, y, self.task.kind, sample_weight, groups)
-        schema, rows = prepare(table, recipe.roles(roles), self.task.kind, notes)
+        table, roles = from_arrays(X, y, self.task, sample_weight, groups)
+        schema, rows = prepare(table, recipe.roles(roles), self.task, notes)
         return schema, rows, with_user_folds(recipe, X, y, groups)
 
     def _recipe(self) -> Recipe:
         # Not get_params: a subclass may have keywords of its own, and pass others up.
         settings = Settings(**{name: value for name, value in vars(self).items() if name in DEFAULTS})
-        recipe = make_recipe(Registry.installed(), settings, self.task)
-        if recipe.task is not self.task:
+        recipe = make_recipe(Registry.installed(), settings, TASKS[self.task])
+        if recipe.task.kind is not self.task:
             raise InputError(
                 f"The method {recipe.method.name} is for {recipe.task.kind}, and {type(self).__name__} "
-                f"is for {self.task.kind}. Change the method or the estimator."
+                f"is for {self.task}. Change the method or the estimator."
             )
         return recipe
 
@@ -198,16 +199,15 @@ class IntervalEstimator(BaseEstimator):
         return columns
 
     def _labelled(self, X: Any, y: Any, sample_weight: Any, notes: Notes, groups: Any = None) -> Dataset:
-        table, roles = from_arrays(X, y, self.task.kind, sample_weight, groups)
+        table, roles = from_arrays(X, y, self.task, sample_weight, groups)
         return self._model.labelled(table, notes, roles, X)
 
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Metrics]:
         """The rows as metrics see them, and their metrics. Rows that cannot be scored get a warning."""
         predictor, notes = self._model.predictor, Notes()
         rows = self._labelled(X, y, sample_weight, notes)
-        metrics = [
-            each for each in metrics_of(Registry.installed(only=["metrics"]), self.task) if each.in_training
-        ]
+        known = metrics_of(Registry.installed(only=["metrics"]), self._model.task)
+        metrics = [each for each in known if each.in_training]
         found = predictor.measure(rows, predictor.predict(rows, Notes()), metrics, notes)
         notes.warn(depth=2)
         return predictor.measured(rows), found

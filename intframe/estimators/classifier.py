@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from intframe.contract import Array, Dataset, Mask
+from intframe.contract import Array, Dataset, Mask, Task
 from intframe.contract.notes import Notes
 from intframe.contract.pbox import ClassPBox
 from intframe.estimators.base import IntervalEstimator
@@ -22,7 +22,7 @@ def _has_probabilities(classifier: "IntervalFeatureClassifier") -> bool:
         loss = classifier._predictor.loss
     else:
         given = classifier.get_params(deep=False)
-        method = Registry.installed().method(given["method"] or classifier.task.default_method)
+        method = Registry.installed().method(given["method"] or INTERVAL_FEATURES.default_method)
         loss = method.configured(given["options"] or {}).margin_loss()
     if loss != "logistic":
         raise AttributeError(f"The {loss} loss gives no probabilities. Give options={{'loss': 'logistic'}}.")
@@ -48,7 +48,7 @@ class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
     (['low', 'high'], [True, False])
     """
 
-    task = INTERVAL_FEATURES
+    task = Task.INTERVAL_FEATURES
 
     @property
     def classes_(self) -> Any:

@@ -6,14 +6,15 @@ from dataclasses import field, fields, make_dataclass
 from typing import Any, TypeVar
 
 from intframe.settings import ABOUT, DEFAULTS, Settings
+from intframe.tasks import TASKS
 
 Estimator = TypeVar("Estimator", bound=type[Any])
 
 
 def with_settings(estimator: Estimator) -> Estimator:
     """Give the class one keyword for each setting of its task, in place of `{settings}` in its docstring."""
-    defaults = {**DEFAULTS, "method": estimator.task.default_method}
-    own = [each for each in fields(Settings) if estimator.task.kind in ABOUT[each.name].tasks]
+    defaults = {**DEFAULTS, "method": TASKS[estimator.task].default_method}
+    own = [each for each in fields(Settings) if estimator.task in ABOUT[each.name].tasks]
     own.sort(key=lambda each: each.name in getattr(estimator, "_newer_keywords", ()))
     specification = [
         (each.name, each.type, field(default=defaults[each.name], kw_only=each.name != "method"))

@@ -33,7 +33,7 @@ def load(path: str | Path, plugins: Plugins = ()) -> AnyEstimator:
         IntervalTargetRegressor(),
         IntervalFeatureClassifier(),
     ]
-    estimator = next(estimator for estimator in estimators if estimator.task is model.task)
+    estimator = next(estimator for estimator in estimators if estimator.task is model.task.kind)
     estimator.set_params(**{name: getattr(model.settings, name) for name in estimator.get_params(deep=False)})
     if model.choices:  # so that a refit chooses afresh
         fixed = model.choices.get("fixed", "")

@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from intframe.contract import Task
 from intframe.contract.notes import Notes
 from intframe.estimators.distribution import DistributionEstimator
 from intframe.estimators.keywords import with_settings
 from intframe.recalibration import recalibrate, update
 from intframe.registry import Registry
-from intframe.tasks import PREDICTION_INTERVALS
 from intframe.tasks.prediction_intervals.calibration import Calibration
 
 
@@ -38,7 +38,7 @@ class IntervalPredictor(RegressorMixin, DistributionEstimator):
     (1, 2, 3)
     """
 
-    task = PREDICTION_INTERVALS
+    task = Task.PREDICTION_INTERVALS
 
     @property
     def calibrate(self) -> Calibrate:

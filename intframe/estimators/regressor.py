@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from intframe.contract import Array, ErrorModel, InputError, Loss, PBox, setting
+from intframe.contract import Array, ErrorModel, InputError, Loss, PBox, Task, setting
 from intframe.contract.notes import Notes
 from intframe.estimators.base import shaped_like
 from intframe.estimators.distribution import DistributionEstimator
@@ -15,7 +15,6 @@ from intframe.estimators.keywords import with_settings
 from intframe.inference import bootstrap, estimates_frame, summarise
 from intframe.io.table import from_arrays
 from intframe.settings import DEFAULT_COVERAGE
-from intframe.tasks import INTERVAL_TARGETS
 from intframe.tasks.base import Query
 from intframe.tasks.interval_targets import PointPredictor, best_point
 
@@ -44,7 +43,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
     array([4.])
     """
 
-    task = INTERVAL_TARGETS
+    task = Task.INTERVAL_TARGETS
     _newer_keywords = ("coverage",)
     """These go after the keywords that this class was released with."""
 
@@ -193,7 +192,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
         ndarray of shape (n,)
             An exact value is kept, and a missing one gets the mean given its features.
         """
-        notes, (table, roles) = Notes(), from_arrays(X, y, self.task.kind, None, None)
+        notes, (table, roles) = Notes(), from_arrays(X, y, self.task, None, None)
         encoded = self._encoded(np.empty((len(table), 0)) if X is None else X, notes)
         rows = self._model.schema.with_targets(encoded, table, notes, roles)
         imputed: Array = self._predictor.columns(rows, Query(impute=True), notes)["imputed"]
