@@ -173,7 +173,10 @@ def test_users_text_stays_text_in_tables_pictures_and_exported_names(tmp_path):
     [
         ("--target prise", "Did you mean 'price'"),
         ("", "--target"),
-        ("--target price --method exact --l2 0.1", "takes no l2 penalty, because"),
+        (
+            "--target price --method minimax-classifier --set loss=indicator --l2 0.1",
+            "takes no l2 penalty, because",
+        ),
         ("--target price --l2 lots", "a number of at least 0 or cv"),
         ("--target price --set widths", "KEY=VALUE"),
         ("--target price --set nothing=1", "no option 'nothing'"),
@@ -251,7 +254,9 @@ def test_every_help_has_an_example(command):
 def test_a_closed_pipe_ends_predict_quietly(model, houses, tmp_path):
     pd.concat([houses] * 100).to_csv(many := tmp_path / "many.csv", index=False)
     ran = shell(f"intframe predict {model} {many} | head -n 1")
-    assert (ran.returncode, ran.stdout, ran.stderr) == (0, "prediction,lower,upper\n", "")
+    # A slow machine may report its progress.
+    complaints = [line for line in ran.stderr.splitlines() if not line.endswith(" rows predicted")]
+    assert (ran.returncode, ran.stdout, complaints) == (0, "prediction,lower,upper\n", [])
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")

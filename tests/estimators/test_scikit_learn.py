@@ -18,7 +18,12 @@ from support.problems import fan
 
 
 def expected_failures(estimator):
-    failures, keywords = {}, estimator.get_params()
+    keywords = estimator.get_params()
+    failures = {
+        "check_sample_weight_equivalence_on_sparse_data": (
+            "scikit-learn 1.6.0 runs it on estimators that take no sparse input"
+        )
+    }
     if keywords["l2"] is None:
         failures["check_sample_weight_equivalence_on_dense_data"] = (
             "cross-validation and calibration can split a row's copies, but not its weight"
