@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from paper_figure import draw
-from paper_runs import METHODS, SIZES, UNSEEN_SETS, Benchmark
+from paper_runs import METHODS, R_SETS, SIZES, UNSEEN_SETS, Benchmark
 from scipy.stats import friedmanchisquare, ttest_1samp, wilcoxon
 
 from intframe import IntframeWarning
@@ -65,14 +65,17 @@ def report(runs: pd.DataFrame, measure: str, names: list[str]) -> None:
 
 def report_unseen(data: Path, cache: Path, splits: int) -> None:
     """`direct` against the surrogate at the focal budget, on up to 5,000 rows of each unseen set."""
-    sets = [Benchmark(name, data, cache, (1.0,), 5_000) for name in UNSEEN_SETS]
+    sets = [Benchmark(name, data, cache, (1.0,), 5_000) for name in [*UNSEEN_SETS, *R_SETS]]
     runs = pd.concat(one.errors(*job) for job in product(range(splits), METHODS[:2]) for one in sets)
     for measure, words in MEASURES.items():
-        errors = runs.pivot_table(measure, "set", "method").loc[UNSEEN_SETS]
+        errors = runs.pivot_table(measure, "set", "method").loc[[one.name for one in sets]]
         logs = np.log(errors.direct / errors.surrogate)
-        low, high = np.exp(ttest_1samp(logs, 0).confidence_interval())
         print(f"\nTest error {words}:\n{errors.assign(ratio=np.exp(logs)).round(3)}")
-        print(f"Geometric mean {np.exp(logs.mean()):.2f}, from {low:.2f} to {high:.2f} at 95% over the sets.")
+        large = [one.name for one in sets if len(one.table[1]) >= 1_000]
+        for which, own in (("All sets", logs), ("From 1,000 rows", logs[large])):
+            low, high = np.exp(ttest_1samp(own, 0).confidence_interval())
+            mean, median = np.exp([own.mean(), own.median()])
+            print(f"{which}: geometric mean {mean:.2f} ({low:.2f} to {high:.2f} at 95%), median {median:.2f}")
 
 
 def main() -> None:
@@ -82,9 +85,7 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=10, help="random 80/20 splits; the paper has 100")
     parser.add_argument("--sets", nargs="+", default=SETS.split())
     parser.add_argument("--plot", type=Path, help="where to draw the three panels of the paper's Figure 1")
-    parser.add_argument(
-        "--unseen", action="store_true", help="only direct and surrogate, on seven other sets"
-    )
+    parser.add_argument("--unseen", action="store_true", help="only direct and surrogate, on 15 other sets")
     arguments = parser.parse_args()
 
     arguments.cache.mkdir(parents=True, exist_ok=True)
