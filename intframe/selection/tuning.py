@@ -79,7 +79,7 @@ def _tuning_rows(problem: Problem) -> Indices:
     """A sample of the rows, in an order that depends neither on that of the rows nor of the columns."""
     most = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_TERM * len(problem.names))
     chosen = np.arange(len(problem))[sample(len(problem), most, problem.seed)]
-    rows = problem.take(chosen)
+    rows = problem.take(chosen) if len(chosen) < len(problem) else problem
     keys = (
         rows.weights,
         rows.labels,

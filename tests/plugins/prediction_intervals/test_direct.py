@@ -170,6 +170,7 @@ def test_about_as_many_features_as_rows_give_about_the_width_of_a_constant(shape
 def test_few_rows_are_not_offered_the_low_temperatures():
     few, many = (Direct().grid("temperature", problem(*fan(rows, 8))) for rows in (48, 2500))
     assert (list(few), many[-1]) == ([0.1], 0.0025)
+    assert Direct().grid("temperature", problem(*fan(48, 1)))[-1] == 0.006
 
 
 def limited(given, *rows):

@@ -64,10 +64,10 @@ class SmoothedLoss:
         """(m,) the squared further bandwidth of rows of high leverage, which are too easy to fit."""
         if not self.ridges.any():
             return np.zeros(len(self.rows))
-        values = self.rows.design @ self.axes[0].directions
+        values = self.rows.outputs(self.axes[0].directions.T)
         values *= values
         spreads = self.axes[0].variances + self.ridges[0] / _CURVATURES[0]
-        return np.asarray(_LEVERAGE_BANDWIDTH**2 * np.minimum(values @ (1 / spreads) * self.rows.shares, 1))
+        return np.asarray(_LEVERAGE_BANDWIDTH**2 * np.minimum((1 / spreads) @ values * self.rows.shares, 1))
 
     def misses(
         self, coefficients: Array, mean_width: float, bandwidth: Array, soft: float
@@ -78,7 +78,7 @@ class SmoothedLoss:
         so that a row given up can return.
         """
         rows, shares = self.rows, self.rows.shares
-        centre, width = coefficients @ rows.design.T
+        centre, width = rows.outputs(coefficients)
         rounded = np.sqrt(width * width + soft * soft)
         kept = (width + rounded) / 2
         # The mean of the linear part is known exactly, also where the rows are a sample.
@@ -97,7 +97,7 @@ class SmoothedLoss:
         by_half = -(up + down) - (up * over + down * under) * (2 * _OWN_SHARE / scale)
         multiplier, slope = by_half @ half, kept / rounded
         by_width = (by_half * (mean_width / 2) - multiplier * shares) * slope + multiplier * shares
-        gradient = np.array([down - up, by_width]) @ rows.design
+        gradient = rows.sums(np.array([down - up, by_width]))
         gradient[1] = (gradient[1] - multiplier * self.means) / spent
         return 1 + float(shares @ (above + below)) / 2, gradient
 

@@ -53,8 +53,12 @@ def robust_start(rows: Problem, axes: Axes) -> Start:
 def wild_rows(rows: Problem) -> Mask:
     """(m,) the rows with a cell far from the bulk of its column. The 1 of a rare dummy is not one."""
     step, wild = 1 + _BLOCK_CELLS // len(rows), np.zeros(len(rows), bool)
-    for first in range(0, len(rows.names), step):
-        wild |= _wild_in(rows.features[:, first : first + step], rows.shares)
+    features = rows.features
+    numeric = np.flatnonzero(
+        ((features.min(axis=0) < features) & (features < features.max(axis=0))).any(axis=0)
+    )
+    for first in range(0, len(numeric), step):
+        wild |= _wild_in(features[:, numeric[first : first + step]], rows.shares)
     return wild
 
 
@@ -83,17 +87,20 @@ def huber_regression(rows: Problem, axes: Axes) -> Start:
 
     Each step is a ridge regression on targets winsorised to within the threshold of the last fit.
     """
-    values, middle = rows.design @ axes.directions, (rows.lower + rows.upper) / 2
-    spreads = axes.with_ridge(_RIDGES)
+    middle, spreads = (rows.lower + rows.upper) / 2, axes.with_ridge(_RIDGES)
+
+    def values(levels: Array) -> Array:
+        return rows.outputs(np.atleast_2d(levels) @ axes.directions.T)
+
     # A row's leave-one-out residual is its residual over 1 - leverage.
-    leverages = (1 / spreads) @ np.square(values).T * rows.shares
+    leverages = (1 / spreads) @ np.square(rows.outputs(axes.directions.T)) * rows.shares
     inflation = 1 / np.maximum(1 - leverages, 1e-12)
     # With as many features as rows the error is flat in the ridge, and a near tie must not interpolate.
     mean_leverages = leverages @ rows.shares
     costs = inflation * rows.shares / np.maximum(1 - mean_leverages[:, None] ** 2, 1e-12) ** 0.25
     level = np.zeros(len(axes.variances))
     level[0] = weighted_quantile(middle, rows.weights, 0.5)
-    fitted, threshold, choice, moving = values @ level, np.inf, 0, True
+    fitted, threshold, choice, moving = values(level)[0], np.inf, 0, True
     for _ in range(_ROUNDS):
         # From training residuals, the threshold would shrink with the ridge, and the ridge with it.
         residuals = (middle - fitted) * inflation[choice]
@@ -104,12 +111,12 @@ def huber_regression(rows: Problem, axes: Axes) -> Start:
         l2 = rows.l2 * threshold**2 * axes.lengths
         for step in range(_STEPS):
             winsorised = fitted + np.clip(middle - fitted, -threshold, threshold)
-            moments = (rows.shares * winsorised) @ values
+            moments = rows.sums((rows.shares * winsorised)[None])[0] @ axes.directions
             if not step:
-                errors = np.einsum("ij,ij->i", np.abs(moments / spreads @ values.T - winsorised), costs)
+                errors = np.einsum("ij,ij->i", np.abs(values(moments / spreads) - winsorised), costs)
                 choice = int(np.argmax(errors <= errors.min() * (1 + 1e-6)))
             level = moments / (spreads[choice] + l2)
-            before, fitted = fitted, values @ level
+            before, fitted = fitted, values(level)[0]
         # A rare category far from the rest comes nearer by one threshold in each step.
         moving = bool(np.abs(fitted - before).max() > threshold / 2)
     coefficients = np.array([axes.directions @ level, np.eye(1, rows.design.shape[1])[0]])

@@ -39,7 +39,6 @@ if TYPE_CHECKING:
 _TEMPERATURES = (0.1, 0.04, 0.016, 0.006, 0.0025)
 _USUAL_TEMPERATURE, _USUAL_SHRINKAGE = 0.016, 20.0
 _FIRST_TEMPERATURE, _STAGES = 0.04, 3
-_ROWS_NEAR_AN_EDGE = 1.8
 
 
 @dataclass(frozen=True)
@@ -125,9 +124,11 @@ class Direct(Method):
             return (1.0, 0.03, 1e-3, 0.0) if len(problem.groups) else (0.0,)
         if name != "temperature":
             return super().grid(name, problem)
-        # Only rows within a bandwidth of an edge pull on it. Where those would be a handful, the slopes
-        # follow noise, and cross-validation on so few rows is too rough to notice.
-        least = _ROWS_NEAR_AN_EDGE * math.sqrt(len(problem.names)) / len(problem)
+        # Only rows within a bandwidth of an edge pull on it. Where those are few for the features, the
+        # slopes follow noise, and cross-validation on so few rows is too rough to notice. Of very many
+        # features the ridge leaves only some free, hence the root.
+        features = len(problem.names)
+        least = min(features / 4, 1.8 * math.sqrt(features)) / len(problem)
         return [temperature for temperature in _TEMPERATURES if temperature >= least] or _TEMPERATURES[:1]
 
 
