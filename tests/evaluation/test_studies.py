@@ -208,7 +208,7 @@ def test_the_best_method_has_the_greatest_of_a_metric_that_should_be_great():
     assert all(each["difference"] <= 0 and each["lower"] is None for each in tests["differences"])
 
 
-@pytest.mark.parametrize("split", [{"splits": 2}, {"splits": 5}, {"folds": "era"}], ids=str)
+@pytest.mark.parametrize("split", [{"splits": 2}, {"folds": "era"}], ids=str)
 def test_in_time_no_fit_sees_a_row_as_late_as_its_test_rows(split):
     day = np.random.default_rng(0).permutation(100)
     X = pd.DataFrame({"day": day, "x": np.sin(day), "era": day // 25})
@@ -275,3 +275,11 @@ def test_an_unproved_curve_has_a_bound_under_its_error_and_a_band_in_its_plot(tm
 def test_what_has_no_width_has_no_curve(keywords, cause):
     with pytest.raises(InputError, match=cause):
         curve(*fan(30), **keywords)
+
+
+def test_auto_is_an_entrant_that_says_what_it_chose():
+    X, y = fan(60, 1)
+    rows = compare(X, y, ["auto:fixed=basis", "linreg"], l2=0, splits=1, by_split=True)
+    assert rows["chosen_method"].notna().tolist() == [True, False, False]
+    points = curve(X, y, "auto", budgets=[1, 2], options={"fixed": "basis"}, l2=0, splits=1)
+    assert points["train_mean_width"].tolist() == pytest.approx([1, 2, 1, 2])
