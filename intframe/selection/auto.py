@@ -99,10 +99,11 @@ def _each_method(recipe: Recipe, rows: Dataset) -> Iterator[Recipe]:
     """The recipe with each of the offered methods that takes these targets."""
     assert recipe.auto is not None
     closed = recipe.target.closed(rows)
-    wide = recipe.settings.side == "both" and not np.array_equal(closed.lower, closed.upper)
-    needs = [Takes.INTERVALS] * wide + [Takes.OPEN_ENDS] * (
-        wide and np.isinf(closed.upper - closed.lower).any().item()
-    )
+    widest = float((closed.upper - closed.lower).max()) if len(closed.lower) else 0.0
+    # One bound needs only one end of each target.
+    if recipe.settings.side != "both" and makes_bands(recipe):
+        widest = 0.0
+    needs = [Takes.INTERVALS] * (widest > 0) + [Takes.OPEN_ENDS] * (widest == np.inf)
     for method, l2 in recipe.auto.methods:
         if not any(map(method.refusal, needs)):
             yield replace(recipe, method=method, settings=replace(recipe.settings, l2=l2))

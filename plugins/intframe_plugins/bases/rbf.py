@@ -53,8 +53,8 @@ class Rbf(Basis):
         centred = points - np.average(points, axis=0, weights=some.weights)
         variance = float(np.average(np.square(centred).sum(axis=1), weights=some.weights))
         gamma, distinct = _GAMMA / max(variance, 1e-6), np.unique(points, axis=0)
-        kernel = Nystroem(gamma=gamma, n_components=min(LANDMARKS, len(distinct)), random_state=context.seed)
-        kernel.fit(distinct)
+        landmarks = _independent(distinct[sample(len(distinct), LANDMARKS, context.seed)], gamma)
+        kernel = Nystroem(gamma=gamma, n_components=len(landmarks), random_state=context.seed).fit(landmarks)
         return cls(
             coordinates,
             gamma,
@@ -76,3 +76,12 @@ class Rbf(Basis):
             distances = cdist(self.coordinates.of(features[block]), self.landmarks.array, "sqeuclidean")
             terms[block, count:] = np.exp(-self.gamma * distances) @ self.whitening.array
         return terms
+
+
+def _independent(landmarks: Array, gamma: float) -> Array:
+    """Those that a pivoted Cholesky keeps. With few features, the terms of the rest are rounding noise."""
+    from scipy.linalg.lapack import dpstrf
+    from scipy.spatial.distance import cdist
+
+    _, order, rank, _ = dpstrf(np.exp(-gamma * cdist(landmarks, landmarks, "sqeuclidean")), tol=1e-8)
+    return np.asarray(landmarks[np.sort(order[:rank] - 1)])

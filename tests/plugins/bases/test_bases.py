@@ -128,6 +128,12 @@ class TestRbf:
         theirs = KernelRidge(ridge, kernel="rbf", gamma=basis.gamma).fit(basis.coordinates.of(features), y)
         assert error(model.predict(NEW), theirs.predict(basis.coordinates.of(NEW))) < 0.05 * y.std()
 
+    def test_on_one_feature_no_term_is_rounding_noise(self):
+        features, y, _ = wave(300)
+        own = terms(Rbf, features[:, :1], y)[:, 1:]
+        assert own.shape[1] < 20
+        assert np.linalg.cond(own) < 1e6
+
     def test_repeated_rows_make_one_landmark(self):
         assert terms(Rbf, np.tile([[0.0], [1.0]], (20, 1)), np.arange(40)).shape == (40, 1 + 2)
 
