@@ -4,7 +4,7 @@ from intframe.contract.basis import Basis, BasisContext, Gradient
 from intframe.contract.calibrator import Bands, Calibrator, HeldOut, Side, by_stratum
 from intframe.contract.constraints import LinearConstraints
 from intframe.contract.dataset import Dataset, target_scale
-from intframe.contract.distributions import Distribution, DistributionName
+from intframe.contract.distributions import Distribution, DistributionName, ErrorModel
 from intframe.contract.edges import constant_interval
 from intframe.contract.errors import (
     InfeasibleError,
@@ -16,7 +16,7 @@ from intframe.contract.errors import (
 )
 from intframe.contract.extras import require_extra
 from intframe.contract.hooks import hookimpl
-from intframe.contract.likelihood import ErrorModel, interval_loss, likelihood_covariance, loss_derivatives
+from intframe.contract.likelihood import interval_loss, likelihood_covariance, loss_derivatives
 from intframe.contract.loss import Loss, LossName, MarginLossName
 from intframe.contract.method import Method, Takes
 from intframe.contract.metric import Metric, Predictions

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from intframe.contract.distributions import Curve, Distribution, Family
-from intframe.contract.distributions import ErrorModel as ErrorModel
 from intframe.contract.problem import Array, Indices, Problem
 from intframe.contract.result import Result, Status
 from intframe.contract.sampling import group_codes
