@@ -1,4 +1,4 @@
-"""The interval 0/1 loss, minimised with a proof where the problem is small enough for one."""
+"""The interval 0/1 loss, minimised with a proof where there are few enough features for one."""
 
 from intframe_plugins.prediction_intervals.exact.method import Exact
 

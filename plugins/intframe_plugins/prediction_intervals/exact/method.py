@@ -51,7 +51,8 @@ class Exact(Method):
         given a budget B     minimise the share missed   subject to mean g <= B             (Eq. 9)
         given a coverage c   minimise mean g             subject to share missed <= 1 - c   (Eq. 10)
 
-    The paper's big-M model can cut off the optimum, so proofs come from a search that needs no M.
+    A big-M model can cut off the optimum, so proofs come from searches that need no M: over the slopes
+    for up to eight features, and otherwise over the rows to give up.
     """
 
     name = "exact"
@@ -100,7 +101,7 @@ class Exact(Method):
             (best,) = self._search([ordered], session)
             if best.optimal and self.big_m is None:
                 break_tie(best, self.branch)
-            if best.value < math.inf:
+            if best.value < math.inf:  # Or no heuristic met the side constraints, and a solver has to.
                 return self._result(best, places)
         result = solve_as_stated(self, problem, session, "missed")
         return result if self.big_m is None else replace(result, status=Status.FEASIBLE, bound=None)
@@ -128,7 +129,7 @@ class Exact(Method):
             with search.best.searching(session):
                 if not any(each.best.interrupted for each in searches):
                     self._start(search, session)
-        if self.big_m is None:
+        if self.big_m is None and searches[0].best.value < math.inf:
             finish(searches, session)
         return [search.best for search in searches]
 
@@ -143,8 +144,9 @@ class Exact(Method):
                 best.offer(descend(best.problem, ())[0])
         if best.problem.budget is not None:  # The number of misses decides how to search.
             smoothed(best, best.coefficients)
-        if self._asks_for_milp(session):
+        if self._asks_for_milp(session) or best.value == math.inf:
             search.improve(0)
+        if self._asks_for_milp(session):
             self._solve_milp(best, search, session)
 
     def _result(self, best: BestInterval, places: Indices) -> Result:
@@ -200,13 +202,9 @@ def _in_own_order(problem: Problem) -> tuple[Problem, Indices]:
     """
     probe = problem.shares * (np.tanh(problem.upper) + 1e-3 * np.sin(np.arange(len(problem))))
     order = np.append(0, 1 + np.argsort(probe @ problem.features, kind="stable"))
-    constraints = problem.constraints and replace(
-        problem.constraints, matrix=problem.constraints.matrix[..., order]
-    )
-    names, design = (
-        tuple(problem.names[j - 1] for j in order[1:]),
-        np.ascontiguousarray(problem.design[:, order]),
-    )
-    return replace(problem, design=design, names=names, constraints=constraints, start=None), np.argsort(
-        order
-    )
+    design, constraints = np.ascontiguousarray(problem.design[:, order]), problem.constraints
+    if constraints:
+        constraints = replace(constraints, matrix=constraints.matrix[..., order])
+    names = tuple(problem.names[j - 1] for j in order[1:])
+    ordered = replace(problem, design=design, names=names, constraints=constraints, start=None)
+    return ordered, np.argsort(order)

@@ -62,7 +62,10 @@ def break_tie(best: BestInterval, branch: Branch) -> None:
         return
     narrowest = BestInterval(replace(problem, budget=None, coverage=1 - best.value))
     narrowest.offer(best.coefficients)
-    finish([Search(narrowest, branch)], best.session.within(max(3 * best.elapsed(), _TIE_SECONDS)))
+    search = Search(narrowest, branch)
+    if search.too_large:
+        return
+    finish([search], best.session.within(max(3 * best.elapsed(), _TIE_SECONDS)))
     best.offer(narrowest.coefficients, wins_ties=True)
     best.interrupted = narrowest.interrupted
 

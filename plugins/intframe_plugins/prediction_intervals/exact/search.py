@@ -42,9 +42,9 @@ class Search(Stages[BestInterval]):
     @property
     def suits_slopes(self) -> bool:
         """Whether to branch on slopes. The tree of rows is the smaller where very few are missed."""
-        slopes = self.rank - 1
-        if not slopes or self.best.problem.l1 or self.too_large:
+        if self.too_large or self.best.problem.l1 or self.rank == 1:
             return False
+        slopes = self.rank - 1
         if self._branch == "auto":
             return slopes <= MAX_SLOPES and self.nodes() > max(300, 3**slopes)
         return self._branch == "slopes"

@@ -23,7 +23,7 @@ _WORK_PER_SOLVE = 3e4
 
 
 class RowsAreQuickerError(Exception):
-    """The slopes have taken longer than the row search is expected to."""
+    """The slopes have taken longer than the row search is expected to, or its bound was enough."""
 
 
 def search_apart(searches: Sequence[Search], session: Session) -> Curves | None:
@@ -46,7 +46,9 @@ def close_gap(search: Search, curves: Curves, session: Session) -> None:
     best, rank = search.best, curves.coordinates.x.shape[1]
     search.improve(0)
     workers, limits = _workers([search], session), _BEFORE_JOINT.get(rank, (math.inf, math.inf))
-    if limits[0] and not best.settled and curves.claim(best).cap <= curves.top:
+    if curves.claim(best).cap > curves.top:
+        search.raise_bound()
+    elif limits[0] and not best.settled:
         for edge in curves.edges:
             edge.workers = workers
         curves = counted_once(curves.narrowed(best, curves.edges))
@@ -58,17 +60,18 @@ def close_gap(search: Search, curves: Curves, session: Session) -> None:
 def _workers(searches: Sequence[Search], session: Session) -> Workers:
     """Threads that watch the clock, and make way in turn for the heuristics and the row search."""
     first, waiting = searches[0], list(searches)
+    hard = first.rank > _FEW or first.best.allowance > 0.5
     limit = _EASY + _WORK_PER_SOLVE * max(search.nodes() for search in searches)
 
     def check_in() -> None:
         first.best.check_in()
         # An easy proof finds the optimum sooner than any heuristic. A hard one may never get to it.
-        while waiting and workers.work >= (_EASY if first.rank <= _FEW else 0):
+        while waiting and workers.work >= (0 if hard else _EASY):
             search = waiting.pop()
             search.improve(RESTARTS_BEFORE_PROOF // len(searches) if first.rank > _FEW else 2)
-            if first.rank > _FEW:
+            if hard:
                 search.raise_bound()
-        if workers.work > limit:
+        if workers.work > limit or all(search.best.settled for search in searches):
             raise RowsAreQuickerError
 
     workers = Workers(session.jobs, check_in)

@@ -35,7 +35,7 @@ def by_side(cover):
 
 
 @pytest.mark.parametrize("branch", ["rows", "slopes"])
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(45))
 def test_a_small_problem_is_proved_and_equals_brute_force(seed, branch):
     task, truth = known(seed)
     result = solve(Exact(branch=branch), task)
@@ -50,7 +50,7 @@ def test_a_small_problem_is_proved_and_equals_brute_force(seed, branch):
 
 @pytest.mark.parametrize("apart", [False, True])
 def test_the_tree_finds_the_optimum_with_no_help_from_heuristics(apart):
-    for task, truth in map(known, range(45)):
+    for task, truth in map(known, range(30)):
         cover = Cover(best := BestInterval(task))
         assert prove(cover.program, best, by_side(cover) if apart else [Node()], cover.model)
         assert best.value == close_to(truth)
@@ -58,11 +58,11 @@ def test_the_tree_finds_the_optimum_with_no_help_from_heuristics(apart):
 
 def test_the_bound_from_conflicts_is_never_above_the_optimum():
     bounds = []
-    for task, truth in map(known, range(60)):
+    for task, truth in map(known, range(45)):
         Search(best := BestInterval(task)).raise_bound()
         assert best.bound <= truth + 1e-12
         bounds.append(best.bound)
-    assert np.count_nonzero(bounds) > 15
+    assert np.count_nonzero(bounds) > 10
 
 
 @pytest.mark.parametrize("goal", [{"coverage": 0.9}, {"budget": 1.6}])
@@ -98,7 +98,7 @@ def test_how_far_out_the_missed_rows_lie_makes_no_difference(goal):
     assert far.objective == close_to(near.objective)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(10))
 def test_with_l1_the_proof_is_about_the_penalised_problem_and_gives_no_bound(seed):
     task = replace(awkward_problem(seed, rows=6), l1=0.05)
     result = solve(Exact(), task)

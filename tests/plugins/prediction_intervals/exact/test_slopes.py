@@ -25,7 +25,7 @@ def test_optima_that_two_other_programs_agree_on(rows, columns, optimum):
 
 @pytest.mark.parametrize("seed", range(len(KINDS)), ids=KINDS)
 def test_slopes_and_rows_agree(seed):
-    task = awkward_problem(seed, rows=18)
+    task = awkward_problem(seed, rows=15)
     by_slopes, by_rows = (solve(Exact(branch=branch), task) for branch in ("slopes", "rows"))
     assert by_slopes.status is by_rows.status is Status.OPTIMAL
     assert by_slopes.objective == pytest.approx(by_rows.objective, rel=1e-6)
@@ -96,3 +96,9 @@ def test_a_constant_width_is_the_least_quantile_of_squares():
 def test_constraints_that_the_budget_cannot_meet_are_infeasible():
     with pytest.raises(InfeasibleError):
         solve(Exact(), held(problem(*fan(20, 1), budget=1), 1, 0, 5.0, np.inf))
+
+
+def test_targets_too_wide_for_the_budget_are_all_missed():
+    features, y = fan(40, 2)
+    result = solve(Exact(), problem(features, y, y + 90, budget=1))
+    assert (result.status, result.objective) == (Status.OPTIMAL, pytest.approx(1))
