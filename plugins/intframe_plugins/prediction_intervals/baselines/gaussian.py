@@ -55,6 +55,8 @@ def _effective_coefficients(problem: Problem, centre: Array) -> float:
     """The trace of the hat matrix, over the features that an l1 penalty has kept."""
     kept = problem.features[:, np.abs(centre[1:]) > 1e-6] if problem.l1 else problem.features
     centred = (kept - problem.shares @ kept) * np.sqrt(problem.shares)[:, None]
-    variances = np.linalg.eigvalsh(centred.T @ centred)
+    # Z'Z and ZZ' have the same non-zero eigenvalues, so the smaller will do.
+    tall = centred if len(centred) >= centred.shape[1] else centred.T
+    variances = np.linalg.eigvalsh(tall.T @ tall)
     variances = variances[variances > 1e-12 * variances.max(initial=1.0)]
     return 1 + float(np.sum(variances / (variances + problem.l2 / 2)))
