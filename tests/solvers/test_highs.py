@@ -12,7 +12,7 @@ import pyomo.environ as pyo
 import pytest
 from scipy.optimize import brentq
 
-from intframe import InputError, IntervalPredictor, SolveError
+from intframe import InputError, IntervalPredictor, IntframeWarning, SolveError
 from intframe.contract import Job, Status
 from intframe.solvers import dispatch
 from intframe.solvers.highs import engine
@@ -151,3 +151,15 @@ def test_a_fit_leaves_the_size_of_highs_thread_pool_open():
 
     with ThreadPoolExecutor(1) as pool:  # each thread has its own pool, so this one starts without
         assert pool.submit(fit_then_run).result() == highspy.HighsStatus.kOk
+
+
+def test_nearly_dependent_terms_are_solved_without_a_vertex_and_without_a_proof():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((50, 1))
+    y = X[:, 0] + rng.standard_normal(50)
+    linear = IntervalPredictor("svr", budget=1, l2=0, solver="highs").fit(X, y).result_
+    with pytest.warns(IntframeWarning) as caught:
+        kernel = IntervalPredictor("svr", budget=1, l2=0, solver="highs", basis="rbf").fit(X, y).result_
+    assert any("nearly dependent" in str(each.message) for each in caught)
+    assert (linear.status, kernel.status) == (Status.OPTIMAL, Status.FEASIBLE)
+    assert kernel.objective < linear.objective

@@ -4,9 +4,10 @@ import math
 from dataclasses import replace
 
 import highspy
+import numpy as np
 from scipy import sparse
 
-from intframe.contract import Job, Result, SolveError
+from intframe.contract import Array, Job, Result, SolveError, sample, setting
 from intframe.solvers.answers import gap_is_closed
 from intframe.solvers.highs.engine import loaded, require_integers, run
 from intframe.solvers.highs.matrices import Matrices
@@ -26,6 +27,11 @@ def run_highs(job: Job, name: str) -> Result:
             )
     if form.integer.any():
         require_integers(highs, form, form.start)
+    blurred = not (form.integer.any() or form.hessian.nnz) and _nearly_dependent(job.problem.design)
+    if blurred and "solver" not in job.options:
+        # Every vertex is then ill-conditioned: the simplex method and the crossover stall, and then fail.
+        highs.setOptionValue("solver", "ipm")
+        highs.setOptionValue("run_crossover", job.options.get("run_crossover", "off"))
     ended = run(highs, job)
 
     if form.integer.any():
@@ -36,5 +42,13 @@ def run_highs(job: Job, name: str) -> Result:
     stopped = ended.interrupted or "time limit" in ended.status or "qp_iteration_limit" in job.options
     if form.hessian.nnz and not proved and not stopped:
         return solve_by_tangents(job, name)
-    result = form.result(job, name, ended.point(), proved, bound, ended.duals)
-    return replace(result, interrupted=ended.interrupted)
+    # Coefficients of 1e8 turn the tolerance on the duals into whole percents of the objective.
+    result = form.result(job, name, ended.point(), proved and not blurred, bound, ended.duals)
+    note = f"The terms are nearly dependent, so no optimum can be proved. Give {setting('l2')} above 0."
+    return replace(result, interrupted=ended.interrupted, notes=(*result.notes, *[note] * blurred))
+
+
+def _nearly_dependent(design: Array) -> bool:
+    """Whether many terms are almost, but not exactly, combinations of others, as those of a kernel are."""
+    spread = np.linalg.svd(design[sample(len(design), 1_000)], compute_uv=False)
+    return bool(np.count_nonzero((spread > 1e-12 * spread[0]) & (spread < 1e-7 * spread[0])) >= 10)
