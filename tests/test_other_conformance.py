@@ -135,4 +135,22 @@ def test_the_command_line_lists_every_kind_and_checks_each():
     assert len({plugin for plugin, _ in outcomes}) == 4
     assert outcomes["solver scipy", "solves with integers"] == ("passed", "")
     assert outcomes["solver scipy", "solves a quadratic program"][0] == "skipped"
+    assert {each["plugin"] for each in run_json("methods", "linear", "--check")["checks"]} == {"basis linear"}
     assert "no solver 'nosuch'" in run("methods", "--check", "--solver", "nosuch", code=2).stderr
+
+
+def test_a_calibrator_on_a_short_window_is_not_failed_by_chance():
+    @dataclass(frozen=True, eq=False)
+    class Window(Calibrator):
+        name = "window"
+
+        scores: dict[str, np.ndarray]
+
+        @classmethod
+        def fit(cls, rows):
+            return cls({side: rows.scores(side)[-50:] for side in ("both", "lower", "upper")})
+
+        def quantile(self, bands, level, side):
+            return np.quantile(self.scores[side], level, method="higher")
+
+    check_calibrator(Window)

@@ -41,8 +41,7 @@ def methods(
     from intframe.contract.wording import with_flags
     from intframe.registry import KINDS
 
-    named = {kind: given for kind, given in {"methods": name, **others}.items() if given is not None}
-    if check and not named:
+    if check and name is None and not any(others.values()):
         raise click.UsageError(
             "--check needs the name of a method, or --solver, --basis, --calibration or --metric."
         )
@@ -53,6 +52,10 @@ def methods(
     notes, failures = Notes(), []
     with progress("checking" if check else "loading plugins"):
         registry = load_registry(notes)
+        kinds = [kind for kind in _KINDS if name in getattr(registry, kind) and not others[kind]]
+        if check and kinds and name not in registry.methods:
+            name, others[kinds[0]] = None, name
+        named = {kind: given for kind, given in {"methods": name, **others}.items() if given is not None}
         chosen = (
             [registry.method(name).configured(keys_and_values(pairs))] if name else registry.methods.values()
         )
