@@ -1,5 +1,7 @@
 """The report of `evaluate` and `score`."""
 
+import re
+from itertools import groupby
 from typing import Any
 
 from intframe.cli.flags import Flags
@@ -39,9 +41,13 @@ def print_report(document: dict[str, Any]) -> None:
 
     if "groups" in document:
         entries = [*document["groups"], {**document, "value": "(all)"}]
-        print_table(
-            [document["by"], *names], ([e["value"], *(shown(e, name) for name in names)] for e in entries)
-        )
+        # Several levels side by side would not fit a terminal, so each has its own table.
+        for position, (_, level) in enumerate(groupby(names, lambda name: re.findall(r"_[\d.]+$", name))):
+            columns = list(level)
+            if position:
+                say()
+            lines = ([entry["value"], *(shown(entry, name) for name in columns)] for entry in entries)
+            print_table([document["by"], *columns], lines)
     else:
         print_table(None, ([name, shown(document, name)] for name in names), words=2)
     say("In brackets: 95% confidence limits.")

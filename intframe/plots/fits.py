@@ -46,7 +46,12 @@ def _with_share(title: str, rows: Dataset, right: Mask) -> str:
 
 def _targets(axes: Any, rows: Dataset, predicted: Predictions, right: Mask) -> dict[str, Any]:
     single = len(rows.names) == 1
-    across = rows.features[:, 0] if single else predicted.prediction
+    if single:
+        across, name = rows.features[:, 0], label(rows.names[0])
+    elif np.ptp(predicted.prediction):
+        across, name = predicted.prediction, "prediction"
+    else:  # one sample, whose rows would all hide behind one another
+        across, name = np.lexsort((rows.upper, rows.lower)).argsort() + 1.0, "rank of the target"
     order, entries = np.argsort(across), {}
     # An open end is drawn to just beyond everything else.
     ends = np.concatenate([rows.lower, rows.upper, predicted.prediction, predicted.lower, predicted.upper])
@@ -71,7 +76,7 @@ def _targets(axes: Any, rows: Dataset, predicted: Predictions, right: Mask) -> d
         )
         points = axes.scatter(across[exact], lower[exact], s=8, color=colour, linewidths=0, zorder=3)
         entries[word] = lines if ranged.sum() > exact.sum() else points
-    axes.set_xlabel(label(rows.names[0]) if single else "prediction")
+    axes.set_xlabel(name)
     return entries
 
 
