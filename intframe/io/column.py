@@ -65,6 +65,11 @@ class Column:
 
     def refuse_strays(self, strays: Mask, kind: str) -> None:
         """Refuse the marked cells, which should each be `kind`."""
+        if strays.all() and len(self.distinct[0]) > 1:
+            raise InputError(
+                f"Column {self.name!r} has {self.quote(strays)} where {kind} is expected, and every other "
+                "row has such a text too. Check that it is the right column, and how it is written."
+            )
         if strays.any():
             value, layout = self.quote(strays), self.advice_on_layout(strays)
             flags = either("", f" or pass --na {value}{'. ' * bool(layout)}{layout}")
@@ -86,7 +91,7 @@ class Column:
 
     def where(self, rows: Mask) -> str:
         """The marked rows, in words."""
-        return name_places(self.place_word, self.places[rows])
+        return name_places(self.place_word, np.unique(self.places[rows]))
 
     def quote(self, rows: Mask) -> str:
         """The first marked cell, for a message."""

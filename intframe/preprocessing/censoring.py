@@ -175,6 +175,7 @@ def survival_roles(table: Table, roles: Roles, notes: Notes, expected: bool = Fa
     """The roles, where two ends that are really an event's flag and a time are named as that.
 
     Ends of 0 and 1 are taken for a flag only beside many different times, or if a flag is `expected`.
+    Codes up to 2 get only a warning, since they do not say which of them is the event.
     """
     if roles.target is not None:
         return roles
@@ -190,7 +191,18 @@ def survival_roles(table: Table, roles: Roles, notes: Notes, expected: bool = Fa
             return replace(roles, target=time, lower=None, upper=None, event=flag)
         if times > 2:
             notes.add(f"{found}, but they are read as the ends of an interval. For {form}, give {remedy}.")
+        elif _is_status(table.column(flag), table.column(time)):
+            notes.add(
+                f"{found}, but they are read as the ends of an interval. For {form}, make the flag 1 for an "
+                f"event and else 0, and give {remedy}."
+            )
     return roles
+
+
+def _is_status(flag: Column, time: Column) -> bool:
+    """Whether `flag` has codes as R's survival data do, 1 and 2 or 0 to 2, beside many different times."""
+    codes, times = (np.unique(values[~np.isnan(values)]) for values, _ in map(parse_numbers, (flag, time)))
+    return codes.tolist() in ([1, 2], [0, 1, 2]) and len(times) > 10 and bool(np.isfinite(times).all())
 
 
 def _times_beside(flag: Column, time: Column, expected: bool) -> float:

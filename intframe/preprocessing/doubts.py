@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from intframe.contract import Array, Mask, setting
+from intframe.contract import Array, Mask, either, setting
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
 from intframe.io.column import listed
@@ -32,8 +32,8 @@ def note_pairs(features: Sequence[Single], boxes: bool, notes: Notes) -> None:
         more = f", as are {len(pairs) - 1} more pairs" if len(pairs) > 1 else ""
         notes.add(
             f"Columns {pairs[0].lower.column!r} and {pairs[0].upper.column!r} are read as two unrelated "
-            f"features{more}. Only the classifier reads such a pair as a box, unless you give "
-            f"{setting('boxes', True)}."
+            f"features{more}. Only the classifier reads such a pair as a box, and "
+            f"{either('IntervalTargetRegressor(boxes=True)', 'a fit of interval targets with --boxes')}."
         )
     if boxes and not pairs:
         notes.add(f"{setting('boxes', True)} found no pair of columns such as size_lower and size_upper.")

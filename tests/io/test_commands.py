@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import intframe
 from intframe.cli import main
+from support.command import refusal
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame({"a": RNG.normal(size=60).round(3), "k": np.arange(60) % 3})
@@ -56,3 +57,10 @@ def test_kept_columns_come_out_as_they_went_in(tmp_path, model):
     pd.testing.assert_frame_equal(out[["id", "wait"]], new[["id", "wait"]])
     text = pd.read_csv(io.StringIO(run("predict", model, path, *keep)), dtype=str, keep_default_na=False)
     assert text.iloc[0, :3].tolist() == ["9007199254740993", "0 days 01:00:00", "7"]
+
+
+def test_a_column_of_words_is_not_advised_away_as_missing(tmp_path):
+    (data := tmp_path / "sites.csv").write_text("x,site,y\n1,north,2\n2,south,3\n3,north,5\n")
+    message = refusal("fit", data, "--target", "y", "--weight", "site")
+    assert "the right column" in message
+    assert "--na" not in message

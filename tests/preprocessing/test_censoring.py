@@ -183,6 +183,19 @@ def test_an_event_named_as_an_end_of_a_file_is_refused():
     assert ends(fitted(np.c_[0 * TIMES, TIMES])[1]) == [(0, time) for time in TIMES]
 
 
+@pytest.mark.parametrize("codes", [(1, 2), (0, 1, 2)])
+def test_a_status_in_other_codes_is_not_silently_an_end(codes):
+    status, times = np.resize(codes, 30), np.arange(3.0, 33)
+    X = times[:, None] % 7
+    assert "make the flag 1 for an event" in fitted(np.c_[status, times], X)[2]
+    assert "flag" not in fitted(np.c_[status, status + 1], X)[2]
+
+
+def test_a_cell_is_named_once_though_it_has_two_ends():
+    with refused("in row 1, which"):
+        as_intervals(["[1, 2)", "(10,200)"])
+
+
 @pytest.mark.parametrize("given", [("k=10",), ("K=10.0",)])
 def test_codes_become_categories_with_a_reference(given):
     schema, rows, _ = prepared("k,y\n2.0,1\n10.0,2\nNA,3\n2,4\n", categorical=given)

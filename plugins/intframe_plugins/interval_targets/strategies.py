@@ -91,7 +91,7 @@ class _Strategy(Method):
 
     def refusal(self, what: Takes) -> str | None:
         if what is Takes.OPEN_ENDS and self.pessimism > 0:
-            return "their worst case is an infinite loss (minimin with pessimism=0 and tobit take them)"
+            return "their worst case is an infinite loss (tobit takes them, and minimin with no pessimism)"
         if what is Takes.BOXES and self.pessimism < 1:
             return "the least loss over a box, which any pessimism below 1 counts, is not convex"
         return super().refusal(what)
