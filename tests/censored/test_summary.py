@@ -249,3 +249,11 @@ def test_the_manuals_commands_run(tmp_path, monkeypatch):
     assert {path.name for path in tmp_path.glob("*.png")} == {"wells.png", "survey.png", "pumps.png"}
     assert "test log likelihood" in printed
     assert "test concordance" in printed
+
+
+def test_one_sample_gets_its_spread_and_errors_without_a_method(tmp_path):
+    (data := tmp_path / "one.csv").write_text("y\n<1\n<1\n1.5\n2\n2.5\n4\n")
+    run("fit", data, "--target", "y", "--intercept-only", "-o", tmp_path / "m.json")
+    table = load(tmp_path / "m.json").summary()
+    assert list(table.index) == ["intercept", "log(sigma)"]
+    assert (table["std_error"] > 0).all()

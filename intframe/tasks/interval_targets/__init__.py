@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from intframe.contract import (
     Array,
     Basis,
@@ -42,7 +44,9 @@ class IntervalTargets(LearningTask):
     has_row_losses = True
 
     def usual_method(self, settings: Settings) -> str:
-        return "minimax" if settings.boxes else self.default_method
+        if settings.boxes:
+            return "minimax"
+        return "tobit" if settings.intercept_only else self.default_method  # one sample wants its spread
 
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
         reason = settings.boxes and method.refusal(Takes.BOXES)
@@ -60,7 +64,14 @@ class IntervalTargets(LearningTask):
 
     def targets(self, rows: Dataset, target: TargetScale, method: Method, settings: Settings) -> Dataset:
         target.check(rows)
-        rows = target.fitted(rows if method.has_likelihood else target.closed(rows))
+        closed = rows if method.has_likelihood else target.closed(rows)
+        if method.refusal(Takes.OPEN_ENDS) is None:
+            # A row that is censored at the limit itself would pass for exact, and flatten the slopes.
+            erased = (closed.lower == closed.upper) & np.isinf(rows.upper - rows.lower)
+            if erased.any():
+                ends = np.where(erased, [rows.lower, rows.upper], [closed.lower, closed.upper])
+                closed = replace(closed, lower=ends[0], upper=ends[1])
+        rows = target.fitted(closed)
         refuse_open_ends(rows, target, method)
         return rows
 
