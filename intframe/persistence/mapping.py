@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from intframe.contract import InputError, PluginError, Task, either
+from intframe.contract import Dataset, InputError, PluginError, Task, either
+from intframe.contract.notes import Notes
 from intframe.contract.state import Stateful, from_plain, to_plain
 from intframe.contract.wording import with_flags
 from intframe.model import Model
@@ -18,6 +20,7 @@ from intframe.preprocessing.schema import Schema
 from intframe.registry import KINDS, Registry, checked
 from intframe.settings import Settings
 from intframe.tasks import TASKS
+from intframe.tasks.base import Predictor, Query
 
 Plugins = Iterable[str | Path | type[Stateful]]
 """Plugin files, and classes of bases or calibrators, that are not installed."""
@@ -73,6 +76,7 @@ def from_record(record: format_2.Model, plugins: Plugins) -> Model:
     if record.schema.task != task.kind or record.schema.classes != stored.get("classes", []):
         raise ValueError("the columns do not suit the task")
     predictor.check()
+    _try_calibrator(predictor, schema)
     used: dict[str, Any] = {"method": method, "basis": record.basis, "calibrator": record.calibrator}
     return Model(
         task=task,
@@ -86,6 +90,21 @@ def from_record(record: format_2.Model, plugins: Plugins) -> Model:
         warnings=tuple(record.warnings),
         choices=record.choices,
     )
+
+
+def _try_calibrator(predictor: Predictor, schema: Schema) -> None:
+    """Predict a row of each stratum, since only its use shows whether a calibrator's state is whole."""
+    if predictor.calibrator is None:
+        return
+    strata = np.array([*(predictor.calibrator.strata() or ()), ""], dtype=object)
+    ones = np.ones(len(strata))
+    rows = Dataset(np.zeros((len(ones), len(schema.names))), schema.names, ones, np.arange(len(ones)))
+    if schema.roles.calibrate_by is not None:
+        rows = replace(rows, strata=strata)
+    if schema.roles.around is not None:
+        rows = replace(rows, around=ones)
+    with suppress(InputError), np.errstate(all="ignore"):  # a refusal may be of these made-up rows alone
+        predictor.columns(rows, Query(), Notes())
 
 
 def _plugin_record(plugin: Stateful, word: str, model: Model) -> dict[str, Any]:
