@@ -51,7 +51,7 @@ def _targets(axes: Any, rows: Dataset, predicted: Predictions, right: Mask) -> d
     elif np.ptp(predicted.prediction):
         across, name = predicted.prediction, "prediction"
     else:  # one sample, whose rows would all hide behind one another
-        across, name = np.lexsort((rows.upper, rows.lower)).argsort() + 1.0, "rank of the target"
+        across, name = np.lexsort((rows.upper, rows.lower)).argsort().astype(float) + 1, "rank of the target"
     order, entries = np.argsort(across), {}
     # An open end is drawn to just beyond everything else.
     ends = np.concatenate([rows.lower, rows.upper, predicted.prediction, predicted.lower, predicted.upper])
