@@ -8,7 +8,16 @@ from support.command import ROOT, shell
 
 BLOCK = re.compile(r"(?:<!-- file: (\S+) -->\n)?```(\w*)\n(.*?)```", re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-TUTORIALS = ("getting-started", "how-to", "interval-data", "modelling", "python", "plugins", "dask")
+TUTORIALS = (
+    "getting-started",
+    "how-to",
+    "interval-data",
+    "modelling",
+    "studies",
+    "python",
+    "plugins",
+    "dask",
+)
 
 
 @pytest.fixture

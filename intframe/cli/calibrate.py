@@ -29,10 +29,11 @@ def calibrate(**given: Any) -> None:
     from intframe.cli.summaries import print_calibration
     from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
-    from intframe.recalibration import recalibrate
+    from intframe.recalibration import band_predictor, recalibrate
 
     flags, notes = Flags(given, rewrites_model=True), Notes()
     model = flags.model()
+    band_predictor(model, "calibrated")
     with progress("calibrating"):
         rows = model.labelled(flags.table(), notes)
         model = recalibrate(model, rows, given["coverage"], load_registry(notes), notes)

@@ -29,6 +29,7 @@ def update(**given: Any) -> None:
 
     flags, notes = Flags(given, rewrites_model=True), Notes()
     model = flags.model()
+    recalibration.band_predictor(model, "updated")
     with progress("updating"):
         rows = model.labelled(flags.table(), notes)
         model = recalibration.update(model, rows)

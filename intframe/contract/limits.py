@@ -1,5 +1,7 @@
 """How large a table may be. Each limit is checked before anything of that size is allocated."""
 
+import numpy as np
+
 from intframe.contract.errors import InputError
 from intframe.contract.wording import either
 
@@ -12,8 +14,8 @@ MAX_COLUMNS = 5_000
 MAX_CELLS = 500_000_000
 """Training rows times features, which is 4 GB of numbers."""
 
-MAX_DUMMY_CELLS, MAX_EXPANSION = 40_000_000, 50
-"""Categories may swell a table to this many numbers, or to this many times its cells if that is more."""
+_FIT_BYTES = 64
+"""The memory that a fit with tuning takes for each number of a table that categories have swollen."""
 
 MAX_SHEET_CELLS = 5_000_000
 """Cells in the rectangle that a sheet spans, if fewer than one in twenty are filled."""
@@ -37,11 +39,9 @@ def check_size(rows: int, widths: dict[str, int]) -> None:
         excess = f"The table expands to {total:,} features, and the limit is {MAX_COLUMNS:,}."
     elif rows * total > MAX_CELLS:
         excess = f"{rows:,} rows of {total:,} features are over the limit of {MAX_CELLS:,} numbers."
-    elif rows * total > MAX_DUMMY_CELLS and total > MAX_EXPANSION * len(widths):
-        excess = (
-            f"{rows:,} rows of {total:,} features are over the limit of {MAX_DUMMY_CELLS:,} numbers for "
-            f"a table that its categories make more than {MAX_EXPANSION} times as wide."
-        )
+    elif total > 10 * len(widths) and not _can_allocate(_FIT_BYTES * rows * total):
+        gigabytes = _FIT_BYTES * rows * total / 1e9
+        excess = f"{rows:,} rows of {total:,} features need about {gigabytes:.1f} GB, and there is less."
     else:
         return
     widest = max(widths, key=widths.__getitem__)
@@ -52,3 +52,12 @@ def check_size(rows: int, widths: dict[str, int]) -> None:
     )
     rows_too = ", or fit on a sample of the rows" if total <= MAX_COLUMNS else ""
     raise InputError(f"{excess}{cause} Use fewer columns{either('', ' (--features, --ignore)')}{rows_too}.")
+
+
+def _can_allocate(size: int) -> bool:
+    """Memory that is never written to costs nothing, so asking for it is instant."""
+    try:
+        np.empty(size, np.uint8)
+    except MemoryError:
+        return False
+    return True

@@ -47,6 +47,8 @@ class DistributionEstimator(IntervalEstimator):
     ) -> Any:
         """The intervals of `X`, as a frame if `like` is one."""
         levels = tuple(coverage) if np.ndim(coverage) else coverage
+        if isinstance(confidence, str):
+            raise InputError(f"confidence must be True or False, not {confidence!r}.")
         columns = self._columns(X, budget=budget, confidence=bool(confidence), coverage=levels)
         del columns["prediction"]
         if is_frame(like) or "lower" in columns:

@@ -27,6 +27,7 @@ def load(path: str | Path, plugins: Plugins = ()) -> AnyEstimator:
     IntervalPredictor, IntervalTargetRegressor or IntervalFeatureClassifier
         The fitted estimator.
     """
+    plugins = list(plugins)
     model = load_model(path, plugins)
     estimators: list[AnyEstimator] = [
         IntervalPredictor(),
@@ -40,5 +41,9 @@ def load(path: str | Path, plugins: Plugins = ()) -> AnyEstimator:
         free = [name for name in ("basis", "calibration") if name in model.choices and name not in fixed]
         options = {"fixed": fixed} if fixed else None
         estimator.set_params(method="auto", options=options, **{name: DEFAULTS[name] for name in free})
+    if plugins:  # a refit would not find these by name
+        for name, fitted in (("basis", model.basis), ("calibration", model.predictor.calibrator)):
+            if fitted is not None and getattr(estimator, name, None) == fitted.name != DEFAULTS[name]:
+                estimator.set_params(**{name: type(fitted)})
     estimator.model_ = model
     return estimator

@@ -41,11 +41,10 @@ def plot_backtest(rows: Dataset, predicted: Predictions, target: str, path: Path
         )
         last = np.arange(len(rows))[-200:]
         middle, missed = (rows.lower[last] + rows.upper[last]) / 2, ~inside[last]
-        # A side with no bound is drawn to the prediction.
-        edges = (
-            np.where(np.isinf(edge), predicted.prediction, edge)[last]
-            for edge in (predicted.lower, predicted.upper)
-        )
+        # A side with no bound is drawn to just beyond everything else.
+        drawn = np.array([predicted.lower[last], predicted.upper[last], middle])
+        known = drawn[np.isfinite(drawn)]
+        edges = np.clip(drawn[:2], known.min() - 0.05 * np.ptp(known), known.max() + 0.05 * np.ptp(known))
         entries = {
             "interval": recent.fill_between(last, *edges, color=BLUE, alpha=0.18, linewidth=0),
             "covered": recent.scatter(last[~missed], middle[~missed], s=6, color=GREY),

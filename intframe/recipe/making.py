@@ -29,9 +29,8 @@ _PINS = {
     "basis": ["basis"],
     "calibration": ["calibration"],
     "log_target": ["transform"],
-    # These speak of the features themselves, in the data's own units.
+    # They speak of the features themselves, in the data's own units.
     "constraints": ["basis", "transform"],
-    "boxes": ["basis", "transform"],
 }
 """The choices that a setting takes from `auto`, once it leaves its default."""
 
@@ -83,11 +82,15 @@ def make_recipe(registry: Registry, settings: Settings, task: LearningTask | Non
 
 def _auto_recipe(registry: Registry, settings: Settings, task: LearningTask) -> Recipe:
     """The recipe of the first method that offers itself, with all that may take its place."""
+    if settings.boxes:
+        raise InputError(
+            f"{setting('method', 'auto')} has nothing to choose with {setting('boxes')}. Leave it out."
+        )
     fixed = _fixed_choices(settings)
     settings = replace(settings, options=None, basis=settings.basis if "basis" in fixed else "auto")
 
     goal = Takes.COVERAGE if settings.budget is None else Takes.BUDGET
-    goal = goal if task.kind in ABOUT["coverage"].tasks else Takes(0)
+    goal = goal if task.kind in ABOUT["budget"].tasks else Takes(0)
     recipes, refusals = [], []
     for kind in registry.methods.values():
         # A subclass of a built-in method does not inherit its offer.
@@ -150,6 +153,10 @@ def _bases(registry: Registry, basis: Any) -> tuple[type[Basis], ...]:
         return tuple(registry.bases.values())
     if isinstance(basis, str) or (isinstance(basis, type) and issubclass(basis, Basis)):
         return (registry.find("bases", basis),)
+    if isinstance(basis, Basis):
+        raise InputError(
+            f"Give the class {type(basis).__name__} as the basis. Each fit makes its own instance."
+        )
     return (Custom.of(basis),)
 
 

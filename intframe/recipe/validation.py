@@ -31,7 +31,9 @@ def validated(settings: Settings) -> Settings:
         if about.metavar == "KEY=VALUE" and not isinstance(value, Mapping | None):
             raise InputError(f"{name} must be a dict such as {{'loss': 'squared'}}, not {value!r}.")
         if about.metavar == "COLUMN" and not isinstance(value, str | None):
-            raise InputError(f"{name} must be the name of a column of X, not a {type(value).__name__}.")
+            raise InputError(
+                f"{name} must be the name of a column of X, not a value of type {type(value).__name__}."
+            )
     if values["time_limit"] == math.inf:
         values["time_limit"] = None
     for name in ("budget", "time_limit", "min", "max", "gap"):

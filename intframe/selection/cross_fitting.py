@@ -71,6 +71,10 @@ class UserModel:
         """
         from sklearn.frozen import FrozenEstimator
 
+        if isinstance(self.estimator, type):
+            raise InputError(
+                f"estimator must be an instance, such as {self.estimator.__name__}(), and not a class."
+            )
         if not (hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict")):
             raise InputError(f"estimator must be a regressor with fit and predict, not {self.estimator!r}.")
         rows = split.training

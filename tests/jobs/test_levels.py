@@ -152,6 +152,8 @@ def test_settings_that_do_not_go_together_are_refused(keywords, cause):
 def test_an_uncalibrated_model_refuses_other_levels():
     model = quick("quantile", calibrate=False).fit(*skewed(100, 0))
     assert np.array_equal(model.predict_interval([[2]], coverage=0.9), model.predict_interval([[2]]))
+    with pytest.raises(InputError, match="True or False"):
+        model.predict_interval([[2]], confidence="no")
     with pytest.raises(InputError, match="not calibrated"):
         model.predict_quantiles([[2]], [0.5])
 

@@ -51,6 +51,7 @@ def test_a_saved_model_needs_its_basis_and_calibrator_and_names_them(tmp_path):
     with pytest.raises(InputError, match=r"calibrator 'largest' from .*test_plugins.*plugins=\["):
         load(path, [Squares])
     assert "--plugin" in refusal("show", path)
+    assert np.allclose(load(path, [Squares, Largest]).fit(X, Y).coef_, model.coef_)
 
 
 def test_a_state_that_is_not_plain_data_leaves_no_file(tmp_path):

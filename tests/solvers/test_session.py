@@ -149,3 +149,11 @@ def test_threads_that_fit_at_once_neither_hang_nor_mix(method, solver, rows):
     with ThreadPoolExecutor(3) as pool:
         together = list(pool.map(fit, range(6), timeout=120))
     assert together == pytest.approx([fit(seed) for seed in range(6)])
+
+
+def test_nearly_dependent_terms_are_not_called_optimal_without_a_penalty():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((166, 1))
+    X, y = np.exp(-np.square(x - np.linspace(-2, 2, 40)) / 2), x[:, 0] + rng.standard_normal(166)
+    free, penalised = (IntervalPredictor("surrogate", budget=1, l2=l2).fit(X, y) for l2 in (0, 1e-4))
+    assert (free.result_.status, penalised.result_.status) == ("feasible", "optimal")

@@ -1,10 +1,11 @@
 """The structured interior-point solver. `docs/solver.md` explains how its files fit together."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from intframe.contract import Job, Result, SolveError, Solver, Status
+from intframe.contract import Job, Result, SolveError, Solver, Status, setting
 from intframe.solvers.interior.clock import Clock, OutOfTime, running
 from intframe.solvers.threads import single_blas_thread
 
@@ -22,6 +23,7 @@ class InteriorPoint(Solver):
     def solve(self, job: Job) -> Result:
         from intframe.solvers.interior.feasibility import check_feasible
         from intframe.solvers.interior.plan import minimise
+        from intframe.solvers.interior.spectrum import Spectrum
         from intframe.solvers.interior.statement import usable_start
 
         piecewise, problem = job.piecewise, job.problem
@@ -39,4 +41,11 @@ class InteriorPoint(Solver):
             except OutOfTime:
                 coefficients, status, duals = clock.latest, Status.FEASIBLE, {}
             objective = piecewise.loss(problem, coefficients)
-        return Result(piecewise.outputs, coefficients, objective, status, self.name, duals=duals)
+        result = Result(piecewise.outputs, coefficients, objective, status, self.name, duals=duals)
+        if status is Status.OPTIMAL and not problem.penalised and Spectrum.was_cut(problem.design):
+            doubt = (
+                "Some terms are so nearly dependent that the optimum cannot be proved without a penalty. "
+                f"Give a small {setting('l2')}."
+            )
+            return replace(result, status=Status.FEASIBLE, notes=(doubt,))
+        return result

@@ -38,6 +38,20 @@ class Spectrum:
             known = memo(design)[cls, thin] = cls(design, shares, thin)
         return known
 
+    @classmethod
+    def was_cut(cls, design: Array) -> bool:
+        """Whether a spectrum of this design runs smoothly into the directions that were left out.
+
+        Collinear columns leave a gap there. Without one, what was left out may be more than rounding.
+        """
+        known = (memo(design).get((cls, thin)) for thin in (False, True))
+        return any(
+            (each.variances[each.visible] < 1e4 * _INVISIBLE).any()
+            and (each.variances[~each.visible] > 1e-4 * _INVISIBLE).any()
+            for each in known
+            if each is not None
+        )
+
     def __init__(self, design: Array, shares: Array, thin: bool) -> None:
         self._shares, features = shares, design[:, 1:]
         basis = _row_space(features, shares) if thin else None

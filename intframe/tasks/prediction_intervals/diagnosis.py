@@ -19,7 +19,8 @@ _MUCH_NARROWER = 0.8
 def diagnosis(solution: Solution, predicted: Predictions) -> str | None:
     """One line on what is wrong with the intervals of the training rows, and what would mend it."""
     rows, settings = solution.rows, solution.settings
-    findings, remedies = [], []
+    findings: list[str] = []
+    remedies = []
     if solution.calibration is not None and solution.calibrator.holds_out != "latest":
         findings += filter(None, [_narrower(solution), _worst_slice(rows, predicted)])
     if findings and not solution.auto:
