@@ -93,10 +93,12 @@ def compare(arguments, names, peers, seeds, rows=None, training=None):
 def categories(arguments):
     features, y, new, new_y = split(arguments.data / "point" / "california_housing.csv", 0, 8_000)
     both = pd.concat([features, new])
+    cells = both.groupby([(5.5 * both[axis]).round() for axis in ("longitude", "latitude")]).ngroup()
+    noise = np.random.default_rng(0).integers(0, 600, len(both))
     columns = {
         "none": {},
-        "map cells": {"cell": (5.5 * both[["longitude", "latitude"]]).round().astype(str).sum(axis=1)},
-        "noise": {"cell": np.random.default_rng(0).integers(0, 600, len(both)).astype(str)},
+        "map cells": {"cell": [f"c{code}" for code in cells]},
+        "noise": {"cell": [f"c{code}" for code in noise]},
     }
     for name, column in columns.items():
         table = both.assign(**column)
