@@ -41,9 +41,8 @@ class Category(msgspec.Struct, frozen=True):
             return np.append((sums / (sizes + prior))[:-1], 0)
 
         def out_of_fold(prior: float) -> Array:
-            return np.sum(
-                [held * effects(weights * ~held, prior)[codes] for held in fitting.held_out], axis=0
-            )
+            parts = [held * effects(weights * ~held, prior)[codes] for held in fitting.held_out]
+            return np.asarray(np.sum(parts, axis=0))
 
         def gains(prior: float) -> Array:
             return np.asarray(weights * (np.square(residuals) - np.square(residuals - out_of_fold(prior))))
@@ -60,4 +59,4 @@ class Category(msgspec.Struct, frozen=True):
 
 
 def _codes(dummies: Array) -> Indices:
-    return np.where(dummies.any(axis=1), dummies.argmax(axis=1), dummies.shape[1])
+    return np.asarray(np.where(dummies.any(axis=1), dummies.argmax(axis=1), dummies.shape[1]))
