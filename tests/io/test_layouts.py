@@ -122,8 +122,13 @@ def test_a_line_of_too_many_cells_is_refused():
         table_from(HEADER + "1," * 300_000, sep=",")
 
 
-def test_categories_may_not_swell_a_table_without_bound():
+def test_categories_may_not_swell_a_table_beyond_the_memory(monkeypatch):
+    assert limits._can_allocate(10**6)
+    assert not limits._can_allocate(2**60)
+    monkeypatch.setattr(limits, "_can_allocate", lambda size: size < 4e9)
     with refused("'g' alone has 1,500 categories"):
         limits.check_size(60_000, {"a": 1, "b": 1, "g": 1_500})
     limits.check_size(8_000, {"a": 1, "g": 549})
+    limits.check_size(50_000, {"a": 1, "g": 1_000})
+    monkeypatch.setattr(limits, "_can_allocate", lambda size: size < 16e9)
     limits.check_size(1_000_000, {"a": 1, "b": 1, "g": 100})

@@ -158,8 +158,9 @@ def test_nearly_dependent_terms_are_solved_without_a_vertex_and_without_a_proof(
     X = rng.standard_normal((50, 1))
     y = X[:, 0] + rng.standard_normal(50)
     linear = IntervalPredictor("svr", budget=1, l2=0, solver="highs").fit(X, y).result_
+    bumps = np.c_[X, np.exp(-np.square(X - np.linspace(-2, 2, 40)) / 2)]
     with pytest.warns(IntframeWarning) as caught:
-        kernel = IntervalPredictor("svr", budget=1, l2=0, solver="highs", basis="rbf").fit(X, y).result_
+        kernel = IntervalPredictor("svr", budget=1, l2=0, solver="highs").fit(bumps, y).result_
     assert any("nearly dependent" in str(each.message) for each in caught)
     assert (linear.status, kernel.status) == (Status.OPTIMAL, Status.FEASIBLE)
     assert kernel.objective < linear.objective
