@@ -49,6 +49,6 @@ def run_highs(job: Job, name: str) -> Result:
 
 
 def _nearly_dependent(design: Array) -> bool:
-    """Whether many terms are almost, but not exactly, combinations of others, as those of a kernel are."""
+    """Whether several terms are almost, but not exactly, combinations of others, as those of a kernel are."""
     spread = np.linalg.svd(design[sample(len(design), 1_000)], compute_uv=False)
-    return bool(np.count_nonzero((spread > 1e-12 * spread[0]) & (spread < 1e-7 * spread[0])) >= 10)
+    return bool(np.count_nonzero((spread > 1e-12 * spread[0]) & (spread < 1e-7 * spread[0])) >= 3)
