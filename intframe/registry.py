@@ -64,8 +64,6 @@ class Registry:
         self.metrics: dict[str, Metric] = {}
         self.broken: list[Broken] = []
         self._distributions: dict[type, str] = {}
-        self._manager = pluggy.PluginManager(GROUP)
-        self._manager.add_hookspecs(hooks)
 
     @classmethod
     def installed(cls, files: Iterable[str | Path] = (), only: Iterable[str] | None = None) -> Self:
@@ -88,7 +86,7 @@ class Registry:
     def add(self, load: Callable[[], object], name: str, distribution: str) -> None:
         """Register the plugin that `load` returns."""
         try:
-            offered = self._offered_by(load(), f"{distribution}:{name}")
+            offered = (_built_in if distribution == GROUP else _offered_by)(load(), f"{distribution}:{name}")
         except (Exception, SystemExit) as error:
             self.broken.append(Broken(name, distribution, f"{type(error).__name__}: {error}"))
             return
@@ -139,20 +137,25 @@ class Registry:
             ],
         }
 
-    def _offered_by(self, plugin: object, key: str) -> list[tuple[str, Any]]:
-        self._manager.register(plugin, key)
-        try:
-            self._manager.check_pending()
-            if not self._manager.get_hookcallers(plugin):
-                raise PluginError("it has no hook, such as intframe_methods, marked with @hookimpl.")
-            return [
-                (kind, checked(kind, item))
-                for kind in KINDS
-                for items in getattr(self._manager.hook, f"intframe_{kind}")()
-                for item in items
-            ]
-        finally:
-            self._manager.unregister(name=key)
+
+def _offered_by(plugin: object, key: str) -> list[tuple[str, Any]]:
+    """The kinds and checked items of a plugin."""
+    manager = pluggy.PluginManager(GROUP)
+    manager.add_hookspecs(hooks)
+    manager.register(plugin, key)
+    manager.check_pending()
+    if not manager.get_hookcallers(plugin):
+        raise PluginError("it has no hook, such as intframe_methods, marked with @hookimpl.")
+    return [
+        (kind, checked(kind, item))
+        for kind in KINDS
+        for items in getattr(manager.hook, f"intframe_{kind}")()
+        for item in items
+    ]
+
+
+_built_in = cache(_offered_by)
+"""Built-in plugins are asked once, since asking costs a quarter of a small fit."""
 
 
 def checked(kind: str, item: Any) -> Any:

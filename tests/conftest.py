@@ -1,6 +1,19 @@
+import gc
+import os
+
+# The tests run side by side, so pools of threads would only get in each other's way.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import numpy as np
 import pandas as pd
 import pytest
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from scanning the libraries and the collected tests again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ def held_out_score(plan: Plan) -> Score:
         losses += np.maximum(beyond, 0) - tail * beyond
         missed |= beyond > 1e-6 * plan.scaling.unit
     # On few rows the score rests on a handful of misses, so the plan with fewer coefficients is favoured.
-    doubt = 1 + min(np.count_nonzero(trial.start), _MOST_COUNTED) / effective_rows(rows.weights)
+    doubt = 1 + min(int(np.count_nonzero(trial.start)), _MOST_COUNTED) / effective_rows(rows.weights)
     loss = doubt * np.average(losses, weights=rows.weights)
     return Score(float(loss), _even(missed, centre, rows.weights, coverage))
 

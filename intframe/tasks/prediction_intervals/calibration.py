@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from intframe.contract import Dataset
+from intframe.contract import Dataset, rows_to_calibrate
 
 _KEPT_PRINTS, _PRINTED_FEATURES, _PRINT_BITS = 1_000, 4, 52
 
@@ -49,6 +49,11 @@ class Calibration:
     guarantee: str
     uniform: bool = True
     one_end: bool = False
+
+    @property
+    def too_few_groups(self) -> bool:
+        """Whether there were fewer groups than the conformal rank needs of independent rows."""
+        return self.groups < rows_to_calibrate(self.coverage)
 
 
 @dataclass(frozen=True)
