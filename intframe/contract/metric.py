@@ -45,6 +45,20 @@ class Predictions:
     log_likelihood: Array = absent()
     constant_log_likelihood: Array = absent()
 
+    def covers(self, rows: Dataset) -> Mask:
+        """Return whether each row's target lies wholly inside its interval, with no tolerance.
+
+        Parameters
+        ----------
+        rows : Dataset
+            The labelled rows that were predicted.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+        """
+        return (self.lower <= rows.lower) & (rows.upper <= self.upper)
+
     def residuals(self, rows: Dataset) -> tuple[Array, Array]:
         """Return the least and the greatest ``y - prediction`` over each row's target, and its box if any.
 

@@ -25,7 +25,7 @@ def draw_trace(axes: Any, trace: Sequence[TracePoint]) -> dict[str, Any]:
 
 def plot_backtest(rows: Dataset, predicted: Predictions, target: str, path: Path) -> None:
     """Draw the rolling coverage, beside the last rows with their intervals."""
-    inside = (predicted.lower <= rows.lower) & (rows.upper <= predicted.upper)
+    inside = predicted.covers(rows)
     window = min(max(len(rows) // 20, 50), len(rows))
     running = np.r_[0, np.cumsum(inside)]
     ends = np.unique(np.linspace(window, len(rows), MOST_POINTS).astype(int))

@@ -19,7 +19,7 @@ class Coverage(IntervalMetric):
     share = greater_is_better = True
 
     def per_row(self, rows: Dataset, predicted: Predictions) -> Mask:
-        return (predicted.lower <= rows.lower) & (rows.upper <= predicted.upper)
+        return predicted.covers(rows)
 
 
 class MeanWidth(IntervalMetric):
