@@ -8,6 +8,7 @@ from typing import Protocol
 
 import click
 
+from intframe.cli.interrupts import prompt_interrupt
 from intframe.cli.terminal import printable
 
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 2.0, 5.0
@@ -25,12 +26,12 @@ class Progress(Protocol):
 
 @contextmanager
 def progress(first: str, prints: bool = False) -> Iterator[Progress]:
-    """Progress for the length of the block.
+    """Progress for the length of the block, which Ctrl-C ends promptly.
 
     Unless the block `prints` results, what a plugin prints in it goes to standard error. If it does, even a
     terminal gets plain lines.
     """
-    with ExitStack() as stack:
+    with ExitStack() as stack, prompt_interrupt(tidy=stack.close):
         if not prints:
             stack.enter_context(redirect_stdout(sys.stderr))
         if prints or not sys.stderr.isatty():

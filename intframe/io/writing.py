@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _UNWRITTEN = {".xlsx", ".xls", ".xlsm", ".ods", ".json", ".zip", ".bz2", ".xz", ".zst", ".feather"}
+_unfinished: set[Path] = set()
 
 
 def check_output(path: str | Path, inputs: Iterable[str | Path]) -> None:
@@ -69,12 +70,18 @@ def atomic(path: str | Path) -> Iterator[Path]:
             temporary.replace(target)
 
 
+def remove_unfinished() -> None:
+    """Remove the temporary files that are being written, before the process ends without unwinding."""
+    for path in list(_unfinished):
+        path.unlink(missing_ok=True)
+
+
 @contextmanager
 def _removed(path: Path) -> Iterator[None]:
     """Remove `path` when the block ends, or before a signal ends the process without unwinding it."""
 
     def remove_and_die(number: int, _frame: object) -> None:
-        path.unlink(missing_ok=True)
+        remove_unfinished()
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 
@@ -83,11 +90,13 @@ def _removed(path: Path) -> Iterator[None]:
     main = threading.current_thread() is threading.main_thread()
     caught = [number for number in fatal if main and signal.getsignal(number) is signal.SIG_DFL]
     try:
+        _unfinished.add(path)
         for number in caught:
             signal.signal(number, remove_and_die)
         yield
     finally:
         path.unlink(missing_ok=True)
+        _unfinished.discard(path)
         for number in caught:
             signal.signal(number, signal.SIG_DFL)
 
