@@ -27,9 +27,10 @@ def run_highs(job: Job, name: str) -> Result:
             )
     if form.integer.any():
         require_integers(highs, form, form.start)
-    blurred = not (form.integer.any() or form.hessian.nnz) and _nearly_dependent(job.problem.design)
-    if blurred and "solver" not in job.options:
-        # Every vertex is then ill-conditioned: the simplex method and the crossover stall, and then fail.
+    linear = not (form.integer.any() or form.hessian.nnz)
+    ill_conditioned = linear and _is_ill_conditioned(job.problem.design)
+    if ill_conditioned and "solver" not in job.options:
+        # So is every vertex: the simplex method and the crossover stall, and then fail.
         highs.setOptionValue("solver", "ipm")
         highs.setOptionValue("run_crossover", job.options.get("run_crossover", "off"))
     ended = run(highs, job)
@@ -43,12 +44,18 @@ def run_highs(job: Job, name: str) -> Result:
     if form.hessian.nnz and not proved and not stopped:
         return solve_by_tangents(job, name)
     # Coefficients of 1e8 turn the tolerance on the duals into whole percents of the objective.
-    result = form.result(job, name, ended.point(), proved and not blurred, bound, ended.duals)
-    note = f"The terms are nearly dependent, so no optimum can be proved. Give {setting('l2')} above 0."
-    return replace(result, interrupted=ended.interrupted, notes=(*result.notes, *[note] * blurred))
+    result = form.result(job, name, ended.point(), proved and not ill_conditioned, bound, ended.duals)
+    if ill_conditioned:
+        doubt = f"The terms are nearly dependent, so no optimum can be proved. Give {setting('l2')} above 0."
+        result = replace(result, notes=(*result.notes, doubt))
+    return replace(result, interrupted=ended.interrupted)
 
 
-def _nearly_dependent(design: Array) -> bool:
-    """Whether several terms are almost, but not exactly, combinations of others, as those of a kernel are."""
+def _is_ill_conditioned(design: Array) -> bool:
+    """Whether several terms are almost, but not exactly, combinations of others, as those of a kernel are.
+
+    A rounded sum of other columns counts, since HiGHS works on the terms as they are. The interior-point
+    solver drops such a direction unharmed, so `Spectrum.was_cut` asks only whether it dropped a real one.
+    """
     spread = np.linalg.svd(design[sample(len(design), 1_000)], compute_uv=False)
     return bool(np.count_nonzero((spread > 1e-12 * spread[0]) & (spread < 1e-7 * spread[0])) >= 3)
