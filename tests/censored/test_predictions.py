@@ -118,6 +118,14 @@ def test_a_calibrated_bound_covers_under_a_wrong_distribution(method, side, tmp_
         assert (far == INF).all()
 
 
+@pytest.mark.parametrize(("time", "chance"), [(None, "at least"), ("day", "about")])
+def test_a_bound_calibrated_on_the_latest_rows_claims_no_exact_guarantee(time, chance):
+    X, y = base()
+    rows = pd.DataFrame({"x": X[:, 0], "day": np.arange(len(X))})
+    model = IntervalTargetRegressor("tobit", l2=0, side="lower", time=time).fit(rows, y)
+    assert f"probability {chance} 0.9" in model.model_.predictor.bound.guarantee
+
+
 @pytest.mark.parametrize(
     ("settings", "ask", "reason"),
     [

@@ -90,7 +90,8 @@ def _with_bound(
     )
     finite_ends = np.clip(ends, -OPEN_SCORE * bands.below, OPEN_SCORE * bands.above)
     goals = tuple((level, side) for level in levels)
-    held = HeldOut(bands, finite_ends, finite_ends, rows.weights, goals, rows.groups, solution.exchangeable)
+    exchangeable = solution.exchangeable and not len(rows.times)
+    held = HeldOut(bands, finite_ends, finite_ends, rows.weights, goals, rows.groups, exchangeable)
     calibrator = solution.calibrator.fit(held)
     if np.max(calibrator.quantile(bands, levels[-1], side)) >= OPEN_SCORE / 2:
         other = "upper" if side == "lower" else "lower"
