@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from intframe import InputError, IntervalPredictor
+from intframe import InputError, IntervalPredictor, compare
 from support.command import ROOT, run, run_json
 
 PLUGIN = ROOT / "examples" / "fair_plugin.py"
@@ -42,6 +42,13 @@ def test_it_is_calibrated_and_predicts_without_the_column(tmp_path):
         "calibration"
     ]
     assert len(run("predict", tmp_path / "m.json", tmp_path / "new.csv").stdout.splitlines()) == 61
+
+
+def test_a_study_supplies_the_columns_too():
+    folds = np.arange(60) % 2
+    rows = compare(PEOPLE, WAGE, [Fair(by="region")], budget=2, folds=folds, by_split=True)
+    alone = IntervalPredictor(Fair(by="region"), budget=2).fit(PEOPLE[folds == 1], WAGE[folds == 1])
+    assert rows["objective"][0] == pytest.approx(alone.result_.objective)
 
 
 def test_the_conformance_check_supplies_the_columns():

@@ -99,7 +99,10 @@ class Design:
         field = entrants(self.registry, entries, self.settings, task, notes)
         recipes = {label: self.adapt(each) for label, each in field.items() if isinstance(each, Recipe)}
         shared = recipes[CONSTANT]
-        schema, rows = prepare(self.table, shared.roles(self.roles), shared.task.kind, notes)
+        # All methods get the same features, so a column that one wants beside them is a feature of none.
+        beside = dict.fromkeys(name for recipe in recipes.values() for name in recipe.method.side_columns())
+        roles = replace(shared.roles(self.roles), side_columns=tuple(beside))
+        schema, rows = prepare(self.table, roles, shared.task.kind, notes)
         if any(recipe.calibrator.holds_out == "latest" for recipe in recipes.values()):
             rows = rows if len(rows.times) else replace(rows, times=np.arange(len(rows), dtype=float))
             notes.add("A calibration that follows drift sees no test outcome here. backtest feeds it those.")
