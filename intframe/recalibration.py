@@ -28,7 +28,10 @@ def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registr
     # A warning about the last calibration is not one about this.
     stale = predictor.calibration and predictor.calibration.guarantee
     warnings = tuple(text for text in model.warnings if text != stale)
-    return replace(model, predictor=done, providers=providers, warnings=warnings)
+    settings = model.settings
+    if settings.coverage is not None:  # A fit for a budget takes no coverage, and stays described as it was.
+        settings = replace(settings, coverage=done.coverage, calibrate=True)
+    return replace(model, settings=settings, predictor=done, providers=providers, warnings=warnings)
 
 
 def update(model: Model, rows: Dataset) -> Model:

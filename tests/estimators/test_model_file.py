@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 from intframe import (
@@ -129,3 +130,16 @@ def test_no_damage_gives_a_traceback_even_behind_a_right_checksum(saved, houses_
         ):
             result = CliRunner().invoke(main, list(map(str, command)))
             assert result.exit_code in (0, 2), (key, holder[key], command[0], result.exception)
+
+
+@pytest.mark.parametrize(
+    ("goal", "kept"), [({"coverage": 0.7, "calibrate": False}, [0.5, 0.8]), ({"budget": 2.0}, None)]
+)
+def test_after_calibrating_a_loaded_estimator_has_keywords_that_fit_again(goal, kept, tmp_path):
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((120, 1)), rng.standard_normal(120)
+    model = quick("surrogate", **goal).fit(X[:60], y[:60]).calibrate(X[60:], y[60:], coverage=[0.5, 0.8])
+    model.save(tmp_path / "model.json")
+    loaded = load(tmp_path / "model.json")
+    assert loaded.coverage == kept
+    assert clone(loaded).fit(X, y).predict_interval(X).shape == ((120, 2, 2) if kept else (120, 2))
