@@ -50,10 +50,8 @@ def plot_curve(records: Sequence[dict[str, Any]], path: Path) -> None:
         entries = {}
         for number, method in enumerate(dict.fromkeys(record["method"] for record in records)):
             own = [record for record in records if record["method"] == method]
-            budgets, colour = (
-                [record["budget"] for record in own],
-                GREY if method == "constant" else f"C{number % 10}",
-            )
+            budgets = [record["budget"] for record in own]
+            colour = GREY if method == "constant" else f"C{number % 10}"
             for axes, side, name in ((training, "train", "error"), (testing, "test", "error_at_equal_width")):
                 means, errors = _series(own, side, name)
                 (entries[label(method)],) = axes.plot(budgets, means, marker="o", markersize=3, color=colour)

@@ -89,10 +89,8 @@ def _add_constraints(model: ConcreteModel, constraints: LinearConstraints) -> No
     variables = [variable for name in model.outputs for variable in output_variables(model, name)]
     model.side_constraints = pyo.Constraint(constraints.names)
     for k, name in enumerate(constraints.names):
-        body, lower, upper = (
-            dot(constraints.matrix[k].ravel(), variables),
-            constraints.lower[k],
-            constraints.upper[k],
-        )
+        body = dot(constraints.matrix[k].ravel(), variables)
+        lower = constraints.lower[k]
+        upper = constraints.upper[k]
         model.side_constraints[name] = body == lower if lower == upper else (lower, body, upper)
         model.user_constraints[name] = model.side_constraints[name], 1.0

@@ -123,10 +123,8 @@ class SolverSession:
         """Whether the method's Pyomo model has a feasible point with the result's coefficients."""
         import pyomo.environ as pyo
 
-        model, named = (
-            built_model(method, problem),
-            dict(zip(result.outputs, result.coefficients, strict=True)),
-        )
+        model = built_model(method, problem)
+        named = dict(zip(result.outputs, result.coefficients, strict=True))
         model.pinned = pyo.ConstraintList()
         for name in named.keys() & set(model.outputs):
             for variable, value in zip(output_variables(model, name), named[name], strict=True):

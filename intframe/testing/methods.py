@@ -99,11 +99,9 @@ def _cases(method: Method) -> Iterator[_Case]:
         below, above = rng.uniform(0, 1, (2, len(y))) * (y > 49)
         rows = replace(rows, lower=y - below, upper=y + above)
     elif method.task is Task.INTERVAL_FEATURES:
-        labels, radii, none = (
-            (y > np.median(y)).astype(np.intp),
-            rng.uniform(0, 0.1, (len(y), 2)),
-            np.empty(0),
-        )
+        labels = (y > np.median(y)).astype(np.intp)
+        radii = rng.uniform(0, 0.1, (len(y), 2))
+        none = np.empty(0)
         rows = replace(rows, lower=none, upper=none, labels=labels, radii=radii, classes=("a", "b"))
         three = replace(rows, labels=np.digitize(y, np.quantile(y, (0.3, 0.7))), classes=("a", "b", "c"))
         yield from filter(_accepted, _posed(method, three))

@@ -128,10 +128,8 @@ def _finds_the_optimum(solver: Solver, job: Job) -> str | None:
     found, problem = checked_answer(job, solver.solve(job)), job.problem
     loss = _Median().piecewise(problem).loss(problem, found.coefficients)
     best = open_session(seconds=SECONDS).solve(_Median(), problem)
-    value, least = (
-        loss + problem.penalty(found.coefficients),
-        best.objective + problem.penalty(best.coefficients),
-    )
+    value = loss + problem.penalty(found.coefficients)
+    least = best.objective + problem.penalty(best.coefficients)
     if found.bound is not None and found.bound > least + 1e-5:
         raise AssertionError(f"its bound of {found.bound:.8g} is above the optimum of {least:.8g}")
     if found.status is not Status.OPTIMAL:

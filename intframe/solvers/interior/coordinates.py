@@ -35,10 +35,8 @@ class Coordinates:
             unseen = spectrum.directions[:, ~spectrum.visible]
             if not complete:
                 unseen = _complement(normals[:, 1:] - normals[:, :1] * means, directions)
-            directions, spreads = (
-                np.hstack([directions, unseen]),
-                np.append(spreads, np.ones(unseen.shape[1])),
-            )
+            directions = np.hstack([directions, unseen])
+            spreads = np.append(spreads, np.ones(unseen.shape[1]))
         axes, inverse = np.zeros((2, 1 + len(means), 1 + len(spreads)))
         for rows in chunks(*directions.shape):
             axes[1:, 1:][rows], inverse[1:, 1:][rows] = directions[rows] / spreads, directions[rows] * spreads

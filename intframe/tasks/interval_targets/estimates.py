@@ -56,11 +56,9 @@ class Estimates:
         for position, block in enumerate(blocks):
             values, kept = block.copy(), np.ones(len(block), bool)
             for levels, reference in families if len(block) > 1 else ():
-                values[0], values[levels], kept[reference] = (
-                    values[0] + block[reference],
-                    block[levels] - block[reference],
-                    False,
-                )
+                values[0] = values[0] + block[reference]
+                values[levels] = block[levels] - block[reference]
+                kept[reference] = False
             lines += [
                 Estimate(_name(terms, position, j), float(values[j])) for j in np.flatnonzero(kept).tolist()
             ]

@@ -21,10 +21,8 @@ from intframe.tasks.interval_targets.predictor import OPEN_SCORE, Bound, PointPr
 def finished(solution: Solution, notes: Notes) -> PointPredictor:
     """The fitted predictor of a solve."""
     problem, result = solution.problem, solution.result
-    counts, held = (
-        solution.rows.censoring,
-        solution.calibration.rows.censoring if solution.calibration else {},
-    )
+    counts = solution.rows.censoring
+    held = solution.calibration.rows.censoring if solution.calibration else {}
     predictor = PointPredictor(
         **vars(solution.linear),
         loss=solution.scaling.restore_method(solution.method).residual_loss(),
@@ -84,10 +82,8 @@ def _with_bound(
     """A bound needs only one end of each row. A censored end falls short, which only adds cover."""
     settings, target = solution.settings, predictor.target
     rows, levels, side = target.fitted(target.closed(unseen.rows)), sorted(settings.levels), settings.side
-    bands, ends = (
-        predictor.bands(predictor.outputs(unseen.rows)),
-        rows.lower if side == "lower" else rows.upper,
-    )
+    bands = predictor.bands(predictor.outputs(unseen.rows))
+    ends = rows.lower if side == "lower" else rows.upper
     finite_ends = np.clip(ends, -OPEN_SCORE * bands.below, OPEN_SCORE * bands.above)
     goals = tuple((level, side) for level in levels)
     exchangeable = solution.exchangeable and not len(rows.times)

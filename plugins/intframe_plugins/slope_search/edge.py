@@ -114,10 +114,8 @@ class Edge:
 
     def keeping(self, x: Array, y: float) -> "Edge":
         """Return this edge with one more row, too heavy to miss."""
-        columns, weights = (
-            np.column_stack([self.rows.columns, x]),
-            np.append(self.rows.weights, len(self.best)),
-        )
+        columns = np.column_stack([self.rows.columns, x])
+        weights = np.append(self.rows.weights, len(self.best))
         return self.with_rows(
             self.rows._replace(columns=columns, y=np.append(self.rows.y, y), weights=weights)
         )

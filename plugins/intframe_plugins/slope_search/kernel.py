@@ -42,23 +42,19 @@ def explore(
         box, centre, radius = size, stack[size, :d], stack[size, d:]
         if box < fresh:  # It came from outside, so every row is in doubt and every step is open.
             fresh, work, path.shifts[box], path.losses[box] = box, work - m * d, 0.0, 0.0
-            lists[box, 0], lists[box, 1], lists[box, 2], lists[box, 3], lists[box, 4] = (
-                0,
-                m,
-                0,
-                len(steps.caps) - 1,
-                0,
-            )
+            lists[box, 0] = 0
+            lists[box, 1] = m
+            lists[box, 2] = 0
+            lists[box, 3] = len(steps.caps) - 1
+            lists[box, 4] = 0
             for i in range(m):
                 path.ids[i], path.along[i] = i, 0.0
                 path.least[i], path.most[i] = _residual_range(rows, centre, radius, i)
-        start, n, first, last, depth = (
-            lists[box, 0],
-            lists[box, 1],
-            lists[box, 2],
-            lists[box, 3],
-            lists[box, 4],
-        )
+        start = lists[box, 0]
+        n = lists[box, 1]
+        first = lists[box, 2]
+        last = lists[box, 3]
+        depth = lists[box, 4]
         if start + 2 * n > len(path.ids):
             return size + 1, found, work
         ceiling, work = steps.levels[first], work - n - 30
@@ -198,11 +194,9 @@ def _count_halves(
 
     This counting sort stands in for a sort of the rows' least residuals.
     """
-    ids, least, along = (
-        path.ids[start : start + n],
-        path.least[start : start + n],
-        path.along[start : start + n],
-    )
+    ids = path.ids[start : start + n]
+    least = path.least[start : start + n]
+    along = path.along[start : start + n]
     counts, counted, column, top = path.counts, path.counted, rows.columns[axis], len(steps.table) - 1.0
     for k in range(2 * first, 2 * last + 2):
         counts[uintp(k)] = 0.0

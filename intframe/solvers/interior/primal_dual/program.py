@@ -93,10 +93,8 @@ class Program:
         statement, count = self.statement, len(self.statement.problem.names)
         for mix in statement.l1_mixes:
             size = np.abs(mix).max()
-            piece_map, costs = (
-                statement.piece_map(np.array([mix, -mix]) / size),
-                np.full(count, size * statement.problem.l1),
-            )
+            piece_map = statement.piece_map(np.array([mix, -mix]) / size)
+            costs = np.full(count, size * statement.problem.l1)
             columns = statement.coordinates.slope_columns()
             self.blocks.append(Block(Kind.LINEAR, piece_map, columns, np.zeros((2, count)), costs))
 

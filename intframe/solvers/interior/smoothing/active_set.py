@@ -59,10 +59,8 @@ class ActiveSet:
         lowest[len(lowest) - equations :] = -np.inf
         for passes_left in range(_PASSES, -1, -1):
             values = self._normals @ here.head + self._offsets
-            normals, excess = (
-                np.vstack([self._normals, here.gradients[1:]]),
-                np.append(values, here.values[1:]),
-            )
+            normals = np.vstack([self._normals, here.gradients[1:]])
+            excess = np.append(values, here.values[1:])
             found = _multipliers(cholesky, here.gradients[0], normals, excess, equations)
             row_duals, wanted = found[: len(values)], found[len(values) :]
             duals = np.append(1.0, np.clip(wanted, lowest, highest))

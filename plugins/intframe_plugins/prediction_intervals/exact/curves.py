@@ -126,10 +126,8 @@ class Curves:
         levels = np.full(self.top + 1, -np.inf)
         for cap, width in claims():
             width += 1e-13
-            own, others = (
-                np.minimum(edge.best[: cap + 1], _HIGHEST),
-                np.minimum(other.best[cap::-1], _HIGHEST),
-            )
+            own = np.minimum(edge.best[: cap + 1], _HIGHEST)
+            others = np.minimum(other.best[cap::-1], _HIGHEST)
             slack, enough = own + others - width, width - other.proved[cap::-1]
             fair = own - np.maximum(slack / 2, _CLOSEST)
             fair[fair <= edge.proved[: cap + 1] + _CLOSEST / 4] = -np.inf
