@@ -15,9 +15,12 @@ from intframe.solvers.interior.layout import Columns, PieceMap
 class Arrow:
     """A positive semidefinite matrix over the unknowns.
 
-    Attributes:
-        head: the head against itself.
-        tails: for each tail, its rows against the head and against itself.
+    Attributes
+    ----------
+    head
+        The head against itself.
+    tails
+        For each tail, its rows against the head and against itself.
     """
 
     head: Array

@@ -20,10 +20,14 @@ class Coordinates:
     `complete` keeps the directions that no row can see. Otherwise those are kept that one of the
     (k, 1 + d) `normals` of side constraints can see.
 
-    Attributes:
-        axes, inverse: (1 + d, rank). `coefficients = point @ axes.T` and `point = coefficients @ inverse`.
-        mean_row: (rank,) the mean of the design's rows.
-        whitened: whether all the columns are orthonormal.
+    Attributes
+    ----------
+    axes, inverse : ndarray of shape (1 + d, rank)
+        `coefficients = point @ axes.T` and `point = coefficients @ inverse`.
+    mean_row : ndarray of shape (rank,)
+        The mean of the design's rows.
+    whitened
+        Whether all the columns are orthonormal.
     """
 
     def __init__(self, problem: Problem, complete: bool, normals: Array) -> None:

@@ -17,11 +17,16 @@ from intframe.solvers.interior.chunked import gram
 class PieceMap:
     """The linear map from the unknowns to each piece's coefficients on the columns `[design, radii]`.
 
-    Attributes:
-        slopes: (pieces, outputs) the mix of outputs in each piece.
-        rank: the number of design columns.
-        radius_mix: (pieces, bounds) the mix of the tail's bounds in each piece.
-        tail: where the tail is among the unknowns; empty without boxes.
+    Attributes
+    ----------
+    slopes : ndarray of shape (pieces, outputs)
+        The mix of outputs in each piece.
+    rank
+        The number of design columns.
+    radius_mix : ndarray of shape (pieces, bounds)
+        The mix of the tail's bounds in each piece.
+    tail
+        Where the tail is among the unknowns; empty without boxes.
     """
 
     slopes: Array

@@ -64,10 +64,13 @@ class LevelColumns(Columns):
 class LevelArrow:
     """What `Arrow` is for dense columns: `kron(mix, diag(diagonal))`, plus weighted Gram matrices.
 
-    Attributes:
-        shared: the number of shared columns.
-        weights: for some rows' columns, their weights for each pair of outputs. Blocks that have the same
-            rows thus share their Gram matrices, which wait until the matrix is factorised.
+    Attributes
+    ----------
+    shared
+        The number of shared columns.
+    weights
+        For some rows' columns, their weights for each pair of outputs. Blocks that have the same rows thus
+        share their Gram matrices, which wait until the matrix is factorised.
     """
 
     mix: Array

@@ -10,9 +10,12 @@ from intframe.solvers.interior.terms import Term
 class Ranking:
     """The two largest pieces of each of a term's rows, found in one pass.
 
-    Attributes:
-        largest: (n,) the number of each row's largest piece.
-        margins: (n,) by how much it exceeds the next largest.
+    Attributes
+    ----------
+    largest : ndarray of shape (n,)
+        The number of each row's largest piece.
+    margins : ndarray of shape (n,)
+        By how much it exceeds the next largest.
     """
 
     def __init__(self, problem: Problem, term: Term, coefficients: Array, epsilon: float = 0.0) -> None:

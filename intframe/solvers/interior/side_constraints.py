@@ -14,10 +14,14 @@ from intframe.contract import Array, Indices, Mask, Piecewise
 class SideConstraints:
     """`normals . coefficients + offsets <= 0` for each finite limit, and `= 0` for the last `equations`.
 
-    Attributes:
-        normals, offsets: (k, outputs, 1 + d) and (k,).
-        names: the constraints as they were given. One with two limits has become two.
-        sources, signs: (k,) the position in `names`, and -1 for a lower limit.
+    Attributes
+    ----------
+    normals, offsets
+        (k, outputs, 1 + d) and (k,).
+    names
+        The constraints as they were given. One with two limits has become two.
+    sources, signs : ndarray of shape (k,)
+        The position in `names`, and -1 for a lower limit.
     """
 
     normals: Array

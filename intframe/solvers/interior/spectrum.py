@@ -22,11 +22,16 @@ class Spectrum:
     With more features than rows they span only the rows, unless they are `complete`. Where there are more
     than `MOST_ROTATED`, they are left correlated.
 
-    Attributes:
-        means: (d,) the features' means.
-        directions, variances: (d, r) and (r,).
-        visible: (r,) whether the rows differ along each direction.
-        rotated: whether the features are uncorrelated along them.
+    Attributes
+    ----------
+    means : ndarray of shape (d,)
+        The features' means.
+    directions, variances
+        (d, r) and (r,).
+    visible : ndarray of shape (r,)
+        Whether the rows differ along each direction.
+    rotated
+        Whether the features are uncorrelated along them.
     """
 
     @classmethod

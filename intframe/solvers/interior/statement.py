@@ -17,15 +17,24 @@ class Statement:
     The problem is to minimise f_0 subject to f_i <= 0. There is an i for each limit, and then for each side
     constraint; the last `side.equations` have f_i = 0. Each *function* is a sum of terms and a linear part.
 
-    Attributes:
-        axes: (1 + d, rank) the coordinates of each output in the head.
-        head, size: the number of unknowns in the head, and in all.
-        linear, constants: (functions, size) and (functions,) what each function has beside its terms.
-        terms, maps: the terms that need their rows, and how each reads the unknowns.
-        means: the other terms, which are in `linear`.
-        fixed: (head,) the unknowns that stay at 0: the slopes of scalars.
-        l1_mixes: (k, outputs) the l1 penalty is `l1` times the absolute slopes of these mixes.
-        regularised: whether Newton's equations can be singular, and so need a proximal term.
+    Attributes
+    ----------
+    axes : ndarray of shape (1 + d, rank)
+        The coordinates of each output in the head.
+    head, size
+        The number of unknowns in the head, and in all.
+    linear, constants
+        (functions, size) and (functions,) what each function has beside its terms.
+    terms, maps
+        The terms that need their rows, and how each reads the unknowns.
+    means
+        The other terms, which are in `linear`.
+    fixed : ndarray of shape (head,)
+        The unknowns that stay at 0: the slopes of scalars.
+    l1_mixes : ndarray of shape (k, outputs)
+        The l1 penalty is `l1` times the absolute slopes of these mixes.
+    regularised
+        Whether Newton's equations can be singular, and so need a proximal term.
     """
 
     def __init__(self, piecewise: Piecewise, problem: Problem) -> None:

@@ -26,13 +26,19 @@ class Kind(Enum):
 class Term:
     """n rows, each with the same few pieces. `own` always means positions among these rows.
 
-    Attributes:
-        slopes: (pieces, outputs).
-        offsets: for each piece, (n,) offsets.
-        rows: (n,) positions in the problem, or None for all its rows.
-        costs: (n,) what each row's largest piece is multiplied by.
-        function: the function that it is part of: 0 for the objective, or 1 + the number of the limit.
-        radius_scale: as in `Piecewise`.
+    Attributes
+    ----------
+    slopes : ndarray of shape (pieces, outputs)
+    offsets
+        For each piece, (n,) offsets.
+    rows : ndarray of shape (n,)
+        Positions in the problem, or None for all its rows.
+    costs : ndarray of shape (n,)
+        What each row's largest piece is multiplied by.
+    function
+        The function that it is part of: 0 for the objective, or 1 + the number of the limit.
+    radius_scale
+        As in `Piecewise`.
     """
 
     kind: Kind

@@ -17,11 +17,16 @@ from intframe.solvers.interior.terms import Kind
 class WarmStart:
     """Coefficients, and how far they may be from the optimum.
 
-    Attributes:
-        errors: for each term, (n,) the likely error in each row's pieces.
-        epsilon: the likely error in a slope. An absolute value `|w|` is smoothed to `hypot(w, epsilon)`.
-        duals: (functions,) 1, then each constraint's Lagrange multiplier; None if they are unknown.
-        row_duals: the multipliers of the hard rows that bind, by the number of the term and the row.
+    Attributes
+    ----------
+    errors
+        For each term, (n,) the likely error in each row's pieces.
+    epsilon
+        The likely error in a slope. An absolute value `|w|` is smoothed to `hypot(w, epsilon)`.
+    duals : ndarray of shape (functions,)
+        1, then each constraint's Lagrange multiplier; None if they are unknown.
+    row_duals
+        The multipliers of the hard rows that bind, by the number of the term and the row.
     """
 
     coefficients: Array

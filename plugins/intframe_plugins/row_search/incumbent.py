@@ -26,15 +26,24 @@ class _OutOfStepsError(Exception):
 class Incumbent(ABC):
     """The state of one search. Only a model that has been recounted from the data gets in.
 
-    Attributes:
-        problem: the rows.
-        costs: (m,) what giving up each row costs, summing to 1.
-        coefficients: the best model so far.
-        value: its objective, with any penalty.
-        bound: a proved lower bound on the value.
-        proved: whether a finished search has found no lower value.
-        solver: what to name as the solver.
-        session: the clock, the gap and the progress line, once `searching` has been entered.
+    Attributes
+    ----------
+    problem
+        The rows.
+    costs : ndarray of shape (m,)
+        What giving up each row costs, summing to 1.
+    coefficients
+        The best model so far.
+    value
+        Its objective, with any penalty.
+    bound
+        A proved lower bound on the value.
+    proved
+        Whether a finished search has found no lower value.
+    solver
+        What to name as the solver.
+    session
+        The clock, the gap and the progress line, once `searching` has been entered.
     """
 
     def __init__(self, problem: Problem, start: Array) -> None:

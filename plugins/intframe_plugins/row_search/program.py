@@ -64,10 +64,14 @@ class Frame:
 class Solution:
     """The outcome of one solve.
 
-    Attributes:
-        point: the variables, or None if the program is unbounded or the solver failed.
-        dual_bound: a checked lower bound on the value at any point that keeps `support`; `-inf` without one.
-        support: the rows' constraints that hold the optimum in place, the largest dual first.
+    Attributes
+    ----------
+    point
+        The variables, or None if the program is unbounded or the solver failed.
+    dual_bound
+        A checked lower bound on the value at any point that keeps `support`; `-inf` without one.
+    support
+        The rows' constraints that hold the optimum in place, the largest dual first.
     """
 
     point: Array | None

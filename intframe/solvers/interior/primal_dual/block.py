@@ -36,10 +36,13 @@ def _pairs(kind: Kind, pieces: int) -> tuple[Indices, Indices, Array]:
 class Block:
     """n rows with the same finite pieces. The constant 0 of a squared or hard row is not among them.
 
-    Attributes:
-        offsets: (pieces, n).
-        costs: (n,) the cost of each row's `t`.
-        function: as in `Term`.
+    Attributes
+    ----------
+    offsets : ndarray of shape (pieces, n)
+    costs : ndarray of shape (n,)
+        The cost of each row's `t`.
+    function
+        As in `Term`.
     """
 
     kind: Kind
@@ -65,12 +68,18 @@ class Block:
 class Elimination:
     """A block's part in Newton's equations at one point, with each row's `t` eliminated.
 
-    Attributes:
-        value: what the rows pay.
-        residual: (pieces, n) `piece + slack - t`, which is 0 at a feasible point.
-        dual_residual: (n,) for linear rows, the Lagrangian's derivative by `t`.
-        shares: (pieces, n) for linear rows, `w_p / sum(w)`.
-        inverse_weight: (n,) for linear rows, `1 / sum(w)`.
+    Attributes
+    ----------
+    value
+        What the rows pay.
+    residual : ndarray of shape (pieces, n)
+        `piece + slack - t`, which is 0 at a feasible point.
+    dual_residual : ndarray of shape (n,)
+        For linear rows, the Lagrangian's derivative by `t`.
+    shares : ndarray of shape (pieces, n)
+        For linear rows, `w_p / sum(w)`.
+    inverse_weight : ndarray of shape (n,)
+        For linear rows, `1 / sum(w)`.
     """
 
     def __init__(self, block: Block, unknowns: Array, slacks: Array, duals: Array, multiplier: float) -> None:

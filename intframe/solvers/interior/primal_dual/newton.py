@@ -20,9 +20,12 @@ _PROXIMAL = 1e-3
 class Point:
     """An iterate, or a step.
 
-    Attributes:
-        slacks, duals: flat, for the functions that are inequalities and then for each block.
-        equation_duals: for the functions that are equations. They may have either sign.
+    Attributes
+    ----------
+    slacks, duals
+        Flat, for the functions that are inequalities and then for each block.
+    equation_duals
+        For the functions that are equations. They may have either sign.
     """
 
     unknowns: Array
@@ -42,11 +45,16 @@ class Point:
 class Newton:
     """The residuals at a point, and the equations for a step from it.
 
-    Attributes:
-        objective: the objective, with the penalty.
-        gap: how far it can be from the optimum, if the gradient is 0.
-        gradient: the Lagrangian's gradient in the unknowns.
-        gradient_scale: the size of the parts that cancel in it.
+    Attributes
+    ----------
+    objective
+        The objective, with the penalty.
+    gap
+        How far it can be from the optimum, if the gradient is 0.
+    gradient
+        The Lagrangian's gradient in the unknowns.
+    gradient_scale
+        The size of the parts that cancel in it.
     """
 
     def __init__(self, program: Program, point: Point) -> None:

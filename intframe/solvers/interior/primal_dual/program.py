@@ -18,13 +18,20 @@ from intframe.solvers.interior.terms import Kind, Term
 class Program:
     """A statement with one selection for each term.
 
-    Attributes:
-        blocks: the rows that have a choice of pieces, then those that stand for absolute values of slopes.
-        origins: for each block of the first sort, the number of its term and its rows there.
-        quadratic: the objective's curvature outside the blocks.
-        linear, constants: as in `Statement`, with the rows that have no choice added in.
-        inequalities: the number of functions that must be at most 0.
-        parts: where each block's slacks and duals are in a `Point`.
+    Attributes
+    ----------
+    blocks
+        The rows that have a choice of pieces, then those that stand for absolute values of slopes.
+    origins
+        For each block of the first sort, the number of its term and its rows there.
+    quadratic
+        The objective's curvature outside the blocks.
+    linear, constants
+        As in `Statement`, with the rows that have no choice added in.
+    inequalities
+        The number of functions that must be at most 0.
+    parts
+        Where each block's slacks and duals are in a `Point`.
     """
 
     def __init__(self, statement: Statement, selections: Sequence[Selection]) -> None:

@@ -19,10 +19,14 @@ _FEW_PIECES = 4
 class Selection:
     """Some rows with a choice of pieces. Every other row pays for one known piece.
 
-    Attributes:
-        own: (k,) the rows that have a choice.
-        pieces: (pieces, k) which pieces each of them keeps.
-        largest: (n,) a piece for each row of the term.
+    Attributes
+    ----------
+    own : ndarray of shape (k,)
+        The rows that have a choice.
+    pieces : ndarray of shape (pieces, k)
+        Which pieces each of them keeps.
+    largest : ndarray of shape (n,)
+        A piece for each row of the term.
     """
 
     own: Indices

@@ -21,10 +21,14 @@ _PASSES = 6
 class Step:
     """Newton's step for the Lagrangian.
 
-    Attributes:
-        duals: (functions,) as in `WarmStart`.
-        row_gradient: (head,) the hard rows' part of the Lagrangian's gradient.
-        settled: whether the step keeps every constraint, to first order.
+    Attributes
+    ----------
+    duals : ndarray of shape (functions,)
+        As in `WarmStart`.
+    row_gradient : ndarray of shape (head,)
+        The hard rows' part of the Lagrangian's gradient.
+    settled
+        Whether the step keeps every constraint, to first order.
     """
 
     change: Array
@@ -40,8 +44,10 @@ class Step:
 class ActiveSet:
     """The few hard rows that have been in the way, as `normals @ head + offsets <= 0`.
 
-    Attributes:
-        row_duals: as in `WarmStart`, after the latest step.
+    Attributes
+    ----------
+    row_duals
+        As in `WarmStart`, after the latest step.
     """
 
     def __init__(self, statement: Statement, terms: Sequence[Term]) -> None:

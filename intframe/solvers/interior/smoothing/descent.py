@@ -28,9 +28,12 @@ _LAST_MOVE = 0.6
 class Descent:
     """A point that improves, first on samples of the rows and then on all of them.
 
-    Attributes:
-        head, duals: the point, as in `Statement` and `WarmStart`.
-        epsilon: as in `WarmStart`.
+    Attributes
+    ----------
+    head, duals
+        The point, as in `Statement` and `WarmStart`.
+    epsilon
+        As in `WarmStart`.
     """
 
     _cholesky: Cholesky

@@ -17,10 +17,13 @@ from intframe.solvers.interior.statement import Statement
 class SmoothedAbs:
     """A cost on the absolute slopes of some mixes of outputs, each smoothed to `hypot(slope, epsilon)`.
 
-    Attributes:
-        mixes: (mixes, outputs).
-        signs: (mixes, d) the derivative of each smoothed absolute value.
-        weights: (mixes, d) its cost over its size.
+    Attributes
+    ----------
+    mixes : ndarray of shape (mixes, outputs)
+    signs : ndarray of shape (mixes, d)
+        The derivative of each smoothed absolute value.
+    weights : ndarray of shape (mixes, d)
+        Its cost over its size.
     """
 
     function: int
@@ -32,9 +35,12 @@ class SmoothedAbs:
 class SmoothedLoss:
     """The functions at one value of the head. Hard terms are left to `ActiveSet`.
 
-    Attributes:
-        values, gradients: (functions,) and (functions, head).
-        epsilon: as in `WarmStart`.
+    Attributes
+    ----------
+    values, gradients
+        (functions,) and (functions, head).
+    epsilon
+        As in `WarmStart`.
     """
 
     def __init__(self, statement: Statement, bandwidths: Bandwidths, head: Array) -> None:

@@ -17,9 +17,12 @@ _LEAST_CURVATURE = 0.01
 class SmoothedTerm:
     """A term in which a row's largest piece gives way to `h * log(sum(exp(piece / h)))`, at bandwidth `h`.
 
-    Attributes:
-        value: the term's cost.
-        on_design, on_radii: (pieces, 1 + d) and (pieces, d) its gradient in the term's lines.
+    Attributes
+    ----------
+    value
+        The term's cost.
+    on_design, on_radii
+        (pieces, 1 + d) and (pieces, d) its gradient in the term's lines.
     """
 
     def __init__(self, statement: Statement, term: Term, bandwidths: Float32Array, lines: Array) -> None:
