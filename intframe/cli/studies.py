@@ -13,7 +13,7 @@ from intframe.cli.options import Command
 
 if TYPE_CHECKING:
     from intframe.contract.notes import Notes
-    from intframe.evaluation.study import Findings
+    from intframe.evaluation.findings import Findings
 
 _FLAGS = (
     click.option(
@@ -39,7 +39,7 @@ def study_flags(command: Command) -> Command:
 def check_table(given: Mapping[str, Any]) -> None:
     """Refuse, before any work is done, a table of splits that could not be written."""
     from intframe.contract import InputError
-    from intframe.evaluation.study import flat_table
+    from intframe.evaluation.findings import flat_table
     from intframe.io.writing import write_table
 
     if given["output"] == "-" and given["as_json"]:
@@ -58,7 +58,7 @@ def report(
 ) -> None:
     """Write the table of splits if it is asked for, and print the document unless that table is printed."""
     from intframe.cli.terminal import finish, warn
-    from intframe.evaluation.study import flat_table
+    from intframe.evaluation.findings import flat_table
     from intframe.io.writing import write_table
 
     if given["output"] is not None:

@@ -22,8 +22,9 @@ from intframe.contract import (
 )
 from intframe.contract.edges import centre_and_width
 from intframe.contract.notes import Notes
+from intframe.evaluation.findings import Findings, Record, add_warnings, averaged, proofs
 from intframe.evaluation.parallel import Runner
-from intframe.evaluation.study import Design, Findings, Record, Study, add_warnings, averaged, proofs
+from intframe.evaluation.study import Design, Study
 from intframe.pipeline import make_plan
 from intframe.preprocessing.scaling import Scaling
 from intframe.selection.plan import Plan

@@ -10,9 +10,10 @@ from intframe import pipeline
 from intframe.contract import Dataset, InputError, IntframeError, Loss, Report, Result, setting
 from intframe.contract.notes import Notes
 from intframe.evaluation.entrants import CONSTANT
+from intframe.evaluation.findings import Findings, Record, add_warnings, averaged, proofs
 from intframe.evaluation.parallel import Runner
 from intframe.evaluation.significance import CONFIDENCE, friedman, paired_differences
-from intframe.evaluation.study import Design, Findings, Record, Study, add_warnings, averaged, proofs
+from intframe.evaluation.study import Design, Study
 from intframe.recipe import Recipe
 from intframe.selection.matching import stretch_to_cover
 from intframe.tasks.base import Metrics, Solution, finite

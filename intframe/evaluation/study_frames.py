@@ -15,9 +15,10 @@ from intframe.contract.wording import with_keywords
 from intframe.evaluation.budget_curve import curve_of_table
 from intframe.evaluation.comparison import compare_on_table
 from intframe.evaluation.entrants import Entry
+from intframe.evaluation.findings import flat_table
 from intframe.evaluation.frames import row_values
 from intframe.evaluation.parallel import Runner
-from intframe.evaluation.study import Design, flat_table
+from intframe.evaluation.study import Design
 from intframe.io.table import from_arrays
 from intframe.registry import Registry
 from intframe.selection.splitters import with_user_folds

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from intframe.contract import Distribution, PBox, sample
-from intframe.contract.turnbull import turnbull
 from intframe.plots.canvas import BLUE, MOST_POINTS, ORANGE, legend, picture
+from intframe.plots.turnbull import turnbull
 
 _MOST_ROWS = 20_000
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from intframe.contract.problem import Array, Indices
+from intframe.contract import Array, Indices
 
 _ITERATIONS = 500
 _GAP = 1e-7
