@@ -13,6 +13,7 @@ from intframe import pipeline
 from intframe.blame import blaming
 from intframe.contract import Array, Dataset, InputError, either, group_codes, setting
 from intframe.contract.notes import Notes
+from intframe.contract.wording import first_few
 from intframe.model import Model
 from intframe.recipe import Recipe
 from intframe.selection.plan import PENALTIES
@@ -186,12 +187,12 @@ def _caveats(estimates: Estimates, predictor: PointPredictor) -> list[str]:
     caveats, aliased = [], [repr(line.term) for line in estimates.lines if line.value is None]
     if aliased:
         caveats.append(
-            f"Terms that are constant, or that earlier terms repeat, have no estimate: {_first_few(aliased)}."
+            f"Terms that are constant, or that earlier terms repeat, have no estimate: {first_few(aliased)}."
         )
     if estimates.kind and predictor.result.notes:
         blank = [repr(line.term) for line in estimates.lines if line.value and line.std_error is None]
         caveats.append(
-            " ".join(predictor.result.notes) + f" Without errors: {_first_few(blank)}." * bool(blank)
+            " ".join(predictor.result.notes) + f" Without errors: {first_few(blank)}." * bool(blank)
         )
     if estimates.groups == 1:
         caveats.append(f"One group gives no standard errors. Fit without {setting('groups')}.")
@@ -203,7 +204,3 @@ def _caveats(estimates: Estimates, predictor: PointPredictor) -> list[str]:
             "none. For an inequality, they leave out the chance that other data would not reach it."
         )
     return caveats
-
-
-def _first_few(names: list[str]) -> str:
-    return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)

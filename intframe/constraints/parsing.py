@@ -83,13 +83,10 @@ class _Parser:
                 raise self.error(
                     "It is not linear: a coefficient may only be multiplied or divided by a number."
                 )
-            value = (
-                value / other[-1]
-                if dividing
-                else value[-1] * other
-                if other[:-1].any()
-                else value * other[-1]
-            )
+            if dividing:
+                value = value / other[-1]
+            else:
+                value = value[-1] * other if other[:-1].any() else value * other[-1]
             self.finite(value)
         return value
 

@@ -162,9 +162,9 @@ class Distribution:
     @property
     def family(self) -> Family:
         """The formulas. They overflow harmlessly, so call them under ``np.errstate``."""
-        return {"normal": _Normal(), "logistic": _Logistic(), "extreme": _Extreme(), "t": _Student(self.df)}[
-            self.name
-        ]
+        if self.name == "t":
+            return _Student(self.df)
+        return {"normal": _Normal(), "logistic": _Logistic(), "extreme": _Extreme()}[self.name]
 
     @property
     def log_concave(self) -> bool:

@@ -215,6 +215,6 @@ def binding_constraints(problem: Problem, coefficients: Array) -> Array:
     """(k, 1 + d) the side constraints that hold with equality at (1 + d,) coefficients."""
     if problem.constraints is None:
         return np.empty((0, len(coefficients)))
-    limits, values = problem.constraints, problem.constraints.values(coefficients[None])
-    slack = np.minimum(values - limits.lower, limits.upper - values)
+    limits = problem.constraints
+    values, slack = limits.values(coefficients[None]), limits.slack(coefficients[None])
     return np.asarray(limits.matrix[slack < 1e-7 * (1 + np.abs(values)), 0])

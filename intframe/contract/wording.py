@@ -5,6 +5,7 @@ escapes those characters, so a user's quoted text cannot pose as a setting.
 """
 
 import re
+from collections.abc import Sequence
 
 from intframe.settings import flag
 
@@ -61,6 +62,12 @@ def setting(keyword: str, value: object = None) -> str:
     return either(
         f"{keyword}={value!r}" if isinstance(value, str) else f"{keyword}={shown}", f"{flag(keyword)} {shown}"
     )
+
+
+def first_few(items: Sequence[object]) -> str:
+    """Up to five of the items, and how many more there are."""
+    more = f" and {len(items) - 5} more" if len(items) > 5 else ""
+    return ", ".join(map(str, items[:5])) + more
 
 
 def with_keywords(message: str) -> str:

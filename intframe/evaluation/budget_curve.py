@@ -10,6 +10,7 @@ import numpy as np
 
 from intframe.blame import blaming
 from intframe.contract import (
+    Array,
     Dataset,
     InputError,
     IntframeError,
@@ -103,10 +104,12 @@ def curve_of_table(design: Design, budgets: object, runner: Runner, notes: Notes
             by_split += [_row(label, split, *pair) for pair in zip(grid, trace, strict=True)]
         for budget, *outcomes in zip(grid, *traces, strict=True):
             points = [outcome for outcome in outcomes if isinstance(outcome, _Point)]
-            notes.add(*[f"{label} failed: {outcome}" for outcome in outcomes if isinstance(outcome, str)][:1])
-            add_warnings(notes, label, (text for point in points for text in point.result.notes))
-            if len(points) == len(outcomes):
+            errors = [outcome for outcome in outcomes if isinstance(outcome, str)]
+            if errors:
+                notes.add(f"{label} failed: {errors[0]}")
+            else:
                 summary.append(_summary(label, budget, points))
+            add_warnings(notes, label, (text for point in points for text in point.result.notes))
     if not summary:
         raise InputError(f"No method can run, not even a constant. {by_split[0]['error']}")
     return Findings(summary, by_split)
@@ -179,20 +182,24 @@ def _one_by_one(plan: Plan, budgets: Sequence[float], report: Report) -> Iterato
 
 
 def _point(plan: Plan, result: Result, budget: float, test: Dataset) -> _Point:
-    linear, errors = plan.linear(plan.problem, result), []
-    for rows, (centre, width) in (
-        (plan.terms.rows, linear.on_terms(plan.terms.training.features)),
-        (test, linear.outputs(test)),
-    ):
-        rows = linear.target.closed(rows)
-        band = Band(
-            centre + (rows.around if len(rows.around) else 0), np.maximum(width, 0) / 2, linear.target
-        )
-        errors.append({"error": band.error(rows, linear.unit), "mean_width": band.mean_width(rows.weights)})
+    linear = plan.linear(plan.problem, result)
+
+    def measured(rows: Dataset, outputs: Array, at_budget: bool) -> Metrics:
+        rows, (centre, width) = linear.target.closed(rows), outputs
+        offset = rows.around if len(rows.around) else 0
+        band = Band(centre + offset, np.maximum(width, 0) / 2, linear.target)
+        metrics: Metrics = {
+            "error": band.error(rows, linear.unit),
+            "mean_width": band.mean_width(rows.weights),
+        }
+        if at_budget:
+            metrics["error_at_equal_width"] = band.error_at_width(rows, linear.unit, budget)
+        return metrics
+
     # Only the 0/1 problem's bound is about the error. Where its search has none, 0 is one.
     bound = (result.bound or 0.0) if plan.method.zero_one and not plan.problem.penalised else None
-    at_equal_width = {"error_at_equal_width": band.error_at_width(rows, linear.unit, budget)}
-    return _Point(result, bound, {**errors[0]}, {**errors[1], **at_equal_width})
+    train = measured(plan.terms.rows, linear.on_terms(plan.terms.training.features), at_budget=False)
+    return _Point(result, bound, train, measured(test, linear.outputs(test), at_budget=True))
 
 
 def _summary(label: str, budget: float, points: Sequence[_Point]) -> Record:

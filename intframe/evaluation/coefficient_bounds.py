@@ -14,6 +14,7 @@ import numpy as np
 
 from intframe.contract import Array, Dataset, InputError, Task, setting
 from intframe.contract.notes import Notes
+from intframe.contract.wording import first_few
 from intframe.io.roles import Roles
 from intframe.io.table import Table, from_arrays
 from intframe.preprocessing.features import Category
@@ -117,9 +118,8 @@ def bounds_of_table(
     terms, bounds = ("intercept", *rows.names), _bounds(rows)
     free = [repr(term) for term, lower in zip(terms, bounds[:, 0], strict=True) if np.isinf(lower)]
     if free:
-        more = f" and {len(free) - 5} more" if len(free) > 5 else ""
         notes.add(
-            f"Least squares cannot determine {', '.join(free[:5])}{more}, so their bounds are infinite. "
+            f"Least squares cannot determine {first_few(free)}, so their bounds are infinite. "
             "Leave out columns that are constant or collinear, or give more rows than terms."
         )
     return terms, bounds, len(rows)

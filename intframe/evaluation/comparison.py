@@ -89,7 +89,8 @@ def compare_on_table(design: Design, runner: Runner, notes: Notes, metric: str |
         _add_distances(by_label, "width" if study.shared.settings.budget is None else "misses")
         _add_equal_width(by_label, study.sides(split)[1], study.shared)
     for label, error in errors.items():
-        notes.add(*[f"{label} failed: {error}"] if error else ())
+        if error:
+            notes.add(f"{label} failed: {error}")
         add_warnings(notes, label, (text for run in runs.get(label, ()) for text in run.warnings))
     return Findings(
         [_summary(label, runs.get(label, []), error) for label, error in errors.items()],
@@ -126,7 +127,8 @@ def _run(study: Study, task: tuple[str, int | str, Loss], report: Report) -> _Ru
     if not isinstance(predictor, BandPredictor) or predictor.side != "both":
         return run
     standing = _standing(solution, model.result.bound, recipe)
-    return replace(run, band=predictor.band(test, outputs), unit=predictor.unit, standing=standing)
+    band = predictor.intervals(test, outputs).band()
+    return replace(run, band=band, unit=predictor.unit, standing=standing)
 
 
 def _standing(solution: Solution, bound: float | None, recipe: Recipe) -> _Standing | None:
@@ -158,11 +160,11 @@ def _add_distances(rivals: Mapping[str, _Run], name: str) -> None:
             bound = max(other.bound for other in alike if label == CONSTANT or other.terms == own.terms)
         if run.band:
             value = own.value if own else math.nan
-            run.train.update({"misses": finite(value)} if name == "misses" else {})
+            above_bound = value - bound
+            if name == "misses":
+                run.train["misses"], above_bound = finite(value), round(above_bound, 9)
             run.train[f"{name}_above_best"] = finite(value - best)
-            run.train[f"{name}_above_bound"] = finite(
-                round(value - bound, 9) if name == "misses" else value - bound
-            )
+            run.train[f"{name}_above_bound"] = finite(above_bound)
 
 
 def _add_equal_width(rivals: Mapping[str, _Run], test: Dataset, shared: Recipe) -> None:
@@ -173,9 +175,8 @@ def _add_equal_width(rivals: Mapping[str, _Run], test: Dataset, shared: Recipe) 
         common = float(np.median([run.test.get("mean_width") or 0 for run in methods]))
     for run in rivals.values():
         if run.band:
-            run.test.update(
-                {_AT_EQUAL_WIDTH: run.band.error_at_width(test, run.unit, common)}, equal_width=common
-            )
+            run.test[_AT_EQUAL_WIDTH] = run.band.error_at_width(test, run.unit, common)
+            run.test["equal_width"] = common
 
 
 def _directions(shared: Recipe) -> dict[str, bool]:

@@ -118,8 +118,7 @@ def _with_goal(settings: Settings, method: Method) -> Settings:
         raise InputError(
             f"The method {method.name} takes no {setting('coverage')} alone, because it calibrates only one "
             f"bound. Add {setting('side', 'lower')} or {setting('side', 'upper')}, or leave it out."
-            + own
-            * method.has_likelihood
+            f"{own if method.has_likelihood else ''}"
         )
     if settings.boxes:
         raise InputError(

@@ -1,5 +1,6 @@
 """What is learned after the solve: the likelihood, the standard errors and any calibrated bound."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from intframe.contract.notes import Notes
 from intframe.tasks.base import Solution, Unseen, finite
 from intframe.tasks.interval_targets.constant import one_sample_fit
 from intframe.tasks.interval_targets.estimates import (
+    ErrorKind,
     Estimates,
     blocks_of,
     free_parameters,
@@ -72,8 +74,8 @@ def _estimates(solution: Solution) -> Estimates | None:
     size = sum(map(len, blocks_of(solution.result)))
     if np.shape(covariance) != (size, size):
         raise PluginError(f"The covariance has the shape {np.shape(covariance)}, not {(size, size)}.")
-    kind = "sandwich" if needs_sandwich(solution.problem) else "observed information"
-    return Estimates.with_errors(solution, covariance, kind)  # type: ignore[arg-type]
+    kind: ErrorKind = "sandwich" if needs_sandwich(solution.problem) else "observed information"
+    return Estimates.with_errors(solution, covariance, kind)
 
 
 def _with_bound(
@@ -97,6 +99,6 @@ def _with_bound(
             f"a lower {setting('coverage')}."
         )
     notes.add(*calibrator.review(held, levels[-1]))
-    coverage = tuple(settings.levels) if np.ndim(settings.coverage) else levels[0]  # type: ignore[arg-type]
+    coverage = settings.levels if isinstance(settings.coverage, Sequence) else levels[0]
     bound = Bound(side, coverage, len(rows), calibrator.guarantee(held, levels[-1]))
     return replace(predictor, calibrator=calibrator, bound=bound)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from intframe.contract import (
 )
 from intframe.contract.notes import Notes
 from intframe.contract.wording import with_flags
-from intframe.tasks.base import Linear, Predictor, Query, percent
+from intframe.tasks.base import Predictor, Query, percent
 from intframe.tasks.interval_targets.conditional import Conditional
 from intframe.tasks.interval_targets.estimates import Estimates
 from intframe.tasks.prediction_intervals.goals import checked_coverage, checked_share
@@ -70,20 +69,13 @@ class PointPredictor(Predictor):
     estimates: Estimates | None = None
     bound: Bound | None = None
 
-    @cached_property
-    def _linear(self) -> Linear:
-        functions = {"prediction": self.result.coefficients[0]}
-        if self.error_model:
-            log_scale = self.error_model.log_scale
-            functions["log(sigma)"] = np.pad(log_scale, (0, 1 + len(self.terms) - len(log_scale)))
-        result = replace(self.result, outputs=tuple(functions), coefficients=np.array([*functions.values()]))
-        return Linear(basis=self.basis, terms=self.terms, result=result, target=self.target, unit=self.unit)
-
-    def outputs(self, rows: Dataset) -> Array:
-        return self._linear.outputs(rows)
-
-    def on_terms(self, terms: Array) -> Array:
-        return self._linear.on_terms(terms)
+    @property
+    def _coefficients(self) -> Array:
+        own = self.result.coefficients
+        if self.error_model is None:
+            return own
+        log_scale = self.error_model.log_scale
+        return np.vstack([own, np.pad(log_scale, (0, own.shape[1] - len(log_scale)))])
 
     def conditional(self, outputs: Array) -> Conditional:
         """The distributions of rows with these outputs, for a model that has a likelihood."""
@@ -139,8 +131,10 @@ class PointPredictor(Predictor):
         return columns
 
     def functions(self) -> dict[str, Array]:
-        result, varies = self._linear.result, self.error_model and len(self.error_model.log_scale) > 1
-        return dict(zip(result.outputs, result.coefficients[: 2 if varies else 1], strict=False))
+        functions = {"prediction": self.result.coefficients[0]}
+        if self.error_model and len(self.error_model.log_scale) > 1:
+            functions["log(sigma)"] = self.error_model.log_scale
+        return functions
 
     @property
     def level(self) -> float | None:
