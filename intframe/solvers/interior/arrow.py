@@ -7,8 +7,11 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from intframe.contract import Array
-from intframe.solvers.interior.chunked import MOST_PRODUCTS, chunks, slices
+from intframe.solvers.interior.chunked import MOST_PRODUCTS, chunks, gram, slices
 from intframe.solvers.interior.layout import Columns, PieceMap
+
+_MOST_COLUMNS_AT_ONCE = 1_000
+"""With more, the pieces' Gram matrices would decide the peak of memory, so they are made one at a time."""
 
 
 @dataclass(eq=False)
@@ -44,7 +47,11 @@ class Arrow:
 
     def add_rows(self, piece_map: PieceMap, columns: Columns, weights: Array) -> None:
         """Add the curvature of `weights . piece^2 / 2` for each piece, given (pieces, n) weights."""
-        self.add(piece_map, columns.grams(weights))
+        if len(columns.matrix) <= _MOST_COLUMNS_AT_ONCE:
+            self.add(piece_map, columns.grams(weights))
+            return
+        for piece, own in zip(np.eye(len(weights)), weights, strict=True):
+            self.add(piece_map.mix(piece[None]), gram(columns.matrix.T, own)[None])
 
     def times(self, vector: Array) -> Array:
         """The product with a vector."""
