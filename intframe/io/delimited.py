@@ -27,7 +27,7 @@ def read_rows(stream: io.BufferedReader, source: str, options: ReadOptions) -> t
     if options.skip_footer:
         lines = without_end(lines, options.skip_footer, str.strip)
     head, separator = first_few(lines) or [""], options.sep
-    head[0] = head[0].removeprefix("\N{BYTE ORDER MARK}")
+    head[0] = head[0].removeprefix("\N{BYTE ORDER MARK}")  # An encoding that the user names leaves it in.
     if re.fullmatch("sep=.[\r\n]*", head[0], re.IGNORECASE):  # Excel's hint.
         separator, head[0] = separator or head[0][4], "\n"
     separator = _SEPARATOR_NAMES.get(separator or "", separator) or _detect_separator(head, options.header)
@@ -46,13 +46,11 @@ def _lines(stream: io.BufferedReader, source: str, encoding: str | None) -> Iter
     if encoding is None:
         raise InputError(f"{source} is not a text, gzip, Excel or Parquet file. {remedy}")
     try:
-        text = io.TextIOWrapper(stream, "utf-8" if encoding == "ascii" else encoding, newline="")
+        # Only the start was seen, and what starts as ASCII may go on as UTF-8.
+        text = io.TextIOWrapper(stream, encoding.replace("ascii", "utf-8"), newline="")
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 1), ""), start=1):
             if "\0" in line:
-                raise InputError(
-                    f"{source} has a NUL byte in line {number}. Remove it, or if this is UTF-16 give "
-                    f"{setting('encoding', 'utf-16-le')}."
-                )
+                raise InputError(f"{source} has a NUL byte in line {number}. Remove it. {remedy}")
             if len(line) > MAX_LINE:
                 raise InputError(f"{source} has a huge line {number}: the limit is {MAX_LINE:,} characters.")
             yield line
@@ -61,32 +59,21 @@ def _lines(stream: io.BufferedReader, source: str, encoding: str | None) -> Iter
 
 
 def _detect_separator(lines: list[str], header: bool) -> str:
-    """What parts the cells of these lines. A single column, which has none, is read as tab-separated."""
+    """CleverCSV's choice of a separator. A single column, which has none, is read as tab-separated."""
     from clevercsv import Detector
 
-    lines = [line[: 2 * _SAMPLE_CHARACTERS] for line in lines]
-    # In a single column, 1,5 and Very Good and 5 to 10 are one cell each.
-    one_number = (
-        header and "," not in lines[0] and all(is_number(line) or _is_bracket(line) for line in lines[1:])
+    first, *data = (line[: 2 * _SAMPLE_CHARACTERS] for line in lines)
+    # 1,5 and Very Good and 5 to 10 may be one cell each, so commas and spaces must show that they part cells.
+    data = [line for line in data if not readings(line) or all(map(is_number, line.split()))]
+    commas = not header or "," in first or not all(map(is_number, data))
+    spaces = any(
+        is_number(word.strip('"')) for line in data[-3:] or [first] if " " in line for word in line.split()
     )
-    words = (
-        word
-        for line in lines[1:][-3:] or lines
-        if " " in line and not _is_bracket(line)
-        for word in line.split()
-    )
-    spaced = any(is_number(word.strip('"')) for word in words)
-    candidates = [";", "\t", "|"] + [","] * (not one_number) + [" "] * spaced
     # Spaces that only pad cells are taken out, or they would be taken for the separator.
-    whole_lines = io.StringIO("".join(lines), newline="").readlines(_SAMPLE_CHARACTERS)
-    sample = _PADDING.sub(r"\1", "".join(whole_lines)[: 2 * _SAMPLE_CHARACTERS])
-    dialect = Detector().detect(sample, delimiters=candidates)
+    sample = "".join(io.StringIO("".join(lines), newline="").readlines(_SAMPLE_CHARACTERS))
+    sample = _PADDING.sub(r"\1", sample[: 2 * _SAMPLE_CHARACTERS])
+    dialect = Detector().detect(sample, delimiters=list(";\t|" + "," * commas + " " * spaces))
     return (dialect and dialect.delimiter) or "\t"
-
-
-def _is_bracket(line: str) -> bool:
-    """Whether the line is one interval. `1 -2` is two numbers."""
-    return bool(readings(line)) and not all(map(is_number, line.split()))
 
 
 def _rows(lines: Iterable[str], source: str, separator: str, above: int) -> Iterator[Row]:

@@ -1,8 +1,11 @@
 """Telling a table from the titles above it and the notes below it."""
 
-from collections import Counter, deque
+import re
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, zip_longest
+from operator import contains
+from statistics import multimode
 from typing import Any, TypeVar
 
 from intframe.io.column import Cells, spell
@@ -14,7 +17,7 @@ Row = tuple[int, list[Any]]
 QUOTED_BLANK = [""]
 """The cells of the line `""`: in a table of one column, a missing value."""
 
-_COMMENTS = ("#", "%", "//")
+_WORD = re.compile(r"[#%/]* *\S*[^\s:]")
 _T = TypeVar("_T")
 
 
@@ -45,53 +48,49 @@ def without_end(items: Iterator[_T], count: int, filled: Callable[[_T], object])
 
 def first_row(head: list[Row], header: bool) -> int:
     """The position of the header, or of the first row of data if there is no header."""
-    rows = {i: [spell(c).strip() for c in cells[: extent(cells)]] for i, (_, cells) in enumerate(head)}
-    rows = {i: texts for i, texts in rows.items() if texts}
-    words = {i: list(filter(None, texts)) for i, texts in rows.items()}
-    numeric = [i for i in rows if any(map(is_number, words[i][:100]))]
-    comments = {i for i in rows if words[i][0].startswith(_COMMENTS)}
-    if not header:
-        wide = any(len(texts) > 1 for texts in rows.values())
-        data = [i for i in rows if i not in comments and len(rows[i]) > wide]
-        blanks = [i for i, (_, cells) in enumerate(head) if cells == QUOTED_BLANK and not wide]
-        return min(numeric + data + blanks, default=0)
+    rows = [c if c == QUOTED_BLANK else [spell(cell).strip() for cell in c[: extent(c)]] for _, c in head]
+    numeric = [i for i, row in enumerate(rows) if any(map(is_number, list(filter(None, row))[:100]))]
+    if header:
+        return _header(rows, numeric)
+    # Words are a title if they stand alone in a wider table, or in a comment.
+    least = min(max(map(len, rows)), 2)
+    return min(
+        numeric + [i for i, row in enumerate(rows) if len(row) >= least and not _is_comment(row)], default=0
+    )
 
-    # The header is the first row that is as wide as the data and at least half filled.
-    counts = Counter(len(rows[i]) for i in numeric or rows)
-    width = max(counts, key=lambda length: (counts[length], length))
-    order, apart = list(rows), {i for i in rows if i and i - 1 not in rows and head[i - 1][1] != QUOTED_BLANK}
-    above = order[: order.index(next(i for i in numeric or rows if len(rows[i]) == width)) + 2]
-    found, *others = [
-        i for i in above if len(rows[i]) >= width and len(words[i]) >= max(width / 2, 2)
-    ] or above
-    # A later row of names takes its place, if it follows a comment or an empty row.
-    for i in others:
-        follows = (i in apart or found in comments) and i < max(numeric, default=0)
-        if (
-            follows
-            and _names(rows[i])
-            and not _is_data(rows[i], rows[found], [rows[j] for j in rows if j > i])
-        ):
+
+def _header(rows: list[list[str]], numeric: list[int]) -> int:
+    """The first row that is as wide as the `numeric` rows, and at least half filled."""
+    sizes = {i: sum(map(bool, row)) for i, row in enumerate(rows) if any(row)}
+    width = max(multimode(len(rows[i]) for i in numeric or sizes))
+    data = next(i for i in numeric or sizes if len(rows[i]) == width)
+    top = list(sizes)[: list(sizes).index(data) + 2]  # What seems to be data may be a title with a number.
+    found, *later = [i for i in top if len(rows[i]) >= width and sizes[i] >= max(width / 2, 2)] or top
+    # A comment, or a row with an empty one below it, gives way to a later row of names.
+    for i in later:
+        if (_is_comment(rows[found]) or not rows[i - 1]) and _heads(rows[i], rows[i + 1 :], rows[found]):
             found = i
-    # A header that is too short is an error later, rather than a row of data lost.
-    before = order[max(order.index(found) - 1, 0)]
-    short = found in numeric and found not in apart and before not in numeric
-    return before if short and len(words[before]) >= len(words[found]) - 1 else found
+    # Words just above numbers are the header even if they are one too few, or a row of data would be lost.
+    short = found in numeric and found - 1 not in numeric and sizes.get(found - 1, -1) >= sizes[found] - 1
+    return found - short
 
 
-def _names(texts: list[str]) -> bool:
-    """Whether each of the texts could name a column."""
-    return not any(is_number(text) or text.lower() in NO_NUMBER for text in texts)
+def _heads(row: list[str], below: list[list[str]], rival: list[str]) -> bool:
+    """Whether the row names the columns below it, rather than being data under the header `rival`.
 
-
-def _is_data(row: list[str], above: list[str], below: list[list[str]]) -> bool:
-    """Whether a row of words is data under the header `above`, rather than the header under a title.
-
-    It is if one of its words recurs in its column. It is too if `above` has a single word for each column,
-    and just one of the row's words stands over numbers, as `more` does over 3 and 4.
+    It is data if one of its words recurs in its column. It is too if the rival has one word for each column
+    and just one column has numbers, as when `more` stands over 3 and 4.
     """
-    columns = [{texts[i] for texts in below if i < len(texts) and texts != row} for i in range(len(row))]
-    recurs = any(text in column for text, column in zip(row, columns, strict=True))
-    terse = all(len(text.lstrip("#%/").split()) == 1 and not text.endswith(":") for text in above)
-    lone = terse and _names(above) and len(row) > 1 and sum(any(map(is_number, c)) for c in columns) == 1
-    return len(above) == len(row) and (recurs or lone)
+    columns = list(zip_longest(*(other for other in below if other != row), fillvalue=""))
+    numeric = sum(any(map(is_number, column)) for column in columns)
+    recurs = any(map(contains, columns, row))
+    category = numeric == 1 < len(row) and _are_names(rival) and all(map(_WORD.fullmatch, rival))
+    return numeric > 0 and _are_names(row) and not (len(rival) == len(row) and (recurs or category))
+
+
+def _are_names(row: list[str]) -> bool:
+    return not any(is_number(text) or text.lower() in NO_NUMBER for text in row)
+
+
+def _is_comment(row: list[str]) -> bool:
+    return "".join(row).startswith(("#", "%", "//"))
