@@ -14,8 +14,8 @@ MAX_COLUMNS = 5_000
 MAX_CELLS = 500_000_000
 """Training rows times features, which is 4 GB of numbers."""
 
-_FIT_BYTES = 64
-"""The memory that a fit with tuning takes for each number of a table that categories have swollen."""
+_FIT_BYTES = 80
+"""The memory that a fit with tuning takes for each number of a swollen table: nine copies, and one spare."""
 
 MAX_SHEET_CELLS = 5_000_000
 """Cells in the rectangle that a sheet spans, if fewer than one in twenty are filled."""

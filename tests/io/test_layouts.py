@@ -129,6 +129,8 @@ def test_categories_may_not_swell_a_table_beyond_the_memory(monkeypatch):
     with refused("'g' alone has 1,500 categories"):
         limits.check_size(60_000, {"a": 1, "b": 1, "g": 1_500})
     limits.check_size(8_000, {"a": 1, "g": 549})
-    limits.check_size(50_000, {"a": 1, "g": 1_000})
+    limits.check_size(50_000, {"a": 1, "b": 1, "g": 700})
+    with refused("'g' alone has 600 categories"):
+        limits.check_size(100_000, {"a": 1, "b": 1, "g": 600})
     monkeypatch.setattr(limits, "_can_allocate", lambda size: size < 16e9)
     limits.check_size(1_000_000, {"a": 1, "b": 1, "g": 100})
