@@ -64,7 +64,8 @@ def _note_rare(feature: Category, dummies: Array, notes: Notes) -> None:
     if rare:
         notes.add(
             f"Column {feature.column!r} has only one or two rows of {listed(rare)}. A fit can match so few "
-            "exactly, so its predictions and widths for them are unreliable. Merge the rare categories."
+            "exactly, so its predictions and widths for them are unreliable. Merge the rare categories.",
+            about=("rare", feature.column),
         )
 
 
@@ -75,7 +76,8 @@ def _note_wild(feature: Measure, values: Array, table: Table, notes: Notes) -> N
         notes.add(
             f"Column {column.name!r} has {column.quote(wild)} in {column.where(wild)}, far from its other "
             f"values ({feature.span(values[~wild].min(), values[~wild].max())}). So wild a value can flatten "
-            "the column's slope. Correct it, blank it if it means missing, or transform the column."
+            "the column's slope. Correct it, blank it if it means missing, or transform the column.",
+            about=("wild", column.name),
         )
 
 

@@ -62,10 +62,13 @@ class Measure(Record, frozen=True):
             f"Column {self.column!r} has values far outside its training range, "
             f"{self.span(self.low, self.high)}, where predictions are unreliable",
             int(((values < least) | (values > most)).sum()),
+            about=("far", self.column),
         )
         gaps = np.isnan(values)
         notes.count(
-            f"Column {self.column!r} has missing values, taken as its training median", int(gaps.sum())
+            f"Column {self.column!r} has missing values, taken as its training median",
+            int(gaps.sum()),
+            about=("median", self.column),
         )
         return np.where(gaps, self.fill, values)
 
@@ -166,7 +169,11 @@ class Category(Record, frozen=True, tag="category"):
             return
         out[~known] = self.shares
         gaps, averaged = self.absent(column) & ~known, "taken as the average of the training categories"
-        notes.count(f"Column {self.column!r} has missing values, {averaged}", int(gaps.sum()))
+        notes.count(
+            f"Column {self.column!r} has missing values, {averaged}",
+            int(gaps.sum()),
+            about=("shares", self.column),
+        )
         named = column.notation.unknowns.setdefault(self.column, set())
         counts = np.bincount(codes[~known & ~gaps], minlength=len(words))
         for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:

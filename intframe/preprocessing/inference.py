@@ -51,7 +51,10 @@ def learn_features(
     for name in names:
         named, column = name in (*roles.features, *references, roles.around), table.column(name)
         if name in table.untitled and not named:
-            remarks.add(f"Column {name!r} has no name in the header, and was left out. To use it, name it.")
+            remarks.add(
+                f"Column {name!r} has no name in the header, and was left out. To use it, name it.",
+                about=("untitled", name),
+            )
             continue
         if name in table.index and not named:
             continue
@@ -76,7 +79,7 @@ def _learn_feature(column: Column, weights: Array, insist: bool, notes: Notes) -
     if not column.categorical and not _holds_codes(column):
         values, strays = parse_numbers(column)
         if not strays.any() and np.isnan(values).all():
-            notes.add(f"Column {column.name!r} is empty, and was left out.")
+            notes.add(f"Column {column.name!r} is empty, and was left out.", about=("empty", column.name))
             return None
         if strays.any() and holds_dates(column):
             values = read_dates(column)
@@ -146,14 +149,15 @@ def _learn_category(column: Column, weights: Array, insist: bool, notes: Notes) 
         merged[unicodedata.normalize("NFC", words[code])] += float(totals[code])
     values, filled, total = tuple(sorted(merged)), int((~gaps).sum()), math.fsum(merged.values())
     if not values:
-        notes.add(f"Column {column.name!r} is empty, and was left out.")
+        notes.add(f"Column {column.name!r} is empty, and was left out.", about=("empty", column.name))
         return None
     identifies = len(values) >= max(0.9 * filled, 6) or len(values) > max(filled / 2, 50)
     if identifies and not (insist or column.categorical):
         notes.add(
             f"Column {column.name!r} looks like an identifier, with {len(values):,} different texts such as "
             f"{quoted(values[0])} in {filled:,} rows, and was left out. To use it, name it in "
-            f"{setting('categorical')}{either('', ' or --features')}."
+            f"{setting('categorical')}{either('', ' or --features')}.",
+            about=("identifier", column.name),
         )
         return None
     check_categories(

@@ -6,7 +6,7 @@ import pytest
 
 from intframe.contract import Task
 from intframe.contract.notes import Notes
-from intframe.io.table import from_arrays
+from intframe.io.table import as_table, from_arrays
 from intframe.preprocessing.schema import prepare
 
 
@@ -34,3 +34,17 @@ def test_skewed_and_sparse_columns_are_not_wild():
 
 def test_a_rare_category_is_named():
     assert "'g' has only one or two rows of 'rare'" in warnings_of(pd.DataFrame({"g": ["rare", *"uv" * 20]}))
+
+
+def test_one_trouble_in_many_columns_is_one_line_whose_counts_add_up_across_batches():
+    X, task, notes = np.arange(60.0).reshape(3, 20), Task.PREDICTION_INTERVALS, Notes()
+    schema, _ = prepare(*from_arrays(X, [1, 2, 3], task), task, notes)
+    for far in (slice(0, 5), slice(4, 15)):
+        new = X[:1].copy()
+        new[0, far], new[0, -2:] = 1_000, np.nan
+        schema.encode(as_table(new), notes)
+    ranges, *gaps = notes
+    assert ranges.startswith("Column 'x5' has values far outside its training range, 4 to 44,")
+    assert "(2 rows). The same goes for the columns 'x1' (1 row), 'x2' (1 row)," in ranges
+    assert ranges.endswith("'x13' (1 row) and 2 more.")
+    assert [gap.split()[1] for gap in gaps] == ["'x19'", "'x20'"]
