@@ -34,23 +34,18 @@ def backtest(**given: Any) -> None:
     from intframe.recipe import make_recipe
     from intframe.tasks import PREDICTION_INTERVALS
 
-    if given["output"] == "-":
-        raise click.UsageError("-o takes the name of a file, since the metrics go to standard output.")
     flags, notes = Flags(given), Notes()
     with progress("reading") as shown:
         recipe, table = make_recipe(load_registry(notes), flags.settings, PREDICTION_INTERVALS), flags.table()
         run = run_backtest(table, flags.roles, recipe, given["start"], notes, shown.report)
     if given["output"]:
-        import pandas as pd
-
+        from intframe.io.formats import beside
         from intframe.io.writing import write_table
 
         roles, positions = recipe.roles(flags.roles).resolve(table), table.rows_at(run.rows.places)
         names = filter(None, (roles.time, roles.calibrate_by, *roles.ends))
-        kept = {
-            f"{name}_input" if name in run.columns else name: table.text(name)[positions] for name in names
-        }
-        write_table([pd.DataFrame(kept | run.columns)], given["output"])
+        kept = {name: table.copied(name)[positions] for name in names}
+        write_table([beside(kept, run.columns, table.columns, notes)], given["output"])
     if flags.plot:
         from intframe.plots.progress import plot_backtest
 

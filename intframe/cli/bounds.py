@@ -32,8 +32,6 @@ def bounds(**given: Any) -> None:
     from intframe.evaluation.coefficient_bounds import bounds_of_table
     from intframe.tasks.base import finite
 
-    if given["output"] == "-":
-        raise click.UsageError("-o takes the name of a file. For the table on standard output, give --json.")
     flags, notes = Flags(given), Notes()
     with progress("bounding"):
         terms, ends, rows = bounds_of_table(flags.table(), flags.roles, flags.settings, notes)

@@ -34,7 +34,7 @@ def compare(**given: Any) -> None:
     from intframe.evaluation.comparison import compare_on_table
     from intframe.evaluation.parallel import Runner
 
-    flags, notes = Flags(given), Notes()
+    flags, notes = Flags(given, prints_table=True), Notes()
     check_table(given)
     with progress("comparing") as shown:
         runner = Runner(given["jobs"], given["scheduler"], shown.report, shown.advance)

@@ -38,7 +38,7 @@ def curve(**given: Any) -> None:
     from intframe.evaluation.budget_curve import curve_of_table
     from intframe.evaluation.parallel import Runner
 
-    flags, notes = Flags(given), Notes()
+    flags, notes = Flags(given, prints_table=True), Notes()
     check_table(given)
     with progress("tracing") as shown:
         runner = Runner(given["jobs"], given["scheduler"], shown.report, shown.advance)

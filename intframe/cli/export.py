@@ -35,6 +35,6 @@ def export(**given: Any) -> None:
     flags, notes, path = Flags(given), Notes(), Path(given["output"])
     check_format(path)
     with progress("building the model") as shown:
-        _, rows, settings = flags.training(notes)
-        write_model(pyomo_model(rows, settings, notes, shown.report), path)
+        _, rows, recipe = flags.training(notes)
+        write_model(pyomo_model(rows, recipe, notes, shown.report), path)
     warn(notes)

@@ -34,8 +34,6 @@ def fit(**given: Any) -> None:
     from intframe.evaluation.description import summary
     from intframe.persistence import save_model
 
-    if given["output"] == "-":
-        raise click.UsageError("-o takes the name of a file. For a summary on standard output, give --json.")
     flags, notes = Flags(given), Notes()
     with progress("reading") as shown:
         schema, rows, recipe = flags.training(notes)

@@ -1,7 +1,7 @@
 """From flags to the objects that the library takes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -53,13 +53,20 @@ def keys_and_values(pairs: tuple[str, ...], name: str = "options") -> dict[str, 
 class Flags:
     """One command's flags. Making it refuses outputs that could not be written, before any work is done.
 
-    No output may be an input, but for the model of a command that `rewrites_model`.
+    No output may be an input, but for the model of a command that `rewrites_model`. Only a command that
+    `prints_table` takes `-o -`.
     """
 
     given: Mapping[str, Any]
     rewrites_model: bool = False
+    prints_table: bool = False
 
     def __post_init__(self) -> None:
+        if self.get("output") == "-" and not self.prints_table:
+            instead = " For the report on standard output, give --json." * ("as_json" in self.given)
+            raise InputError(f"-o takes the name of a file.{instead}")
+        if self.get("output") == "-" and self.get("as_json"):
+            raise InputError("-o - and --json both print to standard output. Give -o a file.")
         taken = [self.get("data"), None if self.rewrites_model else self.get("model_file"), *plugin_files()]
         outputs = [
             path
@@ -85,17 +92,7 @@ class Flags:
     @property
     def reading(self) -> ReadOptions:
         """How to read the data."""
-        names = (
-            "sep",
-            "decimal",
-            "encoding",
-            "sheet",
-            "na",
-            "dates",
-            "header_row",
-            "skip_rows",
-            "skip_footer",
-        )
+        names = (field.name for field in fields(ReadOptions) if field.name != "header")
         return ReadOptions(header=not self.get("no_header"), **{name: self.get(name) for name in names})
 
     @property
@@ -140,8 +137,6 @@ class Flags:
 
     def save(self, model: Model) -> None:
         """Write a changed MODEL to -o. Roles that the flags gave anew are not kept."""
-        if self.get("output") == "-":
-            raise InputError("-o takes the name of a file.")
         save_model(replace(model, schema=self._saved.schema), self.get("output"))
 
     @cached_property

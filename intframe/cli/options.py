@@ -125,7 +125,10 @@ target = _together(
 by = _together(
     _column("--by", "Also give the metrics for each value of this column, or of the prediction."),
     click.option(
-        "--bins", type=int, metavar="N", help="Cut the number of --by into N equal shares of the rows."
+        "--bins",
+        type=int,
+        metavar="N",
+        help="Cut the numbers or dates of --by into N equal shares of the rows.",
     ),
 )
 

@@ -28,16 +28,16 @@ def predict(**given: Any) -> None:
     Example:
       intframe predict model.json new_houses.csv --keep id -o intervals.csv
     """
+    from intframe.cli.batches import predicted_frames
     from intframe.cli.flags import Flags
     from intframe.cli.progress import progress
     from intframe.cli.terminal import warn
     from intframe.contract.notes import Notes
-    from intframe.estimators.batches import predicted_frames
     from intframe.io.reading import read_batches
     from intframe.io.writing import write_table
     from intframe.tasks.base import Query
 
-    flags, notes = Flags(given), Notes()
+    flags, notes = Flags(given, prints_table=True), Notes()
     model = flags.model()
     # A budget is a mean over all the rows, so they cannot come in batches.
     whole = given["budget"] is not None

@@ -38,12 +38,9 @@ def study_flags(command: Command) -> Command:
 
 def check_table(given: Mapping[str, Any]) -> None:
     """Refuse, before any work is done, a table of splits that could not be written."""
-    from intframe.contract import InputError
     from intframe.evaluation.findings import flat_table
     from intframe.io.writing import write_table
 
-    if given["output"] == "-" and given["as_json"]:
-        raise InputError("-o - and --json both print to standard output. Give -o a file.")
     if given["output"] not in (None, "-"):
         with TemporaryDirectory() as folder:
             write_table([flat_table([{"split": 1}])], Path(folder) / Path(given["output"]).name)

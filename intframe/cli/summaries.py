@@ -88,7 +88,7 @@ def _remarks(model: Mapping[str, Any]) -> list[str]:
 
 def _print_guarantees(bounds: Mapping[str, Any] | None, stage: str) -> None:
     if bounds is None:
-        say("The VC bounds do not apply to a learned basis, a log target, one bound or grouped rows.")
+        say("The VC bounds do not apply to a learned basis, a transformed target, one bound or grouped rows.")
         return
     vacuous = {True: " (vacuous)", False: ""}
     say(f"VC bounds{stage}, each with probability {1 - bounds['delta']:g}:")

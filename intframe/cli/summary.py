@@ -40,11 +40,9 @@ def summary(**given: Any) -> None:
     from intframe.io.writing import write_table
     from intframe.recipe import make_recipe
 
-    flags, notes, estimates = Flags(given), Notes(), None
+    flags, notes, estimates = Flags(given, prints_table=True), Notes(), None
     if given["data"] is None and given["replicates"] is not None:
         raise InputError("The bootstrap needs the rows of the fit. Give their file after the model.")
-    if given["output"] == "-" and given["as_json"]:
-        raise InputError("-o - and --json both write to standard output. Give one of them.")
     model = flags.model()
     point_predictor(model)
     if given["data"] is not None:

@@ -10,6 +10,7 @@ from intframe.contract.notes import Notes
 from intframe.estimators.predictor import IntervalPredictor
 from intframe.evaluation.replay import run_backtest
 from intframe.io.arrays import is_frame
+from intframe.io.formats import beside
 from intframe.io.table import from_arrays
 from intframe.selection.splitters import with_user_folds
 
@@ -58,7 +59,6 @@ def backtest(
     notes.warn()
     index = X.index[run.rows.places] if is_frame(X) and hasattr(X, "index") else run.rows.places
     ends = zip(roles.ends, (run.rows.lower, run.rows.upper), strict=False)
-    targets = {f"{name}_input" if name in run.columns else name: values for name, values in ends}
-    frame = pd.DataFrame(targets | run.columns, index=index)
+    frame = beside(dict(ends), run.columns, table.columns, Notes()).set_axis(index)
     frame.attrs["metrics"] = run.report
     return frame

@@ -18,8 +18,10 @@ from intframe.contract import (
 )
 from intframe.contract.limits import MAX_CATEGORIES, check_categories
 from intframe.contract.notes import Notes
+from intframe.io.column import Column, spell
+from intframe.io.dates import holds_dates, read_dates
+from intframe.io.numerals import finite, read_numbers
 from intframe.io.table import Table
-from intframe.preprocessing.features import Number
 from intframe.tasks.base import Predictor, measure
 
 LEVEL = 0.95
@@ -61,12 +63,19 @@ def grouping(
         named = np.array(rows.classes, object)[predicted.prediction] if rows.classes else predicted.prediction
         return by, named
     table = table.at(np.sort(rows.places))
-    values = table.text(by) if bins is None else Number(by, 0, 0, 0).read(table.column(by))
+    values = table.text(by) if bins is None else _quantities(table.column(by))
     return table.find(by), values[table.rows_at(rows.places)]
 
 
+def _quantities(column: Column) -> NDArray[Any]:
+    """(n,) the column's dates, or else its numbers."""
+    if holds_dates(column):
+        return np.round(86_400 * read_dates(column)).astype("datetime64[s]")
+    return finite(column, read_numbers(column))
+
+
 def report_by(reporter: Reporter, values: NDArray[Any], bins: int | None = None) -> list[dict[str, Any]]:
-    """A report for each `value` among the (m,) `values`, or for each of `bins` equal shares of a number."""
+    """A report for each `value` among the (m,) `values`, or for each of `bins` equal shares of the rows."""
     if bins is None and values.dtype.kind == "f" and len(np.unique(values)) > MAX_CATEGORIES:
         raise InputError(f"That is a number with too many values to report each. Give {setting('bins', 5)}.")
     groups = _distinct(values) if bins is None else _binned(values, bins)
@@ -92,15 +101,19 @@ def _binned(values: NDArray[Any], bins: int) -> Iterator[tuple[str, Indices]]:
         raise InputError(
             f"{setting('bins')} must be a whole number from 1 to {MAX_CATEGORIES}, not {bins!r}."
         )
+    dated = values.dtype.kind == "M"
     try:
-        numbers = np.asarray(values, float)
+        numbers = np.where(np.isnat(values), np.nan, values.astype(float)) if dated else values.astype(float)
     except (TypeError, ValueError):
-        raise InputError(f"{setting('bins')} cuts a number, and {setting('by')} gives text.") from None
+        raise InputError(
+            f"{setting('bins')} cuts numbers or dates, and {setting('by')} gives text."
+        ) from None
     known = np.sort(numbers[~np.isnan(numbers)])
     codes = np.where(np.isnan(numbers), -1, np.searchsorted(known, numbers) * bins // max(len(known), 1))
     for code in np.unique(codes[codes >= 0]):
         chosen = np.flatnonzero(codes == code)
-        yield f"{numbers[chosen].min():.6g} to {numbers[chosen].max():.6g}", chosen
+        ends = np.sort(values[chosen].astype("datetime64[s]") if dated else numbers[chosen])[[0, -1]].tolist()
+        yield " to ".join(spell(end) if dated else f"{end:.6g}" for end in ends), chosen
     if len(known) < len(numbers):
         yield "", np.flatnonzero(codes < 0)
 

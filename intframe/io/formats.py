@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from intframe.contract.extras import require_extra
+from intframe.contract.notes import Notes
 from intframe.io.column import spell
 from intframe.io.notation import is_number
 
@@ -20,6 +21,23 @@ if TYPE_CHECKING:
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]')
+
+
+def beside(
+    kept: Mapping[str, Any], own: Mapping[str, Any], taken: Sequence[str], notes: Notes
+) -> pd.DataFrame:
+    """Columns of the input, then our `own`. One named like ours gets a name that is not `taken`."""
+    import pandas as pd
+
+    renamed = {}
+    for column, values in kept.items():
+        name = column
+        while name in own or (name != column and name in taken):
+            name += "_input"
+        if name != column:
+            notes.add(f"The kept column {column!r} is written as {name!r}, since a prediction has its name.")
+        renamed[name] = values
+    return pd.DataFrame({**renamed, **own})
 
 
 def csv_text(batches: Iterable[pd.DataFrame], separator: str) -> Iterator[str]:

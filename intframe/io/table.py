@@ -215,18 +215,15 @@ def from_arrays(
     task: Task,
     sample_weight: Any = None,
     groups: Any = None,
-    calibrate_by: str | None = None,
-    roles: Roles | None = None,
 ) -> tuple[Table, Roles]:
-    """The arguments of an estimator's `fit` as one table, and `roles` with the names that they got there.
+    """The arguments of an estimator's `fit` as one table, and the roles of its columns.
 
     Rows are matched by position. A model without features may be given None for `X`.
     """
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     table = as_table(np.empty((len(y), 0)) if X is None and hasattr(y, "__len__") else X)
-    roles = replace(roles or Roles(), weight=None, group=None)
-    table, roles = with_target(table, y, roles, "y", most=1 if task.has_classes else 2)
+    table, roles = with_target(table, y, Roles(), "y", most=1 if task.has_classes else 2)
     if sample_weight is not None:
         weights = np.full(len(table), sample_weight) if np.isscalar(sample_weight) else sample_weight
         table, (name,) = append(table, weights, "sample_weight")
@@ -234,7 +231,7 @@ def from_arrays(
     if groups is not None:
         table, (name,) = append(table, groups, "groups")
         roles = replace(roles, group=name)
-    return table, replace(roles, calibrate_by=roles.calibrate_by if calibrate_by is None else calibrate_by)
+    return table, roles
 
 
 def with_target(table: Table, y: Any, roles: Roles, what: str, most: int = 2) -> tuple[Table, Roles]:

@@ -19,22 +19,25 @@ from intframe.preprocessing.features import meaning
 from intframe.preprocessing.labels import ClassType, read_labels
 
 
+def bare_rows(table: Table) -> Dataset:
+    """Every row with its place and a weight of 1, and as yet nothing else."""
+    ones = np.ones(len(table))
+    return Dataset(np.empty((len(table), 0)), (), ones, table.places, place_word=table.place_word)
+
+
 def weighted_rows(table: Table, roles: Roles, levels: Mapping[str, Sequence[str]], notes: Notes) -> Dataset:
     """The rows of data that have a positive weight, as yet without features. `levels` label no total."""
     if not len(table):
         raise InputError("The table has a header but no rows.")
-    totals, name = (
-        footer.total_rows(table, [*roles.ends, *roles.offered(table.columns)], levels),
-        roles.weight,
-    )
+    name = roles.weight
+    totals = footer.total_rows(table, [*roles.ends, *roles.offered(table.columns)], levels)
     if totals.any():
         notes.add(footer.described(table, totals, kept=False))
         table = table.at(table.places[~totals])
     weights = np.ones(len(table)) if name is None else _read_weights(table.column(name))
-    rows = Dataset(np.empty((len(table), 0)), (), weights, table.places, place_word=table.place_word)
     if table.from_file:
         notes.count(f"Rows whose weight {name!r} is 0 were left out", int((weights == 0).sum()))
-    return _take(rows, weights > 0)
+    return _take(replace(bare_rows(table), weights=weights), weights > 0)
 
 
 def _read_weights(column: Column) -> Array:

@@ -108,8 +108,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         if totals.any():
             notes.add(footer.described(table, totals, kept=True))
         notes.count("Empty rows were skipped, so the output has fewer rows than the input", table.skipped)
-        rows = Dataset(np.empty((len(table), 0)), (), np.ones(len(table)), table.places)
-        rows = replace(rows, place_word=table.place_word)
+        rows = outcomes.bare_rows(table)
         if self.roles.missing == "error":
             outcomes.whole_rows(rows, encoding.gaps(table, features), "error", notes)
         roles = self.roles if table.matches(self.roles.time or "") else replace(self.roles, time=None)

@@ -64,3 +64,44 @@ def test_a_column_of_words_is_not_advised_away_as_missing(tmp_path):
     message = refusal("fit", data, "--target", "y", "--weight", "site")
     assert "the right column" in message
     assert "--na" not in message
+
+
+def test_bins_cut_dates_in_the_order_that_the_model_knows(tmp_path, model):
+    days = pd.Series(pd.date_range("2024-01-01", periods=60))
+    FRAME.assign(day=days.dt.strftime("%d/%m/%Y"), y=Y).to_csv(tmp_path / "all.csv", index=False)
+    run("fit", tmp_path / "all.csv", "--target", "y", "--method", "linreg", "--l2", "0", "-o", model)
+    (tmp_path / "few.csv").write_text("a,k,day,y\n0,0,03/02/2024,1\n0,0,,1\n0,0,01/02/2024 06:30,1\n")
+    groups = json.loads(run("evaluate", model, tmp_path / "few.csv", "--by", "day", "--bins", 1, "--json"))[
+        "groups"
+    ]
+    assert [(g["value"], g["rows"]) for g in groups] == [("2024-02-01 06:30:00 to 2024-02-03", 2), ("", 1)]
+    fitted = intframe.IntervalPredictor("linreg", l2=0).fit(FRAME, Y)
+    report = intframe.evaluate(fitted, FRAME, Y, by=days, bins=2)
+    assert report["rows"].to_dict() == {"2024-01-01 to 2024-01-30": 30, "2024-01-31 to 2024-02-29": 30}
+
+
+def test_a_backtest_keeps_its_columns_as_predict_does(tmp_path):
+    frame = FRAME.assign(lower=Y, lower_input=pd.date_range("2024-01-01", periods=60))
+    frame.to_parquet(tmp_path / "in.parquet")
+    flags = [
+        "--target",
+        "lower",
+        "--time",
+        "lower_input",
+        "--method",
+        "linreg",
+        "--budget",
+        "3",
+        "--l2",
+        "0",
+        "-o",
+    ]
+    run("backtest", tmp_path / "in.parquet", *flags, tmp_path / "out.parquet")
+    written = pd.read_parquet(tmp_path / "out.parquet")
+    assert written["lower_input"].tolist() == frame["lower_input"][30:].tolist()
+    assert written["lower_input_input"].tolist() == Y[30:].tolist()
+
+
+@pytest.mark.parametrize("command", ["calibrate", "update"])
+def test_a_model_is_not_written_to_standard_output_and_that_is_said_first(command):
+    assert "name of a file" in refusal(command, "absent.json", "absent.csv", "-o", "-")

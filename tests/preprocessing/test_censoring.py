@@ -1,6 +1,7 @@
 """Censored and bracketed targets, as labs, surveys and trials deliver them."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -55,8 +56,8 @@ def targets(text, **roles):
 
 def fitted(y, X=None, **roles):
     X, notes = np.arange(len(y))[:, None] if X is None else X, Notes()
-    table, roles = from_arrays(X, y, Task.INTERVAL_TARGETS, roles=Roles(**roles))
-    return *prepare(table, roles, Task.INTERVAL_TARGETS, notes), " ".join(notes)
+    table, named = from_arrays(X, y, Task.INTERVAL_TARGETS)
+    return *prepare(table, replace(named, **roles), Task.INTERVAL_TARGETS, notes), " ".join(notes)
 
 
 @pytest.mark.parametrize("interval", CELLS)
@@ -214,7 +215,8 @@ def test_one_sample_needs_no_features():
     for text in ("y\n< 0.5\n0.8\n< 1\n", "y\nLess than 5\n5 to 10\n10 or more\n", "x,y\n1,<1\n2,2\n3,3\n"):
         assert prepared(text, Task.INTERVAL_TARGETS, intercept_only=True)[1].features.shape == (3, 0)
     for X in (None, np.empty((2, 0)), pd.DataFrame(index=[0, 1])):
-        table, roles = from_arrays(X, ["<1", 2], Task.INTERVAL_TARGETS, roles=Roles(intercept_only=True))
+        table, roles = from_arrays(X, ["<1", 2], Task.INTERVAL_TARGETS)
+        roles = replace(roles, intercept_only=True)
         schema, rows = prepare(table, roles, Task.INTERVAL_TARGETS, Notes())
         assert rows.features.shape == schema.labelled(table, Notes(), roles).features.shape == (2, 0)
     with refused("--intercept-only"):

@@ -6,6 +6,7 @@ import pandas as pd
 
 from intframe.contract import Report
 from intframe.contract.notes import Notes
+from intframe.io.formats import beside
 from intframe.io.table import Table
 from intframe.model import Model
 from intframe.tasks.base import Query
@@ -20,16 +21,7 @@ def predicted_frames(
         rows = model.encode(table, notes)
         if query.impute and not model.schema.classes:
             rows = model.schema.with_targets(rows, table, notes)
-        own, kept = model.predictor.columns(rows, query, notes), {}
-        for column in dict.fromkeys(map(table.find, keep)):
-            name = column
-            while name in own or (name != column and name in table.columns):
-                name += "_input"
-            if name != column:
-                notes.add(
-                    f"The kept column {column!r} is written as {name!r}, since a prediction has its name."
-                )
-            kept[name] = table.copied(column)
-        yield pd.DataFrame(kept | own)
+        own = model.predictor.columns(rows, query, notes)
+        yield beside({name: table.copied(name) for name in map(table.find, keep)}, own, table.columns, notes)
         done += len(table)
         report(f"{done:,} rows predicted")
