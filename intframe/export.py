@@ -17,9 +17,9 @@ from intframe.io.writing import atomic
 from intframe.pipeline import make_plan
 from intframe.recipe import Recipe
 from intframe.selection.auto import with_calibration
-from intframe.selection.cross_fitting import UserModel
 from intframe.selection.matching import needs_matching
 from intframe.selection.splitters import split_rows
+from intframe.selection.user_model import UserModel
 from intframe.solvers.structure import demands
 from intframe.solvers.threads import single_blas_thread
 

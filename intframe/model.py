@@ -9,7 +9,7 @@ from intframe.contract.notes import Notes
 from intframe.io.roles import Roles
 from intframe.io.table import Table
 from intframe.preprocessing.schema import Schema
-from intframe.selection.cross_fitting import UserModel
+from intframe.selection.user_model import UserModel
 from intframe.settings import Settings
 from intframe.tasks.base import LearningTask, Metrics, Predictor
 

@@ -18,10 +18,11 @@ from intframe.preprocessing.schema import Schema
 from intframe.recipe import Recipe
 from intframe.selection.auto import choices, chosen_plan, with_calibration
 from intframe.selection.bases import bases_to_try, best_plan, learn_terms
-from intframe.selection.cross_fitting import UserModel, out_of_fold
+from intframe.selection.cross_fitting import out_of_fold
 from intframe.selection.plan import Plan, scale
 from intframe.selection.splitters import Split, split_rows
 from intframe.selection.tuning import tune
+from intframe.selection.user_model import UserModel
 from intframe.solvers.threads import single_blas_thread
 from intframe.tasks.base import Metrics, Predictor, Solution, Unseen
 
@@ -85,7 +86,9 @@ def solve(
     recipe = plan.recipe
     cross = recipe.calibrates and split.calibration is None
     session.report(f"fitting {recipe.method.name}")
+    began = time.monotonic()
     problem, result = plan.solve(session.within(session.remaining() / 3) if cross else session)
+    seconds = max(time.monotonic() - began, 1e-3)
     notes.add(*result.notes)
     if recipe.solver and recipe.solver.name != result.solver:
         notes.add(f"The answer comes from {result.solver}, and not from the solver {recipe.solver.name}.")
@@ -105,7 +108,7 @@ def solve(
     if split.calibration is not None:
         unseen = Unseen(split.calibration, linear.outputs(split.calibration))
     elif cross:
-        unseen = out_of_fold(plan, session)
+        unseen = out_of_fold(plan, session, seconds)
     return Solution(
         linear=linear,
         settings=recipe.settings,

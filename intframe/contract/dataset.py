@@ -101,6 +101,10 @@ class Dataset:
         columns = {name: values[rows] for name, values in self.columns.items()}
         return replace(self, columns=columns, **take_rows(self, rows, *per_row, "times", "around"))
 
+    def in_time_order(self) -> Self:
+        """The rows by their times, if they have any. Ties keep their order."""
+        return self.take(np.argsort(self.times, kind="stable")) if len(self.times) else self
+
     def where(self, rows: Mask) -> str:
         """The marked rows, in words: "lines 3, 7, 9 and 12 more"."""
         return name_places(self.place_word, self.places[rows])

@@ -126,7 +126,7 @@ def weighted_quantile(values: Array, weights: Array, share: float) -> float:
     3.0
     """
     if weights.min() == weights.max():
-        position = max(math.ceil(as_fraction(share) * len(values)), 1) - 1
+        position = max(math.ceil(share * len(values) * (1 - 1e-12)), 1) - 1
         return float(np.partition(values, position)[position])
     order = np.argsort(values)
     running = np.cumsum(weights[order])
@@ -152,7 +152,9 @@ def weighted_median(values: Array, weights: Array) -> float:
     3.0
     """
     if weights.min() == weights.max():
-        return float(np.median(values))
+        middle = (len(values) - 1) // 2, len(values) // 2
+        low, high = np.partition(values, middle)[[*middle]]
+        return float((low + high) / 2)
     return (weighted_quantile(values, weights, 0.5) - weighted_quantile(-values, weights, 0.5)) / 2
 
 

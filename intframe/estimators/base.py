@@ -23,8 +23,8 @@ from intframe.persistence import save_model
 from intframe.preprocessing.schema import Schema, prepare
 from intframe.recipe import Recipe, make_recipe, metrics_of
 from intframe.registry import Registry
-from intframe.selection.cross_fitting import UserModel
 from intframe.selection.splitters import with_user_folds
+from intframe.selection.user_model import UserModel
 from intframe.settings import DEFAULTS, Settings
 from intframe.tasks import TASKS
 from intframe.tasks.base import Metrics, Query

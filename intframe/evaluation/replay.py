@@ -27,9 +27,9 @@ from intframe.io.table import Table
 from intframe.preprocessing.schema import prepare
 from intframe.recalibration import band_predictor
 from intframe.recipe import Recipe
-from intframe.selection.cross_fitting import UserModel
+from intframe.selection.user_model import UserModel
 from intframe.tasks.base import Query, Unseen
-from intframe.tasks.prediction_intervals.finishing import held_out, in_time_order
+from intframe.tasks.prediction_intervals.finishing import held_out
 from intframe.tasks.prediction_intervals.predictor import BandPredictor
 
 
@@ -78,7 +78,7 @@ def run_backtest(
             f"{setting('start')} is a share of the rows, between 0 and 1, so it cannot be {start!r}."
         )
     roles, kind, delay = recipe.roles(roles), recipe.task.kind, recipe.settings.delay
-    places = in_time_order(prepare(table, roles, kind, Notes())[1]).places
+    places = prepare(table, roles, kind, Notes())[1].in_time_order().places
     # The last outcomes before the start have not arrived when its first row is predicted.
     first = int(start * len(places) + 1e-9)
     known = first - delay + 1
@@ -95,7 +95,7 @@ def run_backtest(
     predictor = band_predictor(model, "backtested")
 
     report("predicting the later rows")
-    later = in_time_order(model.labelled(table.at(table.places[~early]), notes, schema.roles, X))
+    later = model.labelled(table.at(table.places[~early]), notes, schema.roles, X).in_time_order()
     if predictor.follows_drift:
         with blaming(model.providers):
             predictor = _as_issued(predictor, later, slice(delay - 1, None))

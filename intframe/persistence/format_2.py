@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import field
 
 from intframe.persistence import format_1
-from intframe.persistence.format_1 import Confidence, Loss, Number, Record, Result, Sample
+from intframe.persistence.format_1 import Loss, Number, Record, Result, Sample
 
 
 class Plugin(Record, frozen=True):
@@ -66,6 +66,10 @@ class Target(format_1.Target, frozen=True):
     power: float = 1.0
     shift: float = 1.0
     nonnegative: bool = False
+
+
+class Confidence(format_1.Confidence, frozen=True):
+    bends: list[list[float]] | None = None
 
 
 class Estimate(Record, frozen=True):

@@ -14,7 +14,7 @@ from intframe.contract.notes import Notes
 from intframe.preprocessing.target import TargetScale
 from intframe.recipe import Recipe
 from intframe.selection.bases import bases_to_try, learn_terms
-from intframe.selection.plan import PENALTIES, Plan, Terms, scale
+from intframe.selection.plan import Plan, Terms, scale
 from intframe.selection.scoring import Score, held_out_score, makes_bands
 from intframe.selection.tuning import first_guess, tune
 
@@ -24,6 +24,7 @@ _FINALISTS, _WITHIN = 2, 1.5
 """So many screened bases are tuned, if their score is within this factor of the best."""
 _MANY_TERMS = 100
 """A basis with more terms is slow to solve, and is not tried once a stack of learners has been."""
+_JUDGING_SECONDS = 1.0
 _SKEWED, _TRANSFORM_ROWS = 0.2, 3_000
 _DOUBT = 5
 """A transform must gain this share of the score, over the number of rows."""
@@ -80,16 +81,16 @@ def _screened(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> 
     stacked = False
     for basis, share in bases_to_try(rows, recipe, session, notes):
         if not stacked or (basis.offer(rows) or 0) <= _MANY_TERMS:
-            plan = _at_first_guess(learn_terms(basis, rows, recipe, share), recipe, share)
+            terms = learn_terms(basis, rows, recipe, share)
+            # A stack is slow to learn and quick to judge, so it is judged even if it has run late.
+            plan = _at_first_guess(terms, recipe, share.at_least(_JUDGING_SECONDS * basis.cross_fitted))
             stacked |= basis.cross_fitted
             yield held_out_score(plan), plan
 
 
 def _at_first_guess(terms: Terms, recipe: Recipe, session: Session) -> Plan:
     plan = scale(terms, recipe)
-    names = [name for name in PENALTIES if getattr(recipe.settings, name) == "cv"]
-    names += [option.name for option in plan.method.options() if getattr(plan.method, option.name) == "cv"]
-    guess = first_guess(plan.method, plan.problem, names)
+    guess = first_guess(plan.method, plan.problem, plan.untuned)
     untuned = replace(recipe, settings=replace(recipe.settings, l1=0.0, l2=0.0))
     tried = tune(replace(plan.with_values(guess), recipe=untuned), session, always=True)
     return replace(tried, recipe=recipe, trial=replace(tried.trial, values=guess))

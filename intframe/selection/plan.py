@@ -88,6 +88,14 @@ class Plan:
     trial: Trial = field(default_factory=lambda: Trial({}))
     side: SideConstraints | None = None
 
+    @property
+    def untuned(self) -> list[str]:
+        """The penalties and options that are `cv`."""
+        penalties = [name for name in PENALTIES if getattr(self.recipe.settings, name) == "cv"]
+        return penalties + [
+            each.name for each in self.method.options() if getattr(self.method, each.name) == "cv"
+        ]
+
     def with_values(self, values: Mapping[str, float]) -> "Plan":
         """The plan with these options and penalties."""
         method, problem = with_values(self.method, self.problem, values)

@@ -11,7 +11,6 @@ from intframe.contract import Dataset, InputError, Mask, by_stratum, folds, hold
 from intframe.contract.notes import Notes
 from intframe.contract.sampling import effective_groups, effective_rows, rows_to_calibrate
 from intframe.recipe import Recipe
-from intframe.tasks.prediction_intervals.finishing import in_time_order
 from intframe.tasks.prediction_intervals.goals import quantiles_for
 
 Fold = tuple[Mask, Mask]
@@ -113,6 +112,18 @@ def folds_of(rows: Dataset, recipe: Recipe, usual: int) -> list[Fold]:
     return given
 
 
+def first_tests(folds: list[Fold]) -> list[Fold]:
+    """The folds with each row tested once at most, since a splitter may repeat rows."""
+    if not folds:
+        raise InputError("Cross-fitting needs rows that can be split into folds. Give more rows or groups.")
+    tested, kept = np.zeros_like(folds[0][0]), []
+    for train, test in folds:
+        if (test & ~tested).any():
+            kept.append((train, test & ~tested))
+        tested |= test
+    return kept
+
+
 def with_user_folds(recipe: Recipe, X: Any, y: Any, groups: Any) -> Recipe:
     """The recipe with the folds that a splitter in `cv` makes of the data as the user passed it."""
     cv = recipe.settings.cv
@@ -144,7 +155,7 @@ def split_rows(rows: Dataset, recipe: Recipe, notes: Notes) -> Split:
             f"A split cannot keep both the order of time and whole groups. Leave out {setting('groups')}; "
             f"for many series, give {setting('calibrate_by')}."
         )
-    rows = in_time_order(rows)
+    rows = rows.in_time_order()
     if not recipe.calibrates or recipe.coverage is None:
         return Split(rows)
 

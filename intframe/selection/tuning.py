@@ -18,7 +18,7 @@ from intframe.contract import (
     sample,
 )
 from intframe.selection.matching import needs_matching
-from intframe.selection.plan import PENALTIES, Plan, Trial, with_values
+from intframe.selection.plan import Plan, Trial, with_values
 from intframe.selection.splitters import folds_of
 
 FOLDS = 5
@@ -35,9 +35,7 @@ def tune(plan: Plan, session: Session, always: bool = False) -> Plan:
     The search walks along one grid after another from `first_guess`. If the rows cannot be split, or the
     time runs out at once, it ends on that guess with an infinite loss.
     """
-    method, problem = plan.method, plan.problem
-    names = [name for name in PENALTIES if getattr(plan.recipe.settings, name) == "cv"]
-    names += [option.name for option in method.options() if getattr(method, option.name) == "cv"]
+    method, problem, names = plan.method, plan.problem, plan.untuned
     if not (names or always):
         return plan
     if needs_matching(method, problem):

@@ -71,6 +71,14 @@ def test_among_many_zeros_the_prediction_is_the_mean_and_not_the_middle():
     assert model.predict_interval(features).mean() > 3.5
 
 
+def test_the_cut_at_zero_gives_way_to_negative_calibration_rows():
+    model = IntervalPredictor(**LINEAR).fit(NEW[:100], NEW[:100, 0] + 1.5 + NEW_Y[100:200] % 0.3)
+    assert model.predict_interval(3 * NEW).min() == 0
+    y = 3 * NEW[:, 0] + 1.5 + NEW_Y[::-1] % 0.3
+    lower, upper = model.calibrate(3 * NEW[:1000], y[:1000]).predict_interval(3 * NEW[1000:]).T
+    assert np.mean((lower <= y[1000:]) & (y[1000:] <= upper)) > 0.87
+
+
 def test_a_saved_model_predicts_the_same_and_refits_as_auto(skewed, tmp_path):
     skewed.save(tmp_path / "model.json")
     loaded = load(tmp_path / "model.json")

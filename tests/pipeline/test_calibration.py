@@ -229,6 +229,20 @@ def test_the_confidence_is_reliable_on_new_rows(keywords, rescaled):
     assert promised == pytest.approx(kept, abs=0.07)
 
 
+def test_low_chances_are_reliable_where_a_straight_band_leaves_a_curve():
+    def draw(rows, seed):
+        rng = np.random.default_rng(seed)
+        x = rng.standard_normal((rows, 2))
+        return x, np.exp(0.7 * x[:, 0]) * (1 + 0.1 * rng.standard_normal(rows)) + 0.1 * x[:, 1]
+
+    model = quick("direct").fit(*draw(6000, 0))
+    X, y = draw(40_000, 1)
+    lower, upper, chance = model.predict_interval(X, confidence=True).T
+    low = chance < 0.5
+    assert low.mean() > 0.03
+    assert chance[low].mean() == pytest.approx(((lower <= y) & (y <= upper))[low].mean(), abs=0.04)
+
+
 @pytest.mark.parametrize("method", ["surrogate", "direct", "svr", "sqrconf"])
 def test_memory_is_linear_in_the_rows(method):
     X, y = fan(100_000, 10)

@@ -106,5 +106,5 @@ class PredictionIntervals(LearningTask):
         from intframe.plots.fits import plot_targets
 
         rows, predicted = predictor.measured(rows), predictor.predict(rows, Notes())
-        inside = (predicted.lower <= rows.lower) & (rows.upper <= predicted.upper)
+        inside = predicted.covers(rows)
         plot_targets(rows, predicted, inside, f"{title}: coverage", target, path, predictor.result.trace)

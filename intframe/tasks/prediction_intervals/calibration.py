@@ -8,6 +8,7 @@ import numpy as np
 from intframe.contract import Dataset, rows_to_calibrate
 
 _KEPT_PRINTS, _PRINTED_FEATURES, _PRINT_BITS = 1_000, 4, 52
+_CACHED_ROWS = 8_192
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,12 @@ def _hashes(rows: Dataset) -> np.ndarray:
     """Of the target and the first features. The last feature may be the user's own model's prediction."""
     features = rows.features[:, : -1 if len(rows.around) else None][:, :_PRINTED_FEATURES]
     hashes = np.zeros(len(rows), np.uint64)
-    for column in (rows.lower, rows.upper, *features.T):
-        # Without the last 16 bits, so that a row survives a trip through text.
-        hashes = (hashes ^ (column + 0.0).view(np.uint64) >> np.uint64(16)) * np.uint64(0x9E3779B97F4A7C15)
-        hashes ^= hashes >> np.uint64(32)
+    for first in range(0, len(rows), _CACHED_ROWS):
+        block = slice(first, first + _CACHED_ROWS)
+        own = hashes[block]
+        for column in (rows.lower[block], rows.upper[block], *features[block].T):
+            # Without the last 16 bits, so that a row survives a trip through text.
+            own ^= (column + 0.0).view(np.uint64) >> np.uint64(16)
+            own *= np.uint64(0x9E3779B97F4A7C15)
+            own ^= own >> np.uint64(32)
     return hashes >> np.uint64(64 - _PRINT_BITS)

@@ -9,7 +9,7 @@ import numpy as np
 from intframe.contract import Array, Dataset, Mask, Predictions, Problem, sample, setting, weighted_quantile
 from intframe.contract.sampling import effective_rows
 from intframe.tasks.base import Solution
-from intframe.tasks.prediction_intervals.one_sided import ridge
+from intframe.tasks.prediction_intervals.ridge import ridge
 
 _SLICED_ROWS, _SLICED_FEATURES = 4_000, 30
 _PROBED_ROWS, _PROBED_FEATURES, _PROJECTIONS = 1_000, 10, 30
@@ -22,7 +22,9 @@ def diagnosis(solution: Solution, predicted: Predictions) -> str | None:
     findings: list[str] = []
     remedies = []
     if solution.calibration is not None and solution.calibrator.holds_out != "latest":
-        findings += filter(None, [_narrower(solution), _worst_slice(rows, predicted)])
+        findings += filter(
+            None, [_narrower(solution), _worst_slice(solution.linear.target.closed(rows), predicted)]
+        )
     if findings and not solution.auto:
         remedies.append(setting("method", "auto"))
     negative = float(np.mean(np.isfinite(predicted.lower) & (predicted.lower < -1e-6 * solution.linear.unit)))
@@ -71,8 +73,7 @@ def _worst_slice(rows: Dataset, predicted: Predictions) -> str | None:
     """The slice with the least coverage, if that is far below the level and no accident of sampling."""
     chosen = sample(len(rows), _SLICED_ROWS)
     rows, predicted, level = rows.take(chosen), predicted.take(chosen), predicted.coverage or 0.0
-    low, high = (rows.upper, rows.upper) if predicted.side == "upper" else (rows.lower, rows.upper)
-    inside = (predicted.lower <= low) & ((high <= predicted.upper) | (predicted.side == "lower"))
+    inside = predicted.covers(rows)
     usual = min(level, float(np.average(inside, weights=rows.weights)))
     slices, found = list(_slices(rows, predicted)), []
     for name, members in slices:

@@ -8,7 +8,8 @@ import numpy as np
 from intframe.contract import Array, sample
 from intframe.preprocessing.target import TargetScale
 from intframe.tasks.base import Solution
-from intframe.tasks.prediction_intervals.one_sided import one_end, ridge
+from intframe.tasks.prediction_intervals.one_sided import one_end
+from intframe.tasks.prediction_intervals.ridge import ridge
 
 _MOST_ROWS, _MOST_TERMS = 20_000, 500
 """With more terms the regression would be slow, and the centre is only shifted."""

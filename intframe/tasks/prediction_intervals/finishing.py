@@ -20,16 +20,18 @@ from intframe.contract import (
     setting,
 )
 from intframe.contract.notes import Notes
-from intframe.contract.sampling import effective_rows
+from intframe.contract.sampling import effective_groups, effective_rows
 from intframe.tasks.base import Solution, Unseen, finite
 from intframe.tasks.prediction_intervals.band import FLOOR
 from intframe.tasks.prediction_intervals.calibration import Calibration, Fingerprints
-from intframe.tasks.prediction_intervals.confidence import MOST_ROWS, Confidence, Source
+from intframe.tasks.prediction_intervals.confidence import Confidence, Source
 from intframe.tasks.prediction_intervals.estimate import Estimate
 from intframe.tasks.prediction_intervals.goals import checked_coverage, quantiles_for
 from intframe.tasks.prediction_intervals.guarantees import Sample
 from intframe.tasks.prediction_intervals.predictor import BandPredictor
 from intframe.tasks.prediction_intervals.targets import fitted_targets
+
+_CONFIDENCE_ROWS, _ROWS_A_TERM = 6_000, 50
 
 
 def finished(solution: Solution, notes: Notes) -> BandPredictor:
@@ -68,21 +70,26 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
     )
     if settings.delay > 1 and solution.calibrator.holds_out != "latest":
         notes.add(f"{setting('delay')} changes nothing in a fit without {setting('calibration', 'online')}.")
+    chosen = sample(len(rows), _CONFIDENCE_ROWS)
+    training = Unseen(rows.take(chosen), outputs[:, chosen])
     if solution.calibration is not None:
-        return calibrated(predictor, solution.calibration, solution.calibrator, notes, solution.exchangeable)
-    if solution.tuning is not None:
-        return _with_confidence(predictor, "cross-validation", held_out(predictor, solution.tuning))
-    chosen = sample(len(rows), MOST_ROWS)
-    return _with_confidence(
-        predictor, "training", held_out(predictor, Unseen(rows.take(chosen), outputs[:, chosen]))
-    )
+        # Few calibration rows are given up. Training rows add to them, where they are too many to flatter.
+        plenty = effective_groups(rows.weights[chosen], training.rows.groups) >= _ROWS_A_TERM * (
+            1 + len(linear.terms)
+        )
+        more = training if plenty and solution.calibrator.holds_out == "random" else None
+        return calibrated(
+            predictor, solution.calibration, solution.calibrator, notes, solution.exchangeable, more
+        )
+    source: Source = "training" if solution.tuning is None else "cross-validation"
+    return _with_confidence(predictor, source, [held_out(predictor, solution.tuning or training)])
 
 
 def recalibrated(
     predictor: BandPredictor, rows: Dataset, coverage: object, calibrator: type[Calibrator], notes: Notes
 ) -> BandPredictor:
     """The predictor calibrated on these labelled rows, in place of any earlier calibration."""
-    rows = in_time_order(rows)
+    rows = rows.in_time_order()
     aiming = replace(predictor, coverage=checked_coverage(coverage))
     done = calibrated(aiming, Unseen(rows, predictor.outputs(rows)), calibrator, notes, rows.exchangeable)
     if done.calibration is None or not predictor.fingerprints.found_in(rows):
@@ -95,20 +102,21 @@ def recalibrated(
     return replace(done, calibration=replace(done.calibration, exact=False, guarantee=warning))
 
 
-def in_time_order(rows: Dataset) -> Dataset:
-    """The rows by their times, if they have any. Ties keep their order."""
-    return rows.take(np.argsort(rows.times, kind="stable")) if len(rows.times) else rows
-
-
 def calibrated(
-    predictor: BandPredictor, unseen: Unseen, kind: type[Calibrator], notes: Notes, exchangeable: bool
+    predictor: BandPredictor,
+    unseen: Unseen,
+    kind: type[Calibrator],
+    notes: Notes,
+    exchangeable: bool,
+    more: Unseen | None = None,
 ) -> BandPredictor:
     """The predictor calibrated for its own coverages.
 
     `exchangeable` is that of the rows that these were drawn from, whose heavy ones the draw may have missed.
+    `more` are further rows, for the confidence alone.
     """
     rows, coverage = unseen.rows, max(predictor.levels)
-    predictor = replace(predictor, follows_drift=kind.holds_out == "latest")
+    predictor = replace(predictor.admitting(rows), follows_drift=kind.holds_out == "latest")
     held = replace(held_out(predictor, unseen), exchangeable=exchangeable and not len(rows.times))
     calibrator = kind.fit(held)
     if len(rows.strata) and calibrator.strata() is None:
@@ -145,7 +153,8 @@ def calibrated(
     predicted = predictor.intervals(rows, unseen.outputs).at_level(coverage, Notes())
     width = finite(np.average(predicted.upper - predicted.lower, weights=rows.weights))
     predictor = replace(predictor, calibration=replace(calibration, mean_width=width))
-    return _with_confidence(predictor, "calibration", held, float(np.median(list(factors.values()))))
+    parts = [held, held_out(predictor, more)] if more else [held]
+    return _with_confidence(predictor, "calibration", parts, float(np.median(list(factors.values()))))
 
 
 def held_out(predictor: BandPredictor, unseen: Unseen) -> HeldOut:
@@ -172,11 +181,20 @@ def held_out(predictor: BandPredictor, unseen: Unseen) -> HeldOut:
 
 
 def _with_confidence(
-    predictor: BandPredictor, source: Source, rows: HeldOut, factor: float = 1.0
+    predictor: BandPredictor, source: Source, parts: list[HeldOut], factor: float = 1.0
 ) -> BandPredictor:
-    half, scores = (rows.bands.below + rows.bands.above) / 2, rows.scores(predictor.side)
-    confidence = Confidence.learn(source, rows.bands.centre, half, scores, rows.weights, abs(factor))
-    return replace(predictor, confidence=confidence)
+    centre, half, scores, weights = np.hstack(
+        [
+            (
+                rows.bands.centre,
+                (rows.bands.below + rows.bands.above) / 2,
+                rows.scores(predictor.side),
+                rows.weights,
+            )
+            for rows in parts
+        ]
+    )
+    return replace(predictor, confidence=Confidence.learn(source, centre, half, scores, weights, abs(factor)))
 
 
 def _margin(solution: Solution, rows: Dataset, centre: Array, half: Array) -> float:
@@ -186,7 +204,7 @@ def _margin(solution: Solution, rows: Dataset, centre: Array, half: Array) -> fl
     promised = solution.settings.budget is None or solution.method.objective_degree(solution.problem) == 0
     on_edge = outside[outside <= (2 * EDGE_TOLERANCE if promised else 1e-10) * solution.scaling.unit]
     # The rounding of a sum follows the size of its terms, which may cancel.
-    sizes = np.abs(solution.terms[sample(len(rows), MOST_ROWS)]).mean(axis=0)
+    sizes = np.abs(solution.terms[sample(len(rows), 2_500)]).mean(axis=0)
     rounding = 1e-14 * (np.abs(solution.linear.result.coefficients) @ np.r_[1, sizes]).sum()
     return float(
         on_edge.max(initial=0.0) + rounding + 1e-14 * (np.median(np.abs(centre)) + solution.scaling.unit)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -23,7 +23,6 @@ from intframe.contract import (
 from intframe.contract.notes import Notes
 from intframe.settings import as_levels
 from intframe.tasks.base import Predictor, Query, percent
-from intframe.tasks.prediction_intervals.band import Band
 from intframe.tasks.prediction_intervals.calibration import Calibration, Fingerprints
 from intframe.tasks.prediction_intervals.confidence import Confidence
 from intframe.tasks.prediction_intervals.estimate import Estimate
@@ -97,12 +96,16 @@ class BandPredictor(Predictor):
     def predict(self, rows: Dataset, notes: Notes, outputs: Array | None = None) -> Predictions:
         return self._reviewed(rows, notes, outputs).at_level(self.level, notes)
 
-    def band(self, rows: Dataset, outputs: Array) -> Band:
-        """See `Intervals.band`."""
-        return self.intervals(rows, outputs).band()
+    def admitting(self, rows: Dataset) -> Self:
+        """The predictor without its cut at 0, if these labelled rows show that the target can be negative."""
+        if self.target.nonnegative and (rows.lower < 0).any():
+            return replace(self, target=replace(self.target, nonnegative=False))
+        return self
 
-    def columns(self, rows: Dataset, query: Query, notes: Notes) -> dict[str, Any]:
-        coverage, intervals = self._checked(query), self._reviewed(rows, notes)
+    def columns(
+        self, rows: Dataset, query: Query, notes: Notes, outputs: Array | None = None
+    ) -> dict[str, Any]:
+        coverage, intervals = self._checked(query), self._reviewed(rows, notes, outputs)
         if query.budget is not None:
             band = intervals.band().with_mean_width(query.budget, np.ones(len(rows)))
             by_suffix = {"": (band.centre - band.half, band.centre + band.half)}

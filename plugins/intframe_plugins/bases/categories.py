@@ -59,4 +59,5 @@ class Category(msgspec.Struct, frozen=True):
 
 
 def _codes(dummies: Array) -> Indices:
-    return np.asarray(np.where(dummies.any(axis=1), dummies.argmax(axis=1), dummies.shape[1]))
+    # A missing or unknown level comes as the training shares, none of which is 1.
+    return np.asarray(np.where(dummies.max(axis=1) == 1, dummies.argmax(axis=1), dummies.shape[1]))

@@ -100,7 +100,7 @@ class Stack:
         def fit(part: CrossFitting, fold: int) -> Network:
             return fit_network(part, fold, self.targets.winsorised(self.pilot.fitted[fold], self.limit))
 
-        if len(others) < _NETWORK_ROWS:
+        if len(others) < _NETWORK_ROWS or not fitting.context.remaining():
             return (), []
         fitting.context.report("trying a neural network")
         first, held = fit(fitting.with_time(1 / len(fitting.held_out)), 0), fitting.held_out[0]

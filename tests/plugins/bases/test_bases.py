@@ -271,6 +271,9 @@ class TestBoosted:
         terms = Boosted.from_state(json.loads(json.dumps(basis.state()))).transform(levels)
         assert min(correlations(terms[:40, :3], effects)) > 0.9
         assert terms[:40, 0].min() < terms[40, 0] < terms[:40, 0].max()
+        # A missing level is encoded as the training shares, and must not pass for the commonest.
+        shares = np.r_[np.zeros(3), table[:, 3:].mean(axis=0)]
+        assert basis.transform(shares[None])[0] == pytest.approx(terms[40])
 
     def test_neighbours_in_time_never_predict_each_other(self):
         features, y, _ = (np.repeat(values, 3, axis=0) for values in wave(50, noise=100))
