@@ -36,8 +36,8 @@ def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registr
 
 def update(model: Model, rows: Dataset) -> Model:
     """The model after these outcomes, which are taken in the order given."""
-    predictor = band_predictor(model, "updated")
-    if predictor.calibrator is None or not predictor.follows_drift:
+    predictor = band_predictor(model, "updated").admitting(rows)
+    if not predictor.follows_drift:
         raise InputError(
             f"This model does not learn from further outcomes. Fit it with "
             f"{setting('calibration', 'online')}, or use calibrate to calibrate it afresh on these rows."
@@ -54,7 +54,7 @@ def update(model: Model, rows: Dataset) -> Model:
             )
         latest[value] = float(times[-1])
     with blaming(model.providers):
-        calibrator = predictor.calibrator.update(held_out(predictor, Unseen(rows, predictor.outputs(rows))))
+        calibrator = predictor.plugin().update(held_out(predictor, Unseen(rows, predictor.outputs(rows))))
     return replace(model, predictor=replace(predictor, calibrator=calibrator, latest=latest))
 
 

@@ -13,10 +13,12 @@ from intframe.contract import (
     Bands,
     Calibrator,
     Dataset,
+    Indices,
     InputError,
     Predictions,
     Report,
     Side,
+    Task,
     setting,
 )
 from intframe.contract.notes import Notes
@@ -78,7 +80,7 @@ def run_backtest(
             f"{setting('start')} is a share of the rows, between 0 and 1, so it cannot be {start!r}."
         )
     roles, kind, delay = recipe.roles(roles), recipe.task.kind, recipe.settings.delay
-    places = prepare(table, roles, kind, Notes())[1].in_time_order().places
+    places = _places_in_order(table, roles, kind)
     # The last outcomes before the start have not arrived when its first row is predicted.
     first = int(start * len(places) + 1e-9)
     known = first - delay + 1
@@ -96,23 +98,39 @@ def run_backtest(
 
     report("predicting the later rows")
     later = model.labelled(table.at(table.places[~early]), notes, schema.roles, X).in_time_order()
+    outputs, shown = predictor.outputs(later), slice(delay - 1, None)
     if predictor.follows_drift:
         with blaming(model.providers):
-            predictor = _as_issued(predictor, later, slice(delay - 1, None))
+            predictor = _as_issued(predictor, Unseen(later, outputs), shown, notes)
     else:
         notes.add(
             f"The model never learned from the later outcomes. {setting('calibration', 'online')} would."
         )
-    rows = later.take(slice(delay - 1, None))
-    predicted = predictor.predict(rows, notes)
+    rows, outputs = later.take(shown), outputs[:, shown]
+    predicted = predictor.predict(rows, notes, outputs)
+    columns = predictor.columns(rows, Query(), Notes(), outputs)
     measured = model_reporter(predictor, rows, predicted, recipe.metrics, notes)(slice(None))
-    return Backtest(predictor.measured(rows), predicted, predictor.columns(rows, Query(), Notes()), measured)
+    return Backtest(predictor.measured(rows), predicted, columns, measured)
 
 
-def _as_issued(predictor: BandPredictor, rows: Dataset, shown: slice) -> BandPredictor:
+def _places_in_order(table: Table, roles: Roles, kind: Task) -> Indices:
+    """Those of the rows that a fit would use. The features are read only if a gap in one drops its row."""
+    if roles.missing != "drop":
+        roles = replace(roles, features=(), intercept_only=True)
+    return prepare(table, roles, kind, Notes())[1].in_time_order().places
+
+
+def _as_issued(fitted: BandPredictor, later: Unseen, shown: slice, notes: Notes) -> BandPredictor:
     """A predictor of the `shown` rows alone, which gives each what it would have got at the time."""
+    predictor = fitted.admitting(later.rows)
+    if predictor is not fitted:
+        notes.add(
+            "Some later targets are negative, so no interval is cut at 0. In use, the model would have cut "
+            "them until the first such outcome."
+        )
     assert predictor.calibrator is not None
-    held = held_out(predictor, Unseen(rows, predictor.outputs(rows)))
+    held = held_out(predictor, later)
     shifts, quantiles = predictor.calibrator.replay(held)
     by_goal = dict(zip(held.goals, quantiles[:, shown], strict=True))
-    return replace(predictor, calibrator=_Issued(shifts[shown], by_goal, frozenset(rows.strata.tolist())))
+    issued = _Issued(shifts[shown], by_goal, frozenset(later.rows.strata.tolist()))
+    return replace(predictor, calibrator=issued)

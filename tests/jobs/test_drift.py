@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
-from intframe import InputError, backtest, load
+from intframe import InputError, IntervalPredictor, IntframeWarning, backtest, load
 from intframe.contract import Bands, Calibrator, HeldOut
 from intframe_plugins.calibrators.online import Online
 from support.command import refusal, run, run_json
@@ -180,3 +180,22 @@ def test_a_delay_that_does_nothing_is_pointed_out():
     X, y = drifting(300, drift=0)
     with pytest.warns(UserWarning, match="delay changes nothing"):
         online(calibration="split", delay=24).fit(X, y)
+
+
+def test_auto_stops_cutting_at_0_once_the_outcomes_turn_negative():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 1, (1_200, 1))
+    y = 3 * X[:, 0] + rng.uniform(0.5, 2.5, len(X)) - 2.5 * (np.arange(len(X)) >= 300)
+    model = IntervalPredictor("auto", options={"fixed": "basis"}, l2=0, calibration="online")
+    with pytest.warns(IntframeWarning) as caught:
+        assert backtest(model, X, y, start=0.25).attrs["metrics"]["coverage"] == pytest.approx(0.9, abs=0.03)
+    assert any("no interval is cut at 0" in str(each.message) for each in caught)
+    lower, upper = model.fit(X[:300], y[:300]).update(X[300:900], y[300:900]).predict_interval(X[900:]).T
+    assert np.mean((lower <= y[900:]) & (y[900:] <= upper)) > 0.8
+
+
+@pytest.mark.parametrize(("missing", "first"), [("impute", 100), ("drop", 120)])
+def test_the_start_is_a_share_of_the_rows_that_a_fit_would_use(missing, first):
+    X, y = drifting(200)
+    X.loc[:39, "x"] = np.nan
+    assert backtest(online(missing=missing, calibrate_by=None), X, y).index[0] == first
