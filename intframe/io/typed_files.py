@@ -74,21 +74,24 @@ def parquet_tables(
             batches = parquet.iter_batches(size, columns=names, use_threads=False)
         # pandas notes what Parquet has no type for: the frame's index, and categories that are numbers.
         frame = parquet.schema_arrow.pandas_metadata or {}
-        index = frozenset(name for name in frame.get("index_columns", ()) if name in names)
+        levels = frame.get("index_columns", ())
+        # An index of evenly spaced integers is not stored, only described.
+        ranges = [one for one in levels if isinstance(one, dict) and one["name"] not in (None, *names)]
+        index = frozenset([name for name in levels if name in names] + [str(one["name"]) for one in ranges])
         declared = {field.name for field in parquet.schema_arrow if pa.types.is_dictionary(field.type)}
         declared |= {
             c.get("field_name") for c in frame.get("columns", ()) if c.get("pandas_type") == "categorical"
         }
         empty = Table((), (), np.arange(0), notation=options.notation(), from_file=True, index=index)
-        first = 1
+        empty, first = replace(empty, categorical=frozenset(declared)), 1
         for batch in batches:
-            cells = tuple(
-                as_cells(column.to_pandas(integer_object_nulls=True), source) for column in batch.columns
-            )
-            places, categorical = np.arange(first, first + batch.num_rows), frozenset(declared)
-            yield replace(
-                empty, columns=names, cells=cells, places=places, categorical=categorical, stored=batch
-            )
+            places = np.arange(first, first + batch.num_rows)
+            for one in ranges:
+                batch = batch.append_column(
+                    str(one["name"]), pa.array(one["start"] + one["step"] * (places - 1))
+                )
+            cells = tuple(as_cells(c.to_pandas(integer_object_nulls=True), source) for c in batch.columns)
+            yield replace(empty, columns=tuple(batch.column_names), cells=cells, places=places, stored=batch)
             first += batch.num_rows
     except InputError:
         raise

@@ -56,12 +56,14 @@ def test_every_format_gives_the_rows_of_the_frame(seed):
             np.testing.assert_allclose(features, expected.features, rtol=1e-12)
 
 
-def test_parquet_keeps_categories_of_integers_and_its_index_is_no_feature():
-    frame = pd.DataFrame({"k": pd.Categorical([1, 2, 1]), "y": 1.0}, index=pd.Index([7, 3, 5], name="row"))
+@pytest.mark.parametrize("index", [pd.Index([7, 3, 5]), pd.RangeIndex(7, 2, -2)], ids=["stored", "range"])
+def test_parquet_keeps_categories_of_integers_and_its_index_is_no_feature(index):
+    frame = pd.DataFrame({"k": pd.Categorical([1, 2, 1]), "y": 1.0}, index=index.rename("row"))
     table = table_from(saved(frame, "parquet"))
     schema, rows, notes = prepared(table)
     assert (rows.names, schema.offered, notes) == (("k=1", "k=2"), ("k",), "")
     assert prepared(table, features=("row",))[1].names == ("row",)
+    assert table.copied("row").tolist() == index.tolist()
 
 
 def test_a_parquet_file_past_the_limit_is_refused_by_its_metadata(monkeypatch):
