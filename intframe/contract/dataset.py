@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from intframe.contract.problem import Array, Indices, Mask, absent, take_rows
 from intframe.contract.sampling import weighted_median
+from intframe.contract.wording import first_few
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,9 +113,7 @@ class Dataset:
 
 def name_places(word: str, places: Indices) -> str:
     """The first few places, in words."""
-    shown = ", ".join(map(str, places[:5]))
-    more = f" and {len(places) - 5} more" if len(places) > 5 else ""
-    return f"{word}{'s' if len(places) > 1 else ''} {shown}{more}"
+    return f"{word}{'s' if len(places) > 1 else ''} {first_few(places.tolist())}"
 
 
 def target_scale(rows: Dataset) -> tuple[float, float]:

@@ -4,10 +4,7 @@ import warnings
 from collections.abc import Iterator
 
 from intframe.contract.errors import IntframeWarning
-from intframe.contract.wording import with_keywords
-
-_LISTED = 12
-"""How many further columns a merged warning names."""
+from intframe.contract.wording import first_few, with_keywords
 
 
 class Notes:
@@ -38,9 +35,8 @@ class Notes:
         for columns in self._kinds.values():
             first, *others = sorted(columns, key=self._rows.__getitem__, reverse=True)
             if len(others) > 1:
-                named = ", ".join(repr(columns[text]) + self._counted(text) for text in others[:_LISTED])
-                more = f" and {len(others) - _LISTED:,} more" * (len(others) > _LISTED)
-                lines[first] += f" The same goes for the columns {named}{more}."
+                named = first_few([repr(columns[text]) + self._counted(text) for text in others])
+                lines[first] += f" The same goes for the columns {named}."
                 for text in others:
                     del lines[text]
         return iter(lines.values())

@@ -16,8 +16,8 @@ from intframe.constraints import ConstraintReport
 from intframe.contract import Array, Dataset, InputError, Result, Task
 from intframe.contract.notes import Notes
 from intframe.export import pyomo_model
+from intframe.io.arguments import as_table, from_arrays
 from intframe.io.arrays import is_frame
-from intframe.io.table import as_table, from_arrays
 from intframe.model import Model
 from intframe.persistence import save_model
 from intframe.preprocessing.schema import Schema, prepare

@@ -13,7 +13,7 @@ from intframe.estimators.base import shaped_like
 from intframe.estimators.distribution import DistributionEstimator
 from intframe.estimators.keywords import with_settings
 from intframe.inference import bootstrap, estimates_frame, summarise
-from intframe.io.table import from_arrays
+from intframe.io.arguments import from_arrays
 from intframe.settings import DEFAULT_COVERAGE
 from intframe.tasks.base import Query
 from intframe.tasks.interval_targets import PointPredictor, best_point

@@ -9,9 +9,9 @@ from intframe.contract import InputError
 from intframe.contract.notes import Notes
 from intframe.estimators.predictor import IntervalPredictor
 from intframe.evaluation.replay import run_backtest
+from intframe.io.arguments import from_arrays
 from intframe.io.arrays import is_frame
 from intframe.io.formats import beside
-from intframe.io.table import from_arrays
 from intframe.selection.splitters import with_user_folds
 
 

@@ -15,8 +15,9 @@ import numpy as np
 from intframe.contract import Array, Dataset, InputError, Task, setting
 from intframe.contract.notes import Notes
 from intframe.contract.wording import first_few
+from intframe.io.arguments import from_arrays
 from intframe.io.roles import Roles
-from intframe.io.table import Table, from_arrays
+from intframe.io.table import Table
 from intframe.preprocessing.features import Category
 from intframe.preprocessing.scaling import feature_scale
 from intframe.preprocessing.schema import Schema, prepare

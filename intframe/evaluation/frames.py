@@ -10,8 +10,9 @@ from intframe.contract import InputError
 from intframe.contract.notes import Notes
 from intframe.estimators.base import IntervalEstimator
 from intframe.evaluation.report import grouping, model_reporter, report_by
+from intframe.io.arguments import from_arrays
 from intframe.io.arrays import as_cells
-from intframe.io.table import Table, from_arrays
+from intframe.io.table import Table
 from intframe.recipe import metrics_of
 from intframe.registry import Registry
 

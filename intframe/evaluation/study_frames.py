@@ -19,7 +19,7 @@ from intframe.evaluation.findings import flat_table
 from intframe.evaluation.frames import row_values
 from intframe.evaluation.parallel import Runner
 from intframe.evaluation.study import Design
-from intframe.io.table import from_arrays
+from intframe.io.arguments import from_arrays
 from intframe.registry import Registry
 from intframe.selection.splitters import with_user_folds
 from intframe.settings import DEFAULTS, Settings

@@ -27,8 +27,10 @@ class CellTypeError(InputError, TypeError):
 class Column:
     """A column's cells, with what it takes to read them and to point at one.
 
-    Attributes:
-        categorical: whether the source itself declares the cells to be categories.
+    Attributes
+    ----------
+    categorical
+        Whether the source itself declares the cells to be categories.
     """
 
     name: str

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from intframe.contract import InputError, setting
 from intframe.contract.limits import MAX_LINE, MAX_LINE_CELLS
 from intframe.io.brackets import readings
-from intframe.io.heading import Row, first_few, without_end
+from intframe.io.heading import Row, take_head, without_end
 from intframe.io.notation import is_number
 from intframe.io.options import ReadOptions
 
@@ -26,7 +26,7 @@ def read_rows(stream: io.BufferedReader, source: str, options: ReadOptions) -> t
     lines: Iterator[str] = islice(_lines(stream, source, options.encoding), options.lines_above, None)
     if options.skip_footer:
         lines = without_end(lines, options.skip_footer, str.strip)
-    head, separator = first_few(lines) or [""], options.sep
+    head, separator = take_head(lines) or [""], options.sep
     head[0] = head[0].removeprefix("\N{BYTE ORDER MARK}")  # An encoding that the user names leaves it in.
     if re.fullmatch("sep=.[\r\n]*", head[0], re.IGNORECASE):  # Excel's hint.
         separator, head[0] = separator or head[0][4], "\n"

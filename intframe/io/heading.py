@@ -26,7 +26,7 @@ def extent(cells: Sequence[Any] | Cells) -> int:
     return next((i + 1 for i in range(len(cells) - 1, -1, -1) if str(cells[i]).strip()), 0)
 
 
-def first_few(items: Iterator[_T]) -> list[_T]:
+def take_head(items: Iterator[_T]) -> list[_T]:
     """Take the lines or rows that show the separator and the header: 200, or fewer if they are very long."""
     head, size = [], 0
     for item in islice(items, 200):

@@ -7,7 +7,7 @@ import numpy as np
 
 from intframe.contract import Indices, InputError, setting
 from intframe.io.column import Cells, spell
-from intframe.io.heading import QUOTED_BLANK, Row, extent, first_few, first_row, without_end
+from intframe.io.heading import QUOTED_BLANK, Row, extent, first_row, take_head, without_end
 from intframe.io.notation import decimal_shown
 from intframe.io.options import ReadOptions
 from intframe.io.table import Table
@@ -24,7 +24,7 @@ def grid_tables(
     It comes in batches of about `batch_cells` cells, or whole. There is always at least one.
     """
     header, notation, word = options.header, options.notation(separator), "line" if separator else "row"
-    head = first_few(dropwhile(lambda row: not extent(row[1]) and (header or row[1] != QUOTED_BLANK), rows))
+    head = take_head(dropwhile(lambda row: not extent(row[1]) and (header or row[1] != QUOTED_BLANK), rows))
     if not head:
         raise InputError(f"{source} is empty{', but for what is skipped' * options.skips}.")
     start = 0 if options.header_row else first_row(head, header)

@@ -74,15 +74,24 @@ def spell_number(value: float) -> str:
 class Notation:
     """What is known about the way one source writes its values. All its batches share one.
 
-    Attributes:
-        separator: what parts the cells of a text file.
-        decimal, day_first: what the user has stated.
-        na: the user's own spellings of "missing".
-        trained: the decimal mark of the file that the model was fitted on.
-        shown: the decimal marks that the first rows show beyond doubt.
-        decimals, day_firsts: what has been settled for each column, so that every batch reads alike.
-        unknowns: each column's unknown categories that warnings name, so that all batches name the same few.
-        guesses: warnings about what was presumed.
+    Attributes
+    ----------
+    separator
+        What parts the cells of a text file.
+    decimal, day_first
+        What the user has stated.
+    na
+        The user's own spellings of "missing".
+    trained
+        The decimal mark of the file that the model was fitted on.
+    shown
+        The decimal marks that the first rows show beyond doubt.
+    decimals, day_firsts
+        What has been settled for each column, so that every batch reads alike.
+    unknowns
+        Each column's unknown categories that warnings name, so that all batches name the same few.
+    guesses
+        Warnings about what was presumed.
     """
 
     separator: str | None = None

@@ -11,14 +11,22 @@ from intframe.io.notation import Notation
 class ReadOptions:
     """How to read a file. What is None is found out from the file.
 
-    Attributes:
-        sheet: a sheet's name, or its number from 1.
-        header: whether a row names the columns. If not, they are c1, c2, ...
-        na: further spellings of "missing".
-        dates: the order in dates like 01/02/2024.
-        header_row: the header's line or row, from 1.
-        skip_rows: how many lines to pass over under the header, or at the top if there is none.
-        skip_footer: how many lines to pass over, back from the last that is not blank.
+    Attributes
+    ----------
+    sheet
+        A sheet's name, or its number from 1.
+    header
+        Whether a row names the columns. If not, they are c1, c2, ...
+    na
+        Further spellings of "missing".
+    dates
+        The order in dates like 01/02/2024.
+    header_row
+        The header's line or row, from 1.
+    skip_rows
+        How many lines to pass over under the header, or at the top if there is none.
+    skip_footer
+        How many lines to pass over, back from the last that is not blank.
     """
 
     sep: str | None = None

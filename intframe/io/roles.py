@@ -15,23 +15,40 @@ if TYPE_CHECKING:
 class Roles:
     """The columns with a special role, and what to do about gaps.
 
-    Attributes:
-        target: the point target or the class; or else
-        lower, upper: the ends of an interval target.
-        weight: row weights. Not a feature.
-        group: groups that stay on one side of every split. Not a feature.
-        calibrate_by: the values within which coverage holds. A feature too, unless it is ignored.
-        features, ignore: each entry is a column's name, or several names with commas between them.
-        blank_ends_open: whether a blank end of an interval target is infinite.
-        missing: what to do with a row that lacks a feature. A row to predict is never dropped.
-        time: numbers or dates that order the rows. Not a feature, unless `features` names it.
-        around: the user's own predictions. A feature too, unless it is ignored.
-        censored: flags that mark a value of the target as a limit, on the side that `censoring` gives.
-        event: flags that mark a value of the target as exact. Elsewhere it is a lower limit.
-        categorical: columns to read as categories, each as COLUMN or COLUMN=REFERENCE.
-        intercept_only: whether no column is a feature.
-        boxes: whether a pair like `size_lower` and `size_upper` is one feature, an interval.
-        side_columns: columns that a method wants beside the features. Only training rows need them.
+    Attributes
+    ----------
+    target
+        The point target or the class.
+    lower, upper
+        The ends of an interval target, in place of `target`.
+    weight
+        Row weights. Not a feature.
+    group
+        Groups that stay on one side of every split. Not a feature.
+    calibrate_by
+        The values within which coverage holds. A feature too, unless it is ignored.
+    features, ignore
+        Each entry is a column's name, or several names with commas between them.
+    blank_ends_open
+        Whether a blank end of an interval target is infinite.
+    missing
+        What to do with a row that lacks a feature. A row to predict is never dropped.
+    time
+        Numbers or dates that order the rows. Not a feature, unless `features` names it.
+    around
+        The user's own predictions. A feature too, unless it is ignored.
+    censored
+        Flags that mark a value of the target as a limit, on the side that `censoring` gives.
+    event
+        Flags that mark a value of the target as exact. Elsewhere it is a lower limit.
+    categorical
+        Columns to read as categories, each as COLUMN or COLUMN=REFERENCE.
+    intercept_only
+        Whether no column is a feature.
+    boxes
+        Whether a pair like `size_lower` and `size_upper` is one feature, an interval.
+    side_columns
+        Columns that a method wants beside the features. Only training rows need them.
     """
 
     target: str | None = None

@@ -11,34 +11,48 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract import Array, Indices, InputError, Task, either, setting
-from intframe.io.arrays import as_cells, frame_columns, is_frame, is_records
+from intframe.contract import Array, Indices, InputError, either, setting
 from intframe.io.column import Cells, Column, listed, quoted
 from intframe.io.notation import Notation, is_number
 from intframe.io.numerals import parse_numbers
-from intframe.io.roles import Roles
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """Cells as they came, not yet given a meaning.
 
-    Attributes:
-        columns: distinct names.
-        cells: one (n,) array for each column. Never written to: they may be the caller's own.
-        places: (n,) each row's line in its file, or its position from 0 in Python.
-        place_word: what `places` counts.
-        named: whether the source named the columns. If not, they are matched to a model by position.
-        numbered: whether they are a frame's labels 0, 1, ..., which are names only to a model that has them.
-        from_file: whether text may stand for other types, as it must in a file.
-        untitled: the columns that had a blank name in the header.
-        categorical: the columns that the source declares to be categories.
-        matrix: (n, k) the first k columns, if they came as one array of numbers.
-        boxed: whether they came as an array of boxes, with each lower end just before its upper end.
-        skipped: how many empty rows were passed over, not counting blank lines.
-        appended: how many of the last columns were passed beside the features, as `y` is.
-        index: the columns that were a frame's index, and are features only if they are named.
-        stored: the batch of a Parquet file that the cells came from, for columns that are copied as they are.
+    Attributes
+    ----------
+    columns
+        Distinct names.
+    cells
+        One (n,) array for each column. Never written to: they may be the caller's own.
+    places : ndarray of shape (n,)
+        Each row's line in its file, or its position from 0 in Python.
+    place_word
+        What `places` counts.
+    named
+        Whether the source named the columns. If not, they are matched to a model by position.
+    numbered
+        Whether they are a frame's labels 0, 1, ..., which are names only to a model that has them.
+    from_file
+        Whether text may stand for other types, as it must in a file.
+    untitled
+        The columns that had a blank name in the header.
+    categorical
+        The columns that the source declares to be categories.
+    matrix : ndarray of shape (n, k)
+        The first k columns, if they came as one array of numbers.
+    boxed
+        Whether they came as an array of boxes, with each lower end just before its upper end.
+    skipped
+        How many empty rows were passed over, not counting blank lines.
+    appended
+        How many of the last columns were passed beside the features, as `y` is.
+    index
+        The columns that were a frame's index, and are features only if they are named.
+    stored
+        The batch of a Parquet file that the cells came from, for columns that are copied as they are.
     """
 
     columns: tuple[str, ...]
@@ -170,103 +184,3 @@ class Table:
 
 def _loosely(name: str) -> str:
     return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()
-
-
-def as_table(X: Any) -> Table:
-    """A DataFrame, an (n, d) array or list, or an (n, d, 2) array of boxes, as a table."""
-    if isinstance(X, Table):
-        return X
-    if is_frame(X):
-        _check_shape(X.shape)
-        given, cells, declared = frame_columns(X, "X")
-        names = given or tuple(map(str, range(len(cells))))
-        categorical = frozenset(name for name, is_so in zip(names, declared, strict=True) if is_so)
-        places = np.arange(len(X))
-        return Table(
-            names, tuple(cells), places, named=bool(given), numbered=not given, categorical=categorical
-        )
-    array = as_cells(X, "X")
-    _check_shape(array.shape)
-    names = tuple(f"x{position + 1}" for position in range(array.shape[1]))
-    boxed = array.ndim == 3
-    if boxed:
-        names = tuple(f"{name}_{end}" for name in names for end in ("lower", "upper"))
-        array = array.reshape(len(array), len(names))
-    matrix = array.astype(np.float64, copy=False) if names and array.dtype.kind in "fiub" else None
-    columns = tuple((array if matrix is None else matrix).T)
-    return Table(names, columns, np.arange(len(array)), named=False, matrix=matrix, boxed=boxed)
-
-
-def _check_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) < 2:
-        raise InputError(
-            f"X must be a table of rows and columns, but its shape is {shape}. Reshape your data with "
-            "X.reshape(-1, 1) for a single feature, or X.reshape(1, -1) for a single row."
-        )
-    if shape[2:] not in ((), (2,)):
-        raise InputError(f"X has the shape {shape}. Give (rows, features), or (rows, features, 2) for boxes.")
-    if not shape[0]:
-        raise InputError(f"X has 0 sample(s) (shape={shape}) while a minimum of 1 is required.")
-
-
-def from_arrays(
-    X: Any,
-    y: Any,
-    task: Task,
-    sample_weight: Any = None,
-    groups: Any = None,
-) -> tuple[Table, Roles]:
-    """The arguments of an estimator's `fit` as one table, and the roles of its columns.
-
-    Rows are matched by position. A model without features may be given None for `X`.
-    """
-    if y is None:
-        raise InputError("This estimator requires y to be passed, but the target y is None.")
-    table = as_table(np.empty((len(y), 0)) if X is None and hasattr(y, "__len__") else X)
-    table, roles = with_target(table, y, Roles(), "y", most=1 if task.has_classes else 2)
-    if sample_weight is not None:
-        weights = np.full(len(table), sample_weight) if np.isscalar(sample_weight) else sample_weight
-        table, (name,) = append(table, weights, "sample_weight")
-        roles = replace(roles, weight=name)
-    if groups is not None:
-        table, (name,) = append(table, groups, "groups")
-        roles = replace(roles, group=name)
-    return table, roles
-
-
-def with_target(table: Table, y: Any, roles: Roles, what: str, most: int = 2) -> tuple[Table, Roles]:
-    """The table with a target of one column or two, and the roles with their names."""
-    table, names = append(table, y, what, most)
-    if len(names) == 1:
-        return table, replace(roles, target=names[0], lower=None, upper=None)
-    flags = [name for name in names if table.column(name).cells.dtype.kind == "b"]
-    if is_records(y) and len(flags) == 1:  # As scikit-survival has it: whether the event came, and when.
-        time = names[1 - names.index(flags[0])]
-        return table, replace(roles, target=time, lower=None, upper=None, event=flags[0])
-    return table, replace(roles, target=None, lower=names[0], upper=names[1])
-
-
-def append(table: Table, values: Any, what: str, most: int = 1) -> tuple[Table, tuple[str, ...]]:
-    """The table with one or two more columns, and their names, which are the caller's if those are free."""
-    if is_frame(values):
-        given, cells, _ = frame_columns(values, what)
-        shape = tuple(values.shape)
-    elif is_records(values):
-        given, shape = values.dtype.names, (len(values), len(values.dtype.names))
-        cells = [as_cells(values[name], what) for name in values.dtype.names]
-    else:
-        array, label = as_cells(values, what), getattr(values, "name", None)
-        given, shape = (label,) if label and isinstance(label, str) else None, array.shape
-        cells = list(array.T) if array.ndim == 2 else [array]
-    if len(shape) not in (1, 2) or shape[0] != len(table) or not 1 <= len(cells) <= most:
-        wanted = f"({len(table)},)" + (f", or ({len(table)}, 2) for intervals" if most == 2 else "")
-        raise InputError(f"There are {len(table)} rows, so {what} must have the shape {wanted}, not {shape}.")
-    columns = list(table.columns)
-    for name in given or ((what,) if len(cells) == 1 else ("lower", "upper")):
-        while name in columns:
-            name += "_"
-        columns.append(name)
-    longer = replace(
-        table, columns=tuple(columns), cells=(*table.cells, *cells), appended=table.appended + len(cells)
-    )
-    return longer, longer.columns[-len(cells) :]

@@ -9,11 +9,12 @@ import numpy as np
 
 from intframe.contract import Array, InputError, Mask, either
 from intframe.contract.notes import Notes
+from intframe.io.arguments import append, with_target
 from intframe.io.column import Column, quoted
 from intframe.io.notation import NO_NUMBER
 from intframe.io.numerals import parse_numbers
 from intframe.io.roles import Roles
-from intframe.io.table import Table, append, with_target
+from intframe.io.table import Table
 from intframe.preprocessing.encoding import refuse_crossed
 from intframe.preprocessing.features import Category, Single, meaning
 from intframe.preprocessing.intervals import holds_intervals, read_intervals, refuse_unread

@@ -30,9 +30,12 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 class Measure(Record, frozen=True):
     """A column that becomes one number.
 
-    Attributes:
-        fill: what stands in for a missing value.
-        low, high: the training range.
+    Attributes
+    ----------
+    fill
+        What stands in for a missing value.
+    low, high
+        The training range.
     """
 
     column: str
@@ -88,9 +91,12 @@ class Number(Measure, frozen=True, tag="number"):
 class Date(Measure, frozen=True, tag="date"):
     """A column of dates, as days since 1970.
 
-    Attributes:
-        day_first: the training file's order, if it had one.
-        sliding_century: whether 13-Feb-70 is within 50 years of today, as it is to a model of format 1.
+    Attributes
+    ----------
+    day_first
+        The training file's order, if it had one.
+    sliding_century
+        Whether 13-Feb-70 is within 50 years of today, as it is to a model of format 1.
     """
 
     day_first: bool | None = None

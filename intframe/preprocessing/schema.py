@@ -24,14 +24,22 @@ from intframe.preprocessing.intervals import holds_intervals
 class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     """The meaning of each column. It is part of the model file.
 
-    Attributes:
-        roles: with the training table's spelling of each name.
-        header: all the training table's columns, in order.
-        named: whether the training table named them.
-        na: the user's own spellings of "missing".
-        separator, decimal: the training file's. With the same separator, 1.234 reads as it did there.
-        classes, class_type: a classifier's classes as text, and the type that they came in.
-        time_day_first: the order of day and month in the training file's times, if they had one.
+    Attributes
+    ----------
+    roles
+        With the training table's spelling of each name.
+    header
+        All the training table's columns, in order.
+    named
+        Whether the training table named them.
+    na
+        The user's own spellings of "missing".
+    separator, decimal
+        The training file's. With the same separator, 1.234 reads as it did there.
+    classes, class_type
+        A classifier's classes as text, and the type that they came in.
+    time_day_first
+        The order of day and month in the training file's times, if they had one.
     """
 
     task: Task

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from intframe.contract import InputError, Task
 from intframe.contract.notes import Notes
-from intframe.io.table import as_table, from_arrays
+from intframe.io.arguments import as_table, from_arrays
 from intframe.preprocessing.matrix import column_ranges
 from intframe.preprocessing.schema import prepare
 from support.tables import by_name, encoded, table_from
@@ -33,7 +33,7 @@ def test_an_array_of_floats_is_not_copied():
 
 def test_arrays_do_not_load_pandas():
     script = (
-        "import sys; import intframe.preprocessing.schema as s, intframe.io.table as t;"
+        "import sys; import intframe.preprocessing.schema as s, intframe.io.arguments as t;"
         "task = s.Task.INTERVAL_TARGETS;"
         "s.prepare(*t.from_arrays([[1.0], [2.0]], [1, 2], task), task, s.Notes());"
         "sys.exit('pandas' in sys.modules)"

@@ -10,7 +10,7 @@ import pytest
 from msgspec import structs
 
 from intframe.contract import Task
-from intframe.io.table import as_table
+from intframe.io.arguments import as_table
 from intframe.io.writing import write_table
 from support.tables import by_name, encoded, one_column, prepared, refused, table_from
 

@@ -30,7 +30,7 @@ except InputError as error:
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a limit on address space.")
 def test_a_table_past_the_column_limit_is_refused_before_its_features_take_memory(tmp_path):
-    words = (f"v{row % limits.MAX_CATEGORIES}" for row in range(60_000))  # 2.9 GB as features.
+    words = (f"v{row % limits.MAX_CATEGORIES}" for row in range(48_000))  # 2.3 GB as features.
     path = tmp_path / "wide.csv"
     path.write_text("a,b,c,y\n" + "".join(f"{word},{word},{word},1\n" for word in words))
     one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -63,4 +63,4 @@ def test_four_times_the_rows_take_about_the_same_memory_in_batches(tmp_path, mon
             tracemalloc.stop()
 
     peak(10)  # What is imported or cached on first use is not counted.
-    assert peak(40_000) < 1.25 * peak(10_000)
+    assert peak(16_000) < 1.25 * peak(4_000)

@@ -9,8 +9,8 @@ import pytest
 
 from intframe.contract import InputError, IntframeWarning, Task
 from intframe.contract.notes import Notes
+from intframe.io.arguments import from_arrays
 from intframe.io.roles import Roles
-from intframe.io.table import from_arrays
 from intframe.preprocessing.censoring import as_intervals, has_interval_target
 from intframe.preprocessing.schema import prepare
 from support.tables import one_column, prepared, refused, table_from

@@ -6,7 +6,7 @@ import pytest
 
 from intframe.contract import Task
 from intframe.contract.notes import Notes
-from intframe.io.table import as_table, from_arrays
+from intframe.io.arguments import as_table, from_arrays
 from intframe.preprocessing.schema import prepare
 
 
@@ -46,5 +46,5 @@ def test_one_trouble_in_many_columns_is_one_line_whose_counts_add_up_across_batc
     ranges, *gaps = notes
     assert ranges.startswith("Column 'x5' has values far outside its training range, 4 to 44,")
     assert "(2 rows). The same goes for the columns 'x1' (1 row), 'x2' (1 row)," in ranges
-    assert ranges.endswith("'x13' (1 row) and 2 more.")
+    assert ranges.endswith("'x6' (1 row) and 9 more.")
     assert [gap.split()[1] for gap in gaps] == ["'x19'", "'x20'"]

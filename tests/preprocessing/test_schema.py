@@ -6,7 +6,7 @@ import pytest
 
 from intframe.contract import Task, limits
 from intframe.contract.notes import Notes
-from intframe.io.table import as_table
+from intframe.io.arguments import as_table
 from intframe.preprocessing.schema import Schema
 from support.tables import by_name, encoded, one_column, prepared, refused, table_from
 

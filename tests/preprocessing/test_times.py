@@ -6,8 +6,8 @@ import pytest
 
 from intframe.contract import InputError, Task
 from intframe.contract.notes import Notes
+from intframe.io.arguments import as_table
 from intframe.io.roles import Roles
-from intframe.io.table import as_table
 from intframe.preprocessing.schema import prepare
 
 FRAME = pd.DataFrame(
