@@ -1,14 +1,13 @@
-"""--method auto on interval targets, beside tuned XGBoost AFT.
+"""--method auto and the boosted basis on interval targets, beside tuned XGBoost AFT.
 
-    python examples/benchmarks/xgboost_aft.py DATA [--cache FOLDER] [--sets a,b,...] [--alone]
+    python examples/benchmarks/xgboost_aft.py DATA [--cache FOLDER] [--sets a,b,...]
 
 DATA holds interval_target/NAME.csv, with the columns `lower` and `upper`. The error is the mean squared
 distance from a prediction to its interval, averaged over the stored folds, or over five seeded ones.
 Positive targets are taken in logs. XGBoost's scale, depth, distribution and number of trees are tuned for
 that same error, by cross-validation within the training rows.
 
-A run with --cache goes on where the last one stopped. Empty the folder after a change to intframe.
---alone leaves XGBoost out.
+--cache keeps XGBoost's results, so that only intframe runs again.
 """
 
 import argparse

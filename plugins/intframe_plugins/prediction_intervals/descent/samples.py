@@ -28,8 +28,9 @@ def distinct(problem: Problem) -> Problem:
     """The problem with equal rows merged, in an order that does not depend on the given one."""
     table = np.column_stack([problem.upper, problem.lower, problem.features])
     as_bytes = np.ascontiguousarray(table).view(f"V{table.itemsize * table.shape[1]}").ravel()
-    _, first, places = np.unique(as_bytes, return_index=True, return_inverse=True)
-    return replace(problem.take(first), weights=np.bincount(places, problem.weights).astype(float))
+    order = np.argsort(as_bytes, kind="stable")  # np.unique would hold three copies of the table
+    starts, places = np.unique(np.searchsorted(as_bytes, as_bytes, sorter=order), return_inverse=True)
+    return replace(problem.take(order[starts]), weights=np.bincount(places, problem.weights).astype(float))
 
 
 def overview(problem: Problem, size: int) -> Problem:
