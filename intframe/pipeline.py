@@ -119,7 +119,7 @@ def solve(
         result=result,
         rows=plan.terms.rows,
         terms=plan.terms.training.features,
-        tuning=plan.cross_validated(result.outputs),
+        tuning=plan.cross_validated(),
         calibration=unseen,
         calibrator=recipe.calibrator,
         exchangeable=exchangeable,

@@ -10,7 +10,7 @@ The worst fifth is the least coverage among the fifths of the test rows, by the 
 design: six tables that auto was developed on.
 unseen: six that it was not, cut to 3,000 random rows.
 small: 60 training rows of each of the twelve, for seeds 0 to 2, beside CV+ around ridge regression.
-categories: the boosted basis on 8,000 rows, with and without a column of about 600 categories.
+categories: the boosted basis, a linear fit and CatBoost on 8,000 rows, with and without about 600 levels.
 
 --cache keeps the peers' results, so that only intframe runs again. RealMLP needs torch and pytabkit.
 """
@@ -55,6 +55,11 @@ def boosted(features, y, new):
     return np.asarray(model.fit(features, y).predict_interval(new))
 
 
+def tuned_surrogate(features, y, new):
+    model = IntervalPredictor("surrogate", coverage=COVERAGE, l2="cv")
+    return np.asarray(model.fit(features, y).predict_interval(new))
+
+
 def measures(edges, seconds, y, scale):
     misses = np.maximum(edges[:, 0] - y, 0) + np.maximum(y - edges[:, 1], 0)
     fifths = np.array_split(misses[np.argsort(edges.mean(axis=1))] == 0, 5)
@@ -92,19 +97,22 @@ def compare(arguments, names, peers, seeds, rows=None, training=None):
 
 def categories(arguments):
     features, y, new, new_y = split(arguments.data / "point" / "california_housing.csv", 0, 8_000)
-    both = pd.concat([features, new])
-    cells = both.groupby([(5.5 * both[axis]).round() for axis in ("longitude", "latitude")]).ngroup()
-    noise = np.random.default_rng(0).integers(0, 600, len(both))
-    columns = {
-        "none": {},
-        "map cells": {"cell": [f"c{code}" for code in cells]},
-        "noise": {"cell": [f"c{code}" for code in noise]},
+    both, axes = pd.concat([features, new]), ["longitude", "latitude"]
+    cells = [f"c{code}" for code in both.groupby([(5.5 * both[axis]).round() for axis in axes]).ngroup()]
+    noise = [f"c{code}" for code in np.random.default_rng(0).integers(0, 600, len(both))]
+    tables = {
+        "as it is": both,
+        "with 600 random levels": both.assign(cell=noise),
+        f"with {len(set(cells))} map cells": both.assign(cell=cells),
+        "without coordinates": both.drop(columns=axes),
+        "cells for coordinates": both.drop(columns=axes).assign(cell=cells),
     }
-    for name, column in columns.items():
-        table = both.assign(**column)
-        result = timed(boosted, table.iloc[: len(y)], y, table.iloc[len(y) :])
-        found = {key: round(float(value), 3) for key, value in measures(*result, new_y, y.std()).items()}
-        print(name, table["cell"].nunique() if column else 0, "levels", found, flush=True)
+    for method in (boosted, tuned_surrogate, catboost):
+        found = {}
+        for name, table in tables.items():
+            result = timed(method, table.iloc[: len(y)], y, table.iloc[len(y) :])
+            found[name] = measures(*result, new_y, y.std())
+        print(f"\n{method.__name__}\n{pd.DataFrame(found).T.round(3)}", flush=True)
 
 
 def main():

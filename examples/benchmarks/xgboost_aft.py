@@ -91,9 +91,17 @@ def tuned_aft(features, ends, new):
 
 
 def auto(features, ends, new):
+    return ours(IntervalTargetRegressor("auto"), features, ends, new)
+
+
+def boosted(features, ends, new):
+    model = IntervalTargetRegressor("minimin", options={"loss": "squared"}, basis="boosted")
+    return ours(model, features, ends, new)
+
+
+def ours(model, features, ends, new):
     began = time.process_time()
-    model = IntervalTargetRegressor("auto").fit(features, ends)
-    return model.predict(new), time.process_time() - began, model.model_.basis.name
+    return model.fit(features, ends).predict(new), time.process_time() - began, model.model_.basis.name
 
 
 def measured(learner, path):
@@ -108,26 +116,25 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--cache", type=Path)
     parser.add_argument("--sets", type=lambda text: text.split(","))
-    parser.add_argument("--alone", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     cached, folder = Memory(arguments.cache, verbose=0).cache, arguments.data / "interval_target"
 
-    print("| Set | XGBoost AFT | auto | Ratio | Bases chosen | CPU s a fold: XGBoost | intframe |")
-    print("|---" * 7 + "|")
+    print("| Set | XGBoost AFT | auto over it | boosted over it | auto's bases | CPU s a fold: AFT, auto |")
+    print("|---" * 6 + "|")
     ratios = []
     for name in arguments.sets or sorted(path.stem for path in folder.glob("*.csv")):
         path = folder / f"{name}.csv"
-        theirs, their_seconds, _ = [np.nan] * 3 if arguments.alone else measured(cached(tuned_aft), path)
-        ours, our_seconds, bases = measured(cached(auto), path)
-        ratios.append(ours / theirs)
+        theirs, their_seconds, _ = measured(cached(tuned_aft), path)
+        error, seconds, bases = measured(auto, path)
+        ratios.append((error / theirs, measured(boosted, path)[0] / theirs))
         chosen = ", ".join(f"{basis} {count}" for basis, count in bases.most_common())
         print(
-            f"| {name} | {theirs:.4g} | {ours:.4g} | {ratios[-1]:.2f} | {chosen} "
-            f"| {their_seconds:.1f} | {our_seconds:.1f} |",
+            f"| {name} | {theirs:.4g} | {ratios[-1][0]:.2f} | {ratios[-1][1]:.2f} | {chosen} "
+            f"| {their_seconds:.1f}, {seconds:.1f} |",
             flush=True,
         )
-    print(f"| Geometric mean | | | {np.exp(np.log(ratios).mean()):.3f} | | | |")
+    print("| Geometric mean | | {:.2f} | {:.2f} | | |".format(*np.exp(np.log(ratios).mean(axis=0))))
 
 
 if __name__ == "__main__":

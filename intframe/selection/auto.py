@@ -1,7 +1,7 @@
 """The method `auto`: choosing the method, the basis, a transform of the target and the calibration.
 
-Linear fits choose the transform. Each basis is then learned once, and screened with the first method at its
-first guess. The best two are tuned with every method, and compared on their out-of-fold predictions.
+Linear fits choose the transform. Each basis is then learned, and screened with the first method at its first
+guess. The best two are tuned with every method, and compared on their out-of-fold predictions.
 """
 
 from collections.abc import Iterator
@@ -9,31 +9,37 @@ from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Basis, Dataset, Session, Takes, sample, setting, weighted_quantile
+from intframe.contract import Basis, Dataset, InputError, Session, sample, setting
 from intframe.contract.notes import Notes
+from intframe.contract.sampling import effective_rows
 from intframe.preprocessing.target import TargetScale
 from intframe.recipe import Recipe
 from intframe.selection.bases import bases_to_try, learn_terms
 from intframe.selection.plan import Plan, Terms, scale
-from intframe.selection.scoring import Score, held_out_score, makes_bands
 from intframe.selection.tuning import first_guess, tune
+from intframe.tasks.base import Score
 
 _CROSS_ROWS = 10_000
 """Up to here every row is needed for the fit. Beyond, a split's guarantee costs a tenth of them or less."""
-_FINALISTS, _WITHIN = 2, 1.5
-"""So many screened bases are tuned, if their score is within this factor of the best."""
+_FINALISTS, _FEW_ROWS, _WITHIN_ON_FEW, _WITHIN = 2, 1_000, 1.5, 1.15
+"""So many screened bases are tuned, if their score is within a factor of the best."""
 _MANY_TERMS = 100
 """A basis with more terms is slow to solve, and is not tried once a stack of learners has been."""
 _JUDGING_SECONDS = 1.0
-_SKEWED, _TRANSFORM_ROWS = 0.2, 3_000
+_MOST_COUNTED, _TRANSFORM_ROWS = 20, 3_000
 _DOUBT = 5
 """A transform must gain this share of the score, over the number of rows."""
+_EXPLODED = 1.15
 
 
 def with_calibration(rows: Dataset, recipe: Recipe) -> Recipe:
     """The recipe with the calibration that suits so many rows. It looks at none of their values."""
     auto = recipe.auto
-    if auto is None or "calibration" in auto.fixed or not (recipe.calibrates and makes_bands(recipe)):
+    if (
+        auto is None
+        or "calibration" in auto.fixed
+        or not (recipe.calibrates and recipe.task.cross_calibrates)
+    ):
         return recipe
     # In time, the latest rows say most about the next ones, and folds would pool the errors of early fits.
     return recipe if len(rows) > _CROSS_ROWS or len(rows.times) else replace(recipe, calibrator=auto.cross)
@@ -41,8 +47,9 @@ def with_calibration(rows: Dataset, recipe: Recipe) -> Recipe:
 
 def chosen_plan(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> Plan:
     """The tuned plan with the best held-out score, among those that cover evenly if there are any."""
-    recipe = replace(recipe, target=_best_scale(rows, recipe, session.within(0.15 * session.remaining())))
-    screened = [*_screened(rows, recipe, session.within(0.75 * session.remaining()), notes)]
+    target, scales = _scales(rows, recipe, session.within(0.15 * session.remaining()))
+    recipe = replace(recipe, target=target)
+    screened = [*_screened(rows, recipe, scales, session.within(0.75 * session.remaining()), notes)]
     screened.sort(key=lambda entry: entry[0].value)
     score, best = screened[0]
     if not np.isfinite(score.value):
@@ -51,7 +58,8 @@ def chosen_plan(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -
             f"took {best.method.name} on the {best.terms.basis.name} basis."
         )
         return best
-    finalists = [plan for own, plan in screened[:_FINALISTS] if own.value <= _WITHIN * score.value]
+    within = _WITHIN_ON_FEW if len(rows) < _FEW_ROWS else _WITHIN  # tuning gains most on few rows
+    finalists = [plan for own, plan in screened[:_FINALISTS] if own.value <= within * score.value]
     candidates = [scale(plan.terms, own) for plan in finalists for own in _each_method(plan.recipe, rows)]
     for done, candidate in enumerate(candidates):
         if not session.remaining():
@@ -59,7 +67,7 @@ def chosen_plan(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -
             break
         share = session.within(session.remaining() / min(len(candidates) - done, 2))
         plan = tune(candidate, share, always=True)
-        own = held_out_score(plan)
+        own = _score(plan)
         if own.beats(score):
             score, best = own, plan
     return best
@@ -76,16 +84,25 @@ def choices(plan: Plan) -> dict[str, str]:
     return chosen | ({"fixed": ",".join(sorted(recipe.auto.fixed))} if recipe.auto.fixed else {})
 
 
-def _screened(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> Iterator[tuple[Score, Plan]]:
-    """Each basis, cross-validated once."""
+def _screened(
+    rows: Dataset, recipe: Recipe, scales: list[TargetScale], session: Session, notes: Notes
+) -> Iterator[tuple[Score, Plan]]:
+    """Each basis, cross-validated once. A stack is learned on each of the `scales`, and the better stays."""
     stacked = False
     for basis, share in bases_to_try(rows, recipe, session, notes):
-        if not stacked or (basis.offer(rows) or 0) <= _MANY_TERMS:
-            terms = learn_terms(basis, rows, recipe, share)
-            # A stack is slow to learn and quick to judge, so it is judged even if it has run late.
-            plan = _at_first_guess(terms, recipe, share.at_least(_JUDGING_SECONDS * basis.cross_fitted))
-            stacked |= basis.cross_fitted
-            yield held_out_score(plan), plan
+        if stacked and (basis.offer(rows) or 0) > _MANY_TERMS:
+            continue
+        stacked |= basis.cross_fitted
+        plans: list[Plan] = []
+        for target in scales if basis.cross_fitted else [recipe.target]:
+            if share.remaining() or not plans:
+                own = replace(recipe, target=target)
+                terms = learn_terms(basis, rows, own, share)
+                # A stack is slow to learn and quick to judge, so it is judged even if it has run late.
+                plans.append(
+                    _at_first_guess(terms, own, share.at_least(_JUDGING_SECONDS * basis.cross_fitted))
+                )
+        yield min(((_score(plan), plan) for plan in plans), key=lambda entry: entry[0].value)
 
 
 def _at_first_guess(terms: Terms, recipe: Recipe, session: Session) -> Plan:
@@ -99,45 +116,47 @@ def _at_first_guess(terms: Terms, recipe: Recipe, session: Session) -> Plan:
 def _each_method(recipe: Recipe, rows: Dataset) -> Iterator[Recipe]:
     """The recipe with each of the offered methods that takes these targets."""
     assert recipe.auto is not None
-    closed = recipe.target.closed(rows)
-    widest = float((closed.upper - closed.lower).max()) if len(closed.lower) else 0.0
-    # One bound needs only one end of each target.
-    if recipe.settings.side != "both" and makes_bands(recipe):
-        widest = 0.0
-    needs = [Takes.INTERVALS] * (widest > 0) + [Takes.OPEN_ENDS] * (widest == np.inf)
     for method, l2 in recipe.auto.methods:
-        if not any(map(method.refusal, needs)):
-            yield replace(recipe, method=method, settings=replace(recipe.settings, l2=l2))
+        try:
+            recipe.task.targets(rows, recipe.target, method, recipe.settings)
+        except InputError:
+            continue
+        yield replace(recipe, method=method, settings=replace(recipe.settings, l2=l2))
 
 
-def _best_scale(rows: Dataset, recipe: Recipe, session: Session) -> TargetScale:
-    """For a target that is never negative: cut at 0, and transformed if that scores better."""
+def _score(plan: Plan, judged_on: TargetScale | None = None) -> Score:
+    """That of the plan's out-of-fold predictions, by default in the target's own units."""
+    recipe, trial, unseen = plan.recipe, plan.trial, plan.cross_validated()
+    if unseen is None or trial.start is None:
+        return Score(np.inf)
+    score = recipe.task.score(
+        unseen, recipe.target, recipe.settings, plan.scaling.unit, judged_on or TargetScale()
+    )
+    if score is None:
+        return Score(recipe.task.loss(plan.problem.take(trial.positions), trial.outputs))
+    # On few rows the score rests on a handful of misses, so the plan with fewer coefficients is favoured.
+    coefficients = min(int(np.count_nonzero(trial.start)), _MOST_COUNTED)
+    return replace(score, value=score.value * (1 + coefficients / effective_rows(unseen.rows.weights)))
+
+
+def _scales(rows: Dataset, recipe: Recipe, session: Session) -> tuple[TargetScale, list[TargetScale]]:
+    """The target's scale for most bases, and those to learn a stack on. Linear fits decide."""
     assert recipe.auto is not None
-    target, budget = recipe.target, recipe.settings.budget
-    if "transform" in recipe.auto.fixed or not makes_bands(recipe):
-        return target
-    positive = rows.lower > 0
-    if (rows.lower < 0).any() or not positive.any():
-        return target
-    target = replace(target, nonnegative=target.min is None)
-    quantiles = np.array([weighted_quantile(rows.lower, rows.weights, share) for share in (0.05, 0.5, 0.95)])
+    free = "transform" not in recipe.auto.fixed
+    scales = recipe.task.target_scales(rows, recipe.target, recipe.settings) if free else [recipe.target]
+    if len(scales) == 1:
+        return scales[0], scales
+    some, (plain, transformed) = rows.take(sample(len(rows), _TRANSFORM_ROWS, recipe.seed)), scales
 
-    def skewness(candidate: TargetScale) -> float:
-        low, median, high = candidate.forward(quantiles)
-        return round(float((high + low - 2 * median) / (high - low)), 6) if high > low else 0.0
+    def fitted(target: TargetScale) -> Plan:
+        terms = Terms(Basis(), some, recipe.task.targets(some, target, recipe.method, recipe.settings))
+        return _at_first_guess(terms, replace(recipe, target=target), session)
 
-    # A budget and the user's own predictions are in the target's units, which a transform would not keep.
-    if budget is not None or len(rows.around) or skewness(target) <= _SKEWED:
-        return target
-    # Scores of a heavy tail are too noisy to tell two powers apart, so the more symmetric one is tried.
-    shift = weighted_quantile(rows.lower[positive], rows.weights[positive], 0.05)
-    powers = [replace(target, power=power, shift=shift) for power in (0.5, 0.0)]
-    transformed = min(powers, key=lambda candidate: abs(skewness(candidate)))
-    some = rows.take(sample(len(rows), _TRANSFORM_ROWS, recipe.seed))
-
-    def score(candidate: TargetScale) -> float:
-        own = replace(recipe, target=candidate)
-        terms = Terms(Basis(), some, own.task.targets(some, candidate, own.method, own.settings))
-        return held_out_score(_at_first_guess(terms, own, session)).value
-
-    return transformed if score(transformed) * (1 + _DOUBT / len(some)) < score(target) else target
+    without, under = fitted(plain), fitted(transformed)
+    # In the target's own units a few of the largest rows would decide. Quantiles keep their levels under a
+    # transform, so the score is as proper on the transformed scale, and far steadier.
+    if _score(under, transformed).value * (1 + _DOUBT / len(some)) >= _score(without, transformed).value:
+        return plain, scales  # The transform may only have bent a straight trend, which a stack can follow.
+    # A line through logarithms can explode on a few rows, where a stack levels off.
+    explodes = _score(under).value > _EXPLODED * _score(without).value
+    return plain if explodes else transformed, [transformed]

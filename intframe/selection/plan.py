@@ -54,6 +54,8 @@ class Trial:
         Their out-of-fold values.
     start : ndarray or None
         One fold's coefficients, as a hint for the final solve.
+    names : tuple of str
+        Those of the outputs.
     """
 
     values: Mapping[str, float]
@@ -61,6 +63,7 @@ class Trial:
     positions: Indices = field(default_factory=lambda: np.arange(0))
     outputs: Array = field(default_factory=lambda: np.empty((0, 0)))
     start: Array | None = None
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,15 +136,17 @@ class Plan:
             chosen["coverage"] = problem.coverage
         return chosen
 
-    def cross_validated(self, names: tuple[str, ...]) -> Unseen | None:
-        """The rows that tuning held out, with their outputs of these `names`."""
+    def cross_validated(self) -> Unseen | None:
+        """The rows that tuning held out, with their outputs."""
         positions, rows = self.trial.positions, self.terms.rows
         if not len(positions):
             return None
         outputs = self.trial.outputs
         if np.ndim(self.offset):
             outputs = outputs + self.problem.take(positions).outputs(np.asarray(self.offset))
-        return Unseen(rows.take(positions % len(rows)), self.scaling.restore_outputs(names, outputs))
+        return Unseen(
+            rows.take(positions % len(rows)), self.scaling.restore_outputs(self.trial.names, outputs)
+        )
 
 
 PENALTIES = ("l2", "l1")

@@ -11,7 +11,6 @@ from intframe.contract import Dataset, InputError, Mask, by_stratum, folds, hold
 from intframe.contract.notes import Notes
 from intframe.contract.sampling import effective_groups, effective_rows, rows_to_calibrate
 from intframe.recipe import Recipe
-from intframe.tasks.prediction_intervals.goals import quantiles_for
 
 Fold = tuple[Mask, Mask]
 """Training rows and test rows."""
@@ -159,7 +158,7 @@ def split_rows(rows: Dataset, recipe: Recipe, notes: Notes) -> Split:
     if not recipe.calibrates or recipe.coverage is None:
         return Split(rows)
 
-    level = quantiles_for(recipe.coverage, settings.side, settings.tails)[0][0]
+    level = recipe.task.calibrated_level(settings)
     # A calibrator that follows drift needs enough rows in all, and not of each series.
     counted = replace(rows, strata=rows.strata[:0]) if holds_out == "latest" else rows
     _check_enough(counted, recipe.coverage, level)

@@ -159,4 +159,5 @@ class _Search:
         else:
             loss = float(np.average(np.array(own_losses), weights=weights))
         loss += 1e3 * degenerate
-        return Trial(values, math.inf if math.isnan(loss) else loss, self.positions, pooled, self.fitted[0])
+        loss = math.inf if math.isnan(loss) else loss
+        return Trial(values, loss, self.positions, pooled, self.fitted[0], result.outputs)

@@ -196,6 +196,20 @@ class Unseen:
     outputs: Array
 
 
+@dataclass(frozen=True)
+class Score:
+    """A held-out loss, and whether all kinds of row were served about equally well."""
+
+    value: float
+    even: bool = True
+
+    def beats(self, other: "Score") -> bool:
+        """Whether it is even where the other is not, or else lower by more than rounding."""
+        if self.even != other.even and np.isfinite(self.value):
+            return self.even
+        return self.value < other.value * (1 - 1e-6)
+
+
 @dataclass(frozen=True, eq=False)
 class Solution:
     """A solved fit, for its task to finish.
@@ -251,6 +265,8 @@ class LearningTask(ABC):
         What `predictor` returns.
     has_row_losses : bool
         Whether a method's loss is a sum over rows of one prediction each, which a basis can boost.
+    cross_calibrates : bool
+        Whether it can be calibrated on out-of-fold predictions.
     constrained : tuple of str
         The outputs that constraints given as text are about; none if the task takes no such text.
     """
@@ -262,6 +278,7 @@ class LearningTask(ABC):
     constant: ClassVar[Method]
     predictor_type: ClassVar[type[Predictor]]
     has_row_losses: ClassVar[bool] = False
+    cross_calibrates: ClassVar[bool] = False
     constrained: ClassVar[tuple[str, ...]] = ("prediction",)
 
     def usual_method(self, settings: Settings) -> str:
@@ -290,6 +307,20 @@ class LearningTask(ABC):
     @abstractmethod
     def loss(self, problem: Problem, outputs: Array) -> float:
         """What tuning minimises over (outputs, m) out-of-fold values, unless the method has its own."""
+
+    def calibrated_level(self, settings: Settings) -> float:
+        """The highest quantile that calibration will ask for, which decides how many rows it needs."""
+        return max(settings.levels)
+
+    def target_scales(self, rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
+        """The scale that `auto` is to fit the target on, and perhaps a transform to try as well."""
+        return [target]
+
+    def score(
+        self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float, judged_on: TargetScale
+    ) -> Score | None:
+        """What `auto` compares plans by, if not by `loss`. It is taken on the scale `judged_on`."""
+        return None
 
     def is_degenerate(self, problem: Problem, result: Result) -> bool:
         """Whether tuning should rank this fit to these rows behind every other."""

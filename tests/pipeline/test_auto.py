@@ -11,8 +11,8 @@ from intframe import InputError, IntervalFeatureClassifier, IntervalPredictor, I
 from intframe.contract import IntframeWarning, extras
 from intframe.preprocessing.target import TargetScale
 from intframe.selection import auto
-from intframe.selection.scoring import Score
 from intframe.selection.splitters import RandomSplitter
+from intframe.tasks.base import Score
 from intframe_plugins.bases import rbf
 from support.command import run, run_json
 from support.problems import dataset, fan
@@ -45,11 +45,11 @@ NEW, NEW_Y, NEW_MEAN = prices(2_000, seed=1)
 
 @pytest.fixture(scope="module")
 def skewed():
-    return IntervalPredictor(**LINEAR).fit(*prices(400, seed=2)[:2])
+    return IntervalPredictor(**LINEAR).fit(*prices(400)[:2])
 
 
 def test_a_skewed_target_with_zeros_is_transformed_and_never_negative(skewed):
-    plain = IntervalPredictor("surrogate", l2=1e-4, min=0).fit(*prices(400, seed=2)[:2])
+    plain = IntervalPredictor("surrogate", l2=1e-4, min=0).fit(*prices(400)[:2])
     edges = skewed.predict_interval(NEW)
     assert skewed.model_.choices["transform"].startswith("log(y + ")
     assert skewed.predict_interval(5 * NEW).min() == 0
@@ -89,7 +89,7 @@ def test_a_saved_model_predicts_the_same_and_refits_as_auto(skewed, tmp_path):
 
 
 def test_units_and_the_order_of_columns_do_not_matter(skewed):
-    features, y, _ = prices(400, seed=2)
+    features, y, _ = prices(400)
     other = IntervalPredictor(**LINEAR).fit(7 * features[:, ::-1], 1e4 * y)
     assert other.predict_interval(7 * NEW[:, ::-1]) / 1e4 == pytest.approx(
         skewed.predict_interval(NEW), abs=1e-3

@@ -23,10 +23,11 @@ from intframe.contract.edges import centre_and_width
 from intframe.contract.notes import Notes
 from intframe.preprocessing.target import TargetScale
 from intframe.settings import Settings
-from intframe.tasks.base import ENOUGH_GAIN, Constant, LearningTask, Solution, refuse_open_ends
+from intframe.tasks.base import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, Unseen, refuse_open_ends
+from intframe.tasks.prediction_intervals.choosing import interval_score, target_scales
 from intframe.tasks.prediction_intervals.diagnosis import diagnosis
 from intframe.tasks.prediction_intervals.finishing import finished
-from intframe.tasks.prediction_intervals.goals import checked_goal
+from intframe.tasks.prediction_intervals.goals import checked_goal, quantiles_for
 from intframe.tasks.prediction_intervals.one_sided import folded
 from intframe.tasks.prediction_intervals.predictor import BandPredictor
 from intframe.tasks.prediction_intervals.targets import fitted_targets
@@ -53,6 +54,7 @@ class PredictionIntervals(LearningTask):
     judged_by = ("pinball_loss", "interval_score")
     constant = ConstantInterval()
     predictor_type = BandPredictor
+    cross_calibrates = True
     constrained = ("centre", "width")
 
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
@@ -86,6 +88,17 @@ class PredictionIntervals(LearningTask):
 
     def loss(self, problem: Problem, outputs: Array) -> float:
         return tuning_loss(problem, outputs)
+
+    def calibrated_level(self, settings: Settings) -> float:
+        return quantiles_for(max(settings.levels), settings.side, settings.tails)[0][0]
+
+    def target_scales(self, rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
+        return target_scales(rows, target, settings)
+
+    def score(
+        self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float, judged_on: TargetScale
+    ) -> Score | None:
+        return interval_score(unseen, target, settings, unit, judged_on) if settings.levels else None
 
     def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
         if len(solution.rows.around) or solution.settings.side != "both":

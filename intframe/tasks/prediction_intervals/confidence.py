@@ -66,7 +66,7 @@ class Confidence:
 
         # Rows that are alike are pooled, so the regressions take no longer on many rows than on few.
         cells = np.unique(_bins(half, knots[0]) + 100 * _bins(centre, knots[1]), return_inverse=True)[1]
-        sizes = np.bincount(cells, weights)
+        sizes = _sums(cells, weights[None])[0]
         pooled, shares = (_sums(cells, weights * table) / sizes for table in (terms.T, covered))
         priors = np.array([_prior(*knots, np.abs(half).mean() or 1, each) for each in _KNOT_VARIANCES])
         evidence = _regress(pooled.T, shares[[_USUAL] * len(priors)], sizes, priors)[1]

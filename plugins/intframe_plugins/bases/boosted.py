@@ -21,6 +21,7 @@ from intframe_plugins.bases.coordinates import Coordinates
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting
 from intframe_plugins.bases.learners.kernel import Kernel
 from intframe_plugins.bases.learners.network import Network
+from intframe_plugins.bases.learners.ridge import Line
 from intframe_plugins.bases.learners.trees import Trees
 from intframe_plugins.bases.stacking import Stack, error_features
 
@@ -33,12 +34,19 @@ class Boosted(Basis):
 
     A training row gets its terms from the models that did not see it, and a new row the mean over all folds.
 
-    Attributes:
-        errors: boosters of the half-width that a row needs, from its coordinates and the other terms.
-            A model of interval targets has no width, and so neither these nor the forests' spread.
-        networks: none unless a trial showed that they help.
-        categories: those with many levels that tell something about the target.
-        tails: whether the forests' lowest and highest trees are terms. Files of format 1 have no such terms.
+    Attributes
+    ----------
+    errors
+        Boosters of the half-width that a row needs, from its coordinates and the other terms. A model of
+        interval targets has no width, and so neither these nor the forests' spread.
+    networks
+        None unless a trial showed that they help.
+    categories
+        Those with many levels that tell something about the target.
+    tails
+        Whether the forests' lowest and highest trees are terms. Files of format 1 have no such terms.
+    lines
+        None for a very wide table.
     """
 
     name = "boosted"
@@ -54,6 +62,7 @@ class Boosted(Basis):
     networks: tuple[Network, ...] = ()
     categories: tuple[Category, ...] = ()
     tails: bool = False
+    lines: tuple[Line, ...] = ()
 
     def __post_init__(self) -> None:
         if not len(self.boosters) == len(self.kernels) == len(self.forests) > 0:
@@ -62,7 +71,7 @@ class Boosted(Basis):
     @classmethod
     def offer(cls, rows: Dataset) -> int:
         require_extra("boost", "The boosted basis")
-        return 8
+        return 9
 
     @classmethod
     def fit_transform(cls, rows: Dataset, context: BasisContext) -> tuple[Self, Array]:
@@ -89,22 +98,28 @@ class Boosted(Basis):
 
         kernels, smooth = stack.kernels(fitting.with_time(0.3))
         forests, forest = stack.forests(fitting.with_time(0.25))
-        others = np.c_[smooth, forest[:, 0]]
+        lines, linear = stack.lines(fitting.with_time(0.15), np.c_[smooth, forest[:, 0]])
+        others = np.column_stack([smooth, *linear, forest[:, 0]])
         networks, neural = stack.networks(fitting.with_time(0.4), others)
         with_codes = replace(fitting.with_time(0.8), points=coded, categorical=len(categories))
         boosters, boosted = stack.boosters(with_codes, np.column_stack([others, *neural]))
-        predictions = np.column_stack([boosted, smooth, *neural, forest[:, 0]])
+        predictions = np.column_stack([boosted, smooth, *linear, *neural, forest[:, 0]])
         if context.gradient:
-            return cls(coordinates, boosters, kernels, forests, (), networks, categories), predictions
+            return cls(
+                coordinates, boosters, kernels, forests, (), networks, categories, lines=lines
+            ), predictions
         errors, sizes = stack.errors(fitting, predictions, forest[:, 1])
-        basis = cls(coordinates, boosters, kernels, forests, errors, networks, categories, tails=True)
+        basis = cls(
+            coordinates, boosters, kernels, forests, errors, networks, categories, tails=True, lines=lines
+        )
         return basis, np.column_stack([predictions, forest[:, 1:], sizes])
 
     def term_names(self, features: Sequence[str]) -> Sequence[str]:
+        linear = ["ridge regression"] if self.lines else []
         neural = ["neural network"] if self.networks else []
         tails = ["forest low", "forest high"] if self.tails else []
         widths = ["forest spread", *tails, "boosted error"] if self.errors else []
-        return ["boosted trees", "kernel regression", *neural, "forest mean", *widths]
+        return ["boosted trees", "kernel regression", *linear, *neural, "forest mean", *widths]
 
     def transform(self, features: Array) -> Array:
         codes = [category.codes(features) for category in self.categories]
@@ -112,9 +127,10 @@ class Boosted(Basis):
         points = np.column_stack([_points(self.coordinates, features), *effects])
         boosted = _mean([booster.total for booster in self.boosters], np.column_stack([points, *codes]))
         smooth = _mean([kernel.predict for kernel in self.kernels], points)
+        linear = [_mean([line.predict for line in self.lines], points)] if self.lines else []
         neural = [_mean([network.predict for network in self.networks], points)] if self.networks else []
         forest = _mean([forest.summary for forest in self.forests], points)
-        predictions = np.column_stack([boosted, smooth, *neural, forest[:, 0]])
+        predictions = np.column_stack([boosted, smooth, *linear, *neural, forest[:, 0]])
         if not self.errors:
             return predictions
         sizes = _mean(

@@ -16,9 +16,12 @@ MOST_DUMMIES = 16
 class Category(msgspec.Struct, frozen=True):
     """A category's code, which LightGBM splits natively, and its effect, which every learner can use.
 
-    Attributes:
-        first: the position of its first 0/1 feature.
-        effects: each level's mean residual, shrunk towards 0; and last 0, for a row with none of the levels.
+    Attributes
+    ----------
+    first
+        The position of its first 0/1 feature.
+    effects
+        Each level's mean residual, shrunk towards 0; and last 0, for a row with none of the levels.
     """
 
     first: int

@@ -13,6 +13,7 @@ from intframe_plugins.bases.learners.cross_fitting import CrossFitting
 from intframe_plugins.bases.learners.forest import grow_forest
 from intframe_plugins.bases.learners.kernel import Kernel, fit_kernels
 from intframe_plugins.bases.learners.network import Network, fit_network
+from intframe_plugins.bases.learners.ridge import MOST_FEATURES, Line, fit_lines
 from intframe_plugins.bases.learners.targets import Targets
 from intframe_plugins.bases.learners.trees import Trees
 
@@ -30,7 +31,7 @@ _INTERVAL_BOOSTER: dict[str, Any] = {
 """Few rows lie outside their intervals, and the best thresholds would learn those by heart.
 Random thresholds gain less from each tree, which a higher rate makes up for."""
 
-_FIRST_MARGIN = 0.3
+_FIRST_MARGIN, _LINE_GAIN = 0.3, 0.01
 _NETWORK_ROWS, _NETWORK_GAIN = 300, 0.02
 """A network is tried from so many rows on, and kept if it takes this share off the squared error."""
 
@@ -41,11 +42,16 @@ class Stack:
 
     Each learner's method returns the folds' models and their out-of-fold predictions.
 
-    Attributes:
-        ends: the targets' own ends, which a band must cover.
-        targets: what the learners predict. For prediction intervals, that is the middle.
-        pilot: the short run.
-        limit: a target further than this from the pilot's prediction is an outlier.
+    Attributes
+    ----------
+    ends
+        The targets' own ends, which a band must cover.
+    targets
+        What the learners predict. For prediction intervals, that is the middle.
+    pilot
+        The short run.
+    limit
+        A target further than this from the pilot's prediction is an outlier.
     """
 
     ends: Targets
@@ -77,6 +83,18 @@ class Stack:
         kernels = fit_kernels(fitting, targets, self.pilot.fitted)
         return kernels, fitting.out_of_fold([kernel.predict for kernel in kernels])
 
+    def lines(self, fitting: CrossFitting, others: Array) -> tuple[tuple[Line, ...], list[Array]]:
+        """Ridge regressions. For points they are kept only if they add to the other predictions."""
+        if fitting.points.shape[1] > MOST_FEATURES or not fitting.context.remaining():
+            return (), []
+        # A line cannot learn rows by heart, so it needs less of a margin.
+        firmer = replace(self.targets, margin=self.targets.margin / 2)
+        targets = [firmer.winsorised(fitted, self.limit) for fitted in self.pilot.fitted]
+        lines = fit_lines(fitting, targets, self.pilot.fitted)
+        unseen = fitting.out_of_fold([line.predict for line in lines])
+        useful = not self.targets.are_points or self._adds(unseen, others, fitting.weights, _LINE_GAIN)
+        return (lines, [unseen]) if useful else ((), [])
+
     def forests(self, fitting: CrossFitting) -> tuple[tuple[Trees, ...], Array]:
         """Forests, with the (m, 4) `summary` of their trees."""
         forests = fitting.each_fold(
@@ -104,10 +122,8 @@ class Stack:
             return (), []
         fitting.context.report("trying a neural network")
         first, held = fit(fitting.with_time(1 / len(fitting.held_out)), 0), fitting.held_out[0]
-        others = np.c_[self.pilot.unseen, others]
-        together = np.c_[others, first.predict(fitting.points)]
-        before, after = (self._blend(terms, fitting.weights * held)[1] for terms in (others, together))
-        if after >= (1 - _NETWORK_GAIN) * before or not fitting.context.remaining():
+        useful = self._adds(first.predict(fitting.points), others, fitting.weights * held, _NETWORK_GAIN)
+        if not useful or not fitting.context.remaining():
             return (), []
         networks = (first, *fitting.each_fold(fit, "neural network", first=1))
         return networks, [fitting.out_of_fold([network.predict for network in networks])]
@@ -127,6 +143,12 @@ class Stack:
     def _points(self, predictions: Array) -> Array:
         """A point for each target, with outliers pulled in."""
         return self.targets.winsorised(predictions, self.limit).imputed(predictions)
+
+    def _adds(self, prediction: Array, others: Array, weights: Array, gain: float) -> bool:
+        """Whether it takes this share off the squared error of the best blend of the others and the pilot."""
+        others = np.c_[self.pilot.unseen, others]
+        before, after = (self._blend(terms, weights)[1] for terms in (others, np.c_[others, prediction]))
+        return after < (1 - gain) * before
 
     def _blend(self, predictions: Array, weights: Array) -> tuple[Array, float]:
         """The best combination of the predictions with no negative part, and its squared error."""

@@ -260,6 +260,22 @@ class TestBoosted:
         restored = Boosted.from_state(json.loads(json.dumps(basis.state())))
         assert np.array_equal(restored.transform(features), basis.transform(features))
 
+    def test_a_plain_trend_in_many_features_is_followed_from_one_sided_targets(self):
+        rng = np.random.default_rng(0)
+        features, cuts = rng.standard_normal((700, 20)), 3 * rng.standard_normal(700)
+        y = features.sum(axis=1)
+        ends = np.c_[np.where(y > cuts, cuts, -inf), np.where(y > cuts, inf, cuts)]
+        boosted, linear = (
+            IntervalTargetRegressor(basis=basis, options={"loss": "squared"}, l2=1e-3).fit(
+                features[:250], ends[:250]
+            )
+            for basis in ("boosted", "linear")
+        )
+        assert "ridge regression" in boosted.terms_
+        assert error(boosted.predict(features[250:]), y[250:]) < error(
+            linear.predict(features[250:]), y[250:]
+        )
+
     def test_a_large_category_is_used_if_it_matters_and_costs_nothing_if_not(self):
         features, y, _ = wave(280)
         rng = np.random.default_rng(3)
@@ -290,6 +306,27 @@ class TestBoosted:
 
 
 class TestAuto:
+    def test_the_method_auto_depends_on_neither_units_nor_the_order_of_columns(self):
+        features, y, _ = wave(120)
+        y, units = np.exp(2 * y), np.array([1e-3, 7, 1e5])
+        first = IntervalPredictor("auto", l2=1e-3).fit(features, y)
+        second = IntervalPredictor("auto", l2=1e-3).fit(units * features[:, ::-1], 1e4 * y)
+        assert first.model_.choices["basis"] == second.model_.choices["basis"] == "boosted"
+        assert second.predict_interval(units * NEW[:, ::-1]) / 1e4 == pytest.approx(
+            first.predict_interval(NEW), rel=1e-3, abs=1e-3
+        )
+
+    def test_a_stack_takes_the_logarithm_that_a_line_turns_down(self):
+        rng = np.random.default_rng(0)
+        features = np.exp(1.5 * rng.standard_normal((300, 1)))
+        y = features[:, 0] * np.exp(0.3 * rng.standard_normal(300))
+        line, stack = (
+            IntervalPredictor("auto", l2=1e-4, basis=basis, options={"fixed": "basis"}).fit(features, y)
+            for basis in ("linear", "boosted")
+        )
+        assert line.model_.choices["transform"] == "none"
+        assert stack.model_.choices["transform"].startswith("log")
+
     @pytest.mark.parametrize(
         ("curve", "chosen"),
         [

@@ -9,6 +9,7 @@ from scipy.optimize import approx_fprime
 from scipy.stats import logistic
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern, WhiteKernel
+from sklearn.linear_model import Ridge
 from sklearn.tree import ExtraTreeRegressor
 
 from intframe.contract import BasisContext, Loss
@@ -17,6 +18,7 @@ from intframe_plugins.bases.coordinates import bounded, single
 from intframe_plugins.bases.learners import boosting, forest, network
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting
 from intframe_plugins.bases.learners.kernel import _hyperparameters, fit_kernels
+from intframe_plugins.bases.learners.ridge import ridge_path
 from intframe_plugins.bases.learners.targets import Targets
 from intframe_plugins.interval_targets.strategies import Minimax, Minimin
 from support.problems import fan, problem
@@ -62,6 +64,26 @@ def test_boosting_least_squares_is_lightgbm_stopped_at_its_least_held_out_error(
         assert own.levels is not None
         assert own.total(new) == pytest.approx(booster.predict(new, num_iteration=best), abs=1e-5)
         assert own.total(points) == pytest.approx(predictions, abs=1e-5)
+
+
+def test_the_ridge_path_is_scikit_learns_on_points():
+    weights, ridges = np.linspace(0.5, 1.5, 300), np.array([100, 0.1])
+    slopes, intercepts = ridge_path(POINTS, weights, Targets(Y, Y, 1), ridges, np.zeros(300), 9, lambda: 1)
+    for own, intercept, ridge in zip(slopes, intercepts, ridges, strict=True):
+        theirs = Ridge(ridge).fit(POINTS, Y, weights)
+        assert np.r_[intercept, own] == pytest.approx(np.r_[theirs.intercept_, theirs.coef_])
+
+
+def test_the_ridge_path_ends_where_the_loss_of_open_intervals_is_flat():
+    cuts = POINTS[::-1, 0]
+    targets = Targets(np.where(cuts < Y, cuts, -np.inf), np.where(cuts < Y, np.inf, cuts), 0.1)
+    (slopes,), (intercept,) = ridge_path(POINTS, np.ones(300), targets, np.ones(1), Y, 300, lambda: 1)
+    predictions = POINTS @ slopes + intercept
+    above, below = (
+        np.logaddexp(0, gap / 0.1) for gap in (predictions - targets.upper, targets.lower - predictions)
+    )
+    pull = 0.1 * (above - below)
+    assert np.r_[pull.sum(), pull @ POINTS + slopes] == pytest.approx(0, abs=1e-3)
 
 
 def test_the_kernel_is_materns_and_finds_the_feature_that_counts():

@@ -41,9 +41,12 @@ _LEAST_GAIN = 0.003
 class Boosters:
     """Each fold's booster at the best step.
 
-    Attributes:
-        fitted: (folds, m) their predictions for all the rows.
-        unseen: (m,) the out-of-fold ones.
+    Attributes
+    ----------
+    fitted : ndarray of shape (folds, m)
+        Their predictions for all the rows.
+    unseen : ndarray of shape (m,)
+        The out-of-fold ones.
     """
 
     folds: Sequence["_Fold"]

@@ -18,12 +18,18 @@ _HURRIED_ROWS = 2_000
 class CrossFitting:
     """The rows to learn from, their folds, and the clock.
 
-    Attributes:
-        points: (m, d) the rows' coordinates.
-        weights: (m,) with a mean of 1.
-        held_out: for each fold, the rows that its model must not learn from.
-        context: once it has no time left, a learner ends with the least model that works.
-        categorical: so many of the last coordinates are codes of categories.
+    Attributes
+    ----------
+    points : ndarray of shape (m, d)
+        The rows' coordinates.
+    weights : ndarray of shape (m,)
+        With a mean of 1.
+    held_out
+        For each fold, the rows that its model must not learn from.
+    context
+        Once it has no time left, a learner ends with the least model that works.
+    categorical
+        So many of the last coordinates are codes of categories.
     """
 
     points: Array

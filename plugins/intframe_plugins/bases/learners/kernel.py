@@ -8,6 +8,7 @@ import numpy as np
 from intframe.contract import Array
 from intframe_plugins.bases.coordinates import bounded
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting
+from intframe_plugins.bases.learners.ridge import best_of_paths, ridge_path
 from intframe_plugins.bases.learners.targets import Targets
 from intframe_plugins.bases.packed import Packed
 
@@ -48,18 +49,14 @@ def fit_kernels(fitting: CrossFitting, targets: Sequence[Targets], pilot: Array)
     `pilot` is (folds, m) first predictions, from which intervals are imputed.
     """
     paths = fitting.each_fold(
-        lambda part, fold: _ridge_path(part, fold, targets[fold], pilot[fold]), "kernel regression"
+        lambda part, fold: _path(part, fold, targets[fold], pilot[fold]), "kernel regression"
     )
-    errors = np.sum([errors for _, errors in paths], axis=0)
-    best = int(np.argmax(errors <= errors.min() * (1 + 1e-6) + 1e-12))
-    return tuple(kernels[best] for kernels, _ in paths)
+    return best_of_paths(paths)
 
 
-def _ridge_path(
-    fitting: CrossFitting, fold: int, targets: Targets, pilot: Array
-) -> tuple[list[Kernel], Array]:
+def _path(fitting: CrossFitting, fold: int, targets: Targets, pilot: Array) -> tuple[list[Kernel], Array]:
     """A fold's regression at each ridge, by Nystroem's approximation, and their held-out errors."""
-    from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
+    from scipy.linalg import cholesky, solve_triangular
 
     rows = fitting.training_rows(fold, _MOST_ROWS)
     points, weights, own = fitting.points[rows], fitting.weights[rows], targets.take(rows)
@@ -78,26 +75,10 @@ def _ridge_path(
     # With K = L L' among the landmarks, ridge regression on k(x) L^-T is the process's posterior mean.
     root = cholesky(covariance(landmarks) + 1e-7 * np.eye(len(landmarks)), lower=True)
     terms = solve_triangular(root, covariance(points).T, lower=True, check_finite=False).T
-    shares, roots = weights / weights.sum(), np.sqrt(weights)
-    means = shares @ terms
-    terms = (terms - means) * roots[:, None]
-    gram = terms.T @ terms
-    factors = [cho_factor(gram + ridge * np.eye(len(gram)), check_finite=False) for ridge in noise * _RIDGES]
-
-    # For intervals, impute and regress in turn, with Nesterov's momentum.
-    fitted = ahead = np.tile(pilot[rows], (len(_RIDGES), 1))
-    for step in range(1 if own.are_points else _IMPUTATIONS):
-        imputed = own.imputed(ahead)
-        levels, moments = imputed @ shares, (imputed * roots) @ terms
-        slopes = np.array(
-            [cho_solve(*pair, check_finite=False) for pair in zip(factors, moments, strict=True)]
-        )
-        before, fitted = fitted, slopes @ terms.T / roots + levels[:, None]
-        ahead = fitted + step / (step + 3) * (fitted - before)
-        if not fitting.context.remaining():
-            break
-
-    duals, intercepts = solve_triangular(root.T, slopes.T).T, levels - slopes @ means
+    slopes, intercepts = ridge_path(
+        terms, weights, own, noise * _RIDGES, pilot[rows], _IMPUTATIONS, fitting.context.remaining
+    )
+    duals = solve_triangular(root.T, slopes.T).T
     held = np.flatnonzero(fitting.held_out[fold])[:_MOST_ROWS]
     predictions = duals @ covariance(fitting.points[held]).T + intercepts[:, None]
     errors = np.square(targets.take(held).excess(predictions)) @ fitting.weights[held]

@@ -23,10 +23,14 @@ class Trees(msgspec.Struct, frozen=True):
     So the children of the k-th split are the nodes `count + 2k` and `count + 2k + 1`. No links are stored,
     and no file can describe a loop.
 
-    Attributes:
-        features: the feature that each node splits on, or -1 for a leaf.
-        values: a split's threshold, at or below which a row goes left; or a leaf's prediction.
-        levels: `node * LEVELS + code`, in order, for each level that a split of a category sends left.
+    Attributes
+    ----------
+    features
+        The feature that each node splits on, or -1 for a leaf.
+    values
+        A split's threshold, at or below which a row goes left; or a leaf's prediction.
+    levels
+        `node * LEVELS + code`, in order, for each level that a split of a category sends left.
     """
 
     count: int
