@@ -27,6 +27,8 @@ from intframe.selection.tuning import beats, tune
 
 _AUTO_CELLS = 100_000_000
 """`auto` makes no basis of more rows times terms than this only to try it."""
+_CELLS_A_SECOND = 1_000_000
+"""Even in a hurry, a basis gets through only about so much of a table. With less time it is not begun."""
 
 
 def bases_to_try(
@@ -38,7 +40,7 @@ def bases_to_try(
     others = [basis for basis in others if rows.names and _offers(basis, rows, chooser, notes)]
     yield first, session.within(session.remaining() / (1 + len(others)))
     for basis in others:
-        if not session.remaining():
+        if session.remaining() <= rows.features.size / _CELLS_A_SECOND:
             notes.add(f"{chooser} had no time left to try {basis.name}.")
         else:
             yield basis, session if basis is others[-1] else session.within(0.7 * session.remaining())

@@ -31,7 +31,7 @@ class Coordinates(msgspec.Struct, frozen=True):
         """The coordinates of these rows, leaving out some features."""
         found = []
         for column in set(range(len(rows.names))).difference(without):
-            values = rows.features[:, column]
+            values = rows.features[:, column].copy()  # contiguous, for the passes that follow
             median = weighted_median(values, rows.weights)
             scale, first = robust_scale(values - median, rows.weights), values[:_ORDERING_ROWS]
             # Ranks do not change with the unit. Columns that rank the rows alike differ in their shape.

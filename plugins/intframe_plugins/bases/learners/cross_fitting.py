@@ -11,7 +11,9 @@ from intframe.contract import Array, BasisContext, Indices, Mask
 
 Model = TypeVar("Model")
 
-_HURRIED_ROWS = 2_000
+_HURRIED_ROWS, _LEAST_ROWS = 2_000, 50
+_FREE_CELLS, _CELLS_A_SECOND = 40_000, 1_000_000
+"""A learner's first step cannot be stopped, so it gets no more of the table than the time allows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +48,10 @@ class CrossFitting:
         return replace(self, context=context)
 
     def training_rows(self, fold: int, most: int | None = None) -> Indices:
-        """The positions of at most so many of a fold's training rows, in random order; few, if time is up."""
-        most = most if self.context.remaining() else min(most or _HURRIED_ROWS, _HURRIED_ROWS)
-        rows = np.flatnonzero(~self.held_out[fold])
+        """The positions of at most so many of a fold's training rows, in random order."""
+        rows, seconds = np.flatnonzero(~self.held_out[fold]), self.context.remaining()
+        affordable = max((_FREE_CELLS + _CELLS_A_SECOND * seconds) / self.points.shape[1], _LEAST_ROWS)
+        most = int(min(most or len(rows), affordable, inf if seconds else _HURRIED_ROWS))
         return np.random.default_rng([self.context.seed, fold]).permutation(rows)[:most]
 
     def each_fold(self, fit: Callable[[Self, int], Model], name: str, first: int = 0) -> tuple[Model, ...]:
