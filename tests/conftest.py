@@ -17,6 +17,27 @@ def pytest_collection_finish():
 
 
 @pytest.fixture
+def small_learners(monkeypatch):
+    """Fewer trees and steps in the boosted basis, for speed."""
+    from intframe_plugins.bases import stacking
+    from intframe_plugins.bases.learners import boosting, forest, kernel, network, ridge
+
+    monkeypatch.setattr(forest, "_TREES", 4)
+    monkeypatch.setattr(boosting, "MOST_TREES", 30)
+    monkeypatch.setitem(stacking._PILOT, "most", 10)
+    monkeypatch.setattr(kernel, "LIKELIHOOD_ROWS", 80)
+    monkeypatch.setattr(kernel, "EVALUATIONS", 8)
+    monkeypatch.setattr(network, "MOST_STEPS", 40)
+    monkeypatch.setattr(ridge, "_IMPUTATIONS", 30)
+
+
+@pytest.fixture
+def two_folds(monkeypatch):
+    """Tuning on two folds, for tests that are not about what it chooses."""
+    monkeypatch.setattr("intframe.selection.tuning.FOLDS", 2)
+
+
+@pytest.fixture
 def houses():
     """A small table with two numbers, a category and a price whose noise depends on them."""
     rng, rows = np.random.default_rng(0), 150

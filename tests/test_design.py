@@ -71,7 +71,7 @@ def test_the_fast_path_loads_neither_pyomo_nor_highs(command, tmp_path):
     fit = ["fit", ENGEL, "--target", "food", *QUICK, "-o", tmp_path / "model.json"]
     run(*fit)
     loaded = modules_loaded_by(*(fit if command == "fit" else ["predict", tmp_path / "model.json", ENGEL]))
-    assert not loaded & {"pyomo", "highspy", "sklearn"}
+    assert not loaded & {"pyomo", "highspy", "sklearn", "scipy.optimize"}
     assert ("intframe_plugins.prediction_intervals" in loaded) == (command == "fit")
 
 

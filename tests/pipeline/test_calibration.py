@@ -24,18 +24,18 @@ def coverage_of(model, X, y):
     return np.mean((lower <= y) & (y <= upper))
 
 
-@pytest.mark.parametrize("method", INTERVAL_METHODS)
-def test_mean_coverage_of_new_rows_lies_within_the_conformal_bounds(method):
-    level, samples = 0.7, 60
-    models = [
-        quick(method, coverage=level).fit(*skewed(13 if method == "exact" else 30, seed))
-        for seed in range(samples)
-    ]
-    shares = [coverage_of(model, *skewed(500, 1000 + seed)) for seed, model in enumerate(models)]
-    held = models[0].calibration_.rows
-    rank = np.ceil(level * (held + 1))
-    assert held == (3 if method == "exact" else 6)
-    assert abs(np.mean(shares) - rank / (held + 1)) < 3 * np.std(shares) / np.sqrt(samples)
+def test_mean_coverage_of_new_rows_is_the_conformal_rank_whatever_the_method():
+    level, excesses = 0.7, []
+    for seed, method in enumerate(INTERVAL_METHODS * 20):
+        model = quick(method, coverage=level).fit(*skewed(13 if method == "exact" else 30, seed))
+        held = model.calibration_.rows
+        assert held == (3 if method == "exact" else 6)
+        expected = np.ceil(level * (held + 1)) / (held + 1)
+        excesses.append(coverage_of(model, *skewed(500, 1000 + seed)) - expected)
+    error = np.std(excesses) / np.sqrt(len(excesses))
+    assert abs(np.mean(excesses)) < 3 * error
+    by_method = np.reshape(excesses, (20, -1)).mean(axis=0)
+    assert np.abs(by_method).max() < 3 * error * np.sqrt(len(INTERVAL_METHODS))
 
 
 @pytest.mark.parametrize(("rows", "level", "covered"), [(19, 0.9, 18), (99, 0.55, 55)])
@@ -172,7 +172,8 @@ def test_coverage_holds_on_new_groups_however_alike_their_rows_are(alike):
         y = alike * rng.normal(size=count)[groups] + (1 - alike) * rng.normal(size=len(groups))
         return rng.normal(size=(len(groups), 1)), y, None, groups
 
-    shares = [coverage_of(quick("linreg").fit(*draw(20, seed)), *draw(500, 99)[:2]) for seed in range(60)]
+    new = draw(500, 99)[:2]
+    shares = [coverage_of(quick("linreg").fit(*draw(20, seed)), *new) for seed in range(60)]
     assert 0.88 < np.mean(shares) < 0.94
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import milp
 
 from intframe.contract import InfeasibleError, Largest, Piece, Piecewise, Problem
 from intframe.solvers.interior.plan import minimise
@@ -30,6 +29,8 @@ def _contradictory(piecewise: Piecewise) -> bool:
     side = piecewise.constraints
     if side is None or not side.names:
         return False
+    from scipy.optimize import milp
+
     matrix = side.matrix.reshape(len(side.names), -1)
     answer = milp(
         np.zeros(matrix.shape[1]), constraints=(matrix, side.lower, side.upper), bounds=(-np.inf, np.inf)

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.optimize import nnls
 
 from intframe.contract import Array, Indices, Mask, Piecewise
 
@@ -99,6 +98,8 @@ def solve_dual(gradient: Array, normals: Array, values: Array, equations: int = 
     factor = np.linalg.cholesky(products / np.outer(sizes, sizes) + 1e-9 * np.eye(count))
     target = lapack.dtrtrs(factor, (values - gradient @ normals) / sizes, lower=True)[0]
     try:
+        from scipy.optimize import nnls
+
         both = nnls(np.vstack([factor, -factor[count - equations :]]).T, target, maxiter=30 * count)[0]
     except (RuntimeError, ValueError) as error:
         raise np.linalg.LinAlgError("The multipliers were not found.") from error

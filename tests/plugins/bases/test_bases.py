@@ -21,25 +21,13 @@ from intframe.persistence import digest
 from intframe.preprocessing.custom_basis import Custom
 from intframe.selection.splitters import RandomSplitter
 from intframe_plugins.bases import Boosted, Pairwise, Rbf, stacking
-from intframe_plugins.bases.learners import forest, kernel, network
+from intframe_plugins.bases.learners import network
 from support.problems import dataset
 
 CONTEXT = BasisContext(0, lambda text: None, lambda: inf)
 QUICK = {"method": "surrogate", "l2": 0.001}
 SQUARED = {"options": {"loss": "squared"}, "l2": 1e-6}
-
-
-@pytest.fixture(autouse=True, scope="module")
-def small_learners():
-    """Fewer trees and steps, for speed."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(forest, "_TREES", 4)
-        patch.setattr("intframe_plugins.bases.learners.boosting.MOST_TREES", 30)
-        patch.setitem(stacking._PILOT, "most", 10)
-        patch.setattr(kernel, "LIKELIHOOD_ROWS", 80)
-        patch.setattr(kernel, "EVALUATIONS", 8)
-        patch.setattr(network, "MOST_STEPS", 40)
-        yield
+pytestmark = pytest.mark.usefixtures("small_learners")
 
 
 def wave(rows, seed=0, noise=0.1):
@@ -306,7 +294,7 @@ class TestBoosted:
 
 
 class TestAuto:
-    def test_the_method_auto_depends_on_neither_units_nor_the_order_of_columns(self):
+    def test_the_method_auto_depends_on_neither_units_nor_the_order_of_columns(self, two_folds):
         features, y, _ = wave(120)
         y, units = np.exp(2 * y), np.array([1e-3, 7, 1e5])
         first = IntervalPredictor("auto", l2=1e-3).fit(features, y)
@@ -316,7 +304,7 @@ class TestAuto:
             first.predict_interval(NEW), rel=1e-3, abs=1e-3
         )
 
-    def test_a_stack_takes_the_logarithm_that_a_line_turns_down(self):
+    def test_a_stack_takes_the_logarithm_that_a_line_turns_down(self, two_folds):
         rng = np.random.default_rng(0)
         features = np.exp(1.5 * rng.standard_normal((300, 1)))
         y = features[:, 0] * np.exp(0.3 * rng.standard_normal(300))
