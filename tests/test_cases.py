@@ -35,7 +35,7 @@ def test_an_exact_case_is_right_and_proved(case):
 @pytest.mark.parametrize("suffix", ["lp", "mps"])
 @pytest.mark.parametrize("case", cases_of(*CONVEX, "exact"))
 def test_a_reader_of_the_exported_file_gets_the_objective_unless_warned(case, suffix, tmp_path):
-    exported = run("export", *flags(case), "-o", path := tmp_path / f"model.{suffix}")
+    exported = run("export", *flags(case), "--sep", ",", "-o", path := tmp_path / f"model.{suffix}")
     assert exported.stdout == ""
     tiny = 0 < case["objective"] < 1e-6
     assert ("solvers take for 0" in exported.stderr) == tiny

@@ -25,7 +25,7 @@ TUTORIALS = (
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch, small_learners, two_folds):
+def folder(tmp_path, monkeypatch, small_learners, quick_tuning):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

@@ -167,11 +167,11 @@ def _keeps_constraints(case: _Case) -> str | None:
 
 def _respects_weights(case: _Case) -> None:
     rows, plain = np.arange(len(case.problem)), case.result
-    counts = 1 + 2 * (rows % 3 == 0)
+    counts = 1 + (rows % 3 == 0)
     weighted = case.varied(weights=counts.astype(float))
     if np.allclose(plain.coefficients, case.varied(seed=1).coefficients):
         repeated = _Case(case.method, case.problem.take(np.repeat(rows, counts))).result
-        expect(weighted.objective, repeated.objective, "a weight of 3 differs from a row three times")
+        expect(weighted.objective, repeated.objective, "a weight of 2 differs from a row twice")
     elif weighted.objective == plain.objective and np.array_equal(weighted.coefficients, plain.coefficients):
         # That is all that a method with random choices can be held to.
         raise AssertionError("the weights change nothing")

@@ -73,7 +73,7 @@ def test_fit_gives_the_promised_keys_and_the_estimators_model(houses, houses_csv
         ),
     ],
 )
-def test_every_command_works_for_every_task(file, flags, method, columns, metrics, tmp_path):
+def test_every_command_works_for_every_task(file, flags, method, columns, metrics, tmp_path, quick_tuning):
     data, model, given = FOLDER / file, tmp_path / "model.json", [*flags.split(), "--l2", "0"]
     fit = run_json("fit", data, *given, "-o", model, "--plot", tmp_path / "fit.png")
     evaluation = run_json("evaluate", model, data, "--plot", tmp_path / "evaluate.svg")

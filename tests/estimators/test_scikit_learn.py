@@ -46,7 +46,7 @@ def expected_failures(estimator):
     ],
     expected_failed_checks=expected_failures,
 )
-def test_scikit_learns_checks(estimator, check, two_folds):
+def test_scikit_learns_checks(estimator, check, quick_tuning):
     check(estimator)
 
 

@@ -112,7 +112,7 @@ def test_what_is_fixed_or_given_is_kept():
     assert (given.model_.choices["basis"], given.model_.choices["transform"]) == ("pairwise", "log")
 
 
-def test_choosing_never_sees_the_rows_of_a_split(monkeypatch, two_folds):
+def test_choosing_never_sees_the_rows_of_a_split(monkeypatch, quick_tuning):
     monkeypatch.setattr(auto, "_CROSS_ROWS", 50)
     features, y, _ = prices(100)
     held = RandomSplitter(0).held_out(dataset(features, y), 0.9)
@@ -142,7 +142,7 @@ def test_a_budget_is_kept():
 
 
 @pytest.mark.parametrize("keywords", [{"side": "upper"}, {"coverage": [0.5, 0.9]}, {"integer": True}])
-def test_it_works_with_other_goals(keywords, two_folds):
+def test_it_works_with_other_goals(keywords, quick_tuning):
     features, y, _ = prices(150)
     model = IntervalPredictor(**LINEAR, **keywords).fit(features, (5 * y).round())
     edges, prediction = model.predict_interval(NEW).reshape(len(NEW), 2, -1), model.predict(NEW)[:, None]

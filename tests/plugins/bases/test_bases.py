@@ -190,7 +190,7 @@ class TestBoosted:
         [SQUARED, {}, {"method": "minimax"}, {"method": "tobit"}, {"options": {"margin": "cv"}}],
         ids=["squared", "absolute", "minimax", "tobit", "tuned margin"],
     )
-    def test_the_booster_learns_a_curve_from_brackets(self, keywords, monkeypatch):
+    def test_the_booster_learns_a_curve_from_brackets(self, keywords, monkeypatch, quick_tuning):
         monkeypatch.setattr("intframe_plugins.bases.learners.boosting.MOST_TREES", 60)
         features, y, _ = wave(200)
         model = IntervalTargetRegressor(basis="boosted", **{"l2": 1e-6} | keywords).fit(features, brackets(y))
@@ -294,7 +294,7 @@ class TestBoosted:
 
 
 class TestAuto:
-    def test_the_method_auto_depends_on_neither_units_nor_the_order_of_columns(self, two_folds):
+    def test_the_method_auto_depends_on_neither_units_nor_the_order_of_columns(self, quick_tuning):
         features, y, _ = wave(120)
         y, units = np.exp(2 * y), np.array([1e-3, 7, 1e5])
         first = IntervalPredictor("auto", l2=1e-3).fit(features, y)
@@ -304,7 +304,7 @@ class TestAuto:
             first.predict_interval(NEW), rel=1e-3, abs=1e-3
         )
 
-    def test_a_stack_takes_the_logarithm_that_a_line_turns_down(self, two_folds):
+    def test_a_stack_takes_the_logarithm_that_a_line_turns_down(self, quick_tuning):
         rng = np.random.default_rng(0)
         features = np.exp(1.5 * rng.standard_normal((300, 1)))
         y = features[:, 0] * np.exp(0.3 * rng.standard_normal(300))

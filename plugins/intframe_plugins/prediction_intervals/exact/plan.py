@@ -60,6 +60,8 @@ def break_tie(best: BestInterval, branch: Branch) -> None:
     problem = best.problem
     if problem.budget is None or problem.l1 or best.interrupted or best.session is None:
         return
+    if best.value > 1 - problem.shares.min() / 2:  # No row is covered, so no width is needed for any.
+        return
     narrowest = BestInterval(replace(problem, budget=None, coverage=1 - best.value))
     narrowest.offer(best.coefficients)
     search = Search(narrowest, branch)
