@@ -50,7 +50,8 @@ def print_report(document: dict[str, Any]) -> None:
             print_table([document["by"], *columns], lines)
     else:
         print_table(None, ([name, shown(document, name)] for name in names), words=2)
-    say("In brackets: 95% confidence limits.")
+    endless = any(document[name] is None for name in names)
+    say("In brackets: 95% confidence limits." + " A dash is infinite or undefined." * endless)
     if document.get("classes"):
         say()
         print_table(list(document["classes"][0]), (list(entry.values()) for entry in document["classes"]))

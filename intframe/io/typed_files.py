@@ -75,8 +75,10 @@ def parquet_tables(
         # pandas notes what Parquet has no type for: the frame's index, and categories that are numbers.
         frame = parquet.schema_arrow.pandas_metadata or {}
         levels = frame.get("index_columns", ())
-        # An index of evenly spaced integers is not stored, only described.
+        # An index of evenly spaced integers is not stored, only described. A slice keeps a stale description.
         ranges = [one for one in levels if isinstance(one, dict) and one["name"] not in (None, *names)]
+        count = parquet.metadata.num_rows
+        ranges = [one for one in ranges if len(range(one["start"], one["stop"], one["step"])) == count]
         index = frozenset([name for name in levels if name in names] + [str(one["name"]) for one in ranges])
         declared = {field.name for field in parquet.schema_arrow if pa.types.is_dictionary(field.type)}
         declared |= {

@@ -66,6 +66,12 @@ def test_parquet_keeps_categories_of_integers_and_its_index_is_no_feature(index)
     assert table.copied("row").tolist() == index.tolist()
 
 
+def test_a_range_index_that_no_longer_matches_the_rows_is_dropped():
+    frame = pd.DataFrame({"y": np.arange(8.0)}, index=pd.RangeIndex(100, 108, name="id"))
+    pq.write_table(pa.Table.from_pandas(frame).slice(5), file := io.BytesIO())
+    assert table_from(file.getvalue()).columns == ("y",)
+
+
 def test_a_parquet_file_past_the_limit_is_refused_by_its_metadata(monkeypatch):
     monkeypatch.setattr("intframe.io.typed_files.MAX_CELLS", 5)
     with refused("has 6 cells, and the limit is 5"):

@@ -14,7 +14,7 @@ from intframe.selection import auto
 from intframe.selection.splitters import RandomSplitter
 from intframe.tasks.base import Score
 from intframe_plugins.bases import rbf
-from support.command import run, run_json
+from support.command import ENGEL, run, run_json
 from support.problems import dataset, fan
 
 LINEAR = {"method": "auto", "l2": 1e-4, "options": {"fixed": "basis"}}
@@ -110,6 +110,12 @@ def test_what_is_fixed_or_given_is_kept():
     assert (chosen["basis"], chosen["transform"], chosen["calibration"]) == ("linear", "none", "split")
     given = IntervalPredictor("auto", l2=0, basis="pairwise", log_target=True).fit(NEW[:100], NEW_MEAN[:100])
     assert (given.model_.choices["basis"], given.model_.choices["transform"]) == ("pairwise", "log")
+
+
+def test_a_default_that_is_typed_is_kept():
+    typed = ["--calibration", "split", "--basis", "linear", "--set", "fixed=transform", "--l2", 0]
+    chosen = run_json("fit", ENGEL, "--target", "food", "--method", "auto", *typed)["choices"]
+    assert (chosen["calibration"], chosen["fixed"]) == ("split", "basis,calibration,transform")
 
 
 def test_choosing_never_sees_the_rows_of_a_split(monkeypatch, quick_tuning):

@@ -230,6 +230,23 @@ def test_the_confidence_is_reliable_on_new_rows(keywords, rescaled):
     assert promised == pytest.approx(kept, abs=0.07)
 
 
+@pytest.mark.parametrize(
+    "keywords",
+    [{"calibrate_by": "site"}, {"tails": "equal", "coverage": 0.8}, {"side": "upper", "coverage": 0.3}],
+    ids=str,
+)
+def test_the_confidence_follows_a_calibration_that_differs_by_stratum_or_side(keywords):
+    def draw(rows, seed):
+        rng, loud = np.random.default_rng(seed), np.arange(rows) % 2 * ("calibrate_by" in keywords)
+        table = pd.DataFrame({"x": rng.standard_normal(rows), "site": np.array(["a", "b"])[loud]})
+        return table, table["x"] + (1 + 3 * loud) * rng.lognormal(size=rows)
+
+    X, y = draw(10_000, 1)
+    found = quick("gaussian", **keywords).fit(*draw(4000, 0)).predict_interval(X, confidence=True)
+    means = found.assign(covered=y.between(found["lower"], found["upper"])).groupby(X["site"]).mean()
+    assert means["confidence"].tolist() == pytest.approx(means["covered"].tolist(), abs=0.03)
+
+
 def test_low_chances_are_reliable_where_a_straight_band_leaves_a_curve():
     def draw(rows, seed):
         rng = np.random.default_rng(seed)

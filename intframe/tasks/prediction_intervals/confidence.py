@@ -39,7 +39,7 @@ class Confidence:
     source : str
         The rows that they were learned from. Training rows flatter them.
     stretches : ndarray of shape (s,)
-        Multiples of the floored half-width.
+        Multiples of the half-widths of `Intervals.reference`.
     coefficients : ndarray of shape (s, 1 + knots)
         For each stretch, an intercept and then the value at every knot.
     bends : ndarray of shape (s, 4) or None
@@ -54,15 +54,13 @@ class Confidence:
     bends: Array | None = None
 
     @classmethod
-    def learn(
-        cls, source: Source, centre: Array, half: Array, scores: Array, weights: Array, factor: float
-    ) -> Self:
-        """From rows with these floored half-widths and calibration scores, around the usual `factor`."""
-        chosen, stretches = sample(len(centre), _MOST_ROWS), _STRETCHES * (factor or 1.0)
+    def learn(cls, source: Source, centre: Array, half: Array, scores: Array, weights: Array) -> Self:
+        """From rows with these half-widths, which each cover their row when stretched by its score."""
+        chosen = sample(len(centre), _MOST_ROWS)
         centre, half, weights = centre[chosen], half[chosen], weights[chosen] / weights[chosen].mean()
         knots = np.unique(np.quantile(half, _WIDTH_KNOTS)), np.unique(np.quantile(centre, _CENTRE_KNOTS))
 
-        terms, covered = _terms(centre, half, *knots), scores[chosen] <= stretches[:, None] + 1e-5
+        terms, covered = _terms(centre, half, *knots), scores[chosen] <= _STRETCHES[:, None] + 1e-5
 
         # Rows that are alike are pooled, so the regressions take no longer on many rows than on few.
         cells = np.unique(_bins(half, knots[0]) + 100 * _bins(centre, knots[1]), return_inverse=True)[1]
@@ -71,10 +69,10 @@ class Confidence:
         priors = np.array([_prior(*knots, np.abs(half).mean() or 1, each) for each in _KNOT_VARIANCES])
         evidence = _regress(pooled.T, shares[[_USUAL] * len(priors)], sizes, priors)[1]
         coefficients = _regress(pooled.T, shares, sizes, priors[evidence.argmax()])[0]
-        return cls(source, stretches, *knots, coefficients, _bends(coefficients @ terms.T, covered, weights))
+        return cls(source, _STRETCHES, *knots, coefficients, _bends(coefficients @ terms.T, covered, weights))
 
     def of(self, centre: Array, half: Array, stretch: Array) -> Array:
-        """The chance of covering, with each floored half-width multiplied by its `stretch`."""
+        """The chance of covering, with each half-width multiplied by its `stretch`."""
         odds = _terms(centre, half, self.width_knots, self.centre_knots) @ self.coefficients.T
         if self.bends is not None:
             for own, bends in zip(odds.T, self.bends, strict=True):

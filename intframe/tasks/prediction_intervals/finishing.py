@@ -82,7 +82,7 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
             predictor, solution.calibration, solution.calibrator, notes, solution.exchangeable, more
         )
     source: Source = "training" if solution.tuning is None else "cross-validation"
-    return _with_confidence(predictor, source, [held_out(predictor, solution.tuning or training)])
+    return _with_confidence(predictor, source, [solution.tuning or training])
 
 
 def recalibrated(
@@ -153,8 +153,7 @@ def calibrated(
     predicted = predictor.intervals(rows, unseen.outputs).at_level(coverage, Notes())
     width = finite(np.average(predicted.upper - predicted.lower, weights=rows.weights))
     predictor = replace(predictor, calibration=replace(calibration, mean_width=width))
-    parts = [held, held_out(predictor, more)] if more else [held]
-    return _with_confidence(predictor, "calibration", parts, float(np.median(list(factors.values()))))
+    return _with_confidence(predictor, "calibration", [unseen, more] if more else [unseen])
 
 
 def held_out(predictor: BandPredictor, unseen: Unseen) -> HeldOut:
@@ -180,21 +179,13 @@ def held_out(predictor: BandPredictor, unseen: Unseen) -> HeldOut:
     return HeldOut(bands, lower, upper, rows.weights, tuple(goals), rows.groups, delay=predictor.delay)
 
 
-def _with_confidence(
-    predictor: BandPredictor, source: Source, parts: list[HeldOut], factor: float = 1.0
-) -> BandPredictor:
-    centre, half, scores, weights = np.hstack(
-        [
-            (
-                rows.bands.centre,
-                (rows.bands.below + rows.bands.above) / 2,
-                rows.scores(predictor.side),
-                rows.weights,
-            )
-            for rows in parts
-        ]
-    )
-    return replace(predictor, confidence=Confidence.learn(source, centre, half, scores, weights, abs(factor)))
+def _with_confidence(predictor: BandPredictor, source: Source, parts: list[Unseen]) -> BandPredictor:
+    tables = []
+    for part in parts:
+        bands = predictor.intervals(part.rows, part.outputs).reference()
+        scores = replace(held_out(predictor, part), bands=bands).scores(predictor.side)
+        tables.append((bands.centre, (bands.below + bands.above) / 2, scores, part.rows.weights))
+    return replace(predictor, confidence=Confidence.learn(source, *np.hstack(tables)))
 
 
 def _margin(solution: Solution, rows: Dataset, centre: Array, half: Array) -> float:

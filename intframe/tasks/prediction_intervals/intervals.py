@@ -136,12 +136,31 @@ class Intervals:
         scores = self._shifted.score(line + self.model.margin, "upper")
         return self.model.plugin().exceedance(self.bands, scores)
 
+    def reference(self) -> Bands:
+        """The bands that the confidence is about. Their score is 1 at the model's own edges.
+
+        So rows are comparable, though calibration treats each stratum or each side differently.
+        """
+        model, bands = self.model, self._shifted
+        if model.calibration is None:
+            return bands
+        lower, upper = self.edges(model.level)
+        below, above = bands.centre - lower, upper - bands.centre
+        if model.side == "both":
+            return Bands(bands.centre, *np.maximum([below, above], 1e-9 * model.floor))
+        # A bound of a low level lies on the far side of the centre, so the band is measured back from it.
+        reach = np.maximum(np.maximum(above if model.side == "upper" else below, bands.above), model.floor)
+        return Bands(upper - reach if model.side == "upper" else lower + reach, reach, reach)
+
     def confidence(self, edges: Edges, notes: Notes) -> Array:
         """(m,) the estimated chances that these edges cover."""
-        learned, bands, side = self.model.confidence, self.bands, self.model.side
+        learned, side = self.model.confidence, self.model.side
         assert learned is not None
-        lower, upper = self._shifted.score(edges[0], "lower"), self._shifted.score(edges[1], "upper")
+        bands = self._shifted if learned.bends is None else self.reference()  # format 1 knew no reference
+        lower, upper = bands.score(edges[0], "lower"), bands.score(edges[1], "upper")
         stretch = lower if side == "lower" else upper if side == "upper" else (lower + upper) / 2
+        short = "The bound is far from the model's own, so its confidence is too high"
+        notes.count(short, int((stretch < -1e-6).sum()) if side != "both" else 0)
         far = int(learned.beyond(bands.centre).sum())
         notes.count("The prediction is far from all that the confidence was learned on, so distrust it", far)
         if learned.source == "training":

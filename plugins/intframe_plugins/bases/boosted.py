@@ -13,6 +13,7 @@ from intframe.contract import (
     Dataset,
     InputError,
     folds,
+    group_codes,
     require_extra,
     setting,
 )
@@ -46,7 +47,7 @@ class Boosted(Basis):
     tails
         Whether the forests' lowest and highest trees are terms. Files of format 1 have no such terms.
     lines
-        None for a very wide table.
+        None for a very wide table, or where they add nothing.
     """
 
     name = "boosted"
@@ -70,20 +71,15 @@ class Boosted(Basis):
 
     @classmethod
     def offer(cls, rows: Dataset) -> int:
-        require_extra("boost", "The boosted basis")
+        _check(rows)
         return 9
 
     @classmethod
     def fit_transform(cls, rows: Dataset, context: BasisContext) -> tuple[Self, Array]:
-        require_extra("boost", "The boosted basis")
+        _check(rows)
         # Neighbours in time are alike, so they stay together, as a group does.
         groups = np.arange(len(rows)) * _FOLDS // len(rows) if len(rows.times) else rows.groups
         held_out = folds(len(rows), _FOLDS, groups, rows.labels, context.seed)
-        if not held_out or not rows.names:
-            raise InputError(
-                "The boosted basis needs a feature, and at least two rows or groups to fit on. "
-                f"Use {setting('basis', 'linear')}."
-            )
         blocks = [block for block in rows.dummies if block[1] - block[0] > MOST_DUMMIES]
         blocks.sort(key=lambda block: rows.names[block[0]])
         coordinates = Coordinates.learn(rows, without=[j for block in blocks for j in range(*block)])
@@ -137,6 +133,15 @@ class Boosted(Basis):
             [trees.total for trees in self.errors], error_features(points, predictions, forest[:, 1])
         )
         return np.column_stack([predictions, forest[:, 1 : 4 if self.tails else 2], sizes])
+
+
+def _check(rows: Dataset) -> None:
+    require_extra("boost", "The boosted basis")
+    if not rows.names or not group_codes(len(rows), rows.groups).any():
+        raise InputError(
+            "The boosted basis needs a feature, and at least two rows or groups to fit on. "
+            f"Use {setting('basis', 'linear')}."
+        )
 
 
 def _points(coordinates: Coordinates, features: Array) -> Array:

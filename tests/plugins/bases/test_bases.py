@@ -294,6 +294,10 @@ class TestBoosted:
 
 
 class TestAuto:
+    def test_a_single_group_leaves_the_stack_out(self):
+        with pytest.warns(IntframeWarning, match="left out the boosted basis"):
+            IntervalPredictor("auto", budget=1, l2=0).fit(*wave(30)[:2], groups=np.zeros(30))
+
     def test_the_method_auto_depends_on_neither_units_nor_the_order_of_columns(self, quick_tuning):
         features, y, _ = wave(120)
         y, units = np.exp(2 * y), np.array([1e-3, 7, 1e5])
