@@ -26,10 +26,12 @@ _FINALISTS, _FEW_ROWS, _WITHIN_ON_FEW, _WITHIN = 2, 1_000, 1.5, 1.15
 _MANY_TERMS = 100
 """A basis with more terms is slow to solve, and is not tried once a stack of learners has been."""
 _JUDGING_SECONDS = 1.0
+"""A stack is slow to learn and quick to judge, so it gets this long even if it has run late."""
 _MOST_COUNTED, _TRANSFORM_ROWS = 20, 3_000
 _DOUBT = 5
 """A transform must gain this share of the score, over the number of rows."""
 _EXPLODED = 1.15
+"""A line is not transformed if that multiplies its score in the target's own units by more than this."""
 
 
 def with_calibration(rows: Dataset, recipe: Recipe) -> Recipe:
@@ -95,13 +97,15 @@ def _screened(
         stacked |= basis.cross_fitted
         plans: list[Plan] = []
         for target in scales if basis.cross_fitted else [recipe.target]:
-            if share.remaining() or not plans:
-                own = replace(recipe, target=target)
-                terms = learn_terms(basis, rows, own, share)
-                # A stack is slow to learn and quick to judge, so it is judged even if it has run late.
-                plans.append(
-                    _at_first_guess(terms, own, share.at_least(_JUDGING_SECONDS * basis.cross_fitted))
+            if plans and not share.remaining():
+                notes.add(
+                    f"{setting('method', 'auto')} had no time left to try {target.name} with {basis.name}."
                 )
+                break
+            own = replace(recipe, target=target)
+            terms = learn_terms(basis, rows, own, share)
+            judging = share.at_least(_JUDGING_SECONDS) if basis.cross_fitted else share
+            plans.append(_at_first_guess(terms, own, judging))
         yield min(((_score(plan), plan) for plan in plans), key=lambda entry: entry[0].value)
 
 

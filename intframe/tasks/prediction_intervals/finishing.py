@@ -32,6 +32,7 @@ from intframe.tasks.prediction_intervals.predictor import BandPredictor
 from intframe.tasks.prediction_intervals.targets import fitted_targets
 
 _CONFIDENCE_ROWS, _ROWS_A_TERM = 6_000, 50
+_SIZED_ROWS = 2_500
 
 
 def finished(solution: Solution, notes: Notes) -> BandPredictor:
@@ -73,10 +74,9 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
     chosen = sample(len(rows), _CONFIDENCE_ROWS)
     training = Unseen(rows.take(chosen), outputs[:, chosen])
     if solution.calibration is not None:
-        # Few calibration rows are given up. Training rows add to them, where they are too many to flatter.
-        plenty = effective_groups(rows.weights[chosen], training.rows.groups) >= _ROWS_A_TERM * (
-            1 + len(linear.terms)
-        )
+        # The confidence needs many misses, so it learns from training rows too if overfitting is slight.
+        independent = effective_groups(training.rows.weights, training.rows.groups)
+        plenty = independent >= _ROWS_A_TERM * (1 + len(linear.terms))
         more = training if plenty and solution.calibrator.holds_out == "random" else None
         return calibrated(
             predictor, solution.calibration, solution.calibrator, notes, solution.exchangeable, more
@@ -195,7 +195,7 @@ def _margin(solution: Solution, rows: Dataset, centre: Array, half: Array) -> fl
     promised = solution.settings.budget is None or solution.method.objective_degree(solution.problem) == 0
     on_edge = outside[outside <= (2 * EDGE_TOLERANCE if promised else 1e-10) * solution.scaling.unit]
     # The rounding of a sum follows the size of its terms, which may cancel.
-    sizes = np.abs(solution.terms[sample(len(rows), 2_500)]).mean(axis=0)
+    sizes = np.abs(solution.terms[sample(len(rows), _SIZED_ROWS)]).mean(axis=0)
     rounding = 1e-14 * (np.abs(solution.linear.result.coefficients) @ np.r_[1, sizes]).sum()
     return float(
         on_edge.max(initial=0.0) + rounding + 1e-14 * (np.median(np.abs(centre)) + solution.scaling.unit)
