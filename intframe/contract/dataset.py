@@ -48,6 +48,9 @@ class Dataset:
         For each category, the first of its 0/1 features and the one after its last.
     columns : mapping of str to ndarray of shape (m,)
         In training rows, the side columns that a method asked for, as numbers or texts.
+    gaps : ndarray of shape (m, d)
+        Which encoded features were filled in: a missing number or date, or all the 0/1 features of a missing
+        or unknown category. Empty if there are none. A basis leaves it as it is.
 
     Examples
     --------
@@ -75,6 +78,7 @@ class Dataset:
     around: Array = absent()
     dummies: tuple[tuple[int, int], ...] = ()
     columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    gaps: Mask = absent()
 
     def __len__(self) -> int:
         return len(self.features)
@@ -100,7 +104,7 @@ class Dataset:
         """Some of the rows."""
         per_row = ("features", "weights", "places", "lower", "upper", "radii", "labels", "groups", "strata")
         columns = {name: values[rows] for name, values in self.columns.items()}
-        return replace(self, columns=columns, **take_rows(self, rows, *per_row, "times", "around"))
+        return replace(self, columns=columns, **take_rows(self, rows, *per_row, "times", "around", "gaps"))
 
     def in_time_order(self) -> Self:
         """The rows by their times, if they have any. Ties keep their order."""

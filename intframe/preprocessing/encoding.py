@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from intframe.contract import Array, InputError, Mask
-from intframe.contract.dataset import name_places
+from intframe.contract.dataset import Dataset, name_places
 from intframe.contract.notes import Notes
 from intframe.io.table import Table
 from intframe.preprocessing.features import Box, Category, Feature, Number, singles
@@ -15,33 +15,38 @@ from intframe.preprocessing.matrix import is_usual
 
 def encode(
     table: Table, features: Sequence[Feature], notes: Notes, checked: bool = False
-) -> tuple[Array, Array | None]:
-    """(n, d) the features or the boxes' centres, and (n, d) the radii if there are boxes.
+) -> tuple[Array, Array | None, Mask]:
+    """(n, d) the features or the boxes' centres, their radii if there are boxes, and which were filled in.
 
-    `checked` says that the table's matrix is known to be finite and within the training range.
+    The last is empty if none was. `checked` says that the table's matrix is known to be finite and within
+    the training range.
     """
-    boxes = sum(isinstance(feature, Box) for feature in features)
+    boxes, no_gaps = sum(isinstance(feature, Box) for feature in features), np.empty(0, dtype=bool)
     matrix = _ready_matrix(table, features, checked) if boxes in (0, len(features)) else None
+    if matrix is not None and boxes:
+        return *_centres_and_radii(table, features, matrix[:, ::2], matrix[:, 1::2]), no_gaps
     if matrix is not None:
-        return (
-            _centres_and_radii(table, features, matrix[:, ::2], matrix[:, 1::2]) if boxes else (matrix, None)
-        )
+        return matrix, None, no_gaps
     lower = np.zeros((len(table), sum(len(feature.names) for feature in features)))
+    filled = np.zeros(lower.shape, dtype=bool)
     uppers: dict[int, Array] = {}
     owners: list[Feature] = []
     for feature in features:
         first = len(owners)
         owners += [feature] * len(feature.names)
         if isinstance(feature, Category):
-            feature.encode(table.column(feature.column), notes, out=lower[:, first : len(owners)])
+            own = slice(first, len(owners))
+            filled[feature.encode(table.column(feature.column), notes, out=lower[:, own]), own] = True
         elif isinstance(feature, Box):
-            lower[:, first], uppers[first] = _box_ends(table, feature, notes)
+            lower[:, first], uppers[first], filled[:, first] = _box_ends(table, feature, notes)
         else:
-            lower[:, first] = feature.complete(feature.read(table.column(feature.column)), notes)
+            values = feature.read(table.column(feature.column))
+            lower[:, first], filled[:, first] = feature.complete(values, notes), np.isnan(values)
+    filled = filled if filled.any() else no_gaps
     if not boxes:
-        return lower, None
+        return lower, None, filled
     upper = np.column_stack([uppers.get(position, values) for position, values in enumerate(lower.T)])
-    return _centres_and_radii(table, owners, lower, upper)
+    return *_centres_and_radii(table, owners, lower, upper), filled
 
 
 def gaps(table: Table, features: Sequence[Feature]) -> dict[str, Mask]:
@@ -56,15 +61,15 @@ def gaps(table: Table, features: Sequence[Feature]) -> dict[str, Mask]:
     }
 
 
-def widen_gaps(table: Table, features: Sequence[Feature], centres: Array, radii: Array) -> None:
-    """Grow (n, d) `radii` so that a box around what was imputed holds the whole training range."""
-    absent, last = gaps(table, features), 0
-    for feature in features if absent else ():
+def widen_gaps(rows: Dataset, features: Sequence[Feature]) -> None:
+    """Grow the rows' radii so that a box around what was filled in holds the whole training range."""
+    last = 0
+    for feature in features if len(rows.gaps) else ():
         first, last, ends = last, last + len(feature.names), singles([feature])
-        rows = np.logical_or.reduce([absent[end.column] for end in ends])
         low, high = min(end.low for end in ends), max(end.high for end in ends)
-        imputed = centres[rows, first:last]
-        radii[rows, first:last] = np.maximum.reduce([radii[rows, first:last], imputed - low, high - imputed])
+        cells = rows.gaps[:, first], slice(first, last)
+        imputed = rows.features[cells]
+        rows.radii[cells] = np.maximum.reduce([rows.radii[cells], imputed - low, high - imputed])
 
 
 def _ready_matrix(table: Table, features: Sequence[Feature], checked: bool) -> Array | None:
@@ -76,17 +81,18 @@ def _ready_matrix(table: Table, features: Sequence[Feature], checked: bool) -> A
     return matrix if checked or is_usual(matrix, numbers) else None
 
 
-def _box_ends(table: Table, box: Box, notes: Notes) -> tuple[Array, Array]:
-    """The two ends. One that was missing never crosses the other, and a point is both."""
+def _box_ends(table: Table, box: Box, notes: Notes) -> tuple[Array, Array, Mask]:
+    """The two ends, and where either is missing. One that was missing never crosses the other, and a point is both."""
     lower, upper = (end.read(table.column(end.column)) for end in (box.lower, box.upper))
     if box.lower.column == box.upper.column:
         low, high = min(box.lower.low, box.upper.low), max(box.lower.high, box.upper.high)
         fill = box.lower.fill / 2 + box.upper.fill / 2
         point = structs.replace(box.lower, fill=fill, low=low, high=high).complete(lower, notes)
-        return point, point
+        return point, point, np.isnan(lower)
     full_lower, full_upper = box.lower.complete(lower, notes), box.upper.complete(upper, notes)
     full_lower = np.where(np.isnan(lower), np.minimum(full_lower, full_upper), full_lower)
-    return full_lower, np.where(np.isnan(upper), np.maximum(full_lower, full_upper), full_upper)
+    full_upper = np.where(np.isnan(upper), np.maximum(full_lower, full_upper), full_upper)
+    return full_lower, full_upper, np.isnan(lower) | np.isnan(upper)
 
 
 def _centres_and_radii(

@@ -69,9 +69,9 @@ class Measure(Record, frozen=True):
         )
         gaps = np.isnan(values)
         notes.count(
-            f"Column {self.column!r} has missing values, taken as its training median",
+            f"Column {self.column!r} has missing values, filled in",
             int(gaps.sum()),
-            about=("median", self.column),
+            about=("missing", self.column),
         )
         return np.where(gaps, self.fill, values)
 
@@ -165,20 +165,20 @@ class Category(Record, frozen=True, tag="category"):
         """The greatest value of each of its features in training."""
         return 1.0
 
-    def encode(self, column: Column, notes: Notes, out: Array) -> None:
-        """Fill (n, categories) `out`, which holds zeros."""
+    def encode(self, column: Column, notes: Notes, out: Array) -> Mask:
+        """Fill (n, categories) `out`, which holds zeros. Gives (n,) the missing and unknown rows."""
         words, codes = column.distinct
         positions = match(words, self.values)[codes]
         known = positions >= 0
         out[np.flatnonzero(known), positions[known]] = 1.0
         if known.all():
-            return
+            return ~known
         out[~known] = self.shares
-        gaps, averaged = self.absent(column) & ~known, "taken as the average of the training categories"
+        gaps, averaged = self.absent(column) & ~known, "filled in"
         notes.count(
             f"Column {self.column!r} has missing values, {averaged}",
             int(gaps.sum()),
-            about=("shares", self.column),
+            about=("missing", self.column),
         )
         named = column.notation.unknowns.setdefault(self.column, set())
         counts = np.bincount(codes[~known & ~gaps], minlength=len(words))
@@ -188,6 +188,7 @@ class Category(Record, frozen=True, tag="category"):
             what = f"the unknown category {quoted(words[code])}"
             what = what if words[code] in named else "further unknown categories"
             notes.count(f"Column {self.column!r} has {what}, {averaged}", counts[code])
+        return ~known
 
 
 class Box(Record, frozen=True, tag="box"):

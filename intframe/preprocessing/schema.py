@@ -160,18 +160,20 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         rows = outcomes.with_context(rows, table, roles, self.time_day_first)
         rows = self.with_features(rows, table, features, notes)
         if self.boxed:
-            encoding.widen_gaps(table, features, rows.features, rows.radii)
+            encoding.widen_gaps(rows, features)
         return rows
 
     def with_features(
         self, rows: Dataset, table: Table, features: tuple[Feature, ...], notes: Notes, checked: bool = False
     ) -> Dataset:
         """The rows with what `features` read from the table. `checked` is as for `encoding.encode`."""
-        centres, radii = encoding.encode(table, features, notes, checked)
+        centres, radii, gaps = encoding.encode(table, features, notes, checked)
         if self.boxed:
             rows = replace(rows, radii=np.zeros(centres.shape) if radii is None else radii)
         notes.add(*table.notation.guesses)
-        return replace(rows, features=centres, names=self.names, classes=self.classes, dummies=self.dummies)
+        return replace(
+            rows, features=centres, gaps=gaps, names=self.names, classes=self.classes, dummies=self.dummies
+        )
 
     def _like_training(self, table: Table) -> Table:
         """The table, read with what the training file showed about its notation."""

@@ -21,7 +21,7 @@ def test_rows_without_a_target_are_left_out_and_gaps_are_filled_with_counts():
     assert rows.places.tolist() == [2, 3, 4, 6]
     assert rows.upper is rows.lower
     assert "without a target in 'y' were left out (1 row)" in notes
-    assert "'carat' has missing values, taken as its training median (1 row)" in notes
+    assert "'carat' has missing values, filled in (1 row)" in notes
 
 
 def test_gaps_can_drop_the_row_or_be_an_error_but_a_prediction_keeps_every_row():
@@ -37,9 +37,7 @@ def test_new_rows_go_on_with_warnings_that_name_column_value_and_count():
     schema, _, _ = prepared(STONES)
     rows, notes = encoded(schema, "CUT ,carat\nIdael,50\nIdael,\n,\nFair,3.5\n")
     assert by_name(rows) == {"carat": [50, 1, 3.5], "cut=Fair": [0.25, 0.25, 1], "cut=Ideal": [0.75, 0.75, 0]}
-    assert (
-        "'cut' has the unknown category 'Idael', taken as the average of the training categories (2" in notes
-    )
+    assert "'cut' has the unknown category 'Idael', filled in (2" in notes
     assert (
         "'carat' has values far outside its training range, 0.5 to 3, where predictions are unreliable (1"
         in notes
