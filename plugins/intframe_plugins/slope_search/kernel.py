@@ -4,8 +4,8 @@ import numpy as np
 from numpy import uintp  # An unsigned index saves numba the test for a negative one.
 
 from intframe.contract import Array, Indices
+from intframe_plugins.compiled import in_place, inner
 from intframe_plugins.slope_search.arrays import DEEPEST_TREE, Leaves, Path, Rows, Staircase, Tree
-from intframe_plugins.slope_search.compiled import compiled, inner
 from intframe_plugins.slope_search.simplex import lowest_edge
 
 _FINE, _SMALL, _TINY = 2.0**-7, 2.0**-10, 2.0**-38
@@ -17,7 +17,7 @@ _FEW, _SAMPLE = 7, 12
 _FREE, _GIVEN_UP, _HELD = 0, 1, 2
 
 
-@compiled
+@in_place
 def explore(
     rows: Rows,
     steps: Staircase,

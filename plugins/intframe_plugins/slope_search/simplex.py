@@ -3,12 +3,12 @@
 import numpy as np
 
 from intframe.contract import Array, Indices
-from intframe_plugins.slope_search.compiled import compiled
+from intframe_plugins.compiled import in_place
 
 _VIOLATION, _PIVOT = 1e-12, 1e-9
 
 
-@compiled
+@in_place
 def lowest_edge(
     x: Array, y: Array, radius: Array, enough: float, point: Array, support: Indices, work: Array
 ) -> float:

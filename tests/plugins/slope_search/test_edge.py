@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from intframe_plugins.slope_search import compiled
 from intframe_plugins.slope_search.arrays import Rows
 from intframe_plugins.slope_search.edge import Edge
 from intframe_plugins.slope_search.frontier import Workers, enclosing_radius
@@ -61,12 +60,3 @@ def test_a_rare_category_is_unbounded_unless_one_of_its_rows_is_kept():
     assert enclosing_radius(rows_of(x, y), 2, 1.5, workers) < np.inf
     assert enclosing_radius(rows_of(x, y), 3, 1.5, workers) == np.inf
     assert enclosing_radius(rows_of(x, y, groups=[[0, 1, 2]]), 3, 1.5, workers) < np.inf
-
-
-def test_it_compiles_where_no_cache_can_be_written():
-    def twice(number):
-        return 2 * number
-
-    # Numba finds no place for the cache of a function without a file, as it finds none in read-only folders.
-    twice.__code__ = twice.__code__.replace(co_filename="<nowhere>")
-    assert compiled.compiled(twice)(21) == 42

@@ -1,0 +1,61 @@
+"""A cache of compiled code that cannot be used costs a compilation, and nothing else."""
+
+import numba
+import numpy as np
+import pytest
+
+from intframe_plugins.compiled import compiled
+
+
+def doubled(values):
+    return 2 * values
+
+
+def compilations():
+    """Call a new dispatcher, as a new process would, and count the times that it compiled."""
+    function = compiled(doubled)
+    assert function(np.arange(3.0)).tolist() == [0, 2, 4]
+    return sum(function.stats.cache_misses.values())
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def block(path):
+    path.unlink()
+    path.mkdir()
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert [compilations(), compilations()] == [1, 0]
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage", "mended"),
+    [
+        ("*.nbi", lambda path: path.write_bytes(b""), True),
+        ("*.nbc", lambda path: path.write_bytes(b""), True),
+        ("*.nbc", flip_a_bit, True),
+        ("*.nbi", block, False),
+        ("*.nbc", block, False),
+    ],
+)
+def test_a_damaged_or_unwritable_file_compiles_again(cache, pattern, damage, mended):
+    (path,) = cache.rglob(pattern)
+    damage(path)
+    assert [compilations(), compilations()] == [1, 0 if mended else 1]
+
+
+def test_it_compiles_where_no_cache_can_be_written():
+    def twice(number):
+        return 2 * number
+
+    # Numba finds no place for the cache of a function without a file, as it finds none in read-only folders.
+    twice.__code__ = twice.__code__.replace(co_filename="<nowhere>")
+    assert compiled(twice)(21) == 42
