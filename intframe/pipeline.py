@@ -9,7 +9,7 @@ import time
 from dataclasses import replace
 
 from intframe.blame import blaming
-from intframe.contract import Dataset, Report, Session, sample
+from intframe.contract import Dataset, Problem, Report, Result, Session, sample
 from intframe.contract.notes import Notes
 from intframe.contract.solver import silent
 from intframe.contract.wording import with_keywords
@@ -45,7 +45,8 @@ def fit(
         user_model, split = user_model.fit(split, recipe, session)
     with single_blas_thread(), blaming(recipe.providers, recipe.method):
         plan = make_plan(split.training, recipe, session, notes)
-        solution = solve(plan, schema, split, rows.exchangeable, session, notes)
+        plan, problem, result = solve(plan, session, notes)
+        solution = assemble(plan, problem, result, schema, split, rows.exchangeable, session, notes)
         predictor = recipe.task.predictor(solution, notes)
         train = review(plan, solution, predictor.at_training_time(), notes)
 
@@ -79,16 +80,36 @@ def make_plan(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> 
     return best_plan(plans, notes)
 
 
-def solve(
-    plan: Plan, schema: Schema, split: Split, exchangeable: bool, session: Session, notes: Notes
+def solve(plan: Plan, session: Session, notes: Notes) -> tuple[Plan, Problem, Result]:
+    """Solve and verify. Where the user gave no penalty and the method needs one, it is tuned first."""
+    recipe, method = plan.recipe, plan.method
+    session.report(f"fitting {method.name}")
+    session = session.within(session.remaining() / 3) if recipe.cross_calibrates else session
+    unpenalised = recipe.default_penalty and recipe.settings.l2 == 0
+    reason = method.needs_penalty(plan.problem, None) if unpenalised else None
+    if not reason:
+        problem, result = plan.solve(session)
+        reason = method.needs_penalty(problem, result) if unpenalised else None
+        if not reason:
+            return plan, problem, result
+    notes.add(f"{method.name} has a ridge penalty, tuned by cross-validation, because {reason}.")
+    penalised = replace(plan, recipe=replace(recipe, settings=replace(recipe.settings, l2="cv")))
+    plan = tune(penalised, session.within(0.7 * session.remaining()))
+    return plan, *plan.solve(session)
+
+
+def assemble(
+    plan: Plan,
+    problem: Problem,
+    result: Result,
+    schema: Schema,
+    split: Split,
+    exchangeable: bool,
+    session: Session,
+    notes: Notes,
 ) -> Solution:
-    """Solve and verify, and predict the rows that calibration asks for."""
-    recipe = plan.recipe
-    cross = recipe.calibrates and split.calibration is None
-    session.report(f"fitting {recipe.method.name}")
-    began = time.monotonic()
-    problem, result = plan.solve(session.within(session.remaining() / 3) if cross else session)
-    seconds = max(time.monotonic() - began, 1e-3)
+    """The solve in the data's own units, with predictions of the rows that calibration asks for."""
+    recipe, cross = plan.recipe, plan.recipe.cross_calibrates
     notes.add(*result.notes)
     if recipe.solver and recipe.solver.name != result.solver:
         notes.add(f"The answer comes from {result.solver}, and not from the solver {recipe.solver.name}.")
@@ -108,7 +129,7 @@ def solve(
     if split.calibration is not None:
         unseen = Unseen(split.calibration, linear.outputs(split.calibration))
     elif cross:
-        unseen = out_of_fold(plan, session, seconds)
+        unseen = out_of_fold(plan, session, max(result.seconds, 1e-3))
     return Solution(
         linear=linear,
         settings=recipe.settings,

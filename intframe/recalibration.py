@@ -9,7 +9,7 @@ from intframe.contract import Dataset, InputError, by_stratum, setting
 from intframe.contract.notes import Notes
 from intframe.model import Model
 from intframe.registry import Registry
-from intframe.settings import DEFAULT_COVERAGE, DEFAULTS
+from intframe.settings import DEFAULT_CALIBRATION, DEFAULT_COVERAGE
 from intframe.tasks.base import Unseen
 from intframe.tasks.prediction_intervals.finishing import held_out, recalibrated
 from intframe.tasks.prediction_intervals.predictor import BandPredictor
@@ -19,7 +19,7 @@ def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registr
     """The model calibrated on these rows. `coverage` defaults to its own, or for a budget, to 0.9."""
     predictor = band_predictor(model, "calibrated")
     # These rows are held out already, so what was cross calibration becomes the usual one.
-    own, usual = predictor.calibrator, registry.find("calibrators", DEFAULTS["calibration"])
+    own, usual = predictor.calibrator, registry.find("calibrators", DEFAULT_CALIBRATION)
     kind = usual if own is None or own.holds_out == "folds" else type(own)
     providers = {f"calibrator {kind.name}": registry.distribution(kind), **model.providers}
     level = (predictor.coverage or DEFAULT_COVERAGE) if coverage is None else coverage

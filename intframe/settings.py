@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from intframe.contract import Calibrator, Method, Solver, Tunable
 
 DEFAULT_COVERAGE = 0.9
+DEFAULT_BASIS, DEFAULT_CALIBRATION = "linear", "split"
+"""What a named method takes where the user gives none."""
 
 INTERVALS = ("prediction-intervals",)
 REGRESSION = (*INTERVALS, "interval-targets")
@@ -53,6 +55,11 @@ class About:
     python: str = ""
     negated: str = ""
 
+    @property
+    def is_switch(self) -> bool:
+        """Whether it is True or False."""
+        return self.flag is not None and not (self.metavar or self.choices)
+
 
 def _setting(default: Any, *args: Any, **keywords: Any) -> Any:
     return field(default=default, metadata={"about": About(*args, **keywords)})
@@ -60,11 +67,12 @@ def _setting(default: Any, *args: Any, **keywords: Any) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    """What the user asks of a fit. The order is that of the estimators' keywords, so new ones go last."""
+    """What the user asks of a fit. Where `auto` can choose a setting, None leaves it the choice."""
 
     method: str | Method | None = _setting(
         None,
-        "A method's name, or auto to choose one by held-out score. `intframe methods` lists them.",
+        "A method's name, or auto to choose one by held-out score. The default is auto, and tobit for an "
+        "interval target. `intframe methods` lists them.",
         "NAME",
         python="It may also be a `Method`.",
     )
@@ -83,8 +91,9 @@ class Settings:
         negated="Hold no rows out: the coverage is the training rows'.",
     )
     basis: Any = _setting(
-        "linear",
-        "The terms that the model is linear in: linear, pairwise, rbf, boosted, a plugin's, or auto.",
+        None,
+        "The terms that the model is linear in: linear, pairwise, rbf, boosted, a plugin's, or auto. A named "
+        "method takes linear by default.",
         "NAME",
         python="It may also be a `Basis` class, or scikit-learn transformers and regressors.",
     )
@@ -107,17 +116,18 @@ class Settings:
     )
     min: float | None = _setting(None, "The least value that the target can have.", "NUMBER", REGRESSION)
     max: float | None = _setting(None, "The greatest value that the target can have.", "NUMBER", REGRESSION)
-    log_target: bool = _setting(
-        False, "Fit the target's logarithm. Results stay in its own units.", tasks=REGRESSION
+    log_target: bool | None = _setting(
+        None, "Fit the target's logarithm. Results stay in its own units.", tasks=REGRESSION
     )
     missing: Literal["impute", "drop", "error"] = _setting(
         "impute",
         "What to do with a row that lacks a feature. A row to predict is never dropped.",
         choices=("impute", "drop", "error"),
     )
-    calibration: str | type[Calibrator] = _setting(
-        "split",
-        "How to calibrate: split holds rows out, cross fits on all, and online follows drift.",
+    calibration: str | type[Calibrator] | None = _setting(
+        None,
+        "How to calibrate: split holds rows out, cross fits on all, and online follows drift. A named method "
+        "takes split by default.",
         "NAME",
         INTERVALS,
         python="It may also be a `Calibrator` class.",
@@ -131,8 +141,10 @@ class Settings:
         tasks=INTERVALS,
         choices=("free", "equal"),
     )
-    integer: bool = _setting(
-        False, "The target is a count, and the edges are whole numbers.", tasks=INTERVALS
+    integer: bool | None = _setting(
+        None,
+        "The target is a count, and the edges are whole numbers. auto sees that by itself.",
+        tasks=INTERVALS,
     )
     around: str | None = _setting(
         None, "A column of your own predictions, to put the intervals around.", "COLUMN", INTERVALS
@@ -200,8 +212,13 @@ class Settings:
         ]
 
     def demands(self) -> list[str]:
-        """The changed settings that ask something of a task. Any task can go without calibration."""
-        return [name for name in self.changed() if name != "calibrate"]
+        """The changed settings that ask something of a task, which turning a thing off does not."""
+        given = {name: getattr(self, name) for name in self.changed()}
+        return [
+            name
+            for name, value in given.items()
+            if value is not False and (name, value) != ("calibration", DEFAULT_CALIBRATION)
+        ]
 
 
 ABOUT: Mapping[str, About] = {each.name: each.metadata["about"] for each in fields(Settings)}

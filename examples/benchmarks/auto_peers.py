@@ -10,7 +10,8 @@ def catboost(features, y, new):
     """CatBoost's mean and standard deviation, with conformal residuals divided by the latter."""
     from catboost import CatBoostRegressor
 
-    text = list(features.select_dtypes(object))
+    text = list(features.select_dtypes(exclude=["number", "bool"]))
+    features, new = (frame.fillna(dict.fromkeys(text, "")) for frame in (features, new))
     fitting, stopping, calibrating = np.split(np.arange(len(y)), [int(0.68 * len(y)), int(0.8 * len(y))])
     model = CatBoostRegressor(
         loss_function="RMSEWithUncertainty",
@@ -34,8 +35,9 @@ def realmlp(features, y, new):
     from pytabkit import RealMLP_TD_Regressor
 
     both = pd.concat([features, new])
-    both = both.fillna(features.median(numeric_only=True))
-    both = both.astype(dict.fromkeys(both.select_dtypes(object), "category"))
+    both = both.fillna(features.median(numeric_only=True).fillna(0))
+    text = both.select_dtypes(exclude="number")
+    both[text.columns] = text.astype(object).fillna("").astype(str).astype("category")
     cut, loss = int(0.8 * len(y)), "multi_pinball(0.05,0.95)"
     model = RealMLP_TD_Regressor(
         n_epochs=128, train_metric_name=loss, val_metric_name=loss, n_threads=1, device="cpu", random_state=0

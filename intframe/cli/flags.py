@@ -23,7 +23,7 @@ from intframe.plots import check_picture
 from intframe.preprocessing.schema import Schema, prepare
 from intframe.recipe import Recipe, make_recipe
 from intframe.registry import Registry
-from intframe.settings import ABOUT, DEFAULTS, Settings, flag
+from intframe.settings import ABOUT, Settings, flag
 from intframe.tasks import usual_task
 
 _TARGET_ROLES = ("target", "lower", "upper", "censored", "censoring", "event")
@@ -114,11 +114,6 @@ class Flags:
         pairs: dict[str, Any] = {
             name: keys_and_values(given[name], name) for name in given if ABOUT[name].metavar == "KEY=VALUE"
         }
-        # Settings cannot tell a typed default from none, and `auto` is to keep a choice that was typed.
-        typed = [name for name in ("basis", "calibration") if given.get(name) == DEFAULTS[name]]
-        if given.get("method") == "auto" and typed:
-            options = pairs.setdefault("options", {})
-            options["fixed"] = ",".join([options.get("fixed", ""), *typed]).lstrip(",")
         return Settings(**given | pairs)
 
     def table(self) -> Table:

@@ -42,7 +42,7 @@ def _column(flag: str, help: str) -> Callable[[Any], Any]:
 def _setting(name: str) -> Callable[[Any], Any]:
     """The flag of a setting. Its value is None, or an empty tuple, unless it is given."""
     about, default = ABOUT[name], DEFAULTS[name]
-    if isinstance(default, bool):
+    if about.is_switch:
         return click.option(
             flag(name), name, flag_value=not default, default=None, help=about.negated or about.help
         )

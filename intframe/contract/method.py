@@ -196,6 +196,14 @@ class Method:
             raise InputError(f"The method {self.name} has no grid for {name}. Give a number instead of cv.")
         return grids[name]
 
+    def needs_penalty(self, problem: Problem, result: Result | None) -> str | None:
+        """Why a fit without a penalty will not do, as a clause that follows "because"; None if it will.
+
+        It is asked of a method whose `default_l2` is 0 if the user gave no penalty: before the solve, when
+        `result` is None, and again after it. Given a reason, the core tunes `l2` and says why.
+        """
+        return None
+
     def held_out_loss(self, problem: Problem, result: Result) -> float | None:
         """What `cv` minimises, on rows that `result` has not seen. None asks for the task's usual measure."""
         return None

@@ -85,7 +85,7 @@ class IntervalEstimator(BaseEstimator):
             ``intercept_in_data_units[output]`` and ``slope_in_data_units[output, feature]``.
         """
         notes = Notes()
-        _, rows, recipe = self._prepared(X, y, sample_weight, groups, notes)
+        _, rows, recipe = self._prepared(X, y, sample_weight, groups, notes, one_model=True)
         model = pyomo_model(rows, recipe, notes, user_model=UserModel.of(recipe, X))
         notes.warn()
         return model
@@ -171,17 +171,17 @@ class IntervalEstimator(BaseEstimator):
         return self.model_
 
     def _prepared(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, notes: Notes
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, notes: Notes, one_model: bool = False
     ) -> tuple[Schema, Dataset, Recipe]:
-        recipe = self._recipe()
+        recipe = self._recipe(one_model)
         table, roles = from_arrays(X, y, self.task, sample_weight, groups)
         schema, rows = prepare(table, recipe.roles(roles), self.task, notes)
         return schema, rows, with_user_folds(recipe, X, y, groups)
 
-    def _recipe(self) -> Recipe:
+    def _recipe(self, one_model: bool = False) -> Recipe:
         # Not get_params: a subclass may have keywords of its own, and pass others up.
         settings = Settings(**{name: value for name, value in vars(self).items() if name in DEFAULTS})
-        recipe = make_recipe(Registry.installed(), settings, TASKS[self.task])
+        recipe = make_recipe(Registry.installed(), settings, TASKS[self.task], one_model)
         if recipe.task.kind is not self.task:
             raise InputError(
                 f"The method {recipe.method.name} is for {recipe.task.kind}, and {type(self).__name__} "

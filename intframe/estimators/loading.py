@@ -7,7 +7,7 @@ from intframe.estimators.predictor import IntervalPredictor
 from intframe.estimators.regressor import IntervalTargetRegressor
 from intframe.persistence import load_model
 from intframe.persistence.mapping import Plugins
-from intframe.settings import DEFAULTS
+from intframe.settings import DEFAULT_BASIS, DEFAULT_CALIBRATION
 
 AnyEstimator = IntervalPredictor | IntervalTargetRegressor | IntervalFeatureClassifier
 
@@ -39,11 +39,15 @@ def load(path: str | Path, plugins: Plugins = ()) -> AnyEstimator:
     if model.choices:  # so that a refit chooses afresh
         fixed = model.choices.get("fixed", "")
         free = [name for name in ("basis", "calibration") if name in model.choices and name not in fixed]
-        options = {"fixed": fixed} if fixed else None
-        estimator.set_params(method="auto", options=options, **{name: DEFAULTS[name] for name in free})
+        estimator.set_params(
+            method="auto", options={"fixed": fixed} if fixed else None, **dict.fromkeys(free)
+        )
     if plugins:  # a refit would not find these by name
         for name, fitted in (("basis", model.basis), ("calibration", model.predictor.calibrator)):
-            if fitted is not None and getattr(estimator, name, None) == fitted.name != DEFAULTS[name]:
+            if fitted is not None and getattr(estimator, name, None) == fitted.name not in (
+                DEFAULT_BASIS,
+                DEFAULT_CALIBRATION,
+            ):
                 estimator.set_params(**{name: type(fitted)})
     estimator.model_ = model
     return estimator

@@ -11,12 +11,11 @@ import msgspec
 from intframe.contract import InputError
 from intframe.io.writing import atomic
 from intframe.model import Model
-from intframe.persistence import format_1, format_2
-from intframe.persistence.mapping import Plugins, from_record, to_record
-from intframe.persistence.migration import from_format_1
+from intframe.persistence.mapping import Plugins, Record, from_record, to_record
+from intframe.persistence.migration import MIGRATIONS
 
 FORMAT = "intframe-model"
-VERSION = 2
+VERSION = 1 + len(MIGRATIONS)
 MAX_BYTES = 512 * 2**20
 
 
@@ -42,21 +41,21 @@ def save_model(model: Model, path: str | Path) -> None:
 def load_model(path: str | Path, plugins: Plugins = ()) -> Model:
     """Read a model of any released format, or refuse the file by name."""
     document = _document(Path(path))
-    version, content = document.get("format_version"), document.get("model")
+    version, content = document.get("format_version", 0), document.get("model", {})
     if isinstance(version, int) and version > VERSION:
         raise InputError(
             f"{path} has model format {version}, which is newer than this intframe reads ({VERSION}). "
             "Upgrade intframe."
         )
-    if version not in (1, 2) or document.get("sha256") != digest(content):
+    if version not in range(1, VERSION + 1) or document.get("sha256") != digest(content):
         raise _damaged(path, "it was edited or damaged after it was saved")
     try:
-        if version == 1:
-            return from_record(from_format_1(msgspec.convert(content, format_1.Model)), plugins)
-        return from_record(msgspec.convert(content, format_2.Model), plugins)
+        for migrate in MIGRATIONS[version - 1 :]:
+            content = migrate(content)
+        return from_record(msgspec.convert(content, Record), plugins)
     except InputError as error:
         raise InputError(f"Cannot use the model {path}. {error.message}") from error
-    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+    except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
         raise _damaged(path, f"its parts do not fit together ({error})") from error
 
 

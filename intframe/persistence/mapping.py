@@ -1,4 +1,7 @@
-"""Between a model in memory and its record in the current format."""
+"""The current format of the model file, and the way between it and a model in memory.
+
+`Schema` and each task's `Predictor` are stored field by field, so their fields are part of the format.
+"""
 
 import json
 from collections.abc import Iterable
@@ -15,7 +18,6 @@ from intframe.contract.notes import Notes
 from intframe.contract.state import Stateful, from_plain, to_plain
 from intframe.contract.wording import with_flags
 from intframe.model import Model
-from intframe.persistence import format_1, format_2
 from intframe.preprocessing.schema import Schema
 from intframe.registry import KINDS, Registry, checked
 from intframe.settings import Settings
@@ -25,9 +27,47 @@ from intframe.tasks.base import Predictor, Query
 Plugins = Iterable[str | Path | type[Stateful]]
 """Plugin files, and classes of bases or calibrators, that are not installed."""
 
+_OF_A_RESULT = (
+    *("outputs", "coefficients", "objective", "status", "solver"),
+    *("bound", "interrupted", "notes", "details"),
+)
+"""What is stored of the final solve. Without its timing, the same seed gives the same file."""
 
-def to_record(model: Model) -> format_2.Model:
-    """The record of a model. A field in memory that the format has no place for is an error."""
+
+class MethodRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The method, which a model does not need in order to predict."""
+
+    name: str
+    distribution: str
+    options: dict[str, Any]
+
+
+class PluginRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A fitted basis or calibrator. The layout of `state` is the plugin's own."""
+
+    name: str
+    distribution: str
+    state: dict[str, Any]
+
+
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A whole model. `settings` holds the keywords that are not at their defaults, but for the method's."""
+
+    method: MethodRecord
+    settings: dict[str, Any]
+    schema: dict[str, Any]
+    basis: PluginRecord
+    calibrator: PluginRecord | None
+    predictor: dict[str, Any]
+    tuned: dict[str, float]
+    rows: int
+    train: dict[str, float | None]
+    warnings: list[str]
+    choices: dict[str, str]
+
+
+def to_record(model: Model) -> Record:
+    """The record of a model."""
     if model.user_model is not None:
         raise InputError(
             "A model around your own estimator cannot be saved, because a model file holds only data and no "
@@ -36,10 +76,7 @@ def to_record(model: Model) -> format_2.Model:
     predictor, settings = model.predictor, model.settings
     stored = {each.name: getattr(predictor, each.name) for each in fields(predictor)}
     basis, calibrator = stored.pop("basis"), stored.pop("calibrator")
-    # Without its timing, the same seed gives the same file.
-    result = {name: getattr(model.result, name) for name in format_1.Result.__struct_fields__} | {
-        "seconds": 0.0
-    }
+    result = {name: getattr(model.result, name) for name in _OF_A_RESULT}
     record = {
         "method": {
             "name": settings.method,
@@ -56,24 +93,24 @@ def to_record(model: Model) -> format_2.Model:
         "warnings": list(map(with_flags, model.warnings)),
         **{name: getattr(model, name) for name in ("tuned", "rows", "train", "choices")},
     }
-    return msgspec.convert(to_plain(record), format_2.Model)
+    return msgspec.convert(to_plain(record), Record)
 
 
-def from_record(record: format_2.Model, plugins: Plugins) -> Model:
+def from_record(record: Record, plugins: Plugins) -> Model:
     """The model of a record. Raises `ValueError` or the like if its parts do not fit together."""
-    stored, plugins = msgspec.to_builtins(record.predictor), list(plugins)
+    stored, plugins = dict(record.predictor), list(plugins)
     task, method = TASKS[Task(stored.pop("task"))], record.method
     predictor = replace(
         from_plain({**stored, "basis": {}}, task.predictor_type),
         basis=_fitted(record.basis, "bases", plugins),
         calibrator=record.calibrator and _fitted(record.calibrator, "calibrators", plugins),
     )
-    schema = from_plain(msgspec.to_builtins(record.schema), Schema)
+    schema = from_plain(record.schema, Schema)
     if predictor.result.coefficients.shape != (len(predictor.result.outputs), 1 + len(predictor.terms)):
         raise ValueError("the coefficients do not match the terms")
     if predictor.basis.transform(np.zeros((1, len(schema.names)))).shape != (1, len(predictor.terms)):
         raise ValueError("the basis does not match the terms")
-    if record.schema.task != task.kind or record.schema.classes != stored.get("classes", []):
+    if schema.task != task.kind or schema.classes != tuple(stored.get("classes", ())):
         raise ValueError("the columns do not suit the task")
     predictor.check()
     _try_calibrator(predictor, schema)
@@ -122,7 +159,7 @@ def _plugin_record(plugin: Stateful, word: str, model: Model) -> dict[str, Any]:
     return {"name": plugin.name, "distribution": distribution, "state": state}
 
 
-def _fitted(record: format_2.Plugin, kind: str, plugins: list[Any]) -> Any:
+def _fitted(record: PluginRecord, kind: str, plugins: list[Any]) -> Any:
     """The plugin with its state. The built-in ones are tried first, so that `predict` loads no method."""
     word, base = KINDS[kind]
     classes: list[Any] = [each for each in plugins if isinstance(each, type) and issubclass(each, base)]

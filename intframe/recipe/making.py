@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from intframe.constraints import sort_constraints
 from intframe.contract import (
     Basis,
     InputError,
@@ -19,7 +20,7 @@ from intframe.preprocessing.target import TargetScale
 from intframe.recipe.record import Auto, Recipe
 from intframe.recipe.validation import validated
 from intframe.registry import Registry
-from intframe.settings import ABOUT, INTERVALS, Settings
+from intframe.settings import ABOUT, DEFAULT_BASIS, DEFAULT_CALIBRATION, INTERVALS, Settings
 from intframe.solvers.session import find_solver
 from intframe.tasks import TASKS
 from intframe.tasks.base import LearningTask
@@ -32,16 +33,22 @@ _PINS = {
     # They speak of the features themselves, in the data's own units.
     "constraints": ["basis", "transform"],
 }
-"""The choices that a setting takes from `auto`, once it leaves its default."""
+"""The choices that a setting takes from `auto`, once it is given."""
 
 
-def make_recipe(registry: Registry, settings: Settings, task: LearningTask | None = None) -> Recipe:
-    """Check the settings, fill in the defaults and find the plugins. `task` serves if no method is named."""
+def make_recipe(
+    registry: Registry, settings: Settings, task: LearningTask | None = None, one_model: bool = False
+) -> Recipe:
+    """Check the settings, fill in the defaults and find the plugins.
+
+    `task` serves if no method is named. `one_model` says that the caller needs one Pyomo model.
+    """
     settings = validated(settings)
+    if task and settings.method is None:
+        settings = replace(settings, method=_usual_method(registry, settings, task, one_model))
     if settings.method == "auto":
         return _auto_recipe(registry, settings, task or TASKS[Task.PREDICTION_INTERVALS])
-    named = task.usual_method(settings) if task and settings.method is None else settings.method
-    method = registry.method(named).configured(settings.options or {})
+    method = registry.method(settings.method).configured(settings.options or {})
     task = TASKS[method.task]
     for name in settings.demands():
         if method.task not in ABOUT[name].tasks:
@@ -50,9 +57,10 @@ def make_recipe(registry: Registry, settings: Settings, task: LearningTask | Non
             raise InputError(
                 f"The method {method.name} takes no {setting(name)}, because {reason}. Leave it out."
             )
-    bases = _bases(registry, settings.basis)
+    bases = _bases(registry, DEFAULT_BASIS if settings.basis is None else settings.basis)
     if len(bases) > 1 and settings.constraints is not None:  # which name the features as terms
         bases = tuple(basis for basis in bases if basis.identity)
+    default_penalty = settings.l2 is None and not settings.l1
     settings = replace(
         task.checked(settings, method, bases),
         l1=_penalty(method, "l1", Takes.L1, settings.l1 or 0.0),
@@ -64,7 +72,7 @@ def make_recipe(registry: Registry, settings: Settings, task: LearningTask | Non
         if isinstance(settings.solver, str)
         else settings.solver
     )
-    calibrator = registry.find("calibrators", settings.calibration)
+    calibrator = registry.find("calibrators", settings.calibration or DEFAULT_CALIBRATION)
     used = [("method", method), ("calibrator", calibrator), *(("basis", basis) for basis in bases)]
     used += [("solver", solver)] if solver else []
     return Recipe(
@@ -77,7 +85,21 @@ def make_recipe(registry: Registry, settings: Settings, task: LearningTask | Non
         metrics_of(registry, task),
         _target(method, settings),
         {f"{word} {item.name}": registry.distribution(item) for word, item in used},
+        default_penalty=default_penalty,
     )
+
+
+def _usual_method(registry: Registry, settings: Settings, task: LearningTask, one_model: bool) -> str:
+    """The task's default, unless what the user asks for belongs to its method with one Pyomo model."""
+    usual = task.usual_method(settings)
+    if usual != task.default_method or task.model_method is None:
+        return usual
+    given = {str(key).replace("-", "_") for key in settings.options or ()}
+    own_option = any(option.name in given for option in registry.method(task.model_method).options())
+    solving = (
+        settings.solver != "auto" or settings.solver_options or sort_constraints(settings.constraints)[1]
+    )
+    return task.model_method if one_model or own_option or solving else usual
 
 
 def _auto_recipe(registry: Registry, settings: Settings, task: LearningTask) -> Recipe:
@@ -86,6 +108,8 @@ def _auto_recipe(registry: Registry, settings: Settings, task: LearningTask) -> 
         raise InputError(
             f"{setting('method', 'auto')} has nothing to choose with {setting('boxes')}. Leave it out."
         )
+    if isinstance(settings.basis, str) and settings.basis == "auto":
+        settings = replace(settings, basis=None)
     fixed = _fixed_choices(settings)
     settings = replace(settings, options=None, basis=settings.basis if "basis" in fixed else "auto")
 
@@ -161,7 +185,7 @@ def _bases(registry: Registry, basis: Any) -> tuple[type[Basis], ...]:
 
 
 def _target(method: Method, settings: Settings) -> TargetScale:
-    target = TargetScale(settings.min, settings.max, settings.log_target)
+    target = TargetScale(settings.min, settings.max, bool(settings.log_target))
     least, greatest = target.limits
     if least >= greatest:
         raise InputError(f"{setting('min', least)} must be below {setting('max', greatest)}.")

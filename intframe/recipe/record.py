@@ -68,6 +68,8 @@ class Recipe:
         The places of the training and test rows of the user's own splitter, if there is one.
     auto : Auto or None
         If the method is still to be chosen. Until then, `method` is the first candidate.
+    default_penalty : bool
+        Whether the user gave no penalty.
     """
 
     settings: Settings
@@ -81,6 +83,7 @@ class Recipe:
     providers: Mapping[str, str]
     folds: tuple[tuple[Indices, Indices], ...] = ()
     auto: Auto | None = None
+    default_penalty: bool = False
 
     @property
     def seed(self) -> int:
@@ -96,6 +99,11 @@ class Recipe:
     def calibrates(self) -> bool:
         """Whether the fit is calibrated."""
         return self.settings.calibrate and self.coverage is not None
+
+    @property
+    def cross_calibrates(self) -> bool:
+        """Whether it is calibrated on out-of-fold predictions."""
+        return self.calibrates and self.calibrator.holds_out == "folds"
 
     def session(self, report: Report = silent) -> SolverSession:
         """A session whose time limit starts now."""
@@ -122,9 +130,9 @@ class Recipe:
             settings,
             method=self.method.name,
             options=asdict(self.method),
-            basis=settings.basis if isinstance(settings.basis, str) else self.bases[0].name,
+            basis=settings.basis if isinstance(settings.basis, str | None) else self.bases[0].name,
             solver=self.solver.name if self.solver else "auto",
-            calibration=self.calibrator.name,
+            calibration=settings.calibration and self.calibrator.name,
             cv=settings.cv if isinstance(settings.cv, int) else None,
             constraints=list(sort_constraints(settings.constraints)[0]) or None,
             **{name: DEFAULTS[name] for name in _OF_THE_RUN},

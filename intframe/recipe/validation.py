@@ -24,7 +24,7 @@ def validated(settings: Settings) -> Settings:
         about = ABOUT[name]
         if about.choices and (not isinstance(value, str) or value not in about.choices):
             raise InputError(f"{setting(name)} must be {' or '.join(about.choices)}, not {value!r}.")
-        if isinstance(DEFAULTS[name], bool):
+        if about.is_switch and value is not DEFAULTS[name]:
             if not isinstance(value, np.bool_ | Integral | None):
                 raise InputError(f"{name} must be True or False, not {value!r}.")
             values[name] = bool(value)

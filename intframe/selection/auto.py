@@ -62,7 +62,11 @@ def chosen_plan(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -
         return best
     within = _WITHIN_ON_FEW if len(rows) < _FEW_ROWS else _WITHIN  # tuning gains most on few rows
     finalists = [plan for own, plan in screened[:_FINALISTS] if own.value <= within * score.value]
-    candidates = [scale(plan.terms, own) for plan in finalists for own in _each_method(plan.recipe, rows)]
+    candidates = [
+        scale(_terms_for(own, plan.terms, session), own)
+        for plan in finalists
+        for own in _each_method(plan.recipe, rows)
+    ]
     for done, candidate in enumerate(candidates):
         if not session.remaining():
             notes.add(f"{setting('method', 'auto')} had no time left to tune every method.")
@@ -115,6 +119,11 @@ def _at_first_guess(terms: Terms, recipe: Recipe, session: Session) -> Plan:
     untuned = replace(recipe, settings=replace(recipe.settings, l1=0.0, l2=0.0))
     tried = tune(replace(plan.with_values(guess), recipe=untuned), session, always=True)
     return replace(tried, recipe=recipe, trial=replace(tried.trial, values=guess))
+
+
+def _terms_for(recipe: Recipe, terms: Terms, session: Session) -> Terms:
+    """The terms for another method. The features themselves cost nothing, and a task may add to them."""
+    return learn_terms(type(terms.basis), terms.rows, recipe, session) if terms.basis.identity else terms
 
 
 def _each_method(recipe: Recipe, rows: Dataset) -> Iterator[Recipe]:

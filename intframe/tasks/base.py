@@ -257,6 +257,8 @@ class LearningTask(ABC):
         The tag by which methods and metrics declare their task.
     default_method, compared
         The methods of a `fit` and of a `compare` that name none.
+    model_method : str or None
+        Takes the default's place where one Pyomo model is needed, or one of its own options is given.
     judged_by : tuple of str
         `compare` tests on the first of these metrics that every method has.
     constant : Method
@@ -273,6 +275,7 @@ class LearningTask(ABC):
 
     kind: ClassVar[Task]
     default_method: ClassVar[str]
+    model_method: ClassVar[str | None] = None
     compared: ClassVar[tuple[str, ...]]
     judged_by: ClassVar[tuple[str, ...]]
     constant: ClassVar[Method]

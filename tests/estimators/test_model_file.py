@@ -35,7 +35,7 @@ def test_a_loaded_model_has_the_same_keywords_result_and_predictions(houses, tmp
             IntervalTargetRegressor("tobit", l2=0.1, log_target=True),
             np.c_[y, np.where(y > 500, np.inf, y + 20)],
         ),
-        (IntervalFeatureClassifier(l2=0.1), (y // 250).astype(int)),
+        (IntervalFeatureClassifier("minimax-classifier", l2=0.1), (y // 250).astype(int)),
     ]:
         model.fit(X, target).save(tmp_path / "model.json")
         loaded = load(tmp_path / "model.json")
@@ -74,7 +74,7 @@ def test_another_layout_of_the_same_content_opens(saved):
         (lambda text: "", "cut short"),
         (lambda text: "[" * 100_000, "not JSON"),
         (lambda text: text.replace('"rows": 150', '"rows": 151'), "edited"),
-        (lambda text: text.replace('"format_version": 2', '"format_version": 3'), "newer"),
+        (lambda text: text.replace('"format_version": 3', '"format_version": 4'), "newer"),
         (lambda text: '{"a": 1}', "not an intframe model"),
     ],
 )

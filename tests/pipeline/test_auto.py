@@ -84,7 +84,7 @@ def test_a_saved_model_predicts_the_same_and_refits_as_auto(skewed, tmp_path):
     loaded = load(tmp_path / "model.json")
     assert np.array_equal(loaded.predict(NEW), skewed.predict(NEW))
     assert np.array_equal(loaded.predict_interval(NEW), skewed.predict_interval(NEW))
-    assert (loaded.method, loaded.options, loaded.calibration) == ("auto", {"fixed": "basis"}, "split")
+    assert (loaded.method, loaded.options, loaded.calibration) == ("auto", {"fixed": "basis"}, None)
     assert skewed.model_.choices["transform"] in run("show", tmp_path / "model.json").output
 
 

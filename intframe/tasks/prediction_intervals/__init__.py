@@ -50,6 +50,7 @@ class PredictionIntervals(LearningTask):
 
     kind = Task.PREDICTION_INTERVALS
     default_method = "direct"
+    model_method = "direct"
     compared = ("exact", "surrogate", "direct")
     judged_by = ("pinball_loss", "interval_score")
     constant = ConstantInterval()
@@ -61,7 +62,7 @@ class PredictionIntervals(LearningTask):
         return checked_goal(settings, method)
 
     def targets(self, rows: Dataset, target: TargetScale, method: Method, settings: Settings) -> Dataset:
-        rows = fitted_targets(rows, target, settings.side, settings.integer)
+        rows = fitted_targets(rows, target, settings.side, bool(settings.integer))
         reason = method.refusal(Takes.INTERVALS)
         if reason and (rows.lower != rows.upper).any():
             raise InputError(

@@ -61,7 +61,7 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
         step=size if shifts else 0.0,
         side=settings.side,
         tails=settings.tails,
-        integer=settings.integer,
+        integer=bool(settings.integer),
         margin=_margin(solution, fitted, centre, half),
         anchored=bool(len(rows.around)),
         delay=settings.delay,

@@ -38,7 +38,7 @@ def checked_goal(settings: Settings, method: Method) -> Settings:
         settings, coverage=coverage, min=0.0 if settings.integer and settings.min is None else settings.min
     )
 
-    changed = settings.changed()
+    changed = settings.demands()
     if coverage is None or not settings.calibrate:
         needy = [setting(name) for name in ("calibrate_by", "calibration", "tails") if name in changed]
         if len(checked.levels) > 1:
