@@ -45,7 +45,7 @@ METHODS = {
     "boosted-minimin": {"method": "minimin", "options": {"loss": "squared"}, "basis": "boosted"},
     "boosted-tobit": {"method": "tobit", "basis": "boosted"},
 }
-AFT = {"objective": "survival:aft", "learning_rate": 0.1, "nthread": 1}
+AFT = {"objective": "survival:aft", "eval_metric": "aft-nloglik", "learning_rate": 0.1, "nthread": 1}
 
 
 def split(folder, name):
@@ -84,7 +84,7 @@ def tuned_aft(features, ends, new):
         losses = xgboost.cv(settings, matrix, 600, nfold=3, early_stopping_rounds=20)["test-aft-nloglik-mean"]
         return losses.iloc[-1], len(losses), settings
 
-    first = AFT | {"base_score": np.exp(logs.mean()), "max_depth": 4}
+    first = AFT | {"base_score": np.exp(logs.mean()), "max_delta_step": logs.std(), "max_depth": 4}
     trials = [trial(first | {"aft_loss_distribution_scale": share * logs.std()}) for share in (1, 0.5, 0.25)]
     trials += [trial(min(trials, key=lambda t: t[0])[2] | {"max_depth": depth}) for depth in (2, 6)]
     _, trees, settings = min(trials, key=lambda t: t[0])
