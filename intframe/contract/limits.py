@@ -1,5 +1,7 @@
 """How large a table may be. Each limit is checked before anything of that size is allocated."""
 
+import math
+
 import numpy as np
 
 from intframe.contract.errors import InputError
@@ -52,6 +54,16 @@ def check_size(rows: int, widths: dict[str, int]) -> None:
     )
     rows_too = ", or fit on a sample of the rows" if total <= MAX_COLUMNS else ""
     raise InputError(f"{excess}{cause} Use fewer columns{either('', ' (--features, --ignore)')}{rows_too}.")
+
+
+def check_dense(what: str, shape: tuple[int, ...]) -> None:
+    """Refuse a sparse matrix that is too large once its zeros are written out."""
+    cells = math.prod(shape)
+    if math.prod(shape[1:]) > MAX_COLUMNS or cells > MAX_CELLS or not _can_allocate(16 * cells):
+        raise InputError(
+            f"{what} is a sparse matrix of the shape {shape}, too large to make dense. The limits are "
+            f"{MAX_COLUMNS:,} columns, {MAX_CELLS:,} numbers and the free memory. Give fewer rows or columns."
+        )
 
 
 def _can_allocate(size: int) -> bool:

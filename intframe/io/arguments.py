@@ -1,28 +1,33 @@
 """What Python passes as `X`, `y`, weights and groups, as one table."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from intframe.contract import InputError, Task
-from intframe.io.arrays import as_cells, frame_columns, is_frame, is_records
+from intframe.io.arrays import as_cells, column_names, is_categorical, is_frame, is_records, named_columns
 from intframe.io.roles import Roles
 from intframe.io.table import Table
 
 
 def as_table(X: Any) -> Table:
-    """A DataFrame, an (n, d) array or list, or an (n, d, 2) array of boxes, as a table."""
+    """A frame, dicts, an (n, d) array, list or sparse matrix, or an (n, d, 2) array of boxes, as a table."""
     if isinstance(X, Table):
         return X
-    if is_frame(X):
-        _check_shape(X.shape)
-        given, cells, declared = frame_columns(X, "X")
-        names = given or tuple(map(str, range(len(cells))))
-        categorical = frozenset(name for name, is_so in zip(names, declared, strict=True) if is_so)
-        places = np.arange(len(X))
+    if found := named_columns(X, "X"):
+        labels, series = found
+        shape = X.shape if is_frame(X) else (len(series[0]) if series else 1, len(series))
+        _check_shape(shape)
+        given = column_names(labels)
+        names = given or tuple(map(str, labels))
+        cells = tuple(as_cells(each, "X") for each in series)
+        for name in (name for name, each in zip(names, cells, strict=True) if each.ndim != 1):
+            raise InputError(f"Column {name!r} of X holds lists. Give each row one value.")
+        declared = frozenset(compress(names, map(is_categorical, series)))
         return Table(
-            names, tuple(cells), places, named=bool(given), numbered=not given, categorical=categorical
+            names, cells, np.arange(shape[0]), named=bool(given), numbered=not given, categorical=declared
         )
     array = as_cells(X, "X")
     _check_shape(array.shape)
@@ -32,7 +37,7 @@ def as_table(X: Any) -> Table:
         names = tuple(f"{name}_{end}" for name in names for end in ("lower", "upper"))
         array = array.reshape(len(array), len(names))
     matrix = array.astype(np.float64, copy=False) if names and array.dtype.kind in "fiub" else None
-    columns = tuple((array if matrix is None else matrix).T)
+    columns = tuple((array if matrix is None or array.dtype.kind in "iu" else matrix).T)
     return Table(names, columns, np.arange(len(array)), named=False, matrix=matrix, boxed=boxed)
 
 
@@ -87,12 +92,10 @@ def with_target(table: Table, y: Any, roles: Roles, what: str, most: int = 2) ->
 
 def append(table: Table, values: Any, what: str, most: int = 1) -> tuple[Table, tuple[str, ...]]:
     """The table with one or two more columns, and their names, which are the caller's if those are free."""
-    if is_frame(values):
-        given, cells, _ = frame_columns(values, what)
-        shape = tuple(values.shape)
-    elif is_records(values):
-        given, shape = values.dtype.names, (len(values), len(values.dtype.names))
-        cells = [as_cells(values[name], what) for name in values.dtype.names]
+    if is_frame(values) or is_records(values):
+        labels, series = named_columns(values, what) or ([], [])
+        given, shape = column_names(labels), (len(values), len(labels))
+        cells = [as_cells(each, what) for each in series]
     else:
         array, label = as_cells(values, what), getattr(values, "name", None)
         given, shape = (label,) if label and isinstance(label, str) else None, array.shape

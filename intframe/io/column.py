@@ -49,7 +49,9 @@ class Column:
             return [spell(value) for value in values.tolist()], positions
         texts = self.cells.tolist()
         types: set[type] = {str} if self.cells.dtype.kind == "T" else set(map(type, texts))
-        if types != {str}:
+        if types == {str, type(None)}:
+            texts = [text or "" for text in texts]
+        elif types != {str}:
             self._refuse_containers(types & _CONTAINERS)
             texts = [spell(cell) for cell in texts]
         words: dict[str, int] = {}
@@ -67,18 +69,19 @@ class Column:
 
     def refuse_strays(self, strays: Mask, kind: str) -> None:
         """Refuse the marked cells, which should each be `kind`."""
+        if not np.count_nonzero(strays):
+            return
         if strays.all() and len(self.distinct[0]) > 1:
             raise InputError(
                 f"Column {self.name!r} has {self.quote(strays)} where {kind} is expected, and every other "
                 "row has such a text too. Check that it is the right column, and how it is written."
             )
-        if strays.any():
-            value, layout = self.quote(strays), self.advice_on_layout(strays)
-            flags = either("", f" or pass --na {value}{'. ' * bool(layout)}{layout}")
-            raise InputError(
-                f"Column {self.name!r} has {value} where {kind} is expected, in {self.where(strays)}. "
-                f"Correct it. If it means missing, blank it{flags}."
-            )
+        value, layout = self.quote(strays), self.advice_on_layout(strays)
+        flags = either("", f" or pass --na {value}{'. ' * bool(layout)}{layout}")
+        raise InputError(
+            f"Column {self.name!r} has {value} where {kind} is expected, in {self.where(strays)}. "
+            f"Correct it. If it means missing, blank it{flags}."
+        )
 
     def advice_on_layout(self, strays: Mask) -> str:
         """The flag that passes over the marked cells, if they are just the first or the last few rows."""

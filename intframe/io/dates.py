@@ -1,6 +1,7 @@
 """Dates, as days since 1970."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
@@ -11,15 +12,20 @@ from intframe.io.notation import NO_NUMBER
 _TIME = (
     r"(?P<time>(?:T|,? +)\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-]\d\d:?(?:\d\d)?)?)?"
 )
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+    r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+_DAY_AND_MONTH = rf"(?:{_DAY}\.?[-/ ]?{_MONTH}[-/ ]?|{_MONTH}[-/ ]{_DAY}(?:,? |[-/]))"
 _YEAR_LAST = re.compile(rf"(\d{{1,2}})([-/.])(\d{{1,2}})\2(\d{{4}}|\d\d){_TIME}", re.IGNORECASE)
 _CLEAR = re.compile(
-    rf"(?:\d{{4}}([-/.])\d{{1,2}}\1\d{{1,2}}|[12]\d{{3}}-(?:0[1-9]|1[0-2])|{_MONTH} \d{{4}}"
-    rf"|(?:[a-z]{{3,9}}, )?(?:{_DAY}\.?[- ]{_MONTH}[- ]\d\d(?:\d\d)?|{_MONTH} {_DAY},? \d{{4}})){_TIME}",
+    rf"(?:\d{{4}}([-/.])(?:\d{{1,2}}|{_MONTH})\1\d{{1,2}}|[12]\d{{3}}-(?:0[1-9]|1[0-2])"
+    rf"|{_MONTH}[-/ ]?[12]\d{{3}}|(?:[a-z]{{3,9}},? )?{_DAY_AND_MONTH}\d\d(?:\d\d)?){_TIME}",
     re.IGNORECASE,
 )
-_SHORT_YEAR = re.compile(rf"({_DAY}\.?[- ]{_MONTH}[- ]|^{_MONTH} {_DAY}, )(\d\d)(?![\d:])", re.IGNORECASE)
+_NAMED_MONTH = re.compile(rf"^((?:[a-z]{{3,9}},? )?{_DAY_AND_MONTH})(\d{{4}}|\d\d)(?!\d)(:?)", re.IGNORECASE)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ORDERS = {True: "day-first", False: "month-first"}
 
 
@@ -39,23 +45,31 @@ def read_dates(column: Column, day_first: bool | None = None, sliding_century: b
     which puts it within 50 years of today.
     """
     if column.cells.dtype.kind == "M":
-        return _days(column.cells)
-    import pandas as pd
-
+        elapsed = column.cells.astype("datetime64[us]") - np.datetime64(0, "us")
+        return np.asarray(elapsed / np.timedelta64(1, "D"), dtype=np.float64)
     words, codes = column.distinct
     words = words if sliding_century else list(map(_with_century, words))
     readings = {order: np.array([_unambiguous(word, order) for word in words], object) for order in _ORDERS}
-    texts = pd.Series(readings[_day_first(column, readings, day_first)])
-    moments = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
     absent = column.absent(NO_NUMBER)
-    days = np.where(absent, np.nan, _days(moments.dt.tz_localize(None).to_numpy())[codes])
+    days = np.array([_days(text) for text in readings[_day_first(column, readings, day_first)]], float)[codes]
     column.refuse_strays(np.isnan(days) & ~absent, "a date")
-    return days
+    return np.where(absent, np.nan, days)
 
 
-def _days(moments: Cells) -> Array:
-    elapsed = moments.astype("datetime64[us]") - np.datetime64(0, "us")
-    return np.asarray(elapsed / np.timedelta64(1, "D"), dtype=np.float64)
+def _days(text: str) -> float:
+    """The days since 1970 of a date that reads in one way only, or NaN."""
+    if not text:
+        return np.nan
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        import pandas as pd
+
+        try:
+            moment = pd.Timestamp(text).to_pydatetime(warn=False)
+        except (ValueError, OverflowError):
+            return np.nan
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / timedelta(days=1)
 
 
 def _day_first(column: Column, readings: dict[bool, Cells], trained: bool | None) -> bool:
@@ -96,8 +110,8 @@ def _unambiguous(word: str, day_first: bool) -> str:
 
 
 def _with_century(word: str) -> str:
-    """A date like 13-Feb-70 with its year in full."""
-    return _SHORT_YEAR.sub(lambda match: match[1] + _full_year(match[2]), word)
+    """A date like 13-Feb-70 with its year in full, and a space for the colon before a time in SAS."""
+    return _NAMED_MONTH.sub(lambda match: match[1] + _full_year(match[2]) + " " * len(match[3]), word)
 
 
 def _full_year(year: str) -> str:

@@ -89,7 +89,7 @@ class Notation:
     decimals, day_firsts
         What has been settled for each column, so that every batch reads alike.
     unknowns
-        Each column's unknown categories that warnings name, so that all batches name the same few.
+        Each column's unknown categories that its warning names, so that all batches name the same few.
     guesses
         Warnings about what was presumed.
     """
@@ -102,7 +102,7 @@ class Notation:
     shown: set[str] = field(default_factory=set)
     decimals: dict[str, str] = field(default_factory=dict)
     day_firsts: dict[str, bool] = field(default_factory=dict)
-    unknowns: dict[str, set[str]] = field(default_factory=dict)
+    unknowns: dict[str, str] = field(default_factory=dict)
     guesses: list[str] = field(default_factory=list)
 
     def settled(self, column: str) -> str | None:

@@ -29,7 +29,7 @@ def read_numbers(column: Column) -> Array:
 def finite(column: Column, values: Array) -> Array:
     """The values, unless one is infinite."""
     infinite = np.isinf(values)
-    if infinite.any():
+    if np.count_nonzero(infinite):
         raise InputError(
             f"Column {column.name!r} is infinite in {column.where(infinite)}. Only the ends of an interval "
             "target may be. Correct the value, or leave it missing."
@@ -58,7 +58,7 @@ def plain_numbers(column: Column) -> Array | None:
     cells, notation = column.cells, column.notation
     if cells.dtype.kind in "fiub":
         return cells.astype(np.float64, copy=False)
-    if cells.dtype.kind == "O" and set(map(type, cells)) <= {float, int, type(None)}:
+    if cells.dtype.kind == "O" and set(map(type, cells)) <= {float, int, bool, type(None)}:
         return cells.astype(np.float64)
     if cells.dtype.kind != "T" or not any(map(is_number, cells[:20])):
         return None

@@ -127,9 +127,10 @@ class Table:
     def column(self, name: str) -> Column:
         """The column that `name` means."""
         name = self.find(name)
-        cells = self.cells[self._positions[name]]
-        column = Column(name, cells, self.places, self.place_word, self.notation, name in self.categorical)
-        return self._opened.setdefault(name, column)
+        if name not in self._opened:
+            cells, declared = self.cells[self._positions[name]], name in self.categorical
+            self._opened[name] = Column(name, cells, self.places, self.place_word, self.notation, declared)
+        return self._opened[name]
 
     def matrix_of(self, names: Sequence[str]) -> Array | None:
         """(n, k) the source's own array, if these are exactly its columns."""
@@ -168,7 +169,7 @@ class Table:
             return self
         rows = self.rows_at(places)
         matrix = None if self.matrix is None else self.matrix[rows]
-        first = () if matrix is None else tuple(matrix.T)
+        first = () if matrix is None or self.cells[0].dtype.kind != "f" else tuple(matrix.T)
         cells = first + tuple(cells[rows] for cells in self.cells[len(first) :])
         return replace(self, cells=cells, places=self.places[rows], matrix=matrix, stored=None)
 

@@ -36,7 +36,7 @@ def encode(
         owners += [feature] * len(feature.names)
         if isinstance(feature, Category):
             own = slice(first, len(owners))
-            filled[feature.encode(table.column(feature.column), notes, out=lower[:, own]), own] = True
+            filled[:, own] = feature.encode(table.column(feature.column), notes, out=lower[:, own])[:, None]
         elif isinstance(feature, Box):
             lower[:, first], uppers[first], filled[:, first] = _box_ends(table, feature, notes)
         else:

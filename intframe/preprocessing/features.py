@@ -2,12 +2,14 @@
 
 import unicodedata
 from collections.abc import Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 from msgspec import Struct
 
 from intframe.contract import Array, Indices, Mask
 from intframe.contract.notes import Notes
+from intframe.contract.wording import first_few
 from intframe.io.column import Column, quoted
 from intframe.io.dates import read_dates
 from intframe.io.notation import MISSING, NO_NUMBER, parse_number, spell_number
@@ -18,9 +20,6 @@ FAR = 0.5
 
 ENDS = {"lower": "upper", "min": "max", "low": "high"}
 """The suffixes of the two columns of a box."""
-
-_NAMED_UNKNOWNS = 5
-"""How many unknown categories of a column each get a warning of their own."""
 
 
 class Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, tag_field="kind"):
@@ -61,6 +60,8 @@ class Measure(Record, frozen=True):
     def complete(self, values: Array, notes: Notes) -> Array:
         """(n,) the values with their gaps filled."""
         least, most = self.usual
+        if np.count_nonzero((least <= values) & (values <= most)) == len(values):
+            return values
         notes.count(
             f"Column {self.column!r} has values far outside its training range, "
             f"{self.span(self.low, self.high)}, where predictions are unreliable",
@@ -112,7 +113,7 @@ class Date(Measure, frozen=True, tag="date"):
         return " to ".join(map(str, days.astype("datetime64[D]")))
 
 
-class Category(Record, frozen=True, tag="category"):
+class Category(Record, frozen=True, dict=True, tag="category"):
     """A column of categories, each with a feature that is 1 or 0.
 
     A missing or unknown category is encoded as `shares`, the weighted share of each in training, so a
@@ -141,7 +142,7 @@ class Category(Record, frozen=True, tag="category"):
         )
         return self.reference or first
 
-    @property
+    @cached_property
     def coded(self) -> bool:
         """Whether the categories are numbers."""
         return all(parse_number(value, ".") is not None for value in self.values)
@@ -150,7 +151,7 @@ class Category(Record, frozen=True, tag="category"):
         """(n,) the rows in which the column is missing. Among codes, `NA` is missing too."""
         return column.absent(NO_NUMBER if self.coded else MISSING)
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """The encoded features' names."""
         return tuple(f"{self.column}={value}" for value in self.values)
@@ -170,24 +171,27 @@ class Category(Record, frozen=True, tag="category"):
         words, codes = column.distinct
         positions = match(words, self.values)[codes]
         known = positions >= 0
-        out[np.flatnonzero(known), positions[known]] = 1.0
-        if known.all():
+        out[np.arange(len(out)), positions] = 1.0
+        if np.count_nonzero(known) == len(known):
             return ~known
         out[~known] = self.shares
-        gaps, averaged = self.absent(column) & ~known, "filled in"
+        gaps = self.absent(column) & ~known
         notes.count(
-            f"Column {self.column!r} has missing values, {averaged}",
+            f"Column {self.column!r} has missing values, filled in",
             int(gaps.sum()),
             about=("missing", self.column),
         )
-        named = column.notation.unknowns.setdefault(self.column, set())
-        counts = np.bincount(codes[~known & ~gaps], minlength=len(words))
-        for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
-            if len(named) < _NAMED_UNKNOWNS:
-                named.add(words[code])
-            what = f"the unknown category {quoted(words[code])}"
-            what = what if words[code] in named else "further unknown categories"
-            notes.count(f"Column {self.column!r} has {what}, {averaged}", counts[code])
+        counts = np.bincount(codes[~known & ~gaps])
+        if counts.any():
+            commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), 5)]
+            named = column.notation.unknowns.setdefault(
+                self.column, first_few([quoted(words[c]) for c in commonest])
+            )
+            notes.count(
+                f"Column {self.column!r} has unknown categories, such as {named}, filled in",
+                counts.sum(),
+                about=("unknown", self.column),
+            )
         return ~known
 
 
@@ -215,13 +219,19 @@ def singles(features: Sequence[Feature]) -> list[Single]:
 
 def match(words: Sequence[str], known: Sequence[str]) -> Indices:
     """Each word's position in `known`, or -1. Failing an exact match, 1.0 finds 1 and TRUE finds True."""
-    positions = {value: position for position, value in enumerate(known)}
-    if any(word not in positions for word in words):
-        by_meaning: dict[str, int] = {}
-        for position, value in enumerate(known):
-            by_meaning[meaning(value)] = -1 if meaning(value) in by_meaning else position
-        positions |= {word: by_meaning.get(meaning(word), -1) for word in words if word not in positions}
-    return np.array([positions[word] for word in words], dtype=np.intp)
+    exact, by_meaning = _positions(tuple(known))
+    return np.array(
+        [exact[word] if word in exact else by_meaning.get(meaning(word), -1) for word in words], np.intp
+    )
+
+
+@lru_cache(maxsize=256)
+def _positions(known: tuple[str, ...]) -> tuple[dict[str, int], dict[str, int]]:
+    """Each value's position by its text, and by its meaning, which is -1 if several share that."""
+    by_meaning: dict[str, int] = {}
+    for position, meant in enumerate(map(meaning, known)):
+        by_meaning[meant] = -1 if meant in by_meaning else position
+    return {value: position for position, value in enumerate(known)}, by_meaning
 
 
 def meaning(word: str) -> str:

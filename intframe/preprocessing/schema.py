@@ -1,6 +1,7 @@
 """What a model learns about its table, so that new rows read as the training rows did."""
 
 from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, Literal
 
@@ -21,7 +22,7 @@ from intframe.preprocessing.inference import join_boxes, learn_features
 from intframe.preprocessing.intervals import holds_intervals
 
 
-class Schema(Struct, frozen=True, forbid_unknown_fields=True):
+class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     """The meaning of each column. It is part of the model file.
 
     Attributes
@@ -64,7 +65,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
         """Whether the features are boxes, as a classifier's always are."""
         return self.roles.boxes or bool(self.classes)
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """The encoded features' names, all different."""
         names: dict[str, None] = {}
@@ -75,7 +76,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
                 names[name] = None
         return tuple(names)
 
-    @property
+    @cached_property
     def dummies(self) -> tuple[tuple[int, int], ...]:
         """For each category, the first of its 0/1 features and the one after its last."""
         edges = accumulate((len(feature.names) for feature in self.features), initial=0)
@@ -111,10 +112,10 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True):
     def encode(self, table: Table, notes: Notes) -> Dataset:
         """The features of every row, in order."""
         table, features = align(self, self._like_training(table), notes)
-        numbers = [one.column for one in singles(features) if isinstance(one, Number)]
-        totals = footer.total_rows(table, numbers, self.levels)
-        if totals.any():
-            notes.add(footer.described(table, totals, kept=True))
+        if table.from_file:
+            numbers = [one.column for one in singles(features) if isinstance(one, Number)]
+            if (totals := footer.total_rows(table, numbers, self.levels)).any():
+                notes.add(footer.described(table, totals, kept=True))
         notes.count("Empty rows were skipped, so the output has fewer rows than the input", table.skipped)
         rows = outcomes.bare_rows(table)
         if self.roles.missing == "error":

@@ -37,7 +37,7 @@ def test_new_rows_go_on_with_warnings_that_name_column_value_and_count():
     schema, _, _ = prepared(STONES)
     rows, notes = encoded(schema, "CUT ,carat\nIdael,50\nIdael,\n,\nFair,3.5\n")
     assert by_name(rows) == {"carat": [50, 1, 3.5], "cut=Fair": [0.25, 0.25, 1], "cut=Ideal": [0.75, 0.75, 0]}
-    assert "'cut' has the unknown category 'Idael', filled in (2" in notes
+    assert "'cut' has unknown categories, such as 'Idael', filled in (2" in notes
     assert (
         "'carat' has values far outside its training range, 0.5 to 3, where predictions are unreliable (1"
         in notes
@@ -48,8 +48,10 @@ def test_new_rows_go_on_with_warnings_that_name_column_value_and_count():
 def test_only_a_few_unknown_categories_are_named():
     schema, _, _ = prepared(one_column("a", "b"))
     _, notes = encoded(schema, one_column(*(f"w{row}" for row in range(100))))
-    assert notes.count("the unknown category") == 5
-    assert "(95 rows)" in notes
+    assert (
+        notes
+        == "Column 'x' has unknown categories, such as 'w0', 'w1', 'w2', 'w3', 'w4', filled in (100 rows)."
+    )
 
 
 def test_a_column_that_new_rows_lack_is_named_and_never_borrowed():
