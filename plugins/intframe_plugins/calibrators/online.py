@@ -3,6 +3,8 @@
 A quantile is `scale * (Q + offset)`, where `Q` is the conformal quantile of the tracked errors on the
 calibration rows. After each outcome, `offset += step * (missed - (1 - level))`. Summed over T rows, that
 puts the rate of misses within `(range of the offset) / (step * T)` of `1 - level`, on any sequence.
+With several series, each outcome also moves the offsets of the others a little, since short series learn
+too slowly alone.
 """
 
 from collections import deque
@@ -20,8 +22,8 @@ from intframe_plugins.calibrators.tracker import Forecast, Tracker
 _STEP = 0.04
 """How far a miss moves a quantile, in typical errors. Late outcomes get less, since their misses cluster."""
 
-_LEAST_SIZE = 0.002
-"""The scale of errors never falls below this share of its start, so it can recover from a flat stretch."""
+_LEAST_ROWS = 5
+"""What fewer calibration rows show of a series is not kept, because the rows could be read from it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ class Online(Calibrator):
     issued, pending
         Each series' forecast when the row of the next outcome was predicted, and the forecasts made since.
         A miss is counted against what was really issued, so coverage holds for late outcomes too.
+    shared : tuple of float
+        What the outcomes of all series together have added to each tracked quantile.
     """
 
     name = "online"
@@ -55,6 +59,7 @@ class Online(Calibrator):
     trackers: dict[str, Tracker]
     issued: dict[str, Forecast]
     pending: tuple[tuple[str, Forecast], ...]
+    shared: tuple[float, ...] = ()
 
     @classmethod
     def fit(cls, rows: HeldOut) -> Self:
@@ -63,20 +68,21 @@ class Online(Calibrator):
                 f"Online calibration moves the centre and stretches the widths, which would break the "
                 f"{setting('constraints')}. Leave out one of the two."
             )
-        bands, size = rows.bands, float(np.median(np.abs(rows.scores("upper")))) or 1.0
-        usual = float(np.mean(_halves(bands))), float(np.mean(bands.centre)), float(np.var(bands.centre))
-        blank = cls(Scores.of(rows), (), Tracker(size, size, *usual, ()), rows.delay, {}, {}, ())
+        bands, firsts = rows.bands, _first_trackers(rows)
+        blank = cls(Scores.of(rows), (), next(iter(firsts.values())), rows.delay, firsts, {}, ())
         warmed, shifts, scales, _ = blank._run(rows)
         tracked = Bands(bands.centre + shifts, bands.below * scales, bands.above * scales)
-        start = (0.0,) * len(rows.goals)
+        offsets = (0.0,) * len(rows.goals)
+        trackers = {
+            name: replace(_without_rows(tracker, firsts[name]), offsets=offsets)
+            for name, tracker in warmed.trackers.items()
+        }
         return replace(
-            warmed,
+            blank,
             scores=Scores.of(replace(rows, bands=tracked, weights=np.ones(len(rows)))),
             goals=rows.goals,
-            start=replace(warmed.start, offsets=start),
-            trackers={name: replace(tracker, offsets=start) for name, tracker in warmed.trackers.items()},
-            issued={name: forecast._replace(offsets=start) for name, forecast in warmed.issued.items()},
-            pending=tuple((name, forecast._replace(offsets=start)) for name, forecast in warmed.pending),
+            start=replace(_for_new_series(firsts.values(), trackers.values()), offsets=offsets),
+            trackers=trackers,
         )
 
     def strata(self) -> Collection[str]:
@@ -117,12 +123,9 @@ class Online(Calibrator):
         _, shifts, _, quantiles = self._run(rows)
         return shifts, quantiles
 
-    def review(self, rows: HeldOut, coverage: float) -> list[str]:
-        weighted = np.ptp(rows.weights) > 0
-        return ["Online calibration counts every outcome once, whatever its weight."] if weighted else []
-
     def guarantee(self, rows: HeldOut, coverage: float) -> str:
         each = " of each series" if len(rows.bands.strata) else ""
+        each += ", counting every outcome once whatever its weight," if np.ptp(rows.weights) else ""
         return (
             f"As outcomes are fed in with update, the long-run coverage{each} tends to {coverage:g}, "
             "whatever the drift. Nothing is promised for one row, or for a model that is not updated."
@@ -161,11 +164,13 @@ class Online(Calibrator):
         for name in dict.fromkeys(names):
             trackers[name] = copy(self._tracker(name))
             issued.setdefault(name, trackers[name].forecast())
-        bands, usual, least = rows.bands, self._usual(), _LEAST_SIZE * self.start.size
+        bands, usual = rows.bands, self._usual()
         table = np.column_stack(
             [rows.lower - bands.centre, rows.upper - bands.centre, bands.below, bands.above, bands.centre]
         )
         record, step = np.empty((len(rows), 2 + len(self.goals))), _STEP / self.delay**0.25
+        unmoved = (0.0,) * len(self.goals)
+        shared, seen = self.shared or unmoved, sum(each.outcomes > 0 for each in trackers.values())
         for row, name in enumerate(names):
             lower, upper, below, above, centre = table[row].tolist()
             tracker, forecast = trackers[name], issued[name]
@@ -179,18 +184,57 @@ class Online(Calibrator):
                 "upper": over / (above if over > 0 else below),
             }
             scores["both"] = max(scores["lower"], scores["upper"])
-            tracker.offsets = tuple(
-                offset + step * ((scores[side] > quantile) - (1 - level))
-                for (level, side), offset, quantile in zip(
-                    self.goals, tracker.offsets, quantiles, strict=True
-                )
-            )
-            tracker.observe((lower + upper) / 2, centre, (below + above) / 2, forecast, least)
+            moves = [
+                step * ((scores[side] > quantile) - (1 - level))
+                for (level, side), quantile in zip(self.goals, quantiles, strict=True)
+            ]
+            # One outcome of each of k series moves the shared part by 2 (sqrt(k) - 1) times their mean move.
+            seen += not tracker.outcomes
+            share = 2 * (seen**0.5 - 1) / seen
+            shared = tuple(total + share * move for total, move in zip(shared, moves, strict=True))
+            parts = zip(tracker.offsets, moves, shared, tracker.shared or unmoved, strict=True)
+            tracker.offsets = tuple(offset + move + now - before for offset, move, now, before in parts)
+            tracker.shared = shared
+            tracker.observe((lower + upper) / 2, centre, (below + above) / 2, forecast)
             pending.append((name, tracker.forecast()))
             if len(pending) >= self.delay:
                 issued.update([pending.popleft()])
-        after = replace(self, trackers=trackers, issued=issued, pending=tuple(pending))
+        after = replace(self, trackers=trackers, issued=issued, pending=tuple(pending), shared=shared)
         return after, record[:, 0], record[:, 1], record[:, 2:].T
+
+
+def _first_trackers(rows: HeldOut) -> dict[str, Tracker]:
+    """Each series starts with the median error of the rows whose centres are near its own."""
+    bands, series = rows.bands, dict(by_stratum(rows.bands.strata))
+    errors = np.abs(rows.scores("upper"))
+    parts = np.array_split(np.argsort(bands.centre), np.clip(len(rows) // 25, 1, min(len(series), 20)))
+    least = 1e-3 * float(np.quantile(errors, 0.9))  # Most errors may be 0.
+    sizes = [max(float(np.median(errors[part])), least) or 1.0 for part in parts]
+    tops = [bands.centre[part[-1]] for part in parts[:-1]]
+    variance = float(np.mean([np.var(bands.centre[own]) for own in series.values()]))
+    usual = float(np.mean(_halves(bands))), float(np.mean(bands.centre)), variance
+    near = {name: sizes[np.searchsorted(tops, bands.centre[own].mean())] for name, own in series.items()}
+    return {name: Tracker(size, size, *usual, offsets=(), outcomes=0) for name, size in near.items()}
+
+
+def _for_new_series(firsts: Collection[Tracker], known: Collection[Tracker]) -> Tracker:
+    """A start whose first band allows for its own fitted width, and for the noise of any known series.
+
+    Its typical error is `typical * half + (1 - first_trust) * noise`.
+    """
+    typical = float(np.median([each.size for each in firsts]))
+    size = max(typical, *(each.size for each in known))
+    noise = max(each.size * each.usual_half for each in known)
+    start = replace(next(iter(firsts)), size=size, fast_size=size, usual_half=noise / size)
+    return replace(start, new=True, first_trust=typical / size)
+
+
+def _without_rows(tracker: Tracker, first: Tracker) -> Tracker:
+    """The tracker as a model keeps it: each number is a mean over several rows, even the last residual."""
+    if tracker.outcomes < _LEAST_ROWS:
+        return first
+    recent = 0.7 * tracker.last + 0.3 * tracker.fast
+    return replace(tracker, last=recent, fast=recent)
 
 
 def _halves(bands: Bands) -> Array:

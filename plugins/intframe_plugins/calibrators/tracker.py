@@ -19,8 +19,15 @@ SLOW, FAST, SIZE_FAST, MEMORY = 0.012, 0.25, 0.12, 0.002
 _CLIP = 6.0
 """No outcome counts as further off than this many typical errors, so one wild value is soon forgotten."""
 
+_LEAST_SIZE = 0.002
+"""The size of errors never falls below this share of its start, so it can recover from a flat stretch."""
+
 _PRIOR = 5.0
 """The ridge of each regression, as a number of rows."""
+
+_PRIOR_SIZE, _EARLY_RATE = 2, 1.5
+"""The size that a series starts with counts as two outcomes. Its early outcomes
+are averaged at 1.5 times the rate of a plain mean, which forgets that start faster."""
 
 
 class Forecast(NamedTuple):
@@ -68,6 +75,16 @@ class Tracker:
         The slow covariance of the residuals and the centres. Growth in proportion shows in it.
     recent_sums, level_sums, tilt_sums, surge_sums, half_sums : tuple of float
         The running sums of the regressions in `forecast`.
+    outcomes : float
+        How many it has seen. The default is for saved states that did not count them.
+    least_size : float
+        The floor of `size`.
+    new : bool
+        Whether the series was not among the calibration rows, so that its level is unknown at first.
+    first_trust : float
+        The weight of the fitted half-width against `usual_half`, before any outcome.
+    shared : tuple of float
+        The part of `offsets` that all series share, as of this one's last outcome.
     """
 
     size: float
@@ -85,6 +102,11 @@ class Tracker:
     tilt_sums: Sums = (0.0, 0.0)
     surge_sums: Sums = (0.0, 0.0)
     half_sums: Sums = (0.0, 0.0)
+    outcomes: float = 1e18
+    least_size: float = _LEAST_SIZE
+    new: bool = False
+    first_trust: float = 1.0
+    shared: tuple[float, ...] = ()
 
     def forecast(self) -> Forecast:
         """The shift of the centre and the scale of the errors, as far as the outcomes so far tell."""
@@ -98,18 +120,26 @@ class Tracker:
         tilt = self.covariance / self.centre_variance if self.centre_variance else 0.0
         surge = self.fast_size / self.size - 1
         scale = self.size * (1 + 0.9 * _share(self.surge_sums, 0.0) * surge)
+        scale *= 1 + 1 / (self.outcomes + _PRIOR_SIZE)  # Like Student's t, allow for an uncertain size.
         band = kept_level + lately, _share(self.tilt_sums, 0.0) * tilt, self.usual_centre, scale
         inputs = self.level, kept_level, last, recent, tilt, self.size, surge
-        return Forecast(*band, _share(self.half_sums, 1.0), self.usual_half, self.offsets, *inputs)
+        trust = _share(self.half_sums, 1.0) if self.outcomes else self.first_trust
+        return Forecast(*band, trust, self.usual_half, self.offsets, *inputs)
 
-    def observe(
-        self, residual: float, centre: float, half: float, issued: Forecast, least_size: float
-    ) -> None:
+    def observe(self, residual: float, centre: float, half: float, issued: Forecast) -> None:
         """Learn from a row of this fitted centre and half-width, for which a forecast was `issued`."""
         shift, tempered = issued.shift(centre), half * issued.tempering(half)
         typical = issued.scale * tempered
         error = min(max(residual - shift, -_CLIP * typical), _CLIP * typical)
         residual, size, away = shift + error, abs(error) / tempered, centre - issued.usual_centre
+        self.outcomes += 1
+        if self.outcomes == 1:
+            if self.new:  # Its first band was wide enough for any level. Later ones only hold the noise.
+                self.size = self.fast_size = self.size * min(1.0, self.usual_half / half)
+                self.level = self.fast = self.last = residual
+            self.usual_centre, self.usual_half, self.least_size = centre, half, _LEAST_SIZE * self.size
+            if self.new:
+                return
 
         # Each signal is regressed on what the others leave, with Huber's weight.
         weight, keep = 1 / (typical * max(typical, abs(error))), 1 - MEMORY
@@ -137,13 +167,15 @@ class Tracker:
         away = min(max(centre - self.usual_centre, -bound), bound)
         self.covariance += SLOW * (away * (residual - self.level) - self.covariance)
         self.centre_variance += SLOW * (away * away - self.centre_variance)
-        self.usual_centre += SLOW * away
-        self.usual_half += SLOW * (min(half, _CLIP * self.usual_half) - self.usual_half)
-        self.level += SLOW * (residual - self.level)
+        rate = max(SLOW, 1 / self.outcomes)
+        self.usual_centre += rate * away
+        self.usual_half += rate * (min(half, _CLIP * self.usual_half) - self.usual_half)
+        self.level += (rate if self.new else SLOW) * (residual - self.level)
         self.fast += FAST * (residual - self.fast)
         self.last = residual
-        self.size = max(self.size + SLOW * (size - self.size), least_size)
-        self.fast_size += SIZE_FAST * (size - self.fast_size)
+        rate = max(SLOW, _EARLY_RATE / (self.outcomes + _EARLY_RATE * _PRIOR_SIZE))
+        self.size = max(self.size + rate * (size - self.size), self.least_size)
+        self.fast_size += max(SIZE_FAST, rate) * (size - self.fast_size)
 
 
 def _added(sums: Sums, weight: float, x: float, y: float) -> Sums:
