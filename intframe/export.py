@@ -13,7 +13,7 @@ from intframe.contract import InputError, setting
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
 from intframe.contract.solver import Report, silent
-from intframe.io.writing import atomic
+from intframe.io.writing import atomic, together
 from intframe.pipeline import make_plan
 from intframe.recipe import Recipe
 from intframe.selection.auto import with_calibration
@@ -70,6 +70,11 @@ def check_format(path: Path) -> None:
         raise InputError(f"Cannot tell the format of {path}. End its name with .lp, .mps or .nl.")
 
 
+def side_files(path: Path) -> tuple[Path, ...]:
+    """An NL file only numbers its variables and constraints. Their names go in these files."""
+    return (path.with_suffix(".col"), path.with_suffix(".row")) if path.suffix.lower() == ".nl" else ()
+
+
 def write_model(model: ConcreteModel, path: Path) -> None:
     """Write the model as LP, MPS or NL, by the ending of `path`."""
     from pyomo.opt import WriterFactory
@@ -78,7 +83,7 @@ def write_model(model: ConcreteModel, path: Path) -> None:
     kind, asked = path.suffix.lower()[1:], demands(model)
     if kind != "nl" and "nonlinear" in asked:
         raise InputError(f"The model has {asked['nonlinear']}, which only an .nl file can hold.")
-    with atomic(path) as temporary:
+    with together(), atomic(path) as temporary:
         if kind == "nl":
             _write_nl(model, temporary, path)
             return
@@ -90,14 +95,14 @@ def write_model(model: ConcreteModel, path: Path) -> None:
 
 
 def _write_nl(model: ConcreteModel, temporary: Path, path: Path) -> None:
-    """An NL file only numbers its variables and constraints. Their names go in .col and .row."""
     from pyomo.repn.plugins.nl_writer import NLWriter
 
     with temporary.open("w", newline="") as file:
         written = NLWriter().write(model, file, linear_presolve=False, scale_model=False)
     labels = _Labels()
-    for suffix, parts in ((".col", written.variables), (".row", written.constraints + written.objectives)):
-        with atomic(path.with_suffix(suffix)) as names:
+    named = written.variables, written.constraints + written.objectives
+    for side_file, parts in zip(side_files(path), named, strict=True):
+        with atomic(side_file) as names:
             names.write_text("".join(f"{labels(part)}\n" for part in parts), newline="")
 
 

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections import Counter
+from contextlib import suppress
+from copy import copy
 from typing import Any
 
 import click
@@ -26,6 +27,25 @@ from intframe.cli import (
 
 BAD_INPUT, NO_SOLUTION, INTERRUPTED = 2, 3, 130
 
+_REMEDIES = {
+    "--target": "A model has one target. Fit a model for each, and leave the other out with --ignore.",
+    "--calibrate-by": "It takes one column. For each pair of values, make a column that joins the two.",
+}
+
+
+def tell(line: str) -> None:
+    """Print a line to standard error. If that cannot be written, the work goes on without it."""
+    try:
+        click.echo(line, err=True)
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: Any) -> None:
+    """Drop what a failed stream still holds. Python would try again at exit, and change the exit code."""
+    with suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
 
 class _Commands(click.Group):
     """Turns errors into one message and an exit code."""
@@ -33,45 +53,70 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except click.exceptions.Exit:
+            raise
         except KeyboardInterrupt:
             message, code = "Interrupted.", INTERRUPTED
         except MemoryError:
             message, code = "Error: Out of memory. Use fewer rows or columns, or a smaller basis.", BAD_INPUT
         except BrokenPipeError:
-            # The reader has all that it wants. Python would complain again when it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            ctx.exit(0)
+            message, code = "Error: The pipe was closed before all of the output was written.", BAD_INPUT
         except Exception as error:
-            from intframe.cli.terminal import printable
             from intframe.contract import InputError, IntframeError
+            from intframe.io.streams import printable
 
+            if isinstance(error, click.UsageError):
+                error.message = printable(error.message)  # type: ignore[misc]
             if not isinstance(error, IntframeError):
                 raise
             message, code = (
                 f"Error: {printable(error.with_flags())}",
                 BAD_INPUT if isinstance(error, InputError) else NO_SOLUTION,
             )
-        click.echo(message, err=True)
+        tell(message)
         raise click.exceptions.Exit(code)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        """The command, having noted each flag that takes one value and is given several."""
         name, command, rest = super().resolve_command(ctx, args)
         if command is not None:
-            lenient = click.Context(command, parent=ctx, resilient_parsing=True)
-            counts = Counter(command.make_parser(lenient).parse_args(list(rest))[2])
-            repeated = [flag for flag, count in counts.items() if count > 1 and not flag.multiple]
-            ctx.meta["repeated"] = [flag.opts[-1] for flag in repeated if not getattr(flag, "is_flag", False)]
+            _refuse_repeats(command, rest, click.Context(command, ctx, name, resilient_parsing=True))
         return name, command, rest
 
     def main(self, *args: Any, **keywords: Any) -> Any:
-        """On Windows, click would otherwise expand an argument such as `--na ***` to the files it matches."""
-        return super().main(*args, **{"windows_expand_args": False, **keywords})
+        for name, mode in ("stdin", "r"), ("stderr", "w"):
+            if getattr(sys, name) is None:  # The caller closed it.
+                setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115, PTH123
+        try:
+            # On Windows, click would otherwise expand an argument such as `--na ***` to the files it matches.
+            return super().main(*args, **{"windows_expand_args": False, **keywords})
+        except OSError as error:  # Click itself prints the help, the version and errors of usage.
+            tell(f"Error: {error}")
+            _discard(sys.stdout)
+            sys.exit(BAD_INPUT)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+
+def _refuse_repeats(command: click.Command, args: list[str], ctx: click.Context) -> None:
+    """Refuse a flag of one value that is given two, of which click would keep the last."""
+    gathering = copy(command)
+    gathering.params = list(map(copy, command.params))
+    single = [flag for flag in gathering.params if isinstance(flag, click.Option) and not flag.multiple]
+    for flag in single:
+        flag.multiple = True
+    given = gathering.make_parser(ctx).parse_args(list(args))[0]
+    for flag in single:
+        texts = given.get(flag.name or "", ())
+        values = {flag.type(text, flag, ctx): text for text in texts} if len(texts) > 1 else {}
+        if len(values) > 1:
+            name, remedy = flag.opts[-1], _REMEDIES.get(flag.opts[-1], "Give it once.")
+            if "," in (flag.metavar or ""):
+                remedy = "Give it once. Where the command takes several, put commas between them."
+            first, second, *_ = values.values()
+            raise click.UsageError(f"{name} was given as {first!r} and again as {second!r}. {remedy}", ctx)
 
 
 @click.group(

@@ -29,13 +29,17 @@ def calibrate(**given: Any) -> None:
     from intframe.cli.summaries import print_calibration
     from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
+    from intframe.io.writing import rewriting
     from intframe.recalibration import band_predictor, recalibrate
 
     flags, notes = Flags(given, rewrites_model=True), Notes()
-    model = flags.model()
-    band_predictor(model, "calibrated")
-    with progress("calibrating"):
-        rows = model.labelled(flags.table(), notes)
-        model = recalibrate(model, rows, given["coverage"], load_registry(notes), notes)
-    flags.save(model)
-    finish({"rows": len(rows), **model.predictor.summary()}, notes, given["as_json"], print_calibration)
+    with progress("reading"):
+        table = flags.table()
+    with rewriting(given["output"]):
+        model = flags.model()
+        band_predictor(model, "calibrated")
+        with progress("calibrating"):
+            rows = model.labelled(table, notes)
+            model = recalibrate(model, rows, given["coverage"], load_registry(notes), notes)
+        flags.save(model)
+        finish({"rows": len(rows), **model.predictor.summary()}, notes, given["as_json"], print_calibration)

@@ -30,11 +30,12 @@ def export(**given: Any) -> None:
     from intframe.cli.progress import progress
     from intframe.cli.terminal import warn
     from intframe.contract.notes import Notes
-    from intframe.export import check_format, pyomo_model, write_model
+    from intframe.export import check_format, pyomo_model, side_files, write_model
 
-    flags, notes, path = Flags(given), Notes(), Path(given["output"])
+    path = Path(given["output"])
     check_format(path)
+    flags, notes = Flags(given, side_files=side_files(path)), Notes()
     with progress("building the model") as shown:
-        _, rows, recipe = flags.training(notes)
+        _, rows, recipe = flags.training(notes, one_model=True)
         write_model(pyomo_model(rows, recipe, notes, shown.report), path)
     warn(notes)

@@ -32,17 +32,19 @@ def fit(**given: Any) -> None:
     from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
     from intframe.evaluation.description import summary
+    from intframe.io.writing import together
     from intframe.persistence import save_model
 
     flags, notes = Flags(given), Notes()
     with progress("reading") as shown:
         schema, rows, recipe = flags.training(notes)
         model = pipeline.fit(schema, rows, recipe, notes, shown.report)[0]
-    if given["output"]:
-        save_model(model, given["output"])
-    if flags.plot:
-        names = str(model.settings.method), " to ".join(schema.roles.ends)
-        model.task.plot_fit(model.predictor, rows, *names, flags.plot)
-    finish(summary(model), notes, given["as_json"], print_summary)
+    with together():
+        if given["output"]:
+            save_model(model, given["output"])
+        if flags.plot:
+            names = str(model.settings.method), " to ".join(schema.roles.ends)
+            model.task.plot_fit(model.predictor, rows, *names, flags.plot)
+        finish(summary(model), notes, given["as_json"], print_summary)
     if model.result.interrupted:
         raise KeyboardInterrupt

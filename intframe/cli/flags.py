@@ -43,10 +43,16 @@ def load_registry(notes: Notes) -> Registry:
 
 def keys_and_values(pairs: tuple[str, ...], name: str = "options") -> dict[str, str]:
     """The values of a flag such as `--set`."""
+    values: dict[str, str] = {}
     for pair in pairs:
-        if "=" not in pair:
+        key, equals, value = map(str.strip, pair.partition("="))
+        if not equals:
             raise InputError(f"{flag(name)} takes KEY=VALUE, not {pair!r}.")
-    return {key.strip(): value.strip() for key, _, value in (pair.partition("=") for pair in pairs)}
+        if values.setdefault(key, value) != value:
+            raise InputError(
+                f"{flag(name)} gives {key!r} as {values[key]!r} and again as {value!r}. Give one."
+            )
+    return values
 
 
 @dataclass(frozen=True)
@@ -54,12 +60,13 @@ class Flags:
     """One command's flags. Making it refuses outputs that could not be written, before any work is done.
 
     No output may be an input, but for the model of a command that `rewrites_model`. Only a command that
-    `prints_table` takes `-o -`.
+    `prints_table` takes `-o -`. The `side_files` are written beside -o.
     """
 
     given: Mapping[str, Any]
     rewrites_model: bool = False
     prints_table: bool = False
+    side_files: tuple[Path, ...] = ()
 
     def __post_init__(self) -> None:
         if self.get("output") == "-" and not self.prints_table:
@@ -70,13 +77,15 @@ class Flags:
         taken = [self.get("data"), None if self.rewrites_model else self.get("model_file"), *plugin_files()]
         outputs = [
             path
-            for path in (self.get("output"), self.get("plot"), self.get("solver_log"))
+            for path in (self.get("output"), self.get("plot"), self.get("solver_log"), *self.side_files)
             if path not in (None, "-")
         ]
-        for path in outputs:
+        for path in (*outputs, "/dev/stdout"):
             check_output(path, filter(None, taken))
         if len({Path(path).resolve() for path in outputs}) < len(outputs):
-            raise InputError("Two of -o, --plot and --solver-log name the same file. Give each its own.")
+            raise InputError(
+                "Two of -o, --plot and --solver-log would write the same file. Give each its own."
+            )
         if self.plot:
             check_picture(self.plot)
 
@@ -120,12 +129,12 @@ class Flags:
         """The whole of DATA."""
         return read_table(self.get("data"), self.reading)
 
-    def training(self, notes: Notes) -> tuple[Schema, Dataset, Recipe]:
-        """What a fit takes."""
+    def training(self, notes: Notes, one_model: bool = False) -> tuple[Schema, Dataset, Recipe]:
+        """What a fit takes. With `one_model`, the default method is one that has a Pyomo model."""
         registry, table, settings = load_registry(notes), self.table(), self.settings
         named = settings.method not in (None, "auto")
         task = None if named else usual_task(table, self.roles, settings, notes)
-        recipe = make_recipe(registry, settings, task)
+        recipe = make_recipe(registry, settings, task, one_model=one_model)
         return *prepare(table, recipe.roles(self.roles), recipe.task.kind, notes), recipe
 
     def design(self, notes: Notes) -> Design:

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import Protocol
 
-import click
-
+from intframe.cli import tell
 from intframe.cli.interrupts import prompt_interrupt
-from intframe.cli.terminal import printable
+from intframe.io.streams import printable
 
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 2.0, 5.0
 
@@ -47,7 +46,7 @@ class _Lines:
 
     def report(self, text: str) -> None:
         if time.monotonic() >= self._due:
-            click.echo(f"{self._count}{printable(text)}", err=True)
+            tell(f"{self._count}{printable(text)}")
             self._due = time.monotonic() + _LINE_SECONDS
 
     def advance(self, done: int, total: int) -> None:

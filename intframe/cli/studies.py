@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -38,12 +36,9 @@ def study_flags(command: Command) -> Command:
 
 def check_table(given: Mapping[str, Any]) -> None:
     """Refuse, before any work is done, a table of splits that could not be written."""
-    from intframe.evaluation.findings import flat_table
-    from intframe.io.writing import write_table
+    from intframe.io.writing import table_format
 
-    if given["output"] not in (None, "-"):
-        with TemporaryDirectory() as folder:
-            write_table([flat_table([{"split": 1}])], Path(folder) / Path(given["output"]).name)
+    table_format(given["output"] or "-")
 
 
 def report(

@@ -4,13 +4,13 @@ import json
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-import click
-
+from intframe.cli import tell
 from intframe.contract.notes import Notes
 from intframe.contract.wording import with_flags
-from intframe.io.writing import reported
+from intframe.io.streams import printable, send_result
 
 
 def finish(document: Mapping[str, Any], notes: Notes, as_json: bool, show: Callable[[Any], None]) -> None:
@@ -23,22 +23,14 @@ def finish(document: Mapping[str, Any], notes: Notes, as_json: bool, show: Calla
 
 
 def warn(notes: Notes) -> None:
-    """Print the warnings, having added one for each repeated flag."""
-    for flag in click.get_current_context().meta.get("repeated", ()):
-        several = " For several levels, give one list: --coverage 0.8,0.95." * (flag == "--coverage")
-        notes.add(f"{flag} was given more than once, and only the last counts.{several}")
+    """Print the warnings."""
     for text in notes:
-        click.echo(f"Warning: {printable(with_flags(text))}", err=True)
+        tell(f"Warning: {printable(with_flags(text))}")
 
 
 def print_json(document: Mapping[str, Any]) -> None:
     """Print strict JSON."""
     _write(json.dumps(document, indent=2, allow_nan=False))
-
-
-def printable(text: object) -> str:
-    """The text with control characters written out, so that none can steer the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
 
 
 def cell(value: object) -> str:
@@ -60,7 +52,7 @@ def with_error(metrics: Mapping[str, Any], name: str) -> str:
 
 def width() -> int:
     """The columns that output may take."""
-    return shutil.get_terminal_size().columns if sys.stdout.isatty() else 160
+    return shutil.get_terminal_size().columns if sys.stdout and sys.stdout.isatty() else 160
 
 
 def say(text: str = "") -> None:
@@ -91,12 +83,12 @@ def _print(content: Any) -> None:
     from rich.console import Console
 
     console = Console(markup=False, highlight=False, emoji=False, width=width())
-    with reported("standard output"), console.capture() as captured:
-        console.print(content)
-    text = "\n".join(line.rstrip() for line in captured.get().splitlines())
-    _write(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
+    lines = "".join(segment.text for segment in console.render(content)).splitlines()
+    _write("\n".join(line.rstrip() for line in lines))
 
 
 def _write(text: str) -> None:
-    with reported("standard output"):
-        click.echo(text)
+    with suppress(
+        BrokenPipeError
+    ):  # The reader has all that it wants, and the command still saves its files.
+        send_result(text + "\n")
