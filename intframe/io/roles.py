@@ -41,6 +41,8 @@ class Roles:
         Flags that mark a value of the target as a limit, on the side that `censoring` gives.
     event
         Flags that mark a value of the target as exact. Elsewhere it is a lower limit.
+    flag_value
+        The value that makes the flag in `censored` or `event` true, if that was given as COLUMN=VALUE.
     categorical
         Columns to read as categories, each as COLUMN or COLUMN=REFERENCE.
     intercept_only
@@ -66,6 +68,7 @@ class Roles:
     censored: str | None = None
     censoring: Literal["left", "right"] | None = None
     event: str | None = None
+    flag_value: str | None = None
     categorical: tuple[str, ...] = ()
     intercept_only: bool = False
     boxes: bool = False
@@ -96,7 +99,8 @@ class Roles:
             raise InputError(f"{setting('missing')} must be impute, drop or error, not {self.missing!r}.")
         self._check_flags()
         single = ("target", "lower", "upper", "weight", "group", "calibrate_by", "time", "around")
-        names = {role: getattr(self, role) for role in (*single, "censored", "event")}
+        flagged = self.with_flag_value(table)
+        names = {role: getattr(flagged, role) for role in (*single, "censored", "event")}
         for role, name in names.items():
             if not isinstance(name, str | int | None):
                 raise InputError(f"{setting(role)} takes the name of a column, not a {type(name).__name__}.")
@@ -104,7 +108,7 @@ class Roles:
             role: table.find(str(name)) for role, name in names.items() if name is not None
         }
         roles = replace(
-            self,
+            flagged,
             **found,
             side_columns=tuple(map(table.find, self.side_columns)),
             categorical=tuple(
@@ -127,6 +131,14 @@ class Roles:
         if (roles.censored or roles.event) in roles.ends:
             raise InputError(f"Column {roles.target!r} cannot be both the target and its flag.")
         return roles
+
+    def with_flag_value(self, table: Table) -> Self:
+        """The roles, with a flag that was given as COLUMN=VALUE taken apart."""
+        entry = self.censored or self.event
+        if not isinstance(entry, str) or "=" not in entry or table.matches(entry):
+            return self
+        ((name, value),) = _split_entry(table, entry)
+        return replace(self, censored=self.censored and name, event=self.event and name, flag_value=value)
 
     def _check_flags(self) -> None:
         censored, event = setting("censored"), setting("event")

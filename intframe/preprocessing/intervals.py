@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import compress
 from typing import NoReturn
 
 import numpy as np
@@ -9,12 +10,13 @@ import numpy as np
 from intframe.contract import Array, InputError, Mask, either
 from intframe.contract.notes import Notes
 from intframe.io.brackets import Ends, has_dash, lacks_limit, readings
-from intframe.io.column import Column, quoted
-from intframe.io.notation import NO_NUMBER, is_number, parse_number
+from intframe.io.column import Column
+from intframe.io.notation import NO_NUMBER, is_number
 from intframe.io.numerals import finite, parse_numbers, plain_numbers, without_codes
 
 _DIGITS = re.compile(r"[-+]?\d+(\.\d+)?")
 """The commonest numbers, which are quick to tell."""
+_PAIR = re.compile(r"\(\d+,\d+\)")
 _THOUSANDS = re.compile(r"^-?[$£¥₹]|,(000|999)$")
 """What shows that the comma in an end like 75,000 groups thousands."""
 
@@ -23,7 +25,8 @@ def holds_intervals(column: Column) -> bool:
     """Whether any cell is a limit or a bracket, with or without its number."""
     if plain_numbers(column) is not None:
         return False
-    return any(readings(word) or lacks_limit(word) for word in _unread(column).values())
+    words = _unread(column).values()
+    return any(readings(word) or lacks_limit(word) for word in words) or _all_brackets(column)
 
 
 def read_intervals(column: Column, notes: Notes) -> tuple[Array, Array]:
@@ -39,7 +42,7 @@ def read_intervals(column: Column, notes: Notes) -> tuple[Array, Array]:
     if plain is not None:
         points = finite(column, without_codes(column, plain))
         return points, points
-    ends = _split_words(column, notes)
+    ends = _split_words(column)
     if not ends:
         points, strays = parse_numbers(column)
         refuse_unread(column, strays)
@@ -91,34 +94,54 @@ def _unread(column: Column) -> dict[int, str]:
     }
 
 
-def _split_words(column: Column, notes: Notes) -> dict[int, Ends]:
+def _split_words(column: Column) -> dict[int, Ends]:
     """By position, the ends of those of the different texts that are intervals."""
-    (words, codes), ends = column.distinct, {}
-    for code, word in _unread(column).items():
+    (words, codes), ends, unread = column.distinct, {}, _unread(column)
+    if any(map(readings, unread.values())) or _all_brackets(column):
+        # An accountant's (90,100) is a negative number, but among intervals it is one of them.
+        unread |= {code: word for code, word in enumerate(words) if word.startswith("(") and is_number(word)}
+    for code, word in unread.items():
         found = readings(word)
         if len(found) > 1:
             meanings = " or ".join(f"{lower} to {upper}" for lower, upper in found)
             _refuse(column, codes == code, f"which is ambiguous: it could be {meanings}. Write it with 'to'")
         if found:
             ends[code] = found[0]
-    if not ends:
-        return ends
 
-    # An accountant's 5- and (5) are negative numbers, but beside intervals they may be meant as intervals.
     dashed = any(has_dash(words[code]) and "-inf" not in pair for code, pair in ends.items())
-    bracketed = any(words[code][0] in "[](" for code in ends) and column.notation.decimal != ","
-    for code, word in enumerate(words):
+    bracketed = _all_brackets(column) or any(
+        words[code][0] in "[](" and not is_number(words[code]) for code in ends
+    )
+    for code, word in enumerate(words if ends else ()):
         if dashed and has_dash(word[-2:]) and is_number(word):
             _refuse(column, codes == code, "which is ambiguous beside ranges. Write it like 5+, or like -5")
-        if word.startswith("(") and code not in ends and len(readings(word)) == 1 and is_number(word):
-            if bracketed and parse_number(word, ".") is None:
-                ends[code] = readings(word)[0]
-            else:
-                notes.add(
-                    f"Column {column.name!r} has {quoted(word)}, which is read as a negative number. "
-                    "If it is an interval, put a space after the comma."
-                )
+        if (
+            code in ends
+            and is_number(word)
+            and (not bracketed or column.notation.decimal == "," or re.search(r",0\d", word))
+        ):
+            _refuse(
+                column,
+                codes == code,
+                "which could be an interval or a negative number. Write it like (90, 100), or like -90100",
+            )
     return ends
+
+
+def _all_brackets(column: Column) -> bool:
+    """Whether every cell is like (90,100), and they are more plausibly brackets than negative amounts.
+
+    They are if each shares an end with another, or if their commas neither group thousands nor can mark
+    decimals.
+    """
+    words = list(compress(column.distinct[0], ~column.absent_words(NO_NUMBER)))
+    if not words or not all(map(_PAIR.fullmatch, words)):
+        return False
+    lower, upper = np.array([re.findall(r"\d+", word) for word in words], float).T
+    if (np.isin(lower, upper) | np.isin(upper, lower)).all():
+        return bool((lower < upper).all())
+    grouped = all(word[-5] == "," for word in words)
+    return bool((lower < upper).all()) and not grouped and column.notation.separator != ";"
 
 
 def _refuse(column: Column, rows: Mask, why: str) -> NoReturn:

@@ -184,14 +184,16 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
 
     def _target_like_training(self, table: Table, roles: Roles, notes: Notes) -> Roles:
         """The roles, with the training target's flag and its way with blank ends."""
-        stored, flag = self.roles, self.roles.censored or self.roles.event
+        stored = self.roles.with_flag_value(table)
+        roles, flag = roles.with_flag_value(table), stored.censored or stored.event
         roles = replace(roles, blank_ends_open=roles.blank_ends_open or stored.blank_ends_open)
         if roles.target is None:
             return censoring.survival_roles(
                 table, replace(roles, censored=None, event=None), notes, bool(stored.event)
             )
         if not (roles.censored or roles.event):
-            roles = replace(roles, censored=stored.censored, censoring=stored.censoring, event=stored.event)
+            flags = ("censored", "censoring", "event", "flag_value")
+            roles = replace(roles, **{name: getattr(stored, name) for name in flags})
         if flag and flag == (roles.censored or roles.event) and not table.matches(flag):
             if not holds_intervals(table.column(roles.ends[0])):
                 notes.add(
@@ -260,7 +262,7 @@ def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schem
     )
     rows = schema.with_features(rows, table, schema.features, notes, checked=not gaps)
     if not labelled:
-        censoring.note_unused_flags(learned, roles, notes)
+        censoring.refuse_unused_flags(learned, rows, table, roles)
         doubts.note_pairs(learned, roles.boxes, notes)
     doubts.note_features(rows, table, schema.features, notes)
     return schema, rows

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from intframe.contract import InputError, IntframeWarning, Task
+from intframe.contract import InputError, Task
 from intframe.contract.notes import Notes
 from intframe.io.arguments import from_arrays
 from intframe.io.roles import Roles
@@ -103,8 +103,7 @@ def test_a_doubtful_cell_is_named_and_never_advised_away(cell, cause):
 
 
 def test_what_was_a_number_or_a_label_stays_one():
-    with pytest.warns(IntframeWarning, match="read as a negative number"):
-        assert as_intervals(["(10,200)", "[1.5,2)", "(10,20)"]).tolist() == [[-10200] * 2, [1.5, 2], [10, 20]]
+    assert as_intervals(["(10,200)", "1,500.0", "(5)"]).tolist() == [[-10200] * 2, [1500] * 2, [-5] * 2]
     assert prepared("x,y\n1,<5\n2,5-10\n", Task.INTERVAL_FEATURES)[1].classes == ("5-10", "<5")
 
 
@@ -127,11 +126,9 @@ def test_a_flag_marks_a_limit_and_is_no_feature(flags):
     assert len(schema.encode(table_from("x\n1\n"), Notes())) == 1
 
 
-def test_signs_give_their_own_side_and_unused_ones_get_a_warning():
+def test_signs_give_their_own_side():
     text = "x,letter,y\n1,<,0.6\n2,,1.1\n3,>,2\n"
     assert targets(text, censored="letter", censoring="right") == ([(-INF, 0.6), (1.1, 1.1), (2, INF)], "")
-    assert "--censored 'letter'" in targets(text)[1]
-    assert "--censored 'y_censored'" in targets("y_censored,y\n0,1\n1,2\n")[1]
     assert as_intervals([1, 2], censored=[1, 0], censoring="right").tolist() == [[1, INF], [2, 2]]
 
 
@@ -184,17 +181,9 @@ def test_an_event_named_as_an_end_of_a_file_is_refused():
     assert ends(fitted(np.c_[0 * TIMES, TIMES])[1]) == [(0, time) for time in TIMES]
 
 
-@pytest.mark.parametrize("codes", [(1, 2), (0, 1, 2)])
-def test_a_status_in_other_codes_is_not_silently_an_end(codes):
-    status, times = np.resize(codes, 30), np.arange(3.0, 33)
-    X = times[:, None] % 7
-    assert "make the flag 1 for an event" in fitted(np.c_[status, times], X)[2]
-    assert "flag" not in fitted(np.c_[status, status + 1], X)[2]
-
-
 def test_a_cell_is_named_once_though_it_has_two_ends():
-    with refused("in row 1, which"):
-        as_intervals(["[1, 2)", "(10,200)"])
+    with refused("in row 1, where"):
+        as_intervals(["1.5-2.5", "0,5-1,5", "2.5-3.5"])
 
 
 @pytest.mark.parametrize("given", [("k=10",), ("K=10.0",)])
