@@ -29,7 +29,7 @@ from intframe.io.table import Table
 from intframe.preprocessing.schema import prepare
 from intframe.recalibration import band_predictor
 from intframe.recipe import Recipe
-from intframe.selection.user_model import UserModel
+from intframe.selection.user_model import UserModel, roles_for_widths
 from intframe.tasks.base import Query, Unseen
 from intframe.tasks.prediction_intervals.finishing import held_out
 from intframe.tasks.prediction_intervals.predictor import BandPredictor
@@ -80,6 +80,8 @@ def run_backtest(
             f"{setting('start')} is a share of the rows, between 0 and 1, so it cannot be {start!r}."
         )
     roles, kind, delay = recipe.roles(roles), recipe.task.kind, recipe.settings.delay
+    if recipe.settings.estimator is not None:
+        roles = roles_for_widths(table, roles, notes)
     places = _places_in_order(table, roles, kind)
     # The last outcomes before the start have not arrived when its first row is predicted.
     first = int(start * len(places) + 1e-9)
