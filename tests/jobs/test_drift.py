@@ -143,7 +143,7 @@ def test_a_failed_update_leaves_the_file_whole(tmp_path):
     assert "goes backwards on lines" in refusal("update", model, tmp_path / "back.csv", "-o", model)
     assert model.read_bytes() == before
     assert run_json("update", model, tmp_path / "new.csv", "-o", model)["rows"] == 100
-    assert "goes backwards" in refusal("update", model, tmp_path / "new.csv", "-o", model)
+    assert run_json("update", model, tmp_path / "new.csv", "-o", model)["rows"] == 0
 
     outputs = ["-o", tmp_path / "rows.csv", "--plot", tmp_path / "drift.png"]
     report = run_json(
