@@ -161,7 +161,13 @@ class Flags:
             roles = replace(roles, target=given.target, lower=given.lower, upper=given.upper)
         # The model's own flag stays unless another is named, or its limits would count as exact values.
         if given.censored or given.event:
-            roles = replace(roles, censored=given.censored, censoring=given.censoring, event=given.event)
+            side = given.censoring or ("right" if roles.event else roles.censoring)
+            value = (
+                roles.flag_value if (given.censored, given.event) == (roles.censored, roles.event) else None
+            )
+            roles = replace(
+                roles, censored=given.censored, censoring=side, event=given.event, flag_value=value
+            )
         roles = replace(
             roles,
             missing=self.get("missing") or roles.missing,

@@ -117,9 +117,13 @@ target = _together(
     click.option(
         "--censoring",
         type=click.Choice(["left", "right"]),
-        help="The side of a flagged limit.  [default: left]",
+        help="The side of a flagged limit. Detection limits are left without it.",
     ),
-    _column("--event", "Flags that are false where a time is only a lower limit."),
+    click.option(
+        "--event",
+        metavar="COLUMN[=VALUE]",
+        help="Flags that are true, or have this value, where a time is exact. Other times are lower limits.",
+    ),
 )
 
 by = _together(
