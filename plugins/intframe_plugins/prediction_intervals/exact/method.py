@@ -31,12 +31,13 @@ from intframe_plugins.prediction_intervals.descent import descend
 from intframe_plugins.prediction_intervals.exact.best import OUTPUTS, WIDTH_TOLERANCE, BestInterval, loss
 from intframe_plugins.prediction_intervals.exact.big_m import BigM, choose_big_m, practical_big_m
 from intframe_plugins.prediction_intervals.exact.heuristics import smoothed
-from intframe_plugins.prediction_intervals.exact.model import big_m_model
+from intframe_plugins.prediction_intervals.exact.model import EDGES, big_m_model
 from intframe_plugins.prediction_intervals.exact.plan import break_tie, finish, import_libraries, uncharged
 from intframe_plugins.prediction_intervals.exact.search import Branch, Search
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
+from intframe_plugins.row_search.changed import solve_changed
 from intframe_plugins.row_search.incumbent import START_SECONDS
-from intframe_plugins.row_search.milp import names_a_solver, solve_as_stated, solve_milp
+from intframe_plugins.row_search.milp import names_a_solver, solve_milp
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -89,7 +90,13 @@ class Exact(Method):
         if self.big_m is None:
             constant = best.coefficients
             smoothed(best, None)
-            # A change may force the model far from the best free one.
+            if problem.constraints:
+                constrained = BestInterval(replace(problem, l2=0.0))
+                smoothed(constrained, None)
+                if constrained.value < math.inf:
+                    Search(constrained).prove_if_quick()
+                    best = constrained
+            # A change may force the model far from the best one without it.
             if self._changed(problem) or problem.constraints:
                 return big_m_model(problem, practical_big_m(problem, best.coefficients, constant))
             Search(best).prove_if_quick()
@@ -103,8 +110,7 @@ class Exact(Method):
                 break_tie(best, self.branch)
             if best.value < math.inf:  # Or no heuristic met the side constraints, and a solver has to.
                 return self._result(best, places)
-        result = solve_as_stated(self, problem, session, "missed")
-        return result if self.big_m is None else replace(result, status=Status.FEASIBLE, bound=None)
+        return solve_changed(self, problem, session, "missed", EDGES if self.big_m is None else ())
 
     def solve_budgets(
         self, problem: Problem, budgets: Sequence[float], session: Session

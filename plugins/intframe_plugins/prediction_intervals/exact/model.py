@@ -11,6 +11,9 @@ from intframe_plugins.prediction_intervals.exact.big_m import BigM
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
+EDGES = ("under_upper_edge", "over_lower_edge")
+"""The constraints that hold the M."""
+
 
 def big_m_model(problem: Problem, big_m: BigM) -> ConcreteModel:
     """Eq. 9 or Eq. 10, where a missed row lies within its M of the interval."""

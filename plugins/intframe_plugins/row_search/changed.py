@@ -1,0 +1,180 @@
+"""Solving a big-M model that holds something the searches do not know, such as a user's constraint.
+
+No M is known to be large enough for such a model, so a solver's optimum is only a start. The proof is a
+branch and bound that needs no M: the constraints of a row that is given up are switched off.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from intframe.contract import Array, InfeasibleError, Method, Problem, Result, Session, SolveError, Status
+from intframe_plugins.row_search.incumbent import START_SECONDS
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel
+
+_MAX_NODES, _FEW_NODES = 2_000, 20
+_MAX_SUBSETS = 5_000
+"""With more ways than this to give up as many rows as the best model does, the search gets few nodes."""
+
+_TOLERANCE = 1e-7
+_UNPROVED = (
+    "There is no proof, because no big-M is known to be large enough for a changed model. "
+    "This is the best model found."
+)
+
+
+def solve_changed(
+    method: Method, problem: Problem, session: Session, binaries: str, big_m: Sequence[str]
+) -> Result:
+    """Solve the method's Pyomo model. The status and the bound do not depend on its M.
+
+    `binaries` names the variable that gives up a row, and `big_m` the constraints that it relaxes. The row
+    comes first in their indices. If none is named, the M stays in force and nothing is proved.
+    """
+    model = session.build(method, problem)
+    if model.component(binaries) is None:
+        return session.solve_model(model, problem)
+    search = _Search(model, problem, session, binaries, big_m)
+    try:
+        if search.start() and any(search.constraints.values()):
+            search.branch()
+    except KeyboardInterrupt:
+        if search.best is None:
+            raise
+        return replace(search.best, interrupted=True)
+    if search.best is None:
+        if search.proved:
+            raise InfeasibleError("No model meets the constraints.")
+        names = ", ".join(map(repr, problem.constraints.names)) if problem.constraints else "the constraints"
+        raise SolveError(f"No model was found that meets the goal together with {names}. Loosen one of them.")
+    if search.proved:
+        return replace(search.best, status=Status.OPTIMAL, bound=search.best.objective, notes=())
+    return replace(search.best, notes=(*search.best.notes, _UNPROVED))
+
+
+class _Search:
+    """The model, the best answer so far with its objective `value`, and whether that is `proved`."""
+
+    def __init__(
+        self, model: ConcreteModel, problem: Problem, session: Session, binaries: str, big_m: Sequence[str]
+    ) -> None:
+        self.model, self.problem, self.session = model, problem, session
+        self.given_up = model.component(binaries)
+        self.free = {row: binary for row, binary in self.given_up.items() if not binary.fixed}
+        self.constraints: dict[int, list[Any]] = {row: [] for row in self.given_up}
+        self.best: Result | None = None
+        self.value, self.misses, self.proved, self.provable = math.inf, len(problem), False, True
+        for name in big_m:
+            for index, each in (model.component(name) or {}).items():
+                if each.equality:  # The row was given up from the start, for want of a usable M.
+                    self.provable = False
+                elif each.active:
+                    self.constraints[np.ravel(index)[0]].append(each)
+
+    def start(self) -> bool:
+        """Solve the model with its M, and return whether the solver finished."""
+        import pyomo.environ as pyo
+
+        # Solvers can go for minutes without a first answer, so round the continuous relaxation for a start.
+        with suppress(SolveError):
+            self.given_up.domain = pyo.UnitInterval
+            self.session.at_least(START_SECONDS).solve_model(self.model, self.problem)
+            self._refit(self._rounded())
+        self.given_up.domain = pyo.Binary
+        self._pose({}, undecided_hold=True)
+        try:
+            result = self.session.solve_model(self.model, self.problem)
+        except InfeasibleError:
+            return True
+        except SolveError:
+            if self.best is None:
+                raise
+            return False
+        # A binary of 1e-6 times a large M lets a row slip out uncounted. Fixed binaries leave no such room.
+        value, rows = float(self.model.objective()), self._fractions() > 0.5
+        with suppress(SolveError):
+            self._refit(rows)
+        if self.best is None:
+            self._keep(result, value)
+        if result.interrupted:
+            raise KeyboardInterrupt
+        return result.status is Status.OPTIMAL
+
+    def branch(self) -> None:
+        """Search depth first. A node leaves out the undecided rows, and branches on the one furthest out."""
+        import pyomo.environ as pyo
+
+        self.given_up.domain = pyo.UnitInterval
+        nodes: list[dict[int, int]] = [{}]
+        subsets = math.comb(len(self.free), min(self.misses, len(self.free) // 2))
+        for _ in range(_MAX_NODES if subsets <= _MAX_SUBSETS else _FEW_NODES):
+            if not nodes or not self.session.remaining():
+                break
+            self._pose(decided := nodes.pop(), undecided_hold=False)
+            try:
+                result = self.session.automatic().solve_model(self.model, self.problem)
+            except SolveError as error:
+                self.provable &= isinstance(error, InfeasibleError)
+                continue
+            if result.interrupted:
+                raise KeyboardInterrupt
+            self.provable &= result.status is Status.OPTIMAL
+            value = float(self.model.objective())
+            if value + _TOLERANCE * max(abs(value), 1) >= self.value:
+                continue
+            breaches = {row: self._breach(row) for row in self.free if row not in decided}
+            if max(breaches.values(), default=0) <= _TOLERANCE:
+                self._keep(result, value)
+                continue
+            row = max(breaches, key=breaches.__getitem__)
+            nodes += [decided | {row: end} for end in (1, 0) if self.free[row].lb <= end <= self.free[row].ub]
+        self.proved = self.provable and not nodes
+
+    def _breach(self, row: int) -> float:
+        """How far an undecided row is from being either given up or kept."""
+        binary = self.free[row]
+        fraction, binary.value = binary.value, round(binary.value)
+        outside = 0 if binary.value else -min((each.slack() for each in self.constraints[row]), default=0)
+        return float(max(abs(fraction - binary.value), outside))
+
+    def _pose(self, decided: Mapping[int, int], undecided_hold: bool) -> None:
+        """Fix the binaries of the `decided` rows, and switch each row's constraints on or off."""
+        for row, binary in self.free.items():
+            binary.fixed = row in decided
+            if row in decided:
+                binary.value = decided[row]
+        for row, binary in self.given_up.items():
+            for each in self.constraints[row]:
+                holds = not binary.value if binary.fixed else undecided_hold
+                (each.activate if holds else each.deactivate)()
+
+    def _refit(self, rows: Array) -> None:
+        """Keep the optimum with just these rows given up, however far out they then lie."""
+        self._pose(dict(zip(self.given_up, map(int, rows), strict=True)), undecided_hold=False)
+        result = self.session.at_least(START_SECONDS).solve_model(self.model, self.problem)
+        self._keep(result, float(self.model.objective()))
+        if result.interrupted:
+            raise KeyboardInterrupt
+
+    def _keep(self, result: Result, value: float) -> None:
+        if value < self.value:
+            self.best = replace(result, status=Status.FEASIBLE, bound=None, duals={})
+            self.value, self.misses = value, round(self._fractions().sum())
+
+    def _fractions(self) -> Array:
+        return np.array([each.value for each in self.given_up.values()], float)
+
+    def _rounded(self) -> Array:
+        """Give up the rows that the relaxation gives up in part, the furthest first, as a coverage allows."""
+        fractions, shares = self._fractions(), self.problem.shares
+        order = np.argsort(-fractions, kind="stable")
+        fractions[order[np.cumsum(shares[order]) > 1 - (self.problem.coverage or 0) + 1e-12]] = 0
+        return np.ceil(fractions - 1e-9)
