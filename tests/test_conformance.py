@@ -111,6 +111,41 @@ class OnlyTwoClasses(MinimaxClassifier):
         return super().solve(replace(problem, labels=problem.labels % 2, classes=("a", "b")), session)
 
 
+@dataclass(frozen=True)
+class ReadsY(PyomoOnly):
+    takes = Takes.BUDGET | Takes.INTERVALS
+
+    def build(self, problem):
+        return super().build(replace(problem, lower=problem.y, upper=problem.y))
+
+
+def ignoring(claim, **ignored):
+    @dataclass(frozen=True)
+    class Ignores(PyomoOnly):
+        takes = claim
+
+        def build(self, problem):
+            return super().build(replace(problem, **{key: of(problem) for key, of in ignored.items()}))
+
+    return Ignores
+
+
+@pytest.mark.parametrize(
+    ("method", "fault"),
+    [
+        (ReadsY, "there is no problem.y"),
+        (ignoring(Takes.BUDGET | Takes.INTERVALS, upper=lambda problem: problem.lower), "upper ends"),
+        (ignoring(Takes.BUDGET | Takes.L1, l1=lambda _: 0), "Takes.L1"),
+        (ignoring(Takes.BUDGET | Takes.L2, l2=lambda _: 0), "Takes.L2"),
+        (ignoring(Takes.COVERAGE, coverage=lambda _: 0.9), "Takes.COVERAGE"),
+        (ignoring(Takes.BUDGET | Takes.OPEN_ENDS), ""),
+    ],
+)
+def test_a_plugin_that_claims_more_than_it_takes_fails(method, fault):
+    with pytest.raises(AssertionError, match=f"\nuses what it takes: .*{fault}"):
+        check_method(method)
+
+
 @pytest.mark.parametrize(
     ("method", "check"),
     [

@@ -115,8 +115,9 @@ def added_by_functions(
     intervals = result.outputs == ("centre", "width")
     places: dict[int, tuple[int, Array]] = {}  # each coefficient's column, and its share in each output
     for row, name in enumerate(model.outputs):
-        shares = AS_CENTRE_AND_WIDTH[name] if intervals else np.eye(len(result.outputs))[row]
-        places |= {id(v): (j, np.array(shares)) for j, v in enumerate(output_variables(model, name))}
+        shares = AS_CENTRE_AND_WIDTH.get(name) if intervals else np.eye(len(result.outputs))[row]
+        if shares is not None:  # Or it is a scalar of the method's own.
+            places |= {id(v): (j, np.array(shares)) for j, v in enumerate(output_variables(model, name))}
 
     limited = [
         (name, each.body, each.lb, each.ub, by)

@@ -75,6 +75,7 @@ class LinearConstraints:
         ----------
         outputs : tuple of str
             ``centre`` and ``width``, ``lower`` and ``upper``, or ``centre`` alone with a constant width.
+            Any others are the method's own scalars.
         budget : float, optional
             That constant width. If the method sets it later, the constraints that depend on it are left out.
 
@@ -90,8 +91,8 @@ class LinearConstraints:
         """
         if self.matrix.shape[1] == 1:  # Any further outputs are the method's own helpers.
             return replace(self, matrix=np.pad(self.matrix, ((0, 0), (0, len(outputs) - 1), (0, 0))))
-        matrix = np.array([_FROM_OUTPUT[name] for name in outputs]) @ self.matrix
-        by_constant = self.matrix[:, 1, 0] * (len(outputs) == 1)
+        matrix = np.array([_FROM_OUTPUT.get(name, (0.0, 0.0)) for name in outputs]) @ self.matrix
+        by_constant = self.matrix[:, 1, 0] * (_FROM_OUTPUT.keys() & outputs == {"centre"})
         shift = by_constant * (budget or 0.0)
         restated = replace(self, matrix=matrix, lower=self.lower - shift, upper=self.upper - shift)
         known, empty = (by_constant == 0) | (budget is not None), ~matrix.any(axis=(1, 2))

@@ -6,10 +6,13 @@ from intframe.contract.errors import PluginError
 from intframe.contract.problem import EDGE_TOLERANCE, Array, Problem
 from intframe.contract.result import Result
 
+_OUTPUTS = ("centre", "width", "lower", "upper")
+
 
 def centre_and_width(result: Result, budget: float | None) -> Array:
-    """(2, 1 + d) the coefficients of the centre and of the width."""
-    named = dict(zip(result.outputs, result.coefficients, strict=True))
+    """(2, 1 + d) the coefficients of the centre and of the width. Other outputs may only be scalars."""
+    pairs = zip(result.outputs, result.coefficients, strict=True)
+    named = {name: row for name, row in pairs if name in _OUTPUTS or np.abs(row[1:]).max(initial=0) > 1e-9}
     if named.keys() == {"centre", "width"}:
         return np.array([named["centre"], named["width"]])
     if named.keys() == {"lower", "upper"}:
@@ -18,7 +21,7 @@ def centre_and_width(result: Result, budget: float | None) -> Array:
         return np.array([named["centre"], budget * np.eye(1, len(named["centre"]))[0]])
     raise PluginError(
         f"The outputs {', '.join(result.outputs)} do not state an interval. Use centre and width, "
-        "lower and upper, or with a budget, centre alone."
+        "lower and upper, or with a budget, centre alone. Any other output must be a scalar."
     )
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract.design import SparseDesign
+from intframe.contract.errors import PluginError
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -189,9 +190,11 @@ class Problem:
         """(m, d) the design without its column of ones."""
         return self.design[:, 1:]
 
-    @property
+    @cached_property
     def y(self) -> Array:
         """(m,) the target of a method that takes only point targets."""
+        if self.lower is not self.upper and not np.array_equal(self.lower, self.upper):
+            raise PluginError("The target is an interval, so there is no problem.y. Read lower and upper.")
         return self.lower
 
     @cached_property

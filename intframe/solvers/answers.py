@@ -22,6 +22,7 @@ def checked_answer(job: Job, result: Result) -> Result:
     if job.piecewise is None:
         broken = _broken_constraint(job.model)
     else:
+        result = _with_scalars(result, job)
         if result.status is Status.FEASIBLE and result.outputs == ("centre", "width"):
             result = _repaired(result, job)
         slack = TOLERANCE * max(1, job.problem.budget or 0) + 1e-13 * np.abs(result.coefficients).max()
@@ -50,6 +51,22 @@ def well_formed(result: object, problem: Problem) -> Result:
     if not np.isfinite(result.coefficients).all():
         raise SolveError(f"The solver {result.solver} gave coefficients that are not finite.")
     return result
+
+
+def _with_scalars(result: Result, job: Job) -> Result:
+    """The result with the statement's scalars, which a Pyomo model may hold as plain variables."""
+    assert job.piecewise is not None
+    names = job.piecewise.outputs[len(result.outputs) :]
+    if not names:
+        return result
+    scalars = np.zeros((len(names), result.coefficients.shape[1]))
+    for row, name in zip(scalars, names, strict=True):
+        if job.model.component(name) is None:
+            raise PluginError(f"piecewise() has the output {name}, and build() has no variable of that name.")
+        row[0] = job.model.component(name)()
+    return replace(
+        result, outputs=job.piecewise.outputs, coefficients=np.vstack([result.coefficients, scalars])
+    )
 
 
 def _repaired(result: Result, job: Job) -> Result:

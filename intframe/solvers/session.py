@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,7 @@ from intframe.solvers.answers import TOLERANCE
 from intframe.solvers.building import built_model
 from intframe.solvers.dispatch import solve_job
 from intframe.solvers.external import PyomoSolver
+from intframe.solvers.interior import InteriorPoint
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -87,12 +89,15 @@ class SolverSession:
     options: Mapping[str, Any] = field(default_factory=dict)
     log: Report | None = None
     usage: Usage | None = None
+    uncharged: list[float] = field(default_factory=list)
+    """Seconds spent on imports, by which the deadline of every copy of this session is put back."""
 
     @property
     def solver(self) -> str:
         return "auto" if self.chosen is None else self.chosen.name
 
     def build(self, method: Method, problem: Problem) -> ConcreteModel:
+        self._load_pyomo()
         model = built_model(method, problem)
         if self.usage:
             self.usage.methods.add(type(method))
@@ -137,13 +142,13 @@ class SolverSession:
         return True
 
     def remaining(self) -> float:
-        return max(self.deadline - time.monotonic(), 0.0)
+        return max(self.deadline - self._now(), 0.0)
 
     def within(self, seconds: float) -> SolverSession:
-        return replace(self, deadline=min(self.deadline, time.monotonic() + seconds))
+        return replace(self, deadline=min(self.deadline, self._now() + seconds))
 
     def at_least(self, seconds: float) -> SolverSession:
-        return replace(self, deadline=max(self.deadline, time.monotonic() + seconds))
+        return replace(self, deadline=max(self.deadline, self._now() + seconds))
 
     def automatic(self) -> SolverSession:
         return replace(self, chosen=None, options={})
@@ -154,12 +159,23 @@ class SolverSession:
         self.progress(text)
 
     def _job(self, problem: Problem, piecewise: Piecewise | None, build: Callable[[], ConcreteModel]) -> Job:
-        build, deadline = cache(build), self.deadline
+        if piecewise is None or not isinstance(self.chosen, InteriorPoint | None):
+            self._load_pyomo()
+        build, deadline = cache(build), self.deadline + sum(self.uncharged)
         if piecewise is None and math.isinf(deadline) and has_integers(build()):
             deadline = time.monotonic() + SEARCH_SECONDS
         return Job(
             problem, piecewise, build, deadline, self.report, self.options, self.log, self.jobs, self.gap
         )
+
+    def _now(self) -> float:
+        return time.monotonic() - sum(self.uncharged)
+
+    def _load_pyomo(self) -> None:
+        if not self.uncharged:
+            began = time.monotonic()
+            import_module("intframe.solvers.highs.run")
+            self.uncharged.append(time.monotonic() - began)
 
 
 def find_solver(name: str | Solver | None) -> Solver | None:

@@ -1,7 +1,6 @@
 """Running a method, and checking its result against the data and against its Pyomo model."""
 
 import math
-import time
 from dataclasses import replace
 from typing import cast
 
@@ -68,7 +67,7 @@ def _name_the_conflict(
     """The error that names the side constraints without which the method would have an answer."""
 
     def infeasible(kept: LinearConstraints) -> bool:
-        brief = replace(session.automatic(), deadline=time.monotonic() + _TRIAL_SECONDS)
+        brief = session.automatic().at_least(_TRIAL_SECONDS).within(_TRIAL_SECONDS)
         try:
             _solve(method, replace(problem, constraints=kept if kept.names else None), brief)
         except IntframeError as error:

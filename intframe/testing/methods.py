@@ -24,6 +24,7 @@ from intframe.solvers.verify import solve_checked
 from intframe.testing.outcomes import SECONDS, Check, attempt, expect, require, sample_rows
 
 _NO_MODEL = "it has no Pyomo model"
+_FEW_ROWS = 9
 
 
 def check_method(method: Method | type[Method]) -> None:
@@ -197,6 +198,40 @@ def _respects_rescaling(case: _Case) -> None:
         )
 
 
+def _uses_what_it_takes(case: _Case) -> None:
+    """Each thing that `takes` claims is solved, and changes the answer. The core enforces a budget."""
+    method, problem = case.method, case.problem.take(slice(_FEW_ROWS))
+    plain, rng = _Case(method, problem), np.random.default_rng(1)
+    variants: list[tuple[Takes, str, dict[str, Any], dict[str, Any] | None]] = []
+    if problem.coverage is not None:
+        variants.append((Takes.COVERAGE, "the coverage", {}, {"coverage": 0.4}))
+    if np.abs(plain.result.coefficients[:, 1:]).max() > 1e-6:  # Or a penalty has no slope to shrink.
+        variants += [(Takes.L1, "l1", {}, {"l1": 1.0}), (Takes.L2, "l2", {}, {"l2": 10.0})]
+    if len(problem.lower):
+        below, above = rng.uniform(0.1, 0.5, (2, len(problem)))
+        ends = {"lower": problem.lower - below, "upper": problem.upper + above}
+        opened = {"lower": ends["lower"].copy(), "upper": ends["upper"].copy()}
+        opened["lower"][0], opened["upper"][1] = -np.inf, np.inf
+        variants += [
+            (Takes.INTERVALS, "the targets' upper ends", ends, {"upper": ends["lower"]}),
+            (Takes.INTERVALS, "the targets' lower ends", ends, {"lower": ends["upper"]}),
+            (Takes.OPEN_ENDS, "open ends", opened, None),
+            (Takes.BOXES, "boxes", {"radii": rng.uniform(0, 0.3, problem.features.shape)}, None),
+        ]
+
+    for kind, what, given, changed in variants:
+        if method.refusal(kind):
+            continue
+        posed = _Case(method, replace(problem, **given)) if given else plain
+        result = posed.result
+        if given and case.model is not None:
+            built_model(method, posed.problem)
+        if not math.isfinite(result.objective):
+            raise AssertionError(f"with {what}, the objective is not a finite number")
+        if changed and np.allclose(result.coefficients, posed.varied(**changed).coefficients, atol=1e-6):
+            raise AssertionError(f"it claims Takes.{kind.name}, and its answer does not depend on {what}")
+
+
 def _forms_agree(case: _Case) -> str | None:
     method, session = case.method, open_session(seconds=SECONDS)
     piecewise = method.piecewise(case.problem)
@@ -208,9 +243,10 @@ def _forms_agree(case: _Case) -> str | None:
     for values in ({}, *penalties):
         posed = with_values(method, case.problem, values)[1]
         fast, slow = session.solve(method, posed), session.solve_model(built_model(method, posed), posed)
-        first, second = (
-            each.objective + piecewise.penalty(posed, each.coefficients) for each in (fast, slow)
-        )
+        # The Pyomo model may hold the statement's scalars as plain variables, which no penalty concerns.
+        padded = np.pad(slow.coefficients, ((0, len(fast.outputs) - len(slow.outputs)), (0, 0)))
+        first = fast.objective + piecewise.penalty(posed, fast.coefficients)
+        second = slow.objective + piecewise.penalty(posed, padded)
         expect(first, second, "piecewise() and build() have different optima")
     return None
 
@@ -222,5 +258,6 @@ _CHECKS: dict[str, Callable[[_Case], str | None]] = {
     "keeps its constraints": _keeps_constraints,
     "respects weights": _respects_weights,
     "respects rescaling": _respects_rescaling,
+    "uses what it takes": _uses_what_it_takes,
     "fast form agrees": _forms_agree,
 }

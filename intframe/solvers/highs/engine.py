@@ -94,7 +94,7 @@ class Outcome:
             return self.x
         if self.interrupted:
             raise KeyboardInterrupt
-        remedy = f" Give a longer {setting('time_limit')}, fewer rows, or {setting('l2', 0)}."
+        remedy = f" Allow more time with {setting('time_limit')}, or give fewer rows."
         raise SolveError(f"HiGHS ended without a solution ({self.status}).{remedy if stopped else ''}")
 
 

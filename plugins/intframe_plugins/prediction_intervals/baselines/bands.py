@@ -34,12 +34,13 @@ class Svr(Method):
 
         minimise mean max(0, |y - f| - B/2)      (Eq. 11)
 
-    The paper sets epsilon to B, but a tube of width B needs B/2.
+    The paper sets epsilon to B, but a tube of width B needs B/2. For an interval target, |y - f| is
+    the distance to its further end.
     """
 
     name = "svr"
     task = Task.PREDICTION_INTERVALS
-    takes = Takes.BUDGET | Takes.L1 | Takes.L2
+    takes = Takes.BUDGET | Takes.L1 | Takes.L2 | Takes.INTERVALS
 
     def epsilon(self, problem: Problem) -> float:
         """The size of residual that costs nothing."""
@@ -54,18 +55,18 @@ class Svr(Method):
 
         @model.Constraint(model.rows)
         def above(model: ConcreteModel, i: int) -> Any:
-            return model.distance[i] >= problem.y[i] - (centre[i] + epsilon)
+            return model.distance[i] >= problem.upper[i] - (centre[i] + epsilon)
 
         @model.Constraint(model.rows)
         def below(model: ConcreteModel, i: int) -> Any:
-            return model.distance[i] >= (centre[i] - epsilon) - problem.y[i]
+            return model.distance[i] >= (centre[i] - epsilon) - problem.lower[i]
 
         minimise(model, problem, mean(problem, model.distance))
         return model
 
     def piecewise(self, problem: Problem) -> Piecewise:
         epsilon = self.epsilon(problem)
-        sides = (Piece((-1,), problem.y - epsilon), Piece((1,), -problem.y - epsilon))
+        sides = (Piece((-1,), problem.upper - epsilon), Piece((1,), -problem.lower - epsilon))
         return Piecewise(("centre",), [Largest((Piece((0,)), *sides) if epsilon else sides)])
 
 
@@ -92,6 +93,11 @@ class LinReg(Method):
     name = "linreg"
     task = Task.PREDICTION_INTERVALS
     takes = Takes.BUDGET | Takes.L1 | Takes.L2
+
+    def refusal(self, what: Takes) -> str | None:
+        if what is Takes.INTERVALS and what not in self.takes:
+            return "least squares needs one residual for each row (absconf, absreg, quantile and svr do not)"
+        return super().refusal(what)
 
     def build(self, problem: Problem) -> ConcreteModel:
         import pyomo.environ as pyo

@@ -33,6 +33,9 @@ class _SplitConformal(Method):
     takes = Takes.COVERAGE | Takes.L1 | Takes.L2
     regression: ClassVar[AbsReg | LinReg]
 
+    def refusal(self, what: Takes) -> str | None:
+        return self.regression.refusal(what) if what is Takes.INTERVALS else super().refusal(what)
+
     def build(self, problem: Problem) -> ConcreteModel:
         return self.regression.build(self._fitted_half(problem))
 
@@ -43,7 +46,7 @@ class _SplitConformal(Method):
         else:
             result = session.solve(self, problem)
         held = _held_half(problem)
-        distances = np.abs(problem.y - problem.design @ result.coefficients[0])[held]
+        distances = problem.reach(problem.design @ result.coefficients[0])[held]
         return with_width(result, 2 * conformal_quantile(distances, problem.weights[held], problem.coverage))
 
     def objective(self, problem: Problem, result: Result) -> float:
@@ -72,6 +75,7 @@ class AbsConf(_SplitConformal):
     """
 
     name = "absconf"
+    takes = _SplitConformal.takes | Takes.INTERVALS
     regression = AbsReg()
 
 

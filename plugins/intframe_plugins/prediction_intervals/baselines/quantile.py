@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from intframe.contract import (
     Largest,
     Method,
@@ -32,11 +34,12 @@ class Quantile(Method):
         minimise mean pinball_(1-c)/2 (y - l) + mean pinball_(1+c)/2 (y - u)
 
     The two fits are independent, so the edges may cross. Where they do, the interval is a point.
+    An interval target is charged that sum at its worse end, so that a share c is covered in full.
     """
 
     name = "quantile"
     task = Task.PREDICTION_INTERVALS
-    takes = Takes.COVERAGE | Takes.L1 | Takes.L2
+    takes = Takes.COVERAGE | Takes.L1 | Takes.L2 | Takes.INTERVALS
 
     def build(self, problem: Problem) -> ConcreteModel:
         import pyomo.environ as pyo
@@ -47,18 +50,34 @@ class Quantile(Method):
 
         @model.Constraint(model.outputs, model.rows)
         def above(model: ConcreteModel, edge: str, i: int) -> Any:
-            return model.pinball[edge, i] >= levels[edge] * (problem.y[i] - edges[edge][i])
+            return model.pinball[edge, i] >= levels[edge] * (problem.lower[i] - edges[edge][i])
 
         @model.Constraint(model.outputs, model.rows)
         def below(model: ConcreteModel, edge: str, i: int) -> Any:
-            return model.pinball[edge, i] >= (1 - levels[edge]) * (edges[edge][i] - problem.y[i])
+            return model.pinball[edge, i] >= (1 - levels[edge]) * (edges[edge][i] - problem.lower[i])
 
         both = [model.pinball["lower", i] + model.pinball["upper", i] for i in model.rows]
+
+        # Only above the upper edge can a target's upper end cost more than its lower end.
+        @model.Constraint(np.flatnonzero(problem.lower < problem.upper).tolist())
+        def at_upper_end(model: ConcreteModel, i: int) -> Any:
+            lower, upper = edges["lower"][i], edges["upper"][i]
+            return both[i] >= levels["lower"] * (upper - lower) + problem.upper[i] - upper
+
         minimise(model, problem, mean(problem, both))
         return model
 
     def piecewise(self, problem: Problem) -> Piecewise:
         low, high = _levels(problem).values()
+        if (problem.lower < problem.upper).any():
+            # The two losses add up to (1 - c)/2 (u - l) + max(0, l - y, y - u, l - u).
+            pieces = [
+                Piece((-low, low)),
+                Piece((high, low), -problem.lower),
+                Piece((-low, -high), problem.upper),
+                Piece((high, -high)),
+            ]
+            return Piecewise(("lower", "upper"), [Largest(pieces)])
         lower = Largest([Piece((-slope, 0), slope * problem.y) for slope in (low, low - 1)])
         upper = Largest([Piece((0, -slope), slope * problem.y) for slope in (high, high - 1)])
         return Piecewise(("lower", "upper"), [lower, upper])
