@@ -51,6 +51,8 @@ class Dataset:
     gaps : ndarray of shape (m, d)
         Which encoded features were filled in: a missing number or date, or all the 0/1 features of a missing
         or unknown category. Empty if there are none. A basis leaves it as it is.
+    weighted : bool
+        Whether the user gave the weights.
 
     Examples
     --------
@@ -79,6 +81,7 @@ class Dataset:
     dummies: tuple[tuple[int, int], ...] = ()
     columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     gaps: Mask = absent()
+    weighted: bool = False
 
     def __len__(self) -> int:
         return len(self.features)

@@ -21,7 +21,8 @@ _DAY_AND_MONTH = rf"(?:{_DAY}\.?[-/ ]?{_MONTH}[-/ ]?|{_MONTH}[-/ ]{_DAY}(?:,? |[
 _YEAR_LAST = re.compile(rf"(\d{{1,2}})([-/.])(\d{{1,2}})\2(\d{{4}}|\d\d){_TIME}", re.IGNORECASE)
 _CLEAR = re.compile(
     rf"(?:\d{{4}}([-/.])(?:\d{{1,2}}|{_MONTH})\1\d{{1,2}}|[12]\d{{3}}-(?:0[1-9]|1[0-2])"
-    rf"|{_MONTH}[-/ ]?[12]\d{{3}}|(?:[a-z]{{3,9}},? )?{_DAY_AND_MONTH}\d\d(?:\d\d)?){_TIME}",
+    rf"|[12]\d{{3}}[-/ ]{_MONTH}|{_MONTH}[-/ ]?[12]\d{{3}}"
+    rf"|(?:[a-z]{{3,9}},? )?{_DAY_AND_MONTH}\d\d(?:\d\d)?){_TIME}",
     re.IGNORECASE,
 )
 _NAMED_MONTH = re.compile(rf"^((?:[a-z]{{3,9}},? )?{_DAY_AND_MONTH})(\d{{4}}|\d\d)(?!\d)(:?)", re.IGNORECASE)
@@ -54,6 +55,17 @@ def read_dates(column: Column, day_first: bool | None = None, sliding_century: b
     days = np.array([_days(text) for text in readings[_day_first(column, readings, day_first)]], float)[codes]
     column.refuse_strays(np.isnan(days) & ~absent, "a date")
     return np.where(absent, np.nan, days)
+
+
+def refuse_split_century(column: Column, days: Array) -> None:
+    """Refuse years of two digits on both sides of 1969, which would lie a century apart."""
+    if len(days) >= 10 and np.nanmax(days) - np.nanmin(days) > 90 * 365:
+        latest = days == np.nanmax(days)
+        if not re.search(r"\d{4}", column.quote(latest)):
+            raise InputError(
+                f"Column {column.name!r} has {column.quote(latest)} in {column.where(latest)}, whose "
+                "century is in doubt: years of two digits are read from 1969 to 2068. Write them in full."
+            )
 
 
 def _days(text: str) -> float:

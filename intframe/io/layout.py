@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from itertools import chain, dropwhile, islice
+from typing import Any
 
 import numpy as np
 
 from intframe.contract import Indices, InputError, setting
 from intframe.io.column import Cells, spell
 from intframe.io.heading import QUOTED_BLANK, Row, extent, first_row, take_head, without_end
-from intframe.io.notation import decimal_shown
+from intframe.io.notation import decimal_shown, is_number, parse_number
 from intframe.io.options import ReadOptions
 from intframe.io.table import Table
 
@@ -32,6 +33,8 @@ def grid_tables(
     body = head[start + header :]
     if separator == " " and titles[:1] == ["#"] and body and len(body[0][1]) < len(titles):
         del titles[0]  # The mark of a comment, which numpy puts before a header.
+    if header and not options.header_row:
+        _refuse_data_as_header(titles, body, source, head[start][0])
     needed = extent(titles) if header else max(extent(cells) for _, cells in body)
     width = len(titles) or max(len(cells) for _, cells in body)
     names = [title or f"c{i + 1}" for i, title in enumerate(titles or [""] * width)]
@@ -49,36 +52,85 @@ def grid_tables(
     data: Iterator[Row] = islice(chain(body, rows), skipped, None)
     if width == 1:  # A blank line that has a row below it is then a missing value.
         data = ((place, cells or [""]) for place, cells in without_end(data, 0, lambda row: row[1]))
+    elif options.empty_rows:
+        data = _without_padding(data, width, notation.guesses)
+    else:
+        data = (row for row in data if not _is_empty(row[1]))
     blocks = _blocks(data, width, needed, source, separator)
     while batch := list(islice(blocks, batch_cells and max(batch_cells // _BLOCK_CELLS, 1))):
-        places, empty = np.concatenate([block[0] for block in batch]), sum(block[2] for block in batch)
+        places = np.concatenate([block[0] for block in batch])
         columns = [np.concatenate([block[1][:, i] for block in batch]) for i in range(width)]
         del batch
         kept = [i for i, name in enumerate(names) if name not in untitled or extent(columns[i])]
         named, cells = tuple(names[i] for i in kept), tuple(columns[i] for i in kept)
-        yield Table(
-            named, cells, places, word, notation, header, from_file=True, untitled=untitled, skipped=empty
+        yield Table(named, cells, places, word, notation, header, from_file=True, untitled=untitled)
+
+
+def _is_empty(cells: list[Any]) -> bool:
+    return not cells or not (str(cells[0]).strip() or extent(cells))
+
+
+def _without_padding(rows: Iterator[Row], width: int, warnings: list[str]) -> Iterator[Row]:
+    """The rows but for blank lines, and for the run of empty rows that a spreadsheet leaves at the end."""
+    empty: list[int] = []
+    for place, cells in rows:
+        if not _is_empty(cells):
+            yield from ((held, [""] * width) for held in empty)
+            yield place, cells
+            empty.clear()
+        elif cells:
+            empty.append(place)
+    if len(empty) < 3:
+        yield from ((held, [""] * width) for held in empty)
+    else:
+        warnings.append(f"The {len(empty):,} empty rows at the end are padding, and get no prediction.")
+
+
+def _refuse_data_as_header(titles: list[str], body: list[Row], source: str, place: int) -> None:
+    """Refuse a header that has a number above each column of numbers, and one that could be among them.
+
+    Whole numbers in rising order, as years are, count as names.
+    """
+    names = []
+    for title, *cells in zip(
+        titles, *(cells for _, cells in body[:50] if len(cells) == len(titles)), strict=True
+    ):
+        if not is_number(title):
+            if any(is_number(spell(cell)) for cell in cells[:5]):
+                return
+            continue
+        name, *values = (
+            parse_number(spell(cell).strip(), decimal_shown(title) or ".") for cell in [title, *cells]
+        )
+        below = [value for value in values if value is not None]
+        if (
+            name is None
+            or not below
+            or not 2 * min(below) - max(below) <= name <= 2 * max(below) - min(below)
+        ):
+            return
+        names.append(name)
+    if names != sorted(set(names)) or not all(name.is_integer() for name in names):
+        raise InputError(
+            f"{source} starts with data, not with the names of its columns. Pass {setting('no_header')}, "
+            f"which names them c1, c2, ... If those are the names, give {setting('header_row', place)}."
         )
 
 
 def _blocks(
     rows: Iterator[Row], width: int, needed: int, source: str, separator: str | None
-) -> Iterator[tuple[Indices, Cells, int]]:
-    """(k,) places and (k, width) cells at a time, and how many empty rows with cells were passed over.
+) -> Iterator[tuple[Indices, Cells]]:
+    """(k,) places and (k, width) cells at a time.
 
     A row may have another length, if only blanks without a column name make the difference.
     """
     dtype = np.dtypes.StringDType() if separator else np.dtype(object)
     places: list[int] = []
     flat: list[object] = []
-    empty = 0
     for place, cells in rows:
         if len(flat) >= _BLOCK_CELLS:
-            yield np.array(places, np.intp), np.array(flat, dtype).reshape(-1, width), empty
-            places, flat, empty = [], [], 0
-        if not cells or (width > 1 and not (str(cells[0]).strip() or extent(cells))):
-            empty += bool(cells)
-            continue
+            yield np.array(places, np.intp), np.array(flat, dtype).reshape(-1, width)
+            places, flat = [], []
         if len(cells) != width and (len(cells) < needed or extent(cells) > width):
             remedy = "Quote any cell that holds the separator" if len(cells) > width else "Complete it"
             raise InputError(
@@ -89,4 +141,4 @@ def _blocks(
             )
         places.append(place)
         flat += cells if len(cells) == width else (cells + [""] * width)[:width]
-    yield np.array(places, np.intp), np.array(flat, dtype).reshape(-1, width), empty
+    yield np.array(places, np.intp), np.array(flat, dtype).reshape(-1, width)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from intframe.contract import setting
+import numpy as np
 
 MISSING = frozenset(
     {"", "n/a", "n.a.", "nan", "-nan", "null", "<na>", "nat", "\\n", "?"}
@@ -13,7 +13,10 @@ MISSING = frozenset(
 )
 """In lower case, what means "missing" in any column."""
 
-NO_NUMBER = MISSING | {"na", "none", "nil", "missing", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+MAYBE_ZERO = frozenset({"none", "-", "--", "\N{EN DASH}", "\N{EM DASH}"})
+"""In lower case, what some write for "missing" and others for 0."""
+
+NO_NUMBER = MISSING | MAYBE_ZERO | {"na", "missing", ".", ".."}
 """In lower case, what means "missing" among numbers or dates. Among words, the extra ones are categories."""
 
 _INFINITY = re.compile("[+-]?(inf|infinity|\N{INFINITY}|1\\.#inf)", re.IGNORECASE)
@@ -70,6 +73,12 @@ def spell_number(value: float) -> str:
     return "" if math.isnan(value) else repr(value + 0.0).removesuffix(".0")
 
 
+def spell_short(value: float) -> str:
+    """As `spell_number`, but 1.1 for the 1.100000023841858 that single precision makes of it."""
+    short = float(f"{value:.7g}")
+    return spell_number(short if abs(value) < 2**24 and float(np.float32(short)) == value else value)
+
+
 @dataclass(frozen=True)
 class Notation:
     """What is known about the way one source writes its values. All its batches share one.
@@ -82,6 +91,8 @@ class Notation:
         What the user has stated.
     na
         The user's own spellings of "missing".
+    not_na
+        Numbers that look like codes for "missing", and that the user has declared real.
     trained
         The decimal mark of the file that the model was fitted on.
     shown
@@ -91,13 +102,14 @@ class Notation:
     unknowns
         Each column's unknown categories that its warning names, so that all batches name the same few.
     guesses
-        Warnings about what was presumed.
+        Warnings about lines that were passed over.
     """
 
     separator: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
     na: tuple[str, ...] = ()
+    not_na: tuple[float, ...] = ()
     trained: str | None = None
     shown: set[str] = field(default_factory=set)
     decimals: dict[str, str] = field(default_factory=dict)
@@ -114,7 +126,7 @@ class Notation:
         marks = {self.decimal} if self.decimal else set(self.decimals.values())
         return "." if marks == {"."} else "," if marks == {","} else None
 
-    def presume_decimal(self, column: str, text: str) -> str | None:
+    def presume_decimal(self, text: str) -> str | None:
         """The decimal mark of a column whose numbers all read both ways, as `text`, 1.234 or 1,234, does.
 
         The other columns decide, then the training file, then the separator. None means real doubt.
@@ -126,9 +138,4 @@ class Notation:
             return shown.pop()
         if self.trained or shown:
             return self.trained
-        if self.separator == ",":
-            self.guesses.append(
-                f"In column {column!r} the comma in {text!r} was taken to group thousands. "
-                f"If it is a decimal mark, give {setting('decimal', ',')}."
-            )
-        return "." if self.separator == "," or (self.separator != ";" and "." in text) else None
+        return "." if self.separator != ";" and "." in text else None

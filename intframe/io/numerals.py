@@ -15,6 +15,7 @@ from intframe.io.column import Column
 from intframe.io.notation import NO_NUMBER, decimal_shown, is_number, parse_number, spell_number
 
 _DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
+_THOUSANDS = re.compile(r"[$£¥₹(]|,000$|^-?\d{3}$")
 _VOTERS = 1_000
 """How many of a column's different numbers have a say in its decimal mark."""
 
@@ -49,7 +50,9 @@ def without_codes(column: Column, values: Array) -> Array:
     for text in column.notation.na:
         code = parse_number(text, decimal_shown(text) or column.notation.settled(column.name) or ".")
         if code is not None:
-            values = np.where(values == code, np.nan, values)
+            with np.errstate(over="ignore"):  # What passed through single precision is only near the code.
+                single = float(np.float32(code)) if code != round(code, 0) or abs(code) > 2**53 else code
+            values = np.where((values == code) | (values == single), np.nan, values)
     return values
 
 
@@ -127,7 +130,10 @@ def _decimal(column: Column, words: list[str]) -> str:
     doubtful = next(filter(is_number, marked), "")
     if mark is None and not doubtful:
         return "."
-    mark = mark or notation.presume_decimal(column.name, doubtful)
+    mark = mark or notation.presume_decimal(doubtful)
+    # In a comma-separated file, amounts of money or values in the hundreds show that a comma groups.
+    if mark is None and notation.separator == "," and any(map(_THOUSANDS.search, words)):
+        mark = "."
     if mark is None:
         point, comma = (spell_number(parse_number(doubtful, mark) or 0.0) for mark in ".,")
         rows = column.distinct[1] == column.distinct[0].index(doubtful)

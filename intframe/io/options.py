@@ -27,6 +27,8 @@ class ReadOptions:
         How many lines to pass over under the header, or at the top if there is none.
     skip_footer
         How many lines to pass over, back from the last that is not blank.
+    empty_rows
+        Whether a row of empty cells is kept, as it is where each row gets a prediction.
     """
 
     sep: str | None = None
@@ -39,6 +41,7 @@ class ReadOptions:
     header_row: int | None = None
     skip_rows: int = 0
     skip_footer: int = 0
+    empty_rows: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

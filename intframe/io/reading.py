@@ -6,6 +6,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +32,13 @@ def read_table(source: str | Path, options: ReadOptions | None = None) -> Table:
     return table
 
 
-def read_batches(source: str | Path, options: ReadOptions, expansion: int = 1) -> Iterator[Table]:
-    """A file in at least one batch, each small enough that a cell can become `expansion` numbers."""
-    return _read(source, options, _BATCH_CELLS // max(expansion // 4, 1))
+def read_batches(source: str | Path, options: ReadOptions, expansion: int | None = 1) -> Iterator[Table]:
+    """The rows to predict, empty ones too, in at least one batch.
+
+    Each is small enough that a cell can become `expansion` numbers. With None there is only one.
+    """
+    cells = None if expansion is None else _BATCH_CELLS // max(expansion // 4, 1)
+    return _read(source, replace(options, empty_rows=True), cells)
 
 
 def _read(source: str | Path, options: ReadOptions, batch_cells: int | None) -> Iterator[Table]:

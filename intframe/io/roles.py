@@ -51,6 +51,8 @@ class Roles:
         Whether a pair like `size_lower` and `size_upper` is one feature, an interval.
     side_columns
         Columns that a method wants beside the features. Only training rows need them.
+    not_na
+        Numbers that are real values, though they look like codes for "missing".
     """
 
     target: str | None = None
@@ -73,6 +75,7 @@ class Roles:
     intercept_only: bool = False
     boxes: bool = False
     side_columns: tuple[str, ...] = ()
+    not_na: tuple[float, ...] = ()
 
     @property
     def ends(self) -> tuple[str, ...]:

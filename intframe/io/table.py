@@ -45,8 +45,6 @@ class Table:
         The first k columns, if they came as one array of numbers.
     boxed
         Whether they came as an array of boxes, with each lower end just before its upper end.
-    skipped
-        How many empty rows were passed over, not counting blank lines.
     appended
         How many of the last columns were passed beside the features, as `y` is.
     index
@@ -67,7 +65,6 @@ class Table:
     categorical: frozenset[str] = frozenset()
     matrix: Array | None = None
     boxed: bool = False
-    skipped: int = 0
     appended: int = 0
     index: frozenset[str] = frozenset()
     stored: Any = None
@@ -88,7 +85,7 @@ class Table:
     def _loose(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         for name in self.columns:
-            names.setdefault(_loosely(name), []).append(name)
+            names.setdefault(loosely(name), []).append(name)
         return names
 
     @cached_property
@@ -98,7 +95,7 @@ class Table:
 
     def matches(self, name: str) -> list[str]:
         """The column called `name`, or else those that differ from it only in case and spaces."""
-        return [name] if name in self._positions else self._loose.get(_loosely(name), [])
+        return [name] if name in self._positions else self._loose.get(loosely(name), [])
 
     def find(self, name: str) -> str:
         """The real name of the one column that `name` means."""
@@ -112,7 +109,7 @@ class Table:
     def advice(self, name: str) -> str:
         """What to tell someone who asked for a column that is not there."""
         near = " or ".join(
-            quoted(self._loose[key][0]) for key in get_close_matches(_loosely(name), self._loose)
+            quoted(self._loose[key][0]) for key in get_close_matches(loosely(name), self._loose)
         )
         advice = f"Did you mean {near}?" if near else f"The columns are {listed(self.columns)}."
         return f"{advice} {self._header_below(name) or self.hint()}".strip()
@@ -120,7 +117,7 @@ class Table:
     def _header_below(self, name: str) -> str:
         """The flag to give, if the name stands in one of a file's first rows."""
         for row, place in enumerate(self.places[:20].tolist() if self.from_file and self.named else ()):
-            if any(_loosely(str(cells[row])) == _loosely(name) for cells in self.cells):
+            if any(loosely(str(cells[row])) == loosely(name) for cells in self.cells):
                 return f"If {self.place_word} {place} is the header, give {setting('header_row', place)}."
         return ""
 
@@ -183,5 +180,6 @@ class Table:
         return f"{split}If the header is in another {self.place_word}, give {setting('header_row')}."
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
+    """A name without its differences of case and spacing."""
     return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()

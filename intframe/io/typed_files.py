@@ -12,7 +12,7 @@ from intframe.contract.extras import require_extra
 from intframe.contract.limits import MAX_CELLS
 from intframe.io.arrays import as_cells
 from intframe.io.column import listed
-from intframe.io.heading import QUOTED_BLANK, Row
+from intframe.io.heading import QUOTED_BLANK, Row, extent
 from intframe.io.options import ReadOptions
 from intframe.io.spans import check_spans
 from intframe.io.table import Table
@@ -36,8 +36,13 @@ def sheet_rows(content: bytes, source: str, options: ReadOptions) -> Iterator[Ro
                 f"{source} has tables in the sheets {tables}. Choose one with {setting('sheet')}."
             )
         rows = sheets[0].to_python(skip_empty_area=False) if sheets else []
+        merged = sheets[0].merged_cell_ranges if sheets else None
     except CalamineError as error:
         raise InputError(f"{source} is not a readable Excel file: {error}. Unpack or resave it.") from error
+    # A value that is merged downwards belongs to each of its rows. A row that is otherwise empty stays so.
+    for (top, left), (bottom, _) in merged or ():
+        for cells in filter(extent, rows[top + 1 : bottom + 1]):
+            cells[left : left + 1] = rows[top][left : left + 1]
     rows = rows[options.lines_above : max(len(rows) - options.skip_footer, 0)]
     return enumerate(([] if cells == QUOTED_BLANK else cells for cells in rows), options.lines_above + 1)
 

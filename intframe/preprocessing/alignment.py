@@ -10,8 +10,9 @@ from msgspec import structs
 from intframe.contract import InputError
 from intframe.contract.notes import Notes
 from intframe.io.column import listed
-from intframe.io.table import Table
-from intframe.preprocessing.features import ENDS, Box, Category, Feature, singles
+from intframe.io.table import Table, loosely
+from intframe.preprocessing.features import Box, Category, Feature, singles
+from intframe.preprocessing.pairs import box_pairs
 
 if TYPE_CHECKING:
     from intframe.preprocessing.schema import Schema
@@ -74,7 +75,7 @@ def _box_or_point(feature: Feature, schema: Schema, table: Table) -> Feature:
     if isinstance(feature, Category) or all(_has(schema, table, one.column) for one in singles([feature])):
         return feature
     box = feature if isinstance(feature, Box) else Box(feature.column, feature, feature)
-    pairs = [(f"{box.name}_{lower}", f"{box.name}_{upper}") for lower, upper in ENDS.items()]
+    pairs = [ends for stem, *ends in box_pairs(table) if loosely(stem) == loosely(box.name)]
     for lower, upper in [*pairs, (box.name, box.name)]:
         if table.matches(lower) and table.matches(upper):
             ends = structs.replace(box.lower, column=lower), structs.replace(box.upper, column=upper)

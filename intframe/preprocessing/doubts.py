@@ -1,16 +1,16 @@
-"""Warnings about training features that are legal, but likely to spoil the fit."""
+"""Warnings about training features that are used as they stand, but are worth a look."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from intframe.contract import Array, Mask, either, setting
+from intframe.contract import Array, InputError, Mask, either, setting
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
 from intframe.io.column import listed
 from intframe.io.table import Table
 from intframe.preprocessing.features import Box, Category, Feature, Measure, Single
-from intframe.preprocessing.inference import join_boxes
+from intframe.preprocessing.pairs import join_boxes
 
 _FEWEST_ROWS = 20
 """In a smaller table, any value may stand apart and any category be rare."""
@@ -25,9 +25,9 @@ _WILD_SHARE = 0.05
 """The share of the rows that may be wild. More are a group of their own."""
 
 
-def note_pairs(features: Sequence[Single], boxes: bool, notes: Notes) -> None:
-    """Warn a regression of pairs of ends that it does not read as boxes, or that it finds none to read."""
-    pairs = [box for box in join_boxes(features) if isinstance(box, Box)]
+def note_pairs(features: Sequence[Single], table: Table, boxes: bool, notes: Notes) -> None:
+    """Tell a regression of pairs of ends that it does not read as boxes. Refuse if it finds none to read."""
+    pairs = [box for box in join_boxes(features, table) if isinstance(box, Box)]
     if pairs and not boxes:
         more = f", as are {len(pairs) - 1} more pairs" if len(pairs) > 1 else ""
         notes.add(
@@ -36,7 +36,10 @@ def note_pairs(features: Sequence[Single], boxes: bool, notes: Notes) -> None:
             f"{either('IntervalTargetRegressor(boxes=True)', 'a fit of interval targets with --boxes')}."
         )
     if boxes and not pairs:
-        notes.add(f"{setting('boxes', True)} found no pair of columns such as size_lower and size_upper.")
+        raise InputError(
+            f"{setting('boxes', True)} found no pair of columns such as size_lower and size_upper. "
+            "Name the ends like that, or fit without it."
+        )
 
 
 def note_features(rows: Dataset, table: Table, features: Sequence[Feature], notes: Notes) -> None:
@@ -63,8 +66,8 @@ def _note_rare(feature: Category, dummies: Array, notes: Notes) -> None:
     rare = [value for value, count in zip(feature.values, counts, strict=True) if count < _RARE]
     if rare:
         notes.add(
-            f"Column {feature.column!r} has only one or two rows of {listed(rare)}. A fit can match so few "
-            "exactly, so its predictions and widths for them are unreliable. Merge the rare categories.",
+            f"Column {feature.column!r} has only one or two rows of {listed(rare)}. They are kept as "
+            "categories of their own. Merging them would give each more rows to learn from.",
             about=("rare", feature.column),
         )
 
@@ -74,9 +77,8 @@ def _note_wild(feature: Measure, values: Array, table: Table, notes: Notes) -> N
     if wild.any():
         column = table.column(feature.column)
         notes.add(
-            f"Column {column.name!r} has {column.quote(wild)} in {column.where(wild)}, far from its other "
-            f"values ({feature.span(values[~wild].min(), values[~wild].max())}). So wild a value can flatten "
-            "the column's slope. Correct it, blank it if it means missing, or transform the column.",
+            f"Column {column.name!r} has values far from its others in {column.where(wild)}. They are used "
+            "as they stand, so correct them if they are mistakes.",
             about=("wild", column.name),
         )
 

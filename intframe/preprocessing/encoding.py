@@ -28,7 +28,7 @@ def encode(
     if matrix is not None:
         return matrix, None, no_gaps
     lower = np.zeros((len(table), sum(len(feature.names) for feature in features)))
-    filled = np.zeros(lower.shape, dtype=bool)
+    filled: Mask = np.zeros(lower.shape, dtype=bool)
     uppers: dict[int, Array] = {}
     owners: list[Feature] = []
     for feature in features:
@@ -40,8 +40,8 @@ def encode(
         elif isinstance(feature, Box):
             lower[:, first], uppers[first], filled[:, first] = _box_ends(table, feature, notes)
         else:
-            values = feature.read(table.column(feature.column))
-            lower[:, first], filled[:, first] = feature.complete(values, notes), np.isnan(values)
+            values = feature.read(column := table.column(feature.column))
+            lower[:, first], filled[:, first] = feature.complete(column, values, notes), np.isnan(values)
     filled = filled if filled.any() else no_gaps
     if not boxes:
         return lower, None, filled
@@ -82,14 +82,15 @@ def _ready_matrix(table: Table, features: Sequence[Feature], checked: bool) -> A
 
 
 def _box_ends(table: Table, box: Box, notes: Notes) -> tuple[Array, Array, Mask]:
-    """The two ends, and where either is missing. One that was missing never crosses the other, and a point is both."""
-    lower, upper = (end.read(table.column(end.column)) for end in (box.lower, box.upper))
+    """The two ends, and where either is missing. A filled end never crosses the other. A point is both."""
+    first, second = table.column(box.lower.column), table.column(box.upper.column)
+    lower, upper = box.lower.read(first), box.upper.read(second)
     if box.lower.column == box.upper.column:
         low, high = min(box.lower.low, box.upper.low), max(box.lower.high, box.upper.high)
         fill = box.lower.fill / 2 + box.upper.fill / 2
-        point = structs.replace(box.lower, fill=fill, low=low, high=high).complete(lower, notes)
+        point = structs.replace(box.lower, fill=fill, low=low, high=high).complete(first, lower, notes)
         return point, point, np.isnan(lower)
-    full_lower, full_upper = box.lower.complete(lower, notes), box.upper.complete(upper, notes)
+    full_lower, full_upper = box.lower.complete(first, lower, notes), box.upper.complete(second, upper, notes)
     full_lower = np.where(np.isnan(lower), np.minimum(full_lower, full_upper), full_lower)
     full_upper = np.where(np.isnan(upper), np.maximum(full_lower, full_upper), full_upper)
     return full_lower, full_upper, np.isnan(lower) | np.isnan(upper)

@@ -1,25 +1,30 @@
 """The kinds of feature, as the model file stores them, and how each turns a column into numbers."""
 
+import math
+import sys
 import unicodedata
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from intframe.contract import Array, Indices, Mask
 from intframe.contract.notes import Notes
 from intframe.contract.wording import first_few
 from intframe.io.column import Column, quoted
 from intframe.io.dates import read_dates
-from intframe.io.notation import MISSING, NO_NUMBER, parse_number, spell_number
+from intframe.io.notation import MISSING, NO_NUMBER, parse_number, spell_short
 from intframe.io.numerals import finite, read_numbers
+from intframe.preprocessing.codes import refuse_new_codes
 
 FAR = 0.5
 """A value is far outside the training range when it is beyond it by more than this share of its length."""
 
-ENDS = {"lower": "upper", "min": "max", "low": "high"}
-"""The suffixes of the two columns of a box."""
+ENDS = {"lower": "upper", "min": "max", "low": "high", "lb": "ub", "lo": "hi"}
+"""The words in the names of the two columns of a box."""
 
 
 class Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, tag_field="kind"):
@@ -34,7 +39,7 @@ class Measure(Record, frozen=True):
     fill
         What stands in for a missing value.
     low, high
-        The training range.
+        The training range, rounded outwards.
     """
 
     column: str
@@ -44,7 +49,7 @@ class Measure(Record, frozen=True):
 
     def __post_init__(self) -> None:
         if not self.low <= self.fill <= self.high:
-            raise ValueError(f"the range of column {self.column!r} does not hold its median")
+            raise ValueError(f"the range of column {self.column!r} does not hold its fill")
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -57,15 +62,28 @@ class Measure(Record, frozen=True):
         margin = FAR * self.high - FAR * self.low
         return self.low - margin, self.high + margin
 
-    def complete(self, values: Array, notes: Notes) -> Array:
-        """(n,) the values with their gaps filled."""
+    def rounded(self) -> Self:
+        """With the range rounded outwards to two digits of its length, so that it gives no row's value."""
+        if self.low == self.high:
+            return self
+        low, high = Decimal(repr(self.low)), Decimal(repr(self.high))
+        step = Decimal(10) ** ((high - low).adjusted() - 1)
+        ends = float(math.floor(low / step) * step), float(math.ceil(high / step) * step)
+        return structs.replace(
+            self, low=max(ends[0], -sys.float_info.max), high=min(ends[1], sys.float_info.max)
+        )
+
+    def complete(self, column: Column, values: Array, notes: Notes) -> Array:
+        """(n,) the column's values with their gaps filled."""
         least, most = self.usual
         if np.count_nonzero((least <= values) & (values <= most)) == len(values):
             return values
+        far = (values < least) | (values > most)
+        refuse_new_codes(column, values, far)
         notes.count(
             f"Column {self.column!r} has values far outside its training range, "
-            f"{self.span(self.low, self.high)}, where predictions are unreliable",
-            int(((values < least) | (values > most)).sum()),
+            f"{self.span(self.low, self.high)}, so the model extrapolates",
+            int(far.sum()),
             about=("far", self.column),
         )
         gaps = np.isnan(values)
@@ -238,5 +256,5 @@ def meaning(word: str) -> str:
     """One spelling for words that programs write in several ways."""
     number = parse_number(word, ".")
     if number is not None and abs(number) < 2**53:
-        return spell_number(number)
+        return spell_short(number)
     return word.capitalize() if word.lower() in ("true", "false") else unicodedata.normalize("NFC", word)

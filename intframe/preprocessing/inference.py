@@ -4,23 +4,23 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
 
-from intframe.contract import Array, InputError, Mask, either, setting, weighted_median
+from intframe.contract import Array, InputError, Mask, either, setting
 from intframe.contract.limits import check_categories, check_size
 from intframe.contract.notes import Notes
 from intframe.io.column import Column, listed, quoted
-from intframe.io.dates import holds_dates, read_dates
+from intframe.io.dates import holds_dates, read_dates, refuse_split_century
 from intframe.io.notation import NO_NUMBER
 from intframe.io.numerals import finite, parse_numbers
 from intframe.io.roles import Roles
 from intframe.io.table import Table
-from intframe.preprocessing.features import ENDS, Box, Category, Date, Feature, Number, Single, match
-from intframe.preprocessing.matrix import learn_numbers
+from intframe.preprocessing.codes import refuse_codes
+from intframe.preprocessing.features import Category, Date, Number, Single, match, meaning
+from intframe.preprocessing.matrix import central_mean, learn_numbers
 
 _FEW_NUMBERS = 12
 """Among words, up to this many different numbers are categories too, as in 1, 2, 3, more."""
@@ -28,6 +28,15 @@ _FEW_NUMBERS = 12
 _MANY_CATEGORIES = 100
 _WHOLE = re.compile(r"-?\d+(\.0)?")
 _CODE = re.compile(r"0\d{3,}")
+_KEY = re.compile(r"(.*[\W_])?(id|idx|rowid)|id[\W_].*|_*(index|row[\W_]?names?|unnamed: 0(\.\d+)?|level_0)")
+"""The names of ids, in lower case."""
+_COUNTER = re.compile(
+    r"#|(.*[\W_])?(row|obs|observation|record|serial|case|index|no|nr|num|number|rownum)\.?"
+)
+"""Names that are those of ids only if the numbers are about consecutive."""
+_WITH_UNIT = re.compile(
+    r"[-+]?(?:0|[1-9][\d,]*)(?:\.\d+)? ?([a-zµ°][a-zµ²³/]{0,7}|°[CF]|(?<= )[A-Z][A-Za-z]{0,3})"
+)
 _QUANTITY = re.compile(r"[^\w\s]{0,2} ?\d+(?:[.,]\d+)? ?\D{0,8}")
 
 
@@ -45,7 +54,9 @@ def learn_features(
     references = roles.references(table)
     matrix = None if references else table.matrix_of(names)
     numbers = None if matrix is None else learn_numbers(matrix, names, weights)
-    if numbers:
+    if numbers and matrix is not None:
+        for number, values in zip(numbers, matrix.T, strict=True):
+            refuse_codes(table.column(number.column), values, (number.low, number.high))
         return list(numbers), {}
     features, gaps, remarks = [], {}, Notes()
     for name in names:
@@ -78,17 +89,42 @@ def _learn_feature(column: Column, weights: Array, insist: bool, notes: Notes) -
     """The column as a feature and (n,) its gaps, or None if it is of no use. `insist` keeps identifiers."""
     if not column.categorical and not _holds_codes(column):
         values, strays = parse_numbers(column)
-        if not strays.any() and np.isnan(values).all():
-            notes.add(f"Column {column.name!r} is empty, and was left out.", about=("empty", column.name))
+        # One value among many rows teaches nothing, and would be stored.
+        if not strays.any() and np.count_nonzero(~np.isnan(values)) <= (len(values) >= 20):
+            but = "" if np.isnan(values).all() else " but for one row"
+            notes.add(
+                f"Column {column.name!r} is empty{but}, and was left out.", about=("empty", column.name)
+            )
+            return None
+        if not (insist or strays.any()) and _numbers_the_rows(column.name, values):
+            _note_identifier(column.name, "numbers the rows", setting("features"), notes)
             return None
         if strays.any() and holds_dates(column):
-            values = read_dates(column)
+            refuse_split_century(column, values := read_dates(column))
             order = column.notation.day_firsts.get(column.name)
             return Date(column.name, *_summary(values, weights), order), np.isnan(values)
         if not strays.any() or _meant_as_numbers(column, values, strays):
             column.refuse_strays(strays, "a number")
-            return Number(column.name, *_summary(finite(column, values), weights)), np.isnan(values)
+            refuse_codes(column, finite(column, values))
+            return Number(column.name, *_summary(values, weights)), np.isnan(values)
     return _learn_category(column, weights, insist, notes)
+
+
+def _numbers_the_rows(name: str, values: Array) -> bool:
+    """Whether the column is named like an id, and holds a different whole number in each row."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    if not (_KEY.fullmatch(words) or _COUNTER.fullmatch(words)):
+        return False
+    values = values[np.isfinite(values)]
+    distinct = len(np.unique(values)) == len(values) >= 6 and (values == values.round()).all()
+    return bool(distinct and (_KEY.fullmatch(words) or np.ptp(values) < 2 * len(values)))
+
+
+def _note_identifier(name: str, reason: str, remedy: str, notes: Notes) -> None:
+    notes.add(
+        f"Column {name!r} {reason}, and was left out. To use it, name it in {remedy}.",
+        about=("identifier", name),
+    )
 
 
 def _with_reference(feature: Single, level: str | None) -> Single:
@@ -133,8 +169,7 @@ def _meant_as_numbers(column: Column, values: Array, strays: Mask) -> bool:
 def _summary(values: Array, weights: Array) -> tuple[float, float, float]:
     present = ~np.isnan(values)
     values, weights = values[present], weights[present]
-    low, high = float(values.min()), float(values.max())
-    return min(max(2 * weighted_median(values / 2, weights), low), high), low, high
+    return central_mean(values, weights), float(values.min()), float(values.max())
 
 
 def _learn_category(column: Column, weights: Array, insist: bool, notes: Notes) -> tuple[Single, Mask] | None:
@@ -143,6 +178,8 @@ def _learn_category(column: Column, weights: Array, insist: bool, notes: Notes) 
     if column.categorical and given and all(map(_WHOLE.fullmatch, given)):
         # Codes that passed through floats are written 1.0, and their gaps NA.
         words, gaps = [word.removesuffix(".0") for word in words], column.absent(NO_NUMBER)
+    elif column.categorical and not any(isinstance(cell, str) for cell in column.cells[~gaps][:1]):
+        words = list(map(meaning, words))
     totals = np.bincount(codes[~gaps], weights[~gaps], minlength=len(words))
     merged: dict[str, float] = defaultdict(float)
     for code in np.flatnonzero(totals):
@@ -152,13 +189,11 @@ def _learn_category(column: Column, weights: Array, insist: bool, notes: Notes) 
         notes.add(f"Column {column.name!r} is empty, and was left out.", about=("empty", column.name))
         return None
     identifies = len(values) >= max(0.9 * filled, 6) or len(values) > max(filled / 2, 50)
+    if not (insist or column.categorical):
+        _refuse_quantities(column, values)
     if identifies and not (insist or column.categorical):
-        notes.add(
-            f"Column {column.name!r} looks like an identifier, with {len(values):,} different texts such as "
-            f"{quoted(values[0])} in {filled:,} rows, and was left out. To use it, name it in "
-            f"{setting('categorical')}{either('', ' or --features')}.",
-            about=("identifier", column.name),
-        )
+        reason = f"looks like an identifier, with {len(values):,} different texts in {filled:,} rows"
+        _note_identifier(column.name, reason, f"{setting('categorical')} or {setting('features')}", notes)
         return None
     check_categories(
         column.name, len(values), f"Merge the rare ones, or leave it out{either('', ' (--ignore)')}."
@@ -166,6 +201,16 @@ def _learn_category(column: Column, weights: Array, insist: bool, notes: Notes) 
     if not column.categorical:
         _note_doubts(column.name, values, notes)
     return Category(column.name, values, tuple(merged[value] / total for value in values)), gaps
+
+
+def _refuse_quantities(column: Column, values: tuple[str, ...]) -> None:
+    """Refuse many different numbers with a unit, which would be lost as categories or as identifiers."""
+    units = [found[1] for found in map(_WITH_UNIT.fullmatch, values) if found]
+    if len(units) > max(_FEW_NUMBERS, 0.9 * len(values)) and len(set(units)) <= 2:
+        raise InputError(
+            f"Column {column.name!r} has numbers with a unit, such as {quoted(values[-1])}. Write plain "
+            f"numbers, name it in {setting('categorical')}, or leave it out{either('', ' (--ignore)')}."
+        )
 
 
 def _note_doubts(name: str, values: tuple[str, ...], notes: Notes) -> None:
@@ -184,16 +229,3 @@ def _note_doubts(name: str, values: tuple[str, ...], notes: Notes) -> None:
         if other != value:
             notes.add(f"Column {name!r} has both {quoted(other)} and {quoted(value)}, as two categories.")
             break
-
-
-def join_boxes(features: Sequence[Single]) -> tuple[Feature, ...]:
-    """The features, with each pair like `size_lower` and `size_upper` as one box."""
-    measures = {f.column.casefold(): f for f in features if not isinstance(f, Category)}
-    joined: dict[str, Feature] = {feature.column: feature for feature in features}
-    for lower in measures.values():
-        stem, _, end = lower.column.rpartition("_")
-        upper = measures.get(f"{stem}_{ENDS[end.lower()]}".casefold()) if end.lower() in ENDS else None
-        if upper is not None:
-            joined[lower.column] = Box(stem, lower, upper)
-            del joined[upper.column]
-    return tuple(joined.values())

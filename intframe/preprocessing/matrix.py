@@ -1,10 +1,11 @@
 """The quick way for features that are one array of finite numbers: one pass, and no copy."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from intframe.contract import Array, weighted_median
+from intframe.contract import Array
 from intframe.preprocessing.features import Number
 
 _ABREAST = 128
@@ -24,21 +25,28 @@ def column_ranges(matrix: Array) -> tuple[Array, Array]:
     return matrix.min(axis=0), matrix.max(axis=0)
 
 
+def central_mean(values: Array, weights: Array) -> float:
+    """The mean of the five or six values around the weighted median, which alone would be one row's value."""
+    if weights.min() == weights.max():
+        ordered, first, last = np.sort(values), (len(values) - 1) // 2, len(values) // 2
+    else:
+        order = np.lexsort((weights, values))
+        ordered, below = values[order], np.cumsum(weights[order] / weights.max())
+        first, last = np.searchsorted(below, below[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12])).tolist()
+    central = ordered[max(min(first - 2, len(values) - 5), 0) : max(last + 3, 5)].tolist()
+    return float(min(max(math.fsum(value / len(central) for value in central), central[0]), central[-1]))
+
+
 def learn_numbers(matrix: Array, names: Sequence[str], weights: Array) -> list[Number] | None:
     """A feature for each column, or None unless all values are finite.
 
-    No training row needs the medians, so above 1,000 rows they come from an even sample of the rows.
+    No training row needs the fills, so above 1,000 rows they come from an even sample of the rows.
     """
     low, high = column_ranges(matrix)
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
         return None
     rows = np.linspace(0, len(matrix) - 1, min(len(matrix), _MEDIAN_ROWS)).astype(np.intp)
-    sample, weights = np.ascontiguousarray(matrix[rows].T), weights[rows]
-    if weights.min() == weights.max():
-        sample.sort()
-        fills = (sample[:, (len(rows) - 1) // 2] / 2 + sample[:, len(rows) // 2] / 2).clip(low, high).tolist()
-    else:
-        fills = [weighted_median(values, weights) for values in sample]
+    fills = [central_mean(values, weights[rows]) for values in matrix[rows].T]
     return [Number(*record) for record in zip(names, fills, low.tolist(), high.tolist(), strict=True)]
 
 

@@ -1,5 +1,6 @@
 """The columns that are not features, and the rows that they rule out."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -10,10 +11,11 @@ from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
 from intframe.io.column import Cells, Column
 from intframe.io.dates import holds_dates, read_dates
+from intframe.io.notation import is_number
 from intframe.io.numerals import parse_numbers, read_numbers
 from intframe.io.roles import Roles
 from intframe.io.table import Table
-from intframe.preprocessing import footer
+from intframe.preprocessing import codes, footer
 from intframe.preprocessing.censoring import read_ends
 from intframe.preprocessing.features import meaning
 from intframe.preprocessing.labels import ClassType, read_labels
@@ -37,7 +39,7 @@ def weighted_rows(table: Table, roles: Roles, levels: Mapping[str, Sequence[str]
     weights = np.ones(len(table)) if name is None else _read_weights(table.column(name))
     if table.from_file:
         notes.count(f"Rows whose weight {name!r} is 0 were left out", int((weights == 0).sum()))
-    return _take(replace(bare_rows(table), weights=weights), weights > 0)
+    return _take(replace(bare_rows(table), weights=weights, weighted=name is not None), weights > 0)
 
 
 def _read_weights(column: Column) -> Array:
@@ -56,6 +58,10 @@ def _read_weights(column: Column) -> Array:
 def with_ends(rows: Dataset, table: Table, roles: Roles, notes: Notes) -> Dataset:
     """Those of the rows that have a point or interval target, with it."""
     lower, upper = read_ends(table, roles, notes)
+    for name, values in zip(roles.ends, (lower, upper), strict=False):
+        codes.refuse_codes(table.column(name), values)
+    if roles.target is not None:
+        codes.refuse_possible_zeros(table.column(roles.target), lower)
     return _without(replace(rows, lower=lower, upper=upper), np.isnan(lower), roles, notes)
 
 
@@ -107,12 +113,14 @@ def with_groups(rows: Dataset, table: Table, name: str | None) -> Dataset:
         return rows
     column = table.at(rows.places).column(name)
     _refuse_gaps(column, column.absent(), "group")
-    words, codes = column.distinct
-    return replace(rows, groups=np.array(words, dtype=object).argsort().argsort()[codes])
+    words, positions = column.distinct
+    return replace(rows, groups=np.array(words, dtype=object).argsort().argsort()[positions])
 
 
-def with_context(rows: Dataset, table: Table, roles: Roles, day_first: bool | None) -> Dataset:
-    """The rows with their times, given predictions and strata. `day_first` is as in training."""
+def with_context(
+    rows: Dataset, table: Table, roles: Roles, day_first: bool | None, literal: Sequence[str]
+) -> Dataset:
+    """The rows with their times, given predictions and strata. The last two arguments are from training."""
     if roles.time is not None:
         column = table.column(roles.time)
         rows = replace(
@@ -125,9 +133,22 @@ def with_context(rows: Dataset, table: Table, roles: Roles, day_first: bool | No
     if roles.calibrate_by is not None:
         # A number is spelled one way in any source, and what is missing is blank.
         column = table.column(roles.calibrate_by)
-        texts = np.array([meaning(word) for word in column.distinct[0]], dtype=object)
+        texts = np.array(
+            [word if word in literal else meaning(word) for word in column.distinct[0]], dtype=object
+        )
         rows = replace(rows, strata=np.where(column.absent_words(), "", texts)[column.distinct[1]])
     return rows
+
+
+def literal_strata(table: Table, name: str | None) -> tuple[str, ...]:
+    """The values that only their spelling tells from another, as 007 beside 7 and 1.10 beside 1.1."""
+    words = (
+        {word.removesuffix(".0") for word in table.column(name).distinct[0] if is_number(word)}
+        if name
+        else set()
+    )
+    counts = Counter(map(meaning, words))
+    return tuple(sorted(word for word in words if counts[meaning(word)] > 1 and word != meaning(word)))
 
 
 def side_values(column: Column) -> Cells:
@@ -135,8 +156,8 @@ def side_values(column: Column) -> Cells:
     values, strays = parse_numbers(column)
     if not strays.any():
         return values
-    words, codes = column.distinct
-    return np.where(column.absent_words(), "", np.array(words, dtype=object))[codes]
+    words, positions = column.distinct
+    return np.where(column.absent_words(), "", np.array(words, dtype=object))[positions]
 
 
 def _refuse_gaps(column: Column, gaps: Mask, role: str) -> None:

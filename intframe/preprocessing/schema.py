@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from intframe.contract import InputError, Task, setting
+from intframe.contract import InputError, Task, either, setting
 from intframe.contract.dataset import Dataset
 from intframe.contract.limits import check_size
 from intframe.contract.notes import Notes
@@ -18,8 +18,15 @@ from intframe.io.table import Table
 from intframe.preprocessing import censoring, doubts, encoding, footer, labels, outcomes
 from intframe.preprocessing.alignment import align
 from intframe.preprocessing.features import Category, Feature, Number, singles
-from intframe.preprocessing.inference import join_boxes, learn_features
+from intframe.preprocessing.inference import learn_features
 from intframe.preprocessing.intervals import holds_intervals
+from intframe.preprocessing.leaks import refuse_leaks
+from intframe.preprocessing.pairs import join_boxes
+
+_SIDE_COLUMNS = {
+    "weight": ("sample_weight", "these rows all count alike, give each the weight 1"),
+    "group": ("groups", "these rows are independent, give each a group of its own"),
+}
 
 
 class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
@@ -41,6 +48,8 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         A classifier's classes as text, and the type that they came in.
     time_day_first
         The order of day and month in the training file's times, if they had one.
+    literal_strata
+        The values of `calibrate_by` that keep their spelling, because another value is the same number.
     """
 
     task: Task
@@ -54,6 +63,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     classes: tuple[str, ...] = ()
     class_type: labels.ClassType = "text"
     time_day_first: bool | None = None
+    literal_strata: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self.roles.check_target()
@@ -116,7 +126,6 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             numbers = [one.column for one in singles(features) if isinstance(one, Number)]
             if (totals := footer.total_rows(table, numbers, self.levels)).any():
                 notes.add(footer.described(table, totals, kept=True))
-        notes.count("Empty rows were skipped, so the output has fewer rows than the input", table.skipped)
         rows = outcomes.bare_rows(table)
         if self.roles.missing == "error":
             outcomes.whole_rows(rows, encoding.gaps(table, features), "error", notes)
@@ -128,7 +137,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         whole = self._like_training(table)
         table, features = align(self, whole, notes)
         beside = whole if whole.appended else table  # Where the target, weight and group are.
-        roles = roles or self._roles_in(beside, notes)
+        roles = self._roles_in(beside, roles)
         rows = outcomes.weighted_rows(beside, roles, self.levels, notes)
         if self.classes:
             rows = outcomes.with_labels(
@@ -142,6 +151,17 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             rows = outcomes.whole_rows(rows, gaps, self.roles.missing, notes)
         rows = outcomes.with_groups(rows, beside, roles.group)
         return self._new_rows(rows, table.at(rows.places), self.roles, features, notes)
+
+    def require(self, rows: Dataset, *roles: Literal["weight", "group"]) -> None:
+        """Refuse labelled rows that lack the weights or the groups which the training rows had."""
+        lacking = {"weight": not rows.weighted, "group": not len(rows.groups)}
+        for role in roles:
+            if (name := getattr(self.roles, role)) is not None and lacking[role]:
+                keyword, plain = _SIDE_COLUMNS[role]
+                raise InputError(
+                    f"The model was fitted with the {role}s {name!r}, and these rows have none. "
+                    f"{either(f'Pass {keyword}', f'Add the column {name!r}')}. If {plain}."
+                )
 
     def with_targets(self, rows: Dataset, table: Table, notes: Notes, roles: Roles | None = None) -> Dataset:
         """The encoded `rows` of the table, each with its target, which is (-inf, inf) where it is missing."""
@@ -158,7 +178,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         self, rows: Dataset, table: Table, roles: Roles, features: tuple[Feature, ...], notes: Notes
     ) -> Dataset:
         """The rows with their features. A missing box may be anything seen in training."""
-        rows = outcomes.with_context(rows, table, roles, self.time_day_first)
+        rows = outcomes.with_context(rows, table, roles, self.time_day_first, self.literal_strata)
         rows = self.with_features(rows, table, features, notes)
         if self.boxed:
             encoding.widen_gaps(rows, features)
@@ -180,7 +200,8 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         """The table, read with what the training file showed about its notation."""
         notation = table.notation
         trained = self.decimal if notation.separator == self.separator or len(table.columns) == 1 else None
-        return replace(table, notation=replace(notation, na=notation.na + self.na, trained=trained))
+        notation = replace(notation, na=notation.na + self.na, not_na=self.roles.not_na, trained=trained)
+        return replace(table, notation=notation)
 
     def _target_like_training(self, table: Table, roles: Roles, notes: Notes) -> Roles:
         """The roles, with the training target's flag and its way with blank ends."""
@@ -196,24 +217,31 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             roles = replace(roles, **{name: getattr(stored, name) for name in flags})
         if flag and flag == (roles.censored or roles.event) and not table.matches(flag):
             if not holds_intervals(table.column(roles.ends[0])):
-                notes.add(
-                    f"There is no column {flag!r} of flags, so all of {roles.target!r} counts as exact."
+                remedy = either(
+                    "Give y as as_intervals(y, ...) with the flags, or without them if every value is exact.",
+                    "Add that column, or name another with --censored or --event. If every value is exact, "
+                    f"pass --lower {roles.target!r} --upper {roles.target!r}.",
+                )
+                raise InputError(
+                    f"The model was fitted with the flags {flag!r}, and these rows have none. {remedy}"
                 )
             return replace(roles, censored=None, event=None)
         return roles
 
-    def _roles_in(self, table: Table, notes: Notes) -> Roles:
-        """The stored roles, without a weight or group that the table lacks."""
-        weight, group = self.roles.weight, self.roles.group
-        if weight is not None and not table.matches(weight):
-            notes.add(f"There is no column {weight!r} of weights, so all rows count alike.")
-            weight = None
-        return replace(self.roles, weight=weight, group=group if group and table.matches(group) else None)
+    def _roles_in(self, table: Table, given: Roles | None) -> Roles:
+        """The roles given, or else the stored ones, with any stored weight and group that is there."""
+        weight, group = (
+            name if name and table.matches(name) else None for name in (self.roles.weight, self.roles.group)
+        )
+        if given is None:
+            return replace(self.roles, weight=weight, group=group)
+        return replace(given, weight=given.weight or weight, group=given.group or group)
 
 
 def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schema, Dataset]:
     """Learn what the columns mean, and give the training rows."""
     side_names = roles.side_columns
+    table = replace(table, notation=replace(table.notation, not_na=roles.not_na))
     roles, labelled = roles.resolve(table), task.has_classes
     if labelled and (roles.censored or roles.event):
         raise InputError(
@@ -241,28 +269,32 @@ def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schem
         raise InputError(f"Column {roles.target!r} has one class, {classes[0]!r}. A classifier needs two.")
     check_size(len(rows), {one.column: len(one.names) for one in learned})
 
-    rows = outcomes.with_context(outcomes.with_groups(rows, table, roles.group), table, roles, None)
+    literal = outcomes.literal_strata(table, roles.calibrate_by)
+    rows = outcomes.with_context(outcomes.with_groups(rows, table, roles.group), table, roles, None, literal)
     rows = replace(rows, columns={name: outcomes.side_values(table.column(name)) for name in side_names})
     # A stored index is no column of X, and nor is a flag that came in y.
     beside = table.columns[len(table.columns) - table.appended :]
     outside = (table.index - set(gaps)) | {name for name in beside if name == roles.event}
     notation = table.notation
+    stored = [one if isinstance(one, Category) else one.rounded() for one in learned]
     schema = Schema(
         task=task,
         roles=roles,
         header=tuple(name for name in table.columns if name not in outside),
         named=table.named,
-        features=join_boxes(learned) if labelled or roles.boxes else tuple(learned),
+        features=join_boxes(stored, table) if labelled or roles.boxes else tuple(stored),
         na=notation.na,
         separator=notation.separator,
         decimal=notation.common_decimal(),
         classes=classes,
         class_type=class_type,
         time_day_first=notation.day_firsts.get(roles.time or ""),
+        literal_strata=literal,
     )
     rows = schema.with_features(rows, table, schema.features, notes, checked=not gaps)
     if not labelled:
         censoring.refuse_unused_flags(learned, rows, table, roles)
-        doubts.note_pairs(learned, roles.boxes, notes)
+        doubts.note_pairs(learned, table, roles.boxes, notes)
+    refuse_leaks(rows, table, schema.features, roles)
     doubts.note_features(rows, table, schema.features, notes)
     return schema, rows

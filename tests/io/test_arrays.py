@@ -61,7 +61,7 @@ def test_gaps_and_far_values_in_an_array_are_counted_without_touching_it():
     schema, _ = fitted(X)
     new = np.array([[np.nan, 0, 100]])
     rows, notes = encoded(schema, as_table(new))
-    assert rows.features.tolist() == [[np.median(X[:, 0]), 0, 100]]
+    assert rows.features.tolist() == [[pytest.approx(np.sort(X[:, 0])[12:18].mean()), 0, 100]]
     assert "'x1' has missing" in notes
     assert "'x3' has values far outside" in notes
     assert np.isnan(new[0, 0])
@@ -72,7 +72,7 @@ def test_an_array_of_boxes_becomes_centres_and_radii():
     _, rows = fitted(boxes, Y % 2, Task.INTERVAL_FEATURES)
     np.testing.assert_allclose(rows.features, X + 0.5)
     np.testing.assert_allclose(rows.radii, 1.5)
-    boxes[4, 1, 0] = 99
+    boxes[4, 1, 0] = 9
     with pytest.raises(InputError, match="'x2_lower' is above the upper end 'x2_upper' in row 4"):
         fitted(boxes, Y % 2, Task.INTERVAL_FEATURES)
 

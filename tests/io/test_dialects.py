@@ -75,8 +75,10 @@ def expected_features(columns):
             features |= {f"{name}={word}": [float(cell == word) for cell in cells] for word in set(cells)}
         else:
             values = np.array(cells, dtype=float)
-            features[name] = np.where(np.isnan(values), np.nanmedian(values), values).tolist()
-    return features
+            known = np.sort(values[~np.isnan(values)])
+            central = known[max(len(known) - 5, 0) // 2 :][: 6 - len(known) % 2].mean()
+            features[name] = np.where(np.isnan(values), central, values)
+    return {name: pytest.approx(list(values), rel=1e-12) for name, values in features.items()}
 
 
 @pytest.mark.parametrize("seed", range(3))

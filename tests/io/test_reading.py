@@ -160,16 +160,14 @@ def test_a_skipped_row_as_wide_as_the_table_gets_a_warning():
 
 
 @pytest.mark.parametrize("rows", [3, 4])
-def test_every_skipped_row_with_separators_or_quotes_is_counted(rows, tmp_path, monkeypatch):
+def test_every_row_with_separators_or_quotes_is_predicted_in_any_batch(rows, tmp_path, monkeypatch):
     monkeypatch.setattr(layout, "_BLOCK_CELLS", 4)
     monkeypatch.setattr(reading, "_BATCH_CELLS", 4)
     schema, _, _ = prepared("a,b,y\n1,2,1\n3,1,2\n")
     (tmp_path / "new").write_text("a,b\n" + "1,2\n,\n" * rows + '""\n\n  \n')
     notes, batches = Notes(), read_batches(tmp_path / "new", ReadOptions(), schema.expansion)
-    assert sum(len(schema.encode(table, notes)) for table in batches) == rows
-    assert list(notes) == [
-        f"Empty rows were skipped, so the output has fewer rows than the input ({rows + 1} rows)."
-    ]
+    assert sum(len(schema.encode(table, notes)) for table in batches) == 2 * rows + 1
+    assert f"Column 'a' has missing values, filled in ({rows + 1} rows)." in list(notes)
 
 
 def test_only_local_files_are_read(tmp_path):

@@ -37,8 +37,8 @@ def test_numbers_are_read_as_they_are_written(text, value):
 
 
 @pytest.mark.parametrize("text", ["", "NA", "n/a", "NaN", "NULL", "None", "#N/A", "?", "-", "."])
-def test_the_usual_spellings_of_missing_become_the_median(text):
-    assert read("1", text, "2", "9") == {"x": [1, 2, 2, 9]}
+def test_the_usual_spellings_of_missing_are_filled_in(text):
+    assert read("1", text, "2", "9") == {"x": [1, 4, 2, 9]}
 
 
 def test_the_users_own_spellings_match_as_text_or_by_value_and_are_remembered():
@@ -64,10 +64,13 @@ def test_other_columns_and_the_training_file_settle_the_decimal_mark():
     assert by_name(encoded(schema, "x,z\n1.500,1\n")[0]) == {"x": [1.5]}
 
 
-def test_commas_presumed_to_group_thousands_get_a_warning():
+def test_commas_group_thousands_only_where_something_shows_it():
     _, rows, notes = prepared(one_column("1,200", "950"))
     assert by_name(rows) == {"x": [1200, 950]}
-    assert "--decimal" in notes
+    assert notes == ""
+    assert read("$1,250", "$2,125") == {"x": [1250, 2125]}
+    with refused("1250 with a decimal point and 1.25 with a decimal comma.*--decimal"):
+        read("1,250", "2,125")
 
 
 @pytest.mark.parametrize("stray", ["oops", "1_000", "2,5", "<0.5", "12 kg", "True"])

@@ -17,12 +17,13 @@ def warnings_of(X):
 
 
 @pytest.mark.parametrize(
-    ("rows", "wild", "value"), [(300, 1, 999), (300, 1, -30), (300, 9, -999), (30, 1, 1e300), (9_000, 1, 999)]
+    ("rows", "wild", "value"),
+    [(300, 1, 950), (300, 1, -30), (300, 9, -950.5), (30, 1, 1e300), (9_000, 1, 950)],
 )
-def test_a_wild_cell_is_named_with_its_row_and_value(rows, wild, value):
+def test_a_wild_cell_is_named_with_its_row(rows, wild, value):
     X = np.random.default_rng(0).normal(size=(rows, 2))
     X[1 : 1 + wild, 0] = value
-    assert f"Column 'x1' has '{value:g}' in row{'s' * (wild > 1)} 1" in warnings_of(X)
+    assert f"Column 'x1' has values far from its others in row{'s' * (wild > 1)} 1" in warnings_of(X)
     assert "'x2'" not in warnings_of(X)
 
 
