@@ -20,7 +20,8 @@ NO_NUMBER = MISSING | MAYBE_ZERO | {"na", "missing", ".", ".."}
 """In lower case, what means "missing" among numbers or dates. Among words, the extra ones are categories."""
 
 _INFINITY = re.compile("[+-]?(inf|infinity|\N{INFINITY}|1\\.#inf)", re.IGNORECASE)
-_CURRENCY = re.compile(r"^([+-]?)[$€£¥₹]\s?|\s?[$€£¥₹]$")
+CURRENCIES = "$€£¥₹"
+_CURRENCY = re.compile(rf"^([+-]?)[{CURRENCIES}]\s?|\s?[{CURRENCIES}]$")
 _SPACING = "' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 _SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\uff0d\uff0e\uff0c\uff05", "---.,%")
 """Typographic and full-width signs."""

@@ -12,10 +12,11 @@ import numpy as np
 
 from intframe.contract import Array, InputError, Mask, either
 from intframe.io.column import Column
-from intframe.io.notation import NO_NUMBER, decimal_shown, is_number, parse_number, spell_number
+from intframe.io.notation import CURRENCIES, NO_NUMBER, decimal_shown, is_number, parse_number, spell_number
 
 _DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
-_THOUSANDS = re.compile(r"[$£¥₹(]|,000$|^-?\d{3}$")
+_THOUSANDS = re.compile(r"[$£¥₹(]|,000$|^-?\d{3}$|\d\d,")
+"""What shows, between commas, that a comma groups thousands: money, or values like 950 and 12,500."""
 _VOTERS = 1_000
 """How many of a column's different numbers have a say in its decimal mark."""
 
@@ -96,7 +97,13 @@ def _written_numbers(column: Column) -> tuple[Array, Mask]:
         kinds = {kind for kind in set(map(type, column.cells)) if issubclass(kind, Real | Decimal)}
         typed = np.array([type(cell) in kinds for cell in column.cells], dtype=bool) if kinds else typed
     written = (np.bincount(codes[~typed], minlength=len(words)) > 0) & ~absent
-    mark = _decimal(column, [words[code] for code in np.flatnonzero(written)])
+    texts = [words[code] for code in np.flatnonzero(written)]
+    signs = set("".join(texts)) & set(CURRENCIES)
+    if len(signs) > 1 and all(map(is_number, texts)):
+        raise InputError(
+            f"Column {column.name!r} mixes {' and '.join(sorted(signs))}. Convert it to one currency."
+        )
+    mark = _decimal(column, texts)
     values = np.array([parse_number(word, mark) for word in words], dtype=np.float64)[codes]
     if typed.any():
         values[typed] = column.cells[typed].astype(np.float64)
@@ -131,7 +138,6 @@ def _decimal(column: Column, words: list[str]) -> str:
     if mark is None and not doubtful:
         return "."
     mark = mark or notation.presume_decimal(doubtful)
-    # In a comma-separated file, amounts of money or values in the hundreds show that a comma groups.
     if mark is None and notation.separator == "," and any(map(_THOUSANDS.search, words)):
         mark = "."
     if mark is None:

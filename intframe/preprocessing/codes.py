@@ -21,11 +21,15 @@ def refuse_codes(column: Column, values: Array, ends: Sequence[float] = ()) -> N
     """Refuse a code among the column's (n,) values. `ends` are the least and the greatest, if known."""
     if len(values) < _FEWEST_ROWS:
         return
-    # A sample and the ends spare most columns a sort of all their rows.
-    ends = ends or [
-        extreme.reduce(values, where=np.isfinite(values), initial=np.nan) for extreme in (np.fmin, np.fmax)
-    ]
-    if _codes(np.concatenate([values[:: len(values) // _SAMPLE_ROWS + 1], *[ends] * 3]), column):
+    if not ends:
+        ends = [
+            float(end.reduce(values, where=np.isfinite(values), initial=np.nan)) for end in (np.fmin, np.fmax)
+        ]
+    # The ends, and then a sample with them, spare most columns a sort of all their rows.
+    sample = values[:: len(values) // _SAMPLE_ROWS + 1]
+    if any(end.is_integer() or _is_usual(end) for end in ends) and _codes(
+        np.concatenate([sample, *[ends] * 3]), column
+    ):
         for code in _codes(values, column):
             _refuse(column, values == code, code, "its other values")
 

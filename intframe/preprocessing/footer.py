@@ -41,7 +41,7 @@ def total_rows(table: Table, numbers: Sequence[str], known: Mapping[str, Sequenc
             break
         found[row] = True
     if len(table) > 2 * _END_ROWS:
-        ends = table.at(table.places[~found][np.r_[:_END_ROWS, -_END_ROWS + _LONGEST_FOOTER : 0]])
+        ends = table.at(table.places[np.r_[:_END_ROWS, -_END_ROWS : -np.count_nonzero(found)]])
         values = np.abs(_numbers(ends, numbers))
         stand_out = (values[[0, -1]] > 1.5 * values[1:-1].max(axis=0)).any()
         if not (stand_out or _sums(ends, numbers, known, np.zeros(len(ends), dtype=bool)).any()):

@@ -42,8 +42,12 @@ def learn_classes(table: Table, roles: Roles) -> tuple[tuple[str, ...], ClassTyp
         )
     else:
         kind = "float" if isinstance(first, float | np.floating) and not from_file else "integer"
-        exact = column.cells if column.cells.dtype.kind in "iu" else values
-        classes = [str(int(value)) for value in np.unique(exact[present])]
+        codes, rows = np.unique(column.distinct[1][present], return_index=True)
+        spelled = zip((words[code] for code in codes), values[present][rows], strict=True)
+        # A long integer has all its digits only in its text.
+        classes = list(
+            map(str, sorted({int(word if word.isdecimal() else value) for word, value in spelled}))
+        )
     check_categories(column.name, len(classes), "A classifier needs classes: is this the right target?")
     return tuple(classes), kind
 

@@ -254,3 +254,13 @@ def test_pairs_with_a_prefix_or_a_suffix_are_boxes(names):
 def test_two_quantities_named_low_and_high_are_no_box():
     rows = prepared("low_income,high_income,y\n1,0,no\n0,1,yes\n", Task.INTERVAL_FEATURES)[1]
     assert rows.names == ("low_income", "high_income")
+
+
+def test_amounts_in_two_currencies_are_refused():
+    with refused(r"'x' mixes \$ and €"):
+        prepared(one_column("$5", "€7", "$9"))
+
+
+def test_long_whole_labels_stay_apart():
+    rows = prepared(f"x,y\n1,{2**60 + 1}\n2,{2**60}\n3,\n", Task.INTERVAL_FEATURES)[1]
+    assert (rows.classes, rows.labels.tolist()) == ((str(2**60), str(2**60 + 1)), [1, 0])

@@ -69,6 +69,7 @@ def test_commas_group_thousands_only_where_something_shows_it():
     assert by_name(rows) == {"x": [1200, 950]}
     assert notes == ""
     assert read("$1,250", "$2,125") == {"x": [1250, 2125]}
+    assert read("12,250", "2,125") == {"x": [12250, 2125]}
     with refused("1250 with a decimal point and 1.25 with a decimal comma.*--decimal"):
         read("1,250", "2,125")
 
