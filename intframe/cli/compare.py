@@ -7,6 +7,13 @@ import click
 from intframe.cli import options
 from intframe.cli.studies import check_table, report, study_flags
 
+_MAIN = (
+    ("train", "misses"),
+    *(("test", name) for name in ("coverage", "mean_width", "inside", "concordance")),
+    *(("test", name) for name in ("accuracy", "certified_accuracy")),
+)
+"""The columns of the short report, where the methods have them."""
+
 
 @click.command()
 @click.argument("data")
@@ -17,6 +24,7 @@ from intframe.cli.studies import check_table, report, study_flags
 @options.model
 @options.reading
 @options.plot
+@options.details
 @options.as_json
 def compare(**given: Any) -> None:
     """Fit several methods on the same splits, beside a constant.
@@ -43,10 +51,35 @@ def compare(**given: Any) -> None:
         from intframe.plots.studies import plot_comparison
 
         plot_comparison(findings.summary, flags.plot)
-    report(findings, {"methods": findings.summary, "tests": findings.tests}, notes, given, _print)
+    show = _print_details if given["details"] else _print
+    report(findings, {"methods": findings.summary, "tests": findings.tests}, notes, given, show)
 
 
 def _print(document: dict[str, Any]) -> None:
+    from intframe.cli.terminal import joined, print_table, say
+
+    records, tests = document["methods"], document["tests"]
+    wanted = dict.fromkeys([*_MAIN, *([("test", tests["metric"])] if tests else [])])
+    columns = [(side, name) for side, name in wanted if any(r[side].get(name) is not None for r in records)]
+    print_table(
+        ["method", "status", *(f"{side} {name.replace('_', ' ')}" for side, name in columns)],
+        ([r["method"], r["status"], *(r[side].get(name) for side, name in columns)] for r in records),
+        words=2,
+    )
+    say()
+    if tests and tests["differences"]:
+        chances = {each["method"]: each["p_holm"] for each in tests["differences"]}
+        worse = [method for method, chance in chances.items() if chance is not None and chance < 0.05]
+        near = [method for method in chances if method not in worse]
+        verdict = f" It is significantly better than {joined(worse)}." * bool(worse)
+        verdict += f" Its difference from {joined(near)} may be chance." * bool(near)
+        say(f"{tests['best']} has the best test {tests['metric'].replace('_', ' ')}.{verdict}")
+        if tests["metric"] == "interval_mse":
+            say("That measure is 0 anywhere in a target's interval, so it cannot show a bias from censoring.")
+    say("These are means over the splits. --details prints every metric, with standard errors and tests.")
+
+
+def _print_details(document: dict[str, Any]) -> None:
     from intframe.cli.terminal import cell, print_table, say, width, with_error
 
     records = document["methods"]
@@ -76,9 +109,7 @@ def _print_tests(tests: dict[str, Any]) -> None:
     from intframe.cli.terminal import cell, print_table, say
 
     say()
-    say(
-        f"On test {tests['metric'].replace('_', ' ')}, {tests['best']} has the best mean. The others less it:"
-    )
+    say(f"Difference in test {tests['metric'].replace('_', ' ')} from the best method, {tests['best']}:")
     print_table(
         ["method", "difference", f"{tests['confidence']:.0%} from", "to", "P", "P by Holm"],
         (list(each.values()) for each in tests["differences"]),

@@ -60,9 +60,16 @@ def _print(document: dict[str, Any]) -> None:
         ("test", "error_at_equal_width"),
     ]
     points = document["points"]
+    failed = any(point["failed_splits"] for point in points)
     proofs = ["bound", "status"] if any(point["bound"] is not None for point in points) else []
+    proofs += ["failed_splits"] * failed
     print_table(
-        ["method", "budget", *(f"{side} {name.replace('_', ' ')}" for side, name in columns), *proofs],
+        [
+            "method",
+            "budget",
+            *(f"{side} {name.replace('_', ' ')}" for side, name in columns),
+            *(name.replace("_", " ") for name in proofs),
+        ],
         (
             [
                 p["method"],
@@ -74,5 +81,6 @@ def _print(document: dict[str, Any]) -> None:
         ),
     )
     say(
-        "Means over the splits, ± one standard error." + " The bound is on the training error." * bool(proofs)
+        f"Means over the splits{' that did not fail' * failed}, ± one standard error."
+        + " The bound is on the training error." * ("bound" in proofs)
     )

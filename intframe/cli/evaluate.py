@@ -41,4 +41,4 @@ def evaluate(**given: Any) -> None:
     if flags.plot and "groups" not in document:
         names = str(model.settings.method), " to ".join(model.schema.roles.ends)
         model.task.plot_report(model.predictor, rows, *names, flags.plot)
-    finish(document, notes, given["as_json"], print_report)
+    finish(document, notes, given["as_json"], lambda report: print_report(report, predicted.coverage))

@@ -19,7 +19,8 @@ from intframe.cli import options
 def export(**given: Any) -> None:
     """Write the model that fit would solve, for another solver.
 
-    With --l2 0 and no --l1, the file's optimal value is the objective of a fit that is optimal.
+    With --l2 0 and no --l1, the file's optimal value is the objective of a fit that is optimal, unless
+    the file is a big-M model. Such a model may cut off the optimum, so its bound proves nothing.
     Beside an .nl file go a .col and a .row file, with the names of its variables and constraints.
 
     \b

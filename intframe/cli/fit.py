@@ -6,6 +6,9 @@ import click
 
 from intframe.cli import options
 
+_OF_THE_SOLVE = ("solver", "constraints", "options", "gap")
+"""Whoever gives one of these, or names a method, is also told the status and the objective."""
+
 
 @click.command()
 @click.argument("data")
@@ -16,12 +19,14 @@ from intframe.cli import options
 @options.reading
 @click.option("-o", "--output", metavar="model.json", help="Save the model.")
 @options.plot
+@options.details
 @options.as_json
 def fit(**given: Any) -> None:
     """Fit a model to the table DATA, or to standard input for -.
 
     \b
     Example:
+      intframe fit houses.csv --target price -o model.json
       intframe fit houses.csv --target price --budget 40000 -o model.json
       intframe fit incomes.csv --lower from --upper to --set loss=squared
     """
@@ -45,6 +50,9 @@ def fit(**given: Any) -> None:
         if flags.plot:
             names = str(model.settings.method), " to ".join(schema.roles.ends)
             model.task.plot_fit(model.predictor, rows, *names, flags.plot)
-        finish(summary(model), notes, given["as_json"], print_summary)
+        solve = (
+            given["details"] or given["method"] not in (None, "auto") or any(map(given.get, _OF_THE_SOLVE))
+        )
+        finish(summary(model), notes, given["as_json"], lambda document: print_summary(document, solve))
     if model.result.interrupted:
         raise KeyboardInterrupt

@@ -62,6 +62,7 @@ def settings(*names: str) -> Callable[[Command], Command]:
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
+details = click.option("--details", is_flag=True, help="Print the full report.")
 plot = click.option("--plot", metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")
 model_output = click.option(
     "-o",

@@ -29,8 +29,16 @@ def grouped(
     return document | {"by": name, "groups": groups}
 
 
-def print_report(document: dict[str, Any]) -> None:
-    """Print the metrics, with their confidence limits."""
+def print_report(document: dict[str, Any], level: float | None = None) -> None:
+    """Print the metrics, with their confidence limits. `level` is the coverage that was asked for."""
+    if level is not None and "coverage_high" in document and "groups" not in document:
+        short = " That is lower than chance explains." * (document["coverage_high"] < level)
+        width = document.get("mean_width")
+        say(
+            f"{document['coverage']:.1%} of {document['rows']:,} rows are covered, where {100 * level:g}% "
+            f"was asked for.{short}" + f" The mean width is {cell(width)}." * (width is not None)
+        )
+        say()
     numbers = (name for name, value in document.items() if not isinstance(value, str | list))
     names = [name for name in numbers if not name.endswith(("_low", "_high"))]
 
@@ -42,8 +50,8 @@ def print_report(document: dict[str, Any]) -> None:
     if "groups" in document:
         entries = [*document["groups"], {**document, "value": "(all)"}]
         # Several levels side by side would not fit a terminal, so each has its own table.
-        for position, (_, level) in enumerate(groupby(names, lambda name: re.findall(r"_[\d.]+$", name))):
-            columns = list(level)
+        for position, (_, own) in enumerate(groupby(names, lambda name: re.findall(r"_[\d.]+$", name))):
+            columns = list(own)
             if position:
                 say()
             lines = ([entry["value"], *(shown(entry, name) for name in columns)] for entry in entries)

@@ -13,9 +13,10 @@ _SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
     "--epsilon", type=_SHARE, default=0.05, help="The excess error for the sample size.  [default: 0.05]"
 )
 @click.option("--delta", type=_SHARE, default=0.05, help="The chance that a bound fails.  [default: 0.05]")
+@options.details
 @options.as_json
-def show(model_file: str, epsilon: float, delta: float, as_json: bool) -> None:
-    """Print a model's coefficients, in the data's own units, and its guarantees.
+def show(model_file: str, epsilon: float, delta: float, details: bool, as_json: bool) -> None:
+    """Print a model's columns, its coefficients in the data's own units, and its guarantees.
 
     \b
     Example:
@@ -30,4 +31,4 @@ def show(model_file: str, epsilon: float, delta: float, as_json: bool) -> None:
 
     model, notes = load_model(model_file, plugin_files()), Notes()
     notes.add(*model.warnings)
-    finish(description(model, epsilon, delta), notes, as_json, print_description)
+    finish(description(model, epsilon, delta), notes, as_json, lambda each: print_description(each, details))

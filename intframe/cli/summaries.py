@@ -3,48 +3,98 @@
 from collections.abc import Mapping
 from typing import Any
 
-from intframe.cli.terminal import cell, print_table, say
+from intframe.cli.terminal import cell, joined, print_table, say
+
+_SHOWN_COLUMNS = 8
+_CALIBRATIONS = {
+    "split": "on rows that were set aside",
+    "cross": "on all rows, each predicted by a fit to the other folds",
+    "online": "on the latest rows; update keeps it current",
+}
 
 
-def print_summary(fit: Mapping[str, Any]) -> None:
-    """How the fit went."""
-    proof = (
-        ""
-        if fit["bound"] is None or fit["status"] == "optimal"
-        else f" (bound {cell(fit['bound'])}, gap {fit['gap']:.1%})"
-    )
-    took = f" in {fit['seconds']:.2f} s" if "seconds" in fit else ""
+def print_summary(fit: Mapping[str, Any], solve: bool = True, most: int = _SHOWN_COLUMNS) -> None:
+    """The target, up to `most` of the columns, and the model. With `solve`, also how the solve went."""
     lines = [
-        ("method", f"{fit['method']}, {fit['basis']} basis"),
-        ("status", f"{fit['status']}, by {fit['solver']}{took}"),
-        (
-            "objective",
-            cell(fit["objective"]) + proof + (", before calibration" if fit["calibration"] else ""),
-        ),
-        ("rows", str(fit["rows"])),
+        _prediction_line(fit, most),
         *([("targets", _listed(fit["censoring"]))] if fit.get("censoring") else []),
-        *([("auto", _listed(fit["choices"]))] if fit["choices"] else []),
-        *([("chosen", _listed(fit["tuned"]))] if fit["tuned"] else []),
-        ("training", _listed(fit["train"])),
+        *_model_lines(fit),
+        *(_solve_lines(fit) if solve else []),
+        *([("training", _listed(fit["train"]))] if solve or not fit["calibration"] else []),
         *([("note", fit["note"])] if "note" in fit else []),
     ]
-    print_table(None, lines + _calibration_lines(fit["calibration"]), words=2)
+    print_table(None, lines + _calibration_lines(fit), words=2)
 
 
 def print_calibration(model: Mapping[str, Any]) -> None:
     """How a model is calibrated."""
-    print_table(None, _calibration_lines(model["calibration"]), words=2)
+    print_table(None, _calibration_lines(model), words=2)
 
 
-def _calibration_lines(calibration: Mapping[str, Any] | None) -> list[tuple[str, str]]:
+def _prediction_line(fit: Mapping[str, Any], most: int) -> tuple[str, str]:
+    columns = fit["columns"]
+    if len(columns) > most + 1:
+        columns = [*columns[:most], f"{len(columns) - most} more columns"]
+    source = f"from {joined(columns)}" if columns else "from no other column"
+    return "predicts", f"{' to '.join(fit['predicts'])} {source} ({fit['rows']:,} rows)"
+
+
+def _model_lines(fit: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The model, and whatever else ``auto`` chose."""
+    choices = dict(fit["choices"])
+    terms = "linear in the columns" if fit["basis"] == "linear" else f"on the {fit['basis']} basis"
+    if fit["stacked"]:
+        terms = f"on the predictions of a stack of learners (the {fit['basis']} basis)"
+    lines = [("model", f"the method {fit['method']}, {terms}")]
+    target = ["treated as a count"] * (choices.get("target") == "count")
+    transform = choices.get("transform", "none")
+    if transform != "none":
+        target.append("fitted as its logarithm" if transform == "log" else f"fitted as {transform}")
+    if target:
+        lines.append(("target", joined(target)))
+    if choices.get("folds", "random") != "random":
+        lines.append(("folds", choices["folds"]))
+    if calibration := choices.get("calibration"):
+        lines.append(("calibrated", _CALIBRATIONS.get(calibration, f"by {calibration}")))
+    worded = ("method", "basis", "target", "transform", "folds", "calibration", "fixed")
+    if others := {name: value for name, value in choices.items() if name not in worded}:
+        lines.append(("chosen", _listed(others)))
+    return lines
+
+
+def _solve_lines(fit: Mapping[str, Any]) -> list[tuple[str, str]]:
+    objective = cell(fit["objective"])
+    if fit["bound"] is not None and fit["status"] != "optimal":
+        objective += f" (bound {cell(fit['bound'])}, gap {fit['gap']:.1%})"
+    took = f" in {fit['seconds']:.2f} s" if "seconds" in fit else ""
+    return [
+        ("status", f"{fit['status']}, by {fit['solver']}{took}"),
+        ("objective", objective + ", before calibration" * bool(fit["calibration"])),
+        *([("tuned", _listed(fit["tuned"]))] if fit["tuned"] else []),
+    ]
+
+
+def _calibration_lines(model: Mapping[str, Any]) -> list[tuple[str, str]]:
+    calibration = model["calibration"]
     if calibration is None:
         return []
-    held_out = f"{calibration['rows']} rows, mean_width {cell(calibration['mean_width'])}"
-    return [("held out", held_out), ("guarantee", calibration["guarantee"])]
+    held_out = f"set to cover {100 * calibration['coverage']:g}% of {calibration['rows']:,} held-out rows"
+    if calibration["mean_width"] is not None:
+        held_out += f", at a mean width of {cell(calibration['mean_width'])}"
+    kind = "intervals" if model.get("side", "both") == "both" else f"{model['side']} bound"
+    return [(kind, held_out), ("guarantee", calibration["guarantee"])]
 
 
-def print_description(model: Mapping[str, Any]) -> None:
-    """The summary, the coefficients and the guarantees."""
+def print_description(model: Mapping[str, Any], details: bool = False) -> None:
+    """The summary, the coefficients and the guarantees.
+
+    The coefficients of a stack are those of its learners and not of the columns, so they need `details`.
+    """
+    if model["stacked"] and not (details or model["constraints"]):
+        print_summary(model, solve=False, most=len(model["columns"]))
+        say()
+        say("The columns act through the learners, whose coefficients --details prints.")
+        return
     print_summary(model)
     if own := {
         name: value

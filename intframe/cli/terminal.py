@@ -29,8 +29,8 @@ def warn(notes: Notes) -> None:
 
 
 def print_json(document: Mapping[str, Any]) -> None:
-    """Print strict JSON."""
-    _write(json.dumps(document, indent=2, allow_nan=False))
+    """Print strict JSON, in which a number that is infinite or undefined is null."""
+    _write(json.dumps(json.loads(json.dumps(document), parse_constant=lambda _: None), indent=2))
 
 
 def cell(value: object) -> str:
@@ -40,6 +40,11 @@ def cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
     return printable(value)
+
+
+def joined(words: Sequence[str]) -> str:
+    """A list in words: "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def with_error(metrics: Mapping[str, Any], name: str) -> str:

@@ -62,14 +62,17 @@ class SideConstraints:
         return replace(problem, constraints=scaled, amend=amend)
 
     def review(self, basis: Basis, calibrator: type[Calibrator] = Calibrator) -> Iterator[str]:
-        """Warnings where the constraints do not mean what they seem to."""
+        """Warn where constraints do not mean what they seem to, and refuse one that would not hold."""
         if self.linear and not basis.identity:
             yield (
                 f"The constraints bind only the terms that they name. In the {basis.name} basis, a feature "
                 "can also act through other terms."
             )
         if self.linear and self.linear.matrix[:, 0, 0].any() and calibrator.shift is not Calibrator.shift:
-            yield f"The calibration {calibrator.name} moves the centre, past any limit on its intercept."
+            raise InputError(
+                f"The calibration {calibrator.name} moves the centre, so it cannot keep a constraint on the "
+                f"centre's intercept. Constrain only slopes, or give another {setting('calibration')}."
+            )
 
     def report(
         self, method: Method, problem: Problem, result: Result, scaling: Scaling, session: Session

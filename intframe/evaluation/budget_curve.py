@@ -106,9 +106,10 @@ def curve_of_table(design: Design, budgets: object, runner: Runner, notes: Notes
             points = [outcome for outcome in outcomes if isinstance(outcome, _Point)]
             errors = [outcome for outcome in outcomes if isinstance(outcome, str)]
             if errors:
-                notes.add(f"{label} failed: {errors[0]}")
-            else:
-                summary.append(_summary(label, budget, points))
+                where = f" on {len(errors)} of {len(outcomes)} splits at the budget {budget:g}"
+                notes.add(f"{label} failed{where * bool(points)}: {errors[0]}")
+            if points:
+                summary.append(_summary(label, budget, points) | {"failed_splits": len(errors)})
             add_warnings(notes, label, (text for point in points for text in point.result.notes))
     if not summary:
         raise InputError(f"No method can run, not even a constant. {by_split[0]['error']}")

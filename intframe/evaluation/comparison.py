@@ -88,12 +88,17 @@ def compare_on_table(design: Design, runner: Runner, notes: Notes, metric: str |
         by_label = dict(zip(runs, rivals, strict=True))
         _add_distances(by_label, "width" if study.shared.settings.budget is None else "misses")
         _add_equal_width(by_label, study.sides(split)[1], study.shared)
+    failed = {label: sum(isinstance(one, str) for one in own) for label, own in outcomes.items()}
     for label, error in errors.items():
         if error:
-            notes.add(f"{label} failed: {error}")
+            where = f" on {failed[label]} of {len(study.splits)} splits" * (failed[label] < len(study.splits))
+            notes.add(f"{label} failed{where}: {error}")
         add_warnings(notes, label, (text for run in runs.get(label, ()) for text in run.warnings))
     return Findings(
-        [_summary(label, runs.get(label, []), error) for label, error in errors.items()],
+        [
+            _summary(label, runs.get(label, []), errors[label]) | {"failed_splits": failed[label]}
+            for label in errors
+        ],
         [
             _row(label, split, study, outcome)
             for label, own in outcomes.items()

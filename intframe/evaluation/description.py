@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from intframe.model import Model
+from intframe.preprocessing.features import singles
 from intframe.tasks.base import finite
 
 
@@ -19,11 +20,14 @@ def summary(model: Model) -> dict[str, Any]:
         "bound": finite(result.bound),
         "gap": finite(result.gap),
         "rows": model.rows,
+        "predicts": list(model.schema.roles.ends),
+        "columns": list(dict.fromkeys(each.column for each in singles(model.schema.features))),
         "seconds": result.seconds,
         "interrupted": result.interrupted,
         "budget": model.settings.budget,
         "coverage": None,
         "basis": model.basis.name,
+        "stacked": model.basis.cross_fitted,
         "tuned": model.tuned,
         "choices": model.choices,
         "train": model.train,

@@ -109,9 +109,12 @@ def _parsed(registry: Registry, entry: object) -> _Entrant:
         )
     name, *pairs = (part.strip() for part in entry.split(":"))
     entrant = _Entrant(entry.strip(), None if name == "auto" else registry.method(name), {}, {})
+    given: dict[str, str] = {}
     for pair in pairs:
         key, equals, value = (part.strip() for part in pair.partition("="))
         key = key.replace("-", "_")
+        if given.setdefault(key, value) != value:
+            raise InputError(f"{setting('methods', entry)} gives {key!r} twice. Give it once.")
         if equals and key in entrant.option_names:
             entrant.options[key] = value
         elif equals and key in _OWN_SETTINGS:

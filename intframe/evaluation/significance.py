@@ -26,6 +26,8 @@ def paired_differences(scores: Mapping[str, Array], best: str, test_ratio: float
             continue
         differences, count = own - scores[best], len(own)
         mean, margin, p_value = float(differences.mean()), np.nan, np.nan
+        if abs(mean) <= 1e-12 * np.abs(own).max():  # The means differ only by rounding.
+            mean = 0.0
         if count > 1:
             error = np.sqrt((1 / count + test_ratio) * differences.var(ddof=1))
             margin = error * stdtrit(count - 1, (1 + CONFIDENCE) / 2)

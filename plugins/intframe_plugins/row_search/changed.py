@@ -99,7 +99,7 @@ class _Search:
                 raise
             return False
         # A binary of 1e-6 times a large M lets a row slip out uncounted. Fixed binaries leave no such room.
-        value, rows = float(self.model.objective()), self._fractions() > 0.5
+        value, rows = float(self.model.objective()), self._fractions().round()
         with suppress(SolveError):
             self._refit(rows)
         if self.best is None:
