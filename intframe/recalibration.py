@@ -18,6 +18,7 @@ from intframe.tasks.prediction_intervals.predictor import BandPredictor
 def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registry, notes: Notes) -> Model:
     """The model calibrated on these rows. `coverage` defaults to its own, or for a budget, to 0.9."""
     predictor = band_predictor(model, "calibrated")
+    model.schema.require(rows, "weight", "group")
     # These rows are held out already, so what was cross calibration becomes the usual one.
     own, usual = predictor.calibrator, registry.find("calibrators", DEFAULT_CALIBRATION)
     kind = usual if own is None or own.holds_out == "folds" else type(own)

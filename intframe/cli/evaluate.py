@@ -35,6 +35,7 @@ def evaluate(**given: Any) -> None:
     with progress("evaluating"):
         table, metrics = flags.table(), metrics_of(load_registry(notes), model.task)
         rows = model.labelled(table, notes)
+        model.schema.require(rows, "weight")
         predicted = model.predictor.predict(rows, notes)
         reporter = model_reporter(model.predictor, rows, predicted, metrics, notes)
         document = grouped(reporter, table, rows, predicted, flags)

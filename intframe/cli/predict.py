@@ -40,11 +40,9 @@ def predict(**given: Any) -> None:
     flags, notes = Flags(given, prints_table=True), Notes()
     model = flags.model()
     # A budget is a mean over all the rows, so they cannot come in batches.
-    whole = given["budget"] is not None
+    expansion = model.schema.expansion if given["budget"] is None else None
     with progress("predicting", prints=given["output"] in (None, "-")) as shown:
-        tables = (
-            [flags.table()] if whole else read_batches(given["data"], flags.reading, model.schema.expansion)
-        )
+        tables = read_batches(given["data"], flags.reading, expansion)
         query = Query(**{name: given[name] for name in vars(Query()) if given[name] is not None})
         write_table(
             predicted_frames(model, tables, query, given["keep"], notes, shown.report), given["output"]

@@ -58,6 +58,7 @@ def evaluate(
     model, notes = estimator._model, Notes()
     table, roles = from_arrays(X, y, model.task.kind, sample_weight, groups)
     rows = model.labelled(table, notes, roles, X)
+    model.schema.require(rows, "weight")
     predicted = model.predictor.predict(rows, notes)
     reporter = model_reporter(
         model.predictor, rows, predicted, metrics_of(Registry.installed(), model.task), notes
