@@ -5,7 +5,7 @@ from intframe.contract.notes import Notes
 from intframe.io.roles import Roles
 from intframe.io.table import Table
 from intframe.preprocessing.censoring import has_interval_target
-from intframe.preprocessing.features import ENDS
+from intframe.preprocessing.pairs import box_pairs
 from intframe.settings import ABOUT, INTERVALS, Settings
 from intframe.tasks.base import LearningTask
 from intframe.tasks.interval_features import IntervalFeatures
@@ -30,7 +30,7 @@ def usual_task(table: Table, roles: Roles, settings: Settings, notes: Notes) -> 
     if roles.target is None or settings.boxes:
         return INTERVAL_TARGETS
     intervals = has_interval_target(table, roles)
-    if _has_boxes(table) and not (roles.censored or roles.event):
+    if box_pairs(table) and not (roles.censored or roles.event):
         values = len(set(table.text(roles.target)) - {""})
         if values == 2 or table.is_text(roles.target):
             return INTERVAL_FEATURES
@@ -40,8 +40,3 @@ def usual_task(table: Table, roles: Roles, settings: Settings, notes: Notes) -> 
                 f"method {INTERVAL_FEATURES.default_method}."
             )
     return INTERVAL_TARGETS if intervals else PREDICTION_INTERVALS
-
-
-def _has_boxes(table: Table) -> bool:
-    parts = (name.rpartition("_") for name in table.columns)
-    return any(end.lower() in ENDS and table.matches(f"{stem}_{ENDS[end.lower()]}") for stem, _, end in parts)
