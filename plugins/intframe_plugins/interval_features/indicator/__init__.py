@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from intframe.contract import Array, Problem, Result, Session, SolveError, minimise, new_model
+from intframe.contract import Array, Problem, Result, Session, SolveError, Status, minimise, new_model
 from intframe_plugins.interval_features.indicator.best import BestClassifier, rival_margins, wrong_rows
 from intframe_plugins.interval_features.indicator.search import MAX_CELLS, Search
 from intframe_plugins.interval_features.margins import add_margins, output_names
+from intframe_plugins.row_search.changed import solve_changed
 from intframe_plugins.row_search.incumbent import START_SECONDS
-from intframe_plugins.row_search.milp import names_a_solver, solve_as_stated, solve_milp
+from intframe_plugins.row_search.milp import names_a_solver, solve_milp
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -46,7 +47,12 @@ def indicator_model(method: MinimaxClassifier, problem: Problem) -> ConcreteMode
 def fit_indicator(method: MinimaxClassifier, problem: Problem, session: Session) -> Result:
     """The best classifier found in the time, starting from the hinge's, with a proof if one is in reach."""
     if _changed(method, problem):
-        return solve_as_stated(method, problem, session, "error")
+        result = solve_changed(method, problem, session, "error", ["wins_at_worst_corner"])
+        # The model asks for a margin of 1. A change that limits the scale of the slopes makes that stricter
+        # than a win, so the model's optimum proves nothing about the share of errors.
+        if not method.model_changed(replace(problem, amend=None), "objective"):
+            result = replace(result, objective=indicator_loss(method, problem, result.coefficients))
+        return replace(result, status=Status.FEASIBLE, bound=None)
     best = _incumbent(method, problem)
     with best.searching(session):
         with suppress(SolveError):

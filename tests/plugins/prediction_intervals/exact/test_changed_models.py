@@ -45,11 +45,11 @@ def test_a_change_that_nothing_meets_is_infeasible():
         solve(Exact(), replace(problem(*fan(8, 1), budget=1), amend=too_wide))
 
 
-def test_the_indicator_loss_keeps_a_change():
+def test_the_indicator_loss_keeps_a_change_and_claims_no_proof():
     centres, radii, labels = boxes(rows=12, columns=2)
     method = MinimaxClassifier(loss="indicator")
     result = solve(method, replace(box_problem(centres, radii, labels), amend=without_first_feature))
-    assert result.status is Status.OPTIMAL
+    assert (result.status, result.bound) == (Status.FEASIBLE, None)
     assert result.coefficients[0, 1] == pytest.approx(0, abs=1e-9)
     assert result.objective == pytest.approx(
         solve(method, box_problem(centres[:, 1:], radii[:, 1:], labels)).objective
