@@ -66,6 +66,7 @@ def summarise(model: Model, level: float, notes: Notes, estimates: Estimates | N
         "log_target": predictor.target.log,
         "rows": model.rows - (predictor.bound.rows if predictor.bound else 0),
         "groups": estimates.groups or None,
+        "weights": None if model.schema.roles.weight is None else "sampling",
         "covariance": estimates.kind,
         "level": level,
         "references": reference_levels(model.schema),
@@ -114,11 +115,12 @@ def bootstrap(
     loses a rare category. Whatever was tuned stays fixed.
     """
     predictor = point_predictor(model)
+    model.schema.require(rows, "weight", "group")
     if not isinstance(replicates, Integral) or not 20 <= replicates <= MAX_REPLICATES:
         raise InputError(
             f"{setting('replicates')} must be from 20 to {MAX_REPLICATES:,}, not {replicates!r}."
         )
-    if predictor.basis.learns:
+    if predictor.basis.learns or (predictor.error_model and not predictor.error_model.estimated):
         raise InputError(_why_no_errors(model, predictor))
     penalties: dict[str, Any] = {name: value for name, value in model.tuned.items() if name in PENALTIES}
     fixed = replace(
@@ -126,6 +128,8 @@ def bootstrap(
         settings=replace(recipe.settings, random_state=model.settings.random_state, **penalties),
         method=recipe.method.configured({k: v for k, v in model.tuned.items() if k not in PENALTIES}),
         bases=tuple(basis for basis in recipe.bases if basis.name == predictor.basis.name),
+        target=predictor.target,
+        auto=None,
     )
     again, solution = pipeline.fit(model.schema, rows, fixed, Notes())
     if again.rows != model.rows or not np.isclose(again.result.objective, model.result.objective, 1e-5, 1e-9):
@@ -168,18 +172,18 @@ def _why_no_errors(model: Model, predictor: PointPredictor) -> str:
     if predictor.basis.learns:
         return (
             f"The {predictor.basis.name} basis is learned from the rows, so it has no standard errors. "
-            f"Fit with {setting('basis', 'linear')} and {setting('l2', 0)}."
+            f"Fit with {setting('basis', 'linear')}."
         )
+    if predictor.error_model and model.result.notes:
+        return f"There are no standard errors. {' '.join(model.result.notes)}"
     if predictor.shrinkage:
         return f"{predictor.shrinkage} Only that has standard errors."
     if predictor.error_model is None:
         unpenalised = f", best after a fit with {setting('l2', 0)}" * bool(predictor.penalties)
         return (
             f"The method {model.settings.method} has no formula for standard errors. For bootstrap errors, "
-            f"{_BOOTSTRAP}{unpenalised}. Or fit with {setting('method', 'tobit')} and {setting('l2', 0)}."
+            f"{_BOOTSTRAP}{unpenalised}. Or fit with {setting('method', 'tobit')}."
         )
-    if model.result.notes:
-        return f"There are no standard errors. {' '.join(model.result.notes)}"
     return f"The model holds no standard errors. Fit it again, or for bootstrap errors, {_BOOTSTRAP}."
 
 

@@ -28,7 +28,7 @@ def summary(**given: Any) -> None:
 
     \b
     Example:
-      intframe fit wells.csv --target arsenic --method tobit --l2 0 -o model.json
+      intframe fit wells.csv --target arsenic -o model.json
       intframe summary model.json -o table.csv
     """
     from intframe.cli.flags import Flags, load_registry
@@ -73,6 +73,8 @@ def _print_estimates(report: Mapping[str, Any]) -> None:
     print_table(list(report["terms"][0]), [list(line.values()) for line in report["terms"]])
     say()
     lines = [("reference", f"{column}={level}") for column, level in report["references"].items()]
+    if report["weights"]:
+        lines.append(("weights", "sampling weights, not counts: only their ratios matter"))
     if report["covariance"]:
         student = f" from t on {report['groups'] - 1} df" if report["groups"] else ""
         lines.append(("errors", f"{report['covariance']}, with {100 * report['level']:g}% limits{student}"))

@@ -254,6 +254,8 @@ class ErrorModel:
         That of Z.
     log_scale : ndarray of shape (1,) or (1 + d,)
         ``log sigma``, or its intercept and slopes.
+    estimated : bool, default=True
+        False where the data gave no estimate of sigma. The model then refuses whatever depends on it.
 
     Examples
     --------
@@ -263,6 +265,7 @@ class ErrorModel:
 
     distribution: Distribution
     log_scale: Array
+    estimated: bool = True
 
     def sigma(self, terms: Array) -> Array:
         """Return the (m,) scales of rows with (m, d) terms."""

@@ -142,7 +142,7 @@ def loss_derivatives(problem: Problem, losses: Array, scale_terms: int) -> tuple
 def likelihood_covariance(problem: Problem, result: Result) -> Array:
     """Return the covariance of a maximum-likelihood estimate, for `Method.covariance`.
 
-    It is the inverse of the observed information H. With groups or weights it is the sandwich
+    It is the inverse of the observed information H. With groups or unequal weights it is the sandwich
     ``H^-1 (sum of g g') H^-1`` over the groups' weighted scores g, with no correction for few groups.
     Side constraints that bind count as equations. Collinear columns give a generalised inverse, and so do
     coefficients that grow without limit.
@@ -207,8 +207,8 @@ def unbounded_directions(problem: Problem, result: Result) -> Array:
 
 
 def needs_sandwich(problem: Problem) -> bool:
-    """Whether the rows have groups or weights, so that the information alone misstates the errors."""
-    return bool(len(problem.groups) or (problem.weights != 1).any())
+    """Whether the rows have groups or unequal weights, so that the information alone misstates the errors."""
+    return bool(len(problem.groups) or np.ptp(problem.weights))
 
 
 def binding_constraints(problem: Problem, coefficients: Array) -> Array:

@@ -27,7 +27,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
     """One number for each row, learned from targets that are brackets, detection limits or censored times.
 
     `y` is (n, 2), with infinite ends where they are open. A one-dimensional `y` is a set of exact values, or
-    of cells such as ``"<0.5"``. With ``method="tobit"`` the model has a likelihood, and gives standard
+    of cells such as ``"<0.5"``. The default method, ``tobit``, has a likelihood, and gives standard
     errors, quantiles, intervals and chances of exceeding. Here `coverage` goes with `side`, and calibrates
     one bound on held-out rows.
 
@@ -38,14 +38,12 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
     Examples
     --------
     >>> X = np.arange(5.0).reshape(-1, 1)
-    >>> y = [[-np.inf, 1], [2, 2], [3, 5], [6, 6], [7, np.inf]]
-    >>> IntervalTargetRegressor(l2=0).fit(X, y).predict([[2.0]]).round(3)
-    array([4.])
+    >>> y = [[-np.inf, 1], [2, 2], [2, 3], [6, 6], [7, np.inf]]
+    >>> IntervalTargetRegressor().fit(X, y).predict([[2.0]]).round(1)
+    array([3.6])
     """
 
     task = Task.INTERVAL_TARGETS
-    _newer_keywords = ("coverage",)
-    """These go after the keywords that this class was released with."""
 
     @property
     def error_model_(self) -> ErrorModel | None:
@@ -56,7 +54,8 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
         """Return the estimates with their standard errors, tests and confidence limits.
 
         The errors need a likelihood, no penalty and a basis that is not learned. Otherwise they are NaN,
-        and a warning names the remedy. After a fit with groups or weights they are the sandwich form.
+        and a warning names the remedy. After a fit with groups or unequal weights they are the sandwich
+        form. Weights are sampling weights, of which only the ratios matter.
 
         Parameters
         ----------
@@ -77,7 +76,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
         Examples
         --------
         >>> y = [[-np.inf, 1], [2, 2], [2, 3], [6, 6], [7, np.inf]]
-        >>> model = IntervalTargetRegressor("tobit", l2=0).fit(np.arange(5.0).reshape(-1, 1), y)
+        >>> model = IntervalTargetRegressor().fit(np.arange(5.0).reshape(-1, 1), y)
         >>> model.summary()["std_error"].round(2).tolist()
         [0.85, 0.36, 0.45]
         """

@@ -195,14 +195,15 @@ def test_concordance_equals_a_count_of_the_pairs():
     assert np.isnan(concordance(lower[:9], upper[:9], prediction[:9], weights[:9]))
 
 
+@pytest.mark.parametrize("method", ["minimin", "tobit"])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_a_limit_at_the_censoring_point_does_not_make_those_rows_exact(sign):
+def test_a_limit_at_the_censoring_point_does_not_make_those_rows_exact(sign, method):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((200, 2))
     y = X.sum(axis=1) + rng.standard_normal(200)
     ends = np.sort(sign * np.c_[np.where(y < 0, -np.inf, y), y.clip(0)])
     free, cut = (
-        IntervalTargetRegressor(l2=0, **limit).fit(X, ends)
+        IntervalTargetRegressor(method, l2=0, **limit).fit(X, ends)
         for limit in ({}, {"min" if sign > 0 else "max": 0})
     )
     assert np.allclose(cut.coef_, free.coef_)

@@ -23,7 +23,8 @@ from intframe.contract import (
 from intframe.contract.notes import Notes
 from intframe.preprocessing.target import TargetScale
 from intframe.settings import DEFAULT_COVERAGE, Settings
-from intframe.tasks.base import LearningTask, Solution, refuse_open_ends
+from intframe.tasks.base import LearningTask, Score, Solution, Unseen, refuse_open_ends
+from intframe.tasks.interval_targets.conditional import censored_at_limits, held_out_likelihood
 from intframe.tasks.interval_targets.constant import ConstantPoint, beats_constant, best_point
 from intframe.tasks.interval_targets.finishing import finished
 from intframe.tasks.interval_targets.predictor import PointPredictor
@@ -36,7 +37,8 @@ class IntervalTargets(LearningTask):
     """One number for each row, learned from brackets, detection limits or censored times."""
 
     kind = Task.INTERVAL_TARGETS
-    default_method = "minimin"
+    default_method = "tobit"
+    model_method = "minimin"
     compared = ("minimin", "minimax", "tobit")
     judged_by = ("log_likelihood", "interval_mse")
     constant = ConstantPoint()
@@ -44,9 +46,7 @@ class IntervalTargets(LearningTask):
     has_row_losses = True
 
     def usual_method(self, settings: Settings) -> str:
-        if settings.boxes:
-            return "minimax"
-        return "tobit" if settings.intercept_only else self.default_method  # one sample wants its spread
+        return "minimax" if settings.boxes else self.default_method
 
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
         reason = settings.boxes and method.refusal(Takes.BOXES)
@@ -60,18 +60,21 @@ class IntervalTargets(LearningTask):
                 "A regression on boxes stays linear: only then is a box's worst point one of its corners. "
                 f"Leave {setting('basis')} out."
             )
+        # A learned basis has no table of errors to keep, and may have hundreds of terms.
+        tunable = method.has_likelihood and settings.l2 is None and method.refusal(Takes.L2) is None
+        if tunable and any(basis.learns for basis in bases):
+            settings = replace(settings, l2="cv")
         return _with_goal(settings, method)
 
     def targets(self, rows: Dataset, target: TargetScale, method: Method, settings: Settings) -> Dataset:
         target.check(rows)
-        closed = rows if method.has_likelihood else target.closed(rows)
-        if method.refusal(Takes.OPEN_ENDS) is None:
-            # A row that is censored at the limit itself would pass for exact, and flatten the slopes.
-            erased = (closed.lower == closed.upper) & np.isinf(rows.upper - rows.lower)
-            if erased.any():
-                ends = np.where(erased, [rows.lower, rows.upper], [closed.lower, closed.upper])
-                closed = replace(closed, lower=ends[0], upper=ends[1])
-        rows = target.fitted(closed)
+        if method.has_likelihood:
+            rows = censored_at_limits(rows, target)
+        else:
+            rows = target.closed(rows)
+            if method.refusal(Takes.OPEN_ENDS) is None:
+                rows = censored_at_limits(rows, target, rows.lower == rows.upper)
+        rows = target.fitted(rows)
         refuse_open_ends(rows, target, method)
         return rows
 
@@ -80,6 +83,16 @@ class IntervalTargets(LearningTask):
 
     def loss(self, problem: Problem, outputs: Array) -> float:
         return problem.mean(Loss("squared").least(problem.lower - outputs[0], problem.upper - outputs[0]))
+
+    def target_scales(self, rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
+        positive = (rows.upper > 0).all() and (np.isneginf(rows.lower) | (rows.lower >= 0)).all()
+        return [target, replace(target, log=True)] if positive else [target]
+
+    def score(
+        self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float, judged_on: TargetScale
+    ) -> Score:
+        """One over the geometric mean of the held-out likelihoods, which is comparable between scales."""
+        return Score(float(np.exp(-held_out_likelihood(unseen.rows, unseen.outputs[0], target))))
 
     def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
         return beats_constant(solution, problem, outputs[0])
@@ -104,7 +117,10 @@ class IntervalTargets(LearningTask):
             plot_pbox(predictor.residual_pbox(rows), predictor.loss, path)
         else:
             predictor.target.check(rows)
-            own = predictor.conditional(predictor.outputs(rows))
+            own, rows = (
+                predictor.conditional(predictor.outputs(rows)),
+                censored_at_limits(rows, predictor.target),
+            )
             box = PBox(own.standardised(rows.lower), own.standardised(rows.upper), rows.weights)
             plot_residuals(box, own.distribution, path)
 

@@ -58,10 +58,11 @@ def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: Erro
         predictor = replace(predictor, one_sample=(float(location), float(sigma)))
 
     fitted = predictor.predict(rows, Notes(), predictor.on_terms(solution.terms))
-    total = float(rows.weights @ fitted.log_likelihood)
+    weights = rows.weights / rows.weights.mean()  # Only their ratios matter: each row is one observation.
+    total = float(weights @ fitted.log_likelihood)
     found = {"log_likelihood": total, "aic": 2 * free_parameters(problem, solution.result) - 2 * total}
     if predictor.one_sample:
-        found["constant_log_likelihood"] = float(rows.weights @ fitted.constant_log_likelihood)
+        found["constant_log_likelihood"] = float(weights @ fitted.constant_log_likelihood)
     details = {name: value for name, value in found.items() if finite(value) is not None}
     result = replace(predictor.result, details={**predictor.result.details, **details}, error_model=None)
     return replace(predictor, result=result)

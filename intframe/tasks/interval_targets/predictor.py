@@ -191,8 +191,9 @@ class PointPredictor(Predictor):
     def _check_query(self, query: Query) -> None:
         reason = "it predicts one number for each row, and not prediction intervals"
         query.allow("coverage", "quantiles", "exceeds", "impute", because=reason)
-        if self.error_model is None:
+        if self.error_model is None or not self.error_model.estimated:
             reason = f"its method fits no distribution. Fit with {setting('method', 'tobit')}"
+            reason = "its fit gave no estimate of sigma" if self.error_model else reason
             query.allow(*["coverage"] * bool(self.bound), because=reason)
 
     def _edges(self, outputs: Array, level: float) -> tuple[Array, Array]:

@@ -52,7 +52,7 @@ class Ending(Enum):
     UNFINISHED = auto()
 
 
-_SETTLED = (Ending.CONVERGED, Ending.UNBOUNDED)
+SETTLED = (Ending.CONVERGED, Ending.UNBOUNDED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,12 +146,12 @@ class _Search:
                 return found
         if scale_slopes:
             constant = self.in_stages(False)
-            if constant.ending not in _SETTLED:
+            if constant.ending not in SETTLED:
                 return constant
             return self.run(np.append(_point(constant), np.zeros(self.terms - 1)))
         if not self.distribution.log_concave:
             convex = replace(self, distribution=Distribution("logistic")).in_stages(False)
-            if convex.ending in _SETTLED:
+            if convex.ending in SETTLED:
                 return self.run(_point(convex))
         return self.run(self.first_point())
 

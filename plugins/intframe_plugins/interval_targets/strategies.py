@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -256,10 +256,6 @@ class Minimin(_Strategy):
     name = "minimin"
 
     margin: Tunable = option(0.0, "how far inside each end a prediction should be", low=0, target_units=True)
-
-    @classmethod
-    def offer(cls, goal: Takes) -> list[Self]:
-        return [cls("squared"), cls("squared", margin="cv")]
 
     def _narrowed(self, problem: Problem) -> tuple[Array, Array]:
         inset = np.minimum(float(self.margin), (problem.upper - problem.lower) / 2)

@@ -25,16 +25,18 @@ from intframe.contract import (
     option,
     setting,
 )
-from intframe_plugins.interval_targets.newton import Ending, maximise_likelihood, unknowns
+from intframe_plugins.interval_targets.newton import SETTLED, Ending, maximise_likelihood, unknowns
 
 _QUICK_UNKNOWNS, _SECONDS_A_CUBE = 500, 3e-10
 """Nothing can stop the factorisation in a step, whose time grows with the cube of the unknowns."""
 
+_ROWS_A_SLOPE, _ENDS_A_SLOPE = 4, 2
+"""With fewer rows for each slope, or fewer finite ends on either side, the maximum follows the noise."""
+
 _DOUBTS = {
     Ending.SEPARATED: (
-        "The likelihood has no maximum: it goes on rising as sigma falls to 0 or a coefficient grows, "
-        "because some rows can be fitted without error. Do not interpret the size of the coefficients "
-        f"or of sigma. A penalty ({setting('l2')}) or minimin may suit this data better."
+        "The likelihood has no maximum: some rows can be fitted without error, so it goes on rising as sigma "
+        "falls to 0. The model predicts, but gives no errors, quantiles or chances."
     ),
     Ending.UNBOUNDED: (
         "The likelihood has no maximum: it goes on rising as a coefficient grows, as it does for a category "
@@ -42,8 +44,9 @@ _DOUBTS = {
         f"stand. Merge the category with another, or give a penalty ({setting('l2')})."
     ),
     Ending.NO_SCALE: (
-        "These intervals give no finite estimate of sigma, so it was held at the spread of their ends. "
-        "Add rows with two finite ends, or use minimin."
+        "These intervals give no finite estimate of sigma, so it was held at the spread of their ends. A "
+        "prediction tells only on which side of a limit a row lies, and there are no errors, quantiles or "
+        "chances. For those, add rows with two finite ends."
     ),
     Ending.UNFINISHED: "Newton's method stopped before it reached the maximum of the likelihood.",
 }
@@ -59,12 +62,15 @@ class Tobit(Method):
     logistic and extreme errors make it log-normal, log-logistic and Weibull. The penalties are on the
     slopes divided by sigma, which keeps the problem convex, and on the slopes of log sigma. With t errors
     or scale=features it is not convex, so a maximum is only `feasible`. There is no Pyomo model.
+
+    It has no penalty unless one is given, the basis is learned, the rows are too few or there is no maximum.
     """
 
     name = "tobit"
     task = Task.INTERVAL_TARGETS
     takes = Takes.L1 | Takes.L2 | Takes.INTERVALS | Takes.OPEN_ENDS
     has_likelihood = True
+    default_l2 = 0.0
 
     distribution: DistributionName = option("normal", "the distribution of the errors Z")
     scale: Literal["constant", "features"] = option("constant", "one sigma, or log sigma linear in the terms")
@@ -107,7 +113,7 @@ class Tobit(Method):
             notes=(doubt,) if doubt else (),
             details={"sigma": float(np.exp(found.errors.log_scale[0])) * problem.unit},
             duals=found.duals,
-            error_model=found.errors,
+            error_model=replace(found.errors, estimated=found.ending in SETTLED),
         )
 
     def objective(self, problem: Problem, result: Result) -> float | None:
@@ -118,10 +124,28 @@ class Tobit(Method):
         return self.objective(problem, result)
 
     def covariance(self, problem: Problem, result: Result) -> Array | None:
-        endings = {ending for ending, doubt in _DOUBTS.items() if doubt in result.notes}
-        if result.error_model is None or endings - {Ending.UNBOUNDED}:
+        errors = result.error_model
+        return likelihood_covariance(problem, result) if errors and errors.estimated else None
+
+    def needs_penalty(self, problem: Problem, result: Result | None) -> str | None:
+        if result is not None:
+            return (
+                "no maximum of its likelihood was found without one"
+                if result.notes and problem.names
+                else None
+            )
+        lower, upper = (int(np.isfinite(ends).sum()) for ends in (problem.lower, problem.upper))
+        if not (lower and upper):
+            raise InputError(
+                f"Every target is open {'above' if lower else 'below'}, so no value can be estimated. Add "
+                f"rows that are not, or give {setting('method', 'minimin')} to keep the limits alone."
+            )
+        most = min(len(problem) / _ROWS_A_SLOPE, min(lower, upper) / _ENDS_A_SLOPE)
+        if len(problem.names) <= most or (slopes := np.linalg.matrix_rank(problem.features)) <= most:
             return None
-        return likelihood_covariance(problem, result)
+        censored = len(problem) - min(lower, upper)
+        counted = f", of which {censored:,} are open on one side," * bool(censored)
+        return f"{len(problem):,} rows{counted} are too few for {slopes:,} slope{'s' * int(slopes > 1)}"
 
     def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
         if self.df is None or self.distribution == "t":
