@@ -60,7 +60,7 @@ def test_fit_gives_the_promised_keys_and_the_estimators_model(houses, houses_csv
         (
             "intervals_open.csv",
             "--lower lower --upper upper",
-            "minimin",
+            "tobit",
             "prediction",
             "inside interval_mse lower_risk upper_risk",
         ),
