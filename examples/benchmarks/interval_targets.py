@@ -26,7 +26,7 @@ SETTINGS = {
     "with margin=cv": {"options": {"loss": "squared", "margin": "cv"}},
     "with l1=cv, l2=0": {"options": {"loss": "squared"}, "l1": "cv", "l2": 0},
     "minimin, absolute": {},
-    "tobit": {"method": "tobit"},
+    "tobit, l2=cv": {"method": "tobit", "l2": "cv"},
 }
 
 
@@ -35,7 +35,7 @@ def held_out_error(table, settings):
     errors = []
     for fold in table["fold"].unique():
         held = (table["fold"] == fold).to_numpy()
-        model = IntervalTargetRegressor(**settings).fit(features[~held], ends[~held])
+        model = IntervalTargetRegressor(**{"method": "minimin"} | settings).fit(features[~held], ends[~held])
         predictions = np.asarray(model.predict(features[held]))
         errors.append(np.mean((predictions - np.clip(predictions, *ends[held].T)) ** 2))
     return np.mean(errors)

@@ -1,54 +1,37 @@
 """A regression's target as intervals: from limits in its cells, from flags beside it, or from two ends."""
 
-import re
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
 
-from intframe.contract import Array, Dataset, InputError, Mask, either, setting
+from intframe.contract import Array, Dataset, InputError, either, setting
 from intframe.contract.notes import Notes
 from intframe.io.arguments import append, with_target
-from intframe.io.column import Column, listed, quoted
-from intframe.io.notation import NO_NUMBER, is_number
+from intframe.io.column import quoted
+from intframe.io.notation import NO_NUMBER
 from intframe.io.numerals import parse_numbers
 from intframe.io.roles import Roles
 from intframe.io.table import Table
 from intframe.preprocessing.encoding import refuse_crossed
-from intframe.preprocessing.features import Category, Single, meaning
+from intframe.preprocessing.features import Category, Single
+from intframe.preprocessing.flags import (
+    CENSORED_NAME,
+    EVENT_NAME,
+    EVENTS,
+    EXACT,
+    LEFT_NAME,
+    ONLY_IN_FLAGS,
+    SIDES,
+    TIME_NAME,
+    advice_on_flag,
+    flag_values,
+    is_status,
+    name_words,
+    read_sides,
+)
 from intframe.preprocessing.intervals import holds_intervals, read_intervals, refuse_unread
-
-_BELOW, _EXACT, _ABOVE = -1.0, 0.0, 1.0
-_TRUE, _FALSE = ("1", "true", "t", "yes", "y"), ("0", "false", "f", "no", "n")
-_SIGNS = dict.fromkeys(("<", "<=", "≤"), _BELOW) | dict.fromkeys((">", ">=", "≥"), _ABOVE) | {"=": _EXACT}
-_SIDES = (
-    _SIGNS
-    | dict.fromkeys(("left", "nd", "u", "bdl", "non-detect", "nondetect", "not detected"), _BELOW)
-    | dict.fromkeys((*_FALSE, "uncensored", "exact", "observed", "detect", "detected"), _EXACT)
-    | {"right": _ABOVE}
-)
-"""What a flag of censoring can say, but for a plain yes, whose side is a setting."""
-
-_EVENTS = dict.fromkeys(
-    (*_TRUE, "event", "dead", "died", "death", "deceased", "failed"), _EXACT
-) | dict.fromkeys((*_FALSE, "censored", "alive", "living"), _ABOVE)
-_ONLY_IN_FLAGS = {*_SIGNS, "censored", "uncensored", "bdl", "non-detect", "nondetect"} - {"="}
-
-# These match a column's name in the form that `_words` gives it.
-_LEFT_NAME = re.compile(
-    r"\b(non ?detect(s|ed)?|not detected|bdl|blq|below (lo[dq]|dl|limit|detection)|left cens\w*)\b|^nd$"
-)
-_CENSORED_NAME = re.compile(
-    rf"\b(cen|cens|cnsr|censor(ed|ing)?)\b|^(is )?detect(ed)?( flag)?$|{_LEFT_NAME.pattern}"
-)
-_EVENT_NAME = re.compile(r"status|fustat|event|dead|died|death|failed|failure")
-_TIME_NAME = re.compile(
-    r"(?!.*\b(log|ln)\b).*\b((fu|s|surv|life)?times?|^t$|duration|survival|life|tenure|follow ?up|cycles"
-    r"|hours|days|weeks?|months|years)\b"
-)
 
 
 def as_intervals(
@@ -123,13 +106,9 @@ def read_ends(table: Table, roles: Roles, notes: Notes) -> tuple[Array, Array]:
     if name is None:
         return lower, upper
     flags, present = table.column(name), ~np.isnan(lower)
-    sides = _sides(flags, roles, present)
-    is_time = roles.event or roles.censoring == "right"
-    if (
-        is_time
-        and _TIME_NAME.match(_words(target.name))
-        and (negative := np.isfinite(lower) & (lower < 0)).any()
-    ):
+    sides = read_sides(flags, roles, present)
+    is_time = (roles.event or roles.censoring == "right") and TIME_NAME.match(name_words(target.name))
+    if is_time and (negative := np.isfinite(lower) & (lower < 0)).any():
         raise InputError(
             f"The time {target.name!r} is {target.quote(negative)} in {target.where(negative)}. Correct it. "
             "If these times can be negative, give their lower and upper ends instead of a flag."
@@ -142,73 +121,13 @@ def read_ends(table: Table, roles: Roles, notes: Notes) -> tuple[Array, Array]:
             f"{target.quote(clash)} in {target.name!r} contradicts {flags.quote(clash)} in {flags.name!r}, "
             f"in {flags.where(clash)}. Correct one of them."
         )
-    limitless = ~present & (sides != _EXACT)
+    limitless = ~present & (sides != EXACT)
     if roles.censored is not None and limitless.any():
         raise InputError(
             f"{flags.name!r} marks {flags.where(limitless)} as censored, but {target.name!r} is blank there. "
             "Write the limit in it."
         )
     return np.where(present & (sides < 0), -np.inf, lower), np.where(present & (sides > 0), np.inf, upper)
-
-
-def _sides(flags: Column, roles: Roles, present: Mask) -> Array:
-    """(n,) where each truth is: below its value, at it, or above it."""
-    if roles.event is None:
-        meanings = _SIDES | dict.fromkeys(
-            (*_TRUE, "censored"), _ABOVE if roles.censoring == "right" else _BELOW
-        )
-        expected = "true or false, 1 or 0, yes or no, or a sign: <, > or ="
-    else:
-        meanings, expected = _EVENTS, "1 or true for an event, and 0 or false for a censored time"
-    words, blank = _flag_words(flags, roles.flag_value), flags.absent(NO_NUMBER)
-    sides = np.array([meanings.get(word, np.nan) for word in words])[flags.distinct[1]]
-    unknown = np.isnan(sides) & ~blank
-    if unknown.any():
-        role, marked = ("event", "an event") if roles.event else ("censored", "a limit")
-        example = _with_value(role, flags.name, max(_values(flags)))
-        raise InputError(
-            f"The flag {flags.name!r} is {flags.quote(unknown)} in {flags.where(unknown)}. Write {expected}. "
-            f"Or name the value that marks {marked}, as in {example}."
-        )
-    # Labs flag only the censored rows. But where other rows say "no", a blank is a gap.
-    if (blank & present).any() and (roles.event is not None or not set(words).isdisjoint(_FALSE)):
-        raise InputError(
-            f"The flag {flags.name!r} is missing in {flags.where(blank & present)}. Write {expected}."
-        )
-    return np.where(blank, _EXACT, sides)
-
-
-def _flag_words(flags: Column, true: str | None) -> list[str]:
-    """The different texts of a flag in one spelling, or if one value is `true`, as 1 and 0."""
-    words = [meaning(word).lower() for word in flags.distinct[0]]
-    if true is None:
-        return words
-    true, values = meaning(true).lower(), _values(flags)
-    if true not in words and len(values) > 1:
-        raise InputError(
-            f"The flag {flags.name!r} is never {quoted(true)}. Name one of {listed(sorted(values))}."
-        )
-    return ["1" if word == true else "0" if word in values else "" for word in words]
-
-
-def _values(column: Column) -> set[str]:
-    """The different texts that are not missing, in one spelling and in lower case."""
-    present = compress(column.distinct[0], ~column.absent_words(NO_NUMBER))
-    return {meaning(word).lower() for word in present}
-
-
-def _words(name: str) -> str:
-    """A column's name as words in lower case: `TCECen` and `tce_cen` are both `tce cen`."""
-    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
-
-
-def _with_value(role: str, column: str, value: str) -> str:
-    """How to say that a column is a flag which is true at one value."""
-    literal, entry = value if is_number(value) else repr(value), f"{column}={value}"
-    return either(
-        f"as_intervals(values, {role}=flags == {literal})",
-        f"--{role} {entry if entry.isprintable() and shlex.quote(entry) == entry else repr(entry)}",
-    )
 
 
 def _two_ends(table: Table, roles: Roles) -> tuple[Array, Array]:
@@ -246,56 +165,32 @@ def survival_roles(table: Table, roles: Roles, notes: Notes, expected: bool = Fa
             _refuse_doubtful_side(table, roles, roles.target, roles.censored)
         return roles
     for flag, time in (roles.ends, roles.ends[::-1]):
-        if not _is_status(table.column(flag), table.column(time), expected):
+        if not is_status(table.column(flag), table.column(time), expected):
             continue
-        values, inverse = _values(table.column(flag)), _CENSORED_NAME.search(_words(flag))
+        values, inverse = flag_values(table.column(flag)), CENSORED_NAME.search(name_words(flag))
         found = f"{flag!r} looks like the flag of an event, and {time!r} like its time"
-        form, plain = "[t, t] after an event and [t, inf) without one", values <= set(_EVENTS) and not inverse
+        form, plain = "[t, t] after an event and [t, inf) without one", values <= set(EVENTS) and not inverse
         remedy = either("as_intervals(times, event=flags)", f"--target {time!r} --event {flag!r}")
         if plain and not table.from_file:
             notes.add(f"{found}, so each row is read as {form}. To say so, give {remedy}.")
             return replace(roles, target=time, lower=None, upper=None, event=flag)
         if not plain:
             code = min(values) if inverse else max(values)
-            remedy = either("", f"--target {time!r} ") + _with_value("event", flag, code)
+            remedy = either("", f"--target {time!r} ") + advice_on_flag("event", flag, code)
             remedy += f" if {code} marks an event"
         raise InputError(f"{found}, not the ends of an interval. Give {remedy}, for {form}.")
     return roles
 
 
-def _is_status(flag: Column, time: Column, expected: bool) -> bool:
-    """Whether `flag` holds the words or the few codes of a status, beside more times than brackets have."""
-    codes, strays = parse_numbers(flag)
-    if not np.isin(codes[~np.isnan(codes)], range(10)).all():
-        return False
-    values = _values(flag)
-    if not any(map(is_number, values)):
-        return bool(values) and values <= set(_EVENTS)
-    times = parse_numbers(time)[0]
-    if strays.any() or len(values) > 4 or np.isinf(times).any():
-        return False
-    if expected and values <= {"0", "1"} and (times > 1).any():
-        return True
-    distinct, name = len(np.unique(times[~np.isnan(times)])), _words(flag.name)
-    if _EVENT_NAME.fullmatch(name) or _CENSORED_NAME.search(name):
-        return distinct > len(values)
-    if values in ({"0", "1"}, {"1", "2"}):
-        # Among many rows, even a few different times show that the two columns are no brackets.
-        shared = np.intersect1d(*(times[codes == int(value)] for value in values))
-        return distinct > 5 or (len(times) >= 30 and len(shared) > 2)
-    return len(values) > 1 and max(values) < "5" and distinct > 5 * len(values) - 5 and distinct > 10
-
-
 def _refuse_doubtful_side(table: Table, roles: Roles, target: str, flag: str) -> None:
     """A plain yes means an upper limit only where the flagged values look like detection limits."""
     lower, upper = read_ends(table, roles, Notes())
-    sideless = np.isneginf(lower) & np.isposinf(
-        read_ends(table, replace(roles, censoring="right"), Notes())[1]
-    )
+    if_right = read_ends(table, replace(roles, censoring="right"), Notes())[1]
+    sideless = np.isneginf(lower) & np.isposinf(if_right)
     limits, exact = upper[sideless], np.sort(lower[lower == upper])
-    if not len(limits) or _LEFT_NAME.search(_words(flag)):
+    if not len(limits) or LEFT_NAME.search(name_words(flag)):
         return
-    if len(exact) and not _TIME_NAME.match(_words(target)):
+    if len(exact) and not TIME_NAME.match(name_words(target)):
         # The chance that a flagged value exceeds an exact one. It is a half for times censored at random.
         higher = np.mean([np.searchsorted(exact, limits, side) for side in ("left", "right")]) / len(exact)
         few_limits = len(np.unique(limits)) <= min(len(np.unique(exact)), len(limits)) / 2
@@ -312,16 +207,16 @@ def refuse_unused_flags(features: Sequence[Single], rows: Dataset, table: Table,
     """Refuse a feature that looks like the target's flag of censoring, unless the user named it."""
     named = {*roles.features, *roles.references(table), roles.calibrate_by}
     is_open, target = np.isinf(rows.upper - rows.lower), " and ".join(map(repr, roles.ends))
-    is_time = is_open.any() or bool(_TIME_NAME.match(_words(roles.ends[0])))
+    is_time = is_open.any() or bool(TIME_NAME.match(name_words(roles.ends[0])))
     for feature in features:
-        name = _words(feature.column)
-        by_name = _CENSORED_NAME.search(name) or (is_time and _EVENT_NAME.fullmatch(name))
+        name = name_words(feature.column)
+        by_name = CENSORED_NAME.search(name) or (is_time and EVENT_NAME.fullmatch(name))
         if feature.column in named or not (by_name or isinstance(feature, Category)):
             continue
         column = table.column(feature.column)
-        values = _values(column)
-        signs = (len(values) < 10 and not values.isdisjoint(_ONLY_IN_FLAGS)) or values - {"="} == {"nd"}
-        if not signs and not (by_name and (values <= {*_SIDES, *_EVENTS} or values <= {*"012"})):
+        values = flag_values(column)
+        signs = (len(values) < 10 and not values.isdisjoint(ONLY_IN_FLAGS)) or values - {"="} == {"nd"}
+        if not signs and not (by_name and (values <= {*SIDES, *EVENTS} or values <= {*"012"})):
             continue
         keep = f"To keep it as a feature, name it in {setting('categorical')}{either('', ' or --features')}."
         codes = column.distinct[1]
@@ -331,7 +226,7 @@ def refuse_unused_flags(features: Sequence[Single], rows: Dataset, table: Table,
                 f"not know. Leave it out{either('', ' with --ignore')}. {keep}"
             )
         if rows.lower is rows.upper and (signs or len(values) > 1):
-            role = "event" if _EVENT_NAME.fullmatch(name) and not signs else "censored"
+            role = "event" if EVENT_NAME.fullmatch(name) and not signs else "censored"
             remedy = either(
                 f"y as as_intervals(y, {role}=flags), and leave it out of X", f"--{role} {column.name!r}"
             )

@@ -64,6 +64,7 @@ def test_a_category_that_is_all_censored_is_tuned_and_gets_a_finite_effect():
     with pytest.warns(IntframeWarning, match="tuned.*no maximum"):
         model = IntervalTargetRegressor().fit(sites, NON_DETECTS)
     assert (model.tuned_["l2"] > 0, model.result_.status) == (True, "optimal")
+    assert "aic" not in model.result_.details
     assert np.abs(model.predict(sites) - LINE).max() < 5
 
 

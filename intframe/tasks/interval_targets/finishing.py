@@ -60,7 +60,9 @@ def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: Erro
     fitted = predictor.predict(rows, Notes(), predictor.on_terms(solution.terms))
     weights = rows.weights / rows.weights.mean()  # Only their ratios matter: each row is one observation.
     total = float(weights @ fitted.log_likelihood)
-    found = {"log_likelihood": total, "aic": 2 * free_parameters(problem, solution.result) - 2 * total}
+    found = {"log_likelihood": total}
+    if not (predictor.penalties or predictor.basis.learns):  # Else the parameters cannot be counted.
+        found["aic"] = 2 * free_parameters(problem, solution.result) - 2 * total
     if predictor.one_sample:
         found["constant_log_likelihood"] = float(weights @ fitted.constant_log_likelihood)
     details = {name: value for name, value in found.items() if finite(value) is not None}
