@@ -10,12 +10,19 @@ from intframe.cli import options
 @click.command()
 @click.argument("model_file", metavar="MODEL")
 @click.argument("data")
+@click.option(
+    "--batch-id",
+    metavar="TEXT",
+    help="A name for these outcomes, by which a retry is recognised.  [default: by their values]",
+)
 @options.model_output
 @options.target
 @options.reading
 @options.as_json
 def update(**given: Any) -> None:
     """Feed outcomes, in order, to a model that was fitted with --calibration online.
+
+    A batch that the model has already learned from changes nothing, so a job can be retried.
 
     \b
     Example:
@@ -26,14 +33,20 @@ def update(**given: Any) -> None:
     from intframe.cli.progress import progress
     from intframe.cli.terminal import finish, say
     from intframe.contract.notes import Notes
+    from intframe.io.writing import rewriting, version
 
     flags, notes = Flags(given, rewrites_model=True), Notes()
-    model = flags.model()
-    recalibration.band_predictor(model, "updated")
-    with progress("updating"):
-        rows = model.labelled(flags.table(), notes)
-        model = recalibration.update(model, rows)
-    flags.save(model)
-    finish(
-        {"rows": len(rows)}, notes, given["as_json"], lambda _: say(f"Learned from {len(rows):,} outcomes.")
-    )
+    with progress("reading"):
+        table = flags.table()
+    with rewriting(given["output"]):
+        model = flags.model()
+        recalibration.band_predictor(model, "updated")
+        with progress("updating"):
+            rows = model.labelled(table, notes)
+            source = None if given["data"] == "-" else version(given["data"])
+            updated = recalibration.update(model, rows, notes, given["batch_id"], source)
+        flags.save(updated)
+        learned = 0 if updated is model else len(rows)
+        finish(
+            {"rows": learned}, notes, given["as_json"], lambda _: say(f"Learned from {learned:,} outcomes.")
+        )

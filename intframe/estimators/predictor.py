@@ -73,20 +73,23 @@ class IntervalPredictor(RegressorMixin, DistributionEstimator):
         calibration: Calibration | None = vars(self._model.predictor)["calibration"]
         return calibration
 
-    def update(self, X: Any, y: Any) -> Self:
+    def update(self, X: Any, y: Any, *, batch_id: str | int | None = None) -> Self:
         """Feed further outcomes to a model with ``calibration="online"``.
 
         Parameters
         ----------
         X, y
             As for `fit`, in the order of time. One batch gives the same as its rows one by one.
+        batch_id : str or int, optional
+            A name for these outcomes. A batch that repeats one of the last 100 changes nothing, so a job can
+            be retried. Without a name it is recognised by its values, unless it is one row or a few digits.
 
         Returns
         -------
         self
         """
         notes = Notes()
-        self.model_ = update(self._model, self._labelled(X, y, None, notes))
+        self.model_ = update(self._model, self._labelled(X, y, None, notes), notes, batch_id)
         notes.warn()
         return self
 

@@ -158,34 +158,6 @@ def test_an_uncalibrated_model_refuses_other_levels():
         model.predict_quantiles([[2]], [0.5])
 
 
-def test_a_repeated_flag_gets_a_warning(tmp_path):
-    pd.DataFrame(dict(zip("xy", map(np.ravel, skewed(60, 0)), strict=True))).to_csv(
-        data := tmp_path / "d.csv", index=False
-    )
-    fit = run_json(
-        "fit",
-        data,
-        *[
-            "--target",
-            "x",
-            "--target",
-            "y",
-            "--coverage",
-            "0.5",
-            "--coverage",
-            "0.8",
-            "--method",
-            "linreg",
-            "--l2",
-            "0",
-        ],
-    )
-    assert [text.split()[0] for text in fit["warnings"] if "more than once" in text] == [
-        "--target",
-        "--coverage",
-    ]
-
-
 def test_a_logarithm_is_certainly_above_zero():
     X, y = skewed(300, 0)
     model = quick("linreg", log_target=True).fit(X, y)

@@ -56,6 +56,8 @@ class BandPredictor(Predictor):
         See `HeldOut.delay`.
     latest : dict
         The time of the last outcome of each value of ``calibrate_by``, if the rows have times.
+    batches : tuple of str
+        Digests of the last batches given to `update`, by which it recognises a retry. None is of one row.
     sample : Sample or None
         Absent where the first paper's bounds do not apply.
     estimate : Estimate or None
@@ -73,6 +75,7 @@ class BandPredictor(Predictor):
     follows_drift: bool = False
     delay: int = 1
     latest: dict[str, float] = field(default_factory=dict)
+    batches: tuple[str, ...] = ()
     calibration: Calibration | None = None
     confidence: Confidence | None = None
     sample: Sample | None = None
