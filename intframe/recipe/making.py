@@ -58,7 +58,8 @@ def make_recipe(
                 f"The method {method.name} takes no {setting(name)}, because {reason}. Leave it out."
             )
     bases = _bases(registry, DEFAULT_BASIS if settings.basis is None else settings.basis)
-    if len(bases) > 1 and settings.constraints is not None:  # which name the features as terms
+    # Constraints name the features as terms.
+    if len(bases) > 1 and (task.stays_linear or settings.constraints is not None):
         bases = tuple(basis for basis in bases if basis.identity)
     default_penalty = settings.l2 is None and not settings.l1
     settings = replace(

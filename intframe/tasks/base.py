@@ -165,6 +165,11 @@ class Predictor(Linear, ABC):
         """The coverage that the predictions aim at, if any."""
         return None
 
+    @property
+    def added_terms(self) -> int:
+        """How many of the `terms` the task adds to those of the basis."""
+        return 0
+
     def remarks(self) -> list[str]:
         """Sentences that tell how to read `functions`."""
         return []
@@ -269,6 +274,8 @@ class LearningTask(ABC):
         Whether a method's loss is a sum over rows of one prediction each, which a basis can boost.
     cross_calibrates : bool
         Whether it can be calibrated on out-of-fold predictions.
+    stays_linear : bool
+        Whether it takes only the features themselves as terms, so that `auto` tries no other basis.
     constrained : tuple of str
         The outputs that constraints given as text are about; none if the task takes no such text.
     """
@@ -282,6 +289,7 @@ class LearningTask(ABC):
     predictor_type: ClassVar[type[Predictor]]
     has_row_losses: ClassVar[bool] = False
     cross_calibrates: ClassVar[bool] = False
+    stays_linear: ClassVar[bool] = False
     constrained: ClassVar[tuple[str, ...]] = ("prediction",)
 
     def usual_method(self, settings: Settings) -> str:
