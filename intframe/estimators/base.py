@@ -24,7 +24,7 @@ from intframe.preprocessing.schema import Schema, prepare
 from intframe.recipe import Recipe, make_recipe, metrics_of
 from intframe.registry import Registry
 from intframe.selection.splitters import with_user_folds
-from intframe.selection.user_model import UserModel
+from intframe.selection.user_model import UserModel, roles_for_widths, table_for_widths
 from intframe.settings import DEFAULTS, Settings
 from intframe.tasks import TASKS
 from intframe.tasks.base import Metrics, Query
@@ -174,8 +174,11 @@ class IntervalEstimator(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, groups: Any, notes: Notes, one_model: bool = False
     ) -> tuple[Schema, Dataset, Recipe]:
         recipe = self._recipe(one_model)
-        table, roles = from_arrays(X, y, self.task, sample_weight, groups)
-        schema, rows = prepare(table, recipe.roles(roles), self.task, notes)
+        table, roles = from_arrays(self._readable(X), y, self.task, sample_weight, groups)
+        roles = recipe.roles(roles)
+        if recipe.settings.estimator is not None:
+            roles = roles_for_widths(table, roles, notes)
+        schema, rows = prepare(table, roles, self.task, notes)
         return schema, rows, with_user_folds(recipe, X, y, groups)
 
     def _recipe(self, one_model: bool = False) -> Recipe:
@@ -189,8 +192,12 @@ class IntervalEstimator(BaseEstimator):
             )
         return recipe
 
+    def _readable(self, X: Any) -> Any:
+        """`X`, without what only the user's own estimator can read."""
+        return X if X is None or getattr(self, "estimator", None) is None else table_for_widths(X)
+
     def _encoded(self, X: Any, notes: Notes) -> Dataset:
-        return self._model.encode(as_table(X), notes, X)
+        return self._model.encode(as_table(self._readable(X)), notes, X)
 
     def _columns(self, X: Any, **query: Any) -> dict[str, Any]:
         notes = Notes()
@@ -199,7 +206,7 @@ class IntervalEstimator(BaseEstimator):
         return columns
 
     def _labelled(self, X: Any, y: Any, sample_weight: Any, notes: Notes, groups: Any = None) -> Dataset:
-        table, roles = from_arrays(X, y, self.task, sample_weight, groups)
+        table, roles = from_arrays(self._readable(X), y, self.task, sample_weight, groups)
         return self._model.labelled(table, notes, roles, X)
 
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Metrics]:

@@ -54,7 +54,7 @@ def backtest(
     if delay is not None:
         estimator = clone(estimator).set_params(delay=delay)
     notes, recipe = Notes(), with_user_folds(estimator._recipe(), X, y, None)
-    table, roles = from_arrays(X, y, recipe.task.kind)
+    table, roles = from_arrays(estimator._readable(X), y, recipe.task.kind)
     run = run_backtest(table, roles, recipe, start, notes, X=X)
     notes.warn()
     index = X.index[run.rows.places] if is_frame(X) and hasattr(X, "index") else run.rows.places

@@ -56,7 +56,7 @@ def evaluate(
     [[100.0, 1.0], [100.0, 1.0]]
     """
     model, notes = estimator._model, Notes()
-    table, roles = from_arrays(X, y, model.task.kind, sample_weight, groups)
+    table, roles = from_arrays(estimator._readable(X), y, model.task.kind, sample_weight, groups)
     rows = model.labelled(table, notes, roles, X)
     model.schema.require(rows, "weight")
     predicted = model.predictor.predict(rows, notes)
