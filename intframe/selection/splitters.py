@@ -76,6 +76,8 @@ class TimeSplitter:
     def held_out(self, rows: Dataset, level: float) -> Mask:
         """The last rows, which are in order, from early enough to calibrate this level on."""
         first, needed = len(rows) - round(_usual_share(len(rows)) * len(rows)), rows_to_calibrate(level)
+        # A tracker needs several rows of each series.
+        first = min(first, len(rows) - min(6 * len(set(rows.strata.tolist())), len(rows) // 3))
         for _, positions in by_stratum(rows.strata if self.each_stratum else rows.strata[:0]):
             own, count = np.arange(len(rows))[positions], needed
             while count < len(own) and effective_rows(rows.weights[own[-count:]]) < needed:
