@@ -186,6 +186,14 @@ class Settings:
     categorical: Sequence[str] | Mapping[str, Any] | None = _setting(
         None, "Columns whose codes are categories, with any reference level.", "COLUMN[=LEVEL]", repeats=True
     )
+    features: Sequence[str] | None = _setting(
+        None,
+        "The columns to use, by default all. A named one is used even if it looks like an id or the target.",
+        flag=None,
+    )
+    not_na: Sequence[float] | None = _setting(
+        None, "Numbers such as -999 that are real values, and no codes for missing.", "NUMBER", repeats=True
+    )
     intercept_only: bool = _setting(False, "Use no features: the rows are one sample.", tasks=REGRESSION)
     boxes: bool = _setting(
         False,

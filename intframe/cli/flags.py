@@ -171,6 +171,7 @@ class Flags:
         roles = replace(
             roles,
             missing=self.get("missing") or roles.missing,
+            not_na=(*roles.not_na, *(self.get("not_na") or ())),
             blank_ends_open=given.blank_ends_open or roles.blank_ends_open,
         )
         return replace(model, schema=structs.replace(model.schema, roles=roles))

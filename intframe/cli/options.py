@@ -102,7 +102,7 @@ reading = _together(
         "--na", multiple=True, metavar="VALUE", help="A further spelling of missing. May be repeated."
     ),
     click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="The order in 01/02/2024."),
-    settings("missing"),
+    settings("not_na", "missing"),
     click.option(
         "--blank-ends", type=click.Choice(["open"]), help="Read a blank end of a target as infinite."
     ),
@@ -156,7 +156,7 @@ model = _together(
         *(
             name
             for name, about in ABOUT.items()
-            if about.flag is not None and name not in (*_METHOD, *_GOAL, "missing")
+            if about.flag is not None and name not in (*_METHOD, *_GOAL, "not_na", "missing")
         )
     ),
 )

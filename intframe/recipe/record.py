@@ -119,6 +119,8 @@ class Recipe:
         return replace(
             roles,
             categorical=tuple(self.settings.categorical or ()),
+            features=tuple(self.settings.features or roles.features),
+            not_na=tuple(self.settings.not_na or ()),
             side_columns=tuple(self.method.side_columns()),
             **given,
         )

@@ -51,6 +51,10 @@ def validated(settings: Settings) -> Settings:
         random_state=_seed(settings.random_state),
         delay=_whole("delay", settings.delay, 1, 100_000),
         categorical=_categorical(settings.categorical),
+        features=_categorical(settings.features),
+        not_na=None
+        if settings.not_na is None
+        else tuple(_number("not_na", each) or 0.0 for each in np.ravel(settings.not_na).tolist()),
         constraints=settings.constraints if any(sort_constraints(settings.constraints)) else None,
     )
 
