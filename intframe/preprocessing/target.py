@@ -57,6 +57,8 @@ class TargetScale:
     def check(self, rows: Dataset) -> None:
         """Refuse targets that the limits or the logarithm rule out."""
         least, greatest = self.limits
+        # A censored time counts by its limit: one that no target can be below is a mistake in the data.
+        reported = np.where(np.isposinf(rows.upper) & np.isfinite(rows.lower), rows.lower, rows.upper)
         if self.min is not None and (below := rows.upper < least).any():
             raise InputError(
                 f"The target is below {setting('min', least)} on {rows.where(below)}. Mend either."
@@ -65,7 +67,7 @@ class TargetScale:
             raise InputError(
                 f"The target is above {setting('max', greatest)} on {rows.where(above)}. Mend either."
             )
-        if self.log and (negative := rows.upper <= 0).any():
+        if self.log and (negative := (rows.upper <= 0) | (reported < 0)).any():
             raise InputError(
                 f"{setting('log_target')} needs a target above 0, which it is not on {rows.where(negative)}. "
                 f"Leave those rows out, or fit without {setting('log_target')}."
