@@ -138,6 +138,21 @@ class Basis(Stateful):
         """
         return None
 
+    def as_named(self, coefficients: Array) -> Array:
+        """Restate coefficients for the terms as they are named, where `transform` centres them.
+
+        Parameters
+        ----------
+        coefficients : ndarray of shape (k, 1 + terms)
+            Intercepts, and slopes of what `transform` gives.
+
+        Returns
+        -------
+        ndarray of shape (k, 1 + terms)
+            The same functions, as users read and constrain them. The map must be linear.
+        """
+        return coefficients
+
     @classmethod
     def offer(cls, rows: Dataset) -> int | None:
         """Offer the basis to ``basis="auto"``.

@@ -120,12 +120,12 @@ class IntervalEstimator(BaseEstimator):
     @property
     def coef_(self) -> Array:
         """(outputs, terms) slopes in the data's own units, before calibration. See ``result_.outputs``."""
-        return self.result_.coefficients[:, 1:]
+        return self._model.basis.as_named(self.result_.coefficients)[:, 1:]
 
     @property
     def intercept_(self) -> Array:
         """(outputs,) intercepts in the data's own units, before calibration."""
-        return self.result_.coefficients[:, 0]
+        return self._model.basis.as_named(self.result_.coefficients)[:, 0]
 
     @property
     def terms_(self) -> tuple[str, ...]:

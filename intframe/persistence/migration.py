@@ -54,6 +54,8 @@ def from_format_1(old: Content) -> Content:
 def from_format_2(old: Content) -> Content:
     """The same model in format 3, which has no place for the hashes of training rows."""
     predictor = {name: value for name, value in old["predictor"].items() if name != "fingerprints"}
+    if old["basis"]["name"] == "pairwise":  # Its table held centred products under the names of plain ones.
+        predictor.pop("estimates", None)
     # A stratum in single precision was stored with all its digits, and must still be spelled so.
     strata = list((predictor.get("calibration") or {}).get("factors", ()))
     return {**old, "predictor": predictor, "schema": {**old["schema"], "literal_strata": strata}}

@@ -165,6 +165,9 @@ def scale(terms: Terms, recipe: Recipe) -> Plan:
     method = scaling.method(recipe.method)
     problem = replace(scaling.problem(terms.training, settings.budget, recipe.coverage), seed=recipe.seed)
     side = parse_constraints(settings.constraints, problem.names, recipe.task.constrained)
+    if side and side.linear:  # They speak of the coefficients that users see.
+        named = terms.basis.as_named(np.eye(problem.design.shape[1]))
+        side = replace(side, linear=replace(side.linear, matrix=side.linear.matrix @ named.T))
     problem = side.pose(problem, scaling) if side else problem
     problem, offset = recipe.task.pose(problem, method, settings)
     fixed = {name: getattr(settings, name) for name in PENALTIES if getattr(settings, name) != "cv"}

@@ -16,11 +16,11 @@ class Pairwise(Basis):
     """The features, then the product `(a - mean a)(b - mean b)` of each pair, squares included.
 
     Products that add nothing are left out: those with a constant, the square of a 0/1 column, and those
-    of two 0/1 columns that are never 1 together.
+    of two 0/1 columns that are never 1 together. Centring keeps the fit well conditioned and the penalty
+    independent of each feature's origin. Users see the coefficients of the plain products `a*b`.
     """
 
     name = "pairwise"
-    remark = "A term a*b is the product of a and b, each less its training mean."
     learns = False
 
     means: Array
@@ -48,6 +48,14 @@ class Pairwise(Basis):
 
     def term_names(self, features: Sequence[str]) -> Sequence[str]:
         return [*features, *(f"{features[first]}*{features[second]}" for first, second in self.pairs)]
+
+    def as_named(self, coefficients: Array) -> Array:
+        named = coefficients.copy()
+        for column, (first, second) in enumerate(self.pairs, 1 + len(self.means)):
+            named[:, 0] += coefficients[:, column] * self.means[first] * self.means[second]
+            named[:, 1 + first] -= coefficients[:, column] * self.means[second]
+            named[:, 1 + second] -= coefficients[:, column] * self.means[first]
+        return named
 
     def transform(self, features: Array) -> Array:
         centred, count = np.asfortranarray(features - self.means), len(self.means)
