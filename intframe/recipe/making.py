@@ -61,9 +61,10 @@ def make_recipe(
     # Constraints name the features as terms.
     if len(bases) > 1 and (task.stays_linear or settings.constraints is not None):
         bases = tuple(basis for basis in bases if basis.identity)
+    settings = task.checked(settings, method, bases)
     default_penalty = settings.l2 is None and not settings.l1
     settings = replace(
-        task.checked(settings, method, bases),
+        settings,
         l1=_penalty(method, "l1", Takes.L1, settings.l1 or 0.0),
         l2=_penalty(method, "l2", Takes.L2, settings.l2),
         time_limit=settings.time_limit or method.time_limit(),
