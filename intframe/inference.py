@@ -42,7 +42,7 @@ def summarise(model: Model, level: float, notes: Notes, estimates: Estimates | N
     estimates = estimates or predictor.estimates
     if estimates is None:
         blocks = blocks_of(replace(predictor.result, error_model=predictor.error_model))
-        estimates = Estimates.without_errors(model.schema, predictor.terms, blocks)
+        estimates = Estimates.without_errors(model.schema, predictor, blocks)
         notes.add(_why_no_errors(model, predictor))
     notes.add(*_caveats(estimates, predictor))
 

@@ -218,7 +218,7 @@ def refuse_unused_flags(features: Sequence[Single], rows: Dataset, table: Table,
         signs = (len(values) < 10 and not values.isdisjoint(ONLY_IN_FLAGS)) or values - {"="} == {"nd"}
         if not signs and not (by_name and (values <= {*SIDES, *EVENTS} or values <= {*"012"})):
             continue
-        keep = f"To keep it as a feature, name it in {setting('categorical')}{either('', ' or --features')}."
+        keep = f"To keep it as a feature, name it in {setting('features')} or {setting('categorical')}."
         codes = column.distinct[1]
         if is_open.any() and not is_open.all() and not np.isin(codes[is_open], codes[~is_open]).any():
             raise InputError(

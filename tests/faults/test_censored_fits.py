@@ -68,6 +68,11 @@ def test_a_category_that_is_all_censored_is_tuned_and_gets_a_finite_effect():
     assert np.abs(model.predict(sites) - LINE).max() < 5
 
 
+def test_a_learned_basis_is_tuned_without_a_warning():
+    with warnings.catch_warnings(action="error"):
+        assert IntervalTargetRegressor(basis="rbf").fit(X[["a"]], NON_DETECTS).tuned_["l2"] > 0
+
+
 def test_what_needs_sigma_is_refused_where_the_rows_give_none(tmp_path):
     answers = np.where(Y[:, None] < LIMIT, [-INF, LIMIT], [LIMIT, INF])
     with pytest.warns(IntframeWarning, match="no finite estimate of sigma"):
@@ -132,9 +137,37 @@ def test_the_bootstrap_needs_the_groups_and_the_weights_of_the_fit(tmp_path):
             load(model).bootstrap(X[["a"]], NON_DETECTS, **given)
 
 
+def plain_terms(names, rows):
+    """The columns that a reader of the table would make of these names."""
+    columns = pd.get_dummies(rows, prefix_sep="=", dtype=float).assign(intercept=1.0)
+    return np.column_stack([columns[name.split("*")].prod(axis=1) for name in names])
+
+
+@pytest.mark.filterwarnings("ignore::intframe.IntframeWarning")
+@pytest.mark.parametrize("settings", [{}, {"l2": 0.01}, {"method": "minimin", "l2": 0}], ids=str)
+def test_the_table_and_the_coefficients_of_products_reproduce_the_predictions(settings):
+    model = IntervalTargetRegressor(basis="pairwise", **settings).fit(X, NON_DETECTS)
+    table = model.summary().estimate.drop("log(sigma)", errors="ignore")
+    assert plain_terms(table.index, X) @ table == pytest.approx(model.predict(X))
+    assert plain_terms(model.terms_, X) @ model.coef_[0] + model.intercept_ == pytest.approx(model.predict(X))
+
+
+def test_the_errors_of_products_are_those_of_the_same_columns_made_by_hand():
+    table = IntervalTargetRegressor(basis="pairwise").fit(X, NON_DETECTS).summary()
+    by_hand = IntervalTargetRegressor().fit(plain_terms(table.index[1:-1], X), NON_DETECTS).summary()
+    assert table.to_numpy() == pytest.approx(by_hand.to_numpy(), rel=1e-5)
+
+
 def test_a_lower_bound_on_logarithms_is_open_above():
     model = IntervalTargetRegressor(side="lower", log_target=True).fit(X, np.c_[Y, np.where(Y > 18, INF, Y)])
     assert np.isposinf(model.predict_interval(X)["upper"]).all()
+
+
+def test_a_censored_time_below_0_has_no_logarithm():
+    ends = np.c_[Y, Y]
+    ends[7] = -90, INF
+    with pytest.raises(InputError, match="above 0.* row 7"):
+        IntervalTargetRegressor(log_target=True).fit(X, ends)
 
 
 @pytest.mark.parametrize("log", [False, True])

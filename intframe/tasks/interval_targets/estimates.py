@@ -6,12 +6,12 @@ from typing import Literal, Self
 
 import numpy as np
 
-from intframe.contract import Array, Indices, Problem, Result, Status
+from intframe.contract import Array, Basis, Indices, Problem, Result, Status
 from intframe.contract.likelihood import binding_constraints, null_directions, unbounded_directions
 from intframe.preprocessing.features import Category
 from intframe.preprocessing.scaling import Scaling
 from intframe.preprocessing.schema import Schema
-from intframe.tasks.base import Solution, finite
+from intframe.tasks.base import Linear, Solution, finite
 
 ErrorKind = Literal["observed information", "sandwich", "bootstrap"]
 
@@ -50,10 +50,12 @@ class Estimates:
     slopes: int = 0
 
     @classmethod
-    def without_errors(cls, schema: Schema, terms: Sequence[str], blocks: Sequence[Array]) -> Self:
+    def without_errors(cls, schema: Schema, linear: Linear, blocks: Sequence[Array]) -> Self:
         """Those of the coefficients, and of any log sigma, in the data's units."""
-        lines, families = [], list(_categories(schema, terms))
-        for position, block in enumerate(blocks):
+        lines, terms = [], linear.terms
+        families = list(_categories(schema, terms))
+        for position, stored in enumerate(blocks):
+            block = as_named(linear.basis, stored[None])[0]
             values, kept = block.copy(), np.ones(len(block), bool)
             for levels, reference in families if len(block) > 1 else ():
                 values[0] = values[0] + block[reference]
@@ -78,12 +80,12 @@ class Estimates:
         binding = binding_constraints(problem, result.coefficients[0])
         unbounded, groups = unbounded_directions(problem, result), len(np.unique(problem.groups))
 
-        lines, first = [], 0
+        lines, first, basis = [], 0, solution.linear.basis
         for position, block in enumerate(blocks_of(result)):
             size, scaling = len(block), _scaling_of(solution.scaling, position, len(block))
             own, first = covariance[first : first + size, first : first + size], first + size
-            values = _restored(scaling, (folding[:size, :size] @ block)[None])[0]
-            jacobian = _restored(replace(scaling, centre=0.0), folding[:size, :size].T).T
+            values = as_named(basis, _restored(scaling, (folding[:size, :size] @ block)[None]))[0]
+            jacobian = as_named(basis, _restored(replace(scaling, centre=0.0), folding[:size, :size].T)).T
             variances = ((jacobian @ own) * jacobian).sum(axis=1)
             rounding = 1e-14 * np.square(jacobian).sum(axis=1) * own.max() * bool(len(binding))
             drifts = np.abs(jacobian @ unbounded[:, :size].T).sum(axis=1) * (position == 0)
@@ -101,6 +103,11 @@ class Estimates:
 def blocks_of(result: Result) -> list[Array]:
     """The coefficients, and then those of log sigma if there are any."""
     return [result.coefficients[0], *([result.error_model.log_scale] if result.error_model else [])]
+
+
+def as_named(basis: Basis, block: Array) -> Array:
+    """(k, 1 + terms) coefficients of the terms as they are named. A lone intercept stays as it is."""
+    return basis.as_named(block) if block.shape[1] > 1 else block
 
 
 def restored_log_scale(scaling: Scaling, log_scale: Array) -> Array:
