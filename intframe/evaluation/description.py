@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from intframe.model import Model
 from intframe.preprocessing.features import singles
 from intframe.tasks.base import finite
@@ -43,6 +45,8 @@ def summary(model: Model) -> dict[str, Any]:
 def description(model: Model, epsilon: float, delta: float) -> dict[str, Any]:
     """The `summary` without its timings, with what the model is and what it guarantees."""
     predictor = model.predictor
+    functions = predictor.functions()
+    named = model.basis.as_named(np.array(list(functions.values())))
     timeless = {name: value for name, value in summary(model).items() if name not in ("seconds", "trace")}
     return timeless | {
         "distribution": model.providers[f"method {model.settings.method}"],
@@ -55,7 +59,7 @@ def description(model: Model, epsilon: float, delta: float) -> dict[str, Any]:
                 "intercept": float(row[0]),
                 "slopes": dict(zip(predictor.terms, row[1:].tolist(), strict=True)),
             }
-            for name, row in predictor.functions().items()
+            for name, row in zip(functions, named, strict=True)
         },
         "constraints": [
             {"constraint": each.text, "slack": each.slack, "dual": each.dual}
