@@ -11,21 +11,18 @@ from intframe.contract.notes import Notes
 from intframe.contract.pbox import ClassPBox
 from intframe.estimators.base import IntervalEstimator
 from intframe.estimators.keywords import with_settings
-from intframe.registry import Registry
-from intframe.tasks import INTERVAL_FEATURES
 from intframe.tasks.interval_features import ClassPredictor, winners
 
 
 def _has_probabilities(classifier: "IntervalFeatureClassifier") -> bool:
-    """Whether the loss is logistic. As in scikit-learn, there is otherwise no such method at all."""
+    """Whether the scores give probabilities. As in scikit-learn, there is otherwise no such method at all."""
     if hasattr(classifier, "model_"):
-        loss = classifier._predictor.loss
+        found = classifier._predictor.has_probabilities
     else:
-        given = classifier.get_params(deep=False)
-        method = Registry.installed().method(given["method"] or INTERVAL_FEATURES.default_method)
-        loss = method.configured(given["options"] or {}).margin_loss()
-    if loss != "logistic":
-        raise AttributeError(f"The {loss} loss gives no probabilities. Give options={{'loss': 'logistic'}}.")
+        recipe = classifier._recipe()
+        found = recipe.auto is not None or recipe.method.margin_loss() == "logistic"
+    if not found:
+        raise AttributeError("This loss gives no probabilities. Give options={'loss': 'logistic'}.")
     return True
 
 
@@ -35,6 +32,8 @@ class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
 
     `X` is an (n, d, 2) array of lower and upper ends, or a DataFrame with column pairs such as
     ``name_lower`` and ``name_upper``. A plain column is a box of radius 0. `basis` can only be ``linear``.
+    With no `method`, cross-validation chooses the loss, how much of each box's radius to train on, and
+    whether the widths are features too.
 
     Parameters
     ----------
@@ -70,6 +69,8 @@ class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
 
     def predict_certain(self, X: Any) -> Mask:
         """Return whether the predicted class wins at every point of each box.
+
+        If the widths are features, they stay those of the box.
 
         Parameters
         ----------
@@ -109,13 +110,15 @@ class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
         ndarray of shape (n, 2) or (n, classes, 2)
         """
         rows, scores = self._rows_and_scores(X)
-        spreads = rows.radii @ np.abs(self.coef_.T)
+        spreads = self._predictor.radii(rows) @ np.abs(self.coef_.T)
         ends = np.stack([scores.T - spreads, scores.T + spreads], axis=-1)
         return ends[:, 0] if len(scores) == 1 else ends
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
-        """Return the probability of each class at the centre of each box. It needs the logistic loss.
+        """Return the probability of each class at the centre of each box.
+
+        It needs the default method, or the logistic loss.
 
         Parameters
         ----------
@@ -127,7 +130,7 @@ class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
             In the order of `classes_`, and under the priors of the fit.
         """
         rows, scores = self._rows_and_scores(X)
-        return self._predictor.probabilities(scores, rows.radii)[:, 1].T
+        return self._predictor.probabilities(rows, scores)[:, 1].T
 
     @available_if(_has_probabilities)
     def predict_proba_range(self, X: Any) -> Array:
@@ -152,7 +155,7 @@ class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
         [[0.31, 0.69]]
         """
         rows, scores = self._rows_and_scores(X)
-        return self._predictor.probabilities(scores, rows.radii)[:, ::2].transpose(2, 0, 1)
+        return self._predictor.probabilities(rows, scores)[:, ::2].transpose(2, 0, 1)
 
     def pbox(self, X: Any, y: Any, sample_weight: Any = None) -> dict[Any, ClassPBox]:
         """Return the p-box of each class's scores, with its lower and upper risk.

@@ -36,7 +36,7 @@ def usual_task(table: Table, roles: Roles, settings: Settings, notes: Notes) -> 
             return INTERVAL_FEATURES
         if values <= _FEW_VALUES and not intervals:
             notes.add(
-                f"The target's {values} values are read as numbers. To classify boxes instead, name the "
-                f"method {INTERVAL_FEATURES.default_method}."
+                f"The target's {values} values are read as numbers. To classify boxes instead, write the "
+                f"labels as words, or name the method {INTERVAL_FEATURES.model_method}."
             )
     return INTERVAL_TARGETS if intervals else PREDICTION_INTERVALS

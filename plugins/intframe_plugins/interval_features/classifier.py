@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -27,14 +28,17 @@ from intframe.contract import (
     minimise,
     new_model,
     option,
+    setting,
 )
-from intframe_plugins.interval_features.collapse import RADIUS_SCALES, explain_collapse, without_residue
+from intframe_plugins.interval_features.collapse import predicted_classes, without_residue
 from intframe_plugins.interval_features.indicator import fit_indicator, indicator_loss, indicator_model
 from intframe_plugins.interval_features.logistic import fit_logistic, logistic_loss
 from intframe_plugins.interval_features.margins import add_margins, check_size, class_scores, output_names
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
+
+_RADIUS_SCALES = (1.0, 0.75, 0.5, 0.25, 0.1, 0.0)
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,8 @@ class MinimaxClassifier(Method):
         indicator       1 unless every margin_k is above 0: a search over integers, like exact's
 
     Minimise the sum over classes of the prior times the class's mean loss. With two classes the
-    first has w = b = 0. Wide boxes make a constant optimal; a radius_scale below 1 avoids that.
+    first has w = b = 0. Wide boxes make a constant optimal, which is refused unless l2 is 0 or
+    radius_scale is given. A radius_scale below 1 avoids it.
     """
 
     name = "minimax-classifier"
@@ -64,7 +69,23 @@ class MinimaxClassifier(Method):
     priors: Literal["shares", "equal"] | tuple[float, ...] = option(
         "shares", "the classes' weights: their shares of the rows, equal, or a number each in order", low=0
     )
-    radius_scale: Tunable = option(1.0, "multiplies the radii in training; 0 uses only the centres", low=0)
+    radius_scale: Tunable | None = option(
+        None, "multiplies the radii in training, by default by 1; 0 uses only the centres", low=0
+    )
+    widths: bool = option(False, "use each box's widths as further features")
+
+    @classmethod
+    def offer(cls, goal: Takes) -> Sequence[MinimaxClassifier]:
+        return [
+            cls("logistic", radius_scale="cv"),
+            cls("logistic", radius_scale="cv", widths=True),
+            _Quick("squared-hinge", radius_scale=0.0, widths=True),  # With radii it is ten times as slow.
+        ]
+
+    @property
+    def radius_share(self) -> float:
+        """What multiplies the radii in training."""
+        return 1.0 if self.radius_scale is None else float(self.radius_scale)
 
     def refusal(self, what: Takes) -> str | None:
         if self.loss == "indicator" and what in Takes.L1 | Takes.L2:
@@ -106,7 +127,7 @@ class MinimaxClassifier(Method):
         if self.loss == "indicator":
             return indicator_model(self, problem)
         model = new_model(problem)
-        add_margins(model, problem, float(self.radius_scale))
+        add_margins(model, problem, self.radius_share)
         model.hinge = pyo.Var(model.rows, within=pyo.NonNegativeReals)
 
         @model.Constraint(model.rivals)
@@ -129,7 +150,7 @@ class MinimaxClassifier(Method):
             return Largest(pieces, self.loss == "squared-hinge", float(factors[own]), rows)
 
         losses = [hinge(own) for own in range(len(factors)) if factors[own]]
-        return Piecewise(output_names(problem), losses, radius_scale=float(self.radius_scale))
+        return Piecewise(output_names(problem), losses, radius_scale=self.radius_share)
 
     def solve(self, problem: Problem, session: Session) -> Result:
         check_size(problem)
@@ -138,7 +159,7 @@ class MinimaxClassifier(Method):
         if type(self).build is not MinimaxClassifier.build or problem.amend is not None:
             return session.solve(self, problem)  # Clearing its residue could break an added constraint.
         if self.loss == "logistic":
-            result = fit_logistic(problem, self.row_costs(problem), float(self.radius_scale), session)
+            result = fit_logistic(problem, self.row_costs(problem), self.radius_share, session)
         else:
             result = session.solve(self, problem)
         likeliest = int(np.bincount(problem.labels, self.row_costs(problem)).argmax())
@@ -149,17 +170,53 @@ class MinimaxClassifier(Method):
             return indicator_loss(self, problem, result.coefficients)
         if self.loss == "logistic":
             costs = self.row_costs(problem)
-            return logistic_loss(problem, costs, float(self.radius_scale), result.coefficients)
+            return logistic_loss(problem, costs, self.radius_share, result.coefficients)
         return super().objective(problem, result)
 
+    def held_out_loss(self, problem: Problem, result: Result) -> float | None:
+        """A smooth loss at the centres, which is steadier than the share of errors."""
+        if self.loss not in ("logistic", "squared-hinge"):
+            return None
+        return replace(self, radius_scale=0.0).objective(problem, result)
+
     def grid(self, name: str, problem: Problem) -> Sequence[float]:
-        return RADIUS_SCALES if name == "radius_scale" else super().grid(name, problem)
+        return _RADIUS_SCALES if name == "radius_scale" else super().grid(name, problem)
 
     def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
-        def refit(variant: Problem, radius_scale: float) -> Result:
-            if not session.remaining():
-                raise SolveError("The time limit has passed.")
-            brief = session.within(1.0) if self.loss == "indicator" else session
-            return replace(self, radius_scale=radius_scale).solve(variant, brief.automatic())
+        costs = self.row_costs(problem)
 
-        return explain_collapse(problem, result, float(self.radius_scale), refit)
+        def does_better(radius_scale: float) -> bool:
+            """Whether a fit with next to no penalty makes a tenth fewer errors than the best constant."""
+            lighter = replace(problem, l1=0.0, l2=1e-6 if problem.penalised else 0.0)
+            brief = (session.within(1.0) if self.loss == "indicator" else session).automatic().at_least(1.0)
+            with suppress(SolveError):
+                refit = replace(self, radius_scale=radius_scale).solve(lighter, brief)
+                errors = costs @ (predicted_classes(problem, refit) != problem.labels)
+                return bool(errors < 0.9 * (1 - np.bincount(problem.labels, costs).max()))
+            return False
+
+        if np.ptp(predicted_classes(problem, result)):
+            return []
+        constant = "The classifier is a constant: every training row gets the same class."
+        if problem.penalised and does_better(self.radius_share):
+            return [f"{constant} The penalty is the cause. Lower {setting('l1')} or {setting('l2')}."]
+        if not (self.radius_share and does_better(0.0)):
+            return [f"{constant} Even the centres show no better rule. Try priors=equal, or other features."]
+        cause = f"{constant} The boxes are too wide for this loss. Set radius_scale to cv"
+        # Giving radius_scale, or no penalty as in the paper's linear program, asks for this very optimum.
+        if self.radius_scale is None and problem.penalised:
+            raise InputError(
+                f"{cause}, or give {setting('method', 'auto')} without options. To keep the constant, set "
+                "radius_scale to 1."
+            )
+        return [f"{cause}."]
+
+
+@dataclass(frozen=True)
+class _Quick(MinimaxClassifier):
+    """The classifier for `auto`, which passes over a hinge where its solves would take most of the time."""
+
+    def solve(self, problem: Problem, session: Session) -> Result:
+        if len(problem.classes) > 4 or len(problem.classes) * len(problem.names) > 200:
+            raise InputError("The hinge is too slow to try on so many classes and features.")
+        return super().solve(problem, session)

@@ -1,15 +1,11 @@
-"""Collapse to a constant: telling it from a model, and finding its cause."""
+"""Collapse to a constant: telling it from a model."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Array, Method, Problem, Result, SolveError, setting
+from intframe.contract import Array, Indices, Method, Problem, Result
 from intframe_plugins.interval_features.margins import class_scores
-
-RADIUS_SCALES = (1.0, 0.75, 0.5, 0.25, 0.1, 0.0)
-"""The values of `radius_scale` that are tried, largest first."""
 
 _RESIDUE_SIZES = (np.inf, 1e-4, 1e-6, 1e-8)
 """Slopes under each of these sizes in turn are suspected of being residue."""
@@ -51,43 +47,6 @@ def _untied(problem: Problem, intercepts: Array, likeliest: int) -> Array:
     return np.where(tied, _TIE_BREAK * (scores[likeliest] - scores.mean(axis=0)), intercepts)
 
 
-def is_constant(problem: Problem, result: Result) -> bool:
-    """Whether the centres of all the boxes get the same class."""
-    predicted = (problem.design @ (class_scores(problem) @ result.coefficients).T).argmax(axis=1)
-    return bool(predicted.min() == predicted.max())
-
-
-def explain_collapse(
-    problem: Problem, result: Result, radius_scale: float, refit: Callable[[Problem, float], Result]
-) -> list[str]:
-    """A warning if the result is a constant, with a remedy that `refit(problem, radius_scale)` confirms."""
-    if not is_constant(problem, result):
-        return []
-    try:
-        cause = _cause(problem, radius_scale, lambda *variant: not is_constant(problem, refit(*variant)))
-    except SolveError:
-        cause = "The search for the cause did not finish. Try a smaller radius_scale or a smaller penalty."
-    return [f"The classifier collapsed to a constant: every training row gets the same class. {cause}"]
-
-
-def _cause(problem: Problem, radius_scale: float, avoids: Callable[[Problem, float], bool]) -> str:
-    variants = {"": problem}
-    if problem.penalised:
-        variants[" with no penalty"] = unpenalised = replace(problem, l1=0.0, l2=0.0)
-        if avoids(unpenalised, radius_scale):
-            return (
-                f"The penalty is the cause: without it, radius_scale={radius_scale:g} does not collapse. "
-                f"Lower {setting('l1')} or {setting('l2')}."
-            )
-    smaller = [scale for scale in RADIUS_SCALES if scale < radius_scale]
-    for proviso, variant in variants.items():
-        if smaller and avoids(variant, 0.0):
-            scale = next(scale for scale in smaller if not scale or avoids(variant, scale))
-            return (
-                f"The boxes are too wide for this loss. Set radius_scale={scale:g}{proviso}, "
-                "which avoids it, or set radius_scale to cv."
-            )
-    return (
-        "No radius_scale avoids it: even on the centres of the boxes, this model finds no better rule. "
-        "Try priors=equal, the squared-hinge loss or other features."
-    )
+def predicted_classes(problem: Problem, result: Result) -> Indices:
+    """(m,) the class at the centre of each box."""
+    return np.asarray((problem.design @ (class_scores(problem) @ result.coefficients).T).argmax(axis=1))

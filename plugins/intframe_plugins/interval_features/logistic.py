@@ -1,22 +1,21 @@
-"""The logistic loss at the worst point of each box, minimised by L-BFGS-B.
+"""The logistic loss at the worst point of each box, minimised by Newton's method.
 
-Each slope is split into a positive and a negative part, whose sum stands for its absolute value and makes
-the objective smooth. With more than two classes, each difference between two classes' slopes is split too,
-and an augmented Lagrangian ties those parts to the slopes.
+The loss holds the absolute difference `|u|` between each two classes' slopes, and the l1 penalty holds that
+of each slope. Each becomes `sqrt(u^2 + mu^2) - mu`, and `mu` falls towards 0. The curvature uses a running
+estimate of the sign of `u`, which keeps the steps from overshooting a kink (Chan, Golub and Mulet, 1999).
 """
 
-from itertools import combinations
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from intframe.contract import Array, Problem, Result, Session, Status, setting
 from intframe_plugins.interval_features.margins import class_scores, output_names, worst_margins
 
-_TOLERANCE = 1e-6
-"""How nearly the optimality conditions must hold, on standardised features."""
-_ROUNDS, _ITERATIONS = 30, 5000
-"""The most updates of the multipliers, and the most iterations between two of them."""
+_FIRST_MU, _LAST_MU = 1e-2, 1e-8
+_TOLERANCE = 1e-12
+"""The fit ends when a Newton step promises less than this gain."""
+_ITERATIONS = 300
 
 
 def logistic_loss(problem: Problem, costs: Array, radius_scale: float, coefficients: Array) -> float:
@@ -24,91 +23,111 @@ def logistic_loss(problem: Problem, costs: Array, radius_scale: float, coefficie
     return float(costs @ np.logaddexp.reduce(-worst_margins(problem, coefficients, radius_scale), axis=1))
 
 
-class _Lagrangian:
-    """A smooth function of a point: the intercepts, the positive parts, then the negative parts."""
+class _Smoothed:
+    """The smoothed objective. The rows are in equal blocks of one class each, padded with rows of no cost.
+
+    `contrasts @ coefficients` gives the arguments of the absolute values: for each block, each class's
+    coefficients less those of the block's own class; and then the coefficients themselves.
+    """
 
     def __init__(self, problem: Problem, costs: Array, radius_scale: float) -> None:
-        self.problem, self.scores = problem, class_scores(problem)
-        classes, self.outputs = self.scores.shape
-        pairs = list(combinations(range(classes), 2)) if classes > 2 and radius_scale else []
-        self.differences = np.reshape([self.scores[k] - self.scores[j] for j, k in pairs], (-1, self.outputs))
-        self.shape = (2, self.outputs + len(pairs), len(problem.names))
-        self.gap_of = np.zeros((classes, classes), int)  # Which of the parts is two classes' gap.
-        for part, (j, k) in enumerate(pairs, self.outputs):
-            self.gap_of[j, k] = self.gap_of[k, j] = part
-        members = (problem.labels == own for own in range(classes))
-        self.by_class = [(problem.design[i], radius_scale * problem.radii[i], costs[i]) for i in members]
-        self.multipliers = np.zeros((len(pairs), len(problem.names)))
-        self.rho = 0.1
+        scores = class_scores(problem)
+        length = -(-len(problem) // len(scores))
+        members = [np.flatnonzero(problem.labels == own) for own in range(len(scores))]
+        rows = np.concatenate([np.r_[each, np.full(-len(each) % length, -1)] for each in members])
+        rows = rows.reshape(-1, length)
+        self.design, self.costs = problem.design[rows], np.where(rows < 0, 0.0, costs[rows])[:, None]
+        self.radii = np.pad(radius_scale * problem.radii, ((0, 0), (1, 0)))[rows]
+        self.rivals = scores - scores[problem.labels[rows[:, 0]], None]  # (blocks, classes, outputs)
+        self.contrasts = np.vstack([*self.rivals, np.eye(scores.shape[1])])
+        is_slope = np.tile(np.arange(problem.design.shape[1]) > 0, (scores.shape[1], 1))
+        self.l1, self.l2 = problem.l1 * is_slope, problem.l2 * is_slope
 
-    def point(self, coefficients: Array) -> Array:
-        """The point that stands for these coefficients."""
-        signed = np.vstack([coefficients[:, 1:], self.differences @ coefficients[:, 1:]])
-        return np.concatenate([coefficients[:, 0], np.maximum([signed, -signed], 0).ravel()])
+    def value(self, coefficients: Array, mu: float) -> tuple[float, Array]:
+        """The value, and the (blocks, classes, rows) softmax of the worst-case scores."""
+        differences = self.contrasts @ coefficients
+        sizes = np.hypot(differences, mu) - mu
+        exponents = self._on_rows(differences, sizes)
+        top = exponents.max(axis=1, keepdims=True)
+        odds = np.exp(exponents - top)
+        total = odds.sum(axis=1, keepdims=True)
+        penalty = np.sum(self.l1 * sizes[-len(coefficients) :] + self.l2 / 2 * coefficients**2)
+        return float(np.sum(self.costs * (top + np.log(total))) + penalty), odds / total
 
-    def read(self, point: Array) -> tuple[Array, Array, Array]:
-        """The coefficients, the parts' sums, and how far the pairs' parts are from the true differences."""
-        positive, negative = point[self.outputs :].reshape(self.shape)
-        slopes, gaps = np.split(positive - negative, [self.outputs])
-        coefficients = np.column_stack([point[: self.outputs], slopes])
-        return coefficients, positive + negative, self.differences @ slopes - gaps
+    def step(self, coefficients: Array, softmax: Array, slopes: Array, bends: Array) -> tuple[Array, Array]:
+        """The gradient and Newton's step, where the absolute values have these two derivatives."""
+        weighted = self.costs * softmax
+        on_sizes = np.vstack([*(weighted @ self.radii), self.l1])
+        gradient = self._from_rows(weighted, slopes) + self.l2 * coefficients
+        gradient += self.l1 * slopes[-len(coefficients) :]
+        # (columns, outputs, outputs) the curvature that ties no column to another
+        kinks = (self.contrasts.T * (on_sizes * bends).T[:, None]) @ self.contrasts
+        kinks += (self.l2[0] + 1e-12)[:, None, None] * np.eye(len(coefficients))
+        return gradient, self._solved(-gradient, softmax, slopes, kinks)
 
-    def __call__(self, point: Array) -> tuple[float, Array]:
-        """The value and the gradient."""
-        coefficients, sizes, residual = self.read(point)
-        l1, l2, slopes = self.problem.l1, self.problem.l2, coefficients[:, 1:]
-        duals = self.multipliers + self.rho * residual
-        value = l1 * sizes[: self.outputs].sum() + l2 / 2 * np.square(slopes).sum()
-        value += np.sum((self.multipliers + duals) / 2 * residual)  # multipliers.r + rho/2 |r|^2
-        gradient, size_gradient = np.zeros_like(coefficients), np.zeros_like(sizes)
-        gradient[:, 1:] = l2 * slopes + self.differences.T @ duals
-        size_gradient[: self.outputs] = l1
-        for own, (design, radii, costs) in enumerate(self.by_class):
-            contrasts = np.delete(self.scores - self.scores[own], own, axis=0)
-            gaps = np.delete(self.gap_of[own], own)
-            # log(1 + sum exp(-margin)), with the largest exponent taken out so that nothing overflows.
-            exponents = contrasts @ coefficients @ design.T + sizes[gaps] @ radii.T
-            top = exponents.max(axis=0, initial=0.0)
-            odds = np.exp(exponents - top)
-            total = np.exp(-top) + odds.sum(axis=0)
-            value += costs @ (top + np.log(total))
-            softmax = odds * (costs / total)
-            gradient += contrasts.T @ (softmax @ design)
-            size_gradient[gaps] += softmax @ radii
-        signed = np.vstack([gradient[:, 1:], -duals])
-        return float(value), np.r_[gradient[:, 0], *(size_gradient + signed), *(size_gradient - signed)]
+    def _solved(self, downhill: Array, softmax: Array, slopes: Array, kinks: Array) -> Array:
+        """Newton's equations by conjugate gradients, so that the Hessian is never formed."""
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        def by_column(blocks: Array, flat: Array) -> Array:
+            return np.ravel(np.einsum("jab,bj->aj", blocks, flat.reshape(downhill.shape)))
+
+        def curvature(flat: Array) -> Array:
+            differences = self.contrasts @ flat.reshape(downhill.shape)
+            moves = self._on_rows(differences, slopes * differences)
+            moves -= (softmax * moves).sum(axis=1, keepdims=True)
+            return self._from_rows(self.costs * softmax * moves, slopes).ravel() + by_column(kinks, flat)
+
+        # The preconditioner holds the kinks, which are the stiff part, and one curvature for all the rest.
+        rest = np.sum(self.costs * softmax * (1 - softmax)) / softmax.shape[1] + 1e-6
+        inverses, shape = np.linalg.inv(kinks + rest * np.eye(len(downhill))), (downhill.size,) * 2
+        hessian = LinearOperator(shape, curvature, dtype=float)
+        inverse = LinearOperator(shape, partial(by_column, inverses), dtype=float)
+        return np.reshape(cg(hessian, downhill.ravel(), rtol=0.05, maxiter=300, M=inverse)[0], downhill.shape)
+
+    def _by_block(self, values: Array) -> Array:
+        blocks, classes, outputs = self.rivals.shape
+        return values[:-outputs].reshape(blocks, classes, -1)
+
+    def _on_rows(self, differences: Array, sizes: Array) -> Array:
+        """(blocks, classes, rows) each class's score less the row's own, at the corner where it is most."""
+        at_centres = self._by_block(differences) @ self.design.swapaxes(1, 2)
+        return np.asarray(at_centres + self._by_block(sizes) @ self.radii.swapaxes(1, 2))
+
+    def _from_rows(self, weights: Array, slopes: Array) -> Array:
+        """The gradient of `_on_rows` times these weights."""
+        sums = weights @ self.design + (weights @ self.radii) * self._by_block(slopes)
+        return np.asarray((self.rivals.swapaxes(1, 2) @ sums).sum(axis=0))
 
 
 def fit_logistic(problem: Problem, costs: Array, radius_scale: float, session: Session) -> Result:
-    """Minimise the logistic loss plus the penalty. `optimal` means that the KKT conditions were met."""
-    from scipy.optimize import Bounds, minimize
-
-    def check_time(_: Any) -> None:
-        if session.remaining() <= 0:
-            raise StopIteration
-
-    lagrangian = _Lagrangian(problem, costs, radius_scale)
-    start = np.zeros((lagrangian.outputs, problem.design.shape[1]))
-    if problem.start is not None and problem.start.shape == start.shape and problem.penalised:
-        start = problem.start
-    point = lagrangian.point(start)
-    lower = np.where(np.arange(len(point)) < lagrangian.outputs, -np.inf, 0.0)
-    options = {"ftol": 0, "gtol": _TOLERANCE / 30, "maxiter": _ITERATIONS, "maxcor": 20}
-    settings = {"jac": True, "method": "L-BFGS-B", "callback": check_time, "options": options}
-    last_residual = np.inf
-    for _ in range(_ROUNDS):
-        point = minimize(lagrangian, point, bounds=Bounds(lower, np.inf), **settings).x
-        coefficients, _, residual = lagrangian.read(point)
-        stationarity = np.abs(np.minimum(lagrangian(point)[1], point - lower)).max()
-        largest_residual = np.abs(residual).max(initial=0.0)
-        converged = max(stationarity, largest_residual) <= _TOLERANCE
+    """Minimise the logistic loss plus the penalty. `optimal` means that Newton's method converged."""
+    smoothed = _Smoothed(problem, costs, radius_scale)
+    coefficients = np.zeros(smoothed.l2.shape)
+    if problem.start is not None and problem.start.shape == coefficients.shape and problem.penalised:
+        coefficients = problem.start
+    mu = _FIRST_MU if problem.l1 or smoothed.radii.any() else _LAST_MU
+    differences, converged = smoothed.contrasts @ coefficients, False
+    signs, (value, softmax) = differences / np.hypot(differences, mu), smoothed.value(coefficients, mu)
+    for _ in range(_ITERATIONS):
+        lengths = np.hypot(differences, mu)
+        slopes = differences / lengths
+        bends = (1 - signs * slopes) / lengths
+        gradient, step = smoothed.step(coefficients, softmax, slopes, bends)
+        gain = -float(np.sum(gradient * step))
+        converged = mu == _LAST_MU and abs(gain) <= _TOLERANCE
         if converged or session.remaining() <= 0:
             break
-        # The method of multipliers: rho grows unless the residual fell to a quarter.
-        lagrangian.multipliers += lagrangian.rho * residual
-        if largest_residual > max(last_residual / 4, _TOLERANCE):
-            lagrangian.rho *= 4
-        last_residual = largest_residual
+        signs = np.clip(slopes + bends * (smoothed.contrasts @ step), -1, 1)
+        for share in 0.5 ** np.arange(40):
+            trial, softmax = smoothed.value(coefficients + share * step, mu)
+            if trial <= value - 1e-4 * share * gain:
+                break
+        coefficients, value = coefficients + share * step, trial
+        differences = smoothed.contrasts @ coefficients
+        if gain < mu > _LAST_MU:
+            mu = max(mu / 100, _LAST_MU)
+            value, softmax = smoothed.value(coefficients, mu)
 
     doubt = None if converged else "The logistic fit stopped before it met the optimality conditions."
     rivals_beaten = (worst_margins(problem, coefficients, radius_scale) > 0).sum(axis=1)
@@ -117,5 +136,5 @@ def fit_logistic(problem: Problem, costs: Array, radius_scale: float, session: S
     loss = logistic_loss(problem, costs, radius_scale, coefficients)
     status = Status.FEASIBLE if doubt else Status.OPTIMAL
     return Result(
-        output_names(problem), coefficients, loss, status, "l-bfgs-b", notes=(doubt,) if doubt else ()
+        output_names(problem), coefficients, loss, status, "newton", notes=(doubt,) if doubt else ()
     )

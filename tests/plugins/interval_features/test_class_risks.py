@@ -69,8 +69,10 @@ def test_on_points_the_probabilities_and_the_risk_are_scikit_learns(classes):
     scaled = centres / np.sqrt(np.diag(np.cov(centres.T, fweights=WEIGHTS, bias=True)))
     peer = LogisticRegression(C=1 / (0.05 * WEIGHTS.sum()), tol=1e-10).fit(scaled, labels, WEIGHTS)
     assert model.predict_proba(X) == pytest.approx(peer.predict_proba(scaled), abs=1e-5)
-    risk = evaluate(model, np.stack([centres] * 2, axis=2), labels)["upper_risk"].item()
-    assert risk == pytest.approx(log_loss(labels, model.predict_proba(X)))
+    risk = evaluate(model, np.stack([centres] * 2, axis=2), labels, sample_weight=WEIGHTS)[
+        "upper_risk"
+    ].item()
+    assert risk == pytest.approx(log_loss(labels, model.predict_proba(X), sample_weight=WEIGHTS))
 
 
 def test_the_range_of_a_probability_is_exact_for_two_classes_and_holds_the_corners_for_more():
@@ -90,7 +92,7 @@ def test_only_the_logistic_loss_has_probabilities_whether_fitted_or_not():
 def test_an_unseen_class_leaves_the_others_their_risks_and_the_whole_none():
     model, X, labels = fitted(2, "hinge")
     assert list(model.pbox(X, 7 * labels)) == [0]
-    assert evaluate(model, X, 7 * labels)["upper_risk"].isna().all()
+    assert evaluate(model, X, 7 * labels, sample_weight=WEIGHTS)["upper_risk"].isna().all()
 
 
 def test_an_unknown_loss_is_refused():

@@ -1,4 +1,3 @@
-import re
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -132,14 +131,17 @@ def test_a_class_that_a_split_left_without_rows_is_never_predicted(loss):
 @pytest.mark.parametrize("loss", LOSSES)
 class TestCollapse:
     @pytest.mark.parametrize("classes", [2, 3])
-    def test_wide_boxes_give_slopes_of_0_and_a_radius_scale_that_avoids_it(self, loss, classes):
+    def test_wide_boxes_give_slopes_of_0_which_must_be_asked_for(self, loss, classes):
         centres, radii, labels = boxes(classes, rows=44, radius=5)
         scaled, method = box_problem(centres, radii, classes - 1 - labels), MinimaxClassifier(loss)
         result = solve(method, scaled)
         assert not result.coefficients[:, 1:].any()
         assert set(predictions(scaled, result)) == {classes - 1}
+        with pytest.raises(InputError, match="boxes are too wide"):
+            method.review(replace(scaled, l2=0.01), result, open_session())
         (warning,) = method.review(scaled, result, open_session())
-        advised = replace(method, radius_scale=float(re.search(r"radius_scale=([\d.]+)", warning)[1]))
+        assert "boxes are too wide" in warning
+        advised = replace(method, radius_scale=0.0)
         assert len(set(predictions(scaled, solve(advised, scaled)))) > 1
 
     def test_the_penalty_is_blamed_when_it_is_the_cause(self, loss):
@@ -149,7 +151,7 @@ class TestCollapse:
     def test_no_radius_scale_is_promised_when_the_features_say_nothing(self, loss):
         centres, radii, labels = boxes()
         scaled, method = box_problem(0 * centres, radii, labels), MinimaxClassifier(loss)
-        assert "No radius_scale avoids it" in method.review(scaled, solve(method, scaled), open_session())[0]
+        assert "no better rule" in method.review(scaled, solve(method, scaled), open_session())[0]
 
     def test_a_real_model_gets_no_warning(self, loss):
         scaled, method = box_problem(*boxes()), MinimaxClassifier(loss)

@@ -81,7 +81,7 @@ def _big_m_model(method: MinimaxClassifier, problem: Problem, known: Array) -> C
     # A change may rule out the known classifier, and force a far narrower gap between the classes.
     big_m = _big_m(_shrunk(method, problem), known) + (1e4 if _changed(method, problem) else 100)
     model = new_model(problem)
-    add_margins(model, problem, float(method.radius_scale))
+    add_margins(model, problem, method.radius_share)
     model.error = pyo.Var(model.rows, within=pyo.Binary)
 
     # Any strict win becomes a win by 1 when the coefficients are scaled up.
@@ -107,7 +107,7 @@ def _changed(method: MinimaxClassifier, problem: Problem) -> bool:
 
 
 def _shrunk(method: MinimaxClassifier, problem: Problem) -> Problem:
-    return replace(problem, radii=float(method.radius_scale) * problem.radii)
+    return replace(problem, radii=method.radius_share * problem.radii)
 
 
 def _incumbent(method: MinimaxClassifier, problem: Problem) -> BestClassifier:
