@@ -32,6 +32,7 @@ from intframe.recipe import Recipe
 from intframe.selection.user_model import UserModel, roles_for_widths
 from intframe.tasks.base import Query, Unseen
 from intframe.tasks.prediction_intervals.finishing import held_out
+from intframe.tasks.prediction_intervals.intervals import Edges, Intervals
 from intframe.tasks.prediction_intervals.predictor import BandPredictor
 
 
@@ -63,6 +64,26 @@ class _Issued(Calibrator):
 
     def strata(self) -> frozenset[str]:
         return self.series
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Replayed(BandPredictor):
+    """A predictor whose first `cut` rows are cut at 0, because no negative outcome had arrived by then."""
+
+    cut: int
+
+    def intervals(self, rows: Dataset, outputs: Array | None = None) -> Intervals:
+        return _Cut(**vars(super().intervals(rows, outputs)), cut=self.cut)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Cut(Intervals):
+    cut: int
+
+    def written(self, edges: Edges, prediction: Array, notes: Notes) -> Edges:
+        least = np.where(np.arange(len(self.rows)) < self.cut, 0.0, -np.inf)
+        lower, upper = super().written(edges, prediction, notes)
+        return np.maximum(lower, least), np.maximum(upper, least)
 
 
 def run_backtest(
@@ -103,7 +124,7 @@ def run_backtest(
     outputs, shown = predictor.outputs(later), slice(delay - 1, None)
     if predictor.follows_drift:
         with blaming(model.providers):
-            predictor = _as_issued(predictor, Unseen(later, outputs), shown, notes)
+            predictor = _as_issued(predictor, Unseen(later, outputs), shown)
     else:
         notes.add(
             f"The model never learned from the later outcomes. {setting('calibration', 'online')} would."
@@ -122,17 +143,14 @@ def _places_in_order(table: Table, roles: Roles, kind: Task) -> Indices:
     return prepare(table, roles, kind, Notes())[1].in_time_order().places
 
 
-def _as_issued(fitted: BandPredictor, later: Unseen, shown: slice, notes: Notes) -> BandPredictor:
+def _as_issued(fitted: BandPredictor, later: Unseen, shown: slice) -> BandPredictor:
     """A predictor of the `shown` rows alone, which gives each what it would have got at the time."""
     predictor = fitted.admitting(later.rows)
-    if predictor is not fitted:
-        notes.add(
-            "Some later targets are negative, so no interval is cut at 0. In use, the model would have cut "
-            "them until the first such outcome."
-        )
+    # The first of the later rows to be shown is predicted just before the first one's outcome arrives.
+    cut = 0 if predictor is fitted else int(np.argmax(later.rows.lower < 0)) + 1
     assert predictor.calibrator is not None
     held = held_out(predictor, later)
     shifts, quantiles = predictor.calibrator.replay(held)
     by_goal = dict(zip(held.goals, quantiles[:, shown], strict=True))
     issued = _Issued(shifts[shown], by_goal, frozenset(later.rows.strata.tolist()))
-    return replace(predictor, calibrator=issued)
+    return _Replayed(**vars(replace(predictor, calibrator=issued)), cut=cut)

@@ -43,7 +43,13 @@ class UserModel:
     def of(cls, recipe: Recipe, X: Any) -> Self | None:
         """That of the recipe, if it has one."""
         estimator = recipe.settings.estimator
-        return None if estimator is None else cls(estimator, X, deepcopy(X[:0]) if is_frame(X) else None)
+        if estimator is None:
+            return None
+        if isinstance(X, Mapping):
+            import pandas as pd
+
+            X = pd.DataFrame(X)
+        return cls(estimator, X, deepcopy(X[:0]) if is_frame(X) else None)
 
     def fit(self, split: Split, recipe: Recipe, session: Session) -> tuple[Self, Split]:
         """The fitted regressor, and the rows with its predictions, none from a fit that saw its row.

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
-from intframe import InputError, IntervalPredictor, IntframeWarning, backtest, load
+from intframe import InputError, IntervalPredictor, backtest, load
 from intframe.contract import Bands, Calibrator, HeldOut
 from intframe_plugins.calibrators.online import Online
 from support.command import refusal, run, run_json
@@ -187,9 +187,10 @@ def test_auto_stops_cutting_at_0_once_the_outcomes_turn_negative():
     X = rng.uniform(0, 1, (1_200, 1))
     y = 3 * X[:, 0] + rng.uniform(0.5, 2.5, len(X)) - 2.5 * (np.arange(len(X)) >= 300)
     model = IntervalPredictor("auto", options={"fixed": "basis"}, l2=0, calibration="online")
-    with pytest.warns(IntframeWarning) as caught:
-        assert backtest(model, X, y, start=0.25).attrs["metrics"]["coverage"] == pytest.approx(0.9, abs=0.03)
-    assert any("no interval is cut at 0" in str(each.message) for each in caught)
+    y[300:320] = np.abs(y[300:320])
+    rows, first = backtest(model, X, y, start=0.25), np.argmax(y < 0)
+    assert rows.attrs["metrics"]["coverage"] == pytest.approx(0.9, abs=0.03)
+    assert rows.loc[:first, "lower"].min() == 0 > rows.loc[first + 1 :, "lower"].min()
     lower, upper = model.fit(X[:300], y[:300]).update(X[300:900], y[300:900]).predict_interval(X[900:]).T
     assert np.mean((lower <= y[900:]) & (y[900:] <= upper)) > 0.8
 
