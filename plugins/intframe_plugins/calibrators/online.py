@@ -214,7 +214,8 @@ def _first_trackers(rows: HeldOut) -> dict[str, Tracker]:
     variance = float(np.mean([np.var(bands.centre[own]) for own in series.values()]))
     usual = float(np.mean(_halves(bands))), float(np.mean(bands.centre)), variance
     near = {name: sizes[np.searchsorted(tops, bands.centre[own].mean())] for name, own in series.items()}
-    return {name: Tracker(size, size, *usual, offsets=(), outcomes=0) for name, size in near.items()}
+    seen = len(rows) if len(series) == 1 else 0  # A lone series starts from its own errors.
+    return {name: Tracker(size, size, *usual, offsets=(), outcomes=seen) for name, size in near.items()}
 
 
 def _for_new_series(firsts: Collection[Tracker], known: Collection[Tracker]) -> Tracker:
