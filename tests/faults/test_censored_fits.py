@@ -178,3 +178,13 @@ def test_auto_finds_the_scale_and_the_slope_under_non_detects(log):
     assert model.coef_[0, 0] == pytest.approx(2, abs=0.25)
     errors = model.bootstrap(X[["a"]], hidden, replicates=40).std_error
     assert errors["a"] == pytest.approx(model.summary().std_error["a"], rel=0.4)
+
+
+def test_boxes_that_force_a_constant_are_refused_unless_their_scale_is_given():
+    boxes = X[["a"]].to_numpy()[:60, :, None] + [-9, 9]
+    with pytest.raises(InputError, match="collapsed to a constant.*radius_scale"):
+        IntervalTargetRegressor(boxes=True).fit(boxes, Y[:60])
+    with pytest.warns(IntframeWarning, match="collapsed"):
+        IntervalTargetRegressor(boxes=True, options={"radius_scale": 1}).fit(boxes, Y[:60])
+    centres = IntervalTargetRegressor(boxes=True, options={"radius_scale": 0}).fit(boxes, Y[:60])
+    assert centres.coef_[0, 0] == pytest.approx(2, abs=0.4)

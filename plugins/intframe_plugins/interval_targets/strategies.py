@@ -10,6 +10,7 @@ import numpy as np
 
 from intframe.contract import (
     Array,
+    InputError,
     Largest,
     Loss,
     LossName,
@@ -180,10 +181,12 @@ class Minimax(_Strategy):
 
     pessimism: float = option(1.0, _PESSIMISM, low=0, high=1)
     risk: Literal["rows", "p-box"] = option("rows", "the upper risk: each row's own, or that of the p-box")
-    radius_scale: float = option(1.0, "multiplies the radii of interval features in training", low=0)
+    radius_scale: float | None = option(
+        None, "multiplies the radii of boxes in training; 1 unless given", low=0
+    )
 
     def _radius_scale(self, problem: Problem) -> float:
-        return self.radius_scale if problem.radii.any() else 0.0
+        return (1.0 if self.radius_scale is None else self.radius_scale) if problem.radii.any() else 0.0
 
     def _pbox_risk(self, problem: Problem) -> PBoxRisk | None:
         """What stands in place of the rows' worst case, if anything does."""
@@ -227,15 +230,20 @@ class Minimax(_Strategy):
 
     def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
         warnings = list(super().review(problem, result, session))
-        if self.radius_scale != 1 and not problem.radii.size:
+        if self.radius_scale not in (None, 1) and not problem.radii.size:
             warnings.append(f"The option radius_scale has no effect without {setting('boxes', True)}.")
         if self._radius_scale(problem) and _is_constant(result) and session.remaining():
             on_centres = replace(self, radius_scale=0.0).solve(problem, session.automatic())
             if not _is_constant(on_centres):
-                warnings.append(
+                cause = (
                     "The fit collapsed to a constant, because the boxes are so wide that any slope raises "
-                    f"the worst loss. Set radius_scale below {self.radius_scale:g}; 0 uses only the centres."
+                    f"the worst loss. Set radius_scale below {self._radius_scale(problem):g}; 0 uses only "
+                    "the centres."
                 )
+                # Giving radius_scale, or no penalty as in the paper's linear program, asks for this optimum.
+                if self.radius_scale is None and problem.penalised:
+                    raise InputError(f"{cause} To keep the constant, set it to 1.")
+                warnings.append(cause)
         return warnings
 
 
