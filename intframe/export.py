@@ -14,11 +14,10 @@ from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
 from intframe.contract.solver import Report, silent
 from intframe.io.writing import atomic, together
-from intframe.pipeline import make_plan
+from intframe.pipeline import make_plan, make_split
+from intframe.preprocessing.schema import Schema
 from intframe.recipe import Recipe
-from intframe.selection.auto import with_calibration
 from intframe.selection.matching import needs_matching
-from intframe.selection.splitters import split_rows
 from intframe.selection.user_model import UserModel
 from intframe.solvers.structure import demands
 from intframe.solvers.threads import single_blas_thread
@@ -32,15 +31,20 @@ _SMALLEST_COST = 1e-6
 
 
 def pyomo_model(
-    rows: Dataset, recipe: Recipe, notes: Notes, report: Report = silent, user_model: UserModel | None = None
+    schema: Schema,
+    rows: Dataset,
+    recipe: Recipe,
+    notes: Notes,
+    report: Report = silent,
+    user_model: UserModel | None = None,
 ) -> ConcreteModel:
     """The model that a fit with these settings would solve, after any tuning and without calibration rows.
 
     Its variables are on the scaled data, and its objective is in the target's units. The expressions
     `intercept_in_data_units[output]` and `slope_in_data_units[output, feature]` undo the scaling.
     """
-    recipe = with_calibration(rows, recipe)
-    session, split = recipe.session(report), split_rows(rows, recipe, notes)
+    session = recipe.session(report)
+    recipe, split = make_split(schema, rows, recipe, notes)
     if user_model is not None:
         split = user_model.fit(split, recipe, session)[1]
     with single_blas_thread(), blaming(recipe.providers, recipe.method):

@@ -9,7 +9,7 @@ import time
 from dataclasses import replace
 
 from intframe.blame import blaming
-from intframe.contract import Dataset, Problem, Report, Result, Session, sample
+from intframe.contract import Dataset, Problem, Report, Result, Session, sample, setting
 from intframe.contract.notes import Notes
 from intframe.contract.solver import silent
 from intframe.contract.wording import with_keywords
@@ -19,6 +19,7 @@ from intframe.recipe import Recipe
 from intframe.selection.auto import choices, chosen_plan, with_calibration
 from intframe.selection.bases import bases_to_try, best_plan, learn_terms
 from intframe.selection.cross_fitting import out_of_fold
+from intframe.selection.dependence import with_dependence
 from intframe.selection.plan import Plan, scale
 from intframe.selection.splitters import Split, split_rows
 from intframe.selection.tuning import tune
@@ -39,14 +40,13 @@ def fit(
 ) -> tuple[Model, Solution]:
     """The model, and the solve behind it. Its warnings are those in `notes`, to which the fit adds."""
     began, session = time.monotonic(), recipe.session(report)
-    recipe = with_calibration(rows, recipe)
-    split = split_rows(rows, recipe, notes)
+    recipe, split = make_split(schema, rows, recipe, notes)
     if user_model is not None:
         user_model, split = user_model.fit(split, recipe, session)
     with single_blas_thread(), blaming(recipe.providers, recipe.method):
         plan = make_plan(split.training, recipe, session, notes)
         plan, problem, result = solve(plan, session, notes)
-        solution = assemble(plan, problem, result, schema, split, rows.exchangeable, session, notes)
+        solution = assemble(plan, problem, result, schema, split, rows.digest(), session, notes)
         predictor = recipe.task.predictor(solution, notes)
         train = review(plan, solution, predictor.at_training_time(), notes)
 
@@ -62,10 +62,24 @@ def fit(
         rows=len(rows),
         train=train,
         warnings=tuple(notes),
-        choices=choices(plan),
+        choices=choices(plan, split.folds),
         user_model=user_model,
     )
     return model, solution
+
+
+def make_split(schema: Schema, rows: Dataset, recipe: Recipe, notes: Notes) -> tuple[Recipe, Split]:
+    """Find the rows that belong together, choose the calibration, and hold out the rows that it asks for."""
+    rows, folds, clock = with_dependence(rows, schema, recipe)
+    if clock is not None:
+        notes.add(
+            f"The rows are sorted by {rows.names[clock]!r}, so every split keeps that order, and the latest "
+            f"rows calibrate. If the future may differ, give {setting('calibration', 'online')}."
+        )
+    recipe = with_calibration(rows, recipe)
+    return recipe, replace(
+        split_rows(rows, recipe, notes), folds=folds, clock=clock, exchangeable=rows.exchangeable
+    )
 
 
 def make_plan(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> Plan:
@@ -104,7 +118,7 @@ def assemble(
     result: Result,
     schema: Schema,
     split: Split,
-    exchangeable: bool,
+    digest: str,
     session: Session,
     notes: Notes,
 ) -> Solution:
@@ -143,13 +157,15 @@ def assemble(
         tuning=plan.cross_validated(),
         calibration=unseen,
         calibrator=recipe.calibrator,
-        exchangeable=exchangeable,
+        exchangeable=split.exchangeable,
+        digest=digest,
+        clock=split.clock,
         auto=recipe.auto is not None,
     )
 
 
 def review(plan: Plan, solution: Solution, predictor: Predictor, notes: Notes) -> Metrics:
-    """The training metrics, and warnings if the fit has learned nothing or has a plain flaw."""
+    """The training metrics, and a warning if the fit has learned nothing."""
     task, positions, rows = plan.recipe.task, plan.trial.positions, solution.rows
     predicted = predictor.predict(rows, notes, predictor.on_terms(solution.terms))
     train = predictor.measure(
@@ -162,5 +178,4 @@ def review(plan: Plan, solution: Solution, predictor: Predictor, notes: Notes) -
     if has_features and not task.beats_constant(solution, judged, outputs):
         kind = "held-out" if len(positions) else "training"
         notes.add(f"The fit is no better than a constant on {len(judged)} {kind} rows.")
-    notes.add(*task.review(solution, predicted))
     return train

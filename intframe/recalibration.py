@@ -33,8 +33,8 @@ def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registr
     with blaming(providers):
         done = recalibrated(predictor, rows, level, kind, notes)
     # A warning about the last calibration is not one about this.
-    stale = predictor.calibration and predictor.calibration.guarantee
-    warnings = tuple(text for text in model.warnings if text != stale)
+    stale = predictor.calibration.guarantee if predictor.calibration else ""
+    warnings = tuple(text for text in model.warnings if text not in stale)
     settings = model.settings
     if settings.coverage is not None:  # A fit for a budget takes no coverage, and stays described as it was.
         settings = replace(settings, coverage=done.coverage, calibrate=True)

@@ -37,6 +37,6 @@ def export(**given: Any) -> None:
     check_format(path)
     flags, notes = Flags(given, side_files=side_files(path)), Notes()
     with progress("building the model") as shown:
-        _, rows, recipe = flags.training(notes, one_model=True)
-        write_model(pyomo_model(rows, recipe, notes, shown.report), path)
+        schema, rows, recipe = flags.training(notes, one_model=True)
+        write_model(pyomo_model(schema, rows, recipe, notes, shown.report), path)
     warn(notes)

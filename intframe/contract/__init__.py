@@ -44,11 +44,13 @@ from intframe.contract.problem import (
 )
 from intframe.contract.result import Result, Status, TracePoint
 from intframe.contract.sampling import (
+    blurred_quantile,
     conformal_quantile,
     folds,
     group_codes,
     hold_out,
     independent_rows,
+    pooled,
     rows_to_calibrate,
     sample,
     weighted_median,
@@ -108,6 +110,7 @@ __all__ = [
     "Tunable",
     "add_linear",
     "as_fraction",
+    "blurred_quantile",
     "by_stratum",
     "conformal_quantile",
     "constant_interval",
@@ -126,6 +129,7 @@ __all__ = [
     "minimise",
     "new_model",
     "option",
+    "pooled",
     "read_result",
     "require_extra",
     "rows_to_calibrate",

@@ -33,6 +33,11 @@ class Bands:
     step : float
         Above 0, each unit of score moves an edge by this distance in place of its half-width. Such a
         calibration changes no slope, which side constraints may need.
+    fixed : ndarray of shape (m, 2)
+        Whether the lower and the upper edge of a two-sided interval stay at an end of the target's range,
+        where they miss no row. Empty if none does.
+    slack : ndarray of shape (m,)
+        With `fixed`, what the other edge adds to its score, since it takes all the misses.
     """
 
     centre: Array
@@ -40,6 +45,8 @@ class Bands:
     above: Array
     strata: NDArray[np.object_] = absent()
     step: float = 0.0
+    fixed: Mask = absent()
+    slack: Array = absent()
 
     def __len__(self) -> int:
         return len(self.centre)
@@ -60,7 +67,7 @@ class Bands:
 
     def take(self, rows: Indices | Mask | slice) -> Self:
         """Return the bands of some of the rows."""
-        return replace(self, **take_rows(self, rows, "centre", "below", "above", "strata"))
+        return replace(self, **take_rows(self, rows, "centre", "below", "above", "strata", "fixed", "slack"))
 
     def _facing(self, side: str) -> tuple[int, Array, Array]:
         return (1, self.above, self.below) if side == "upper" else (-1, self.below, self.above)
@@ -117,7 +124,10 @@ class HeldOut:
         array([3. , 0.5])
         """
         if side == "both":
-            return np.maximum(np.maximum(self.scores("lower"), self.scores("upper")), 0)
+            each = np.column_stack([self.scores("lower"), self.scores("upper")])
+            if len(self.bands.fixed):
+                each = np.where(self.bands.fixed, 0, each + self.bands.slack[:, None])
+            return np.asarray(np.maximum(np.maximum(each[:, 0], each[:, 1]), 0))
         return self.bands.score(self.upper if side == "upper" else self.lower, side)
 
     def take(self, rows: Indices | Mask | slice) -> Self:

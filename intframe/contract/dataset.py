@@ -1,5 +1,6 @@
 """Validated rows as arrays, in the data's own units."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from intframe.contract.problem import Array, Indices, Mask, absent, take_rows
 from intframe.contract.sampling import weighted_median
 from intframe.contract.wording import first_few
+
+_DIGESTED_FEATURES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,8 @@ class Dataset:
     gaps : ndarray of shape (m, d)
         Which encoded features were filled in: a missing number or date, or all the 0/1 features of a missing
         or unknown category. Empty if there are none. A basis leaves it as it is.
+    unknown : ndarray of shape (m, d)
+        Those of the `gaps` that stand for a category which training did not have. Empty if there are none.
     weighted : bool
         Whether the user gave the weights.
 
@@ -81,6 +86,7 @@ class Dataset:
     dummies: tuple[tuple[int, int], ...] = ()
     columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     gaps: Mask = absent()
+    unknown: Mask = absent()
     weighted: bool = False
 
     def __len__(self) -> int:
@@ -107,7 +113,21 @@ class Dataset:
         """Some of the rows."""
         per_row = ("features", "weights", "places", "lower", "upper", "radii", "labels", "groups", "strata")
         columns = {name: values[rows] for name, values in self.columns.items()}
-        return replace(self, columns=columns, **take_rows(self, rows, *per_row, "times", "around", "gaps"))
+        return replace(
+            self, columns=columns, **take_rows(self, rows, *per_row, "times", "around", "gaps", "unknown")
+        )
+
+    def digest(self) -> str:
+        """One short digest of all the features and targets, whatever the order of the rows."""
+        # The user's own model may predict the same row differently, and its prediction is the last feature.
+        features = self.features[:, : -1 if len(self.around) else None][:, :_DIGESTED_FEATURES]
+        hashes = np.zeros(len(self), np.uint64)
+        for column in (self.lower, self.upper, *features.T):
+            # Without the last 16 bits, so that a row survives a trip through text.
+            hashes ^= (column + 0.0).view(np.uint64) >> np.uint64(16) if len(column) else np.uint64(0)
+            hashes *= np.uint64(0x9E3779B97F4A7C15)
+            hashes ^= hashes >> np.uint64(32)
+        return hashlib.sha256(hashes.sum().tobytes()).hexdigest()[:8]
 
     def in_time_order(self) -> Self:
         """The rows by their times, if they have any. Ties keep their order."""

@@ -5,6 +5,7 @@ fits take to run.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -158,12 +159,66 @@ def weighted_median(values: Array, weights: Array) -> float:
     return (weighted_quantile(values, weights, 0.5) - weighted_quantile(-values, weights, 0.5)) / 2
 
 
+def blurred_quantile(values: Array, weights: Array, share: float) -> float:
+    """The mean of the five values around a quantile, which unlike the quantile is no row's own value.
+
+    Parameters
+    ----------
+    values, weights : ndarray of shape (n,)
+    share : float
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> blurred_quantile(np.array([1.0, 2.0, 3.0, 4.0, 7.0, 9.0, 80.0]), np.ones(7), 0.5)
+    5.0
+    """
+    order = np.argsort(values) if np.ptp(weights) else None
+    ordered = np.sort(values) if order is None else values[order]
+    running = np.cumsum(weights if order is None else weights[order])
+    position = int(np.searchsorted(running, share * running[-1] * (1 - 1e-12)))
+    around = ordered[max(min(position - 2, len(values) - 5), 0) :][:5]
+    return float(around[0] + np.sum((around - around[0]) / len(around)))
+
+
 def effective_rows(weights: Array) -> float:
     """How many rows of equal weight hold as much information as these (Kish's effective sample size)."""
     if not len(weights) or weights.min() == weights.max():
         return len(weights)
     relative = weights / weights.max()
     return float(relative.sum() ** 2 / np.square(relative).sum())
+
+
+def pooled(weights: Sequence[Array], needed: float) -> list[list[int]]:
+    """Which strata to take together, so that each pool counts as at least `needed` rows if all together do.
+
+    Parameters
+    ----------
+    weights : sequence of ndarray
+        Those of each stratum's rows.
+    needed : float
+
+    Returns
+    -------
+    list of list of int
+        The positions of each pool's strata. The small ones come first, and the others stand alone.
+
+    Examples
+    --------
+    >>> pooled([np.ones(30), np.ones(4), np.ones(12), np.ones(3)], 9)
+    [[3, 1, 2], [0]]
+    """
+    sizes = [effective_rows(own) for own in weights]
+    order, count = np.argsort(sizes, kind="stable").tolist(), sum(size < needed for size in sizes)
+    while (
+        0 < count < len(order)
+        and effective_rows(np.concatenate([weights[k] for k in order[:count]])) < needed
+    ):
+        count += 1
+    return [order[:count]] * bool(count) + [[each] for each in sorted(order[count:])]
 
 
 def effective_groups(weights: Array, groups: Indices) -> float:

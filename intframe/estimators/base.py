@@ -85,8 +85,8 @@ class IntervalEstimator(BaseEstimator):
             ``intercept_in_data_units[output]`` and ``slope_in_data_units[output, feature]``.
         """
         notes = Notes()
-        _, rows, recipe = self._prepared(X, y, sample_weight, groups, notes, one_model=True)
-        model = pyomo_model(rows, recipe, notes, user_model=UserModel.of(recipe, X))
+        schema, rows, recipe = self._prepared(X, y, sample_weight, groups, notes, one_model=True)
+        model = pyomo_model(schema, rows, recipe, notes, user_model=UserModel.of(recipe, X))
         notes.warn()
         return model
 
@@ -221,9 +221,11 @@ class IntervalEstimator(BaseEstimator):
 
 
 def shaped_like(X: Any, columns: dict[str, Array]) -> Any:
-    """The columns side by side: for a DataFrame, a frame with its index, and else an array."""
+    """The columns side by side: for a frame, one of its kind with any index, and else an array."""
     if not is_frame(X):
         return np.column_stack(list(columns.values()))
+    if type(X).__module__.startswith("polars"):
+        return type(X)(columns)
     import pandas as pd
 
     return pd.DataFrame(columns, index=getattr(X, "index", None))

@@ -13,28 +13,39 @@ class DistributionEstimator(IntervalEstimator):
     """An estimator of intervals, quantiles and chances of exceeding."""
 
     def predict_interval(
-        self, X: Any, *, budget: float | None = None, confidence: bool = False, coverage: Any = None
+        self,
+        X: Any,
+        *,
+        budget: float | None = None,
+        confidence: bool = False,
+        coverage: Any = None,
+        prediction: bool = False,
     ) -> Any:
         """Predict an interval for each row.
 
         Parameters
         ----------
         X : array-like or DataFrame of shape (n, d)
+            It may also be a dict of one row, a list of such dicts, or a sparse matrix.
         budget : float, optional
             Rescale the widths so that their mean over these rows is this.
         confidence : bool, default=False
             Add a third column, the estimated chance that each interval covers.
         coverage : float or list of float, optional
             Other levels than the model's own.
+        prediction : bool, default=False
+            Add a last column, ``prediction``, which is what `predict` gives.
 
         Returns
         -------
         ndarray or DataFrame
             Lower and upper edges, of shape (n, 2); or (n, 2, k) for a list of levels, in the order given. For
-            a DataFrame, a frame with its index, and the columns ``lower`` and ``upper``, or ``lower_50``,
-            ``upper_50`` and so on.
+            a frame of pandas or Polars, a frame of the same kind with any index, and the columns ``lower``
+            and ``upper``, or ``lower_50``, ``upper_50`` and so on.
         """
-        return self._intervals(X, X, budget=budget, confidence=confidence, coverage=coverage)
+        return self._intervals(
+            X, X, budget=budget, confidence=confidence, coverage=coverage, prediction=prediction
+        )
 
     def _intervals(
         self,
@@ -44,17 +55,20 @@ class DistributionEstimator(IntervalEstimator):
         budget: float | None = None,
         confidence: bool = False,
         coverage: Any = None,
+        prediction: bool = False,
     ) -> Any:
         """The intervals of `X`, as a frame if `like` is one."""
         levels = tuple(coverage) if np.ndim(coverage) else coverage
         if isinstance(confidence, str):
             raise InputError(f"confidence must be True or False, not {confidence!r}.")
         columns = self._columns(X, budget=budget, confidence=bool(confidence), coverage=levels)
-        del columns["prediction"]
+        points = {"prediction": columns.pop("prediction")}
         if is_frame(like) or "lower" in columns:
-            return shaped_like(like, columns)
+            return shaped_like(like, columns | points if prediction else columns)
         each = 2 + bool(confidence)
-        return shaped_like(like, columns).reshape(-1, len(columns) // each, each).transpose(0, 2, 1)
+        nested = shaped_like(like, columns).reshape(-1, len(columns) // each, each).transpose(0, 2, 1)
+        repeated = np.broadcast_to(points["prediction"][:, None, None], nested[:, :1].shape)
+        return np.concatenate([nested, repeated], axis=1) if prediction else nested
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
         """Predict quantiles of the target, which never cross.

@@ -108,7 +108,7 @@ def from_record(record: Record, plugins: Plugins) -> Model:
     schema = from_plain(record.schema, Schema)
     if predictor.result.coefficients.shape != (len(predictor.result.outputs), 1 + len(predictor.terms)):
         raise ValueError("the coefficients do not match the terms")
-    terms = predictor.basis.transform(np.zeros((1, len(schema.names))))
+    terms = predictor.basis.transform(np.zeros((1, len(schema.names) + len(predictor.marked))))
     if terms.shape != (1, len(predictor.terms) - predictor.added_terms):
         raise ValueError("the basis does not match the terms")
     if schema.task != task.kind or schema.classes != tuple(stored.get("classes", ())):

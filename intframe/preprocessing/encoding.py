@@ -1,6 +1,7 @@
 """From the columns of a table to the features of a model."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -13,22 +14,21 @@ from intframe.preprocessing.features import Box, Category, Feature, Number, sing
 from intframe.preprocessing.matrix import is_usual
 
 
-def encode(
-    table: Table, features: Sequence[Feature], notes: Notes, checked: bool = False
-) -> tuple[Array, Array | None, Mask]:
-    """(n, d) the features or the boxes' centres, their radii if there are boxes, and which were filled in.
+def encode(table: Table, features: Sequence[Feature], notes: Notes, checked: bool = False) -> dict[str, Any]:
+    """The `features`, `gaps` and `unknown` of a `Dataset`, and its `radii` if there are boxes.
 
-    The last is empty if none was. `checked` says that the table's matrix is known to be finite and within
-    the training range.
+    `checked` says that the table's matrix is known to be finite and within the training range.
     """
-    boxes, no_gaps = sum(isinstance(feature, Box) for feature in features), np.empty(0, dtype=bool)
+    boxes = sum(isinstance(feature, Box) for feature in features)
     matrix = _ready_matrix(table, features, checked) if boxes in (0, len(features)) else None
-    if matrix is not None and boxes:
-        return *_centres_and_radii(table, features, matrix[:, ::2], matrix[:, 1::2]), no_gaps
     if matrix is not None:
-        return matrix, None, no_gaps
+        return (
+            _centres_and_radii(table, features, matrix[:, ::2], matrix[:, 1::2])
+            if boxes
+            else {"features": matrix}
+        )
     lower = np.zeros((len(table), sum(len(feature.names) for feature in features)))
-    filled: Mask = np.zeros(lower.shape, dtype=bool)
+    filled, unknown = np.zeros((2, *lower.shape), dtype=bool)
     uppers: dict[int, Array] = {}
     owners: list[Feature] = []
     for feature in features:
@@ -36,17 +36,18 @@ def encode(
         owners += [feature] * len(feature.names)
         if isinstance(feature, Category):
             own = slice(first, len(owners))
-            filled[:, own] = feature.encode(table.column(feature.column), notes, out=lower[:, own])[:, None]
+            masks = feature.encode(table.column(feature.column), notes, out=lower[:, own])
+            filled[masks[0], own], unknown[masks[1], own] = True, True
         elif isinstance(feature, Box):
             lower[:, first], uppers[first], filled[:, first] = _box_ends(table, feature, notes)
         else:
             values = feature.read(column := table.column(feature.column))
             lower[:, first], filled[:, first] = feature.complete(column, values, notes), np.isnan(values)
-    filled = filled if filled.any() else no_gaps
+    found = {name: mask for name, mask in (("gaps", filled), ("unknown", unknown)) if mask.any()}
     if not boxes:
-        return lower, None, filled
+        return found | {"features": lower}
     upper = np.column_stack([uppers.get(position, values) for position, values in enumerate(lower.T)])
-    return *_centres_and_radii(table, owners, lower, upper), filled
+    return found | _centres_and_radii(table, owners, lower, upper)
 
 
 def gaps(table: Table, features: Sequence[Feature]) -> dict[str, Mask]:
@@ -96,9 +97,7 @@ def _box_ends(table: Table, box: Box, notes: Notes) -> tuple[Array, Array, Mask]
     return full_lower, full_upper, np.isnan(lower) | np.isnan(upper)
 
 
-def _centres_and_radii(
-    table: Table, owners: Sequence[Feature], lower: Array, upper: Array
-) -> tuple[Array, Array]:
+def _centres_and_radii(table: Table, owners: Sequence[Feature], lower: Array, upper: Array) -> dict[str, Any]:
     radii = upper - lower
     if radii.size and radii.min() < 0:
         position = int((radii.min(axis=0) < 0).argmax())
@@ -106,7 +105,7 @@ def _centres_and_radii(
         assert isinstance(box, Box)
         refuse_crossed(table, box.lower.column, box.upper.column, radii[:, position] < 0)
     radii /= 2
-    return lower + radii, radii
+    return {"features": lower + radii, "radii": radii}
 
 
 def refuse_crossed(table: Table, lower: str, upper: str, crossed: Mask) -> None:

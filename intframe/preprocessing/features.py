@@ -184,14 +184,14 @@ class Category(Record, frozen=True, dict=True, tag="category"):
         """The greatest value of each of its features in training."""
         return 1.0
 
-    def encode(self, column: Column, notes: Notes, out: Array) -> Mask:
-        """Fill (n, categories) `out`, which holds zeros. Gives (n,) the missing and unknown rows."""
+    def encode(self, column: Column, notes: Notes, out: Array) -> tuple[Mask, Mask]:
+        """Fill (n, categories) `out`, which holds zeros. Gives (n,) the rows filled in, and the unknown."""
         words, codes = column.distinct
         positions = match(words, self.values)[codes]
         known = positions >= 0
         out[np.arange(len(out)), positions] = 1.0
         if np.count_nonzero(known) == len(known):
-            return ~known
+            return ~known, ~known
         out[~known] = self.shares
         gaps = self.absent(column) & ~known
         notes.count(
@@ -210,7 +210,7 @@ class Category(Record, frozen=True, dict=True, tag="category"):
                 counts.sum(),
                 about=("unknown", self.column),
             )
-        return ~known
+        return ~known, ~known & ~gaps
 
 
 class Box(Record, frozen=True, tag="box"):

@@ -188,13 +188,11 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         self, rows: Dataset, table: Table, features: tuple[Feature, ...], notes: Notes, checked: bool = False
     ) -> Dataset:
         """The rows with what `features` read from the table. `checked` is as for `encoding.encode`."""
-        centres, radii, gaps = encoding.encode(table, features, notes, checked)
-        if self.boxed:
-            rows = replace(rows, radii=np.zeros(centres.shape) if radii is None else radii)
+        encoded = encoding.encode(table, features, notes, checked)
+        if self.boxed and "radii" not in encoded:
+            encoded["radii"] = np.zeros(encoded["features"].shape)
         notes.add(*table.notation.guesses)
-        return replace(
-            rows, features=centres, gaps=gaps, names=self.names, classes=self.classes, dummies=self.dummies
-        )
+        return replace(rows, **encoded, names=self.names, classes=self.classes, dummies=self.dummies)
 
     def _like_training(self, table: Table) -> Table:
         """The table, read with what the training file showed about its notation."""

@@ -23,6 +23,8 @@ class TargetScale:
     nonnegative : bool
         Whether predictions are cut at 0 because no training target was below it. Unlike `min`, this refuses
         no later target.
+    counts : bool
+        Whether edges are whole numbers because every training target was. It refuses no later target either.
     """
 
     min: float | None = None
@@ -31,6 +33,7 @@ class TargetScale:
     power: float = 1.0
     shift: float = 1.0
     nonnegative: bool = False
+    counts: bool = False
 
     def __post_init__(self) -> None:
         if not (0 <= self.power <= 1 and self.shift > 0):
@@ -104,11 +107,15 @@ class TargetScale:
 
     def restore(self, values: Array) -> Array:
         """Fitted values in the target's own units, within its limits."""
-        own = np.exp(np.minimum(values, _LARGEST_LOG)) if self.log else values
+        # An open end stays open, and no other becomes so.
+        own = (
+            np.exp(np.where(np.isinf(values), values, np.minimum(values, _LARGEST_LOG)))
+            if self.log
+            else values
+        )
         if self.power != 1:
             size = np.abs(values) / self.shift
             logs = np.log1p(self.power * size) / self.power if self.power else size
-            # An open end stays open, and no other becomes so.
             logs = np.where(np.isinf(logs), logs, np.minimum(logs, _LARGEST_LOG / 2))
             own = np.sign(values) * self.shift * np.expm1(logs)
         return own if np.isinf(self.limits).all() else np.clip(own, *self.limits)

@@ -20,6 +20,7 @@ from intframe.contract import (
 )
 from intframe.contract.limits import MAX_COLUMNS
 from intframe.contract.notes import Notes
+from intframe.preprocessing.gaps import common_gaps, with_gap_features
 from intframe.recipe import Recipe
 from intframe.selection.gradient import loss_gradient
 from intframe.selection.plan import Plan, Terms, scale
@@ -70,6 +71,9 @@ def best_plan(plans: Iterable[Plan], notes: Notes) -> Plan:
 def learn_terms(basis: type[Basis], rows: Dataset, recipe: Recipe, session: Session) -> Terms:
     """Fit a basis to the training rows."""
     fitted = recipe.task.targets(rows, recipe.target, recipe.method, recipe.settings)
+    # Only `auto` adds features: a named method's coefficients are those of the user's columns.
+    marked = common_gaps(rows) if recipe.auto and recipe.task.cross_calibrates else ()
+    fitted = with_gap_features(fitted, marked)
     context = BasisContext(
         recipe.seed, session.report, session.within(0.75 * session.remaining()).remaining, jobs=session.jobs
     )
@@ -78,9 +82,8 @@ def learn_terms(basis: type[Basis], rows: Dataset, recipe: Recipe, session: Sess
     learned, terms = basis.fit_transform(fitted, context)
     names = _checked_names(learned, terms, fitted)
     dummies = fitted.dummies if basis.identity else ()
-    return Terms(
-        learned, rows, replace(fitted, features=np.asarray(terms, float), names=names, dummies=dummies)
-    )
+    training = replace(fitted, features=np.asarray(terms, float), names=names, dummies=dummies)
+    return Terms(learned, rows, training, marked)
 
 
 def _offers(basis: type[Basis], rows: Dataset, chooser: str, notes: Notes) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from intframe.contract import Session
+from intframe.preprocessing.gaps import with_gap_features
 from intframe.selection.bases import learn_terms
 from intframe.selection.plan import Plan, Terms, scale
 from intframe.selection.splitters import first_tests, folds_of
@@ -10,6 +11,8 @@ from intframe.tasks.base import Unseen
 
 _FEW_ROWS = 2_000
 """Up to this many rows get ten folds, since a fit to nine tenths of them is cheap and closer to the last."""
+_ROWS_TO_REUSE = 500
+"""On more rows, choosing among a few candidates hardly flatters the folds of `auto`, so they serve again."""
 
 
 def out_of_fold(plan: Plan, session: Session, solve_seconds: float) -> Unseen:
@@ -18,6 +21,10 @@ def out_of_fold(plan: Plan, session: Session, solve_seconds: float) -> Unseen:
     There are fewer folds, down to three, where the time left allows no more solves of `solve_seconds`.
     """
     recipe, terms, basis = plan.recipe, plan.terms, plan.terms.basis
+    relearned = basis.learns and not basis.cross_fitted
+    tuning = plan.cross_validated() if recipe.auto and not relearned else None
+    if tuning and len(tuning.rows) == len(terms.rows) > _ROWS_TO_REUSE:
+        return tuning
     usual, affordable = 10 if len(terms.rows) <= _FEW_ROWS else 5, session.remaining() / solve_seconds
     folds = first_tests(folds_of(terms.rows, recipe, int(np.clip(affordable, 3, usual))))
     outputs, tested = np.zeros((2, len(terms.rows))), np.zeros(len(terms.rows), bool)
@@ -25,10 +32,10 @@ def out_of_fold(plan: Plan, session: Session, solve_seconds: float) -> Unseen:
         session.report(f"cross calibration: fold {done + 1} of {len(folds)}")
         share = session.within(session.remaining() / (len(folds) - done)).at_least(0.2)
         # Terms that are fixed, or out of fold already, serve as they are.
-        if basis.learns and not basis.cross_fitted:
+        if relearned:
             kind = next(kind for kind in recipe.bases if kind.name == basis.name)
             own = learn_terms(kind, terms.rows.take(train), recipe, share)
-            features = own.basis.transform(terms.rows.features[test])
+            features = own.basis.transform(with_gap_features(terms.rows.take(test), own.marked).features)
         else:
             own = Terms(basis, terms.rows.take(train), terms.training.take(train))
             features = terms.training.features[test]

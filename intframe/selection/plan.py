@@ -33,11 +33,14 @@ class Terms:
         As they were given.
     training : Dataset
         With the targets that the method is to fit, and the basis's terms as features.
+    marked : tuple of int
+        The features whose gaps the basis got as further features.
     """
 
     basis: Basis
     rows: Dataset
     training: Dataset
+    marked: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +122,7 @@ class Plan:
         return Linear(
             basis=self.terms.basis,
             terms=self.terms.training.names,
+            marked=self.terms.marked,
             result=replace(restored, objective=float(restored.objective), details=details),
             target=target,
             unit=self.scaling.unit if target.is_linear else target_scale(rows)[1],

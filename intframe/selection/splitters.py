@@ -1,6 +1,7 @@
 """Which rows a fit may see: the rows held out for calibration, and the folds of cross-validation."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from intframe.contract import Dataset, InputError, Mask, by_stratum, folds, hold_out, setting
 from intframe.contract.notes import Notes
-from intframe.contract.sampling import effective_groups, effective_rows, rows_to_calibrate
+from intframe.contract.sampling import effective_groups, effective_rows, pooled, rows_to_calibrate
 from intframe.recipe import Recipe
 
 Fold = tuple[Mask, Mask]
@@ -20,10 +21,23 @@ MAX_FOLDS = 1_000
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """The rows to fit, and those held out for calibration, if any. Both are in time order if there is one."""
+    """The rows to fit, and those held out for calibration, if any. Both are in time order if there is one.
+
+    Attributes
+    ----------
+    folds : str
+        Which rows every split keeps together, in words.
+    clock : int or None
+        The feature that is a date by which the rows turned out to be sorted.
+    exchangeable : bool
+        Whether all the rows count alike and stand alone.
+    """
 
     training: Dataset
     calibration: Dataset | None = None
+    folds: str = "random"
+    clock: int | None = None
+    exchangeable: bool = True
 
 
 @dataclass(frozen=True)
@@ -39,9 +53,7 @@ class RandomSplitter:
     def held_out(self, rows: Dataset, level: float) -> Mask:
         """Enough rows of each stratum to calibrate this level on, in whole groups."""
         held, needed = np.zeros(len(rows), bool), rows_to_calibrate(level)
-        for _, positions in by_stratum(rows.strata):
-            members = np.zeros(len(rows), bool)
-            members[positions] = True
+        for members in _strata(rows, needed):
             weights = rows.weights[members]
             share = max(_usual_share(effective_rows(weights)), needed / effective_rows(weights))
             if len(rows.groups):
@@ -78,8 +90,8 @@ class TimeSplitter:
         first, needed = len(rows) - round(_usual_share(len(rows)) * len(rows)), rows_to_calibrate(level)
         # A tracker needs several rows of each series.
         first = min(first, len(rows) - min(6 * len(set(rows.strata.tolist())), len(rows) // 3))
-        for _, positions in by_stratum(rows.strata if self.each_stratum else rows.strata[:0]):
-            own, count = np.arange(len(rows))[positions], needed
+        for members in _strata(rows, needed) if self.each_stratum else [np.ones(len(rows), bool)]:
+            own, count = np.flatnonzero(members), needed
             while count < len(own) and effective_rows(rows.weights[own[-count:]]) < needed:
                 count += 1 + count // 8
             first = min(first, own[-count:][0])
@@ -161,9 +173,7 @@ def split_rows(rows: Dataset, recipe: Recipe, notes: Notes) -> Split:
         return Split(rows)
 
     level = recipe.task.calibrated_level(settings)
-    # A calibrator that follows drift needs enough rows in all, and not of each series.
-    counted = replace(rows, strata=rows.strata[:0]) if holds_out == "latest" else rows
-    _check_enough(counted, recipe.coverage, level)
+    _check_enough(rows, recipe.coverage, level)
     if holds_out == "folds":
         return Split(rows)
     held = splitter_for(rows, recipe).held_out(rows, level)
@@ -181,22 +191,24 @@ def split_rows(rows: Dataset, recipe: Recipe, notes: Notes) -> Split:
 
 
 def _check_enough(rows: Dataset, coverage: float, level: float) -> None:
-    needed = rows_to_calibrate(level)
-    for value, positions in by_stratum(rows.strata):
-        weights = rows.weights[positions]
-        if effective_rows(weights) < needed or len(rows) <= needed:
-            place = f"the value {value!r} of {setting('calibrate_by')} has" if value else "the data has"
-            found = "only one sample" if len(weights) == 1 else len(weights)
-            counted = (
-                f", which count as {effective_rows(weights):.1f} with their weights"
-                if np.ptp(weights)
-                else ""
-            )
-            raise InputError(
-                f"A coverage of {coverage:g} needs at least {needed} calibration rows, and more to fit on, "
-                f"but {place} {found}{counted}. Give more rows, a lower coverage or "
-                f"{setting('calibrate', False)}."
-            )
+    needed, effective = rows_to_calibrate(level), effective_rows(rows.weights)
+    if effective < needed or len(rows) <= needed:
+        found = "only one sample" if len(rows) == 1 else len(rows)
+        counted = f", which count as {effective:.1f} with their weights" if np.ptp(rows.weights) else ""
+        raise InputError(
+            f"A coverage of {coverage:g} needs at least {needed} calibration rows, and more to fit on, but "
+            f"the data has {found}{counted}. Give more rows, a lower coverage or "
+            f"{setting('calibrate', False)}."
+        )
+
+
+def _strata(rows: Dataset, needed: int) -> Iterator[Mask]:
+    """The rows of each stratum. Those with less than twice the rows that calibration needs come as one."""
+    strata = [np.arange(len(rows))[own] for _, own in by_stratum(rows.strata)]
+    for pool in pooled([rows.weights[own] for own in strata], 2 * needed):
+        members = np.zeros(len(rows), bool)
+        members[np.concatenate([strata[each] for each in pool])] = True
+        yield members
 
 
 def _usual_share(count: float) -> float:

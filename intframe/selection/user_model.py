@@ -75,7 +75,7 @@ class UserModel:
             tested: Mask = ~np.isnan(predictions)
             training = _with_predictions(rows.take(tested), predictions[tested])
         calibration = None if split.calibration is None else fitted.attach(split.calibration, self.X)
-        return replace(fitted, X=None), Split(training, calibration)
+        return replace(fitted, X=None), replace(split, training=training, calibration=calibration)
 
     def attach(self, rows: Dataset, X: Any) -> Dataset:
         """The rows, which were read from `X`, with the regressor's predictions."""

@@ -29,6 +29,7 @@ from intframe.contract import (
 )
 from intframe.contract.notes import Notes
 from intframe.contract.problem import products
+from intframe.preprocessing.gaps import with_gap_features
 from intframe.preprocessing.scaling import Scaling
 from intframe.preprocessing.schema import Schema
 from intframe.preprocessing.target import TargetScale
@@ -92,6 +93,8 @@ class Linear:
         The scale of the target, in its own units.
     constraints : tuple of ConstraintReport
         The user's side constraints.
+    marked : tuple of int
+        The features whose gaps the basis gets as further features.
     """
 
     basis: Basis
@@ -100,12 +103,14 @@ class Linear:
     target: TargetScale
     unit: float
     constraints: tuple[ConstraintReport, ...] = ()
+    marked: tuple[int, ...] = ()
 
     def outputs(self, rows: Dataset) -> Array:
         """(outputs, m) the linear outputs on the fitted scale."""
         values, step = np.empty((len(self._coefficients), len(rows))), _BLOCK_CELLS // (len(self.terms) + 1)
+        features = with_gap_features(rows, self.marked).features
         for first in range(0, len(rows), step):
-            terms = self.basis.transform(rows.features[first : first + step])
+            terms = self.basis.transform(features[first : first + step])
             values[:, first : first + step] = self.on_terms(terms)
         broken = ~np.isfinite(values.sum(axis=0))
         if broken.any():
@@ -235,6 +240,10 @@ class Solution:
         Whether all the rows given count alike, stand alone and have no order.
     auto : bool
         Whether ``method="auto"`` made the choices. `prediction` then estimates the target's mean.
+    digest : str
+        That of all the rows given.
+    clock : int or None
+        The feature that is a date by which the rows turned out to be sorted.
     """
 
     linear: Linear
@@ -251,6 +260,8 @@ class Solution:
     calibrator: type[Calibrator]
     exchangeable: bool
     auto: bool = False
+    digest: str = ""
+    clock: int | None = None
 
 
 class LearningTask(ABC):
@@ -327,10 +338,12 @@ class LearningTask(ABC):
         """The scale that `auto` is to fit the target on, and perhaps a transform to try as well."""
         return [target]
 
-    def score(
-        self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float, judged_on: TargetScale
-    ) -> Score | None:
-        """What `auto` compares plans by, if not by `loss`. It is taken on the scale `judged_on`."""
+    def rough_error(self, problem: Problem, rows: Dataset, target: TargetScale) -> float | None:
+        """A quick measure of the problem's terms, by which `auto` rules bases out without solving."""
+        return None
+
+    def score(self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float) -> Score | None:
+        """What `auto` compares plans by, if not by `loss`."""
         return None
 
     def is_degenerate(self, problem: Problem, result: Result) -> bool:
@@ -344,10 +357,6 @@ class LearningTask(ABC):
     @abstractmethod
     def predictor(self, solution: Solution, notes: Notes) -> Predictor:
         """The fitted predictor, with whatever the task learns after the solve."""
-
-    def review(self, solution: Solution, predicted: Predictions) -> list[str]:
-        """Warnings about the finished model, from its predictions of the training rows."""
-        return []
 
     @abstractmethod
     def plot_fit(self, predictor: Any, rows: Dataset, title: str, target: str, path: Path) -> None:

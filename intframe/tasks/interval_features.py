@@ -209,9 +209,7 @@ class IntervalFeatures(LearningTask):
     def loss(self, problem: Problem, outputs: Array) -> float:
         return problem.mean(winners(outputs) != problem.labels)
 
-    def score(
-        self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float, judged_on: TargetScale
-    ) -> Score:
+    def score(self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float) -> Score:
         """The log loss at the best sharpness, which puts all losses on one scale. A constant comes last."""
         return Score(_sharpened(unseen)[1], even=bool(np.ptp(winners(unseen.outputs))))
 

@@ -88,9 +88,7 @@ class IntervalTargets(LearningTask):
         positive = (rows.upper > 0).all() and (np.isneginf(rows.lower) | (rows.lower >= 0)).all()
         return [target, replace(target, log=True)] if positive else [target]
 
-    def score(
-        self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float, judged_on: TargetScale
-    ) -> Score:
+    def score(self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float) -> Score:
         """One over the geometric mean of the held-out likelihoods, which is comparable between scales."""
         return Score(float(np.exp(-held_out_likelihood(unseen.rows, unseen.outputs[0], target))))
 

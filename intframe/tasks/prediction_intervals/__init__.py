@@ -10,7 +10,6 @@ from intframe.contract import (
     Dataset,
     InputError,
     Method,
-    Predictions,
     Problem,
     Result,
     Session,
@@ -24,8 +23,12 @@ from intframe.contract.notes import Notes
 from intframe.preprocessing.target import TargetScale
 from intframe.settings import Settings
 from intframe.tasks.base import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, Unseen, refuse_open_ends
-from intframe.tasks.prediction_intervals.choosing import interval_score, target_scales
-from intframe.tasks.prediction_intervals.diagnosis import diagnosis
+from intframe.tasks.prediction_intervals.choosing import (
+    interval_score,
+    observed_scale,
+    rough_error,
+    transforms,
+)
 from intframe.tasks.prediction_intervals.finishing import finished
 from intframe.tasks.prediction_intervals.goals import checked_goal, quantiles_for
 from intframe.tasks.prediction_intervals.one_sided import folded
@@ -49,7 +52,7 @@ class PredictionIntervals(LearningTask):
     """A centre and a width for each row."""
 
     kind = Task.PREDICTION_INTERVALS
-    default_method = "direct"
+    default_method = "auto"
     model_method = "direct"
     compared = ("exact", "surrogate", "direct")
     judged_by = ("pinball_loss", "interval_score")
@@ -94,12 +97,14 @@ class PredictionIntervals(LearningTask):
         return quantiles_for(max(settings.levels), settings.side, settings.tails)[0][0]
 
     def target_scales(self, rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
-        return target_scales(rows, target, settings)
+        target = observed_scale(rows, target, settings)
+        return [target, *transforms(rows, target, settings)]
 
-    def score(
-        self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float, judged_on: TargetScale
-    ) -> Score | None:
-        return interval_score(unseen, target, settings, unit, judged_on) if settings.levels else None
+    def rough_error(self, problem: Problem, rows: Dataset, target: TargetScale) -> float:
+        return rough_error(problem, rows, target)
+
+    def score(self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float) -> Score | None:
+        return interval_score(unseen, target, settings, unit) if settings.levels else None
 
     def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
         if len(solution.rows.around) or solution.settings.side != "both":
@@ -111,10 +116,6 @@ class PredictionIntervals(LearningTask):
 
     def predictor(self, solution: Solution, notes: Notes) -> BandPredictor:
         return finished(solution, notes)
-
-    def review(self, solution: Solution, predicted: Predictions) -> list[str]:
-        finding = solution.method.name != self.constant.name and diagnosis(solution, predicted)
-        return [finding] if finding else []
 
     def plot_fit(self, predictor: BandPredictor, rows: Dataset, title: str, target: str, path: Path) -> None:
         from intframe.plots.fits import plot_targets

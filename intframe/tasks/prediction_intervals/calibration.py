@@ -1,14 +1,8 @@
-"""What a model records of its calibration, and of the rows that it must not be calibrated on."""
+"""What a model records of its calibration."""
 
 from dataclasses import dataclass
-from typing import Self
 
-import numpy as np
-
-from intframe.contract import Dataset, rows_to_calibrate
-
-_KEPT_PRINTS, _PRINTED_FEATURES, _PRINT_BITS = 1_000, 4, 52
-_CACHED_ROWS = 8_192
+from intframe.contract import rows_to_calibrate
 
 
 @dataclass(frozen=True)
@@ -55,50 +49,3 @@ class Calibration:
     def too_few_groups(self) -> bool:
         """Whether there were fewer groups than the conformal rank needs of independent rows."""
         return self.groups < rows_to_calibrate(self.coverage)
-
-
-@dataclass(frozen=True)
-class Fingerprints:
-    """A sample of hashes of the training rows, by which calibration recognises them.
-
-    Attributes
-    ----------
-    hashes : tuple of int
-        Of rows that occurred once. The least are kept, so any row has the same chance to be among them.
-    chance : float
-        That a new row from the same source has one of these hashes, as rows of a few whole numbers may.
-    """
-
-    hashes: tuple[int, ...] = ()
-    chance: float = 0.0
-
-    @classmethod
-    def of(cls, rows: Dataset) -> Self:
-        """Those of training rows."""
-        hashes = _hashes(rows)
-        distinct, counts = np.unique(
-            hashes[hashes < 2**_PRINT_BITS * _KEPT_PRINTS / len(rows)], return_counts=True
-        )
-        # Good and Turing: a new row equals some row seen once with a chance near 2 (rows seen twice) / m.
-        return cls(tuple(distinct[counts == 1].tolist()), float(2 * (counts == 2).sum() / len(rows)))
-
-    def found_in(self, rows: Dataset) -> bool:
-        """Whether clearly more of these rows equal training rows than chance would give."""
-        expected = self.chance * len(rows)
-        matches = np.isin(np.array(self.hashes, np.uint64), _hashes(rows)).sum()
-        return bool(matches > min(2 * expected + 3 * np.sqrt(expected), 0.99 * len(self.hashes)))
-
-
-def _hashes(rows: Dataset) -> np.ndarray:
-    """Of the target and the first features. The last feature may be the user's own model's prediction."""
-    features = rows.features[:, : -1 if len(rows.around) else None][:, :_PRINTED_FEATURES]
-    hashes = np.zeros(len(rows), np.uint64)
-    for first in range(0, len(rows), _CACHED_ROWS):
-        block = slice(first, first + _CACHED_ROWS)
-        own = hashes[block]
-        for column in (rows.lower[block], rows.upper[block], *features[block].T):
-            # Without the last 16 bits, so that a row survives a trip through text.
-            own ^= (column + 0.0).view(np.uint64) >> np.uint64(16)
-            own *= np.uint64(0x9E3779B97F4A7C15)
-            own ^= own >> np.uint64(32)
-    return hashes >> np.uint64(64 - _PRINT_BITS)

@@ -1,29 +1,40 @@
-"""What `auto` needs to know of prediction intervals: transforms to try, and a held-out score."""
+"""What `auto` needs to know of prediction intervals: the target's kind, a transform to try, and scores."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Array, Dataset, Mask, weighted_quantile
+from intframe.contract import Array, Dataset, Mask, Problem, blurred_quantile, weighted_quantile
 from intframe.contract.sampling import effective_rows
 from intframe.preprocessing.target import TargetScale
 from intframe.settings import Settings
 from intframe.tasks.base import Score, Unseen
 from intframe.tasks.prediction_intervals.band import FLOOR
 from intframe.tasks.prediction_intervals.one_sided import one_end
+from intframe.tasks.prediction_intervals.ridge import ridge
 
 _SKEWED = 0.2
+_GRADES = 10
+"""A target with no more whole values than this, none of them 0, is a rating and not a count."""
 _SLICES, _SLICE_ROWS = 5, 40
 _TOLERANCE = 0.4
 """A slice may have this share more misses than the coverage allows, beyond two standard errors."""
 
 
-def target_scales(rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
-    """For a target that is never negative: a cut at 0, and after it a transform if the target is skewed."""
-    positive = rows.lower > 0
-    if (rows.lower < 0).any() or not positive.any():
-        return [target]
-    target = replace(target, nonnegative=target.min is None)
+def observed_scale(rows: Dataset, target: TargetScale, settings: Settings) -> TargetScale:
+    """The scale with what the targets show: that they are never negative, and that they are counts."""
+    if (rows.lower < 0).any() or not (rows.lower > 0).any():
+        return target
+    ends = np.r_[rows.lower, rows.upper]
+    # Rounding would change a budget's mean width, and could leave out the user's own prediction.
+    counts = settings.integer is None and settings.budget is None and not len(rows.around)
+    counts &= settings.constraints is None and bool((ends == np.round(ends)).all())
+    counts = counts and bool(ends.min() == 0 or len(np.unique(ends)) > _GRADES)
+    return replace(target, nonnegative=target.min is None, counts=counts)
+
+
+def transforms(rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
+    """For a target that is skewed to the right, the more symmetric of a square root and a logarithm."""
     quantiles = np.array([weighted_quantile(rows.lower, rows.weights, share) for share in (0.05, 0.5, 0.95)])
 
     def skewness(candidate: TargetScale) -> float:
@@ -31,18 +42,34 @@ def target_scales(rows: Dataset, target: TargetScale, settings: Settings) -> lis
         return round(float((high + low - 2 * median) / (high - low)), 6) if high > low else 0.0
 
     # A budget and the user's own predictions are in the target's units, which a transform would not keep.
-    if settings.budget is not None or len(rows.around) or skewness(target) <= _SKEWED:
-        return [target]
+    if settings.budget is not None or len(rows.around):
+        return []
+    if not np.isfinite(quantiles).all() or skewness(target) <= _SKEWED:
+        return []
+    # The transform is straight within the shift of 0, so a target of both signs needs a wider one.
+    apart = rows.lower != 0
+    share = 0.25 if (rows.lower < 0).any() else 0.05
+    shift = blurred_quantile(np.abs(rows.lower[apart]), rows.weights[apart], share)
     # Scores of a heavy tail are too noisy to tell two powers apart, so the more symmetric one is tried.
-    shift = weighted_quantile(rows.lower[positive], rows.weights[positive], 0.05)
     powers = [replace(target, power=power, shift=shift) for power in (0.5, 0.0)]
-    return [target, min(powers, key=lambda candidate: abs(skewness(candidate)))]
+    return [min(powers, key=lambda candidate: abs(skewness(candidate)))]
 
 
-def interval_score(
-    unseen: Unseen, target: TargetScale, settings: Settings, unit: float, judged_on: TargetScale
-) -> Score:
-    """The interval score on the scale `judged_on`, once the widths are stretched to the coverage.
+def rough_error(problem: Problem, rows: Dataset, target: TargetScale) -> float:
+    """A ridge regression's mean absolute leave-one-out error, in the target's own units.
+
+    Under a transform it is divided by the transform's geometric mean slope, as in Box and Cox's likelihood.
+    """
+    middle = (problem.lower + problem.upper) / 2
+    errors = np.abs(ridge(replace(problem, lower=middle, upper=middle))[1])
+    errors = np.minimum(errors, 10 * np.quantile(errors, 0.9))  # so that one wild row decides nothing
+    sizes = np.abs(np.where(np.isfinite(rows.lower), rows.lower, rows.upper))
+    log_slope = (target.power - 1) * np.average(np.log1p(sizes / target.shift), weights=rows.weights)
+    return float(problem.unit * problem.mean(errors) * np.exp(-log_slope))
+
+
+def interval_score(unseen: Unseen, target: TargetScale, settings: Settings, unit: float) -> Score:
+    """The interval score in the target's own units, once the widths are stretched to the coverage.
 
     The outputs and their `unit` are on the fitted scale of `target`.
     """
@@ -59,10 +86,9 @@ def interval_score(
     # Each edge's pinball loss at its share of the misses. Their sum is proportional to the interval score.
     tail, losses, missed = (1 - coverage) / len(sides), np.zeros(len(rows)), np.zeros(len(rows), bool)
     for sign, end in sides:
-        edge = target.restore(centre + sign * quantile * half)
-        beyond = sign * (judged_on.forward(end) - judged_on.forward(edge))
+        beyond = sign * (end - target.restore(centre + sign * quantile * half))
         losses += np.maximum(beyond, 0) - tail * beyond
-        missed |= sign * (end - edge) > 1e-6 * unit
+        missed |= beyond > 1e-6 * unit
     loss = float(np.average(losses, weights=rows.weights))
     return Score(loss, _even(missed, centre, rows.weights, coverage))
 

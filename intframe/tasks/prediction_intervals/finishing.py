@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -21,13 +22,15 @@ from intframe.contract import (
 )
 from intframe.contract.notes import Notes
 from intframe.contract.sampling import effective_groups, effective_rows
+from intframe.preprocessing.gaps import trials_for
 from intframe.tasks.base import Solution, Unseen, finite
 from intframe.tasks.prediction_intervals.band import FLOOR
-from intframe.tasks.prediction_intervals.calibration import Calibration, Fingerprints
+from intframe.tasks.prediction_intervals.calibration import Calibration
 from intframe.tasks.prediction_intervals.confidence import Confidence, Source
 from intframe.tasks.prediction_intervals.estimate import Estimate
 from intframe.tasks.prediction_intervals.goals import checked_coverage, quantiles_for
 from intframe.tasks.prediction_intervals.guarantees import Sample
+from intframe.tasks.prediction_intervals.masses import Mass
 from intframe.tasks.prediction_intervals.predictor import BandPredictor
 from intframe.tasks.prediction_intervals.targets import fitted_targets
 
@@ -66,7 +69,8 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
         anchored=bool(len(rows.around)),
         delay=settings.delay,
         sample=summary,
-        fingerprints=Fingerprints.of(rows),
+        clock=solution.clock,
+        digest=solution.digest,
         estimate=Estimate.learn(solution) if estimates else None,
     )
     if settings.delay > 1 and solution.calibrator.holds_out != "latest":
@@ -74,6 +78,9 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
     chosen = sample(len(rows), _CONFIDENCE_ROWS)
     training = Unseen(rows.take(chosen), outputs[:, chosen])
     if solution.calibration is not None:
+        predictor = replace(predictor, trials=trials_for(solution.schema, rows, predictor.outputs))
+        if solution.calibrator.holds_out != "latest":  # Under drift, an end of the range may not stay one.
+            predictor = _with_masses(predictor, Unseen(rows, outputs), solution.auto)
         # The confidence needs many misses, so it learns from training rows too if overfitting is slight.
         independent = effective_groups(training.rows.weights, training.rows.groups)
         plenty = independent >= _ROWS_A_TERM * (1 + len(linear.terms))
@@ -89,17 +96,18 @@ def recalibrated(
     predictor: BandPredictor, rows: Dataset, coverage: object, calibrator: type[Calibrator], notes: Notes
 ) -> BandPredictor:
     """The predictor calibrated on these labelled rows, in place of any earlier calibration."""
+    if rows.digest() == predictor.digest:
+        raise InputError(
+            "These are the rows that the model was fitted to, and it errs less on them than on new ones. "
+            "Calibrate it on rows that it has not seen."
+        )
+    if predictor.clock is not None:
+        rows = replace(rows, times=rows.features[:, predictor.clock])
     rows = rows.in_time_order()
     aiming = replace(predictor, coverage=checked_coverage(coverage))
-    done = calibrated(aiming, Unseen(rows, predictor.outputs(rows)), calibrator, notes, rows.exchangeable)
-    if done.calibration is None or not predictor.fingerprints.found_in(rows):
-        return done
-    warning = (
-        "There is no guarantee of coverage, because the model was fitted to some of its calibration rows. "
-        "Calibrate it on rows that it has not seen."
+    return calibrated(
+        aiming, Unseen(rows, predictor.outputs(rows)), calibrator, notes, rows.exchangeable, given=True
     )
-    notes.add(warning)
-    return replace(done, calibration=replace(done.calibration, exact=False, guarantee=warning))
 
 
 def calibrated(
@@ -109,11 +117,12 @@ def calibrated(
     notes: Notes,
     exchangeable: bool,
     more: Unseen | None = None,
+    given: bool = False,
 ) -> BandPredictor:
     """The predictor calibrated for its own coverages.
 
     `exchangeable` is that of the rows that these were drawn from, whose heavy ones the draw may have missed.
-    `more` are further rows, for the confidence alone.
+    `more` are further rows, for the confidence alone. `given` says that the user chose the rows.
     """
     rows, coverage = unseen.rows, max(predictor.levels)
     predictor = replace(predictor.admitting(rows), follows_drift=kind.holds_out == "latest")
@@ -144,7 +153,7 @@ def calibrated(
         groups=min(len(np.unique(groups[own])) for own in strata.values()),
         exact=calibrator.is_exact(held),
         mean_width=None,
-        guarantee=calibrator.guarantee(held, coverage),
+        guarantee=calibrator.guarantee(held, coverage) + _conditions(predictor, rows, given),
         uniform=uniform and not moved,
         one_end=predictor.side != "both" and bool((rows.lower != rows.upper).any()),
     )
@@ -177,6 +186,30 @@ def held_out(predictor: BandPredictor, unseen: Unseen) -> HeldOut:
         for goal in quantiles_for(level, predictor.side, predictor.tails)
     ]
     return HeldOut(bands, lower, upper, rows.weights, tuple(goals), rows.groups, delay=predictor.delay)
+
+
+def _conditions(predictor: BandPredictor, rows: Dataset, given: bool) -> str:
+    """What a guarantee rests on that no fit can check."""
+    conditions = {
+        " That holds only if your own model was not fitted to those rows.": predictor.anchored,
+        " That holds only if this model was fitted to none of those rows.": given,
+        " Nothing is promised for later rows, which may have drifted.": len(rows.times)
+        and not predictor.follows_drift,
+    }
+    return "".join(text for text, applies in conditions.items() if applies)
+
+
+def _with_masses(predictor: BandPredictor, training: Unseen, auto: bool) -> BandPredictor:
+    """With the point masses of the training targets. A named method gets those at a given limit."""
+    if predictor.anchored or predictor.constraints:
+        return predictor
+    target, rows = predictor.target, predictor.target.closed(training.rows)
+    bands, level = predictor.intervals(rows, training.outputs).bands, max(predictor.levels)
+    ends: dict[Literal["lower", "upper"], float | None] = {"lower": target.min, "upper": target.max}
+    found = [
+        Mass.learn(rows, bands, target, side, level) for side, end in ends.items() if auto or end is not None
+    ]
+    return replace(predictor, masses=tuple(m for m in found if m and (auto or m.value == ends[m.side])))
 
 
 def _with_confidence(predictor: BandPredictor, source: Source, parts: list[Unseen]) -> BandPredictor:

@@ -42,7 +42,10 @@ def checked_goal(settings: Settings, method: Method) -> Settings:
     if coverage is None or not settings.calibrate:
         needy = [setting(name) for name in ("calibrate_by", "calibration", "tails") if name in changed]
         if len(checked.levels) > 1:
-            needy.append("More than one coverage")
+            raise InputError(
+                f"One fit gives one band, and it is calibration that makes nested bands of it. Leave out "
+                f"{setting('calibrate', False)}, or make one fit for each coverage."
+            )
         if needy:
             raise InputError(
                 f"{needy[0]} needs calibration: give a coverage, and leave out {setting('calibrate', False)}."
@@ -58,7 +61,8 @@ def checked_goal(settings: Settings, method: Method) -> Settings:
 _NOT_ONE_SIDED = {
     "budget": "one bound has no width. Give a coverage instead",
     "tails": "one bound has only one tail",
-    "constraints": "one bound is fitted as a distance from a first estimate, which they would not bind",
+    "constraints": "they bind a centre and a width, and one bound alone has neither. Fit both edges with the "
+    "constraints, and take the bound from the model's quantiles when you predict",
 }
 
 

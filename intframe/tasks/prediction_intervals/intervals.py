@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from intframe.contract import EDGE_TOLERANCE, Array, Bands, Dataset, InputError, Predictions, setting
+from intframe.contract import EDGE_TOLERANCE, Array, Bands, Dataset, InputError, Mask, Predictions, setting
 from intframe.contract.notes import Notes
 from intframe.tasks.prediction_intervals.band import Band
 from intframe.tasks.prediction_intervals.goals import checked_share, quantiles_for
@@ -35,10 +35,17 @@ class Intervals:
         half, floor = self.outputs[1] / 2, -np.inf if model.step else model.floor
         if not model.anchored or model.follows_drift:  # a tracker moves the band away from any anchor
             floored = np.maximum(half, floor)
-            return Bands(self._centre, floored, floored, strata, model.step)
+            return self._at_masses(Bands(self._centre, floored, floored, strata, model.step))
         # The fitted centre is an offset from the anchor, which makes one side longer than the other.
         below, above = (np.maximum(np.maximum(half, 0) + sign * self.outputs[0], floor) for sign in (-1, 1))
         return Bands(model.target.forward(self.rows.around), below, above, strata, model.step)
+
+    @property
+    def later(self) -> Mask:
+        """(m,) whether each row's date is after the last of a table that turned out to be sorted by it."""
+        if self.model.clock is None or not self.model.latest:
+            return np.zeros(len(self.rows), bool)
+        return np.asarray(self.rows.features[:, self.model.clock] > max(self.model.latest.values()))
 
     def at_level(self, level: float | None, notes: Notes) -> Predictions:
         """The predictions for one coverage; None is that of a model with a budget."""
@@ -62,6 +69,8 @@ class Intervals:
             goals = quantiles_for(level, self.model.side, self.model.tails)
             scores = [self.model.score_at(self.bands, *goal) for goal in goals]
             lower, upper = self._edge(scores[0], "lower"), self._edge(scores[-1], "upper")
+            if len(self.bands.fixed):
+                return self._edges_at_masses(scores[0])
             if self.model.side == "both":
                 return np.minimum(lower, self._shifted.centre), np.maximum(upper, self._shifted.centre)
         if self.model.side == "upper":
@@ -82,7 +91,9 @@ class Intervals:
             near = 0.0 if target.log else EDGE_TOLERANCE * self.model.unit
             lower = np.where(lower < least + near, least, lower)
             upper = np.where(upper > greatest - near, greatest, upper)
-        if not self.model.integer:
+        for mass in self.model.masses:
+            lower, upper = (self._snapped(edge, mass.value) for edge in (lower, upper))
+        if not self.model.whole:
             return lower, upper
         # Rounding inwards loses no whole number. An interval that holds none gets the nearest.
         nearest = np.round(np.clip(prediction, lower, upper))
@@ -98,7 +109,7 @@ class Intervals:
         # Out-of-fold outputs have no estimate, and only their edges are used.
         if model.estimate and len(outputs) > 2:
             prediction = model.estimate.restored(outputs[2] + centre - outputs[0], model.target)
-        elif not model.integer:
+        elif not model.whole:
             return prediction
         narrowest = self.edges(min(filter(None, (*model.levels, level)), default=None))
         return np.clip(prediction, *self.written(narrowest, prediction, Notes()))
@@ -115,7 +126,10 @@ class Intervals:
                 self._check_tail(side, f"the quantile {level:g}")
             score = self.model.plugin().quantile(self.bands, max(level, 1 - level), side)
             values[position] = self.model.target.restore(self._edge(score, side))
-            if self.model.integer:
+            for mass in self.model.masses:
+                there = mass.chance(self.bands) >= (level if mass.side == "lower" else 1 - level)
+                values[position] = np.where(there, mass.value, self._snapped(values[position], mass.value))
+            if self.model.whole:
                 values[position] = (np.floor if side == "upper" else np.ceil)(values[position]) + 0.0
         ranks = np.argsort(np.argsort(checked))
         return np.sort(values, axis=0)[ranks]
@@ -128,13 +142,24 @@ class Intervals:
         target = self.model.target
         least, greatest = target.limits
         # A count is above 2 from 3 on, so the line is drawn halfway.
-        line = float(target.forward(np.array(np.floor(threshold) + 0.5 if self.model.integer else threshold)))
+        line = float(target.forward(np.array(np.floor(threshold) + 0.5 if self.model.whole else threshold)))
         if threshold < least or line == -np.inf:
             return np.ones(len(self.rows))
         if threshold >= greatest:
             return np.zeros(len(self.rows))
         scores = self._shifted.score(line + self.model.margin, "upper")
-        return self.model.plugin().exceedance(self.bands, scores)
+        chances = self.model.plugin().exceedance(self.bands, scores)
+        # The scores of the rows at a mass say nothing of how far they are from leaving it.
+        for mass in self.model.masses:
+            there = mass.chance(self.bands)
+            if mass.side == "upper":
+                chances = np.maximum(chances, there) if threshold < mass.value else np.zeros(len(there))
+            elif threshold < mass.value:
+                chances = np.ones(len(there))
+            else:
+                at_mass = (np.floor(threshold) if self.model.whole else threshold) == mass.value
+                chances = 1 - there if at_mass else np.minimum(chances, 1 - there)
+        return chances
 
     def reference(self) -> Bands:
         """The bands that the confidence is about. Their score is 1 at the model's own edges.
@@ -146,6 +171,9 @@ class Intervals:
             return bands
         lower, upper = self.edges(model.level)
         below, above = bands.centre - lower, upper - bands.centre
+        if len(bands.fixed):  # Such an interval need not hold the fitted centre.
+            half = np.maximum((upper - lower) / 2, 1e-9 * model.floor)
+            return Bands((lower + upper) / 2, half, half)
         if model.side == "both":
             return Bands(bands.centre, *np.maximum([below, above], 1e-9 * model.floor))
         # A bound of a low level lies on the far side of the centre, so the band is measured back from it.
@@ -168,7 +196,9 @@ class Intervals:
                 "The confidence was learned on the training rows, so it may be too high. A fit with a "
                 f"{setting('coverage')} or {setting('l2', 'cv')} learns it on held-out rows."
             )
-        return learned.of(bands.centre, (bands.below + bands.above) / 2, stretch)
+        return np.where(
+            self.later, np.nan, learned.of(bands.centre, (bands.below + bands.above) / 2, stretch)
+        )
 
     @cached_property
     def _centre(self) -> Array:
@@ -181,6 +211,30 @@ class Intervals:
         if self.model.calibrator is None:
             return self.bands
         return replace(self.bands, centre=self.bands.centre + self.model.calibrator.shift(self.bands))
+
+    def _at_masses(self, bands: Bands) -> Bands:
+        """The bands with the edges that stay at a point mass, where both are calibrated together."""
+        model = self.model
+        if not model.masses or model.side != "both" or model.tails != "free":
+            return bands
+        fixed, slack = np.zeros((len(bands), 2), bool), np.zeros(len(bands))
+        for mass in model.masses:
+            fixed[:, int(mass.side == "upper")] = held = mass.holds(bands, model.target)
+            slack[held] = mass.slack
+        return replace(bands, fixed=fixed, slack=slack)
+
+    def _edges_at_masses(self, score: Array | float) -> Edges:
+        lower, upper = (self._edge(score - self.bands.slack, side) for side in ("lower", "upper"))
+        for mass in self.model.masses:
+            value = self.model.target.forward(np.array(mass.value))
+            if mass.side == "lower":
+                lower, upper = np.where(self.bands.fixed[:, 0], value, lower), np.maximum(upper, value)
+            else:
+                lower, upper = np.minimum(lower, value), np.where(self.bands.fixed[:, 1], value, upper)
+        return lower, upper
+
+    def _snapped(self, values: Array, value: float) -> Array:
+        return np.where(np.abs(values - value) <= EDGE_TOLERANCE * self.model.unit, value, values)
 
     def _check_tail(self, side: str, what: str) -> None:
         calibration, own = self.model.calibration, self.model.side

@@ -21,14 +21,16 @@ from intframe.contract import (
     setting,
 )
 from intframe.contract.notes import Notes
+from intframe.preprocessing.gaps import Trials, widths_for_any_value
 from intframe.settings import as_levels
 from intframe.tasks.base import Predictor, Query, percent
-from intframe.tasks.prediction_intervals.calibration import Calibration, Fingerprints
+from intframe.tasks.prediction_intervals.calibration import Calibration
 from intframe.tasks.prediction_intervals.confidence import Confidence
 from intframe.tasks.prediction_intervals.estimate import Estimate
 from intframe.tasks.prediction_intervals.goals import checked_coverage, quantiles_for
 from intframe.tasks.prediction_intervals.guarantees import Sample
 from intframe.tasks.prediction_intervals.intervals import Intervals
+from intframe.tasks.prediction_intervals.masses import Mass
 from intframe.tasks.prediction_intervals.targets import check_anchors
 
 _REPORTED = ("coverage", "rows", "mean_width", "factors", "guarantee")
@@ -62,6 +64,14 @@ class BandPredictor(Predictor):
         Absent where the first paper's bounds do not apply.
     estimate : Estimate or None
         If there is one, it is a third output, and `prediction` is its nearest point in the intervals.
+    masses : tuple of Mass
+        Those at the ends of the target's range.
+    trials : tuple of Trials
+        The values that a row's interval allows for in each column where it has a gap.
+    clock : int or None
+        The feature that is a date by which the training rows were sorted.
+    digest : str
+        That of the training table, by which `calibrate` recognises it.
     """
 
     coverage: float | tuple[float, ...] | None
@@ -79,8 +89,11 @@ class BandPredictor(Predictor):
     calibration: Calibration | None = None
     confidence: Confidence | None = None
     sample: Sample | None = None
-    fingerprints: Fingerprints = field(default_factory=Fingerprints)
     estimate: Estimate | None = None
+    masses: tuple[Mass, ...] = ()
+    trials: tuple[Trials, ...] = ()
+    clock: int | None = None
+    digest: str = ""
 
     @property
     def levels(self) -> tuple[float, ...]:
@@ -92,6 +105,17 @@ class BandPredictor(Predictor):
         """The highest coverage, which reports mean unless they name another."""
         return max(self.levels, default=None)
 
+    @property
+    def whole(self) -> bool:
+        """Whether the edges are whole numbers."""
+        return self.integer or self.target.counts
+
+    def outputs(self, rows: Dataset) -> Array:
+        outputs = super().outputs(rows)
+        if len(rows.gaps):
+            outputs[1] = widths_for_any_value(rows, outputs, self.trials, self.marked, super().outputs)
+        return outputs
+
     def intervals(self, rows: Dataset, outputs: Array | None = None) -> Intervals:
         """All that the model can say of these rows. Pass the `outputs` if they are known."""
         return Intervals(self, rows, self.outputs(rows) if outputs is None else outputs)
@@ -100,10 +124,12 @@ class BandPredictor(Predictor):
         return self._reviewed(rows, notes, outputs).at_level(self.level, notes)
 
     def admitting(self, rows: Dataset) -> Self:
-        """The predictor without its cut at 0, if these labelled rows show that the target can be negative."""
-        if self.target.nonnegative and (rows.lower < 0).any():
-            return replace(self, target=replace(self.target, nonnegative=False))
-        return self
+        """The predictor without what it took from the training targets, if these labelled rows refute it."""
+        target, ends = self.target, np.r_[rows.lower, rows.upper]
+        nonnegative = target.nonnegative and not (rows.lower < 0).any()
+        counts = target.counts and bool((ends == np.round(ends)).all())
+        masses = tuple(mass for mass in self.masses if not mass.exceeded_by(rows))
+        return replace(self, target=replace(target, nonnegative=nonnegative, counts=counts), masses=masses)
 
     def columns(
         self, rows: Dataset, query: Query, notes: Notes, outputs: Array | None = None
@@ -174,7 +200,11 @@ class BandPredictor(Predictor):
             remarks.append("The prediction estimates the target's mean, and need not be the centre.")
         if self.calibration and not self.calibration.uniform:
             remarks.append("The coefficients are those before calibration, which then moves the edges.")
-        if self.integer:
+        for mass in self.masses:
+            remarks.append(
+                f"Many targets are {mass.value:g}, so an edge that reaches that value stays there."
+            )
+        if self.whole:
             remarks.append("Edges are rounded inwards to whole numbers.")
         return remarks
 
@@ -265,11 +295,13 @@ class BandPredictor(Predictor):
         if self.anchored:
             check_anchors(rows, self.target)
         intervals = self.intervals(rows, outputs)
-        if self.side == "both":
-            floored = "takes the least width that calibration allows"
-            fate = floored if self.calibration else "collapsed to a point"
-            collapsed = intervals.outputs[1] <= EDGE_TOLERANCE * self.floor
-            notes.count(f"The fitted width is 0 or less, so the interval {fate}", int(collapsed.sum()))
+        if self.side == "both" and not self.calibration:
+            collapsed = int((intervals.outputs[1] <= EDGE_TOLERANCE * self.floor).sum())
+            notes.count("The fitted width is 0 or less, so the interval collapsed to a point", collapsed)
+        notes.count(
+            "The date is after the last that calibration saw, so no coverage or confidence is claimed",
+            int(intervals.later.sum()),
+        )
         if self.calibration and len(rows.strata):
             known = self.calibration.factors if self.calibrator is None else self.calibrator.strata() or ()
             for value, own in by_stratum(rows.strata):

@@ -1,4 +1,4 @@
-"""Categories with many levels, as two numbers each in place of a 0/1 feature for every level."""
+"""Categories with many levels, as one number each."""
 
 from typing import Self
 
@@ -8,20 +8,22 @@ import numpy as np
 from intframe.contract import Array, Indices
 from intframe_plugins.bases.coordinates import robust_scale, single
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting
+from intframe_plugins.bases.learners.trees import MIN_LEAF_ROWS
 
-MOST_DUMMIES = 16
+MOST_DUMMIES = 4
 """A category with more levels than this is encoded."""
 
 
 class Category(msgspec.Struct, frozen=True):
-    """A category's code, which LightGBM splits natively, and its effect, which every learner can use.
+    """The effect of each of a category's levels on the target.
 
     Attributes
     ----------
     first
         The position of its first 0/1 feature.
     effects
-        Each level's mean residual, shrunk towards 0; and last 0, for a row with none of the levels.
+        Each level's mean target, shrunk towards 0; and last 0, for a row with none of the levels. A level
+        of fewer than five rows has none.
     """
 
     first: int
@@ -29,23 +31,21 @@ class Category(msgspec.Struct, frozen=True):
 
     @classmethod
     def learn(
-        cls, features: Array, block: tuple[int, int], residuals: Array, fitting: CrossFitting
+        cls, features: Array, block: tuple[int, int], target: Array, fitting: CrossFitting
     ) -> tuple[Self, Array] | None:
         """The category and its rows' out-of-fold effects, or None if the levels differ only by chance."""
         count, weights = block[1] - block[0], fitting.weights
-        codes, residuals = (
-            _codes(features[:, slice(*block)]),
-            residuals - np.average(residuals, weights=weights),
+        codes = _codes(features[:, slice(*block)])
+        residuals = target - np.average(target, weights=weights)
+        sums, sizes, rows = (
+            np.array([np.bincount(codes, own * values, count + 1) for own in fitting.training])
+            for values in (weights * residuals, weights, 1.0)
         )
-
-        def effects(rows: Array, prior: float) -> Array:
-            # A random effect's best linear predictor: `prior` is the noise's variance over the effects'.
-            sums, sizes = (np.bincount(codes, rows * values, count + 1) for values in (residuals, 1))
-            return np.append((sums / (sizes + prior))[:-1], 0)
+        sums[:, -1], sums[:, rows[-1] < MIN_LEAF_ROWS] = 0.0, 0.0
 
         def out_of_fold(prior: float) -> Array:
-            parts = [held * effects(weights * ~held, prior)[codes] for held in fitting.held_out]
-            return np.asarray(np.sum(parts, axis=0))
+            # A random effect's best linear predictor: `prior` is the noise's variance over the effects'.
+            return np.asarray((sums / (sizes + prior))[fitting.folds, codes])
 
         def gains(prior: float) -> Array:
             return np.asarray(weights * (np.square(residuals) - np.square(residuals - out_of_fold(prior))))
@@ -54,7 +54,9 @@ class Category(msgspec.Struct, frozen=True):
         if gains(prior).sum() <= np.linalg.norm(gains(prior)):  # within one standard error
             return None
         scale = robust_scale(out_of_fold(prior), weights)
-        return cls(block[0], single(effects(weights, prior) / scale)), single(out_of_fold(prior) / scale)
+        return cls(block[0], single(sums[-1] / (sizes[-1] + prior) / scale)), single(
+            out_of_fold(prior) / scale
+        )
 
     def codes(self, features: Array) -> Indices:
         """(m,) each row's position in `effects`."""

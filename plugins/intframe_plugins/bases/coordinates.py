@@ -6,9 +6,10 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from intframe.contract import Array, Dataset, weighted_median, weighted_quantile
+from intframe.contract import Array, Dataset, blurred_quantile
 
 _FARTHEST, _ORDERING_ROWS = 1e3, 2_000
+_LOG_SCALES = np.array([1, 0.3, 0.1])
 
 
 class Coordinates(msgspec.Struct, frozen=True):
@@ -16,11 +17,13 @@ class Coordinates(msgspec.Struct, frozen=True):
 
     `columns` are the features that it takes, in an order that their values decide, so that no random choice
     of a learner depends on the table's own order. None takes them all as they come.
+    `offsets` are subtracted at the end.
     """
 
     medians: Array
     scales: Array = msgspec.field(name="reaches")  # its name in model files
     columns: tuple[int, ...] | None = None
+    offsets: Array | None = None
 
     def __post_init__(self) -> None:
         if self.medians.ndim != 1 or self.medians.shape != self.scales.shape or (self.scales <= 0).any():
@@ -32,7 +35,7 @@ class Coordinates(msgspec.Struct, frozen=True):
         found = []
         for column in set(range(len(rows.names))).difference(without):
             values = rows.features[:, column].copy()  # contiguous, for the passes that follow
-            median = weighted_median(values, rows.weights)
+            median = blurred_quantile(values, rows.weights, 0.5)
             scale, first = robust_scale(values - median, rows.weights), values[:_ORDERING_ROWS]
             # Ranks do not change with the unit. Columns that rank the rows alike differ in their shape.
             ranks = np.unique(first, return_inverse=True)[1]
@@ -41,11 +44,24 @@ class Coordinates(msgspec.Struct, frozen=True):
         columns, medians, scales = np.reshape([entry[1:] for entry in sorted(found)], (-1, 3)).T
         return cls(medians, scales, tuple(map(int, columns)))
 
+    def symmetric(self, features: Array) -> Self:
+        """The same, with nearly a logarithm for each of these features that is positive and skewed."""
+        values = features[:_ORDERING_ROWS, self.columns]
+        medians, scales, offsets = self.medians.copy(), self.scales.copy(), np.zeros(len(self.scales))
+        skewed = (_skewness(self.of(features[:_ORDERING_ROWS])) > 0.5) & (values.min(axis=0) >= 0)
+        for j in np.flatnonzero(skewed & (medians > 0)):
+            tried = np.arcsinh(values[:, [j]] / (medians[j] * _LOG_SCALES))
+            best = np.abs(_skewness(tried)).round(6).argmin()
+            medians[j], scales[j], offsets[j] = 0.0, medians[j] * _LOG_SCALES[best], tried[:, best].mean()
+        return msgspec.structs.replace(self, medians=medians, scales=scales, offsets=offsets)
+
     def of(self, features: Array) -> Array:
         """(m, d) the rows' points. They are exact in single precision, in which trees compare them."""
         features = features if self.columns is None else features[:, self.columns]
         with np.errstate(over="ignore"):
             points = np.arcsinh((features - self.medians) / self.scales)
+        if self.offsets is not None:
+            points -= self.offsets
         return single(np.clip(points, -_FARTHEST, _FARTHEST, out=points))
 
 
@@ -57,7 +73,13 @@ def bounded(points: Array) -> Array:
 def robust_scale(distances: Array, weights: Array) -> float:
     """The size that 90% of the non-zero distances stay within, or 1 if there are none."""
     apart = distances != 0
-    return weighted_quantile(np.abs(distances[apart]), weights[apart], 0.9) if apart.any() else 1.0
+    return blurred_quantile(np.abs(distances[apart]), weights[apart], 0.9) if apart.any() else 1.0
+
+
+def _skewness(columns: Array) -> Array:
+    centred = columns - columns.mean(axis=0)
+    squares = np.square(centred)
+    return np.asarray((squares * centred).mean(axis=0) / np.maximum(squares.mean(axis=0), 1e-12) ** 1.5)
 
 
 def single(values: Array) -> Array:

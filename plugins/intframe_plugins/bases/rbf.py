@@ -1,4 +1,4 @@
-"""A Gaussian kernel, approximated from a sample of the rows (Nystroem)."""
+"""A Gaussian kernel, approximated at some landmarks (Nystroem)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, sample, setting
-from intframe_plugins.bases.coordinates import Coordinates
+from intframe_plugins.bases.coordinates import Coordinates, single
+from intframe_plugins.bases.landmarks import landmarks_among
 from intframe_plugins.bases.packed import Packed
 
 LANDMARKS = 200
@@ -25,7 +26,7 @@ class Rbf(Basis):
     """
 
     name = "rbf"
-    remark = "The terms rbfN are mixtures of the closeness to some training rows."
+    remark = "The terms rbfN are mixtures of the closeness to some points among the training rows."
 
     coordinates: Coordinates
     gamma: float
@@ -52,8 +53,8 @@ class Rbf(Basis):
         points = coordinates.of(some.features)
         centred = points - np.average(points, axis=0, weights=some.weights)
         variance = float(np.average(np.square(centred).sum(axis=1), weights=some.weights))
-        gamma, distinct = _GAMMA / max(variance, 1e-6), np.unique(points, axis=0)
-        landmarks = _independent(distinct[sample(len(distinct), LANDMARKS, context.seed)], gamma)
+        gamma = _GAMMA / max(variance, 1e-6)
+        landmarks = _independent(single(landmarks_among(points, LANDMARKS, context.seed)), gamma)
         kernel = Nystroem(gamma=gamma, n_components=len(landmarks), random_state=context.seed).fit(landmarks)
         return cls(
             coordinates,

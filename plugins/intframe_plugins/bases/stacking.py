@@ -1,198 +1,153 @@
 """What each learner of the boosted basis is trained on, and whether it is worth its time."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from intframe.contract import Array, Dataset, Gradient, Mask, target_scale, weighted_median
+from intframe.contract import Array, Dataset, Gradient, target_scale
 from intframe_plugins.bases.coordinates import robust_scale, single
-from intframe_plugins.bases.learners.boosting import Boosters, boost
+from intframe_plugins.bases.learners.boosting import Booster, boost
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting
 from intframe_plugins.bases.learners.forest import grow_forest
-from intframe_plugins.bases.learners.kernel import Kernel, fit_kernels
-from intframe_plugins.bases.learners.network import Network, fit_network
-from intframe_plugins.bases.learners.ridge import MOST_FEATURES, Line, fit_lines
+from intframe_plugins.bases.learners.kernel import Effort, Kernel, fit_kernel
+from intframe_plugins.bases.learners.network import Network, fit_networks
+from intframe_plugins.bases.learners.ridge import MOST_FEATURES, Line, fit_line
 from intframe_plugins.bases.learners.targets import Targets
-from intframe_plugins.bases.learners.trees import Trees
+from intframe_plugins.bases.learners.trees import MIN_LEAF_ROWS, Growth, Trees
 
-_PILOT: dict[str, Any] = {"most": 40, "learning_rate": 0.3}
-_ERROR_BOOSTER: dict[str, Any] = {"num_leaves": 8, "min_child_samples": 20, "extra_trees": True}
-"""The size of an error is mostly noise, so its trees are small and their thresholds random."""
+_FIRST_MARGIN = 0.3
+_RATE, _PILOT_RATE, _ERROR_RATE = 0.12, 0.4, 0.08
+_SHALLOW, _DEEP = 5, 9
 
-_INTERVAL_BOOSTER: dict[str, Any] = {
-    "extra_trees": True,
-    "max_bin": 63,
-    "num_leaves": 20,
-    "learning_rate": 0.16,
-    "most": 300,
-}
-"""Few rows lie outside their intervals, and the best thresholds would learn those by heart.
-Random thresholds gain less from each tree, which a higher rate makes up for."""
-
-_FIRST_MARGIN, _LINE_GAIN = 0.3, 0.01
-_NETWORK_ROWS, _NETWORK_GAIN = 300, 0.02
-"""A network is tried from so many rows on, and kept if it takes this share off the squared error."""
+_QUICK_KERNEL, _FULL_KERNEL = Effort(150, 150, 10), Effort(1_000, 500, 20)
+_KERNEL_FEATURES, _ROWS_A_KERNEL_FEATURE = 20, 20
+"""The kernel gets the features that the trees gain most from. All folds share their length scales."""
+_CURVED = 0.7
+"""Deep trees and the full kernel pay only where a pilot's error is below this share of a line's."""
+_NETWORK_ROWS, _SMOOTH = 1_000, 0.85
+"""Networks pay only on so many rows, and where the full kernel's error is below this share of the trees'."""
 
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """The scaled targets, and a short run of boosting that guides the learners.
-
-    Each learner's method returns the folds' models and their out-of-fold predictions.
+    """The learners of the target, and what they predict out of fold.
 
     Attributes
     ----------
-    ends
-        The targets' own ends, which a band must cover.
-    targets
-        What the learners predict. For prediction intervals, that is the middle.
-    pilot
-        The short run.
-    limit
-        A target further than this from the pilot's prediction is an outlier.
+    predictions : ndarray of shape (m, learners)
+        In the order of the fields, for those that were fitted.
+    spread : ndarray of shape (m,)
+        The standard deviation of the forest's trees.
+    shares : ndarray of shape (learners,)
+        The best combination of the predictions that has no negative part.
     """
 
-    ends: Targets
-    targets: Targets
-    pilot: Boosters
-    limit: float
+    booster: Trees
+    kernel: Kernel
+    lines: tuple[Line, ...]
+    networks: tuple[Network, ...]
+    forest: Trees
+    predictions: Array
+    spread: Array
+    shares: Array
 
     @classmethod
-    def from_pilot(cls, rows: Dataset, fitting: CrossFitting) -> Self:
-        """Scale the targets and run the pilot."""
-        centre, unit = target_scale(rows)
-        lower, upper = _scaled(rows.lower - centre, unit), _scaled(rows.upper - centre, unit)
-        ends = targets = Targets(lower, upper, _FIRST_MARGIN)
-        if not fitting.context.gradient:
-            targets = Targets((lower + upper) / 2, (lower + upper) / 2, _FIRST_MARGIN)
-        pilot = _boost(fitting, targets, _huber(targets, fitting.weights), **_PILOT)
-        unseen = pilot.unseen
-        limit = 4 * robust_scale(targets.excess(unseen), fitting.weights)
-        margin = targets.winsorised(unseen, limit).with_margin_for(unseen, fitting.weights).margin
-        return cls(ends, replace(targets, margin=margin), pilot, limit)
-
-    def residuals(self) -> Array:
-        """What the pilot leaves unexplained out of fold."""
-        return self._points(self.pilot.unseen) - self.pilot.unseen
-
-    def kernels(self, fitting: CrossFitting) -> tuple[tuple[Kernel, ...], Array]:
-        """Gaussian processes."""
-        targets = [self.targets.winsorised(fitted, self.limit) for fitted in self.pilot.fitted]
-        kernels = fit_kernels(fitting, targets, self.pilot.fitted)
-        return kernels, fitting.out_of_fold([kernel.predict for kernel in kernels])
-
-    def lines(self, fitting: CrossFitting, others: Array) -> tuple[tuple[Line, ...], list[Array]]:
-        """Ridge regressions. For points they are kept only if they add to the other predictions."""
-        if fitting.points.shape[1] > MOST_FEATURES or not fitting.context.remaining():
-            return (), []
-        # A line cannot learn rows by heart, so it needs less of a margin.
-        firmer = replace(self.targets, margin=self.targets.margin / 2)
-        targets = [firmer.winsorised(fitted, self.limit) for fitted in self.pilot.fitted]
-        lines = fit_lines(fitting, targets, self.pilot.fitted)
-        unseen = fitting.out_of_fold([line.predict for line in lines])
-        useful = not self.targets.are_points or self._adds(unseen, others, fitting.weights, _LINE_GAIN)
-        return (lines, [unseen]) if useful else ((), [])
-
-    def forests(self, fitting: CrossFitting) -> tuple[tuple[Trees, ...], Array]:
-        """Forests, with the (m, 4) `summary` of their trees."""
-        forests = fitting.each_fold(
-            lambda part, fold: grow_forest(part, fold, self._points(self.pilot.fitted[fold])), "forest"
-        )
-        return forests, fitting.out_of_fold([forest.summary for forest in forests])
-
-    def boosters(self, fitting: CrossFitting, others: Array) -> tuple[tuple[Trees, ...], Array]:
-        """Boosted trees. If the pilot gets no weight beside the other predictions, it stands in for them."""
-        own = fitting.context.gradient
-        weight = self._blend(np.c_[self.pilot.unseen, others], fitting.weights)[0][0]
-        if not fitting.context.remaining() or (weight < 0.02 and not own and not fitting.categorical):
-            return self.pilot.trees(), self.pilot.unseen
-        loss = _with_margin(own, self.targets) if own else _huber(self.targets, fitting.weights)
-        boosters = _boost(fitting, self.targets, loss)
-        return boosters.trees(), boosters.unseen
-
-    def networks(self, fitting: CrossFitting, others: Array) -> tuple[tuple[Network, ...], list[Array]]:
-        """Networks, if that of the first fold adds to the other predictions there. Otherwise nothing."""
-
-        def fit(part: CrossFitting, fold: int) -> Network:
-            return fit_network(part, fold, self.targets.winsorised(self.pilot.fitted[fold], self.limit))
-
-        if len(others) < _NETWORK_ROWS or not fitting.context.remaining():
-            return (), []
-        fitting.context.report("trying a neural network")
-        first, held = fit(fitting.with_time(1 / len(fitting.held_out)), 0), fitting.held_out[0]
-        useful = self._adds(first.predict(fitting.points), others, fitting.weights * held, _NETWORK_GAIN)
-        if not useful or not fitting.context.remaining():
-            return (), []
-        networks = (first, *fitting.each_fold(fit, "neural network", first=1))
-        return networks, [fitting.out_of_fold([network.predict for network in networks])]
-
-    def errors(
-        self, fitting: CrossFitting, predictions: Array, spread: Array
-    ) -> tuple[tuple[Trees, ...], Array]:
-        """Boosters of the half-width that each row needed, less its median."""
-        blend = predictions @ self._blend(predictions, fitting.weights)[0]
-        needed = np.maximum(blend - self.ends.lower, self.ends.upper - blend)
-        excess = single(needed - weighted_median(needed, fitting.weights))
-        targets = Targets(excess, excess, _FIRST_MARGIN)
-        fitting = replace(fitting, points=error_features(fitting.points, predictions, spread))
-        errors = _boost(fitting, targets, _huber(targets, fitting.weights), **_ERROR_BOOSTER)
-        return errors.trees(), errors.unseen
-
-    def _points(self, predictions: Array) -> Array:
-        """A point for each target, with outliers pulled in."""
-        return self.targets.winsorised(predictions, self.limit).imputed(predictions)
-
-    def _adds(self, prediction: Array, others: Array, weights: Array, gain: float) -> bool:
-        """Whether it takes this share off the squared error of the best blend of the others and the pilot."""
-        others = np.c_[self.pilot.unseen, others]
-        before, after = (self._blend(terms, weights)[1] for terms in (others, np.c_[others, prediction]))
-        return after < (1 - gain) * before
-
-    def _blend(self, predictions: Array, weights: Array) -> tuple[Array, float]:
-        """The best combination of the predictions with no negative part, and its squared error."""
+    def learn(cls, fitting: CrossFitting, smooth_points: Array, targets: Targets) -> Self:
+        """Fit the learners, the slow ones only where the quick ones show a curved or a smooth target."""
         from scipy.optimize import nnls
 
-        roots = np.sqrt(weights)
-        target = self._points(predictions.mean(axis=1))
-        shares, distance = nnls(predictions * roots[:, None], target * roots, maxiter=100)
-        return shares, distance**2
+        weights, huber = fitting.weights, _huber(targets, fitting.weights)
+        pilot = boost(fitting.with_time(0.15), huber, _growth(fitting, _SHALLOW - 1), _PILOT_RATE)
+        targets, tame = _around(targets, fitting.out_of_fold(pilot.fitted), weights)
+
+        def error(predictions: Array) -> float:
+            return float(weights @ np.square(tame.excess(predictions)))
+
+        lines, linear = [], []
+        if fitting.points.shape[1] <= MOST_FEATURES:
+            # A line cannot learn rows by heart, so it needs less of a margin.
+            line, unseen = fit_line(
+                fitting.with_time(0.1), replace(tame, margin=tame.margin / 2), pilot.fitted
+            )
+            lines, linear = [line], [unseen]
+        curved = bool(lines) and error(fitting.out_of_fold(pilot.fitted)) < _CURVED * error(linear[0])
+
+        growth, loss = _growth(fitting, _DEEP if curved else _SHALLOW), _loss(fitting, targets)
+        booster = boost(fitting.with_time(0.4), loss, growth, _RATE) if fitting.context.remaining() else pilot
+        boosted = fitting.out_of_fold(booster.fitted)
+        # A method's own loss may aim at a quantile, and the other learners aim at the middle.
+        guide = pilot if error(fitting.out_of_fold(pilot.fitted)) < error(boosted) else booster
+        targets, tame = _around(targets, fitting.out_of_fold(guide.fitted), weights)
+        points = tame.imputed(fitting.out_of_fold(guide.fitted))
+
+        kernel, smooth = _kernel(replace(fitting.with_time(0.4), points=smooth_points), tame, guide, curved)
+        forest, summary = grow_forest(fitting.with_time(0.3), points)
+        networks: tuple[Network, ...] = ()
+        neural = []
+        if curved and len(weights) >= _NETWORK_ROWS and error(smooth) < _SMOOTH * error(boosted):
+            networks, unseen = fit_networks(fitting.with_time(0.6), tame)
+            neural = [unseen]
+
+        predictions, roots = np.column_stack([boosted, smooth, *linear, *neural, summary[:, 0]]), weights**0.5
+        shares = nnls(predictions * roots[:, None], points * roots, maxiter=100)[0]
+        return cls(booster.trees, kernel, tuple(lines), networks, forest, predictions, summary[:, 1], shares)
+
+    def errors(self, fitting: CrossFitting, ends: Targets) -> tuple[Trees, Array]:
+        """Boosted trees of the logarithm of the half-width that a row needs, over the mean of all rows."""
+        blend, weights = self.predictions @ self.shares, fitting.weights
+        needed = np.maximum(blend - ends.lower, ends.upper - blend)
+        needed = single(np.minimum(needed, 4 * robust_scale(needed, weights)) + 1e-6)
+        needed /= np.average(needed, weights=weights)
+        points = np.column_stack([error_features(fitting.points, self.predictions, self.spread), blend])
+        # The size of an error is mostly noise, so its trees are small. The loss is a Laplace likelihood.
+        growth = Growth(3, 3 * MIN_LEAF_ROWS, int(np.clip(points.shape[1], 4, 16)), 10.0)
+        fitting = replace(fitting, points=points)
+        errors = boost(fitting, lambda logs: np.maximum(1 - needed * np.exp(-logs), -3), growth, _ERROR_RATE)
+        return errors.trees, fitting.out_of_fold(errors.fitted)
+
+
+def scaled_targets(rows: Dataset) -> Targets:
+    """The targets in units and in single precision. An open end stays open, and no other becomes so."""
+    centre, unit = target_scale(rows)
+    lower, upper = (
+        single(np.where(np.isinf(end), end, np.clip((end - centre) / unit, -1e30, 1e30)))
+        for end in (rows.lower, rows.upper)
+    )
+    return Targets(lower, upper, _FIRST_MARGIN)
 
 
 def error_features(points: Array, predictions: Array, spread: Array) -> Array:
     """What an error is predicted from: the row, its terms, and how much the learners disagree."""
-    return single(np.column_stack([points, predictions, spread, predictions.std(axis=1)]))
+    return np.column_stack([points, predictions, spread, predictions.std(axis=1)])
 
 
-def _boost(
-    fitting: CrossFitting, targets: Targets, loss: Callable[[Mask], Gradient], **changes: Any
-) -> Boosters:
-    settings: dict[str, Any] = ({} if targets.are_points else _INTERVAL_BOOSTER) | changes
-    return boost(fitting, loss, **settings)
+def _growth(fitting: CrossFitting, depth: int) -> Growth:
+    return Growth(depth, MIN_LEAF_ROWS, int(np.clip(fitting.points.shape[1], 6, 20)), 3.0)
 
 
-def _scaled(distances: Array, unit: float) -> Array:
-    """In units and in single precision. An open end stays open, and no other becomes so."""
-    return single(np.where(np.isinf(distances), distances, np.clip(distances / unit, -1e30, 1e30)))
+def _around(targets: Targets, unseen: Array, weights: Array) -> tuple[Targets, Targets]:
+    """The targets with the margin that these predictions call for; and the same with outliers pulled in."""
+    tame = targets.winsorised(unseen, 4 * robust_scale(targets.excess(unseen), weights))
+    tame = tame.with_margin_for(unseen, weights)
+    return replace(targets, margin=tame.margin), tame
 
 
-def _huber(targets: Targets, weights: Array) -> Callable[[Mask], Gradient]:
+def _kernel(fitting: CrossFitting, targets: Targets, guide: Booster, curved: bool) -> tuple[Kernel, Array]:
+    count = int(np.clip(len(fitting.weights) // _ROWS_A_KERNEL_FEATURE, 2, _KERNEL_FEATURES))
+    columns = np.sort(np.argsort(-guide.gains.astype(np.float32), kind="stable")[:count])
+    return fit_kernel(fitting, targets, guide.fitted, columns, _FULL_KERNEL if curved else _QUICK_KERNEL)
+
+
+def _huber(targets: Targets, weights: Array) -> Gradient:
     """The loss of targets with a median of 0, with a limit to the pull of an outlier."""
     limit = 2 * robust_scale(targets.excess(np.zeros(len(weights))), weights)
-
-    def gradient_on(rows: Mask) -> Gradient:
-        own = targets.take(rows)
-        return lambda predictions: np.clip(predictions - own.imputed(predictions), -limit, limit)
-
-    return gradient_on
+    return lambda predictions: np.clip(predictions - targets.imputed(predictions), -limit, limit)
 
 
-def _with_margin(loss: Callable[[Mask], Gradient], targets: Targets) -> Callable[[Mask], Gradient]:
-    """The method's own loss, with the soft margin added."""
-
-    def gradient_on(rows: Mask) -> Gradient:
-        gradient, own = loss(rows), targets.take(rows)
-        return lambda predictions: gradient(predictions) + own.repulsion(predictions)
-
-    return gradient_on
+def _loss(fitting: CrossFitting, targets: Targets) -> Gradient:
+    """Huber's loss; or for interval targets the method's own, with the soft margin added."""
+    if fitting.context.gradient is None:
+        return _huber(targets, fitting.weights)
+    own = fitting.context.gradient(fitting.training[-1])
+    return lambda predictions: own(predictions) + targets.repulsion(predictions)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from intframe.contract import (
     conformal_quantile,
     group_codes,
     independent_rows,
+    pooled,
     rows_to_calibrate,
     setting,
     weighted_quantile,
@@ -26,7 +28,9 @@ from intframe.contract import (
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """One stratum's signed scores. To keep files small, what can be derived is left empty.
+    """One stratum's signed scores, sorted so that none can be traced to its row.
+
+    To keep files small, what can be derived is left empty.
 
     Attributes
     ----------
@@ -34,26 +38,43 @@ class Scores:
         For point targets, one is minus the other.
     weights, groups : ndarray of shape (n,)
         Empty where all rows count alike, and stand alone.
+    both : ndarray of shape (n,) or None
+        The two-sided scores, where they are not simply the larger of the others.
     """
 
     upper: Array
     lower: Array
     weights: Array
     groups: Indices
+    both: Array | None = None
 
     @classmethod
     def of(cls, rows: HeldOut) -> Self:
+        rows = rows.take(np.argsort(rows.scores("upper"), kind="stable"))
         upper, lower = rows.scores("upper"), rows.scores("lower")
         groups = group_codes(len(rows), rows.groups)
+        # Groups are numbered anew, in the order of their least scores.
+        groups = np.argsort(np.argsort(np.unique(groups, return_index=True)[1]))[groups]
         return cls(
             upper,
             lower[:0] if np.array_equal(lower, -upper) else lower,
             rows.weights if np.ptp(rows.weights) else rows.weights[:0],
             groups if groups.max() + 1 < len(rows) else groups[:0],
+            rows.scores() if rows.bands.fixed.any() else None,
         )
+
+    @cached_property
+    def _quantiles(self) -> dict[tuple[float, Side], float]:
+        """Those that were asked for, so that a server does not sort the scores for every row."""
+        return {}
 
     def quantile(self, level: float, side: Side) -> float:
         """The conformal quantile, raised as far as the rows of one group are missed together."""
+        if (level, side) not in self._quantiles:
+            self._quantiles[level, side] = self._quantile(level, side)
+        return self._quantiles[level, side]
+
+    def _quantile(self, level: float, side: Side) -> float:
         scores, weights = self._side(side), self._weights()
         quantile = conformal_quantile(scores, weights, level)
         if not len(self.groups):
@@ -74,7 +95,7 @@ class Scores:
     def _side(self, side: Side) -> Array:
         lower = self.lower if len(self.lower) else -self.upper
         if side == "both":
-            return np.maximum(np.maximum(lower, self.upper), 0)
+            return np.maximum(np.maximum(lower, self.upper), 0) if self.both is None else self.both
         return lower if side == "lower" else self.upper
 
     def _weights(self) -> Array:
@@ -83,18 +104,34 @@ class Scores:
 
 @dataclass(frozen=True, eq=False)
 class Split(Calibrator):
-    """Split conformal calibration, on rows that are held out of the fit."""
+    """Split conformal calibration, on rows that are held out of the fit.
+
+    Attributes
+    ----------
+    scores : dict
+        Those of each stratum.
+    pool : tuple of str
+        Strata with too few rows to calibrate apart. Their scores stand together under the first of them.
+    """
 
     name = "split"
 
     scores: dict[str, Scores]
+    pool: tuple[str, ...] = ()
 
     @classmethod
     def fit(cls, rows: HeldOut) -> Self:
-        return cls({value: Scores.of(rows.take(own)) for value, own in by_stratum(rows.bands.strata)})
+        names, members = zip(*by_stratum(rows.bands.strata), strict=True)
+        positions = [np.arange(len(rows))[own] for own in members]
+        pools = pooled([rows.weights[own] for own in positions], rows_to_calibrate(rows.goals[-1][0]))
+        scores = {
+            names[pool[0]]: Scores.of(rows.take(np.concatenate([positions[each] for each in pool])))
+            for pool in pools
+        }
+        return cls(scores, tuple(names[each] for each in pools[0] if len(pools[0]) > 1))
 
     def strata(self) -> Collection[str]:
-        return self.scores.keys()
+        return {*self.scores, *self.pool}
 
     def quantile(self, bands: Bands, level: float, side: Side) -> Array | float:
         if not len(bands.strata):
@@ -115,29 +152,42 @@ class Split(Calibrator):
         return rows.exchangeable
 
     def review(self, rows: HeldOut, coverage: float) -> list[str]:
+        pooling = (
+            f"The values {', '.join(map(repr, sorted(self.pool)))} of {setting('calibrate_by')} have too few "
+            "rows to calibrate apart, so the coverage holds for them together."
+        )
+        return [*[pooling] * bool(self.pool), *filter(None, [self._too_few_groups(rows, coverage)])]
+
+    def guarantee(self, rows: HeldOut, coverage: float) -> str:
+        return self._too_few_groups(rows, coverage) or self._promise(rows, coverage)
+
+    def _too_few_groups(self, rows: HeldOut, coverage: float) -> str | None:
         needed = rows_to_calibrate(rows.goals[-1][0])
         fewest = min(len(np.unique(each.groups)) or len(each.upper) for each in self.scores.values())
         if fewest >= needed:
-            return []
-        return [
+            return None
+        return (
             f"A coverage of {coverage:g} on new groups is not guaranteed: that takes {needed} groups to "
             f"calibrate on, and there were {fewest}."
-        ]
+        )
 
-    def guarantee(self, rows: HeldOut, coverage: float) -> str:
-        too_few_groups = self.review(rows, coverage)
-        return too_few_groups[0] if too_few_groups else self._promise(rows, coverage)
+    def _within(self, rows: HeldOut) -> str:
+        pooling = f" (the {len(self.pool)} smallest together)" * bool(self.pool)
+        return f", within each value of the column that it was calibrated by{pooling}" * bool(
+            len(rows.bands.strata)
+        )
 
     def _promise(self, rows: HeldOut, coverage: float) -> str:
         chance = "at least" if rows.exchangeable else "about"
         caveat = "" if rows.exchangeable else " With weights, groups or drift the guarantee is approximate."
         return (
             f"A new row from the same source is covered with probability {chance} {coverage:g}"
-            f"{_within(rows)}, on average over the {len(rows)} calibration rows.{caveat}"
+            f"{self._within(rows)}, on average over the {len(rows)} calibration rows.{caveat}"
         )
 
     def _standing_for(self, value: str) -> Collection[str]:
         """A value that was not calibrated borrows from all that were."""
+        value = self.pool[0] if value in self.pool else value
         return [value] if value in self.scores else self.scores.keys()
 
     def _quantile(self, value: str, level: float, side: Side) -> float:
@@ -160,11 +210,7 @@ class Cross(Split):
 
     def _promise(self, rows: HeldOut, coverage: float) -> str:
         return (
-            f"A new row from the same source is covered with probability about {coverage:g}{_within(rows)}. "
-            f"There is no finite-sample guarantee: the {len(rows)} scores are pooled from fits that each "
-            "left one fold out, and the final model is fitted to all the rows."
+            f"A new row from the same source is covered with probability about {coverage:g}"
+            f"{self._within(rows)}. There is no finite-sample guarantee: the {len(rows)} scores are pooled "
+            "from fits that each left one fold out, and the final model is fitted to all the rows."
         )
-
-
-def _within(rows: HeldOut) -> str:
-    return ", within each value of the column that it was calibrated by" if len(rows.bands.strata) else ""

@@ -1,169 +1,70 @@
-"""Gradient boosting of any loss by LightGBM, stopped where the out-of-fold loss is least."""
+"""Gradient boosting of any loss, stopped where the out-of-fold loss is least."""
 
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from types import MappingProxyType
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from intframe.contract import Array, Gradient, Mask
+from intframe.contract import Array, Gradient
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting
-from intframe_plugins.bases.learners.trees import LEAF, LEVELS, Trees
+from intframe_plugins.bases.learners.trees import Growth, Nodes, Trees, as_columns
 
-LIGHTGBM: Mapping[str, Any] = MappingProxyType(
-    {
-        "learning_rate": 0.08,
-        "num_leaves": 31,
-        "min_child_samples": 5,
-        "reg_lambda": 3.0,
-        "subsample": 0.8,
-        "subsample_freq": 1,
-        "feature_fraction_bynode": 0.5,
-        "force_col_wise": True,
-        "deterministic": True,
-        "n_jobs": 1,
-        "verbose": -1,
-    }
-)
-"""The booster's settings, under names that `lightgbm.LGBMRegressor` takes too."""
-
-MOST_TREES = 1000
-PATIENCE = 30
-"""Boosting ends after so many trees without a gain out of fold."""
-
-_TREES_A_STEP, _ROWS_A_LEAF, _HURRIED_COLUMNS = 5, 30, 100
-_LEAST_GAIN = 0.003
-"""A gain counts once it is this share of the squared error."""
+MOST_TREES = 600
+_PATIENCE, _LEAST_GAIN = 15, 0.002
+"""Boosting ends after so many trees that gain less than this share of the squared error out of fold."""
+_MOST_NODES, _NODES_A_ROW = 50_000, 3
+"""The larger of these limits the size of the model, and so the time of a prediction."""
+_TREE_ROWS, _TREE_SHARE = 5_000, 0.2
+"""A tree is grown on a random sample of the larger of these sizes."""
 
 
 @dataclass(frozen=True, eq=False)
-class Boosters:
-    """Each fold's booster at the best step.
+class Booster:
+    """Boosted trees, and what their fits made of the training rows.
 
     Attributes
     ----------
-    fitted : ndarray of shape (folds, m)
-        Their predictions for all the rows.
-    unseen : ndarray of shape (m,)
-        The out-of-fold ones.
+    trees
+        Those of the fit to all rows. They add up from 0.
+    fitted : ndarray of shape (fits, m)
+        Each fit's predictions.
+    gains : ndarray of shape (d,)
+        How much of the loss the splits on each feature removed.
     """
 
-    folds: Sequence["_Fold"]
+    trees: Trees
     fitted: Array
-    unseen: Array
-
-    def trees(self) -> tuple[Trees, ...]:
-        """Each fold's trees, which add up from 0. Reading them takes as long as growing them."""
-        return tuple(fold.trees() for fold in self.folds)
+    gains: Array
 
 
-def boost(
-    fitting: CrossFitting, gradient_on: Callable[[Mask], Gradient], most: int = MOST_TREES, **changes: Any
-) -> Boosters:
-    """Grow the folds' boosters side by side, up to `most` trees each.
+def boost(fitting: CrossFitting, gradient: Gradient, growth: Growth, rate: float) -> Booster:
+    """Grow all the fits side by side. `gradient` takes (m,) predictions, and has a curvature of 1 or less."""
+    context, columns, weights = fitting.context, as_columns(fitting.points), fitting.weights
+    rows, singles = [np.flatnonzero(own) for own in fitting.training], weights.astype(np.float32)
+    fitted, gains = np.zeros(fitting.training.shape), np.zeros((len(rows), len(columns)))
+    shares = max(int(min(len(weights) / _TREE_ROWS, 1 / _TREE_SHARE)), 1)
+    generators = [np.random.default_rng([context.seed, fit]) for fit in range(len(rows))]
 
-    `gradient_on` gives the loss's derivative on some rows. Its curvature should be about 1 at most.
-    """
-    context = fitting.context
-    leaves = int(np.clip(len(fitting.weights) // _ROWS_A_LEAF, 4, LIGHTGBM["num_leaves"]))
-    settings = {
-        **LIGHTGBM,
-        "num_leaves": leaves,
-        **changes,
-        "objective": "none",
-        "seed": context.seed,
-        "n_jobs": context.jobs,
-    }
-    folds = [_Fold(fitting, fold, gradient_on, settings) for fold in range(len(fitting.held_out))]
-    gradient = gradient_on(np.ones(len(fitting.weights), bool))
-    unseen = np.zeros(len(fitting.weights))
-    slopes, loss, least, best = gradient(unseen), 0.0, 0.0, 0
-    for trees in range(_TREES_A_STEP, min(most, MOST_TREES, 300 + len(unseen) // 4) + 1, _TREES_A_STEP):
-        context.report(f"boosting: {trees} trees")
-        before, slopes_before = unseen, slopes
-        unseen = np.empty_like(before)
-        for fold, held in zip(folds, fitting.held_out, strict=True):
-            fold.grow()
-            unseen[held] = fold.predictions[held]
-        # Only the derivative is known, so the loss is followed by the trapezoid rule.
-        slopes = gradient(unseen)
-        loss += float(fitting.weights @ ((slopes_before + slopes) / 2 * (unseen - before)))
-        if loss < least - _LEAST_GAIN * fitting.weights @ np.square(slopes) / 2 - 1e-9:
-            least, best = loss, trees
-            for fold in folds:
-                fold.keep()
-        if trees >= best + PATIENCE or not context.remaining():
-            break
-    fitted = np.array([fold.kept_predictions for fold in folds])
-    return Boosters(folds, fitted, (fitted * np.array(fitting.held_out)).sum(axis=0))
+    def grow(fit: int, step: int) -> Nodes:
+        own = rows[fit] if shares == 1 else rows[fit][generators[fit].random(len(rows[fit])) < 1 / shares]
+        pull, seed = np.clip(-gradient(fitted[fit]), -1e12, 1e12), context.seed + len(rows) * step + fit
+        nodes, predictions = growth.tree(columns, own, pull, singles, seed, gains[fit])
+        fitted[fit] += rate * predictions
+        return nodes
 
-
-class _Fold:
-    """One booster as it grows, and its state at the best step so far."""
-
-    def __init__(
-        self,
-        fitting: CrossFitting,
-        fold: int,
-        gradient_on: Callable[[Mask], Gradient],
-        settings: dict[str, Any],
-    ) -> None:
-        import lightgbm
-
-        held = np.ones(len(fitting.weights), bool)
-        held[fitting.training_rows(fold)] = False
-        self.held, self.gradient, self.weights = held, gradient_on(~held), fitting.weights[~held]
-        # Binning a wide table takes long, so a fold that has no time left makes do with its first columns.
-        points = fitting.points if fitting.context.remaining() else fitting.points[:, :_HURRIED_COLUMNS]
-        self.unseen_points, self.predictions = points[held], np.zeros(len(held))
-        self.kept, self.kept_predictions = 0, self.predictions.copy()
-        columns = fitting.points.shape[1]
-        data = lightgbm.Dataset(
-            points[~held],
-            np.zeros(len(self.weights)),
-            categorical_feature=list(range(columns - fitting.categorical, points.shape[1])),
-            params=settings,
-        ).construct()
-        # LightGBM refuses rows that no feature can split.
-        splittable = any(data.feature_num_bin(feature) for feature in range(data.num_feature()))
-        self.booster = lightgbm.Booster(settings, data) if splittable else None
-
-    def grow(self) -> None:
-        if self.booster is None:
-            return
-        first = self.booster.current_iteration()
-        for _ in range(_TREES_A_STEP):
-            self.booster.update(fobj=self._derivatives)
-        if self.booster.current_iteration() > first:
-            self.predictions[self.held] += self.booster.predict(
-                self.unseen_points, start_iteration=first, num_threads=1
-            )
-            self.booster.eval_train(self._note_fitted)
-
-    def keep(self) -> None:
-        if self.booster is not None:
-            self.kept, self.kept_predictions = self.booster.current_iteration(), self.predictions.copy()
-
-    def trees(self) -> Trees:
-        if self.booster is None or not self.kept:
-            return Trees.of(1, [LEAF], [0.0])
-        nodes = [tree["tree_structure"] for tree in self.booster.dump_model(self.kept)["tree_info"]]
-        for node in nodes:  # breadth first: the list grows as it is read
-            if "threshold" in node:
-                nodes += node["left_child"], node["right_child"]
-        features = [node.get("split_feature", LEAF) for node in nodes]
-        values, levels = [node.get("threshold", node.get("leaf_value")) for node in nodes], []
-        for position, node in enumerate(nodes):
-            if node.get("decision_type") == "==":  # a category, whose threshold lists the left levels
-                levels += [position * LEVELS + int(code) for code in node["threshold"].split("||")]
-                values[position] = 0.0
-        return Trees.of(self.kept, features, values, levels)
-
-    def _derivatives(self, predictions: Array, _: object) -> tuple[Array, Array]:
-        return self.weights * np.clip(self.gradient(predictions), -1e12, 1e12), self.weights
-
-    def _note_fitted(self, predictions: Array, _: object) -> tuple[str, float, bool]:
-        """Posing as a metric is the way to the training rows' predictions, which LightGBM has at hand."""
-        self.predictions[~self.held] = predictions
-        return "none", 0.0, False
+    trees: list[Nodes] = []
+    unseen, best, kept = np.zeros(len(weights)), 0, fitted.copy()
+    slopes, loss, least, room = gradient(unseen), 0.0, 0.0, max(_MOST_NODES, _NODES_A_ROW * len(weights))
+    with fitting.threads() as each:
+        for step in range(1, MOST_TREES + 1):
+            context.report(f"boosting: {step} trees")
+            trees.append([*each(partial(grow, step=step), range(len(rows)))][-1])
+            before, slopes_before, unseen = unseen, slopes, fitting.out_of_fold(fitted)
+            slopes, room = gradient(unseen), room - len(trees[-1][0])
+            # Only the derivative is known, so the loss is followed by the trapezoid rule.
+            loss += float(weights @ ((slopes_before + slopes) / 2 * (unseen - before)))
+            if loss < least - _LEAST_GAIN * weights @ np.square(slopes) / 2 - 1e-9:
+                least, best, kept = loss, step, fitted.copy()
+            if step >= best + _PATIENCE or room < 0 or not context.remaining():
+                break
+    return Booster(Trees.of(trees[:best], rate), kept, gains.sum(axis=0))

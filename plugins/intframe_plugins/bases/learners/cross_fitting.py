@@ -1,15 +1,15 @@
 """Cross-fitting: each row is predicted by a model that was trained on the other folds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf
-from typing import Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from intframe.contract import Array, BasisContext, Indices, Mask
-
-Model = TypeVar("Model")
 
 _HURRIED_ROWS, _LEAST_ROWS = 2_000, 50
 _FREE_CELLS, _CELLS_A_SECOND = 40_000, 1_000_000
@@ -20,25 +20,33 @@ _FREE_CELLS, _CELLS_A_SECOND = 40_000, 1_000_000
 class CrossFitting:
     """The rows to learn from, their folds, and the clock.
 
+    A learner makes one fit without each fold, and then one to all the rows, which is the one that it keeps.
+
     Attributes
     ----------
     points : ndarray of shape (m, d)
         The rows' coordinates.
     weights : ndarray of shape (m,)
         With a mean of 1.
-    held_out
-        For each fold, the rows that its model must not learn from.
+    folds : ndarray of shape (m,)
+        Each row's fold, from 0.
     context
         Once it has no time left, a learner ends with the least model that works.
-    categorical
-        So many of the last coordinates are codes of categories.
     """
 
     points: Array
     weights: Array
-    held_out: Sequence[Mask]
+    folds: Indices
     context: BasisContext
-    categorical: int = 0
+
+    @cached_property
+    def training(self) -> Mask:
+        """(fits, m) the rows that each fit may learn from."""
+        return np.asarray(self.folds != np.arange(self.folds.max() + 2)[:, None])
+
+    def out_of_fold(self, predictions: Array) -> Array:
+        """From the (fits, m, ...) predictions of all fits, each row's from the fit that did not see it."""
+        return predictions[self.folds, np.arange(len(self.folds))]
 
     def with_time(self, share: float) -> Self:
         """The same rows and folds, with this share of the time that is left."""
@@ -47,27 +55,17 @@ class CrossFitting:
         context = replace(self.context, remaining=lambda: max(self.context.remaining() - kept, 0.0))
         return replace(self, context=context)
 
-    def training_rows(self, fold: int, most: int | None = None) -> Indices:
-        """The positions of at most so many of a fold's training rows, in random order."""
-        rows, seconds = np.flatnonzero(~self.held_out[fold]), self.context.remaining()
+    def sample(self, most: int) -> Indices:
+        """The positions of at most so many rows, in random order."""
+        seconds = self.context.remaining()
         affordable = max((_FREE_CELLS + _CELLS_A_SECOND * seconds) / self.points.shape[1], _LEAST_ROWS)
-        most = int(min(most or len(rows), affordable, inf if seconds else _HURRIED_ROWS))
-        return np.random.default_rng([self.context.seed, fold]).permutation(rows)[:most]
+        most = int(min(most, affordable, inf if seconds else _HURRIED_ROWS))
+        return np.random.default_rng(self.context.seed).permutation(len(self.folds))[:most]
 
-    def each_fold(self, fit: Callable[[Self, int], Model], name: str, first: int = 0) -> tuple[Model, ...]:
-        """The models of the folds from `first` on, which share the time and the threads."""
-        from joblib import Parallel, delayed
+    @contextmanager
+    def threads(self) -> Iterator[Callable[..., Iterator[Any]]]:
+        """A `map` that uses the threads which the user allows."""
+        from concurrent.futures import ThreadPoolExecutor
 
-        count, jobs = len(self.held_out), self.context.jobs
-
-        def fitted(fold: int) -> Model:
-            self.context.report(f"{name}: fold {fold + 1} of {count}")
-            return fit(self.with_time(min(jobs / (count - fold), 1)), fold)
-
-        return tuple(Parallel(jobs, backend="threading")(map(delayed(fitted), range(first, count))))
-
-    def out_of_fold(self, models: Sequence[Callable[[Array], Array]]) -> Array:
-        """For each row, what its own fold's model makes of it."""
-        parts = [model(self.points[held]) for model, held in zip(models, self.held_out, strict=True)]
-        order = np.concatenate([np.flatnonzero(held) for held in self.held_out])
-        return np.concatenate(parts)[np.argsort(order)]
+        with ThreadPoolExecutor(self.context.jobs) as pool:
+            yield pool.map if self.context.jobs > 1 else map

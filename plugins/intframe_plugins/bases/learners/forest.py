@@ -1,46 +1,30 @@
 """Extremely randomised trees. They disagree where a row is unfamiliar, or its target is noisy."""
 
-from typing import Any
-
 import numpy as np
 
 from intframe.contract import Array
-from intframe_plugins.bases.coordinates import single
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting
-from intframe_plugins.bases.learners.trees import LEAF, Trees
+from intframe_plugins.bases.learners.trees import MIN_LEAF_ROWS, Growth, Trees, as_columns
 
-_TREES, _LEAVES, _MOST_ROWS, _MOST_FEATURES = 30, 1024, 20_000, 200
-
-
-def grow_forest(fitting: CrossFitting, fold: int, target: Array) -> Trees:
-    """A fold's forest."""
-    from sklearn.tree import ExtraTreeRegressor
-
-    rows = fitting.training_rows(fold, _MOST_ROWS)
-    points = np.asfortranarray(fitting.points[rows], np.float32)
-    learner = ExtraTreeRegressor(
-        max_features=min(0.5, _MOST_FEATURES / points.shape[1]),
-        max_leaf_nodes=_LEAVES,
-        # A row of little weight gets no leaf to itself.
-        min_weight_fraction_leaf=0.25 / len(rows),
-        random_state=np.random.RandomState([fitting.context.seed, fold]),
-    )
-    trees: list[Any] = []
-    while len(trees) < (_TREES if fitting.context.remaining() else 4):
-        trees.append(learner.fit(points, single(target[rows]), single(fitting.weights[rows])).tree_)
-    return _stored(trees)
+_TREES, _HURRIED_TREES, _DEPTH, _MOST_ROWS, _MOST_TRIES = 20, 3, 14, 20_000, 30
 
 
-def _stored(trees: list[Any]) -> Trees:
-    """scikit-learn's trees, with their nodes put level by level."""
-    roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
-    features = np.concatenate([np.maximum(tree.feature, LEAF) for tree in trees])
-    values = np.concatenate([np.where(t.feature < 0, t.value.ravel(), t.threshold) for t in trees])
-    children = np.vstack(
-        [np.c_[t.children_left, t.children_right] + root for t, root in zip(trees, roots, strict=True)]
-    )
-    levels = [roots]
-    while len(levels[-1]):
-        levels.append(children[levels[-1][features[levels[-1]] != LEAF]].ravel())
-    order = np.concatenate(levels)
-    return Trees.of(len(trees), features[order], values[order])
+def grow_forest(fitting: CrossFitting, target: Array) -> tuple[Trees, Array]:
+    """The forest, and the (m, 2) mean and standard deviation of each row's out-of-fold trees."""
+    columns, sampled, context = as_columns(fitting.points), fitting.sample(_MOST_ROWS), fitting.context
+    growth = Growth(_DEPTH, MIN_LEAF_ROWS, int(np.clip(len(columns) // 2, 3, _MOST_TRIES)), 1e-9)
+    context.report("growing a forest")
+
+    def forest(fit: int) -> tuple[Trees, Array]:
+        rows, gains = sampled[fitting.training[fit, sampled]], np.zeros(len(columns))
+        grown = [
+            growth.tree(columns, rows, target, fitting.weights, context.seed + _TREES * fit + tree, gains)
+            for tree in range(_TREES)
+            if tree < _HURRIED_TREES or context.remaining()
+        ]
+        predictions = np.array([own for _, own in grown], float)
+        return Trees.of([nodes for nodes, _ in grown]), np.c_[predictions.mean(0), predictions.std(0)]
+
+    with fitting.threads() as each:
+        forests, summaries = zip(*each(forest, range(len(fitting.training))), strict=True)
+    return forests[-1], fitting.out_of_fold(np.array(summaries))

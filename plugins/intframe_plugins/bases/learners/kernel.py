@@ -1,34 +1,47 @@
 """Gaussian process regression that learns a length scale for each feature. Unlike trees, it is smooth."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
-from intframe.contract import Array
-from intframe_plugins.bases.coordinates import bounded
+from intframe.contract import Array, Indices
+from intframe_plugins.bases.coordinates import bounded, single
+from intframe_plugins.bases.landmarks import landmarks_among
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting
-from intframe_plugins.bases.learners.ridge import best_of_paths, ridge_path
+from intframe_plugins.bases.learners.ridge import best_ridge
 from intframe_plugins.bases.learners.targets import Targets
 from intframe_plugins.bases.packed import Packed
 
-LIKELIHOOD_ROWS, EVALUATIONS = 300, 20
-_LANDMARKS, _LANDMARK_CELLS, _MOST_ROWS, _BLOCK_ROWS = 800, 100_000, 8_000, 512
+_MOST_ROWS, _BLOCK_ROWS = 10_000, 64
 _RIDGES = np.array([25, 5, 1, 0.2])
 """Times the noise variance, which a sample gives only roughly: not at all for censored or related rows."""
 _SCALE_PRIOR = 1.5
 """The prior standard deviation of each log length scale around their mean."""
-_IMPUTATIONS = 25
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The number of landmarks, and the rows and evaluations that the search for the length scales gets."""
+
+    landmarks: int
+    rows: int
+    evaluations: int
 
 
 class Kernel(msgspec.Struct, frozen=True):
-    """`intercept + slopes . point + sum weight (1 + r) exp(-r)`, with `r = |scales (point - landmark)|`."""
+    """`intercept + slopes . point + sum weight (1 + r) exp(-r)`, with `r = |scales (point - landmark)|`.
+
+    `columns` are the coordinates that it takes. None takes them all.
+    """
 
     scales: Array
     landmarks: Packed
     weights: Packed
     intercept: float
     slopes: Packed | None = None
+    columns: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.scales.ndim != 1 or self.landmarks.array.shape != (*self.weights.shape, len(self.scales)):
@@ -36,61 +49,52 @@ class Kernel(msgspec.Struct, frozen=True):
 
     def predict(self, points: Array) -> Array:
         """(m,) the predictions."""
-        landmarks, predictions = self.landmarks.array * self.scales, np.empty(len(points))
-        for first in range(0, len(points), _BLOCK_ROWS):
-            block = slice(first, first + _BLOCK_ROWS)
-            predictions[block] = _matern(points[block] * self.scales, landmarks)[0] @ self.weights.array
-        return predictions + self.intercept + (bounded(points) @ self.slopes.array if self.slopes else 0)
+        points = points if self.columns is None else points[:, self.columns]
+        sums = _sums(points * self.scales, self.landmarks.array * self.scales, self.weights.array)
+        return sums + self.intercept + (bounded(points) @ self.slopes.array if self.slopes else 0)
 
 
-def fit_kernels(fitting: CrossFitting, targets: Sequence[Targets], pilot: Array) -> tuple[Kernel, ...]:
-    """Each fold's regression on its own targets, at the ridge with the least out-of-fold error.
+def fit_kernel(
+    fitting: CrossFitting, targets: Targets, start: Array, columns: Indices, effort: Effort
+) -> tuple[Kernel, Array]:
+    """The regression on these coordinates, by Nystroem's approximation, and its out-of-fold predictions.
 
-    `pilot` is (folds, m) first predictions, from which intervals are imputed.
+    `start` is (fits, m) first predictions, from which intervals are imputed.
     """
-    paths = fitting.each_fold(
-        lambda part, fold: _path(part, fold, targets[fold], pilot[fold]), "kernel regression"
-    )
-    return best_of_paths(paths)
-
-
-def _path(fitting: CrossFitting, fold: int, targets: Targets, pilot: Array) -> tuple[list[Kernel], Array]:
-    """A fold's regression at each ridge, by Nystroem's approximation, and their held-out errors."""
     from scipy.linalg import cholesky, solve_triangular
 
-    rows = fitting.training_rows(fold, _MOST_ROWS)
-    points, weights, own = fitting.points[rows], fitting.weights[rows], targets.take(rows)
-    imputed, some = own.imputed(pilot[rows]), slice(LIKELIHOOD_ROWS)
+    context, rows, points = fitting.context, fitting.sample(_MOST_ROWS), fitting.points[:, columns]
+    context.report("fitting a kernel regression")
+    some, imputed = rows[: effort.rows], targets.imputed(fitting.out_of_fold(start))
     scales, trend, noise = _hyperparameters(
-        points[some], imputed[some], weights[some], fitting.context.remaining
+        points[some], imputed[some], fitting.weights[some], effort.evaluations, context.remaining
     )
-    # Intervals take many passes over the terms, and so get fewer landmarks. So does a fit short of time.
-    most = min(_LANDMARKS if own.are_points else _LANDMARKS // 3, _LANDMARK_CELLS // len(scales))
-    landmarks = points[: max(most, 50) if fitting.context.remaining() > 0.5 else 100]
-    linear = bounded(landmarks) * trend**2
-
-    def covariance(others: Array) -> Array:
-        return np.asarray(_matern(others * scales, landmarks * scales)[0] + bounded(others) @ linear.T)
+    count = effort.landmarks if context.remaining() > 0.5 else min(effort.landmarks, 100)
+    landmarks = single(landmarks_among(points[rows], count, context.seed, scales))
+    scaled, linear = landmarks * scales, bounded(points)
 
     # With K = L L' among the landmarks, ridge regression on k(x) L^-T is the process's posterior mean.
-    root = cholesky(covariance(landmarks) + 1e-7 * np.eye(len(landmarks)), lower=True)
-    terms = solve_triangular(root, covariance(points).T, lower=True, check_finite=False).T
-    slopes, intercepts = ridge_path(
-        terms, weights, own, noise * _RIDGES, pilot[rows], _IMPUTATIONS, fitting.context.remaining
+    root = cholesky(_matern(scaled, scaled)[0] + 1e-6 * np.eye(len(scaled)), lower=True)
+    curved = solve_triangular(root, _matern(points[rows] * scales, scaled)[0].T, lower=True, overwrite_b=True)
+    terms = np.column_stack([curved.T, linear[rows] * trend])
+    slopes, intercepts, _ = best_ridge(fitting, rows, terms, targets, start, noise * _RIDGES)
+    duals, slopes = solve_triangular(root.T, slopes[:, : len(root)].T), slopes[:, len(root) :] * trend
+    fitted = _sums(points * scales, scaled, duals) + linear @ slopes.T + intercepts
+    stored = Packed.of(landmarks, "<f4"), Packed.of(duals[:, -1], "<f8")
+    kernel = Kernel(
+        scales, *stored, float(intercepts[-1]), Packed.of(slopes[-1], "<f8"), (*columns.tolist(),)
     )
-    duals = solve_triangular(root.T, slopes.T).T
-    held = np.flatnonzero(fitting.held_out[fold])[:_MOST_ROWS]
-    predictions = duals @ covariance(fitting.points[held]).T + intercepts[:, None]
-    errors = np.square(targets.take(held).excess(predictions)) @ fitting.weights[held]
-    stored = Packed.of(landmarks, "<f4")
-    return [
-        Kernel(scales, stored, Packed.of(dual, "<f8"), float(intercept), Packed.of(dual @ linear, "<f8"))
-        for dual, intercept in zip(duals, intercepts, strict=True)
-    ], errors
+    return kernel, fitting.out_of_fold(fitted.T)
+
+
+def _sums(points: Array, landmarks: Array, weights: Array) -> Array:
+    """The kernel of each point and the landmarks, times the weights. A block of rows stays in the cache."""
+    blocks = range(0, len(points) or 1, _BLOCK_ROWS)
+    return np.concatenate([_matern(points[at : at + _BLOCK_ROWS], landmarks)[0] @ weights for at in blocks])
 
 
 def _hyperparameters(
-    points: Array, target: Array, weights: Array, remaining: Callable[[], float]
+    points: Array, target: Array, weights: Array, evaluations: int, remaining: Callable[[], float]
 ) -> tuple[Array, Array, float]:
     """The inverse length scales, the scales of the linear trend, and the noise variance.
 
@@ -127,7 +131,7 @@ def _hyperparameters(
         return value / count, np.r_[by_noise / 2, by_trend / 2, by_scales + spread / _SCALE_PRIOR] / count
 
     start, bounds = np.r_[-2.0, np.zeros(features + 1)], [(-11, 6), (-6, 5), *[(-6, 4)] * features]
-    options = {"maxfun": EVALUATIONS, "ftol": 1e-4}
+    options = {"maxfun": evaluations, "ftol": 1e-4}
     logs = minimize(deviance, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     return usual * np.exp(logs[2:]), usual * np.exp(logs[1] / 2), float(np.exp(logs[0]))
 

@@ -14,9 +14,9 @@ from intframe_plugins.bases.learners.cross_fitting import CrossFitting
 from intframe_plugins.bases.learners.targets import Targets
 from intframe_plugins.bases.packed import Packed
 
-MOST_STEPS = 2_000
-_HIDDEN, _BATCH, _EPOCHS, _RATE, _DECAY = (64, 64), 128, 80, 0.02, 0.05
-_BLOCK_ROWS = 4_096
+MOST_STEPS = 1_500
+_HIDDEN, _BATCH, _EPOCHS, _RATE, _DECAY = (64, 64), 96, 60, 0.025, 0.05
+_BLOCK_ROWS = 512
 
 
 class Network(msgspec.Struct, frozen=True):
@@ -29,23 +29,27 @@ class Network(msgspec.Struct, frozen=True):
         layers, predictions = [layer.array.astype(float) for layer in self.layers], np.empty(len(points))
         for first in range(0, len(points), _BLOCK_ROWS):
             block = slice(first, first + _BLOCK_ROWS)
-            predictions[block] = _forward(layers, bounded(points[block]))[0]
+            predictions[block] = _forward(layers, bounded(points[block]), slopes=False)[0]
         return predictions
 
 
-def fit_network(fitting: CrossFitting, fold: int, targets: Targets) -> Network:
-    """A fold's network, trained by AdamW with a rate that falls to 0."""
-    rng = np.random.default_rng([fitting.context.seed, fold])
-    rows = fitting.training_rows(fold)
+def fit_networks(fitting: CrossFitting, targets: Targets) -> tuple[tuple[Network, ...], Array]:
+    """One network for each fold, and the out-of-fold predictions. A mean of networks errs less than one.
+
+    They are trained together, as a stack of matrices, by AdamW with a rate that falls to 0.
+    """
+    fitting.context.report("training neural networks")
+    rng, training = np.random.default_rng(fitting.context.seed), fitting.training[:-1]
     points = bounded(fitting.points).astype(np.float32)
-    means, scales = points[rows].mean(axis=0), np.maximum(points[rows].std(axis=0), 0.3)
+    means, scales = points.mean(axis=0), np.maximum(points.std(axis=0), 0.3)
     points = (points - means) / scales
     sizes = pairwise((len(means), *_HIDDEN, 1))
-    layers = [(rng.standard_normal((a + 1, b)) / np.sqrt(a)).astype(np.float32) for a, b in sizes]
+    layers = [(rng.standard_normal((len(training), a + 1, b)) / a**0.5).astype(np.float32) for a, b in sizes]
     layers[-1][:] = 0
     firsts, seconds = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
-    steps = min(_EPOCHS * len(rows) // _BATCH + 100, MOST_STEPS)
-    for step, batch in enumerate(rng.choice(rows, (steps, _BATCH)), 1):
+    steps = min(_EPOCHS * len(points) // _BATCH + 100, MOST_STEPS)
+    batches = np.stack([rng.choice(np.flatnonzero(own), (steps, _BATCH)) for own in training], axis=1)
+    for step, batch in enumerate(batches, 1):
         if not fitting.context.remaining():
             break
         predictions, inputs, slopes = _forward(layers, points[batch])
@@ -57,28 +61,35 @@ def fit_network(fitting: CrossFitting, fold: int, targets: Targets) -> Network:
             second += 0.02 * (np.square(gradient) - second)
             layer -= rate * (first / (np.sqrt(second / (1 - 0.98**step)) + 1e-6) + _DECAY * layer)
     # The first layer takes over the standardisation.
-    layers[0][:-1] /= scales[:, None]
-    layers[0][-1] -= means @ layers[0][:-1]
-    return Network(tuple(Packed.of(layer, "<f4") for layer in layers))
+    layers[0][:, :-1] /= scales[:, None]
+    layers[0][:, -1] -= means @ layers[0][:, :-1]
+    networks = tuple(Network(tuple(Packed.of(x, "<f4") for x in own)) for own in zip(*layers, strict=True))
+    unseen = np.empty(len(points))
+    for network, own in zip(networks, training, strict=True):
+        unseen[~own] = network.predict(fitting.points[~own])
+    return networks, unseen
 
 
-def _forward(layers: Sequence[NDArray[Any]], points: NDArray[Any]) -> tuple[Array, list[Array], list[Array]]:
-    """The predictions, each layer's input, and the slope of each activation."""
-    inputs, slopes = [points], []
+def _forward(
+    layers: Sequence[NDArray[Any]], points: NDArray[Any], slopes: bool = True
+) -> tuple[Array, list[Array], list[Array]]:
+    """The predictions, each layer's input, and if asked for, the slope of each activation."""
+    inputs, found = [points], []
     for layer in layers[:-1]:
-        sums = inputs[-1] @ layer[:-1] + layer[-1]
+        sums = inputs[-1] @ layer[..., :-1, :] + layer[..., -1:, :]
         sigmoid = 0.5 + 0.5 * np.tanh(0.5 * sums)
         inputs.append(sums * sigmoid)
-        slopes.append(sigmoid + inputs[-1] * (1 - sigmoid))
-    return inputs[-1] @ layers[-1][:-1, 0] + layers[-1][-1, 0], inputs, slopes
+        if slopes:
+            found.append(sigmoid + inputs[-1] * (1 - sigmoid))
+    return (inputs[-1] @ layers[-1][..., :-1, :] + layers[-1][..., -1:, :])[..., 0], inputs, found
 
 
 def _backward(
     layers: Sequence[NDArray[Any]], inputs: list[Array], slopes: list[Array], errors: NDArray[Any]
 ) -> Iterator[Array]:
     """The gradient of each layer, from the last to the first."""
-    errors = errors[:, None]
+    errors = errors[..., None]
     for depth in reversed(range(len(layers))):
-        yield np.vstack([inputs[depth].T @ errors, errors.sum(axis=0)])
+        yield np.concatenate([inputs[depth].mT @ errors, errors.sum(axis=1, keepdims=True)], axis=1)
         if depth:
-            errors = (errors @ layers[depth][:-1].T) * slopes[depth - 1]
+            errors = (errors @ layers[depth][:, :-1].mT) * slopes[depth - 1]

@@ -1,20 +1,22 @@
 """Ridge regression on points or intervals. Trees need many rows to follow a plain trend in many features."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
-from intframe.contract import Array
+from intframe.contract import Array, Indices
 from intframe_plugins.bases.coordinates import bounded
-from intframe_plugins.bases.learners.cross_fitting import CrossFitting, Model
+from intframe_plugins.bases.learners.cross_fitting import CrossFitting
 from intframe_plugins.bases.learners.targets import Targets
 from intframe_plugins.bases.packed import Packed
 
 MOST_FEATURES = 1_000
-_RIDGES = 10.0 ** np.arange(0, -7, -1)
+_RIDGES = 10.0 ** np.array([0.5, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
 """For standardised features and a mean loss."""
-_MOST_CELLS, _IMPUTATIONS = 1_000_000, 150
+_MOST_CELLS, _IMPUTATIONS = 2_000_000, 40
+_FEW_TERMS = 200
+"""With more terms, two folds choose the ridge."""
 
 
 class Line(msgspec.Struct, frozen=True):
@@ -29,79 +31,61 @@ class Line(msgspec.Struct, frozen=True):
         return np.asarray(_features(points, self.straight) @ self.slopes.array + self.intercept)
 
 
-def fit_lines(fitting: CrossFitting, targets: Sequence[Targets], pilot: Array) -> tuple[Line, ...]:
-    """Each fold's regression on its own targets, with the features and the ridge that do best out of fold."""
-    return best_of_paths(
-        fitting.each_fold(
-            lambda part, fold: _path(part, fold, targets[fold], pilot[fold]), "ridge regression"
+def fit_line(fitting: CrossFitting, targets: Targets, start: Array) -> tuple[Line, Array]:
+    """The regression that does best out of fold, and its (m,) out-of-fold predictions."""
+    rows, found = fitting.sample(max(_MOST_CELLS // fitting.points.shape[1], 2_000)), []
+    for straight in (True, False):
+        features = _features(fitting.points, straight)
+        scales = np.maximum(features[rows].std(axis=0), 0.3)
+        slopes, intercepts, error = best_ridge(
+            fitting, rows, features[rows] / scales, targets, start, _RIDGES * len(rows)
         )
-    )
+        line = Line(Packed.of(slopes[-1] / scales, "<f8"), float(intercepts[-1]), straight)
+        found.append((error, line, fitting.out_of_fold((slopes / scales) @ features.T + intercepts[:, None])))
+    return (found[1] if found[1][0] < found[0][0] * (1 - 1e-6) else found[0])[1:]
 
 
-def best_of_paths(paths: Sequence[tuple[Sequence[Model], Array]]) -> tuple[Model, ...]:
-    """From each fold's models and their held-out errors, the first model of least total error."""
-    errors = np.sum([errors for _, errors in paths], axis=0)
-    best = int(np.argmax(errors <= errors.min() * (1 + 1e-6) + 1e-12))
-    return tuple(models[best] for models, _ in paths)
+def best_ridge(
+    fitting: CrossFitting, rows: Indices, terms: Array, targets: Targets, start: Array, ridges: Array
+) -> tuple[Array, Array, float]:
+    """Each fit's slopes and intercept at the ridge of least out-of-fold error, and that error.
 
-
-def ridge_path(
-    terms: Array,
-    weights: Array,
-    targets: Targets,
-    ridges: Array,
-    pilot: Array,
-    imputations: int,
-    remaining: Callable[[], float],
-) -> tuple[Array, Array]:
-    """The (ridges, terms) slopes and (ridges,) intercepts, for a loss that is summed over the rows.
-
-    For intervals it imputes and regresses in turn, from the `pilot` predictions, with Nesterov's momentum.
+    `terms` are those of the `rows`, and the `ridges` fall. For intervals it imputes and regresses in turn,
+    from the (fits, m) predictions `start`, with Nesterov's momentum.
     """
     from scipy.linalg import cho_factor, cho_solve
 
-    shares, roots = weights / weights.sum(), np.sqrt(weights)
-    means = shares @ terms
-    terms = (terms - means) * roots[:, None]
-    gram = terms.T @ terms
-    factors = [cho_factor(gram + ridge * np.eye(len(gram)), check_finite=False) for ridge in ridges]
-    fitted = ahead = np.tile(pilot, (len(ridges), 1))
-    for step in range(1 if targets.are_points else imputations):
-        imputed = targets.imputed(ahead)
-        levels, moments = imputed @ shares, (imputed * roots) @ terms
-        slopes = np.array(
-            [cho_solve(*pair, check_finite=False) for pair in zip(factors, moments, strict=True)]
-        )
-        before, fitted = fitted, slopes @ terms.T / roots + levels[:, None]
-        ahead = fitted + step / (step + 3) * (fitted - before)
-        if not remaining():
+    targets, training, means = targets.take(rows), fitting.training[:, rows], terms.mean(axis=0)
+    weights, design = fitting.weights[rows], np.column_stack([terms - means, np.ones(len(rows))])
+    # A fit's Gram matrix is that of all the rows less its fold's.
+    held = [(part := design[~own] * np.sqrt(weights[~own, None])).T @ part for own in training]
+    whole, penalised = np.sum(held, axis=0), np.append(np.ones(len(means)), 1e-9)
+
+    def regress(ridge: float, fits: Sequence[int]) -> Array:
+        penalty = np.diag(ridge * penalised + 1e-12 * np.diag(whole))
+        factors = [cho_factor(whole - held[fit] + penalty, check_finite=False) for fit in fits]
+        fitted = ahead = start[fits][:, rows]
+        for step in range(1 if targets.are_points else _IMPUTATIONS):
+            moments = (targets.imputed(ahead) * weights * training[fits]) @ design
+            pairs = zip(factors, moments, strict=True)
+            coefficients = np.array([cho_solve(*pair, check_finite=False) for pair in pairs])
+            before, fitted = fitted, coefficients @ design.T
+            ahead = fitted + step / (step + 3) * (fitted - before)
+            if not fitting.context.remaining():
+                break
+        return coefficients
+
+    judges = list(range(len(training) - 1))[: None if len(means) <= _FEW_TERMS else 2]
+    least, best = np.inf, ridges[0]
+    for ridge in ridges:
+        errors = np.square(targets.excess(regress(ridge, judges) @ design.T))
+        error = float(np.sum(errors * weights * ~training[judges]))
+        if error > 1.02 * least or not fitting.context.remaining():
             break
-    return slopes, levels - slopes @ means
-
-
-def _path(fitting: CrossFitting, fold: int, targets: Targets, pilot: Array) -> tuple[list[Line], Array]:
-    """A fold's regressions, and their held-out errors."""
-    rows = fitting.training_rows(fold, max(min(_MOST_CELLS // fitting.points.shape[1], 8_000), 2_000))
-    weights, lines = fitting.weights[rows], []
-    for straight in (True, False):
-        features = _features(fitting.points[rows], straight)
-        scales = np.maximum(features.std(axis=0), 0.3)
-        slopes, intercepts = ridge_path(
-            features / scales,
-            weights,
-            targets.take(rows),
-            _RIDGES * weights.sum(),
-            pilot[rows],
-            _IMPUTATIONS,
-            fitting.context.remaining,
-        )
-        lines += [
-            Line(Packed.of(own / scales, "<f8"), float(intercept), straight)
-            for own, intercept in zip(slopes, intercepts, strict=True)
-        ]
-    held = np.flatnonzero(fitting.held_out[fold])[: len(rows)]
-    predictions = np.array([line.predict(fitting.points[held]) for line in lines])
-    return lines, np.square(targets.take(held).excess(predictions)) @ fitting.weights[held]
+        if error < least * (1 - 1e-6):
+            least, best = error, ridge
+    coefficients = regress(best, list(range(len(training))))
+    return coefficients[:, :-1], coefficients[:, -1] - coefficients[:, :-1] @ means, least
 
 
 def _features(points: Array, straight: bool) -> Array:

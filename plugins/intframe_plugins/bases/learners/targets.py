@@ -1,6 +1,7 @@
 """The learners' loss: the squared distance to an interval, with a soft margin inside its ends."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -24,7 +25,7 @@ class Targets:
     upper: Array
     margin: float
 
-    @property
+    @cached_property
     def are_points(self) -> bool:
         """Whether no row is an interval."""
         return np.array_equal(self.lower, self.upper)
