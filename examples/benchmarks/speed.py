@@ -131,7 +131,7 @@ def _task(method: str, features: Array, y: Array) -> tuple[Callable[[], Any], in
     elif method == "minimax-classifier":
         centres, radii = features[:, -10:], np.abs(features[:, :10]).clip(max=3) / 20
         features, y = np.stack([centres - radii, centres + radii], axis=2), y > 0
-        model = IntervalFeatureClassifier(l2=0)
+        model = IntervalFeatureClassifier(method, l2=0)
     else:
         y = np.column_stack([np.floor(y), np.floor(y) + 1 + (features[:, 1] > 0)])
         model = IntervalTargetRegressor(method=method, l2=0)

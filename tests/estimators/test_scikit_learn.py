@@ -42,7 +42,7 @@ def expected_failures(estimator):
         IntervalTargetRegressor(),
         IntervalTargetRegressor(l2=0.01),
         IntervalFeatureClassifier(),
-        IntervalFeatureClassifier(l2=0.01),
+        IntervalFeatureClassifier("minimax-classifier", l2=0.01),
     ],
     expected_failed_checks=expected_failures,
 )

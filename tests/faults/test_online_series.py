@@ -59,3 +59,13 @@ def test_the_saved_trackers_hold_no_number_of_one_row(delay, tmp_path):
     centre = table["forecast"] + terms.to_numpy(float) @ model.coef_[0] + model.intercept_[0]
     of_rows = np.r_[table["y"], table["forecast"], centre, table["y"] - centre]
     assert np.abs(np.subtract.outer(stored, of_rows)).min() > 1e-9
+
+
+def test_a_new_series_is_covered_when_only_its_name_could_tell_its_level():
+    old = panel(np.linspace(10, 300, 8), 200, seed=0)
+    new = panel(np.linspace(10, 300, 40), 20, 1, 180, "new")
+    table = pd.concat([old, new], ignore_index=True)
+    rows = backtest(online(), table[["series", "period"]], table["y"], start=0.4)
+    rows = rows[rows.index >= len(old)]
+    inside = rows["y"].between(rows["lower"], rows["upper"]).groupby(table["period"]).mean()
+    assert min(inside.iloc[0], inside.iloc[1:5].mean(), inside.iloc[5:].mean()) >= 0.85

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy.special import boxcox1p
 
-from intframe import InputError, IntervalFeatureClassifier, IntervalPredictor, IntervalTargetRegressor, load
+from intframe import InputError, IntervalPredictor, IntervalTargetRegressor, load
 from intframe.contract import IntframeWarning, extras
 from intframe.preprocessing.target import TargetScale
 from intframe.selection import auto
@@ -176,7 +176,6 @@ def test_with_no_time_it_still_fits_and_says_so():
         (IntervalPredictor("auto", options={"fixed": "bases"}), "does not know 'bases'"),
         (IntervalTargetRegressor("auto", options={"loss": "squared"}), "does not know 'loss'"),
         (IntervalPredictor("auto", budget=1, coverage=0.9), "not both"),
-        (IntervalFeatureClassifier("auto"), "Name a method"),
     ],
 )
 def test_bad_settings_are_named(model, cause):
