@@ -166,7 +166,7 @@ def test_a_lower_bound_on_logarithms_is_open_above():
 def test_a_censored_time_below_0_has_no_logarithm():
     ends = np.c_[Y, Y]
     ends[7] = -90, INF
-    with pytest.raises(InputError, match="above 0.* row 7"):
+    with pytest.raises(InputError, match=r"above 0.* row 7"):
         IntervalTargetRegressor(log_target=True).fit(X, ends)
 
 
@@ -182,7 +182,7 @@ def test_auto_finds_the_scale_and_the_slope_under_non_detects(log):
 
 def test_boxes_that_force_a_constant_are_refused_unless_their_scale_is_given():
     boxes = X[["a"]].to_numpy()[:60, :, None] + [-9, 9]
-    with pytest.raises(InputError, match="collapsed to a constant.*radius_scale"):
+    with pytest.raises(InputError, match=r"collapsed to a constant.*radius_scale"):
         IntervalTargetRegressor(boxes=True).fit(boxes, Y[:60])
     with pytest.warns(IntframeWarning, match="collapsed"):
         IntervalTargetRegressor(boxes=True, options={"radius_scale": 1}).fit(boxes, Y[:60])
