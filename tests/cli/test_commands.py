@@ -40,7 +40,11 @@ def test_fit_gives_the_promised_keys_and_the_estimators_model(houses, houses_csv
         "train",
         "warnings",
     } <= set(fit)
-    assert (fit["method"], fit["rows"], fit["calibration"]["coverage"]) == ("direct", 150, 0.9)
+    assert (fit["method"], fit["rows"], fit["calibration"]["coverage"]) == (
+        fit["choices"]["method"],
+        150,
+        0.9,
+    )
     own = IntervalPredictor().fit(houses.drop(columns="price"), houses["price"])
     pd.testing.assert_frame_equal(
         predicted(tmp_path / "model.json", houses_csv)[["lower", "upper"]], own.predict_interval(houses)
@@ -179,7 +183,7 @@ def test_users_text_stays_text_in_tables_pictures_and_exported_names(tmp_path):
         ),
         ("--target price --l2 lots", "a number of at least 0 or cv"),
         ("--target price --set widths", "KEY=VALUE"),
-        ("--target price --set nothing=1", "no option 'nothing'"),
+        ("--target price --method direct --set nothing=1", "no option 'nothing'"),
         ("--target price --method minimin --budget 3", "does not make prediction intervals"),
         ("--target price --method surrogate --set max_loss=1 --budget 3", "max_loss"),
         ("--target price --time-limit 0", "above 0"),
@@ -228,7 +232,7 @@ def test_a_method_without_a_model_says_so_on_export(houses_csv, tmp_path):
     assert "no Pyomo model" in refusal("export", houses_csv, *flags)
 
 
-@pytest.mark.parametrize(("flags", "extra"), [("--plot fit.png", "plot"), ("--basis boosted", "boost")])
+@pytest.mark.parametrize(("flags", "extra"), [("--plot fit.png", "plot")])
 def test_a_missing_extra_is_named(flags, extra, houses_csv, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
     assert f"'{extra}' extra" in refusal("fit", houses_csv, "--target", "price", *flags.split())

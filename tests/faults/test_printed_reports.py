@@ -13,8 +13,8 @@ from support.problems import fan
 
 
 def test_a_fit_with_only_a_target_names_the_columns_and_no_solver(houses_csv):
-    lines = run("fit", houses_csv, "--target", "price", "--basis", "linear", "--cv", 2).stdout.splitlines()
-    printed = dict(line.split(maxsplit=1) for line in lines)
+    lines = run("fit", houses_csv, "--target", "price").stdout.splitlines()
+    printed = dict(line.split(maxsplit=1) for line in lines if not line.startswith(" "))
     assert printed["predicts"] == "price from size, age and region (150 rows)"
     assert "cover 90% of" in printed["intervals"]
     assert "guarantee" in printed
@@ -22,7 +22,6 @@ def test_a_fit_with_only_a_target_names_the_columns_and_no_solver(houses_csv):
     assert "optimal, by interior-point" in run("fit", houses_csv, "--target", "price", *QUICK).stdout
 
 
-@pytest.mark.usefixtures("small_learners")
 def test_show_names_the_columns_of_a_stack_and_its_coefficients_on_request(houses_csv, tmp_path):
     flags = ["--target", "price", *QUICK, "--basis", "boosted", "-o", tmp_path / "m.json"]
     assert run_json("fit", houses_csv, *flags)["columns"] == ["size", "age", "region"]
