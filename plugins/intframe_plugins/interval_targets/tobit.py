@@ -158,20 +158,6 @@ class Tobit(Method):
     def residual_loss(self) -> Loss:
         return Loss("squared")
 
-    def gradient(self, problem: Problem, predictions: Array) -> Array:
-        """The derivative times sigma squared, at the best single sigma.
-
-        For normal errors that is minus each row's expected residual. Logistic errors stand in for t, whose
-        derivative fades on the rows that are furthest off.
-        """
-        law = self._errors if self._errors.log_concave else Distribution("logistic")
-        lower, upper = problem.lower - predictions, problem.upper - predictions
-        residuals = replace(problem, design=problem.design[:, :1], names=(), lower=lower, upper=upper)
-        errors = maximise_likelihood(replace(residuals, constraints=None), law).errors
-        sigma = errors.sigma(residuals.features)
-        losses = interval_loss(law, problem.lower, problem.upper, predictions, sigma)
-        return np.asarray(losses[1] / np.maximum(losses[3], 1 / sigma**2))
-
 
 def _mean_loss(problem: Problem, coefficients: Array, errors: ErrorModel) -> float:
     location, sigma = problem.design @ coefficients, errors.sigma(problem.features)

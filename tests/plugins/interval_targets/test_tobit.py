@@ -6,12 +6,10 @@ from scipy.optimize import minimize
 from scipy.stats import gumbel_l, logistic, norm, t
 
 from intframe.contract import (
-    Distribution,
     InfeasibleError,
     InputError,
     LinearConstraints,
     Status,
-    interval_loss,
 )
 from intframe.preprocessing.scaling import Scaling
 from intframe.solvers.session import open_session
@@ -102,17 +100,6 @@ def test_an_end_that_is_very_far_away_acts_as_an_open_one():
     )
     assert far.status is Status.OPTIMAL
     assert far.coefficients == pytest.approx(opened.coefficients)
-
-
-def test_the_gradient_is_the_derivative_times_sigma_squared():
-    scaled = problem(*brackets(open_ends=True))
-    result = solve(Tobit(), scaled)
-    predictions, sigma = scaled.design @ result.coefficients[0], result.details["sigma"] / scaled.unit
-    above, below = (
-        interval_loss(Distribution(), scaled.lower, scaled.upper, predictions + h, np.full(40, sigma))[0]
-        for h in (1e-5, -1e-5)
-    )
-    assert Tobit().gradient(scaled, predictions) == pytest.approx(sigma**2 * (above - below) / 2e-5, abs=1e-7)
 
 
 def test_the_time_limit_leaves_a_feasible_fit():

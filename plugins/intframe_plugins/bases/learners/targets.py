@@ -58,7 +58,11 @@ class Targets:
         return replace(self, lower=single(lower), upper=single(upper))
 
     def with_margin_for(self, predictions: Array, weights: Array) -> Self:
-        """With the margin at the maximum likelihood scale of logistic noise around held-out predictions."""
+        """With the margin at the maximum likelihood scale of logistic noise around held-out predictions.
+
+        Beside many exact rows it is twice that. A prediction at a censoring limit is then pulled by its
+        expected residual, ``2 log(2) scale``, as it must be for the two kinds of row to weigh alike.
+        """
         if self.are_points:
             return self
         below, above, widths = self.lower - predictions, predictions - self.upper, self.upper - self.lower
@@ -69,4 +73,5 @@ class Targets:
             tails = np.logaddexp(0, below / scale) + np.logaddexp(0, above / scale)
             return float(weights @ (tails - np.log(mass)))
 
-        return replace(self, margin=float(min(_MARGINS, key=deviance)))
+        exact = np.average(widths == 0, weights=weights)
+        return replace(self, margin=float(min(_MARGINS, key=deviance) * min(1 + 2 * exact, 2)))
