@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from intframe.contract import Array, Dataset, Mask
+from intframe.contract import Array, Dataset, Mask, blurred_quantile
 from intframe.preprocessing.features import Category, singles
 from intframe.preprocessing.schema import Schema
 
-_ROWS_TO_LEARN = 25
+_ROWS_TO_LEARN = 30
 """With so many missing values in training, a column gets a feature that marks them."""
 _NUMBERS_TRIED, _LEVELS_TRIED = 7, 12
+_TAIL = 0.1
+"""Where training had some gaps, a gap is taken to hide a usual value: one that is in neither such tail."""
 
 Outputs = Callable[[Dataset], Array]
 """From rows to their (outputs, m) values, of which the first two are the centre and the width."""
@@ -70,21 +72,42 @@ class Trials:
 
 def trials_for(schema: Schema, rows: Dataset, outputs: Outputs) -> tuple[Trials, ...]:
     """What to try for each column. Among many levels, those count that move a mean row's edges furthest."""
+    gaps = rows.gaps if len(rows.gaps) else np.zeros((1, len(schema.names)), bool)
     mean = replace(rows.take(slice(1)), features=rows.features.mean(axis=0, keepdims=True))
-    mean = replace(mean, gaps=np.zeros((1, len(schema.names)), bool), unknown=rows.unknown[:0])
+    mean = replace(mean, gaps=np.zeros_like(gaps[:1]), unknown=rows.unknown[:0])
     found, first = [], 0
     for feature in singles(schema.features):
-        count, categorical = len(feature.names), isinstance(feature, Category)
-        shares = np.linspace(0, 1, _NUMBERS_TRIED)
-        values = np.arange(count) if categorical else feature.low * (1 - shares) + feature.high * shares
-        trials = Trials(first, first + count, tuple(values.tolist()), categorical)
-        if len(values) > _LEVELS_TRIED:
-            lower, upper = _edges(outputs(trials.tried(mean)))
-            extreme = np.union1d(*(np.argsort(edge)[: _LEVELS_TRIED // 2] for edge in (lower, -upper)))
-            trials = replace(trials, values=tuple(extreme.tolist()))
+        last, tail = first + len(feature.names), _TAIL * gaps[:, first].any()
+        if isinstance(feature, Category):
+            trials = Trials(first, last, tuple(range(last - first)), categorical=True)
+            if last - first > _LEVELS_TRIED:
+                # Where levels of one row are common, so are new levels, and they are like the known ones.
+                singletons = ((rows.features[:, first:last] == 1).sum(axis=0) == 1).sum()
+                trials = _extreme_levels(
+                    trials, _edges(outputs(trials.tried(mean))), _TAIL * (singletons > 2)
+                )
+        else:
+            low, high = feature.low, feature.high
+            if tail:
+                known = ~gaps[:, first]
+                values, weights = rows.features[known, first], rows.weights[known]
+                low, high = (blurred_quantile(values, weights, share) for share in (tail, 1 - tail))
+            shares = np.linspace(0, 1, _NUMBERS_TRIED)
+            trials = Trials(
+                first, last, tuple((low * (1 - shares) + high * shares).tolist()), categorical=False
+            )
         found.append(trials)
-        first += count
+        first = last
     return tuple(found)
+
+
+def _extreme_levels(trials: Trials, edges: Array, tail: float) -> Trials:
+    """With the levels of the lowest lower edges and the highest upper edges, but for that share of each."""
+    skipped = int(tail * edges.shape[1])
+    kept = slice(skipped, skipped + _LEVELS_TRIED // 2)
+    return replace(
+        trials, values=tuple(np.union1d(np.argsort(edges[0])[kept], np.argsort(-edges[1])[kept]).tolist())
+    )
 
 
 def widths_for_any_value(

@@ -106,9 +106,12 @@ def _screened(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> 
             own = replace(recipe, target=target)
             plan = scale(learn_terms(basis, rows, own, share), own)
             found.append((_rough_error(plan, share), plan))
-        # A transform that loses on a line may only have bent a straight trend, so it gets a second trial.
-        if min(found, key=_error) is not found[0]:
-            scales = [min(found, key=_error)[1].recipe.target]
+        # Only the best transform goes on. If it lost, it may only have bent a trend that this basis needs
+        # straight, so it gets another trial beside the plain scale.
+        plain, *transformed = found
+        if transformed:
+            best = min(transformed, key=_error)
+            scales = [plan.recipe.target for _, plan in ([best] if best[0] < plain[0] else [plain, best])]
         yield from found
 
 

@@ -34,25 +34,17 @@ def observed_scale(rows: Dataset, target: TargetScale, settings: Settings) -> Ta
 
 
 def transforms(rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
-    """For a target that is skewed to the right, the more symmetric of a square root and a logarithm."""
-    quantiles = np.array([weighted_quantile(rows.lower, rows.weights, share) for share in (0.05, 0.5, 0.95)])
-
-    def skewness(candidate: TargetScale) -> float:
-        low, median, high = candidate.forward(quantiles)
-        return round(float((high + low - 2 * median) / (high - low)), 6) if high > low else 0.0
-
+    """For a target that is skewed to the right, a square root and a logarithm."""
+    low, median, high = (weighted_quantile(rows.lower, rows.weights, share) for share in (0.05, 0.5, 0.95))
+    skewed = np.isfinite(high - low) and high + low - 2 * median > (_SKEWED + 1e-6) * (high - low)
     # A budget and the user's own predictions are in the target's units, which a transform would not keep.
-    if settings.budget is not None or len(rows.around):
-        return []
-    if not np.isfinite(quantiles).all() or skewness(target) <= _SKEWED:
+    if not skewed or settings.budget is not None or len(rows.around):
         return []
     # The transform is straight within the shift of 0, so a target of both signs needs a wider one.
     apart = rows.lower != 0
     share = 0.25 if (rows.lower < 0).any() else 0.05
     shift = blurred_quantile(np.abs(rows.lower[apart]), rows.weights[apart], share)
-    # Scores of a heavy tail are too noisy to tell two powers apart, so the more symmetric one is tried.
-    powers = [replace(target, power=power, shift=shift) for power in (0.5, 0.0)]
-    return [min(powers, key=lambda candidate: abs(skewness(candidate)))]
+    return [replace(target, power=power, shift=shift) for power in (0.5, 0.0)]
 
 
 def rough_error(problem: Problem, rows: Dataset, target: TargetScale) -> float:

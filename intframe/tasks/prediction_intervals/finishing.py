@@ -17,6 +17,7 @@ from intframe.contract import (
     by_stratum,
     covered,
     group_codes,
+    rows_to_calibrate,
     sample,
     setting,
 )
@@ -85,9 +86,11 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
         independent = effective_groups(training.rows.weights, training.rows.groups)
         plenty = independent >= _ROWS_A_TERM * (1 + len(linear.terms))
         more = training if plenty and solution.calibrator.holds_out == "random" else None
-        return calibrated(
-            predictor, solution.calibration, solution.calibrator, notes, solution.exchangeable, more
-        )
+        unseen = solution.calibration
+        if solution.auto and settings.calibration is None:
+            unseen = _without_sure_rows(predictor, unseen)
+        exchangeable = solution.exchangeable and unseen is solution.calibration
+        return calibrated(predictor, unseen, solution.calibrator, notes, exchangeable, more)
     source: Source = "training" if solution.tuning is None else "cross-validation"
     return _with_confidence(predictor, source, [solution.tuning or training])
 
@@ -210,6 +213,24 @@ def _with_masses(predictor: BandPredictor, training: Unseen, auto: bool) -> Band
         Mass.learn(rows, bands, target, side, level) for side, end in ends.items() if auto or end is not None
     ]
     return replace(predictor, masses=tuple(m for m in found if m and (auto or m.value == ends[m.side])))
+
+
+def _without_sure_rows(predictor: BandPredictor, unseen: Unseen) -> Unseen:
+    """Without the rows that a point mass alone covers often enough, if plenty are left.
+
+    They are covered more often than was asked, and calibration would make the other rows pay for that.
+    """
+    bands, level = predictor.intervals(unseen.rows, unseen.outputs).bands, max(predictor.levels)
+    kept = np.ones(len(bands), bool)
+    for mass in predictor.masses:
+        kept &= mass.chance(bands) < level
+    if (
+        kept.all()
+        or len(bands.strata)
+        or effective_rows(unseen.rows.weights[kept]) < 10 * rows_to_calibrate(level)
+    ):
+        return unseen
+    return Unseen(unseen.rows.take(kept), unseen.outputs[:, kept])
 
 
 def _with_confidence(predictor: BandPredictor, source: Source, parts: list[Unseen]) -> BandPredictor:

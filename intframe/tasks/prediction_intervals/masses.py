@@ -67,7 +67,7 @@ class Mass:
         )
         chances = isotonic_regression(shares, increasing=side == "upper").x
         mass = cls(value, side, centres, chances, (1 - coverage) / 2)
-        held = mass.holds(bands, target)
+        held = mass.holds(bands, target) & (mass.chance(bands) < coverage)
         if held.sum() < _BIN_ROWS:
             return mass
         scores = bands.score(target.forward(other), "upper" if side == "lower" else "lower")

@@ -17,12 +17,14 @@ from intframe_plugins.bases.learners.targets import Targets
 from intframe_plugins.bases.learners.trees import MIN_LEAF_ROWS, Growth, Trees
 
 _FIRST_MARGIN = 0.3
-_RATE, _PILOT_RATE, _ERROR_RATE = 0.12, 0.4, 0.08
-_SHALLOW, _DEEP = 5, 9
+_RATE, _PILOT_RATE, _ERROR_RATE = 0.1, 0.4, 0.08
+_PILOT_DEPTH, _SHALLOW, _DEEP = 4, 7, 9
 
-_QUICK_KERNEL, _FULL_KERNEL = Effort(150, 150, 10), Effort(1_000, 500, 20)
+_QUICK_KERNEL, _FULL_KERNEL = Effort(300, 250, 12), Effort(800, 400, 20)
 _KERNEL_FEATURES, _ROWS_A_KERNEL_FEATURE = 20, 20
-"""The kernel gets the features that the trees gain most from. All folds share their length scales."""
+"""The kernel gets the features that the trees gain most from."""
+_OWN_SCALES_ROWS = 500
+"""On so few rows, length scales that saw a fold would flatter it, so each fold learns its own."""
 _CURVED = 0.7
 """Deep trees and the full kernel pay only where a pilot's error is below this share of a line's."""
 _NETWORK_ROWS, _SMOOTH = 1_000, 0.85
@@ -58,7 +60,7 @@ class Stack:
         from scipy.optimize import nnls
 
         weights, huber = fitting.weights, _huber(targets, fitting.weights)
-        pilot = boost(fitting.with_time(0.15), huber, _growth(fitting, _SHALLOW - 1), _PILOT_RATE)
+        pilot = boost(fitting.with_time(0.15), huber, _growth(fitting, _PILOT_DEPTH), _PILOT_RATE)
         targets, tame = _around(targets, fitting.out_of_fold(pilot.fitted), weights)
 
         def error(predictions: Array) -> float:
@@ -123,7 +125,7 @@ def error_features(points: Array, predictions: Array, spread: Array) -> Array:
 
 
 def _growth(fitting: CrossFitting, depth: int) -> Growth:
-    return Growth(depth, MIN_LEAF_ROWS, int(np.clip(fitting.points.shape[1], 6, 20)), 3.0)
+    return Growth(depth, MIN_LEAF_ROWS, int(np.clip(1.5 * fitting.points.shape[1], 8, 30)), 8.0)
 
 
 def _around(targets: Targets, unseen: Array, weights: Array) -> tuple[Targets, Targets]:
@@ -135,8 +137,17 @@ def _around(targets: Targets, unseen: Array, weights: Array) -> tuple[Targets, T
 
 def _kernel(fitting: CrossFitting, targets: Targets, guide: Booster, curved: bool) -> tuple[Kernel, Array]:
     count = int(np.clip(len(fitting.weights) // _ROWS_A_KERNEL_FEATURE, 2, _KERNEL_FEATURES))
-    columns = np.sort(np.argsort(-guide.gains.astype(np.float32), kind="stable")[:count])
-    return fit_kernel(fitting, targets, guide.fitted, columns, _FULL_KERNEL if curved else _QUICK_KERNEL)
+    few = len(fitting.weights) <= _OWN_SCALES_ROWS
+    effort = _FULL_KERNEL if curved and not few else _QUICK_KERNEL
+
+    def with_scales_of(fit: int) -> tuple[Kernel, Array]:
+        columns = np.sort(np.argsort(-guide.gains[fit].astype(np.float32), kind="stable")[:count])
+        return fit_kernel(fitting, targets, guide.fitted, columns, effort, fit)
+
+    kernel, unseen = with_scales_of(-1)
+    for fold in range(len(fitting.training) - 1 if few else 0):
+        unseen = np.where(fitting.folds == fold, with_scales_of(fold)[1], unseen)
+    return kernel, unseen
 
 
 def _huber(targets: Targets, weights: Array) -> Gradient:

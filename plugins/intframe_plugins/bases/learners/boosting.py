@@ -28,8 +28,8 @@ class Booster:
         Those of the fit to all rows. They add up from 0.
     fitted : ndarray of shape (fits, m)
         Each fit's predictions.
-    gains : ndarray of shape (d,)
-        How much of the loss the splits on each feature removed.
+    gains : ndarray of shape (fits, d)
+        How much of the loss each fit's splits on each feature removed.
     """
 
     trees: Trees
@@ -57,7 +57,7 @@ def boost(fitting: CrossFitting, gradient: Gradient, growth: Growth, rate: float
     slopes, loss, least, room = gradient(unseen), 0.0, 0.0, max(_MOST_NODES, _NODES_A_ROW * len(weights))
     with fitting.threads() as each:
         for step in range(1, MOST_TREES + 1):
-            context.report(f"boosting: {step} trees")
+            context.report(f"boosting: tree {step}")
             trees.append([*each(partial(grow, step=step), range(len(rows)))][-1])
             before, slopes_before, unseen = unseen, slopes, fitting.out_of_fold(fitted)
             slopes, room = gradient(unseen), room - len(trees[-1][0])
@@ -67,4 +67,4 @@ def boost(fitting: CrossFitting, gradient: Gradient, growth: Growth, rate: float
                 least, best, kept = loss, step, fitted.copy()
             if step >= best + _PATIENCE or room < 0 or not context.remaining():
                 break
-    return Booster(Trees.of(trees[:best], rate), kept, gains.sum(axis=0))
+    return Booster(Trees.of(trees[:best], rate), kept, gains)

@@ -55,17 +55,18 @@ class Kernel(msgspec.Struct, frozen=True):
 
 
 def fit_kernel(
-    fitting: CrossFitting, targets: Targets, start: Array, columns: Indices, effort: Effort
+    fitting: CrossFitting, targets: Targets, start: Array, columns: Indices, effort: Effort, fit: int
 ) -> tuple[Kernel, Array]:
     """The regression on these coordinates, by Nystroem's approximation, and its out-of-fold predictions.
 
-    `start` is (fits, m) first predictions, from which intervals are imputed.
+    `start` is (fits, m) first predictions, from which intervals are imputed. The length scales are learned
+    on the training rows of one `fit`.
     """
     from scipy.linalg import cholesky, solve_triangular
 
     context, rows, points = fitting.context, fitting.sample(_MOST_ROWS), fitting.points[:, columns]
     context.report("fitting a kernel regression")
-    some, imputed = rows[: effort.rows], targets.imputed(fitting.out_of_fold(start))
+    some, imputed = rows[fitting.training[fit, rows]][: effort.rows], targets.imputed(start[fit])
     scales, trend, noise = _hyperparameters(
         points[some], imputed[some], fitting.weights[some], effort.evaluations, context.remaining
     )
