@@ -32,6 +32,8 @@ from intframe.tasks.prediction_intervals.goals import checked_coverage
 
 __all__ = ["IntervalTargets", "PointPredictor", "best_point"]
 
+_MANY_NEGATIVE = 0.1
+
 
 class IntervalTargets(LearningTask):
     """One number for each row, learned from brackets, detection limits or censored times."""
@@ -97,6 +99,15 @@ class IntervalTargets(LearningTask):
 
     def predictor(self, solution: Solution, notes: Notes) -> PointPredictor:
         return finished(solution, notes)
+
+    def review(self, solution: Solution, predicted: Predictions) -> list[str]:
+        ends, share = np.append(solution.rows.lower, solution.rows.upper), np.mean(predicted.prediction < 0)
+        if share < _MANY_NEGATIVE or (ends[np.isfinite(ends)] <= 0).any():
+            return []
+        return [
+            f"The line is below 0 on {share:.0%} of the rows, since nothing says that the target cannot be. "
+            f"If it is always positive, give {setting('log_target', True)}."
+        ]
 
     def plot_fit(self, predictor: PointPredictor, rows: Dataset, title: str, target: str, path: Path) -> None:
         from intframe.plots.fits import plot_targets
