@@ -24,15 +24,17 @@ from intframe.contract.notes import Notes
 from intframe.preprocessing.target import TargetScale
 from intframe.settings import DEFAULT_COVERAGE, Settings
 from intframe.tasks.base import LearningTask, Score, Solution, Unseen, refuse_open_ends
-from intframe.tasks.interval_targets.conditional import censored_at_limits, held_out_likelihood
+from intframe.tasks.interval_targets.conditional import (
+    censored_at_limits,
+    held_out_likelihood,
+    may_be_positive,
+)
 from intframe.tasks.interval_targets.constant import ConstantPoint, beats_constant, best_point
 from intframe.tasks.interval_targets.finishing import finished
 from intframe.tasks.interval_targets.predictor import PointPredictor
 from intframe.tasks.prediction_intervals.goals import checked_coverage
 
 __all__ = ["IntervalTargets", "PointPredictor", "best_point"]
-
-_MANY_NEGATIVE = 0.1
 
 
 class IntervalTargets(LearningTask):
@@ -87,8 +89,7 @@ class IntervalTargets(LearningTask):
         return problem.mean(Loss("squared").least(problem.lower - outputs[0], problem.upper - outputs[0]))
 
     def target_scales(self, rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
-        positive = (rows.upper > 0).all() and (np.isneginf(rows.lower) | (rows.lower >= 0)).all()
-        return [target, replace(target, log=True)] if positive else [target]
+        return [target, replace(target, log=True)] if may_be_positive(rows) else [target]
 
     def score(self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float) -> Score:
         """One over the geometric mean of the held-out likelihoods, which is comparable between scales."""
@@ -99,15 +100,6 @@ class IntervalTargets(LearningTask):
 
     def predictor(self, solution: Solution, notes: Notes) -> PointPredictor:
         return finished(solution, notes)
-
-    def review(self, solution: Solution, predicted: Predictions) -> list[str]:
-        ends, share = np.append(solution.rows.lower, solution.rows.upper), np.mean(predicted.prediction < 0)
-        if share < _MANY_NEGATIVE or (ends[np.isfinite(ends)] <= 0).any():
-            return []
-        return [
-            f"The line is below 0 on {share:.0%} of the rows, since nothing says that the target cannot be. "
-            f"If it is always positive, give {setting('log_target', True)}."
-        ]
 
     def plot_fit(self, predictor: PointPredictor, rows: Dataset, title: str, target: str, path: Path) -> None:
         from intframe.plots.fits import plot_targets
