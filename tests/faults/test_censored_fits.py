@@ -188,10 +188,3 @@ def test_boxes_that_force_a_constant_are_refused_unless_their_scale_is_given():
         IntervalTargetRegressor(boxes=True, options={"radius_scale": 1}).fit(boxes, Y[:60])
     centres = IntervalTargetRegressor(boxes=True, options={"radius_scale": 0}).fit(boxes, Y[:60])
     assert centres.coef_[0, 0] == pytest.approx(2, abs=0.4)
-
-
-def test_a_line_far_below_positive_limits_names_the_logarithm():
-    with pytest.warns(IntframeWarning, match="log_target=True"):
-        IntervalTargetRegressor().fit(X, np.exp(NON_DETECTS - 15))
-    with warnings.catch_warnings(action="error"):
-        IntervalTargetRegressor(log_target=True).fit(X, np.exp(NON_DETECTS - 15))

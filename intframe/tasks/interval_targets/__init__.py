@@ -24,11 +24,7 @@ from intframe.contract.notes import Notes
 from intframe.preprocessing.target import TargetScale
 from intframe.settings import DEFAULT_COVERAGE, Settings
 from intframe.tasks.base import LearningTask, Score, Solution, Unseen, refuse_open_ends
-from intframe.tasks.interval_targets.conditional import (
-    censored_at_limits,
-    held_out_likelihood,
-    may_be_positive,
-)
+from intframe.tasks.interval_targets.conditional import censored_at_limits, held_out_likelihood
 from intframe.tasks.interval_targets.constant import ConstantPoint, beats_constant, best_point
 from intframe.tasks.interval_targets.finishing import finished
 from intframe.tasks.interval_targets.predictor import PointPredictor
@@ -89,7 +85,8 @@ class IntervalTargets(LearningTask):
         return problem.mean(Loss("squared").least(problem.lower - outputs[0], problem.upper - outputs[0]))
 
     def target_scales(self, rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
-        return [target, replace(target, log=True)] if may_be_positive(rows) else [target]
+        positive = (rows.upper > 0).all() and (np.isneginf(rows.lower) | (rows.lower >= 0)).all()
+        return [target, replace(target, log=True)] if positive else [target]
 
     def score(self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float) -> Score:
         """One over the geometric mean of the held-out likelihoods, which is comparable between scales."""

@@ -30,11 +30,6 @@ def censored_at_limits(rows: Dataset, target: TargetScale, marked: Mask | bool =
     return replace(rows, lower=lower, upper=np.where(marked & (rows.upper >= greatest), np.inf, rows.upper))
 
 
-def may_be_positive(rows: Dataset) -> bool:
-    """Whether the targets have logarithms: each reaches above 0, and no finite end is below it."""
-    return bool((rows.upper > 0).all() and (np.isneginf(rows.lower) | (rows.lower >= 0)).all())
-
-
 def held_out_likelihood(rows: Dataset, location: Array, target: TargetScale) -> float:
     """The mean log-likelihood of locations on the fitted scale, at the best sigma, in the target's own units.
 

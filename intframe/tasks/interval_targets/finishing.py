@@ -9,7 +9,6 @@ from intframe.contract import ErrorModel, HeldOut, InputError, PluginError, sett
 from intframe.contract.likelihood import needs_sandwich
 from intframe.contract.notes import Notes
 from intframe.tasks.base import Solution, Unseen, finite
-from intframe.tasks.interval_targets.conditional import may_be_positive
 from intframe.tasks.interval_targets.constant import one_sample_fit
 from intframe.tasks.interval_targets.estimates import (
     ErrorKind,
@@ -19,8 +18,6 @@ from intframe.tasks.interval_targets.estimates import (
     restored_log_scale,
 )
 from intframe.tasks.interval_targets.predictor import OPEN_SCORE, Bound, PointPredictor
-
-_MANY_NEGATIVE = 0.1
 
 
 def finished(solution: Solution, notes: Notes) -> PointPredictor:
@@ -36,12 +33,6 @@ def finished(solution: Solution, notes: Notes) -> PointPredictor:
     )
     if result.error_model is not None:
         predictor = _with_likelihood(predictor, solution, result.error_model)
-    negative = np.mean(predictor.target.restore(predictor.on_terms(solution.terms)[0]) < 0)
-    if negative >= _MANY_NEGATIVE and may_be_positive(solution.rows):
-        notes.add(
-            f"The line is below 0 on {negative:.0%} of the rows, since nothing says that the target cannot "
-            f"be. If it is always positive, give {setting('log_target', True)}."
-        )
     if not (predictor.penalties or predictor.basis.learns):
         predictor = replace(predictor, estimates=_estimates(solution))
     return (
