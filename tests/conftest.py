@@ -20,15 +20,11 @@ def pytest_collection_finish():
 def small_learners(monkeypatch):
     """Fewer trees and steps in the boosted basis, for speed."""
     from intframe_plugins.bases import stacking
-    from intframe_plugins.bases.learners import boosting, forest, kernel, network, ridge
+    from intframe_plugins.bases.learners import boosting, forest, kernel
 
     monkeypatch.setattr(forest, "_TREES", 4)
     monkeypatch.setattr(boosting, "MOST_TREES", 30)
-    monkeypatch.setitem(stacking._PILOT, "most", 10)
-    monkeypatch.setattr(kernel, "LIKELIHOOD_ROWS", 80)
-    monkeypatch.setattr(kernel, "EVALUATIONS", 8)
-    monkeypatch.setattr(network, "MOST_STEPS", 40)
-    monkeypatch.setattr(ridge, "_IMPUTATIONS", 30)
+    monkeypatch.setattr(stacking, "_QUICK_KERNEL", kernel.Effort(40, 60, 4))
 
 
 @pytest.fixture

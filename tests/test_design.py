@@ -78,7 +78,7 @@ def test_the_fast_path_loads_neither_pyomo_nor_highs(command, tmp_path):
 def test_the_extras_never_ask_for_intframe_and_agree_with_each_other():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     assert [each for listed in extras.values() for each in listed if each.startswith("intframe")] == []
-    optional = {each for name in ("plot", "boost", "dask", "excel", "parquet") for each in extras[name]}
+    optional = {each for name in ("plot", "dask", "excel", "parquet") for each in extras[name]}
     assert optional == set(extras["all"]) <= set(extras["test"]) & set(extras["benchmarks"])
 
 

@@ -5,7 +5,6 @@ from importlib.util import find_spec
 from intframe.contract.errors import InputError
 
 _MODULES = {
-    "boost": "lightgbm",
     "dask": "distributed",
     "excel": "python_calamine",
     "parquet": "pyarrow",
@@ -23,7 +22,7 @@ def require_extra(extra: str, purpose: str) -> None:
 
     Parameters
     ----------
-    extra : {"boost", "dask", "excel", "parquet", "plot"}
+    extra : {"dask", "excel", "parquet", "plot"}
     purpose : str
         What needs it, as the subject of a sentence.
     """

@@ -5,7 +5,6 @@ fits take to run.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -185,40 +184,20 @@ def blurred_quantile(values: Array, weights: Array, share: float) -> float:
 
 
 def effective_rows(weights: Array) -> float:
-    """How many rows of equal weight hold as much information as these (Kish's effective sample size)."""
+    """How many rows of equal weight hold as much information as these (Kish's effective sample size).
+
+    Parameters
+    ----------
+    weights : ndarray of shape (n,)
+
+    Returns
+    -------
+    float
+    """
     if not len(weights) or weights.min() == weights.max():
         return len(weights)
     relative = weights / weights.max()
     return float(relative.sum() ** 2 / np.square(relative).sum())
-
-
-def pooled(weights: Sequence[Array], needed: float) -> list[list[int]]:
-    """Which strata to take together, so that each pool counts as at least `needed` rows if all together do.
-
-    Parameters
-    ----------
-    weights : sequence of ndarray
-        Those of each stratum's rows.
-    needed : float
-
-    Returns
-    -------
-    list of list of int
-        The positions of each pool's strata. The small ones come first, and the others stand alone.
-
-    Examples
-    --------
-    >>> pooled([np.ones(30), np.ones(4), np.ones(12), np.ones(3)], 9)
-    [[3, 1, 2], [0]]
-    """
-    sizes = [effective_rows(own) for own in weights]
-    order, count = np.argsort(sizes, kind="stable").tolist(), sum(size < needed for size in sizes)
-    while (
-        0 < count < len(order)
-        and effective_rows(np.concatenate([weights[k] for k in order[:count]])) < needed
-    ):
-        count += 1
-    return [order[:count]] * bool(count) + [[each] for each in sorted(order[count:])]
 
 
 def effective_groups(weights: Array, groups: Indices) -> float:

@@ -147,7 +147,11 @@ def _as_issued(fitted: BandPredictor, later: Unseen, shown: slice) -> BandPredic
     """A predictor of the `shown` rows alone, which gives each what it would have got at the time."""
     predictor = fitted.admitting(later.rows)
     # The first of the later rows to be shown is predicted just before the first one's outcome arrives.
-    cut = 0 if predictor is fitted else int(np.argmax(later.rows.lower < 0)) + 1
+    cut = (
+        0
+        if predictor.target.nonnegative == fitted.target.nonnegative
+        else int(np.argmax(later.rows.lower < 0)) + 1
+    )
     assert predictor.calibrator is not None
     held = held_out(predictor, later)
     shifts, quantiles = predictor.calibrator.replay(held)

@@ -53,12 +53,16 @@ class Trials:
         The column's features.
     values : tuple of float
         Numbers across its training range; or the positions of a category's most extreme levels.
+    caution : float
+        Where the model learned from the column's gaps, it did so from few rows. What it adds to the width for
+        a gap grows by this share, which is about two standard errors.
     """
 
     first: int
     last: int
     values: tuple[float, ...]
     categorical: bool
+    caution: float = 0.0
 
     def tried(self, rows: Dataset) -> Dataset:
         """All the rows with the first value, then all with the second, and so on."""
@@ -96,7 +100,7 @@ def trials_for(schema: Schema, rows: Dataset, outputs: Outputs) -> tuple[Trials,
             trials = Trials(
                 first, last, tuple((low * (1 - shares) + high * shares).tolist()), categorical=False
             )
-        found.append(trials)
+        found.append(replace(trials, caution=2 / float(gaps[:, first].sum() or np.inf) ** 0.5))
         first = last
     return tuple(found)
 
@@ -118,15 +122,21 @@ def widths_for_any_value(
     Where a row has several gaps, their effects on each edge add up.
     """
     lower, upper = _edges(filled)
-    below, above = np.zeros((2, len(rows)))
+    missing = _missing(rows)
+    below, above, caution = np.zeros((3, len(rows)))
     for each in trials:
+        if each.first in marked:
+            caution = np.maximum(caution, each.caution * missing[:, each.first])
         unlearned = rows.unknown if each.first in marked else rows.gaps
         own = np.flatnonzero(unlearned[:, each.first]) if len(unlearned) else np.arange(0)
         if len(own):
             lowers, uppers = _edges(outputs(each.tried(rows.take(own)))).reshape(2, -1, len(own))
             below[own] += np.maximum(lower[own] - lowers.min(axis=0), 0)
             above[own] += np.maximum(uppers.max(axis=0) - upper[own], 0)
-    extra = 2 * np.maximum(below, above)
+    extra, learned = 2 * np.maximum(below, above), np.flatnonzero(caution)
+    if len(learned):
+        unmarked = outputs(replace(rows.take(learned), gaps=rows.gaps[:0]))[1]
+        extra[learned] += caution[learned] * np.maximum(filled[1, learned] - unmarked, 0)
     return np.asarray(np.where(extra > 0, np.maximum(filled[1], 0) + extra, filled[1]))
 
 

@@ -46,18 +46,19 @@ def with_calibration(rows: Dataset, recipe: Recipe) -> Recipe:
 
 def chosen_plan(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> Plan:
     """The tuned plan with the best held-out score, among those that cover evenly if there are any."""
-    screened = sorted(_screened(rows, recipe, session.within(0.8 * session.remaining()), notes), key=_error)
-    finalists = [
-        plan for error, plan in screened if error <= screened[0][0] * (1 + _FINALIST_ROWS / len(rows))
-    ]
-    candidates = [each for plan in finalists[:_FINALISTS] for each in _with_each_method(plan, session)]
-    score, best = Score(np.inf), _at_first_guess(finalists[0])
+    screened = list(_screened(rows, recipe, session.within(0.8 * session.remaining()), notes))
+    candidates = [each for plan in _finalists(screened, rows) for each in _with_each_method(plan, session)]
+    score, best = Score(np.inf), _at_first_guess(screened[0][1])
     for done, candidate in enumerate(candidates):
-        if done and not session.remaining():
+        if not session.remaining() and (done or not candidate.terms.basis.cross_fitted):
             notes.add(f"{setting('method', 'auto')} had no time left to tune every method.")
             break
         share = session.within(session.remaining() / min(len(candidates) - done, 2))
-        plan = tune(candidate, share.at_least(_JUDGING_SECONDS) if not done else share, always=True)
+        plan = tune(
+            candidate,
+            share.at_least(_JUDGING_SECONDS) if candidate.terms.basis.cross_fitted else share,
+            always=True,
+        )
         if (own := _score(plan)).beats(score):
             score, best = own, plan
     if not np.isfinite(score.value):
@@ -113,6 +114,16 @@ def _screened(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> 
             best = min(transformed, key=_error)
             scales = [plan.recipe.target for _, plan in ([best] if best[0] < plain[0] else [plain, best])]
         yield from found
+
+
+def _finalists(screened: list[tuple[float, Plan]], rows: Dataset) -> list[Plan]:
+    """The few plans whose rough errors are near the least."""
+    ranked = sorted(screened, key=_error)
+    near = [plan for error, plan in ranked if error <= ranked[0][0] * (1 + _FINALIST_ROWS / len(rows))]
+    if len(rows.groups) or len(rows.times):
+        # A rough error takes the rows for independent, which flatters all terms but those out of fold.
+        near = [*[plan for _, plan in ranked if plan.terms.basis.cross_fitted][:1], *near]
+    return list(dict.fromkeys(near))[:_FINALISTS]
 
 
 def _error(entry: tuple[float, Plan]) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from intframe.contract import Dataset, InputError, Mask, by_stratum, folds, hold_out, setting
 from intframe.contract.notes import Notes
-from intframe.contract.sampling import effective_groups, effective_rows, pooled, rows_to_calibrate
+from intframe.contract.sampling import effective_groups, effective_rows, rows_to_calibrate
 from intframe.recipe import Recipe
 
 Fold = tuple[Mask, Mask]
@@ -203,12 +203,18 @@ def _check_enough(rows: Dataset, coverage: float, level: float) -> None:
 
 
 def _strata(rows: Dataset, needed: int) -> Iterator[Mask]:
-    """The rows of each stratum. Those with less than twice the rows that calibration needs come as one."""
-    strata = [np.arange(len(rows))[own] for _, own in by_stratum(rows.strata)]
-    for pool in pooled([rows.weights[own] for own in strata], 2 * needed):
-        members = np.zeros(len(rows), bool)
-        members[np.concatenate([strata[each] for each in pool])] = True
-        yield members
+    """The rows of each stratum that can spare those which calibration needs, and then all the others.
+
+    If the others are too few even together, calibration borrows for them, and they all stay in the fit.
+    """
+    small = np.ones(len(rows), bool)
+    for _, own in by_stratum(rows.strata):
+        if effective_rows(rows.weights[own]) >= 2 * needed:
+            members = np.zeros(len(rows), bool)
+            members[own], small[own] = True, False
+            yield members
+    if small.all() or effective_rows(rows.weights[small]) >= 2 * needed:
+        yield small
 
 
 def _usual_share(count: float) -> float:

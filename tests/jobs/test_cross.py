@@ -7,7 +7,7 @@ from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, ShuffleSplit, cross_val_predict
 
-from intframe import InputError, IntframeWarning, evaluate, load
+from intframe import InputError, evaluate, load
 from support.command import refusal, run, run_json
 from support.methods import INTERVAL_METHODS, quick
 
@@ -59,14 +59,18 @@ def test_folds_that_repeat_rows_count_each_once_and_folds_that_leak_are_refused(
         quick("linreg", calibration="cross", cv=list(KFold(5).split(X))).fit(X, y, groups=np.arange(50) % 25)
 
 
-@pytest.mark.parametrize("rows", [slice(None), slice(20), slice(-30, None)])
-def test_calibrating_on_training_rows_loses_the_guarantee(rows):
+@pytest.mark.parametrize("rows", [slice(None), slice(None, None, -1)])
+@pytest.mark.parametrize("goal", [{"budget": 3}, {"coverage": 0.8}])
+def test_calibrating_on_the_training_table_is_refused_and_changes_nothing(rows, goal):
     X, y = linear(100, 30)
-    model = quick("linreg", budget=3).fit(X, y)
-    with pytest.warns(IntframeWarning, match="fitted to some of its calibration rows"):
+    model = quick("linreg", **goal).fit(X, y)
+    before = model.predict_interval(X)
+    with pytest.raises(InputError, match="rows that the model was fitted to"):
         model.calibrate(X[rows], y[rows], coverage=0.9)
-    assert not model.calibration_.exact
-    assert model.calibrate(*linear(100, 30, 1)).calibration_.exact
+    assert np.array_equal(model.predict_interval(X), before)
+    calibration = model.calibrate(*linear(100, 30, 1)).calibration_
+    assert calibration.exact
+    assert "only if this model was fitted to none of those rows" in calibration.guarantee
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -135,7 +135,7 @@ def test_evaluate_is_a_recount_of_the_written_edges(flags, limit, tmp_path):
         ({"side": "upper", "budget": 1}, "one bound has no width"),
         ({"side": "upper", "tails": "equal"}, "only one tail"),
         ({"side": "up"}, "both or upper or lower"),
-        ({"coverage": [0.5, 0.9], "calibrate": False}, "More than one coverage needs calibration"),
+        ({"coverage": [0.5, 0.9], "calibrate": False}, "calibration that makes nested bands"),
         ({"coverage": [0.9, 0.9]}, "different coverages"),
         ({"coverage": [0.5, 0.999]}, "at least 999 calibration rows"),
         ({"calibration": "cross", "budget": 1}, "needs calibration"),

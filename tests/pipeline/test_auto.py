@@ -96,10 +96,9 @@ def test_units_and_the_order_of_columns_do_not_matter(skewed):
     )
 
 
-def test_it_chooses_a_basis_and_says_that_lightgbm_is_missing():
+def test_it_chooses_a_basis():
     features, noise = fan(150, columns=2)
-    with pytest.warns(IntframeWarning, match="method='auto' left out the boosted basis"):
-        model = IntervalPredictor("auto", l2=1e-4).fit(features, 10 * features.prod(axis=1) + noise)
+    model = IntervalPredictor(l2=1e-4).fit(features, 10 * features.prod(axis=1) + noise)
     assert model.model_.choices["basis"] == "pairwise"
     assert model.model_.choices["calibration"] == "cross"
 
@@ -108,7 +107,9 @@ def test_what_is_fixed_or_given_is_kept():
     fixed = {"fixed": "basis,transform,calibration"}
     chosen = IntervalPredictor("auto", l2=0, options=fixed).fit(*prices(100)[:2]).model_.choices
     assert (chosen["basis"], chosen["transform"], chosen["calibration"]) == ("linear", "none", "split")
-    given = IntervalPredictor("auto", l2=0, basis="pairwise", log_target=True).fit(NEW[:100], NEW_MEAN[:100])
+    given = IntervalPredictor("auto", l2=0, basis="pairwise", log_target=True).fit(
+        NEW[:100], NEW_MEAN[:100] + 1 + NEW[100:200, 0] ** 2
+    )
     assert (given.model_.choices["basis"], given.model_.choices["transform"]) == ("pairwise", "log")
 
 

@@ -62,7 +62,7 @@ def test_one_row_cannot_be_tuned_and_says_so():
 
 @pytest.mark.parametrize(
     "model",
-    [IntervalPredictor("surrogate", budget=2), IntervalTargetRegressor(), IntervalFeatureClassifier()],
+    [IntervalPredictor("surrogate", budget=2), IntervalTargetRegressor(l2="cv"), IntervalFeatureClassifier()],
 )
 def test_only_a_fit_that_learns_nothing_is_called_no_better_than_a_constant(model):
     X, y = fan(400)

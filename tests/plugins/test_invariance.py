@@ -72,8 +72,10 @@ def test_the_proved_narrowest_intervals(seed):
 @pytest.mark.parametrize(
     ("kind", "seed"), [("plain", 0), ("collinear", 1), ("categories", 2), ("categories", 3), ("wide", 4)]
 )
-def test_the_default_with_its_tuning(kind, seed):
-    assert_invariant(lambda unit: IntervalPredictor(budget=1.5 * unit if seed % 2 else None), kind, seed)
+def test_direct_with_its_tuning(kind, seed):
+    assert_invariant(
+        lambda unit: IntervalPredictor("direct", budget=1.5 * unit if seed % 2 else None), kind, seed
+    )
 
 
 @pytest.mark.parametrize("keywords", [{"l1": 0.02}, {"options": {"temperature": 0.0025}}], ids=str)

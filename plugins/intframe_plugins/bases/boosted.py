@@ -64,7 +64,9 @@ class Boosted(Basis):
     smooth: Coordinates | None = None
 
     def __post_init__(self) -> None:
-        if not len(self.boosters) == len(self.kernels) == len(self.forests) > 0:
+        if not len(self.boosters) == len(self.kernels) == len(self.forests) > 0 or (
+            self.shares is not None and not self.errors
+        ):
             raise ValueError("a learner is missing")
 
     @classmethod

@@ -27,7 +27,7 @@ _OWN_SCALES_ROWS = 500
 """On so few rows, length scales that saw a fold would flatter it, so each fold learns its own."""
 _CURVED = 0.7
 """Deep trees and the full kernel pay only where a pilot's error is below this share of a line's."""
-_NETWORK_ROWS, _SMOOTH = 1_000, 0.85
+_NETWORK_ROWS, _SMOOTH = 2_000, 0.85
 """Networks pay only on so many rows, and where the full kernel's error is below this share of the trees'."""
 
 

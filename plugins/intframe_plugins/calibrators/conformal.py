@@ -19,7 +19,7 @@ from intframe.contract import (
     conformal_quantile,
     group_codes,
     independent_rows,
-    pooled,
+    effective_rows,
     rows_to_calibrate,
     setting,
     weighted_quantile,
@@ -111,7 +111,8 @@ class Split(Calibrator):
     scores : dict
         Those of each stratum.
     pool : tuple of str
-        Strata with too few rows to calibrate apart. Their scores stand together under the first of them.
+        Strata with too few rows to calibrate apart. Their scores stand together under the first of them,
+        unless they are too few even so.
     """
 
     name = "split"
@@ -121,14 +122,16 @@ class Split(Calibrator):
 
     @classmethod
     def fit(cls, rows: HeldOut) -> Self:
-        names, members = zip(*by_stratum(rows.bands.strata), strict=True)
-        positions = [np.arange(len(rows))[own] for own in members]
-        pools = pooled([rows.weights[own] for own in positions], rows_to_calibrate(rows.goals[-1][0]))
-        scores = {
-            names[pool[0]]: Scores.of(rows.take(np.concatenate([positions[each] for each in pool])))
-            for pool in pools
-        }
-        return cls(scores, tuple(names[each] for each in pools[0] if len(pools[0]) > 1))
+        needed, scores, pool = rows_to_calibrate(rows.goals[-1][0]), {}, []
+        small = np.ones(len(rows), bool)
+        for value, own in by_stratum(rows.bands.strata):
+            if effective_rows(rows.weights[own]) >= needed:
+                scores[value], small[own] = Scores.of(rows.take(own)), False
+            else:
+                pool.append(value)
+        if not scores or effective_rows(rows.weights[small]) >= needed:
+            scores[pool[0]] = Scores.of(rows.take(small))
+        return cls(scores, tuple(pool))
 
     def strata(self) -> Collection[str]:
         return {*self.scores, *self.pool}
@@ -152,11 +155,15 @@ class Split(Calibrator):
         return rows.exchangeable
 
     def review(self, rows: HeldOut, coverage: float) -> list[str]:
-        pooling = (
-            f"The values {', '.join(map(repr, sorted(self.pool)))} of {setting('calibrate_by')} have too few "
-            "rows to calibrate apart, so the coverage holds for them together."
-        )
-        return [*[pooling] * bool(self.pool), *filter(None, [self._too_few_groups(rows, coverage)])]
+        pooling = []
+        if self.pool:
+            together = self.pool[0] in self.scores
+            fate = "the coverage holds for them together" if together else "they get the widest of the others"
+            pooling.append(
+                f"Too few rows have the values {', '.join(map(repr, self.pool))} of {setting('calibrate_by')} "
+                f"to calibrate them apart, so {fate}."
+            )
+        return [*pooling, *filter(None, [self._too_few_groups(rows, coverage)])]
 
     def guarantee(self, rows: HeldOut, coverage: float) -> str:
         return self._too_few_groups(rows, coverage) or self._promise(rows, coverage)
@@ -172,7 +179,7 @@ class Split(Calibrator):
         )
 
     def _within(self, rows: HeldOut) -> str:
-        pooling = f" (the {len(self.pool)} smallest together)" * bool(self.pool)
+        pooling = f" (but for the {len(self.pool)} smallest)" * bool(self.pool)
         return f", within each value of the column that it was calibrated by{pooling}" * bool(
             len(rows.bands.strata)
         )

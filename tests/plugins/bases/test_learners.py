@@ -1,8 +1,5 @@
-"""The learners behind the boosted basis, against the libraries' own predictions."""
+"""The learners behind the boosted basis, against plain recounts and scikit-learn."""
 
-from dataclasses import replace
-
-import lightgbm
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
@@ -10,74 +7,76 @@ from scipy.stats import logistic
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 from sklearn.linear_model import Ridge
-from sklearn.tree import ExtraTreeRegressor
 
 from intframe.contract import BasisContext, Loss
 from intframe.selection.gradient import loss_gradient
 from intframe_plugins.bases.coordinates import bounded, single
-from intframe_plugins.bases.learners import boosting, forest, network
+from intframe_plugins.bases.learners import boosting, network
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting
-from intframe_plugins.bases.learners.kernel import _hyperparameters, fit_kernels
-from intframe_plugins.bases.learners.ridge import ridge_path
+from intframe_plugins.bases.learners.kernel import Effort, _hyperparameters, fit_kernel
+from intframe_plugins.bases.learners.ridge import best_ridge
 from intframe_plugins.bases.learners.targets import Targets
+from intframe_plugins.bases.learners.trees import Growth, Trees, as_columns
 from intframe_plugins.interval_targets.strategies import Minimax, Minimin
 from support.problems import fan, problem
 
 POINTS, Y = map(single, fan(300))
 HALVES = [np.arange(300) % 2 == half for half in (0, 1)]
-FITTING = CrossFitting(POINTS, np.ones(300), HALVES, BasisContext())
+FITTING = CrossFitting(POINTS, np.ones(300), np.arange(300) % 2, BasisContext())
+ROWS, START = np.arange(300), np.zeros((3, 300))
 
 
-def test_stored_trees_predict_as_scikit_learn_does():
-    grown = [ExtraTreeRegressor(max_depth=depth, random_state=0).fit(POINTS, Y) for depth in (1, None, 4)]
-    grown.append(ExtraTreeRegressor().fit(POINTS, np.ones(300)))
-    new = single(fan(20_000, seed=1)[0])
-    theirs = np.array([tree.predict(new) for tree in grown])
-    own = forest._stored([tree.tree_ for tree in grown]).summary(new)
-    np.testing.assert_allclose(
-        own.T, [theirs.mean(axis=0), theirs.std(axis=0), theirs.min(axis=0), theirs.max(axis=0)], atol=1e-6
+def leaf_of(features, values, point):
+    """The node that a point reaches in one tree whose nodes come level by level."""
+    node = 0
+    while features[node] >= 0:
+        node = 1 + 2 * (features[:node] >= 0).sum() + (point[features[node]] > values[node])
+    return node
+
+
+@pytest.mark.parametrize("depth", [1, 4, 30])
+def test_a_leaf_is_the_mean_of_at_least_five_rows_and_stored_trees_predict_it(depth):
+    weights, growth = np.linspace(0.5, 1.5, 300), Growth(depth, 5, 4, 0.0)
+    grown = [growth.tree(as_columns(POINTS), ROWS, Y, weights, seed, np.zeros(3)) for seed in range(3)]
+    for (features, values, depths), predictions in grown:
+        leaves = np.array([leaf_of(features, values, point) for point in POINTS])
+        means = np.bincount(leaves, weights * Y)[leaves] / np.bincount(leaves, weights)[leaves]
+        assert predictions == pytest.approx(means, abs=1e-5)
+        assert np.bincount(leaves)[features < 0].min() >= 5
+        assert 0 < depths.max() <= depth
+        assert not np.isin(values[features >= 0], POINTS).any()
+    each = np.array([predictions for _, predictions in grown])
+    stored = Trees.of([nodes for nodes, _ in grown], 2.0)
+    assert stored.total(np.tile(POINTS, (200, 1))) == pytest.approx(
+        np.tile(2 * each.sum(axis=0), 200), abs=1e-5
     )
+    expected = [each.mean(axis=0), each.std(axis=0), each.min(axis=0), each.max(axis=0)]
+    assert pytest.approx(2 * np.array(expected), abs=1e-5) == stored.summary(POINTS, tails=True).T
 
 
-def test_boosting_least_squares_is_lightgbm_stopped_at_its_least_held_out_error(monkeypatch):
-    monkeypatch.setattr(boosting, "_LEAST_GAIN", 0)
-    codes = np.random.default_rng(0).integers(0, 6, 300)
-    points, y = np.c_[POINTS, codes], Y + codes % 2
-    few = {"num_leaves": 8, "min_data_per_group": 5}
-    fitting = replace(FITTING, points=points, categorical=1)
-    boosters = boosting.boost(fitting, lambda rows: lambda predictions: predictions - y[rows], 100, **few)
-    settings = {**boosting.LIGHTGBM, **few, "objective": "l2", "boost_from_average": False, "seed": 0}
-    theirs = [
-        lightgbm.train(settings, lightgbm.Dataset(points[~held], y[~held], categorical_feature=[3]), 100)
-        for held in HALVES
-    ]
+def test_boosting_is_as_good_as_scikit_learns_and_keeps_the_fit_to_all_rows():
+    from sklearn.ensemble import HistGradientBoostingRegressor
 
-    def held_out_error(trees):
-        return sum(
-            np.square(booster.predict(points[held], num_iteration=trees) - y[held]).sum()
-            for booster, held in zip(theirs, HALVES, strict=True)
-        )
-
-    best, new = min(range(5, 101, 5), key=held_out_error), np.c_[POINTS, codes + 1]
-    for own, predictions, booster in zip(boosters.trees(), boosters.fitted, theirs, strict=True):
-        assert own.count == best
-        assert own.levels is not None
-        assert own.total(new) == pytest.approx(booster.predict(new, num_iteration=best), abs=1e-5)
-        assert own.total(points) == pytest.approx(predictions, abs=1e-5)
+    new, y = fan(2_000, seed=1)
+    booster = boosting.boost(FITTING, lambda predictions: predictions - Y, Growth(4, 5, 6, 3.0), 0.1)
+    theirs = HistGradientBoostingRegressor(min_samples_leaf=5, max_depth=4).fit(POINTS, Y)
+    assert np.std(booster.trees.total(new) - y) < np.std(theirs.predict(new) - y)
+    assert booster.trees.total(POINTS) == pytest.approx(booster.fitted[-1], abs=1e-5)
 
 
-def test_the_ridge_path_is_scikit_learns_on_points():
-    weights, ridges = np.linspace(0.5, 1.5, 300), np.array([100, 0.1])
-    slopes, intercepts = ridge_path(POINTS, weights, Targets(Y, Y, 1), ridges, np.zeros(300), 9, lambda: 1)
-    for own, intercept, ridge in zip(slopes, intercepts, ridges, strict=True):
-        theirs = Ridge(ridge).fit(POINTS, Y, weights)
+def test_each_fits_ridge_regression_is_scikit_learns_on_points():
+    fitting = CrossFitting(POINTS, np.linspace(0.5, 1.5, 300), FITTING.folds, BasisContext())
+    slopes, intercepts, _ = best_ridge(fitting, ROWS, POINTS, Targets(Y, Y, 1), START, np.array([1e6, 10]))
+    for own, intercept, rows in zip(slopes, intercepts, fitting.training, strict=True):
+        theirs = Ridge(10).fit(POINTS[rows], Y[rows], fitting.weights[rows])
         assert np.r_[intercept, own] == pytest.approx(np.r_[theirs.intercept_, theirs.coef_])
 
 
-def test_the_ridge_path_ends_where_the_loss_of_open_intervals_is_flat():
+def test_the_ridge_regression_ends_where_the_loss_of_open_intervals_is_flat(monkeypatch):
+    monkeypatch.setattr("intframe_plugins.bases.learners.ridge._IMPUTATIONS", 300)
     cuts = POINTS[::-1, 0]
     targets = Targets(np.where(cuts < Y, cuts, -np.inf), np.where(cuts < Y, np.inf, cuts), 0.1)
-    (slopes,), (intercept,) = ridge_path(POINTS, np.ones(300), targets, np.ones(1), Y, 300, lambda: 1)
+    (*_, slopes), (*_, intercept), _ = best_ridge(FITTING, ROWS, POINTS, targets, START + Y, np.ones(1))
     predictions = POINTS @ slopes + intercept
     above, below = (
         np.logaddexp(0, gap / 0.1) for gap in (predictions - targets.upper, targets.lower - predictions)
@@ -88,7 +87,7 @@ def test_the_ridge_path_ends_where_the_loss_of_open_intervals_is_flat():
 
 def test_the_kernel_is_materns_and_finds_the_feature_that_counts():
     target = np.sin(2 * POINTS[:, 1])
-    kernel = fit_kernels(FITTING, [Targets(target, target, 1)] * 2, np.zeros((2, 300)))[0]
+    kernel, _ = fit_kernel(FITTING, Targets(target, target, 1), START, np.arange(3), Effort(150, 150, 20), -1)
     gram = Matern(np.sqrt(3) / kernel.scales, nu=1.5)(POINTS, kernel.landmarks.array)
     trend = bounded(POINTS) @ kernel.slopes.array + kernel.intercept
     assert kernel.predict(POINTS) == pytest.approx(gram @ kernel.weights.array + trend, abs=1e-6)
@@ -98,7 +97,7 @@ def test_the_kernel_is_materns_and_finds_the_feature_that_counts():
 def test_the_length_scale_is_close_to_that_of_scikit_learns_gaussian_process():
     points = POINTS[:80, :1]
     target = np.sin(4 * points[:, 0]) + 0.1 * POINTS[:80, 1]
-    scales = _hyperparameters(points, target, np.ones(80), lambda: 1.0)[0]
+    scales = _hyperparameters(points, target, np.ones(80), 20, lambda: 1.0)[0]
     theirs = GaussianProcessRegressor(1.0 * Matern(nu=1.5) + WhiteKernel(0.1)).fit(points, target).kernel_
     assert np.sqrt(3) / scales[0] == pytest.approx(theirs.k1.k2.length_scale, rel=0.15)
 
@@ -111,7 +110,8 @@ def test_backpropagation_gives_the_gradient():
         return np.square(network._forward([first.reshape(4, 5), *layers[1:]], POINTS)[0] - Y).sum() / 2
 
     predictions, inputs, slopes = network._forward(layers, POINTS)
-    *_, gradient = network._backward(layers, inputs, slopes, predictions - Y)
+    stacked = ([each[None] for each in parts] for parts in (layers, inputs, slopes))
+    *_, gradient = network._backward(*stacked, (predictions - Y)[None])
     assert gradient.ravel() == pytest.approx(approx_fprime(layers[0].ravel(), loss), rel=1e-3)
 
 
