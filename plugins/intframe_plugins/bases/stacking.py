@@ -84,7 +84,7 @@ class Stack:
         points = tame.imputed(fitting.out_of_fold(guide.fitted))
 
         kernel, smooth = _kernel(replace(fitting.with_time(0.4), points=smooth_points), tame, guide, curved)
-        forest, summary = grow_forest(fitting.with_time(0.3), points)
+        forest, summary = grow_forest(fitting.with_time(0.3), tame.imputed(guide.fitted))
         networks: tuple[Network, ...] = ()
         neural = []
         if curved and len(weights) >= _NETWORK_ROWS and error(smooth) < _SMOOTH * error(boosted):
