@@ -45,8 +45,8 @@ from intframe.contract.problem import (
 from intframe.contract.result import Result, Status, TracePoint
 from intframe.contract.sampling import (
     blurred_quantile,
-    effective_rows,
     conformal_quantile,
+    effective_rows,
     folds,
     group_codes,
     hold_out,
@@ -111,12 +111,12 @@ __all__ = [
     "add_linear",
     "as_fraction",
     "blurred_quantile",
-    "effective_rows",
     "by_stratum",
     "conformal_quantile",
     "constant_interval",
     "covered",
     "dot",
+    "effective_rows",
     "either",
     "folds",
     "group_codes",

@@ -91,6 +91,8 @@ class HeldOut:
         Whether the data had no unequal weights, no groups and no order in time.
     delay : int
         How many rows after its prediction an outcome arrives; 1 is in time for the next row.
+    selected : bool
+        Whether the model was chosen by its errors on these same rows, which flatters them a little.
     """
 
     bands: Bands
@@ -101,6 +103,7 @@ class HeldOut:
     groups: Indices = absent()
     exchangeable: bool = True
     delay: int = 1
+    selected: bool = False
 
     def __len__(self) -> int:
         return len(self.bands)

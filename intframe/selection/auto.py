@@ -93,12 +93,13 @@ def _screened(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> 
     if "transform" in recipe.auto.fixed:
         counts = scales[0].counts
         scales = [replace(recipe.target, counts=counts, nonnegative=counts and scales[0].nonnegative)]
+    for_stack = scales
     for basis, share in bases_to_try(rows, recipe, session, notes):
         if stacked and (basis.offer(rows) or 0) > _MANY_TERMS:
             continue
         stacked |= basis.cross_fitted
         found: list[tuple[float, Plan]] = []
-        for target in scales:
+        for target in for_stack if basis.cross_fitted else scales:
             if found and not share.remaining():
                 notes.add(
                     f"{setting('method', 'auto')} had no time left to try {target.name} with {basis.name}."
@@ -107,12 +108,12 @@ def _screened(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> 
             own = replace(recipe, target=target)
             plan = scale(learn_terms(basis, rows, own, share), own)
             found.append((_rough_error(plan, share), plan))
-        # Only the best transform goes on. If it lost, it may only have bent a trend that this basis needs
-        # straight, so it gets another trial beside the plain scale.
+        # A stack is slow to learn, so it gets only the best transform. If that lost, it may only have bent a
+        # trend that this basis needs straight, so the stack tries it beside the plain scale.
         plain, *transformed = found
         if transformed:
             best = min(transformed, key=_error)
-            scales = [plan.recipe.target for _, plan in ([best] if best[0] < plain[0] else [plain, best])]
+            for_stack = [plan.recipe.target for _, plan in ([best] if best[0] < plain[0] else [plain, best])]
         yield from found
 
 

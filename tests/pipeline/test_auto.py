@@ -1,4 +1,4 @@
-"""The method `auto`. The boosted basis has its own tests, so most of these run as if LightGBM were absent."""
+"""The method `auto`. The boosted basis has its own tests, so here it does not offer itself."""
 
 from dataclasses import replace
 
@@ -8,12 +8,12 @@ import pytest
 from scipy.special import boxcox1p
 
 from intframe import InputError, IntervalPredictor, IntervalTargetRegressor, load
-from intframe.contract import IntframeWarning, extras
+from intframe.contract import IntframeWarning
 from intframe.preprocessing.target import TargetScale
 from intframe.selection import auto
 from intframe.selection.splitters import RandomSplitter
 from intframe.tasks.base import Score
-from intframe_plugins.bases import rbf
+from intframe_plugins.bases import Boosted, rbf
 from support.command import ENGEL, run, run_json
 from support.problems import dataset, fan
 
@@ -23,7 +23,7 @@ LINEAR = {"method": "auto", "l2": 1e-4, "options": {"fixed": "basis"}}
 @pytest.fixture(autouse=True, scope="module")
 def small_bases():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(extras._MODULES, "boost", "not_installed")
+        patch.setattr(Boosted, "offer", classmethod(lambda cls, rows: None))
         patch.setattr(rbf, "LANDMARKS", 15)
         yield
 

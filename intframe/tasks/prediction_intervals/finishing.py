@@ -90,7 +90,10 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
         if solution.auto and settings.calibration is None:
             unseen = _without_sure_rows(predictor, unseen)
         exchangeable = solution.exchangeable and unseen is solution.calibration
-        return calibrated(predictor, unseen, solution.calibrator, notes, exchangeable, more)
+        selected = solution.auto and solution.calibrator.holds_out == "folds"
+        return calibrated(
+            predictor, unseen, solution.calibrator, notes, exchangeable, more, selected=selected
+        )
     source: Source = "training" if solution.tuning is None else "cross-validation"
     return _with_confidence(predictor, source, [solution.tuning or training])
 
@@ -121,15 +124,19 @@ def calibrated(
     exchangeable: bool,
     more: Unseen | None = None,
     given: bool = False,
+    selected: bool = False,
 ) -> BandPredictor:
     """The predictor calibrated for its own coverages.
 
     `exchangeable` is that of the rows that these were drawn from, whose heavy ones the draw may have missed.
-    `more` are further rows, for the confidence alone. `given` says that the user chose the rows.
+    `more` are further rows, for the confidence alone. `given` says that the user chose the rows,
+    and `selected` is as in `HeldOut`.
     """
     rows, coverage = unseen.rows, max(predictor.levels)
     predictor = replace(predictor.admitting(rows), follows_drift=kind.holds_out == "latest")
-    held = replace(held_out(predictor, unseen), exchangeable=exchangeable and not len(rows.times))
+    held = replace(
+        held_out(predictor, unseen), exchangeable=exchangeable and not len(rows.times), selected=selected
+    )
     calibrator = kind.fit(held)
     if len(rows.strata) and calibrator.strata() is None:
         raise InputError(

@@ -20,7 +20,7 @@ _FIRST_MARGIN = 0.3
 _RATE, _PILOT_RATE, _ERROR_RATE = 0.1, 0.4, 0.08
 _PILOT_DEPTH, _SHALLOW, _DEEP = 4, 7, 9
 
-_QUICK_KERNEL, _FULL_KERNEL = Effort(300, 250, 12), Effort(800, 400, 20)
+_QUICK_KERNEL, _FULL_KERNEL = Effort(300, 250, 12), Effort(1_000, 500, 20)
 _KERNEL_FEATURES, _ROWS_A_KERNEL_FEATURE = 20, 20
 """The kernel gets the features that the trees gain most from."""
 _OWN_SCALES_ROWS = 500
@@ -125,7 +125,12 @@ def error_features(points: Array, predictions: Array, spread: Array) -> Array:
 
 
 def _growth(fitting: CrossFitting, depth: int) -> Growth:
-    return Growth(depth, MIN_LEAF_ROWS, int(np.clip(1.5 * fitting.points.shape[1], 8, 30)), 8.0)
+    return Growth(
+        depth,
+        MIN_LEAF_ROWS,
+        int(np.clip(1.5 * fitting.points.shape[1], 8, 30)),
+        3.0 if depth == _DEEP else 8.0,
+    )
 
 
 def _around(targets: Targets, unseen: Array, weights: Array) -> tuple[Targets, Targets]:

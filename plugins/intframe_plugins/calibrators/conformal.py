@@ -1,7 +1,7 @@
 """Conformal calibration: quantiles of held-out scores, taken within each Mondrian group."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -17,9 +17,9 @@ from intframe.contract import (
     Side,
     by_stratum,
     conformal_quantile,
+    effective_rows,
     group_codes,
     independent_rows,
-    effective_rows,
     rows_to_calibrate,
     setting,
     weighted_quantile,
@@ -75,7 +75,7 @@ class Scores:
         return self._quantiles[level, side]
 
     def _quantile(self, level: float, side: Side) -> float:
-        scores, weights = self._side(side), self._weights()
+        scores, weights = self._side(side), self.row_weights()
         quantile = conformal_quantile(scores, weights, level)
         if not len(self.groups):
             return quantile
@@ -86,7 +86,7 @@ class Scores:
 
     def exceedance(self, scores: Array) -> Array:
         """The conformal predictive distribution: the new row counts half on each side of itself."""
-        order, weights = np.argsort(self.upper), self._weights()
+        order, weights = np.argsort(self.upper), self.row_weights()
         above = np.append(np.cumsum(weights[order][::-1])[::-1], 0.0) / weights.mean()
         return np.asarray(
             (above[np.searchsorted(self.upper[order], scores, "right")] + 0.5) / (len(order) + 1)
@@ -98,7 +98,8 @@ class Scores:
             return np.maximum(np.maximum(lower, self.upper), 0) if self.both is None else self.both
         return lower if side == "lower" else self.upper
 
-    def _weights(self) -> Array:
+    def row_weights(self) -> Array:
+        """(n,) the weights, also where they are not stored."""
         return self.weights if len(self.weights) else np.ones(len(self.upper))
 
 
@@ -207,10 +208,30 @@ class Split(Calibrator):
 
 @dataclass(frozen=True, eq=False)
 class Cross(Split):
-    """Pooled out-of-fold scores around one model that is fitted to all the rows."""
+    """Pooled out-of-fold scores around one model that is fitted to all the rows.
+
+    Attributes
+    ----------
+    cautious : bool
+        Whether the same scores chose the model. A level above 0.5 is then raised by one standard error of a
+        share, but by no more than a tenth of its misses.
+    """
 
     name = "cross"
     holds_out = "folds"
+
+    cautious: bool = False
+
+    @classmethod
+    def fit(cls, rows: HeldOut) -> Self:
+        return replace(super().fit(rows), cautious=rows.selected)
+
+    def _quantile(self, value: str, level: float, side: Side) -> float:
+        count = effective_rows(self.scores[value].row_weights())
+        raised = level + min((level * (1 - level) / count) ** 0.5, (1 - level) / 10)
+        # No level is raised past the highest that so many rows support.
+        raised = max(min(raised, 1 - 1.001 / count), level)
+        return super()._quantile(value, raised if self.cautious and level > 0.5 else level, side)
 
     def is_exact(self, rows: HeldOut) -> bool:
         return False

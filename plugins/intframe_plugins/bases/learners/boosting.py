@@ -12,7 +12,7 @@ from intframe_plugins.bases.learners.trees import Growth, Nodes, Trees, as_colum
 MOST_TREES = 600
 _PATIENCE, _LEAST_GAIN = 15, 0.002
 """Boosting ends after so many trees that gain less than this share of the squared error out of fold."""
-_MOST_NODES, _NODES_A_ROW = 50_000, 3
+_MOST_NODES, _NODES_A_ROW = 60_000, 3
 """The larger of these limits the size of the model, and so the time of a prediction."""
 _TREE_ROWS, _TREE_SHARE = 5_000, 0.2
 """A tree is grown on a random sample of the larger of these sizes."""
