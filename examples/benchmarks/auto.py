@@ -141,7 +141,8 @@ def main():
     warnings.simplefilter("ignore")
     logging.disable(logging.INFO)
     first = pd.DataFrame({"x": np.random.default_rng(0).random(50)})
-    auto(first, np.sin(9 * first["x"]), first)  # Imports and compiling are not timed.
+    for method in (auto, catboost):  # Imports and compiling are not timed.
+        method(first, np.sin(9 * first["x"].to_numpy()), first)
     for part in arguments.part or parts:
         parts[part](arguments)
 

@@ -65,7 +65,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         model, rows = Path(folder, "model.json"), Path(folder, "rows.csv")
-        fit = [INTFRAME, "fit", diamonds, "--target", "price_usd", "-o", model]
+        fit = [INTFRAME, "fit", diamonds, "--target", "price_usd", "--method", "direct", "-o", model]
         fits, *peers = side_by_side(5, fit, *([sys.executable, "-c", MAPIE, diamonds, n] for n in (1, 2)))
         line(
             "`intframe fit` on diamonds",

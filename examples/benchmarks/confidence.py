@@ -22,7 +22,7 @@ def held_out(path: Path) -> pd.DataFrame:
     X, X_test, y, y_test = train_test_split(
         table.iloc[:, :-1], table.iloc[:, -1], test_size=0.3, random_state=0
     )
-    band = IntervalPredictor().fit(X, y).predict_interval(X_test, confidence=True)
+    band = IntervalPredictor("direct").fit(X, y).predict_interval(X_test, confidence=True)
     covered = y_test.between(band["lower"], band["upper"])
     return pd.DataFrame({"set": path.stem, "stated": band["confidence"], "covered": covered})
 

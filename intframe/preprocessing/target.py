@@ -20,6 +20,9 @@ class TargetScale:
     power, shift : float
         The Box-Cox transform of ``1 + y / shift``, times `shift`, and mirrored for negative values. It takes
         zeros, and a power of 1 changes nothing.
+    knee : float or None
+        Beyond this size the transform goes on as a straight line, so that a model that extrapolates cannot
+        give an edge that grows exponentially.
     nonnegative : bool
         Whether predictions are cut at 0 because no training target was below it. Unlike `min`, this refuses
         no later target.
@@ -32,6 +35,7 @@ class TargetScale:
     log: bool = False
     power: float = 1.0
     shift: float = 1.0
+    knee: float | None = None
     nonnegative: bool = False
     counts: bool = False
 
@@ -96,14 +100,20 @@ class TargetScale:
     def forward(self, values: Array) -> Array:
         """The target's own values on the fitted scale."""
         if self.power != 1:
-            logs = np.log1p(np.abs(values) / self.shift)
-            return (
-                np.sign(values)
-                * self.shift
-                * (np.expm1(self.power * logs) / self.power if self.power else logs)
+            size = np.abs(values)
+            curved = np.minimum(size, self.knee or np.inf)
+            beyond = (size - curved) * self.slope(curved) if self.knee else 0
+            return np.asarray(
+                np.sign(values) * (self.shift * _box_cox(curved / self.shift, self.power) + beyond)
             )
         with np.errstate(divide="ignore"):
             return np.log(np.maximum(values, 0)) if self.log else values
+
+    def slope(self, values: Array) -> Array:
+        """The derivative of the Box-Cox transform at these values."""
+        return np.asarray(
+            (1 + np.minimum(np.abs(values), self.knee or np.inf) / self.shift) ** (self.power - 1)
+        )
 
     def restore(self, values: Array) -> Array:
         """Fitted values in the target's own units, within its limits."""
@@ -114,8 +124,17 @@ class TargetScale:
             else values
         )
         if self.power != 1:
-            size = np.abs(values) / self.shift
+            bend = self.forward(np.array(self.knee or np.inf))
+            size = np.minimum(np.abs(values), bend) / self.shift
             logs = np.log1p(self.power * size) / self.power if self.power else size
             logs = np.where(np.isinf(logs), logs, np.minimum(logs, _LARGEST_LOG / 2))
-            own = np.sign(values) * self.shift * np.expm1(logs)
+            beyond = (
+                np.maximum(np.abs(values) - bend, 0) / self.slope(np.array(self.knee)) if self.knee else 0
+            )
+            own = np.sign(values) * (self.shift * np.expm1(logs) + beyond)
         return own if np.isinf(self.limits).all() else np.clip(own, *self.limits)
+
+
+def _box_cox(values: Array, power: float) -> Array:
+    """``scipy.special.boxcox1p``, whose import would take as long as the rest of `predict`."""
+    return np.expm1(power * np.log1p(values)) / power if power else np.log1p(values)

@@ -22,7 +22,7 @@ _CROSS_ROWS = 10_000
 """Up to here every row is needed for the fit. Beyond, a split's guarantee costs a tenth of them or less."""
 _FINALISTS, _FINALIST_ROWS = 3, 15
 """At most so many bases are tuned. On n rows, each must be within a factor of 1 + 15/n of the best."""
-_MANY_TERMS = 100
+_MANY_TERMS, _TUNED_TERMS = 100, 40
 """A basis with more terms is slow to solve, and is not tried once a stack of learners has been."""
 _ROWS_A_TERM = 100
 """With more rows than this for each term, a penalty changes little, and is not tuned."""
@@ -120,6 +120,8 @@ def _screened(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> 
 def _finalists(screened: list[tuple[float, Plan]], rows: Dataset) -> list[Plan]:
     """The few plans whose rough errors are near the least."""
     ranked = sorted(screened, key=_error)
+    # Many terms are slow to tune, so they must win outright.
+    ranked[1:] = [entry for entry in ranked[1:] if len(entry[1].problem.names) <= _TUNED_TERMS]
     near = [plan for error, plan in ranked if error <= ranked[0][0] * (1 + _FINALIST_ROWS / len(rows))]
     if len(rows.groups) or len(rows.times):
         # A rough error takes the rows for independent, which flatters all terms but those out of fold.

@@ -25,3 +25,10 @@ def test_a_saved_model_predicts_what_it_did_and_survives_another_save(name, tmp_
     )
     load(FOLDER / f"{name}.json").save(tmp_path / "again.json")
     assert run_json("show", tmp_path / "again.json") == run_json("show", FOLDER / f"{name}.json")
+
+
+def test_a_stack_with_networks_and_splits_of_categories_predicts_what_it_did():
+    output = run("predict", FOLDER / "stack.json", FOLDER / "stack-rows.csv").stdout
+    pd.testing.assert_frame_equal(
+        pd.read_csv(io.StringIO(output)), pd.read_csv(FOLDER / "stack.csv"), rtol=1e-6
+    )

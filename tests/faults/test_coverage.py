@@ -189,3 +189,11 @@ def test_the_open_side_of_a_bound_on_a_logarithm_is_infinite():
     X, y = plane(100, 0)
     model = quick("linreg", side="lower", log_target=True).fit(X, np.exp(y))
     assert np.isposinf(model.predict_interval(X)["upper"]).all()
+
+
+def test_a_line_through_logarithms_does_not_explode_beyond_its_rows():
+    X, y = plane(200, 0)
+    model = IntervalPredictor(basis="linear").fit(X, np.exp(y))
+    assert model.model_.choices["transform"].startswith("log")
+    uppers = model.predict_interval([{"a": a, "b": 0} for a in (10, 20, 30)])[:, 1]
+    assert uppers[2] - uppers[1] == pytest.approx(uppers[1] - uppers[0])

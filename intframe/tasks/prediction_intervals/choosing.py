@@ -14,6 +14,8 @@ from intframe.tasks.prediction_intervals.one_sided import one_end
 from intframe.tasks.prediction_intervals.ridge import ridge
 
 _SKEWED = 0.2
+_KNEE = 1.5
+"""A transform turns straight at this multiple of the mean of the five largest targets."""
 _GRADES = 10
 """A target with no more whole values than this, none of them 0, is a rating and not a count."""
 _SLICES, _SLICE_ROWS = 5, 40
@@ -44,7 +46,8 @@ def transforms(rows: Dataset, target: TargetScale, settings: Settings) -> list[T
     apart = rows.lower != 0
     share = 0.25 if (rows.lower < 0).any() else 0.05
     shift = blurred_quantile(np.abs(rows.lower[apart]), rows.weights[apart], share)
-    return [replace(target, power=power, shift=shift) for power in (0.5, 0.0)]
+    knee = _KNEE * blurred_quantile(np.abs(rows.lower), rows.weights, 1.0)
+    return [replace(target, power=power, shift=shift, knee=knee) for power in (0.5, 0.0)]
 
 
 def rough_error(problem: Problem, rows: Dataset, target: TargetScale) -> float:
@@ -55,8 +58,8 @@ def rough_error(problem: Problem, rows: Dataset, target: TargetScale) -> float:
     middle = (problem.lower + problem.upper) / 2
     errors = np.abs(ridge(replace(problem, lower=middle, upper=middle))[1])
     errors = np.minimum(errors, 10 * np.quantile(errors, 0.9))  # so that one wild row decides nothing
-    sizes = np.abs(np.where(np.isfinite(rows.lower), rows.lower, rows.upper))
-    log_slope = (target.power - 1) * np.average(np.log1p(sizes / target.shift), weights=rows.weights)
+    slopes = target.slope(np.where(np.isfinite(rows.lower), rows.lower, rows.upper))
+    log_slope = np.average(np.log(slopes), weights=rows.weights)
     return float(problem.unit * problem.mean(errors) * np.exp(-log_slope))
 
 
