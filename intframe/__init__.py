@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from intframe import metrics
+    from intframe.api.backtest import backtest
+    from intframe.api.coefficient_bounds import coefficient_bounds
+    from intframe.api.estimators.classifier import IntervalFeatureClassifier
+    from intframe.api.estimators.loading import load
+    from intframe.api.estimators.nested import predict_interval
+    from intframe.api.estimators.predictor import IntervalPredictor
+    from intframe.api.estimators.regressor import IntervalTargetRegressor
+    from intframe.api.frames import evaluate
+    from intframe.api.study_frames import compare, curve
     from intframe.contract import InputError, IntframeError, IntframeWarning, PBox, SolveError
     from intframe.contract.pbox import ClassPBox
-    from intframe.estimators.classifier import IntervalFeatureClassifier
-    from intframe.estimators.loading import load
-    from intframe.estimators.nested import predict_interval
-    from intframe.estimators.predictor import IntervalPredictor
-    from intframe.estimators.regressor import IntervalTargetRegressor
-    from intframe.evaluation.backtest import backtest
-    from intframe.evaluation.coefficient_bounds import coefficient_bounds
-    from intframe.evaluation.frames import evaluate
-    from intframe.evaluation.study_frames import compare, curve
-    from intframe.preprocessing.censoring import as_intervals
-    from intframe.tasks.prediction_intervals.guarantees import (
+    from intframe.data.censoring import as_intervals
+    from intframe.tasks.intervals.guarantees import (
         crossing_bound,
         error_bound,
         sample_size,
@@ -31,17 +31,17 @@ if TYPE_CHECKING:
 _HOMES = {
     "contract": ("InputError", "IntframeError", "IntframeWarning", "PBox", "SolveError"),
     "contract.pbox": ("ClassPBox",),
-    "estimators.classifier": ("IntervalFeatureClassifier",),
-    "estimators.loading": ("load",),
-    "estimators.nested": ("predict_interval",),
-    "evaluation.backtest": ("backtest",),
-    "estimators.predictor": ("IntervalPredictor",),
-    "estimators.regressor": ("IntervalTargetRegressor",),
-    "evaluation.coefficient_bounds": ("coefficient_bounds",),
-    "evaluation.frames": ("evaluate",),
-    "evaluation.study_frames": ("compare", "curve"),
-    "preprocessing.censoring": ("as_intervals",),
-    "tasks.prediction_intervals.guarantees": (
+    "api.estimators.classifier": ("IntervalFeatureClassifier",),
+    "api.estimators.loading": ("load",),
+    "api.estimators.nested": ("predict_interval",),
+    "api.backtest": ("backtest",),
+    "api.estimators.predictor": ("IntervalPredictor",),
+    "api.estimators.regressor": ("IntervalTargetRegressor",),
+    "api.coefficient_bounds": ("coefficient_bounds",),
+    "api.frames": ("evaluate",),
+    "api.study_frames": ("compare", "curve"),
+    "data.censoring": ("as_intervals",),
+    "tasks.intervals.guarantees": (
         "crossing_bound",
         "error_bound",
         "sample_size",

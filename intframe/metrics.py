@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from intframe.api.scoring import given_intervals
 from intframe.contract import InputError
-from intframe.evaluation.scoring import given_intervals
-from intframe.io.arrays import as_cells, is_frame
-from intframe.io.table import Table
+from intframe.data.files.arrays import as_cells, is_frame
+from intframe.data.files.table import Table
 from intframe.registry import Registry
-from intframe.tasks.prediction_intervals.goals import checked_share
+from intframe.tasks.intervals.goals import checked_share
 
 __all__ = ["coverage", "interval_score", "mean_width", "missed_above", "missed_below"]
 

@@ -30,8 +30,8 @@ def small_learners(monkeypatch):
 @pytest.fixture
 def quick_tuning(monkeypatch):
     """Tuning on two folds and in one pass, for tests that are not about what it chooses."""
-    monkeypatch.setattr("intframe.selection.tuning.FOLDS", 2)
-    monkeypatch.setattr("intframe.selection.tuning._FEW_ROWS", 0)
+    monkeypatch.setattr("intframe.fit.tuning.FOLDS", 2)
+    monkeypatch.setattr("intframe.fit.tuning._FEW_ROWS", 0)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pyomo.environ as pyo
 import pytest
 
 from intframe import InputError, IntervalPredictor
-from intframe.export import write_model
+from intframe.api.export import write_model
 from support.command import ENGEL, run, run_json
 from support.problems import fan
 

@@ -6,10 +6,10 @@ import pandas as pd
 
 from intframe.contract import Report
 from intframe.contract.notes import Notes
-from intframe.io.formats import beside
-from intframe.io.table import Table
-from intframe.model import Model
-from intframe.tasks.base import Query
+from intframe.data.files.formats import beside
+from intframe.data.files.table import Table
+from intframe.fit.model import Model
+from intframe.fit.task import Query
 
 
 def predicted_frames(

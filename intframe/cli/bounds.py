@@ -25,12 +25,12 @@ def bounds(**given: Any) -> None:
     Example:
       intframe bounds incomes.csv --lower from --upper to --min 0 --max 250000
     """
+    from intframe.api.coefficient_bounds import bounds_of_table
     from intframe.cli.flags import Flags
     from intframe.cli.progress import progress
     from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
-    from intframe.evaluation.coefficient_bounds import bounds_of_table
-    from intframe.tasks.base import finite
+    from intframe.fit.task import finite
 
     flags, notes = Flags(given), Notes()
     with progress("bounding"):
@@ -38,7 +38,7 @@ def bounds(**given: Any) -> None:
     if given["output"]:
         import pandas as pd
 
-        from intframe.io.writing import write_table
+        from intframe.data.files.writing import write_table
 
         write_table(
             [pd.DataFrame({"term": terms, "lower": ends[:, 0], "upper": ends[:, 1]})], given["output"]

@@ -24,13 +24,13 @@ def calibrate(**given: Any) -> None:
     Example:
       intframe calibrate model.json last_month.csv --coverage 0.95 -o model.json
     """
+    from intframe.api.recalibration import band_predictor, recalibrate
     from intframe.cli.flags import Flags, load_registry
     from intframe.cli.progress import progress
     from intframe.cli.summaries import print_calibration
     from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
-    from intframe.io.writing import rewriting
-    from intframe.recalibration import band_predictor, recalibrate
+    from intframe.data.files.writing import rewriting
 
     flags, notes = Flags(given, rewrites_model=True), Notes()
     with progress("reading"):

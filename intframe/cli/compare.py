@@ -35,12 +35,12 @@ def compare(**given: Any) -> None:
     Example:
       intframe compare houses.csv --target price --budget 40000 --time-limit 5 --jobs 2
     """
+    from intframe.api.comparison import compare_on_table
+    from intframe.api.parallel import Runner
     from intframe.cli.flags import Flags
     from intframe.cli.progress import progress
     from intframe.contract.notes import Notes
     from intframe.contract.wording import with_flags
-    from intframe.evaluation.comparison import compare_on_table
-    from intframe.evaluation.parallel import Runner
 
     flags, notes = Flags(given, prints_table=True), Notes()
     check_table(given)
@@ -48,7 +48,7 @@ def compare(**given: Any) -> None:
         runner = Runner(given["jobs"], given["scheduler"], shown.report, shown.advance)
         findings = compare_on_table(flags.design(notes), runner, notes, given["metric"]).worded(with_flags)
     if flags.plot:
-        from intframe.plots.studies import plot_comparison
+        from intframe.api.plots.studies import plot_comparison
 
         plot_comparison(findings.summary, flags.plot)
     show = _print_details if given["details"] else _print

@@ -31,12 +31,12 @@ def curve(**given: Any) -> None:
     Example:
       intframe curve houses.csv --target price --budgets 20000,40000,80000 --plot curve.png
     """
+    from intframe.api.budget_curve import curve_of_table
+    from intframe.api.parallel import Runner
     from intframe.cli.flags import Flags
     from intframe.cli.progress import progress
     from intframe.contract.notes import Notes
     from intframe.contract.wording import with_flags
-    from intframe.evaluation.budget_curve import curve_of_table
-    from intframe.evaluation.parallel import Runner
 
     flags, notes = Flags(given, prints_table=True), Notes()
     check_table(given)
@@ -44,7 +44,7 @@ def curve(**given: Any) -> None:
         runner = Runner(given["jobs"], given["scheduler"], shown.report, shown.advance)
         findings = curve_of_table(flags.design(notes), given["budgets"], runner, notes).worded(with_flags)
     if flags.plot:
-        from intframe.plots.studies import plot_curve
+        from intframe.api.plots.studies import plot_curve
 
         plot_curve(findings.summary, flags.plot)
     report(findings, {"points": findings.summary}, notes, given, _print)

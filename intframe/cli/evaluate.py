@@ -22,13 +22,13 @@ def evaluate(**given: Any) -> None:
     Example:
       intframe evaluate model.json test.csv --by region --plot regions.png
     """
+    from intframe.api.report import model_reporter
     from intframe.cli.flags import Flags, load_registry
     from intframe.cli.progress import progress
     from intframe.cli.reports import grouped, print_report
     from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
-    from intframe.evaluation.report import model_reporter
-    from intframe.recipe import metrics_of
+    from intframe.tasks.recipes import metrics_of
 
     flags, notes = Flags(given), Notes()
     model = flags.model()
@@ -40,6 +40,7 @@ def evaluate(**given: Any) -> None:
         reporter = model_reporter(model.predictor, rows, predicted, metrics, notes)
         document = grouped(reporter, table, rows, predicted, flags)
     if flags.plot and "groups" not in document:
-        names = str(model.settings.method), " to ".join(model.schema.roles.ends)
-        model.task.plot_report(model.predictor, rows, *names, flags.plot)
+        from intframe.api.plots.models import plot_report
+
+        plot_report(model, rows, flags.plot)
     finish(document, notes, given["as_json"], lambda report: print_report(report, predicted.coverage))

@@ -27,11 +27,11 @@ def export(**given: Any) -> None:
     Example:
       intframe export houses.csv --target price --method surrogate --budget 40000 --l2 0 -o model.lp
     """
+    from intframe.api.export import check_format, pyomo_model, side_files, write_model
     from intframe.cli.flags import Flags
     from intframe.cli.progress import progress
     from intframe.cli.terminal import warn
     from intframe.contract.notes import Notes
-    from intframe.export import check_format, pyomo_model, side_files, write_model
 
     path = Path(given["output"])
     check_format(path)

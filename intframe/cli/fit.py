@@ -30,15 +30,15 @@ def fit(**given: Any) -> None:
       intframe fit houses.csv --target price --budget 40000 -o model.json
       intframe fit incomes.csv --lower from --upper to --set loss=squared
     """
-    from intframe import pipeline
+    from intframe.api.description import summary
     from intframe.cli.flags import Flags
     from intframe.cli.progress import progress
     from intframe.cli.summaries import print_summary
     from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
-    from intframe.evaluation.description import summary
-    from intframe.io.writing import together
-    from intframe.persistence import save_model
+    from intframe.data.files.writing import together
+    from intframe.fit import pipeline
+    from intframe.modelfile import save_model
 
     flags, notes = Flags(given), Notes()
     with progress("reading") as shown:
@@ -48,8 +48,9 @@ def fit(**given: Any) -> None:
         if given["output"]:
             save_model(model, given["output"])
         if flags.plot:
-            names = str(model.settings.method), " to ".join(schema.roles.ends)
-            model.task.plot_fit(model.predictor, rows, *names, flags.plot)
+            from intframe.api.plots.models import plot_fit
+
+            plot_fit(model, rows, flags.plot)
         solve = (
             given["details"] or given["method"] not in (None, "auto") or any(map(given.get, _OF_THE_SOLVE))
         )

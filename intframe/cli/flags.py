@@ -9,22 +9,23 @@ from typing import Any
 import click
 from msgspec import structs
 
+from intframe.api.plots import check_picture
+from intframe.api.study import Design
 from intframe.contract import InputError
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
-from intframe.evaluation.study import Design
-from intframe.io.reading import ReadOptions, read_table
-from intframe.io.roles import Roles
-from intframe.io.table import Table
-from intframe.io.writing import check_output
-from intframe.model import Model
-from intframe.persistence import load_model, save_model
-from intframe.plots import check_picture
-from intframe.preprocessing.schema import Schema, prepare
-from intframe.recipe import Recipe, make_recipe
+from intframe.data.files.reading import ReadOptions, read_table
+from intframe.data.files.roles import Roles
+from intframe.data.files.table import Table
+from intframe.data.files.writing import check_output
+from intframe.data.schema import Schema, prepare
+from intframe.fit.model import Model
+from intframe.fit.recipe import Recipe
+from intframe.modelfile import load_model, save_model
 from intframe.registry import Registry
 from intframe.settings import ABOUT, Settings, flag
 from intframe.tasks import usual_task
+from intframe.tasks.recipes import make_recipe
 
 _TARGET_ROLES = ("target", "lower", "upper", "censored", "censoring", "event")
 

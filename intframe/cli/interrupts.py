@@ -15,7 +15,7 @@ from typing import NoReturn
 import click
 
 from intframe.cli import INTERRUPTED
-from intframe.io.writing import remove_unfinished
+from intframe.data.files.writing import remove_unfinished
 
 _PATIENCE_SECONDS = 1.0
 

@@ -33,9 +33,9 @@ def predict(**given: Any) -> None:
     from intframe.cli.progress import progress
     from intframe.cli.terminal import warn
     from intframe.contract.notes import Notes
-    from intframe.io.reading import read_batches
-    from intframe.io.writing import write_table
-    from intframe.tasks.base import Query
+    from intframe.data.files.reading import read_batches
+    from intframe.data.files.writing import write_table
+    from intframe.fit.task import Query
 
     flags, notes = Flags(given, prints_table=True), Notes()
     model = flags.model()

@@ -4,11 +4,11 @@ import re
 from itertools import groupby
 from typing import Any
 
+from intframe.api.report import Reporter, grouping, report_by
 from intframe.cli.flags import Flags
 from intframe.cli.terminal import cell, print_table, say
 from intframe.contract import Dataset, InputError, Predictions
-from intframe.evaluation.report import Reporter, grouping, report_by
-from intframe.io.table import Table
+from intframe.data.files.table import Table
 
 
 def grouped(
@@ -23,7 +23,7 @@ def grouped(
     name, values = grouping(table, rows, predicted, by, bins)
     groups = report_by(reporter, values, bins)
     if flags.plot:
-        from intframe.plots.reports import plot_groups
+        from intframe.api.plots.reports import plot_groups
 
         plot_groups(groups, name, predicted.coverage, flags.plot)
     return document | {"by": name, "groups": groups}

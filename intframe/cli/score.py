@@ -25,15 +25,15 @@ def score(**given: Any) -> None:
     Example:
       intframe score forecasts.csv --target sales --lower p05 --upper p95 --by store
     """
+    from intframe.api.report import report
+    from intframe.api.scoring import given_intervals
     from intframe.cli.flags import Flags, load_registry
     from intframe.cli.reports import grouped, print_report
     from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
-    from intframe.evaluation.report import report
-    from intframe.evaluation.scoring import given_intervals
-    from intframe.recipe import metrics_of
     from intframe.settings import DEFAULT_COVERAGE
     from intframe.tasks import PREDICTION_INTERVALS
+    from intframe.tasks.recipes import metrics_of
 
     if given["plot"] and given["by"] is None:
         raise click.UsageError("--plot draws the coverage of each group, so it needs --by.")

@@ -22,12 +22,12 @@ def show(model_file: str, epsilon: float, delta: float, details: bool, as_json: 
     Example:
       intframe show model.json
     """
+    from intframe.api.description import description
     from intframe.cli.flags import plugin_files
     from intframe.cli.summaries import print_description
     from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
-    from intframe.evaluation.description import description
-    from intframe.persistence import load_model
+    from intframe.modelfile import load_model
 
     model, notes = load_model(model_file, plugin_files()), Notes()
     notes.add(*model.warnings)

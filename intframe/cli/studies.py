@@ -10,8 +10,8 @@ import click
 from intframe.cli.options import Command
 
 if TYPE_CHECKING:
+    from intframe.api.findings import Findings
     from intframe.contract.notes import Notes
-    from intframe.evaluation.findings import Findings
 
 _FLAGS = (
     click.option(
@@ -36,7 +36,7 @@ def study_flags(command: Command) -> Command:
 
 def check_table(given: Mapping[str, Any]) -> None:
     """Refuse, before any work is done, a table of splits that could not be written."""
-    from intframe.io.writing import table_format
+    from intframe.data.files.writing import table_format
 
     table_format(given["output"] or "-")
 
@@ -49,9 +49,9 @@ def report(
     show: Callable[[Any], None],
 ) -> None:
     """Write the table of splits if it is asked for, and print the document unless that table is printed."""
+    from intframe.api.findings import flat_table
     from intframe.cli.terminal import finish, warn
-    from intframe.evaluation.findings import flat_table
-    from intframe.io.writing import write_table
+    from intframe.data.files.writing import write_table
 
     if given["output"] is not None:
         write_table([flat_table(findings.by_split)], given["output"])

@@ -31,14 +31,14 @@ def summary(**given: Any) -> None:
       intframe fit wells.csv --target arsenic -o model.json
       intframe summary model.json -o table.csv
     """
+    from intframe.api.inference import bootstrap, estimates_frame, point_predictor, summarise
     from intframe.cli.flags import Flags, load_registry
     from intframe.cli.progress import progress
     from intframe.cli.terminal import finish, warn
     from intframe.contract import InputError
     from intframe.contract.notes import Notes
-    from intframe.inference import bootstrap, estimates_frame, point_predictor, summarise
-    from intframe.io.writing import write_table
-    from intframe.recipe import make_recipe
+    from intframe.data.files.writing import write_table
+    from intframe.tasks.recipes import make_recipe
 
     flags, notes, estimates = Flags(given, prints_table=True), Notes(), None
     if given["data"] is None and given["replicates"] is not None:

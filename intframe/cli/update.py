@@ -28,12 +28,12 @@ def update(**given: Any) -> None:
     Example:
       intframe update model.json yesterday.csv -o model.json
     """
-    from intframe import recalibration
+    from intframe.api import recalibration
     from intframe.cli.flags import Flags
     from intframe.cli.progress import progress
     from intframe.cli.terminal import finish, say
     from intframe.contract.notes import Notes
-    from intframe.io.writing import rewriting, version
+    from intframe.data.files.writing import rewriting, version
 
     flags, notes = Flags(given, rewrites_model=True), Notes()
     with progress("reading"):

@@ -2,15 +2,15 @@
 
 from intframe.contract import Task
 from intframe.contract.notes import Notes
-from intframe.io.roles import Roles
-from intframe.io.table import Table
-from intframe.preprocessing.censoring import has_interval_target
-from intframe.preprocessing.pairs import box_pairs
+from intframe.data.censoring import has_interval_target
+from intframe.data.files.roles import Roles
+from intframe.data.files.table import Table
+from intframe.data.pairs import box_pairs
+from intframe.fit.task import LearningTask
 from intframe.settings import ABOUT, INTERVALS, Settings
-from intframe.tasks.base import LearningTask
-from intframe.tasks.interval_features import IntervalFeatures
-from intframe.tasks.interval_targets import IntervalTargets
-from intframe.tasks.prediction_intervals import PredictionIntervals
+from intframe.tasks.boxes import IntervalFeatures
+from intframe.tasks.intervals import PredictionIntervals
+from intframe.tasks.targets import IntervalTargets
 
 PREDICTION_INTERVALS = PredictionIntervals()
 INTERVAL_TARGETS = IntervalTargets()

@@ -11,13 +11,13 @@ from typing import Any
 import highspy
 import numpy as np
 
+from intframe.api.export import write_model
 from intframe.contract import InputError, Method, PluginError, Problem, Result, Status, Takes, Task
 from intframe.contract.dataset import Dataset
-from intframe.export import write_model
-from intframe.preprocessing.scaling import Scaling
+from intframe.fit.plan import with_values
+from intframe.fit.scaling import Scaling
+from intframe.fit.tuning import first_guess
 from intframe.registry import checked_method
-from intframe.selection.plan import with_values
-from intframe.selection.tuning import first_guess
 from intframe.solvers.building import built_model
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked

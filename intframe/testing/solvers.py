@@ -27,7 +27,7 @@ from intframe.contract import (
     minimise,
     new_model,
 )
-from intframe.preprocessing.scaling import Scaling
+from intframe.fit.scaling import Scaling
 from intframe.solvers.answers import checked_answer
 from intframe.solvers.session import find_solver, open_session
 from intframe.testing.outcomes import SECONDS, Check, attempt, expect, require, sample_rows

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from intframe import InputError
-from intframe.constraints.parsing import parse_linear
+from intframe.fit.constraints.parsing import parse_linear
 
 TERMS = (
     "income",

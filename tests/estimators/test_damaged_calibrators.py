@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from intframe import InputError, IntervalPredictor, IntervalTargetRegressor, load
-from intframe.persistence import digest
+from intframe.modelfile import digest
 
 MODELS = {
     "split": IntervalPredictor("linreg", l2=0),

@@ -14,7 +14,7 @@ from intframe import (
     IntervalPredictor,
     IntervalTargetRegressor,
     load,
-    persistence,
+    modelfile,
 )
 from support.command import refusal, run
 from support.methods import quick
@@ -87,7 +87,7 @@ def test_a_cut_edited_or_newer_file_is_refused_by_name(saved, damage, cause):
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (path := tmp_path / "huge.json").open("wb") as file:
-        file.truncate(persistence.MAX_BYTES + 1)
+        file.truncate(modelfile.MAX_BYTES + 1)
     assert "limit of 512 MB" in refusal("show", path)
 
 

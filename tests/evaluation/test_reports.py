@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from intframe.api.plots.fits import plot_targets
 from intframe.contract import Dataset, Predictions
-from intframe.plots.fits import plot_targets
 from support.command import ENGEL, QUICK, run
 
 

@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, compare, curve, evaluate
+from intframe.api.plots.studies import plot_curve
+from intframe.api.significance import holm, paired_differences
 from intframe.contract import Status
-from intframe.evaluation.significance import holm, paired_differences
-from intframe.plots.studies import plot_curve
 from intframe_plugins.prediction_intervals.exact import Exact
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from support.command import run, run_json

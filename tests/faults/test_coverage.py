@@ -1,4 +1,4 @@
-"""The default covers as it says on new rows: where rows repeat or depend, have gaps, or pile up at a value."""
+"""The default covers as it says, also where rows repeat or depend, have gaps, or pile up at a value."""
 
 import numpy as np
 import pandas as pd

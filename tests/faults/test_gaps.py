@@ -5,8 +5,8 @@ import pandas as pd
 
 from intframe.contract import Task
 from intframe.contract.notes import Notes
-from intframe.io.arguments import as_table, from_arrays
-from intframe.preprocessing.schema import prepare
+from intframe.data.files.arguments import as_table, from_arrays
+from intframe.data.schema import prepare
 
 
 def test_missing_numbers_and_unknown_categories_are_marked_in_training_rows_and_new_ones():

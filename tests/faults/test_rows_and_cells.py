@@ -11,9 +11,9 @@ import pytest
 from intframe import InputError, IntervalPredictor, IntervalTargetRegressor
 from intframe.contract import Task
 from intframe.contract.notes import Notes
-from intframe.io.arguments import as_table, from_arrays
-from intframe.io.reading import ReadOptions, read_batches
-from intframe.preprocessing.schema import prepare
+from intframe.data.files.arguments import as_table, from_arrays
+from intframe.data.files.reading import ReadOptions, read_batches
+from intframe.data.schema import prepare
 from support.command import QUICK, run
 from support.tables import by_name, encoded, one_column, prepared, refused, table_from
 

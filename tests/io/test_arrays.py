@@ -10,9 +10,9 @@ from scipy import sparse
 
 from intframe.contract import InputError, Task
 from intframe.contract.notes import Notes
-from intframe.io.arguments import as_table, from_arrays
-from intframe.preprocessing.matrix import column_ranges
-from intframe.preprocessing.schema import prepare
+from intframe.data.files.arguments import as_table, from_arrays
+from intframe.data.matrix import column_ranges
+from intframe.data.schema import prepare
 from support.tables import by_name, encoded, table_from
 
 X = np.random.default_rng(0).normal(size=(30, 3))
@@ -33,7 +33,7 @@ def test_an_array_of_floats_is_not_copied():
 
 def test_arrays_do_not_load_pandas():
     script = (
-        "import sys; import intframe.preprocessing.schema as s, intframe.io.arguments as t;"
+        "import sys; import intframe.data.schema as s, intframe.data.files.arguments as t;"
         "task = s.Task.INTERVAL_TARGETS;"
         "s.prepare(*t.from_arrays([[1.0], [2.0]], [1, 2], task), task, s.Notes());"
         "sys.exit('pandas' in sys.modules)"

@@ -9,8 +9,8 @@ import pytest
 
 from intframe.contract import limits
 from intframe.contract.notes import Notes
-from intframe.io import layout, reading
-from intframe.io.reading import ReadOptions, read_batches
+from intframe.data.files import layout, reading
+from intframe.data.files.reading import ReadOptions, read_batches
 from support.tables import prepared
 
 PREPARE = """
@@ -18,9 +18,9 @@ import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))  # As `ulimit -v` does.
 from intframe.contract import InputError, Task
 from intframe.contract.notes import Notes
-from intframe.io.reading import read_table
-from intframe.io.roles import Roles
-from intframe.preprocessing.schema import prepare
+from intframe.data.files.reading import read_table
+from intframe.data.files.roles import Roles
+from intframe.data.schema import prepare
 try:
     prepare(read_table(sys.argv[1]), Roles(target="y"), Task.PREDICTION_INTERVALS, Notes())
 except InputError as error:

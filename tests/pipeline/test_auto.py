@@ -9,10 +9,10 @@ from scipy.special import boxcox1p
 
 from intframe import InputError, IntervalPredictor, IntervalTargetRegressor, load
 from intframe.contract import IntframeWarning
-from intframe.preprocessing.target import TargetScale
-from intframe.selection import auto
-from intframe.selection.splitters import RandomSplitter
-from intframe.tasks.base import Score
+from intframe.fit import auto
+from intframe.fit.splitters import RandomSplitter
+from intframe.fit.target import TargetScale
+from intframe.fit.task import Score
 from intframe_plugins.bases import Boosted, rbf
 from support.command import ENGEL, run, run_json
 from support.problems import dataset, fan

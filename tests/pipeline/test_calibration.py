@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, evaluate, load
 from intframe.contract.sampling import folds
-from intframe.selection.splitters import RandomSplitter
+from intframe.fit.splitters import RandomSplitter
 from support.methods import INTERVAL_METHODS, quick
 from support.problems import dataset, fan
 

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from sklearn.preprocessing import FunctionTransformer
 
-from intframe import InputError, SolveError, load, pipeline
+from intframe import InputError, SolveError, load
 from intframe.contract import Array, Basis, Calibrator, PluginError
+from intframe.fit import pipeline
 from support.command import ENGEL, QUICK, refusal, run_json
 from support.methods import quick
 

@@ -6,7 +6,7 @@ import pytest
 
 from intframe import IntervalFeatureClassifier, IntervalPredictor, IntervalTargetRegressor, IntframeWarning
 from intframe.contract import Method, Result, Status, Task, Tunable, constant_interval, option
-from intframe.tasks.interval_targets import best_point
+from intframe.tasks.targets import best_point
 from support.methods import quick
 from support.problems import fan, problem
 

@@ -9,10 +9,10 @@ import pytest
 
 from intframe.contract import InputError, Task
 from intframe.contract.notes import Notes
-from intframe.io.arguments import from_arrays
-from intframe.io.roles import Roles
-from intframe.preprocessing.censoring import as_intervals, has_interval_target
-from intframe.preprocessing.schema import prepare
+from intframe.data.censoring import as_intervals, has_interval_target
+from intframe.data.files.arguments import from_arrays
+from intframe.data.files.roles import Roles
+from intframe.data.schema import prepare
 from support.tables import one_column, prepared, refused, table_from
 
 INF = np.inf

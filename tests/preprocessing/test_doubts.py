@@ -6,8 +6,8 @@ import pytest
 
 from intframe.contract import Task
 from intframe.contract.notes import Notes
-from intframe.io.arguments import as_table, from_arrays
-from intframe.preprocessing.schema import prepare
+from intframe.data.files.arguments import as_table, from_arrays
+from intframe.data.schema import prepare
 
 
 def warnings_of(X):

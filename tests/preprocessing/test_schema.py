@@ -6,8 +6,8 @@ import pytest
 
 from intframe.contract import Task, limits
 from intframe.contract.notes import Notes
-from intframe.io.arguments import as_table
-from intframe.preprocessing.schema import Schema
+from intframe.data.files.arguments import as_table
+from intframe.data.schema import Schema
 from support.tables import by_name, encoded, one_column, prepared, refused, table_from
 
 STONES = "carat,cut,y\n0.5,Ideal,10\n1,Fair,20\n,Ideal,30\n2,Ideal,\n3,Ideal,50\n"

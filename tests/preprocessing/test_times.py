@@ -6,9 +6,9 @@ import pytest
 
 from intframe.contract import InputError, Task
 from intframe.contract.notes import Notes
-from intframe.io.arguments import as_table
-from intframe.io.roles import Roles
-from intframe.preprocessing.schema import prepare
+from intframe.data.files.arguments import as_table
+from intframe.data.files.roles import Roles
+from intframe.data.schema import prepare
 
 FRAME = pd.DataFrame(
     {

@@ -3,7 +3,7 @@
 import numpy as np
 
 from intframe.contract.dataset import Dataset
-from intframe.preprocessing.scaling import Scaling
+from intframe.fit.scaling import Scaling
 
 
 def dataset(features, lower=None, upper=None, weights=None, **fields):

@@ -10,9 +10,9 @@ import pytest
 from intframe.contract import InputError, Task
 from intframe.contract.notes import Notes
 from intframe.contract.wording import with_flags
-from intframe.io.reading import ReadOptions, read_table
-from intframe.io.roles import Roles
-from intframe.preprocessing.schema import prepare
+from intframe.data.files.reading import ReadOptions, read_table
+from intframe.data.files.roles import Roles
+from intframe.data.schema import prepare
 
 
 def table_from(content, **options):

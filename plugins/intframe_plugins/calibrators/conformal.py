@@ -161,8 +161,8 @@ class Split(Calibrator):
             together = self.pool[0] in self.scores
             fate = "the coverage holds for them together" if together else "they get the widest of the others"
             pooling.append(
-                f"Too few rows have the values {', '.join(map(repr, self.pool))} of {setting('calibrate_by')} "
-                f"to calibrate them apart, so {fate}."
+                f"Too few rows have the values {', '.join(map(repr, self.pool))} of "
+                f"{setting('calibrate_by')} to calibrate them apart, so {fate}."
             )
         return [*pooling, *filter(None, [self._too_few_groups(rows, coverage)])]
 

@@ -17,9 +17,9 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from intframe import IntervalPredictor, IntervalTargetRegressor, load
 from intframe.contract import BasisContext, InputError, IntframeWarning
-from intframe.persistence import digest
-from intframe.preprocessing.custom_basis import Custom
-from intframe.selection.splitters import RandomSplitter
+from intframe.fit.custom_basis import Custom
+from intframe.fit.splitters import RandomSplitter
+from intframe.modelfile import digest
 from intframe_plugins.bases import Boosted, Pairwise, Rbf, stacking
 from intframe_plugins.bases.learners import kernel, network
 from support.problems import dataset
@@ -403,7 +403,7 @@ def test_a_saved_model_predicts_the_same_in_any_batches(basis, saved):
 
 def test_prediction_needs_no_scikit_learn(saved):
     script = (
-        "import sys, numpy; from intframe.persistence import load_model\n"
+        "import sys, numpy; from intframe.modelfile import load_model\n"
         "for path in sys.argv[1:]: load_model(path).basis.transform(numpy.ones((2, 3)))\n"
         "assert 'sklearn' not in sys.modules"
     )

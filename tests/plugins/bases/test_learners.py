@@ -9,7 +9,7 @@ from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 from sklearn.linear_model import Ridge
 
 from intframe.contract import BasisContext, Loss
-from intframe.selection.gradient import loss_gradient
+from intframe.fit.gradient import loss_gradient
 from intframe_plugins.bases.coordinates import bounded, single
 from intframe_plugins.bases.learners import boosting, network
 from intframe_plugins.bases.learners.cross_fitting import CrossFitting

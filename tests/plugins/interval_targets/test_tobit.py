@@ -11,7 +11,7 @@ from intframe.contract import (
     LinearConstraints,
     Status,
 )
-from intframe.preprocessing.scaling import Scaling
+from intframe.fit.scaling import Scaling
 from intframe.solvers.session import open_session
 from intframe_plugins.interval_targets import Tobit
 from support.intervals import brackets, solve

@@ -123,9 +123,15 @@ class Growth:
         """A tree on these rows of the (d, m) columns, and its (m,) predictions for all rows."""
         from intframe_plugins.bases.learners.tree_loops import descend, grow, link
 
-        settings = self.depth, self.leaf_rows, self.tries, self.ridge, seed % 2**32
-        singles = np.asarray(target, np.float32), np.asarray(weights, np.float32)
-        features, values, depths = grow(columns, rows.astype(np.uint32), *singles, *settings, gains)
+        data = (
+            columns,
+            rows.astype(np.uint32),
+            np.asarray(target, np.float32),
+            np.asarray(weights, np.float32),
+        )
+        features, values, depths = grow(
+            *data, self.depth, self.leaf_rows, self.tries, self.ridge, seed % 2**32, gains
+        )
         leaves = np.empty((1, columns.shape[1]), np.uint32)
         descend(columns, *link(features, values, 1), _NO_LEVELS, leaves)
         return (features, values, depths), values.take(leaves[0])

@@ -1,0 +1,164 @@
+"""Bounds on least-squares coefficients over all targets inside the intervals (Beresteanu and Molinari, 2008).
+
+The coefficients are ``A y`` for the least-squares operator A. Each is linear in y, so it is least and
+greatest at ends of the intervals, and ranges over ``A midpoints -+ |A| radii``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from intframe.contract import Array, Dataset, InputError, Task, setting
+from intframe.contract.notes import Notes
+from intframe.contract.wording import first_few
+from intframe.data.features import Category
+from intframe.data.files.arguments import from_arrays
+from intframe.data.files.roles import Roles
+from intframe.data.files.table import Table
+from intframe.data.schema import Schema, prepare
+from intframe.fit.scaling import feature_scale
+from intframe.registry import Registry
+from intframe.settings import Settings
+from intframe.tasks import INTERVAL_TARGETS
+from intframe.tasks.recipes import make_recipe
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_RANK_TOLERANCE = 1e-9
+"""A direction of the standardised features with a spread below this share of the largest is collinearity."""
+
+
+def coefficient_bounds(
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    min: float | None = None,
+    max: float | None = None,
+    log_target: bool = False,
+    categorical: Sequence[str] | Mapping[str, Any] | None = None,
+    intercept_only: bool = False,
+    missing: Any = "impute",
+) -> pd.DataFrame:
+    """Return the least and the greatest value of each least-squares coefficient over all possible targets.
+
+    Nothing is assumed about where a value lies in its interval. Each bound is reached by some choice of
+    values, but not all at once. They describe these rows, and are no confidence limits.
+
+    Parameters
+    ----------
+    X : array-like or DataFrame of shape (n, d)
+    y : array-like of shape (n, 2) or (n,)
+        Interval targets, in any form that `IntervalTargetRegressor` takes.
+    sample_weight : array-like of shape (n,), optional
+        A weight of 2 counts as the row twice.
+    min, max : float, optional
+        The least and the greatest value that the target can have. Open ends need them.
+    log_target : bool, default=False
+        Bound the coefficients of the target's logarithm.
+    categorical : list of str or dict, optional
+        Columns whose codes are categories, with any reference level.
+    intercept_only : bool, default=False
+        Use no features, and so bound the mean.
+    missing : {"impute", "drop", "error"}, default="impute"
+        What to do with a row that lacks a feature.
+
+    Returns
+    -------
+    DataFrame
+        The columns ``lower`` and ``upper``, in the data's own units, indexed by term with ``intercept``
+        first. A category's levels are stated against its reference level, which has no row. A coefficient
+        that collinear columns leave undetermined has infinite bounds.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"dose": [0, 0, 1, 1]})
+    >>> bounds = coefficient_bounds(X, [[1, 2], [1, 4], [5, 6], [5, 8]])
+    >>> bounds.round(6).to_dict("index")
+    {'intercept': {'lower': 1.0, 'upper': 3.0}, 'dose': {'lower': 2.0, 'upper': 6.0}}
+    """
+    import pandas as pd
+
+    notes = Notes()
+    settings = Settings(
+        min=min,
+        max=max,
+        log_target=log_target,
+        categorical=categorical,
+        intercept_only=intercept_only,
+        missing=missing,
+    )
+    table, roles = from_arrays(X, y, Task.INTERVAL_TARGETS, sample_weight)
+    terms, bounds, _ = bounds_of_table(table, roles, settings, notes)
+    notes.warn()
+    return pd.DataFrame(bounds, index=pd.Index(terms, name="term"), columns=["lower", "upper"])
+
+
+def bounds_of_table(
+    table: Table, roles: Roles, settings: Settings, notes: Notes
+) -> tuple[tuple[str, ...], Array, int]:
+    """The terms, their (terms, 2) bounds, and the number of rows used."""
+    recipe = make_recipe(Registry.installed(), settings, INTERVAL_TARGETS)
+    schema, rows = prepare(table, recipe.roles(roles), Task.INTERVAL_TARGETS, notes)
+    recipe.target.check(rows)
+    rows = _against_references(recipe.target.fitted(recipe.target.closed(rows)), schema)
+    open_ended = np.isinf(rows.lower) | np.isinf(rows.upper)
+    if open_ended.any():
+        above_0 = f", with a {setting('min')} above 0 for the logarithm" if settings.log_target else ""
+        raise InputError(
+            f"The target is open on {rows.where(open_ended)}, which leaves the coefficients without bounds. "
+            f"Close the ends with {setting('min')} and {setting('max')}{above_0}."
+        )
+
+    terms, bounds = ("intercept", *rows.names), _bounds(rows)
+    free = [repr(term) for term, lower in zip(terms, bounds[:, 0], strict=True) if np.isinf(lower)]
+    if free:
+        notes.add(
+            f"Least squares cannot determine {first_few(free)}, so their bounds are infinite. "
+            "Leave out columns that are constant or collinear, or give more rows than terms."
+        )
+    return terms, bounds, len(rows)
+
+
+def _against_references(rows: Dataset, schema: Schema) -> Dataset:
+    """The rows without each category's reference level, whose dummy the others and the intercept fix."""
+    categories = [feature for feature in schema.features if isinstance(feature, Category)]
+    references = [
+        first + category.values.index(category.baseline)
+        for category, (first, _) in zip(categories, schema.dummies, strict=True)
+    ]
+    kept = np.delete(np.arange(len(rows.names)), references)
+    return replace(rows, features=rows.features[:, kept], names=tuple(rows.names[j] for j in kept))
+
+
+def _bounds(rows: Dataset) -> Array:
+    """(1 + d, 2) the bounds, for finite ends. A constant column is left out of the fit."""
+    means, deviations = feature_scale(rows)
+    shares = rows.weights / rows.weights.sum()
+    roots = np.sqrt(shares)
+    u, spreads, directions = np.linalg.svd(
+        roots[:, None] * (rows.features - means) / deviations, full_matrices=False
+    )
+    seen = spreads > _RANK_TOLERANCE * spreads.max(initial=0.0)
+    directions = directions[seen]
+
+    # Each coefficient as a mix of the standardised slopes. The intercept is the mean target plus its mix.
+    mixes = np.vstack([-means / deviations, np.diag(1 / deviations)])
+    operator = (mixes @ directions.T / spreads[seen]) @ (roots * u.T[seen])
+    operator[0] += shares
+    middle = (rows.lower + rows.upper) / 2
+    mean = shares @ middle  # A maps a constant to the intercept alone. Taking it out saves digits.
+    centres, radii = operator @ (middle - mean), np.abs(operator) @ (rows.upper - middle)
+    centres[0] += mean
+
+    # The rows determine a mix only if it lies among the directions in which they spread.
+    unseen = np.linalg.norm(mixes - mixes @ directions.T @ directions, axis=1)
+    sizes = np.r_[1 + np.linalg.norm(mixes[0]), 1 / deviations]
+    radii[(unseen > 1e-7 * sizes) | (sizes == 0)] = np.inf
+    return np.column_stack([centres - radii, centres + radii])

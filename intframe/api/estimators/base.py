@@ -1,0 +1,232 @@
+"""What the three estimators share."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.validation import check_is_fitted
+
+from intframe.api.export import pyomo_model
+from intframe.contract import Array, Dataset, InputError, Result, Task
+from intframe.contract.notes import Notes
+from intframe.data.files.arguments import as_table, from_arrays
+from intframe.data.files.arrays import is_frame
+from intframe.data.schema import Schema, prepare
+from intframe.fit import pipeline
+from intframe.fit.constraints import ConstraintReport
+from intframe.fit.model import Model
+from intframe.fit.recipe import Recipe
+from intframe.fit.splitters import with_user_folds
+from intframe.fit.task import Metrics, Query
+from intframe.fit.user_model import UserModel, roles_for_widths, table_for_widths
+from intframe.modelfile import save_model
+from intframe.registry import Registry
+from intframe.settings import DEFAULTS, Settings
+from intframe.tasks import TASKS
+from intframe.tasks.recipes import make_recipe, metrics_of
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel
+
+
+class IntervalEstimator(BaseEstimator):
+    """An estimator whose keywords are the command line's flags. `with_settings` writes its constructor."""
+
+    task: ClassVar[Task]
+    model_: Model
+
+    if TYPE_CHECKING:
+
+        def __init__(self, method: Any = ..., **settings: Any) -> None: ...
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n, d)
+            A frame may have columns of text and of dates.
+        y : array-like of shape (n,) or (n, 2)
+            Targets or labels; or lower and upper ends, infinite where open.
+        sample_weight : array-like of shape (n,), optional
+            A weight of 2 counts as the row twice.
+        groups : array-like of shape (n,), optional
+            Rows of one group stay on one side of every split.
+
+        Returns
+        -------
+        self
+        """
+        if not is_frame(y) and getattr(y, "shape", ())[1:] == (1,):
+            text = "A column-vector y was passed when a 1d array was expected. It is read as one."
+            warnings.warn(text, DataConversionWarning, stacklevel=2)
+        notes = Notes()
+        schema, rows, recipe = self._prepared(X, y, sample_weight, groups, notes)
+        self.model_ = pipeline.fit(schema, rows, recipe, notes, user_model=UserModel.of(recipe, X))[0]
+        notes.warn()
+        return self
+
+    def to_pyomo(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> ConcreteModel:
+        """Return the Pyomo model that `fit` would solve, to inspect, extend or solve yourself.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups
+            As for `fit`.
+
+        Returns
+        -------
+        ConcreteModel
+            Its objective is in the target's units, and its variables are on scaled data. Read an answer from
+            ``intercept_in_data_units[output]`` and ``slope_in_data_units[output, feature]``.
+        """
+        notes = Notes()
+        schema, rows, recipe = self._prepared(X, y, sample_weight, groups, notes, one_model=True)
+        model = pyomo_model(schema, rows, recipe, notes, user_model=UserModel.of(recipe, X))
+        notes.warn()
+        return model
+
+    def save(self, path: str | Path) -> None:
+        """Write the model as JSON, for `intframe.load` and the command line.
+
+        Parameters
+        ----------
+        path : str or Path
+        """
+        save_model(self._model, path)
+
+    def predict(self, X: Any) -> Any:
+        """Predict one value for each row.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        return self._columns(X)["prediction"]
+
+    @property
+    def result_(self) -> Result:
+        """The final solve: its status, objective, bound, gap, solver, seconds and trace."""
+        return self._model.result
+
+    @property
+    def coef_(self) -> Array:
+        """(outputs, terms) slopes in the data's own units, before calibration. See ``result_.outputs``."""
+        return self._model.basis.as_named(self.result_.coefficients)[:, 1:]
+
+    @property
+    def intercept_(self) -> Array:
+        """(outputs,) intercepts in the data's own units, before calibration."""
+        return self._model.basis.as_named(self.result_.coefficients)[:, 0]
+
+    @property
+    def terms_(self) -> tuple[str, ...]:
+        """The names of the terms that `coef_` multiplies."""
+        return self._model.predictor.terms
+
+    @property
+    def constraints_(self) -> tuple[ConstraintReport, ...]:
+        """Each side constraint's ``text``, ``slack`` and ``dual`` price, in the data's own units."""
+        return self._model.predictor.constraints
+
+    @property
+    def tuned_(self) -> dict[str, float]:
+        """The values that cross-validation or a search chose."""
+        return self._model.tuned
+
+    @property
+    def train_metrics_(self) -> Metrics:
+        """The metrics on the rows that were fitted."""
+        return self._model.train
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of `X` in `fit`."""
+        return len(self._model.schema.offered)
+
+    @property
+    def feature_names_in_(self) -> Any:
+        """The names of the columns of `X` in `fit`, if it had any."""
+        if not self._model.schema.named:
+            raise AttributeError("The model was fitted without column names.")
+        return np.array(self._model.schema.offered, object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = getattr(self, "missing", None) != "error"
+        tags.input_tags.string = tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _model(self) -> Model:
+        check_is_fitted(self, "model_")
+        return self.model_
+
+    def _prepared(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, notes: Notes, one_model: bool = False
+    ) -> tuple[Schema, Dataset, Recipe]:
+        recipe = self._recipe(one_model)
+        table, roles = from_arrays(self._readable(X), y, self.task, sample_weight, groups)
+        roles = recipe.roles(roles)
+        if recipe.settings.estimator is not None:
+            roles = roles_for_widths(table, roles, notes)
+        schema, rows = prepare(table, roles, self.task, notes)
+        return schema, rows, with_user_folds(recipe, X, y, groups)
+
+    def _recipe(self, one_model: bool = False) -> Recipe:
+        # Not get_params: a subclass may have keywords of its own, and pass others up.
+        settings = Settings(**{name: value for name, value in vars(self).items() if name in DEFAULTS})
+        recipe = make_recipe(Registry.installed(), settings, TASKS[self.task], one_model)
+        if recipe.task.kind is not self.task:
+            raise InputError(
+                f"The method {recipe.method.name} is for {recipe.task.kind}, and {type(self).__name__} "
+                f"is for {self.task}. Change the method or the estimator."
+            )
+        return recipe
+
+    def _readable(self, X: Any) -> Any:
+        """`X`, without what only the user's own estimator can read."""
+        return X if X is None or getattr(self, "estimator", None) is None else table_for_widths(X)
+
+    def _encoded(self, X: Any, notes: Notes) -> Dataset:
+        return self._model.encode(as_table(self._readable(X)), notes, X)
+
+    def _columns(self, X: Any, **query: Any) -> dict[str, Any]:
+        notes = Notes()
+        columns = self._model.predictor.columns(self._encoded(X, notes), Query(**query), notes)
+        notes.warn(depth=2)
+        return columns
+
+    def _labelled(self, X: Any, y: Any, sample_weight: Any, notes: Notes, groups: Any = None) -> Dataset:
+        table, roles = from_arrays(self._readable(X), y, self.task, sample_weight, groups)
+        return self._model.labelled(table, notes, roles, X)
+
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Metrics]:
+        """The rows as metrics see them, and their metrics. Rows that cannot be scored get a warning."""
+        predictor, notes = self._model.predictor, Notes()
+        rows = self._labelled(X, y, sample_weight, notes)
+        known = metrics_of(Registry.installed(only=["metrics"]), self._model.task)
+        metrics = [each for each in known if each.in_training]
+        found = predictor.measure(rows, predictor.predict(rows, Notes()), metrics, notes)
+        notes.warn(depth=2)
+        return predictor.measured(rows), found
+
+
+def shaped_like(X: Any, columns: dict[str, Array]) -> Any:
+    """The columns side by side: for a frame, one of its kind with any index, and else an array."""
+    if not is_frame(X):
+        return np.column_stack(list(columns.values()))
+    if type(X).__module__.startswith("polars"):
+        return type(X)(columns)
+    import pandas as pd
+
+    return pd.DataFrame(columns, index=getattr(X, "index", None))

@@ -1,0 +1,210 @@
+"""A model's table of estimates, with standard errors from its likelihood or from the bootstrap."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from intframe.blame import blaming
+from intframe.contract import Array, Dataset, InputError, either, group_codes, setting
+from intframe.contract.notes import Notes
+from intframe.contract.wording import first_few
+from intframe.fit import pipeline
+from intframe.fit.model import Model
+from intframe.fit.plan import PENALTIES
+from intframe.fit.recipe import Recipe
+from intframe.fit.task import finite
+from intframe.solvers.threads import single_blas_thread
+from intframe.tasks.intervals.goals import checked_share
+from intframe.tasks.targets import PointPredictor
+from intframe.tasks.targets.estimates import Estimates, blocks_of, reference_levels
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+COLUMNS = ("estimate", "std_error", "z", "p_value", "lower", "upper")
+MAX_REPLICATES = 100_000
+_FEW_GROUPS = 40
+_BOOTSTRAP = either("call bootstrap(X, y)", "give the training data after the model")
+
+
+def summarise(model: Model, level: float, notes: Notes, estimates: Estimates | None = None) -> dict[str, Any]:
+    """The report of `summary`, with the model's own `estimates` unless others are given."""
+    from scipy.special import chdtrc
+
+    predictor, details, level = point_predictor(model), model.result.details, checked_share("level", level)
+    if level == 1:
+        raise InputError(f"Limits at a {setting('level')} of 1 are infinite. Give a lower one, such as 0.95.")
+    estimates = estimates or predictor.estimates
+    if estimates is None:
+        blocks = blocks_of(replace(predictor.result, error_model=predictor.error_model))
+        estimates = Estimates.without_errors(model.schema, predictor, blocks)
+        notes.add(_why_no_errors(model, predictor))
+    notes.add(*_caveats(estimates, predictor))
+
+    values, errors = np.array([(line.value, line.std_error) for line in estimates.lines], float).T
+    z = values / errors
+    p_values, critical = _reference_distribution(z, level, estimates.groups)
+    margin = critical * errors
+    table = np.column_stack([values, errors, z, p_values, values - margin, values + margin])
+    test = None
+    # The ratio is chi-squared only for independent rows and a free maximum.
+    if estimates.kind == "observed information" and estimates.slopes and not model.settings.constraints:
+        ratio = 2 * (details.get("log_likelihood", np.nan) - details.get("constant_log_likelihood", np.nan))
+        test = {
+            "chi2": finite(ratio),
+            "df": estimates.slopes,
+            "p_value": finite(chdtrc(estimates.slopes, ratio)),
+        }
+    return {
+        "method": model.settings.method,
+        "errors": predictor.error_model and predictor.error_model.distribution.name,
+        "log_target": predictor.target.log,
+        "rows": model.rows - (predictor.bound.rows if predictor.bound else 0),
+        "groups": estimates.groups or None,
+        "weights": None if model.schema.roles.weight is None else "sampling",
+        "covariance": estimates.kind,
+        "level": level,
+        "references": reference_levels(model.schema),
+        **{name: details.get(name) for name in ("sigma", "log_likelihood", "aic", "constant_log_likelihood")},
+        "likelihood_ratio": test,
+        "terms": [
+            {"term": line.term, **dict(zip(COLUMNS, map(finite, row), strict=True))}
+            for line, row in zip(estimates.lines, table, strict=True)
+        ],
+    }
+
+
+def _reference_distribution(z: Array, level: float, groups: int) -> tuple[Array, float]:
+    """The two-sided p-values, and the critical z. With G groups, z is ``sqrt(G / (G - 1))`` times t(G - 1).
+
+    That is exact for a mean of equal groups, whose sandwich variance divides by G.
+    """
+    from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+    if groups < 2:
+        return 2 * ndtr(-np.abs(z)), ndtri((1 + level) / 2)
+    factor = np.sqrt(groups / (groups - 1))
+    return 2 * stdtr(groups - 1, -np.abs(z) / factor), factor * stdtrit(groups - 1, (1 + level) / 2)
+
+
+def estimates_frame(report: dict[str, Any]) -> pd.DataFrame:
+    """The report's table, indexed by term, with the rest of it in `attrs`."""
+    import pandas as pd
+
+    frame = pd.DataFrame(report["terms"]).set_index("term").astype(float)
+    frame.attrs.update({name: value for name, value in report.items() if name != "terms"})
+    return frame
+
+
+def bootstrap(
+    model: Model,
+    rows: Dataset,
+    recipe: Recipe,
+    replicates: int,
+    notes: Notes,
+    advance: Callable[[int, int], None],
+) -> Estimates:
+    """The estimates, with errors from fits to the training `rows` under random weights.
+
+    Each row or group is weighted by an exponential variable (Rubin, 1981). Unlike a resample, that never
+    loses a rare category. Whatever was tuned stays fixed.
+    """
+    predictor = point_predictor(model)
+    model.schema.require(rows, "weight", "group")
+    if not isinstance(replicates, Integral) or not 20 <= replicates <= MAX_REPLICATES:
+        raise InputError(
+            f"{setting('replicates')} must be from 20 to {MAX_REPLICATES:,}, not {replicates!r}."
+        )
+    if predictor.basis.learns or (predictor.error_model and not predictor.error_model.estimated):
+        raise InputError(_why_no_errors(model, predictor))
+    penalties: dict[str, Any] = {name: value for name, value in model.tuned.items() if name in PENALTIES}
+    fixed = replace(
+        recipe,
+        settings=replace(recipe.settings, random_state=model.settings.random_state, **penalties),
+        method=recipe.method.configured({k: v for k, v in model.tuned.items() if k not in PENALTIES}),
+        bases=tuple(basis for basis in recipe.bases if basis.name == predictor.basis.name),
+        target=predictor.target,
+        auto=None,
+    )
+    again, solution = pipeline.fit(model.schema, rows, fixed, Notes())
+    if again.rows != model.rows or not np.isclose(again.result.objective, model.result.objective, 1e-5, 1e-9):
+        raise InputError(
+            "These rows do not give this model. The bootstrap needs the rows and weights of the fit."
+        )
+
+    problem, random = solution.problem, np.random.default_rng(fixed.seed)
+    codes, draws, doubtful = group_codes(len(problem), problem.groups), [], 0
+    with single_blas_thread(), blaming(fixed.providers, fixed.method):
+        for done in range(replicates):
+            advance(done, replicates)
+            weights = problem.weights * random.exponential(size=codes.max() + 1)[codes]
+            result = fixed.task.solve(solution.method, replace(problem, weights=weights), fixed.session())
+            if result.interrupted:
+                raise KeyboardInterrupt
+            draws.append(np.concatenate(blocks_of(result)))
+            doubtful += bool(result.notes)
+    if doubtful:
+        notes.add(f"{doubtful} of the {replicates} fits ended with a warning, so the errors may mislead.")
+    if predictor.penalties:
+        remedy = " and ".join(setting(name, 0) for name in predictor.penalties)
+        notes.add(
+            f"The estimates are shrunk by a penalty, and the limits leave out that bias. Fit with {remedy}."
+        )
+    return Estimates.with_errors(solution, np.atleast_2d(np.cov(draws, rowvar=False)), "bootstrap")
+
+
+def point_predictor(model: Model) -> PointPredictor:
+    """The model's predictor, if it is a regression on intervals."""
+    if not isinstance(model.predictor, PointPredictor):
+        raise InputError(
+            f"Only a model of interval targets has a summary, and this one is for {model.task.kind}. "
+            f"Use show, or fit with {setting('method', 'tobit')}, which takes exact targets too."
+        )
+    return model.predictor
+
+
+def _why_no_errors(model: Model, predictor: PointPredictor) -> str:
+    if predictor.basis.learns:
+        return (
+            f"The {predictor.basis.name} basis is learned from the rows, so it has no standard errors. "
+            f"Fit with {setting('basis', 'linear')}."
+        )
+    if predictor.error_model and model.result.notes:
+        return f"There are no standard errors. {' '.join(model.result.notes)}"
+    if predictor.shrinkage:
+        return f"{predictor.shrinkage} Only that has standard errors."
+    if predictor.error_model is None:
+        unpenalised = f", best after a fit with {setting('l2', 0)}" * bool(predictor.penalties)
+        return (
+            f"The method {model.settings.method} has no formula for standard errors. For bootstrap errors, "
+            f"{_BOOTSTRAP}{unpenalised}. Or fit with {setting('method', 'tobit')}."
+        )
+    return f"The model holds no standard errors. Fit it again, or for bootstrap errors, {_BOOTSTRAP}."
+
+
+def _caveats(estimates: Estimates, predictor: PointPredictor) -> list[str]:
+    caveats, aliased = [], [repr(line.term) for line in estimates.lines if line.value is None]
+    if aliased:
+        caveats.append(
+            f"Terms that are constant, or that earlier terms repeat, have no estimate: {first_few(aliased)}."
+        )
+    if estimates.kind and predictor.result.notes:
+        blank = [repr(line.term) for line in estimates.lines if line.value and line.std_error is None]
+        caveats.append(
+            " ".join(predictor.result.notes) + f" Without errors: {first_few(blank)}." * bool(blank)
+        )
+    if estimates.groups == 1:
+        caveats.append(f"One group gives no standard errors. Fit without {setting('groups')}.")
+    if 1 < estimates.groups < _FEW_GROUPS:
+        caveats.append(f"With only {estimates.groups} groups, the errors and limits may be too small.")
+    if estimates.binding and estimates.kind != "bootstrap":
+        caveats.append(
+            "The errors treat each constraint that binds as an equation, so a coefficient that one fixes has "
+            "none. For an inequality, they leave out the chance that other data would not reach it."
+        )
+    return caveats

@@ -1,0 +1,99 @@
+"""New labelled rows for a fitted model: calibrating it again, or updating an online one."""
+
+import hashlib
+import zlib
+from dataclasses import replace
+
+import numpy as np
+
+from intframe.blame import blaming
+from intframe.contract import Dataset, InputError, by_stratum, setting
+from intframe.contract.notes import Notes
+from intframe.fit.model import Model
+from intframe.fit.task import Unseen
+from intframe.registry import Registry
+from intframe.settings import DEFAULT_CALIBRATION, DEFAULT_COVERAGE
+from intframe.tasks.intervals.finishing import held_out, recalibrated
+from intframe.tasks.intervals.predictor import BandPredictor
+
+_REMEMBERED_BATCHES = 100
+_MIN_BATCH_BYTES = 24
+"""A batch that compresses to less could recur by chance, and could be guessed from its digest."""
+
+
+def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registry, notes: Notes) -> Model:
+    """The model calibrated on these rows. `coverage` defaults to its own, or for a budget, to 0.9."""
+    predictor = band_predictor(model, "calibrated")
+    model.schema.require(rows, "weight", "group")
+    # These rows are held out already, so what was cross calibration becomes the usual one.
+    own, usual = predictor.calibrator, registry.find("calibrators", DEFAULT_CALIBRATION)
+    kind = usual if own is None or own.holds_out == "folds" else type(own)
+    providers = {f"calibrator {kind.name}": registry.distribution(kind), **model.providers}
+    level = (predictor.coverage or DEFAULT_COVERAGE) if coverage is None else coverage
+    with blaming(providers):
+        done = recalibrated(predictor, rows, level, kind, notes)
+    # A warning about the last calibration is not one about this.
+    stale = predictor.calibration.guarantee if predictor.calibration else ""
+    warnings = tuple(text for text in model.warnings if text not in stale)
+    settings = model.settings
+    if settings.coverage is not None:  # A fit for a budget takes no coverage, and stays described as it was.
+        settings = replace(settings, coverage=done.coverage, calibrate=True)
+    done = replace(done, batches=())
+    return replace(model, settings=settings, predictor=done, providers=providers, warnings=warnings)
+
+
+def update(
+    model: Model, rows: Dataset, notes: Notes, batch_id: object = None, source: str | None = None
+) -> Model:
+    """The model after these outcomes, which are taken in the order given; itself if it has had them already.
+
+    A batch is recognised by its `batch_id`, or else by its values. If those are too few to tell a retry from
+    a coincidence, it is recognised by its `source`, the version of its file.
+    """
+    predictor = band_predictor(model, "updated").admitting(rows)
+    if not predictor.follows_drift:
+        raise InputError(
+            f"This model does not learn from further outcomes. Fit it with "
+            f"{setting('calibration', 'online')}, or use calibrate to calibrate it afresh on these rows."
+        )
+    identity = (_values(rows) or source) if batch_id is None else f"id {batch_id}"
+    digests = () if identity is None else (hashlib.sha256(identity.encode()).hexdigest()[:16],)
+    if set(digests) & set(predictor.batches):
+        notes.add(
+            "The model has already learned from this batch, so nothing changed. If these are new outcomes, "
+            f"name them with a new {setting('batch_id')}."
+        )
+        return model
+    latest = dict(predictor.latest)
+    for value, own in by_stratum(rows.strata) if len(rows.times) else ():
+        times = rows.times[own]
+        early = times < np.maximum.accumulate(np.r_[latest.get(value, -np.inf), times[:-1]])
+        if early.any():
+            series = f" of {value!r}" if value else ""
+            raise InputError(
+                f"The time goes backwards on {rows.take(own).where(early)}: the model has seen a later "
+                f"outcome{series}. Give each outcome once, in the order of {model.schema.roles.time!r}."
+            )
+        latest[value] = float(times[-1])
+    with blaming(model.providers):
+        calibrator = predictor.plugin().update(held_out(predictor, Unseen(rows, predictor.outputs(rows))))
+    batches = (*predictor.batches, *digests)[-_REMEMBERED_BATCHES:]
+    return replace(model, predictor=replace(predictor, calibrator=calibrator, latest=latest, batches=batches))
+
+
+def _values(rows: Dataset) -> str | None:
+    """A digest of all the rows in order. None for one row, however often it is repeated, or a few digits."""
+    columns = (rows.features, rows.lower, rows.upper, rows.times, rows.around)
+    numbers = np.column_stack([column for column in columns if len(column)]).astype(float, order="C")
+    varying = numbers[:, (numbers != numbers[:1]).any(axis=0)]
+    text = ",".join(f"{number:.15g}" for number in varying.flat[:10_000])
+    if len(zlib.compress(text.encode(), wbits=-15)) < _MIN_BATCH_BYTES:
+        return None
+    return hashlib.sha256(numbers.tobytes() + repr(rows.strata.tolist()).encode()).hexdigest()
+
+
+def band_predictor(model: Model, verb: str) -> BandPredictor:
+    """The model's predictor, if it makes prediction intervals."""
+    if not isinstance(model.predictor, BandPredictor):
+        raise InputError(f"Only prediction intervals can be {verb}, and this model is for {model.task.kind}.")
+    return model.predictor

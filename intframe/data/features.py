@@ -1,0 +1,260 @@
+"""The kinds of feature, as the model file stores them, and how each turns a column into numbers."""
+
+import math
+import sys
+import unicodedata
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import cached_property, lru_cache
+from typing import Self
+
+import numpy as np
+from msgspec import Struct, structs
+
+from intframe.contract import Array, Indices, Mask
+from intframe.contract.notes import Notes
+from intframe.contract.wording import first_few
+from intframe.data.codes import refuse_new_codes
+from intframe.data.files.column import Column, quoted
+from intframe.data.files.dates import read_dates
+from intframe.data.files.notation import MISSING, NO_NUMBER, parse_number, spell_short
+from intframe.data.files.numerals import finite, read_numbers
+
+FAR = 0.5
+"""A value is far outside the training range when it is beyond it by more than this share of its length."""
+
+ENDS = {"lower": "upper", "min": "max", "low": "high", "lb": "ub", "lo": "hi"}
+"""The words in the names of the two columns of a box."""
+
+
+class Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, tag_field="kind"):
+    """A part of the model file."""
+
+
+class Measure(Record, frozen=True):
+    """A column that becomes one number.
+
+    Attributes
+    ----------
+    fill
+        What stands in for a missing value.
+    low, high
+        The training range, rounded outwards.
+    """
+
+    column: str
+    fill: float
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        if not self.low <= self.fill <= self.high:
+            raise ValueError(f"the range of column {self.column!r} does not hold its fill")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The encoded features' names."""
+        return (self.column,)
+
+    @property
+    def usual(self) -> tuple[float, float]:
+        """The values that are not far outside the training range."""
+        margin = FAR * self.high - FAR * self.low
+        return self.low - margin, self.high + margin
+
+    def rounded(self) -> Self:
+        """With the range rounded outwards to two digits of its length, so that it gives no row's value."""
+        if self.low == self.high:
+            return self
+        low, high = Decimal(repr(self.low)), Decimal(repr(self.high))
+        step = Decimal(10) ** ((high - low).adjusted() - 1)
+        ends = float(math.floor(low / step) * step), float(math.ceil(high / step) * step)
+        return structs.replace(
+            self, low=max(ends[0], -sys.float_info.max), high=min(ends[1], sys.float_info.max)
+        )
+
+    def complete(self, column: Column, values: Array, notes: Notes) -> Array:
+        """(n,) the column's values with their gaps filled."""
+        least, most = self.usual
+        if np.count_nonzero((least <= values) & (values <= most)) == len(values):
+            return values
+        far = (values < least) | (values > most)
+        refuse_new_codes(column, values, far)
+        notes.count(
+            f"Column {self.column!r} has values far outside its training range, "
+            f"{self.span(self.low, self.high)}, so the model extrapolates",
+            int(far.sum()),
+            about=("far", self.column),
+        )
+        gaps = np.isnan(values)
+        notes.count(
+            f"Column {self.column!r} has missing values, filled in",
+            int(gaps.sum()),
+            about=("missing", self.column),
+        )
+        return np.where(gaps, self.fill, values)
+
+    def span(self, low: float, high: float) -> str:
+        """A range of values, for a message."""
+        return f"{low:g} to {high:g}"
+
+
+class Number(Measure, frozen=True, tag="number"):
+    """A column of numbers."""
+
+    def read(self, column: Column) -> Array:
+        """(n,) the numbers, NaN where missing."""
+        return finite(column, read_numbers(column))
+
+
+class Date(Measure, frozen=True, tag="date"):
+    """A column of dates, as days since 1970.
+
+    Attributes
+    ----------
+    day_first
+        The training file's order, if it had one.
+    sliding_century
+        Whether 13-Feb-70 is within 50 years of today, as it is to a model of format 1.
+    """
+
+    day_first: bool | None = None
+    sliding_century: bool = False
+
+    def read(self, column: Column) -> Array:
+        """(n,) the days, NaN where missing."""
+        return read_dates(column, self.day_first, self.sliding_century)
+
+    def span(self, low: float, high: float) -> str:
+        """A range of days, for a message."""
+        days = np.clip([low, high], -1e9, 1e9).astype(np.int64)
+        return " to ".join(map(str, days.astype("datetime64[D]")))
+
+
+class Category(Record, frozen=True, dict=True, tag="category"):
+    """A column of categories, each with a feature that is 1 or 0.
+
+    A missing or unknown category is encoded as `shares`, the weighted share of each in training, so a
+    linear model gives it the average of their predictions. `reference` is the level, if the user chose one,
+    that a table of estimates states the others against.
+    """
+
+    column: str
+    values: tuple[str, ...]
+    shares: tuple[float, ...]
+    reference: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.values) == len(self.shares) or not all(0 <= share <= 1 for share in self.shares):
+            raise ValueError(f"column {self.column!r} needs one share for each category")
+        if self.reference not in (None, *self.values):
+            raise ValueError(f"the reference of column {self.column!r} is none of its categories")
+
+    @property
+    def baseline(self) -> str:
+        """The reference level: the one chosen, or else the first, as R has it. Codes go by their value."""
+        first = (
+            min(self.values, key=lambda value: parse_number(value, ".") or 0)
+            if self.coded
+            else self.values[0]
+        )
+        return self.reference or first
+
+    @cached_property
+    def coded(self) -> bool:
+        """Whether the categories are numbers."""
+        return all(parse_number(value, ".") is not None for value in self.values)
+
+    def absent(self, column: Column) -> Mask:
+        """(n,) the rows in which the column is missing. Among codes, `NA` is missing too."""
+        return column.absent(NO_NUMBER if self.coded else MISSING)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The encoded features' names."""
+        return tuple(f"{self.column}={value}" for value in self.values)
+
+    @property
+    def low(self) -> float:
+        """The least value of each of its features in training."""
+        return float(len(self.values) == 1)
+
+    @property
+    def high(self) -> float:
+        """The greatest value of each of its features in training."""
+        return 1.0
+
+    def encode(self, column: Column, notes: Notes, out: Array) -> tuple[Mask, Mask]:
+        """Fill (n, categories) `out`, which holds zeros. Gives (n,) the rows filled in, and the unknown."""
+        words, codes = column.distinct
+        positions = match(words, self.values)[codes]
+        known = positions >= 0
+        out[np.arange(len(out)), positions] = 1.0
+        if np.count_nonzero(known) == len(known):
+            return ~known, ~known
+        out[~known] = self.shares
+        gaps = self.absent(column) & ~known
+        notes.count(
+            f"Column {self.column!r} has missing values, filled in",
+            int(gaps.sum()),
+            about=("missing", self.column),
+        )
+        counts = np.bincount(codes[~known & ~gaps])
+        if counts.any():
+            commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), 5)]
+            named = column.notation.unknowns.setdefault(
+                self.column, first_few([quoted(words[c]) for c in commonest])
+            )
+            notes.count(
+                f"Column {self.column!r} has unknown categories, such as {named}, filled in",
+                counts.sum(),
+                about=("unknown", self.column),
+            )
+        return ~known, ~known & ~gaps
+
+
+class Box(Record, frozen=True, tag="box"):
+    """Two columns that are the ends of an interval."""
+
+    name: str
+    lower: Number | Date
+    upper: Number | Date
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The encoded features' names."""
+        return (self.name,)
+
+
+Single = Number | Date | Category
+Feature = Single | Box
+
+
+def singles(features: Sequence[Feature]) -> list[Single]:
+    """One record for each column that the features read."""
+    return [one for f in features for one in ((f.lower, f.upper) if isinstance(f, Box) else (f,))]
+
+
+def match(words: Sequence[str], known: Sequence[str]) -> Indices:
+    """Each word's position in `known`, or -1. Failing an exact match, 1.0 finds 1 and TRUE finds True."""
+    exact, by_meaning = _positions(tuple(known))
+    return np.array(
+        [exact[word] if word in exact else by_meaning.get(meaning(word), -1) for word in words], np.intp
+    )
+
+
+@lru_cache(maxsize=256)
+def _positions(known: tuple[str, ...]) -> tuple[dict[str, int], dict[str, int]]:
+    """Each value's position by its text, and by its meaning, which is -1 if several share that."""
+    by_meaning: dict[str, int] = {}
+    for position, meant in enumerate(map(meaning, known)):
+        by_meaning[meant] = -1 if meant in by_meaning else position
+    return {value: position for position, value in enumerate(known)}, by_meaning
+
+
+def meaning(word: str) -> str:
+    """One spelling for words that programs write in several ways."""
+    number = parse_number(word, ".")
+    if number is not None and abs(number) < 2**53:
+        return spell_short(number)
+    return word.capitalize() if word.lower() in ("true", "false") else unicodedata.normalize("NFC", word)

@@ -1,0 +1,196 @@
+"""What each column is for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from intframe.contract import InputError, setting
+
+if TYPE_CHECKING:
+    from intframe.data.files.table import Table
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns with a special role, and what to do about gaps.
+
+    Attributes
+    ----------
+    target
+        The point target or the class.
+    lower, upper
+        The ends of an interval target, in place of `target`.
+    weight
+        Row weights. Not a feature.
+    group
+        Groups that stay on one side of every split. Not a feature.
+    calibrate_by
+        The values within which coverage holds. A feature too, unless it is ignored.
+    features, ignore
+        Each entry is a column's name, or several names with commas between them.
+    blank_ends_open
+        Whether a blank end of an interval target is infinite.
+    missing
+        What to do with a row that lacks a feature. A row to predict is never dropped.
+    time
+        Numbers or dates that order the rows. Not a feature, unless `features` names it.
+    around
+        The user's own predictions. A feature too, unless it is ignored.
+    censored
+        Flags that mark a value of the target as a limit, on the side that `censoring` gives.
+    event
+        Flags that mark a value of the target as exact. Elsewhere it is a lower limit.
+    flag_value
+        The value that makes the flag in `censored` or `event` true, if that was given as COLUMN=VALUE.
+    categorical
+        Columns to read as categories, each as COLUMN or COLUMN=REFERENCE.
+    intercept_only
+        Whether no column is a feature.
+    boxes
+        Whether a pair like `size_lower` and `size_upper` is one feature, an interval.
+    side_columns
+        Columns that a method wants beside the features. Only training rows need them.
+    not_na
+        Numbers that are real values, though they look like codes for "missing".
+    """
+
+    target: str | None = None
+    lower: str | None = None
+    upper: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    calibrate_by: str | None = None
+    features: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    blank_ends_open: bool = False
+    missing: Literal["impute", "drop", "error"] = "impute"
+    time: str | None = None
+    around: str | None = None
+    censored: str | None = None
+    censoring: Literal["left", "right"] | None = None
+    event: str | None = None
+    flag_value: str | None = None
+    categorical: tuple[str, ...] = ()
+    intercept_only: bool = False
+    boxes: bool = False
+    side_columns: tuple[str, ...] = ()
+    not_na: tuple[float, ...] = ()
+
+    @property
+    def ends(self) -> tuple[str, ...]:
+        """The target's column, or its two."""
+        return tuple(name for name in (self.target, self.lower, self.upper) if name is not None)
+
+    @property
+    def reserved(self) -> tuple[str, ...]:
+        """The columns that are never features, and in Python no part of `X`."""
+        beside = (self.weight, self.group)
+        return self.ends + tuple(name for name in beside if name is not None)
+
+    def check_target(self) -> None:
+        """Refuse a target that is neither one column nor two ends."""
+        if len(self.ends) != (2 if self.target is None else 1):
+            raise InputError(
+                f"Name the target with {setting('target')}, or {setting('lower')} and {setting('upper')}."
+            )
+
+    def resolve(self, table: Table) -> Self:
+        """The same roles, checked, with the table's own spelling of each name."""
+        self.check_target()
+        if self.missing not in ("impute", "drop", "error"):
+            raise InputError(f"{setting('missing')} must be impute, drop or error, not {self.missing!r}.")
+        self._check_flags()
+        single = ("target", "lower", "upper", "weight", "group", "calibrate_by", "time", "around")
+        flagged = self.with_flag_value(table)
+        names = {role: getattr(flagged, role) for role in (*single, "censored", "event")}
+        for role, name in names.items():
+            if not isinstance(name, str | int | None):
+                raise InputError(f"{setting(role)} takes the name of a column, not a {type(name).__name__}.")
+        found: dict[str, Any] = {
+            role: table.find(str(name)) for role, name in names.items() if name is not None
+        }
+        roles = replace(
+            flagged,
+            **found,
+            side_columns=tuple(map(table.find, self.side_columns)),
+            categorical=tuple(
+                name if level is None else f"{name}={level}" for name, level in self.references(table).items()
+            ),
+            features=_listed(table, self.features),
+            ignore=_listed(table, self.ignore),
+        )
+        for name in roles.ends:
+            if name in (*roles.features, roles.calibrate_by, roles.around):
+                raise InputError(
+                    f"Column {name!r} is the target, which new rows will not have. Take it out of "
+                    f"{setting('features')}, {setting('calibrate_by')} and {setting('around')}."
+                )
+        for name in roles.references(table):
+            if name in roles.ends:
+                raise InputError(
+                    f"Column {name!r} is the target, so take it out of {setting('categorical')}."
+                )
+        if (roles.censored or roles.event) in roles.ends:
+            raise InputError(f"Column {roles.target!r} cannot be both the target and its flag.")
+        return roles
+
+    def with_flag_value(self, table: Table) -> Self:
+        """The roles, with a flag that was given as COLUMN=VALUE taken apart."""
+        entry = self.censored or self.event
+        if not isinstance(entry, str) or "=" not in entry or table.matches(entry):
+            return self
+        ((name, value),) = _split_entry(table, entry)
+        return replace(self, censored=self.censored and name, event=self.event and name, flag_value=value)
+
+    def _check_flags(self) -> None:
+        censored, event = setting("censored"), setting("event")
+        if self.censoring not in (None, "left", "right"):
+            raise InputError(f"{setting('censoring')} must be left or right, not {self.censoring!r}.")
+        if self.censored is not None and self.event is not None:
+            raise InputError(f"Give {censored} or {event}, not both: each says which values are limits.")
+        if self.censoring == "right" and self.censored is None and self.event is None:
+            raise InputError(f"{setting('censoring')} is the side of the flags in {censored}. Give that too.")
+        if self.target is None and (self.censored or self.event):
+            raise InputError(f"{censored} and {event} go with a target of one column, not with two ends.")
+        if self.intercept_only and self.features:
+            raise InputError(f"Give {setting('intercept_only')} or {setting('features')}, not both.")
+
+    def references(self, table: Table) -> dict[str, str | None]:
+        """Each column that is declared categorical, and its reference level if one was chosen."""
+        return dict(pair for entry in self.categorical for pair in _split_entry(table, entry))
+
+    def offered(self, columns: tuple[str, ...]) -> list[str]:
+        """The columns that may become features, in the table's order."""
+        wanted = set(self.features) or set(columns) - {
+            *self.reserved,
+            self.time,
+            self.censored,
+            self.event,
+            *self.side_columns,
+        }
+        ignored = set(columns if self.intercept_only else self.ignore)
+        return [name for name in columns if (name in wanted or name == self.around) and name not in ignored]
+
+
+def _split_entry(table: Table, entry: str) -> list[tuple[str, str | None]]:
+    """The columns of one entry, with their references. Names and levels may themselves hold a `=`."""
+    if "=" not in entry or table.matches(entry):
+        return [(name, None) for name in _listed(table, (entry,))]
+    cuts = [cut for cut, letter in enumerate(entry) if letter == "="]
+    cut = next((cut for cut in reversed(cuts) if table.matches(entry[:cut])), cuts[0])
+    return [(table.find(entry[:cut]), entry[cut + 1 :].strip())]
+
+
+def _listed(table: Table, entries: tuple[str, ...]) -> tuple[str, ...]:
+    """The columns that the entries name. Names may hold commas, so the longest run that is a name wins."""
+    names = []
+    for entry in entries:
+        parts = entry.split(",")
+        while parts:
+            runs = range(min(len(parts), 1 + max(name.count(",") for name in table.columns)), 0, -1)
+            length = next((run for run in runs if table.matches(",".join(parts[:run]))), 1)
+            name, parts = ",".join(parts[:length]), parts[length:]
+            if name.strip():
+                names.append(table.find(name))
+    return tuple(dict.fromkeys(names))

@@ -1,0 +1,185 @@
+"""A table: named columns of cells, from a file or from Python."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from intframe.contract import Array, Indices, InputError, either, setting
+from intframe.data.files.column import Cells, Column, listed, quoted
+from intframe.data.files.notation import Notation, is_number
+from intframe.data.files.numerals import parse_numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Cells as they came, not yet given a meaning.
+
+    Attributes
+    ----------
+    columns
+        Distinct names.
+    cells
+        One (n,) array for each column. Never written to: they may be the caller's own.
+    places : ndarray of shape (n,)
+        Each row's line in its file, or its position from 0 in Python.
+    place_word
+        What `places` counts.
+    named
+        Whether the source named the columns. If not, they are matched to a model by position.
+    numbered
+        Whether they are a frame's labels 0, 1, ..., which are names only to a model that has them.
+    from_file
+        Whether text may stand for other types, as it must in a file.
+    untitled
+        The columns that had a blank name in the header.
+    categorical
+        The columns that the source declares to be categories.
+    matrix : ndarray of shape (n, k)
+        The first k columns, if they came as one array of numbers.
+    boxed
+        Whether they came as an array of boxes, with each lower end just before its upper end.
+    appended
+        How many of the last columns were passed beside the features, as `y` is.
+    index
+        The columns that were a frame's index, and are features only if they are named.
+    stored
+        The batch of a Parquet file that the cells came from, for columns that are copied as they are.
+    """
+
+    columns: tuple[str, ...]
+    cells: tuple[Cells, ...]
+    places: Indices
+    place_word: str = "row"
+    notation: Notation = field(default_factory=Notation)
+    named: bool = True
+    numbered: bool = False
+    from_file: bool = False
+    untitled: frozenset[str] = frozenset()
+    categorical: frozenset[str] = frozenset()
+    matrix: Array | None = None
+    boxed: bool = False
+    appended: int = 0
+    index: frozenset[str] = frozenset()
+    stored: Any = None
+
+    def __post_init__(self) -> None:
+        if len(self._positions) < len(self.columns):
+            name, count = Counter(self.columns).most_common(1)[0]
+            raise InputError(f"{count} columns are named {quoted(name)}. Rename them. {self.hint()}".strip())
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.columns)}
+
+    @cached_property
+    def _loose(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.columns:
+            names.setdefault(loosely(name), []).append(name)
+        return names
+
+    @cached_property
+    def _opened(self) -> dict[str, Column]:
+        """The columns that were asked for, kept for what they have worked out."""
+        return {}
+
+    def matches(self, name: str) -> list[str]:
+        """The column called `name`, or else those that differ from it only in case and spaces."""
+        return [name] if name in self._positions else self._loose.get(loosely(name), [])
+
+    def find(self, name: str) -> str:
+        """The real name of the one column that `name` means."""
+        found = self.matches(name)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise InputError(f"{name!r} could mean {' or '.join(map(quoted, found))}. Use the exact name.")
+        raise InputError(f"There is no column {name!r}. {self.advice(name)}")
+
+    def advice(self, name: str) -> str:
+        """What to tell someone who asked for a column that is not there."""
+        near = " or ".join(
+            quoted(self._loose[key][0]) for key in get_close_matches(loosely(name), self._loose)
+        )
+        advice = f"Did you mean {near}?" if near else f"The columns are {listed(self.columns)}."
+        return f"{advice} {self._header_below(name) or self.hint()}".strip()
+
+    def _header_below(self, name: str) -> str:
+        """The flag to give, if the name stands in one of a file's first rows."""
+        for row, place in enumerate(self.places[:20].tolist() if self.from_file and self.named else ()):
+            if any(loosely(str(cells[row])) == loosely(name) for cells in self.cells):
+                return f"If {self.place_word} {place} is the header, give {setting('header_row', place)}."
+        return ""
+
+    def column(self, name: str) -> Column:
+        """The column that `name` means."""
+        name = self.find(name)
+        if name not in self._opened:
+            cells, declared = self.cells[self._positions[name]], name in self.categorical
+            self._opened[name] = Column(name, cells, self.places, self.place_word, self.notation, declared)
+        return self._opened[name]
+
+    def matrix_of(self, names: Sequence[str]) -> Array | None:
+        """(n, k) the source's own array, if these are exactly its columns."""
+        whole = self.matrix is not None and tuple(names) == self.columns[: self.matrix.shape[1]]
+        return self.matrix if whole else None
+
+    def text(self, name: str) -> NDArray[np.object_]:
+        """(n,) the cells' own text, without the spaces around it."""
+        words, codes = self.column(name).distinct
+        return np.array(words, dtype=object)[codes]
+
+    def copied(self, name: str) -> Any:
+        """(n,) the column to write out again: as it is stored in a Parquet file, or else as its text."""
+        import pandas as pd
+
+        if self.stored is None:
+            return pd.array(self.text(name), dtype="string")
+        return pd.arrays.ArrowExtensionArray(self.stored.column(self.find(name)))
+
+    def is_text(self, name: str) -> bool:
+        """Whether the column holds mostly words. True and False are words."""
+        column = self.column(name)
+        values, strays = parse_numbers(column)
+        numbers = np.flatnonzero(~np.isnan(values))
+        if column.categorical or strays.sum() > len(numbers):
+            return True
+        return len(numbers) > 0 and str(column.cells[numbers[0]]).strip().lower() in ("true", "false")
+
+    def rows_at(self, places: Indices) -> Indices:
+        """The positions of the rows with these places."""
+        return np.searchsorted(self.places, places)
+
+    def at(self, places: Indices) -> Self:
+        """The rows with these places, which are in order."""
+        if len(places) == len(self):
+            return self
+        rows = self.rows_at(places)
+        matrix = None if self.matrix is None else self.matrix[rows]
+        first = () if matrix is None or self.cells[0].dtype.kind != "f" else tuple(matrix.T)
+        cells = first + tuple(cells[rows] for cells in self.cells[len(first) :])
+        return replace(self, cells=cells, places=self.places[rows], matrix=matrix, stored=None)
+
+    def hint(self) -> str:
+        """What the header suggests has gone wrong in reading the file."""
+        if not (self.from_file and self.named) or self.stored is not None:
+            return ""
+        if 2 * sum(map(is_number, self.columns)) >= len(self.columns):
+            return either("", "If the first row is data, pass --no-header: the columns are then c1, c2, ...")
+        split = f"If the columns were split wrongly, give {setting('sep')}. " * (len(self.columns) == 1)
+        return f"{split}If the header is in another {self.place_word}, give {setting('header_row')}."
+
+
+def loosely(name: str) -> str:
+    """A name without its differences of case and spacing."""
+    return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()

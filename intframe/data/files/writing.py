@@ -1,0 +1,201 @@
+"""The one way out: a file is replaced whole or not at all, and never an input."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import secrets
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from intframe.contract import InputError
+from intframe.contract.extras import require_extra
+from intframe.data.files.formats import csv_text, write_parquet
+from intframe.data.files.streams import reported, send, send_result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_UNWRITTEN = {".xlsx", ".xls", ".xlsm", ".ods", ".json", ".zip", ".bz2", ".xz", ".zst", ".feather"}
+_unfinished: set[Path] = set()
+_waiting: ContextVar[ExitStack | None] = ContextVar("waiting", default=None)
+
+
+def check_output(path: str | Path, inputs: Iterable[str | Path]) -> None:
+    """Refuse, before any work is done, an output that cannot be written or that would replace an input."""
+    with reported(path):
+        target = Path(path)
+        if target.is_dir() or str(path).endswith(("/", os.sep)):
+            raise InputError(f"The output {str(path)!r} is a folder. Name a file.")
+        for source in inputs:
+            read = Path("/dev/stdin" if str(source) == "-" else source)
+            if target.is_file() and read.exists() and target.samefile(read):
+                raise InputError(f"The output {str(path)!r} is also an input. Choose another name.")
+        if _is_stream(target):
+            return
+        folder = Path(os.path.realpath(target)).parent
+        if not folder.is_dir():
+            raise InputError(f"The folder of the output {str(path)!r} does not exist. Create it first.")
+        if not os.access(folder, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
+            raise InputError(f"There is no permission to write {str(path)!r}. Choose another place.")
+
+
+@contextmanager
+def atomic(path: str | Path) -> Iterator[Path]:
+    """A temporary file with the same suffix, which replaces `path` if the block succeeds.
+
+    A device or a pipe cannot be replaced, so it is sent the finished content.
+    """
+    check_output(path, ())
+    with reported(path), ExitStack() as stack:
+        stream = _is_stream(Path(path))
+        target = Path(path if stream else os.path.realpath(path))
+        folder = Path(tempfile.gettempdir()) if stream else target.parent
+        temporary = folder / f".intframe-{secrets.token_hex(8)}{Path(path).suffix}"
+        stack.enter_context(_removed(temporary))
+        temporary.touch(0o600 if stream else 0o666, exist_ok=False)
+        if not stream and target.exists():
+            shutil.copymode(target, temporary)
+        yield temporary
+        with temporary.open("r+b") as written:
+            if stream:
+                with target.open("ab", buffering=0) as sink:
+                    while lines := written.readlines(2**20):
+                        send(b"".join(lines), sink)
+                return
+            os.fsync(written.fileno())
+        stack.enter_context(_replacing(target, temporary))
+        if waiting := _waiting.get():
+            waiting.enter_context(stack.pop_all())
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Put the files that the block writes in place only once all of the block has succeeded."""
+    with ExitStack() as waiting:
+        waiting.callback(_waiting.reset, _waiting.set(waiting))
+        yield
+
+
+@contextmanager
+def rewriting(path: str | Path) -> Iterator[None]:
+    """Like `together`, for a block that reads `path` and writes it back. Other such blocks wait their turn.
+
+    If a program that takes no lock changes the file meanwhile, its version stays and this one is refused.
+    """
+    with ExitStack() as locks:
+        with reported(path):
+            found, locked = version(path), None
+            while found != locked:  # Whoever held the lock may have replaced the file that it is on.
+                locks.close()
+                _lock(path, locks)
+                found, locked = version(path), found
+        with together():
+            yield
+            if version(path) != locked:
+                raise InputError(
+                    f"Another program changed {str(path)!r} meanwhile, so nothing was saved. Run this again."
+                )
+
+
+def version(path: str | Path) -> str | None:
+    """What changes whenever a file is written or replaced. None if `path` is not an ordinary file."""
+    if _is_stream(Path(path)) or not Path(path).exists():
+        return None
+    status = Path(path).stat()
+    return f"{status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _lock(path: str | Path, locks: ExitStack) -> None:
+    if sys.platform != "win32":
+        import fcntl
+
+        with suppress(OSError):  # Some network file systems have no locks.
+            fcntl.flock(locks.enter_context(Path(path).open("r+b")), fcntl.LOCK_EX)  # noqa: SIM115
+
+
+@contextmanager
+def _replacing(target: Path, temporary: Path) -> Iterator[None]:
+    yield
+    with reported(target):
+        temporary.replace(target)
+
+
+def remove_unfinished() -> None:
+    """Remove the temporary files that are being written, before the process ends without unwinding."""
+    for path in list(_unfinished):
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _removed(path: Path) -> Iterator[None]:
+    """Remove `path` when the block ends, or before a signal ends the process without unwinding it."""
+
+    def remove_and_die(number: int, _frame: object) -> None:
+        remove_unfinished()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    # Only the main thread may set a handler, and a program's own handlers are left alone.
+    fatal = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    main = threading.current_thread() is threading.main_thread()
+    caught = [number for number in fatal if main and signal.getsignal(number) is signal.SIG_DFL]
+    try:
+        _unfinished.add(path)
+        for number in caught:
+            signal.signal(number, remove_and_die)
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+        _unfinished.discard(path)
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def table_format(path: str | Path) -> str:
+    """The suffix that gives a table's format. A format that cannot be written is refused."""
+    name = Path(path).name.lower()
+    suffix = Path(name.removesuffix(".gz")).suffix
+    if suffix in _UNWRITTEN or name.endswith(".parquet.gz"):
+        raise InputError(
+            f"A table cannot be written as {str(path)!r}. End it in .csv, .tsv, .csv.gz or .parquet."
+        )
+    if suffix == ".parquet":
+        require_extra("parquet", "Writing a Parquet file")
+    return suffix
+
+
+def write_table(batches: Iterable[pd.DataFrame], path: str | Path | None) -> None:
+    """Write one table that comes in batches, in the format of the suffix, or as CSV to standard output.
+
+    A reader that closes its pipe has all the rows that it wants, so the rest are left out.
+    """
+    with suppress(BrokenPipeError):
+        if path is None or str(path) == "-":
+            for text in csv_text(batches, ","):
+                send_result(text, "utf-8")
+            return
+        suffix = table_format(path)
+        with atomic(path) as temporary:
+            if suffix == ".parquet":
+                write_parquet(batches, temporary)
+                return
+            with temporary.open("wb") as file:
+                zipped = str(path).lower().endswith(".gz")
+                with gzip.GzipFile("", "wb", 3, file, mtime=0) if zipped else file as sink:
+                    for text in csv_text(batches, "\t" if suffix == ".tsv" else ","):
+                        sink.write(text.encode())
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether `path` is a device or a pipe, or stands for a file that this process was handed open."""
+    handed = str(path) in ("/dev/stdout", "/dev/stderr") or str(path.parent) in ("/dev/fd", "/proc/self/fd")
+    return handed or (path.exists() and not path.is_file())

@@ -1,0 +1,165 @@
+"""The columns that are not features, and the rows that they rule out."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from intframe.contract import Array, InputError, Mask, setting
+from intframe.contract.dataset import Dataset
+from intframe.contract.notes import Notes
+from intframe.data import codes, footer
+from intframe.data.censoring import read_ends
+from intframe.data.features import meaning
+from intframe.data.files.column import Cells, Column
+from intframe.data.files.dates import holds_dates, read_dates
+from intframe.data.files.notation import is_number
+from intframe.data.files.numerals import parse_numbers, read_numbers
+from intframe.data.files.roles import Roles
+from intframe.data.files.table import Table
+from intframe.data.labels import ClassType, read_labels
+
+
+def bare_rows(table: Table) -> Dataset:
+    """Every row with its place and a weight of 1, and as yet nothing else."""
+    ones = np.ones(len(table))
+    return Dataset(np.empty((len(table), 0)), (), ones, table.places, place_word=table.place_word)
+
+
+def weighted_rows(table: Table, roles: Roles, levels: Mapping[str, Sequence[str]], notes: Notes) -> Dataset:
+    """The rows of data that have a positive weight, as yet without features. `levels` label no total."""
+    if not len(table):
+        raise InputError("The table has a header but no rows.")
+    name = roles.weight
+    totals = footer.total_rows(table, [*roles.ends, *roles.offered(table.columns)], levels)
+    if totals.any():
+        notes.add(footer.described(table, totals, kept=False))
+        table = table.at(table.places[~totals])
+    weights = np.ones(len(table)) if name is None else _read_weights(table.column(name))
+    if table.from_file:
+        notes.count(f"Rows whose weight {name!r} is 0 were left out", int((weights == 0).sum()))
+    return _take(replace(bare_rows(table), weights=weights, weighted=name is not None), weights > 0)
+
+
+def _read_weights(column: Column) -> Array:
+    weights = read_numbers(column)
+    bad = ~((weights >= 0) & (weights < np.inf))
+    if bad.any():
+        raise InputError(
+            f"The weight {column.name!r} is missing, negative or infinite in {column.where(bad)}. "
+            "Give each row a weight of 0 or more."
+        )
+    if not weights.any():
+        raise InputError(f"Every weight in {column.name!r} is zero. Give some rows a positive weight.")
+    return weights
+
+
+def with_ends(rows: Dataset, table: Table, roles: Roles, notes: Notes) -> Dataset:
+    """Those of the rows that have a point or interval target, with it."""
+    lower, upper = read_ends(table, roles, notes)
+    for name, values in zip(roles.ends, (lower, upper), strict=False):
+        codes.refuse_codes(table.column(name), values)
+    if roles.target is not None:
+        codes.refuse_possible_zeros(table.column(roles.target), lower)
+    return _without(replace(rows, lower=lower, upper=upper), np.isnan(lower), roles, notes)
+
+
+def with_labels(
+    rows: Dataset, table: Table, roles: Roles, classes: tuple[str, ...], kind: ClassType, notes: Notes
+) -> Dataset:
+    """Those of the rows that have a class, with it."""
+    column = table.column(roles.ends[0])
+    labels, absent = read_labels(column, classes, kind)
+    unseen = (labels < 0) & ~absent
+    notes.count(
+        f"Column {column.name!r} has classes that the model has not seen, such as {column.quote(unseen)}",
+        int(unseen.sum()),
+    )
+    return _without(replace(rows, labels=labels), absent, roles, notes)
+
+
+def _without(rows: Dataset, absent: Mask, roles: Roles, notes: Notes) -> Dataset:
+    target = " and ".join(map(repr, roles.ends))
+    if absent.all():
+        raise InputError(f"No row has a target: every value of {target} is blank or NaN.")
+    notes.count(f"Rows without a target in {target} were left out", int(absent.sum()))
+    return _take(rows, ~absent)
+
+
+def whole_rows(rows: Dataset, gaps: dict[str, Mask], missing: str, notes: Notes) -> Dataset:
+    """The rows that lack no feature, where `missing` is "drop". Where it is "error", any other is refused."""
+    whole, remedy = np.ones(len(rows), dtype=bool), setting("missing", "impute")
+    for name, absent in gaps.items():
+        if missing == "error" and absent.any():
+            raise InputError(
+                f"Column {name!r} is missing in {rows.where(absent)}. Fill it in, or give {remedy}."
+            )
+        notes.count(f"Rows that lack {name!r} were left out", int((absent & whole).sum()))
+        whole &= ~absent
+    if len(rows) and not whole.any():
+        raise InputError(f"Every row lacks a feature. Give {remedy}, or leave out the emptiest columns.")
+    return _take(rows, whole)
+
+
+def _take(rows: Dataset, kept: Mask) -> Dataset:
+    """The kept rows, with no copy if that is all of them."""
+    return rows if kept.all() else rows.take(kept)
+
+
+def with_groups(rows: Dataset, table: Table, name: str | None) -> Dataset:
+    """The rows with a code for each group, in the order of their texts."""
+    if name is None:
+        return rows
+    column = table.at(rows.places).column(name)
+    _refuse_gaps(column, column.absent(), "group")
+    words, positions = column.distinct
+    return replace(rows, groups=np.array(words, dtype=object).argsort().argsort()[positions])
+
+
+def with_context(
+    rows: Dataset, table: Table, roles: Roles, day_first: bool | None, literal: Sequence[str]
+) -> Dataset:
+    """The rows with their times, given predictions and strata. The last two arguments are from training."""
+    if roles.time is not None:
+        column = table.column(roles.time)
+        rows = replace(
+            rows, times=read_dates(column, day_first) if holds_dates(column) else read_numbers(column)
+        )
+        _refuse_gaps(column, ~np.isfinite(rows.times), "time")
+    if roles.around is not None:
+        rows = replace(rows, around=read_numbers(table.column(roles.around)))
+        _refuse_gaps(table.column(roles.around), ~np.isfinite(rows.around), "prediction")
+    if roles.calibrate_by is not None:
+        # A number is spelled one way in any source, and what is missing is blank.
+        column = table.column(roles.calibrate_by)
+        texts = np.array(
+            [word if word in literal else meaning(word) for word in column.distinct[0]], dtype=object
+        )
+        rows = replace(rows, strata=np.where(column.absent_words(), "", texts)[column.distinct[1]])
+    return rows
+
+
+def literal_strata(table: Table, name: str | None) -> tuple[str, ...]:
+    """The values that only their spelling tells from another, as 007 beside 7 and 1.10 beside 1.1."""
+    words = (
+        {word.removesuffix(".0") for word in table.column(name).distinct[0] if is_number(word)}
+        if name
+        else set()
+    )
+    counts = Counter(map(meaning, words))
+    return tuple(sorted(word for word in words if counts[meaning(word)] > 1 and word != meaning(word)))
+
+
+def side_values(column: Column) -> Cells:
+    """(n,) the numbers, NaN where missing, or if there are words the texts, blank where missing."""
+    values, strays = parse_numbers(column)
+    if not strays.any():
+        return values
+    words, positions = column.distinct
+    return np.where(column.absent_words(), "", np.array(words, dtype=object))[positions]
+
+
+def _refuse_gaps(column: Column, gaps: Mask, role: str) -> None:
+    if gaps.any():
+        raise InputError(f"The {role} {column.name!r} is missing in {column.where(gaps)}. Give each row one.")

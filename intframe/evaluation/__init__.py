@@ -1,1 +1,0 @@
-"""Judging models: descriptions, evaluation, comparison and curves."""

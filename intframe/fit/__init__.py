@@ -1,0 +1,1 @@
+"""The way from rows to a model. Start with `pipeline`."""

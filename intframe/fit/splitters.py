@@ -1,0 +1,222 @@
+"""Which rows a fit may see: the rows held out for calibration, and the folds of cross-validation."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from intframe.contract import Dataset, InputError, Mask, by_stratum, folds, hold_out, setting
+from intframe.contract.notes import Notes
+from intframe.contract.sampling import effective_groups, effective_rows, rows_to_calibrate
+from intframe.fit.recipe import Recipe
+
+Fold = tuple[Mask, Mask]
+"""Training rows and test rows."""
+
+MAX_FOLDS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The rows to fit, and those held out for calibration, if any. Both are in time order if there is one.
+
+    Attributes
+    ----------
+    folds : str
+        Which rows every split keeps together, in words.
+    clock : int or None
+        The feature that is a date by which the rows turned out to be sorted.
+    exchangeable : bool
+        Whether all the rows count alike and stand alone.
+    """
+
+    training: Dataset
+    calibration: Dataset | None = None
+    folds: str = "random"
+    clock: int | None = None
+    exchangeable: bool = True
+
+
+@dataclass(frozen=True)
+class RandomSplitter:
+    """Random rows, or random whole groups."""
+
+    seed: int
+
+    def folds(self, rows: Dataset, count: int) -> list[Fold]:
+        """Up to `count` folds; none if the rows cannot be split."""
+        return [(~test, test) for test in folds(len(rows), count, rows.groups, rows.labels, self.seed)]
+
+    def held_out(self, rows: Dataset, level: float) -> Mask:
+        """Enough rows of each stratum to calibrate this level on, in whole groups."""
+        held, needed = np.zeros(len(rows), bool), rows_to_calibrate(level)
+        for members in _strata(rows, needed):
+            weights = rows.weights[members]
+            share = max(_usual_share(effective_rows(weights)), needed / effective_rows(weights))
+            if len(rows.groups):
+                groups = effective_groups(weights, rows.groups[members])
+                share = max(share, _usual_share(groups), min(needed / groups, 0.5))
+
+            count = round(share * len(weights)) - int((members & held).sum())
+            # Weights may make the drawn rows count as too few, and then more are drawn.
+            while count > 0 or effective_rows(rows.weights[members & held]) < needed:
+                free = np.flatnonzero(members & ~held)
+                more = count if count > 0 else 1 + int((members & held).sum()) // 8
+                free_groups = rows.groups[free] if len(rows.groups) else rows.groups
+                held[free[hold_out(len(free), more, free_groups, self.seed)]] = True
+                if len(rows.groups):
+                    held = np.isin(rows.groups, rows.groups[held])
+                count = 0
+        return held
+
+
+@dataclass(frozen=True)
+class TimeSplitter:
+    """Later rows, tested on a fit to earlier ones. Rows of one time stay together."""
+
+    each_stratum: bool
+
+    def folds(self, rows: Dataset, count: int) -> list[Fold]:
+        """An expanding window: each of up to `count` stretches of time follows all that came before it."""
+        starts = np.unique(np.sort(rows.times)[np.arange(1, count + 1) * len(rows) // (count + 1)])
+        stretch = np.searchsorted(starts[starts > rows.times.min()], rows.times, "right")
+        return [(stretch < fold, stretch == fold) for fold in range(1, stretch.max() + 1)]
+
+    def held_out(self, rows: Dataset, level: float) -> Mask:
+        """The last rows, which are in order, from early enough to calibrate this level on."""
+        first, needed = len(rows) - round(_usual_share(len(rows)) * len(rows)), rows_to_calibrate(level)
+        # A tracker needs several rows of each series.
+        first = min(first, len(rows) - min(6 * len(set(rows.strata.tolist())), len(rows) // 3))
+        for members in _strata(rows, needed) if self.each_stratum else [np.ones(len(rows), bool)]:
+            own, count = np.flatnonzero(members), needed
+            while count < len(own) and effective_rows(rows.weights[own[-count:]]) < needed:
+                count += 1 + count // 8
+            first = min(first, own[-count:][0])
+        return np.asarray(rows.times >= rows.times[first])
+
+
+def splitter_for(rows: Dataset, recipe: Recipe) -> RandomSplitter | TimeSplitter:
+    """In time order if the rows have times, and else at random."""
+    if len(rows.times):
+        # A calibrator that follows drift starts a rare series from what the others have shown.
+        return TimeSplitter(each_stratum=recipe.calibrator.holds_out != "latest")
+    return RandomSplitter(recipe.seed)
+
+
+def folds_of(rows: Dataset, recipe: Recipe, usual: int) -> list[Fold]:
+    """The folds of cross-validation: those of `cv`, or else the `usual` number."""
+    if not recipe.folds:
+        return splitter_for(rows, recipe).folds(rows, recipe.settings.cv or usual)
+    given = [(np.isin(rows.places, train), np.isin(rows.places, test)) for train, test in recipe.folds]
+    given = [(train, test) for train, test in given if train.any() and test.any()]
+    for train, test in given:
+        if len(rows.groups):
+            divided = test & np.isin(rows.groups, rows.groups[train])
+            if divided.any():
+                raise InputError(f"cv divides a group, on {rows.where(divided)}. Give a splitter of groups.")
+        if recipe.settings.time is not None and rows.times[train].max() > rows.times[test].min():
+            raise InputError(
+                f"cv tests rows on a fit to later ones, against the order of {recipe.settings.time!r}. Give "
+                "a number of folds; or sort the rows, and give a splitter such as TimeSeriesSplit."
+            )
+    return given
+
+
+def first_tests(folds: list[Fold]) -> list[Fold]:
+    """The folds with each row tested once at most, since a splitter may repeat rows."""
+    if not folds:
+        raise InputError("Cross-fitting needs rows that can be split into folds. Give more rows or groups.")
+    tested, kept = np.zeros_like(folds[0][0]), []
+    for train, test in folds:
+        if (test & ~tested).any():
+            kept.append((train, test & ~tested))
+        tested |= test
+    return kept
+
+
+def with_user_folds(recipe: Recipe, X: Any, y: Any, groups: Any) -> Recipe:
+    """The recipe with the folds that a splitter in `cv` makes of the data as the user passed it."""
+    cv = recipe.settings.cv
+    if cv is None or isinstance(cv, int):
+        return recipe
+    from sklearn.model_selection import check_cv
+
+    try:
+        pairs = check_cv(cv).split(X, y, *([] if groups is None else [groups]))
+        rows = np.arange(np.shape(y)[0])
+        given = tuple((rows[train], rows[test]) for train, test in islice(pairs, MAX_FOLDS + 1))
+    except (ValueError, TypeError, IndexError) as error:
+        raise InputError(f"cv could not split the rows. {error}") from error
+    if not 0 < len(given) <= MAX_FOLDS or any(np.isin(test, train).any() for train, test in given):
+        raise InputError(
+            f"cv must give from 1 to {MAX_FOLDS} folds, each with no test row in its training rows."
+        )
+    return replace(recipe, folds=given)
+
+
+def split_rows(rows: Dataset, recipe: Recipe, notes: Notes) -> Split:
+    """Check the targets, and hold out the rows that the calibrator asks for."""
+    settings, holds_out = recipe.settings, recipe.calibrator.holds_out
+    recipe.task.targets(rows, recipe.target, recipe.method, settings)
+    if holds_out == "latest" and not len(rows.times):
+        rows = replace(rows, times=np.arange(len(rows), dtype=float))
+    if len(rows.times) and len(rows.groups):
+        raise InputError(
+            f"A split cannot keep both the order of time and whole groups. Leave out {setting('groups')}; "
+            f"for many series, give {setting('calibrate_by')}."
+        )
+    rows = rows.in_time_order()
+    if not recipe.calibrates or recipe.coverage is None:
+        return Split(rows)
+
+    level = recipe.task.calibrated_level(settings)
+    _check_enough(rows, recipe.coverage, level)
+    if holds_out == "folds":
+        return Split(rows)
+    held = splitter_for(rows, recipe).held_out(rows, level)
+    if held.all():
+        raise InputError(
+            "Calibration would take every row and leave none to fit on. Give more rows or groups, a lower "
+            f"coverage, {setting('calibration', 'cross')} or {setting('calibrate', False)}."
+        )
+    if 2 * held.sum() > len(rows):
+        notes.add(
+            f"Calibration takes {held.sum()} of the {len(rows)} rows. More rows would give a better fit, and "
+            f"so would {setting('calibration', 'cross')}."
+        )
+    return Split(rows.take(~held), rows.take(held))
+
+
+def _check_enough(rows: Dataset, coverage: float, level: float) -> None:
+    needed, effective = rows_to_calibrate(level), effective_rows(rows.weights)
+    if effective < needed or len(rows) <= needed:
+        found = "only one sample" if len(rows) == 1 else len(rows)
+        counted = f", which count as {effective:.1f} with their weights" if np.ptp(rows.weights) else ""
+        raise InputError(
+            f"A coverage of {coverage:g} needs at least {needed} calibration rows, and more to fit on, but "
+            f"the data has {found}{counted}. Give more rows, a lower coverage or "
+            f"{setting('calibrate', False)}."
+        )
+
+
+def _strata(rows: Dataset, needed: int) -> Iterator[Mask]:
+    """The rows of each stratum that can spare those which calibration needs, and then all the others.
+
+    If the others are too few even together, calibration borrows for them, and they all stay in the fit.
+    """
+    small = np.ones(len(rows), bool)
+    for _, own in by_stratum(rows.strata):
+        if effective_rows(rows.weights[own]) >= 2 * needed:
+            members = np.zeros(len(rows), bool)
+            members[own], small[own] = True, False
+            yield members
+    if small.all() or effective_rows(rows.weights[small]) >= 2 * needed:
+        yield small
+
+
+def _usual_share(count: float) -> float:
+    """A fifth, and less of many."""
+    return min(0.2, 10 / math.sqrt(count))

@@ -1,0 +1,180 @@
+"""The current format of the model file, and the way between it and a model in memory.
+
+`Schema` and each task's `Predictor` are stored field by field, so their fields are part of the format.
+"""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from intframe.contract import Dataset, InputError, PluginError, Task, either
+from intframe.contract.notes import Notes
+from intframe.contract.state import Stateful, from_plain, to_plain
+from intframe.contract.wording import with_flags
+from intframe.data.schema import Schema
+from intframe.fit.model import Model
+from intframe.fit.task import Predictor, Query
+from intframe.registry import KINDS, Registry, checked
+from intframe.settings import Settings
+from intframe.tasks import TASKS
+
+Plugins = Iterable[str | Path | type[Stateful]]
+"""Plugin files, and classes of bases or calibrators, that are not installed."""
+
+_OF_A_RESULT = (
+    *("outputs", "coefficients", "objective", "status", "solver"),
+    *("bound", "interrupted", "notes", "details"),
+)
+"""What is stored of the final solve. Without its timing, the same seed gives the same file."""
+
+
+class MethodRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The method, which a model does not need in order to predict."""
+
+    name: str
+    distribution: str
+    options: dict[str, Any]
+
+
+class PluginRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A fitted basis or calibrator. The layout of `state` is the plugin's own."""
+
+    name: str
+    distribution: str
+    state: dict[str, Any]
+
+
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A whole model. `settings` holds the keywords that are not at their defaults, but for the method's."""
+
+    method: MethodRecord
+    settings: dict[str, Any]
+    schema: dict[str, Any]
+    basis: PluginRecord
+    calibrator: PluginRecord | None
+    predictor: dict[str, Any]
+    tuned: dict[str, float]
+    rows: int
+    train: dict[str, float | None]
+    warnings: list[str]
+    choices: dict[str, str]
+
+
+def to_record(model: Model) -> Record:
+    """The record of a model."""
+    if model.user_model is not None:
+        raise InputError(
+            "A model around your own estimator cannot be saved, because a model file holds only data and no "
+            "code. Use pickle; or put its predictions in a column, and name that with around."
+        )
+    predictor, settings = model.predictor, model.settings
+    stored = {each.name: getattr(predictor, each.name) for each in fields(predictor)}
+    basis, calibrator = stored.pop("basis"), stored.pop("calibrator")
+    result = {name: getattr(model.result, name) for name in _OF_A_RESULT}
+    record = {
+        "method": {
+            "name": settings.method,
+            "distribution": model.providers[f"method {settings.method}"],
+            "options": settings.options,
+        },
+        "settings": {
+            name: getattr(settings, name) for name in settings.changed() if name not in ("method", "options")
+        },
+        "schema": model.schema,
+        "basis": _plugin_record(basis, "basis", model),
+        "calibrator": calibrator and _plugin_record(calibrator, "calibrator", model),
+        "predictor": {"task": model.task.kind, **stored, "result": result},
+        "warnings": list(map(with_flags, model.warnings)),
+        **{name: getattr(model, name) for name in ("tuned", "rows", "train", "choices")},
+    }
+    return msgspec.convert(to_plain(record), Record)
+
+
+def from_record(record: Record, plugins: Plugins) -> Model:
+    """The model of a record. Raises `ValueError` or the like if its parts do not fit together."""
+    stored, plugins = dict(record.predictor), list(plugins)
+    task, method = TASKS[Task(stored.pop("task"))], record.method
+    predictor = replace(
+        from_plain({**stored, "basis": {}}, task.predictor_type),
+        basis=_fitted(record.basis, "bases", plugins),
+        calibrator=record.calibrator and _fitted(record.calibrator, "calibrators", plugins),
+    )
+    schema = from_plain(record.schema, Schema)
+    if predictor.result.coefficients.shape != (len(predictor.result.outputs), 1 + len(predictor.terms)):
+        raise ValueError("the coefficients do not match the terms")
+    terms = predictor.basis.transform(np.zeros((1, len(schema.names) + len(predictor.marked))))
+    if terms.shape != (1, len(predictor.terms) - predictor.added_terms):
+        raise ValueError("the basis does not match the terms")
+    if schema.task != task.kind or schema.classes != tuple(stored.get("classes", ())):
+        raise ValueError("the columns do not suit the task")
+    predictor.check()
+    _try_calibrator(predictor, schema)
+    used: dict[str, Any] = {"method": method, "basis": record.basis, "calibrator": record.calibrator}
+    return Model(
+        task=task,
+        settings=Settings(method.name, options=method.options, **record.settings),
+        providers={f"{word} {each.name}": each.distribution for word, each in used.items() if each},
+        schema=schema,
+        predictor=predictor,
+        tuned=record.tuned,
+        rows=record.rows,
+        train=record.train,
+        warnings=tuple(record.warnings),
+        choices=record.choices,
+    )
+
+
+def _try_calibrator(predictor: Predictor, schema: Schema) -> None:
+    """Predict a row of each stratum, since only its use shows whether a calibrator's state is whole."""
+    if predictor.calibrator is None:
+        return
+    strata = np.array([*(predictor.calibrator.strata() or ()), ""], dtype=object)
+    ones = np.ones(len(strata))
+    rows = Dataset(np.zeros((len(ones), len(schema.names))), schema.names, ones, np.arange(len(ones)))
+    if schema.roles.calibrate_by is not None:
+        rows = replace(rows, strata=strata)
+    if schema.roles.around is not None:
+        rows = replace(rows, around=ones)
+    with suppress(InputError), np.errstate(all="ignore"):  # a refusal may be of these made-up rows alone
+        predictor.columns(rows, Query(), Notes())
+
+
+def _plugin_record(plugin: Stateful, word: str, model: Model) -> dict[str, Any]:
+    distribution = model.providers.get(f"{word} {plugin.name}", type(plugin).__module__)
+    try:
+        state = to_plain(plugin.state())
+        json.dumps(state, allow_nan=False)
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise PluginError(
+            f"The {word} {plugin.name} from {distribution} cannot be saved: {error}. Its state must be "
+            "finite numbers, text, arrays and containers of them. Else override state and from_state."
+        ) from error
+    return {"name": plugin.name, "distribution": distribution, "state": state}
+
+
+def _fitted(record: PluginRecord, kind: str, plugins: list[Any]) -> Any:
+    """The plugin with its state. The built-in ones are tried first, so that `predict` loads no method."""
+    word, base = KINDS[kind]
+    classes: list[Any] = [each for each in plugins if isinstance(each, type) and issubclass(each, base)]
+    known = {each.name: checked(kind, each) for each in classes}
+    known |= getattr(Registry.installed(only=[kind]), kind)
+    if record.name not in known:
+        registry = Registry.installed(each for each in plugins if not isinstance(each, type))
+        known = getattr(registry, kind)
+    if record.name not in known:
+        remedy = either(
+            "pass its class or its file as load(path, plugins=[...])", "give its file with --plugin"
+        )
+        raise InputError(
+            f"The model needs the {word} {record.name!r} from {record.distribution}, which is not installed. "
+            f"Install it, or {remedy}. {' '.join(map(str, registry.broken))}".strip()
+        )
+    return known[record.name].from_state(record.state)

@@ -1,1 +1,0 @@
-"""From a table to arrays: column types, encoding, missing values and scaling."""

@@ -1,0 +1,118 @@
+"""Prediction intervals, under a width budget or with a coverage."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from intframe.contract import (
+    Array,
+    Basis,
+    Dataset,
+    InputError,
+    Method,
+    Problem,
+    Result,
+    Session,
+    Takes,
+    Task,
+    constant_interval,
+    setting,
+)
+from intframe.contract.edges import centre_and_width
+from intframe.contract.notes import Notes
+from intframe.fit.target import TargetScale
+from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, Unseen, refuse_open_ends
+from intframe.settings import Settings
+from intframe.tasks.intervals.choosing import (
+    interval_score,
+    observed_scale,
+    rough_error,
+    transforms,
+)
+from intframe.tasks.intervals.finishing import finished
+from intframe.tasks.intervals.goals import checked_goal, quantiles_for
+from intframe.tasks.intervals.one_sided import folded
+from intframe.tasks.intervals.predictor import BandPredictor
+from intframe.tasks.intervals.targets import fitted_targets
+from intframe.tasks.intervals.tuning_loss import tamed, tuning_loss
+
+
+@dataclass(frozen=True)
+class ConstantInterval(Constant):
+    """The same interval for every row."""
+
+    task = Task.PREDICTION_INTERVALS
+    takes = Takes.BUDGET | Takes.COVERAGE | Takes.INTERVALS
+
+    def solve(self, problem: Problem, session: Session) -> Result:
+        return self._result(problem, dict(zip(("centre", "width"), constant_interval(problem), strict=True)))
+
+
+class PredictionIntervals(LearningTask):
+    """A centre and a width for each row."""
+
+    kind = Task.PREDICTION_INTERVALS
+    default_method = "auto"
+    model_method = "direct"
+    compared = ("exact", "surrogate", "direct")
+    judged_by = ("pinball_loss", "interval_score")
+    constant = ConstantInterval()
+    predictor_type = BandPredictor
+    cross_calibrates = True
+    constrained = ("centre", "width")
+
+    def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
+        return checked_goal(settings, method)
+
+    def targets(self, rows: Dataset, target: TargetScale, method: Method, settings: Settings) -> Dataset:
+        rows = fitted_targets(rows, target, settings.side, bool(settings.integer))
+        reason = method.refusal(Takes.INTERVALS)
+        if reason and (rows.lower != rows.upper).any():
+            raise InputError(
+                f"The method {method.name} takes only point targets, because {reason}, and the target is an "
+                f"interval on {rows.where(rows.lower != rows.upper)}. Give a point target, or another "
+                f"{setting('method')}."
+            )
+        refuse_open_ends(rows, target, method)
+        if not len(rows.around):
+            return rows
+        # The method fits what the user's predictions leave unexplained.
+        offset = target.forward(rows.around)
+        lower = rows.lower - offset
+        return replace(rows, lower=lower, upper=lower if rows.upper is rows.lower else rows.upper - offset)
+
+    def pose(self, problem: Problem, method: Method, settings: Settings) -> tuple[Problem, Array | float]:
+        return (problem, 0.0) if settings.side == "both" else folded(problem, method, settings.side)
+
+    def solve(self, method: Method, problem: Problem, session: Session) -> Result:
+        result = super().solve(method, problem, session)
+        return replace(
+            result, outputs=("centre", "width"), coefficients=centre_and_width(result, problem.budget)
+        )
+
+    def loss(self, problem: Problem, outputs: Array) -> float:
+        return tuning_loss(problem, outputs)
+
+    def calibrated_level(self, settings: Settings) -> float:
+        return quantiles_for(max(settings.levels), settings.side, settings.tails)[0][0]
+
+    def target_scales(self, rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
+        target = observed_scale(rows, target, settings)
+        return [target, *transforms(rows, target, settings)]
+
+    def rough_error(self, problem: Problem, rows: Dataset, target: TargetScale) -> float:
+        return rough_error(problem, rows, target)
+
+    def score(self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float) -> Score | None:
+        return interval_score(unseen, target, settings, unit) if settings.levels else None
+
+    def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
+        if len(solution.rows.around) or solution.settings.side != "both":
+            return True  # The problem is that of residuals, which a constant may well describe.
+        share = problem.mean(problem.covered(outputs[0], outputs[1]))
+        constant_width = constant_interval(replace(problem, budget=None, coverage=share))[1]
+        spent = problem.mean(tamed(outputs[1]))
+        return spent == 0 or spent < ENOUGH_GAIN * constant_width
+
+    def predictor(self, solution: Solution, notes: Notes) -> BandPredictor:
+        return finished(solution, notes)

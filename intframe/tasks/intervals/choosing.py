@@ -1,0 +1,99 @@
+"""What `auto` needs to know of prediction intervals: the target's kind, a transform to try, and scores."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from intframe.contract import Array, Dataset, Mask, Problem, blurred_quantile, weighted_quantile
+from intframe.contract.sampling import effective_rows
+from intframe.fit.target import TargetScale
+from intframe.fit.task import Score, Unseen
+from intframe.settings import Settings
+from intframe.tasks.intervals.band import FLOOR
+from intframe.tasks.intervals.one_sided import one_end
+from intframe.tasks.intervals.ridge import ridge
+
+_SKEWED = 0.2
+_KNEE = 1.5
+"""A transform turns straight at this multiple of the mean of the five largest targets."""
+_GRADES = 10
+"""A target with no more whole values than this, none of them 0, is a rating and not a count."""
+_SLICES, _SLICE_ROWS = 5, 40
+_TOLERANCE = 0.4
+"""A slice may have this share more misses than the coverage allows, beyond two standard errors."""
+
+
+def observed_scale(rows: Dataset, target: TargetScale, settings: Settings) -> TargetScale:
+    """The scale with what the targets show: that they are never negative, and that they are counts."""
+    if (rows.lower < 0).any() or not (rows.lower > 0).any():
+        return target
+    ends = np.r_[rows.lower, rows.upper]
+    # Rounding would change a budget's mean width, and could leave out the user's own prediction.
+    counts = settings.integer is None and settings.budget is None and not len(rows.around)
+    counts &= settings.constraints is None and bool((ends == np.round(ends)).all())
+    counts = counts and bool(ends.min() == 0 or len(np.unique(ends)) > _GRADES)
+    return replace(target, nonnegative=target.min is None, counts=counts)
+
+
+def transforms(rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
+    """For a target that is skewed to the right, a square root and a logarithm."""
+    low, median, high = (weighted_quantile(rows.lower, rows.weights, share) for share in (0.05, 0.5, 0.95))
+    skewed = np.isfinite(high - low) and high + low - 2 * median > (_SKEWED + 1e-6) * (high - low)
+    # A budget and the user's own predictions are in the target's units, which a transform would not keep.
+    if not skewed or settings.budget is not None or len(rows.around):
+        return []
+    # The transform is straight within the shift of 0, so a target of both signs needs a wider one.
+    apart = rows.lower != 0
+    share = 0.25 if (rows.lower < 0).any() else 0.05
+    shift = blurred_quantile(np.abs(rows.lower[apart]), rows.weights[apart], share)
+    knee = _KNEE * blurred_quantile(np.abs(rows.lower), rows.weights, 1.0)
+    return [replace(target, power=power, shift=shift, knee=knee) for power in (0.5, 0.0)]
+
+
+def rough_error(problem: Problem, rows: Dataset, target: TargetScale) -> float:
+    """A ridge regression's mean absolute leave-one-out error, in the target's own units.
+
+    Under a transform it is divided by the transform's geometric mean slope, as in Box and Cox's likelihood.
+    """
+    middle = (problem.lower + problem.upper) / 2
+    errors = np.abs(ridge(replace(problem, lower=middle, upper=middle))[1])
+    errors = np.minimum(errors, 10 * np.quantile(errors, 0.9))  # so that one wild row decides nothing
+    slopes = target.slope(np.where(np.isfinite(rows.lower), rows.lower, rows.upper))
+    log_slope = np.average(np.log(slopes), weights=rows.weights)
+    return float(problem.unit * problem.mean(errors) * np.exp(-log_slope))
+
+
+def interval_score(unseen: Unseen, target: TargetScale, settings: Settings, unit: float) -> Score:
+    """The interval score in the target's own units, once the widths are stretched to the coverage.
+
+    The outputs and their `unit` are on the fitted scale of `target`.
+    """
+    side, coverage = settings.side, max(settings.levels)
+    rows = one_end(target.closed(unseen.rows), side)
+    centre = unseen.outputs[0] + (target.forward(rows.around) if len(rows.around) else 0)
+    half = np.maximum(unseen.outputs[1], 0) / 2
+    half = np.maximum(half, FLOOR * np.median(half) or unit)
+    bounded = {"lower": (-1, rows.lower), "upper": (1, rows.upper)}
+    sides = bounded.values() if side == "both" else [bounded[side]]
+    scores = np.max([sign * (target.forward(end) - centre) / half for sign, end in sides], axis=0)
+    quantile = weighted_quantile(scores, rows.weights, coverage)
+
+    # Each edge's pinball loss at its share of the misses. Their sum is proportional to the interval score.
+    tail, losses, missed = (1 - coverage) / len(sides), np.zeros(len(rows)), np.zeros(len(rows), bool)
+    for sign, end in sides:
+        beyond = sign * (end - target.restore(centre + sign * quantile * half))
+        losses += np.maximum(beyond, 0) - tail * beyond
+        missed |= beyond > 1e-6 * unit
+    loss = float(np.average(losses, weights=rows.weights))
+    return Score(loss, _even(missed, centre, rows.weights, coverage))
+
+
+def _even(missed: Mask, centre: Array, weights: Array, coverage: float) -> bool:
+    """Whether no slice of the rows, in the order of their predictions, is clearly missed too often."""
+    for rows in np.array_split(
+        np.argsort(centre, kind="stable"), np.clip(len(centre) // _SLICE_ROWS, 1, _SLICES)
+    ):
+        error = np.sqrt(coverage * (1 - coverage) / effective_rows(weights[rows]))
+        if np.average(missed[rows], weights=weights[rows]) > (1 + _TOLERANCE) * (1 - coverage) + 2 * error:
+            return False
+    return True

@@ -1,0 +1,313 @@
+"""A fitted model of prediction intervals."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from intframe.contract import (
+    EDGE_TOLERANCE,
+    Array,
+    Bands,
+    Calibrator,
+    Dataset,
+    InputError,
+    Metric,
+    Predictions,
+    Side,
+    by_stratum,
+    setting,
+)
+from intframe.contract.notes import Notes
+from intframe.fit.constraints import allowed_move
+from intframe.fit.gaps import Trials, widths_for_any_value
+from intframe.fit.task import Predictor, Query, percent
+from intframe.settings import as_levels
+from intframe.tasks.intervals.calibration import Calibration
+from intframe.tasks.intervals.confidence import Confidence
+from intframe.tasks.intervals.estimate import Estimate
+from intframe.tasks.intervals.goals import checked_coverage, quantiles_for
+from intframe.tasks.intervals.guarantees import Sample
+from intframe.tasks.intervals.intervals import Intervals
+from intframe.tasks.intervals.masses import Mass
+from intframe.tasks.intervals.targets import check_anchors
+
+_REPORTED = ("coverage", "rows", "mean_width", "factors", "guarantee")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BandPredictor(Predictor):
+    """A centre and a width, and their calibration.
+
+    Attributes
+    ----------
+    coverage : float, tuple of float or None
+        What the intervals aim at. A tuple gives nested bands.
+    floor : float
+        The least half-width that calibration and confidence work with.
+    margin : float
+        Added outside each edge, on the fitted scale, so that rows on an edge are inside despite rounding.
+    step : float
+        See `Bands.step`.
+    anchored : bool
+        Whether the intervals surround the user's own predictions, and not their own middle.
+    follows_drift : bool
+        Whether the calibrator learns from further outcomes.
+    delay : int
+        See `HeldOut.delay`.
+    latest : dict
+        The time of the last outcome of each value of ``calibrate_by``, if the rows have times.
+    batches : tuple of str
+        Digests of the last batches given to `update`, by which it recognises a retry. None is of one row.
+    sample : Sample or None
+        Absent where the first paper's bounds do not apply.
+    estimate : Estimate or None
+        If there is one, it is a third output, and `prediction` is its nearest point in the intervals.
+    masses : tuple of Mass
+        Those at the ends of the target's range.
+    trials : tuple of Trials
+        The values that a row's interval allows for in each column where it has a gap.
+    clock : int or None
+        The feature that is a date by which the training rows were sorted.
+    digest : str
+        That of the training table, by which `calibrate` recognises it.
+    """
+
+    coverage: float | tuple[float, ...] | None
+    floor: float
+    side: Side = "both"
+    tails: Literal["free", "equal"] = "free"
+    integer: bool = False
+    margin: float = 0.0
+    step: float = 0.0
+    anchored: bool = False
+    follows_drift: bool = False
+    delay: int = 1
+    latest: dict[str, float] = field(default_factory=dict)
+    batches: tuple[str, ...] = ()
+    calibration: Calibration | None = None
+    confidence: Confidence | None = None
+    sample: Sample | None = None
+    estimate: Estimate | None = None
+    masses: tuple[Mass, ...] = ()
+    trials: tuple[Trials, ...] = ()
+    clock: int | None = None
+    digest: str = ""
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """The coverages, in the order given."""
+        return as_levels(self.coverage)
+
+    @property
+    def level(self) -> float | None:
+        """The highest coverage, which reports mean unless they name another."""
+        return max(self.levels, default=None)
+
+    @property
+    def whole(self) -> bool:
+        """Whether the edges are whole numbers."""
+        return self.integer or self.target.counts
+
+    def outputs(self, rows: Dataset) -> Array:
+        outputs = super().outputs(rows)
+        if len(rows.gaps):
+            outputs[1] = widths_for_any_value(rows, outputs, self.trials, self.marked, super().outputs)
+        return outputs
+
+    def intervals(self, rows: Dataset, outputs: Array | None = None) -> Intervals:
+        """All that the model can say of these rows. Pass the `outputs` if they are known."""
+        return Intervals(self, rows, self.outputs(rows) if outputs is None else outputs)
+
+    def predict(self, rows: Dataset, notes: Notes, outputs: Array | None = None) -> Predictions:
+        return self._reviewed(rows, notes, outputs).at_level(self.level, notes)
+
+    def admitting(self, rows: Dataset) -> Self:
+        """The predictor without what it took from the training targets, if these labelled rows refute it."""
+        target, ends = self.target, np.r_[rows.lower, rows.upper]
+        nonnegative = target.nonnegative and not (rows.lower < 0).any()
+        counts = target.counts and bool((ends == np.round(ends)).all())
+        masses = tuple(mass for mass in self.masses if not mass.exceeded_by(rows))
+        return replace(self, target=replace(target, nonnegative=nonnegative, counts=counts), masses=masses)
+
+    def columns(
+        self, rows: Dataset, query: Query, notes: Notes, outputs: Array | None = None
+    ) -> dict[str, Any]:
+        coverage, intervals = self._checked(query), self._reviewed(rows, notes, outputs)
+        if query.budget is not None:
+            band = intervals.band().with_mean_width(query.budget, np.ones(len(rows)))
+            by_suffix = {"": (band.centre - band.half, band.centre + band.half)}
+        elif isinstance(coverage, tuple):
+            by_suffix = {f"_{percent(level)}": intervals.edges(level) for level in coverage}
+        else:
+            by_suffix = {"": intervals.edges(coverage)}
+
+        prediction = intervals.prediction(min(as_levels(coverage), default=None))
+        columns = {"prediction": prediction}
+        for suffix, edges in by_suffix.items():
+            columns[f"lower{suffix}"], columns[f"upper{suffix}"] = intervals.written(edges, prediction, notes)
+            if query.confidence:
+                columns[f"confidence{suffix}"] = intervals.confidence(edges, notes)
+        if query.budget is not None and self.estimate:
+            columns["prediction"] = np.clip(prediction, columns["lower"], columns["upper"])
+        if query.budget is not None and self.calibration:
+            notes.add("Rescaled to a budget, the intervals no longer have their calibrated coverage.")
+        for level, values in zip(query.quantiles, intervals.quantiles(query.quantiles), strict=True):
+            columns[f"q_{percent(level)}"] = values
+        if query.exceeds is not None:
+            columns["exceeds"] = intervals.exceedance(query.exceeds)
+        return columns
+
+    def functions(self) -> dict[str, Array]:
+        centre, width = self.result.coefficients
+        if self.step:
+            width = np.r_[width[0] + 2 * self.step * (self._allowed(self._shown_factor) - 1), width[1:]]
+        else:
+            width = width * self._shown_factor
+        return {"lower": centre - width / 2, "upper": centre + width / 2, "centre": centre, "width": width}
+
+    def summary(self) -> dict[str, Any]:
+        calibration = self.calibration and {name: getattr(self.calibration, name) for name in _REPORTED}
+        return {
+            "coverage": self.level,
+            "levels": list(self.levels),
+            "side": self.side,
+            "calibration": calibration,
+        }
+
+    def description(self, epsilon: float, delta: float) -> dict[str, Any]:
+        floored = self.calibration and not self.step
+        return {
+            "least_width": 2 * (self.floor * self._shown_factor + self.margin) if floored else 0.0,
+            "step": self.step,
+            "guarantees": self.sample and self.sample.bounds(len(self.terms), epsilon, delta),
+        }
+
+    def remarks(self) -> list[str]:
+        remarks = []
+        if self.anchored:
+            remarks.append("The coefficients give distances from your own prediction.")
+        if self.side != "both":
+            remarks.append(f"Only the {self.side} edge is fitted and used.")
+        if self.calibration and self.step:
+            remarks.append("Calibration moves the edges by a constant, so that the constraints still hold.")
+        if self.target.power != 1:
+            remarks.append(f"The coefficients and the objective are on the scale of {self.target.name}.")
+        if self.target.nonnegative:
+            remarks.append("Predictions are cut at 0, since no training target was negative.")
+        if self.estimate:
+            remarks.append("The prediction estimates the target's mean, and need not be the centre.")
+        if self.calibration and not self.calibration.uniform:
+            remarks.append("The coefficients are those before calibration, which then moves the edges.")
+        for mass in self.masses:
+            remarks.append(
+                f"Many targets are {mass.value:g}, so an edge that reaches that value stays there."
+            )
+        if self.whole:
+            remarks.append("Edges are rounded inwards to whole numbers.")
+        return remarks
+
+    def at_training_time(self) -> Predictor:
+        # A tracker has moved on to the latest rows, so it would miss the earlier ones by all their drift.
+        return replace(self, calibration=None, calibrator=None) if self.follows_drift else self
+
+    def report(self, rows: Dataset, predicted: Predictions, metrics: Iterable[Metric]) -> dict[str, Any]:
+        if not isinstance(self.coverage, tuple):
+            return {}
+        intervals = self.intervals(rows)
+        found: dict[str, Any] = {}
+        for level in self.levels:
+            measured = self.measure(rows, intervals.at_level(level, Notes()), metrics, Notes())
+            found |= {f"{name}_{percent(level)}": value for name, value in measured.items()}
+        return found
+
+    def check(self) -> None:
+        if len(self.result.outputs) != 2 or self.confidence is None or not self.floor > 0:
+            raise ValueError("the intervals are incomplete")
+        self.confidence.of(*np.ones((3, 1)))
+        self.on_terms(np.zeros((1, len(self.terms))))
+        if self.calibration:
+            for level, side in quantiles_for(self.calibration.coverage, self.side, self.tails):
+                self.score_at(Bands(*np.ones((3, 1))), level, side)
+
+    def plugin(self) -> Calibrator:
+        """The fitted calibrator, which any level but the model's own needs."""
+        if self.calibrator is None:
+            raise InputError(
+                f"This model was saved in format 1, which keeps only its coverage of {self.level}. "
+                "Calibrate it again on labelled rows, and it can give any level."
+            )
+        return self.calibrator
+
+    def score_at(self, bands: Bands, level: float, side: Side) -> Array | float:
+        """The score that each row stays within with probability `level`."""
+        calibration = self.calibration
+        if self.calibrator is None and calibration and level == calibration.coverage:  # format 1
+            factors = np.empty(len(bands))
+            for value, own in by_stratum(bands.strata):
+                factors[own] = calibration.factors.get(value, calibration.factor)
+            return factors
+        return self._allowed(self.plugin().quantile(bands, level, side))
+
+    @property
+    def _coefficients(self) -> Array:
+        own = self.result.coefficients
+        return own if self.estimate is None else np.vstack([own, self.estimate.coefficients])
+
+    @property
+    def _shown_factor(self) -> float:
+        """The factor that is part of the shown widths. One that differs between rows is listed apart."""
+        calibration = self.calibration
+        return calibration.factor if calibration and calibration.uniform and not calibration.factors else 1.0
+
+    def _checked(self, query: Query) -> float | tuple[float, ...] | None:
+        """The coverage to predict for, if the model can answer the query."""
+        query.allow(
+            "budget", "confidence", "coverage", "quantiles", "exceeds", because="it has no likelihood"
+        )
+        if self.calibration is None:
+            own = ["coverage"] if query.coverage == self.coverage else []
+            reason = "it is not calibrated. Fit it with a coverage, or calibrate it on labelled rows"
+            query.allow("budget", "confidence", *own, because=reason)
+        if self.follows_drift:
+            reason = "that is learned once, and would not follow drift"
+            query.allow("budget", "coverage", "quantiles", "exceeds", because=reason)
+        if query.budget is not None and query.coverage is not None:
+            raise InputError("Give a budget or a coverage, not both: each decides the other.")
+        if query.budget is not None and self.step:
+            raise InputError(
+                f"Rescaling the widths to a {setting('budget')} could break the model's constraints. Fit it "
+                "again with that budget."
+            )
+        if query.budget is not None:
+            return self.level
+        if query.coverage is None:
+            return self.coverage
+        return checked_coverage(query.coverage, self.calibration is not None)
+
+    def _allowed(self, score: Array | float) -> Array | float:
+        """The nearest score, no lower, at which the edges keep the constraints."""
+        return 1 + allowed_move(self.constraints, (score - 1) * self.step) / self.step if self.step else score
+
+    def _reviewed(self, rows: Dataset, notes: Notes, outputs: Array | None = None) -> Intervals:
+        """The rows' intervals, with warnings about those that deserve less trust."""
+        if self.anchored:
+            check_anchors(rows, self.target)
+        intervals = self.intervals(rows, outputs)
+        if self.side == "both" and not self.calibration:
+            collapsed = int((intervals.outputs[1] <= EDGE_TOLERANCE * self.floor).sum())
+            notes.count("The fitted width is 0 or less, so the interval collapsed to a point", collapsed)
+        notes.count(
+            "The date is after the last that calibration saw, so no coverage or confidence is claimed",
+            int(intervals.later.sum()),
+        )
+        if self.calibration and len(rows.strata):
+            known = self.calibration.factors if self.calibrator is None else self.calibrator.strata() or ()
+            for value, own in by_stratum(rows.strata):
+                if value not in known:
+                    text = f"The value {value!r} of {setting('calibrate_by')} was not calibrated, so it"
+                    notes.count(
+                        f"{text} borrows from the other values, with no guarantee", len(rows.strata[own])
+                    )
+        return intervals

@@ -1,0 +1,91 @@
+"""The best prediction that ignores the features, and whether a fit beats it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from intframe.contract import Array, ErrorModel, Loss, Method, Problem, Result, Session, Task, interval_loss
+from intframe.contract.sampling import effective_rows
+from intframe.fit.task import ENOUGH_GAIN, Constant, Solution
+from intframe.solvers.session import open_session
+
+_SIGNIFICANCE = 0.05
+
+
+@dataclass(frozen=True)
+class ConstantPoint(Constant):
+    """The same number for every row."""
+
+    task = Task.INTERVAL_TARGETS
+
+    def solve(self, problem: Problem, session: Session) -> Result:
+        point = best_point(problem.lower, problem.upper, problem.weights)
+        return self._result(problem, {"prediction": point})
+
+
+def best_point(lower: Array, upper: Array, weights: Array) -> float:
+    """The number with the least mean squared distance to the intervals; the middle one, if several."""
+    ends = np.concatenate([lower, upper])
+    ends = ends[np.isfinite(ends)]
+    if not len(ends):
+        return 0.0
+    low, high = float(ends.min()), float(ends.max())
+    if lower.max() <= upper.min():
+        return (max(float(lower.max()), low) + min(float(upper.min()), high)) / 2
+    from scipy.optimize import brentq
+
+    def derivative(point: float) -> float:
+        return float(weights @ (point - np.clip(point, lower, upper)))
+
+    return float(brentq(derivative, low, high, xtol=1e-13 * (high - low), maxiter=500))
+
+
+def one_sample_fit(method: Method, problem: Problem) -> Result:
+    """The method's own fit to the targets alone."""
+    bare = Problem(
+        problem.design[:, :1], (), problem.weights, problem.lower, problem.upper, unit=problem.unit
+    )
+    return method.solve(bare, open_session())
+
+
+def beats_constant(solution: Solution, problem: Problem, predictions: Array) -> bool:
+    """Whether scaled predictions for the problem's rows clearly beat a constant: by likelihood, if any."""
+    errors = solution.result.error_model
+    if errors is None:
+        # A fit to open ends may spread its predictions far wider than squared distance would.
+        best = min(_spread(problem, shrink * predictions) for shrink in (1, 0.3))
+        return best < ENOUGH_GAIN * _spread(problem, np.zeros(len(problem)))
+    gain, scale_slopes = _gain(solution.method, problem, predictions, errors), len(errors.log_scale) - 1
+    if solution.tuning is not None:
+        return gain > scale_slopes  # only the locations are out of fold, so sigma's slopes pay as in AIC
+    from scipy.special import chdtri
+
+    # The likelihood-ratio test. The rows are a sample, so a weak effect may show only on them all.
+    whole, needed = solution.problem, chdtri(max(len(problem.names) + scale_slopes, 1), _SIGNIFICANCE) / 2
+    fitted = whole.design @ solution.result.coefficients[0]
+    return bool(gain > needed or _gain(solution.method, whole, fitted, errors) > needed)
+
+
+def _gain(method: Method, problem: Problem, locations: Array, errors: ErrorModel) -> float:
+    """The log-likelihood beyond that of the method's fit to these targets alone."""
+
+    def loss(locations: Array, errors: ErrorModel) -> float:
+        sigma = errors.sigma(problem.features)
+        return problem.mean(
+            interval_loss(
+                errors.distribution, problem.lower, problem.upper, locations, sigma, derivatives=False
+            )[0]
+        )
+
+    constant = one_sample_fit(method, problem)
+    baseline = loss(np.full(len(problem), constant.coefficients[0, 0]), constant.error_model or errors)
+    return effective_rows(problem.weights) * (baseline - loss(locations, errors))
+
+
+def _spread(problem: Problem, predictions: Array) -> float:
+    """The mean squared error after the best shift, so that a deliberate bias does not count against a fit."""
+    lower, upper = problem.lower - predictions, problem.upper - predictions
+    if np.isfinite(lower).all() and np.isfinite(upper).all():
+        lower = upper = (lower + upper) / 2
+    shift = best_point(lower, upper, problem.weights)
+    return problem.mean(Loss("squared").least(lower - shift, upper - shift))

@@ -1,0 +1,107 @@
+"""What is learned after the solve: the likelihood, the standard errors and any calibrated bound."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from intframe.contract import ErrorModel, HeldOut, InputError, PluginError, setting
+from intframe.contract.likelihood import needs_sandwich
+from intframe.contract.notes import Notes
+from intframe.fit.task import Solution, Unseen, finite
+from intframe.tasks.targets.constant import one_sample_fit
+from intframe.tasks.targets.estimates import (
+    ErrorKind,
+    Estimates,
+    blocks_of,
+    free_parameters,
+    restored_log_scale,
+)
+from intframe.tasks.targets.predictor import OPEN_SCORE, Bound, PointPredictor
+
+
+def finished(solution: Solution, notes: Notes) -> PointPredictor:
+    """The fitted predictor of a solve."""
+    problem, result = solution.problem, solution.result
+    counts = solution.rows.censoring
+    held = solution.calibration.rows.censoring if solution.calibration else {}
+    predictor = PointPredictor(
+        **vars(solution.linear),
+        loss=solution.scaling.restore_method(solution.method).residual_loss(),
+        censoring={kind: count + held.get(kind, 0) for kind, count in counts.items()},
+        penalties=tuple(name for name in ("l1", "l2") if getattr(problem, name) and problem.names),
+    )
+    if result.error_model is not None:
+        predictor = _with_likelihood(predictor, solution, result.error_model)
+    if not (predictor.penalties or predictor.basis.learns):
+        predictor = replace(predictor, estimates=_estimates(solution))
+    return (
+        _with_bound(predictor, solution, solution.calibration, notes) if solution.calibration else predictor
+    )
+
+
+def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: ErrorModel) -> PointPredictor:
+    problem, scaling, rows = solution.problem, solution.scaling, solution.rows
+    if (
+        np.shape(errors.log_scale) not in ((1,), problem.design.shape[1:])
+        or not np.isfinite(errors.log_scale).all()
+    ):
+        raise PluginError(
+            f"The error model needs 1 or {problem.design.shape[1]} finite numbers in log_scale."
+        )
+    restored = replace(errors, log_scale=restored_log_scale(scaling, errors.log_scale))
+    predictor = replace(predictor, error_model=restored)
+    constant = one_sample_fit(solution.method, problem) if problem.names else solution.result
+    if constant.error_model is not None:
+        location = scaling.restore_outputs(constant.outputs, constant.coefficients)[0, 0]
+        sigma = scaling.unit * np.exp(constant.error_model.log_scale[0])
+        predictor = replace(predictor, one_sample=(float(location), float(sigma)))
+
+    fitted = predictor.predict(rows, Notes(), predictor.on_terms(solution.terms))
+    weights = rows.weights / rows.weights.mean()  # Only their ratios matter: each row is one observation.
+    total = float(weights @ fitted.log_likelihood)
+    found = {"log_likelihood": total}
+    if not (predictor.penalties or predictor.basis.learns):  # Else the parameters cannot be counted.
+        found["aic"] = 2 * free_parameters(problem, solution.result) - 2 * total
+    if predictor.one_sample:
+        found["constant_log_likelihood"] = float(weights @ fitted.constant_log_likelihood)
+    details = {name: value for name, value in found.items() if finite(value) is not None}
+    result = replace(predictor.result, details={**predictor.result.details, **details}, error_model=None)
+    return replace(predictor, result=result)
+
+
+def _estimates(solution: Solution) -> Estimates | None:
+    covariance = solution.method.covariance(solution.problem, solution.result)
+    if covariance is None:
+        return None
+    size = sum(map(len, blocks_of(solution.result)))
+    if np.shape(covariance) != (size, size):
+        raise PluginError(f"The covariance has the shape {np.shape(covariance)}, not {(size, size)}.")
+    kind: ErrorKind = "sandwich" if needs_sandwich(solution.problem) else "observed information"
+    return Estimates.with_errors(solution, covariance, kind)
+
+
+def _with_bound(
+    predictor: PointPredictor, solution: Solution, unseen: Unseen, notes: Notes
+) -> PointPredictor:
+    """A bound needs only one end of each row. A censored end falls short, which only adds cover."""
+    settings, target = solution.settings, predictor.target
+    rows, levels, side = target.fitted(target.closed(unseen.rows)), sorted(settings.levels), settings.side
+    bands = predictor.bands(predictor.outputs(unseen.rows))
+    ends = rows.lower if side == "lower" else rows.upper
+    finite_ends = np.clip(ends, -OPEN_SCORE * bands.below, OPEN_SCORE * bands.above)
+    goals = tuple((level, side) for level in levels)
+    exchangeable = solution.exchangeable and not len(rows.times)
+    held = HeldOut(bands, finite_ends, finite_ends, rows.weights, goals, rows.groups, exchangeable)
+    calibrator = solution.calibrator.fit(held)
+    if np.max(calibrator.quantile(bands, levels[-1], side)) >= OPEN_SCORE / 2:
+        other = "upper" if side == "lower" else "lower"
+        raise InputError(
+            f"No {side} bound can be shown to cover {levels[-1]:g}, because the {side} end is open on "
+            f"{np.isinf(ends).sum()} of the {len(ends)} calibration rows. Give {setting('side', other)}, or "
+            f"a lower {setting('coverage')}."
+        )
+    notes.add(*calibrator.review(held, levels[-1]))
+    coverage = settings.levels if isinstance(settings.coverage, Sequence) else levels[0]
+    bound = Bound(side, coverage, len(rows), calibrator.guarantee(held, levels[-1]))
+    return replace(predictor, calibrator=calibrator, bound=bound)

@@ -1,0 +1,221 @@
+"""A fitted model of interval targets."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from intframe.contract import (
+    Array,
+    Bands,
+    Dataset,
+    ErrorModel,
+    InputError,
+    Loss,
+    Metric,
+    PBox,
+    Predictions,
+    Side,
+    setting,
+)
+from intframe.contract.notes import Notes
+from intframe.contract.wording import with_flags
+from intframe.fit.task import Predictor, Query, percent
+from intframe.tasks.intervals.goals import checked_coverage, checked_share
+from intframe.tasks.targets.conditional import Conditional
+from intframe.tasks.targets.estimates import Estimates
+
+OPEN_SCORE = 1e100
+"""Stands for the infinite score of an open end, since a model file holds only finite numbers."""
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A calibrated one-sided bound: its side, its levels, and the calibration's rows and promise."""
+
+    side: Side
+    coverage: float | tuple[float, ...]
+    rows: int
+    guarantee: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PointPredictor(Predictor):
+    """One number for each row, and for a box, its range.
+
+    Attributes
+    ----------
+    loss : Loss
+        That of the lower and upper risk.
+    censoring : dict or None
+        How many targets were exact, open below, open above and bracketed. Format 1 did not keep that.
+    penalties : tuple of str
+        Those that shrank a slope.
+    error_model : ErrorModel or None
+        In the units of `result`, if the method fits a likelihood. The outputs are then the location and
+        log sigma.
+    one_sample : tuple of float or None
+        The location and sigma of the same likelihood without any feature.
+    estimates : Estimates or None
+        If the fit gave standard errors.
+    """
+
+    loss: Loss
+    censoring: dict[str, int] | None = None
+    penalties: tuple[str, ...] = ()
+    error_model: ErrorModel | None = None
+    one_sample: tuple[float, float] | None = None
+    estimates: Estimates | None = None
+    bound: Bound | None = None
+
+    @property
+    def _coefficients(self) -> Array:
+        own = self.result.coefficients
+        if self.error_model is None:
+            return own
+        log_scale = self.error_model.log_scale
+        return np.vstack([own, np.pad(log_scale, (0, own.shape[1] - len(log_scale)))])
+
+    def conditional(self, outputs: Array) -> Conditional:
+        """The distributions of rows with these outputs, for a model that has a likelihood."""
+        assert self.error_model is not None
+        return Conditional(self.error_model.distribution, outputs[0], _sigma(outputs), self.target)
+
+    def bands(self, outputs: Array) -> Bands:
+        """The predictions as a calibrator sees them: a score counts sigmas, or without any, units."""
+        sigma = _sigma(outputs)
+        return Bands(outputs[0], sigma, sigma)
+
+    def predict(self, rows: Dataset, notes: Notes, outputs: Array | None = None) -> Predictions:
+        outputs = self.outputs(rows) if outputs is None else outputs
+        predicted = Predictions(self.target.restore(outputs[0]), loss=self.loss)
+        if len(rows.radii):
+            spread = rows.radii @ np.abs(self.result.coefficients[0, 1:])
+            lower, upper = self.target.restore(outputs[0] - spread), self.target.restore(outputs[0] + spread)
+            return replace(predicted, lower=lower, upper=upper)
+        if self.error_model and len(rows.lower):
+            own = self.conditional(outputs)
+            predicted = replace(predicted, log_likelihood=own.log_likelihood(rows))
+            if self.one_sample:
+                location, sigma = np.outer(self.one_sample, np.ones(len(rows)))
+                constant = replace(own, location=location, sigma=sigma).log_likelihood(rows)
+                predicted = replace(predicted, constant_log_likelihood=constant)
+        return predicted
+
+    def columns(self, rows: Dataset, query: Query, notes: Notes) -> dict[str, Any]:
+        self._check_query(query)
+        outputs = self.outputs(rows)
+        predicted = self.predict(replace(rows, lower=rows.lower[:0]), notes, outputs)
+        columns = {"prediction": predicted.prediction}
+        if len(rows.radii):
+            return columns | {"lower": predicted.lower, "upper": predicted.upper}
+        coverage = (
+            self.bound and self.bound.coverage
+            if query.coverage is None
+            else checked_coverage(query.coverage, False)
+        )
+        for level in np.ravel(coverage).tolist() if coverage else ():
+            suffix = f"_{percent(level)}" * isinstance(coverage, tuple)
+            columns[f"lower{suffix}"], columns[f"upper{suffix}"] = self._edges(
+                outputs, _below_1("coverage", level)
+            )
+        levels = [_below_1("quantile", level) for level in query.quantiles]
+        if len(set(levels)) < len(levels):
+            raise InputError(f"Give different quantiles, not {levels}.")
+        columns |= {f"q_{percent(level)}": self.conditional(outputs).quantile(level) for level in levels}
+        if query.exceeds is not None:
+            columns["exceeds"] = self.conditional(outputs).exceedance(query.exceeds)
+        if query.impute:
+            columns["imputed"] = self.conditional(outputs).imputed(rows, notes)
+        return columns
+
+    def functions(self) -> dict[str, Array]:
+        functions = {"prediction": self.result.coefficients[0]}
+        if self.error_model and len(self.error_model.log_scale) > 1:
+            functions["log(sigma)"] = self.error_model.log_scale
+        return functions
+
+    @property
+    def level(self) -> float | None:
+        return float(np.max(self.bound.coverage)) if self.bound else None
+
+    @property
+    def shrinkage(self) -> str | None:
+        """A sentence for a likelihood that was penalised."""
+        if not (self.penalties and self.error_model):
+            return None
+        remedy = " and ".join(setting(name, 0) for name in self.penalties)
+        return f"The estimates are shrunk by a penalty. A fit with {remedy} gives the maximum likelihood."
+
+    def summary(self) -> dict[str, Any]:
+        report: dict[str, Any] = {"censoring": self.censoring}
+        if self.shrinkage:
+            report["note"] = with_flags(self.shrinkage)
+        if self.bound is None:
+            return report
+        calibration: dict[str, Any] = {
+            "coverage": self.level,
+            "rows": self.bound.rows,
+            "mean_width": None,
+            "factors": {},
+            "guarantee": self.bound.guarantee,
+        }
+        return report | {"coverage": self.level, "side": self.bound.side, "calibration": calibration}
+
+    def remarks(self) -> list[str]:
+        if self.error_model and len(self.error_model.log_scale) > 1:
+            return ["The sigma above is its value at the mean of the terms."]
+        return []
+
+    def report(self, rows: Dataset, predicted: Predictions, metrics: Iterable[Metric]) -> dict[str, Any]:
+        if self.bound is None or self.level is None:
+            return {}
+        # Only a row whose whole interval is within the bound is known to be covered.
+        (lower, upper), rows = self._edges(self.outputs(rows), self.level), self.measured(rows)
+        covered = lower <= rows.lower if self.bound.side == "lower" else rows.upper <= upper
+        return {"coverage": float(np.average(covered, weights=rows.weights))}
+
+    def check(self) -> None:
+        if len(self.result.outputs) != 1 or (self.bound is None) != (self.calibrator is None):
+            raise ValueError("the outputs do not suit the task")
+        if self.error_model and self.error_model.log_scale.shape not in ((1,), (1 + len(self.terms),)):
+            raise ValueError("the scale does not match the terms")
+        if self.error_model and not self.error_model.distribution.df > 0:
+            raise ValueError("the degrees of freedom are not positive")
+
+    def residual_pbox(self, rows: Dataset) -> PBox:
+        """The p-box of the residuals `y - prediction`, over each row's box if it has one."""
+        return PBox(*self.predict(rows, Notes()).residuals(self.measured(rows)), rows.weights)
+
+    def _check_query(self, query: Query) -> None:
+        reason = "it predicts one number for each row, and not prediction intervals"
+        query.allow("coverage", "quantiles", "exceeds", "impute", because=reason)
+        if self.error_model is None or not self.error_model.estimated:
+            reason = f"its method fits no distribution. Fit with {setting('method', 'tobit')}"
+            reason = "its fit gave no estimate of sigma" if self.error_model else reason
+            query.allow(*["coverage"] * bool(self.bound), because=reason)
+
+    def _edges(self, outputs: Array, level: float) -> tuple[Array, Array]:
+        """The calibrated bound if there is one, and else the likelihood's central interval."""
+        if self.bound is None or self.calibrator is None:
+            conditional = self.conditional(outputs)
+            return conditional.quantile((1 - level) / 2), conditional.quantile((1 + level) / 2)
+        bands, lower = self.bands(outputs), self.bound.side == "lower"
+        score = self.calibrator.quantile(bands, level, self.bound.side)
+        edge = bands.edge(np.where(score < OPEN_SCORE / 2, score, np.inf), "lower" if lower else "upper")
+        # Targets that tie with a censoring limit lie exactly on the edge, and must stay within it.
+        edge = self.target.restore(edge + (-1e-12 if lower else 1e-12) * (np.abs(edge) + bands.above))
+        least, greatest = self.target.restore(np.array(-np.inf)), self.target.limits[1]
+        return (edge, np.full_like(edge, greatest)) if lower else (np.full_like(edge, least), edge)
+
+
+def _sigma(outputs: Array) -> Array:
+    return np.exp(np.clip(outputs[1], -300, 300)) if len(outputs) > 1 else np.ones(outputs.shape[1])
+
+
+def _below_1(name: str, value: Any) -> float:
+    level = checked_share(name, value)
+    if level == 1:
+        raise InputError(f"A {name} of 1 is infinitely far out. Give a lower one.")
+    return level
