@@ -11,7 +11,7 @@ from intframe.contract import InputError
 from intframe.contract.notes import Notes
 from intframe.data.files.arguments import from_arrays
 from intframe.data.files.arrays import is_frame
-from intframe.data.files.formats import beside
+from intframe.data.files.writing import beside
 from intframe.fit.splitters import with_user_folds
 
 

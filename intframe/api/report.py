@@ -18,9 +18,8 @@ from intframe.contract import (
 )
 from intframe.contract.limits import MAX_CATEGORIES, check_categories
 from intframe.contract.notes import Notes
-from intframe.data.files.column import Column, spell
+from intframe.data.files.column import Column, finite, read_numbers, spell
 from intframe.data.files.dates import holds_dates, read_dates
-from intframe.data.files.numerals import finite, read_numbers
 from intframe.data.files.table import Table
 from intframe.fit.task import Predictor, measure
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from intframe.contract import Array, Dataset, InputError, Predictions, Side, setting
-from intframe.data.files.numerals import read_numbers
+from intframe.data.files.column import read_numbers
 from intframe.data.files.table import Table
 from intframe.tasks.intervals.goals import checked_share
 

@@ -63,7 +63,7 @@ class _Commands(click.Group):
             message, code = "Error: The pipe was closed before all of the output was written.", BAD_INPUT
         except Exception as error:
             from intframe.contract import InputError, IntframeError
-            from intframe.data.files.streams import printable
+            from intframe.data.files.writing import printable
 
             if isinstance(error, click.UsageError):
                 error.message = printable(error.message)  # type: ignore[misc]

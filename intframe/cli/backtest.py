@@ -39,8 +39,7 @@ def backtest(**given: Any) -> None:
         recipe, table = make_recipe(load_registry(notes), flags.settings, PREDICTION_INTERVALS), flags.table()
         run = run_backtest(table, flags.roles, recipe, given["start"], notes, shown.report)
     if given["output"]:
-        from intframe.data.files.formats import beside
-        from intframe.data.files.writing import write_table
+        from intframe.data.files.writing import beside, write_table
 
         roles, positions = recipe.roles(flags.roles).resolve(table), table.rows_at(run.rows.places)
         names = filter(None, (roles.time, roles.calibrate_by, *roles.ends))

@@ -6,8 +6,8 @@ import pandas as pd
 
 from intframe.contract import Report
 from intframe.contract.notes import Notes
-from intframe.data.files.formats import beside
 from intframe.data.files.table import Table
+from intframe.data.files.writing import beside
 from intframe.fit.model import Model
 from intframe.fit.task import Query
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from intframe.cli import tell
 from intframe.cli.interrupts import prompt_interrupt
-from intframe.data.files.streams import printable
+from intframe.data.files.writing import printable
 
 _FIRST_LINE_SECONDS, _LINE_SECONDS = 2.0, 5.0
 

@@ -10,7 +10,7 @@ from typing import Any
 from intframe.cli import tell
 from intframe.contract.notes import Notes
 from intframe.contract.wording import with_flags
-from intframe.data.files.streams import printable, send_result
+from intframe.data.files.writing import printable, send_result
 
 
 def finish(document: Mapping[str, Any], notes: Notes, as_json: bool, show: Callable[[Any], None]) -> None:

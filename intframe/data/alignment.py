@@ -9,10 +9,9 @@ from msgspec import structs
 
 from intframe.contract import InputError
 from intframe.contract.notes import Notes
-from intframe.data.features import Box, Category, Feature, singles
+from intframe.data.features import Box, Category, Feature, box_pairs, singles
 from intframe.data.files.column import listed
 from intframe.data.files.table import Table, loosely
-from intframe.data.pairs import box_pairs
 
 if TYPE_CHECKING:
     from intframe.data.schema import Schema

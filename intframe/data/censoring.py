@@ -11,9 +11,8 @@ from intframe.contract.notes import Notes
 from intframe.data.encoding import refuse_crossed
 from intframe.data.features import Category, Single
 from intframe.data.files.arguments import append, with_target
-from intframe.data.files.column import quoted
+from intframe.data.files.column import parse_numbers, quoted
 from intframe.data.files.notation import NO_NUMBER
-from intframe.data.files.numerals import parse_numbers
 from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
 from intframe.data.flags import (

@@ -7,10 +7,9 @@ import numpy as np
 from intframe.contract import Array, InputError, Mask, either, setting
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
-from intframe.data.features import Box, Category, Feature, Measure, Single
+from intframe.data.features import Box, Category, Feature, Measure, Single, join_boxes
 from intframe.data.files.column import listed
 from intframe.data.files.table import Table
-from intframe.data.pairs import join_boxes
 
 _FEWEST_ROWS = 20
 """In a smaller table, any value may stand apart and any category be rare."""

@@ -8,9 +8,8 @@ import numpy as np
 
 from intframe.contract import Array, InputError, Mask, either
 from intframe.data.features import meaning
-from intframe.data.files.column import Column, listed, quoted
+from intframe.data.files.column import Column, listed, parse_numbers, quoted
 from intframe.data.files.notation import NO_NUMBER, is_number
-from intframe.data.files.numerals import parse_numbers
 from intframe.data.files.roles import Roles
 
 BELOW, EXACT, ABOVE = -1.0, 0.0, 1.0

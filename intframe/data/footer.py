@@ -11,9 +11,8 @@ import numpy as np
 from intframe.contract import Array, Indices, InputError, Mask
 from intframe.contract.dataset import name_places
 from intframe.data.files.brackets import readings
-from intframe.data.files.column import spell
+from intframe.data.files.column import parse_numbers, spell
 from intframe.data.files.notation import NO_NUMBER, is_number
-from intframe.data.files.numerals import parse_numbers
 from intframe.data.files.table import Table
 
 _TOTAL = re.compile(

@@ -14,10 +14,9 @@ from intframe.contract.limits import check_categories, check_size
 from intframe.contract.notes import Notes
 from intframe.data.codes import refuse_codes
 from intframe.data.features import Category, Date, Number, Single, match, meaning
-from intframe.data.files.column import Column, listed, quoted
+from intframe.data.files.column import Column, finite, listed, parse_numbers, quoted
 from intframe.data.files.dates import holds_dates, read_dates, refuse_split_century
 from intframe.data.files.notation import NO_NUMBER
-from intframe.data.files.numerals import finite, parse_numbers
 from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
 from intframe.data.matrix import central_mean, learn_numbers

@@ -10,9 +10,8 @@ import numpy as np
 from intframe.contract import Array, InputError, Mask, either
 from intframe.contract.notes import Notes
 from intframe.data.files.brackets import Ends, has_dash, lacks_limit, readings
-from intframe.data.files.column import Column
+from intframe.data.files.column import Column, finite, parse_numbers, plain_numbers, without_codes
 from intframe.data.files.notation import NO_NUMBER, is_number
-from intframe.data.files.numerals import finite, parse_numbers, plain_numbers, without_codes
 
 _DIGITS = re.compile(r"[-+]?\d+(\.\d+)?")
 """The commonest numbers, which are quick to tell."""

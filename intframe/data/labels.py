@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from intframe.contract import Indices, InputError, Mask, setting
 from intframe.contract.limits import check_categories
 from intframe.data.features import match
-from intframe.data.files.column import Column
+from intframe.data.files.column import Column, finite, parse_numbers
 from intframe.data.files.notation import spell_number
-from intframe.data.files.numerals import finite, parse_numbers
 from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
 

@@ -12,10 +12,9 @@ from intframe.contract.notes import Notes
 from intframe.data import codes, footer
 from intframe.data.censoring import read_ends
 from intframe.data.features import meaning
-from intframe.data.files.column import Cells, Column
+from intframe.data.files.column import Cells, Column, parse_numbers, read_numbers
 from intframe.data.files.dates import holds_dates, read_dates
 from intframe.data.files.notation import is_number
-from intframe.data.files.numerals import parse_numbers, read_numbers
 from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
 from intframe.data.labels import ClassType, read_labels

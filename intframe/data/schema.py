@@ -15,13 +15,12 @@ from intframe.contract.limits import check_size
 from intframe.contract.notes import Notes
 from intframe.data import censoring, doubts, encoding, footer, labels, outcomes
 from intframe.data.alignment import align
-from intframe.data.features import Category, Feature, Number, singles
+from intframe.data.features import Category, Feature, Number, join_boxes, singles
 from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
 from intframe.data.inference import learn_features
 from intframe.data.intervals import holds_intervals
 from intframe.data.leaks import refuse_leaks
-from intframe.data.pairs import join_boxes
 
 _SIDE_COLUMNS = {
     "weight": ("sample_weight", "these rows all count alike, give each the weight 1"),

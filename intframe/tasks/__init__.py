@@ -3,9 +3,9 @@
 from intframe.contract import Task
 from intframe.contract.notes import Notes
 from intframe.data.censoring import has_interval_target
+from intframe.data.features import box_pairs
 from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
-from intframe.data.pairs import box_pairs
 from intframe.fit.task import LearningTask
 from intframe.settings import ABOUT, INTERVALS, Settings
 from intframe.tasks.boxes import IntervalFeatures

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, InputError, either, setting
-from intframe.data.files.column import Cells, Column, listed, quoted
+from intframe.data.files.column import Cells, Column, listed, parse_numbers, quoted
 from intframe.data.files.notation import Notation, is_number
-from intframe.data.files.numerals import parse_numbers
 
 
 @dataclass(frozen=True, eq=False)
