@@ -30,6 +30,8 @@ class About:
     ----------
     help : str
         Its meaning, for docstrings and `--help`.
+    kind : type
+        What its flag takes: bool for a switch, tuple for several numbers, and dict for ``KEY=VALUE``.
     metavar : str
         What follows its flag; empty for a switch or a choice.
     tasks : tuple of str
@@ -47,6 +49,7 @@ class About:
     """
 
     help: str
+    kind: type = str
     metavar: str = ""
     tasks: tuple[str, ...] = ALL
     choices: tuple[str, ...] = ()
@@ -54,11 +57,6 @@ class About:
     repeats: bool = False
     python: str = ""
     negated: str = ""
-
-    @property
-    def is_switch(self) -> bool:
-        """Whether it is True or False."""
-        return self.flag is not None and not (self.metavar or self.choices)
 
 
 def _setting(default: Any, *args: Any, **keywords: Any) -> Any:
@@ -73,19 +71,22 @@ class Settings:
         None,
         "A method's name, or auto to choose one by held-out score. The default is auto, and tobit for an "
         "interval target. `intframe methods` lists them.",
+        str,
         "NAME",
         python="It may also be a `Method`.",
     )
-    budget: float | None = _setting(None, "The mean width, in the target's units.", "B", INTERVALS)
+    budget: float | None = _setting(None, "The mean width, in the target's units.", float, "B", INTERVALS)
     coverage: float | Sequence[float] | None = _setting(
         None,
         "The share of new rows to cover, or several shares for nested bands. Without a budget it is 0.9.",
+        tuple,
         "C[,C]",
         REGRESSION,
     )
     calibrate: bool = _setting(
         True,
         "Whether to calibrate a coverage on unseen rows. If not, the coverage is the training rows'.",
+        bool,
         tasks=INTERVALS,
         flag="--no-calibrate",
         negated="Hold no rows out: the coverage is the training rows'.",
@@ -94,30 +95,42 @@ class Settings:
         None,
         "The terms that the model is linear in: linear, pairwise, rbf, boosted, a plugin's, or auto. A named "
         "method takes linear by default.",
+        str,
         "NAME",
         python="It may also be a `Basis` class, or scikit-learn transformers and regressors.",
     )
-    l1: Tunable = _setting(0.0, "The lasso penalty, or cv to tune it.", "NUMBER|cv")
+    l1: Tunable = _setting(0.0, "The lasso penalty, or cv to tune it.", str, "NUMBER|cv")
     l2: Tunable | None = _setting(
-        None, "The ridge penalty, or cv to tune it, which is the default where it applies.", "NUMBER|cv"
+        None, "The ridge penalty, or cv to tune it, which is the default where it applies.", str, "NUMBER|cv"
     )
     options: Mapping[str, Any] | None = _setting(
-        None, "The method's own options.", "KEY=VALUE", flag="--set", repeats=True
+        None,
+        "Options of the method, the basis or the calibrator.",
+        dict,
+        "KEY=VALUE",
+        flag="--set",
+        repeats=True,
     )
-    solver: str | Solver = _setting("auto", "auto, interior-point, highs, a plugin's or Pyomo's.", "NAME")
+    solver: str | Solver = _setting(
+        "auto", "auto, interior-point, highs, a plugin's or Pyomo's.", str, "NAME"
+    )
     time_limit: float | None = _setting(
-        None, "Seconds for a whole fit. A search for the exact optimum gets 60 by default.", "S"
+        None, "Seconds for a whole fit. A search for the exact optimum gets 60 by default.", float, "S"
     )
     random_state: int | None = _setting(
-        0, "The same seed gives the same model, time limits aside.", "N", flag="--seed"
+        0, "The same seed gives the same model, time limits aside.", int, "N", flag="--seed"
     )
     calibrate_by: str | None = _setting(
-        None, "A column within whose values the coverage holds.", "COLUMN", INTERVALS
+        None, "A column within whose values the coverage holds.", str, "COLUMN", INTERVALS
     )
-    min: float | None = _setting(None, "The least value that the target can have.", "NUMBER", REGRESSION)
-    max: float | None = _setting(None, "The greatest value that the target can have.", "NUMBER", REGRESSION)
+    min: float | None = _setting(
+        None, "The least value that the target can have.", float, "NUMBER", REGRESSION
+    )
+    max: float | None = _setting(
+        None, "The greatest value that the target can have.", float, "NUMBER", REGRESSION
+    )
     log_target: bool | None = _setting(
-        None, "Fit the target's logarithm. Results stay in its own units.", tasks=REGRESSION
+        None, "Fit the target's logarithm. Results stay in its own units.", bool, tasks=REGRESSION
     )
     missing: Literal["impute", "drop", "error"] = _setting(
         "impute",
@@ -128,6 +141,7 @@ class Settings:
         None,
         "How to calibrate: split holds rows out, cross fits on all, and online follows drift. A named method "
         "takes split by default.",
+        str,
         "NAME",
         INTERVALS,
         python="It may also be a `Calibrator` class.",
@@ -144,10 +158,11 @@ class Settings:
     integer: bool | None = _setting(
         None,
         "The target is a count, and the edges are whole numbers. auto sees that by itself.",
+        bool,
         tasks=INTERVALS,
     )
     around: str | None = _setting(
-        None, "A column of your own predictions, to put the intervals around.", "COLUMN", INTERVALS
+        None, "A column of your own predictions, to put the intervals around.", str, "COLUMN", INTERVALS
     )
     estimator: Any = _setting(
         None,
@@ -157,34 +172,40 @@ class Settings:
         flag=None,
     )
     time: str | None = _setting(
-        None, "A column that orders the rows. Every split keeps that order.", "COLUMN"
+        None, "A column that orders the rows. Every split keeps that order.", str, "COLUMN"
     )
     cv: Any = _setting(
         None,
         "The number of folds for tuning and cross calibration.",
+        int,
         "N",
         python="It may also be a scikit-learn splitter, or pairs of training and test positions.",
     )
     gap: float = _setting(
-        0.0, "Stop a search for the exact optimum once its relative gap is under this.", "G"
+        0.0, "Stop a search for the exact optimum once its relative gap is under this.", float, "G"
     )
     n_jobs: int | None = _setting(
-        1, "Threads for the search and the bases; -1 for one on each core.", "N", flag="--jobs"
+        1, "Threads for the search and the bases; -1 for one on each core.", int, "N", flag="--jobs"
     )
     constraints: Sequence[str] | Callable[..., Any] | None = _setting(
         None,
         "Linear constraints on coefficients, in the data's units, such as 'centre[income] <= 0.5'.",
+        str,
         "TEXT",
         flag="--constraint",
         repeats=True,
         python="A function instead gets the model of `to_pyomo`, and adds to it.",
     )
     solver_options: Mapping[str, Any] | None = _setting(
-        None, "Options for the named solver.", "KEY=VALUE", flag="--solver-option", repeats=True
+        None, "Options for the named solver.", dict, "KEY=VALUE", flag="--solver-option", repeats=True
     )
-    solver_log: str | None = _setting(None, "A file to which the solvers add their logs.", "FILE")
+    solver_log: str | None = _setting(None, "A file to which the solvers add their logs.", str, "FILE")
     categorical: Sequence[str] | Mapping[str, Any] | None = _setting(
-        None, "Columns whose codes are categories, with any reference level.", "COLUMN[=LEVEL]", repeats=True
+        None,
+        "Columns whose codes are categories, with any reference level.",
+        str,
+        "COLUMN[=LEVEL]",
+        repeats=True,
     )
     features: Sequence[str] | None = _setting(
         None,
@@ -192,17 +213,28 @@ class Settings:
         flag=None,
     )
     not_na: Sequence[float] | None = _setting(
-        None, "Numbers such as -999 that are real values, and no codes for missing.", "NUMBER", repeats=True
+        None,
+        "Numbers such as -999 that are real values, and no codes for missing.",
+        float,
+        "NUMBER",
+        repeats=True,
     )
-    intercept_only: bool = _setting(False, "Use no features: the rows are one sample.", tasks=REGRESSION)
+    intercept_only: bool = _setting(
+        False, "Use no features: the rows are one sample.", bool, tasks=REGRESSION
+    )
     boxes: bool = _setting(
         False,
         "Read column pairs such as age_lower and age_upper as interval features.",
+        bool,
         tasks=REGRESSION[1:],
         python="An `X` of shape (n, d, 2) is read so too.",
     )
     delay: int = _setting(
-        1, "Under online calibration, how many rows after its prediction an outcome arrives.", "N", INTERVALS
+        1,
+        "Under online calibration, how many rows after its prediction an outcome arrives.",
+        int,
+        "N",
+        INTERVALS,
     )
 
     @property

@@ -11,7 +11,6 @@ import numpy as np
 from intframe.api.findings import Findings, Record, add_warnings, averaged, proofs
 from intframe.api.parallel import Runner
 from intframe.api.study import Design, Study
-from intframe.blame import blaming
 from intframe.contract import (
     Array,
     Dataset,
@@ -26,13 +25,11 @@ from intframe.contract import (
 )
 from intframe.contract.edges import centre_and_width
 from intframe.contract.notes import Notes
-from intframe.fit.pipeline import make_plan
-from intframe.fit.plan import Plan
+from intframe.fit.candidate import Prepared
+from intframe.fit.linear import Metrics
+from intframe.fit.pipeline import choose
 from intframe.fit.scaling import Scaling
-from intframe.fit.splitters import split_rows
-from intframe.fit.task import Metrics
 from intframe.solvers.answers import well_formed
-from intframe.solvers.threads import single_blas_thread
 from intframe.solvers.verify import checked_result
 from intframe.tasks.intervals.band import Band
 
@@ -98,7 +95,7 @@ def curve_of_table(design: Design, budgets: object, runner: Runner, notes: Notes
     done = iter(runner.map(_trace, study, tasks))
 
     summary, by_split = [], []
-    for label, recipe in study.field.items():
+    for label, recipe in study.methods.items():
         traces = [[recipe] * len(grid) if isinstance(recipe, str) else next(done) for _ in study.splits]
         for split, trace in zip(study.splits, traces, strict=True):
             by_split += [_row(label, split, *pair) for pair in zip(grid, trace, strict=True)]
@@ -133,21 +130,21 @@ def _trace(study: Study, task: tuple[str, int | str, list[float]], report: Repor
         report(f"{label}: {text}")
 
     try:
-        with single_blas_thread(), blaming(recipe.providers, recipe.method):
-            training = split_rows(training, recipe, Notes()).training
-            plan = make_plan(training, recipe, recipe.session(progress), Notes())
-            results = _from_one_search(plan, budgets, progress) or list(_one_by_one(plan, budgets, progress))
+        with choose(study.schema, training, recipe, recipe.session(progress), Notes()) as (_, chosen, _):
+            results = _from_one_search(chosen, budgets, progress) or list(
+                _one_by_one(chosen, budgets, progress)
+            )
             return [
-                result if isinstance(result, str) else _point(plan, result, budget, test)
+                result if isinstance(result, str) else _point(chosen, result, budget, test)
                 for budget, result in zip(budgets, results, strict=True)
             ]
     except IntframeError as error:
         return [error.message] * len(budgets)
 
 
-def _from_one_search(plan: Plan, budgets: Sequence[float], report: Report) -> list[Result | str] | None:
+def _from_one_search(chosen: Prepared, budgets: Sequence[float], report: Report) -> list[Result | str] | None:
     """The checked results of `Method.solve_budgets`, which has the time limits of all the budgets."""
-    method, problem, session = plan.method, plan.problem, plan.recipe.session(report)
+    method, problem, session = chosen.method, chosen.problem, chosen.recipe.session(report)
     if method.model_changed(problem, "solve_budgets"):
         return None
     began, scaled = time.monotonic(), [budget / problem.unit for budget in budgets]
@@ -166,13 +163,13 @@ def _from_one_search(plan: Plan, budgets: Sequence[float], report: Report) -> li
     return checked
 
 
-def _one_by_one(plan: Plan, budgets: Sequence[float], report: Report) -> Iterator[Result | str]:
+def _one_by_one(chosen: Prepared, budgets: Sequence[float], report: Report) -> Iterator[Result | str]:
     """Each budget's result, started from the last, or the reason that there is none."""
-    problem = plan.problem
+    problem = chosen.problem
     for budget in budgets:
         began, problem = time.monotonic(), replace(problem, budget=budget / problem.unit)
         try:
-            result = replace(plan, problem=problem).solve(plan.recipe.session(report))[1]
+            result = replace(chosen, problem=problem).solve(chosen.recipe.session(report))[1]
         except IntframeError as error:
             yield error.message
             continue
@@ -182,8 +179,8 @@ def _one_by_one(plan: Plan, budgets: Sequence[float], report: Report) -> Iterato
         yield replace(result, seconds=time.monotonic() - began)
 
 
-def _point(plan: Plan, result: Result, budget: float, test: Dataset) -> _Point:
-    linear = plan.linear(plan.problem, result)
+def _point(chosen: Prepared, result: Result, budget: float, test: Dataset) -> _Point:
+    linear = chosen.unscaled(chosen.problem, result)
 
     def measured(rows: Dataset, outputs: Array, at_budget: bool) -> Metrics:
         rows, (centre, width) = linear.target.closed(rows), outputs
@@ -198,8 +195,8 @@ def _point(plan: Plan, result: Result, budget: float, test: Dataset) -> _Point:
         return metrics
 
     # Only the 0/1 problem's bound is about the error. Where its search has none, 0 is one.
-    bound = (result.bound or 0.0) if plan.method.zero_one and not plan.problem.penalised else None
-    train = measured(plan.terms.rows, linear.on_terms(plan.terms.training.features), at_budget=False)
+    bound = (result.bound or 0.0) if chosen.method.zero_one and not chosen.problem.penalised else None
+    train = measured(chosen.rows, linear.on_terms(chosen.terms.features), at_budget=False)
     return _Point(result, bound, train, measured(test, linear.outputs(test), at_budget=True))
 
 

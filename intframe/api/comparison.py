@@ -14,9 +14,10 @@ from intframe.api.study import Design, Study
 from intframe.contract import Dataset, InputError, IntframeError, Loss, Report, Result, setting
 from intframe.contract.notes import Notes
 from intframe.fit import pipeline
+from intframe.fit.linear import Metrics, finite
 from intframe.fit.matching import stretch_to_cover
 from intframe.fit.recipe import Recipe
-from intframe.fit.task import Metrics, Solution, finite
+from intframe.fit.task import Solution
 from intframe.tasks.intervals.band import Band
 from intframe.tasks.intervals.predictor import BandPredictor
 from intframe.tasks.targets import PointPredictor
@@ -71,7 +72,7 @@ def compare_on_table(design: Design, runner: Runner, notes: Notes, metric: str |
     done = iter(runner.map(_run, study, tasks))
     outcomes: dict[str, list[_Run | str]] = {
         label: [recipe if isinstance(recipe, str) else next(done) for _ in study.splits]
-        for label, recipe in study.field.items()
+        for label, recipe in study.methods.items()
     }
 
     errors = {

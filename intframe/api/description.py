@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from intframe.data.features import singles
+from intframe.fit.linear import finite
 from intframe.fit.model import Model
-from intframe.fit.task import finite
 
 
 def summary(model: Model) -> dict[str, Any]:

@@ -75,7 +75,11 @@ def entrants(
     if not isinstance(settings.options, Mapping | None):
         raise InputError(f"options must be a dict such as {{'loss': 'squared'}}, not {settings.options!r}.")
     shared = {str(key).replace("-", "_"): value for key, value in (settings.options or {}).items()}
-    for key in shared.keys() - {name for each in parsed for name in each.option_names}:
+    plugins = (*registry.bases.values(), *registry.calibrators.values())
+    of_plugins = {
+        each.name: shared[each.name] for own in plugins for each in own.options() if each.name in shared
+    }
+    for key in shared.keys() - of_plugins.keys() - {name for each in parsed for name in each.option_names}:
         raise InputError(
             f"None of these methods has the option {key!r}. `intframe methods NAME` lists theirs."
         )
@@ -88,10 +92,12 @@ def entrants(
         # So is a mistyped value of one method's, which is better found before the others have run.
         make_recipe(registry, _over(plain, {k: v for k, v in each.settings.items() if k not in _PENALTIES}))
         options = {name: shared[name] for name in each.option_names & shared.keys()} | each.options
-        own: dict[str, Any] = {"method": "auto", "options": options or None}
+        own: dict[str, Any] = {"method": "auto", "options": of_plugins | options or None}
         if each.method is not None:
             method = each.method.configured(options)
-            own = {"method": method, "options": None} | _dropped_penalties(each, method, settings, notes)
+            own = {"method": method, "options": of_plugins or None} | _dropped_penalties(
+                each, method, settings, notes
+            )
         try:
             found[label] = make_recipe(registry, _over(settings, own | each.settings), task)
         except InputError as error:

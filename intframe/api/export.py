@@ -7,7 +7,6 @@ import unicodedata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from intframe.blame import blaming
 from intframe.contract import InputError, setting
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
@@ -16,11 +15,10 @@ from intframe.data.files.writing import atomic, together
 from intframe.data.schema import Schema
 from intframe.fit.constraints import add_data_units
 from intframe.fit.matching import needs_matching
-from intframe.fit.pipeline import make_plan, make_split
+from intframe.fit.pipeline import choose
 from intframe.fit.recipe import Recipe
 from intframe.fit.user_model import UserModel
 from intframe.solvers.structure import demands
-from intframe.solvers.threads import single_blas_thread
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -44,15 +42,13 @@ def pyomo_model(
     `intercept_in_data_units[output]` and `slope_in_data_units[output, feature]` undo the scaling.
     """
     session = recipe.session(report)
-    recipe, split = make_split(schema, rows, recipe, notes)
-    if user_model is not None:
-        split = user_model.fit(split, recipe, session)[1]
-    with single_blas_thread(), blaming(recipe.providers, recipe.method):
-        plan = make_plan(split.training, recipe, session, notes)
-        problem = plan.solve(session)[0] if needs_matching(plan.method, plan.problem) else plan.problem
-        model = session.build(plan.method, problem)
-    model.name = re.sub(r"\W", "_", plan.method.name, flags=re.ASCII)
-    factor = plan.scaling.unit ** plan.method.objective_degree(problem)
+    with choose(schema, rows, recipe, session, notes, user_model) as (_, chosen, _):
+        problem = (
+            chosen.solve(session)[0] if needs_matching(chosen.method, chosen.problem) else chosen.problem
+        )
+        model = session.build(chosen.method, problem)
+    model.name = re.sub(r"\W", "_", chosen.method.name, flags=re.ASCII)
+    factor = chosen.scaling.unit ** chosen.method.objective_degree(problem)
     model.objective.expr = factor * model.objective.expr
     if factor / len(problem) < _SMALLEST_COST:
         notes.add(
@@ -64,7 +60,7 @@ def pyomo_model(
             f"The l2 penalty makes the objective quadratic, and not the one that fit reports. "
             f"See {setting('l2', 0)}."
         )
-    add_data_units(model, plan.scaling)
+    add_data_units(model, chosen.scaling)
     return model
 
 

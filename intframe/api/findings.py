@@ -8,7 +8,7 @@ import numpy as np
 
 from intframe.contract import Result, Status
 from intframe.contract.notes import Notes
-from intframe.fit.task import Metrics, finite
+from intframe.fit.linear import Metrics, finite
 
 Record = dict[str, Any]
 

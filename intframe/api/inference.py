@@ -14,10 +14,10 @@ from intframe.contract import Array, Dataset, InputError, either, group_codes, s
 from intframe.contract.notes import Notes
 from intframe.contract.wording import first_few
 from intframe.fit import pipeline
+from intframe.fit.candidate import PENALTIES
+from intframe.fit.linear import finite
 from intframe.fit.model import Model
-from intframe.fit.plan import PENALTIES
 from intframe.fit.recipe import Recipe
-from intframe.fit.task import finite
 from intframe.solvers.threads import single_blas_thread
 from intframe.tasks.intervals.goals import checked_share
 from intframe.tasks.targets import PointPredictor
@@ -122,14 +122,15 @@ def bootstrap(
         )
     if predictor.basis.learns or (predictor.error_model and not predictor.error_model.estimated):
         raise InputError(_why_no_errors(model, predictor))
-    penalties: dict[str, Any] = {name: value for name, value in model.tuned.items() if name in PENALTIES}
+    options = {name: value for name, value in model.tuned.items() if name not in PENALTIES}
+    l1, l2 = model.tuned.get("l1", recipe.settings.l1), model.tuned.get("l2", recipe.methods[0][1])
     fixed = replace(
         recipe,
-        settings=replace(recipe.settings, random_state=model.settings.random_state, **penalties),
-        method=recipe.method.configured({k: v for k, v in model.tuned.items() if k not in PENALTIES}),
+        settings=replace(recipe.settings, random_state=model.settings.random_state, l1=l1),
+        methods=((recipe.method.configured(options), l2),),
         bases=tuple(basis for basis in recipe.bases if basis.name == predictor.basis.name),
         target=predictor.target,
-        auto=None,
+        is_auto=False,
     )
     again, solution = pipeline.fit(model.schema, rows, fixed, Notes())
     if again.rows != model.rows or not np.isclose(again.result.objective, model.result.objective, 1e-5, 1e-9):

@@ -9,8 +9,9 @@ import numpy as np
 from intframe.blame import blaming
 from intframe.contract import Dataset, InputError, by_stratum, setting
 from intframe.contract.notes import Notes
+from intframe.fit.linear import HeldOutPredictions
 from intframe.fit.model import Model
-from intframe.fit.task import Unseen
+from intframe.modelfile.migration import OneLevel
 from intframe.registry import Registry
 from intframe.settings import DEFAULT_CALIBRATION, DEFAULT_COVERAGE
 from intframe.tasks.intervals.finishing import held_out, recalibrated
@@ -25,13 +26,15 @@ def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registr
     """The model calibrated on these rows. `coverage` defaults to its own, or for a budget, to 0.9."""
     predictor = band_predictor(model, "calibrated")
     model.schema.require(rows, "weight", "group")
-    # These rows are held out already, so what was cross calibration becomes the usual one.
+    # These rows are held out already, so cross calibration becomes the usual one, and so does a migrated one.
     own, usual = predictor.calibrator, registry.find("calibrators", DEFAULT_CALIBRATION)
-    kind = usual if own is None or own.holds_out == "folds" else type(own)
+    kind = usual if own is None or own.holds_out == "folds" or isinstance(own, OneLevel) else type(own)
     providers = {f"calibrator {kind.name}": registry.distribution(kind), **model.providers}
     level = (predictor.coverage or DEFAULT_COVERAGE) if coverage is None else coverage
     with blaming(providers):
-        done = recalibrated(predictor, rows, level, kind, notes)
+        done = recalibrated(
+            predictor, rows, level, kind, kind.configured(model.settings.options or {}), notes
+        )
     # A warning about the last calibration is not one about this.
     stale = predictor.calibration.guarantee if predictor.calibration else ""
     warnings = tuple(text for text in model.warnings if text not in stale)
@@ -50,7 +53,7 @@ def update(
     A batch is recognised by its `batch_id`, or else by its values. If those are too few to tell a retry from
     a coincidence, it is recognised by its `source`, the version of its file.
     """
-    predictor = band_predictor(model, "updated").admitting(rows)
+    predictor = band_predictor(model, "updated").allowing_for(rows)
     if not predictor.follows_drift:
         raise InputError(
             f"This model does not learn from further outcomes. Fit it with "
@@ -76,7 +79,9 @@ def update(
             )
         latest[value] = float(times[-1])
     with blaming(model.providers):
-        calibrator = predictor.plugin().update(held_out(predictor, Unseen(rows, predictor.outputs(rows))))
+        calibrator = predictor.plugin().update(
+            held_out(predictor, HeldOutPredictions(rows, predictor.outputs(rows)))
+        )
     batches = (*predictor.batches, *digests)[-_REMEMBERED_BATCHES:]
     return replace(model, predictor=replace(predictor, calibrator=calibrator, latest=latest, batches=batches))
 

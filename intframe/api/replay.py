@@ -28,8 +28,8 @@ from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
 from intframe.data.schema import prepare
 from intframe.fit import pipeline
+from intframe.fit.linear import HeldOutPredictions, Query
 from intframe.fit.recipe import Recipe
-from intframe.fit.task import Query, Unseen
 from intframe.fit.user_model import UserModel, roles_for_widths
 from intframe.tasks.intervals.finishing import held_out
 from intframe.tasks.intervals.intervals import Edges, Intervals
@@ -112,7 +112,7 @@ def run_backtest(
             f"Of {len(places)} rows, {max(known, 0)} would have an outcome in time for the fit. Give more "
             f"rows, a later {setting('start')} or a shorter {setting('delay')}."
         )
-    if recipe.calibrator.holds_out != "latest":  # the delay then only decides which rows are fitted
+    if not recipe.follows_drift:  # the delay then only decides which rows are fitted
         recipe = replace(recipe, settings=replace(recipe.settings, delay=1))
     early = np.isin(table.places, places[:known])
     schema, training = prepare(table.at(table.places[early]), roles, kind, notes)
@@ -124,7 +124,7 @@ def run_backtest(
     outputs, shown = predictor.outputs(later), slice(delay - 1, None)
     if predictor.follows_drift:
         with blaming(model.providers):
-            predictor = _as_issued(predictor, Unseen(later, outputs), shown)
+            predictor = _as_issued(predictor, HeldOutPredictions(later, outputs), shown)
     else:
         notes.add(
             f"The model never learned from the later outcomes. {setting('calibration', 'online')} would."
@@ -143,9 +143,9 @@ def _places_in_order(table: Table, roles: Roles, kind: Task) -> Indices:
     return prepare(table, roles, kind, Notes())[1].in_time_order().places
 
 
-def _as_issued(fitted: BandPredictor, later: Unseen, shown: slice) -> BandPredictor:
+def _as_issued(fitted: BandPredictor, later: HeldOutPredictions, shown: slice) -> BandPredictor:
     """A predictor of the `shown` rows alone, which gives each what it would have got at the time."""
-    predictor = fitted.admitting(later.rows)
+    predictor = fitted.allowing_for(later.rows)
     # The first of the later rows to be shown is predicted just before the first one's outcome arrives.
     cut = (
         0

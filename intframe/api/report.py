@@ -21,7 +21,7 @@ from intframe.contract.notes import Notes
 from intframe.data.files.column import Column, finite, read_numbers, spell
 from intframe.data.files.dates import holds_dates, read_dates
 from intframe.data.files.table import Table
-from intframe.fit.task import Predictor, measure
+from intframe.fit.linear import Predictor, measure
 
 LEVEL = 0.95
 """The confidence of the limits on a share."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from intframe.contract import Array
-from intframe.fit.task import finite
+from intframe.fit.linear import finite
 
 CONFIDENCE = 0.95
 

@@ -34,26 +34,26 @@ class Study:
     ----------
     splits : dict
         By each split's number or stored name, the masks of its training rows and of its test rows.
-    field : dict
+    methods : dict
         By label, each entrant's recipe or the reason that it has none. The constant comes last.
     """
 
     schema: Schema
     rows: Dataset
     splits: Mapping[int | str, tuple[Mask, Mask]]
-    field: Mapping[str, Recipe | str]
+    methods: Mapping[str, Recipe | str]
 
     @property
     def shared(self) -> Recipe:
         """The constant's recipe, which holds the task, the goal and the seed of all."""
-        recipe = self.field[CONSTANT]
+        recipe = self.methods[CONSTANT]
         assert isinstance(recipe, Recipe)
         return recipe
 
     @property
     def recipes(self) -> dict[str, Recipe]:
         """Those of the entrants that have one."""
-        return {label: recipe for label, recipe in self.field.items() if isinstance(recipe, Recipe)}
+        return {label: recipe for label, recipe in self.methods.items() if isinstance(recipe, Recipe)}
 
     def sides(self, split: int | str) -> tuple[Dataset, Dataset]:
         """A split's training rows and test rows."""
@@ -94,14 +94,14 @@ class Design:
             return usual_task(self.table, self.roles, self.settings, notes)
 
         entries = usual(task()) if self.entries is None else self.entries
-        field = entrants(self.registry, entries, self.settings, task, notes)
-        recipes = {label: self.adapt(each) for label, each in field.items() if isinstance(each, Recipe)}
+        methods = entrants(self.registry, entries, self.settings, task, notes)
+        recipes = {label: self.adapt(each) for label, each in methods.items() if isinstance(each, Recipe)}
         shared = recipes[CONSTANT]
         # All methods get the same features, so a column that one wants beside them is a feature of none.
         beside = dict.fromkeys(name for recipe in recipes.values() for name in recipe.method.side_columns())
         roles = replace(shared.roles(self.roles), side_columns=tuple(beside))
         schema, rows = prepare(self.table, roles, shared.task.kind, notes)
-        if any(recipe.calibrator.holds_out == "latest" for recipe in recipes.values()):
+        if any(recipe.follows_drift for recipe in recipes.values()):
             rows = rows if len(rows.times) else replace(rows, times=np.arange(len(rows), dtype=float))
             notes.add("A calibration that follows drift sees no test outcome here. backtest feeds it those.")
         if self.folds is None:
@@ -110,7 +110,7 @@ class Design:
             splits = _stored_splits(rows, self.folds[self.table.rows_at(rows.places)])
         else:
             raise InputError(f"Give {setting('splits')} or {setting('folds')}, not both.")
-        return Study(schema, rows, splits, field | recipes)
+        return Study(schema, rows, splits, methods | recipes)
 
 
 def _refuse_what_is_for_one_fit(settings: Settings) -> None:

@@ -8,8 +8,8 @@ from intframe.contract import Report
 from intframe.contract.notes import Notes
 from intframe.data.files.table import Table
 from intframe.data.files.writing import beside
+from intframe.fit.linear import Query
 from intframe.fit.model import Model
-from intframe.fit.task import Query
 
 
 def predicted_frames(

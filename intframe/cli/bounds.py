@@ -30,7 +30,7 @@ def bounds(**given: Any) -> None:
     from intframe.cli.progress import progress
     from intframe.cli.terminal import finish
     from intframe.contract.notes import Notes
-    from intframe.fit.task import finite
+    from intframe.fit.linear import finite
 
     flags, notes = Flags(given), Notes()
     with progress("bounding"):

@@ -122,7 +122,7 @@ class Flags:
         """The settings that were given, over their defaults."""
         given = {name: self.get(name) for name in ABOUT if self.get(name) not in (None, ())}
         pairs: dict[str, Any] = {
-            name: keys_and_values(given[name], name) for name in given if ABOUT[name].metavar == "KEY=VALUE"
+            name: keys_and_values(given[name], name) for name in given if ABOUT[name].kind is dict
         }
         return Settings(**given | pairs)
 

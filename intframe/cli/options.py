@@ -23,7 +23,31 @@ class Numbers(click.ParamType):  # type: ignore[type-arg]  # generic only in new
         return numbers if self.always or len(numbers) > 1 else numbers[0]
 
 
-_TYPES = {"B": float, "G": float, "S": float, "NUMBER": float, "N": int, "C[,C]": Numbers()}
+_TYPES: dict[type, Any] = {tuple: Numbers(), dict: str}
+
+_SECTIONS = {
+    "Options": "",
+    "Columns": "features ignore categorical weight group time around intercept_only boxes",
+    "Censored targets": "lower upper censored censoring event blank_ends",
+    "Intervals": "calibrate calibration calibrate_by side tails delay integer",
+    "Model": "basis log_target min max l1 l2 options constraints cv random_state",
+    "Solving": "solver time_limit gap n_jobs solver_options solver_log",
+    "Reading DATA": "sep decimal encoding sheet no_header header_row skip_rows skip_footer "
+    "na not_na missing dates",
+}
+"""The sections of `--help`. The first has the flags that no other names, which are those most used."""
+
+
+class Sectioned(click.Command):
+    """A command whose help lists its flags in sections."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        homes = {name: title for title, names in _SECTIONS.items() for name in names.split()}
+        for title in _SECTIONS:
+            own = [each for each in self.get_params(ctx) if homes.get(each.name or "", "Options") == title]
+            if records := [record for each in own if (record := each.get_help_record(ctx))]:
+                with formatter.section(title):
+                    formatter.write_dl(records)
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -42,14 +66,14 @@ def _column(flag: str, help: str) -> Callable[[Any], Any]:
 def _setting(name: str) -> Callable[[Any], Any]:
     """The flag of a setting. Its value is None, or an empty tuple, unless it is given."""
     about, default = ABOUT[name], DEFAULTS[name]
-    if about.is_switch:
+    if about.kind is bool:
         return click.option(
             flag(name), name, flag_value=not default, default=None, help=about.negated or about.help
         )
     return click.option(
         flag(name),
         name,
-        type=click.Choice(about.choices) if about.choices else _TYPES.get(about.metavar),
+        type=click.Choice(about.choices) if about.choices else _TYPES.get(about.kind, about.kind),
         metavar=about.metavar or None,
         multiple=about.repeats,
         help=about.help + ("" if default is None else f"  [default: {default}]"),

@@ -35,7 +35,7 @@ def predict(**given: Any) -> None:
     from intframe.contract.notes import Notes
     from intframe.data.files.reading import read_batches
     from intframe.data.files.writing import write_table
-    from intframe.fit.task import Query
+    from intframe.fit.linear import Query
 
     flags, notes = Flags(given, prints_table=True), Notes()
     model = flags.model()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from intframe.contract.dataset import Dataset
 from intframe.contract.errors import InputError, PluginError
@@ -34,6 +34,8 @@ class BasisContext:
         the method's own loss on them.
     jobs : int
         The threads that the basis may use.
+    options
+        The basis's `Options`, with the values that the user gave.
     """
 
     seed: int = 0
@@ -41,6 +43,7 @@ class BasisContext:
     remaining: Callable[[], float] = lambda: inf
     gradient: Callable[[Mask], Gradient] | None = None
     jobs: int = 1
+    options: Any = None
 
 
 @dataclass(frozen=True, eq=False)

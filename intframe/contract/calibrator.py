@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,6 +93,8 @@ class HeldOut:
         How many rows after its prediction an outcome arrives; 1 is in time for the next row.
     selected : bool
         Whether the model was chosen by its errors on these same rows, which flatters them a little.
+    options
+        In `Calibrator.fit`, the calibrator's `Options` with the values that the user gave.
     """
 
     bands: Bands
@@ -104,6 +106,7 @@ class HeldOut:
     exchangeable: bool = True
     delay: int = 1
     selected: bool = False
+    options: Any = None
 
     def __len__(self) -> int:
         return len(self.bands)

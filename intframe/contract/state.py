@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Self, get_type_hints
 import msgspec
 import numpy as np
 
+from intframe.contract.options import Option
+
 
 def to_plain(value: object) -> Any:
     """Dataclasses, arrays and containers as what JSON holds."""
@@ -36,14 +38,37 @@ class Stateful:
 
     A field may be a finite number, text, an array, or a list, tuple, dict or dataclass of these. For
     anything else, override both `state` and `from_state`.
+
+    Options are apart from that state. Declare them with `option`, as the fields of an inner dataclass named
+    ``Options``. Users give them as they give a method's, with ``--set`` or ``options=``.
     """
+
+    @dataclass(frozen=True)
+    class Options:
+        """None by default."""
 
     name: ClassVar[str]
     _types: ClassVar[Mapping[str, Any]] = {}
+    _options: ClassVar[tuple[Option, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         # Resolved now, while the defining module is at hand: a plugin file is not importable later.
         cls._types = get_type_hints(cls)
+        if "Options" in vars(cls):
+            types = get_type_hints(cls.Options)
+            cls._options = tuple(
+                Option(f.name, types[f.name], f.default, **f.metadata) for f in fields(cls.Options)
+            )
+
+    @classmethod
+    def options(cls) -> tuple[Option, ...]:
+        """The plugin's options."""
+        return cls._options
+
+    @classmethod
+    def configured(cls, values: Mapping[str, Any]) -> Any:
+        """Its `Options`, with those of the values that are its own. They may be text."""
+        return cls.Options(**{o.name: o.read(values[o.name]) for o in cls._options if o.name in values})
 
     def state(self) -> dict[str, Any]:
         """Return everything that was learned, as data that JSON can hold."""

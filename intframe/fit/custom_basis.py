@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, folds, setting
+from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, Mask, setting
+from intframe.fit.splitters import RandomSplitter, out_of_fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +68,13 @@ def _training_terms(part: Any, rows: Dataset, context: BasisContext) -> Array:
         if hasattr(part, "fit_transform"):
             return _dense(_call(part, "fit_transform", rows))
         return _dense(_call(part, "fit", rows).transform(rows.features))
-    term = _dense(_call(part, "fit", rows).predict(rows.features)).ravel()
-    for held in folds(len(rows), 5, rows.groups, rows.labels, context.seed):
+
+    def predictions(_: int, train: Mask, test: Mask) -> Array:
         context.report(f"fitting {type(part).__name__} out of fold")
-        term[held] = _dense(_call(clone(part), "fit", rows.take(~held)).predict(rows.features[held])).ravel()
-    return term
+        return _dense(_call(clone(part), "fit", rows.take(train)).predict(rows.features[test])).ravel()
+
+    whole, own = _call(part, "fit", rows), RandomSplitter(context.seed).folds(rows, 5)
+    return out_of_fold(own, predictions)[1] if own else _dense(whole.predict(rows.features)).ravel()
 
 
 def _call(part: Any, name: str, rows: Dataset) -> Any:

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Array, Dataset, Indices
+from intframe.contract import Array, Dataset, Indices, setting
+from intframe.contract.notes import Notes
 from intframe.data.features import Date
 from intframe.data.schema import Schema
 from intframe.fit.recipe import Recipe
@@ -24,7 +25,9 @@ _SORTED_SHARE = 0.9
 _TESTED_ROWS, _TESTED_FEATURES, _STANDARD_ERRORS, _LEAST_CORRELATION = 20_000, 50, 3.5, 0.1
 
 
-def with_dependence(rows: Dataset, schema: Schema, recipe: Recipe) -> tuple[Dataset, str, int | None]:
+def with_dependence(
+    rows: Dataset, schema: Schema, recipe: Recipe, notes: Notes
+) -> tuple[Dataset, str, int | None]:
     """The rows with the times or groups that they show; how they are to be split; and the feature of time.
 
     What the user gave stays. Groups matter only to a model that can learn rows by heart.
@@ -34,10 +37,14 @@ def with_dependence(rows: Dataset, schema: Schema, recipe: Recipe) -> tuple[Data
         return rows, f"in the order of {schema.roles.time!r}", None
     if len(rows.groups):
         return rows, f"each group of {schema.roles.group!r} together", None
-    if recipe.folds or recipe.calibrator.holds_out == "latest":
+    if recipe.folds or recipe.follows_drift:
         return rows, "as given" if recipe.folds else "in the order of the rows", None
     clock = _ordering_date(rows, schema) if recipe.calibrates and settings.calibrate_by is None else None
     if clock is not None:
+        notes.add(
+            f"The rows are sorted by {rows.names[clock]!r}, so every split keeps that order, and the latest "
+            f"rows calibrate. If the future may differ, give {setting('calibration', 'online')}."
+        )
         return replace(rows, times=rows.features[:, clock]), f"in the order of {rows.names[clock]!r}", clock
     if not (settings.estimator is not None or any(basis.learns for basis in recipe.bases)):
         return rows, RANDOM, None

@@ -1,5 +1,6 @@
 """Solving for the user's goal, a budget or a coverage, with a method that may take only the other."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from statistics import NormalDist
 
@@ -16,7 +17,6 @@ from intframe.contract import (
     Takes,
     weighted_quantile,
 )
-from intframe.fit.task import LearningTask
 
 _SEARCH_STEPS = 14
 _CLOSE_ENOUGH = 0.002
@@ -30,7 +30,7 @@ def needs_matching(method: Method, problem: Problem) -> bool:
 
 
 def solve_for_goal(
-    task: LearningTask, method: Method, problem: Problem, session: Session
+    solve: Callable[[Method, Problem, Session], Result], method: Method, problem: Problem, session: Session
 ) -> tuple[Problem, Result]:
     """The problem that the method was given, and its result, which meets the goal of `problem` on its rows.
 
@@ -40,7 +40,7 @@ def solve_for_goal(
     not monotone in the size, so the best point that met the goal is kept.
     """
     if not needs_matching(method, problem):
-        return problem, task.solve(method, problem, session)
+        return problem, solve(method, problem, session)
     by_budget = problem.budget is None
     size, low, high = (3.0 if by_budget else 1.0), 0.0, (np.inf if by_budget else 5.0)
     best: tuple[float, Problem, Result] | None = None
@@ -49,9 +49,7 @@ def solve_for_goal(
         budget, coverage = (size, None) if by_budget else (None, _coverage(size))
         trial = replace(problem, budget=budget, coverage=coverage, start=start)
         try:
-            result = task.solve(
-                method, trial, session.within(session.remaining() / min(_SEARCH_STEPS - step, 4))
-            )
+            result = solve(method, trial, session.within(session.remaining() / min(_SEARCH_STEPS - step, 4)))
         except InputError:
             if by_budget or not step:
                 raise

@@ -9,7 +9,8 @@ from intframe.contract.notes import Notes
 from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
 from intframe.data.schema import Schema
-from intframe.fit.task import LearningTask, Metrics, Predictor
+from intframe.fit.linear import Metrics, Predictor
+from intframe.fit.task import LearningTask
 from intframe.fit.user_model import UserModel
 from intframe.settings import Settings
 

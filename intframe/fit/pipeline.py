@@ -1,33 +1,39 @@
-"""The whole fit, stage by stage.
+"""The whole fit. The rows go forward only, and each stage returns a frozen value.
 
-    rows -> split -> basis -> scale -> tune -> solve and verify -> calibrate -> Model
+    rows -> split -> select (basis, scale, tune) -> solve and verify -> calibrate -> Model
 
-Each stage takes the last one's output, and returns a frozen value.
+Export and the budget curve stop after `choose`, and the bootstrap solves the chosen problem again.
 """
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
+
 from intframe.blame import blaming
-from intframe.contract import Dataset, Problem, Report, Result, Session, sample, setting
+from intframe.contract import Array, Dataset, Mask, Problem, Report, Result, Session, sample
 from intframe.contract.notes import Notes
 from intframe.contract.solver import silent
 from intframe.contract.wording import with_keywords
 from intframe.data.schema import Schema
-from intframe.fit.auto import choices, chosen_plan, with_calibration
-from intframe.fit.bases import bases_to_try, best_plan, learn_terms
-from intframe.fit.cross_fitting import out_of_fold
-from intframe.fit.dependence import with_dependence
+from intframe.fit.candidate import Prepared, Trial, pose, prepare
+from intframe.fit.linear import HeldOutPredictions, LinearModel, Metrics, Predictor
 from intframe.fit.model import Model
-from intframe.fit.plan import Plan, scale
 from intframe.fit.recipe import Recipe
-from intframe.fit.splitters import Split, split_rows
-from intframe.fit.task import Metrics, Predictor, Solution, Unseen
+from intframe.fit.selection import choices, select
+from intframe.fit.splitters import folds_of, out_of_fold, split_rows
+from intframe.fit.task import Solution, Split
 from intframe.fit.tuning import tune
 from intframe.fit.user_model import UserModel
 from intframe.solvers.threads import single_blas_thread
 
 _JUDGED_ROWS = 2_500
+_TEN_FOLD_ROWS = 2_000
+"""Up to this many rows get ten folds, since a fit to nine tenths of them is cheap and closer to the last."""
+_ROWS_TO_REUSE = 500
+"""On more rows, choosing among a few candidates hardly flatters the folds of `auto`, so they serve again."""
 
 
 def fit(
@@ -40,142 +46,155 @@ def fit(
 ) -> tuple[Model, Solution]:
     """The model, and the solve behind it. Its warnings are those in `notes`, to which the fit adds."""
     began, session = time.monotonic(), recipe.session(report)
-    recipe, split = make_split(schema, rows, recipe, notes)
-    if user_model is not None:
-        user_model, split = user_model.fit(split, recipe, session)
-    with single_blas_thread(), blaming(recipe.providers, recipe.method):
-        plan = make_plan(split.training, recipe, session, notes)
-        plan, problem, result = solve(plan, session, notes)
-        solution = assemble(plan, problem, result, schema, split, rows.digest(), session, notes)
-        predictor = recipe.task.predictor(solution, notes)
-        train = review(plan, solution, predictor.at_training_time(), notes)
+    with choose(schema, rows, recipe, session, notes, user_model) as (split, chosen, user_model):
+        share = session.within(session.remaining() / 3) if split.cross_calibrates else session
+        chosen, problem, result = _solve(chosen, share, notes)
+        if result.interrupted and split.cross_calibrates:
+            raise KeyboardInterrupt
+        linear = _reviewed(chosen, problem, result, split, session, notes)
+        solution = Solution(
+            schema=schema,
+            settings=recipe.settings,
+            is_auto=recipe.is_auto,
+            split=split,
+            terms=chosen.terms.features,
+            scaling=chosen.scaling,
+            method=chosen.method,
+            problem=problem,
+            result=result,
+            linear=linear,
+            tuning=chosen.cross_validated(),
+            calibration=_calibration_rows(chosen, linear, split, session),
+        )
+        predictor = recipe.task.finish(solution, notes)
+        train = _training_metrics(chosen, solution, predictor.at_training_time(), notes)
 
-    result = predictor.result
-    timed = replace(result, seconds=time.monotonic() - began, notes=tuple(map(with_keywords, result.notes)))
+    messages = tuple(map(with_keywords, predictor.result.notes))
     model = Model(
         task=recipe.task,
-        settings=plan.recipe.remembered(),
-        providers=plan.recipe.providers,
+        settings=recipe.remembered(chosen.candidate.method, chosen.candidate.l2),
+        providers=recipe.providers,
         schema=schema,
-        predictor=replace(predictor, result=timed),
-        tuned=plan.tuned(solution.problem),
+        predictor=replace(
+            predictor, result=replace(predictor.result, seconds=time.monotonic() - began, notes=messages)
+        ),
+        tuned=chosen.tuned(problem),
         rows=len(rows),
         train=train,
         warnings=tuple(notes),
-        choices=choices(plan, split.folds),
+        choices=choices(chosen, split.calibrator.name, split.folds),
         user_model=user_model,
     )
     return model, solution
 
 
-def make_split(schema: Schema, rows: Dataset, recipe: Recipe, notes: Notes) -> tuple[Recipe, Split]:
-    """Find the rows that belong together, choose the calibration, and hold out the rows that it asks for."""
-    rows, folds, clock = with_dependence(rows, schema, recipe)
-    if clock is not None:
-        notes.add(
-            f"The rows are sorted by {rows.names[clock]!r}, so every split keeps that order, and the latest "
-            f"rows calibrate. If the future may differ, give {setting('calibration', 'online')}."
-        )
-    recipe = with_calibration(rows, recipe)
-    return recipe, replace(
-        split_rows(rows, recipe, notes), folds=folds, clock=clock, exchangeable=rows.exchangeable
-    )
-
-
-def make_plan(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> Plan:
-    """Basis, scale and tune: once, or for each basis that `auto` compares."""
-    if recipe.auto:
-        return chosen_plan(rows, recipe, session.within(0.8 * session.remaining()), notes)
-    preparing = session.within((0.4 if recipe.calibrator.holds_out == "folds" else 0.7) * session.remaining())
-    plans = (
-        tune(scale(learn_terms(basis, rows, recipe, share), recipe), share, always=len(recipe.bases) > 1)
-        for basis, share in bases_to_try(rows, recipe, preparing, notes)
-    )
-    return best_plan(plans, notes)
-
-
-def solve(plan: Plan, session: Session, notes: Notes) -> tuple[Plan, Problem, Result]:
-    """Solve and verify. Where the user gave no penalty and the method needs one, it is tuned first."""
-    recipe, method = plan.recipe, plan.method
-    session.report(f"fitting {method.name}")
-    session = session.within(session.remaining() / 3) if recipe.cross_calibrates else session
-    unpenalised = recipe.default_penalty and recipe.settings.l2 == 0
-    reason = method.needs_penalty(plan.problem, None) if unpenalised else None
-    if not reason:
-        problem, result = plan.solve(session)
-        reason = method.needs_penalty(problem, result) if unpenalised else None
-        if not reason:
-            return plan, problem, result
-    notes.add(f"{method.name} has a ridge penalty, tuned by cross-validation, because {reason}.")
-    penalised = replace(plan, recipe=replace(recipe, settings=replace(recipe.settings, l2="cv")))
-    plan = tune(penalised, session.within(0.7 * session.remaining()))
-    return plan, *plan.solve(session)
-
-
-def assemble(
-    plan: Plan,
-    problem: Problem,
-    result: Result,
+@contextmanager
+def choose(
     schema: Schema,
-    split: Split,
-    digest: str,
+    rows: Dataset,
+    recipe: Recipe,
     session: Session,
     notes: Notes,
-) -> Solution:
-    """The solve in the data's own units, with predictions of the rows that calibration asks for."""
-    recipe, cross = plan.recipe, plan.recipe.cross_calibrates
+    user_model: UserModel | None = None,
+) -> Iterator[tuple[Split, Prepared, UserModel | None]]:
+    """Split the rows, fit the user's own model, and select a candidate. The caller solves it in the block.
+
+    Within the block, linear algebra has one thread, and an error in a plugin is reported as that plugin's.
+    """
+    split = split_rows(schema, rows, recipe, notes)
+    if user_model is not None:
+        user_model, split = user_model.fit(split, recipe, session)
+    with single_blas_thread(), blaming(recipe.providers, recipe.method):
+        share = 0.8 if recipe.is_auto else 0.4 if split.cross_calibrates else 0.7
+        yield (
+            split,
+            select(split.training, recipe, session.within(share * session.remaining()), notes),
+            user_model,
+        )
+
+
+def _solve(chosen: Prepared, session: Session, notes: Notes) -> tuple[Prepared, Problem, Result]:
+    """Solve and verify. Where the user gave no penalty and the method needs one, it is tuned first."""
+    method, unpenalised = chosen.method, chosen.recipe.default_penalty and chosen.candidate.l2 == 0
+    session.report(f"fitting {method.name}")
+    reason = method.needs_penalty(chosen.problem, None) if unpenalised else None
+    if not reason:
+        problem, result = chosen.solve(session)
+        reason = method.needs_penalty(problem, result) if unpenalised else None
+        if not reason:
+            return chosen, problem, result
+    notes.add(f"{method.name} has a ridge penalty, tuned by cross-validation, because {reason}.")
+    penalised = replace(chosen, candidate=replace(chosen.candidate, l2="cv"))
+    chosen = tune(penalised, session.within(0.7 * session.remaining()))
+    return chosen, *chosen.solve(session)
+
+
+def _reviewed(
+    chosen: Prepared, problem: Problem, result: Result, split: Split, session: Session, notes: Notes
+) -> LinearModel:
+    """The solve in the data's own units, with the state of each side constraint and any warnings."""
+    solver, linear = chosen.recipe.solver, chosen.unscaled(problem, result)
     notes.add(*result.notes)
-    if recipe.solver and recipe.solver.name != result.solver:
-        notes.add(f"The answer comes from {result.solver}, and not from the solver {recipe.solver.name}.")
-    if result.interrupted and cross:
-        raise KeyboardInterrupt
+    if solver and solver.name != result.solver:
+        notes.add(f"The answer comes from {result.solver}, and not from the solver {solver.name}.")
     if result.interrupted:
         notes.add("The search was cut short, and the best model so far is kept.")
     else:
-        notes.add(*plan.method.review(problem, result, session))
+        notes.add(*chosen.method.review(problem, result, session))
+    if not chosen.side:
+        return linear
+    reports = chosen.side.report(chosen.method, problem, result, chosen.scaling, session)
+    notes.add(*chosen.side.review(linear.basis, split.calibrator))
+    duals = {each.text: each.dual for each in reports if each.dual is not None}
+    return replace(linear, result=replace(linear.result, duals=duals), constraints=reports)
 
-    linear, unseen = plan.linear(problem, result), None
-    if plan.side:
-        reports = plan.side.report(plan.method, problem, result, plan.scaling, session)
-        duals = {each.text: each.dual for each in reports if each.dual is not None}
-        linear = replace(linear, result=replace(linear.result, duals=duals), constraints=reports)
-        notes.add(*plan.side.review(linear.basis, recipe.calibrator))
+
+def _calibration_rows(
+    chosen: Prepared, linear: LinearModel, split: Split, session: Session
+) -> HeldOutPredictions | None:
+    """The rows that the calibrator asks for, each with its outputs from a fit that did not see it.
+
+    Cross calibration has fewer folds, down to three, where the time left allows no more solves.
+    """
+    recipe, rows = chosen.recipe, chosen.rows
     if split.calibration is not None:
-        unseen = Unseen(split.calibration, linear.outputs(split.calibration))
-    elif cross:
-        unseen = out_of_fold(plan, session, max(result.seconds, 1e-3))
-    return Solution(
-        linear=linear,
-        settings=recipe.settings,
-        schema=schema,
-        scaling=plan.scaling,
-        method=plan.method,
-        problem=problem,
-        result=result,
-        rows=plan.terms.rows,
-        terms=plan.terms.training.features,
-        tuning=plan.cross_validated(),
-        calibration=unseen,
-        calibrator=recipe.calibrator,
-        exchangeable=split.exchangeable,
-        digest=digest,
-        clock=split.clock,
-        auto=recipe.auto is not None,
-    )
+        return HeldOutPredictions(split.calibration, linear.outputs(split.calibration))
+    if not split.cross_calibrates:
+        return None
+    # Terms that are fixed, or out of fold already, serve as they are.
+    relearned, tuning = chosen.basis.learns and not chosen.basis.cross_fitted, chosen.cross_validated()
+    if recipe.is_auto and not relearned and tuning and len(tuning.rows) == len(rows) > _ROWS_TO_REUSE:
+        return tuning
+    affordable = session.remaining() / max(linear.result.seconds, 1e-3)
+    folds = folds_of(rows, recipe, int(np.clip(affordable, 3, 10 if len(rows) <= _TEN_FOLD_ROWS else 5)))
+
+    def outputs(done: int, train: Mask, test: Mask) -> Array:
+        session.report(f"cross calibration: fold {done + 1} of {len(folds)}")
+        share = session.within(session.remaining() / (len(folds) - done)).at_least(0.2)
+        if relearned:
+            fold = prepare(chosen.candidate, rows.take(train), recipe, share, chosen.method)
+        else:
+            fold = pose(chosen.candidate, recipe, rows.take(train), chosen.basis, chosen.terms.take(train))
+        fold = fold.with_trial(Trial(chosen.trial.values))
+        own = fold.unscaled(*fold.solve(share))
+        if own.result.interrupted:
+            raise KeyboardInterrupt
+        return own.outputs(rows.take(test)) if relearned else own.on_terms(chosen.terms.features[test])
+
+    tested, values = out_of_fold(folds, outputs)
+    return HeldOutPredictions(rows.take(tested), values)
 
 
-def review(plan: Plan, solution: Solution, predictor: Predictor, notes: Notes) -> Metrics:
-    """The training metrics, and a warning if the fit has learned nothing."""
-    task, positions, rows = plan.recipe.task, plan.trial.positions, solution.rows
+def _training_metrics(chosen: Prepared, solution: Solution, predictor: Predictor, notes: Notes) -> Metrics:
+    """The metrics of the training rows, and a warning if the fit has learned nothing."""
+    recipe, positions, rows = chosen.recipe, chosen.trial.positions, chosen.rows
     predicted = predictor.predict(rows, notes, predictor.on_terms(solution.terms))
-    train = predictor.measure(
-        rows, predicted, [each for each in plan.recipe.metrics if each.in_training], notes
-    )
+    train = predictor.measure(rows, predicted, [each for each in recipe.metrics if each.in_training], notes)
 
-    judged = plan.problem.take(positions if len(positions) else sample(len(plan.problem), _JUDGED_ROWS))
-    outputs = plan.trial.outputs if len(positions) else judged.outputs(solution.result.coefficients)
-    has_features = plan.method != task.constant and not solution.settings.intercept_only
-    if has_features and not task.beats_constant(solution, judged, outputs):
+    judged = chosen.problem.take(positions if len(positions) else sample(len(chosen.problem), _JUDGED_ROWS))
+    outputs = chosen.trial.outputs if len(positions) else judged.outputs(solution.result.coefficients)
+    has_features = chosen.method != recipe.task.constant and not recipe.settings.intercept_only
+    if has_features and not recipe.task.beats_constant(solution, judged, outputs):
         kind = "held-out" if len(positions) else "training"
         notes.add(f"The fit is no better than a constant on {len(judged)} {kind} rows.")
     return train

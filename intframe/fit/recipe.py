@@ -1,8 +1,9 @@
-"""How to make one fit: checked settings, with their plugins."""
+"""The settings of one fit, checked and with their plugins found."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from intframe.contract import (
     Basis,
@@ -30,60 +31,61 @@ _OF_THE_RUN = ("estimator", "n_jobs", "solver_log")
 
 
 @dataclass(frozen=True, eq=False)
-class Auto:
-    """What ``method="auto"`` may choose from.
-
-    Attributes
-    ----------
-    methods : tuple of pairs
-        Each method that offered itself and takes the settings, with its `l2`.
-    fixed : frozenset of str
-        The choices that the user has made.
-    cross : type
-        The calibrator for small tables.
-    """
-
-    methods: tuple[tuple[Method, Tunable | None], ...]
-    fixed: frozenset[str]
-    cross: type[Calibrator]
-
-
-@dataclass(frozen=True, eq=False)
 class Recipe:
-    """How to make one fit.
+    """The settings of one fit, checked and with their plugins found, before any data is touched.
 
     Attributes
     ----------
     settings : Settings
-        Checked, with every default in place and every number in the target's own units.
+        With every number in the target's own units.
+    methods : tuple of pairs
+        The method, or under `auto` each that offered itself, with its `l2`.
+    bases, calibrators : tuple of type
+        The one that was named, or all that `auto` may choose from. The first calibrator serves large tables.
     solver : Solver or None
-        None is `auto`.
-    bases : tuple of type
-        The basis, or for `auto`, all that might offer themselves.
+        None leaves the choice to the core.
     metrics : tuple of Metric
         Those of the task.
     providers : dict
         The distribution of each "method NAME", "basis NAME" and so on.
-    folds : tuple of pairs of arrays
-        The places of the training and test rows of the user's own splitter, if there is one.
-    auto : Auto or None
-        If the method is still to be chosen. Until then, `method` is the first candidate.
+    options : dict
+        Those of the given options that belong to a basis or a calibrator.
     default_penalty : bool
         Whether the user gave no penalty.
+    fixed : frozenset of str
+        The choices that the user has taken from `auto`.
+    folds : tuple of pairs of arrays
+        The row numbers of the training and test rows of the user's own splitter, if there is one.
     """
 
     settings: Settings
     task: LearningTask
-    method: Method
-    solver: Solver | None
+    methods: tuple[tuple[Method, Tunable], ...]
     bases: tuple[type[Basis], ...]
-    calibrator: type[Calibrator]
+    calibrators: tuple[type[Calibrator], ...]
+    solver: Solver | None
     metrics: tuple[Metric, ...]
     target: TargetScale
     providers: Mapping[str, str]
+    options: Mapping[str, Any]
+    default_penalty: bool
+    is_auto: bool = False
+    fixed: frozenset[str] = frozenset()
     folds: tuple[tuple[Indices, Indices], ...] = ()
-    auto: Auto | None = None
-    default_penalty: bool = False
+
+    @property
+    def method(self) -> Method:
+        """The method, or under `auto` the first that offered itself."""
+        return self.methods[0][0]
+
+    @property
+    def follows_drift(self) -> bool:
+        """Whether the calibrator learns from later outcomes."""
+        return self.calibrators[0].holds_out == "latest"
+
+    def options_of(self, plugin: type[Basis] | type[Calibrator]) -> Any:
+        """The plugin's own options, with the values that the user gave."""
+        return plugin.configured(self.options)
 
     @property
     def seed(self) -> int:
@@ -99,11 +101,6 @@ class Recipe:
     def calibrates(self) -> bool:
         """Whether the fit is calibrated."""
         return self.settings.calibrate and self.coverage is not None
-
-    @property
-    def cross_calibrates(self) -> bool:
-        """Whether it is calibrated on out-of-fold predictions."""
-        return self.calibrates and self.calibrator.holds_out == "folds"
 
     def session(self, report: Report = silent) -> SolverSession:
         """A session whose time limit starts now."""
@@ -125,16 +122,17 @@ class Recipe:
             **given,
         )
 
-    def remembered(self) -> Settings:
+    def remembered(self, method: Method, l2: Tunable) -> Settings:
         """The settings as plain values, as a model keeps them. What is code is left out."""
         settings = self.settings
         return replace(
             settings,
-            method=self.method.name,
-            options=asdict(self.method),
+            method=method.name,
+            options=asdict(method) | dict(self.options),
+            l2=l2,
             basis=settings.basis if isinstance(settings.basis, str | None) else self.bases[0].name,
             solver=self.solver.name if self.solver else "auto",
-            calibration=settings.calibration and self.calibrator.name,
+            calibration=settings.calibration and self.calibrators[0].name,
             cv=settings.cv if isinstance(settings.cv, int) else None,
             constraints=list(sort_constraints(settings.constraints)[0]) or None,
             **{name: DEFAULTS[name] for name in _OF_THE_RUN},

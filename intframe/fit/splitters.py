@@ -1,43 +1,27 @@
 """Which rows a fit may see: the rows held out for calibration, and the folds of cross-validation."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from intframe.contract import Dataset, InputError, Mask, by_stratum, folds, hold_out, setting
+from intframe.contract import Array, Dataset, InputError, Mask, by_stratum, folds, hold_out, setting
 from intframe.contract.notes import Notes
 from intframe.contract.sampling import effective_groups, effective_rows, rows_to_calibrate
+from intframe.data.schema import Schema
+from intframe.fit.dependence import with_dependence
 from intframe.fit.recipe import Recipe
+from intframe.fit.task import Split
 
 Fold = tuple[Mask, Mask]
 """Training rows and test rows."""
 
 MAX_FOLDS = 1_000
-
-
-@dataclass(frozen=True, eq=False)
-class Split:
-    """The rows to fit, and those held out for calibration, if any. Both are in time order if there is one.
-
-    Attributes
-    ----------
-    folds : str
-        Which rows every split keeps together, in words.
-    clock : int or None
-        The feature that is a date by which the rows turned out to be sorted.
-    exchangeable : bool
-        Whether all the rows count alike and stand alone.
-    """
-
-    training: Dataset
-    calibration: Dataset | None = None
-    folds: str = "random"
-    clock: int | None = None
-    exchangeable: bool = True
+_CROSS_ROWS = 10_000
+"""Up to here `auto` fits on every row. Beyond, a split's guarantee costs a tenth of them or less."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +86,7 @@ def splitter_for(rows: Dataset, recipe: Recipe) -> RandomSplitter | TimeSplitter
     """In time order if the rows have times, and else at random."""
     if len(rows.times):
         # A calibrator that follows drift starts a rare series from what the others have shown.
-        return TimeSplitter(each_stratum=recipe.calibrator.holds_out != "latest")
+        return TimeSplitter(each_stratum=not recipe.follows_drift)
     return RandomSplitter(recipe.seed)
 
 
@@ -125,16 +109,20 @@ def folds_of(rows: Dataset, recipe: Recipe, usual: int) -> list[Fold]:
     return given
 
 
-def first_tests(folds: list[Fold]) -> list[Fold]:
-    """The folds with each row tested once at most, since a splitter may repeat rows."""
+def out_of_fold(folds: list[Fold], predict: Callable[[int, Mask, Mask], Array]) -> tuple[Mask, Array]:
+    """The rows that some fold tests, and their (..., rows) values from the first fold that does.
+
+    `predict` takes a fold's number, its training rows and its test rows.
+    """
     if not folds:
         raise InputError("Cross-fitting needs rows that can be split into folds. Give more rows or groups.")
-    tested, kept = np.zeros_like(folds[0][0]), []
-    for train, test in folds:
-        if (test & ~tested).any():
-            kept.append((train, test & ~tested))
+    tested, positions, values = np.zeros_like(folds[0][0]), [], []
+    for number, (train, test) in enumerate(folds):
+        if (new := test & ~tested).any():
+            positions.append(np.flatnonzero(new))
+            values.append(predict(number, train, new))
         tested |= test
-    return kept
+    return tested, np.hstack(values)[..., np.argsort(np.concatenate(positions))]
 
 
 def with_user_folds(recipe: Recipe, X: Any, y: Any, groups: Any) -> Recipe:
@@ -157,25 +145,34 @@ def with_user_folds(recipe: Recipe, X: Any, y: Any, groups: Any) -> Recipe:
     return replace(recipe, folds=given)
 
 
-def split_rows(rows: Dataset, recipe: Recipe, notes: Notes) -> Split:
-    """Check the targets, and hold out the rows that the calibrator asks for."""
-    settings, holds_out = recipe.settings, recipe.calibrator.holds_out
-    recipe.task.targets(rows, recipe.target, recipe.method, settings)
-    if holds_out == "latest" and not len(rows.times):
+def split_rows(schema: Schema, rows: Dataset, recipe: Recipe, notes: Notes) -> Split:
+    """Check the targets, find the rows that belong together, and hold out what the calibrator asks for."""
+    recipe.task.targets(rows, recipe.target, recipe.method, recipe.settings)
+    digest = rows.digest()
+    rows, kept_together, clock = with_dependence(rows, schema, recipe, notes)
+    exchangeable = rows.exchangeable
+    if recipe.follows_drift and not len(rows.times):
         rows = replace(rows, times=np.arange(len(rows), dtype=float))
     if len(rows.times) and len(rows.groups):
         raise InputError(
             f"A split cannot keep both the order of time and whole groups. Leave out {setting('groups')}; "
             f"for many series, give {setting('calibrate_by')}."
         )
+    # In time, the latest rows say most about the next ones, and folds would pool the errors of early fits.
+    calibrator = recipe.calibrators[0 if len(rows) > _CROSS_ROWS or len(rows.times) else -1]
+    cross, held = recipe.calibrates and calibrator.holds_out == "folds", None
     rows = rows.in_time_order()
-    if not recipe.calibrates or recipe.coverage is None:
-        return Split(rows)
+    if recipe.calibrates and recipe.coverage is not None:
+        level = recipe.task.calibrated_level(recipe.settings)
+        _check_enough(rows, recipe.coverage, level)
+        if not cross:
+            rows, held = _held_out(rows, recipe, level, notes)
+    options = recipe.options_of(calibrator)
+    return Split(rows, held, calibrator, options, cross, kept_together, clock, exchangeable, digest)
 
-    level = recipe.task.calibrated_level(settings)
-    _check_enough(rows, recipe.coverage, level)
-    if holds_out == "folds":
-        return Split(rows)
+
+def _held_out(rows: Dataset, recipe: Recipe, level: float, notes: Notes) -> tuple[Dataset, Dataset]:
+    """The rows to fit, and those to calibrate on."""
     held = splitter_for(rows, recipe).held_out(rows, level)
     if held.all():
         raise InputError(
@@ -187,7 +184,7 @@ def split_rows(rows: Dataset, recipe: Recipe, notes: Notes) -> Split:
             f"Calibration takes {held.sum()} of the {len(rows)} rows. More rows would give a better fit, and "
             f"so would {setting('calibration', 'cross')}."
         )
-    return Split(rows.take(~held), rows.take(held))
+    return rows.take(~held), rows.take(held)
 
 
 def _check_enough(rows: Dataset, coverage: float, level: float) -> None:

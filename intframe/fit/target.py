@@ -68,11 +68,13 @@ class TargetScale:
         reported = np.where(np.isposinf(rows.upper) & np.isfinite(rows.lower), rows.lower, rows.upper)
         if self.min is not None and (below := rows.upper < least).any():
             raise InputError(
-                f"The target is below {setting('min', least)} on {rows.where(below)}. Mend either."
+                f"The target is below {setting('min', least)} on {rows.where(below)}. "
+                f"Lower {setting('min')}, or correct these rows."
             )
         if self.max is not None and (above := rows.lower > greatest).any():
             raise InputError(
-                f"The target is above {setting('max', greatest)} on {rows.where(above)}. Mend either."
+                f"The target is above {setting('max', greatest)} on {rows.where(above)}. "
+                f"Raise {setting('max')}, or correct these rows."
             )
         if self.log and (negative := (rows.upper <= 0) | (reported < 0)).any():
             raise InputError(

@@ -7,18 +7,18 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from intframe.contract import (
-    Array,
     Indices,
     InputError,
     Method,
     PluginError,
     Problem,
+    Result,
     Session,
     SolveError,
     sample,
 )
+from intframe.fit.candidate import Prepared, Trial, with_values
 from intframe.fit.matching import needs_matching
-from intframe.fit.plan import Plan, Trial, with_values
 from intframe.fit.splitters import folds_of
 
 FOLDS = 5
@@ -29,37 +29,37 @@ _FEW_ROWS = 2_000
 """Below this the held-out loss is rough and a fit is cheap, so a walk goes on past one bad step."""
 
 
-def tune(plan: Plan, session: Session, always: bool = False) -> Plan:
-    """The plan with a number for whatever is `cv`. `always` cross-validates it even if nothing is.
+def tune(prepared: Prepared, session: Session, always: bool = False) -> Prepared:
+    """Find a number for whatever is `cv`. `always` cross-validates the candidate even if nothing is.
 
     The search walks along one grid after another from `first_guess`. If the rows cannot be split, or the
     time runs out at once, it ends on that guess with an infinite loss.
     """
-    method, problem, names = plan.method, plan.problem, plan.untuned
+    method, problem, names = prepared.method, prepared.problem, prepared.candidate.untuned
     if not (names or always):
-        return plan
+        return prepared
     if needs_matching(method, problem):
         # The folds are solved for the goal that the method takes, and judged by the user's.
-        guessed = plan.with_values(first_guess(method, problem, names))
+        guessed = prepared.with_trial(Trial(first_guess(method, problem, names)))
         problem = guessed.solve(session.within(session.remaining() / 4))[0]
 
-    search = _Search(plan, problem, session)
-    best, small = search.trial(first_guess(method, problem, names)), len(problem) < _FEW_ROWS
+    folds = _Folds(prepared, problem, session)
+    best, small = folds.trial(first_guess(method, problem, names)), len(problem) < _FEW_ROWS
     for name in names * 2 if small else names:
         grid = list(method.grid(name, problem))
         origin = grid.index(best.values[name])
         for step, walk in ((-1, grid[:origin][::-1]), (1, grid[origin + 1 :])):
-            patience, last = 2 if small else 1, search.trial({**best.values, name: grid[origin]})
+            patience, last = 2 if small else 1, folds.trial({**best.values, name: grid[origin]})
             for value in walk:
-                trial = search.trial({**best.values, name: value})
-                patience -= beats(last, trial)
-                earlier_tie = step < 0 and math.isfinite(trial.loss) and not beats(best, trial)
-                if earlier_tie or beats(trial, best):
+                trial = folds.trial({**best.values, name: value})
+                patience -= _beats(last, trial)
+                earlier_tie = step < 0 and math.isfinite(trial.loss) and not _beats(best, trial)
+                if earlier_tie or _beats(trial, best):
                     best = trial
                 if not patience:
                     break
                 last = trial
-    return replace(plan, problem=replace(plan.problem, start=best.start), trial=best).with_values(best.values)
+    return prepared.with_trial(best)
 
 
 def first_guess(method: Method, problem: Problem, names: list[str]) -> dict[str, float]:
@@ -68,7 +68,7 @@ def first_guess(method: Method, problem: Problem, names: list[str]) -> dict[str,
     return {name: grid[len(grid) // 2] for name, grid in grids.items()}
 
 
-def beats(trial: Trial, other: Trial) -> bool:
+def _beats(trial: Trial, other: Trial) -> bool:
     """Whether the first loss is lower by more than rounding."""
     return trial.loss < other.loss and not math.isclose(trial.loss, other.loss, rel_tol=1e-7, abs_tol=1e-12)
 
@@ -90,20 +90,20 @@ def _tuning_rows(problem: Problem) -> Indices:
 
 
 @dataclass
-class _Search:
-    """The folds of one plan, and the trials made on them so far. `problem` has the goal that is solved."""
+class _Folds:
+    """The folds of one candidate, and the trials made so far. `problem` has the goal that is solved."""
 
-    plan: Plan
+    prepared: Prepared
     problem: Problem
     session: Session
     trials: dict[tuple[float, ...], Trial] = field(default_factory=dict)
     sides: dict[int, tuple[Problem, Problem]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        chosen, rows, labels = _tuning_rows(self.problem), self.plan.terms.rows, self.problem.labels
+        chosen, rows, labels = _tuning_rows(self.problem), self.prepared.rows, self.problem.labels
         rows = replace(rows, features=rows.features[:, :0]).take(chosen % len(rows))
         rows = replace(rows, groups=self.problem.groups[chosen] if len(self.problem.groups) else rows.groups)
-        folds = [(chosen[train], chosen[test]) for train, test in folds_of(rows, self.plan.recipe, FOLDS)]
+        folds = [(chosen[train], chosen[test]) for train, test in folds_of(rows, self.prepared.recipe, FOLDS)]
         # A fold is of no use if it tests on a class that it does not train on.
         self.folds = [
             (train, test)
@@ -111,8 +111,8 @@ class _Search:
             if not len(labels) or np.isin(labels[test], labels[train]).all()
         ]
         self.positions = np.concatenate([test for _, test in self.folds] or [np.arange(0)])
-        self.judged = self.plan.problem.take(self.positions)
-        self.fitted: list[Array | None] = [None] * len(self.folds)
+        self.judged = self.prepared.problem.take(self.positions)
+        self.fitted: list[Result | None] = [None] * len(self.folds)
 
     def _sides(self, fold: int) -> tuple[Problem, Problem]:
         """A fold's training and test rows. The same arrays each time let a solver reuse its work on them."""
@@ -135,18 +135,22 @@ class _Search:
         return self.trials[key]
 
     def _cross_validate(self, values: Mapping[str, float]) -> Trial:
-        task, outputs, own_losses, weights, degenerate = self.plan.recipe.task, [], [], [], 0
+        task, outputs, own_losses, weights, degenerate = self.prepared.recipe.task, [], [], [], 0
         for fold in range(len(self.folds)):
             if not self.session.remaining():
                 return Trial(values)
             (method, training), (_, testing) = (
-                with_values(self.plan.method, rows, values) for rows in self._sides(fold)
+                with_values(self.prepared.method, rows, values) for rows in self._sides(fold)
             )
             share = self.session.within(self.session.remaining() / (2 * len(self.folds)))
-            result = task.solve(method, replace(training, start=self.fitted[fold]), share)
+            result = task.solve(
+                method,
+                replace(training, start=last.coefficients if (last := self.fitted[fold]) else None),
+                share,
+            )
             if result.interrupted:
                 raise KeyboardInterrupt
-            self.fitted[fold] = result.coefficients
+            self.fitted[fold] = result
             outputs.append(testing.outputs(result.coefficients))
             own_losses.append(method.held_out_loss(testing, result))
             weights.append(testing.weights.sum())
@@ -160,4 +164,4 @@ class _Search:
             loss = float(np.average(np.array(own_losses), weights=weights))
         loss += 1e3 * degenerate
         loss = math.inf if math.isnan(loss) else loss
-        return Trial(values, loss, self.positions, pooled, self.fitted[0], result.outputs)
+        return Trial(values, loss, self.positions, pooled, self.fitted[0])

@@ -17,7 +17,8 @@ from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
 from intframe.data.inference import learn_features
 from intframe.fit.recipe import Recipe
-from intframe.fit.splitters import Split, first_tests, folds_of
+from intframe.fit.splitters import folds_of, out_of_fold
+from intframe.fit.task import Split
 
 _MOST_FEATURES = 1_000
 """Around the user's regressor, the widths are fitted to no more encoded features than this."""
@@ -68,12 +69,14 @@ class UserModel:
         if isinstance(self.estimator, FrozenEstimator):
             fitted, training = self, self.attach(rows, self.X)
         else:
-            fitted, predictions = self._fitted(rows), np.full(len(rows), np.nan)
-            for train, test in first_tests(folds_of(rows, recipe, 5)):
+
+            def predictions(_: int, train: Mask, test: Mask) -> Array:
                 session.report(f"fitting {type(self.estimator).__name__} out of fold")
-                predictions[test] = self._fitted(rows.take(train))._predictions(rows.take(test), self.X)
-            tested: Mask = ~np.isnan(predictions)
-            training = _with_predictions(rows.take(tested), predictions[tested])
+                return self._fitted(rows.take(train))._predictions(rows.take(test), self.X)
+
+            fitted = self._fitted(rows)
+            tested, values = out_of_fold(folds_of(rows, recipe, 5), predictions)
+            training = _with_predictions(rows.take(tested), values)
         calibration = None if split.calibration is None else fitted.attach(split.calibration, self.X)
         return replace(fitted, X=None), replace(split, training=training, calibration=calibration)
 

@@ -24,11 +24,11 @@ def validated(settings: Settings) -> Settings:
         about = ABOUT[name]
         if about.choices and (not isinstance(value, str) or value not in about.choices):
             raise InputError(f"{setting(name)} must be {' or '.join(about.choices)}, not {value!r}.")
-        if about.is_switch and value is not DEFAULTS[name]:
+        if about.kind is bool and value is not DEFAULTS[name]:
             if not isinstance(value, np.bool_ | Integral | None):
                 raise InputError(f"{name} must be True or False, not {value!r}.")
             values[name] = bool(value)
-        if about.metavar == "KEY=VALUE" and not isinstance(value, Mapping | None):
+        if about.kind is dict and not isinstance(value, Mapping | None):
             raise InputError(f"{name} must be a dict such as {{'loss': 'squared'}}, not {value!r}.")
         if about.metavar == "COLUMN" and not isinstance(value, str | None):
             raise InputError(

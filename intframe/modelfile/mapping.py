@@ -18,8 +18,9 @@ from intframe.contract.notes import Notes
 from intframe.contract.state import Stateful, from_plain, to_plain
 from intframe.contract.wording import with_flags
 from intframe.data.schema import Schema
+from intframe.fit.linear import Predictor, Query
 from intframe.fit.model import Model
-from intframe.fit.task import Predictor, Query
+from intframe.modelfile.migration import OneLevel
 from intframe.registry import KINDS, Registry, checked
 from intframe.settings import Settings
 from intframe.tasks import TASKS
@@ -164,7 +165,7 @@ def _fitted(record: PluginRecord, kind: str, plugins: list[Any]) -> Any:
     """The plugin with its state. The built-in ones are tried first, so that `predict` loads no method."""
     word, base = KINDS[kind]
     classes: list[Any] = [each for each in plugins if isinstance(each, type) and issubclass(each, base)]
-    known = {each.name: checked(kind, each) for each in classes}
+    known: dict[str, Any] = {OneLevel.name: OneLevel} | {each.name: checked(kind, each) for each in classes}
     known |= getattr(Registry.installed(only=[kind]), kind)
     if record.name not in known:
         registry = Registry.installed(each for each in plugins if not isinstance(each, type))

@@ -1,13 +1,42 @@
 """From each released format to the next, as plain data. A migrated model predicts exactly what it did."""
 
 import math
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
-from intframe.contract import rows_to_calibrate
+import numpy as np
+
+from intframe.contract import Array, Bands, Calibrator, InputError, Side, by_stratum, rows_to_calibrate
 
 Content = dict[str, Any]
 
 _MARGIN_LOSSES = ("hinge", "squared-hinge", "logistic", "indicator")
+
+
+@dataclass(frozen=True, eq=False)
+class OneLevel(Calibrator):
+    """All that format 1 kept of a calibration: each stratum's factor at one level, and the largest."""
+
+    name = "one level"
+
+    coverage: float
+    factor: float
+    factors: dict[str, float]
+
+    def quantile(self, bands: Bands, level: float, side: Side) -> Array:
+        if (level, side) != (self.coverage, "both"):
+            raise InputError(
+                f"This model was saved in format 1, which keeps only its coverage of {self.coverage}. "
+                "Calibrate it again on labelled rows, and it can give any level."
+            )
+        factors = np.empty(len(bands))
+        for value, own in by_stratum(bands.strata):
+            factors[own] = self.factors.get(value, self.factor)
+        return factors
+
+    def strata(self) -> Collection[str]:
+        return self.factors.keys()
 
 
 def from_format_1(old: Content) -> Content:
@@ -58,6 +87,9 @@ def from_format_2(old: Content) -> Content:
         predictor.pop("estimates", None)
     # A stratum in single precision was stored with all its digits, and must still be spelled so.
     strata = list((predictor.get("calibration") or {}).get("factors", ()))
+    if predictor.get("calibration") and old["calibrator"] is None:
+        state = {name: predictor["calibration"][name] for name in ("coverage", "factor", "factors")}
+        old = {**old, "calibrator": {"name": OneLevel.name, "distribution": "intframe", "state": state}}
     return {**old, "predictor": predictor, "schema": {**old["schema"], "literal_strata": strata}}
 
 

@@ -24,18 +24,9 @@ from intframe.contract import (
 )
 from intframe.contract.notes import Notes
 from intframe.contract.pbox import ClassPBox
+from intframe.fit.linear import HeldOutPredictions, Predictor, Query, finite
 from intframe.fit.target import TargetScale
-from intframe.fit.task import (
-    ENOUGH_GAIN,
-    Constant,
-    LearningTask,
-    Predictor,
-    Query,
-    Score,
-    Solution,
-    Unseen,
-    finite,
-)
+from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution
 from intframe.settings import Settings
 
 Widths = tuple[tuple[int, float, bool], ...]
@@ -208,7 +199,9 @@ class IntervalFeatures(LearningTask):
     def loss(self, problem: Problem, outputs: Array) -> float:
         return problem.mean(winners(outputs) != problem.labels)
 
-    def score(self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float) -> Score:
+    def score(
+        self, unseen: HeldOutPredictions, target: TargetScale, settings: Settings, unit: float
+    ) -> Score:
         """The log loss at the best sharpness, which puts all losses on one scale. A constant comes last."""
         return Score(_sharpened(unseen)[1], even=bool(np.ptp(winners(unseen.outputs))))
 
@@ -219,9 +212,9 @@ class IntervalFeatures(LearningTask):
         majority = float(np.bincount(problem.labels, problem.shares).max())
         return self.loss(problem, outputs) < ENOUGH_GAIN * (1 - majority)
 
-    def predictor(self, solution: Solution, notes: Notes) -> ClassPredictor:
+    def finish(self, solution: Solution, notes: Notes) -> ClassPredictor:
         classes, loss = solution.problem.classes, solution.method.margin_loss()
-        tuning = solution.tuning if solution.auto and loss != "logistic" else None
+        tuning = solution.tuning if solution.is_auto and loss != "logistic" else None
         return ClassPredictor(
             **vars(solution.linear),
             classes=classes,
@@ -270,7 +263,7 @@ def _with_widths(rows: Dataset, usual: Widths) -> Dataset:
     )
 
 
-def _sharpened(unseen: Unseen) -> tuple[float, float]:
+def _sharpened(unseen: HeldOutPredictions) -> tuple[float, float]:
     """The factor that turns held-out scores into log-odds, and the log loss there.
 
     As in Platt's scaling, the labels are smoothed by one row, so that the factor is finite without errors.

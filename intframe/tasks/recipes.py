@@ -1,10 +1,12 @@
 """From settings to a recipe: what must go together, the defaults, and the plugins."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from intframe.contract import (
     Basis,
+    Calibrator,
     InputError,
     Method,
     Metric,
@@ -16,7 +18,7 @@ from intframe.contract import (
 )
 from intframe.fit.constraints import sort_constraints
 from intframe.fit.custom_basis import Custom
-from intframe.fit.recipe import Auto, Recipe
+from intframe.fit.recipe import Recipe
 from intframe.fit.target import TargetScale
 from intframe.fit.task import LearningTask
 from intframe.fit.validation import validated
@@ -48,7 +50,11 @@ def make_recipe(
         settings = replace(settings, method=_usual_method(registry, settings, task, one_model))
     if settings.method == "auto":
         return _auto_recipe(registry, settings, task or TASKS[Task.PREDICTION_INTERVALS])
-    method = registry.method(settings.method).configured(settings.options or {})
+    bases = _bases(registry, DEFAULT_BASIS if settings.basis is None else settings.basis)
+    calibrator = registry.find("calibrators", settings.calibration or DEFAULT_CALIBRATION)
+    method = registry.method(settings.method)
+    own, others = _sorted_options(settings, method.options(), (*bases, calibrator))
+    method = method.configured(own)
     task = TASKS[method.task]
     for name in settings.demands():
         if method.task not in ABOUT[name].tasks:
@@ -57,16 +63,13 @@ def make_recipe(
             raise InputError(
                 f"The method {method.name} takes no {setting(name)}, because {reason}. Leave it out."
             )
-    bases = _bases(registry, DEFAULT_BASIS if settings.basis is None else settings.basis)
     # Constraints name the features as terms.
     if len(bases) > 1 and (task.stays_linear or settings.constraints is not None):
         bases = tuple(basis for basis in bases if basis.identity)
     settings = task.checked(settings, method, bases)
-    default_penalty = settings.l2 is None and not settings.l1
     settings = replace(
         settings,
         l1=_penalty(method, "l1", Takes.L1, settings.l1 or 0.0),
-        l2=_penalty(method, "l2", Takes.L2, settings.l2),
         time_limit=settings.time_limit or method.time_limit(),
     )
     solver = find_solver(
@@ -74,21 +77,33 @@ def make_recipe(
         if isinstance(settings.solver, str)
         else settings.solver
     )
-    calibrator = registry.find("calibrators", settings.calibration or DEFAULT_CALIBRATION)
     used = [("method", method), ("calibrator", calibrator), *(("basis", basis) for basis in bases)]
     used += [("solver", solver)] if solver else []
     return Recipe(
-        settings,
-        task,
-        method,
-        solver,
-        bases,
-        calibrator,
-        metrics_of(registry, task),
-        _target(method, settings),
-        {f"{word} {item.name}": registry.distribution(item) for word, item in used},
-        default_penalty=default_penalty,
+        settings=settings,
+        task=task,
+        methods=((method, _penalty(method, "l2", Takes.L2, settings.l2)),),
+        bases=bases,
+        calibrators=(calibrator,),
+        solver=solver,
+        metrics=metrics_of(registry, task),
+        target=_target(method, settings),
+        providers={f"{word} {item.name}": registry.distribution(item) for word, item in used},
+        options=others,
+        default_penalty=settings.l2 is None and not settings.l1,
     )
+
+
+def _sorted_options(
+    settings: Settings, of_method: Iterable[Option], plugins: Iterable[type[Basis] | type[Calibrator]]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The given options that go to the method; and those that only a basis or a calibrator has, checked."""
+    given = {str(key).replace("-", "_"): value for key, value in (settings.options or {}).items()}
+    names = given.keys() - {each.name for each in of_method}
+    others = {
+        o.name: o.read(given[o.name]) for plugin in plugins for o in plugin.options() if o.name in names
+    }
+    return {key: value for key, value in given.items() if key not in others}, others
 
 
 def _usual_method(registry: Registry, settings: Settings, task: LearningTask, one_model: bool) -> str:
@@ -112,8 +127,11 @@ def _auto_recipe(registry: Registry, settings: Settings, task: LearningTask) -> 
         )
     if isinstance(settings.basis, str) and settings.basis == "auto":
         settings = replace(settings, basis=None)
-    fixed = _fixed_choices(settings)
-    settings = replace(settings, options=None, basis=settings.basis if "basis" in fixed else "auto")
+    bases = _bases(registry, "auto" if settings.basis is None else settings.basis)
+    calibrator = registry.find("calibrators", settings.calibration or DEFAULT_CALIBRATION)
+    own, others = _sorted_options(settings, (), (*bases, calibrator))
+    fixed = _fixed_choices(settings, own)
+    settings = replace(settings, options=others, basis=settings.basis if "basis" in fixed else "auto")
 
     goal = Takes.COVERAGE if settings.budget is None else Takes.BUDGET
     goal = goal if task.kind in ABOUT["budget"].tasks else Takes(0)
@@ -130,16 +148,25 @@ def _auto_recipe(registry: Registry, settings: Settings, task: LearningTask) -> 
     if not recipes:
         nobody = f"No method for {task.kind} offers itself to {setting('method', 'auto')}. Name a method."
         raise refusals[0] if refusals else InputError(nobody)
-    cross = next(kind for kind in registry.calibrators.values() if kind.holds_out == "folds")
-    providers = {name: source for each in recipes for name, source in each.providers.items()}
-    providers[f"calibrator {cross.name}"] = registry.distribution(cross)
-    methods = tuple((each.method, each.settings.l2) for each in recipes)
-    return replace(recipes[0], providers=providers, auto=Auto(methods, fixed, cross))
+    first, providers = (
+        recipes[0],
+        {name: source for each in recipes for name, source in each.providers.items()},
+    )
+    calibrators = first.calibrators
+    if "calibration" not in fixed and task.cross_calibrates:
+        cross = next(kind for kind in registry.calibrators.values() if kind.holds_out == "folds")
+        calibrators, providers[f"calibrator {cross.name}"] = (
+            (*calibrators, cross),
+            registry.distribution(cross),
+        )
+    methods = tuple(each.methods[0] for each in recipes)
+    return replace(
+        first, methods=methods, calibrators=calibrators, providers=providers, is_auto=True, fixed=fixed
+    )
 
 
-def _fixed_choices(settings: Settings) -> frozenset[str]:
+def _fixed_choices(settings: Settings, options: dict[str, Any]) -> frozenset[str]:
     """The choices that `auto` is to leave alone: those in its option, and those that a setting makes."""
-    options = dict(settings.options or {})
     given = options.pop("fixed", "")
     names = given if isinstance(given, list | tuple) else str(given).split(",")
     fixed = frozenset(str(name).strip() for name in names) - {""}

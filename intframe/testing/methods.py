@@ -14,7 +14,7 @@ import numpy as np
 from intframe.api.export import write_model
 from intframe.contract import InputError, Method, PluginError, Problem, Result, Status, Takes, Task
 from intframe.contract.dataset import Dataset
-from intframe.fit.plan import with_values
+from intframe.fit.candidate import with_values
 from intframe.fit.scaling import Scaling
 from intframe.fit.tuning import first_guess
 from intframe.registry import checked_method

@@ -34,7 +34,7 @@ def check_basis(basis: type[Basis]) -> None:
 
     Examples
     --------
-    >>> from intframe_plugins.bases.pairwise import Pairwise
+    >>> from intframe_plugins.bases.polynomial import Pairwise
     >>> check_basis(Pairwise)
     """
     checks = basis_checks(basis)

@@ -9,7 +9,7 @@ from scipy.special import boxcox1p
 
 from intframe import InputError, IntervalPredictor, IntervalTargetRegressor, load
 from intframe.contract import IntframeWarning
-from intframe.fit import auto
+from intframe.fit import splitters
 from intframe.fit.splitters import RandomSplitter
 from intframe.fit.target import TargetScale
 from intframe.fit.task import Score
@@ -24,7 +24,7 @@ LINEAR = {"method": "auto", "l2": 1e-4, "options": {"fixed": "basis"}}
 def small_bases():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Boosted, "offer", classmethod(lambda cls, rows: None))
-        patch.setattr(rbf, "LANDMARKS", 15)
+        patch.setattr(rbf.Rbf, "offer", classmethod(lambda cls, rows: None))
         yield
 
 
@@ -120,7 +120,7 @@ def test_a_default_that_is_typed_is_kept():
 
 
 def test_choosing_never_sees_the_rows_of_a_split(monkeypatch, quick_tuning):
-    monkeypatch.setattr(auto, "_CROSS_ROWS", 50)
+    monkeypatch.setattr(splitters, "_CROSS_ROWS", 50)
     features, y, _ = prices(100)
     held = RandomSplitter(0).held_out(dataset(features, y), 0.9)
     first, second = (

@@ -82,7 +82,7 @@ def test_a_fault_is_put_down_to_the_part_that_has_it(monkeypatch):
         quick("surrogate", basis=Flat).fit(X, Y)
     with pytest.raises(InputError, match=r"^The basis could not be fitted"):
         quick("surrogate", basis=FunctionTransformer(lambda Z: Z[:, 5])).fit(X, Y)
-    monkeypatch.setattr(pipeline, "review", lambda *_: {}["gone"])
+    monkeypatch.setattr(pipeline, "_training_metrics", lambda *_: {}["gone"])
     with pytest.raises(SolveError, match=r"^intframe failed .*KeyError.* bug in its core"):
         quick("surrogate").fit(X, Y)
 

@@ -19,10 +19,10 @@ from intframe.data.files.arrays import is_frame
 from intframe.data.schema import Schema, prepare
 from intframe.fit import pipeline
 from intframe.fit.constraints import ConstraintReport
+from intframe.fit.linear import Metrics, Query
 from intframe.fit.model import Model
 from intframe.fit.recipe import Recipe
 from intframe.fit.splitters import with_user_folds
-from intframe.fit.task import Metrics, Query
 from intframe.fit.user_model import UserModel, roles_for_widths, table_for_widths
 from intframe.modelfile import save_model
 from intframe.registry import Registry

@@ -39,9 +39,12 @@ def load(path: str | Path, plugins: Plugins = ()) -> AnyEstimator:
     if model.choices:  # so that a refit chooses afresh
         fixed = model.choices.get("fixed", "")
         free = [name for name in ("basis", "calibration") if name in model.choices and name not in fixed]
-        estimator.set_params(
-            method="auto", options={"fixed": fixed} if fixed else None, **dict.fromkeys(free)
-        )
+        theirs = {
+            each.name for own in (model.basis, model.predictor.calibrator) if own for each in own.options()
+        }
+        options = {key: value for key, value in (model.settings.options or {}).items() if key in theirs}
+        options |= {"fixed": fixed} if fixed else {}
+        estimator.set_params(method="auto", options=options or None, **dict.fromkeys(free))
     if plugins:  # a refit would not find these by name
         for name, fitted in (("basis", model.basis), ("calibration", model.predictor.calibrator)):
             if fitted is not None and getattr(estimator, name, None) == fitted.name not in (

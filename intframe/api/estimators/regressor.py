@@ -14,7 +14,7 @@ from intframe.api.inference import bootstrap, estimates_frame, summarise
 from intframe.contract import Array, ErrorModel, InputError, Loss, PBox, Task, setting
 from intframe.contract.notes import Notes
 from intframe.data.files.arguments import from_arrays
-from intframe.fit.task import Query
+from intframe.fit.linear import Query
 from intframe.settings import DEFAULT_COVERAGE
 from intframe.tasks.targets import PointPredictor, best_point
 

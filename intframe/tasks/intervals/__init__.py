@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from intframe.contract import (
     Array,
@@ -20,21 +19,16 @@ from intframe.contract import (
 )
 from intframe.contract.edges import centre_and_width
 from intframe.contract.notes import Notes
+from intframe.fit.linear import HeldOutPredictions
 from intframe.fit.target import TargetScale
-from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, Unseen, refuse_open_ends
+from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, refuse_open_ends
 from intframe.settings import Settings
-from intframe.tasks.intervals.choosing import (
-    interval_score,
-    observed_scale,
-    rough_error,
-    transforms,
-)
 from intframe.tasks.intervals.finishing import finished
 from intframe.tasks.intervals.goals import checked_goal, quantiles_for
-from intframe.tasks.intervals.one_sided import folded
 from intframe.tasks.intervals.predictor import BandPredictor
-from intframe.tasks.intervals.targets import fitted_targets
-from intframe.tasks.intervals.tuning_loss import tamed, tuning_loss
+from intframe.tasks.intervals.scales import observed_scale, transforms
+from intframe.tasks.intervals.scores import clip_widths, interval_score, rough_error, tuning_loss
+from intframe.tasks.intervals.targets import fitted_targets, folded
 
 
 @dataclass(frozen=True)
@@ -103,7 +97,9 @@ class PredictionIntervals(LearningTask):
     def rough_error(self, problem: Problem, rows: Dataset, target: TargetScale) -> float:
         return rough_error(problem, rows, target)
 
-    def score(self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float) -> Score | None:
+    def score(
+        self, unseen: HeldOutPredictions, target: TargetScale, settings: Settings, unit: float
+    ) -> Score | None:
         return interval_score(unseen, target, settings, unit) if settings.levels else None
 
     def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
@@ -111,8 +107,8 @@ class PredictionIntervals(LearningTask):
             return True  # The problem is that of residuals, which a constant may well describe.
         share = problem.mean(problem.covered(outputs[0], outputs[1]))
         constant_width = constant_interval(replace(problem, budget=None, coverage=share))[1]
-        spent = problem.mean(tamed(outputs[1]))
+        spent = problem.mean(clip_widths(outputs[1]))
         return spent == 0 or spent < ENOUGH_GAIN * constant_width
 
-    def predictor(self, solution: Solution, notes: Notes) -> BandPredictor:
+    def finish(self, solution: Solution, notes: Notes) -> BandPredictor:
         return finished(solution, notes)

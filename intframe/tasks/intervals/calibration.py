@@ -1,8 +1,23 @@
-"""What a model records of its calibration."""
+"""What a model of prediction intervals stores: its band, and how that was calibrated."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
-from intframe.contract import rows_to_calibrate
+from intframe.contract import (
+    Array,
+    Bands,
+    Calibrator,
+    Side,
+    rows_to_calibrate,
+)
+from intframe.fit.constraints import allowed_move
+from intframe.fit.gaps import Trials
+from intframe.fit.linear import Predictor
+from intframe.settings import as_levels
+from intframe.tasks.intervals.confidence import Confidence
+from intframe.tasks.intervals.estimate import Estimate
+from intframe.tasks.intervals.guarantees import Sample
+from intframe.tasks.intervals.masses import Mass
 
 
 @dataclass(frozen=True)
@@ -49,3 +64,91 @@ class Calibration:
     def too_few_groups(self) -> bool:
         """Whether there were fewer groups than the conformal rank needs of independent rows."""
         return self.groups < rows_to_calibrate(self.coverage)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CalibratedBand(Predictor):
+    """A centre and a width, and their calibration.
+
+    Attributes
+    ----------
+    coverage : float, tuple of float or None
+        What the intervals aim at. A tuple gives nested bands.
+    floor : float
+        The least half-width that calibration and confidence work with.
+    margin : float
+        Added outside each edge, on the fitted scale, so that rows on an edge are inside despite rounding.
+    step : float
+        See `Bands.step`.
+    anchored : bool
+        Whether the intervals surround the user's own predictions, and not their own middle.
+    follows_drift : bool
+        Whether the calibrator learns from further outcomes.
+    delay : int
+        See `HeldOut.delay`.
+    latest : dict
+        The time of the last outcome of each value of ``calibrate_by``, if the rows have times.
+    batches : tuple of str
+        Digests of the last batches given to `update`, by which it recognises a retry. None is of one row.
+    sample : Sample or None
+        Absent where the first paper's bounds do not apply.
+    estimate : Estimate or None
+        If there is one, it is a third output, and `prediction` is its nearest point in the intervals.
+    masses : tuple of Mass
+        Those at the ends of the target's range.
+    trials : tuple of Trials
+        The values that a row's interval allows for in each column where it has a gap.
+    clock : int or None
+        The feature that is a date by which the training rows were sorted.
+    digest : str
+        That of the training table, by which `calibrate` recognises it.
+    """
+
+    coverage: float | tuple[float, ...] | None
+    floor: float
+    side: Side = "both"
+    tails: Literal["free", "equal"] = "free"
+    integer: bool = False
+    margin: float = 0.0
+    step: float = 0.0
+    anchored: bool = False
+    follows_drift: bool = False
+    delay: int = 1
+    latest: dict[str, float] = field(default_factory=dict)
+    batches: tuple[str, ...] = ()
+    calibration: Calibration | None = None
+    confidence: Confidence | None = None
+    sample: Sample | None = None
+    estimate: Estimate | None = None
+    masses: tuple[Mass, ...] = ()
+    trials: tuple[Trials, ...] = ()
+    clock: int | None = None
+    digest: str = ""
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """The coverages, in the order given."""
+        return as_levels(self.coverage)
+
+    @property
+    def level(self) -> float | None:
+        """The highest coverage, which reports mean unless they name another."""
+        return max(self.levels, default=None)
+
+    @property
+    def whole(self) -> bool:
+        """Whether the edges are whole numbers."""
+        return self.integer or self.target.counts
+
+    def plugin(self) -> Calibrator:
+        """The fitted calibrator of a calibrated model."""
+        assert self.calibrator is not None
+        return self.calibrator
+
+    def score_at(self, bands: Bands, level: float, side: Side) -> Array | float:
+        """The score that each row stays within with probability `level`."""
+        return self._allowed(self.plugin().quantile(bands, level, side))
+
+    def _allowed(self, score: Array | float) -> Array | float:
+        """The nearest score, no lower, at which the edges keep the constraints."""
+        return 1 + allowed_move(self.constraints, (score - 1) * self.step) / self.step if self.step else score

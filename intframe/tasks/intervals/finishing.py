@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,7 +24,8 @@ from intframe.contract.notes import Notes
 from intframe.contract.sampling import effective_groups, effective_rows
 from intframe.fit.constraints import needs_shift
 from intframe.fit.gaps import trials_for
-from intframe.fit.task import Solution, Unseen, finite
+from intframe.fit.linear import HeldOutPredictions, finite
+from intframe.fit.task import Solution
 from intframe.tasks.intervals.band import FLOOR
 from intframe.tasks.intervals.calibration import Calibration
 from intframe.tasks.intervals.confidence import Confidence, Source
@@ -57,7 +58,7 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
     # Around the user's predictions, a stretch would multiply the centre's coefficients too.
     shifts = needs_shift(linear.constraints) or bool(linear.constraints and len(rows.around))
     # The user's own predictions stay, and so does a centre that constraints bind.
-    estimates = solution.auto and not (len(rows.around) or settings.constraints)
+    estimates = solution.is_auto and not (len(rows.around) or settings.constraints)
     predictor = BandPredictor(
         **vars(linear),
         coverage=settings.levels if isinstance(settings.coverage, Sequence) else settings.coverage,
@@ -70,36 +71,50 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
         anchored=bool(len(rows.around)),
         delay=settings.delay,
         sample=summary,
-        clock=solution.clock,
-        digest=solution.digest,
+        clock=solution.split.clock,
+        digest=solution.split.digest,
         estimate=Estimate.learn(solution) if estimates else None,
     )
-    if settings.delay > 1 and solution.calibrator.holds_out != "latest":
+    if settings.delay > 1 and solution.split.calibrator.holds_out != "latest":
         notes.add(f"{setting('delay')} changes nothing in a fit without {setting('calibration', 'online')}.")
     chosen = sample(len(rows), _CONFIDENCE_ROWS)
-    training = Unseen(rows.take(chosen), outputs[:, chosen])
+    training = HeldOutPredictions(rows.take(chosen), outputs[:, chosen])
     if solution.calibration is not None:
         predictor = replace(predictor, trials=trials_for(solution.schema, rows, predictor.outputs))
-        if solution.calibrator.holds_out != "latest":  # Under drift, an end of the range may not stay one.
-            predictor = _with_masses(predictor, Unseen(rows, outputs), solution.auto)
+        if (
+            solution.split.calibrator.holds_out != "latest"
+        ):  # Under drift, an end of the range may not stay one.
+            predictor = _with_masses(predictor, HeldOutPredictions(rows, outputs), solution.is_auto)
         # The confidence needs many misses, so it learns from training rows too if overfitting is slight.
         independent = effective_groups(training.rows.weights, training.rows.groups)
         plenty = independent >= _ROWS_A_TERM * (1 + len(linear.terms))
-        more = training if plenty and solution.calibrator.holds_out == "random" else None
+        more = training if plenty and solution.split.calibrator.holds_out == "random" else None
         unseen = solution.calibration
-        if solution.auto and settings.calibration is None:
+        if solution.is_auto and settings.calibration is None:
             unseen = _without_sure_rows(predictor, unseen)
-        exchangeable = solution.exchangeable and unseen is solution.calibration
-        selected = solution.auto and solution.calibrator.holds_out == "folds"
+        exchangeable = solution.split.exchangeable and unseen is solution.calibration
+        selected = solution.is_auto and solution.split.calibrator.holds_out == "folds"
         return calibrated(
-            predictor, unseen, solution.calibrator, notes, exchangeable, more, selected=selected
+            predictor,
+            unseen,
+            solution.split.calibrator,
+            solution.split.options,
+            notes,
+            exchangeable,
+            more,
+            selected=selected,
         )
     source: Source = "training" if solution.tuning is None else "cross-validation"
     return _with_confidence(predictor, source, [solution.tuning or training])
 
 
 def recalibrated(
-    predictor: BandPredictor, rows: Dataset, coverage: object, calibrator: type[Calibrator], notes: Notes
+    predictor: BandPredictor,
+    rows: Dataset,
+    coverage: object,
+    calibrator: type[Calibrator],
+    options: Any,
+    notes: Notes,
 ) -> BandPredictor:
     """The predictor calibrated on these labelled rows, in place of any earlier calibration."""
     if rows.digest() == predictor.digest:
@@ -112,17 +127,24 @@ def recalibrated(
     rows = rows.in_time_order()
     aiming = replace(predictor, coverage=checked_coverage(coverage))
     return calibrated(
-        aiming, Unseen(rows, predictor.outputs(rows)), calibrator, notes, rows.exchangeable, given=True
+        aiming,
+        HeldOutPredictions(rows, predictor.outputs(rows)),
+        calibrator,
+        options,
+        notes,
+        rows.exchangeable,
+        given=True,
     )
 
 
 def calibrated(
     predictor: BandPredictor,
-    unseen: Unseen,
+    unseen: HeldOutPredictions,
     kind: type[Calibrator],
+    options: Any,
     notes: Notes,
     exchangeable: bool,
-    more: Unseen | None = None,
+    more: HeldOutPredictions | None = None,
     given: bool = False,
     selected: bool = False,
 ) -> BandPredictor:
@@ -133,9 +155,12 @@ def calibrated(
     and `selected` is as in `HeldOut`.
     """
     rows, coverage = unseen.rows, max(predictor.levels)
-    predictor = replace(predictor.admitting(rows), follows_drift=kind.holds_out == "latest")
+    predictor = replace(predictor.allowing_for(rows), follows_drift=kind.holds_out == "latest")
     held = replace(
-        held_out(predictor, unseen), exchangeable=exchangeable and not len(rows.times), selected=selected
+        held_out(predictor, unseen),
+        exchangeable=exchangeable and not len(rows.times),
+        selected=selected,
+        options=options,
     )
     calibrator = kind.fit(held)
     if len(rows.strata) and calibrator.strata() is None:
@@ -175,7 +200,7 @@ def calibrated(
     return _with_confidence(predictor, "calibration", [unseen, more] if more else [unseen])
 
 
-def held_out(predictor: BandPredictor, unseen: Unseen) -> HeldOut:
+def held_out(predictor: BandPredictor, unseen: HeldOutPredictions) -> HeldOut:
     """Labelled rows as a calibrator sees them."""
     target = predictor.target
     rows = fitted_targets(unseen.rows, target, predictor.side, predictor.integer)
@@ -209,7 +234,7 @@ def _conditions(predictor: BandPredictor, rows: Dataset, given: bool) -> str:
     return "".join(text for text, applies in conditions.items() if applies)
 
 
-def _with_masses(predictor: BandPredictor, training: Unseen, auto: bool) -> BandPredictor:
+def _with_masses(predictor: BandPredictor, training: HeldOutPredictions, auto: bool) -> BandPredictor:
     """With the point masses of the training targets. A named method gets those at a given limit."""
     if predictor.anchored or predictor.constraints:
         return predictor
@@ -222,7 +247,7 @@ def _with_masses(predictor: BandPredictor, training: Unseen, auto: bool) -> Band
     return replace(predictor, masses=tuple(m for m in found if m and (auto or m.value == ends[m.side])))
 
 
-def _without_sure_rows(predictor: BandPredictor, unseen: Unseen) -> Unseen:
+def _without_sure_rows(predictor: BandPredictor, unseen: HeldOutPredictions) -> HeldOutPredictions:
     """Without the rows that a point mass alone covers often enough, if plenty are left.
 
     They are covered more often than was asked, and calibration would make the other rows pay for that.
@@ -237,10 +262,12 @@ def _without_sure_rows(predictor: BandPredictor, unseen: Unseen) -> Unseen:
         or effective_rows(unseen.rows.weights[kept]) < 10 * rows_to_calibrate(level)
     ):
         return unseen
-    return Unseen(unseen.rows.take(kept), unseen.outputs[:, kept])
+    return HeldOutPredictions(unseen.rows.take(kept), unseen.outputs[:, kept])
 
 
-def _with_confidence(predictor: BandPredictor, source: Source, parts: list[Unseen]) -> BandPredictor:
+def _with_confidence(
+    predictor: BandPredictor, source: Source, parts: list[HeldOutPredictions]
+) -> BandPredictor:
     tables = []
     for part in parts:
         bands = predictor.intervals(part.rows, part.outputs).reference()
@@ -252,7 +279,7 @@ def _with_confidence(predictor: BandPredictor, source: Source, parts: list[Unsee
 def _margin(solution: Solution, rows: Dataset, centre: Array, half: Array) -> float:
     """Enough to bring in every training row that a solver left on an edge, whatever the rounding."""
     outside = np.r_[centre - half - rows.lower, rows.upper - centre - half]
-    # A budget gives way for rows only where the objective has counted them as covered.
+    # Under a budget, the edges are padded by the solver's tolerance only for 0/1 objectives.
     promised = solution.settings.budget is None or solution.method.objective_degree(solution.problem) == 0
     on_edge = outside[outside <= (2 * EDGE_TOLERANCE if promised else 1e-10) * solution.scaling.unit]
     # The rounding of a sum follows the size of its terms, which may cancel.

@@ -1,20 +1,16 @@
 """What a fitted model says of some rows: edges at any level, quantiles, and chances."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
 from intframe.contract import EDGE_TOLERANCE, Array, Bands, Dataset, InputError, Mask, Predictions, setting
 from intframe.contract.notes import Notes
 from intframe.tasks.intervals.band import Band
+from intframe.tasks.intervals.calibration import CalibratedBand
 from intframe.tasks.intervals.goals import checked_share, quantiles_for
-
-if TYPE_CHECKING:
-    from intframe.tasks.intervals.predictor import BandPredictor
 
 Edges = tuple[Array, Array]
 
@@ -23,7 +19,7 @@ Edges = tuple[Array, Array]
 class Intervals:
     """A model's intervals for these rows, whose (outputs, m) linear values are `outputs`."""
 
-    model: BandPredictor
+    model: CalibratedBand
     rows: Dataset
     outputs: Array
 

@@ -1,8 +1,8 @@
 """A fitted model of prediction intervals."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,105 +10,28 @@ from intframe.contract import (
     EDGE_TOLERANCE,
     Array,
     Bands,
-    Calibrator,
     Dataset,
     InputError,
     Metric,
     Predictions,
-    Side,
     by_stratum,
     setting,
 )
 from intframe.contract.notes import Notes
-from intframe.fit.constraints import allowed_move
-from intframe.fit.gaps import Trials, widths_for_any_value
-from intframe.fit.task import Predictor, Query, percent
+from intframe.fit.gaps import widths_for_any_value
+from intframe.fit.linear import Predictor, Query, percent
 from intframe.settings import as_levels
-from intframe.tasks.intervals.calibration import Calibration
-from intframe.tasks.intervals.confidence import Confidence
-from intframe.tasks.intervals.estimate import Estimate
+from intframe.tasks.intervals.calibration import CalibratedBand
 from intframe.tasks.intervals.goals import checked_coverage, quantiles_for
-from intframe.tasks.intervals.guarantees import Sample
 from intframe.tasks.intervals.intervals import Intervals
-from intframe.tasks.intervals.masses import Mass
 from intframe.tasks.intervals.targets import check_anchors
 
 _REPORTED = ("coverage", "rows", "mean_width", "factors", "guarantee")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class BandPredictor(Predictor):
-    """A centre and a width, and their calibration.
-
-    Attributes
-    ----------
-    coverage : float, tuple of float or None
-        What the intervals aim at. A tuple gives nested bands.
-    floor : float
-        The least half-width that calibration and confidence work with.
-    margin : float
-        Added outside each edge, on the fitted scale, so that rows on an edge are inside despite rounding.
-    step : float
-        See `Bands.step`.
-    anchored : bool
-        Whether the intervals surround the user's own predictions, and not their own middle.
-    follows_drift : bool
-        Whether the calibrator learns from further outcomes.
-    delay : int
-        See `HeldOut.delay`.
-    latest : dict
-        The time of the last outcome of each value of ``calibrate_by``, if the rows have times.
-    batches : tuple of str
-        Digests of the last batches given to `update`, by which it recognises a retry. None is of one row.
-    sample : Sample or None
-        Absent where the first paper's bounds do not apply.
-    estimate : Estimate or None
-        If there is one, it is a third output, and `prediction` is its nearest point in the intervals.
-    masses : tuple of Mass
-        Those at the ends of the target's range.
-    trials : tuple of Trials
-        The values that a row's interval allows for in each column where it has a gap.
-    clock : int or None
-        The feature that is a date by which the training rows were sorted.
-    digest : str
-        That of the training table, by which `calibrate` recognises it.
-    """
-
-    coverage: float | tuple[float, ...] | None
-    floor: float
-    side: Side = "both"
-    tails: Literal["free", "equal"] = "free"
-    integer: bool = False
-    margin: float = 0.0
-    step: float = 0.0
-    anchored: bool = False
-    follows_drift: bool = False
-    delay: int = 1
-    latest: dict[str, float] = field(default_factory=dict)
-    batches: tuple[str, ...] = ()
-    calibration: Calibration | None = None
-    confidence: Confidence | None = None
-    sample: Sample | None = None
-    estimate: Estimate | None = None
-    masses: tuple[Mass, ...] = ()
-    trials: tuple[Trials, ...] = ()
-    clock: int | None = None
-    digest: str = ""
-
-    @property
-    def levels(self) -> tuple[float, ...]:
-        """The coverages, in the order given."""
-        return as_levels(self.coverage)
-
-    @property
-    def level(self) -> float | None:
-        """The highest coverage, which reports mean unless they name another."""
-        return max(self.levels, default=None)
-
-    @property
-    def whole(self) -> bool:
-        """Whether the edges are whole numbers."""
-        return self.integer or self.target.counts
+class BandPredictor(CalibratedBand):
+    """The predictions and reports of a calibrated band."""
 
     def outputs(self, rows: Dataset) -> Array:
         outputs = super().outputs(rows)
@@ -123,7 +46,7 @@ class BandPredictor(Predictor):
     def predict(self, rows: Dataset, notes: Notes, outputs: Array | None = None) -> Predictions:
         return self._reviewed(rows, notes, outputs).at_level(self.level, notes)
 
-    def admitting(self, rows: Dataset) -> Self:
+    def allowing_for(self, rows: Dataset) -> Self:
         """The predictor without what it took from the training targets, if these labelled rows refute it."""
         target, ends = self.target, np.r_[rows.lower, rows.upper]
         nonnegative = target.nonnegative and not (rows.lower < 0).any()
@@ -225,30 +148,13 @@ class BandPredictor(Predictor):
     def check(self) -> None:
         if len(self.result.outputs) != 2 or self.confidence is None or not self.floor > 0:
             raise ValueError("the intervals are incomplete")
+        if (self.calibration is None) != (self.calibrator is None):
+            raise ValueError("the calibration is incomplete")
         self.confidence.of(*np.ones((3, 1)))
         self.on_terms(np.zeros((1, len(self.terms))))
         if self.calibration:
             for level, side in quantiles_for(self.calibration.coverage, self.side, self.tails):
                 self.score_at(Bands(*np.ones((3, 1))), level, side)
-
-    def plugin(self) -> Calibrator:
-        """The fitted calibrator, which any level but the model's own needs."""
-        if self.calibrator is None:
-            raise InputError(
-                f"This model was saved in format 1, which keeps only its coverage of {self.level}. "
-                "Calibrate it again on labelled rows, and it can give any level."
-            )
-        return self.calibrator
-
-    def score_at(self, bands: Bands, level: float, side: Side) -> Array | float:
-        """The score that each row stays within with probability `level`."""
-        calibration = self.calibration
-        if self.calibrator is None and calibration and level == calibration.coverage:  # format 1
-            factors = np.empty(len(bands))
-            for value, own in by_stratum(bands.strata):
-                factors[own] = calibration.factors.get(value, calibration.factor)
-            return factors
-        return self._allowed(self.plugin().quantile(bands, level, side))
 
     @property
     def _coefficients(self) -> Array:
@@ -286,10 +192,6 @@ class BandPredictor(Predictor):
             return self.coverage
         return checked_coverage(query.coverage, self.calibration is not None)
 
-    def _allowed(self, score: Array | float) -> Array | float:
-        """The nearest score, no lower, at which the edges keep the constraints."""
-        return 1 + allowed_move(self.constraints, (score - 1) * self.step) / self.step if self.step else score
-
     def _reviewed(self, rows: Dataset, notes: Notes, outputs: Array | None = None) -> Intervals:
         """The rows' intervals, with warnings about those that deserve less trust."""
         if self.anchored:
@@ -303,7 +205,7 @@ class BandPredictor(Predictor):
             int(intervals.later.sum()),
         )
         if self.calibration and len(rows.strata):
-            known = self.calibration.factors if self.calibrator is None else self.calibrator.strata() or ()
+            known = self.plugin().strata() or ()
             for value, own in by_stratum(rows.strata):
                 if value not in known:
                     text = f"The value {value!r} of {setting('calibrate_by')} was not calibrated, so it"

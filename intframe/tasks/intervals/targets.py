@@ -1,10 +1,29 @@
-"""Labelled rows, checked and put on the fitted scale."""
+"""The targets that a method is given: checked, on the fitted scale, and for one bound, folded.
+
+One bound is posed so that any method of two edges can fit it. A first estimate `f` takes the centre's place.
+Each target becomes `[-r, r]`, where `r` is how far it lies beyond `f` on the bounded side, and 0 if it lies
+on the other. A band misses such a row exactly when the bound `f +- width / 2` does, and its mean width is
+twice the bound's mean distance from `f`. So the method minimises its own loss on that side, and the other
+side costs nothing.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Dataset, InputError, Side, setting
+from intframe.contract import (
+    Array,
+    Dataset,
+    InputError,
+    Method,
+    Problem,
+    Side,
+    Takes,
+    group_codes,
+    setting,
+)
 from intframe.fit.target import TargetScale
-from intframe.tasks.intervals.one_sided import one_end
+from intframe.tasks.intervals.ridge import ridge
 
 
 def fitted_targets(rows: Dataset, target: TargetScale, side: Side, integer: bool) -> Dataset:
@@ -30,3 +49,29 @@ def check_anchors(rows: Dataset, target: TargetScale) -> None:
             f"Under {setting('log_target')}, your own prediction must be above 0, which it is not on "
             f"{rows.where(impossible)}."
         )
+
+
+def one_end(rows: Dataset, side: Side) -> Dataset:
+    """The rows with only the end that a bound on this side must pass. The other may be open."""
+    if side == "both":
+        return rows
+    end = rows.upper if side == "upper" else rows.lower
+    if np.isinf(end).any():
+        raise InputError(
+            f"No {side} bound covers the target on {rows.where(np.isinf(end))}, which is open on that side. "
+            f"Bound the other side, or close the end with {setting('max' if side == 'upper' else 'min')}."
+        )
+    return replace(rows, lower=end, upper=end)
+
+
+def folded(problem: Problem, method: Method, side: Side) -> tuple[Problem, Array]:
+    """The problem of the distances `r`, and the coefficients of `f` as a centre with no width."""
+    estimate, residuals = ridge(problem)
+    beyond = np.maximum(residuals if side == "upper" else -residuals, 0)
+    offset = np.array([estimate, np.zeros_like(estimate)])
+    if not method.refusal(Takes.INTERVALS):
+        return replace(problem, lower=-beyond, upper=beyond), offset
+    # A method of point targets gets each row twice, at -r and at r, as one group.
+    twice = replace(problem, groups=group_codes(len(problem), problem.groups))
+    ends = np.r_[-beyond, beyond]
+    return replace(twice.take(np.tile(np.arange(len(problem)), 2)), lower=ends, upper=ends), offset

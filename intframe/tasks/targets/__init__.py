@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -13,16 +12,15 @@ from intframe.contract import (
     InputError,
     Loss,
     Method,
-    PBox,
-    Predictions,
     Problem,
     Takes,
     Task,
     setting,
 )
 from intframe.contract.notes import Notes
+from intframe.fit.linear import HeldOutPredictions
 from intframe.fit.target import TargetScale
-from intframe.fit.task import LearningTask, Score, Solution, Unseen, refuse_open_ends
+from intframe.fit.task import LearningTask, Score, Solution, refuse_open_ends
 from intframe.settings import DEFAULT_COVERAGE, Settings
 from intframe.tasks.intervals.goals import checked_coverage
 from intframe.tasks.targets.conditional import censored_at_limits, held_out_likelihood
@@ -88,14 +86,16 @@ class IntervalTargets(LearningTask):
         positive = (rows.upper > 0).all() and (np.isneginf(rows.lower) | (rows.lower >= 0)).all()
         return [target, replace(target, log=True)] if positive else [target]
 
-    def score(self, unseen: Unseen, target: TargetScale, settings: Settings, unit: float) -> Score:
+    def score(
+        self, unseen: HeldOutPredictions, target: TargetScale, settings: Settings, unit: float
+    ) -> Score:
         """One over the geometric mean of the held-out likelihoods, which is comparable between scales."""
         return Score(float(np.exp(-held_out_likelihood(unseen.rows, unseen.outputs[0], target))))
 
     def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
         return beats_constant(solution, problem, outputs[0])
 
-    def predictor(self, solution: Solution, notes: Notes) -> PointPredictor:
+    def finish(self, solution: Solution, notes: Notes) -> PointPredictor:
         return finished(solution, notes)
 
 

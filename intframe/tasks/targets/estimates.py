@@ -10,8 +10,9 @@ from intframe.contract import Array, Basis, Indices, Problem, Result, Status
 from intframe.contract.likelihood import binding_constraints, null_directions, unbounded_directions
 from intframe.data.features import Category
 from intframe.data.schema import Schema
+from intframe.fit.linear import LinearModel, finite
 from intframe.fit.scaling import Scaling
-from intframe.fit.task import Linear, Solution, finite
+from intframe.fit.task import Solution
 
 ErrorKind = Literal["observed information", "sandwich", "bootstrap"]
 
@@ -50,7 +51,7 @@ class Estimates:
     slopes: int = 0
 
     @classmethod
-    def without_errors(cls, schema: Schema, linear: Linear, blocks: Sequence[Array]) -> Self:
+    def without_errors(cls, schema: Schema, linear: LinearModel, blocks: Sequence[Array]) -> Self:
         """Those of the coefficients, and of any log sigma, in the data's units."""
         lines, terms = [], linear.terms
         families = list(_categories(schema, terms))

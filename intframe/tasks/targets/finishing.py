@@ -8,7 +8,8 @@ import numpy as np
 from intframe.contract import ErrorModel, HeldOut, InputError, PluginError, setting
 from intframe.contract.likelihood import needs_sandwich
 from intframe.contract.notes import Notes
-from intframe.fit.task import Solution, Unseen, finite
+from intframe.fit.linear import HeldOutPredictions, finite
+from intframe.fit.task import Solution
 from intframe.tasks.targets.constant import one_sample_fit
 from intframe.tasks.targets.estimates import (
     ErrorKind,
@@ -82,7 +83,7 @@ def _estimates(solution: Solution) -> Estimates | None:
 
 
 def _with_bound(
-    predictor: PointPredictor, solution: Solution, unseen: Unseen, notes: Notes
+    predictor: PointPredictor, solution: Solution, unseen: HeldOutPredictions, notes: Notes
 ) -> PointPredictor:
     """A bound needs only one end of each row. A censored end falls short, which only adds cover."""
     settings, target = solution.settings, predictor.target
@@ -91,9 +92,9 @@ def _with_bound(
     ends = rows.lower if side == "lower" else rows.upper
     finite_ends = np.clip(ends, -OPEN_SCORE * bands.below, OPEN_SCORE * bands.above)
     goals = tuple((level, side) for level in levels)
-    exchangeable = solution.exchangeable and not len(rows.times)
+    exchangeable = solution.split.exchangeable and not len(rows.times)
     held = HeldOut(bands, finite_ends, finite_ends, rows.weights, goals, rows.groups, exchangeable)
-    calibrator = solution.calibrator.fit(held)
+    calibrator = solution.split.calibrator.fit(replace(held, options=solution.split.options))
     if np.max(calibrator.quantile(bands, levels[-1], side)) >= OPEN_SCORE / 2:
         other = "upper" if side == "lower" else "lower"
         raise InputError(

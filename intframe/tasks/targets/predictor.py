@@ -21,7 +21,7 @@ from intframe.contract import (
 )
 from intframe.contract.notes import Notes
 from intframe.contract.wording import with_flags
-from intframe.fit.task import Predictor, Query, percent
+from intframe.fit.linear import Predictor, Query, percent
 from intframe.tasks.intervals.goals import checked_coverage, checked_share
 from intframe.tasks.targets.conditional import Conditional
 from intframe.tasks.targets.estimates import Estimates

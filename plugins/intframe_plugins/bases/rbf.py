@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, sample, setting
+from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, option, sample, setting
 from intframe_plugins.bases.coordinates import Coordinates, single
 from intframe_plugins.bases.landmarks import landmarks_among
 from intframe_plugins.bases.packed import Packed
@@ -28,6 +28,10 @@ class Rbf(Basis):
     name = "rbf"
     remark = "The terms rbfN are mixtures of the closeness to some points among the training rows."
 
+    @dataclass(frozen=True)
+    class Options:
+        landmarks: int = option(LANDMARKS, "the most landmarks, each of which is a term", low=1, high=2_000)
+
     coordinates: Coordinates
     gamma: float
     landmarks: Packed
@@ -47,14 +51,15 @@ class Rbf(Basis):
 
         if not rows.names:
             raise InputError(f"The rbf basis needs a feature. Use {setting('basis', 'linear')}.")
-        cls.check_size(len(rows), len(rows.names) + min(LANDMARKS, len(rows)))
+        count = (context.options or cls.Options()).landmarks
+        cls.check_size(len(rows), len(rows.names) + min(count, len(rows)))
         context.report("making the rbf terms")
         coordinates, some = Coordinates.learn(rows), rows.take(sample(len(rows), _CANDIDATES, context.seed))
         points = coordinates.of(some.features)
         centred = points - np.average(points, axis=0, weights=some.weights)
         variance = float(np.average(np.square(centred).sum(axis=1), weights=some.weights))
         gamma = _GAMMA / max(variance, 1e-6)
-        landmarks = _independent(single(landmarks_among(points, LANDMARKS, context.seed)), gamma)
+        landmarks = _independent(single(landmarks_among(points, count, context.seed)), gamma)
         kernel = Nystroem(gamma=gamma, n_components=len(landmarks), random_state=context.seed).fit(landmarks)
         return cls(
             coordinates,

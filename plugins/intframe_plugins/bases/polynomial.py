@@ -1,4 +1,4 @@
-"""The features and their products, as in the first paper's experiment."""
+"""The features themselves, and the features with their products as in the first paper's experiment."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,26 @@ from typing import Self
 import numpy as np
 
 from intframe.contract import Array, Basis, BasisContext, Dataset
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Basis):
+    """The features themselves."""
+
+    name = "linear"
+    learns = False
+    identity = True
+
+    @classmethod
+    def fit(cls, rows: Dataset, context: BasisContext) -> Self:
+        return cls()
+
+    def transform(self, features: Array) -> Array:
+        return features
+
+    def term_names(self, features: Sequence[str]) -> Sequence[str]:
+        return features
+
 
 _AUTO_FEATURES = 25
 
