@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from intframe.api.estimators.nested import predict_interval
     from intframe.api.estimators.predictor import IntervalPredictor
     from intframe.api.estimators.regressor import IntervalTargetRegressor
-    from intframe.api.frames import evaluate
-    from intframe.api.study_frames import compare, curve
+    from intframe.api.frames import compare, curve, evaluate
     from intframe.contract import InputError, IntframeError, IntframeWarning, PBox, SolveError
     from intframe.contract.pbox import ClassPBox
     from intframe.data.censoring import as_intervals
@@ -38,8 +37,7 @@ _HOMES = {
     "api.estimators.predictor": ("IntervalPredictor",),
     "api.estimators.regressor": ("IntervalTargetRegressor",),
     "api.coefficient_bounds": ("coefficient_bounds",),
-    "api.frames": ("evaluate",),
-    "api.study_frames": ("compare", "curve"),
+    "api.frames": ("compare", "curve", "evaluate"),
     "data.censoring": ("as_intervals",),
     "tasks.intervals.guarantees": (
         "crossing_bound",

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from intframe.api.scoring import given_intervals
+from intframe.api.report import given_intervals
 from intframe.contract import InputError
 from intframe.data.files.arrays import as_cells, is_frame
 from intframe.data.files.table import Table

@@ -7,9 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from intframe.api.entrants import CONSTANT
-from intframe.api.findings import Findings, Record, add_warnings, averaged, proofs
+from intframe.api.findings import (
+    CONFIDENCE,
+    Findings,
+    Record,
+    add_warnings,
+    averaged,
+    friedman,
+    paired_differences,
+    proofs,
+)
 from intframe.api.parallel import Runner
-from intframe.api.significance import CONFIDENCE, friedman, paired_differences
 from intframe.api.study import Design, Study
 from intframe.contract import Dataset, InputError, IntframeError, Loss, Report, Result, setting
 from intframe.contract.notes import Notes

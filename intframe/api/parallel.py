@@ -17,7 +17,7 @@ _WORKER_SECONDS = 60
 
 @dataclass(frozen=True)
 class Runner:
-    """Where tasks run, and who hears of their progress.
+    """Where tasks run, and the callbacks that get their progress.
 
     Attributes
     ----------
@@ -26,9 +26,9 @@ class Runner:
     scheduler : str or None
         The address of a Dask scheduler, which takes the place of `jobs`.
     report : callable
-        Hears the tasks' own progress, if they run in this process.
+        Gets the tasks' own progress, if they run in this process.
     advance : callable
-        Hears how many tasks are done, and of how many.
+        Gets how many tasks are done, and of how many.
     """
 
     jobs: int = 1
@@ -49,25 +49,23 @@ class Runner:
         self, work: Callable[[Any, Any, Report], Outcome], shared: Any, tasks: Sequence[Any]
     ) -> list[Outcome]:
         """`work(shared, task, report)` for each task, in the tasks' order wherever they ran."""
-        outcomes: dict[int, Outcome] = {}
+        outcomes: list[Outcome] = []
         self.advance(0, len(tasks))
-        for position, outcome in (self._on_dask if self.scheduler else self._locally)(work, shared, tasks):
-            outcomes[position] = outcome
+        for outcome in (self._on_dask if self.scheduler else self._locally)(work, shared, tasks):
+            outcomes.append(outcome)
             self.advance(len(outcomes), len(tasks))
-        return [outcomes[position] for position in range(len(tasks))]
+        return outcomes
 
-    def _locally(
-        self, work: Callable[..., Any], shared: Any, tasks: Sequence[Any]
-    ) -> Iterator[tuple[int, Any]]:
+    def _locally(self, work: Callable[..., Any], shared: Any, tasks: Sequence[Any]) -> Iterator[Any]:
         from joblib import Parallel, delayed
 
         report = self.report if self.jobs == 1 else silent
         calls = (delayed(work)(shared, task, report) for task in tasks)
-        return enumerate(Parallel(self.jobs, return_as="generator")(calls))
+        yield from Parallel(self.jobs, return_as="generator")(calls)
 
-    def _on_dask(
-        self, work: Callable[..., Any], shared: Any, tasks: Sequence[Any]
-    ) -> Iterator[tuple[int, Any]]:
+    def _on_dask(self, work: Callable[..., Any], shared: Any, tasks: Sequence[Any]) -> Iterator[Any]:
+        # Not joblib's Dask backend: that runs the tasks in this process if the cluster has one thread, and it
+        # either sends the data with every task or scatters it, so that it is lost with its workers.
         require_extra("dask", setting("scheduler"))
         import distributed
 
@@ -82,11 +80,8 @@ class Runner:
                 client.wait_for_workers(1, timeout=_WORKER_SECONDS)
                 # A task and not scattered data, so that the scheduler can restore it when a worker dies.
                 data = client.submit(_same, shared, pure=False)
-                futures = {
-                    client.submit(work, data, task, silent, pure=False): i for i, task in enumerate(tasks)
-                }
-                for future in distributed.as_completed(futures, loop=client.loop):
-                    yield futures[future], future.result()
+                for future in [client.submit(work, data, task, silent, pure=False) for task in tasks]:
+                    yield future.result()
             except InputError:
                 raise
             except Exception as error:

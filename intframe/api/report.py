@@ -1,27 +1,36 @@
 """Predictions against labelled rows, as a whole and group by group."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import (
+    Array,
     Dataset,
     Indices,
     InputError,
     Metric,
     Predictions,
+    Side,
     either,
     independent_rows,
     setting,
 )
 from intframe.contract.limits import MAX_CATEGORIES, check_categories
 from intframe.contract.notes import Notes
+from intframe.data.files.arrays import as_cells
 from intframe.data.files.column import Column, finite, read_numbers, spell
 from intframe.data.files.dates import holds_dates, read_dates
 from intframe.data.files.table import Table
 from intframe.fit.linear import Predictor, measure
+from intframe.fit.model import Model
+from intframe.registry import Registry
+from intframe.tasks import PREDICTION_INTERVALS
+from intframe.tasks.intervals.goals import checked_share
+from intframe.tasks.recipes import metrics_of
 
 LEVEL = 0.95
 """The confidence of the limits on a share."""
@@ -30,7 +39,82 @@ Reporter = Callable[[Indices | slice], dict[str, Any]]
 """Gives the report of some of the rows."""
 
 
-def report(rows: Dataset, predicted: Predictions, metrics: Sequence[Metric], notes: Notes) -> dict[str, Any]:
+def evaluate_model(
+    model: Model, table: Table, rows: Dataset, registry: Registry, notes: Notes, by: Any, bins: int | None
+) -> tuple[dict[str, Any], float | None]:
+    """The report of a model on the labelled `rows` of `table`, and the coverage that the model aims at."""
+    model.schema.require(rows, "weight")
+    predicted = model.predictor.predict(rows, notes)
+    reporter = model_reporter(model.predictor, rows, predicted, metrics_of(registry, model.task), notes)
+    return _with_groups(reporter, table, rows, predicted, by, bins), predicted.coverage
+
+
+def evaluate_intervals(
+    table: Table,
+    rows: Dataset,
+    predicted: Predictions,
+    registry: Registry,
+    notes: Notes,
+    by: Any,
+    bins: int | None,
+) -> dict[str, Any]:
+    """The report of the intervals that `given_intervals` read."""
+    metrics = metrics_of(registry, PREDICTION_INTERVALS)
+    return _with_groups(
+        lambda own: _report(rows.take(own), predicted.take(own), metrics, notes),
+        table,
+        rows,
+        predicted,
+        by,
+        bins,
+    )
+
+
+def given_intervals(
+    table: Table, target: str, lower: str, upper: str, coverage: object, weight: str | None = None
+) -> tuple[Dataset, Predictions]:
+    """The targets and the intervals of any tool, read from a table. A missing value is an error."""
+    rows = Dataset(
+        np.empty((len(table), 0)), (), np.ones(len(table)), table.places, place_word=table.place_word
+    )
+
+    def refuse(marked: np.ndarray, what: str, remedy: str) -> None:
+        if marked.any():
+            raise InputError(f"{what} on {rows.where(marked)}. {remedy}")
+
+    def numbers(name: str) -> Array:
+        values = read_numbers(table.column(name))
+        remedy = "Leave those rows out; for a side with no bound, give -inf or inf."
+        refuse(np.isnan(values), f"{table.find(name)!r} is missing", remedy)
+        return values
+
+    y, low, high = numbers(target), numbers(lower), numbers(upper)
+    refuse(np.isinf(y), f"{table.find(target)!r} is infinite", "Give the value that was observed.")
+    empty = (low > high) | (low == np.inf) | (high == -np.inf)
+    refuse(empty, "The lower bound is above the upper, or beyond all numbers,", "Are the two swapped?")
+    weights = rows.weights if weight is None else numbers(weight)
+    refuse(
+        ~np.isfinite(weights) | (weights < 0) | (weights.max() <= 0),
+        "The weight is of no use",
+        "Give finite weights of 0 or more, and not all 0.",
+    )
+
+    level = None if coverage is None else checked_share("coverage", coverage)
+    if level == 1:
+        raise InputError(f"The interval score needs a {setting('coverage')} below 1.")
+    side: Side = "both"
+    if np.isinf(low).all() and np.isfinite(high).all():
+        side = "upper"
+    elif np.isinf(high).all() and np.isfinite(low).all():
+        side = "lower"
+    with np.errstate(invalid="ignore"):
+        middle = high if side == "upper" else low if side == "lower" else (low + high) / 2
+    labelled = replace(rows, weights=weights, lower=y, upper=y)
+    predicted = Predictions(middle, low, high, coverage=level, side=side)
+    return labelled.take(weights > 0), predicted.take(weights > 0)
+
+
+def _report(rows: Dataset, predicted: Predictions, metrics: Sequence[Metric], notes: Notes) -> dict[str, Any]:
     """`rows` and the metrics, with confidence limits on those that are shares."""
     found: dict[str, Any] = measure(rows, predicted, metrics, notes)
     for metric in metrics:
@@ -48,22 +132,50 @@ def model_reporter(
 
     def of(chosen: Indices | slice) -> dict[str, Any]:
         own, predictions = rows.take(chosen), predicted.take(chosen)
-        common = report(predictor.measured(own), predictions, metrics, notes)
+        common = _report(predictor.measured(own), predictions, metrics, notes)
         return common | predictor.report(own, predictions, metrics)
 
     return of
 
 
-def grouping(
-    table: Table, rows: Dataset, predicted: Predictions, by: str, bins: int | None
+def _with_groups(
+    reporter: Reporter, table: Table, rows: Dataset, predicted: Predictions, by: Any, bins: int | None
+) -> dict[str, Any]:
+    """The report of all the rows, with a report for each value of `by`, or for each of its `bins`."""
+    whole = reporter(slice(None))
+    if by is None and bins is not None:
+        raise InputError(f"{setting('bins')} needs {setting('by')}, the number to cut.")
+    if by is None:
+        return whole
+    name, values = _grouping(table, rows, predicted, by, bins)
+    groups = _distinct(values) if bins is None else _binned(values, bins)
+    return whole | {"by": name, "groups": [{"value": value, **reporter(chosen)} for value, chosen in groups]}
+
+
+def _grouping(
+    table: Table, rows: Dataset, predicted: Predictions, by: Any, bins: int | None
 ) -> tuple[str, NDArray[Any]]:
-    """The name and the (m,) values of what `by` names: a column, or else the prediction."""
+    """The name and the (m,) values of `by`: an array, the name of a column, or "prediction"."""
+    if not isinstance(by, str):
+        return "by", row_values(table, by, "by")[rows.places]
     if by == "prediction" and not table.matches(by) and len(predicted.prediction):
         named = np.array(rows.classes, object)[predicted.prediction] if rows.classes else predicted.prediction
         return by, named
     table = table.at(np.sort(rows.places))
     values = table.text(by) if bins is None else _quantities(table.column(by))
     return table.find(by), values[table.rows_at(rows.places)]
+
+
+def row_values(table: Table, given: Any, what: str) -> NDArray[Any]:
+    """(n,) the column that `given` names, or `given` itself."""
+    if isinstance(given, str):
+        return table.text(given)
+    values = np.asarray(as_cells(given, what))
+    if values.shape != (len(table),):
+        raise InputError(
+            f"X has {len(table)} rows, so {what} must have the shape ({len(table)},), not {values.shape}."
+        )
+    return values
 
 
 def _quantities(column: Column) -> NDArray[Any]:
@@ -73,16 +185,10 @@ def _quantities(column: Column) -> NDArray[Any]:
     return finite(column, read_numbers(column))
 
 
-def report_by(reporter: Reporter, values: NDArray[Any], bins: int | None = None) -> list[dict[str, Any]]:
-    """A report for each `value` among the (m,) `values`, or for each of `bins` equal shares of the rows."""
-    if bins is None and values.dtype.kind == "f" and len(np.unique(values)) > MAX_CATEGORIES:
-        raise InputError(f"That is a number with too many values to report each. Give {setting('bins', 5)}.")
-    groups = _distinct(values) if bins is None else _binned(values, bins)
-    return [{"value": value, **reporter(chosen)} for value, chosen in groups]
-
-
 def _distinct(values: NDArray[Any]) -> Iterable[tuple[str, Indices]]:
-    """Numbers in their order, and text in its own."""
+    """Each value with its rows, in numerical order if all are numbers, and otherwise alphabetical."""
+    if values.dtype.kind == "f" and len(np.unique(values)) > MAX_CATEGORIES:
+        raise InputError(f"That is a number with too many values to report each. Give {setting('bins', 5)}.")
     members: dict[str, list[int]] = {}
     for row, value in enumerate(values.tolist()):
         members.setdefault(str(value), []).append(row)

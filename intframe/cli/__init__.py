@@ -1,50 +1,23 @@
-"""The command line. Its modules import only click at the top, so that `--help` is instant."""
+"""The command line: flags in, one call of the API, text out.
+
+So that `--help` is instant, the modules here import the rest of intframe inside their functions. The
+exception is `flags`, which is itself imported that way.
+"""
 
 import os
 import sys
-from contextlib import suppress
 from copy import copy
 from typing import Any
 
 import click
 
-from intframe.cli import (
-    backtest,
-    bounds,
-    calibrate,
-    compare,
-    curve,
-    evaluate,
-    export,
-    fit,
-    methods,
-    predict,
-    score,
-    show,
-    summary,
-    update,
-)
-
-BAD_INPUT, NO_SOLUTION, INTERRUPTED = 2, 3, 130
+from intframe.cli import fitting, measuring, methods, using
+from intframe.cli.terminal import BAD_INPUT, INTERRUPTED, NO_SOLUTION, cell, discard, tell
 
 _REMEDIES = {
     "--target": "A model has one target. Fit a model for each, and leave the other out with --ignore.",
     "--calibrate-by": "It takes one column. For each pair of values, make a column that joins the two.",
 }
-
-
-def tell(line: str) -> None:
-    """Print a line to standard error. If that cannot be written, the work goes on without it."""
-    try:
-        click.echo(line, err=True)
-    except OSError:
-        _discard(sys.stderr)
-
-
-def _discard(stream: Any) -> None:
-    """Drop what a failed stream still holds. Python would try again at exit, and change the exit code."""
-    with suppress(OSError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class _Commands(click.Group):
@@ -63,14 +36,13 @@ class _Commands(click.Group):
             message, code = "Error: The pipe was closed before all of the output was written.", BAD_INPUT
         except Exception as error:
             from intframe.contract import InputError, IntframeError
-            from intframe.data.files.writing import printable
 
             if isinstance(error, click.UsageError):
-                error.message = printable(error.message)  # type: ignore[misc]
+                error.message = cell(error.message)  # type: ignore[misc]
             if not isinstance(error, IntframeError):
                 raise
             message, code = (
-                f"Error: {printable(error.with_flags())}",
+                f"Error: {cell(error.with_flags())}",
                 BAD_INPUT if isinstance(error, InputError) else NO_SOLUTION,
             )
         tell(message)
@@ -93,7 +65,7 @@ class _Commands(click.Group):
             return super().main(*args, **{"windows_expand_args": False, **keywords})
         except OSError as error:  # Click itself prints the help, the version and errors of usage.
             tell(f"Error: {error}")
-            _discard(sys.stdout)
+            discard(sys.stdout)
             sys.exit(BAD_INPUT)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -146,19 +118,19 @@ def main(context: click.Context, plugins: tuple[str, ...]) -> None:
 
 
 for _command in (
-    fit.fit,
-    predict.predict,
-    evaluate.evaluate,
-    calibrate.calibrate,
-    update.update,
-    backtest.backtest,
-    score.score,
-    compare.compare,
-    curve.curve,
-    bounds.bounds,
-    export.export,
-    show.show,
-    summary.summary,
+    fitting.fit,
+    using.predict,
+    measuring.evaluate,
+    fitting.calibrate,
+    fitting.update,
+    measuring.backtest,
+    measuring.score,
+    measuring.compare,
+    measuring.curve,
+    fitting.bounds,
+    fitting.export,
+    using.show,
+    using.summary,
     methods.methods,
 ):
     main.add_command(_command)

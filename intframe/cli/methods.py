@@ -1,10 +1,13 @@
-"""`intframe methods`."""
+"""The command `methods`, which lists, describes and checks plugins."""
 
+from dataclasses import asdict
 from typing import Any
 
 import click
 
 from intframe.cli import options
+from intframe.cli.progress import progress
+from intframe.cli.terminal import print_json, print_table, say, warn
 
 _KINDS = ("solvers", "bases", "calibrators", "metrics")
 
@@ -31,11 +34,7 @@ def methods(
       intframe --plugin mine.py methods mine --check
       intframe --plugin mine.py methods --check --solver mine
     """
-    from dataclasses import asdict
-
     from intframe.cli.flags import keys_and_values, load_registry
-    from intframe.cli.progress import progress
-    from intframe.cli.terminal import print_json, warn
     from intframe.contract import PluginError
     from intframe.contract.notes import Notes
     from intframe.contract.wording import with_flags
@@ -99,7 +98,6 @@ def _checks(kind: str, plugin: Any) -> list[Any]:
 
 
 def _print_all(document: dict[str, Any]) -> None:
-    from intframe.cli.terminal import print_table, say
 
     rows = (
         [m["name"], m["task"], m["distribution"], m["description"].partition("\n")[0]]
@@ -113,14 +111,12 @@ def _print_all(document: dict[str, Any]) -> None:
 
 
 def _print_checks(document: dict[str, Any]) -> None:
-    from intframe.cli.terminal import print_table
 
     rows = ([each[key] for key in ("plugin", "name", "outcome", "detail")] for each in document["checks"])
     print_table(["plugin", "check", "outcome", ""], rows, words=4)
 
 
 def _print_one(document: dict[str, Any]) -> None:
-    from intframe.cli.terminal import print_table, say
 
     (method,) = document["methods"]
     say(f"{method['name']}, from {method['distribution']}, takes: {', '.join(method['takes'])}")

@@ -1,31 +1,52 @@
 """Results on standard output, and warnings on standard error. Users' text is never markup."""
 
 import json
+import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from intframe.cli import tell
-from intframe.contract.notes import Notes
-from intframe.contract.wording import with_flags
-from intframe.data.files.writing import printable, send_result
+import click
+
+BAD_INPUT, NO_SOLUTION, INTERRUPTED = 2, 3, 130
 
 
-def finish(document: Mapping[str, Any], notes: Notes, as_json: bool, show: Callable[[Any], None]) -> None:
-    """Print a command's result, as JSON or through `show`, and its warnings."""
-    warn(notes)
-    if as_json:
-        print_json({**document, "warnings": list(map(with_flags, notes))})
-    else:
+def finish(document: Mapping[str, Any], notes: Iterable[str], show: Callable[[Any], None]) -> None:
+    """Print the running command's warnings and its result: as JSON under --json, or else through `show`.
+
+    Under `-o -` the command's table is on standard output already, so only the warnings are printed.
+    """
+    given, warnings = click.get_current_context().params, warn(notes)
+    if given["as_json"]:
+        print_json({**document, "warnings": warnings})
+    elif given.get("output") != "-":
         show(document)
 
 
-def warn(notes: Notes) -> None:
-    """Print the warnings."""
-    for text in notes:
-        tell(f"Warning: {printable(with_flags(text))}")
+def warn(notes: Iterable[str]) -> list[str]:
+    """Print the warnings, with settings spelled as flags, and return them."""
+    from intframe.contract.wording import with_flags
+
+    warnings = list(map(with_flags, notes))
+    for text in warnings:
+        tell(f"Warning: {cell(text)}")
+    return warnings
+
+
+def tell(line: str) -> None:
+    """Print a line to standard error. If that cannot be written, the work goes on without it."""
+    try:
+        click.echo(line, err=True)
+    except OSError:
+        discard(sys.stderr)
+
+
+def discard(stream: Any) -> None:
+    """Drop what a failed stream still holds. Python would try again at exit, and change the exit code."""
+    with suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def print_json(document: Mapping[str, Any]) -> None:
@@ -34,7 +55,9 @@ def print_json(document: Mapping[str, Any]) -> None:
 
 
 def cell(value: object) -> str:
-    """A value as a person reads it."""
+    """A value as a person reads it, with any control characters written out."""
+    from intframe.data.files.writing import printable
+
     if value is None:
         return "-"
     if isinstance(value, float):
@@ -47,14 +70,6 @@ def joined(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def with_error(metrics: Mapping[str, Any], name: str) -> str:
-    """A mean and its standard error."""
-    mean, error = metrics.get(name), metrics.get(f"{name}_se")
-    if mean is None or error is None or error <= 1e-6 * abs(mean):
-        return cell(mean)
-    return f"{cell(mean)} ±{cell(float(f'{error:.2g}'))}"
-
-
 def width() -> int:
     """The columns that output may take."""
     return shutil.get_terminal_size().columns if sys.stdout and sys.stdout.isatty() else 160
@@ -62,7 +77,7 @@ def width() -> int:
 
 def say(text: str = "") -> None:
     """Print a paragraph."""
-    _print(printable(text))
+    _print(cell(text))
 
 
 def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], words: int = 1) -> None:
@@ -76,9 +91,7 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], 
         box=box.SIMPLE_HEAD if header else None, show_header=bool(header), show_edge=False, pad_edge=False
     )
     for position, name in enumerate(header or [""] * len(cells[0])):
-        table.add_column(
-            Text(printable(name)), justify="left" if position < words else "right", overflow="fold"
-        )
+        table.add_column(Text(cell(name)), justify="left" if position < words else "right", overflow="fold")
     for row in cells:
         table.add_row(*row)
     _print(table)
@@ -93,7 +106,7 @@ def _print(content: Any) -> None:
 
 
 def _write(text: str) -> None:
-    with suppress(
-        BrokenPipeError
-    ):  # The reader has all that it wants, and the command still saves its files.
+    from intframe.data.files.writing import send_result
+
+    with suppress(BrokenPipeError):  # A reader such as `head` may stop early. The files are still saved.
         send_result(text + "\n")

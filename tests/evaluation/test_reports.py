@@ -1,10 +1,7 @@
 """Reports and pictures stay legible for the less usual models."""
 
-import numpy as np
 from matplotlib.figure import Figure
 
-from intframe.api.plots.fits import plot_targets
-from intframe.contract import Dataset, Predictions
 from support.command import ENGEL, QUICK, run
 
 
@@ -18,7 +15,7 @@ def test_each_level_has_its_own_table_of_groups(tmp_path):
 def test_the_rows_of_one_sample_are_drawn_side_by_side(tmp_path, monkeypatch):
     drawn = []
     monkeypatch.setattr(Figure, "savefig", lambda figure, path: drawn.extend(figure.axes))
-    y = np.array([3.0, 1.0, 2.0])
-    rows = Dataset(np.empty((3, 0)), (), np.ones(3), np.arange(3), y, y)
-    plot_targets(rows, Predictions(np.full(3, 2.0)), y > 0, "inside", "y", tmp_path / "fit.png")
-    assert drawn[0].collections[1].get_offsets().tolist() == [[3, 3], [1, 1], [2, 2]]
+    fit = ["fit", "-", "--lower", "low", "--upper", "high", "--intercept-only", "--method", "minimax"]
+    run(*fit, "--l2", "0", "--plot", tmp_path / "fit.png", stdin="low,high\n3,3\n1,1\n2,2\n7,7\n")
+    points = [point for each in drawn[0].collections[1::2] for point in each.get_offsets().tolist()]
+    assert sorted(points) == [[1, 1], [2, 2], [3, 3], [4, 7]]

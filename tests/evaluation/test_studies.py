@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, compare, curve, evaluate
-from intframe.api.plots.studies import plot_curve
-from intframe.api.significance import holm, paired_differences
+from intframe.api.findings import holm, paired_differences
+from intframe.api.plots.reports import plot_curve
 from intframe.contract import Status
 from intframe_plugins.prediction_intervals.exact import Exact
 from intframe_plugins.prediction_intervals.surrogate import Surrogate

@@ -1,11 +1,32 @@
-"""Pictures. They need the `plot` extra, so import the modules here only after `check_picture`."""
+"""Pictures: their common style, and how they are written. Only drawing one imports matplotlib."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from intframe.contract import InputError
+import numpy as np
+
+from intframe.contract import Array, InputError
 from intframe.contract.extras import require_extra
+from intframe.data.files.writing import atomic
+
+BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
+MOST_POINTS = 1_500
 
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a user's "$" is a dollar sign
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlelocation": "left",
+    "grid.color": "#eeeeee",
+    "legend.frameon": False,
+    "savefig.dpi": 130,
+}
 
 
 def check_picture(path: Path) -> None:
@@ -15,3 +36,37 @@ def check_picture(path: Path) -> None:
         raise InputError(
             f"Cannot tell the format of the picture {path}. End its name with .png, .svg or .pdf."
         )
+
+
+@contextmanager
+def picture(path: Path, panels: int = 1, height: float = 4.4, share_y: bool = False) -> Iterator[list[Any]]:
+    """Axes side by side, written to `path` atomically at the end."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(3 + 4.2 * panels if panels < 3 else 12, height), layout="constrained")
+        yield list(figure.subplots(1, panels, squeeze=False, sharey=share_y)[0])
+        with atomic(path) as temporary:
+            figure.savefig(temporary)
+
+
+def legend(axes: Any, entries: dict[str, Any]) -> None:
+    """A legend under the panels. Entries are explicit, because matplotlib hides labels that start with _."""
+    axes.figure.legend(
+        list(entries.values()), list(entries), loc="outside lower center", ncols=min(len(entries), 4)
+    )
+
+
+def label(text: str) -> str:
+    """A user's text, short enough for a picture and free of control characters."""
+    shown = "".join(character if character.isprintable() else " " for character in text)
+    return shown if len(shown) <= 48 else shown[:45] + "..."
+
+
+def close_ends(*ends: Array) -> list[Array]:
+    """The arrays, with each infinite value moved to just beyond all the finite ones."""
+    values = np.concatenate(ends)
+    finite = values[np.isfinite(values)]
+    margin = 0.05 * np.ptp(finite)
+    return [np.clip(end, finite.min() - margin, finite.max() + margin) for end in ends]

@@ -1,71 +1,139 @@
-"""Pictures of an evaluation: p-boxes, or a share for each group."""
+"""Pictures of metrics: by group, over a backtest, by method and by budget."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from intframe.api.plots.canvas import BLUE, GREY, ORANGE, label, legend, picture
-from intframe.contract import Array, Loss, PBox
-from intframe.contract.pbox import CdfBounds, ClassPBox
+from intframe.api.plots import BLUE, GREY, MOST_POINTS, ORANGE, close_ends, label, legend, picture
+from intframe.contract import Dataset, Predictions
 
-_MOST_GROUPS, _MOST_CLASSES = 60, 10
-
-
-def plot_pbox(box: PBox, loss: Loss, path: Path) -> None:
-    """Draw the residuals' p-box with the worst and the best CDF inside it."""
-    z = _grid([box])
-    with picture(path) as (axes,):
-        between = axes.fill_between(z, box.belief(z), box.plausibility(z), step="post", color="#dddddd")
-        (worst,) = axes.step(z, box.worst_cdf(z, loss), where="post", color=ORANGE, linewidth=2)
-        (best,) = axes.step(z, box.best_cdf(z), where="post", color=BLUE, linestyle="--")
-        legend(axes, {"p-box, from Bel to Pl": between, "worst CDF, F_U": worst, "best CDF, F_L": best})
-        risks = f"from {box.lower_risk(loss):.3g} to {box.upper_risk(loss):.3g}"
-        axes.set(
-            xlabel="residual",
-            ylabel="cumulative share",
-            title=f"Risk over the p-box ({loss.name} loss): {risks}",
-        )
+_MOST_GROUPS = 60
+_PANELS = (
+    "coverage",
+    "mean_width",
+    "error_at_equal_width",
+    "pinball_loss",
+    "inside",
+    "interval_mse",
+    "log_likelihood",
+    "concordance",
+    "accuracy",
+    "certified_accuracy",
+)
 
 
-def plot_class_pboxes(boxes: Mapping[str, ClassPBox], quantity: str, title: str, path: Path) -> None:
-    """Draw each class's p-box, with a line on its worst CDF. Of too many classes, the riskiest are drawn."""
-    riskiest = sorted(boxes, key=lambda name: -boxes[name].upper_risk())[:_MOST_CLASSES]
-    shown = {name: box for name, box in boxes.items() if name in riskiest}
-    z, entries = _grid(shown.values()), {}
-    with picture(path, height=4.2 + 0.2 * len(shown)) as (axes,):
-        for position, (name, box) in enumerate(shown.items()):
-            belief, plausibility, colour = box.belief(z), box.plausibility(z), f"C{position}"
-            axes.fill_between(z, belief, plausibility, step="post", color=colour, alpha=0.15, linewidth=0)
-            (worst,) = axes.step(z, plausibility if box.sign > 0 else belief, where="post", color=colour)
-            entries[f"class {label(name)}: risk {box.lower_risk():.3g} to {box.upper_risk():.3g}"] = worst
-        axes.axvline(0, color=GREY, linestyle="--")
-        axes.figure.legend(entries.values(), entries, loc="outside lower center", ncols=2)
-        axes.set(xlabel=f"{quantity}; each line is a worst CDF", ylabel="cumulative share", title=title)
-
-
-def _grid(boxes: Iterable[CdfBounds]) -> Array:
-    """Points from a little below to a little above 0 and all but the most extreme ends."""
-    ends = np.concatenate([[0.0], *(np.r_[box.lower, box.upper] for box in boxes)])
-    low, high = np.quantile(ends[np.isfinite(ends)], (0.002, 0.998))
-    margin = 0.08 * (high - low) or 1
-    return np.linspace(min(low, 0) - margin, max(high, 0) + margin, 1200)
-
-
-def plot_groups(groups: Sequence[dict[str, Any]], column: str, aim: float | None, path: Path) -> None:
+def plot_groups(report: dict[str, Any], aim: float | None, path: Path) -> None:
     """Draw each group's share with its confidence limits. Of too many groups, the worst are drawn."""
+    groups, column = report["groups"], report["by"]
     name = next(key for key in groups[0] if f"{key}_low" in groups[0])
     if len(groups) > _MOST_GROUPS:
         groups = sorted(groups, key=lambda group: group[f"{name}_high"])[:_MOST_GROUPS]
     share, low, high = (np.array([group[name + end] for group in groups]) for end in ("", "_low", "_high"))
     with picture(path, height=1.8 + 0.3 * len(groups)) as (axes,):
-        places = np.arange(len(groups))
+        positions = np.arange(len(groups))
         short = high < (aim or 0)
-        axes.hlines(places, low, high, color=np.where(short, ORANGE, BLUE))
-        axes.scatter(share, places, color=np.where(short, ORANGE, BLUE), zorder=3)
+        axes.hlines(positions, low, high, color=np.where(short, ORANGE, BLUE))
+        axes.scatter(share, positions, color=np.where(short, ORANGE, BLUE), zorder=3)
         if aim is not None:
             axes.axvline(aim, color=GREY, linestyle="--")
-        axes.set_yticks(places, [f"{label(group['value'])} ({group['rows']:,})" for group in groups])
+        axes.set_yticks(positions, [f"{label(group['value'])} ({group['rows']:,})" for group in groups])
         axes.set(xlabel=f"{name}, with 95% limits", title=f"{name.capitalize()} by {label(column)} (rows)")
         axes.set_ylim(len(groups) - 0.5, -0.5)
+
+
+def plot_backtest(rows: Dataset, predicted: Predictions, target: str, path: Path) -> None:
+    """Draw the rolling coverage, beside the last rows with their intervals."""
+    inside = predicted.covers(rows)
+    window = min(max(len(rows) // 20, 50), len(rows))
+    running = np.r_[0, np.cumsum(inside)]
+    ends = np.unique(np.linspace(window, len(rows), MOST_POINTS).astype(int))
+    with picture(path, 2) as (rolling, recent):
+        rolling.plot(ends, (running[ends] - running[ends - window]) / window, color=BLUE)
+        if predicted.coverage:
+            rolling.axhline(predicted.coverage, color=GREY, linestyle="--")
+        rolling.set(
+            xlabel="predicted row",
+            ylabel=f"coverage of the last {window:,} rows",
+            ylim=(None, 1.01),
+            title=f"Coverage {inside.mean():.1%} on {len(rows):,} rows",
+        )
+        last = np.arange(len(rows))[-200:]
+        middle, missed = (rows.lower[last] + rows.upper[last]) / 2, ~inside[last]
+        *edges, _ = close_ends(predicted.lower[last], predicted.upper[last], middle)
+        entries = {
+            "interval": recent.fill_between(last, *edges, color=BLUE, alpha=0.18, linewidth=0),
+            "covered": recent.scatter(last[~missed], middle[~missed], s=6, color=GREY),
+            "missed": recent.scatter(last[missed], middle[missed], s=10, color=ORANGE),
+        }
+        recent.set(xlabel="predicted row", ylabel=label(target), title="The last rows")
+        legend(recent, entries)
+
+
+def plot_comparison(records: Sequence[dict[str, Any]], path: Path) -> None:
+    """Draw each method's main metrics, with one standard error either side."""
+    names = [name for name in _PANELS if any(record["test"].get(name) is not None for record in records)]
+    with picture(path, max(len(names), 1), height=1.8 + 0.5 * len(records), share_y=True) as panels:
+        entries, positions = {}, np.arange(len(records))
+        for axes, name in zip(panels, names, strict=False):
+            for side, word, shift, colour in (
+                ("train", "training", -0.12, GREY),
+                ("test", "test", 0.12, BLUE),
+            ):
+                means, errors = _series(records, side, name)
+                entries[word] = axes.errorbar(means, positions + shift, xerr=errors, fmt="o", color=colour)
+            axes.set_title(name.replace("_", " "))
+        panels[0].set_yticks(
+            positions, [label(r["method"]) + " (failed)" * bool(r["error"]) for r in records]
+        )
+        panels[0].set_ylim(len(records) - 0.5, -0.5)
+        if entries:
+            legend(panels[0], entries)
+
+
+def plot_curve(records: Sequence[dict[str, Any]], path: Path) -> None:
+    """Draw training and test error against the budget, with one standard error either side.
+
+    Where the exact optimum is not proved, a hatched band reaches down to its bound.
+    """
+    with picture(path, 2, share_y=True) as (training, testing):
+        entries = {}
+        for number, method in enumerate(dict.fromkeys(record["method"] for record in records)):
+            own = [record for record in records if record["method"] == method]
+            budgets = [record["budget"] for record in own]
+            colour = GREY if method == "constant" else f"C{number % 10}"
+            for axes, side, name in ((training, "train", "error"), (testing, "test", "error_at_equal_width")):
+                means, errors = _series(own, side, name)
+                (entries[label(method)],) = axes.plot(budgets, means, marker="o", markersize=3, color=colour)
+                axes.fill_between(
+                    budgets, means - errors, means + errors, color=colour, alpha=0.2, linewidth=0
+                )
+            unproved = np.array(
+                [point["bound"] is not None and point["status"] != "optimal" for point in own]
+            )
+            if unproved.any():
+                # The band closes on the curve at the proved points, where the bound is the error.
+                bounds = np.array([point["bound"] for point in own], float)
+                entries[f"{label(method)}: down to its bound"] = training.fill_between(
+                    budgets,
+                    bounds,
+                    _series(own, "train", "error")[0],
+                    facecolor="none",
+                    edgecolor=colour,
+                    hatch="////",
+                )
+                training.plot(np.array(budgets)[unproved], bounds[unproved], "_", color=colour)
+        training.set(
+            title="Training rows", xlabel="budget (mean width)", ylabel="share of rows missed", ylim=(0, None)
+        )
+        testing.set(title="Test rows, at equal width", xlabel="budget (mean width)")
+        if entries:
+            legend(training, entries)
+
+
+def _series(records: Sequence[dict[str, Any]], side: str, name: str) -> tuple[Any, Any]:
+    means, errors = (
+        np.array([record[side].get(key) for record in records], float) for key in (name, f"{name}_se")
+    )
+    return means, np.nan_to_num(errors)

@@ -1,4 +1,4 @@
-"""A fitted model, for people to read."""
+"""The text that describes a fitted model and its coefficients."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -93,7 +93,7 @@ def print_description(model: Mapping[str, Any], details: bool = False) -> None:
     if model["stacked"] and not (details or model["constraints"]):
         print_summary(model, solve=False, most=len(model["columns"]))
         say()
-        say("The columns act through the learners, whose coefficients --details prints.")
+        say("The coefficients belong to the learners, not to the columns. --details prints them.")
         return
     print_summary(model)
     if own := {
@@ -154,6 +154,42 @@ def _print_guarantees(bounds: Mapping[str, Any] | None, stage: str) -> None:
         ),
     ]
     print_table(None, lines, words=2)
+
+
+def print_estimates(report: Mapping[str, Any]) -> None:
+    """The table of `summary`, and the facts of its fit."""
+    errors = f", {report['errors']} errors" if report["errors"] else ""
+    logarithm = ", on the target's logarithm" * report["log_target"]
+    groups = f" in {report['groups']} groups" if report["groups"] else ""
+    say(f"{report['method']}{errors}{logarithm}: {report['rows']} rows{groups}")
+    say()
+    print_table(list(report["terms"][0]), [list(line.values()) for line in report["terms"]])
+    say()
+    lines = [("reference", f"{column}={level}") for column, level in report["references"].items()]
+    if report["weights"]:
+        lines.append(("weights", "sampling weights, not counts: only their ratios matter"))
+    if report["covariance"]:
+        student = f" from t on {report['groups'] - 1} df" if report["groups"] else ""
+        lines.append(("errors", f"{report['covariance']}, with {100 * report['level']:g}% limits{student}"))
+    if report["sigma"] is not None:
+        lines.append(("sigma", cell(report["sigma"])))
+    lines += [(name, f"{report[name]:.3f}") for name in ("log_likelihood", "aic") if report[name] is not None]
+    test = report["likelihood_ratio"]
+    if test:
+        lines.append(
+            ("against a constant", f"chi2 {cell(test['chi2'])} on {test['df']} df, p {cell(test['p_value'])}")
+        )
+    if lines:
+        print_table(None, lines, words=2)
+
+
+def print_bounds(document: Mapping[str, Any]) -> None:
+    """The table of `bounds`."""
+    print_table(["term", "lower", "upper"], (list(entry.values()) for entry in document["terms"]))
+    say(
+        f"These hold for all targets inside the intervals of the {document['rows']:,} rows. "
+        "They are not confidence limits."
+    )
 
 
 def _listed(values: Mapping[str, Any]) -> str:
