@@ -1,36 +1,36 @@
 """A regression's target as intervals: from limits in its cells, from flags beside it, or from two ends."""
 
-from collections.abc import Sequence
+import re
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from intframe.contract import Array, Dataset, InputError, either, setting
+from intframe.contract import Array, InputError, Mask, either, setting
 from intframe.contract.notes import Notes
-from intframe.data.encoding import refuse_crossed
-from intframe.data.features import Category, Single
-from intframe.data.files.arguments import append, with_target
-from intframe.data.files.column import parse_numbers, quoted
-from intframe.data.files.notation import NO_NUMBER
+from intframe.data.files.arguments import with_roles, with_target
+from intframe.data.files.column import Column, finite, parse_numbers, plain_numbers, quoted, without_codes
+from intframe.data.files.notation import NO_NUMBER, Ends, has_dash, is_number, lacks_limit, readings
 from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
 from intframe.data.flags import (
     CENSORED_NAME,
-    EVENT_NAME,
     EVENTS,
     EXACT,
     LEFT_NAME,
-    ONLY_IN_FLAGS,
-    SIDES,
-    TIME_NAME,
     advice_on_flag,
     flag_values,
     is_status,
+    is_time,
     name_words,
     read_sides,
 )
-from intframe.data.intervals import holds_intervals, read_intervals, refuse_unread
+
+_DIGITS = re.compile(r"[-+]?\d+(\.\d+)?")
+"""The commonest numbers, which are quick to recognise."""
+_PAIR = re.compile(r"\(\d+,\d+\)")
+_THOUSANDS = re.compile(r"^-?[$£¥₹]|,(000|999)$")
+"""What shows that the comma in an end like 75,000 groups thousands."""
 
 
 def as_intervals(
@@ -77,12 +77,7 @@ def as_intervals(
     table, roles = with_target(
         table, values, Roles(censoring=None if censored is None else censoring), "values"
     )
-    if censored is not None:
-        table, (name,) = append(table, censored, "censored")
-        roles = replace(roles, censored=name)
-    if event is not None:
-        table, (name,) = append(table, event, "event")
-        roles = replace(roles, event=name)
+    table, roles = with_roles(table, roles, censored=(censored, "censored"), event=(event, "event"))
     roles = survival_roles(table, roles.resolve(table), notes)
     ends = np.column_stack(read_ends(table, roles, notes))
     notes.warn()
@@ -93,7 +88,7 @@ def has_interval_target(table: Table, roles: Roles) -> bool:
     """Whether the target is two ends, has flags beside it, or has a cell that is a limit or a bracket."""
     if roles.target is None or roles.censored is not None or roles.event is not None:
         return True
-    return holds_intervals(table.column(roles.target))
+    return _holds_intervals(table.column(roles.target))
 
 
 def read_ends(table: Table, roles: Roles, notes: Notes) -> tuple[Array, Array]:
@@ -101,13 +96,13 @@ def read_ends(table: Table, roles: Roles, notes: Notes) -> tuple[Array, Array]:
     if roles.target is None:
         return _two_ends(table, roles)
     target, name = table.column(roles.target), roles.censored or roles.event
-    lower, upper = read_intervals(target, notes)
+    lower, upper = _read_intervals(target, notes)
     if name is None:
         return lower, upper
     flags, present = table.column(name), ~np.isnan(lower)
     sides = read_sides(flags, roles, present)
-    is_time = (roles.event or roles.censoring == "right") and TIME_NAME.match(name_words(target.name))
-    if is_time and (negative := np.isfinite(lower) & (lower < 0)).any():
+    survival = (roles.event or roles.censoring == "right") and is_time(target.name)
+    if survival and (negative := np.isfinite(lower) & (lower < 0)).any():
         raise InputError(
             f"The time {target.name!r} is {target.quote(negative)} in {target.where(negative)}. Correct it. "
             "If these times can be negative, give their lower and upper ends instead of a flag."
@@ -133,7 +128,7 @@ def _two_ends(table: Table, roles: Roles) -> tuple[Array, Array]:
     columns, ends = [table.column(name) for name in roles.ends], []
     for column in columns:
         values, strays = parse_numbers(column)
-        refuse_unread(column, strays)
+        _refuse_unread(column, strays)
         ends.append(values)
     lower, upper = ends
     for side, infinity in enumerate((-np.inf, np.inf)):
@@ -149,7 +144,7 @@ def _two_ends(table: Table, roles: Roles) -> tuple[Array, Array]:
                 f"Write an open end there as {infinity}."
             )
         ends[side] = np.where(blank, infinity, ends[side])
-    refuse_crossed(table, columns[0].name, columns[1].name, lower > upper)
+    table.refuse_crossed(columns[0].name, columns[1].name, lower > upper)
     return ends[0], ends[1]
 
 
@@ -181,6 +176,30 @@ def survival_roles(table: Table, roles: Roles, notes: Notes, expected: bool = Fa
     return roles
 
 
+def roles_like_training(table: Table, roles: Roles, trained: Roles, notes: Notes) -> Roles:
+    """The roles, with the flag and the reading of blank ends that the model was `trained` with."""
+    stored = trained.with_flag_value(table)
+    roles, flag = roles.with_flag_value(table), stored.censored or stored.event
+    roles = replace(roles, blank_ends_open=roles.blank_ends_open or stored.blank_ends_open)
+    if roles.target is None:
+        return survival_roles(table, replace(roles, censored=None, event=None), notes, bool(stored.event))
+    if not (roles.censored or roles.event):
+        flags = ("censored", "censoring", "event", "flag_value")
+        roles = replace(roles, **{name: getattr(stored, name) for name in flags})
+    if flag and flag == (roles.censored or roles.event) and not table.matches(flag):
+        if not _holds_intervals(table.column(roles.ends[0])):
+            remedy = either(
+                "Give y as as_intervals(y, ...) with the flags, or without them if every value is exact.",
+                "Add that column, or name another with --censored or --event. If every value is exact, "
+                f"pass --lower {roles.target!r} --upper {roles.target!r}.",
+            )
+            raise InputError(
+                f"The model was fitted with the flags {flag!r}, and these rows have none. {remedy}"
+            )
+        return replace(roles, censored=None, event=None)
+    return roles
+
+
 def _refuse_doubtful_side(table: Table, roles: Roles, target: str, flag: str) -> None:
     """A plain yes means an upper limit only where the flagged values look like detection limits."""
     lower, upper = read_ends(table, roles, Notes())
@@ -189,7 +208,7 @@ def _refuse_doubtful_side(table: Table, roles: Roles, target: str, flag: str) ->
     limits, exact = upper[sideless], np.sort(lower[lower == upper])
     if not len(limits) or LEFT_NAME.search(name_words(flag)):
         return
-    if len(exact) and not TIME_NAME.match(name_words(target)):
+    if len(exact) and not is_time(target):
         # The chance that a flagged value exceeds an exact one. It is a half for times censored at random.
         higher = np.mean([np.searchsorted(exact, limits, side) for side in ("left", "right")]) / len(exact)
         few_limits = len(np.unique(limits)) <= min(len(np.unique(exact)), len(limits)) / 2
@@ -202,34 +221,116 @@ def _refuse_doubtful_side(table: Table, roles: Roles, target: str, flag: str) ->
     )
 
 
-def refuse_unused_flags(features: Sequence[Single], rows: Dataset, table: Table, roles: Roles) -> None:
-    """Refuse a feature that looks like the target's flag of censoring, unless the user named it."""
-    named = {*roles.features, *roles.references(table), roles.calibrate_by}
-    is_open, target = np.isinf(rows.upper - rows.lower), " and ".join(map(repr, roles.ends))
-    is_time = is_open.any() or bool(TIME_NAME.match(name_words(roles.ends[0])))
-    for feature in features:
-        name = name_words(feature.column)
-        by_name = CENSORED_NAME.search(name) or (is_time and EVENT_NAME.fullmatch(name))
-        if feature.column in named or not (by_name or isinstance(feature, Category)):
-            continue
-        column = table.column(feature.column)
-        values = flag_values(column)
-        signs = (len(values) < 10 and not values.isdisjoint(ONLY_IN_FLAGS)) or values - {"="} == {"nd"}
-        if not signs and not (by_name and (values <= {*SIDES, *EVENTS} or values <= {*"012"})):
-            continue
-        keep = f"To keep it as a feature, name it in {setting('features')} or {setting('categorical')}."
-        codes = column.distinct[1]
-        if is_open.any() and not is_open.all() and not np.isin(codes[is_open], codes[~is_open]).any():
-            raise InputError(
-                f"Column {column.name!r} tells which values of {target} are censored, which new rows will "
-                f"not know. Leave it out{either('', ' with --ignore')}. {keep}"
+def _holds_intervals(column: Column) -> bool:
+    """Whether any cell is a limit or a bracket, with or without its number."""
+    if plain_numbers(column) is not None:
+        return False
+    words = _unread(column).values()
+    return any(readings(word) or lacks_limit(word) for word in words) or _all_brackets(column)
+
+
+def _read_intervals(column: Column, notes: Notes) -> tuple[Array, Array]:
+    """(n,) lower and (n,) upper ends, NaN where missing. They are one array if all cells are numbers."""
+    for word in column.notation.na:
+        if not is_number(word) and (readings(word) or lacks_limit(word)):
+            notes.count(
+                f"{word!r} in {column.name!r} was declared missing, but leaving out censored rows biases the "
+                "fit. Undeclared, a limit such as <0.5 is read as censored",
+                int((column.texts == word).sum()),
             )
-        if rows.lower is rows.upper and (signs or len(values) > 1):
-            role = "event" if EVENT_NAME.fullmatch(name) and not signs else "censored"
-            remedy = either(
-                f"y as as_intervals(y, {role}=flags), and leave it out of X", f"--{role} {column.name!r}"
-            )
-            raise InputError(
-                f"Column {column.name!r} looks like a flag of censoring, but the values of {target} would "
-                f"count as exact. If it is such a flag, give {remedy}. {keep}"
-            )
+    plain = plain_numbers(column)
+    if plain is not None:
+        points = finite(column, without_codes(column, plain))
+        return points, points
+    ends = _split_words(column)
+    if not ends:
+        points, strays = parse_numbers(column)
+        _refuse_unread(column, strays)
+        return finite(column, points), points
+
+    # The ends are read as one column, so that they share a decimal mark with each other and the numbers.
+    words, codes, count = column.words, column.codes, len(column.cells)
+    texts = np.array([ends.get(code, ("", "")) for code in range(len(words))], dtype=object)[codes]
+    split = texts[:, 0] != ""
+    cells = np.where(split, texts.T, column.cells.astype(object)).ravel()
+    notation = replace(column.notation, na=tuple(word for word in column.notation.na if not is_number(word)))
+    if any(_THOUSANDS.search(end) for pair in ends.values() for end in pair):
+        notation = replace(notation, trained=notation.trained or ".")
+    values, strays = parse_numbers(
+        replace(column, cells=cells, places=np.tile(column.places, 2), notation=notation)
+    )
+    _refuse_unread(column, strays[:count] | strays[count:])
+    lower, upper = (np.where(split, end, without_codes(column, end)) for end in values.reshape(2, count))
+    finite(column, np.where(lower == upper, lower, 0.0))
+    column.refuse(lower > upper, "whose lower end is above its upper end. Correct it")
+    return lower, upper
+
+
+def _refuse_unread(column: Column, strays: Mask) -> None:
+    """Refuse the marked cells of a target. Those that may be censored are never advised away as missing."""
+    if not strays.any():
+        return
+    word = column.texts[strays.argmax()]
+    if lacks_limit(word):
+        column.refuse(strays, "which is censored but has no limit. Write the limit in the cell, as in <0.5")
+    if readings(word):
+        target = either("Give it as a single y", "Name the column with --target")
+        column.refuse(strays, f"where a number is expected. {target}, or check its decimal mark")
+    if re.search(r"[<>≤≥\d]", word):
+        forms, layout = "<0.5, >=4, 10-20, 10 to 20 or [10, 20)", column.advice_on_layout(strays)
+        advice = f"Write it like {forms}, without units{either('', f'. {layout}' if layout else '')}"
+        column.refuse(strays, f"which is neither a number nor an interval. {advice}")
+    column.refuse_strays(strays, "a number")
+
+
+def _unread(column: Column) -> dict[int, str]:
+    """By position, the different texts that are neither numbers nor missing."""
+    words, absent = column.words, column.absent_words(NO_NUMBER)
+    return {
+        code: word
+        for code, word in enumerate(words)
+        if not (absent[code] or _DIGITS.fullmatch(word) or is_number(word))
+    }
+
+
+def _split_words(column: Column) -> dict[int, Ends]:
+    """By position, the ends of those of the different texts that are intervals."""
+    words, codes, ends, unread = column.words, column.codes, {}, _unread(column)
+    if any(map(readings, unread.values())) or _all_brackets(column):
+        # An accountant's (90,100) is a negative number, but among intervals it is one of them.
+        unread |= {code: word for code, word in enumerate(words) if word.startswith("(") and is_number(word)}
+    for code, word in unread.items():
+        found = readings(word)
+        if len(found) > 1:
+            meanings = " or ".join(f"{lower} to {upper}" for lower, upper in found)
+            column.refuse(codes == code, f"which is ambiguous: it could be {meanings}. Write it with 'to'")
+        if found:
+            ends[code] = found[0]
+
+    dashed = any(has_dash(words[code]) and "-inf" not in pair for code, pair in ends.items())
+    bracketed = _all_brackets(column) or any(
+        words[code][0] in "[](" and not is_number(words[code]) for code in ends
+    )
+    unclear = not bracketed or column.notation.decimal == ","
+    for code, word in enumerate(words if ends else ()):
+        if dashed and has_dash(word[-2:]) and is_number(word):
+            column.refuse(codes == code, "which is ambiguous beside ranges. Write it like 5+, or like -5")
+        if code in ends and is_number(word) and (unclear or re.search(r",0\d", word)):
+            advice = "Write it like (90, 100), or like -90100"
+            column.refuse(codes == code, f"which could be an interval or a negative number. {advice}")
+    return ends
+
+
+def _all_brackets(column: Column) -> bool:
+    """Whether every cell is like (90,100), and they are more plausibly brackets than negative amounts.
+
+    They are if each shares an end with another, or if their commas neither group thousands nor can mark
+    decimals.
+    """
+    words = column.present_words()
+    if not words or not all(map(_PAIR.fullmatch, words)):
+        return False
+    lower, upper = np.array([re.findall(r"\d+", word) for word in words], float).T
+    chained = (np.isin(lower, upper) | np.isin(upper, lower)).all()
+    may_be_numbers = all(word[-5] == "," for word in words) or column.notation.separator == ";"
+    return bool((lower < upper).all() and (chained or not may_be_numbers))

@@ -1,53 +1,97 @@
-"""From the columns of a table to the features of a model."""
+"""From the columns of a table to the features of a model, with missing values filled in."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
 
-from intframe.contract import Array, InputError, Mask
-from intframe.contract.dataset import Dataset, name_places
+from intframe.contract import Array, Mask
+from intframe.contract.dataset import Dataset
 from intframe.contract.notes import Notes
-from intframe.data.features import Box, Category, Feature, Number, singles
+from intframe.contract.wording import first_few
+from intframe.data.checks import refuse_new_codes
+from intframe.data.features import Box, Category, Date, Feature, Number, match, singles, spans
+from intframe.data.files.column import Column, quoted
 from intframe.data.files.table import Table
-from intframe.data.matrix import is_usual
+
+_BLOCK_ROWS = 128
 
 
-def encode(table: Table, features: Sequence[Feature], notes: Notes, checked: bool = False) -> dict[str, Any]:
-    """The `features`, `gaps` and `unknown` of a `Dataset`, and its `radii` if there are boxes.
+def encode(
+    rows: Dataset, table: Table, features: Sequence[Feature], notes: Notes, checked: bool = False
+) -> Dataset:
+    """The rows with their `features`, `gaps` and `unknown`, and their `radii` if there are boxes.
 
     `checked` says that the table's matrix is known to be finite and within the training range.
     """
     boxes = sum(isinstance(feature, Box) for feature in features)
     matrix = _ready_matrix(table, features, checked) if boxes in (0, len(features)) else None
+    if matrix is not None and boxes:
+        return _with_boxes(rows, table, features, matrix[:, ::2], matrix[:, 1::2])
     if matrix is not None:
-        return (
-            _centres_and_radii(table, features, matrix[:, ::2], matrix[:, 1::2])
-            if boxes
-            else {"features": matrix}
-        )
+        return replace(rows, features=matrix)
     lower = np.zeros((len(table), sum(len(feature.names) for feature in features)))
     filled, unknown = np.zeros((2, *lower.shape), dtype=bool)
     uppers: dict[int, Array] = {}
-    owners: list[Feature] = []
-    for feature in features:
-        first = len(owners)
-        owners += [feature] * len(feature.names)
+    for feature, own in zip(features, spans(features), strict=True):
         if isinstance(feature, Category):
-            own = slice(first, len(owners))
-            masks = feature.encode(table.column(feature.column), notes, out=lower[:, own])
+            masks = _one_hot(feature, table.column(feature.column), notes, out=lower[:, own])
             filled[masks[0], own], unknown[masks[1], own] = True, True
         elif isinstance(feature, Box):
-            lower[:, first], uppers[first], filled[:, first] = _box_ends(table, feature, notes)
+            lower[:, own.start], uppers[own.start], filled[:, own.start] = _box_ends(table, feature, notes)
         else:
-            values = feature.read(column := table.column(feature.column))
-            lower[:, first], filled[:, first] = feature.complete(column, values, notes), np.isnan(values)
-    found = {name: mask for name, mask in (("gaps", filled), ("unknown", unknown)) if mask.any()}
+            lower[:, own.start], filled[:, own.start] = _filled(feature, table, notes)
+    rows = replace(
+        rows,
+        features=lower,
+        gaps=filled if filled.any() else rows.gaps,
+        unknown=unknown if unknown.any() else rows.unknown,
+    )
     if not boxes:
-        return found | {"features": lower}
+        return rows
     upper = np.column_stack([uppers.get(position, values) for position, values in enumerate(lower.T)])
-    return found | _centres_and_radii(table, owners, lower, upper)
+    return _with_boxes(rows, table, features, lower, upper)
+
+
+def _filled(feature: Number | Date, table: Table, notes: Notes) -> tuple[Array, Mask]:
+    """(n,) the feature's values with the missing ones filled in, and (n,) which those are."""
+    column = table.column(feature.column)
+    values, (least, most) = feature.read(column), feature.usual
+    missing = np.isnan(values)
+    if np.count_nonzero((least <= values) & (values <= most)) == len(values):
+        return values, missing
+    far, span = (values < least) | (values > most), feature.span(feature.low, feature.high)
+    refuse_new_codes(column, values, far)
+    trouble = f"values far outside its training range, {span}, so the model extrapolates"
+    _count(notes, feature.column, "far", trouble, far)
+    _count(notes, feature.column, "missing", "missing values, filled in", missing)
+    return np.where(missing, feature.fill, values), missing
+
+
+def _one_hot(feature: Category, column: Column, notes: Notes, out: Array) -> tuple[Mask, Mask]:
+    """Fill (n, categories) `out`, which holds zeros. Gives (n,) the rows filled in, and the unknown."""
+    positions = match(column.words, feature.values)[column.codes]
+    filled = positions < 0
+    out[np.arange(len(out)), positions] = 1.0
+    if not np.count_nonzero(filled):
+        return filled, filled
+    out[filled] = feature.shares
+    unknown = filled & ~feature.absent(column)
+    _count(notes, feature.column, "missing", "missing values, filled in", filled & ~unknown)
+    if unknown.any():
+        counts = np.bincount(column.codes[unknown])
+        commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), 5)]
+        examples = first_few([quoted(column.words[code]) for code in commonest])
+        examples = column.notation.unknowns.setdefault(feature.column, examples)
+        _count(
+            notes, feature.column, "unknown", f"unknown categories, such as {examples}, filled in", unknown
+        )
+    return filled, unknown
+
+
+def _count(notes: Notes, column: str, kind: str, trouble: str, rows: Mask) -> None:
+    notes.count(f"Column {column!r} has {trouble}", int(rows.sum()), about=(kind, column))
 
 
 def gaps(table: Table, features: Sequence[Feature]) -> dict[str, Mask]:
@@ -64,12 +108,9 @@ def gaps(table: Table, features: Sequence[Feature]) -> dict[str, Mask]:
 
 def widen_gaps(rows: Dataset, features: Sequence[Feature]) -> None:
     """Grow the rows' radii so that a box around what was filled in holds the whole training range."""
-    last = 0
-    for feature in features if len(rows.gaps) else ():
-        first, last, ends = last, last + len(feature.names), singles([feature])
-        low, high = min(end.low for end in ends), max(end.high for end in ends)
-        cells = rows.gaps[:, first], slice(first, last)
-        imputed = rows.features[cells]
+    for feature, own in zip(features, spans(features), strict=True) if len(rows.gaps) else ():
+        ends, cells = singles([feature]), (rows.gaps[:, own.start], own)
+        low, high, imputed = min(end.low for end in ends), max(end.high for end in ends), rows.features[cells]
         rows.radii[cells] = np.maximum.reduce([rows.radii[cells], imputed - low, high - imputed])
 
 
@@ -79,39 +120,45 @@ def _ready_matrix(table: Table, features: Sequence[Feature], checked: bool) -> A
     matrix = table.matrix_of([number.column for number in numbers])
     if matrix is None or table.notation.na or len(numbers) < len(singles(features)):
         return None
-    return matrix if checked or is_usual(matrix, numbers) else None
+    if checked:
+        return matrix
+    (low, high), (least, most) = column_ranges(matrix), np.array([number.usual for number in numbers]).T
+    return matrix if (np.isfinite(low) & np.isfinite(high) & (least <= low) & (high <= most)).all() else None
 
 
 def _box_ends(table: Table, box: Box, notes: Notes) -> tuple[Array, Array, Mask]:
     """The two ends, and where either is missing. A filled end never crosses the other. A point is both."""
-    first, second = table.column(box.lower.column), table.column(box.upper.column)
-    lower, upper = box.lower.read(first), box.upper.read(second)
     if box.lower.column == box.upper.column:
         low, high = min(box.lower.low, box.upper.low), max(box.lower.high, box.upper.high)
         fill = box.lower.fill / 2 + box.upper.fill / 2
-        point = structs.replace(box.lower, fill=fill, low=low, high=high).complete(first, lower, notes)
-        return point, point, np.isnan(lower)
-    full_lower, full_upper = box.lower.complete(first, lower, notes), box.upper.complete(second, upper, notes)
-    full_lower = np.where(np.isnan(lower), np.minimum(full_lower, full_upper), full_lower)
-    full_upper = np.where(np.isnan(upper), np.maximum(full_lower, full_upper), full_upper)
-    return full_lower, full_upper, np.isnan(lower) | np.isnan(upper)
+        point, missing = _filled(structs.replace(box.lower, fill=fill, low=low, high=high), table, notes)
+        return point, point, missing
+    (lower, no_lower), (upper, no_upper) = _filled(box.lower, table, notes), _filled(box.upper, table, notes)
+    lower = np.where(no_lower, np.minimum(lower, upper), lower)
+    return lower, np.where(no_upper, np.maximum(lower, upper), upper), no_lower | no_upper
 
 
-def _centres_and_radii(table: Table, owners: Sequence[Feature], lower: Array, upper: Array) -> dict[str, Any]:
+def _with_boxes(
+    rows: Dataset, table: Table, features: Sequence[Feature], lower: Array, upper: Array
+) -> Dataset:
+    """The rows with the centres and radii of these (n, d) ends."""
     radii = upper - lower
     if radii.size and radii.min() < 0:
-        position = int((radii.min(axis=0) < 0).argmax())
-        box = owners[position]
-        assert isinstance(box, Box)
-        refuse_crossed(table, box.lower.column, box.upper.column, radii[:, position] < 0)
+        for box, own in zip(features, spans(features), strict=True):
+            if isinstance(box, Box):
+                table.refuse_crossed(box.lower.column, box.upper.column, radii[:, own.start] < 0)
     radii /= 2
-    return {"features": lower + radii, "radii": radii}
+    return replace(rows, features=lower + radii, radii=radii)
 
 
-def refuse_crossed(table: Table, lower: str, upper: str, crossed: Mask) -> None:
-    """Refuse the marked rows, in which an interval's lower end is above its upper end."""
-    if crossed.any():
-        raise InputError(
-            f"The lower end {lower!r} is above the upper end {upper!r} in "
-            f"{name_places(table.place_word, table.places[crossed])}. Swap or correct them."
+def column_ranges(matrix: Array) -> tuple[Array, Array]:
+    """(d,) the least and (d,) the greatest value of each column, NaN if it has a NaN."""
+    width = matrix.shape[1]
+    if matrix.flags.c_contiguous and len(matrix) > _BLOCK_ROWS > width:
+        # Reducing short rows is slow, so many are first laid side by side.
+        whole = len(matrix) - len(matrix) % _BLOCK_ROWS
+        wide = matrix[:whole].reshape(-1, _BLOCK_ROWS * width)
+        matrix = np.concatenate([wide.min(axis=0), wide.max(axis=0), matrix[whole:].ravel()]).reshape(
+            -1, width
         )
+    return matrix.min(axis=0), matrix.max(axis=0)

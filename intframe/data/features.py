@@ -7,27 +7,25 @@ import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
+from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
 from msgspec import Struct, structs
 
 from intframe.contract import Array, Indices, Mask
-from intframe.contract.notes import Notes
-from intframe.contract.wording import first_few
-from intframe.data.codes import refuse_new_codes
-from intframe.data.files.column import Column, finite, parse_numbers, quoted, read_numbers
+from intframe.data.files.column import Column, finite, parse_numbers, read_numbers
 from intframe.data.files.dates import read_dates
 from intframe.data.files.notation import MISSING, NO_NUMBER, parse_number, spell_short
 from intframe.data.files.table import Table
 
-FAR = 0.5
+_FAR = 0.5
 """A value is far outside the training range when it is beyond it by more than this share of its length."""
 
-ENDS = {"lower": "upper", "min": "max", "low": "high", "lb": "ub", "lo": "hi"}
+_ENDS = {"lower": "upper", "min": "max", "low": "high", "lb": "ub", "lo": "hi"}
 """The words in the names of the two columns of a box."""
 
-_END = f"(?P<end>(?P<word>{'|'.join(ENDS)})(?:[-_. ]?bound)?)"
+_END = f"(?P<end>(?P<word>{'|'.join(_ENDS)})(?:[-_. ]?bound)?)"
 _NAMES = [
     re.compile(pattern)
     for pattern in (
@@ -71,7 +69,7 @@ class Measure(Record, frozen=True):
     @property
     def usual(self) -> tuple[float, float]:
         """The values that are not far outside the training range."""
-        margin = FAR * self.high - FAR * self.low
+        margin = _FAR * self.high - _FAR * self.low
         return self.low - margin, self.high + margin
 
     def rounded(self) -> Self:
@@ -84,27 +82,6 @@ class Measure(Record, frozen=True):
         return structs.replace(
             self, low=max(ends[0], -sys.float_info.max), high=min(ends[1], sys.float_info.max)
         )
-
-    def complete(self, column: Column, values: Array, notes: Notes) -> Array:
-        """(n,) the column's values with their gaps filled."""
-        least, most = self.usual
-        if np.count_nonzero((least <= values) & (values <= most)) == len(values):
-            return values
-        far = (values < least) | (values > most)
-        refuse_new_codes(column, values, far)
-        notes.count(
-            f"Column {self.column!r} has values far outside its training range, "
-            f"{self.span(self.low, self.high)}, so the model extrapolates",
-            int(far.sum()),
-            about=("far", self.column),
-        )
-        gaps = np.isnan(values)
-        notes.count(
-            f"Column {self.column!r} has missing values, filled in",
-            int(gaps.sum()),
-            about=("missing", self.column),
-        )
-        return np.where(gaps, self.fill, values)
 
     def span(self, low: float, high: float) -> str:
         """A range of values, for a message."""
@@ -196,34 +173,6 @@ class Category(Record, frozen=True, dict=True, tag="category"):
         """The greatest value of each of its features in training."""
         return 1.0
 
-    def encode(self, column: Column, notes: Notes, out: Array) -> tuple[Mask, Mask]:
-        """Fill (n, categories) `out`, which holds zeros. Gives (n,) the rows filled in, and the unknown."""
-        words, codes = column.distinct
-        positions = match(words, self.values)[codes]
-        known = positions >= 0
-        out[np.arange(len(out)), positions] = 1.0
-        if np.count_nonzero(known) == len(known):
-            return ~known, ~known
-        out[~known] = self.shares
-        gaps = self.absent(column) & ~known
-        notes.count(
-            f"Column {self.column!r} has missing values, filled in",
-            int(gaps.sum()),
-            about=("missing", self.column),
-        )
-        counts = np.bincount(codes[~known & ~gaps])
-        if counts.any():
-            commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), 5)]
-            named = column.notation.unknowns.setdefault(
-                self.column, first_few([quoted(words[c]) for c in commonest])
-            )
-            notes.count(
-                f"Column {self.column!r} has unknown categories, such as {named}, filled in",
-                counts.sum(),
-                about=("unknown", self.column),
-            )
-        return ~known, ~known & ~gaps
-
 
 class Box(Record, frozen=True, tag="box"):
     """Two columns that are the ends of an interval."""
@@ -245,6 +194,12 @@ Feature = Single | Box
 def singles(features: Sequence[Feature]) -> list[Single]:
     """One record for each column that the features read."""
     return [one for f in features for one in ((f.lower, f.upper) if isinstance(f, Box) else (f,))]
+
+
+def spans(features: Sequence[Feature]) -> list[slice]:
+    """Each feature's columns in the encoded matrix."""
+    edges = accumulate((len(feature.names) for feature in features), initial=0)
+    return [slice(*ends) for ends in pairwise(edges)]
 
 
 def match(words: Sequence[str], known: Sequence[str]) -> Indices:
@@ -277,7 +232,7 @@ def box_pairs(table: Table) -> list[tuple[str, str, str]]:
     pairs, taken = [], set[str]()
     for lower in table.columns:
         for found in filter(None, (pattern.fullmatch(lower) for pattern in _NAMES)):
-            other = lower[: found.start("word")] + ENDS[found["word"].lower()] + lower[found.end("word") :]
+            other = lower[: found.start("word")] + _ENDS[found["word"].lower()] + lower[found.end("word") :]
             upper = next(iter(table.matches(other)), None)
             if upper is None or not taken.isdisjoint((lower, upper)):
                 continue

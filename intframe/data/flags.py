@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from itertools import compress
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from intframe.data.files.roles import Roles
 BELOW, EXACT, ABOVE = -1.0, 0.0, 1.0
 _TRUE, _FALSE = ("1", "true", "t", "yes", "y"), ("0", "false", "f", "no", "n")
 _SIGNS = dict.fromkeys(("<", "<=", "≤"), BELOW) | dict.fromkeys((">", ">=", "≥"), ABOVE) | {"=": EXACT}
-SIDES = (
+_SIDES = (
     _SIGNS
     | dict.fromkeys(("left", "nd", "u", "bdl", "non-detect", "nondetect", "not detected"), BELOW)
     | dict.fromkeys((*_FALSE, "uncensored", "exact", "observed", "detect", "detected"), EXACT)
@@ -26,7 +25,7 @@ SIDES = (
 EVENTS = dict.fromkeys(
     (*_TRUE, "event", "dead", "died", "death", "deceased", "failed"), EXACT
 ) | dict.fromkeys((*_FALSE, "censored", "alive", "living"), ABOVE)
-ONLY_IN_FLAGS = {*_SIGNS, "censored", "uncensored", "bdl", "non-detect", "nondetect"} - {"="}
+_ONLY_IN_FLAGS = {*_SIGNS, "censored", "uncensored", "bdl", "non-detect", "nondetect"} - {"="}
 
 # These match a column's name in the form that `name_words` gives it.
 LEFT_NAME = re.compile(
@@ -35,8 +34,8 @@ LEFT_NAME = re.compile(
 CENSORED_NAME = re.compile(
     rf"\b(cen|cens|cnsr|censor(ed|ing)?)\b|^(is )?detect(ed)?( flag)?$|{LEFT_NAME.pattern}"
 )
-EVENT_NAME = re.compile(r"status|fustat|event|dead|died|death|failed|failure")
-TIME_NAME = re.compile(
+_EVENT_NAME = re.compile(r"status|fustat|event|dead|died|death|failed|failure")
+_TIME_NAME = re.compile(
     r"(?!.*\b(log|ln)\b).*\b((fu|s|surv|life)?times?|^t$|duration|survival|life|tenure|follow ?up|cycles"
     r"|hours|days|weeks?|months|years)\b"
 )
@@ -45,12 +44,14 @@ TIME_NAME = re.compile(
 def read_sides(flags: Column, roles: Roles, present: Mask) -> Array:
     """(n,) where each truth is: below its value, at it, or above it."""
     if roles.event is None:
-        meanings = SIDES | dict.fromkeys((*_TRUE, "censored"), ABOVE if roles.censoring == "right" else BELOW)
+        meanings = _SIDES | dict.fromkeys(
+            (*_TRUE, "censored"), ABOVE if roles.censoring == "right" else BELOW
+        )
         expected = "true or false, 1 or 0, yes or no, or a sign: <, > or ="
     else:
         meanings, expected = EVENTS, "1 or true for an event, and 0 or false for a censored time"
     words, blank = _flag_words(flags, roles.flag_value), flags.absent(NO_NUMBER)
-    sides = np.array([meanings.get(word, np.nan) for word in words])[flags.distinct[1]]
+    sides = np.array([meanings.get(word, np.nan) for word in words])[flags.codes]
     unknown = np.isnan(sides) & ~blank
     if unknown.any():
         role, marked = ("event", "an event") if roles.event else ("censored", "a limit")
@@ -69,7 +70,7 @@ def read_sides(flags: Column, roles: Roles, present: Mask) -> Array:
 
 def _flag_words(flags: Column, true: str | None) -> list[str]:
     """The different texts of a flag in one spelling, or if one value is `true`, as 1 and 0."""
-    words = [meaning(word).lower() for word in flags.distinct[0]]
+    words = [meaning(word).lower() for word in flags.words]
     if true is None:
         return words
     true, values = meaning(true).lower(), flag_values(flags)
@@ -82,8 +83,7 @@ def _flag_words(flags: Column, true: str | None) -> list[str]:
 
 def flag_values(column: Column) -> set[str]:
     """The different texts that are not missing, in one spelling and in lower case."""
-    present = compress(column.distinct[0], ~column.absent_words(NO_NUMBER))
-    return {meaning(word).lower() for word in present}
+    return {meaning(word).lower() for word in column.present_words()}
 
 
 def name_words(name: str) -> str:
@@ -100,6 +100,28 @@ def advice_on_flag(role: str, column: str, value: str) -> str:
     )
 
 
+def is_time(name: str) -> bool:
+    """Whether a column is named like a survival time."""
+    return bool(_TIME_NAME.match(name_words(name)))
+
+
+def apparent_role(column: Column, is_category: bool, beside_time: bool, exact: bool) -> str | None:
+    """The role, "censored" or "event", that a feature's name and cells suggest, if it looks like a flag.
+
+    Beside an `exact` target, a column that is only named like a flag must have two values.
+    """
+    name = name_words(column.name)
+    by_name = CENSORED_NAME.search(name) or (beside_time and _EVENT_NAME.fullmatch(name))
+    if not (by_name or is_category):
+        return None
+    values = flag_values(column)
+    if (len(values) < 10 and not values.isdisjoint(_ONLY_IN_FLAGS)) or values - {"="} == {"nd"}:
+        return "censored"
+    if by_name and (len(values) > 1 or not exact) and (values <= {*_SIDES, *EVENTS} or values <= {*"012"}):
+        return "event" if _EVENT_NAME.fullmatch(name) else "censored"
+    return None
+
+
 def is_status(flag: Column, time: Column, expected: bool) -> bool:
     """Whether `flag` holds the words or the few codes of a status, beside more times than brackets have."""
     codes, strays = parse_numbers(flag)
@@ -114,7 +136,7 @@ def is_status(flag: Column, time: Column, expected: bool) -> bool:
     if expected and values <= {"0", "1"} and (times > 1).any():
         return True
     distinct, name = len(np.unique(times[~np.isnan(times)])), name_words(flag.name)
-    if EVENT_NAME.fullmatch(name) or CENSORED_NAME.search(name):
+    if _EVENT_NAME.fullmatch(name) or CENSORED_NAME.search(name):
         return distinct > len(values)
     if values != {"0", "1"} and not (times > np.nanmax(codes)).any():
         return False  # The codes may be upper ends.

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,19 +13,20 @@ from msgspec import structs
 from intframe.contract import Array, InputError, Mask, either, setting
 from intframe.contract.limits import check_categories, check_size
 from intframe.contract.notes import Notes
-from intframe.data.codes import refuse_codes
+from intframe.data.checks import refuse_codes
+from intframe.data.encoding import column_ranges
 from intframe.data.features import Category, Date, Number, Single, match, meaning
 from intframe.data.files.column import Column, finite, listed, parse_numbers, quoted
 from intframe.data.files.dates import holds_dates, read_dates, refuse_split_century
 from intframe.data.files.notation import NO_NUMBER
 from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
-from intframe.data.matrix import central_mean, learn_numbers
 
 _FEW_NUMBERS = 12
 """Among words, up to this many different numbers are categories too, as in 1, 2, 3, more."""
 
 _MANY_CATEGORIES = 100
+_MEDIAN_ROWS = 1_000
 _WHOLE = re.compile(r"-?\d+(\.0)?")
 _CODE = re.compile(r"0\d{3,}")
 _KEY = re.compile(r"(.*[\W_])?(id|idx|rowid)|id[\W_].*|_*(index|row[\W_]?names?|unnamed: 0(\.\d+)?|level_0)")
@@ -37,6 +39,10 @@ _WITH_UNIT = re.compile(
     r"[-+]?(?:0|[1-9][\d,]*)(?:\.\d+)? ?([a-zµ°][a-zµ²³/]{0,7}|°[CF]|(?<= )[A-Z][A-Za-z]{0,3})"
 )
 _QUANTITY = re.compile(r"[^\w\s]{0,2} ?\d+(?:[.,]\d+)? ?\D{0,8}")
+
+
+class _UselessColumnError(Exception):
+    """A column is no feature. The arguments are the kind of warning, the reason, and how to keep it."""
 
 
 def learn_features(
@@ -52,7 +58,7 @@ def learn_features(
     check_size(len(table), dict.fromkeys(names, 1))
     references = roles.references(table)
     matrix = None if references else table.matrix_of(names)
-    numbers = None if matrix is None else learn_numbers(matrix, names, weights)
+    numbers = None if matrix is None else _learn_matrix(matrix, names, weights)
     if numbers and matrix is not None:
         for number, values in zip(numbers, matrix.T, strict=True):
             refuse_codes(table.column(number.column), values, (number.low, number.high))
@@ -60,20 +66,17 @@ def learn_features(
     features, gaps, remarks = [], {}, Notes()
     for name in names:
         named, column = name in (*roles.features, *references, roles.around), table.column(name)
-        if name in table.untitled and not named:
-            remarks.add(
-                f"Column {name!r} has no name in the header, and was left out. To use it, name it.",
-                about=("untitled", name),
-            )
-            continue
         if name in table.index and not named:
             continue
-        learned = _learn_feature(
-            replace(column, categorical=True) if name in references else column, weights, named, remarks
-        )
-        if learned:
-            features.append(_with_reference(learned[0], references.get(name)))
-            gaps[name] = learned[1]
+        try:
+            if name in table.untitled and not named:
+                raise _UselessColumnError("untitled", "has no name in the header", " To use it, name it.")
+            column = replace(column, categorical=True) if name in references else column
+            feature, gaps[name] = _learn_feature(column, weights, named, remarks)
+            features.append(_with_reference(feature, references.get(name)))
+        except _UselessColumnError as useless:
+            kind, reason, remedy = useless.args
+            remarks.add(f"Column {name!r} {reason}, and was left out.{remedy}", about=(kind, name))
     if not features and (names or not (roles.ignore or roles.intercept_only)):
         reasons = (
             " ".join(remarks)
@@ -84,20 +87,17 @@ def learn_features(
     return features, gaps
 
 
-def _learn_feature(column: Column, weights: Array, insist: bool, notes: Notes) -> tuple[Single, Mask] | None:
-    """The column as a feature and (n,) its gaps, or None if it is of no use. `insist` keeps identifiers."""
+def _learn_feature(column: Column, weights: Array, named: bool, notes: Notes) -> tuple[Single, Mask]:
+    """The column as a feature and (n,) its gaps. An identifier is kept if the user `named` it."""
     if not column.categorical and not _holds_codes(column):
         values, strays = parse_numbers(column)
-        # One value among many rows teaches nothing, and would be stored.
+        # A single value among many rows has no slope, and the model would store it as the fill.
         if not strays.any() and np.count_nonzero(~np.isnan(values)) <= (len(values) >= 20):
             but = "" if np.isnan(values).all() else " but for one row"
-            notes.add(
-                f"Column {column.name!r} is empty{but}, and was left out.", about=("empty", column.name)
-            )
-            return None
-        if not (insist or strays.any()) and _numbers_the_rows(column.name, values):
-            _note_identifier(column.name, "numbers the rows", setting("features"), notes)
-            return None
+            raise _UselessColumnError("empty", f"is empty{but}", "")
+        if not (named or strays.any()) and _numbers_the_rows(column.name, values):
+            remedy = f" To use it, name it in {setting('features')}."
+            raise _UselessColumnError("identifier", "numbers the rows", remedy)
         if strays.any() and holds_dates(column):
             refuse_split_century(column, values := read_dates(column))
             order = column.notation.day_firsts.get(column.name)
@@ -106,7 +106,7 @@ def _learn_feature(column: Column, weights: Array, insist: bool, notes: Notes) -
             column.refuse_strays(strays, "a number")
             refuse_codes(column, finite(column, values))
             return Number(column.name, *_summary(values, weights)), np.isnan(values)
-    return _learn_category(column, weights, insist, notes)
+    return _learn_category(column, weights, named, notes)
 
 
 def _numbers_the_rows(name: str, values: Array) -> bool:
@@ -117,13 +117,6 @@ def _numbers_the_rows(name: str, values: Array) -> bool:
     values = values[np.isfinite(values)]
     distinct = len(np.unique(values)) == len(values) >= 6 and (values == values.round()).all()
     return bool(distinct and (_KEY.fullmatch(words) or np.ptp(values) < 2 * len(values)))
-
-
-def _note_identifier(name: str, reason: str, remedy: str, notes: Notes) -> None:
-    notes.add(
-        f"Column {name!r} {reason}, and was left out. To use it, name it in {remedy}.",
-        about=("identifier", name),
-    )
 
 
 def _with_reference(feature: Single, level: str | None) -> Single:
@@ -146,7 +139,7 @@ def _holds_codes(column: Column) -> bool:
         if cell is not None and cell != ""
     ):
         return False
-    words = [word for word in column.distinct[0] if word]
+    words = [word for word in column.words if word]
     return (
         len(set(map(len, words))) == 1 and all(map(str.isdigit, words)) and any(map(_CODE.fullmatch, words))
     )
@@ -157,22 +150,22 @@ def _meant_as_numbers(column: Column, values: Array, strays: Mask) -> bool:
     numbers = values[~np.isnan(values)]
     if not len(numbers):
         return False
-    words = np.unique(column.distinct[1][strays])
+    words = np.unique(column.codes[strays])
     if len(np.unique(numbers)) > max(_FEW_NUMBERS, len(words)):
         return True
     recurring = strays.sum() >= max(3 * len(words), 0.1 * len(values))
-    worded = any(letter.isalnum() for code in words for letter in column.distinct[0][code])
+    worded = any(letter.isalnum() for code in words for letter in column.words[code])
     return bool(len(numbers) >= strays.sum() and not (recurring and worded))
 
 
 def _summary(values: Array, weights: Array) -> tuple[float, float, float]:
     present = ~np.isnan(values)
     values, weights = values[present], weights[present]
-    return central_mean(values, weights), float(values.min()), float(values.max())
+    return _central_mean(values, weights), float(values.min()), float(values.max())
 
 
-def _learn_category(column: Column, weights: Array, insist: bool, notes: Notes) -> tuple[Single, Mask] | None:
-    (words, codes), gaps = column.distinct, column.absent()
+def _learn_category(column: Column, weights: Array, named: bool, notes: Notes) -> tuple[Single, Mask]:
+    words, codes, gaps = column.words, column.codes, column.absent()
     given = [word for word in words if word.lower() not in NO_NUMBER]
     if column.categorical and given and all(map(_WHOLE.fullmatch, given)):
         # Codes that passed through floats are written 1.0, and their gaps NA.
@@ -185,20 +178,18 @@ def _learn_category(column: Column, weights: Array, insist: bool, notes: Notes) 
         merged[unicodedata.normalize("NFC", words[code])] += float(totals[code])
     values, filled, total = tuple(sorted(merged)), int((~gaps).sum()), math.fsum(merged.values())
     if not values:
-        notes.add(f"Column {column.name!r} is empty, and was left out.", about=("empty", column.name))
-        return None
-    identifies = len(values) >= max(0.9 * filled, 6) or len(values) > max(filled / 2, 50)
-    if not (insist or column.categorical):
+        raise _UselessColumnError("empty", "is empty", "")
+    if not (named or column.categorical):
         _refuse_quantities(column, values)
-    if identifies and not (insist or column.categorical):
-        reason = f"looks like an identifier, with {len(values):,} different texts in {filled:,} rows"
-        _note_identifier(column.name, reason, f"{setting('categorical')} or {setting('features')}", notes)
-        return None
+        if len(values) >= max(0.9 * filled, 6) or len(values) > max(filled / 2, 50):
+            reason = f"looks like an identifier, with {len(values):,} different texts in {filled:,} rows"
+            remedy = f" To use it, name it in {setting('categorical')} or {setting('features')}."
+            raise _UselessColumnError("identifier", reason, remedy)
     check_categories(
         column.name, len(values), f"Merge the rare ones, or leave it out{either('', ' (--ignore)')}."
     )
     if not column.categorical:
-        _note_doubts(column.name, values, notes)
+        _note_odd_categories(column.name, values, notes)
     return Category(column.name, values, tuple(merged[value] / total for value in values)), gaps
 
 
@@ -212,7 +203,7 @@ def _refuse_quantities(column: Column, values: tuple[str, ...]) -> None:
         )
 
 
-def _note_doubts(name: str, values: tuple[str, ...], notes: Notes) -> None:
+def _note_odd_categories(name: str, values: tuple[str, ...], notes: Notes) -> None:
     quantities = [value for value in values if _QUANTITY.fullmatch(value)]
     if len(quantities) > 1 and 2 * len(quantities) >= len(values):
         notes.add(
@@ -228,3 +219,28 @@ def _note_doubts(name: str, values: tuple[str, ...], notes: Notes) -> None:
         if other != value:
             notes.add(f"Column {name!r} has both {quoted(other)} and {quoted(value)}, as two categories.")
             break
+
+
+def _central_mean(values: Array, weights: Array) -> float:
+    """The mean of the five or six values around the weighted median, which alone would be one row's value."""
+    if weights.min() == weights.max():
+        ordered, first, last = np.sort(values), (len(values) - 1) // 2, len(values) // 2
+    else:
+        order = np.lexsort((weights, values))
+        ordered, below = values[order], np.cumsum(weights[order] / weights.max())
+        first, last = np.searchsorted(below, below[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12])).tolist()
+    central = ordered[max(min(first - 2, len(values) - 5), 0) : max(last + 3, 5)].tolist()
+    return float(min(max(math.fsum(value / len(central) for value in central), central[0]), central[-1]))
+
+
+def _learn_matrix(matrix: Array, names: Sequence[str], weights: Array) -> list[Number] | None:
+    """A feature for each column, or None unless all values are finite.
+
+    No training row needs the fills, so above 1,000 rows they come from an even sample of the rows.
+    """
+    low, high = column_ranges(matrix)
+    if not (np.isfinite(low).all() and np.isfinite(high).all()):
+        return None
+    rows = np.linspace(0, len(matrix) - 1, min(len(matrix), _MEDIAN_ROWS)).astype(np.intp)
+    fills = [_central_mean(values, weights[rows]) for values in matrix[rows].T]
+    return [Number(*record) for record in zip(names, fills, low.tolist(), high.tolist(), strict=True)]

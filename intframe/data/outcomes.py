@@ -1,23 +1,28 @@
-"""The columns that are not features, and the rows that they rule out."""
+"""The columns that are not features: target, weights, groups and times, and the rows that they rule out."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from intframe.contract import Array, InputError, Mask, setting
+from intframe.contract import Array, Indices, InputError, Mask, setting
 from intframe.contract.dataset import Dataset
+from intframe.contract.limits import check_categories
 from intframe.contract.notes import Notes
-from intframe.data import codes, footer
+from intframe.data import checks, totals
 from intframe.data.censoring import read_ends
-from intframe.data.features import meaning
-from intframe.data.files.column import Cells, Column, parse_numbers, read_numbers
+from intframe.data.features import match, meaning
+from intframe.data.files.column import Cells, Column, finite, parse_numbers, read_numbers
 from intframe.data.files.dates import holds_dates, read_dates
-from intframe.data.files.notation import is_number
+from intframe.data.files.notation import MISSING, is_number, spell_number
 from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
-from intframe.data.labels import ClassType, read_labels
+
+ClassType = Literal["text", "integer", "float", "boolean"]
+NO_CLASSES: tuple[tuple[str, ...], ClassType] = ((), "text")
 
 
 def bare_rows(table: Table) -> Dataset:
@@ -31,10 +36,10 @@ def weighted_rows(table: Table, roles: Roles, levels: Mapping[str, Sequence[str]
     if not len(table):
         raise InputError("The table has a header but no rows.")
     name = roles.weight
-    totals = footer.total_rows(table, [*roles.ends, *roles.offered(table.columns)], levels)
-    if totals.any():
-        notes.add(footer.described(table, totals, kept=False))
-        table = table.at(table.places[~totals])
+    found = totals.total_rows(table, [*roles.ends, *roles.offered(table.columns)], levels)
+    if found.any():
+        notes.add(totals.described(table, found, kept=False))
+        table = table.at(table.places[~found])
     weights = np.ones(len(table)) if name is None else _read_weights(table.column(name))
     if table.from_file:
         notes.count(f"Rows whose weight {name!r} is 0 were left out", int((weights == 0).sum()))
@@ -58,9 +63,9 @@ def with_ends(rows: Dataset, table: Table, roles: Roles, notes: Notes) -> Datase
     """Those of the rows that have a point or interval target, with it."""
     lower, upper = read_ends(table, roles, notes)
     for name, values in zip(roles.ends, (lower, upper), strict=False):
-        codes.refuse_codes(table.column(name), values)
+        checks.refuse_codes(table.column(name), values)
     if roles.target is not None:
-        codes.refuse_possible_zeros(table.column(roles.target), lower)
+        checks.refuse_possible_zeros(table.column(roles.target), lower)
     return _without(replace(rows, lower=lower, upper=upper), np.isnan(lower), roles, notes)
 
 
@@ -69,7 +74,7 @@ def with_labels(
 ) -> Dataset:
     """Those of the rows that have a class, with it."""
     column = table.column(roles.ends[0])
-    labels, absent = read_labels(column, classes, kind)
+    labels, absent = _read_labels(column, classes, kind)
     unseen = (labels < 0) & ~absent
     notes.count(
         f"Column {column.name!r} has classes that the model has not seen, such as {column.quote(unseen)}",
@@ -112,8 +117,7 @@ def with_groups(rows: Dataset, table: Table, name: str | None) -> Dataset:
         return rows
     column = table.at(rows.places).column(name)
     _refuse_gaps(column, column.absent(), "group")
-    words, positions = column.distinct
-    return replace(rows, groups=np.array(words, dtype=object).argsort().argsort()[positions])
+    return replace(rows, groups=np.array(column.words, dtype=object).argsort().argsort()[column.codes])
 
 
 def with_context(
@@ -132,20 +136,16 @@ def with_context(
     if roles.calibrate_by is not None:
         # A number is spelled one way in any source, and what is missing is blank.
         column = table.column(roles.calibrate_by)
-        texts = np.array(
-            [word if word in literal else meaning(word) for word in column.distinct[0]], dtype=object
-        )
-        rows = replace(rows, strata=np.where(column.absent_words(), "", texts)[column.distinct[1]])
+        texts = np.array([word if word in literal else meaning(word) for word in column.words], dtype=object)
+        rows = replace(rows, strata=np.where(column.absent_words(), "", texts)[column.codes])
     return rows
 
 
 def literal_strata(table: Table, name: str | None) -> tuple[str, ...]:
     """The values that only their spelling tells from another, as 007 beside 7 and 1.10 beside 1.1."""
-    words = (
-        {word.removesuffix(".0") for word in table.column(name).distinct[0] if is_number(word)}
-        if name
-        else set()
-    )
+    if not name:
+        return ()
+    words = {word.removesuffix(".0") for word in table.column(name).words if is_number(word)}
     counts = Counter(map(meaning, words))
     return tuple(sorted(word for word in words if counts[meaning(word)] > 1 and word != meaning(word)))
 
@@ -153,12 +153,65 @@ def literal_strata(table: Table, name: str | None) -> tuple[str, ...]:
 def side_values(column: Column) -> Cells:
     """(n,) the numbers, NaN where missing, or if there are words the texts, blank where missing."""
     values, strays = parse_numbers(column)
-    if not strays.any():
-        return values
-    words, positions = column.distinct
-    return np.where(column.absent_words(), "", np.array(words, dtype=object))[positions]
+    return np.where(column.absent(), "", column.texts) if strays.any() else values
 
 
 def _refuse_gaps(column: Column, gaps: Mask, role: str) -> None:
     if gaps.any():
         raise InputError(f"The {role} {column.name!r} is missing in {column.where(gaps)}. Give each row one.")
+
+
+def learn_classes(table: Table, roles: Roles) -> tuple[tuple[str, ...], ClassType]:
+    """The classes as text, in the order in which numpy sorts their values, and their type.
+
+    In a file 1 and 2 are numbers, unless written 01 and 02. From Python, text stays text.
+    """
+    if roles.target is None:
+        raise InputError(f"A classifier needs one column of classes, not two ends. Give {setting('target')}.")
+    column, from_file = table.column(roles.target), table.from_file
+    values, strays = parse_numbers(column)
+    words, present = column.words, ~np.isnan(values)
+    first = column.cells[int(present.argmax())]
+    padded = any(len(word) > 1 and word[0] == "0" and word.isdigit() for word in words)
+    kind: ClassType
+    if strays.any() or padded or (isinstance(first, str) and not from_file):
+        kind, classes = "text", sorted(column.present_words(MISSING))
+    elif str(first).strip().lower() in ("true", "false"):
+        kind, classes = "boolean", [str(bool(value)) for value in np.unique(values[present])]
+    elif (fractional := present & (finite(column, values) != np.round(values))).any():
+        raise InputError(
+            f"Unknown label type: column {column.name!r} is continuous ({column.quote(fractional)} in "
+            f"{column.where(fractional)}), and a classifier needs classes. Use a regression method."
+        )
+    else:
+        kind = "float" if isinstance(first, float | np.floating) and not from_file else "integer"
+        codes, rows = np.unique(column.codes[present], return_index=True)
+        spelled = zip((words[code] for code in codes), values[present][rows], strict=True)
+        # A long integer has all its digits only in its text.
+        classes = list(
+            map(str, sorted({int(word if word.isdecimal() else value) for word, value in spelled}))
+        )
+    check_categories(column.name, len(classes), "A classifier needs classes: is this the right target?")
+    return tuple(classes), kind
+
+
+def class_values(classes: tuple[str, ...], kind: ClassType) -> NDArray[Any]:
+    """(classes,) the classes in the type that they came in."""
+    if kind == "text":
+        return np.array(classes, dtype=object)
+    if kind == "boolean":
+        return np.array([name == "True" for name in classes])
+    return np.array([float(name) if kind == "float" else int(name) for name in classes])
+
+
+def _read_labels(column: Column, classes: tuple[str, ...], kind: ClassType) -> tuple[Indices, Mask]:
+    """(n,) positions in `classes`, -1 for any other, and (n,) the rows that have no label."""
+    labels = match(column.words, classes)[column.codes]
+    if kind == "text":
+        return labels, column.absent()
+    values, strays = parse_numbers(column)
+    other = (labels < 0) & ~np.isnan(values)
+    if other.any():
+        spelled = [spell_number(float(value)) for value in class_values(classes, kind)]
+        labels[other] = match([spell_number(value) for value in values[other].tolist()], spelled)
+    return labels, np.isnan(values) & ~strays

@@ -2,25 +2,23 @@
 
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from intframe.contract import InputError, Task, either, setting
 from intframe.contract.dataset import Dataset
 from intframe.contract.limits import check_size
 from intframe.contract.notes import Notes
-from intframe.data import censoring, doubts, encoding, footer, labels, outcomes
-from intframe.data.alignment import align
-from intframe.data.features import Category, Feature, Number, join_boxes, singles
+from intframe.data import censoring, encoding, outcomes, totals
+from intframe.data.checks import check_features
+from intframe.data.features import Box, Category, Feature, Number, box_pairs, join_boxes, singles, spans
+from intframe.data.files.column import listed
 from intframe.data.files.roles import Roles
-from intframe.data.files.table import Table
+from intframe.data.files.table import Table, loosely
 from intframe.data.inference import learn_features
-from intframe.data.intervals import holds_intervals
-from intframe.data.leaks import refuse_leaks
 
 _SIDE_COLUMNS = {
     "weight": ("sample_weight", "these rows all count alike, give each the weight 1"),
@@ -60,7 +58,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     classes: tuple[str, ...] = ()
-    class_type: labels.ClassType = "text"
+    class_type: outcomes.ClassType = "text"
     time_day_first: bool | None = None
     literal_strata: tuple[str, ...] = ()
 
@@ -88,9 +86,8 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     @cached_property
     def dummies(self) -> tuple[tuple[int, int], ...]:
         """For each category, the first of its 0/1 features and the one after its last."""
-        edges = accumulate((len(feature.names) for feature in self.features), initial=0)
-        spans = zip(self.features, pairwise(edges), strict=True)
-        return tuple(span for feature, span in spans if isinstance(feature, Category))
+        pairs = zip(self.features, spans(self.features), strict=True)
+        return tuple((own.start, own.stop) for feature, own in pairs if isinstance(feature, Category))
 
     @property
     def levels(self) -> dict[str, tuple[str, ...]]:
@@ -116,15 +113,15 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
 
     def class_values(self) -> NDArray[Any]:
         """(classes,) the classes in the type that they came in."""
-        return labels.class_values(self.classes, self.class_type)
+        return outcomes.class_values(self.classes, self.class_type)
 
     def encode(self, table: Table, notes: Notes) -> Dataset:
         """The features of every row, in order."""
-        table, features = align(self, self._like_training(table), notes)
+        table, features = _align(self, self._like_training(table), notes)
         if table.from_file:
             numbers = [one.column for one in singles(features) if isinstance(one, Number)]
-            if (totals := footer.total_rows(table, numbers, self.levels)).any():
-                notes.add(footer.described(table, totals, kept=True))
+            if (found := totals.total_rows(table, numbers, self.levels)).any():
+                notes.add(totals.described(table, found, kept=True))
         rows = outcomes.bare_rows(table)
         if self.roles.missing == "error":
             outcomes.whole_rows(rows, encoding.gaps(table, features), "error", notes)
@@ -134,17 +131,16 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     def labelled(self, table: Table, notes: Notes, roles: Roles | None = None) -> Dataset:
         """The rows that have a target, with it. `roles` names the target, weight and group anew."""
         whole = self._like_training(table)
-        table, features = align(self, whole, notes)
+        table, features = _align(self, whole, notes)
         beside = whole if whole.appended else table  # Where the target, weight and group are.
         roles = self._roles_in(beside, roles)
         rows = outcomes.weighted_rows(beside, roles, self.levels, notes)
+        targets = beside.at(rows.places)
         if self.classes:
-            rows = outcomes.with_labels(
-                rows, beside.at(rows.places), roles, self.classes, self.class_type, notes
-            )
+            rows = outcomes.with_labels(rows, targets, roles, self.classes, self.class_type, notes)
         else:
-            targets = beside.at(rows.places)
-            rows = outcomes.with_ends(rows, targets, self._target_like_training(targets, roles, notes), notes)
+            flagged = censoring.roles_like_training(targets, roles, self.roles, notes)
+            rows = outcomes.with_ends(rows, targets, flagged, notes)
         if self.roles.missing != "impute":
             gaps = encoding.gaps(table.at(rows.places), features)
             rows = outcomes.whole_rows(rows, gaps, self.roles.missing, notes)
@@ -167,7 +163,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         table = self._like_training(table)
         if not table.named and table.from_file and len(table.columns) == len(self.header):
             table = replace(table, columns=self.header)
-        roles = self._target_like_training(table, roles or self.roles, notes)
+        roles = censoring.roles_like_training(table, roles or self.roles, self.roles, notes)
         lower, upper = censoring.read_ends(table, roles, notes)
         absent = np.isnan(lower)
         notes.count("Rows without a target are taken to be open at both ends", int(absent.sum()))
@@ -187,11 +183,11 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         self, rows: Dataset, table: Table, features: tuple[Feature, ...], notes: Notes, checked: bool = False
     ) -> Dataset:
         """The rows with what `features` read from the table. `checked` is as for `encoding.encode`."""
-        encoded = encoding.encode(table, features, notes, checked)
-        if self.boxed and "radii" not in encoded:
-            encoded["radii"] = np.zeros(encoded["features"].shape)
+        rows = encoding.encode(rows, table, features, notes, checked)
+        if self.boxed and not any(isinstance(feature, Box) for feature in features):
+            rows = replace(rows, radii=np.zeros(rows.features.shape))
         notes.add(*table.notation.guesses)
-        return replace(rows, **encoded, names=self.names, classes=self.classes, dummies=self.dummies)
+        return replace(rows, names=self.names, classes=self.classes, dummies=self.dummies)
 
     def _like_training(self, table: Table) -> Table:
         """The table, read with what the training file showed about its notation."""
@@ -199,31 +195,6 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         trained = self.decimal if notation.separator == self.separator or len(table.columns) == 1 else None
         notation = replace(notation, na=notation.na + self.na, not_na=self.roles.not_na, trained=trained)
         return replace(table, notation=notation)
-
-    def _target_like_training(self, table: Table, roles: Roles, notes: Notes) -> Roles:
-        """The roles, with the training target's flag and its way with blank ends."""
-        stored = self.roles.with_flag_value(table)
-        roles, flag = roles.with_flag_value(table), stored.censored or stored.event
-        roles = replace(roles, blank_ends_open=roles.blank_ends_open or stored.blank_ends_open)
-        if roles.target is None:
-            return censoring.survival_roles(
-                table, replace(roles, censored=None, event=None), notes, bool(stored.event)
-            )
-        if not (roles.censored or roles.event):
-            flags = ("censored", "censoring", "event", "flag_value")
-            roles = replace(roles, **{name: getattr(stored, name) for name in flags})
-        if flag and flag == (roles.censored or roles.event) and not table.matches(flag):
-            if not holds_intervals(table.column(roles.ends[0])):
-                remedy = either(
-                    "Give y as as_intervals(y, ...) with the flags, or without them if every value is exact.",
-                    "Add that column, or name another with --censored or --event. If every value is exact, "
-                    f"pass --lower {roles.target!r} --upper {roles.target!r}.",
-                )
-                raise InputError(
-                    f"The model was fitted with the flags {flag!r}, and these rows have none. {remedy}"
-                )
-            return replace(roles, censored=None, event=None)
-        return roles
 
     def _roles_in(self, table: Table, given: Roles | None) -> Roles:
         """The roles given, or else the stored ones, with any stored weight and group that is there."""
@@ -246,7 +217,7 @@ def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schem
         )
     rows = outcomes.weighted_rows(table, roles, {}, notes)
     table = table.at(rows.places)
-    classes, class_type = labels.learn_classes(table, roles) if labelled else labels.NO_CLASSES
+    classes, class_type = outcomes.learn_classes(table, roles) if labelled else outcomes.NO_CLASSES
     if labelled:
         rows = outcomes.with_labels(rows, table, roles, classes, class_type, notes)
     else:
@@ -289,9 +260,68 @@ def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schem
         literal_strata=literal,
     )
     rows = schema.with_features(rows, table, schema.features, notes, checked=not gaps)
-    if not labelled:
-        censoring.refuse_unused_flags(learned, rows, table, roles)
-        doubts.note_pairs(learned, table, roles.boxes, notes)
-    refuse_leaks(rows, table, schema.features, roles)
-    doubts.note_features(rows, table, schema.features, notes)
+    check_features(rows, table, schema.features, roles, notes)
     return schema, rows
+
+
+def _align(schema: Schema, table: Table, notes: Notes) -> tuple[Table, tuple[Feature, ...]]:
+    """The table with the model's names, and the features that read it.
+
+    Columns with the model's names or integer labels are found in any order, and unnamed ones are matched by
+    position. What was passed beside `X` is left out, so that it cannot be taken for a feature.
+    """
+    count = len(table.columns) - table.appended
+    table = replace(table, columns=table.columns[:count], cells=table.cells[:count], appended=0)
+    features = _adapted(schema, table)
+    absent = [one.column for one in singles(features) if not _has(schema, table, one.column)]
+    if table.numbered and not absent:
+        return table, features
+    names = _names_by_position(schema, table)
+    if names is not None and (not table.named or (absent and not schema.named and not table.from_file)):
+        if table.named:
+            notes.add("The model was fitted without column names, so the columns were matched by position.")
+        table = replace(table, columns=names)
+        return table, _adapted(schema, table)
+    if not table.named and (absent or not table.from_file):
+        given, expected = (count // 2, len(schema.features)) if table.boxed else (count, len(schema.offered))
+        raise InputError(
+            f"X has {given} features, but intframe is expecting {expected} features as input. "
+            f"Give the model's columns in order ({listed(schema.offered)}), or by name."
+        )
+    if absent:
+        what = f"column{'s' * (len(absent) > 1)} {listed(absent)}"
+        raise InputError(f"The model needs the {what}, which the table lacks. {table.advice(absent[0])}")
+    return table, features
+
+
+def _has(schema: Schema, table: Table, name: str) -> bool:
+    """Whether the table has this column. One that training told apart from it by case does not count."""
+    return any(found == name or found not in schema.header for found in table.matches(name))
+
+
+def _names_by_position(schema: Schema, table: Table) -> tuple[str, ...] | None:
+    """The model's names for the table's columns, if there is a reading with that many."""
+    layouts = [schema.offered, schema.inputs] + [schema.header] * table.from_file
+    if schema.boxed:
+        stems = tuple(f.name if isinstance(f, Box) else f.column for f in schema.features)
+        layouts.append(stems)
+        if table.boxed:
+            layouts = [tuple(f"{stem}_{end}" for stem in stems for end in ("lower", "upper"))]
+    return next((names for names in layouts if len(set(names)) == len(table.columns)), None)
+
+
+def _adapted(schema: Schema, table: Table) -> tuple[Feature, ...]:
+    """The features, where a model of boxes takes points for them, and boxes for its plain columns."""
+    return tuple(_box_or_point(one, schema, table) if schema.boxed else one for one in schema.features)
+
+
+def _box_or_point(feature: Feature, schema: Schema, table: Table) -> Feature:
+    if isinstance(feature, Category) or all(_has(schema, table, one.column) for one in singles([feature])):
+        return feature
+    box = feature if isinstance(feature, Box) else Box(feature.column, feature, feature)
+    pairs = [ends for stem, *ends in box_pairs(table) if loosely(stem) == loosely(box.name)]
+    for lower, upper in [*pairs, (box.name, box.name)]:
+        if table.matches(lower) and table.matches(upper):
+            ends = structs.replace(box.lower, column=lower), structs.replace(box.upper, column=upper)
+            return Box(box.name, *ends)
+    return feature

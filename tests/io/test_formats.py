@@ -73,7 +73,7 @@ def test_a_range_index_that_no_longer_matches_the_rows_is_dropped():
 
 
 def test_a_parquet_file_past_the_limit_is_refused_by_its_metadata(monkeypatch):
-    monkeypatch.setattr("intframe.data.files.typed_files.MAX_CELLS", 5)
+    monkeypatch.setattr("intframe.data.files.reading.MAX_CELLS", 5)
     with refused("has 6 cells, and the limit is 5"):
         table_from(saved(pd.DataFrame({"a": [1, 2, 3], "y": 1}), "parquet"))
 

@@ -61,11 +61,7 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 
 def from_arrays(
-    X: Any,
-    y: Any,
-    task: Task,
-    sample_weight: Any = None,
-    groups: Any = None,
+    X: Any, y: Any, task: Task, sample_weight: Any = None, groups: Any = None
 ) -> tuple[Table, Roles]:
     """The arguments of an estimator's `fit` as one table, and the roles of its columns.
 
@@ -75,19 +71,22 @@ def from_arrays(
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     table = as_table(np.empty((len(y), 0)) if X is None and hasattr(y, "__len__") else X)
     table, roles = with_target(table, y, Roles(), "y", most=1 if task.has_classes else 2)
-    if sample_weight is not None:
-        weights = np.full(len(table), sample_weight) if np.isscalar(sample_weight) else sample_weight
-        table, (name,) = append(table, weights, "sample_weight")
-        roles = replace(roles, weight=name)
-    if groups is not None:
-        table, (name,) = append(table, groups, "groups")
-        roles = replace(roles, group=name)
-    return table, roles
+    weights = np.full(len(table), sample_weight) if np.isscalar(sample_weight) else sample_weight
+    return with_roles(table, roles, weight=(weights, "sample_weight"), group=(groups, "groups"))
+
+
+def with_roles(table: Table, roles: Roles, **arguments: tuple[Any, str]) -> tuple[Table, Roles]:
+    """The table with a column for each role that has values. Each comes with its argument's name."""
+    names: dict[str, Any] = {}
+    for role, (values, what) in arguments.items():
+        if values is not None:
+            table, (names[role],) = _append(table, values, what)
+    return table, replace(roles, **names)
 
 
 def with_target(table: Table, y: Any, roles: Roles, what: str, most: int = 2) -> tuple[Table, Roles]:
     """The table with a target of one column or two, and the roles with their names."""
-    table, names = append(table, y, what, most)
+    table, names = _append(table, y, what, most)
     if len(names) == 1:
         return table, replace(roles, target=names[0], lower=None, upper=None)
     flags = [name for name in names if table.column(name).cells.dtype.kind == "b"]
@@ -97,7 +96,7 @@ def with_target(table: Table, y: Any, roles: Roles, what: str, most: int = 2) ->
     return table, replace(roles, target=None, lower=names[0], upper=names[1])
 
 
-def append(table: Table, values: Any, what: str, most: int = 1) -> tuple[Table, tuple[str, ...]]:
+def _append(table: Table, values: Any, what: str, most: int = 1) -> tuple[Table, tuple[str, ...]]:
     """The table with one or two more columns, and their names, which are the caller's if those are free."""
     if is_frame(values) or is_records(values):
         labels, series = named_columns(values, what) or ([], [])

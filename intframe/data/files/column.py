@@ -35,8 +35,8 @@ _CONTAINERS = {dict, list, set, tuple, complex, np.ndarray}
 _DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 _THOUSANDS = re.compile(r"[$£¥₹(]|,000$|^-?\d{3}$|\d\d,")
 """What shows, between commas, that a comma groups thousands: money, or values like 950 and 12,500."""
-_VOTERS = 1_000
-"""How many of a column's different numbers have a say in its decimal mark."""
+_DECIMAL_SAMPLE = 1_000
+"""How many of a column's different numbers are examined for its decimal mark."""
 
 
 class CellTypeError(InputError, TypeError):
@@ -60,9 +60,23 @@ class Column:
     notation: Notation
     categorical: bool = False
 
+    @property
+    def words(self) -> list[str]:
+        """The different texts, without the spaces around them."""
+        return self._distinct[0]
+
+    @property
+    def codes(self) -> Indices:
+        """(n,) the position in `words` of each row's text."""
+        return self._distinct[1]
+
+    @property
+    def texts(self) -> NDArray[np.object_]:
+        """(n,) each row's text."""
+        return np.array(self.words, dtype=object)[self.codes]
+
     @cached_property
-    def distinct(self) -> tuple[list[str], Indices]:
-        """The different texts, without the spaces around them, and (n,) each row's position among them."""
+    def _distinct(self) -> tuple[list[str], Indices]:
         if self.cells.dtype.kind in "fiubM":
             values, positions = np.unique(self.cells, return_inverse=True)
             values = values.astype("datetime64[us]") if values.dtype.kind == "M" else values
@@ -72,7 +86,13 @@ class Column:
         if types == {str, type(None)}:
             texts = [text or "" for text in texts]
         elif types != {str}:
-            self._refuse_containers(types & _CONTAINERS)
+            if types & _CONTAINERS:
+                rows = np.array([type(cell) in _CONTAINERS for cell in texts])
+                raise CellTypeError(
+                    f"Column {self.name!r} holds a {type(texts[rows.argmax()]).__name__} in "
+                    f"{self.where(rows)}, but each cell of that argument must be a string, a number or a "
+                    "date."
+                )
             texts = [spell(cell) for cell in texts]
         words: dict[str, int] = {}
         codes = {text: words.setdefault(text.strip(), len(words)) for text in dict.fromkeys(texts)}
@@ -81,17 +101,26 @@ class Column:
     def absent_words(self, spellings: frozenset[str] = MISSING) -> Mask:
         """Which of the different texts spell "missing"."""
         own = self.notation.na
-        return np.array([word.lower() in spellings or word in own for word in self.distinct[0]], dtype=bool)
+        return np.array([word.lower() in spellings or word in own for word in self.words], dtype=bool)
 
     def absent(self, spellings: frozenset[str] = MISSING) -> Mask:
         """(n,) the cells that spell "missing"."""
-        return self.absent_words(spellings)[self.distinct[1]]
+        return self.absent_words(spellings)[self.codes]
+
+    def present_words(self, spellings: frozenset[str] = NO_NUMBER) -> list[str]:
+        """The different texts that do not spell "missing"."""
+        return list(compress(self.words, ~self.absent_words(spellings)))
+
+    def refuse(self, rows: Mask, why: str) -> None:
+        """Refuse the marked cells, if there are any. `why` completes a sentence that quotes the first."""
+        if np.count_nonzero(rows):
+            raise InputError(f"Column {self.name!r} has {self.quote(rows)} in {self.where(rows)}, {why}.")
 
     def refuse_strays(self, strays: Mask, kind: str) -> None:
         """Refuse the marked cells, which should each be `kind`."""
         if not np.count_nonzero(strays):
             return
-        if strays.all() and len(self.distinct[0]) > 1:
+        if strays.all() and len(self.words) > 1:
             raise InputError(
                 f"Column {self.name!r} has {self.quote(strays)} where {kind} is expected, and every other "
                 "row has such a text too. Check that it is the right column, and how it is written."
@@ -121,14 +150,6 @@ class Column:
     def quote(self, rows: Mask) -> str:
         """The first marked cell, for a message."""
         return quoted(spell(self.cells[int(rows.argmax())]).strip())
-
-    def _refuse_containers(self, types: set[type]) -> None:
-        if types:
-            rows = np.array([type(cell) in types for cell in self.cells])
-            raise CellTypeError(
-                f"Column {self.name!r} holds a {type(self.cells[rows.argmax()]).__name__} in "
-                f"{self.where(rows)}, but each cell of that argument must be a string, a number or a date."
-            )
 
 
 def spell(cell: object) -> str:
@@ -190,7 +211,7 @@ def without_codes(column: Column, values: Array) -> Array:
 
 
 def plain_numbers(column: Column) -> Array | None:
-    """The quick way, for a column without grouping, signs of currency or doubt about its decimal mark."""
+    """(n,) the numbers by a fast cast, or None if there is grouping, a currency or an unclear mark."""
     cells, notation = column.cells, column.notation
     if cells.dtype.kind in "fiub":
         return cells.astype(np.float64, copy=False)
@@ -202,7 +223,9 @@ def plain_numbers(column: Column) -> Array | None:
     sought = "_" if notation.settled(column.name) == "." else ".,_"
     having = {mark: np.flatnonzero(np.strings.find(cells, mark) >= 0) for mark in sought}
     marks = [mark for mark, rows in having.items() if len(rows)]
-    if marks and marks != [notation.settled(column.name) or _vote(cells[having[marks[0]][:20]].tolist())]:
+    if marks and marks != [
+        notation.settled(column.name) or _commonest_mark(cells[having[marks[0]][:20]].tolist())
+    ]:
         return None
     cells = np.strings.replace(cells, ",", ".") if marks == [","] else cells
     filled = (cells != "") & (cells != "NA")
@@ -217,11 +240,15 @@ def plain_numbers(column: Column) -> Array | None:
 
 
 def _written_numbers(column: Column) -> tuple[Array, Mask]:
-    (words, codes), absent = column.distinct, column.absent_words(NO_NUMBER)
-    if all(gone or word.lower() in ("true", "false") for word, gone in zip(words, absent, strict=True)):
+    words, codes, absent = column.words, column.codes, column.absent_words(NO_NUMBER)
+    present = column.present_words()
+    if all(word.lower() in ("true", "false") for word in present):
         truths = np.where(absent, np.nan, [word.lower() == "true" for word in words])
         return truths[codes], np.zeros(len(codes), dtype=bool)
-    if _holds_durations(column, absent):
+    # Durations are written as pandas writes them. 12:30:00 alone is a time of day.
+    if all(map(_DURATION.fullmatch, present)) and any(
+        isinstance(cell, timedelta) or "day" in str(cell) for cell in column.cells
+    ):
         days = np.array([np.nan if gone else _days(word) for word, gone in zip(words, absent, strict=True)])
         return days[codes], np.zeros(len(codes), dtype=bool)
     typed = np.zeros(len(codes), dtype=bool)
@@ -242,22 +269,14 @@ def _written_numbers(column: Column) -> tuple[Array, Mask]:
     return np.where(absent[codes], np.nan, values), np.isnan(values) & ~absent[codes]
 
 
-def _holds_durations(column: Column, absent: Mask) -> bool:
-    """Whether the cells are durations, or written as pandas writes them. 12:30:00 alone is a time of day."""
-    words = compress(column.distinct[0], ~absent)
-    return all(map(_DURATION.fullmatch, words)) and any(
-        isinstance(cell, timedelta) or "day" in str(cell) for cell in column.cells
-    )
-
-
 def _days(duration: str) -> float:
     days, hours, minutes, seconds = (float(part or 0) for part in _DURATION.findall(duration)[0])
     return (86_400 * days + 3_600 * hours + 60 * minutes + seconds) / 86_400
 
 
-def _vote(words: Sequence[str]) -> str | None:
+def _commonest_mark(words: Sequence[str]) -> str | None:
     """The decimal mark that most of the words show beyond doubt, if any does."""
-    votes = Counter(decimal_shown(word.strip()) for word in words[:: len(words) // _VOTERS + 1])
+    votes = Counter(decimal_shown(word.strip()) for word in words[:: len(words) // _DECIMAL_SAMPLE + 1])
     return "," if votes[","] > votes["."] else "." if votes["."] else None
 
 
@@ -265,7 +284,7 @@ def _decimal(column: Column, words: list[str]) -> str:
     """The decimal mark: as stated, as the column shows, or as the rest of the file suggests."""
     notation = column.notation
     marked = [word for word in words if "." in word or "," in word]
-    mark = notation.settled(column.name) or _vote(marked)
+    mark = notation.settled(column.name) or _commonest_mark(marked)
     doubtful = next(filter(is_number, marked), "")
     if mark is None and not doubtful:
         return "."
@@ -274,14 +293,12 @@ def _decimal(column: Column, words: list[str]) -> str:
         mark = "."
     if mark is None:
         point, comma = (spell_number(parse_number(doubtful, mark) or 0.0) for mark in ".,")
-        rows = column.distinct[1] == column.distinct[0].index(doubtful)
+        remedy = either(
+            "Write it so that it reads one way, or convert it to numbers.", "Pass --decimal . or --decimal ,"
+        )
         raise InputError(
-            f"Column {column.name!r} has {doubtful!r} in {column.where(rows)}, which is {point} with a "
-            f"decimal point and {comma} with a decimal comma. "
-            + either(
-                "Write it so that it reads one way, or convert it to numbers.",
-                "Pass --decimal . or --decimal ,",
-            )
+            f"Column {column.name!r} has {doubtful!r} in {column.where(column.texts == doubtful)}, which is "
+            f"{point} with a decimal point and {comma} with a decimal comma. {remedy}"
         )
     notation.decimals[column.name] = mark
     return mark

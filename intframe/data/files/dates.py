@@ -34,7 +34,7 @@ def holds_dates(column: Column) -> bool:
     """Whether most of the cells that are filled have the shape of a date."""
     if column.cells.dtype.kind in "Mfiub":
         return column.cells.dtype.kind == "M"
-    words, codes = map(_with_century, column.distinct[0]), column.distinct[1]
+    words, codes = map(_with_century, column.words), column.codes
     shaped = np.array([bool(_unambiguous(word, True) or _unambiguous(word, False)) for word in words], bool)
     return bool(2 * shaped[codes].sum() > (~column.absent(NO_NUMBER)).sum())
 
@@ -48,7 +48,7 @@ def read_dates(column: Column, day_first: bool | None = None, sliding_century: b
     if column.cells.dtype.kind == "M":
         elapsed = column.cells.astype("datetime64[us]") - np.datetime64(0, "us")
         return np.asarray(elapsed / np.timedelta64(1, "D"), dtype=np.float64)
-    words, codes = column.distinct
+    words, codes = column.words, column.codes
     words = words if sliding_century else list(map(_with_century, words))
     readings = {order: np.array([_unambiguous(word, order) for word in words], object) for order in _ORDERS}
     absent = column.absent(NO_NUMBER)
@@ -62,10 +62,8 @@ def refuse_split_century(column: Column, days: Array) -> None:
     if len(days) >= 10 and np.nanmax(days) - np.nanmin(days) > 90 * 365:
         latest = days == np.nanmax(days)
         if not re.search(r"\d{4}", column.quote(latest)):
-            raise InputError(
-                f"Column {column.name!r} has {column.quote(latest)} in {column.where(latest)}, whose "
-                "century is in doubt: years of two digits are read from 1969 to 2068. Write them in full."
-            )
+            why = "years of two digits are read from 1969 to 2068"
+            column.refuse(latest, f"whose century is in doubt: {why}. Write them in full")
 
 
 def _days(text: str) -> float:
@@ -86,7 +84,7 @@ def _days(text: str) -> float:
 
 def _day_first(column: Column, readings: dict[bool, Cells], trained: bool | None) -> bool:
     """The order of day and month: as stated, as in training, or as dates like 13/02/2024 show."""
-    notation, codes = column.notation, column.distinct[1]
+    notation, codes = column.notation, column.codes
     differ = readings[True] != readings[False]
     only = {order: differ & (readings[not order] == "") for order in _ORDERS}
     order = notation.day_firsts.get(column.name, notation.day_first)

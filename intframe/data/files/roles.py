@@ -1,14 +1,10 @@
 """What each column is for."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from intframe.contract import InputError, setting
-
-if TYPE_CHECKING:
-    from intframe.data.files.table import Table
+from intframe.data.files.table import Table
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract import Array, Indices, InputError, either, setting
+from intframe.contract import Array, Indices, InputError, Mask, either, setting
 from intframe.data.files.column import Cells, Column, listed, parse_numbers, quoted
 from intframe.data.files.notation import Notation, is_number
 
@@ -135,8 +135,7 @@ class Table:
 
     def text(self, name: str) -> NDArray[np.object_]:
         """(n,) the cells' own text, without the spaces around it."""
-        words, codes = self.column(name).distinct
-        return np.array(words, dtype=object)[codes]
+        return self.column(name).texts
 
     def copied(self, name: str) -> Any:
         """(n,) the column to write out again: as it is stored in a Parquet file, or else as its text."""
@@ -168,6 +167,14 @@ class Table:
         first = () if matrix is None or self.cells[0].dtype.kind != "f" else tuple(matrix.T)
         cells = first + tuple(cells[rows] for cells in self.cells[len(first) :])
         return replace(self, cells=cells, places=self.places[rows], matrix=matrix, stored=None)
+
+    def refuse_crossed(self, lower: str, upper: str, crossed: Mask) -> None:
+        """Refuse the marked rows, in which an interval's lower end is above its upper end."""
+        if crossed.any():
+            raise InputError(
+                f"The lower end {lower!r} is above the upper end {upper!r} in "
+                f"{self.column(lower).where(crossed)}. Swap or correct them."
+            )
 
     def hint(self) -> str:
         """What the header suggests has gone wrong in reading the file."""

@@ -1,4 +1,4 @@
-"""Rows that are no data: totals and footnotes."""
+"""Recognising the rows of a table that are totals or footnotes."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -10,9 +10,8 @@ import numpy as np
 
 from intframe.contract import Array, Indices, InputError, Mask
 from intframe.contract.dataset import name_places
-from intframe.data.files.brackets import readings
 from intframe.data.files.column import parse_numbers, spell
-from intframe.data.files.notation import NO_NUMBER, is_number
+from intframe.data.files.notation import NO_NUMBER, is_number, readings
 from intframe.data.files.table import Table
 
 _TOTAL = re.compile(
@@ -72,7 +71,7 @@ def _label(table: Table, row: int, known: Mapping[str, Sequence[str]]) -> tuple[
 
 def _numbers(table: Table, names: Sequence[str]) -> Array:
     """(n, k) the first few of these columns that hold numbers, with 0 for any other cell."""
-    # Totals must have no say in how a column is read, so the notation is a copy.
+    # Totals must not decide a column's decimal mark, so the notation is a copy.
     notation, columns = replace(table.notation, decimals={}), [np.zeros(len(table))]
     numeric = (c for c in map(table.column, names) if any(is_number(spell(cell)) for cell in c.cells[:3]))
     for column in islice(numeric, _SUMMED_COLUMNS):
