@@ -114,14 +114,28 @@ class Method:
         """
         return session.solve(self, problem)
 
-    def model_changed(self, problem: Problem, shortcut: str = "solve") -> bool:
+    def model_changed(self, problem: Problem, shortcut: str | type[Method] = "solve") -> bool:
         """Whether the Pyomo model may differ from the one that `shortcut` was written for.
 
-        It may if the user amends it, or if a subclass overrides `build` and not the shortcut, which is
-        `solve`, `piecewise` or `objective`.
+        It may if the user amends it, or if a subclass overrides `build` and not the shortcut.
+
+        Parameters
+        ----------
+        problem : Problem
+        shortcut : str or type, default="solve"
+            The name of a method that does without the model, such as ``solve``, ``piecewise`` or
+            ``objective``. Inside such a method, pass its class: a subclass may reach it through ``super()``.
+
+        Returns
+        -------
+        bool
         """
-        own = next(vars(kind) for kind in type(self).__mro__ if vars(kind).keys() & {"build", shortcut})
-        return shortcut not in own or problem.amend is not None
+        for kind in type(self).__mro__:
+            if kind is shortcut or shortcut in vars(kind):
+                return problem.amend is not None
+            if "build" in vars(kind):
+                break
+        return True
 
     def solve_budgets(
         self, problem: Problem, budgets: Sequence[float], session: Session

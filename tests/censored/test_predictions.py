@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn.pipeline import make_pipeline
 
 from intframe import InputError, IntervalTargetRegressor, IntframeWarning, load, predict_interval
-from intframe_plugins.metrics.censored import concordance
+from intframe_plugins.metrics import concordance
 from support.command import ROOT, run, run_json
 
 INF = np.inf

@@ -12,6 +12,7 @@ import numpy as np
 from intframe.contract import (
     SEARCH_SECONDS,
     Array,
+    Indices,
     InputError,
     Largest,
     MarginLossName,
@@ -22,6 +23,7 @@ from intframe.contract import (
     Result,
     Session,
     SolveError,
+    Status,
     Takes,
     Task,
     Tunable,
@@ -30,15 +32,24 @@ from intframe.contract import (
     option,
     setting,
 )
-from intframe_plugins.interval_features.collapse import predicted_classes, without_residue
-from intframe_plugins.interval_features.indicator import fit_indicator, indicator_loss, indicator_model
+from intframe_plugins.interval_features.indicator import IndicatorLoss
 from intframe_plugins.interval_features.logistic import fit_logistic, logistic_loss
 from intframe_plugins.interval_features.margins import add_margins, check_size, class_scores, output_names
+from intframe_plugins.search.milp import solve_changed
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
 _RADIUS_SCALES = (1.0, 0.75, 0.5, 0.25, 0.1, 0.0)
+
+_RESIDUE_SIZES = (np.inf, 1e-4, 1e-6, 1e-8)
+"""Slopes under each of these sizes in turn are suspected of being residue."""
+
+_NO_WORSE = 1e-8
+"""A relative rise of the objective that is within the solvers' own tolerance."""
+
+_TIE_BREAK = 1e-9
+"""What a constant model adds to the likeliest class's score, where the hinge leaves the classes tied."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +136,7 @@ class MinimaxClassifier(Method):
                 "change. Set loss to hinge or squared-hinge."
             )
         if self.loss == "indicator":
-            return indicator_model(self, problem)
+            return self._indicator(problem).build(self.model_changed(problem, MinimaxClassifier))
         model = new_model(problem)
         add_margins(model, problem, self.radius_share)
         model.hinge = pyo.Var(model.rows, within=pyo.NonNegativeReals)
@@ -155,19 +166,32 @@ class MinimaxClassifier(Method):
     def solve(self, problem: Problem, session: Session) -> Result:
         check_size(problem)
         if self.loss == "indicator":
-            return fit_indicator(self, problem, session)
-        if type(self).build is not MinimaxClassifier.build or problem.amend is not None:
+            return self._solve_indicator(problem, session)
+        if self.model_changed(problem, MinimaxClassifier):
             return session.solve(self, problem)  # Clearing its residue could break an added constraint.
         if self.loss == "logistic":
             result = fit_logistic(problem, self.row_costs(problem), self.radius_share, session)
         else:
             result = session.solve(self, problem)
         likeliest = int(np.bincount(problem.labels, self.row_costs(problem)).argmax())
-        return without_residue(self, problem, result, likeliest)
+        return _without_residue(self, problem, result, likeliest)
+
+    def _indicator(self, problem: Problem) -> IndicatorLoss:
+        return IndicatorLoss(problem, self.row_costs(problem), self.radius_share)
+
+    def _solve_indicator(self, problem: Problem, session: Session) -> Result:
+        if not self.model_changed(problem, MinimaxClassifier):
+            return self._indicator(problem).fit(replace(self, loss="hinge"), session)
+        result = solve_changed(self, problem, session, "error", ["wins_at_worst_corner"])
+        # The model asks for a margin of 1. A change that limits the scale of the slopes makes that stricter
+        # than a win, so the model's optimum proves nothing about the share of errors.
+        if not self.model_changed(replace(problem, amend=None), "objective"):
+            result = replace(result, objective=self._indicator(problem).value(result.coefficients))
+        return replace(result, status=Status.FEASIBLE, bound=None)
 
     def objective(self, problem: Problem, result: Result) -> float | None:
         if self.loss == "indicator":
-            return indicator_loss(self, problem, result.coefficients)
+            return self._indicator(problem).value(result.coefficients)
         if self.loss == "logistic":
             costs = self.row_costs(problem)
             return logistic_loss(problem, costs, self.radius_share, result.coefficients)
@@ -191,11 +215,11 @@ class MinimaxClassifier(Method):
             brief = (session.within(1.0) if self.loss == "indicator" else session).automatic().at_least(1.0)
             with suppress(SolveError):
                 refit = replace(self, radius_scale=radius_scale).solve(lighter, brief)
-                errors = costs @ (predicted_classes(problem, refit) != problem.labels)
+                errors = costs @ (_predicted_classes(problem, refit) != problem.labels)
                 return bool(errors < 0.9 * (1 - np.bincount(problem.labels, costs).max()))
             return False
 
-        if np.ptp(predicted_classes(problem, result)):
+        if np.ptp(_predicted_classes(problem, result)):
             return []
         constant = "The classifier is a constant: every training row gets the same class."
         if problem.penalised and does_better(self.radius_share):
@@ -220,3 +244,38 @@ class _Quick(MinimaxClassifier):
         if len(problem.classes) > 4 or len(problem.classes) * len(problem.names) > 200:
             raise InputError("The hinge is too slow to try on so many classes and features.")
         return super().solve(problem, session)
+
+
+def _without_residue(method: Method, problem: Problem, result: Result, likeliest: int) -> Result:
+    """The result with 0 for the small slopes that the objective does not need.
+
+    A slope of 1e-10 that a solver leaves behind would decide between tied classes, and pose as a model.
+    """
+    found = result.coefficients.copy()
+    if len(found) > 1:  # Only differences between classes count, except in the l1 penalty.
+        free = slice(0, 1) if problem.l1 else slice(None)
+        found[:, free] -= found[:, free].mean(axis=0)
+    allowed = (result.objective + problem.penalty(found)) * (1 + _NO_WORSE)
+    for size in _RESIDUE_SIZES:
+        cleaned = found.copy()
+        cleaned[:, 1:][np.abs(found[:, 1:]) < size] = 0.0
+        if not cleaned[:, 1:].any():
+            cleaned[:, 0] = _untied(problem, cleaned[:, 0], likeliest)
+        elif np.array_equal(cleaned, found):
+            break
+        loss = method.objective(problem, replace(result, coefficients=cleaned))
+        if loss is not None and loss + problem.penalty(cleaned) <= allowed:
+            return replace(result, coefficients=cleaned, objective=loss)
+    return replace(result, coefficients=found)
+
+
+def _untied(problem: Problem, intercepts: Array, likeliest: int) -> Array:
+    """A constant's intercepts, tilted towards the likeliest class if they are all but 0."""
+    scores = class_scores(problem)
+    tied = np.abs(intercepts).max() <= _RESIDUE_SIZES[1]
+    return np.where(tied, _TIE_BREAK * (scores[likeliest] - scores.mean(axis=0)), intercepts)
+
+
+def _predicted_classes(problem: Problem, result: Result) -> Indices:
+    """(m,) the class at the centre of each box."""
+    return np.asarray((problem.design @ (class_scores(problem) @ result.coefficients).T).argmax(axis=1))

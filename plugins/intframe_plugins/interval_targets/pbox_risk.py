@@ -196,7 +196,7 @@ def minimise_risk(
 
     usable = problem.start is not None and problem.start.shape == (1, problem.design.shape[1])
     start = problem.start if usable else None
-    return solve_at(0.0, start)[0] if risk.power == 1 else _search(solve_at, risk, problem, start)
+    return solve_at(0.0, start)[0] if risk.power == 1 else _find_anchor(solve_at, risk, problem, start)
 
 
 def _keeps_its_shape(model: ConcreteModel) -> bool:
@@ -214,7 +214,7 @@ def _keeps_its_shape(model: ConcreteModel) -> bool:
     )
 
 
-def _search(
+def _find_anchor(
     solve_at: Callable[[float, Array | None], tuple[Result, float]],
     risk: PBoxRisk,
     problem: Problem,

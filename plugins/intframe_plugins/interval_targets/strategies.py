@@ -211,7 +211,7 @@ class Minimax(_Strategy):
         risk = self._pbox_risk(problem)
         if risk is None:
             return session.solve(self, problem)
-        changed = type(self).build is not Minimax.build or problem.amend is not None
+        changed = self.model_changed(problem, Minimax)
         return minimise_risk(self, risk, self._row_risks(problem), problem, session, changed)
 
     def objective(self, problem: Problem, result: Result) -> float | None:

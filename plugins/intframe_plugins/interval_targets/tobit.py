@@ -90,7 +90,7 @@ class Tobit(Method):
                 f"The method {self.name} cannot take a function as {setting('constraints')}, because it "
                 "solves no Pyomo model. Write linear constraints as text, or use minimin."
             )
-        if type(self).build is not Method.build:
+        if self.model_changed(problem, Tobit):
             return session.solve(self, problem)
         scale_slopes = self.scale == "features"
         size = unknowns(problem) * (1 + scale_slopes)

@@ -6,12 +6,15 @@ import pytest
 from scipy.optimize import LinearConstraint, approx_fprime, minimize
 
 from intframe.contract import LinearConstraints
-from intframe_plugins.prediction_intervals.descent import descend, samples
-from intframe_plugins.prediction_intervals.descent.axes import Axes
-from intframe_plugins.prediction_intervals.descent.goal import meet_goal
-from intframe_plugins.prediction_intervals.descent.projection import Projection
+from intframe_plugins.prediction_intervals.descent import descend
+from intframe_plugins.prediction_intervals.descent.goal import Projection, meet_goal
 from intframe_plugins.prediction_intervals.descent.smoothing import SmoothedLoss
-from intframe_plugins.prediction_intervals.descent.starts import best_constant, huber_regression, wild_rows
+from intframe_plugins.prediction_intervals.descent.starts import (
+    Axes,
+    best_constant,
+    huber_regression,
+    outlying_rows,
+)
 from support.problems import fan, problem
 
 TEMPERATURES = (0.04, 0.025, 0.016)
@@ -68,9 +71,9 @@ def test_samples_of_sorted_rows_do_as_well_as_all_and_see_a_rare_category(goal, 
     y = y + 20 * rare
     order = np.argsort(y)
     given = problem(np.column_stack([features, rare])[order], y[order], **goal)
-    monkeypatch.setattr(samples, "_ROWS", 30_000)
+    monkeypatch.setattr("intframe_plugins.prediction_intervals.descent._ROWS", 30_000)
     on_all = objective(given, TEMPERATURES, shrinkage=20)
-    monkeypatch.setattr(samples, "_ROWS", 1_500)
+    monkeypatch.setattr("intframe_plugins.prediction_intervals.descent._ROWS", 1_500)
     found = descend(given, TEMPERATURES, shrinkage=20)[0]
     assert meet_goal(given, found).objective < 1.02 * on_all
     assert np.abs(given.y - given.design @ found[0])[rare[order]].mean() < 1
@@ -109,7 +112,7 @@ def test_a_wild_cell_is_told_from_a_rare_dummy_and_from_a_skewed_column():
     features, y = fan(300)
     features[[4, 7], 0] = 500, -1e9
     table = np.c_[features, np.arange(300) < 2, np.exp(features[:, 1] / 2)]
-    assert np.flatnonzero(wild_rows(problem(table, y))).tolist() == [4, 7]
+    assert np.flatnonzero(outlying_rows(problem(table, y))).tolist() == [4, 7]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from intframe.contract import Array, Problem
-from intframe_plugins.prediction_intervals.descent.axes import Axes
-from intframe_plugins.prediction_intervals.descent.projection import Projection
+from intframe_plugins.prediction_intervals.descent.goal import Projection
+from intframe_plugins.prediction_intervals.descent.starts import Axes
 
 _CURVATURES = (3.0, 0.75)
 """About how fast the share of misses bends with the centre and the width, in units of the mean width."""

@@ -1,13 +1,20 @@
-"""The big-M: how far outside its interval a missed row may lie."""
+"""The 0/1 problem as a mixed-integer program, and its big-M: how far out a missed row may lie."""
 
+from __future__ import annotations
+
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from intframe.contract import Array, Indices, Problem
+from intframe.contract import Array, Indices, Problem, add_linear, as_fraction, mean, minimise, new_model
 from intframe_plugins.prediction_intervals.exact.best import WIDTH_TOLERANCE, BestInterval, outside
-from intframe_plugins.row_search.program import Frame
+from intframe_plugins.search.rows import Frame
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel
 
 _LARGEST_PROVABLE = 1e3
 """Past this, a solver's tolerance for integers lets rows slip through, and a proof is of no use."""
@@ -15,6 +22,9 @@ _LARGEST_PROVABLE = 1e3
 _LARGEST = 1e7
 _SPLITS = 30
 _MOST_ROWS = 500
+
+EDGES = ("under_upper_edge", "over_lower_edge")
+"""The constraints that hold the M."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,3 +101,36 @@ def practical_big_m(problem: Problem, *models: Array) -> BigM:
     big_m = np.minimum(2 * distance + 4 * spread * np.maximum(leverage, 1), _LARGEST)
     big_m[distance > _LARGEST] = np.inf
     return BigM(big_m, big_m)
+
+
+def big_m_model(problem: Problem, big_m: BigM) -> ConcreteModel:
+    """Eq. 9 or Eq. 10, where a missed row lies within its M of the interval."""
+    import pyomo.environ as pyo
+
+    model = new_model(problem)
+    centre = add_linear(model, problem, "centre")
+    width = add_linear(model, problem, "width")
+    model.missed = pyo.Var(model.rows, within=pyo.Binary)
+
+    @model.Constraint(model.rows)
+    def under_upper_edge(model: ConcreteModel, i: int) -> Any:
+        if math.isinf(big_m.above[i]):
+            return model.missed[i] == 1
+        return problem.upper[i] <= centre[i] + width[i] / 2 + big_m.above[i] * model.missed[i]
+
+    @model.Constraint(model.rows)
+    def over_lower_edge(model: ConcreteModel, i: int) -> Any:
+        if math.isinf(big_m.below[i]):
+            return model.missed[i] == 1
+        return problem.lower[i] >= centre[i] - width[i] / 2 - big_m.below[i] * model.missed[i]
+
+    model.edges_in_order = pyo.Constraint(model.rows, rule=lambda _, i: width[i] >= 0)
+
+    if problem.coverage is None:
+        model.budget = pyo.Constraint(expr=mean(problem, width) <= problem.budget)
+        minimise(model, problem, mean(problem, model.missed))
+    else:
+        allowed = float(1 - as_fraction(problem.coverage))
+        model.coverage = pyo.Constraint(expr=mean(problem, model.missed) <= allowed)
+        minimise(model, problem, mean(problem, width))
+    return model

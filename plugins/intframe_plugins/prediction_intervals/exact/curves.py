@@ -6,28 +6,44 @@ Edges that do not cross miss different points, so a model that misses a weight o
     at least   min over k of U(k) + L(K - k),
 
 and just that if the best pair does not cross. The two curves serve every budget and every coverage.
+
+Three things leave a gap. The best pair may cross; both edges may miss one interval target; and weights that
+are not whole were rounded down. `branch_on_crossings` and `count_misses_once` close it.
 """
 
+import heapq
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from intframe.contract import Array
-from intframe_plugins.prediction_intervals.exact.best import BestInterval
-from intframe_plugins.prediction_intervals.exact.coordinates import Coordinates, rare_groups
-from intframe_plugins.prediction_intervals.exact.ends import Ends, whole_units
-from intframe_plugins.slope_search.edge import Edge
-from intframe_plugins.slope_search.frontier import Workers, enclosing_radius
+from intframe_plugins.prediction_intervals.exact.best import BestInterval, Cover, outside
+from intframe_plugins.prediction_intervals.exact.coordinates import (
+    Coordinates,
+    Ends,
+    rare_groups,
+    whole_units,
+)
+from intframe_plugins.prediction_intervals.exact.rows import Leaf, promising_pairs
+from intframe_plugins.search.rows import Node, prove
+from intframe_plugins.search.slopes import Edge, Workers, enclosing_radius
 
 _HIGHEST = 1.5
 """No edge is searched for above this level, where the widest model's two edges add up to about 1."""
 
 _CLOSEST = 1e-8
 """How near a proved level comes to one that was found."""
+
+_COARSEST, _FINEST = 2.0**-3, 2.0**-6
+_NEAR = 1.5
+"""Pairs are listed once the gap is worth no more rows than this."""
+
+_MOST_LEAF_ROWS = 3_000_000
 
 
 class Claim(NamedTuple):
@@ -179,3 +195,108 @@ def _least_weight(upper: Array, lower: Array, width: float) -> int:
     """The least k + j with U(k) + L(j) under the width, or one more than the curves reach."""
     weights = np.arange(len(upper)) + np.searchsorted(-lower, upper - width, side="right")
     return int(weights.min())
+
+
+def count_misses_once(curves: Curves) -> Curves:
+    """The curves with full weight on each interval target that no better model misses on both sides."""
+    (best,), coordinates = curves.bests, curves.coordinates
+    twice = best.problem.lower < best.problem.upper
+    resolution = _COARSEST
+    if twice.any() and curves.levels_to_beat(best) is None:
+        curves.tighten()
+    while resolution >= _FINEST and twice.any() and not best.settled:
+        levels, before = curves.levels_to_beat(best), np.count_nonzero(twice)
+        if levels is None:
+            break
+        sides = zip(curves.edges, levels, strict=True)
+        upper, lower = (edge.lowest_values(under, coordinates.x, resolution) for edge, under in sides)
+        twice &= (upper < coordinates.upper + 1e-6) & (lower < 1e-6 - coordinates.lower)
+        edges = [
+            edge.with_rows(ends.rows(twice)) for edge, ends in zip(curves.edges, curves.ends, strict=True)
+        ]
+        # The higher bound leaves fewer edges in the running, and so fewer such rows the next time.
+        curves = curves.narrowed(best, edges)
+        curves.advance(resolution / 8 if np.count_nonzero(twice) > 0.2 * len(twice) else 0)
+        resolution /= 2 if np.count_nonzero(twice) > 0.8 * before else 1
+    return curves
+
+
+def branch_on_crossings(cover: Cover, root: Curves, most_nodes: float, most_solves: float) -> None:
+    """Branch and bound, the least bound first, for the gap that edges leave when they are searched apart.
+
+    Where the best pair crosses on a row, take a value between the two edges there. Edges in order have the
+    upper one above that value or the lower one below it. Either case is one more row for an edge to keep.
+    """
+    best, order = cover.best, count()
+    heap = [(best.bound, next(order), 0, root)]
+    while heap and not best.settled and most_nodes > 0:
+        bound, _, depth, curves = heapq.heappop(heap)
+        best.raise_bound(bound)
+        curves.tighten()
+        for pair in curves.pairs(best, 1 if depth else 5):
+            cover.fit(outside(best.problem, curves.coordinates.model(*pair)) < 1e-9)
+        most_nodes, (bound, closed) = most_nodes - 1, curves.bound(best)
+        if closed:
+            continue
+        children = _children(curves)
+        # A share of the width is worth some 0.4 times that share of the rows.
+        gap = (best.value - bound) * (1 if best.problem.coverage is None else 0.4 / best.value)
+        near = gap * len(best.problem) <= _NEAR * (1 + depth / 8)
+        if (near or not children) and _pairs_fail_to_beat(
+            cover, curves, 100 * (1 + depth) if children else most_solves
+        ):
+            continue
+        if not children:
+            return
+        for child in children:
+            heapq.heappush(heap, (bound, next(order), depth + 1, child))
+    best.proved = best.proved or not heap
+
+
+def _children(curves: Curves) -> list[Curves]:
+    """The two cases at the row where the best pair crosses the most; none if it does not cross."""
+    (best,), x = curves.bests, curves.coordinates.x
+    for pair in () if best.problem.constraints else curves.pairs(best, 1):
+        upper, negated_lower = (edge[0] + x @ edge[1:] for edge in pair)
+        row = int(np.argmin(upper + negated_lower))
+        if upper[row] + negated_lower[row] < -1e-6:
+            between, (above, below) = (upper[row] - negated_lower[row]) / 2, curves.edges
+            cases = [above.keeping(x[row], between), below], [above, below.keeping(x[row], -between)]
+            return [curves.narrowed(best, edges) for edges in cases]
+    return []
+
+
+def _pairs_fail_to_beat(cover: Cover, curves: Curves, solves: float) -> bool:
+    """List each side's edges that a better model could have, and refit the pairs not to cross."""
+    best, levels = cover.best, curves.levels_to_beat(cover.best)
+    if levels is None:
+        return False
+    sides: list[list[Leaf]] = []
+    for side in range(2):
+        leaves = _leaves(curves, side, levels[side], 3 * solves)
+        if leaves is None:
+            return False
+        sides.append(leaves)
+    with best.limited_to(solves):
+        return prove(cover.program, best, promising_pairs(best, *sides), cover.model)
+    return False
+
+
+def _leaves(curves: Curves, side: int, levels: Array, most: float) -> list[Leaf] | None:
+    """Nodes that hold all of one side's edges under these levels; None if there are more than `most`."""
+    (best,), edge, size = curves.bests, curves.edges[side], 0
+    bounds: dict[bytes, float] = {}
+    for leaves in edge.below(levels):
+        for missed, bound in zip(
+            leaves.missed[:, curves.ends[side].outer], leaves.bounds.tolist(), strict=True
+        ):
+            rows = np.flatnonzero(missed).tobytes()
+            size += 0 if rows in bounds else len(rows) // 8 + 30
+            bounds[rows] = min(bound, bounds.get(rows, math.inf))
+        most -= len(leaves.bounds) / 20  # Repeats cost time too.
+        if len(bounds) > most or size > _MOST_LEAF_ROWS:
+            return None
+    found = [
+        (np.frombuffer(rows, np.intp), bound * curves.coordinates.scale) for rows, bound in bounds.items()
+    ]
+    return [(Node(tuple(rows.tolist()), float(best.costs[rows].sum())), bound) for rows, bound in found]

@@ -7,11 +7,9 @@ import pytest
 
 from intframe.contract import Status
 from intframe_plugins.prediction_intervals.exact import Exact
-from intframe_plugins.prediction_intervals.exact.best import BestInterval
-from intframe_plugins.prediction_intervals.exact.cover import Cover
-from intframe_plugins.prediction_intervals.exact.search import Search
-from intframe_plugins.prediction_intervals.exact.sides import promising_pairs, side_leaves
-from intframe_plugins.row_search.tree import Node, prove
+from intframe_plugins.prediction_intervals.exact.best import BestInterval, Cover
+from intframe_plugins.prediction_intervals.exact.rows import IntervalSearch, promising_pairs, side_leaves
+from intframe_plugins.search.rows import Node, prove
 from support.brute_force import awkward_problem, best_value
 from support.intervals import solve
 from support.problems import fan, problem
@@ -59,7 +57,7 @@ def test_the_tree_finds_the_optimum_with_no_help_from_heuristics(apart):
 def test_the_bound_from_conflicts_is_never_above_the_optimum():
     bounds = []
     for task, truth in map(known, range(45)):
-        Search(best := BestInterval(task)).raise_bound()
+        IntervalSearch(best := BestInterval(task)).raise_bound()
         assert best.bound <= truth + 1e-12
         bounds.append(best.bound)
     assert np.count_nonzero(bounds) > 10
@@ -71,7 +69,7 @@ def test_both_trees_agree_beyond_the_reach_of_brute_force(goal):
     cover = Cover(joint := BestInterval(task))
     assert prove(cover.program, joint, [Node()], cover.model)
     cover = Cover(split := BestInterval(task))
-    Search(split).raise_bound()
+    IntervalSearch(split).raise_bound()
     cover.fit(np.abs(task.y) < np.quantile(np.abs(task.y), 0.9))
     assert prove(cover.program, split, by_side(cover), cover.model)
     assert 0 < split.bound <= split.value == close_to(joint.value)

@@ -4,18 +4,18 @@ from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
 from intframe_plugins.prediction_intervals.exact import Exact
 from intframe_plugins.prediction_intervals.exact.best import BestInterval
-from intframe_plugins.prediction_intervals.exact.search import Search
-from intframe_plugins.row_search import stages
+from intframe_plugins.prediction_intervals.exact.rows import IntervalSearch
+from intframe_plugins.search import incumbent
 from support.problems import fan, problem
 
 
 def test_a_quick_proof_gives_up_after_its_steps_and_the_full_search_still_proves(monkeypatch):
     posed = problem(*fan(30, 1), budget=1.0)
     right = solve_checked(Exact(), posed, open_session())
-    monkeypatch.setattr(Search, "nodes", lambda self: 1)
-    monkeypatch.setattr(stages, "QUICK_NODES", 1)
+    monkeypatch.setattr(IntervalSearch, "nodes", lambda self: 1)
+    monkeypatch.setattr(incumbent, "QUICK_NODES", 1)
 
-    search = Search(BestInterval(posed))
+    search = IntervalSearch(BestInterval(posed))
     search.descend(None)
     assert (search.prove_if_quick(), search.best.proved) == (False, False)
     again = solve_checked(Exact(), posed, open_session())

@@ -1,13 +1,9 @@
-"""Solving a big-M model that holds something the searches do not know, such as a user's constraint.
-
-No M is known to be large enough for such a model, so a solver's optimum is only a start. The proof is a
-branch and bound that needs no M: the constraints of a row that is given up are switched off.
-"""
+"""Solving a big-M model: with the solver that the user names, or because the user has changed it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -15,10 +11,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from intframe.contract import Array, InfeasibleError, Method, Problem, Result, Session, SolveError, Status
-from intframe_plugins.row_search.incumbent import START_SECONDS
+from intframe_plugins.search.incumbent import START_SECONDS, Incumbent
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
+
+MAX_MILP_CELLS = 100_000
+"""The most rows times columns of a model that a solver is given. None makes headway on a larger one."""
+
+_SECONDS_PER_CELL = 1e-4
+"""A generous allowance for building, passing and checking a model, none of which can be cut short."""
 
 _MAX_NODES, _FEW_NODES = 2_000, 20
 _MAX_SUBSETS = 5_000
@@ -31,10 +33,44 @@ _UNPROVED = (
 )
 
 
+def names_a_solver(session: Session) -> bool:
+    """Whether the user asked for a solver other than HiGHS, which the search itself runs on."""
+    return session.solver not in ("auto", "highs")
+
+
+def solve_milp(
+    best: Incumbent, problem: Problem, build: Callable[[], ConcreteModel], session: Session
+) -> Result | None:
+    """Solve the model and offer its answer. None, with a note, if there is no answer."""
+    cells = problem.design.size
+    if cells > MAX_MILP_CELLS or cells * _SECONDS_PER_CELL > session.remaining():
+        cause = (
+            f"it is past the limit of {MAX_MILP_CELLS:,} cells" if cells > MAX_MILP_CELLS else "time is short"
+        )
+        best.notes.append(f"The mixed-integer model was not solved, because {cause}.")
+        return None
+    session.report(best.describe())
+    try:
+        result = session.solve_model(build(), problem)
+    except SolveError as failure:
+        best.notes.append(f"The mixed-integer model gave no answer. {failure.message}")
+        return None
+    best.solver = result.solver
+    if result.bound is not None and not problem.penalised:
+        # These are about the big-M model, which may have cut off the optimum.
+        unit = 1 if problem.coverage is None else problem.unit
+        best.details.update(solver_bound=result.bound * unit, solver_gap=result.gap or 0.0)
+    best.start_from(result)
+    return result
+
+
 def solve_changed(
     method: Method, problem: Problem, session: Session, binaries: str, big_m: Sequence[str]
 ) -> Result:
     """Solve the method's Pyomo model. The status and the bound do not depend on its M.
+
+    No M is known to be large enough for a changed model, so a solver's optimum is only a start. The proof is
+    a branch and bound that needs no M: the constraints of a row that is given up are switched off.
 
     `binaries` names the variable that gives up a row, and `big_m` the constraints that it relaxes. The row
     comes first in their indices. If none is named, the M stays in force and nothing is proved.
@@ -42,7 +78,7 @@ def solve_changed(
     model = session.build(method, problem)
     if model.component(binaries) is None:
         return session.solve_model(model, problem)
-    search = _Search(model, problem, session, binaries, big_m)
+    search = _BranchAndBound(model, problem, session, binaries, big_m)
     try:
         if search.start() and any(search.constraints.values()):
             search.branch()
@@ -60,7 +96,7 @@ def solve_changed(
     return replace(search.best, notes=(*search.best.notes, _UNPROVED))
 
 
-class _Search:
+class _BranchAndBound:
     """The model, the best answer so far with its objective `value`, and whether that is `proved`."""
 
     def __init__(

@@ -1,13 +1,20 @@
-"""A linear program that is solved again and again, with different rows left out."""
+"""Branch and bound on the rows to give up, with one linear program that is solved again at each node.
+
+The tree branches on the constraints that hold an optimum in place. A model that keeps the rows of all of
+those does no better than that optimum. Any other model gives up a first one among those rows. These cases
+are a node's leaf and its children.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
 
 from intframe.contract import Array, Indices, Mask, Problem
+from intframe_plugins.search.incumbent import Incumbent
 
 _OPTIONS = {
     "output_flag": False,
@@ -26,6 +33,9 @@ _COARSEST = 1e-4
 
 _LONG, _PRIMAL_SIMPLEX = 5_000, 4
 """With more constraints than this, one step of the dual simplex method can take seconds."""
+
+_PRUNING = 20
+"""About how many times fewer solves `prove` takes than its unpruned tree has nodes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +71,7 @@ class Frame:
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class RowSolution:
     """The outcome of one solve.
 
     Attributes
@@ -85,11 +95,16 @@ class RowProgram:
     HiGHS gets the dual, whose basis has the size of x whatever the number of rows, and starts each solve
     from the last basis. Its status proves nothing here: `dual_bound` is worked out from its duals.
 
-    Args:
-        matrix: (constraints, variables). The first constraints belong to rows, and the rest always hold.
-        owners: the row that each of the first constraints belongs to.
-        precision: the rounding error of the numbers in `matrix`.
-        check_in: called before each solve, and during a long one.
+    Parameters
+    ----------
+    matrix : ndarray of shape (constraints, variables)
+        The first constraints belong to rows, and the rest always hold.
+    owners : ndarray
+        The row that each of the first constraints belongs to.
+    precision : float
+        The rounding error of the numbers in `matrix`.
+    check_in : callable
+        Called before each solve, and during a long one.
     """
 
     def __init__(
@@ -117,7 +132,7 @@ class RowProgram:
         bounds = np.zeros(count), np.full(count, np.inf)
         highs.addCols(count, -limits, *bounds, columns.nnz, columns.indptr, columns.indices, columns.data)
 
-    def solve(self, active: Mask) -> Solution:
+    def solve(self, active: Mask) -> RowSolution:
         """The optimum with only these of the rows' constraints."""
         changed = np.flatnonzero(active != self._active)
         ceilings = np.where(active[changed], np.inf, 0.0)
@@ -126,7 +141,7 @@ class RowProgram:
         solution = self._run()
         return solution if solution.dual_bound > -math.inf else self._run_afresh()
 
-    def _run_afresh(self) -> Solution:
+    def _run_afresh(self) -> RowSolution:
         """HiGHS's errors build up over warm starts, and it gives up on the huge limit of an outlier."""
         count = len(self.limits)
         scale = float(self.limits[: len(self.owners)][self._active].max(initial=1.0))
@@ -136,7 +151,7 @@ class RowProgram:
         self._highs.changeColsCost(count, np.arange(count), -self.limits)
         return solution
 
-    def _run(self, scale: float = 1.0) -> Solution:
+    def _run(self, scale: float = 1.0) -> RowSolution:
         for _ in range(_MOST_RUNS):
             self._check_in()
             self._highs.run()
@@ -145,12 +160,12 @@ class RowProgram:
                 break
         found = self._highs.getSolution()
         if ended not in ("kOptimal", "kUnknown") or not found.dual_valid:
-            return Solution(None, -math.inf, np.empty(0, np.intp))
+            return RowSolution(None, -math.inf, np.empty(0, np.intp))
         point, duals = -scale * np.array(found.row_dual), np.array(found.col_value)
         duals[: len(self.owners)] *= self._active
         used = np.flatnonzero(duals > 1e-14)
         used = used[np.argsort(-duals[used])]
-        return Solution(point, self._dual_bound(point, used, duals[used]), used[used < len(self.owners)])
+        return RowSolution(point, self._dual_bound(point, used, duals[used]), used[used < len(self.owners)])
 
     def _dual_bound(self, point: Array, used: Indices, duals: Array) -> float:
         """Weak duality: duals >= 0 with `duals @ matrix = cost` give the bound `duals @ limits`."""
@@ -161,3 +176,116 @@ class RowProgram:
             return -math.inf
         rounding = _ROUNDING * size + self._precision * (duals @ (matrix != 0))
         return float(duals @ limits - (error + rounding) @ np.abs(point))
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """The models that give up the `rows`, whose total is `cost`, and keep the constraints `held`."""
+
+    rows: tuple[int, ...] = ()
+    cost: float = 0.0
+    held: tuple[int, ...] = ()
+
+
+def tree_size(misses: int, variables: int, rows: int) -> float:
+    """The nodes of an unpruned tree that gives up at most `misses` of the rows, capped at 1e30."""
+    return float(min(math.comb(min(misses + variables, rows + 1), min(misses, variables)), 10**30))
+
+
+def joint_nodes(misses: int, variables: int, rows: int) -> float:
+    """About how many solves `prove` takes from the root."""
+    return tree_size(misses, variables, rows) / _PRUNING
+
+
+def leaves(
+    program: RowProgram,
+    best: Incumbent,
+    root: Node,
+    prunes: Callable[[Node, RowSolution], bool],
+) -> Iterator[tuple[Node, RowSolution]]:
+    """Leaves that hold every model under `root` that could beat `best`, but for the pruned nodes."""
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        if not best.affords(node.cost):
+            continue
+        solution = program.solve(_active(program, node, best.costs))
+        if prunes(node, solution):
+            continue
+        held, children = node.held, []
+        for constraint in solution.support.tolist():
+            if constraint not in held:
+                row = int(program.owners[constraint])
+                children.append(Node((*node.rows, row), node.cost + float(best.costs[row]), held))
+                held = (*held, *np.flatnonzero(program.owners == row).tolist())
+        yield Node(node.rows, node.cost, held), solution
+        stack += reversed(children)
+
+
+def prove(
+    program: RowProgram, best: Incumbent, roots: Iterable[Node], model: Callable[[Array], Array]
+) -> bool:
+    """Search every model under the roots, and return whether it is proved that none beats `best`.
+
+    `model` turns a point of the program into coefficients.
+    """
+
+    def is_hopeless(node: Node, solution: RowSolution) -> bool:
+        return stays_above(program, best, node, solution, best.cutoff(node.cost))
+
+    undecided = []
+    for root in roots:
+        for leaf, solution in leaves(program, best, root, is_hopeless):
+            if solution.point is not None and solution.dual_bound < best.cutoff(leaf.cost):
+                best.offer(model(solution.point))
+            if solution.dual_bound < best.cutoff(leaf.cost):
+                undecided.append((solution.dual_bound, leaf.cost))
+    return all(bound >= best.cutoff(cost) for bound, cost in undecided)
+
+
+def stays_above(
+    program: RowProgram, best: Incumbent, node: Node, solution: RowSolution, level: float
+) -> bool:
+    """Whether conflicts show that `best` cannot afford to get under `level` from this node."""
+    forced = _conflicts(program, node, best.costs.copy(), level, solution)
+    return any(not best.affords(total) for total in accumulate(forced, initial=node.cost))
+
+
+def forced_cost(program: RowProgram, costs: Array, cutoff: float, seed: int) -> Iterator[float]:
+    """Rising lower bounds on the cost of the rows that a model gives up to get under `cutoff`.
+
+    Rows come in a few at a time in random order, so that one conflict does not use up all the hard ones.
+    """
+    left, total = np.zeros_like(costs), 0.0
+    order: Indices = np.random.default_rng(seed).permutation(len(costs))
+    for rows in np.array_split(order, min(math.ceil(len(costs) / 4), 100)):
+        left[rows] = costs[rows]
+        for cost in _conflicts(program, Node(), left, cutoff, program.solve(left[program.owners] > 0)):
+            total += cost
+            yield total
+
+
+def _conflicts(
+    program: RowProgram, node: Node, left: Array, cutoff: float, solution: RowSolution
+) -> Iterator[float]:
+    """Find sets of rows that cannot all be kept under `cutoff`, and yield the least cost in each.
+
+    That cost is taken off each of the set's rows in `left`, so the yields add up to a bound.
+    """
+    while solution.dual_bound >= cutoff:
+        rows = [program.owners[each] for each in solution.support.tolist() if each not in node.held]
+        if not rows:
+            yield math.inf
+            return
+        least = float(left[rows].min())
+        yield least
+        left[rows] -= least
+        solution = program.solve(_active(program, node, left))
+
+
+def _active(program: RowProgram, node: Node, left: Array) -> Mask:
+    kept = left > 0
+    kept[list(node.rows)] = False
+    active: Mask = kept[program.owners]
+    active[list(node.held)] = True
+    return active

@@ -74,7 +74,7 @@ class Direct(Method):
         return Exact().build(replace(problem, l2=0.0))
 
     def solve(self, problem: Problem, session: Session) -> Result:
-        if type(self).build is not Direct.build or problem.amend is not None:
+        if self.model_changed(problem, Direct):
             change = (
                 "a changed build()" if problem.amend is None else f"a function in {setting('constraints')}"
             )

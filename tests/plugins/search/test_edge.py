@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from intframe_plugins.slope_search.arrays import Rows
-from intframe_plugins.slope_search.edge import Edge
-from intframe_plugins.slope_search.frontier import Workers, enclosing_radius
-from intframe_plugins.slope_search.simplex import lowest_edge
+from intframe_plugins.search.arrays import Rows
+from intframe_plugins.search.kernel import lowest_edge
+from intframe_plugins.search.slopes import Edge, Workers, enclosing_radius
 
 
 def rows_of(x, y, weights=None, groups=()):
