@@ -1,73 +1,56 @@
-"""An exception that no one meant is put down to the code that raised it: a plugin, or the core."""
+"""Naming the plugin that failed, or the core, when a fit raises an unexpected exception."""
 
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from types import FrameType
 
-from intframe.contract import Basis, IntframeError, Method, PluginError, SolveError
+from intframe.contract import IntframeError, Method, PluginError, SolveError
 from intframe.registry import KINDS
-
-_CORE = Path(__file__).parent
 
 
 @contextmanager
 def blaming(providers: Mapping[str, str], method: Method | None = None) -> Iterator[None]:
-    """Turn a broken contract or a stray exception into a message that names its source.
+    """Turn a broken contract or an unexpected exception into a message that names its source.
 
-    `providers` gives the distribution of a "method NAME", a "basis NAME" and so on. A broken contract that
-    shows no other source is that of `method`.
+    `providers` gives the distribution of a "method NAME", a "basis NAME" and so on. A contract that was
+    broken outside any plugin's call is put down to `method`.
     """
+
+    def named(plugin: str) -> str:
+        return f"The {plugin} from {providers[plugin]}" if plugin in providers else f"The {plugin}"
+
     try:
         yield
     except PluginError as error:
-        seen = [_plugin(frame) for frame, _ in traceback.walk_tb(error.__traceback__)]
-        culprit = next(filter(None, reversed(seen)), None if method is None else f"method {method.name}")
-        if culprit is None or isinstance(error.__cause__, PluginError):
+        plugin = _origin(error)[0] or (method and f"method {method.name}")
+        if not plugin or isinstance(error.__cause__, PluginError):
             raise
-        raise PluginError(
-            f"{_named(culprit, providers)} breaks the plugin contract. {error.message}"
-        ) from error
+        raise PluginError(f"{named(plugin)} breaks the plugin contract. {error.message}") from error
     except (IntframeError, MemoryError):
         raise
     except Exception as error:
-        culprit, place = _running(error)
+        plugin, place, in_core = _origin(error)
         failure = f"failed at {place} with {type(error).__name__}: {error}"
-        if culprit is None:
+        if in_core or not plugin:
             raise SolveError(f"intframe {failure}. This is a bug in its core; please report it.") from error
-        raise SolveError(f"{_named(culprit, providers)} {failure}") from error
+        raise SolveError(f"{named(plugin)} {failure}") from error
 
 
-def _named(culprit: str, providers: Mapping[str, str]) -> str:
-    return f"The {culprit} from {providers[culprit]}" if culprit in providers else f"The {culprit}"
+def _origin(error: Exception) -> tuple[str | None, str, bool]:
+    """The last plugin in the traceback, such as "basis rbf", the last line run, and whether it is the core's.
 
-
-def _running(error: Exception) -> tuple[str | None, str]:
-    """The plugin whose code was running, or None for the core, and the last line that it ran.
-
-    A library or a helper of the contract acts for whoever called it.
+    A call belongs to a plugin if its first argument is one. Libraries and the contract's helpers are skipped.
     """
-    culprit, file, place = None, _CORE, ""
+    plugin, place, in_core = None, "", True
     for frame, line in traceback.walk_tb(error.__traceback__):
-        path = Path(frame.f_code.co_filename)
-        in_core = path.is_relative_to(_CORE) and not isinstance(_first_argument(frame), Basis)
-        if in_core and not path.is_relative_to(_CORE / "contract"):
-            culprit, file = None, path
-        elif not in_core and _plugin(frame):
-            culprit, file = _plugin(frame), path
-        if path == file:
-            place = f"{path.name}:{line}"
-    return culprit, place
-
-
-def _plugin(frame: FrameType) -> str | None:
-    """Such as "basis rbf", if the frame's first argument is a plugin or its class."""
-    first = _first_argument(frame)
-    kind = first if isinstance(first, type) else type(first)
-    words = [word for word, base in KINDS.values() if issubclass(kind, base)]
-    return f"{words[0]} {getattr(first, 'name', kind.__name__)}" if words else None
-
-
-def _first_argument(frame: FrameType) -> object:
-    return frame.f_locals.get(frame.f_code.co_varnames[0]) if frame.f_code.co_argcount else None
+        code, module = frame.f_code, frame.f_globals.get("__name__", "")
+        first = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+        kind = first if isinstance(first, type) else type(first)
+        word = next((word for word, base in KINDS.values() if issubclass(kind, base)), None)
+        core = module.startswith("intframe.") and not module.startswith("intframe.contract.")
+        if word:
+            plugin = f"{word} {getattr(first, 'name', kind.__name__)}"
+        if word or core:
+            place, in_core = f"{Path(code.co_filename).name}:{line}", core
+    return plugin, place, in_core

@@ -29,8 +29,7 @@ from intframe.fit.candidate import Prepared
 from intframe.fit.linear import Metrics
 from intframe.fit.pipeline import choose
 from intframe.fit.scaling import Scaling
-from intframe.solvers.answers import well_formed
-from intframe.solvers.verify import checked_result
+from intframe.solvers.verify import checked_result, well_formed
 from intframe.tasks.intervals.band import Band
 
 DEFAULT_ENTRIES = ("surrogate", "direct")

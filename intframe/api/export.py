@@ -18,7 +18,7 @@ from intframe.fit.matching import needs_matching
 from intframe.fit.pipeline import choose
 from intframe.fit.recipe import Recipe
 from intframe.fit.user_model import UserModel
-from intframe.solvers.structure import demands
+from intframe.solvers.model import demands
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel

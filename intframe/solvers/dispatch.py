@@ -7,12 +7,12 @@ from itertools import chain
 
 from intframe.contract import InfeasibleError, InputError, Job, Result, SolveError, Solver, Status, setting
 from intframe.contract.solver import silent
-from intframe.solvers.answers import checked_answer
 from intframe.solvers.external import PyomoSolver
 from intframe.solvers.highs import Highs, OuterApproximation
 from intframe.solvers.interior import InteriorPoint
+from intframe.solvers.verify import checked_answer
 
-_OUTSIDE = ("gurobi", "cplex", "scip", "scip_direct", "ipopt")
+_EXTERNAL_SOLVERS = ("gurobi", "cplex", "scip", "scip_direct", "ipopt")
 """Where `auto` looks for a solver of a model that HiGHS does not take."""
 
 
@@ -35,8 +35,8 @@ def solve_job(job: Job, chosen: Solver | None) -> Result:
             job = replace(job, options={})
             job.report(f"{solver.name} gave no answer")
             continue
-        rescuer = "HiGHS" if solver.name == Highs.name else solver.name
-        notes = [f"{failure.message} {rescuer} solved the problem instead." for failure in failures[:1]]
+        fallback = "HiGHS" if solver.name == Highs.name else solver.name
+        notes = [f"{failure.message} {fallback} solved the problem instead." for failure in failures[:1]]
         return replace(result, notes=(*result.notes, *notes))
     if failures:
         raise failures[-1]
@@ -56,7 +56,7 @@ def _candidates(job: Job, chosen: Solver | None) -> Iterator[Solver]:
     if not Highs().refusal(job):
         yield Highs()
         return
-    outside = (solver for solver in map(PyomoSolver, _OUTSIDE) if solver.installed())
+    outside = (solver for solver in map(PyomoSolver, _EXTERNAL_SOLVERS) if solver.installed())
     yield from (solver for solver in chain(outside, [OuterApproximation()]) if not solver.refusal(job))
 
 

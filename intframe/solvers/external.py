@@ -21,13 +21,13 @@ from intframe.contract import (
     setting,
 )
 from intframe.contract.modelling import user_constraints
-from intframe.solvers.answers import gap_is_closed
 from intframe.solvers.highs import Highs
-from intframe.solvers.structure import demands
+from intframe.solvers.model import demands
+from intframe.solvers.verify import gap_is_closed
 
 
 @dataclass(frozen=True)
-class _Dialect:
+class _Traits:
     """What a family of solvers calls its options, and what Pyomo does not say about it.
 
     `tolerances` are tight enough for the core's checks. `nonlinear` is the kind of optimum that it finds in a
@@ -42,21 +42,21 @@ class _Dialect:
     duals: bool = True
 
 
-_DIALECTS = {
-    "cbc": _Dialect("sec", "ratioGap"),
-    "cplex": _Dialect("timelimit", "mip_tolerances_mipgap", "threads"),
-    "glpk": _Dialect("tmlim", "mipgap"),
-    "gurobi": _Dialect(
+_TRAITS = {
+    "cbc": _Traits("sec", "ratioGap"),
+    "cplex": _Traits("timelimit", "mip_tolerances_mipgap", "threads"),
+    "glpk": _Traits("tmlim", "mipgap"),
+    "gurobi": _Traits(
         "TimeLimit", "MIPGap", "Threads", {"IntFeasTol": 1e-9, "FeasibilityTol": 1e-8, "BarConvTol": 1e-10}
     ),
-    "highs": _Dialect("time_limit", "mip_rel_gap"),
-    "ipopt": _Dialect("max_cpu_time", tolerances={"tol": 1e-10}, nonlinear="local"),
-    "scip": _Dialect("limits/time", "limits/gap", "", {"numerics/feastol": 1e-8}, "global", duals=False),
-    "xpress": _Dialect("maxtime", "miprelstop", "threads"),
+    "highs": _Traits("time_limit", "mip_rel_gap"),
+    "ipopt": _Traits("max_cpu_time", tolerances={"tol": 1e-10}, nonlinear="local"),
+    "scip": _Traits("limits/time", "limits/gap", "", {"numerics/feastol": 1e-8}, "global", duals=False),
+    "xpress": _Traits("maxtime", "miprelstop", "threads"),
 }
-_UNKNOWN = _Dialect(nonlinear="local", duals=False)
+_UNKNOWN = _Traits(nonlinear="local", duals=False)
 
-_COMPLAINT = re.compile(
+_BAD_OPTION = re.compile(
     r"^.*(unknown (parameter|keyword|option)|no (parameters? )?match|not a valid|unrecognized"
     r"|invalid (option|value|parameter)).*$",
     re.IGNORECASE | re.MULTILINE,
@@ -71,8 +71,8 @@ class PyomoSolver(Solver):
     name: str
 
     @property
-    def _dialect(self) -> _Dialect:
-        return next((_DIALECTS[word] for word in self.name.split("_") if word in _DIALECTS), _UNKNOWN)
+    def _traits(self) -> _Traits:
+        return next((_TRAITS[word] for word in self.name.split("_") if word in _TRAITS), _UNKNOWN)
 
     def installed(self) -> bool:
         """Whether Pyomo knows the name and can run the solver."""
@@ -87,7 +87,7 @@ class PyomoSolver(Solver):
 
         # Only Pyomo's older interfaces say what they can do. The others fail with their own message.
         can, asked = getattr(pyo.SolverFactory(self.name), "has_capability", None), demands(job.model)
-        if "nonlinear" in asked and self._dialect.nonlinear == "none" and "minlp" not in self.name:
+        if "nonlinear" in asked and self._traits.nonlinear == "none" and "minlp" not in self.name:
             return f"it takes no {asked['nonlinear']}"
         for capability, words in asked.items():
             if capability != "nonlinear" and can and can("linear") and not can(capability):
@@ -98,7 +98,7 @@ class PyomoSolver(Solver):
         """Many solvers only print a line about a bad option, so each is tried on a model of one variable."""
         import pyomo.environ as pyo
 
-        if self._dialect is _DIALECTS["highs"]:  # which does not even print one
+        if self._traits is _TRAITS["highs"]:  # which does not even print one
             Highs().check_options(options)
         for key, value in options.items():
             model, log = pyo.ConcreteModel(), io.StringIO()
@@ -110,7 +110,7 @@ class PyomoSolver(Solver):
                 self._call(pyo.SolverFactory(self.name), model, {key: value}, log)
             except SolveError as error:
                 failure = error.message
-            complaint = _COMPLAINT.search(log.getvalue())
+            complaint = _BAD_OPTION.search(log.getvalue())
             if complaint or failure:
                 words = complaint[0].strip() if complaint else failure
                 raise InputError(f"The solver {self.name} does not take the option {key}={value}. {words}")
@@ -119,7 +119,7 @@ class PyomoSolver(Solver):
         import pyomo.environ as pyo
 
         model, solver, asked = job.model, pyo.SolverFactory(self.name), demands(job.model)
-        if user_constraints(model) and self._dialect.duals and asked.keys() <= {"quadratic_objective"}:
+        if user_constraints(model) and self._traits.duals and asked.keys() <= {"quadratic_objective"}:
             model.del_component("dual")
             model.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
         keywords: dict[str, Any] = {}
@@ -129,7 +129,7 @@ class PyomoSolver(Solver):
         if started and getattr(solver, "warm_start_capable", bool)():
             keywords["warmstart"] = True
         notes = []
-        if math.isfinite(job.deadline) and not self._dialect.seconds:
+        if math.isfinite(job.deadline) and not self._traits.seconds:
             keywords["timelimit"] = math.ceil(job.remaining())
             # Pyomo's newer interfaces pass that on. The older ones ignore it, or end the solver's process.
             if "time_limit" not in getattr(solver, "config", ()):
@@ -148,12 +148,12 @@ class PyomoSolver(Solver):
 
     def _options(self, job: Job, integers: bool) -> dict[str, Any]:
         """Ours in the solver's own words, then the user's, which win."""
-        dialect = self._dialect
-        own = {**dialect.tolerances, dialect.threads: job.threads}
+        traits = self._traits
+        own = {**traits.tolerances, traits.threads: job.threads}
         if math.isfinite(job.deadline):
-            own[dialect.seconds] = max(math.ceil(job.remaining() - 0.5), 1)  # some take only whole seconds
+            own[traits.seconds] = max(math.ceil(job.remaining() - 0.5), 1)  # some take only whole seconds
         if integers:
-            own[dialect.gap] = job.gap
+            own[traits.gap] = job.gap
         taken = {"", *map(str.lower, job.options)}
         return {key: value for key, value in own.items() if key.lower() not in taken} | dict(job.options)
 
@@ -188,7 +188,7 @@ class PyomoSolver(Solver):
             raise SolveError(f"The solver {self.name} ended without a solution ({ended}).")
         result = replace(read_result(model, self.name, Status.FEASIBLE), interrupted=interrupted)
         proved = ended in ("optimal", "globallyOptimal")
-        if self._dialect.nonlinear == "local" and ("nonlinear" in asked or nonconvex_part(model)):
+        if self._traits.nonlinear == "local" and ("nonlinear" in asked or nonconvex_part(model)):
             note = f"The model is not known to be convex, so the optimum of {self.name} may be only local."
             return replace(result, notes=(note,))
         bound = _dual_bound(answer) if "integer" in asked else None
@@ -197,7 +197,7 @@ class PyomoSolver(Solver):
                 len(job.problem) * pyo.value(model.objective), len(job.problem) * bound
             )
         elif "integer" in asked:  # a looser gap ends as "optimal" too
-            proved = proved and not job.gap and self._dialect.gap not in job.options
+            proved = proved and not job.gap and self._traits.gap not in job.options
         return replace(result, status=Status.OPTIMAL if proved else Status.FEASIBLE, bound=bound)
 
 

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 
 from intframe.contract import (
     SEARCH_SECONDS,
-    InfeasibleError,
     InputError,
     Job,
     Method,
@@ -23,14 +22,14 @@ from intframe.contract import (
     Solver,
     setting,
 )
-from intframe.contract.modelling import check_model, has_integers, output_variables
+from intframe.contract.modelling import check_model, has_integers
 from intframe.contract.solver import Report, silent
 from intframe.solvers import intframe_solvers
-from intframe.solvers.answers import TOLERANCE
-from intframe.solvers.building import built_model
 from intframe.solvers.dispatch import solve_job
 from intframe.solvers.external import PyomoSolver
 from intframe.solvers.interior import InteriorPoint
+from intframe.solvers.model import built_model
+from intframe.solvers.verify import admits
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -70,14 +69,6 @@ def _append(path: Path, text: str) -> None:
 
 
 @dataclass(frozen=True)
-class Usage:
-    """What a method's own `solve` asked of its session: whose statements, and which Pyomo models."""
-
-    methods: set[type[Method]] = field(default_factory=set)
-    models: list[ConcreteModel] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
 class SolverSession:
     """The core's `Session`. Unless a solver is `chosen`, each job goes to the first that can take it."""
 
@@ -88,9 +79,8 @@ class SolverSession:
     gap: float = 0.0
     options: Mapping[str, Any] = field(default_factory=dict)
     log: Report | None = None
-    usage: Usage | None = None
-    uncharged: list[float] = field(default_factory=list)
-    """Seconds spent on imports, by which the deadline of every copy of this session is put back."""
+    import_seconds: list[float] = field(default_factory=list)
+    """The time spent importing Pyomo. Every copy of this session shares it, and adds it to its deadline."""
 
     @property
     def solver(self) -> str:
@@ -98,19 +88,13 @@ class SolverSession:
 
     def build(self, method: Method, problem: Problem) -> ConcreteModel:
         self._load_pyomo()
-        model = built_model(method, problem)
-        if self.usage:
-            self.usage.methods.add(type(method))
-            self.usage.models[:] = [model]
-        return model
+        return built_model(method, problem)
 
     def solve(self, method: Method, problem: Problem) -> Result:
-        if self.usage:
-            self.usage.methods.add(type(method))
         return solve_job(self.job(method, problem), self.chosen)
 
     def job(self, method: Method, problem: Problem) -> Job:
-        """The method's statements, without a fast form that does not know of a change to the model."""
+        """The job of solving a method. It has no piecewise statement if the Pyomo model was changed."""
         piecewise = None if method.model_changed(problem, "piecewise") else method.piecewise(problem)
         if piecewise and problem.constraints:
             piecewise = replace(
@@ -120,26 +104,11 @@ class SolverSession:
 
     def solve_model(self, model: ConcreteModel, problem: Problem) -> Result:
         check_model(model)
-        if self.usage:
-            self.usage.models[:] = [model]
         return solve_job(self._job(problem, None, lambda: model), self.chosen)
 
     def admits(self, method: Method, problem: Problem, result: Result) -> bool:
         """Whether the method's Pyomo model has a feasible point with the result's coefficients."""
-        import pyomo.environ as pyo
-
-        model = built_model(method, problem)
-        named = dict(zip(result.outputs, result.coefficients, strict=True))
-        model.pinned = pyo.ConstraintList()
-        for name in named.keys() & set(model.outputs):
-            for variable, value in zip(output_variables(model, name), named[name], strict=True):
-                model.pinned.add((value - TOLERANCE, variable, value + TOLERANCE))
-        model.objective.expr = 0
-        try:
-            replace(self.automatic(), usage=None).solve_model(model, replace(problem, l2=0.0))
-        except InfeasibleError:
-            return False
-        return True
+        return admits(self.build(method, problem), problem, result, self)
 
     def remaining(self) -> float:
         return max(self.deadline - self._now(), 0.0)
@@ -161,7 +130,7 @@ class SolverSession:
     def _job(self, problem: Problem, piecewise: Piecewise | None, build: Callable[[], ConcreteModel]) -> Job:
         if piecewise is None or not isinstance(self.chosen, InteriorPoint | None):
             self._load_pyomo()
-        build, deadline = cache(build), self.deadline + sum(self.uncharged)
+        build, deadline = cache(build), self.deadline + sum(self.import_seconds)
         if piecewise is None and math.isinf(deadline) and has_integers(build()):
             deadline = time.monotonic() + SEARCH_SECONDS
         return Job(
@@ -169,13 +138,13 @@ class SolverSession:
         )
 
     def _now(self) -> float:
-        return time.monotonic() - sum(self.uncharged)
+        return time.monotonic() - sum(self.import_seconds)
 
     def _load_pyomo(self) -> None:
-        if not self.uncharged:
+        if not self.import_seconds:
             began = time.monotonic()
-            import_module("intframe.solvers.highs.run")
-            self.uncharged.append(time.monotonic() - began)
+            import_module("intframe.solvers.highs.solve")
+            self.import_seconds.append(time.monotonic() - began)
 
 
 def find_solver(name: str | Solver | None) -> Solver | None:

@@ -18,7 +18,7 @@ from intframe.fit.candidate import with_values
 from intframe.fit.scaling import Scaling
 from intframe.fit.tuning import first_guess
 from intframe.registry import checked_method
-from intframe.solvers.building import built_model
+from intframe.solvers.model import built_model
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
 from intframe.testing.outcomes import SECONDS, Check, attempt, expect, require, sample_rows

@@ -28,8 +28,8 @@ from intframe.contract import (
     new_model,
 )
 from intframe.fit.scaling import Scaling
-from intframe.solvers.answers import checked_answer
 from intframe.solvers.session import find_solver, open_session
+from intframe.solvers.verify import checked_answer
 from intframe.testing.outcomes import SECONDS, Check, attempt, expect, require, sample_rows
 
 if TYPE_CHECKING:

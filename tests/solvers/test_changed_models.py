@@ -7,7 +7,7 @@ import pyomo.environ as pyo
 import pytest
 
 from intframe import InputError, IntervalPredictor
-from intframe.contract import Method, Result, Status
+from intframe.contract import Method, PluginError, Result, Status
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
 from intframe.testing import run_checks
@@ -71,12 +71,20 @@ class CallsItsBuild(LinReg):
 
 
 @pytest.mark.parametrize("parent", [Delegates, SolvesAnotherModel, CallsItsBuild])
-def test_a_plugins_own_solve_is_used_only_if_it_knows_the_change(parent):
-    posed = problem(*fan(30, 2), budget=1.0)
-    by_subclass = solve_checked(subclass(parent), posed, open_session())
-    by_function = solve_checked(parent(), replace(posed, amend=flatten), open_session())
-    assert [by_subclass.coefficients[0, 1], by_function.coefficients[0, 1]] == pytest.approx([0, 0], abs=1e-8)
-    assert bool(by_subclass.details) == (parent is CallsItsBuild)
+def test_a_plugins_own_solve_is_refused_if_it_ignores_the_users_function(parent):
+    with pytest.raises(PluginError, match=r"^The method linreg .* breaks the Pyomo model.*model_changed"):
+        IntervalPredictor(parent, budget=1, l2=0, constraints=flatten).fit(*fan(30, 2))
+
+
+@pytest.mark.parametrize("parent", [Delegates, SolvesAnotherModel])
+def test_a_plugins_own_solve_is_refused_if_it_ignores_a_subclass(parent):
+    with pytest.raises(PluginError, match="breaks the Pyomo model"):
+        solve_checked(subclass(parent), problem(*fan(30, 2), budget=1.0), open_session())
+
+
+def test_a_plugins_own_solve_is_used_if_it_knows_the_change():
+    result = solve_checked(subclass(CallsItsBuild), problem(*fan(30, 2), budget=1.0), open_session())
+    assert (result.coefficients[0, 1], result.details) == (pytest.approx(0, abs=1e-8), {"steps": 2})
 
 
 @dataclass(frozen=True)
@@ -96,11 +104,10 @@ class OnlyClosedForm(Method):
         return ClosedForm().solve(problem, session)
 
 
-def test_a_solve_that_ignores_text_constraints_gives_way_to_its_model_or_is_refused():
-    settings = {"budget": 1, "constraints": "centre[x1] >= 5"}
-    assert IntervalPredictor(ClosedForm, l2=0, **settings).fit(*fan(30)).coef_[0, 0] == pytest.approx(5)
-    with pytest.raises(InputError, match="breaks the side constraints"):
-        IntervalPredictor(OnlyClosedForm, **settings).fit(*fan(30))
+@pytest.mark.parametrize("method", [ClosedForm, OnlyClosedForm])
+def test_a_solve_that_ignores_text_constraints_is_refused(method):
+    with pytest.raises(InputError, match=r"cannot keep the constraint 'centre\[x1\] >= 5'.* solve\(\)"):
+        IntervalPredictor(method, budget=1, l2=0, constraints="centre[x1] >= 5").fit(*fan(30))
 
 
 def test_a_named_solver_that_cannot_take_the_change_refuses():

@@ -26,7 +26,7 @@ POSED = problem(*fan(20), budget=1.0)
 
 @pytest.fixture(autouse=True)
 def no_outside_solver(monkeypatch):
-    monkeypatch.setattr(dispatch, "_OUTSIDE", ())
+    monkeypatch.setattr(dispatch, "_EXTERNAL_SOLVERS", ())
 
 
 def ridge(columns, l2):

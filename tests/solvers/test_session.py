@@ -10,9 +10,9 @@ import pytest
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, SolveError
 from intframe.contract import Solver, Status, add_linear, minimise, new_model
-from intframe.solvers.building import built_model
 from intframe.solvers.highs import Highs
 from intframe.solvers.interior import InteriorPoint
+from intframe.solvers.model import built_model
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
 from intframe_plugins.prediction_intervals.exact import Exact

@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from intframe.contract import Job, Result, Solver, setting
-from intframe.solvers.structure import demands
+import numpy as np
+
+from intframe.contract import Job, LinearConstraints, Result, Solver, setting
+from intframe.solvers.model import demands
+from intframe.solvers.threads import highs_threads_released
 
 
 class Highs(Solver):
@@ -28,7 +31,7 @@ class Highs(Solver):
         new_highs(options)
 
     def solve(self, job: Job) -> Result:
-        from intframe.solvers.highs.run import run_highs
+        from intframe.solvers.highs.solve import run_highs
 
         return run_highs(job, self.name)
 
@@ -48,6 +51,28 @@ class OuterApproximation(Solver):
         return part and f"{part} is not convex"
 
     def solve(self, job: Job) -> Result:
-        from intframe.solvers.highs.tangents import solve_by_tangents
+        from intframe.solvers.highs.solve import solve_by_tangents
 
         return solve_by_tangents(job, self.name)
+
+
+def contradictory(constraints: LinearConstraints) -> bool:
+    """Whether no coefficients meet all of these constraints, whatever the rows are."""
+    matrix = constraints.matrix.reshape(len(constraints.names), constraints.matrix[:1].size)
+    if (constraints.lower > constraints.upper).any():
+        return True
+    # Independent constraints always hold together, which spares most fits the loading of a solver.
+    if not len(matrix) or np.linalg.matrix_rank(matrix) == len(matrix):
+        return False
+    import highspy
+
+    highs, size = highspy.Highs(), matrix.shape[1]
+    highs.setOptionValue("output_flag", False)
+    highs.setOptionValue("small_matrix_value", 1e-12)
+    highs.setOptionValue("primal_feasibility_tolerance", 1e-9)
+    highs.addVars(size, np.full(size, -np.inf), np.full(size, np.inf))
+    for row, lower, upper in zip(matrix, constraints.lower, constraints.upper, strict=True):
+        highs.addRow(lower, upper, np.count_nonzero(row), np.flatnonzero(row), row[row != 0])
+    with highs_threads_released():
+        highs.run()
+    return bool(highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible)

@@ -19,7 +19,7 @@ import numpy as np
 
 from intframe.contract import Array, InfeasibleError, InputError, Job, SolveError, setting
 from intframe.contract.solver import silent
-from intframe.solvers.highs.matrices import Matrices
+from intframe.solvers.highs.matrices import MatrixForm
 
 _DEFAULTS = {
     "output_flag": False,
@@ -47,7 +47,7 @@ def new_highs(options: Mapping[str, Any]) -> Any:
     return highs
 
 
-def loaded(form: Matrices, job: Job) -> Any:
+def loaded(form: MatrixForm, job: Job) -> Any:
     """A solver that holds the linear part of the model, with integers relaxed."""
     own = {"threads": job.threads, "mip_rel_gap": max(job.gap, 1e-7), "output_flag": job.log is not None}
     # The active-set method can cycle for ever.
@@ -66,7 +66,7 @@ def loaded(form: Matrices, job: Job) -> Any:
     return highs
 
 
-def require_integers(highs: Any, form: Matrices, start: Array | None) -> None:
+def require_integers(highs: Any, form: MatrixForm, start: Array | None) -> None:
     """Make it a search over integers, from the point `start` if there is one."""
     size = len(form.variables)
     highs.changeColsIntegrality(size, np.arange(size), form.integer.astype(np.uint8))
@@ -75,7 +75,7 @@ def require_integers(highs: Any, form: Matrices, start: Array | None) -> None:
 
 
 @dataclass
-class Outcome:
+class RunResult:
     """How a run ended: HiGHS's status in words, its feasible point if any, and its duals or dual bound."""
 
     status: str = "interrupted"
@@ -98,9 +98,9 @@ class Outcome:
         raise SolveError(f"HiGHS ended without a solution ({self.status}).{remedy if stopped else ''}")
 
 
-def run(highs: Any, job: Job) -> Outcome:
+def run(highs: Any, job: Job) -> RunResult:
     """Run in a worker thread, so that this one hears Ctrl-C."""
-    latest, stop, done = Outcome(), threading.Event(), threading.Event()
+    latest, stop, done = RunResult(), threading.Event(), threading.Event()
     _listen(highs, job, latest, stop)
     # HiGHS's clock runs on from one run to the next.
     seconds = min(job.remaining(), float(job.options.get("time_limit", math.inf)))
@@ -126,7 +126,7 @@ def run(highs: Any, job: Job) -> Outcome:
     if not done.wait(_GRACE_SECONDS):
         return replace(latest)  # the thread ends by itself when HiGHS next looks
     info, found = highs.getInfo(), highs.getSolution()
-    return Outcome(
+    return RunResult(
         highs.modelStatusToString(highs.getModelStatus()).lower(),
         np.array(found.col_value) if info.primal_solution_status == highspy.kSolutionStatusFeasible else None,
         info.objective_function_value,
@@ -136,7 +136,7 @@ def run(highs: Any, job: Job) -> Outcome:
     )
 
 
-def _listen(highs: Any, job: Job, latest: Outcome, stop: threading.Event) -> None:
+def _listen(highs: Any, job: Job, latest: RunResult, stop: threading.Event) -> None:
     """Have HiGHS write the log, keep `latest` up to date, and look at `stop`."""
     kinds, log = highspy.cb.HighsCallbackType, job.log or silent
 

@@ -13,7 +13,7 @@ from intframe.contract.modelling import user_constraints
 
 
 @dataclass(frozen=True, eq=False)
-class Matrices:
+class MatrixForm:
     """Minimise `offset + cost.x + x.hessian.x / 2` with `matrix @ x` in `row_bounds` and x in `bounds`.
 
     Attributes

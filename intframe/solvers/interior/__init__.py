@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from intframe.contract import Job, Result, SolveError, Solver, Status, setting
-from intframe.solvers.interior.clock import Clock, OutOfTime, running
+from intframe.solvers.interior.chunks import Clock, OutOfTime, running
 from intframe.solvers.threads import single_blas_thread
 
 __all__ = ["InteriorPoint"]
@@ -21,10 +21,9 @@ class InteriorPoint(Solver):
         return "the method has no piecewise statement" if job.piecewise is None else None
 
     def solve(self, job: Job) -> Result:
-        from intframe.solvers.interior.feasibility import check_feasible
-        from intframe.solvers.interior.plan import minimise
-        from intframe.solvers.interior.spectrum import Spectrum
-        from intframe.solvers.interior.statement import usable_start
+        from intframe.solvers.interior.coordinates import Spectrum
+        from intframe.solvers.interior.routes import check_feasible, minimise
+        from intframe.solvers.interior.standard_form import usable_start
 
         piecewise, problem = job.piecewise, job.problem
         assert piecewise is not None
@@ -42,10 +41,14 @@ class InteriorPoint(Solver):
                 coefficients, status, duals = clock.latest, Status.FEASIBLE, {}
             objective = piecewise.loss(problem, coefficients)
         result = Result(piecewise.outputs, coefficients, objective, status, self.name, duals=duals)
-        if status is Status.OPTIMAL and not problem.penalised and Spectrum.was_cut(problem.design):
-            doubt = (
+        if (
+            status is Status.OPTIMAL
+            and not problem.penalised
+            and Spectrum.lost_real_direction(problem.design)
+        ):
+            note = (
                 "Some terms are so nearly dependent that the optimum cannot be proved without a penalty. "
                 f"Give a small {setting('l2')}."
             )
-            return replace(result, status=Status.FEASIBLE, notes=(doubt,))
+            return replace(result, status=Status.FEASIBLE, notes=(note,))
         return result

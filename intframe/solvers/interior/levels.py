@@ -15,11 +15,9 @@ from scipy.linalg import lapack
 
 from intframe.contract import Array, Indices, Problem
 from intframe.contract.design import SparseDesign
-from intframe.solvers.interior.arrow import factorise, subtract_gram
-from intframe.solvers.interior.chunked import slices
-from intframe.solvers.interior.coordinates import Coordinates
-from intframe.solvers.interior.layout import Columns, PieceMap
-from intframe.solvers.interior.spectrum import MOST_ROTATED
+from intframe.solvers.interior.chunks import slices
+from intframe.solvers.interior.coordinates import MAX_EIGENPROBLEM, Coordinates
+from intframe.solvers.interior.matrices import Columns, PieceMap, factorise, subtract_gram
 from intframe.solvers.interior.terms import Term
 
 
@@ -61,8 +59,8 @@ class LevelColumns(Columns):
 
 
 @dataclass(eq=False)
-class LevelArrow:
-    """What `Arrow` is for dense columns: `kron(mix, diag(diagonal))`, plus weighted Gram matrices.
+class LevelMatrix:
+    """What `ArrowheadMatrix` is for dense columns: `kron(mix, diag(diagonal))`, plus weighted Gram matrices.
 
     Attributes
     ----------
@@ -83,7 +81,7 @@ class LevelArrow:
         return replace(self, weights=dict(self.weights))
 
     def add_rows(self, piece_map: PieceMap, columns: Columns, weights: Array) -> None:
-        """As in `Arrow`."""
+        """As in `ArrowheadMatrix`."""
         first, second = np.nonzero(np.tri(len(self.mix)))
         pairs = piece_map.slopes[:, first] * piece_map.slopes[:, second]
         self.weights[columns] = np.dot(pairs.T, weights) + self.weights.get(columns, 0.0)
@@ -93,7 +91,7 @@ class LevelArrow:
         return np.ravel(self.mix @ vector.reshape(len(self.mix), -1) * self.diagonal)
 
     def factorise(self, shift: Array) -> "LevelCholesky":
-        """As in `Arrow`."""
+        """As in `ArrowheadMatrix`."""
         outputs, shared = len(self.mix), np.arange(self.shared)
         first, second = np.nonzero(np.tri(outputs))
         pairs = np.empty((outputs, outputs), np.intp)
@@ -106,7 +104,7 @@ class LevelArrow:
 
 
 class LevelCholesky:
-    """Solves equations in a `LevelArrow`, by eliminating each level's (outputs, outputs) block first."""
+    """Solves equations in a `LevelMatrix`, by eliminating each level's (outputs, outputs) block first."""
 
     def __init__(self, grams: Array, shift: Array) -> None:
         outputs, shared = len(grams), grams.shape[3] - 1
@@ -181,14 +179,14 @@ class LevelCoordinates:
         slopes, dense = self.axes[1:], len(self._dense.axes)
         return LevelColumns(slopes[:, :dense].toarray().T, slopes[:, dense:], self._design.levels)
 
-    def diagonal_matrix(self, mix: Array, diagonal: Array) -> LevelArrow:
+    def diagonal_matrix(self, mix: Array, diagonal: Array) -> LevelMatrix:
         """As in `Coordinates`."""
-        return LevelArrow(mix, diagonal, len(diagonal) - self._design.levels)
+        return LevelMatrix(mix, diagonal, len(diagonal) - self._design.levels)
 
     def null_space(self) -> Array:
         """As in `Coordinates`: mixes of the shared columns that the levels can cancel, and empty levels."""
         shared = self.axes.shape[1] - self._design.levels
-        if shared > MOST_ROTATED:
+        if shared > MAX_EIGENPROBLEM:
             return np.empty((self.axes.shape[0], 0))
         gram = self._all_rows.grams(self._problem.shares[None])[0]
         cross, own = gram[shared:, :-1], gram[shared:, -1]

@@ -8,17 +8,17 @@ from typing import Self
 import numpy as np
 
 from intframe.contract import Array, Indices, Largest, Piece, Piecewise, Problem
-from intframe.solvers.interior.chunked import Float32Array, Rows, pick, times
+from intframe.solvers.interior.chunks import Float32Array, Rows, chunks, pick, times
 
 
-class Kind(Enum):
+class TermKind(Enum):
     """What a row does with its largest piece."""
 
     LINEAR = auto()
     """Pays for it."""
     SQUARED = auto()
     """Pays for its square. Piece 0 is the constant 0."""
-    HARD = auto()
+    CONSTRAINT = auto()
     """Keeps it at 0. Piece 0 is the constant 0."""
 
 
@@ -41,7 +41,7 @@ class Term:
         As in `Piecewise`.
     """
 
-    kind: Kind
+    kind: TermKind
     slopes: Array
     offsets: Sequence[Array]
     rows: Indices | None
@@ -55,7 +55,7 @@ class Term:
     @property
     def kinked(self) -> bool:
         """Whether the term is a cost with a choice of pieces."""
-        return len(self.slopes) > 1 and self.kind is not Kind.HARD
+        return len(self.slopes) > 1 and self.kind is not TermKind.CONSTRAINT
 
     def positions(self, own: Indices) -> Indices:
         """Where some of the term's rows are in the problem."""
@@ -141,15 +141,45 @@ def read_terms(piecewise: Piecewise, problem: Problem) -> list[Term]:
     def read(largest: Largest, function: int) -> Term:
         shares = problem.shares if largest.rows is None else problem.shares[largest.rows]
         costs = shares if largest.factor == 1 else largest.factor * shares
-        kind, pieces = Kind.LINEAR, largest.pieces
+        kind, pieces = TermKind.LINEAR, largest.pieces
         if largest.squared:
             useful = [piece for piece in pieces if any(piece.slopes) or np.any(np.greater(piece.offset, 0))]
-            kind, pieces = Kind.SQUARED, [zero, *useful]
+            kind, pieces = TermKind.SQUARED, [zero, *useful]
         return Term(kind, *arrays(pieces, len(costs)), largest.rows, costs, function, radius_scale)
 
     terms = [read(loss, 0) for loss in piecewise.losses]
     terms += [read(limit.term, function) for function, limit in enumerate(piecewise.limits, 1)]
     for piece in piecewise.nonnegative:
         excess = negated(Piece(piece.slopes, np.where(np.isinf(piece.offset), np.inf, piece.offset)))
-        terms.append(Term(Kind.HARD, *arrays([zero, excess], len(problem)), None, problem.shares))
+        terms.append(Term(TermKind.CONSTRAINT, *arrays([zero, excess], len(problem)), None, problem.shares))
     return [term for term in terms if len(term) and term.costs[0] > 0]
+
+
+class LargestPieces:
+    """The two largest pieces of each of a term's rows, found in one pass.
+
+    Attributes
+    ----------
+    largest : ndarray of shape (n,)
+        The number of each row's largest piece.
+    margins : ndarray of shape (n,)
+        By how much it exceeds the next largest.
+    """
+
+    def __init__(self, problem: Problem, term: Term, coefficients: Array, epsilon: float = 0.0) -> None:
+        self._problem, self.term, self._lines = problem, term, term.lines(coefficients, epsilon)
+        self.largest = np.zeros(len(term), np.min_scalar_type(len(term.slopes)))
+        self.margins = np.empty(len(term), np.float32)
+        for own in chunks(len(term), problem.design.shape[1]):
+            # `argmax` and `partition` are many times slower than this on so short an axis.
+            first, *others = self.values(own)
+            second, largest = np.full_like(first, -np.inf), self.largest[own]
+            for number, piece in enumerate(others, 1):
+                np.maximum(largest, (piece > first) * largest.dtype.type(number), out=largest)
+                np.maximum(second, np.minimum(first, piece), out=second)
+                np.maximum(first, piece, out=first)
+            self.margins[own] = first - second
+
+    def values(self, own: Rows) -> Array:
+        """(pieces, rows) the pieces on some of the term's rows."""
+        return self.term.values(self._lines, *self.term.data(self._problem, own), own)

@@ -7,22 +7,20 @@ import numpy as np
 import pytest
 
 from intframe.contract import Penalty
-from intframe.solvers.interior import screening
-from intframe.solvers.interior.primal_dual.mehrotra import follow_path
-from intframe.solvers.interior.primal_dual.program import Program
-from intframe.solvers.interior.primal_dual.selection import Selection
-from intframe.solvers.interior.statement import Statement
-from intframe.solvers.interior.warm_start import WarmStart
-from intframe.solvers.interior.whole import whole_attempts
+from intframe.solvers.interior import routes
+from intframe.solvers.interior.iteration import WarmStart, follow_path
+from intframe.solvers.interior.program import KeptPieces, Program
+from intframe.solvers.interior.routes import attempts_on_all_rows
+from intframe.solvers.interior.standard_form import StandardForm
 from support.problems import fan
 from support.statements import SHAPES, budget, constrained, coverage, fan_rows, rows_of, solve
 
 
 def assert_screening_is_exact(piecewise, rows):
-    statement = Statement(piecewise, rows)
+    statement = StandardForm(piecewise, rows)
     with np.errstate(all="ignore"):
-        screened = screening.solve_screened(statement).coefficients
-        whole = next(filter(None, whole_attempts(statement))).coefficients
+        screened = routes.solve_screened(statement).coefficients
+        whole = next(filter(None, attempts_on_all_rows(statement))).coefficients
     assert piecewise.loss(rows, screened) == pytest.approx(piecewise.loss(rows, whole), rel=2e-7)
     assert piecewise.violation(rows, screened) <= 1e-8
 
@@ -68,11 +66,11 @@ def test_awkward_rows_have_the_same_optimum_screened(shape, kind):
 
 @pytest.mark.parametrize("shape", ["budget", "squared_distance", "boxes"])
 def test_a_warm_start_that_is_wrong_and_sure_of_itself_is_put_right(shape, monkeypatch):
-    def misleading(statement, honest=screening.smoothed_optimum):
+    def misleading(statement, honest=routes.smoothed_optimum):
         start = honest(statement)
         return replace(start.widened(0.05), coefficients=1.1 * start.coefficients)
 
-    monkeypatch.setattr(screening, "smoothed_optimum", misleading)
+    monkeypatch.setattr(routes, "smoothed_optimum", misleading)
     rows = fan_rows(2000)
     assert_screening_is_exact(SHAPES[shape](rows), rows)
 
@@ -95,8 +93,8 @@ def test_a_gentle_slope_towards_a_far_outlier_is_not_taken_for_the_optimum():
     features, target = fan(150, 1)
     rows = rows_of(features, np.append(-1e12, target[1:]))
     piecewise = coverage(rows, 0.999)
-    statement = Statement(piecewise, rows)
-    program = Program(statement, [Selection.everything(term) for term in statement.terms])
+    statement = StandardForm(piecewise, rows)
+    program = Program(statement, [KeptPieces.everything(term) for term in statement.terms])
     on_the_way = replace(WarmStart.cold(statement).widened(1e-9), coefficients=np.array([[0, 0], [1e8, 0]]))
     assert not follow_path(program, on_the_way, iterations=3).converged
 

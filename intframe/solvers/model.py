@@ -1,4 +1,4 @@
-"""The Pyomo model that a fit answers to: the method's own, with the user's changes."""
+"""The Pyomo model of a fit: building it with the user's changes, and what it asks of a solver."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from intframe.contract import InputError, LinearConstraints, Method, PluginError, Problem, dot, setting
-from intframe.contract.modelling import check_model, output_variables
+from intframe.contract.modelling import check_model, has_integers, output_variables
 from intframe.solvers.threads import highs_threads_released
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
+
 
 MAX_MODEL_CELLS = 20_000_000
 """The most rows times columns for which a Pyomo model is built. Each takes some 200 bytes."""
@@ -94,3 +95,24 @@ def _add_constraints(model: ConcreteModel, constraints: LinearConstraints) -> No
         upper = constraints.upper[k]
         model.side_constraints[name] = body == lower if lower == upper else (lower, body, upper)
         model.user_constraints[name] = model.side_constraints[name], 1.0
+
+
+def demands(model: ConcreteModel) -> dict[str, str]:
+    """What the model has beyond a linear program, in words, by Pyomo's name for the capability."""
+    import pyomo.environ as pyo
+
+    found = {"integer": "integer variables"} if has_integers(model) else {}
+    for kind in (pyo.Objective, pyo.Constraint):
+        for each in model.component_data_objects(kind, active=True):
+            degree = (each.expr if kind is pyo.Objective else each.body).polynomial_degree()
+            if degree is None or degree > 2:
+                found.setdefault("nonlinear", f"nonlinear terms, as in {each.name}")
+            elif degree == 2 and kind is pyo.Constraint:
+                found.setdefault("quadratic_constraint", f"quadratic constraints, such as {each.name}")
+            elif degree == 2:
+                found["quadratic_objective"] = (
+                    f"quadratic objective (the penalty is one, unless {setting('l2', 0)})"
+                )
+    for each in model.component_data_objects(pyo.SOSConstraint, active=True):
+        found[f"sos{each.level}"] = f"special ordered sets, such as {each.name}"
+    return found

@@ -1,21 +1,91 @@
-"""Symmetric matrices in which each tail meets only itself and the head."""
+"""The vector of unknowns, and the symmetric matrices over it.
 
-from dataclasses import dataclass, field
+The vector starts with the *head*: each output's coefficients. A term over boxes adds a *tail* of its own:
+for each piece, d bounds on the absolute values of that piece's slopes, which the radii multiply.
+A tail is coupled only to itself and to the head, so the matrices have the shape of an arrowhead.
+"""
+
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from intframe.contract import Array
-from intframe.solvers.interior.chunked import MOST_PRODUCTS, chunks, gram, slices
-from intframe.solvers.interior.layout import Columns, PieceMap
+from intframe.solvers.interior.chunks import MAX_PRODUCTS, chunks, gram, slices
 
-_MOST_COLUMNS_AT_ONCE = 1_000
+_MAX_COLUMNS_AT_ONCE = 1_000
 """With more, the pieces' Gram matrices would decide the peak of memory, so they are made one at a time."""
 
 
+@dataclass(frozen=True, eq=False)
+class PieceMap:
+    """The linear map from the unknowns to each piece's coefficients on the columns `[design, radii]`.
+
+    Attributes
+    ----------
+    slopes : ndarray of shape (pieces, outputs)
+        The mix of outputs in each piece.
+    rank
+        The number of design columns.
+    radius_mix : ndarray of shape (pieces, bounds)
+        The mix of the tail's bounds in each piece.
+    tail
+        Where the tail is among the unknowns; empty without boxes.
+    """
+
+    slopes: Array
+    rank: int
+    radius_mix: Array
+    tail: range = range(0)
+
+    @property
+    def bounded(self) -> Array:
+        """(bounds, outputs) the slopes of the pieces that have bounds."""
+        slopes: Array = self.slopes[self.radius_mix.any(axis=1)]
+        return slopes
+
+    def mix(self, matrix: Array) -> Self:
+        """The map of linear combinations of the pieces."""
+        return replace(self, slopes=matrix @ self.slopes, radius_mix=matrix @ self.radius_mix)
+
+    def read(self, unknowns: Array) -> Array:
+        """(pieces, columns) coefficients."""
+        head = self.slopes @ unknowns[: self.slopes.shape[1] * self.rank].reshape(-1, self.rank)
+        if not self.tail:
+            return head
+        bounds = unknowns[self.tail.start : self.tail.stop].reshape(self.radius_mix.shape[1], -1)
+        return np.hstack([head, self.radius_mix @ bounds])
+
+    def add_gradient(self, sums: Array, gradient: Array) -> None:
+        """The transpose of `read`: add (pieces, columns) sums over rows to a gradient."""
+        head = (self.slopes.T @ sums[:, : self.rank]).ravel()
+        gradient[: len(head)] += head
+        if self.tail:
+            gradient[self.tail.start : self.tail.stop] += (self.radius_mix.T @ sums[:, self.rank :]).ravel()
+
+
+class Columns:
+    """(columns, n) what the pieces' coefficients multiply on some rows: the design, then any radii."""
+
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = matrix
+
+    def values(self, lines: Array) -> Array:
+        """(k, n) `lines @ matrix`."""
+        return lines @ self.matrix
+
+    def sums(self, weights: Array) -> Array:
+        """(k, columns) `weights @ matrix.T`."""
+        return weights @ self.matrix.T
+
+    def grams(self, weights: Array) -> Array:
+        """`matrix @ diag(w) @ matrix.T` for each `w` of the (k, n) weights."""
+        return np.array([gram(self.matrix.T, each) for each in weights])
+
+
 @dataclass(eq=False)
-class Arrow:
+class ArrowheadMatrix:
     """A positive semidefinite matrix over the unknowns.
 
     Attributes
@@ -47,7 +117,7 @@ class Arrow:
 
     def add_rows(self, piece_map: PieceMap, columns: Columns, weights: Array) -> None:
         """Add the curvature of `weights . piece^2 / 2` for each piece, given (pieces, n) weights."""
-        if len(columns.matrix) <= _MOST_COLUMNS_AT_ONCE:
+        if len(columns.matrix) <= _MAX_COLUMNS_AT_ONCE:
             self.add(piece_map, columns.grams(weights))
             return
         for piece, own in zip(np.eye(len(weights)), weights, strict=True):
@@ -79,9 +149,9 @@ def _add_products(matrix: Array, left: Array, right: Array, grams: Array) -> Non
 
 
 class Cholesky:
-    """Solves equations in an `Arrow`, by eliminating the tails first."""
+    """Solves equations in an `ArrowheadMatrix`, by eliminating the tails first."""
 
-    def __init__(self, matrix: Arrow, shift: Array) -> None:
+    def __init__(self, matrix: ArrowheadMatrix, shift: Array) -> None:
         self._tails = []
         diagonal = matrix.head.diagonal().copy()
         for tail, (cross, own) in matrix.tails.items():
@@ -133,7 +203,7 @@ def factorise(matrix: Array, diagonal: Array, shift: Array | float = 0.0) -> Arr
 def _cholesky_in_place(matrix: Array) -> bool:
     """Whether it succeeded. A large matrix goes a panel of columns at a time, so that the clock can tick."""
     size = len(matrix)
-    if size**3 <= 3 * MOST_PRODUCTS:
+    if size**3 <= 3 * MAX_PRODUCTS:
         return not lapack.dpotrf(matrix, lower=True, clean=False, overwrite_a=True)[1]
     for panel in slices(size, 256):
         done, rest = slice(panel.start), slice(panel.start, None)

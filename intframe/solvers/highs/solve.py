@@ -1,32 +1,81 @@
-"""Outer approximation: a convex quadratic model, with or without integers, as a series of linear ones.
+"""Solving a model with HiGHS: in one run where it can, and otherwise by outer approximation.
 
-Each quadratic term is a sum of squares z^2 / 2, with z = F x. A variable t stands for each square, held above
-the tangents t >= a z - a^2 / 2 at the points a seen so far. The linear program is a relaxation, so its
-optimum is a dual bound, and tangents are added at its solution until the two meet. With integers, a
-mixed-integer program proposes their values, and the linear programs refine the rest.
+Outer approximation solves a convex quadratic model as a series of linear ones. Each quadratic term is a sum
+of squares z^2 / 2, with z = F x. A variable t stands for each square, held above the tangents
+t >= a z - a^2 / 2 at the points a seen so far. The linear program is a relaxation, so its optimum is a dual
+bound, and tangents are added at its solution until the two meet. With integers, a mixed-integer program
+proposes their values, and the linear programs refine the rest.
 """
 
 import math
 from contextlib import suppress
 from dataclasses import replace
 
+import highspy
 import numpy as np
 from scipy import sparse
 
-from intframe.contract import Array, Indices, InfeasibleError, Job, Result, SolveError
-from intframe.solvers.answers import gap_is_closed
-from intframe.solvers.highs.engine import Outcome, loaded, require_integers, run
-from intframe.solvers.highs.matrices import Matrices, square_root
+from intframe.contract import Array, Indices, InfeasibleError, Job, Result, SolveError, sample, setting
+from intframe.solvers.highs.engine import RunResult, loaded, require_integers, run
+from intframe.solvers.highs.matrices import MatrixForm, square_root
+from intframe.solvers.verify import gap_is_closed
 
-_MOST_ROUNDS = 200
-_RESOLUTION = 2e-9
+_MAX_ROUNDS = 200
+_TANGENT_TOLERANCE = 2e-9
 """How far a square may lie above its variable. HiGHS would not notice a tangent that cuts off less."""
+
+
+def run_highs(job: Job, name: str) -> Result:
+    """Solve the job's model, and leave the answer in its variables."""
+    form = MatrixForm.of(job)
+    highs = loaded(form, job)
+    if form.hessian.nnz:
+        half, triangular = sparse.tril(form.hessian, format="csc"), highspy.HessianFormat.kTriangular
+        passed = highs.passHessian(len(form.cost), half.nnz, triangular, half.indptr, half.indices, half.data)
+        if passed == highspy.HighsStatus.kError:
+            raise SolveError(
+                "HiGHS refused the objective. It takes no coefficient of 1e15 or more, and no NaN."
+            )
+    if form.integer.any():
+        require_integers(highs, form, form.start)
+    linear = not (form.integer.any() or form.hessian.nnz)
+    ill_conditioned = linear and _is_ill_conditioned(job.problem.design)
+    if ill_conditioned and "solver" not in job.options:
+        # Every vertex is ill-conditioned too, so the simplex method and the crossover stall and fail.
+        highs.setOptionValue("solver", "ipm")
+        highs.setOptionValue("run_crossover", job.options.get("run_crossover", "off"))
+    ended = run(highs, job)
+
+    if form.integer.any():
+        proved, bound = ended.status == "optimal" and gap_is_closed(ended.value, ended.bound), ended.bound
+    else:
+        proved, bound = ended.status == "optimal" and form.proves(ended.point(), ended.duals), -math.inf
+    # The active-set method fails on some harmless programs, such as one with a tiny bound.
+    stopped = ended.interrupted or "time limit" in ended.status or "qp_iteration_limit" in job.options
+    if form.hessian.nnz and not proved and not stopped:
+        return solve_by_tangents(job, name)
+    # Coefficients of 1e8 turn the tolerance on the duals into whole percents of the objective.
+    result = form.result(job, name, ended.point(), proved and not ill_conditioned, bound, ended.duals)
+    if ill_conditioned:
+        note = f"The terms are nearly dependent, so no optimum can be proved. Give {setting('l2')} above 0."
+        result = replace(result, notes=(*result.notes, note))
+    return replace(result, interrupted=ended.interrupted)
+
+
+def _is_ill_conditioned(design: Array) -> bool:
+    """Whether several terms are almost, but not exactly, combinations of others, as those of a kernel are.
+
+    A rounded sum of other columns counts, since HiGHS works on the terms as they are. The interior-point
+    solver drops such a direction without harm, so it has its own test, `Spectrum.lost_real_direction`.
+    """
+    spread = np.linalg.svd(design[sample(len(design), 1_000)], compute_uv=False)
+    return bool(np.count_nonzero((spread > 1e-12 * spread[0]) & (spread < 1e-7 * spread[0])) >= 3)
 
 
 def solve_by_tangents(job: Job, name: str) -> Result:
     """Solve the job's model, and leave the answer in its variables."""
-    form = Matrices.of(job)
-    search = _Search(job, form)
+    form = MatrixForm.of(job)
+    search = _Relaxation(job, form)
     interrupted = False
     try:
         search.run()
@@ -43,10 +92,10 @@ def solve_by_tangents(job: Job, name: str) -> Result:
     return replace(result, interrupted=interrupted)
 
 
-class _Search:
+class _Relaxation:
     """The linear relaxation with its tangents, the best point (x, t) so far, and the dual bound."""
 
-    def __init__(self, job: Job, form: Matrices) -> None:
+    def __init__(self, job: Job, form: MatrixForm) -> None:
         self.job, self.form, self.linear = job, form, loaded(form, job)
         self.best: Array | None = None
         self.value, self.bound, self.duals = math.inf, -math.inf, np.empty(0)
@@ -75,7 +124,7 @@ class _Search:
             self.bound = self.linear.getObjectiveValue()
             return
         proposal, tried = form.start, set()
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             if proposal is not None:
                 fixed = proposal[integers].round()
                 if fixed.tobytes() in tried:
@@ -105,13 +154,13 @@ class _Search:
     def _refined(self) -> Array:
         """The optimum within the present bounds, with each t set to its square."""
         size = len(self.form.cost)
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             ended = _uninterrupted(run(self.linear, self.job))
             x, t = np.split(ended.point(), [size])
             if ended.status != "optimal":
                 break
             z = self.root @ x
-            above = np.flatnonzero(z**2 / 2 - t > _RESOLUTION * np.maximum(t, 1))
+            above = np.flatnonzero(z**2 / 2 - t > _TANGENT_TOLERANCE * np.maximum(t, 1))
             if not len(above):
                 self.duals = ended.duals
                 return np.concatenate([x, z**2 / 2])
@@ -130,7 +179,7 @@ class _Search:
         self.linear.addRows(len(points), *limits, rows.nnz, rows.indptr, rows.indices, rows.data)
 
 
-def _uninterrupted(ended: Outcome) -> Outcome:
+def _uninterrupted(ended: RunResult) -> RunResult:
     if ended.interrupted:
         raise KeyboardInterrupt
     return ended

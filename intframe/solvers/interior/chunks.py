@@ -1,40 +1,96 @@
-"""Passes over many rows, a cache-sized chunk at a time."""
+"""Passes over large arrays in chunks, with a check of the time limit before each.
 
+A chunk fits in the cache, and no single call of BLAS is long, since Ctrl-C has to wait for its end. Every
+long loop checks the time, so the clock is a context variable and not an argument of each function.
+"""
+
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract import Array, Indices
-from intframe.solvers.interior.clock import tick
+from intframe.contract import Array, Indices, Job
+
+_REPORT_SECONDS = 1.0
 
 Rows = Indices | slice
 Float32Array = NDArray[np.float32]
 """Numbers for each row that only steer the search, at half the memory."""
 
-_CELLS = 2**17
-_LEAST_ROWS = 1024
-MOST_PRODUCTS = 5 * 10**9
+_CHUNK_CELLS = 2**17
+_MIN_CHUNK_ROWS = 1024
+MAX_PRODUCTS = 5 * 10**9
 """The most multiplications in one call of BLAS, which neither the clock nor Ctrl-C can stop."""
+
+
+class OutOfTime(Exception):
+    """The deadline has passed."""
+
+
+@dataclass
+class Clock:
+    """A solve's job, its latest coefficients, and what it is doing."""
+
+    job: Job
+    latest: Array
+    activity: str = "preparing the columns"
+    last_report: float = field(default_factory=time.monotonic)
+
+
+_CLOCK: ContextVar[Clock | None] = ContextVar("clock", default=None)
+
+
+@contextmanager
+def running(clock: Clock) -> Iterator[None]:
+    """Make this the clock that ticks."""
+    token = _CLOCK.set(clock)
+    try:
+        yield
+    finally:
+        _CLOCK.reset(token)
+
+
+def record_progress(activity: str, coefficients: Array) -> None:
+    """Note a step of the solve and its point, and tick."""
+    clock = _CLOCK.get()
+    if clock is not None:
+        clock.activity, clock.latest = activity, coefficients
+        check_time()
+
+
+def check_time() -> None:
+    """Raise `OutOfTime` at the deadline, and report the activity if nothing has been said for a while."""
+    clock, now = _CLOCK.get(), time.monotonic()
+    if clock is None:
+        return
+    if now >= clock.job.deadline:
+        raise OutOfTime
+    if now >= clock.last_report + _REPORT_SECONDS:
+        clock.job.report(clock.activity)
+        clock.last_report = now
 
 
 def slices(count: int, step: int) -> Iterator[slice]:
     """Slices that cover a range. The clock ticks before each."""
     for first in range(0, count, step):
-        tick()
+        check_time()
         yield slice(first, first + step)
 
 
 def chunks(rows: int, columns: int) -> Iterator[slice]:
     """Slices that cover the rows of a matrix."""
     columns = max(columns, 1)
-    return slices(rows, min(max(_CELLS // columns, _LEAST_ROWS), MOST_PRODUCTS // columns**2 + 1))
+    return slices(rows, min(max(_CHUNK_CELLS // columns, _MIN_CHUNK_ROWS), MAX_PRODUCTS // columns**2 + 1))
 
 
 def product(left: Array, right: Array) -> Array:
     """`left @ right` for matrices, in parts that each take a fraction of a second."""
     result = np.empty((len(left), right.shape[1]))
-    for part in slices(right.shape[1], MOST_PRODUCTS // max(left.size, 1) + 1):
+    for part in slices(right.shape[1], MAX_PRODUCTS // max(left.size, 1) + 1):
         np.matmul(left, right[:, part], out=result[:, part])
     return result
 

@@ -1,17 +1,19 @@
-"""A job's statement, ready to be solved on any selection of its rows."""
+"""A `Piecewise` and its data as an objective and constraints over one vector of unknowns."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from scipy.linalg import lapack
 
-from intframe.contract import Array, Penalty, Piecewise, Problem
-from intframe.solvers.interior.arrow import Arrow
+from intframe.contract import Array, Indices, Mask, Penalty, Piecewise, Problem
 from intframe.solvers.interior.coordinates import Coordinates
-from intframe.solvers.interior.layout import Columns, PieceMap
-from intframe.solvers.interior.levels import LevelArrow, level_coordinates
-from intframe.solvers.interior.side_constraints import SideConstraints
-from intframe.solvers.interior.terms import Kind, Term, is_zero, read_terms, with_zero_limits_on_rows
+from intframe.solvers.interior.levels import LevelMatrix, level_coordinates
+from intframe.solvers.interior.matrices import ArrowheadMatrix, Columns, PieceMap
+from intframe.solvers.interior.terms import Term, TermKind, is_zero, read_terms, with_zero_limits_on_rows
 
 
-class Statement:
+class StandardForm:
     """The terms, and the unknowns that they share.
 
     The problem is to minimise f_0 subject to f_i <= 0. There is an i for each limit, and then for each side
@@ -41,7 +43,7 @@ class Statement:
         self.problem, self.outputs = problem, len(piecewise.outputs)
         self._piecewise = piecewise = with_zero_limits_on_rows(piecewise)
         self.start = usable_start(piecewise, problem)
-        self.side = side = SideConstraints.of(piecewise, problem.design.shape[1])
+        self.side = side = CoefficientConstraints.of(piecewise, problem.design.shape[1])
         terms = read_terms(piecewise, problem)
         self._boxes = any(term.radius_scale for term in terms)
         levels = None if self._boxes else level_coordinates(problem)
@@ -57,7 +59,7 @@ class Statement:
 
         self.terms = [term for term in terms if not _is_plain_mean(term)]
         self.means = list(filter(_is_plain_mean, terms))
-        self.squared = any(term.kind is Kind.SQUARED for term in terms)
+        self.squared = any(term.kind is TermKind.SQUARED for term in terms)
         self.maps = []
         for term in self.terms:
             radius_mix = np.eye(len(term.slopes))[:, term.slopes.any(axis=1) & (term.radius_scale > 0)]
@@ -89,7 +91,7 @@ class Statement:
         # A mix of outputs that no piece reads, such as the sum of the classes' scores, is pinned to 0.
         slopes = np.vstack([np.zeros(self.outputs), *(term.slopes for term in terms)])
         sizes, directions = np.linalg.eigh(slopes.T @ slopes)
-        self._idle = directions.T[(sizes <= 1e-14 * sizes.max()) & (not self.regularised)]
+        self._unused_mixes = directions.T[(sizes <= 1e-14 * sizes.max()) & (not self.regularised)]
 
     def coefficients(self, unknowns: Array) -> Array:
         """(outputs, 1 + d) the head, in the problem's own coordinates."""
@@ -110,13 +112,15 @@ class Statement:
         """The l2 penalty's gradient."""
         return np.ravel(self._ridge_mix @ head.reshape(self.outputs, -1) * self._ridge)
 
-    def curvature(self) -> Arrow | LevelArrow:
+    def curvature(self) -> ArrowheadMatrix | LevelMatrix:
         """The Hessian of the l2 penalty, and of the pins."""
         matrix = self.coordinates.diagonal_matrix(self._ridge_mix, self._ridge)
-        if len(self._idle):
+        if len(self._unused_mixes):
             pinned = np.arange(self.rank) < (1 if self.problem.l1 else self.rank)
             columns = Columns(np.eye(self.rank)[:, pinned])
-            matrix.add_rows(self.piece_map(self._idle), columns, np.ones((len(self._idle), pinned.sum())))
+            matrix.add_rows(
+                self.piece_map(self._unused_mixes), columns, np.ones((len(self._unused_mixes), pinned.sum()))
+            )
         return matrix
 
     def shift(self, proximal: float) -> Array:
@@ -127,7 +131,7 @@ class Statement:
         """The map of some mixes of the outputs, without boxes."""
         return PieceMap(slopes, self.rank, slopes[:, :0])
 
-    def is_perfect(self, coefficients: Array) -> bool:
+    def has_zero_cost(self, coefficients: Array) -> bool:
         """Whether the coefficients keep every constraint at no cost, where no cost can be negative."""
         piecewise, problem = self._piecewise, self.problem
         floored = all(term.squared or any(map(is_zero, term.pieces)) for term in piecewise.losses)
@@ -149,4 +153,105 @@ def usable_start(piecewise: Piecewise, problem: Problem) -> Array | None:
 
 
 def _is_plain_mean(term: Term) -> bool:
-    return term.kind is Kind.LINEAR and len(term.slopes) == 1 and term.rows is None and not term.radius_scale
+    return (
+        term.kind is TermKind.LINEAR and len(term.slopes) == 1 and term.rows is None and not term.radius_scale
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class CoefficientConstraints:
+    """`normals . coefficients + offsets <= 0` for each finite limit, and `= 0` for the last `equations`.
+
+    Attributes
+    ----------
+    normals, offsets
+        (k, outputs, 1 + d) and (k,).
+    names
+        The constraints as they were given. One with two limits has become two.
+    sources, signs : ndarray of shape (k,)
+        The position in `names`, and -1 for a lower limit.
+    """
+
+    normals: Array
+    offsets: Array
+    equations: int
+    names: tuple[str, ...]
+    sources: Indices
+    signs: Array
+
+    @classmethod
+    def of(cls, piecewise: Piecewise, columns: int) -> Self:
+        """Those of a statement, which may have none."""
+        given, none = piecewise.constraints, np.empty(0)
+        if given is None:
+            return cls(np.empty((0, len(piecewise.outputs), columns)), none, 0, (), none.astype(int), none)
+        equal = given.lower == given.upper
+        kinds, sources = np.nonzero(
+            [np.isfinite(given.lower) & ~equal, np.isfinite(given.upper) & ~equal, equal]
+        )
+        signs = np.where(kinds == 0, -1.0, 1.0)
+        offsets = np.where(kinds == 0, given.lower[sources], -given.upper[sources])
+        normals = signs[:, None, None] * given.matrix[sources]
+        return cls(normals, offsets, int(equal.sum()), given.names, sources, signs)
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    @property
+    def is_equation(self) -> Mask:
+        """(k,) which are equations."""
+        return np.arange(len(self)) >= len(self) - self.equations
+
+    def duals(self, multipliers: Array) -> dict[str, float]:
+        """The optimum's derivative by each named constraint's limit, from (k,) Lagrange multipliers."""
+        derivatives = np.bincount(self.sources, -self.signs * multipliers, len(self.names))
+        return dict(zip(self.names, derivatives.tolist(), strict=True))
+
+    def least_norm(self, coefficients: Array, null_space: Array) -> Array:
+        """The least slopes that keep the constraints and differ only by (1 + d, q) null directions.
+
+        The directions' slopes are orthonormal.
+        """
+        if not null_space.size:
+            return coefficients
+        gradient = (coefficients[:, 1:] @ null_space[1:]).ravel()
+        normals = (self.normals @ null_space).reshape(len(self), len(gradient))
+        values = np.minimum(np.tensordot(self.normals, coefficients, 2) + self.offsets, 0)
+        values[self.is_equation] = 0
+        moved = np.linalg.norm(normals, axis=1) > 1e-9
+        normals, values, equations = normals[moved], values[moved], int(self.is_equation[moved].sum())
+        step = -gradient
+        for _ in range(2):  # Project on the constraints. The second time removes the error of the first.
+            step -= solve_dual(0 * step, normals.T, values + normals @ step, equations) @ normals
+        least: Array = coefficients + step.reshape(len(coefficients), -1) @ null_space.T
+        return least if self.violation(least) <= self.violation(coefficients) + 1e-9 else coefficients
+
+    def violation(self, coefficients: Array) -> float:
+        """The most by which one is broken. The normals have a length of about 1, so this is a distance."""
+        values = np.tensordot(self.normals, coefficients, 2) + self.offsets
+        return float(np.where(self.is_equation, np.abs(values), values).max(initial=0.0))
+
+
+def solve_dual(gradient: Array, normals: Array, values: Array, equations: int = 0) -> Array:
+    """The multipliers of: minimise `|x|^2 / 2 + gradient . x` subject to `values + x @ normals <= 0`.
+
+    The last `equations` hold with equality. It may raise `LinAlgError`.
+    """
+    count = len(values)
+    if not count:
+        return values
+    # The dual is: minimise |normals @ u + gradient|^2 / 2 - values . u. With normals' normals = R' R,
+    # that is least squares in R u. The multiplier of an equation is the difference of two that are >= 0.
+    products = normals.T @ normals
+    sizes = np.sqrt(products.diagonal()) + 1e-100
+    factor = np.linalg.cholesky(products / np.outer(sizes, sizes) + 1e-9 * np.eye(count))
+    target = lapack.dtrtrs(factor, (values - gradient @ normals) / sizes, lower=True)[0]
+    try:
+        from scipy.optimize import nnls
+
+        both = nnls(np.vstack([factor, -factor[count - equations :]]).T, target, maxiter=30 * count)[0]
+    except (RuntimeError, ValueError) as error:
+        raise np.linalg.LinAlgError("The multipliers were not found.") from error
+    both[count - equations : count] -= both[count:]
+    duals: Array = both[:count] / sizes
+    return duals

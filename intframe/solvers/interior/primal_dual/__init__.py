@@ -1,1 +1,0 @@
-"""The primal-dual interior-point method, on the rows that screening has kept."""

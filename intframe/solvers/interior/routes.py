@@ -1,0 +1,209 @@
+"""The routes to an optimum, from the fastest to the most robust. Start reading here.
+
+1. A working set of features, for an l1 penalty on more features than rows.
+2. Screening, which solves on the rows near a kink, for many rows.
+3. All the rows, from several starts.
+
+Each ends at the same optimum. If the first attempt fails, `check_feasible` looks for conflicting constraints.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from intframe.contract import Array, Indices, InfeasibleError, Largest, Penalty, Piece, Piecewise, Problem
+from intframe.solvers.highs import contradictory
+from intframe.solvers.interior.chunks import OutOfTime, record_progress
+from intframe.solvers.interior.coordinates import Coordinates
+from intframe.solvers.interior.iteration import IterationResult, WarmStart, follow_path
+from intframe.solvers.interior.program import KeptPieces, Program
+from intframe.solvers.interior.standard_form import StandardForm, usable_start
+from intframe.solvers.interior.terms import LargestPieces, TermKind, has_boxes, negated
+from intframe.solvers.interior.warm_start import smoothed_optimum
+
+_MAX_SCREENING_ROUNDS = 6
+
+_MIN_WIDE_FEATURES = 100
+_PRUNING_ROUNDS = 12
+"""Features may leave the set for so many rounds. After that it only grows, so the loop ends."""
+
+
+def minimise(
+    piecewise: Piecewise, problem: Problem, on_failure: Callable[[], None] | None = None
+) -> IterationResult | None:
+    """The optimum, or None if no attempt converges. `on_failure` is called after the first that does not."""
+    for number, solution in enumerate(_attempts(piecewise, problem)):
+        if solution is not None:
+            coefficients = solution.program.form.least_norm(solution.coefficients)
+            return replace(solution, coefficients=coefficients)
+        if on_failure is not None and not number:
+            on_failure()
+    return None
+
+
+def _attempts(piecewise: Piecewise, problem: Problem) -> Iterator[IterationResult | None]:
+    if should_use_working_set(piecewise, problem):
+        yield solve_on_working_set(piecewise, problem)
+    form = StandardForm(piecewise, problem)
+    if should_screen(form):
+        yield solve_screened(form)
+    yield from attempts_on_all_rows(form)
+
+
+def attempts_on_all_rows(form: StandardForm) -> Iterator[IterationResult | None]:
+    """The optimum from each of a few starts, or None. A start with more room is slower, and surer."""
+    program = Program(form, [KeptPieces.everything(term) for term in form.terms])
+    cold = WarmStart.cold(form)
+    attempts = [(cold.widened(3), 60), (cold.widened(1000), 300)]
+    if form.start is not None:
+        attempts.insert(0, (replace(cold.widened(0.05), coefficients=form.start), 30))
+    for start, iterations in attempts:
+        solution = follow_path(program, start, iterations)
+        yield solution if solution.converged else None
+
+
+def should_screen(form: StandardForm) -> bool:
+    """Whether few rows would be near a kink, and the rest cost more than Python's overhead."""
+    rows = len(form.problem)
+    large = rows >= 6 * form.head and rows * (form.head + 10) >= 60_000
+    return large and isinstance(form.coordinates, Coordinates) and any(term.kinked for term in form.terms)
+
+
+def solve_screened(form: StandardForm) -> IterationResult | None:
+    """Solve with only the pieces that are nearly the largest at a warm start.
+
+    If every row's largest piece at the answer was among those kept, the two problems have the same
+    subgradient there, so the answer is optimal for both. If not, more pieces are kept.
+    """
+    problem, terms = form.problem, form.terms
+    try:
+        start = smoothed_optimum(form)
+    except np.linalg.LinAlgError:
+        return None
+    rankings = [LargestPieces(problem, term, start.coefficients, start.epsilon) for term in terms]
+    # Errors are less sure with few unknowns. With many rows for each, a second round is dear and room is not.
+    room = 3 + 100 / form.head + (len(problem) / form.head) ** 0.5 / 20
+    thresholds = [room * errors for errors in start.errors]
+    for _ in range(_MAX_SCREENING_ROUNDS):
+        selections = list(map(KeptPieces.within, rankings, thresholds))
+        solution = follow_path(Program(form, selections), start, iterations=60, max_growth=100)
+        coefficients, converged = solution.coefficients, solution.converged
+        if solution.looks_infeasible():  # More rows would only add constraints.
+            return None
+        rounding_error = 1e-12 * (1 + np.abs(coefficients).max())
+        mistakes = [
+            selection.mistakes(LargestPieces(problem, term, coefficients), rounding_error)
+            for selection, term in zip(selections, terms, strict=True)
+        ]
+        count = sum(map(len, mistakes))
+        if converged and not count:
+            return solution
+        few = count <= 2 * sum(len(selection.own) for selection in selections)
+        for threshold, wrong in zip(thresholds, mistakes, strict=True):
+            threshold *= 1.5 if few and converged else 4
+            if few:
+                threshold[wrong] = np.inf
+        start = start if few and converged else start.widened(4)
+    return None
+
+
+def should_use_working_set(piecewise: Piecewise, problem: Problem) -> bool:
+    """Whether the table is wide, and the l1 penalty holds every output's slopes at 0."""
+    wide = len(problem.names) > max(len(problem), _MIN_WIDE_FEATURES)
+    if not (wide and problem.l1) or has_boxes(piecewise, problem):
+        return False
+    mixes = _mixes(piecewise)
+    return len(mixes) == int(np.linalg.matrix_rank(mixes)) == len(piecewise.outputs)
+
+
+def solve_on_working_set(piecewise: Piecewise, problem: Problem) -> IterationResult | None:
+    """The optimum on all the features, or None if a solve on some of them fails."""
+    coefficients = np.zeros((len(piecewise.outputs), problem.design.shape[1]))
+    needed = np.arange(coefficients.shape[1]) == 0
+    if piecewise.constraints is not None:
+        needed |= piecewise.constraints.matrix.any(axis=(0, 1))
+    start = usable_start(piecewise, problem)
+    chosen = needed | (False if start is None else np.abs(start).max(axis=0) > 1e-6)
+    for number in range(_PRUNING_ROUNDS + len(chosen)):
+        columns = np.flatnonzero(chosen)
+        try:
+            solution = next(
+                filter(None, attempts_on_all_rows(_on_columns(piecewise, problem, columns))), None
+            )
+        except OutOfTime:
+            record_progress(
+                "choosing the features", coefficients
+            )  # The clock's own point is on some columns only.
+            raise
+        if solution is None:
+            break
+        coefficients = np.zeros_like(coefficients)
+        coefficients[:, columns] = solution.coefficients
+        # The derivative must be -l1 * mixes' u, with every |u| <= 1.
+        gradient = _gradient_by_outputs(solution) @ problem.design
+        gradient[len(gradient) - piecewise.scalars :] = 0
+        sizes = np.abs(np.linalg.solve(problem.l1 * _mixes(piecewise).T, gradient)).max(axis=0)
+        joining = np.flatnonzero((sizes > 1 + 1e-7) & ~chosen)
+        if not len(joining):
+            return replace(solution, coefficients=coefficients)
+        if number < _PRUNING_ROUNDS:
+            chosen = needed | (chosen & (sizes > 0.7))
+        chosen[joining[np.argsort(-sizes[joining])[: len(problem) + 10]]] = True
+    return None
+
+
+def _mixes(piecewise: Piecewise) -> Array:
+    penalties = piecewise.penalties or Penalty.on_each(piecewise.outputs)
+    return np.array([np.multiply(each.factor, each.mix) for each in penalties])
+
+
+def _on_columns(piecewise: Piecewise, problem: Problem, columns: Indices) -> StandardForm:
+    side = piecewise.constraints
+    if side is not None:
+        piecewise = replace(piecewise, constraints=replace(side, matrix=side.matrix[:, :, columns]))
+    names = tuple(problem.names[column - 1] for column in columns[1:])
+    return StandardForm(
+        piecewise, replace(problem, design=problem.design[:, columns], names=names, start=None)
+    )
+
+
+def _gradient_by_outputs(solution: IterationResult) -> Array:
+    """(outputs, m) the Lagrangian's derivative by each row's outputs, in a program with every piece."""
+    program, point = solution.program, solution.point
+    form, multipliers = program.form, point.multipliers(program)
+    gradient = np.zeros((form.outputs, len(form.problem)))
+    for term in (*form.terms, *form.means):
+        if term.kind is TermKind.LINEAR:  # A row with only one piece pays for that.
+            selection = KeptPieces.everything(term)
+            costs = multipliers[term.function] * term.costs
+            costs[selection.own] = 0
+            np.add.at(
+                gradient.T,
+                term.positions(np.arange(len(term))),
+                term.slopes[selection.largest] * costs[:, None],
+            )
+    for block, part, (number, own) in zip(program.blocks, program.parts, program.origins, strict=False):
+        duals = point.duals[part].reshape(block.offsets.shape)
+        np.add.at(gradient.T, form.terms[number].positions(own), duals.T @ block.piece_map.slopes)
+    return gradient
+
+
+def check_feasible(piecewise: Piecewise, problem: Problem) -> None:
+    """Raise `InfeasibleError` if a solved problem proves that the constraints conflict."""
+    problem = replace(problem, l1=0.0, l2=0.0, start=None)
+    if piecewise.constraints and contradictory(piecewise.constraints):
+        raise InfeasibleError("No model meets the constraints, because they contradict each other.")
+    for trial, allowed in _phase_one(piecewise):
+        optimum, tolerance = minimise(trial, problem), 1e-6 * (1 + abs(allowed))
+        if optimum is not None and trial.loss(problem, optimum.coefficients) > allowed + tolerance:
+            raise InfeasibleError("No model meets the constraints. Loosen the budget or the other limits.")
+
+
+def _phase_one(piecewise: Piecewise) -> Iterator[tuple[Piecewise, float]]:
+    """Each constraint as an objective, subject to those before it, with the most that it may come to."""
+    if piecewise.nonnegative:
+        shortfall = Largest([Piece([0.0] * len(piecewise.outputs)), *map(negated, piecewise.nonnegative)])
+        yield replace(piecewise, losses=[shortfall], nonnegative=(), limits=(), radius_scale=0.0), 0.0
+    for number, limit in enumerate(piecewise.limits):
+        yield replace(piecewise, losses=[limit.term], limits=piecewise.limits[:number]), limit.at_most
