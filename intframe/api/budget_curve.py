@@ -15,6 +15,7 @@ from intframe.contract import (
     Array,
     Dataset,
     InputError,
+    IntervalHooks,
     IntframeError,
     PluginError,
     Report,
@@ -23,8 +24,8 @@ from intframe.contract import (
     setting,
     weighted_quantile,
 )
-from intframe.contract.edges import centre_and_width
 from intframe.contract.notes import Notes
+from intframe.contract.result import centre_and_width
 from intframe.fit.candidate import Prepared
 from intframe.fit.linear import Metrics
 from intframe.fit.pipeline import choose
@@ -88,7 +89,7 @@ def curve_of_table(design: Design, budgets: object, runner: Runner, notes: Notes
     design = replace(design, settings=replace(design.settings, budget=0.0))
     study = design.set_up(lambda _: DEFAULT_ENTRIES, notes)
     if grid is None:
-        exact = any(recipe.method.zero_one for recipe in study.recipes.values())
+        exact = any(IntervalHooks.of(recipe.method).zero_one for recipe in study.recipes.values())
         grid = usual_budgets(study.shared.target.closed(study.rows), exact)
     tasks = [(label, split, grid) for label in study.recipes for split in study.splits]
     done = iter(runner.map(_trace, study, tasks))
@@ -142,12 +143,14 @@ def _trace(study: Study, task: tuple[str, int | str, list[float]], report: Repor
 
 
 def _from_one_search(chosen: Prepared, budgets: Sequence[float], report: Report) -> list[Result | str] | None:
-    """The checked results of `Method.solve_budgets`, which has the time limits of all the budgets."""
+    """The checked results of `solve_budgets`, which has the time limits of all the budgets."""
     method, problem, session = chosen.method, chosen.problem, chosen.recipe.session(report)
     if method.model_changed(problem, "solve_budgets"):
         return None
     began, scaled = time.monotonic(), [budget / problem.unit for budget in budgets]
-    results = method.solve_budgets(problem, scaled, session.at_least(len(budgets) * session.remaining()))
+    results = IntervalHooks.of(method).solve_budgets(
+        problem, scaled, session.at_least(len(budgets) * session.remaining())
+    )
     if results is None:
         return None
     if len(results) != len(budgets):
@@ -194,7 +197,11 @@ def _point(chosen: Prepared, result: Result, budget: float, test: Dataset) -> _P
         return metrics
 
     # Only the 0/1 problem's bound is about the error. Where its search has none, 0 is one.
-    bound = (result.bound or 0.0) if chosen.method.zero_one and not chosen.problem.penalised else None
+    bound = (
+        (result.bound or 0.0)
+        if IntervalHooks.of(chosen.method).zero_one and not chosen.problem.penalised
+        else None
+    )
     train = measured(chosen.rows, linear.on_terms(chosen.terms.features), at_budget=False)
     return _Point(result, bound, train, measured(test, linear.outputs(test), at_budget=True))
 

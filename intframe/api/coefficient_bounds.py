@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from intframe.contract import Array, Dataset, InputError, Task, setting
+from intframe.contract.errors import first_few
 from intframe.contract.notes import Notes
-from intframe.contract.wording import first_few
 from intframe.data.features import Category
 from intframe.data.files.arguments import from_arrays
 from intframe.data.files.roles import Roles

@@ -19,7 +19,17 @@ from intframe.api.findings import (
 )
 from intframe.api.parallel import Runner
 from intframe.api.study import Design, Study
-from intframe.contract import Dataset, InputError, IntframeError, Loss, Report, Result, setting
+from intframe.contract import (
+    Dataset,
+    InputError,
+    IntervalHooks,
+    IntframeError,
+    Loss,
+    Report,
+    Result,
+    TargetHooks,
+    setting,
+)
 from intframe.contract.notes import Notes
 from intframe.fit import pipeline
 from intframe.fit.linear import Metrics, finite
@@ -75,7 +85,7 @@ def compare_on_table(design: Design, runner: Runner, notes: Notes, metric: str |
             f"{setting('metric')} must be one of {', '.join(greater_is_better)}, not {metric!r}."
         )
     # Risks under different losses could not stand side by side, so all are under the first method's.
-    loss = next(iter(study.recipes.values())).method.residual_loss()
+    loss = TargetHooks.of(next(iter(study.recipes.values())).method).residual_loss()
     tasks = [(label, split, loss) for label in study.recipes for split in study.splits]
     done = iter(runner.map(_run, study, tasks))
     outcomes: dict[str, list[_Run | str]] = {
@@ -152,7 +162,7 @@ def _standing(solution: Solution, bound: float | None, recipe: Recipe) -> _Stand
         return None
     centre, width = problem.outputs(solution.result.coefficients)
     width = np.maximum(width, 0)
-    bound = bound if bound is not None and solution.method.zero_one else -math.inf
+    bound = bound if bound is not None and IntervalHooks.of(solution.method).zero_one else -math.inf
     if budget is not None:
         value, bound = float(problem.weights @ ~problem.covered(centre, width)), bound * problem.weights.sum()
     elif recipe.coverage is not None:

@@ -18,8 +18,8 @@ from intframe.api.parallel import Runner
 from intframe.api.report import evaluate_model, row_values
 from intframe.api.study import Design
 from intframe.contract import InputError, Task
+from intframe.contract.errors import with_keywords
 from intframe.contract.notes import Notes
-from intframe.contract.wording import with_keywords
 from intframe.data.files.arguments import from_arrays
 from intframe.fit.splitters import with_user_folds
 from intframe.registry import Registry

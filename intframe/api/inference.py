@@ -11,8 +11,8 @@ import numpy as np
 
 from intframe.blame import blaming
 from intframe.contract import Array, Dataset, InputError, either, group_codes, setting
+from intframe.contract.errors import first_few
 from intframe.contract.notes import Notes
-from intframe.contract.wording import first_few
 from intframe.fit import pipeline
 from intframe.fit.candidate import PENALTIES
 from intframe.fit.linear import finite

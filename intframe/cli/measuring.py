@@ -212,8 +212,8 @@ def _study(
     from intframe.api.findings import flat_table
     from intframe.api.parallel import Runner
     from intframe.cli.flags import Flags
+    from intframe.contract.errors import with_flags
     from intframe.contract.notes import Notes
-    from intframe.contract.wording import with_flags
     from intframe.data.files.writing import table_format, write_table
 
     flags, notes = Flags(given, prints_table=True), Notes()

@@ -36,8 +36,8 @@ def methods(
     """
     from intframe.cli.flags import keys_and_values, load_registry
     from intframe.contract import PluginError
+    from intframe.contract.errors import with_flags
     from intframe.contract.notes import Notes
-    from intframe.contract.wording import with_flags
     from intframe.registry import KINDS
 
     if check and name is None and not any(others.values()):

@@ -27,7 +27,7 @@ def finish(document: Mapping[str, Any], notes: Iterable[str], show: Callable[[An
 
 def warn(notes: Iterable[str]) -> list[str]:
     """Print the warnings, with settings spelled as flags, and return them."""
-    from intframe.contract.wording import with_flags
+    from intframe.contract.errors import with_flags
 
     warnings = list(map(with_flags, notes))
     for text in warnings:

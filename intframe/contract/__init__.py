@@ -2,10 +2,8 @@
 
 from intframe.contract.basis import Basis, BasisContext, Gradient
 from intframe.contract.calibrator import Bands, Calibrator, HeldOut, Side, by_stratum
-from intframe.contract.constraints import LinearConstraints
 from intframe.contract.dataset import Dataset, target_scale
 from intframe.contract.distributions import Distribution, DistributionName, ErrorModel
-from intframe.contract.edges import constant_interval
 from intframe.contract.errors import (
     InfeasibleError,
     InputError,
@@ -13,12 +11,13 @@ from intframe.contract.errors import (
     IntframeWarning,
     PluginError,
     SolveError,
+    either,
+    setting,
 )
-from intframe.contract.extras import require_extra
 from intframe.contract.hooks import hookimpl
 from intframe.contract.likelihood import interval_loss, likelihood_covariance, loss_derivatives
 from intframe.contract.loss import Loss, LossName, MarginLossName
-from intframe.contract.method import Method, Takes
+from intframe.contract.method import SEARCH_SECONDS, Method, Session, Takes
 from intframe.contract.metric import Metric, Predictions
 from intframe.contract.modelling import (
     add_linear,
@@ -36,13 +35,14 @@ from intframe.contract.problem import (
     EDGE_TOLERANCE,
     Array,
     Indices,
+    LinearConstraints,
     Mask,
     Problem,
     Task,
     as_fraction,
     covered,
 )
-from intframe.contract.result import Result, Status, TracePoint
+from intframe.contract.result import Result, Status, TracePoint, constant_interval
 from intframe.contract.sampling import (
     blurred_quantile,
     conformal_quantile,
@@ -56,9 +56,8 @@ from intframe.contract.sampling import (
     weighted_median,
     weighted_quantile,
 )
-from intframe.contract.session import SEARCH_SECONDS, Session
 from intframe.contract.solver import Job, Report, Solver
-from intframe.contract.wording import either, setting
+from intframe.contract.task_hooks import ClassifierHooks, IntervalHooks, TargetHooks
 
 __all__ = [
     "EDGE_TOLERANCE",
@@ -68,6 +67,7 @@ __all__ = [
     "Basis",
     "BasisContext",
     "Calibrator",
+    "ClassifierHooks",
     "Dataset",
     "Distribution",
     "DistributionName",
@@ -77,6 +77,7 @@ __all__ = [
     "Indices",
     "InfeasibleError",
     "InputError",
+    "IntervalHooks",
     "IntframeError",
     "IntframeWarning",
     "Job",
@@ -105,6 +106,7 @@ __all__ = [
     "Solver",
     "Status",
     "Takes",
+    "TargetHooks",
     "Task",
     "TracePoint",
     "Tunable",
@@ -131,7 +133,6 @@ __all__ = [
     "new_model",
     "option",
     "read_result",
-    "require_extra",
     "rows_to_calibrate",
     "sample",
     "set_coefficients",

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from intframe.contract.errors import first_few
 from intframe.contract.problem import Array, Indices, Mask, absent, take_rows
 from intframe.contract.sampling import weighted_median
-from intframe.contract.wording import first_few
 
 _DIGESTED_FEATURES = 4
 

@@ -1,6 +1,16 @@
-"""What can go wrong. Every message says what was wrong, where, and what to do."""
+"""What can go wrong, and how to word it. Every message says what was wrong, where, and what to do.
 
-from intframe.contract import wording
+A setting is a keyword in Python, and a flag on the command line. A message holds both spellings between
+private-use characters, and each front end keeps its own. `repr` escapes those characters, so a user's quoted
+text cannot pose as a setting.
+"""
+
+import re
+from collections.abc import Sequence
+
+from intframe.settings import flag
+
+_BOTH = re.compile("\ue000([^\ue000-\ue002]*)\ue001([^\ue000-\ue002]*)\ue002")
 
 
 class IntframeError(Exception):
@@ -15,14 +25,14 @@ class IntframeError(Exception):
         return super().__str__()
 
     def __str__(self) -> str:
-        return wording.with_keywords(self.message)
+        return with_keywords(self.message)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self)!r})"
 
     def with_flags(self) -> str:
         """Return the text with each setting named by its flag."""
-        return wording.with_flags(self.message)
+        return with_flags(self.message)
 
 
 class InputError(IntframeError, ValueError):
@@ -43,3 +53,71 @@ class InfeasibleError(SolveError):
 
 class IntframeWarning(UserWarning):
     """The result is usable, but there is something to know about it."""
+
+
+def either(python: str, command_line: str) -> str:
+    """Word a part of an error or a warning for each front end.
+
+    Parameters
+    ----------
+    python, command_line : str
+        What each caller reads. One may be empty, where only the other has a remedy.
+
+    Returns
+    -------
+    str
+        Text to put in the message.
+
+    Examples
+    --------
+    >>> from intframe import InputError
+    >>> print(InputError(f"Mend the cell{either('', ', or pass --na')}."))
+    Mend the cell.
+    """
+    return f"\ue000{python}\ue001{command_line}\ue002"
+
+
+def setting(keyword: str, value: object = None) -> str:
+    """Name a setting in an error or a warning, so that each front end can spell it.
+
+    Parameters
+    ----------
+    keyword : str
+        The estimators' keyword.
+    value : object, optional
+        A value to show with it.
+
+    Returns
+    -------
+    str
+        Text to put in the message.
+
+    Examples
+    --------
+    >>> from intframe import InputError
+    >>> error = InputError(f"Give {setting('time_limit', 5)}.")
+    >>> str(error), error.with_flags()
+    ('Give time_limit=5.', 'Give --time-limit 5.')
+    """
+    if value is None or isinstance(value, bool):
+        return either(keyword if value is None else f"{keyword}={value}", flag(keyword))
+    shown = f"{value:g}" if isinstance(value, float) else value
+    return either(
+        f"{keyword}={value!r}" if isinstance(value, str) else f"{keyword}={shown}", f"{flag(keyword)} {shown}"
+    )
+
+
+def first_few(items: Sequence[object]) -> str:
+    """Up to five of the items, and how many more there are."""
+    more = f" and {len(items) - 5} more" if len(items) > 5 else ""
+    return ", ".join(map(str, items[:5])) + more
+
+
+def with_keywords(message: str) -> str:
+    """The message for a Python caller."""
+    return _BOTH.sub(r"\1", message)
+
+
+def with_flags(message: str) -> str:
+    """The message for the command line."""
+    return _BOTH.sub(r"\2", message)

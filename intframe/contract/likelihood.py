@@ -140,7 +140,7 @@ def loss_derivatives(problem: Problem, losses: Array, scale_terms: int) -> tuple
 
 
 def likelihood_covariance(problem: Problem, result: Result) -> Array:
-    """Return the covariance of a maximum-likelihood estimate, for `Method.covariance`.
+    """Return the covariance of a maximum-likelihood estimate, for `TargetHooks.covariance`.
 
     It is the inverse of the observed information H. With groups or unequal weights it is the sandwich
     ``H^-1 (sum of g g') H^-1`` over the groups' weighted scores g, with no correction for few groups.

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from intframe.contract.errors import InputError
-from intframe.contract.wording import either
+from intframe.contract.errors import InputError, either
 
 MAX_CATEGORIES = 2_000
 """Distinct values of one text column, and classes of a classifier."""

@@ -1,23 +1,29 @@
-"""What a formulation provides."""
+"""What a formulation provides, and the session that solves it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from enum import Flag, auto
-from typing import TYPE_CHECKING, Any, ClassVar, Self, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, get_type_hints
 
 from intframe.contract.errors import InputError
-from intframe.contract.loss import Loss, MarginLossName
 from intframe.contract.options import Option, Tunable
 from intframe.contract.piecewise import Piecewise
-from intframe.contract.problem import Array, Problem, Task
+from intframe.contract.problem import Problem, Task
 from intframe.contract.result import Result
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
-    from intframe.contract.session import Session
+    from intframe.contract.problem import Problem
+    from intframe.contract.result import Result
+
+_L1_GRID = (0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 0.0)
+_L2_GRID = (10.0, 1.0, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
+
+SEARCH_SECONDS = 60.0
+"""The time limit of a search over integers when the user sets none."""
 
 
 class Takes(Flag):
@@ -40,6 +46,7 @@ class Method:
     """One formulation. Subclass it as a frozen dataclass: the fields are the options.
 
     Most methods set `name`, `task` and `takes`, and write `build`. The rest is optional.
+    What only one task needs is in `IntervalHooks`, `TargetHooks` and `ClassifierHooks`.
 
     Attributes
     ----------
@@ -53,13 +60,8 @@ class Method:
     name: ClassVar[str]
     task: ClassVar[Task]
     takes: ClassVar[Takes] = Takes(0)
-    zero_one: ClassVar[bool] = False
-    """The objective is that of the exact 0/1 problem, so `compare` holds its bound against other methods."""
     default_l2: ClassVar[Tunable] = "cv"
     """The ridge penalty when the user gives none, if the method takes one."""
-    has_likelihood: ClassVar[bool] = False
-    """It fits a distribution, and returns it as `Result.error_model`. The target's limits then only cut
-    predictions: closing an open end with one would erase the censoring."""
     _types: ClassVar[Mapping[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -137,26 +139,6 @@ class Method:
                 break
         return True
 
-    def solve_budgets(
-        self, problem: Problem, budgets: Sequence[float], session: Session
-    ) -> list[Result] | None:
-        """One result for each of the increasing scaled budgets, where one search can serve them all.
-
-        None has the core solve them one by one.
-
-        Parameters
-        ----------
-        problem : Problem
-            The scaled data, with the goal and the penalty.
-        budgets : sequence of float
-        session : Session
-
-        Returns
-        -------
-        list of Result, or None
-        """
-        return None
-
     def objective(self, problem: Problem, result: Result) -> float | None:
         """The objective without the penalty, counted from the data, against which the core checks a result.
 
@@ -205,45 +187,13 @@ class Method:
         -------
         sequence of float
         """
-        grids = {"l1": (0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 0.0), "l2": _L2_GRID}
+        grids = {"l1": _L1_GRID, "l2": _L2_GRID}
         if name not in grids:
             raise InputError(f"The method {self.name} has no grid for {name}. Give a number instead of cv.")
         return grids[name]
 
-    def needs_penalty(self, problem: Problem, result: Result | None) -> str | None:
-        """Why a fit without a penalty will not do, as a clause that follows "because"; None if it will.
-
-        It is asked of a method whose `default_l2` is 0 if the user gave no penalty: before the solve, when
-        `result` is None, and again after it. Given a reason, the core tunes `l2` and says why.
-        """
-        return None
-
     def held_out_loss(self, problem: Problem, result: Result) -> float | None:
         """What `cv` minimises, on rows that `result` has not seen. None asks for the task's usual measure."""
-        return None
-
-    def residual_loss(self) -> Loss:
-        """For interval targets: the loss by which the fitted model's lower and upper risks are reported."""
-        return Loss()
-
-    def margin_loss(self) -> MarginLossName:
-        """For classifiers: the loss by which class risks are reported. `logistic` makes scores log-odds."""
-        return "hinge"
-
-    def gradient(self, problem: Problem, predictions: Array) -> Array | None:
-        """For interval targets: each row's derivative of the loss, which the boosted basis follows.
-
-        Scale it to a curvature of about 1 at most, since boosting takes plain gradient steps.
-        None takes it from `piecewise`, or failing that from the squared distance to the interval.
-        """
-        return None
-
-    def covariance(self, problem: Problem, result: Result) -> Array | None:
-        """For interval targets: the covariance of the coefficients, then of `error_model.log_scale`.
-
-        It is asked of a final fit without a penalty, and `summary` reports from it. See
-        `likelihood_covariance`. None leaves the standard errors to the bootstrap.
-        """
         return None
 
     def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
@@ -281,4 +231,102 @@ class Method:
         return replace(self, **{k: o.read(given.get(k, getattr(self, k))) for k, o in options.items()})
 
 
-_L2_GRID = (10.0, 1.0, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
+class Session(Protocol):
+    """The solvers and the clock of one fit. Every answer that it gives has been checked."""
+
+    @property
+    def solver(self) -> str:
+        """The name of the solver that the user asked for, or `auto`."""
+
+    @property
+    def jobs(self) -> int:
+        """The threads that a search may use."""
+
+    @property
+    def gap(self) -> float:
+        """The relative gap at which a search may stop; 0 asks for a proof."""
+
+    def build(self, method: Method, problem: Problem) -> ConcreteModel:
+        """Build the model that ``to_pyomo`` gives: the method's own, with the user's side constraints.
+
+        Parameters
+        ----------
+        method : Method
+        problem : Problem
+
+        Returns
+        -------
+        pyomo.environ.ConcreteModel
+        """
+
+    def solve(self, method: Method, problem: Problem) -> Result:
+        """Solve a method's statement once, with the user's side constraints.
+
+        That is its ``piecewise`` form, unless it has none or its Pyomo model has been changed.
+
+        Parameters
+        ----------
+        method : Method
+        problem : Problem
+
+        Returns
+        -------
+        Result
+
+        Raises
+        ------
+        SolveError
+            If there is no answer.
+        """
+
+    def solve_model(self, model: ConcreteModel, problem: Problem) -> Result:
+        """Solve a Pyomo model as it stands, and leave the answer in its variables.
+
+        Parameters
+        ----------
+        model : pyomo.environ.ConcreteModel
+            From `build` or `new_model`. If every variable has a value, a search over integers starts there.
+        problem : Problem
+
+        Returns
+        -------
+        Result
+        """
+
+    def remaining(self) -> float:
+        """Seconds left, which may be infinite."""
+
+    def within(self, seconds: float) -> Session:
+        """Return the same session, ending no later than some time from now.
+
+        Parameters
+        ----------
+        seconds : float
+
+        Returns
+        -------
+        Session
+        """
+
+    def at_least(self, seconds: float) -> Session:
+        """Return the same session, ending no sooner than some time from now: for a start that must exist.
+
+        Parameters
+        ----------
+        seconds : float
+
+        Returns
+        -------
+        Session
+        """
+
+    def automatic(self) -> Session:
+        """The same session with the solver `auto`, for inner solves that the user's choice is not about."""
+
+    def report(self, text: str) -> None:
+        """Show a line of progress, in place of the last.
+
+        Parameters
+        ----------
+        text : str
+        """

@@ -3,8 +3,7 @@
 import warnings
 from collections.abc import Iterator
 
-from intframe.contract.errors import IntframeWarning
-from intframe.contract.wording import first_few, with_keywords
+from intframe.contract.errors import IntframeWarning, first_few, with_keywords
 
 
 class Notes:

@@ -6,8 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from intframe.contract.constraints import LinearConstraints
-from intframe.contract.problem import Array, Indices, Problem
+from intframe.contract.problem import Array, Indices, LinearConstraints, Problem
 
 
 @dataclass(frozen=True, eq=False)

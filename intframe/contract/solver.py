@@ -10,11 +10,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from intframe.contract.errors import InputError
+from intframe.contract.errors import InputError, setting
 from intframe.contract.piecewise import Piecewise
 from intframe.contract.problem import Problem
 from intframe.contract.result import Result
-from intframe.contract.wording import setting
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel

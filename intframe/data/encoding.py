@@ -8,8 +8,8 @@ from msgspec import structs
 
 from intframe.contract import Array, Mask
 from intframe.contract.dataset import Dataset
+from intframe.contract.errors import first_few
 from intframe.contract.notes import Notes
-from intframe.contract.wording import first_few
 from intframe.data.checks import refuse_new_codes
 from intframe.data.features import Box, Category, Date, Feature, Number, match, singles, spans
 from intframe.data.files.column import Column, quoted

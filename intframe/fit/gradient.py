@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Array, Gradient, Largest, Mask, Method, Problem
+from intframe.contract import Array, Gradient, Largest, Mask, Method, Problem, TargetHooks
 
 
 def loss_gradient(method: Method, problem: Problem, rows: Mask) -> Gradient:
@@ -18,7 +18,7 @@ def loss_gradient(method: Method, problem: Problem, rows: Mask) -> Gradient:
     curvature = sum(_curvature(term) for term in losses) or 1.0
 
     def gradient(predictions: Array) -> Array:
-        own = method.gradient(problem, predictions)
+        own = TargetHooks.of(method).gradient(problem, predictions)
         if own is not None:
             return own
         if not losses:

@@ -13,10 +13,10 @@ from dataclasses import replace
 import numpy as np
 
 from intframe.blame import blaming
-from intframe.contract import Array, Dataset, Mask, Problem, Report, Result, Session, sample
+from intframe.contract import Array, Dataset, Mask, Problem, Report, Result, Session, TargetHooks, sample
+from intframe.contract.errors import with_keywords
 from intframe.contract.notes import Notes
 from intframe.contract.solver import silent
-from intframe.contract.wording import with_keywords
 from intframe.data.schema import Schema
 from intframe.fit.candidate import Prepared, Trial, pose, prepare
 from intframe.fit.linear import HeldOutPredictions, LinearModel, Metrics, Predictor
@@ -117,10 +117,10 @@ def _solve(chosen: Prepared, session: Session, notes: Notes) -> tuple[Prepared, 
     """Solve and verify. Where the user gave no penalty and the method needs one, it is tuned first."""
     method, unpenalised = chosen.method, chosen.recipe.default_penalty and chosen.candidate.l2 == 0
     session.report(f"fitting {method.name}")
-    reason = method.needs_penalty(chosen.problem, None) if unpenalised else None
+    reason = TargetHooks.of(method).needs_penalty(chosen.problem, None) if unpenalised else None
     if not reason:
         problem, result = chosen.solve(session)
-        reason = method.needs_penalty(problem, result) if unpenalised else None
+        reason = TargetHooks.of(method).needs_penalty(problem, result) if unpenalised else None
         if not reason:
             return chosen, problem, result
     notes.add(f"{method.name} has a ridge penalty, tuned by cross-validation, because {reason}.")

@@ -14,9 +14,9 @@ import msgspec
 import numpy as np
 
 from intframe.contract import Dataset, InputError, PluginError, Task, either
+from intframe.contract.errors import with_flags
 from intframe.contract.notes import Notes
 from intframe.contract.state import Stateful, from_plain, to_plain
-from intframe.contract.wording import with_flags
 from intframe.data.schema import Schema
 from intframe.fit.linear import Predictor, Query
 from intframe.fit.model import Model

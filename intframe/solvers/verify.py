@@ -28,8 +28,8 @@ from intframe.contract import (
     Status,
     Task,
 )
-from intframe.contract.edges import centre_and_width
 from intframe.contract.modelling import output_variables
+from intframe.contract.result import centre_and_width
 from intframe.solvers.threads import highs_threads_released
 
 if TYPE_CHECKING:

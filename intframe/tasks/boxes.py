@@ -9,6 +9,7 @@ import numpy as np
 from intframe.contract import (
     Array,
     Basis,
+    ClassifierHooks,
     Dataset,
     Indices,
     InputError,
@@ -213,7 +214,7 @@ class IntervalFeatures(LearningTask):
         return self.loss(problem, outputs) < ENOUGH_GAIN * (1 - majority)
 
     def finish(self, solution: Solution, notes: Notes) -> ClassPredictor:
-        classes, loss = solution.problem.classes, solution.method.margin_loss()
+        classes, loss = solution.problem.classes, ClassifierHooks.of(solution.method).margin_loss()
         tuning = solution.tuning if solution.is_auto and loss != "logistic" else None
         return ClassPredictor(
             **vars(solution.linear),

@@ -83,13 +83,13 @@ def calibrator_checks(calibrator: type[Calibrator]) -> list[Check]:
     checks: dict[str, Callable[[Any], str | None]] = {
         "gives rising quantiles": _rises,
         "covers new rows": _covers,
-        "is repeatable": lambda fitted: _same(_edges(fitted), _edges(kind.fit(_held_out(0))), "a second fit"),
+        "is repeatable": lambda fitted: _same(_edges(fitted), _edges(_fit_calibrator(kind)), "a second fit"),
         "survives saving": lambda fitted: _same(
             _edges(fitted), _edges(_reloaded(fitted)), "the loaded calibrator"
         ),
         "updates alike after saving": _updates,
     }
-    return _run(checks, lambda: kind.fit(_held_out(0)))
+    return _run(checks, lambda: _fit_calibrator(kind))
 
 
 def _run(checks: Mapping[str, Callable[[Any], str | None]], fit: Callable[[], object]) -> list[Check]:
@@ -115,7 +115,8 @@ def _read_only(values: Array) -> Array:
 
 
 def _fit_basis(kind: type[Basis]) -> tuple[Basis, Array]:
-    return kind.fit_transform(replace(_ROWS, features=_read_only(_ROWS.features)), BasisContext())
+    rows = replace(_ROWS, features=_read_only(_ROWS.features))
+    return kind.fit_transform(rows, BasisContext(options=kind.configured({})))
 
 
 def _terms(basis: Basis, rows: slice = slice(None)) -> Array:
@@ -160,6 +161,10 @@ def _held_out(seed: int) -> HeldOut:
     return HeldOut(Bands(centre, half, half), y, y, np.ones(count), goals)
 
 
+def _fit_calibrator(kind: type[Calibrator], seed: int = 0) -> Calibrator:
+    return kind.fit(replace(_held_out(seed), options=kind.configured({})))
+
+
 def _quantiles(calibrator: Calibrator, bands: Bands, side: Side) -> Array:
     return np.array(
         [np.broadcast_to(calibrator.quantile(bands, level, side), len(bands)) for level in _LEVELS]
@@ -188,7 +193,7 @@ def _covers(calibrator: Calibrator) -> None:
         least = np.array(_LEVELS) - 0.08  # over three standard errors of both samples
         if (shares < least).any():
             # Coverage is a mean over calibration sets, and varies more if only a window of rows is used.
-            refits = (type(calibrator).fit(_held_out(seed)) for seed in range(2, 12))
+            refits = (_fit_calibrator(type(calibrator), seed) for seed in range(2, 12))
             shares = np.mean([_shares(refit, side) for refit in refits], axis=0)
         for level, share, floor in zip(_LEVELS, shares, least, strict=True):
             if share < floor:

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from intframe.contract import InputError, Task
+from intframe.contract.errors import with_flags
 from intframe.contract.notes import Notes
-from intframe.contract.wording import with_flags
 from intframe.data.files.reading import ReadOptions, read_table
 from intframe.data.files.roles import Roles
 from intframe.data.schema import prepare

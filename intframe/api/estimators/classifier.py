@@ -8,7 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from intframe.api.estimators.base import IntervalEstimator
 from intframe.api.estimators.keywords import with_settings
-from intframe.contract import Array, Dataset, Mask, Task
+from intframe.contract import Array, ClassifierHooks, Dataset, Mask, Task
 from intframe.contract.notes import Notes
 from intframe.contract.pbox import ClassPBox
 from intframe.tasks.boxes import ClassPredictor, winners
@@ -20,7 +20,7 @@ def _has_probabilities(classifier: "IntervalFeatureClassifier") -> bool:
         found = classifier._predictor.has_probabilities
     else:
         recipe = classifier._recipe()
-        found = recipe.is_auto or recipe.method.margin_loss() == "logistic"
+        found = recipe.is_auto or ClassifierHooks.of(recipe.method).margin_loss() == "logistic"
     if not found:
         raise AttributeError("This loss gives no probabilities. Give options={'loss': 'logistic'}.")
     return True

@@ -23,10 +23,10 @@ import msgspec
 import numpy as np
 
 from intframe.contract import InputError
-from intframe.contract.extras import require_extra
 from intframe.contract.notes import Notes
 from intframe.data.files.column import spell
 from intframe.data.files.notation import is_number
+from intframe.extras import require_extra
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -17,8 +17,8 @@ from intframe.contract import (
     constant_interval,
     setting,
 )
-from intframe.contract.edges import centre_and_width
 from intframe.contract.notes import Notes
+from intframe.contract.result import centre_and_width
 from intframe.fit.linear import HeldOutPredictions
 from intframe.fit.target import TargetScale
 from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, refuse_open_ends

@@ -14,6 +14,7 @@ from intframe.contract import (
     Method,
     Problem,
     Takes,
+    TargetHooks,
     Task,
     setting,
 )
@@ -59,14 +60,16 @@ class IntervalTargets(LearningTask):
                 f"Leave {setting('basis')} out."
             )
         # A learned basis has no table of errors to keep, and may have hundreds of terms.
-        tunable = method.has_likelihood and settings.l2 is None and method.refusal(Takes.L2) is None
+        tunable = (
+            TargetHooks.of(method).has_likelihood and settings.l2 is None and method.refusal(Takes.L2) is None
+        )
         if tunable and any(basis.learns for basis in bases):
             settings = replace(settings, l2="cv")
         return _with_goal(settings, method)
 
     def targets(self, rows: Dataset, target: TargetScale, method: Method, settings: Settings) -> Dataset:
         target.check(rows)
-        if method.has_likelihood:
+        if TargetHooks.of(method).has_likelihood:
             rows = censored_at_limits(rows, target)
         else:
             rows = target.closed(rows)
@@ -108,7 +111,7 @@ def _with_goal(settings: Settings, method: Method) -> Settings:
         raise InputError(
             f"The method {method.name} takes no {setting('coverage')} alone, because it calibrates only one "
             f"bound. Add {setting('side', 'lower')} or {setting('side', 'upper')}, or leave it out."
-            f"{own if method.has_likelihood else ''}"
+            f"{own if TargetHooks.of(method).has_likelihood else ''}"
         )
     if settings.boxes:
         raise InputError(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import ErrorModel, HeldOut, InputError, PluginError, setting
+from intframe.contract import ErrorModel, HeldOut, InputError, PluginError, TargetHooks, setting
 from intframe.contract.likelihood import needs_sandwich
 from intframe.contract.notes import Notes
 from intframe.fit.linear import HeldOutPredictions, finite
@@ -28,7 +28,7 @@ def finished(solution: Solution, notes: Notes) -> PointPredictor:
     held = solution.calibration.rows.censoring if solution.calibration else {}
     predictor = PointPredictor(
         **vars(solution.linear),
-        loss=solution.scaling.restore_method(solution.method).residual_loss(),
+        loss=TargetHooks.of(solution.scaling.restore_method(solution.method)).residual_loss(),
         censoring={kind: count + held.get(kind, 0) for kind, count in counts.items()},
         penalties=tuple(name for name in ("l1", "l2") if getattr(problem, name) and problem.names),
     )
@@ -72,7 +72,7 @@ def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: Erro
 
 
 def _estimates(solution: Solution) -> Estimates | None:
-    covariance = solution.method.covariance(solution.problem, solution.result)
+    covariance = TargetHooks.of(solution.method).covariance(solution.problem, solution.result)
     if covariance is None:
         return None
     size = sum(map(len, blocks_of(solution.result)))

@@ -19,8 +19,8 @@ from intframe.contract import (
     Side,
     setting,
 )
+from intframe.contract.errors import with_flags
 from intframe.contract.notes import Notes
-from intframe.contract.wording import with_flags
 from intframe.fit.linear import Predictor, Query, percent
 from intframe.tasks.intervals.goals import checked_coverage, checked_share
 from intframe.tasks.targets.conditional import Conditional

@@ -12,6 +12,7 @@ import numpy as np
 from intframe.contract import (
     SEARCH_SECONDS,
     Array,
+    ClassifierHooks,
     Indices,
     InputError,
     Largest,
@@ -53,7 +54,7 @@ _TIE_BREAK = 1e-9
 
 
 @dataclass(frozen=True)
-class MinimaxClassifier(Method):
+class MinimaxClassifier(Method, ClassifierHooks):
     """A linear classifier of boxes that is charged for the worst point of each box.
 
     For a box with centre c and radius r in class y, the least margin over another class k is

@@ -21,6 +21,7 @@ from intframe.contract import (
     Result,
     Session,
     Takes,
+    TargetHooks,
     Task,
     Tunable,
     add_linear,
@@ -66,7 +67,7 @@ def _add_prediction(model: ConcreteModel, problem: Problem, radius_scale: float)
 
 
 @dataclass(frozen=True)
-class _Strategy(Method):
+class _Strategy(Method, TargetHooks):
     """Minimise pessimism times the mean worst loss, plus the rest times the mean best loss."""
 
     task = Task.INTERVAL_TARGETS

@@ -19,6 +19,7 @@ from intframe.contract import (
     Session,
     Status,
     Takes,
+    TargetHooks,
     Task,
     interval_loss,
     likelihood_covariance,
@@ -53,7 +54,7 @@ _DOUBTS = {
 
 
 @dataclass(frozen=True)
-class Tobit(Method):
+class Tobit(Method, TargetHooks):
     """Maximum likelihood: Tobit, interval regression, and accelerated failure times.
 
         minimise the mean of  -log P(lower <= f + sigma Z <= upper)

@@ -16,6 +16,7 @@ from intframe.contract import (
     SEARCH_SECONDS,
     Indices,
     InfeasibleError,
+    IntervalHooks,
     Method,
     Problem,
     Result,
@@ -54,7 +55,7 @@ _TIE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
-class Exact(Method):
+class Exact(Method, IntervalHooks):
     """The interval 0/1 loss itself: the best model found in the time, with a proof if one is in reach.
 
     With centre f and width g >= 0, a row is missed unless |y - f| <= g/2:
