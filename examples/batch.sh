@@ -20,7 +20,7 @@ failed=0
 printf 'file\tbudget\tstatus\tcoverage\tfirst_interval\n'
 for file in "$@"; do
     for budget in $budgets; do
-        intframe fit "$file" --target "$target" --method surrogate --budget "$budget" \
+        intframe fit "$file" --target "$target" --method surrogate --l2 0 --budget "$budget" \
             -o "$work/model.json" --json >"$work/fit.json"
         case $? in
             0) status=$(pick status <"$work/fit.json") ;;

@@ -33,7 +33,16 @@ def compared(houses_csv, tmp_path):
     (plugin := tmp_path / "mine.py").write_text(PLUGIN)
 
     def run(*flags):
-        given = ["--target", "price", "--budget", 60, "--methods", "svr,mine,direct", "--splits", 2]
+        given = [
+            "--target",
+            "price",
+            "--budget",
+            60,
+            "--methods",
+            "svr,mine:l2=0,direct:temperature=0.1",
+            "--splits",
+            2,
+        ]
         methods = run_json("--plugin", plugin, "compare", houses_csv, *given, *flags)["methods"]
         assert [method["error"] for method in methods] == [None] * 4
         return [{**method, "seconds": None} for method in methods]
