@@ -10,6 +10,7 @@ from intframe.cli.progress import progress
 from intframe.cli.terminal import print_json, print_table, say, warn
 
 _KINDS = ("solvers", "bases", "calibrators", "metrics")
+_OPTION_KEYS = ("name", "default", "values", "help")
 
 
 @click.command()
@@ -60,7 +61,10 @@ def methods(
         )
         document: dict[str, Any] = {
             "methods": [registry.describe(method) for method in chosen],
-            **{kind: list(map(registry.listing, getattr(registry, kind).values())) for kind in _KINDS},
+            **{
+                kind: [_listing(registry, each) for each in getattr(registry, kind).values()]
+                for kind in _KINDS
+            },
             "broken": [asdict(broken) for broken in registry.broken],
         }
         for kind, given in named.items() if check else ():
@@ -75,6 +79,13 @@ def methods(
     (print_json if as_json else _print_checks if check else _print_one if name else _print_all)(document)
     if failures:
         raise PluginError(" ".join(failures))
+
+
+def _listing(registry: Any, plugin: Any) -> dict[str, Any]:
+    """A plugin's record. A basis and a calibrator have options, as a method does."""
+    own = plugin.options() if hasattr(plugin, "options") else ()
+    records = [{key: getattr(option, key) for key in _OPTION_KEYS} for option in own]
+    return {**registry.listing(plugin), "options": records}
 
 
 def _found(registry: Any, kind: str, name: str) -> Any:
@@ -108,6 +119,10 @@ def _print_all(document: dict[str, Any]) -> None:
     say(f"Solvers: auto, {names.pop('solvers')}, or any of Pyomo's.")
     for kind, listed in names.items():
         say(f"{kind.capitalize()}: {listed}.")
+    plugins = (*document["bases"], *document["calibrators"])
+    if own := [[each["name"], *option.values()] for each in plugins for option in each["options"]]:
+        say()
+        print_table(["plugin", "--set", "default", "values", "meaning"], own, words=5)
 
 
 def _print_checks(document: dict[str, Any]) -> None:
@@ -123,7 +138,5 @@ def _print_one(document: dict[str, Any]) -> None:
     for line in ["", *method["description"].splitlines(), ""]:
         say(line)
     if method["options"]:
-        rows = (
-            [option[key] for key in ("name", "default", "values", "help")] for option in method["options"]
-        )
+        rows = ([option[key] for key in _OPTION_KEYS] for option in method["options"])
         print_table(["--set", "default", "values", "meaning"], rows, words=4)

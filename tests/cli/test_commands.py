@@ -303,3 +303,9 @@ def test_the_batch_example_reports_each_file_and_budget(tmp_path):
     assert ran.returncode == 1
     assert list(table["status"]) == ["bad-input", "bad-input", "optimal", "optimal"]
     assert table["coverage"][2] < table["coverage"][3]
+
+
+def test_methods_lists_the_options_of_a_basis():
+    (rbf,) = (each for each in run_json("methods")["bases"] if each["name"] == "rbf")
+    assert [option["name"] for option in rbf["options"]] == ["landmarks"]
+    assert ["rbf", "landmarks", "200"] in [line.split()[:3] for line in run("methods").stdout.splitlines()]
