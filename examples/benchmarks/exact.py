@@ -1,16 +1,14 @@
 """How far the proofs of `exact` reach, and how many training misses it saves over the surrogate.
 
-python examples/benchmarks/exact.py DATA_FOLDER [PART ...] [--prototype FILE] [--big-m SECONDS]
+python examples/benchmarks/exact.py DATA_FOLDER [PART ...] [--big-m SECONDS]
 
 The parts are optima, sizes, misses and threads. The folder holds `point/<name>.csv`, with the target last.
-`--prototype` names another search to time: a file whose `narrowest(X, y, misses)` returns the least mean
-width first. `--big-m` gives HiGHS the exported model for that long. Times are CPU seconds, after a first fit
-has loaded the compiled search.
+`--big-m` gives HiGHS the exported model for that long. Times are CPU seconds, after a first fit has loaded
+the compiled search.
 """
 
 import argparse
 import resource
-import runpy
 import time
 import warnings
 from pathlib import Path
@@ -63,22 +61,14 @@ def timed(function, *arguments):
     return function(*arguments), time.process_time() - began
 
 
-def optima(folder: Path, prototype: Path | None, big_m: float) -> None:
+def optima(folder: Path, big_m: float) -> None:
     tables = {f"{rows:,} x {columns}": synthetic(rows, columns) for rows, columns in OPTIMA}
     tables |= {"engel": real(ENGEL), "power_plant": real(folder / "point" / "power_plant.csv")}
-    narrowest = prototype and runpy.run_path(str(prototype))["narrowest"]
-    if narrowest:
-        narrowest(*synthetic(30, 1), 3)
-    print(f"| Data | Optimum | Status | Seconds | Prototype | Big-M in HiGHS after {big_m:g} s |")
-    print("|---|---|---|---|---|---|")
+    print(f"| Data | Optimum | Status | Seconds | Big-M in HiGHS after {big_m:g} s |")
+    print("|---|---|---|---|---|")
     for name, (features, y) in tables.items():
         model, seconds = timed(estimator().fit, features, y)
-        result, theirs, highs = model.result_, "-", "-"
-        if narrowest:
-            (width, *_), spent = timed(narrowest, features, y, len(y) // 10)
-            theirs = f"{spent:.2f} s" + (
-                "" if np.isclose(width, result.objective, 1e-6) else f", {width:.9g}"
-            )
+        result, highs = model.result_, "-"
         if big_m:
             options = {
                 "time_limit": big_m,
@@ -89,7 +79,7 @@ def optima(folder: Path, prototype: Path | None, big_m: float) -> None:
             found, bound = answer.incumbent_objective, answer.objective_bound
             highs = "no model" if found is None else f"gap {1 - bound / found:.0%}"
         print(
-            f"| {name} | {result.objective:.10g} | {result.status} | {seconds:.2f} | {theirs} | {highs} |",
+            f"| {name} | {result.objective:.10g} | {result.status} | {seconds:.2f} | {highs} |",
             flush=True,
         )
 
@@ -147,13 +137,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=["optima", "sizes", "misses", "threads"])
-    parser.add_argument("--prototype", type=Path)
     parser.add_argument("--big-m", type=float, default=0)
     given = parser.parse_args()
     warnings.simplefilter("ignore", IntframeWarning)
     estimator().fit(*synthetic(200, 2))
     parts = {
-        "optima": lambda: optima(given.folder, given.prototype, given.big_m),
+        "optima": lambda: optima(given.folder, given.big_m),
         "sizes": lambda: sizes(given.folder),
         "misses": lambda: misses(given.folder),
         "threads": threads,
