@@ -15,7 +15,7 @@ from msgspec import Struct, structs
 
 from intframe.contract import Array, Indices, Mask
 from intframe.data.files.column import Column, finite, parse_numbers, read_numbers
-from intframe.data.files.dates import read_dates
+from intframe.data.files.dates import FIRST_YEAR, read_dates
 from intframe.data.files.notation import MISSING, NO_NUMBER, parse_number, spell_short
 from intframe.data.files.table import Table
 
@@ -103,16 +103,16 @@ class Date(Measure, frozen=True, tag="date"):
     ----------
     day_first
         The training file's order, if it had one.
-    sliding_century
-        Whether 13-Feb-70 is within 50 years of today, as it is to a model of format 1.
+    first_year
+        The earliest year that the 70 of 13-Feb-70 may stand for.
     """
 
     day_first: bool | None = None
-    sliding_century: bool = False
+    first_year: int = FIRST_YEAR
 
     def read(self, column: Column) -> Array:
         """(n,) the days, NaN where missing."""
-        return read_dates(column, self.day_first, self.sliding_century)
+        return read_dates(column, self.day_first, self.first_year)
 
     def span(self, low: float, high: float) -> str:
         """A range of days, for a message."""

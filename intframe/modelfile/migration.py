@@ -1,6 +1,7 @@
 """From each released format to the next, as plain data. A migrated model predicts exactly what it did."""
 
 import math
+import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -50,10 +51,8 @@ def from_format_1(old: Content) -> Content:
     settings |= {"min": target["min"], "max": target["max"], "log_target": target["log"]}
     settings |= {name: schema["roles"][name] for name in ("calibrate_by", "missing")}
 
-    for feature in schema["features"]:
-        for end in (feature["lower"], feature["upper"]) if feature["kind"] == "box" else (feature,):
-            if end["kind"] == "date":
-                end["sliding_century"] = True
+    for dates in _dates(schema):
+        dates["sliding_century"] = True
 
     loss, calibration = method["options"].get("loss"), old["calibration"]
     of_the_task = {
@@ -85,6 +84,9 @@ def from_format_2(old: Content) -> Content:
     predictor = {name: value for name, value in old["predictor"].items() if name != "fingerprints"}
     if old["basis"]["name"] == "pairwise":  # Its table held centred products under the names of plain ones.
         predictor.pop("estimates", None)
+    for dates in _dates(old["schema"]):
+        if dates.pop("sliding_century", False):  # It put 13-Feb-70 within 50 years of today.
+            dates["first_year"] = time.localtime().tm_year - 50
     # A stratum in single precision was stored with all its digits, and must still be spelled so.
     strata = list((predictor.get("calibration") or {}).get("factors", ()))
     if predictor.get("calibration") and old["calibrator"] is None:
@@ -95,6 +97,12 @@ def from_format_2(old: Content) -> Content:
 
 MIGRATIONS = (from_format_1, from_format_2)
 """The one at position k takes format k + 1."""
+
+
+def _dates(schema: Content) -> list[Content]:
+    """The features, and the ends of boxes, that are dates."""
+    parts = [(one["lower"], one["upper"]) if one["kind"] == "box" else (one,) for one in schema["features"]]
+    return [end for ends in parts for end in ends if end["kind"] == "date"]
 
 
 def _likelihood(old: Content) -> Content:

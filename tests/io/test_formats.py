@@ -7,11 +7,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from msgspec import structs
 
-from intframe.contract import Task
+from intframe import load
+from intframe.contract import IntframeWarning, Task
 from intframe.data.files.arguments import as_table
 from intframe.data.files.writing import write_table
+from support.command import ROOT
 from support.tables import by_name, encoded, one_column, prepared, refused, table_from
 
 
@@ -111,7 +112,11 @@ def test_two_digit_years_run_from_1969_to_2068(form):
     assert by_name(rows) == {"x": (days - pd.Timestamp(0)).days.tolist()}
 
 
-def test_a_model_of_format_1_keeps_its_century():
-    schema, _, _ = prepared(one_column("13-Feb-2070", "14-Feb-2070"))
-    old = structs.replace(schema, features=(structs.replace(schema.features[0], sliding_century=True),))
-    assert encoded(old, "x\n13-Feb-70\n")[0].features[0, 0] == schema.features[0].low
+def test_a_model_of_format_1_reads_two_digit_years_as_pandas_does():
+    folder = ROOT / "tests" / "estimators" / "format_1"
+    model, row = load(folder / "intervals-linear.json"), pd.read_csv(folder / "rows.csv")[:1]
+    texts = [f"13-Feb-{year:02}" for year in range(100)]
+    rows, days = row.loc[[0] * len(texts)], list(map(pd.Timestamp, texts))
+    with pytest.warns(IntframeWarning, match="far outside"):
+        written, parsed = (model.predict(rows.assign(sold=sold)) for sold in (texts, days))
+    np.testing.assert_array_equal(written, parsed)

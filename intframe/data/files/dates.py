@@ -9,6 +9,9 @@ from intframe.contract import Array, InputError, either
 from intframe.data.files.column import Cells, Column
 from intframe.data.files.notation import NO_NUMBER
 
+FIRST_YEAR = 1969
+"""The earliest year that two digits stand for, as in POSIX."""
+
 _TIME = (
     r"(?P<time>(?:T|,? +)\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-]\d\d:?(?:\d\d)?)?)?"
 )
@@ -39,17 +42,15 @@ def holds_dates(column: Column) -> bool:
     return bool(2 * shaped[codes].sum() > (~column.absent(NO_NUMBER)).sum())
 
 
-def read_dates(column: Column, day_first: bool | None = None, sliding_century: bool = False) -> Array:
+def read_dates(column: Column, day_first: bool | None = None, first_year: int = FIRST_YEAR) -> Array:
     """(n,) days since 1970, NaN where missing. `day_first` is the order in the training file.
 
-    Two-digit years run from 1969 to 2068. With `sliding_century`, one after a month's name is left to pandas,
-    which puts it within 50 years of today.
+    In a date with a month's name, a year of two digits is in the century that starts with `first_year`.
     """
     if column.cells.dtype.kind == "M":
         elapsed = column.cells.astype("datetime64[us]") - np.datetime64(0, "us")
         return np.asarray(elapsed / np.timedelta64(1, "D"), dtype=np.float64)
-    words, codes = column.words, column.codes
-    words = words if sliding_century else list(map(_with_century, words))
+    words, codes = [_with_century(word, first_year) for word in column.words], column.codes
     readings = {order: np.array([_unambiguous(word, order) for word in words], object) for order in _ORDERS}
     absent = column.absent(NO_NUMBER)
     days = np.array([_days(text) for text in readings[_day_first(column, readings, day_first)]], float)[codes]
@@ -119,10 +120,10 @@ def _unambiguous(word: str, day_first: bool) -> str:
     return f"{_full_year(match[4])}-{month:02}-{day:02}{match['time'] or ''}" if valid else ""
 
 
-def _with_century(word: str) -> str:
+def _with_century(word: str, first_year: int = FIRST_YEAR) -> str:
     """A date like 13-Feb-70 with its year in full, and a space for the colon before a time in SAS."""
-    return _NAMED_MONTH.sub(lambda match: match[1] + _full_year(match[2]) + " " * len(match[3]), word)
+    return _NAMED_MONTH.sub(lambda m: m[1] + _full_year(m[2], first_year) + " " * len(m[3]), word)
 
 
-def _full_year(year: str) -> str:
-    return year if len(year) == 4 else ("19" if year >= "69" else "20") + year
+def _full_year(year: str, first_year: int = FIRST_YEAR) -> str:
+    return year if len(year) == 4 else str(first_year + (int(year) - first_year) % 100)
