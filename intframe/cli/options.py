@@ -43,8 +43,9 @@ class Sectioned(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         homes = {name: title for title, names in _SECTIONS.items() for name in names.split()}
+        flags = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
         for title in _SECTIONS:
-            own = [each for each in self.get_params(ctx) if homes.get(each.name or "", "Options") == title]
+            own = [each for each in flags if homes.get(each.name or "", "Options") == title]
             if records := [record for each in own if (record := each.get_help_record(ctx))]:
                 with formatter.section(title):
                     formatter.write_dl(records)
