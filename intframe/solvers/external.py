@@ -147,7 +147,7 @@ class PyomoSolver(Solver):
         return replace(result, notes=(*notes, *result.notes))
 
     def _options(self, job: Job, integers: bool) -> dict[str, Any]:
-        """Ours in the solver's own words, then the user's, which win."""
+        """intframe's options under this solver's names for them. The user's options override them."""
         traits = self._traits
         own = {**traits.tolerances, traits.threads: job.threads}
         if math.isfinite(job.deadline):

@@ -30,6 +30,7 @@ from intframe.contract import (
 )
 from intframe.contract.modelling import output_variables
 from intframe.contract.result import centre_and_width
+from intframe.solvers.model import demands
 from intframe.solvers.threads import highs_threads_released
 
 if TYPE_CHECKING:
@@ -63,8 +64,17 @@ def _solve(method: Method, problem: Problem, session: Session) -> Result:
     result = checked_result(method, problem, well_formed(method.solve(problem, session), problem))
     if not changed:
         return result
-    model = session.build(method, problem)
+    return _checked_against(session.build(method, problem), problem, result, session)
+
+
+def _checked_against(model: ConcreteModel, problem: Problem, result: Result, session: Session) -> Result:
+    """The result of a method's own `solve`, which may have ignored the change to its Pyomo model."""
     result = _bound_on_loss(result, model)
+    # The session gives a linear or quadratic program to one of these, so no other's proof is about it.
+    unproved = result.status is Status.OPTIMAL and result.solver not in ("highs", session.solver)
+    if unproved and demands(model).keys() <= {"quadratic_objective"}:
+        note = f"The answer of {result.solver} is not proved optimal for the changed Pyomo model."
+        result = replace(result, status=Status.FEASIBLE, bound=None, notes=(*result.notes, note))
     if not admits(_linear_part(model), problem, result, session):
         raise PluginError(
             "Its answer breaks the Pyomo model, which a subclass or a function has changed. Where "
@@ -185,7 +195,7 @@ def _valid_bound(result: Result, problem: Problem) -> float | None:
 
 
 def _within_budget(result: Result, problem: Problem) -> Result:
-    """Refuse a result that overspends, and take a solver's last digits off the widths."""
+    """Refuse a result over the budget, and scale the widths down if they exceed it only by rounding."""
     width = centre_and_width(result, problem.budget)[1]
     if problem.budget is None:
         return result
@@ -289,7 +299,7 @@ def _excess(component: Any, value: float) -> float:
 
 
 def _magnitude(constraint: Any) -> float:
-    """The size of the continuous terms, whose rounding a constraint cannot be blamed for."""
+    """The size of a constraint's continuous terms, which sets the rounding error that it is allowed."""
     from pyomo.repn import generate_standard_repn
 
     terms = generate_standard_repn(constraint.body, quadratic=False)

@@ -104,6 +104,16 @@ class OnlyClosedForm(Method):
         return ClosedForm().solve(problem, session)
 
 
+@pytest.mark.parametrize("parent", [ClosedForm, Delegates])
+def test_a_solve_that_ignores_a_changed_objective_loses_its_proof(parent):
+    def tilt(model):
+        model.objective.expr += 0.2 * model.centre_intercept
+
+    result = solve_checked(subclass(parent, tilt), problem(*fan(30), budget=1.0), open_session())
+    assert (result.status, result.bound) == (Status.FEASIBLE, None)
+    assert "not proved optimal for the changed" in result.notes[-1]
+
+
 @pytest.mark.parametrize("method", [ClosedForm, OnlyClosedForm])
 def test_a_solve_that_ignores_text_constraints_is_refused(method):
     with pytest.raises(InputError, match=r"cannot keep the constraint 'centre\[x1\] >= 5'.* solve\(\)"):

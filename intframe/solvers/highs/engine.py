@@ -31,7 +31,7 @@ _DEFAULTS = {
     "mip_abs_gap": 1e-8,
 }
 _GRACE_SECONDS = 0.3
-"""How long HiGHS has to answer Ctrl-C. Its presolve and its quadratic solver can go deaf for far longer."""
+"""How long HiGHS has to answer Ctrl-C. Its presolve and its quadratic solver can ignore it for far longer."""
 
 
 def new_highs(options: Mapping[str, Any]) -> Any:
@@ -99,7 +99,7 @@ class RunResult:
 
 
 def run(highs: Any, job: Job) -> RunResult:
-    """Run in a worker thread, so that this one hears Ctrl-C."""
+    """Run in a worker thread, so that this one can receive Ctrl-C."""
     latest, stop, done = RunResult(), threading.Event(), threading.Event()
     _listen(highs, job, latest, stop)
     # HiGHS's clock runs on from one run to the next.

@@ -1,7 +1,6 @@
 """The structured interior-point solver. `docs/solver.md` explains how its files fit together."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -22,7 +21,7 @@ class InteriorPoint(Solver):
 
     def solve(self, job: Job) -> Result:
         from intframe.solvers.interior.coordinates import Spectrum
-        from intframe.solvers.interior.routes import check_feasible, minimise
+        from intframe.solvers.interior.routes import minimise
         from intframe.solvers.interior.standard_form import usable_start
 
         piecewise, problem = job.piecewise, job.problem
@@ -33,7 +32,7 @@ class InteriorPoint(Solver):
         with single_blas_thread():
             try:
                 with running(clock), np.errstate(all="ignore"):
-                    optimum = minimise(piecewise, problem, partial(check_feasible, piecewise, problem))
+                    optimum = minimise(piecewise, problem)
                 if optimum is None:
                     raise SolveError("The interior-point solver did not converge.")
                 coefficients, status, duals = optimum.coefficients, Status.OPTIMAL, optimum.side_duals()

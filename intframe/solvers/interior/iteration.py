@@ -82,7 +82,7 @@ class IterationResult:
         return side.duals(multipliers[len(multipliers) - len(side) :])
 
     def looks_infeasible(self) -> bool:
-        """Whether the duals have run away, as they do when the constraints conflict."""
+        """Whether the duals have diverged, as they do when the constraints conflict."""
         return not self.converged and bool(np.abs(self.point.multipliers(self.program)).max() > 1e6)
 
 
@@ -105,9 +105,9 @@ def follow_path(
             break
         coefficients, best, error = latest, point, new_error
         if newton.objective <= 2 * newton.gap and form.has_zero_cost(coefficients):
-            # Going on would only drift towards the middle of an unbounded set. Nothing binds.
-            idle = Iterate(point.unknowns, point.slacks, 0 * point.duals, 0 * point.equation_duals)
-            return IterationResult(program, idle, coefficients, True)
+            # The optimal set is unbounded, so further steps would only drift. No constraint binds.
+            no_duals = Iterate(point.unknowns, point.slacks, 0 * point.duals, 0 * point.equation_duals)
+            return IterationResult(program, no_duals, coefficients, True)
         if error <= tolerance or point.size() > max_size:
             break
         record_progress(activity, coefficients)
@@ -119,10 +119,10 @@ def follow_path(
 
 
 def _error(newton: NewtonSystem, point: Iterate, penalty: float) -> float:
-    """The largest of the duality gap, the dual residual and the primal residual, each in proportion.
+    """The largest of the duality gap, the dual residual and the primal residual, each relative to its scale.
 
-    The gap is set against the loss, which is what gets reported. But a loss that one outlier has made huge
-    must not excuse poor coefficients, and a loss of 0 cannot be matched to more digits than a float has.
+    The gap is relative to the loss, since that is what is reported. The scale is capped, so that one outlier
+    cannot excuse poor coefficients, and has a floor, so that a loss of 0 can be reached.
     """
     size = point.size()
     scale = min(abs(newton.objective - penalty) + penalty / 100, size * size) + 1e-6 * size
@@ -131,7 +131,7 @@ def _error(newton: NewtonSystem, point: Iterate, penalty: float) -> float:
 
 
 def _advance(newton: NewtonSystem, point: Iterate, weights: Array, form: StandardForm) -> Iterate:
-    """Predict how far the gap can fall, then aim there, with the products in proportion to `weights`."""
+    """One predictor-corrector step. Its target for `slacks * duals` is in proportion to `weights`."""
     products = point.slacks * point.duals
     step = newton.step(-products)  # The affine-scaling predictor.
     primal, dual = _step_lengths(point, step, 1.0, form, newton.gap)
@@ -139,7 +139,7 @@ def _advance(newton: NewtonSystem, point: Iterate, weights: Array, form: Standar
     predicted = float((point.slacks + primal * step.slacks) @ (point.duals + dual * step.duals))
     # Mehrotra's centring: sigma = (predicted gap / gap)^3, and the corrector aims at sigma * mu.
     target = min(predicted / gap, 0.67) ** 3 * gap / (weights.sum() or 1.0)
-    trust = min(2 * math.sqrt(primal * dual), 1.0)  # A short prediction says little about the second order.
+    trust = min(2 * math.sqrt(primal * dual), 1.0)  # Damp the correction after a short predictor step.
     step = newton.step(target * weights - products - trust * step.slacks * step.duals)
     primal, dual = _step_lengths(point, step, 0.995, form, newton.gap)
     return Iterate(
@@ -166,7 +166,7 @@ def first_point(program: Program, start: WarmStart) -> Iterate:
     """A point whose duals nearly balance, if the warm start is close."""
     unknowns = program.form.unknowns(start.coefficients, start.epsilon)
     values = [block.change(unknowns) + block.offsets for block in program.blocks]
-    floors = _least_slacks(program, start)
+    floors = _minimum_slacks(program, start)
     functions, gaps = program.linear @ unknowns + program.constants, np.zeros(len(program.constants))
     for block, own, floor in zip(program.blocks, values, floors, strict=True):
         functions[block.function] += block.costs @ own.max(axis=0)
@@ -187,12 +187,12 @@ def first_point(program: Program, start: WarmStart) -> Iterate:
     for number, (block, own, floor) in enumerate(zip(program.blocks, values, floors, strict=True)):
         tail = block.piece_map.tail
         if block.kind is TermKind.LINEAR:
-            if number >= len(program.origins):  # The rows of a slight l1 penalty would block every step.
+            if number >= len(program.origins):  # The rows of a slight l1 penalty would shorten every step.
                 floor = np.maximum(floor, product / block.costs.sum())
             slacks, duals = _split(own.max(axis=0) - own + floor, multipliers[block.function] * block.costs)
         elif block.kind is TermKind.SQUARED:
             slacks, duals = _squared(own, floor, block.costs)
-        elif tail:  # The links come last. Their duals cancel the rest of the bounds' gradient.
+        elif tail:  # The slope bounds come last. Their duals cancel the rest of the bounds' gradient.
             totals = np.abs(gradient[tail.start : tail.stop]) + product / floor.sum() / len(own)
             slacks, duals = _split(np.maximum(-own, 0.3 * start.epsilon).reshape(2, -1), totals)
         else:
@@ -208,7 +208,7 @@ def first_point(program: Program, start: WarmStart) -> Iterate:
     return Iterate(unknowns, slacks, duals, multipliers[limits.stop :])
 
 
-def _least_slacks(program: Program, start: WarmStart) -> list[Array]:
+def _minimum_slacks(program: Program, start: WarmStart) -> list[Array]:
     """The least slack of each block's rows.
 
     They vary less than the errors do: a row with a far larger slack than the rest bends the central path.

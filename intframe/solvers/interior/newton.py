@@ -1,12 +1,12 @@
 """The optimality conditions at one iterate, and Newton's step towards meeting them.
 
-A row pays for an epigraph variable `t`, with `piece_p + slack_p = t` for each piece. In Newton's equations
+A row's cost is an epigraph variable `t`, with `piece_p + slack_p = t` for each piece. In Newton's equations
 each inequality has the weight `w_p = dual_p / slack_p`. Eliminating `t` (a Schur complement) leaves
 
     sum over pairs p < q of  w_p w_q / sum(w) * (a_p - a_q)(a_p - a_q)'
 
 where `a_p` is the gradient of a piece. This form has no subtraction, so it stays accurate when the weights
-are thirty orders of magnitude apart. A row that pays for `cost * t^2` has one more piece, the constant 0,
+are thirty orders of magnitude apart. A row that costs `cost * t^2` has one more piece, the constant 0,
 with the weight `2 * cost`. A constraint row has `t` fixed at 0, so each piece pairs only with that constant.
 """
 
@@ -57,7 +57,7 @@ class EliminatedBlock:
     Attributes
     ----------
     value
-        What the rows pay.
+        The rows' total cost.
     residual : ndarray of shape (pieces, n)
         `piece + slack - t`, which is 0 at a feasible point.
     dual_residual : ndarray of shape (n,)
@@ -161,7 +161,7 @@ class NewtonSystem:
             if block.function:
                 block.add_gradient(rows.shares * block.costs, border[block.function - 1])
                 corner[block.function - 1] += block.costs**2 @ rows.inverse_weight
-        # A proximal term shortens only the steps that nothing else holds back, and vanishes with the gap.
+        # The proximal term bounds the step in directions without curvature, and vanishes with the gap.
         proximal = (
             _PROXIMAL_WEIGHT * min(self.gap / self._point.size() ** 2, 1.0) if form.regularised else 0.0
         )

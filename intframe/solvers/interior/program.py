@@ -24,7 +24,7 @@ _MAX_SCREENED_PIECES = 4
 
 @dataclass(frozen=True, eq=False)
 class KeptPieces:
-    """Some rows with a choice of pieces. Every other row pays for one known piece.
+    """The rows of a term that keep several pieces in a program. Every other row has one known piece.
 
     Attributes
     ----------
@@ -122,7 +122,7 @@ class RowBlock:
 
 
 class Program:
-    """A statement with one selection for each term.
+    """A `StandardForm` with only the kept pieces of each term.
 
     Attributes
     ----------
@@ -165,7 +165,7 @@ class Program:
     def _add_rows(self, term: Term, piece_map: PieceMap, pieces: Indices, own: Indices) -> None:
         pieces = pieces if term.kind is TermKind.LINEAR else pieces[1:]
         offsets, costs = np.array([term.offsets[piece][own] for piece in pieces]), term.costs[own]
-        if term.kind is TermKind.LINEAR:  # An outlier's size goes into the constant, where it does no harm.
+        if term.kind is TermKind.LINEAR:  # Move large offsets into the constant, to avoid rounding errors.
             self.constants[term.function] += costs @ offsets.max(axis=0)
             offsets -= offsets.max(axis=0)
         columns = self.form.coordinates.columns(term, own)
@@ -173,7 +173,7 @@ class Program:
         self.blocks.append(RowBlock(term.kind, chosen, columns, offsets, costs, term.function))
 
     def _sum_linear_rows(self, term: Term, piece_map: PieceMap, selection: KeptPieces) -> None:
-        """Rows that pay for a known piece add up to a linear function."""
+        """Rows with one known piece add up to a linear function."""
         problem, costs = self.form.problem, term.costs.copy()
         costs[selection.own] = 0
         pieces = np.arange(len(term.slopes), dtype=selection.largest.dtype)[:, None]
@@ -187,7 +187,7 @@ class Program:
         piece_map.add_gradient(self.form.coordinates.transform(*totals).T, self.linear[term.function])
 
     def _sum_squared_rows(self, term: Term, piece_map: PieceMap, selection: KeptPieces) -> None:
-        """Rows that pay for the square of a known piece add up to a quadratic function."""
+        """Squared rows with one known piece add up to a quadratic function."""
         largest = selection.largest.copy()
         largest[selection.own] = 0
         for piece in range(1, len(term.slopes)):
@@ -215,9 +215,11 @@ class Program:
         """A constraint row for each feature, which holds each piece's slope `w` to `-bound <= w <= bound`."""
         slopes, axes = piece_map.bounded, self.form.axes[1:]
         bounds, offsets = -np.eye(len(slopes)), np.zeros((2 * len(slopes), len(axes)))
-        links = replace(piece_map, slopes=np.vstack([slopes, -slopes]), radius_mix=np.vstack([bounds] * 2))
+        bound_map = replace(
+            piece_map, slopes=np.vstack([slopes, -slopes]), radius_mix=np.vstack([bounds] * 2)
+        )
         columns = Columns(np.vstack([axes.T, np.eye(len(axes))]))
-        self.blocks.append(RowBlock(TermKind.CONSTRAINT, links, columns, offsets, np.zeros(len(axes))))
+        self.blocks.append(RowBlock(TermKind.CONSTRAINT, bound_map, columns, offsets, np.zeros(len(axes))))
 
 
 def _patterns(kept: Mask) -> Iterator[tuple[Indices, Indices]]:

@@ -4,10 +4,10 @@
 2. Screening, which solves on the rows near a kink, for many rows.
 3. All the rows, from several starts.
 
-Each ends at the same optimum. If the first attempt fails, `check_feasible` looks for conflicting constraints.
+Each ends at the same optimum. If the first attempt fails, the constraints are tested for a conflict.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -23,22 +23,19 @@ from intframe.solvers.interior.terms import LargestPieces, TermKind, has_boxes, 
 from intframe.solvers.interior.warm_start import smoothed_optimum
 
 _MAX_SCREENING_ROUNDS = 6
-
 _MIN_WIDE_FEATURES = 100
 _PRUNING_ROUNDS = 12
 """Features may leave the set for so many rounds. After that it only grows, so the loop ends."""
 
 
-def minimise(
-    piecewise: Piecewise, problem: Problem, on_failure: Callable[[], None] | None = None
-) -> IterationResult | None:
-    """The optimum, or None if no attempt converges. `on_failure` is called after the first that does not."""
+def minimise(piecewise: Piecewise, problem: Problem, diagnose: bool = True) -> IterationResult | None:
+    """The optimum, or None if no attempt converges. With `diagnose`, it may raise `InfeasibleError`."""
     for number, solution in enumerate(_attempts(piecewise, problem)):
         if solution is not None:
             coefficients = solution.program.form.least_norm(solution.coefficients)
             return replace(solution, coefficients=coefficients)
-        if on_failure is not None and not number:
-            on_failure()
+        if diagnose and not number:
+            _check_feasible(piecewise, problem)
     return None
 
 
@@ -52,7 +49,7 @@ def _attempts(piecewise: Piecewise, problem: Problem) -> Iterator[IterationResul
 
 
 def attempts_on_all_rows(form: StandardForm) -> Iterator[IterationResult | None]:
-    """The optimum from each of a few starts, or None. A start with more room is slower, and surer."""
+    """The optimum from each of a few starts, or None. Larger first slacks are slower but more robust."""
     program = Program(form, [KeptPieces.everything(term) for term in form.terms])
     cold = WarmStart.cold(form)
     attempts = [(cold.widened(3), 60), (cold.widened(1000), 300)]
@@ -82,7 +79,8 @@ def solve_screened(form: StandardForm) -> IterationResult | None:
     except np.linalg.LinAlgError:
         return None
     rankings = [LargestPieces(problem, term, start.coefficients, start.epsilon) for term in terms]
-    # Errors are less sure with few unknowns. With many rows for each, a second round is dear and room is not.
+    # Keep a wider margin with few unknowns, where the error estimates are noisy, and with many rows for each
+    # unknown, where a second round costs more than the extra rows.
     room = 3 + 100 / form.head + (len(problem) / form.head) ** 0.5 / 20
     thresholds = [room * errors for errors in start.errors]
     for _ in range(_MAX_SCREENING_ROUNDS):
@@ -113,7 +111,7 @@ def should_use_working_set(piecewise: Piecewise, problem: Problem) -> bool:
     wide = len(problem.names) > max(len(problem), _MIN_WIDE_FEATURES)
     if not (wide and problem.l1) or has_boxes(piecewise, problem):
         return False
-    mixes = _mixes(piecewise)
+    mixes = _penalty_mixes(piecewise)
     return len(mixes) == int(np.linalg.matrix_rank(mixes)) == len(piecewise.outputs)
 
 
@@ -134,7 +132,7 @@ def solve_on_working_set(piecewise: Piecewise, problem: Problem) -> IterationRes
         except OutOfTime:
             record_progress(
                 "choosing the features", coefficients
-            )  # The clock's own point is on some columns only.
+            )  # The latest iterate lacks the other columns.
             raise
         if solution is None:
             break
@@ -143,7 +141,7 @@ def solve_on_working_set(piecewise: Piecewise, problem: Problem) -> IterationRes
         # The derivative must be -l1 * mixes' u, with every |u| <= 1.
         gradient = _gradient_by_outputs(solution) @ problem.design
         gradient[len(gradient) - piecewise.scalars :] = 0
-        sizes = np.abs(np.linalg.solve(problem.l1 * _mixes(piecewise).T, gradient)).max(axis=0)
+        sizes = np.abs(np.linalg.solve(problem.l1 * _penalty_mixes(piecewise).T, gradient)).max(axis=0)
         joining = np.flatnonzero((sizes > 1 + 1e-7) & ~chosen)
         if not len(joining):
             return replace(solution, coefficients=coefficients)
@@ -153,7 +151,7 @@ def solve_on_working_set(piecewise: Piecewise, problem: Problem) -> IterationRes
     return None
 
 
-def _mixes(piecewise: Piecewise) -> Array:
+def _penalty_mixes(piecewise: Piecewise) -> Array:
     penalties = piecewise.penalties or Penalty.on_each(piecewise.outputs)
     return np.array([np.multiply(each.factor, each.mix) for each in penalties])
 
@@ -189,13 +187,13 @@ def _gradient_by_outputs(solution: IterationResult) -> Array:
     return gradient
 
 
-def check_feasible(piecewise: Piecewise, problem: Problem) -> None:
+def _check_feasible(piecewise: Piecewise, problem: Problem) -> None:
     """Raise `InfeasibleError` if a solved problem proves that the constraints conflict."""
     problem = replace(problem, l1=0.0, l2=0.0, start=None)
     if piecewise.constraints and contradictory(piecewise.constraints):
         raise InfeasibleError("No model meets the constraints, because they contradict each other.")
     for trial, allowed in _phase_one(piecewise):
-        optimum, tolerance = minimise(trial, problem), 1e-6 * (1 + abs(allowed))
+        optimum, tolerance = minimise(trial, problem, diagnose=False), 1e-6 * (1 + abs(allowed))
         if optimum is not None and trial.loss(problem, optimum.coefficients) > allowed + tolerance:
             raise InfeasibleError("No model meets the constraints. Loosen the budget or the other limits.")
 

@@ -2,8 +2,8 @@
 
 A row's *self-influence* is how far its own gradient moves its pieces: `cost * a' H^-1 a`, where `a` is the
 normal of its kink and `H` the Hessian. Bandwidths of that size leave about one row inside them for each
-unknown, which is as sharp as Newton's method can bear. A *level* is a multiple of that size. Rare
-categories and noisy regions have more influence, and so get more smoothing.
+unknown, which is the least smoothing at which Newton's method works. A *level* is a multiple of that size.
+Rare categories and noisy regions have more influence, and so get more smoothing.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _MIN_CURVATURE = 0.01
 
 
 def probe_count(form: StandardForm) -> int:
-    """The number of random directions from which a variance is estimated. Wide designs can afford more."""
+    """The number of random directions from which a variance is estimated. It grows with the rank."""
     return 8 + form.rank // 5
 
 
@@ -61,7 +61,7 @@ class Bandwidths:
         """Bandwidths from these influences, capped: a wide one on a row with leverage biases all the others.
 
         A narrow one hides the row from the Hessian, and each step stops short at its kink. The level is
-        high where steps are dear, so the cap rises with it.
+        high where steps are costly, so the cap rises with it.
         """
         typical = level * self.typical
         cap = (6 + level) * typical
@@ -70,7 +70,7 @@ class Bandwidths:
 
 
 class SmoothedTerm:
-    """A term in which a row's largest piece gives way to `h * log(sum(exp(piece / h)))`, at bandwidth `h`.
+    """A term in which a row's largest piece is replaced by `h * log(sum(exp(piece / h)))`, at bandwidth `h`.
 
     Attributes
     ----------
@@ -209,7 +209,7 @@ class SmoothedLoss:
     def hessian(self, duals: Array, earlier: Sequence[SmoothedAbs]) -> tuple[ArrowheadMatrix, float]:
         """The Lagrangian's Hessian, and the sum of the rows' curvatures.
 
-        A slope whose sign has changed since the `earlier` point gets more curvature, lest it swing back.
+        A slope whose sign has changed since the `earlier` point gets more curvature, to damp oscillation.
         """
         form = self._form
         matrix = form.curvature()

@@ -113,7 +113,7 @@ class StandardForm:
         return np.ravel(self._ridge_mix @ head.reshape(self.outputs, -1) * self._ridge)
 
     def curvature(self) -> ArrowheadMatrix | LevelMatrix:
-        """The Hessian of the l2 penalty, and of the pins."""
+        """The Hessian of the l2 penalty, plus curvature for the mixes of outputs that no piece reads."""
         matrix = self.coordinates.diagonal_matrix(self._ridge_mix, self._ridge)
         if len(self._unused_mixes):
             pinned = np.arange(self.rank) < (1 if self.problem.l1 else self.rank)

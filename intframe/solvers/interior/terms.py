@@ -12,14 +12,14 @@ from intframe.solvers.interior.chunks import Float32Array, Rows, chunks, pick, t
 
 
 class TermKind(Enum):
-    """What a row does with its largest piece."""
+    """How a row's largest piece enters the problem."""
 
     LINEAR = auto()
-    """Pays for it."""
+    """It is the row's cost."""
     SQUARED = auto()
-    """Pays for its square. Piece 0 is the constant 0."""
+    """Its square is the row's cost. Piece 0 is the constant 0."""
     CONSTRAINT = auto()
-    """Keeps it at 0. Piece 0 is the constant 0."""
+    """It must be at most 0. Piece 0 is the constant 0."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,7 +46,7 @@ def smoothed_optimum(form: StandardForm) -> WarmStart:
     for number, (rows, terms) in enumerate(samples):
         costs = [term for term in terms if term.kind is not TermKind.CONSTRAINT]
         active_set, rows_each = ActiveSet(form, terms), rows / form.head
-        # With more rows a step is dearer, and leaving more of them to the interior point is cheaper.
+        # With more rows a step costs more, and leaving more of them to the interior point is cheaper.
         level = max(1.0, rows_each**0.75 / 30)
         if number:
             bandwidths = descent.influences(costs, rows).at_level(max(level, 0.4 * rows_each**0.5))
@@ -101,7 +101,7 @@ def _margin_of_rank(rows: float, form: StandardForm, terms: Sequence[Term], coef
 
 
 class SmoothedNewton:
-    """A point that improves, first on samples of the rows and then on all of them.
+    """Newton's method on the smoothed loss, first on samples of the rows and then on all of them.
 
     Attributes
     ----------
@@ -177,7 +177,7 @@ class SmoothedNewton:
         """A point along the step where the Lagrangian has fallen by enough, and the length to it, or 0.
 
         Once a trial has gone too far, the next is where the tangents on either side of the minimum cross.
-        That lands on the kink that was in the way, so the next Hessian knows of it.
+        That lands on the kink that stopped the step, so the next Hessian includes it.
         """
         short, long = (0.0, 0.0, -decrement), None
         for _ in range(8):
@@ -226,7 +226,7 @@ class SqpStep:
 
 
 class ActiveSet:
-    """The few constraint rows that have been in the way, as `normals @ head + offsets <= 0`.
+    """The few constraint rows that a step has broken, as `normals @ head + offsets <= 0`.
 
     Attributes
     ----------
