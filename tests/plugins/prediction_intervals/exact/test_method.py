@@ -8,8 +8,7 @@ from intframe.solvers.highs import Highs
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
 from intframe_plugins.prediction_intervals.exact import Exact
-from intframe_plugins.prediction_intervals.exact import rows as row_search
-from intframe_plugins.prediction_intervals.exact.best import BestInterval
+from intframe_plugins.prediction_intervals.exact.best import BestInterval, Cover
 from intframe_plugins.prediction_intervals.exact.big_m import provable_big_m
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from support.cases import FOLDER, cases_of, expected
@@ -66,7 +65,7 @@ def test_a_row_beyond_any_usable_big_m_is_given_up_in_the_model():
 def test_the_provable_big_m_holds_every_model_that_is_good_enough(seed):
     task = problem(*fan(24, 1, seed), coverage=0.9)
     big_m = provable_big_m(best := BestInterval(task))
-    cover, rng, tried = row_search.Cover(BestInterval(task)), np.random.default_rng(seed), 0
+    cover, rng, tried = Cover(BestInterval(task)), np.random.default_rng(seed), 0
     for _ in range(50):
         centre, width = cover.fit(rng.permutation(24) >= 2)[1] @ task.design.T
         if task.mean(width) <= best.value:
@@ -133,7 +132,7 @@ def test_progress_shows_the_width_in_the_targets_units():
 
 
 def test_past_the_size_limit_it_only_descends_and_says_so(monkeypatch):
-    monkeypatch.setattr(row_search, "MAX_CELLS", 100)
+    monkeypatch.setattr("intframe_plugins.prediction_intervals.exact.rows.MAX_CELLS", 100)
     task = problem(*fan(200), budget=1.5)
     result = solve(Exact(), task)
     assert result.status is Status.FEASIBLE
