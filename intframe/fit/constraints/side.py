@@ -27,7 +27,7 @@ from intframe.contract.modelling import output_variables
 from intframe.fit.constraints.parsing import parse_linear
 from intframe.fit.constraints.reports import ConstraintReport, added_by_functions, reports
 from intframe.fit.scaling import Scaling
-from intframe.solvers.threads import highs_threads_released
+from intframe.solvers.highs import contradictory
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -47,8 +47,8 @@ class SideConstraints:
     def pose(self, problem: Problem, scaling: Scaling) -> Problem:
         """The scaled problem with these constraints. A contradiction raises `InfeasibleError`."""
         scaled = self.linear and scaling.constraints(self.linear)[0]
-        if scaled and _contradictory(scaled):
-            first, *others = scaled.conflict(_contradictory)
+        if scaled and contradictory(scaled):
+            first, *others = scaled.conflict(contradictory)
             if others:
                 names = ", ".join(map(repr, (first, *others[:-1])))
                 raise InfeasibleError(
@@ -172,24 +172,3 @@ def _detached(returned: Any, model: ConcreteModel) -> bool:
     if isinstance(returned, list):  # such as a comprehension of calls that have changed the model
         return any(isinstance(each, str) or getattr(each, "is_expression_type", bool)() for each in returned)
     return isinstance(returned, str | bool) or returned.model() is not model
-
-
-def _contradictory(constraints: LinearConstraints) -> bool:
-    matrix = constraints.matrix.reshape(len(constraints.names), constraints.matrix[:1].size)
-    if (constraints.lower > constraints.upper).any():
-        return True
-    # Independent constraints always hold together, which spares most fits the loading of a solver.
-    if not len(matrix) or np.linalg.matrix_rank(matrix) == len(matrix):
-        return False
-    import highspy
-
-    highs, size = highspy.Highs(), matrix.shape[1]
-    highs.setOptionValue("output_flag", False)
-    highs.setOptionValue("small_matrix_value", 1e-12)
-    highs.setOptionValue("primal_feasibility_tolerance", 1e-9)
-    highs.addVars(size, np.full(size, -np.inf), np.full(size, np.inf))
-    for row, lower, upper in zip(matrix, constraints.lower, constraints.upper, strict=True):
-        highs.addRow(lower, upper, np.count_nonzero(row), np.flatnonzero(row), row[row != 0])
-    with highs_threads_released():
-        highs.run()
-    return bool(highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible)
