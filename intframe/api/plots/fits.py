@@ -28,7 +28,7 @@ def plot_fit(model: Model, rows: Dataset, path: Path) -> None:
         metric, right = "accuracy", predicted.prediction == rows.labels
     elif isinstance(predictor, PointPredictor):
         metric, right = "inside", (rows.lower <= predicted.prediction) & (predicted.prediction <= rows.upper)
-        predicted, trace = Predictions(predicted.prediction), ()
+        predicted, trace = Predictions(predicted.prediction), []
     else:
         metric, right = "coverage", predicted.covers(rows)
 
