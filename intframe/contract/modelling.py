@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from intframe.contract.errors import PluginError
 from intframe.contract.piecewise import Penalty
 from intframe.contract.problem import Array, Problem
 from intframe.contract.result import Result, Status
@@ -211,33 +210,6 @@ def read_result(model: ConcreteModel, solver: str, status: Status, bound: float 
 def user_constraints(model: ConcreteModel) -> dict[str, tuple[Any, float]]:
     """By its text or its name, each constraint that the user has added, and what it was multiplied by."""
     return getattr(model, "user_constraints", {})
-
-
-def check_model(model: object) -> None:
-    """Refuse what `build` returned unless the core can read an answer out of it."""
-    import pyomo.environ as pyo
-
-    if not isinstance(model, pyo.ConcreteModel):
-        raise PluginError(f"build() returned {type(model).__name__}, not a Pyomo ConcreteModel.")
-    if not len(model.component("outputs") or ()):
-        raise PluginError("The model has no outputs. Make it with new_model() and add_linear().")
-    objectives = list(model.component_data_objects(pyo.Objective, active=True))
-    if model.component("loss") is None or objectives != [model.component("objective")]:
-        raise PluginError("The model needs exactly one objective, set with minimise().")
-    for kind in model.collect_ctypes(active=True):
-        if kind.__name__ in ("Disjunction", "LogicalConstraint", "Complementarity"):
-            raise PluginError(
-                f"No solver takes a {kind.__name__} as it is. Apply Pyomo's TransformationFactory to it."
-            )
-    if not model.objective.is_minimizing():
-        raise PluginError("The model's objective must be minimised. Negate it in place of maximising it.")
-
-
-def has_integers(model: ConcreteModel) -> bool:
-    """Whether any variable is an integer that is still free."""
-    import pyomo.environ as pyo
-
-    return any(v.is_integer() and not v.fixed for v in model.component_data_objects(pyo.Var))
 
 
 def output_variables(model: ConcreteModel, name: str) -> list[Any]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from intframe.contract import InputError, LinearConstraints, Method, PluginError, Problem, dot, setting
-from intframe.contract.modelling import check_model, has_integers, output_variables
+from intframe.contract.modelling import output_variables
 from intframe.solvers.threads import highs_threads_released
 
 if TYPE_CHECKING:
@@ -116,3 +116,30 @@ def demands(model: ConcreteModel) -> dict[str, str]:
     for each in model.component_data_objects(pyo.SOSConstraint, active=True):
         found[f"sos{each.level}"] = f"special ordered sets, such as {each.name}"
     return found
+
+
+def check_model(model: object) -> None:
+    """Refuse what `build` returned unless the core can read an answer out of it."""
+    import pyomo.environ as pyo
+
+    if not isinstance(model, pyo.ConcreteModel):
+        raise PluginError(f"build() returned {type(model).__name__}, not a Pyomo ConcreteModel.")
+    if not len(model.component("outputs") or ()):
+        raise PluginError("The model has no outputs. Make it with new_model() and add_linear().")
+    objectives = list(model.component_data_objects(pyo.Objective, active=True))
+    if model.component("loss") is None or objectives != [model.component("objective")]:
+        raise PluginError("The model needs exactly one objective, set with minimise().")
+    for kind in model.collect_ctypes(active=True):
+        if kind.__name__ in ("Disjunction", "LogicalConstraint", "Complementarity"):
+            raise PluginError(
+                f"No solver takes a {kind.__name__} as it is. Apply Pyomo's TransformationFactory to it."
+            )
+    if not model.objective.is_minimizing():
+        raise PluginError("The model's objective must be minimised. Negate it in place of maximising it.")
+
+
+def has_integers(model: ConcreteModel) -> bool:
+    """Whether any variable is an integer that is still free."""
+    import pyomo.environ as pyo
+
+    return any(v.is_integer() and not v.fixed for v in model.component_data_objects(pyo.Var))

@@ -22,13 +22,12 @@ from intframe.contract import (
     Solver,
     setting,
 )
-from intframe.contract.modelling import check_model, has_integers
 from intframe.contract.solver import Report, silent
 from intframe.solvers import intframe_solvers
 from intframe.solvers.dispatch import solve_job
 from intframe.solvers.external import PyomoSolver
 from intframe.solvers.interior import InteriorPoint
-from intframe.solvers.model import built_model
+from intframe.solvers.model import built_model, check_model, has_integers
 from intframe.solvers.verify import admits
 
 if TYPE_CHECKING:

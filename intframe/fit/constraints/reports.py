@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from intframe.contract import Array, InputError, LinearConstraints, Result, setting
-from intframe.contract.modelling import has_integers, output_variables, user_constraints
+from intframe.contract.modelling import output_variables, user_constraints
 from intframe.fit.constraints.parsing import AS_CENTRE_AND_WIDTH
+from intframe.solvers.model import has_integers
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
