@@ -59,6 +59,8 @@ def update(
             f"This model does not learn from further outcomes. Fit it with "
             f"{setting('calibration', 'online')}, or use calibrate to calibrate it afresh on these rows."
         )
+    if rows.digest() == predictor.digest:
+        raise InputError("These are the rows that the model was fitted to. Give it only later outcomes.")
     identity = (_values(rows) or source) if batch_id is None else f"id {batch_id}"
     digests = () if identity is None else (hashlib.sha256(identity.encode()).hexdigest()[:16],)
     if set(digests) & set(predictor.batches):

@@ -60,6 +60,14 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
+def _refuse_counts(_: click.Context, __: click.Parameter, value: str | None) -> None:
+    if value is not None:
+        raise click.UsageError(
+            "--count is not supported. Repeat each row as often as its count says. --weight gives the same "
+            "estimates, but its standard errors take the counts for sampling weights."
+        )
+
+
 def _column(flag: str, help: str) -> Callable[[Any], Any]:
     return click.option(flag, metavar="COLUMN", help=help)
 
@@ -173,6 +181,7 @@ columns = _together(
     ),
     click.option("--ignore", multiple=True, metavar="A,B", help="Columns to leave out."),
     _column("--weight", "Row weights."),
+    click.option("--count", hidden=True, expose_value=False, callback=_refuse_counts),
 )
 model = _together(
     columns,

@@ -5,8 +5,10 @@ A random split puts such rows on both sides, and the held-out errors are then sm
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from intframe.contract import Array, Dataset, Indices, setting
 from intframe.contract.notes import Notes
@@ -14,15 +16,14 @@ from intframe.data.features import Date
 from intframe.data.schema import Schema
 from intframe.fit.recipe import Recipe
 
-RANDOM = "random"
-
 _LEAST_GROUPS = 20
 """Fewer groups than this cannot be split and calibrated on."""
 _REPEATED_SHARE = 0.05
 _ORDERED_SHARE, _LEAST_DATES = 0.98, 10
-_SORTED_SHARE = 0.9
-"""A target that moves one way in this share of its steps is what the file was sorted by."""
+_SORTED_SHARE = 0.95
 _TESTED_ROWS, _TESTED_FEATURES, _STANDARD_ERRORS, _LEAST_CORRELATION = 20_000, 50, 3.5, 0.1
+_LEAST_UNITS = 32
+"""A feature that cycles through fewer values, as the hour or the day does, is no sign of a panel."""
 
 
 def with_dependence(
@@ -30,30 +31,39 @@ def with_dependence(
 ) -> tuple[Dataset, str, int | None]:
     """The rows with the times or groups that they show; how they are to be split; and the feature of time.
 
-    What the user gave stays. Groups matter only to a model that can learn rows by heart.
+    What the user gave stays. Related rows matter only to a model that can learn rows by heart.
     """
-    settings = recipe.settings
-    if len(rows.times):
-        return rows, f"in the order of {schema.roles.time!r}", None
-    if len(rows.groups):
-        return rows, f"each group of {schema.roles.group!r} together", None
-    if recipe.folds or recipe.follows_drift:
-        return rows, "as given" if recipe.folds else "in the order of the rows", None
-    clock = _ordering_date(rows, schema) if recipe.calibrates and settings.calibrate_by is None else None
-    if clock is not None:
+    by_heart = recipe.settings.estimator is not None or any(basis.learns for basis in recipe.bases)
+    folds, clock = _given_folds(rows, schema, recipe), None
+    if recipe.calibrates and not (len(rows.times) or recipe.follows_drift):
+        clock = _ordering_date(rows, schema)
+    if clock is not None and folds is None and recipe.settings.calibrate_by is None:
+        rows, folds = replace(rows, times=rows.features[:, clock]), f"in the order of {rows.names[clock]!r}"
         notes.add(
             f"The rows are sorted by {rows.names[clock]!r}, so every split keeps that order, and the latest "
             f"rows calibrate. If the future may differ, give {setting('calibration', 'online')}."
         )
-        return replace(rows, times=rows.features[:, clock]), f"in the order of {rows.names[clock]!r}", clock
-    if not (settings.estimator is not None or any(basis.learns for basis in recipe.bases)):
-        return rows, RANDOM, None
-    firsts, run = _first_equal_rows(rows), _run_length(rows)
-    if run > 1:
-        return replace(rows, groups=firsts // run), f"runs of {run} neighbouring rows together", None
-    if np.mean(firsts != np.arange(len(rows))) > _REPEATED_SHARE:
-        return replace(rows, groups=firsts), "equal rows together", None
-    return rows, RANDOM, None
+    if not by_heart:
+        return rows, folds or "random", clock
+    if folds is not None:
+        return _with_copies_merged(rows, notes), folds, clock
+    firsts, runs = _first_equal_rows(rows), _runs(rows)
+    if runs is not None:
+        return replace(rows, groups=runs[firsts]), "runs of neighbouring rows together", clock
+    if _many_repeat(firsts):
+        return replace(rows, groups=firsts), "equal rows together", clock
+    units = _panel_units(rows)
+    if units is not None:
+        return replace(rows, groups=units), "the rows that recur in each period together", clock
+    return rows, "random", clock
+
+
+def _given_folds(rows: Dataset, schema: Schema, recipe: Recipe) -> str | None:
+    if len(rows.times):
+        return f"in the order of {schema.roles.time!r}"
+    if len(rows.groups):
+        return f"each group of {schema.roles.group!r} together"
+    return "as given" if recipe.folds else "in the order of the rows" if recipe.follows_drift else None
 
 
 def _ordering_date(rows: Dataset, schema: Schema) -> int | None:
@@ -69,40 +79,129 @@ def _ordering_date(rows: Dataset, schema: Schema) -> int | None:
 
 
 def _first_equal_rows(rows: Dataset) -> Indices:
-    """(m,) for each row, the first with the same features.
+    """(m,) for each row, the first with the same features, or the first of which it is a copy.
 
-    Features of few values recur in new rows as well. There the target must be the same too, and where even
-    that leaves few kinds of row, each stands alone.
+    Features of few values recur in new rows as well, so there only copies count.
     """
-    generator = np.random.default_rng(0)
-    keys = np.einsum("md,d->m", rows.features, generator.uniform(1, 2, len(rows.names)))
+    firsts = _firsts(_row_keys(rows))
+    sizes = np.bincount(firsts)[np.unique(firsts)]
+    small = len(sizes) >= _LEAST_GROUPS and sizes.max() <= max(
+        len(rows) / _LEAST_GROUPS, 2 * np.median(sizes)
+    )
+    return firsts if small and _many_repeat(firsts) else _first_copies(rows)
+
+
+def _first_copies(rows: Dataset) -> Indices:
+    """(m,) for each row, the first with the same target and features, if far more agree than chance allows.
+
+    A copy may differ in some columns, such as a batch or a date, so one feature in common is enough.
+    """
     outcomes = rows.labels if len(rows.labels) else np.arctan(rows.lower) + np.e * np.arctan(rows.upper)
-    for key in (keys, keys + 1j * outcomes):
-        _, firsts, codes, sizes = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
-        if len(sizes) >= _LEAST_GROUPS and sizes.max() <= max(
-            len(rows) / _LEAST_GROUPS, 2 * np.median(sizes)
-        ):
-            return np.asarray(firsts[codes])
+    by_target = _firsts(outcomes)
+    if _many_repeat(by_target):
+        ties, pairs = _tied_pairs(by_target), len(rows) * (len(rows) - 1) / 2
+        some = rows.features[:, :_TESTED_FEATURES].T if ties < pairs / _LEAST_GROUPS else ()
+        for number, key in enumerate((_row_keys(rows), *some)):
+            firsts = _firsts(key + 1j * by_target)
+            # One feature must also account for most of the target's ties.
+            least = max(10 * ties * _tied_pairs(_firsts(key)) / pairs, ties / 2 if number else 0)
+            if _many_repeat(firsts) and _tied_pairs(firsts) > least and len(set(firsts)) >= _LEAST_GROUPS:
+                return firsts
     return np.arange(len(rows))
 
 
-def _run_length(rows: Dataset) -> int:
-    """How many neighbouring rows to keep together: 1, unless a line's residuals are autocorrelated."""
+def _with_copies_merged(rows: Dataset, notes: Notes) -> Dataset:
+    """A split by time or by the user's groups cannot keep copies together, so each set becomes one row."""
+    firsts = _first_copies(rows)
+    if len(rows.groups) and np.array_equal(rows.groups[firsts], rows.groups):
+        return rows
+    kept = firsts == np.arange(len(rows))
+    notes.count("Copies of earlier rows were merged into those, and add to their weights", int((~kept).sum()))
+    return (
+        rows
+        if kept.all()
+        else replace(rows.take(kept), weights=np.bincount(firsts, rows.weights)[firsts[kept]])
+    )
+
+
+def _runs(rows: Dataset) -> Indices | None:
+    """(m,) codes of runs of neighbouring rows, if a line's residuals are autocorrelated."""
     if len(rows.labels) or len(rows) < 2 * _LEAST_GROUPS:
-        return 1
+        return None
     some = rows.take(slice(_TESTED_ROWS))
-    target = np.where(np.isfinite(some.lower), some.lower, some.upper)
-    if _one_way_share(target[np.isfinite(target)]) >= _SORTED_SHARE:
-        return 1
+    target = _ranks(np.where(np.isfinite(some.lower), some.lower, some.upper))
+    if _is_sorted(target):
+        return None
     count = min(_TESTED_FEATURES, len(some) // 10)
     design = np.column_stack([np.ones(len(some)), *map(_ranks, some.features[:, :count].T)])
-    residuals = _ranks(target) - design @ np.linalg.lstsq(design, _ranks(target))[0]
+    residuals = target - design @ np.linalg.lstsq(design, target)[0]
     least = max(_STANDARD_ERRORS / math.sqrt(len(some)), _LEAST_CORRELATION) * (residuals @ residuals) + 1e-9
     lag = 1
     while lag < len(some) and residuals[lag:] @ residuals[:-lag] > least:
         lag *= 2
+    if lag == 1:
+        return None
     # A run is longer than the reach of the dependence, as far as that leaves enough runs.
-    return 1 if lag == 1 else min(max(math.isqrt(len(rows)), 4 * lag), len(rows) // _LEAST_GROUPS)
+    length = min(max(math.isqrt(len(rows)), 4 * lag), len(rows) // _LEAST_GROUPS)
+    return np.asarray(_unit_starts(rows, np.abs(np.diff(residuals))) // length)
+
+
+def _is_sorted(ranks: Array) -> bool:
+    """Whether the file was sorted by these values, as a whole or in a few parts.
+
+    A panel's target may rise too, but the other units' values then lie between one row's and the next.
+    """
+    steps = np.abs(np.diff(np.unique(ranks, return_inverse=True)[1]))
+    if not steps.any():
+        return True
+    return _one_way_share(ranks) >= _SORTED_SHARE and bool(np.median(steps[steps > 0]) <= _LEAST_GROUPS / 2)
+
+
+def _unit_starts(rows: Dataset, jumps: Array) -> Indices:
+    """(m,) where each row's unit starts, such as a person: at a change in the feature where residuals jump."""
+    changes = rows.features[1:, :_TESTED_FEATURES] != rows.features[:-1, :_TESTED_FEATURES]
+    best, starts = 2.0, np.ones(len(rows) - 1, bool)
+    for column in changes.T:
+        tested = column[: len(jumps)]
+        if _LEAST_GROUPS / 4 <= tested.sum() <= len(tested) / 2:
+            ratio = jumps[tested].mean() / (jumps[~tested].mean() + 1e-12)
+            best, starts = (ratio, column) if ratio > best else (best, starts)
+    return np.maximum.accumulate(np.arange(len(rows)) * np.r_[True, starts])
+
+
+def _panel_units(rows: Dataset) -> Indices | None:
+    """(m,) codes of the units of a panel that is sorted by period: a feature recurs at one fixed distance."""
+    for column in rows.features[:, :_TESTED_FEATURES].T:
+        # The first row's next appearance gives the number of units.
+        for period in np.flatnonzero(column[: len(rows) // 2 + 1] == column[0])[1:4]:
+            if (
+                len(set(column[:period])) >= _LEAST_UNITS
+                and np.mean(column[period:] == column[:-period]) > 0.8
+            ):
+                return np.asarray(np.arange(len(rows)) % period)
+    return None
+
+
+def _row_keys(rows: Dataset) -> Array:
+    """(m,) numbers that are equal for rows with equal features."""
+    return np.asarray(
+        np.einsum("md,d->m", rows.features, np.random.default_rng(0).uniform(1, 2, len(rows.names)))
+    )
+
+
+def _firsts(keys: NDArray[Any]) -> Indices:
+    """(m,) the position of each key's first appearance."""
+    _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
+    return np.asarray(firsts[codes])
+
+
+def _many_repeat(firsts: Indices) -> bool:
+    return bool(np.mean(firsts != np.arange(len(firsts))) > _REPEATED_SHARE)
+
+
+def _tied_pairs(firsts: Indices) -> float:
+    sizes = np.bincount(firsts)
+    return float(sizes @ (sizes - 1) / 2)
 
 
 def _one_way_share(values: Array) -> float:

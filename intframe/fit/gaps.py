@@ -77,8 +77,6 @@ class Trials:
 def trials_for(schema: Schema, rows: Dataset, outputs: Outputs) -> tuple[Trials, ...]:
     """What to try for each column. Among many levels, those count that move a mean row's edges furthest."""
     gaps = rows.gaps if len(rows.gaps) else np.zeros((1, len(schema.names)), bool)
-    mean = replace(rows.take(slice(1)), features=rows.features.mean(axis=0, keepdims=True))
-    mean = replace(mean, gaps=np.zeros_like(gaps[:1]), unknown=rows.unknown[:0])
     found, first = [], 0
     for feature in singles(schema.features):
         last, tail = first + len(feature.names), _TAIL * gaps[:, first].any()
@@ -88,7 +86,7 @@ def trials_for(schema: Schema, rows: Dataset, outputs: Outputs) -> tuple[Trials,
                 # Where levels of one row are common, so are new levels, and they are like the known ones.
                 singletons = ((rows.features[:, first:last] == 1).sum(axis=0) == 1).sum()
                 trials = _extreme_levels(
-                    trials, _edges(outputs(trials.tried(mean))), _TAIL * (singletons > 2)
+                    trials, _edges(outputs(trials.tried(_mean_row(rows, gaps)))), _TAIL * (singletons > 2)
                 )
         else:
             low, high = feature.low, feature.high
@@ -105,6 +103,11 @@ def trials_for(schema: Schema, rows: Dataset, outputs: Outputs) -> tuple[Trials,
     return tuple(found)
 
 
+def _mean_row(rows: Dataset, gaps: Mask) -> Dataset:
+    mean = replace(rows.take(slice(1)), features=rows.features.mean(axis=0, keepdims=True))
+    return replace(mean, gaps=np.zeros_like(gaps[:1]), unknown=rows.unknown[:0])
+
+
 def _extreme_levels(trials: Trials, edges: Array, tail: float) -> Trials:
     """With the levels of the lowest lower edges and the highest upper edges, but for that share of each."""
     skipped = int(tail * edges.shape[1])
@@ -112,6 +115,12 @@ def _extreme_levels(trials: Trials, edges: Array, tail: float) -> Trials:
     return replace(
         trials, values=tuple(np.union1d(np.argsort(edges[0])[kept], np.argsort(-edges[1])[kept]).tolist())
     )
+
+
+def unlearned_gaps(rows: Dataset, column: Trials, marked: tuple[int, ...]) -> Mask:
+    """(m,) the rows with a gap in this column that the model has not learned from."""
+    gaps = rows.unknown if column.first in marked else rows.gaps
+    return gaps[:, column.first] if len(gaps) else np.zeros(len(rows), bool)
 
 
 def widths_for_any_value(
@@ -127,8 +136,7 @@ def widths_for_any_value(
     for each in trials:
         if each.first in marked:
             caution = np.maximum(caution, each.caution * missing[:, each.first])
-        unlearned = rows.unknown if each.first in marked else rows.gaps
-        own = np.flatnonzero(unlearned[:, each.first]) if len(unlearned) else np.arange(0)
+        own = np.flatnonzero(unlearned_gaps(rows, each, marked))
         if len(own):
             lowers, uppers = _edges(outputs(each.tried(rows.take(own)))).reshape(2, -1, len(own))
             below[own] += np.maximum(lower[own] - lowers.min(axis=0), 0)

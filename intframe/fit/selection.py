@@ -139,7 +139,8 @@ def _bases(
     others, stacked = [basis for basis, terms in sizes.items() if terms is not None], False
     yield first, session.within(session.remaining() / (1 + len(others)))
     for basis in others:
-        if recipe.is_auto and stacked and (sizes[basis] or 0) > _MANY_TERMS:
+        # In time, new rows lie beyond the training rows, where products of features explode.
+        if recipe.is_auto and stacked and (len(rows.times) or (sizes[basis] or 0) > _MANY_TERMS):
             continue
         if session.remaining() <= rows.features.size / _CELLS_A_SECOND:
             notes.add(f"{_chooser(recipe)} had no time left to try {basis.name}.")

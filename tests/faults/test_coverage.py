@@ -57,11 +57,12 @@ def test_neighbours_that_depend_on_each_other_share_a_fold(people, years):
     assert 0.85 < coverage(model, *panel(500, years, 1)) < 0.97
 
 
-@pytest.mark.parametrize("order", ["as drawn", "by the target", "few kinds of row"])
+@pytest.mark.parametrize("order", ["as drawn", "by the target", "by the target in two parts", "few kinds of row"])
 def test_independent_rows_keep_random_folds_and_the_guarantee(order):
     X, y = plane(400, 0)
-    if order == "by the target":
-        X, y = X.iloc[np.argsort(y)], np.sort(y)
+    if order.startswith("by the target"):
+        rows = np.lexsort([y, (X["a"] > 0) & order.endswith("parts")])
+        X, y = X.iloc[rows], y.iloc[rows]
     model = IntervalPredictor(calibration="split").fit(np.sign(X) if order == "few kinds of row" else X, y)
     assert (model.model_.choices["folds"], model.calibration_.exact) == ("random", True)
 
@@ -197,3 +198,68 @@ def test_a_line_through_logarithms_does_not_explode_beyond_its_rows():
     assert model.model_.choices["transform"].startswith("log")
     uppers = model.predict_interval([{"a": a, "b": 0} for a in (10, 20, 30)])[:, 1]
     assert uppers[2] - uppers[1] == pytest.approx(uppers[1] - uppers[0])
+
+
+@pytest.mark.parametrize("order", ["by person", "by year"])
+def test_a_panel_whose_target_rises_is_split_by_person(order):
+    X, y = panel(60, 12, 0)
+    rows = np.arange(len(y)) if order == "by person" else np.argsort(X[:, -1], kind="stable")
+    new, truth = panel(300, 12, 1)
+    X[:, :3], new[:, :3] = (each[::12, :3].repeat(12, axis=0) for each in (X, new))
+    model = IntervalPredictor().fit(X[rows], (y + X[:, -1])[rows])
+    assert coverage(model, new, truth + new[:, -1]) > 0.82
+
+
+@pytest.mark.parametrize("beside", ["online", "time", "groups", "date", "noise"])
+def test_copies_do_not_flatter_a_fit_whatever_else_it_is_given(beside):
+    rng = np.random.default_rng(0)
+    X, y = (part.iloc[np.random.default_rng(1).permutation(600) % 200] for part in plane(200, 0))
+    new, truth = plane(2_000, 1)
+    keywords = {"online": {"calibration": "online"}, "time": {"time": "extra"}}.get(beside, {})
+    if beside in ("time", "date", "noise"):
+        days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(600), "D")
+        X = X.assign(extra=rng.random(600) if beside == "noise" else days)
+        new = new.assign(extra=rng.choice(X["extra"], 2_000))
+    model = IntervalPredictor(**keywords).fit(
+        X, y, groups=np.arange(600) % 30 if beside == "groups" else None
+    )
+    assert coverage(model, new, truth) > 0.8
+
+
+@pytest.mark.parametrize("beside", ["groups", "calibrate_by"])
+def test_later_dates_get_no_claim_under_groups_or_strata_either(beside):
+    X, y = plane(400, 0)
+    X = X.assign(day=pd.date_range("2020-01-01", periods=400), kind=["u", "v"] * 200)
+    model = quick("linreg", calibrate_by="kind" if beside == "calibrate_by" else None)
+    model.fit(X[:300], y[:300], groups=np.arange(300) % 100 if beside == "groups" else None)
+    assert model.predict_interval(X[300:], confidence=True)["confidence"].isna().all()
+
+
+def test_without_calibration_a_gap_gets_no_confidence():
+    model = quick("linreg", budget=1).fit(*with_gaps(200, 0, 0))
+    rows = [{"x": None, "z": 0.5}, {"x": 1, "z": 0.5}]
+    assert np.isnan(model.predict_interval(rows, confidence=True)[:, 2]).tolist() == [True, False]
+
+
+def sparse_counts(rows, seed, shift=0.0):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.standard_normal((rows, 2)), columns=["a", "b"])
+    return X.assign(mean=np.exp(X["a"] + shift)), rng.poisson(np.exp(X["a"] + shift))
+
+
+def test_a_budget_is_spent_on_whole_edges():
+    (X, y), (new, truth) = sparse_counts(500, 0), sparse_counts(2_000, 1)
+    assert coverage(IntervalPredictor(budget=2).fit(X, y), new, truth) > np.mean(truth <= 2)
+    model = IntervalPredictor().fit(X, y)
+    own = model.predict_interval(new)
+    again = model.predict_interval(new, budget=(own["upper"] - own["lower"]).mean() + 1e-9)
+    pd.testing.assert_frame_equal(again, own)
+
+
+@pytest.mark.parametrize(
+    "keywords", [{"around": "mean"}, {"constraints": ["centre[a] >= 0"]}, {"calibration": "online"}], ids=str
+)
+def test_the_chance_of_leaving_zero_is_right_beside_other_settings(keywords):
+    new, truth = sparse_counts(3_000, 1, -1.8)
+    model = IntervalPredictor(**keywords).fit(*sparse_counts(1_000, 0, -1.8))
+    assert model.predict_exceedance(new, 0).mean() == pytest.approx(np.mean(truth > 0), abs=0.04)

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from intframe.contract import InputError, Task
 from intframe.contract.notes import Notes
-from intframe.data.files.arguments import as_table, from_arrays
 from intframe.data.encoding import column_ranges
+from intframe.data.files.arguments import as_table, from_arrays
 from intframe.data.schema import prepare
 from support.tables import by_name, encoded, table_from
 

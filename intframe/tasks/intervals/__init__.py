@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from intframe.contract import (
     Array,
     Basis,
@@ -29,6 +31,8 @@ from intframe.tasks.intervals.predictor import BandPredictor
 from intframe.tasks.intervals.scales import observed_scale, transforms
 from intframe.tasks.intervals.scores import clip_widths, interval_score, rough_error, tuning_loss
 from intframe.tasks.intervals.targets import fitted_targets, folded
+
+_FEW_GRADES = 20
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,9 @@ class PredictionIntervals(LearningTask):
             return True  # The problem is that of residuals, which a constant may well describe.
         share = problem.mean(problem.covered(outputs[0], outputs[1]))
         constant_width = constant_interval(replace(problem, budget=None, coverage=share))[1]
+        # On a few grades, a constant gets both its ends for free, which a band that moves cannot.
+        grades = np.unique(problem.lower)
+        constant_width += np.diff(grades).min() if 1 < len(grades) <= _FEW_GRADES < len(problem) / 5 else 0
         spent = problem.mean(clip_widths(outputs[1]))
         return spent == 0 or spent < ENOUGH_GAIN * constant_width
 

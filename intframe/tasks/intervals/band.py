@@ -1,5 +1,6 @@
 """Prediction intervals on the fitted scale, and their rescaling to a budget in the target's units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -67,3 +68,14 @@ class Band:
         return stretched(
             brentq(lambda f: stretched(f).mean_width(weights) - budget, 0, enough, xtol=1e-300, maxiter=500)
         )
+
+
+def largest_stretch(mean_width: Callable[[float], float], budget: float) -> float:
+    """The largest factor at which a mean width, which may rise in steps, is within the budget."""
+    low, high = 0.0, 1.0
+    while high < 1e6 and mean_width(high) <= budget:
+        low, high = high, 2 * high
+    for _ in range(30):
+        middle = (low + high) / 2
+        low, high = (middle, high) if mean_width(middle) <= budget else (low, middle)
+    return low

@@ -140,6 +140,12 @@ class CalibratedBand(Predictor):
         """Whether the edges are whole numbers."""
         return self.integer or self.target.counts
 
+    @property
+    def holds_edges(self) -> bool:
+        """Whether an edge stays at a point mass. That takes two edges that calibration is free to move."""
+        free = not (self.anchored or self.constraints or self.follows_drift)
+        return bool(self.masses) and free and self.side == "both" and self.tails == "free"
+
     def plugin(self) -> Calibrator:
         """The fitted calibrator of a calibrated model."""
         assert self.calibrator is not None

@@ -26,7 +26,7 @@ from intframe.fit.constraints import needs_shift
 from intframe.fit.gaps import trials_for
 from intframe.fit.linear import HeldOutPredictions, finite
 from intframe.fit.task import Solution
-from intframe.tasks.intervals.band import FLOOR
+from intframe.tasks.intervals.band import FLOOR, largest_stretch
 from intframe.tasks.intervals.calibration import Calibration
 from intframe.tasks.intervals.confidence import Confidence, Source
 from intframe.tasks.intervals.estimate import Estimate
@@ -79,18 +79,19 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
         notes.add(f"{setting('delay')} changes nothing in a fit without {setting('calibration', 'online')}.")
     chosen = sample(len(rows), _CONFIDENCE_ROWS)
     training = HeldOutPredictions(rows.take(chosen), outputs[:, chosen])
+    predictor = replace(predictor, trials=trials_for(solution.schema, rows, predictor.outputs))
+    if settings.budget is not None and linear.target.counts:
+        predictor = _spending_budget(predictor, rows, solution.terms, settings.budget)
+        training = HeldOutPredictions(training.rows, predictor.on_terms(solution.terms[chosen]))
+        return _with_confidence(predictor, "training", [training])
     if solution.calibration is not None:
-        predictor = replace(predictor, trials=trials_for(solution.schema, rows, predictor.outputs))
-        if (
-            solution.split.calibrator.holds_out != "latest"
-        ):  # Under drift, an end of the range may not stay one.
-            predictor = _with_masses(predictor, HeldOutPredictions(rows, outputs), solution.is_auto)
+        predictor = _with_masses(predictor, HeldOutPredictions(rows, outputs), solution.is_auto)
         # The confidence needs many misses, so it learns from training rows too if overfitting is slight.
         independent = effective_groups(training.rows.weights, training.rows.groups)
         plenty = independent >= _ROWS_A_TERM * (1 + len(linear.terms))
         more = training if plenty and solution.split.calibrator.holds_out == "random" else None
         unseen = solution.calibration
-        if solution.is_auto and settings.calibration is None:
+        if solution.is_auto and settings.calibration is None and predictor.holds_edges:
             unseen = _without_sure_rows(predictor, unseen)
         exchangeable = solution.split.exchangeable and unseen is solution.calibration
         selected = solution.is_auto and solution.split.calibrator.holds_out == "folds"
@@ -108,6 +109,21 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
     return _with_confidence(predictor, source, [solution.tuning or training])
 
 
+def _spending_budget(predictor: BandPredictor, rows: Dataset, terms: Array, budget: float) -> BandPredictor:
+    """Rounding the edges of counts inwards saves width, so the widths grow until that is spent again."""
+
+    def stretched(factor: float) -> BandPredictor:
+        coefficients = predictor.result.coefficients * [[1], [factor]]
+        return replace(predictor, result=replace(predictor.result, coefficients=coefficients))
+
+    def mean_width(factor: float) -> float:
+        own = stretched(factor)
+        predicted = own.intervals(rows, own.on_terms(terms)).at_level(None, Notes())
+        return float(np.average(predicted.upper - predicted.lower, weights=rows.weights))
+
+    return stretched(largest_stretch(mean_width, budget))
+
+
 def recalibrated(
     predictor: BandPredictor,
     rows: Dataset,
@@ -122,7 +138,7 @@ def recalibrated(
             "These are the rows that the model was fitted to, and it errs less on them than on new ones. "
             "Calibrate it on rows that it has not seen."
         )
-    if predictor.clock is not None:
+    if predictor.clock is not None and not len(rows.groups):
         rows = replace(rows, times=rows.features[:, predictor.clock])
     rows = rows.in_time_order()
     aiming = replace(predictor, coverage=checked_coverage(coverage))
@@ -193,6 +209,8 @@ def calibrated(
         one_end=predictor.side != "both" and bool((rows.lower != rows.upper).any()),
     )
     latest = {value: float(rows.times[own].max()) for value, own in strata.items() if len(rows.times)}
+    if predictor.clock is not None:
+        latest = {"": float(rows.features[:, predictor.clock].max())}
     predictor = replace(predictor, calibration=calibration, calibrator=calibrator, latest=latest)
     predicted = predictor.intervals(rows, unseen.outputs).at_level(coverage, Notes())
     width = finite(np.average(predicted.upper - predicted.lower, weights=rows.weights))
@@ -225,19 +243,17 @@ def held_out(predictor: BandPredictor, unseen: HeldOutPredictions) -> HeldOut:
 
 def _conditions(predictor: BandPredictor, rows: Dataset, given: bool) -> str:
     """What a guarantee rests on that no fit can check."""
+    dated = len(rows.times) or predictor.clock is not None
     conditions = {
         " That holds only if your own model was not fitted to those rows.": predictor.anchored,
         " That holds only if this model was fitted to none of those rows.": given,
-        " Nothing is promised for later rows, which may have drifted.": len(rows.times)
-        and not predictor.follows_drift,
+        " Nothing is promised for later rows, which may have drifted.": dated and not predictor.follows_drift,
     }
     return "".join(text for text, applies in conditions.items() if applies)
 
 
 def _with_masses(predictor: BandPredictor, training: HeldOutPredictions, auto: bool) -> BandPredictor:
     """With the point masses of the training targets. A named method gets those at a given limit."""
-    if predictor.anchored or predictor.constraints:
-        return predictor
     target, rows = predictor.target, predictor.target.closed(training.rows)
     bands, level = predictor.intervals(rows, training.outputs).bands, max(predictor.levels)
     ends: dict[Literal["lower", "upper"], float | None] = {"lower": target.min, "upper": target.max}

@@ -8,7 +8,8 @@ import numpy as np
 
 from intframe.contract import EDGE_TOLERANCE, Array, Bands, Dataset, InputError, Mask, Predictions, setting
 from intframe.contract.notes import Notes
-from intframe.tasks.intervals.band import Band
+from intframe.fit.gaps import unlearned_gaps
+from intframe.tasks.intervals.band import Band, largest_stretch
 from intframe.tasks.intervals.calibration import CalibratedBand
 from intframe.tasks.intervals.goals import checked_share, quantiles_for
 
@@ -55,6 +56,24 @@ class Intervals:
             raise InputError(f"One bound has no width, so this model cannot meet a {setting('budget')}.")
         lower, upper = self.edges(self.model.level)
         return Band((lower + upper) / 2, (upper - lower) / 2, self.model.target)
+
+    def edges_for_budget(self, budget: float) -> Edges:
+        """On the fitted scale, stretched alike until the mean width in the target's units is the budget."""
+        model, band = self.model, self.band().with_mean_width(budget, np.ones(len(self.rows)))
+        if not (model.target.counts or model.holds_edges) or not len(self.rows):
+            return band.centre - band.half, band.centre + band.half
+        own = model.score_at(self.bands, model.level, "both") if model.level and model.holds_edges else None
+
+        def edges(factor: float) -> Edges:
+            if own is not None:
+                return self._edges_at_masses(factor * np.maximum(own, 1e-3))
+            return band.centre - factor * band.half, band.centre + factor * band.half
+
+        def mean_width(factor: float) -> float:
+            lower, upper = self.written(edges(factor), model.target.restore(band.centre), Notes())
+            return float(np.mean(upper - lower))
+
+        return edges(largest_stretch(mean_width, budget))
 
     def edges(self, level: float | None) -> Edges:
         """On the fitted scale. The edge of a side that is not bounded is infinite."""
@@ -192,9 +211,11 @@ class Intervals:
                 "The confidence was learned on the training rows, so it may be too high. A fit with a "
                 f"{setting('coverage')} or {setting('l2', 'cv')} learns it on held-out rows."
             )
-        return np.where(
-            self.later, np.nan, learned.of(bands.centre, (bands.below + bands.above) / 2, stretch)
-        )
+        # Without calibration, a gap does not widen its interval, and nothing says how often that covers.
+        unclaimed = self.later
+        for column in () if self.model.calibration else self.model.trials:
+            unclaimed = unclaimed | unlearned_gaps(self.rows, column, self.model.marked)
+        return np.where(unclaimed, np.nan, learned.of(bands.centre, (bands.below + bands.above) / 2, stretch))
 
     @cached_property
     def _centre(self) -> Array:
@@ -209,9 +230,9 @@ class Intervals:
         return replace(self.bands, centre=self.bands.centre + self.model.calibrator.shift(self.bands))
 
     def _at_masses(self, bands: Bands) -> Bands:
-        """The bands with the edges that stay at a point mass, where both are calibrated together."""
+        """The bands with the edges that stay at a point mass."""
         model = self.model
-        if not model.masses or model.side != "both" or model.tails != "free":
+        if not model.holds_edges:
             return bands
         fixed, slack = np.zeros((len(bands), 2), bool), np.zeros(len(bands))
         for mass in model.masses:

@@ -35,7 +35,7 @@ class BandPredictor(CalibratedBand):
 
     def outputs(self, rows: Dataset) -> Array:
         outputs = super().outputs(rows)
-        if len(rows.gaps):
+        if len(rows.gaps) and self.calibration:
             outputs[1] = widths_for_any_value(rows, outputs, self.trials, self.marked, super().outputs)
         return outputs
 
@@ -59,8 +59,7 @@ class BandPredictor(CalibratedBand):
     ) -> dict[str, Any]:
         coverage, intervals = self._checked(query), self._reviewed(rows, notes, outputs)
         if query.budget is not None:
-            band = intervals.band().with_mean_width(query.budget, np.ones(len(rows)))
-            by_suffix = {"": (band.centre - band.half, band.centre + band.half)}
+            by_suffix = {"": intervals.edges_for_budget(query.budget)}
         elif isinstance(coverage, tuple):
             by_suffix = {f"_{percent(level)}": intervals.edges(level) for level in coverage}
         else:
@@ -123,7 +122,7 @@ class BandPredictor(CalibratedBand):
             remarks.append("The prediction estimates the target's mean, and need not be the centre.")
         if self.calibration and not self.calibration.uniform:
             remarks.append("The coefficients are those before calibration, which then moves the edges.")
-        for mass in self.masses:
+        for mass in self.masses if self.holds_edges else ():
             remarks.append(
                 f"Many targets are {mass.value:g}, so an edge that reaches that value stays there."
             )

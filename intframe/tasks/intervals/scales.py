@@ -20,8 +20,8 @@ def observed_scale(rows: Dataset, target: TargetScale, settings: Settings) -> Ta
     if (rows.lower < 0).any() or not (rows.lower > 0).any():
         return target
     ends = np.r_[rows.lower, rows.upper]
-    # Rounding would change a budget's mean width, and could leave out the user's own prediction.
-    counts = settings.integer is None and settings.budget is None and not len(rows.around)
+    # Rounding could leave out the user's own prediction.
+    counts = settings.integer is None and not len(rows.around)
     counts &= settings.constraints is None and bool((ends == np.round(ends)).all())
     counts = counts and bool(ends.min() == 0 or len(np.unique(ends)) > _GRADES)
     return replace(target, nonnegative=target.min is None, counts=counts)

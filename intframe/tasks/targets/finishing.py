@@ -10,6 +10,7 @@ from intframe.contract.likelihood import needs_sandwich
 from intframe.contract.notes import Notes
 from intframe.fit.linear import HeldOutPredictions, finite
 from intframe.fit.task import Solution
+from intframe.tasks.targets.conditional import censored_at_limits
 from intframe.tasks.targets.constant import one_sample_fit
 from intframe.tasks.targets.estimates import (
     ErrorKind,
@@ -24,7 +25,9 @@ from intframe.tasks.targets.predictor import OPEN_SCORE, Bound, PointPredictor
 def finished(solution: Solution, notes: Notes) -> PointPredictor:
     """The fitted predictor of a solve."""
     problem, result = solution.problem, solution.result
-    counts = solution.rows.censoring
+    has_likelihood = result.error_model is not None
+    rows = censored_at_limits(solution.rows, solution.linear.target) if has_likelihood else solution.rows
+    counts = rows.censoring
     held = solution.calibration.rows.censoring if solution.calibration else {}
     predictor = PointPredictor(
         **vars(solution.linear),
