@@ -8,10 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Literal
-
-if TYPE_CHECKING:
-    from intframe.contract import Calibrator, Method, Solver, Tunable
+from typing import Any, Literal
 
 DEFAULT_COVERAGE = 0.9
 DEFAULT_BASIS, DEFAULT_CALIBRATION = "linear", "split"
@@ -67,7 +64,7 @@ def _setting(default: Any, *args: Any, **keywords: Any) -> Any:
 class Settings:
     """What the user asks of a fit. Where `auto` can choose a setting, None leaves it the choice."""
 
-    method: str | Method | None = _setting(
+    method: Any = _setting(
         None,
         "A method's name, or auto to choose one by held-out score. The default is auto, and tobit for an "
         "interval target. `intframe methods` lists them.",
@@ -99,8 +96,8 @@ class Settings:
         "NAME",
         python="It may also be a `Basis` class, or scikit-learn transformers and regressors.",
     )
-    l1: Tunable = _setting(0.0, "The lasso penalty, or cv to tune it.", str, "NUMBER|cv")
-    l2: Tunable | None = _setting(
+    l1: float | Literal["cv"] = _setting(0.0, "The lasso penalty, or cv to tune it.", str, "NUMBER|cv")
+    l2: float | Literal["cv"] | None = _setting(
         None, "The ridge penalty, or cv to tune it, which is the default where it applies.", str, "NUMBER|cv"
     )
     options: Mapping[str, Any] | None = _setting(
@@ -111,9 +108,7 @@ class Settings:
         flag="--set",
         repeats=True,
     )
-    solver: str | Solver = _setting(
-        "auto", "auto, interior-point, highs, a plugin's or Pyomo's.", str, "NAME"
-    )
+    solver: Any = _setting("auto", "auto, interior-point, highs, a plugin's or Pyomo's.", str, "NAME")
     time_limit: float | None = _setting(
         None, "Seconds for a whole fit. A search for the exact optimum gets 60 by default.", float, "S"
     )
@@ -137,7 +132,7 @@ class Settings:
         "What to do with a row that lacks a feature. A row to predict is never dropped.",
         choices=("impute", "drop", "error"),
     )
-    calibration: str | type[Calibrator] | None = _setting(
+    calibration: Any = _setting(
         None,
         "How to calibrate: split holds rows out, cross fits on all, and online follows drift. A named method "
         "takes split by default.",

@@ -1,6 +1,7 @@
 """The rules of the architecture that a linter does not know."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -35,6 +36,24 @@ def test_plugins_import_only_the_public_contract():
 
 def test_the_core_never_imports_the_plugins():
     assert [entry for entry in imports("intframe") if entry[1].startswith("intframe_plugins")] == []
+
+
+def test_no_modules_import_each_other_even_for_their_types():
+    files = {
+        ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): path
+        for root, package in ((ROOT, "intframe"), (ROOT / "plugins", "intframe_plugins"))
+        for path in (root / package).rglob("*.py")
+    }
+    needs = {
+        module: {
+            inner if (inner := f"{node.module}.{name.name}") in files else node.module
+            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+            if isinstance(node, ast.ImportFrom)
+            for name in node.names
+        }
+        for module, path in files.items()
+    }
+    assert set(graphlib.TopologicalSorter(needs).static_order()) >= files.keys()
 
 
 def test_the_core_never_branches_on_a_methods_name():

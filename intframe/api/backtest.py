@@ -8,13 +8,14 @@ from sklearn.base import clone
 from intframe.api.estimators.predictor import IntervalPredictor
 from intframe.api.replay import run_backtest
 from intframe.contract import InputError
-from intframe.contract.notes import Notes
+from intframe.contract.notes import issuing_warnings, quietly
 from intframe.data.files.arguments import from_arrays
 from intframe.data.files.arrays import is_frame
 from intframe.data.files.writing import beside
 from intframe.fit.splitters import with_user_folds
 
 
+@issuing_warnings()
 def backtest(
     estimator: IntervalPredictor, X: Any, y: Any, *, start: float = 0.5, delay: int | None = None
 ) -> pd.DataFrame:
@@ -53,12 +54,11 @@ def backtest(
         )
     if delay is not None:
         estimator = clone(estimator).set_params(delay=delay)
-    notes, recipe = Notes(), with_user_folds(estimator._recipe(), X, y, None)
+    recipe = with_user_folds(estimator._recipe(), X, y, None)
     table, roles = from_arrays(estimator._readable(X), y, recipe.task.kind)
-    run = run_backtest(table, roles, recipe, start, notes, X=X)
-    notes.warn()
+    run = run_backtest(table, roles, recipe, start, X=X)
     index = X.index[run.rows.places] if is_frame(X) and hasattr(X, "index") else run.rows.places
     ends = zip(roles.ends, (run.rows.lower, run.rows.upper), strict=False)
-    frame = beside(dict(ends), run.columns, table.columns, Notes()).set_axis(index)
+    frame = quietly(beside, dict(ends), run.columns, table.columns).set_axis(index)
     frame.attrs["metrics"] = run.report
     return frame

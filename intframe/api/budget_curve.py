@@ -24,7 +24,7 @@ from intframe.contract import (
     setting,
     weighted_quantile,
 )
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note, quietly
 from intframe.contract.result import centre_and_width
 from intframe.fit.candidate import Prepared
 from intframe.fit.linear import Metrics
@@ -77,7 +77,7 @@ def usual_budgets(rows: Dataset, few_misses: bool = False) -> list[float]:
     return [float(f"{step * multiple:.6g}") for multiple in range(1, _COUNT + 1)]
 
 
-def curve_of_table(design: Design, budgets: object, runner: Runner, notes: Notes) -> Findings:
+def curve_of_table(design: Design, budgets: object, runner: Runner) -> Findings:
     """Run each entrant at each budget. It is tuned once on a split, at the middle budget."""
     if design.settings.budget is not None or design.settings.coverage is not None:
         raise InputError(
@@ -87,7 +87,7 @@ def curve_of_table(design: Design, budgets: object, runner: Runner, notes: Notes
         raise InputError(f"A curve is over mean widths, and one bound has none. Leave out {setting('side')}.")
     grid = None if budgets is None else _checked(budgets)
     design = replace(design, settings=replace(design.settings, budget=0.0))
-    study = design.set_up(lambda _: DEFAULT_ENTRIES, notes)
+    study = design.set_up(lambda _: DEFAULT_ENTRIES)
     if grid is None:
         exact = any(IntervalHooks.of(recipe.method).zero_one for recipe in study.recipes.values())
         grid = usual_budgets(study.shared.target.closed(study.rows), exact)
@@ -104,10 +104,10 @@ def curve_of_table(design: Design, budgets: object, runner: Runner, notes: Notes
             errors = [outcome for outcome in outcomes if isinstance(outcome, str)]
             if errors:
                 where = f" on {len(errors)} of {len(outcomes)} splits at the budget {budget:g}"
-                notes.add(f"{label} failed{where * bool(points)}: {errors[0]}")
+                note(f"{label} failed{where * bool(points)}: {errors[0]}")
             if points:
                 summary.append(_summary(label, budget, points) | {"failed_splits": len(errors)})
-            add_warnings(notes, label, (text for point in points for text in point.result.notes))
+            add_warnings(label, (text for point in points for text in point.result.notes))
     if not summary:
         raise InputError(f"No method can run, not even a constant. {by_split[0]['error']}")
     return Findings(summary, by_split)
@@ -130,7 +130,7 @@ def _trace(study: Study, task: tuple[str, int | str, list[float]], report: Repor
         report(f"{label}: {text}")
 
     try:
-        with choose(study.schema, training, recipe, recipe.session(progress), Notes()) as (_, chosen, _):
+        with quietly(choose, study.schema, training, recipe, recipe.session(progress)) as (_, chosen, _):
             results = _from_one_search(chosen, budgets, progress) or list(
                 _one_by_one(chosen, budgets, progress)
             )

@@ -14,7 +14,7 @@ import numpy as np
 
 from intframe.contract import Array, Dataset, InputError, Task, setting
 from intframe.contract.errors import first_few
-from intframe.contract.notes import Notes
+from intframe.contract.notes import issuing_warnings, note
 from intframe.data.features import Category
 from intframe.data.files.arguments import from_arrays
 from intframe.data.files.roles import Roles
@@ -33,6 +33,7 @@ _RANK_TOLERANCE = 1e-9
 """A direction of the standardised features with a spread below this share of the largest is collinearity."""
 
 
+@issuing_warnings()
 def coefficient_bounds(
     X: Any,
     y: Any,
@@ -85,7 +86,6 @@ def coefficient_bounds(
     """
     import pandas as pd
 
-    notes = Notes()
     settings = Settings(
         min=min,
         max=max,
@@ -95,17 +95,14 @@ def coefficient_bounds(
         missing=missing,
     )
     table, roles = from_arrays(X, y, Task.INTERVAL_TARGETS, sample_weight)
-    terms, bounds, _ = bounds_of_table(table, roles, settings, notes)
-    notes.warn()
+    terms, bounds, _ = bounds_of_table(table, roles, settings)
     return pd.DataFrame(bounds, index=pd.Index(terms, name="term"), columns=["lower", "upper"])
 
 
-def bounds_of_table(
-    table: Table, roles: Roles, settings: Settings, notes: Notes
-) -> tuple[tuple[str, ...], Array, int]:
+def bounds_of_table(table: Table, roles: Roles, settings: Settings) -> tuple[tuple[str, ...], Array, int]:
     """The terms, their (terms, 2) bounds, and the number of rows used."""
     recipe = make_recipe(Registry.installed(), settings, INTERVAL_TARGETS)
-    schema, rows = prepare(table, recipe.roles(roles), Task.INTERVAL_TARGETS, notes)
+    schema, rows = prepare(table, recipe.roles(roles), Task.INTERVAL_TARGETS)
     recipe.target.check(rows)
     rows = _against_references(recipe.target.fitted(recipe.target.closed(rows)), schema)
     open_ended = np.isinf(rows.lower) | np.isinf(rows.upper)
@@ -119,7 +116,7 @@ def bounds_of_table(
     terms, bounds = ("intercept", *rows.names), _bounds(rows)
     free = [repr(term) for term, lower in zip(terms, bounds[:, 0], strict=True) if np.isinf(lower)]
     if free:
-        notes.add(
+        note(
             f"Least squares cannot determine {first_few(free)}, so their bounds are infinite. "
             "Leave out columns that are constant or collinear, or give more rows than terms."
         )

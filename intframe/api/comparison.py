@@ -30,7 +30,7 @@ from intframe.contract import (
     TargetHooks,
     setting,
 )
-from intframe.contract.notes import Notes
+from intframe.contract.notes import collecting, note, noted, quietly
 from intframe.fit import pipeline
 from intframe.fit.linear import Metrics, finite
 from intframe.fit.matching import stretch_to_cover
@@ -76,9 +76,9 @@ class _Run:
     standing: _Standing | None = None
 
 
-def compare_on_table(design: Design, runner: Runner, notes: Notes, metric: str | None = None) -> Findings:
+def compare_on_table(design: Design, runner: Runner, metric: str | None = None) -> Findings:
     """Run each entrant on each split. One that fails on any has the status `failed` and an `error`."""
-    study = design.set_up(lambda task: task.compared, notes)
+    study = design.set_up(lambda task: task.compared)
     greater_is_better = _directions(study.shared)
     if metric is not None and str(metric) not in greater_is_better:
         raise InputError(
@@ -111,8 +111,8 @@ def compare_on_table(design: Design, runner: Runner, notes: Notes, metric: str |
     for label, error in errors.items():
         if error:
             where = f" on {failed[label]} of {len(study.splits)} splits" * (failed[label] < len(study.splits))
-            notes.add(f"{label} failed{where}: {error}")
-        add_warnings(notes, label, (text for run in runs.get(label, ()) for text in run.warnings))
+            note(f"{label} failed{where}: {error}")
+        add_warnings(label, (text for run in runs.get(label, ()) for text in run.warnings))
     return Findings(
         [
             _summary(label, runs.get(label, []), errors[label]) | {"failed_splits": failed[label]}
@@ -123,30 +123,35 @@ def compare_on_table(design: Design, runner: Runner, notes: Notes, metric: str |
             for label, own in outcomes.items()
             for split, outcome in zip(study.splits, own, strict=True)
         ],
-        _tests(study, runs, metric, notes),
+        _tests(study, runs, metric),
     )
 
 
+@collecting()
 def _run(study: Study, task: tuple[str, int | str, Loss], report: Report) -> _Run | str:
     label, split, loss = task
-    (training, test), recipe, notes = study.sides(split), study.recipes[label], Notes()
+    (training, test), recipe = study.sides(split), study.recipes[label]
     try:
         model, solution = pipeline.fit(
-            study.schema, training, recipe, notes, lambda text: report(f"{label}: {text}")
+            study.schema, training, recipe, lambda text: report(f"{label}: {text}")
         )
         if model.result.interrupted:
             raise KeyboardInterrupt
         predictor, train, metrics = model.predictor, dict(model.train), recipe.metrics
         if isinstance(predictor, PointPredictor):
             predictor = replace(predictor, loss=loss)
-            fitted = predictor.predict(solution.rows, Notes(), predictor.on_terms(solution.terms))
-            train = predictor.measure(solution.rows, fitted, [m for m in metrics if m.in_training], notes)
+            fitted = quietly(predictor.predict, solution.rows, predictor.on_terms(solution.terms))
+            train = predictor.measure(solution.rows, fitted, [m for m in metrics if m.in_training])
         outputs = predictor.outputs(test)
-        tested = predictor.measure(test, predictor.predict(test, Notes(), outputs), metrics, notes)
+        tested = predictor.measure(test, quietly(predictor.predict, test, outputs), metrics)
     except IntframeError as error:
         return error.message
     run = _Run(
-        model.result, {"tuned": dict(model.tuned), "chosen": dict(model.choices)}, train, tested, tuple(notes)
+        model.result,
+        {"tuned": dict(model.tuned), "chosen": dict(model.choices)},
+        train,
+        tested,
+        tuple(noted()),
     )
     if not isinstance(predictor, BandPredictor) or predictor.side != "both":
         return run
@@ -209,9 +214,7 @@ def _directions(shared: Recipe) -> dict[str, bool]:
     return directions | ({_AT_EQUAL_WIDTH: False} if "mean_width" in directions else {})
 
 
-def _tests(
-    study: Study, runs: Mapping[str, Sequence[_Run]], asked: str | None, notes: Notes
-) -> Record | None:
+def _tests(study: Study, runs: Mapping[str, Sequence[_Run]], asked: str | None) -> Record | None:
     """The tests on the metric asked for, or else on the task's first that every method has."""
     shared = study.shared
     usual = [_AT_EQUAL_WIDTH] * (shared.settings.budget is not None) + list(shared.task.judged_by)
@@ -222,7 +225,7 @@ def _tests(
         if scores and not lacking:
             break
     if lacking:
-        notes.add(f"The tests leave out {', '.join(lacking)}, for want of a finite {metric} on every split.")
+        note(f"The tests leave out {', '.join(lacking)}, for want of a finite {metric} on every split.")
     if not scores:
         return None
     sign = -1 if _directions(shared)[metric] else 1

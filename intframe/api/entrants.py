@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from intframe.contract import InputError, Method, Option, Takes, setting
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note
 from intframe.fit.recipe import Recipe
 from intframe.fit.task import LearningTask
 from intframe.registry import Registry
@@ -52,7 +52,6 @@ def entrants(
     entries: Sequence[Entry],
     settings: Settings,
     usual_task: Callable[[], LearningTask],
-    notes: Notes,
 ) -> dict[str, Recipe | str]:
     """Each entry's recipe or the reason that it has none, by label, and last the constant's.
 
@@ -96,7 +95,7 @@ def entrants(
         if each.method is not None:
             method = each.method.configured(options)
             own = {"method": method, "options": of_plugins or None} | _dropped_penalties(
-                each, method, settings, notes
+                each, method, settings
             )
         try:
             found[label] = make_recipe(registry, _over(settings, own | each.settings), task)
@@ -141,12 +140,12 @@ def _over(shared: Settings, own: Mapping[str, Any]) -> Settings:
     return replace(shared, solver_options=None if other_solver else shared.solver_options, **own)
 
 
-def _dropped_penalties(entrant: _Entrant, method: Method, shared: Settings, notes: Notes) -> dict[str, Any]:
+def _dropped_penalties(entrant: _Entrant, method: Method, shared: Settings) -> dict[str, Any]:
     """A 0 for each shared penalty that the method does not take."""
     dropped = {}
     for name, kind in _PENALTIES.items():
         reason = method.refusal(kind)
         if reason and name not in entrant.settings and penalty(name, getattr(shared, name) or 0):
             dropped[name] = 0
-            notes.add(f"{entrant.label} runs without the {name} penalty, because {reason}.")
+            note(f"{entrant.label} runs without the {name} penalty, because {reason}.")
     return dropped

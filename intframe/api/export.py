@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from intframe.contract import InputError, setting
 from intframe.contract.dataset import Dataset
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note
 from intframe.contract.solver import Report, silent
 from intframe.data.files.writing import atomic, together
 from intframe.data.schema import Schema
@@ -32,7 +32,6 @@ def pyomo_model(
     schema: Schema,
     rows: Dataset,
     recipe: Recipe,
-    notes: Notes,
     report: Report = silent,
     user_model: UserModel | None = None,
 ) -> ConcreteModel:
@@ -42,7 +41,7 @@ def pyomo_model(
     `intercept_in_data_units[output]` and `slope_in_data_units[output, feature]` undo the scaling.
     """
     session = recipe.session(report)
-    with choose(schema, rows, recipe, session, notes, user_model) as (_, chosen, _):
+    with choose(schema, rows, recipe, session, user_model) as (_, chosen, _):
         problem = (
             chosen.solve(session)[0] if needs_matching(chosen.method, chosen.problem) else chosen.problem
         )
@@ -51,12 +50,12 @@ def pyomo_model(
     factor = chosen.scaling.unit ** chosen.method.objective_degree(problem)
     model.objective.expr = factor * model.objective.expr
     if factor / len(problem) < _SMALLEST_COST:
-        notes.add(
+        note(
             f"In the target's units the objective has coefficients near {factor / len(problem):.0e}, which "
             "many solvers take for 0. Tighten their tolerances, or give the target in smaller units."
         )
     if problem.l2 and model.objective.polynomial_degree() == 2:
-        notes.add(
+        note(
             f"The l2 penalty makes the objective quadratic, and not the one that fit reports. "
             f"See {setting('l2', 0)}."
         )

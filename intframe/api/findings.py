@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from intframe.contract import Array, Result, Status
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note
 from intframe.fit.linear import Metrics, finite
 
 Record = dict[str, Any]
@@ -66,10 +66,10 @@ def proofs(results: Sequence[Result]) -> Record:
     return {"status": str(status) if results else "failed", "optimal_splits": proved}
 
 
-def add_warnings(notes: Notes, label: str, warnings: Iterable[str]) -> None:
+def add_warnings(label: str, warnings: Iterable[str]) -> None:
     """Note one method's warnings. Those that differ between splits only in their numbers are given once."""
     kinds = {"".join(filter(str.isalpha, text)): text for text in warnings}
-    notes.add(*(f"{label}: {text}" for text in kinds.values()))
+    note(*(f"{label}: {text}" for text in kinds.values()))
 
 
 def paired_differences(scores: Mapping[str, Array], best: str, test_ratio: float) -> list[Record]:

@@ -19,7 +19,7 @@ from intframe.api.report import evaluate_model, row_values
 from intframe.api.study import Design
 from intframe.contract import InputError, Task
 from intframe.contract.errors import with_keywords
-from intframe.contract.notes import Notes
+from intframe.contract.notes import issuing_warnings
 from intframe.data.files.arguments import from_arrays
 from intframe.fit.splitters import with_user_folds
 from intframe.registry import Registry
@@ -28,6 +28,7 @@ from intframe.settings import DEFAULTS, Settings
 _OWN_KEYWORDS = ("methods", "splits", "folds", "sample_weight", "groups", "jobs", "scheduler", "by_split")
 
 
+@issuing_warnings()
 def evaluate(
     estimator: IntervalEstimator,
     X: Any,
@@ -66,18 +67,18 @@ def evaluate(
     >>> evaluate(model, X, y, by="prediction", bins=2)[["rows", "coverage"]].values.tolist()
     [[100.0, 1.0], [100.0, 1.0]]
     """
-    model, notes = estimator._model, Notes()
+    model = estimator._model
     table, roles = from_arrays(estimator._readable(X), y, model.task.kind, sample_weight, groups)
-    rows = model.labelled(table, notes, roles, X)
-    report, _ = evaluate_model(model, table, rows, Registry.installed(), notes, by, bins)
+    rows = model.labelled(table, roles, X)
+    report, _ = evaluate_model(model, table, rows, Registry.installed(), by, bins)
     frame = (
         pd.DataFrame([report], ["all"]) if by is None else pd.DataFrame(report["groups"]).set_index("value")
     )
-    notes.warn()
     # A table within the report, such as that of the classes, has no place in a cell.
     return frame.drop(columns=[name for name in frame if isinstance(frame[name].iloc[0], list)])
 
 
+@issuing_warnings()
 def compare(
     X: Any,
     y: Any,
@@ -135,16 +136,16 @@ def compare(
     >>> table.attrs["tests"]["metric"], table.attrs["tests"]["best"]
     ('interval_score', 'surrogate')
     """
-    notes, runner = Notes(), Runner(jobs, scheduler)
+    runner = Runner(jobs, scheduler)
     design = _design(X, y, methods, splits, folds, sample_weight, groups, keywords, "metric")
-    findings = compare_on_table(design, runner, notes, metric).worded(with_keywords)
-    notes.warn()
+    findings = compare_on_table(design, runner, metric).worded(with_keywords)
     table: pd.DataFrame = flat_table(findings.by_split if by_split else findings.summary)
     table = table if by_split else table.set_index("method", drop=False).rename_axis(None)
     table.attrs["tests"] = findings.tests
     return table
 
 
+@issuing_warnings()
 def curve(
     X: Any,
     y: Any,
@@ -184,10 +185,9 @@ def curve(
     >>> points.query("method == 'svr' and budget == 3")["train_error"].item()
     0.0
     """
-    notes, runner = Notes(), Runner(jobs, scheduler)
+    runner = Runner(jobs, scheduler)
     design = _design(X, y, methods, splits, folds, sample_weight, groups, keywords, "budgets")
-    findings = curve_of_table(design, budgets, runner, notes).worded(with_keywords)
-    notes.warn()
+    findings = curve_of_table(design, budgets, runner).worded(with_keywords)
     table: pd.DataFrame = flat_table(findings.by_split if by_split else findings.summary)
     return table
 

@@ -12,7 +12,7 @@ import numpy as np
 from intframe.blame import blaming
 from intframe.contract import Array, Dataset, InputError, either, group_codes, setting
 from intframe.contract.errors import first_few
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note, quietly
 from intframe.fit import pipeline
 from intframe.fit.candidate import PENALTIES
 from intframe.fit.linear import finite
@@ -32,7 +32,7 @@ _FEW_GROUPS = 40
 _BOOTSTRAP = either("call bootstrap(X, y)", "give the training data after the model")
 
 
-def summarise(model: Model, level: float, notes: Notes, estimates: Estimates | None = None) -> dict[str, Any]:
+def summarise(model: Model, level: float, estimates: Estimates | None = None) -> dict[str, Any]:
     """The report of `summary`, with the model's own `estimates` unless others are given."""
     from scipy.special import chdtrc
 
@@ -43,8 +43,8 @@ def summarise(model: Model, level: float, notes: Notes, estimates: Estimates | N
     if estimates is None:
         blocks = blocks_of(replace(predictor.result, error_model=predictor.error_model))
         estimates = Estimates.without_errors(model.schema, predictor, blocks)
-        notes.add(_why_no_errors(model, predictor))
-    notes.add(*_caveats(estimates, predictor))
+        note(_why_no_errors(model, predictor))
+    note(*_caveats(estimates, predictor))
 
     values, errors = np.array([(line.value, line.std_error) for line in estimates.lines], float).T
     z = values / errors
@@ -106,7 +106,6 @@ def bootstrap(
     rows: Dataset,
     recipe: Recipe,
     replicates: int,
-    notes: Notes,
     advance: Callable[[int, int], None],
 ) -> Estimates:
     """The estimates, with errors from fits to the training `rows` under random weights.
@@ -132,7 +131,7 @@ def bootstrap(
         target=predictor.target,
         is_auto=False,
     )
-    again, solution = pipeline.fit(model.schema, rows, fixed, Notes())
+    again, solution = quietly(pipeline.fit, model.schema, rows, fixed)
     if again.rows != model.rows or not np.isclose(again.result.objective, model.result.objective, 1e-5, 1e-9):
         raise InputError(
             "These rows do not give this model. The bootstrap needs the rows and weights of the fit."
@@ -150,12 +149,10 @@ def bootstrap(
             draws.append(np.concatenate(blocks_of(result)))
             doubtful += bool(result.notes)
     if doubtful:
-        notes.add(f"{doubtful} of the {replicates} fits ended with a warning, so the errors may mislead.")
+        note(f"{doubtful} of the {replicates} fits ended with a warning, so the errors may mislead.")
     if predictor.penalties:
         remedy = " and ".join(setting(name, 0) for name in predictor.penalties)
-        notes.add(
-            f"The estimates are shrunk by a penalty, and the limits leave out that bias. Fit with {remedy}."
-        )
+        note(f"The estimates are shrunk by a penalty, and the limits leave out that bias. Fit with {remedy}.")
     return Estimates.with_errors(solution, np.atleast_2d(np.cov(draws, rowvar=False)), "bootstrap")
 
 

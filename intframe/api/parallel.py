@@ -6,8 +6,8 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 from intframe.contract import InputError, SolveError, setting
+from intframe.contract.extras import require_extra
 from intframe.contract.solver import Report, silent
-from intframe.extras import require_extra
 
 Outcome = TypeVar("Outcome")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from intframe.blame import blaming
 from intframe.contract import Dataset, InputError, by_stratum, setting
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note
 from intframe.fit.linear import HeldOutPredictions
 from intframe.fit.model import Model
 from intframe.modelfile.migration import OneLevel
@@ -22,7 +22,7 @@ _MIN_BATCH_BYTES = 24
 """A batch that compresses to less could recur by chance, and could be guessed from its digest."""
 
 
-def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registry, notes: Notes) -> Model:
+def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registry) -> Model:
     """The model calibrated on these rows. `coverage` defaults to its own, or for a budget, to 0.9."""
     predictor = band_predictor(model, "calibrated")
     model.schema.require(rows, "weight", "group")
@@ -32,9 +32,7 @@ def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registr
     providers = {f"calibrator {kind.name}": registry.distribution(kind), **model.providers}
     level = (predictor.coverage or DEFAULT_COVERAGE) if coverage is None else coverage
     with blaming(providers):
-        done = recalibrated(
-            predictor, rows, level, kind, kind.configured(model.settings.options or {}), notes
-        )
+        done = recalibrated(predictor, rows, level, kind, kind.configured(model.settings.options or {}))
     # A warning about the last calibration is not one about this.
     stale = predictor.calibration.guarantee if predictor.calibration else ""
     warnings = tuple(text for text in model.warnings if text not in stale)
@@ -45,9 +43,7 @@ def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registr
     return replace(model, settings=settings, predictor=done, providers=providers, warnings=warnings)
 
 
-def update(
-    model: Model, rows: Dataset, notes: Notes, batch_id: object = None, source: str | None = None
-) -> Model:
+def update(model: Model, rows: Dataset, batch_id: object = None, source: str | None = None) -> Model:
     """The model after these outcomes, which are taken in the order given; itself if it has had them already.
 
     A batch is recognised by its `batch_id`, or else by its values. If those are too few to tell a retry from
@@ -64,7 +60,7 @@ def update(
     identity = (_values(rows) or source) if batch_id is None else f"id {batch_id}"
     digests = () if identity is None else (hashlib.sha256(identity.encode()).hexdigest()[:16],)
     if set(digests) & set(predictor.batches):
-        notes.add(
+        note(
             "The model has already learned from this batch, so nothing changed. If these are new outcomes, "
             f"name them with a new {setting('batch_id')}."
         )

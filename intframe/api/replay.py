@@ -22,7 +22,7 @@ from intframe.contract import (
     Task,
     setting,
 )
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note, quietly
 from intframe.contract.solver import silent
 from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
@@ -80,9 +80,9 @@ class _Replayed(BandPredictor):
 class _Cut(Intervals):
     cut: int
 
-    def written(self, edges: Edges, prediction: Array, notes: Notes) -> Edges:
+    def written(self, edges: Edges, prediction: Array) -> Edges:
         least = np.where(np.arange(len(self.rows)) < self.cut, 0.0, -np.inf)
-        lower, upper = super().written(edges, prediction, notes)
+        lower, upper = super().written(edges, prediction)
         return np.maximum(lower, least), np.maximum(upper, least)
 
 
@@ -91,7 +91,6 @@ def run_backtest(
     roles: Roles,
     recipe: Recipe,
     start: float,
-    notes: Notes,
     report: Report = silent,
     X: Any = None,
 ) -> Backtest:
@@ -102,7 +101,7 @@ def run_backtest(
         )
     roles, kind, delay = recipe.roles(roles), recipe.task.kind, recipe.settings.delay
     if recipe.settings.estimator is not None:
-        roles = roles_for_widths(table, roles, notes)
+        roles = roles_for_widths(table, roles)
     places = _places_in_order(table, roles, kind)
     # The last outcomes before the start have not arrived when its first row is predicted.
     first = int(start * len(places) + 1e-9)
@@ -115,24 +114,22 @@ def run_backtest(
     if not recipe.follows_drift:  # the delay then only decides which rows are fitted
         recipe = replace(recipe, settings=replace(recipe.settings, delay=1))
     early = np.isin(table.places, places[:known])
-    schema, training = prepare(table.at(table.places[early]), roles, kind, notes)
-    model = pipeline.fit(schema, training, recipe, notes, report, UserModel.of(recipe, X))[0]
+    schema, training = prepare(table.at(table.places[early]), roles, kind)
+    model = pipeline.fit(schema, training, recipe, report, UserModel.of(recipe, X))[0]
     predictor = band_predictor(model, "backtested")
 
     report("predicting the later rows")
-    later = model.labelled(table.at(table.places[~early]), notes, schema.roles, X).in_time_order()
+    later = model.labelled(table.at(table.places[~early]), schema.roles, X).in_time_order()
     outputs, shown = predictor.outputs(later), slice(delay - 1, None)
     if predictor.follows_drift:
         with blaming(model.providers):
             predictor = _as_issued(predictor, HeldOutPredictions(later, outputs), shown)
     else:
-        notes.add(
-            f"The model never learned from the later outcomes. {setting('calibration', 'online')} would."
-        )
+        note(f"The model never learned from the later outcomes. {setting('calibration', 'online')} would.")
     rows, outputs = later.take(shown), outputs[:, shown]
-    predicted = predictor.predict(rows, notes, outputs)
-    columns = predictor.columns(rows, Query(), Notes(), outputs)
-    measured = model_reporter(predictor, rows, predicted, recipe.metrics, notes)(slice(None))
+    predicted = predictor.predict(rows, outputs)
+    columns = quietly(predictor.columns, rows, Query(), outputs)
+    measured = model_reporter(predictor, rows, predicted, recipe.metrics)(slice(None))
     return Backtest(predictor.measured(rows), predicted, columns, measured)
 
 
@@ -140,7 +137,7 @@ def _places_in_order(table: Table, roles: Roles, kind: Task) -> Indices:
     """Those of the rows that a fit would use. The features are read only if a gap in one drops its row."""
     if roles.missing != "drop":
         roles = replace(roles, features=(), intercept_only=True)
-    return prepare(table, roles, kind, Notes())[1].in_time_order().places
+    return quietly(prepare, table, roles, kind)[1].in_time_order().places
 
 
 def _as_issued(fitted: BandPredictor, later: HeldOutPredictions, shown: slice) -> BandPredictor:

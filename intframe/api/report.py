@@ -20,7 +20,6 @@ from intframe.contract import (
     setting,
 )
 from intframe.contract.limits import MAX_CATEGORIES, check_categories
-from intframe.contract.notes import Notes
 from intframe.data.files.arrays import as_cells
 from intframe.data.files.column import Column, finite, read_numbers, spell
 from intframe.data.files.dates import holds_dates, read_dates
@@ -40,12 +39,12 @@ Reporter = Callable[[Indices | slice], dict[str, Any]]
 
 
 def evaluate_model(
-    model: Model, table: Table, rows: Dataset, registry: Registry, notes: Notes, by: Any, bins: int | None
+    model: Model, table: Table, rows: Dataset, registry: Registry, by: Any, bins: int | None
 ) -> tuple[dict[str, Any], float | None]:
     """The report of a model on the labelled `rows` of `table`, and the coverage that the model aims at."""
     model.schema.require(rows, "weight")
-    predicted = model.predictor.predict(rows, notes)
-    reporter = model_reporter(model.predictor, rows, predicted, metrics_of(registry, model.task), notes)
+    predicted = model.predictor.predict(rows)
+    reporter = model_reporter(model.predictor, rows, predicted, metrics_of(registry, model.task))
     return _with_groups(reporter, table, rows, predicted, by, bins), predicted.coverage
 
 
@@ -54,14 +53,13 @@ def evaluate_intervals(
     rows: Dataset,
     predicted: Predictions,
     registry: Registry,
-    notes: Notes,
     by: Any,
     bins: int | None,
 ) -> dict[str, Any]:
     """The report of the intervals that `given_intervals` read."""
     metrics = metrics_of(registry, PREDICTION_INTERVALS)
     return _with_groups(
-        lambda own: _report(rows.take(own), predicted.take(own), metrics, notes),
+        lambda own: _report(rows.take(own), predicted.take(own), metrics),
         table,
         rows,
         predicted,
@@ -114,9 +112,9 @@ def given_intervals(
     return labelled.take(weights > 0), predicted.take(weights > 0)
 
 
-def _report(rows: Dataset, predicted: Predictions, metrics: Sequence[Metric], notes: Notes) -> dict[str, Any]:
+def _report(rows: Dataset, predicted: Predictions, metrics: Sequence[Metric]) -> dict[str, Any]:
     """`rows` and the metrics, with confidence limits on those that are shares."""
-    found: dict[str, Any] = measure(rows, predicted, metrics, notes)
+    found: dict[str, Any] = measure(rows, predicted, metrics)
     for metric in metrics:
         if metric.share and found.get(metric.name) is not None:
             right = np.asarray(metric.per_row(rows, predicted), bool)
@@ -126,13 +124,13 @@ def _report(rows: Dataset, predicted: Predictions, metrics: Sequence[Metric], no
 
 
 def model_reporter(
-    predictor: Predictor, rows: Dataset, predicted: Predictions, metrics: Sequence[Metric], notes: Notes
+    predictor: Predictor, rows: Dataset, predicted: Predictions, metrics: Sequence[Metric]
 ) -> Reporter:
     """Reports of a model on labelled rows, with what its task adds."""
 
     def of(chosen: Indices | slice) -> dict[str, Any]:
         own, predictions = rows.take(chosen), predicted.take(chosen)
-        common = _report(predictor.measured(own), predictions, metrics, notes)
+        common = _report(predictor.measured(own), predictions, metrics)
         return common | predictor.report(own, predictions, metrics)
 
     return of

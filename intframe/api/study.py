@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from intframe.api.entrants import CONSTANT, Entry, entrants
 from intframe.contract import Dataset, InputError, Mask, either, setting
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note
 from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
 from intframe.data.schema import Schema, prepare
@@ -86,24 +86,24 @@ class Design:
     folds: NDArray[Any] | None = None
     adapt: Callable[[Recipe], Recipe] = lambda recipe: recipe
 
-    def set_up(self, usual: Callable[[LearningTask], Sequence[str]], notes: Notes) -> Study:
+    def set_up(self, usual: Callable[[LearningTask], Sequence[str]]) -> Study:
         """The study. `usual` names the methods for a task, if the user has named none."""
         _refuse_what_is_for_one_fit(self.settings)
 
         def task() -> LearningTask:
-            return usual_task(self.table, self.roles, self.settings, notes)
+            return usual_task(self.table, self.roles, self.settings)
 
         entries = usual(task()) if self.entries is None else self.entries
-        methods = entrants(self.registry, entries, self.settings, task, notes)
+        methods = entrants(self.registry, entries, self.settings, task)
         recipes = {label: self.adapt(each) for label, each in methods.items() if isinstance(each, Recipe)}
         shared = recipes[CONSTANT]
         # All methods get the same features, so a column that one wants beside them is a feature of none.
         beside = dict.fromkeys(name for recipe in recipes.values() for name in recipe.method.side_columns())
         roles = replace(shared.roles(self.roles), side_columns=tuple(beside))
-        schema, rows = prepare(self.table, roles, shared.task.kind, notes)
+        schema, rows = prepare(self.table, roles, shared.task.kind)
         if any(recipe.follows_drift for recipe in recipes.values()):
             rows = rows if len(rows.times) else replace(rows, times=np.arange(len(rows), dtype=float))
-            notes.add("A calibration that follows drift sees no test outcome here. backtest feeds it those.")
+            note("A calibration that follows drift sees no test outcome here. backtest feeds it those.")
         if self.folds is None:
             splits = _fresh_splits(rows, DEFAULT_SPLITS if self.splits is None else self.splits, shared.seed)
         elif self.splits is None:

@@ -14,7 +14,7 @@ _OF_THE_SOLVE = ("solver", "constraints", "options", "gap")
 """With one of these settings, or a named method, `fit` also prints the status and the objective."""
 
 
-@click.command(cls=options.Sectioned)
+@click.command(cls=options.Command)
 @click.argument("data")
 @options.target
 @options.method
@@ -36,15 +36,14 @@ def fit(**given: Any) -> None:
     """
     from intframe.api.description import summary
     from intframe.cli.flags import Flags
-    from intframe.contract.notes import Notes
     from intframe.data.files.writing import together
     from intframe.fit import pipeline
     from intframe.modelfile import save_model
 
-    flags, notes = Flags(given), Notes()
+    flags = Flags(given)
     with progress("reading") as shown:
-        schema, rows, recipe = flags.training(notes)
-        model = pipeline.fit(schema, rows, recipe, notes, shown.report)[0]
+        schema, rows, recipe = flags.training()
+        model = pipeline.fit(schema, rows, recipe, shown.report)[0]
     with together():
         if given["output"]:
             save_model(model, given["output"])
@@ -55,12 +54,12 @@ def fit(**given: Any) -> None:
         solve = (
             given["details"] or given["method"] not in (None, "auto") or any(map(given.get, _OF_THE_SOLVE))
         )
-        finish(summary(model), notes, lambda document: print_summary(document, solve))
+        finish(summary(model), lambda document: print_summary(document, solve))
     if model.result.interrupted:
         raise KeyboardInterrupt
 
 
-@click.command(cls=options.Sectioned)
+@click.command(cls=options.Command)
 @click.argument("model_file", metavar="MODEL")
 @click.argument("data")
 @click.option(
@@ -79,23 +78,22 @@ def calibrate(**given: Any) -> None:
     """
     from intframe.api.recalibration import band_predictor, recalibrate
     from intframe.cli.flags import Flags, load_registry
-    from intframe.contract.notes import Notes
     from intframe.data.files.writing import rewriting
 
-    flags, notes = Flags(given, rewrites_model=True), Notes()
+    flags = Flags(given, rewrites_model=True)
     with progress("reading"):
         table = flags.table()
     with rewriting(given["output"]):
         model = flags.model()
         band_predictor(model, "calibrated")
         with progress("calibrating"):
-            rows = model.labelled(table, notes)
-            model = recalibrate(model, rows, given["coverage"], load_registry(notes), notes)
+            rows = model.labelled(table)
+            model = recalibrate(model, rows, given["coverage"], load_registry())
         flags.save(model)
-        finish({"rows": len(rows), **model.predictor.summary()}, notes, print_calibration)
+        finish({"rows": len(rows), **model.predictor.summary()}, print_calibration)
 
 
-@click.command(cls=options.Sectioned)
+@click.command(cls=options.Command)
 @click.argument("model_file", metavar="MODEL")
 @click.argument("data")
 @click.option(
@@ -118,25 +116,24 @@ def update(**given: Any) -> None:
     """
     from intframe.api import recalibration
     from intframe.cli.flags import Flags
-    from intframe.contract.notes import Notes
     from intframe.data.files.writing import rewriting, version
 
-    flags, notes = Flags(given, rewrites_model=True), Notes()
+    flags = Flags(given, rewrites_model=True)
     with progress("reading"):
         table = flags.table()
     with rewriting(given["output"]):
         model = flags.model()
         recalibration.band_predictor(model, "updated")
         with progress("updating"):
-            rows = model.labelled(table, notes)
+            rows = model.labelled(table)
             source = None if given["data"] == "-" else version(given["data"])
-            updated = recalibration.update(model, rows, notes, given["batch_id"], source)
+            updated = recalibration.update(model, rows, given["batch_id"], source)
         flags.save(updated)
         learned = 0 if updated is model else len(rows)
-        finish({"rows": learned}, notes, lambda _: say(f"Learned from {learned:,} outcomes."))
+        finish({"rows": learned}, lambda _: say(f"Learned from {learned:,} outcomes."))
 
 
-@click.command(cls=options.Sectioned)
+@click.command(cls=options.Command)
 @click.argument("data")
 @options.target
 @options.columns
@@ -157,19 +154,18 @@ def bounds(**given: Any) -> None:
 
     from intframe.api.coefficient_bounds import bounds_of_table
     from intframe.cli.flags import Flags
-    from intframe.contract.notes import Notes
     from intframe.data.files.writing import write_table
 
-    flags, notes = Flags(given), Notes()
+    flags = Flags(given)
     with progress("bounding"):
-        terms, ends, rows = bounds_of_table(flags.table(), flags.roles, flags.settings, notes)
+        terms, ends, rows = bounds_of_table(flags.table(), flags.roles, flags.settings)
     table = pd.DataFrame({"term": terms, "lower": ends[:, 0], "upper": ends[:, 1]})
     if given["output"]:
         write_table([table], given["output"])
-    finish({"rows": rows, "terms": table.to_dict("records")}, notes, print_bounds)
+    finish({"rows": rows, "terms": table.to_dict("records")}, print_bounds)
 
 
-@click.command(cls=options.Sectioned)
+@click.command(cls=options.Command)
 @click.argument("data")
 @options.target
 @options.method
@@ -190,12 +186,11 @@ def export(**given: Any) -> None:
     """
     from intframe.api.export import check_format, pyomo_model, side_files, write_model
     from intframe.cli.flags import Flags
-    from intframe.contract.notes import Notes
 
     path = Path(given["output"])
     check_format(path)
-    flags, notes = Flags(given, side_files=side_files(path)), Notes()
+    flags = Flags(given, side_files=side_files(path))
     with progress("building the model") as shown:
-        schema, rows, recipe = flags.training(notes, one_model=True)
-        write_model(pyomo_model(schema, rows, recipe, notes, shown.report), path)
-    warn(notes)
+        schema, rows, recipe = flags.training(one_model=True)
+        write_model(pyomo_model(schema, rows, recipe, shown.report), path)
+    warn()

@@ -13,7 +13,7 @@ from intframe.api.plots import check_picture
 from intframe.api.study import Design
 from intframe.contract import InputError
 from intframe.contract.dataset import Dataset
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note
 from intframe.data.files.reading import ReadOptions, read_table
 from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
@@ -35,10 +35,10 @@ def plugin_files() -> tuple[str, ...]:
     return click.get_current_context().obj or ()
 
 
-def load_registry(notes: Notes) -> Registry:
+def load_registry() -> Registry:
     """The installed plugins and those of `--plugin`. Broken ones become warnings."""
     registry = Registry.installed(plugin_files())
-    notes.add(*map(str, registry.broken))
+    note(*map(str, registry.broken))
     return registry
 
 
@@ -130,17 +130,17 @@ class Flags:
         """The whole of DATA."""
         return read_table(self.get("data"), self.reading)
 
-    def training(self, notes: Notes, one_model: bool = False) -> tuple[Schema, Dataset, Recipe]:
+    def training(self, one_model: bool = False) -> tuple[Schema, Dataset, Recipe]:
         """What a fit takes. With `one_model`, the default method is one that has a Pyomo model."""
-        registry, table, settings = load_registry(notes), self.table(), self.settings
+        registry, table, settings = load_registry(), self.table(), self.settings
         named = settings.method not in (None, "auto")
-        task = None if named else usual_task(table, self.roles, settings, notes)
+        task = None if named else usual_task(table, self.roles, settings)
         recipe = make_recipe(registry, settings, task, one_model=one_model)
-        return *prepare(table, recipe.roles(self.roles), recipe.task.kind, notes), recipe
+        return *prepare(table, recipe.roles(self.roles), recipe.task.kind), recipe
 
-    def design(self, notes: Notes) -> Design:
+    def design(self) -> Design:
         """What `compare` and `curve` take."""
-        registry, table, methods = load_registry(notes), self.table(), self.get("methods")
+        registry, table, methods = load_registry(), self.table(), self.get("methods")
         entries = None if methods is None else [entry for entry in methods.split(",") if entry.strip()]
         folds = None if self.get("folds") is None else table.text(self.get("folds"))
         return Design(registry, table, self.roles, entries, self.settings, self.get("splits"), folds)

@@ -12,7 +12,7 @@ from intframe.cli.progress import progress
 from intframe.cli.terminal import finish
 
 
-@click.command(cls=options.Sectioned)
+@click.command(cls=options.Command)
 @click.argument("model_file", metavar="MODEL")
 @click.argument("data")
 @options.by
@@ -30,22 +30,21 @@ def evaluate(**given: Any) -> None:
     from intframe.api.plots import fits, reports
     from intframe.api.report import evaluate_model
     from intframe.cli.flags import Flags, load_registry
-    from intframe.contract.notes import Notes
 
-    flags, notes = Flags(given), Notes()
+    flags = Flags(given)
     model = flags.model()
     with progress("evaluating"):
-        table, registry = flags.table(), load_registry(notes)
-        rows = model.labelled(table, notes)
-        report, level = evaluate_model(model, table, rows, registry, notes, given["by"], given["bins"])
+        table, registry = flags.table(), load_registry()
+        rows = model.labelled(table)
+        report, level = evaluate_model(model, table, rows, registry, given["by"], given["bins"])
     if flags.plot and "groups" in report:
         reports.plot_groups(report, level, flags.plot)
     elif flags.plot:
         fits.plot_evaluation(model, rows, flags.plot)
-    finish(report, notes, lambda document: print_report(document, level))
+    finish(report, lambda document: print_report(document, level))
 
 
-@click.command(cls=options.Sectioned)
+@click.command(cls=options.Command)
 @click.argument("data")
 @click.option("--target", required=True, metavar="COLUMN", help="The observed values.")
 @click.option("--lower", required=True, metavar="COLUMN", help="The lower bounds; -inf for none.")
@@ -66,25 +65,25 @@ def score(**given: Any) -> None:
     from intframe.api.plots.reports import plot_groups
     from intframe.api.report import evaluate_intervals, given_intervals
     from intframe.cli.flags import Flags, load_registry
-    from intframe.contract.notes import Notes
+    from intframe.contract.notes import note
     from intframe.settings import DEFAULT_COVERAGE
 
     if given["plot"] and given["by"] is None:
         raise click.UsageError("--plot draws the coverage of each group, so it needs --by.")
-    flags, notes = Flags(given), Notes()
-    table, registry = flags.table(), load_registry(notes)
+    flags = Flags(given)
+    table, registry = flags.table(), load_registry()
     level = DEFAULT_COVERAGE if given["coverage"] is None else given["coverage"]
     rows, predicted = given_intervals(
         table, given["target"], given["lower"], given["upper"], level, given["weight"]
     )
-    report = evaluate_intervals(table, rows, predicted, registry, notes, given["by"], given["bins"])
+    report = evaluate_intervals(table, rows, predicted, registry, given["by"], given["bins"])
     if flags.plot:
         plot_groups(report, level, flags.plot)
-    notes.add(*table.notation.guesses)
-    finish(report, notes, print_report)
+    note(*table.notation.guesses)
+    finish(report, print_report)
 
 
-@click.command(cls=options.Sectioned)
+@click.command(cls=options.Command)
 @click.argument("data")
 @options.target
 @click.option("--start", type=float, default=0.5, metavar="SHARE", help="The rows to fit on.  [default: 0.5]")
@@ -105,23 +104,22 @@ def backtest(**given: Any) -> None:
     from intframe.api.plots.reports import plot_backtest
     from intframe.api.replay import run_backtest
     from intframe.cli.flags import Flags, load_registry
-    from intframe.contract.notes import Notes
     from intframe.data.files.writing import beside, write_table
     from intframe.tasks import PREDICTION_INTERVALS
     from intframe.tasks.recipes import make_recipe
 
-    flags, notes = Flags(given), Notes()
+    flags = Flags(given)
     with progress("reading") as shown:
-        recipe, table = make_recipe(load_registry(notes), flags.settings, PREDICTION_INTERVALS), flags.table()
-        run = run_backtest(table, flags.roles, recipe, given["start"], notes, shown.report)
+        recipe, table = make_recipe(load_registry(), flags.settings, PREDICTION_INTERVALS), flags.table()
+        run = run_backtest(table, flags.roles, recipe, given["start"], shown.report)
     if given["output"]:
         roles, positions = recipe.roles(flags.roles).resolve(table), table.rows_at(run.rows.places)
         names = filter(None, (roles.time, roles.calibrate_by, *roles.ends))
         kept = {name: table.copied(name)[positions] for name in names}
-        write_table([beside(kept, run.columns, table.columns, notes)], given["output"])
+        write_table([beside(kept, run.columns, table.columns)], given["output"])
     if flags.plot:
         plot_backtest(run.rows, run.predicted, " to ".join(flags.roles.ends), flags.plot)
-    finish(run.report, notes, print_report)
+    finish(run.report, print_report)
 
 
 _STUDY_FLAGS = (
@@ -145,7 +143,7 @@ def _study_flags(command: Callable[..., Any]) -> Any:
     return command
 
 
-@click.command(cls=options.Sectioned)
+@click.command(cls=options.Command)
 @click.argument("data")
 @options.target
 @_study_flags
@@ -168,14 +166,12 @@ def compare(**given: Any) -> None:
     from intframe.api.comparison import compare_on_table
     from intframe.api.plots.reports import plot_comparison
 
-    findings, notes = _study(
-        given, "comparing", partial(compare_on_table, metric=given["metric"]), plot_comparison
-    )
+    findings = _study(given, "comparing", partial(compare_on_table, metric=given["metric"]), plot_comparison)
     show = print_comparison_details if given["details"] else print_comparison
-    finish({"methods": findings.summary, "tests": findings.tests}, notes, show)
+    finish({"methods": findings.summary, "tests": findings.tests}, show)
 
 
-@click.command(cls=options.Sectioned)
+@click.command(cls=options.Command)
 @click.argument("data")
 @options.target
 @click.option(
@@ -201,28 +197,25 @@ def curve(**given: Any) -> None:
     from intframe.api.budget_curve import curve_of_table
     from intframe.api.plots.reports import plot_curve
 
-    findings, notes = _study(given, "tracing", partial(curve_of_table, budgets=given["budgets"]), plot_curve)
-    finish({"points": findings.summary}, notes, print_curve)
+    findings = _study(given, "tracing", partial(curve_of_table, budgets=given["budgets"]), plot_curve)
+    finish({"points": findings.summary}, print_curve)
 
 
-def _study(
-    given: dict[str, Any], doing: str, run: Callable[..., Any], plot: Callable[..., None]
-) -> tuple[Any, Any]:
-    """Run a study, write its picture and its table of splits, and return its findings and warnings."""
+def _study(given: dict[str, Any], doing: str, run: Callable[..., Any], plot: Callable[..., None]) -> Any:
+    """Run a study, write its picture and its table of splits, and return its findings."""
     from intframe.api.findings import flat_table
     from intframe.api.parallel import Runner
     from intframe.cli.flags import Flags
     from intframe.contract.errors import with_flags
-    from intframe.contract.notes import Notes
     from intframe.data.files.writing import table_format, write_table
 
-    flags, notes = Flags(given, prints_table=True), Notes()
+    flags = Flags(given, prints_table=True)
     table_format(given["output"] or "-")  # An unknown format is refused before any work is done.
     with progress(doing) as shown:
         runner = Runner(given["jobs"], given["scheduler"], shown.report, shown.advance)
-        findings = run(flags.design(notes), runner=runner, notes=notes).worded(with_flags)
+        findings = run(flags.design(), runner=runner).worded(with_flags)
     if flags.plot:
         plot(findings.summary, flags.plot)
     if given["output"] is not None:
         write_table([flat_table(findings.by_split)], given["output"])
-    return findings, notes
+    return findings

@@ -13,7 +13,7 @@ _KINDS = ("solvers", "bases", "calibrators", "metrics")
 _OPTION_KEYS = ("name", "default", "values", "help")
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("name", required=False)
 @click.option("--check", is_flag=True, help="Check that the named plugin conforms. A failure exits with 2.")
 @click.option(
@@ -38,7 +38,6 @@ def methods(
     from intframe.cli.flags import keys_and_values, load_registry
     from intframe.contract import PluginError
     from intframe.contract.errors import with_flags
-    from intframe.contract.notes import Notes
     from intframe.registry import KINDS
 
     if check and name is None and not any(others.values()):
@@ -49,9 +48,9 @@ def methods(
         raise click.UsageError(
             "--solver, --basis, --calibration and --metric say what to check. Add --check."
         )
-    notes, failures = Notes(), []
+    failures = []
     with progress("checking" if check else "loading plugins"):
-        registry = load_registry(notes)
+        registry = load_registry()
         kinds = [kind for kind in _KINDS if name in getattr(registry, kind) and not others[kind]]
         if check and kinds and name not in registry.methods:
             name, others[kinds[0]] = None, name
@@ -75,7 +74,7 @@ def methods(
             )
             failed = ", ".join(each.name for each in checks if each.outcome == "failed")
             failures += [f"The {title} from {registry.distribution(plugin)} fails: {failed}."] * bool(failed)
-    warn(notes)
+    warn()
     (print_json if as_json else _print_checks if check else _print_one if name else _print_all)(document)
     if failures:
         raise PluginError(" ".join(failures))

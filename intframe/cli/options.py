@@ -7,7 +7,7 @@ import click
 
 from intframe.settings import ABOUT, DEFAULTS, flag
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Numbers(click.ParamType):  # type: ignore[type-arg]  # generic only in newer releases of click
@@ -38,8 +38,14 @@ _SECTIONS = {
 """The sections of `--help`. The first has the flags that no other names, which are those most used."""
 
 
-class Sectioned(click.Command):
-    """A command whose help lists its flags in sections."""
+class Command(click.Command):
+    """A command whose help lists its flags in sections, and that collects its warnings."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from intframe.contract.notes import collecting
+
+        with collecting():
+            return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         homes = {name: title for title, names in _SECTIONS.items() for name in names.split()}
@@ -51,8 +57,8 @@ class Sectioned(click.Command):
                     formatter.write_dl(records)
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
+def _together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    def decorate(command: Function) -> Function:
         for option in reversed(options):
             command = option(command)
         return command
@@ -89,7 +95,7 @@ def _setting(name: str) -> Callable[[Any], Any]:
     )
 
 
-def settings(*names: str) -> Callable[[Command], Command]:
+def settings(*names: str) -> Callable[[Function], Function]:
     """The flags of these settings."""
     return _together(*map(_setting, names))
 

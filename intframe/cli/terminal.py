@@ -13,23 +13,24 @@ import click
 BAD_INPUT, NO_SOLUTION, INTERRUPTED = 2, 3, 130
 
 
-def finish(document: Mapping[str, Any], notes: Iterable[str], show: Callable[[Any], None]) -> None:
+def finish(document: Mapping[str, Any], show: Callable[[Any], None]) -> None:
     """Print the running command's warnings and its result: as JSON under --json, or else through `show`.
 
     Under `-o -` the command's table is on standard output already, so only the warnings are printed.
     """
-    given, warnings = click.get_current_context().params, warn(notes)
+    given, warnings = click.get_current_context().params, warn()
     if given["as_json"]:
         print_json({**document, "warnings": warnings})
     elif given.get("output") != "-":
         show(document)
 
 
-def warn(notes: Iterable[str]) -> list[str]:
+def warn() -> list[str]:
     """Print the warnings, with settings spelled as flags, and return them."""
     from intframe.contract.errors import with_flags
+    from intframe.contract.notes import noted
 
-    warnings = list(map(with_flags, notes))
+    warnings = list(map(with_flags, noted()))
     for text in warnings:
         tell(f"Warning: {cell(text)}")
     return warnings

@@ -13,7 +13,7 @@ from intframe.cli.terminal import finish, warn
 _SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 
-@click.command(cls=options.Sectioned)
+@click.command(cls=options.Command)
 @click.argument("model_file", metavar="MODEL")
 @click.argument("data")
 @click.option("-o", "--output", metavar="out.csv", help="Write here.  [default: standard output]")
@@ -35,12 +35,11 @@ def predict(**given: Any) -> None:
       intframe predict model.json new_houses.csv --keep id -o intervals.csv
     """
     from intframe.cli.flags import Flags
-    from intframe.contract.notes import Notes
     from intframe.data.files.reading import read_batches
     from intframe.data.files.writing import beside, write_table
     from intframe.fit.linear import Query
 
-    flags, notes = Flags(given, prints_table=True), Notes()
+    flags = Flags(given, prints_table=True)
     model = flags.model()
     # A budget is a mean over all the rows, so they cannot come in batches.
     expansion = model.schema.expansion if given["budget"] is None else None
@@ -50,21 +49,21 @@ def predict(**given: Any) -> None:
         """For each batch, a frame of its kept columns and then its predictions."""
         done = 0
         for table in read_batches(given["data"], flags.reading, expansion):
-            rows = model.encode(table, notes)
+            rows = model.encode(table)
             if query.impute and not model.schema.classes:
-                rows = model.schema.with_targets(rows, table, notes)
-            own = model.predictor.columns(rows, query, notes)
+                rows = model.schema.with_targets(rows, table)
+            own = model.predictor.columns(rows, query)
             kept = {name: table.copied(name) for name in map(table.find, given["keep"])}
-            yield beside(kept, own, table.columns, notes)
+            yield beside(kept, own, table.columns)
             done += len(table)
             shown.report(f"{done:,} rows predicted")
 
     with progress("predicting", prints=given["output"] in (None, "-")) as shown:
         write_table(predictions(), given["output"])
-    warn(notes)
+    warn()
 
 
-@click.command(cls=options.Sectioned)
+@click.command(cls=options.Command)
 @click.argument("model_file", metavar="MODEL")
 @click.option(
     "--epsilon", type=_SHARE, default=0.05, help="The excess error for the sample size.  [default: 0.05]"
@@ -81,15 +80,15 @@ def show(model_file: str, epsilon: float, delta: float, details: bool, **_: Any)
     """
     from intframe.api.description import description
     from intframe.cli.flags import plugin_files
-    from intframe.contract.notes import Notes
+    from intframe.contract.notes import note
     from intframe.modelfile import load_model
 
-    model, notes = load_model(model_file, plugin_files()), Notes()
-    notes.add(*model.warnings)
-    finish(description(model, epsilon, delta), notes, lambda each: print_description(each, details))
+    model = load_model(model_file, plugin_files())
+    note(*model.warnings)
+    finish(description(model, epsilon, delta), lambda each: print_description(each, details))
 
 
-@click.command(cls=options.Sectioned)
+@click.command(cls=options.Command)
 @click.argument("model_file", metavar="MODEL")
 @click.argument("data", required=False)
 @click.option("-o", "--output", metavar="table.csv", help="Also write the table here.")
@@ -110,22 +109,21 @@ def summary(**given: Any) -> None:
     from intframe.api.inference import bootstrap, estimates_frame, point_predictor, summarise
     from intframe.cli.flags import Flags, load_registry
     from intframe.contract import InputError
-    from intframe.contract.notes import Notes
     from intframe.data.files.writing import write_table
     from intframe.tasks.recipes import make_recipe
 
-    flags, notes, estimates = Flags(given, prints_table=True), Notes(), None
+    flags, estimates = Flags(given, prints_table=True), None
     if given["data"] is None and given["replicates"] is not None:
         raise InputError("The bootstrap needs the rows of the fit. Give their file after the model.")
     model = flags.model()
     point_predictor(model)
     if given["data"] is not None:
         with progress("bootstrap") as shown:
-            rows = model.labelled(flags.table(), notes)
-            recipe = make_recipe(load_registry(notes), model.settings)
+            rows = model.labelled(flags.table())
+            recipe = make_recipe(load_registry(), model.settings)
             replicates = 200 if given["replicates"] is None else given["replicates"]
-            estimates = bootstrap(model, rows, recipe, replicates, notes, shown.advance)
-    report = summarise(model, given["level"], notes, estimates)
+            estimates = bootstrap(model, rows, recipe, replicates, shown.advance)
+    report = summarise(model, given["level"], estimates)
     if given["output"]:
         write_table([estimates_frame(report).reset_index()], given["output"])
-    finish(report, notes, print_estimates)
+    finish(report, print_estimates)

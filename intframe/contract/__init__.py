@@ -14,6 +14,7 @@ from intframe.contract.errors import (
     either,
     setting,
 )
+from intframe.contract.extras import require_extra
 from intframe.contract.hooks import hookimpl
 from intframe.contract.likelihood import interval_loss, likelihood_covariance, loss_derivatives
 from intframe.contract.loss import Loss, LossName, MarginLossName
@@ -133,6 +134,7 @@ __all__ = [
     "new_model",
     "option",
     "read_result",
+    "require_extra",
     "rows_to_calibrate",
     "sample",
     "set_coefficients",

@@ -1,9 +1,15 @@
 """Warnings, gathered on the way and shown once at the end."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import ParamSpec, TypeVar
 
 from intframe.contract.errors import IntframeWarning, first_few, with_keywords
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
 
 
 class Notes:
@@ -44,7 +50,49 @@ class Notes:
         rows = self._rows[text]
         return f" ({rows} {'row' if rows == 1 else 'rows'})" if rows else ""
 
-    def warn(self, depth: int = 1) -> None:
-        """Issue each note as an `IntframeWarning`, blamed on the code `depth` calls above the caller."""
-        for text in self:
-            warnings.warn(with_keywords(text), IntframeWarning, stacklevel=2 + depth)
+
+COLLECTOR: ContextVar[Notes] = ContextVar("COLLECTOR")
+"""Where warnings go. Each thread has its own, and without one they are dropped."""
+
+
+def note(*texts: str, about: tuple[str, str] | None = None) -> None:
+    """Give warnings, each of whole sentences."""
+    COLLECTOR.get(Notes()).add(*texts, about=about)
+
+
+def note_rows(text: str, rows: int, about: tuple[str, str] | None = None) -> None:
+    """Warn that `text`, a sentence without its full stop, holds for `rows` more rows."""
+    if rows:
+        COLLECTOR.get(Notes()).count(text, rows, about)
+
+
+def noted() -> list[str]:
+    """The warnings so far."""
+    return list(COLLECTOR.get(Notes()))
+
+
+@contextmanager
+def collecting() -> Iterator[Notes]:
+    """Gather the warnings of a block or a function, apart from any others."""
+    token = COLLECTOR.set(notes := Notes())
+    try:
+        yield notes
+    finally:
+        COLLECTOR.reset(token)
+
+
+@contextmanager
+def issuing_warnings(depth: int = 1) -> Iterator[None]:
+    """Decorate a function so that its warnings are issued at its end, blamed on the code `depth` calls up."""
+    with collecting() as notes:
+        yield
+    for text in notes:
+        warnings.warn(with_keywords(text), IntframeWarning, stacklevel=3 + depth)
+
+
+def quietly(
+    function: Callable[Arguments, Value], *args: Arguments.args, **keywords: Arguments.kwargs
+) -> Value:
+    """Call the function, and drop its warnings."""
+    with collecting():
+        return function(*args, **keywords)

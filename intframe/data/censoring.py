@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from intframe.contract import Array, InputError, Mask, either, setting
-from intframe.contract.notes import Notes
+from intframe.contract.notes import issuing_warnings, note, note_rows, quietly
 from intframe.data.files.arguments import with_roles, with_target
 from intframe.data.files.column import Column, finite, parse_numbers, plain_numbers, quoted, without_codes
 from intframe.data.files.notation import NO_NUMBER, Ends, has_dash, is_number, lacks_limit, readings
@@ -33,6 +33,7 @@ _THOUSANDS = re.compile(r"^-?[$£¥₹]|,(000|999)$")
 """What shows that the comma in an end like 75,000 groups thousands."""
 
 
+@issuing_warnings()
 def as_intervals(
     values: Any, censored: Any = None, censoring: Literal["left", "right"] | None = None, event: Any = None
 ) -> Array:
@@ -73,15 +74,13 @@ def as_intervals(
     """
     if isinstance(values, str) or not hasattr(values, "__len__"):
         raise InputError(f"values must be a list or an array, not {quoted(str(values))}.")
-    table, notes = Table((), (), np.arange(len(values))), Notes()
+    table = Table((), (), np.arange(len(values)))
     table, roles = with_target(
         table, values, Roles(censoring=None if censored is None else censoring), "values"
     )
     table, roles = with_roles(table, roles, censored=(censored, "censored"), event=(event, "event"))
-    roles = survival_roles(table, roles.resolve(table), notes)
-    ends = np.column_stack(read_ends(table, roles, notes))
-    notes.warn()
-    return ends
+    roles = survival_roles(table, roles.resolve(table))
+    return np.column_stack(read_ends(table, roles))
 
 
 def has_interval_target(table: Table, roles: Roles) -> bool:
@@ -91,12 +90,12 @@ def has_interval_target(table: Table, roles: Roles) -> bool:
     return _holds_intervals(table.column(roles.target))
 
 
-def read_ends(table: Table, roles: Roles, notes: Notes) -> tuple[Array, Array]:
+def read_ends(table: Table, roles: Roles) -> tuple[Array, Array]:
     """(n,) lower and (n,) upper ends, both NaN where there is no target. They are one array for points."""
     if roles.target is None:
         return _two_ends(table, roles)
     target, name = table.column(roles.target), roles.censored or roles.event
-    lower, upper = _read_intervals(target, notes)
+    lower, upper = _read_intervals(target)
     if name is None:
         return lower, upper
     flags, present = table.column(name), ~np.isnan(lower)
@@ -148,7 +147,7 @@ def _two_ends(table: Table, roles: Roles) -> tuple[Array, Array]:
     return ends[0], ends[1]
 
 
-def survival_roles(table: Table, roles: Roles, notes: Notes, expected: bool = False) -> Roles:
+def survival_roles(table: Table, roles: Roles, expected: bool = False) -> Roles:
     """The roles, unless the side of a flag is in doubt, or two ends are really a status and a time.
 
     In Python, a plain flag of events beside its times is read as that. `expected` says that the model was
@@ -166,7 +165,7 @@ def survival_roles(table: Table, roles: Roles, notes: Notes, expected: bool = Fa
         form, plain = "[t, t] after an event and [t, inf) without one", values <= set(EVENTS) and not inverse
         remedy = either("as_intervals(times, event=flags)", f"--target {time!r} --event {flag!r}")
         if plain and not table.from_file:
-            notes.add(f"{found}, so each row is read as {form}. To say so, give {remedy}.")
+            note(f"{found}, so each row is read as {form}. To say so, give {remedy}.")
             return replace(roles, target=time, lower=None, upper=None, event=flag)
         if not plain:
             code = min(values) if inverse else max(values)
@@ -176,13 +175,13 @@ def survival_roles(table: Table, roles: Roles, notes: Notes, expected: bool = Fa
     return roles
 
 
-def roles_like_training(table: Table, roles: Roles, trained: Roles, notes: Notes) -> Roles:
+def roles_like_training(table: Table, roles: Roles, trained: Roles) -> Roles:
     """The roles, with the flag and the reading of blank ends that the model was `trained` with."""
     stored = trained.with_flag_value(table)
     roles, flag = roles.with_flag_value(table), stored.censored or stored.event
     roles = replace(roles, blank_ends_open=roles.blank_ends_open or stored.blank_ends_open)
     if roles.target is None:
-        return survival_roles(table, replace(roles, censored=None, event=None), notes, bool(stored.event))
+        return survival_roles(table, replace(roles, censored=None, event=None), bool(stored.event))
     if not (roles.censored or roles.event):
         flags = ("censored", "censoring", "event", "flag_value")
         roles = replace(roles, **{name: getattr(stored, name) for name in flags})
@@ -202,8 +201,8 @@ def roles_like_training(table: Table, roles: Roles, trained: Roles, notes: Notes
 
 def _refuse_doubtful_side(table: Table, roles: Roles, target: str, flag: str) -> None:
     """A plain yes means an upper limit only where the flagged values look like detection limits."""
-    lower, upper = read_ends(table, roles, Notes())
-    if_right = read_ends(table, replace(roles, censoring="right"), Notes())[1]
+    lower, upper = quietly(read_ends, table, roles)
+    if_right = quietly(read_ends, table, replace(roles, censoring="right"))[1]
     sideless = np.isneginf(lower) & np.isposinf(if_right)
     limits, exact = upper[sideless], np.sort(lower[lower == upper])
     if not len(limits) or LEFT_NAME.search(name_words(flag)):
@@ -229,11 +228,11 @@ def _holds_intervals(column: Column) -> bool:
     return any(readings(word) or lacks_limit(word) for word in words) or _all_brackets(column)
 
 
-def _read_intervals(column: Column, notes: Notes) -> tuple[Array, Array]:
+def _read_intervals(column: Column) -> tuple[Array, Array]:
     """(n,) lower and (n,) upper ends, NaN where missing. They are one array if all cells are numbers."""
     for word in column.notation.na:
         if not is_number(word) and (readings(word) or lacks_limit(word)):
-            notes.count(
+            note_rows(
                 f"{word!r} in {column.name!r} was declared missing, but leaving out censored rows biases the "
                 "fit. Undeclared, a limit such as <0.5 is read as censored",
                 int((column.texts == word).sum()),

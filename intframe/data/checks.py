@@ -8,7 +8,7 @@ import numpy as np
 
 from intframe.contract import Array, InputError, Mask, either, setting
 from intframe.contract.dataset import Dataset
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note
 from intframe.data.features import Box, Category, Feature, Measure, Number, Single, join_boxes, singles, spans
 from intframe.data.files.column import Column, listed
 from intframe.data.files.notation import MAYBE_ZERO, spell_number, spell_short
@@ -39,16 +39,14 @@ _USUAL_CODE = re.compile(r"-?(9{2,}[78]?(\.9+)?|8{3,}|7{3,})|-9")
 """The usual codes: nines, and those that surveys put beside them."""
 
 
-def check_features(
-    rows: Dataset, table: Table, features: Sequence[Feature], roles: Roles, notes: Notes
-) -> None:
+def check_features(rows: Dataset, table: Table, features: Sequence[Feature], roles: Roles) -> None:
     """Refuse training features that give away the target, and warn of those that are worth a look."""
     if not rows.classes:
         _refuse_flags(rows, table, features, roles)
-        _note_pairs(singles(features), table, roles.boxes, notes)
+        _note_pairs(singles(features), table, roles.boxes)
     _refuse_leaks(rows, table, features, roles)
     if len(rows) >= _MIN_ROWS_FOR_WARNINGS:
-        _note_unusual(rows, table, features, notes)
+        _note_unusual(rows, table, features)
 
 
 def _refuse_flags(rows: Dataset, table: Table, features: Sequence[Feature], roles: Roles) -> None:
@@ -160,12 +158,12 @@ def _last_digit(values: Array) -> float:
     return next((10.0**-places for places in range(7) if np.array_equal(values, values.round(places))), 0.0)
 
 
-def _note_pairs(features: Sequence[Single], table: Table, boxes: bool, notes: Notes) -> None:
+def _note_pairs(features: Sequence[Single], table: Table, boxes: bool) -> None:
     """Tell a regression of pairs of ends that it does not read as boxes. Refuse if it finds none to read."""
     pairs = [box for box in join_boxes(features, table) if isinstance(box, Box)]
     if pairs and not boxes:
         more = f", as are {len(pairs) - 1} more pairs" if len(pairs) > 1 else ""
-        notes.add(
+        note(
             f"Columns {pairs[0].lower.column!r} and {pairs[0].upper.column!r} are read as two unrelated "
             f"features{more}. Only the classifier reads such a pair as a box, and "
             f"{either('IntervalTargetRegressor(boxes=True)', 'a fit of interval targets with --boxes')}."
@@ -177,7 +175,7 @@ def _note_pairs(features: Sequence[Single], table: Table, boxes: bool, notes: No
         )
 
 
-def _note_unusual(rows: Dataset, table: Table, features: Sequence[Feature], notes: Notes) -> None:
+def _note_unusual(rows: Dataset, table: Table, features: Sequence[Feature]) -> None:
     """Warn of rare categories, and of values so far out that they alone decide a slope."""
     # A column with an outlier has a range far beyond that of the sample's central rows.
     sample = np.sort(rows.features[_sample(len(rows))], axis=0)
@@ -186,33 +184,33 @@ def _note_unusual(rows: Dataset, table: Table, features: Sequence[Feature], note
     for feature, own in zip(features, spans(features), strict=True):
         values = rows.features[:, own.start]
         if isinstance(feature, Category):
-            _note_rare(feature, rows.features[:, own], notes)
+            _note_rare(feature, rows.features[:, own])
         elif isinstance(feature, Box):
             for end, sign in ((feature.lower, -1), (feature.upper, 1)):
-                _note_outliers(end, values + sign * rows.radii[:, own.start], table, notes)
+                _note_outliers(end, values + sign * rows.radii[:, own.start], table)
         elif (
             max(feature.high - feature.fill, feature.fill - feature.low)
             > _OUTLIER_DISTANCE * halves[own.start]
         ):
-            _note_outliers(feature, values, table, notes)
+            _note_outliers(feature, values, table)
 
 
-def _note_rare(feature: Category, dummies: Array, notes: Notes) -> None:
+def _note_rare(feature: Category, dummies: Array) -> None:
     counts = (dummies == 1).sum(axis=0)
     rare = [value for value, count in zip(feature.values, counts, strict=True) if count < _MIN_CATEGORY_ROWS]
     if rare:
-        notes.add(
+        note(
             f"Column {feature.column!r} has only one or two rows of {listed(rare)}. They are kept as "
             "categories of their own. Merging them would give each more rows to learn from.",
             about=("rare", feature.column),
         )
 
 
-def _note_outliers(feature: Measure, values: Array, table: Table, notes: Notes) -> None:
+def _note_outliers(feature: Measure, values: Array, table: Table) -> None:
     far = _outliers(np.abs(values / 2 - feature.fill / 2))
     if far.any():
         column = table.column(feature.column)
-        notes.add(
+        note(
             f"Column {column.name!r} has values far from its others in {column.where(far)}. They are used "
             "as they stand, so correct them if they are mistakes.",
             about=("wild", column.name),

@@ -9,7 +9,7 @@ from msgspec import structs
 from intframe.contract import Array, Mask
 from intframe.contract.dataset import Dataset
 from intframe.contract.errors import first_few
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note_rows
 from intframe.data.checks import refuse_new_codes
 from intframe.data.features import Box, Category, Date, Feature, Number, match, singles, spans
 from intframe.data.files.column import Column, quoted
@@ -18,9 +18,7 @@ from intframe.data.files.table import Table
 _BLOCK_ROWS = 128
 
 
-def encode(
-    rows: Dataset, table: Table, features: Sequence[Feature], notes: Notes, checked: bool = False
-) -> Dataset:
+def encode(rows: Dataset, table: Table, features: Sequence[Feature], checked: bool = False) -> Dataset:
     """The rows with their `features`, `gaps` and `unknown`, and their `radii` if there are boxes.
 
     `checked` says that the table's matrix is known to be finite and within the training range.
@@ -36,12 +34,12 @@ def encode(
     uppers: dict[int, Array] = {}
     for feature, own in zip(features, spans(features), strict=True):
         if isinstance(feature, Category):
-            masks = _one_hot(feature, table.column(feature.column), notes, out=lower[:, own])
+            masks = _one_hot(feature, table.column(feature.column), out=lower[:, own])
             filled[masks[0], own], unknown[masks[1], own] = True, True
         elif isinstance(feature, Box):
-            lower[:, own.start], uppers[own.start], filled[:, own.start] = _box_ends(table, feature, notes)
+            lower[:, own.start], uppers[own.start], filled[:, own.start] = _box_ends(table, feature)
         else:
-            lower[:, own.start], filled[:, own.start] = _filled(feature, table, notes)
+            lower[:, own.start], filled[:, own.start] = _filled(feature, table)
     rows = replace(
         rows,
         features=lower,
@@ -54,7 +52,7 @@ def encode(
     return _with_boxes(rows, table, features, lower, upper)
 
 
-def _filled(feature: Number | Date, table: Table, notes: Notes) -> tuple[Array, Mask]:
+def _filled(feature: Number | Date, table: Table) -> tuple[Array, Mask]:
     """(n,) the feature's values with the missing ones filled in, and (n,) which those are."""
     column = table.column(feature.column)
     values, (least, most) = feature.read(column), feature.usual
@@ -64,12 +62,12 @@ def _filled(feature: Number | Date, table: Table, notes: Notes) -> tuple[Array, 
     far, span = (values < least) | (values > most), feature.span(feature.low, feature.high)
     refuse_new_codes(column, values, far)
     trouble = f"values far outside its training range, {span}, so the model extrapolates"
-    _count(notes, feature.column, "far", trouble, far)
-    _count(notes, feature.column, "missing", "missing values, filled in", missing)
+    _count(feature.column, "far", trouble, far)
+    _count(feature.column, "missing", "missing values, filled in", missing)
     return np.where(missing, feature.fill, values), missing
 
 
-def _one_hot(feature: Category, column: Column, notes: Notes, out: Array) -> tuple[Mask, Mask]:
+def _one_hot(feature: Category, column: Column, out: Array) -> tuple[Mask, Mask]:
     """Fill (n, categories) `out`, which holds zeros. Gives (n,) the rows filled in, and the unknown."""
     positions = match(column.words, feature.values)[column.codes]
     filled = positions < 0
@@ -78,20 +76,18 @@ def _one_hot(feature: Category, column: Column, notes: Notes, out: Array) -> tup
         return filled, filled
     out[filled] = feature.shares
     unknown = filled & ~feature.absent(column)
-    _count(notes, feature.column, "missing", "missing values, filled in", filled & ~unknown)
+    _count(feature.column, "missing", "missing values, filled in", filled & ~unknown)
     if unknown.any():
         counts = np.bincount(column.codes[unknown])
         commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), 5)]
         examples = first_few([quoted(column.words[code]) for code in commonest])
         examples = column.notation.unknowns.setdefault(feature.column, examples)
-        _count(
-            notes, feature.column, "unknown", f"unknown categories, such as {examples}, filled in", unknown
-        )
+        _count(feature.column, "unknown", f"unknown categories, such as {examples}, filled in", unknown)
     return filled, unknown
 
 
-def _count(notes: Notes, column: str, kind: str, trouble: str, rows: Mask) -> None:
-    notes.count(f"Column {column!r} has {trouble}", int(rows.sum()), about=(kind, column))
+def _count(column: str, kind: str, trouble: str, rows: Mask) -> None:
+    note_rows(f"Column {column!r} has {trouble}", int(rows.sum()), about=(kind, column))
 
 
 def gaps(table: Table, features: Sequence[Feature]) -> dict[str, Mask]:
@@ -126,14 +122,14 @@ def _ready_matrix(table: Table, features: Sequence[Feature], checked: bool) -> A
     return matrix if (np.isfinite(low) & np.isfinite(high) & (least <= low) & (high <= most)).all() else None
 
 
-def _box_ends(table: Table, box: Box, notes: Notes) -> tuple[Array, Array, Mask]:
+def _box_ends(table: Table, box: Box) -> tuple[Array, Array, Mask]:
     """The two ends, and where either is missing. A filled end never crosses the other. A point is both."""
     if box.lower.column == box.upper.column:
         low, high = min(box.lower.low, box.upper.low), max(box.lower.high, box.upper.high)
         fill = box.lower.fill / 2 + box.upper.fill / 2
-        point, missing = _filled(structs.replace(box.lower, fill=fill, low=low, high=high), table, notes)
+        point, missing = _filled(structs.replace(box.lower, fill=fill, low=low, high=high), table)
         return point, point, missing
-    (lower, no_lower), (upper, no_upper) = _filled(box.lower, table, notes), _filled(box.upper, table, notes)
+    (lower, no_lower), (upper, no_upper) = _filled(box.lower, table), _filled(box.upper, table)
     lower = np.where(no_lower, np.minimum(lower, upper), lower)
     return lower, np.where(no_upper, np.maximum(lower, upper), upper), no_lower | no_upper
 

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from intframe.contract import Array, InputError, Mask, either, setting
 from intframe.contract.limits import check_categories, check_size
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note
 from intframe.data.checks import refuse_codes
 from intframe.data.encoding import column_ranges
 from intframe.data.features import Category, Date, Number, Single, match, meaning
@@ -45,9 +45,7 @@ class _UselessColumnError(Exception):
     """A column is no feature. The arguments are the kind of warning, the reason, and how to keep it."""
 
 
-def learn_features(
-    table: Table, roles: Roles, weights: Array, notes: Notes
-) -> tuple[list[Single], dict[str, Mask]]:
+def learn_features(table: Table, roles: Roles, weights: Array) -> tuple[list[Single], dict[str, Mask]]:
     """The features, and each one's (n,) gaps, which are left out for one matrix of finite numbers."""
     names = roles.offered(table.columns)
     if len(table.columns) == table.appended and not roles.intercept_only:
@@ -63,7 +61,7 @@ def learn_features(
         for number, values in zip(numbers, matrix.T, strict=True):
             refuse_codes(table.column(number.column), values, (number.low, number.high))
         return list(numbers), {}
-    features, gaps, remarks = [], {}, Notes()
+    features, gaps, left_out = [], {}, []
     for name in names:
         named, column = name in (*roles.features, *references, roles.around), table.column(name)
         if name in table.index and not named:
@@ -72,22 +70,22 @@ def learn_features(
             if name in table.untitled and not named:
                 raise _UselessColumnError("untitled", "has no name in the header", " To use it, name it.")
             column = replace(column, categorical=True) if name in references else column
-            feature, gaps[name] = _learn_feature(column, weights, named, remarks)
+            feature, gaps[name] = _learn_feature(column, weights, named)
             features.append(_with_reference(feature, references.get(name)))
         except _UselessColumnError as useless:
             kind, reason, remedy = useless.args
-            remarks.add(f"Column {name!r} {reason}, and was left out.{remedy}", about=(kind, name))
+            left_out.append(f"Column {name!r} {reason}, and was left out.{remedy}")
+            note(left_out[-1], about=(kind, name))
     if not features and (names or not (roles.ignore or roles.intercept_only)):
         reasons = (
-            " ".join(remarks)
+            " ".join(left_out[:3])
             or f"For a model without any, give {setting('intercept_only', True)}. {table.hint()}"
         )
         raise InputError(f"No column is left to use as a feature. {reasons}".strip())
-    notes.add(*remarks)
     return features, gaps
 
 
-def _learn_feature(column: Column, weights: Array, named: bool, notes: Notes) -> tuple[Single, Mask]:
+def _learn_feature(column: Column, weights: Array, named: bool) -> tuple[Single, Mask]:
     """The column as a feature and (n,) its gaps. An identifier is kept if the user `named` it."""
     if not column.categorical and not _holds_codes(column):
         values, strays = parse_numbers(column)
@@ -106,7 +104,7 @@ def _learn_feature(column: Column, weights: Array, named: bool, notes: Notes) ->
             column.refuse_strays(strays, "a number")
             refuse_codes(column, finite(column, values))
             return Number(column.name, *_summary(values, weights)), np.isnan(values)
-    return _learn_category(column, weights, named, notes)
+    return _learn_category(column, weights, named)
 
 
 def _numbers_the_rows(name: str, values: Array) -> bool:
@@ -164,7 +162,7 @@ def _summary(values: Array, weights: Array) -> tuple[float, float, float]:
     return _central_mean(values, weights), float(values.min()), float(values.max())
 
 
-def _learn_category(column: Column, weights: Array, named: bool, notes: Notes) -> tuple[Single, Mask]:
+def _learn_category(column: Column, weights: Array, named: bool) -> tuple[Single, Mask]:
     words, codes, gaps = column.words, column.codes, column.absent()
     given = [word for word in words if word.lower() not in NO_NUMBER]
     if column.categorical and given and all(map(_WHOLE.fullmatch, given)):
@@ -189,7 +187,7 @@ def _learn_category(column: Column, weights: Array, named: bool, notes: Notes) -
         column.name, len(values), f"Merge the rare ones, or leave it out{either('', ' (--ignore)')}."
     )
     if not column.categorical:
-        _note_odd_categories(column.name, values, notes)
+        _note_odd_categories(column.name, values)
     return Category(column.name, values, tuple(merged[value] / total for value in values)), gaps
 
 
@@ -203,21 +201,21 @@ def _refuse_quantities(column: Column, values: tuple[str, ...]) -> None:
         )
 
 
-def _note_odd_categories(name: str, values: tuple[str, ...], notes: Notes) -> None:
+def _note_odd_categories(name: str, values: tuple[str, ...]) -> None:
     quantities = [value for value in values if _QUANTITY.fullmatch(value)]
     if len(quantities) > 1 and 2 * len(quantities) >= len(values):
-        notes.add(
+        note(
             f"Column {name!r} was read as {len(values):,} categories, such as {quoted(values[0])} and "
             f"{quoted(values[-1])}. If it is a quantity, write plain numbers{either('', ', or see --na')}."
         )
     elif len(values) > _MANY_CATEGORIES:
-        notes.add(f"Column {name!r} has {len(values):,} categories, and each becomes a feature.")
+        note(f"Column {name!r} has {len(values):,} categories, and each becomes a feature.")
     spellings: dict[str, str] = {}
     for value in values:
         alike = " ".join(unicodedata.normalize("NFKC", value).casefold().split()).rstrip(".,;")
         other = spellings.setdefault(alike, value)
         if other != value:
-            notes.add(f"Column {name!r} has both {quoted(other)} and {quoted(value)}, as two categories.")
+            note(f"Column {name!r} has both {quoted(other)} and {quoted(value)}, as two categories.")
             break
 
 

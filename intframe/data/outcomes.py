@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from intframe.contract import Array, Indices, InputError, Mask, setting
 from intframe.contract.dataset import Dataset
 from intframe.contract.limits import check_categories
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note, note_rows
 from intframe.data import checks, totals
 from intframe.data.censoring import read_ends
 from intframe.data.features import match, meaning
@@ -31,18 +31,18 @@ def bare_rows(table: Table) -> Dataset:
     return Dataset(np.empty((len(table), 0)), (), ones, table.places, place_word=table.place_word)
 
 
-def weighted_rows(table: Table, roles: Roles, levels: Mapping[str, Sequence[str]], notes: Notes) -> Dataset:
+def weighted_rows(table: Table, roles: Roles, levels: Mapping[str, Sequence[str]]) -> Dataset:
     """The rows of data that have a positive weight, as yet without features. `levels` label no total."""
     if not len(table):
         raise InputError("The table has a header but no rows.")
     name = roles.weight
     found = totals.total_rows(table, [*roles.ends, *roles.offered(table.columns)], levels)
     if found.any():
-        notes.add(totals.described(table, found, kept=False))
+        note(totals.described(table, found, kept=False))
         table = table.at(table.places[~found])
     weights = np.ones(len(table)) if name is None else _read_weights(table.column(name))
     if table.from_file:
-        notes.count(f"Rows whose weight {name!r} is 0 were left out", int((weights == 0).sum()))
+        note_rows(f"Rows whose weight {name!r} is 0 were left out", int((weights == 0).sum()))
     return _take(replace(bare_rows(table), weights=weights, weighted=name is not None), weights > 0)
 
 
@@ -59,39 +59,39 @@ def _read_weights(column: Column) -> Array:
     return weights
 
 
-def with_ends(rows: Dataset, table: Table, roles: Roles, notes: Notes) -> Dataset:
+def with_ends(rows: Dataset, table: Table, roles: Roles) -> Dataset:
     """Those of the rows that have a point or interval target, with it."""
-    lower, upper = read_ends(table, roles, notes)
+    lower, upper = read_ends(table, roles)
     for name, values in zip(roles.ends, (lower, upper), strict=False):
         checks.refuse_codes(table.column(name), values)
     if roles.target is not None:
         checks.refuse_possible_zeros(table.column(roles.target), lower)
-    return _without(replace(rows, lower=lower, upper=upper), np.isnan(lower), roles, notes)
+    return _without(replace(rows, lower=lower, upper=upper), np.isnan(lower), roles)
 
 
 def with_labels(
-    rows: Dataset, table: Table, roles: Roles, classes: tuple[str, ...], kind: ClassType, notes: Notes
+    rows: Dataset, table: Table, roles: Roles, classes: tuple[str, ...], kind: ClassType
 ) -> Dataset:
     """Those of the rows that have a class, with it."""
     column = table.column(roles.ends[0])
     labels, absent = _read_labels(column, classes, kind)
     unseen = (labels < 0) & ~absent
-    notes.count(
+    note_rows(
         f"Column {column.name!r} has classes that the model has not seen, such as {column.quote(unseen)}",
         int(unseen.sum()),
     )
-    return _without(replace(rows, labels=labels), absent, roles, notes)
+    return _without(replace(rows, labels=labels), absent, roles)
 
 
-def _without(rows: Dataset, absent: Mask, roles: Roles, notes: Notes) -> Dataset:
+def _without(rows: Dataset, absent: Mask, roles: Roles) -> Dataset:
     target = " and ".join(map(repr, roles.ends))
     if absent.all():
         raise InputError(f"No row has a target: every value of {target} is blank or NaN.")
-    notes.count(f"Rows without a target in {target} were left out", int(absent.sum()))
+    note_rows(f"Rows without a target in {target} were left out", int(absent.sum()))
     return _take(rows, ~absent)
 
 
-def whole_rows(rows: Dataset, gaps: dict[str, Mask], missing: str, notes: Notes) -> Dataset:
+def whole_rows(rows: Dataset, gaps: dict[str, Mask], missing: str) -> Dataset:
     """The rows that lack no feature, where `missing` is "drop". Where it is "error", any other is refused."""
     whole, remedy = np.ones(len(rows), dtype=bool), setting("missing", "impute")
     for name, absent in gaps.items():
@@ -99,7 +99,7 @@ def whole_rows(rows: Dataset, gaps: dict[str, Mask], missing: str, notes: Notes)
             raise InputError(
                 f"Column {name!r} is missing in {rows.where(absent)}. Fill it in, or give {remedy}."
             )
-        notes.count(f"Rows that lack {name!r} were left out", int((absent & whole).sum()))
+        note_rows(f"Rows that lack {name!r} were left out", int((absent & whole).sum()))
         whole &= ~absent
     if len(rows) and not whole.any():
         raise InputError(f"Every row lacks a feature. Give {remedy}, or leave out the emptiest columns.")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from intframe.contract import InputError, Task, either, setting
 from intframe.contract.dataset import Dataset
 from intframe.contract.limits import check_size
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note, note_rows, quietly
 from intframe.data import censoring, encoding, outcomes, totals
 from intframe.data.checks import check_features
 from intframe.data.features import Box, Category, Feature, Number, box_pairs, join_boxes, singles, spans
@@ -115,37 +115,37 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         """(classes,) the classes in the type that they came in."""
         return outcomes.class_values(self.classes, self.class_type)
 
-    def encode(self, table: Table, notes: Notes) -> Dataset:
+    def encode(self, table: Table) -> Dataset:
         """The features of every row, in order."""
-        table, features = _align(self, self._like_training(table), notes)
+        table, features = _align(self, self._like_training(table))
         if table.from_file:
             numbers = [one.column for one in singles(features) if isinstance(one, Number)]
             if (found := totals.total_rows(table, numbers, self.levels)).any():
-                notes.add(totals.described(table, found, kept=True))
+                note(totals.described(table, found, kept=True))
         rows = outcomes.bare_rows(table)
         if self.roles.missing == "error":
-            outcomes.whole_rows(rows, encoding.gaps(table, features), "error", notes)
+            outcomes.whole_rows(rows, encoding.gaps(table, features), "error")
         roles = self.roles if table.matches(self.roles.time or "") else replace(self.roles, time=None)
-        return self._new_rows(rows, table, roles, features, notes)
+        return self._new_rows(rows, table, roles, features)
 
-    def labelled(self, table: Table, notes: Notes, roles: Roles | None = None) -> Dataset:
+    def labelled(self, table: Table, roles: Roles | None = None) -> Dataset:
         """The rows that have a target, with it. `roles` names the target, weight and group anew."""
         whole = self._like_training(table)
-        table, features = _align(self, whole, notes)
+        table, features = _align(self, whole)
         beside = whole if whole.appended else table  # Where the target, weight and group are.
         roles = self._roles_in(beside, roles)
-        rows = outcomes.weighted_rows(beside, roles, self.levels, notes)
+        rows = outcomes.weighted_rows(beside, roles, self.levels)
         targets = beside.at(rows.places)
         if self.classes:
-            rows = outcomes.with_labels(rows, targets, roles, self.classes, self.class_type, notes)
+            rows = outcomes.with_labels(rows, targets, roles, self.classes, self.class_type)
         else:
-            flagged = censoring.roles_like_training(targets, roles, self.roles, notes)
-            rows = outcomes.with_ends(rows, targets, flagged, notes)
+            flagged = censoring.roles_like_training(targets, roles, self.roles)
+            rows = outcomes.with_ends(rows, targets, flagged)
         if self.roles.missing != "impute":
             gaps = encoding.gaps(table.at(rows.places), features)
-            rows = outcomes.whole_rows(rows, gaps, self.roles.missing, notes)
+            rows = outcomes.whole_rows(rows, gaps, self.roles.missing)
         rows = outcomes.with_groups(rows, beside, roles.group)
-        return self._new_rows(rows, table.at(rows.places), self.roles, features, notes)
+        return self._new_rows(rows, table.at(rows.places), self.roles, features)
 
     def require(self, rows: Dataset, *roles: Literal["weight", "group"]) -> None:
         """Refuse labelled rows that lack the weights or the groups which the training rows had."""
@@ -158,35 +158,33 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
                     f"{either(f'Pass {keyword}', f'Add the column {name!r}')}. If {plain}."
                 )
 
-    def with_targets(self, rows: Dataset, table: Table, notes: Notes, roles: Roles | None = None) -> Dataset:
+    def with_targets(self, rows: Dataset, table: Table, roles: Roles | None = None) -> Dataset:
         """The encoded `rows` of the table, each with its target, which is (-inf, inf) where it is missing."""
         table = self._like_training(table)
         if not table.named and table.from_file and len(table.columns) == len(self.header):
             table = replace(table, columns=self.header)
-        roles = censoring.roles_like_training(table, roles or self.roles, self.roles, notes)
-        lower, upper = censoring.read_ends(table, roles, notes)
+        roles = censoring.roles_like_training(table, roles or self.roles, self.roles)
+        lower, upper = censoring.read_ends(table, roles)
         absent = np.isnan(lower)
-        notes.count("Rows without a target are taken to be open at both ends", int(absent.sum()))
+        note_rows("Rows without a target are taken to be open at both ends", int(absent.sum()))
         return replace(rows, lower=np.where(absent, -np.inf, lower), upper=np.where(absent, np.inf, upper))
 
-    def _new_rows(
-        self, rows: Dataset, table: Table, roles: Roles, features: tuple[Feature, ...], notes: Notes
-    ) -> Dataset:
+    def _new_rows(self, rows: Dataset, table: Table, roles: Roles, features: tuple[Feature, ...]) -> Dataset:
         """The rows with their features. A missing box may be anything seen in training."""
         rows = outcomes.with_context(rows, table, roles, self.time_day_first, self.literal_strata)
-        rows = self.with_features(rows, table, features, notes)
+        rows = self.with_features(rows, table, features)
         if self.boxed:
             encoding.widen_gaps(rows, features)
         return rows
 
     def with_features(
-        self, rows: Dataset, table: Table, features: tuple[Feature, ...], notes: Notes, checked: bool = False
+        self, rows: Dataset, table: Table, features: tuple[Feature, ...], checked: bool = False
     ) -> Dataset:
         """The rows with what `features` read from the table. `checked` is as for `encoding.encode`."""
-        rows = encoding.encode(rows, table, features, notes, checked)
+        rows = encoding.encode(rows, table, features, checked)
         if self.boxed and not any(isinstance(feature, Box) for feature in features):
             rows = replace(rows, radii=np.zeros(rows.features.shape))
-        notes.add(*table.notation.guesses)
+        note(*table.notation.guesses)
         return replace(rows, names=self.names, classes=self.classes, dummies=self.dummies)
 
     def _like_training(self, table: Table) -> Table:
@@ -206,7 +204,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         return replace(given, weight=given.weight or weight, group=given.group or group)
 
 
-def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schema, Dataset]:
+def prepare(table: Table, roles: Roles, task: Task) -> tuple[Schema, Dataset]:
     """Learn what the columns mean, and give the training rows."""
     side_names = roles.side_columns
     table = replace(table, notation=replace(table.notation, not_na=roles.not_na))
@@ -215,22 +213,22 @@ def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schem
         raise InputError(
             f"A class cannot be censored. Fit without {setting('censored')} and {setting('event')}."
         )
-    rows = outcomes.weighted_rows(table, roles, {}, notes)
+    rows = outcomes.weighted_rows(table, roles, {})
     table = table.at(rows.places)
     classes, class_type = outcomes.learn_classes(table, roles) if labelled else outcomes.NO_CLASSES
     if labelled:
-        rows = outcomes.with_labels(rows, table, roles, classes, class_type, notes)
+        rows = outcomes.with_labels(rows, table, roles, classes, class_type)
     else:
-        roles = censoring.survival_roles(table, roles, notes)
-        rows = outcomes.with_ends(rows, table, roles, notes)
+        roles = censoring.survival_roles(table, roles)
+        rows = outcomes.with_ends(rows, table, roles)
 
     table = table.at(rows.places)
-    learned, gaps = learn_features(table, roles, rows.weights, notes)
+    learned, gaps = learn_features(table, roles, rows.weights)
     if roles.missing != "impute":
-        rows = outcomes.whole_rows(rows, gaps, roles.missing, notes)
+        rows = outcomes.whole_rows(rows, gaps, roles.missing)
     if len(rows) < len(table):  # What only the dropped rows held is forgotten.
         table, kept = table.at(rows.places), replace(roles, features=tuple(gaps))
-        learned, gaps = learn_features(table, kept, rows.weights, Notes())
+        learned, gaps = quietly(learn_features, table, kept, rows.weights)
         seen, positions = np.unique(rows.labels.astype(np.intp), return_inverse=True)
         rows, classes = replace(rows, labels=positions), tuple(classes[label] for label in seen)
     if len(classes) == 1:
@@ -259,12 +257,12 @@ def prepare(table: Table, roles: Roles, task: Task, notes: Notes) -> tuple[Schem
         time_day_first=notation.day_firsts.get(roles.time or ""),
         literal_strata=literal,
     )
-    rows = schema.with_features(rows, table, schema.features, notes, checked=not gaps)
-    check_features(rows, table, schema.features, roles, notes)
+    rows = schema.with_features(rows, table, schema.features, checked=not gaps)
+    check_features(rows, table, schema.features, roles)
     return schema, rows
 
 
-def _align(schema: Schema, table: Table, notes: Notes) -> tuple[Table, tuple[Feature, ...]]:
+def _align(schema: Schema, table: Table) -> tuple[Table, tuple[Feature, ...]]:
     """The table with the model's names, and the features that read it.
 
     Columns with the model's names or integer labels are found in any order, and unnamed ones are matched by
@@ -279,7 +277,7 @@ def _align(schema: Schema, table: Table, notes: Notes) -> tuple[Table, tuple[Fea
     names = _names_by_position(schema, table)
     if names is not None and (not table.named or (absent and not schema.named and not table.from_file)):
         if table.named:
-            notes.add("The model was fitted without column names, so the columns were matched by position.")
+            note("The model was fitted without column names, so the columns were matched by position.")
         table = replace(table, columns=names)
         return table, _adapted(schema, table)
     if not table.named and (absent or not table.from_file):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import Array, Dataset, Indices, setting
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note, note_rows
 from intframe.data.features import Date
 from intframe.data.schema import Schema
 from intframe.fit.recipe import Recipe
@@ -26,9 +26,7 @@ _LEAST_UNITS = 32
 """A feature that cycles through fewer values, as the hour or the day does, is no sign of a panel."""
 
 
-def with_dependence(
-    rows: Dataset, schema: Schema, recipe: Recipe, notes: Notes
-) -> tuple[Dataset, str, int | None]:
+def with_dependence(rows: Dataset, schema: Schema, recipe: Recipe) -> tuple[Dataset, str, int | None]:
     """The rows with the times or groups that they show; how they are to be split; and the feature of time.
 
     What the user gave stays. Related rows matter only to a model that can learn rows by heart.
@@ -39,14 +37,14 @@ def with_dependence(
         clock = _ordering_date(rows, schema)
     if clock is not None and folds is None and recipe.settings.calibrate_by is None:
         rows, folds = replace(rows, times=rows.features[:, clock]), f"in the order of {rows.names[clock]!r}"
-        notes.add(
+        note(
             f"The rows are sorted by {rows.names[clock]!r}, so every split keeps that order, and the latest "
             f"rows calibrate. If the future may differ, give {setting('calibration', 'online')}."
         )
     if not by_heart:
         return rows, folds or "random", clock
     if folds is not None:
-        return _with_copies_merged(rows, notes), folds, clock
+        return _with_copies_merged(rows), folds, clock
     firsts, runs = _first_equal_rows(rows), _runs(rows)
     if runs is not None:
         return replace(rows, groups=runs[firsts]), "runs of neighbouring rows together", clock
@@ -110,13 +108,13 @@ def _first_copies(rows: Dataset) -> Indices:
     return np.arange(len(rows))
 
 
-def _with_copies_merged(rows: Dataset, notes: Notes) -> Dataset:
+def _with_copies_merged(rows: Dataset) -> Dataset:
     """A split by time or by the user's groups cannot keep copies together, so each set becomes one row."""
     firsts = _first_copies(rows)
     if len(rows.groups) and np.array_equal(rows.groups[firsts], rows.groups):
         return rows
     kept = firsts == np.arange(len(rows))
-    notes.count("Copies of earlier rows were merged into those, and add to their weights", int((~kept).sum()))
+    note_rows("Copies of earlier rows were merged into those, and add to their weights", int((~kept).sum()))
     return (
         rows
         if kept.all()
@@ -158,7 +156,7 @@ def _is_sorted(ranks: Array) -> bool:
 
 
 def _unit_starts(rows: Dataset, jumps: Array) -> Indices:
-    """(m,) where each row's unit starts, such as a person: at a change in the feature where residuals jump."""
+    """(m,) where each row's unit, such as a person, starts: where a feature changes and residuals jump."""
     changes = rows.features[1:, :_TESTED_FEATURES] != rows.features[:-1, :_TESTED_FEATURES]
     best, starts = 2.0, np.ones(len(rows) - 1, bool)
     for column in changes.T:

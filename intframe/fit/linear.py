@@ -19,7 +19,7 @@ from intframe.contract import (
     Result,
     setting,
 )
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note
 from intframe.contract.problem import products
 from intframe.fit.constraints import ConstraintReport
 from intframe.fit.gaps import with_gap_features
@@ -128,11 +128,11 @@ class Predictor(LinearModel, ABC):
     calibrator: Calibrator | None = None
 
     @abstractmethod
-    def predict(self, rows: Dataset, notes: Notes, outputs: Array | None = None) -> Predictions:
+    def predict(self, rows: Dataset, outputs: Array | None = None) -> Predictions:
         """The model's usual predictions, as metrics see them. Pass the `outputs` if they are known."""
 
     @abstractmethod
-    def columns(self, rows: Dataset, query: Query, notes: Notes) -> dict[str, Any]:
+    def columns(self, rows: Dataset, query: Query) -> dict[str, Any]:
         """The columns that `predict` writes, by name."""
 
     @abstractmethod
@@ -177,11 +177,9 @@ class Predictor(LinearModel, ABC):
         """What the task adds to the report of `evaluate`."""
         return {}
 
-    def measure(
-        self, rows: Dataset, predicted: Predictions, metrics: Iterable[Metric], notes: Notes
-    ) -> Metrics:
+    def measure(self, rows: Dataset, predicted: Predictions, metrics: Iterable[Metric]) -> Metrics:
         """The value of each metric that applies to these labelled rows."""
-        return measure(self.measured(rows), predicted, metrics, notes)
+        return measure(self.measured(rows), predicted, metrics)
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,7 +190,7 @@ class HeldOutPredictions:
     outputs: Array
 
 
-def measure(rows: Dataset, predicted: Predictions, metrics: Iterable[Metric], notes: Notes) -> Metrics:
+def measure(rows: Dataset, predicted: Predictions, metrics: Iterable[Metric]) -> Metrics:
     """The value of each metric that applies. One that fails is left out, with a warning."""
     found = {}
     for metric in metrics:
@@ -203,7 +201,7 @@ def measure(rows: Dataset, predicted: Predictions, metrics: Iterable[Metric], no
                 found[metric.name] = finite(value)
         except Exception as error:
             reason = error.message if isinstance(error, IntframeError) else repr(error)
-            notes.add(f"The metric {metric.name} failed, and is left out: {reason}")
+            note(f"The metric {metric.name} failed, and is left out: {reason}")
     return found
 
 

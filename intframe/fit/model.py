@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from intframe.contract import Basis, Dataset, Result
-from intframe.contract.notes import Notes
 from intframe.data.files.roles import Roles
 from intframe.data.files.table import Table
 from intframe.data.schema import Schema
@@ -63,12 +62,12 @@ class Model:
         """The final solve, in the data's own units."""
         return self.predictor.result
 
-    def encode(self, table: Table, notes: Notes, X: Any = None) -> Dataset:
+    def encode(self, table: Table, X: Any = None) -> Dataset:
         """Every row of the table, to predict. `X` is the table as a Python caller passed it."""
-        rows = self.schema.encode(table, notes)
+        rows = self.schema.encode(table)
         return rows if self.user_model is None else self.user_model.attach(rows, X)
 
-    def labelled(self, table: Table, notes: Notes, roles: Roles | None = None, X: Any = None) -> Dataset:
+    def labelled(self, table: Table, roles: Roles | None = None, X: Any = None) -> Dataset:
         """The rows that have a target, with it. `roles` names the target, weight and group anew."""
-        rows = self.schema.labelled(table, notes, roles)
+        rows = self.schema.labelled(table, roles)
         return rows if self.user_model is None else self.user_model.attach(rows, X)

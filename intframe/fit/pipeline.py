@@ -15,7 +15,7 @@ import numpy as np
 from intframe.blame import blaming
 from intframe.contract import Array, Dataset, Mask, Problem, Report, Result, Session, TargetHooks, sample
 from intframe.contract.errors import with_keywords
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note, noted
 from intframe.contract.solver import silent
 from intframe.data.schema import Schema
 from intframe.fit.candidate import Prepared, Trial, pose, prepare
@@ -40,18 +40,17 @@ def fit(
     schema: Schema,
     rows: Dataset,
     recipe: Recipe,
-    notes: Notes,
     report: Report = silent,
     user_model: UserModel | None = None,
 ) -> tuple[Model, Solution]:
-    """The model, and the solve behind it. Its warnings are those in `notes`, to which the fit adds."""
+    """The model, and the solve behind it. It keeps the warnings that have been collected so far."""
     began, session = time.monotonic(), recipe.session(report)
-    with choose(schema, rows, recipe, session, notes, user_model) as (split, chosen, user_model):
+    with choose(schema, rows, recipe, session, user_model) as (split, chosen, user_model):
         share = session.within(session.remaining() / 3) if split.cross_calibrates else session
-        chosen, problem, result = _solve(chosen, share, notes)
+        chosen, problem, result = _solve(chosen, share)
         if result.interrupted and split.cross_calibrates:
             raise KeyboardInterrupt
-        linear = _reviewed(chosen, problem, result, split, session, notes)
+        linear = _reviewed(chosen, problem, result, split, session)
         solution = Solution(
             schema=schema,
             settings=recipe.settings,
@@ -66,8 +65,8 @@ def fit(
             tuning=chosen.cross_validated(),
             calibration=_calibration_rows(chosen, linear, split, session),
         )
-        predictor = recipe.task.finish(solution, notes)
-        train = _training_metrics(chosen, solution, predictor.at_training_time(), notes)
+        predictor = recipe.task.finish(solution)
+        train = _training_metrics(chosen, solution, predictor.at_training_time())
 
     messages = tuple(map(with_keywords, predictor.result.notes))
     model = Model(
@@ -81,7 +80,7 @@ def fit(
         tuned=chosen.tuned(problem),
         rows=len(rows),
         train=train,
-        warnings=tuple(notes),
+        warnings=tuple(noted()),
         choices=choices(chosen, split.calibrator.name, split.folds),
         user_model=user_model,
     )
@@ -94,26 +93,25 @@ def choose(
     rows: Dataset,
     recipe: Recipe,
     session: Session,
-    notes: Notes,
     user_model: UserModel | None = None,
 ) -> Iterator[tuple[Split, Prepared, UserModel | None]]:
     """Split the rows, fit the user's own model, and select a candidate. The caller solves it in the block.
 
     Within the block, linear algebra has one thread, and an error in a plugin is reported as that plugin's.
     """
-    split = split_rows(schema, rows, recipe, notes)
+    split = split_rows(schema, rows, recipe)
     if user_model is not None:
         user_model, split = user_model.fit(split, recipe, session)
     with single_blas_thread(), blaming(recipe.providers, recipe.method):
         share = 0.8 if recipe.is_auto else 0.4 if split.cross_calibrates else 0.7
         yield (
             split,
-            select(split.training, recipe, session.within(share * session.remaining()), notes),
+            select(split.training, recipe, session.within(share * session.remaining())),
             user_model,
         )
 
 
-def _solve(chosen: Prepared, session: Session, notes: Notes) -> tuple[Prepared, Problem, Result]:
+def _solve(chosen: Prepared, session: Session) -> tuple[Prepared, Problem, Result]:
     """Solve and verify. Where the user gave no penalty and the method needs one, it is tuned first."""
     method, unpenalised = chosen.method, chosen.recipe.default_penalty and chosen.candidate.l2 == 0
     session.report(f"fitting {method.name}")
@@ -123,28 +121,28 @@ def _solve(chosen: Prepared, session: Session, notes: Notes) -> tuple[Prepared, 
         reason = TargetHooks.of(method).needs_penalty(problem, result) if unpenalised else None
         if not reason:
             return chosen, problem, result
-    notes.add(f"{method.name} has a ridge penalty, tuned by cross-validation, because {reason}.")
+    note(f"{method.name} has a ridge penalty, tuned by cross-validation, because {reason}.")
     penalised = replace(chosen, candidate=replace(chosen.candidate, l2="cv"))
     chosen = tune(penalised, session.within(0.7 * session.remaining()))
     return chosen, *chosen.solve(session)
 
 
 def _reviewed(
-    chosen: Prepared, problem: Problem, result: Result, split: Split, session: Session, notes: Notes
+    chosen: Prepared, problem: Problem, result: Result, split: Split, session: Session
 ) -> LinearModel:
     """The solve in the data's own units, with the state of each side constraint and any warnings."""
     solver, linear = chosen.recipe.solver, chosen.unscaled(problem, result)
-    notes.add(*result.notes)
+    note(*result.notes)
     if solver and solver.name != result.solver:
-        notes.add(f"The answer comes from {result.solver}, and not from the solver {solver.name}.")
+        note(f"The answer comes from {result.solver}, and not from the solver {solver.name}.")
     if result.interrupted:
-        notes.add("The search was cut short, and the best model so far is kept.")
+        note("The search was cut short, and the best model so far is kept.")
     else:
-        notes.add(*chosen.method.review(problem, result, session))
+        note(*chosen.method.review(problem, result, session))
     if not chosen.side:
         return linear
     reports = chosen.side.report(chosen.method, problem, result, chosen.scaling, session)
-    notes.add(*chosen.side.review(linear.basis, split.calibrator))
+    note(*chosen.side.review(linear.basis, split.calibrator))
     duals = {each.text: each.dual for each in reports if each.dual is not None}
     return replace(linear, result=replace(linear.result, duals=duals), constraints=reports)
 
@@ -185,16 +183,16 @@ def _calibration_rows(
     return HeldOutPredictions(rows.take(tested), values)
 
 
-def _training_metrics(chosen: Prepared, solution: Solution, predictor: Predictor, notes: Notes) -> Metrics:
+def _training_metrics(chosen: Prepared, solution: Solution, predictor: Predictor) -> Metrics:
     """The metrics of the training rows, and a warning if the fit has learned nothing."""
     recipe, positions, rows = chosen.recipe, chosen.trial.positions, chosen.rows
-    predicted = predictor.predict(rows, notes, predictor.on_terms(solution.terms))
-    train = predictor.measure(rows, predicted, [each for each in recipe.metrics if each.in_training], notes)
+    predicted = predictor.predict(rows, predictor.on_terms(solution.terms))
+    train = predictor.measure(rows, predicted, [each for each in recipe.metrics if each.in_training])
 
     judged = chosen.problem.take(positions if len(positions) else sample(len(chosen.problem), _JUDGED_ROWS))
     outputs = chosen.trial.outputs if len(positions) else judged.outputs(solution.result.coefficients)
     has_features = chosen.method != recipe.task.constant and not recipe.settings.intercept_only
     if has_features and not recipe.task.beats_constant(solution, judged, outputs):
         kind = "held-out" if len(positions) else "training"
-        notes.add(f"The fit is no better than a constant on {len(judged)} {kind} rows.")
+        note(f"The fit is no better than a constant on {len(judged)} {kind} rows.")
     return train

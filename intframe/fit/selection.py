@@ -11,7 +11,7 @@ import numpy as np
 
 from intframe.contract import Basis, Dataset, InputError, Session, effective_rows, sample, setting
 from intframe.contract.limits import MAX_COLUMNS
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note
 from intframe.fit.candidate import Candidate, Prepared, Trial, pose, prepare
 from intframe.fit.recipe import Recipe
 from intframe.fit.target import TargetScale
@@ -34,13 +34,13 @@ _JUDGING_SECONDS = 1.0
 _MOST_COUNTED, _ROUGH_ROWS = 20, 5_000
 
 
-def select(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> Prepared:
+def select(rows: Dataset, recipe: Recipe, session: Session) -> Prepared:
     """The tuned candidate with the best held-out score. The earlier one wins a tie."""
     comparing = recipe.is_auto or len(recipe.bases) > 1
     learning = session.within(0.7 * session.remaining()) if comparing else session
-    learned = list(_learned(rows, recipe, learning, notes))
+    learned = list(_learned(rows, recipe, learning))
     if not comparing:
-        return _with_note_on_guess(tune(learned[0][1], session), notes)
+        return _with_note_on_guess(tune(learned[0][1], session))
 
     entrants = [each for _, each in learned]
     if recipe.is_auto:
@@ -49,13 +49,13 @@ def select(rows: Dataset, recipe: Recipe, session: Session, notes: Notes) -> Pre
     for done, entrant in enumerate(entrants):
         stacked, share = entrant.basis.cross_fitted, session.remaining() / min(len(entrants) - done, 2)
         if not share and (done or not stacked):
-            notes.add(f"{_chooser(recipe)} had no time left to tune every candidate.")
+            note(f"{_chooser(recipe)} had no time left to tune every candidate.")
             break
         tuned = tune(entrant, session.within(share).at_least(_JUDGING_SECONDS * stacked), always=True)
         if (own := _score(tuned)).beats(score):
             score, best = own, tuned
     if not np.isfinite(score.value):
-        notes.add(
+        note(
             f"{_chooser(recipe)} had too few rows or too little time to compare anything, so it took "
             f"{best.basis.name} as the basis of {best.method.name}."
         )
@@ -83,26 +83,24 @@ def _chooser(recipe: Recipe) -> str:
     return setting("method" if recipe.is_auto else "basis", "auto")
 
 
-def _with_note_on_guess(tuned: Prepared, notes: Notes) -> Prepared:
+def _with_note_on_guess(tuned: Prepared) -> Prepared:
     if tuned.trial.values and tuned.trial.result is None:
-        notes.add(
+        note(
             f"Cross-validation had too few rows or too little time, so {' and '.join(tuned.trial.values)} "
             "took the middle of the usual range."
         )
     return tuned
 
 
-def _learned(
-    rows: Dataset, recipe: Recipe, session: Session, notes: Notes
-) -> Iterator[tuple[float, Prepared]]:
+def _learned(rows: Dataset, recipe: Recipe, session: Session) -> Iterator[tuple[float, Prepared]]:
     """Each basis on each scale of the target, prepared for the first method, with its rough error."""
     scales = for_stack = _scales(rows, recipe)
     method, l2 = recipe.methods[0]
-    for basis, share in _bases(rows, recipe, session, notes):
+    for basis, share in _bases(rows, recipe, session):
         found: list[tuple[float, Prepared]] = []
         for target in for_stack if basis.cross_fitted else scales:
             if found and not share.remaining():
-                notes.add(f"{_chooser(recipe)} had no time left to try {target.name} with {basis.name}.")
+                note(f"{_chooser(recipe)} had no time left to try {target.name} with {basis.name}.")
                 break
             prepared = _prepared(
                 Candidate(method, basis, target, recipe.settings.l1, l2), rows, recipe, share
@@ -130,12 +128,10 @@ def _scales(rows: Dataset, recipe: Recipe) -> list[TargetScale]:
     return [replace(recipe.target, counts=counts, nonnegative=counts and scales[0].nonnegative)]
 
 
-def _bases(
-    rows: Dataset, recipe: Recipe, session: Session, notes: Notes
-) -> Iterator[tuple[type[Basis], Session]]:
+def _bases(rows: Dataset, recipe: Recipe, session: Session) -> Iterator[tuple[type[Basis], Session]]:
     """The first basis and each other that offers itself, with its share of the time that is left."""
     first, *others = recipe.bases
-    sizes = {basis: _offered_terms(basis, rows, recipe, notes) for basis in others if rows.names}
+    sizes = {basis: _offered_terms(basis, rows, recipe) for basis in others if rows.names}
     others, stacked = [basis for basis, terms in sizes.items() if terms is not None], False
     yield first, session.within(session.remaining() / (1 + len(others)))
     for basis in others:
@@ -143,19 +139,19 @@ def _bases(
         if recipe.is_auto and stacked and (len(rows.times) or (sizes[basis] or 0) > _MANY_TERMS):
             continue
         if session.remaining() <= rows.features.size / _CELLS_A_SECOND:
-            notes.add(f"{_chooser(recipe)} had no time left to try {basis.name}.")
+            note(f"{_chooser(recipe)} had no time left to try {basis.name}.")
             continue
         stacked |= basis.cross_fitted
         yield basis, session if basis is others[-1] else session.within(0.7 * session.remaining())
 
 
-def _offered_terms(basis: type[Basis], rows: Dataset, recipe: Recipe, notes: Notes) -> int | None:
+def _offered_terms(basis: type[Basis], rows: Dataset, recipe: Recipe) -> int | None:
     try:
         terms = basis.offer(rows)
         if terms is not None and terms > min(MAX_COLUMNS, _MOST_CELLS / len(rows)):
             raise InputError("The table is too large for it.")
     except InputError as error:
-        notes.add(f"{_chooser(recipe)} left out the {basis.name} basis. {error.message}")
+        note(f"{_chooser(recipe)} left out the {basis.name} basis. {error.message}")
         return None
     return terms
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from intframe.contract import Array, Dataset, InputError, Mask, by_stratum, folds, hold_out, setting
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note
 from intframe.contract.sampling import effective_groups, effective_rows, rows_to_calibrate
 from intframe.data.schema import Schema
 from intframe.fit.dependence import with_dependence
@@ -145,11 +145,11 @@ def with_user_folds(recipe: Recipe, X: Any, y: Any, groups: Any) -> Recipe:
     return replace(recipe, folds=given)
 
 
-def split_rows(schema: Schema, rows: Dataset, recipe: Recipe, notes: Notes) -> Split:
+def split_rows(schema: Schema, rows: Dataset, recipe: Recipe) -> Split:
     """Check the targets, find the rows that belong together, and hold out what the calibrator asks for."""
     recipe.task.targets(rows, recipe.target, recipe.method, recipe.settings)
     digest = rows.digest()
-    rows, kept_together, clock = with_dependence(rows, schema, recipe, notes)
+    rows, kept_together, clock = with_dependence(rows, schema, recipe)
     exchangeable = rows.exchangeable
     if recipe.follows_drift and not len(rows.times):
         rows = replace(rows, times=np.arange(len(rows), dtype=float))
@@ -166,12 +166,12 @@ def split_rows(schema: Schema, rows: Dataset, recipe: Recipe, notes: Notes) -> S
         level = recipe.task.calibrated_level(recipe.settings)
         _check_enough(rows, recipe.coverage, level)
         if not cross:
-            rows, held = _held_out(rows, recipe, level, notes)
+            rows, held = _held_out(rows, recipe, level)
     options = recipe.options_of(calibrator)
     return Split(rows, held, calibrator, options, cross, kept_together, clock, exchangeable, digest)
 
 
-def _held_out(rows: Dataset, recipe: Recipe, level: float, notes: Notes) -> tuple[Dataset, Dataset]:
+def _held_out(rows: Dataset, recipe: Recipe, level: float) -> tuple[Dataset, Dataset]:
     """The rows to fit, and those to calibrate on."""
     held = splitter_for(rows, recipe).held_out(rows, level)
     if held.all():
@@ -180,7 +180,7 @@ def _held_out(rows: Dataset, recipe: Recipe, level: float, notes: Notes) -> tupl
             f"coverage, {setting('calibration', 'cross')} or {setting('calibrate', False)}."
         )
     if 2 * held.sum() > len(rows):
-        notes.add(
+        note(
             f"Calibration takes {held.sum()} of the {len(rows)} rows. More rows would give a better fit, and "
             f"so would {setting('calibration', 'cross')}."
         )

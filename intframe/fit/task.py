@@ -23,7 +23,6 @@ from intframe.contract import (
     Task,
     setting,
 )
-from intframe.contract.notes import Notes
 from intframe.data.schema import Schema
 from intframe.fit.linear import HeldOutPredictions, LinearModel, Predictor
 from intframe.fit.scaling import Scaling
@@ -211,7 +210,7 @@ class LearningTask(ABC):
         """Whether (outputs, m) scaled values on the problem's rows clearly beat ignoring the features."""
 
     @abstractmethod
-    def finish(self, solution: Solution, notes: Notes) -> Predictor:
+    def finish(self, solution: Solution) -> Predictor:
         """The fitted predictor, with whatever the task learns after the solve."""
 
 

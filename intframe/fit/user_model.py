@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from intframe.contract import Array, Dataset, Indices, InputError, Mask, Session, setting
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note, quietly
 from intframe.data.files.arguments import as_table
 from intframe.data.files.arrays import is_frame
 from intframe.data.files.column import listed
@@ -140,7 +140,7 @@ def table_for_widths(X: Any) -> Table:
     return as_table(np.empty((_length(X), 0)))
 
 
-def roles_for_widths(table: Table, roles: Roles, notes: Notes) -> Roles:
+def roles_for_widths(table: Table, roles: Roles) -> Roles:
     """The roles, without the columns that only the user's regressor can use."""
     if roles.intercept_only or len(table.columns) == table.appended:
         return replace(roles, intercept_only=True)
@@ -150,7 +150,7 @@ def roles_for_widths(table: Table, roles: Roles, notes: Notes) -> Roles:
         cells = table.cells[table.columns.index(name)]
         alone = replace(table, columns=(name,), cells=(cells,), appended=0, matrix=None)
         try:
-            width = len(learn_features(alone, Roles(), np.ones(len(table)), Notes())[0][0].names)
+            width = len(quietly(learn_features, alone, Roles(), np.ones(len(table)))[0][0].names)
         except InputError:
             width = room + 1
         if width > room:
@@ -158,7 +158,7 @@ def roles_for_widths(table: Table, roles: Roles, notes: Notes) -> Roles:
         else:
             room -= width
     if unused:
-        notes.add(f"Your estimator gets every column. The widths cannot use {listed(unused)}.")
+        note(f"Your estimator gets every column. The widths cannot use {listed(unused)}.")
     return replace(roles, ignore=(*roles.ignore, *unused))
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from intframe.contract import Dataset, InputError, PluginError, Task, either
 from intframe.contract.errors import with_flags
-from intframe.contract.notes import Notes
+from intframe.contract.notes import quietly
 from intframe.contract.state import Stateful, from_plain, to_plain
 from intframe.data.schema import Schema
 from intframe.fit.linear import Predictor, Query
@@ -143,7 +143,7 @@ def _try_calibrator(predictor: Predictor, schema: Schema) -> None:
     if schema.roles.around is not None:
         rows = replace(rows, around=ones)
     with suppress(InputError), np.errstate(all="ignore"):  # a refusal may be of these made-up rows alone
-        predictor.columns(rows, Query(), Notes())
+        quietly(predictor.columns, rows, Query())
 
 
 def _plugin_record(plugin: Stateful, word: str, model: Model) -> dict[str, Any]:

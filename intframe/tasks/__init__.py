@@ -1,7 +1,7 @@
 """The three kinds of learning. Each is an object that owns what is particular to it."""
 
 from intframe.contract import Task
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note
 from intframe.data.censoring import has_interval_target
 from intframe.data.features import box_pairs
 from intframe.data.files.roles import Roles
@@ -23,7 +23,7 @@ TASKS: dict[Task, LearningTask] = {
 _FEW_VALUES = 12
 
 
-def usual_task(table: Table, roles: Roles, settings: Settings, notes: Notes) -> LearningTask:
+def usual_task(table: Table, roles: Roles, settings: Settings) -> LearningTask:
     """The task that a table suggests when no method is named: classification only where that is plain."""
     if any(ABOUT[name].tasks == INTERVALS or name in ("coverage", "side") for name in settings.demands()):
         return PREDICTION_INTERVALS
@@ -35,7 +35,7 @@ def usual_task(table: Table, roles: Roles, settings: Settings, notes: Notes) -> 
         if values == 2 or table.is_text(roles.target):
             return INTERVAL_FEATURES
         if values <= _FEW_VALUES and not intervals:
-            notes.add(
+            note(
                 f"The target's {values} values are read as numbers. To classify boxes instead, write the "
                 f"labels as words, or name the method {INTERVAL_FEATURES.model_method}."
             )

@@ -23,7 +23,6 @@ from intframe.contract import (
     Task,
     setting,
 )
-from intframe.contract.notes import Notes
 from intframe.contract.pbox import ClassPBox
 from intframe.fit.linear import HeldOutPredictions, Predictor, Query, finite
 from intframe.fit.target import TargetScale
@@ -69,7 +68,7 @@ class ClassPredictor(Predictor):
         """(m, terms) the radius of each term."""
         return _with_widths(rows, self.widths).radii
 
-    def predict(self, rows: Dataset, notes: Notes, outputs: Array | None = None) -> Predictions:
+    def predict(self, rows: Dataset, outputs: Array | None = None) -> Predictions:
         scores = self.outputs(rows) if outputs is None else outputs
         chosen, certain = winners(scores), np.empty(len(rows), bool)
         radii = self.radii(rows)
@@ -78,10 +77,10 @@ class ClassPredictor(Predictor):
             certain[own] = self._margins(winner, scores[:, own], radii[own])[0] > 0
         return Predictions(chosen, certain=certain)
 
-    def columns(self, rows: Dataset, query: Query, notes: Notes) -> dict[str, Any]:
+    def columns(self, rows: Dataset, query: Query) -> dict[str, Any]:
         query.allow(because="it is a classifier, and makes no prediction intervals")
         scores = self.outputs(rows)
-        predicted = self.predict(rows, notes, scores)
+        predicted = self.predict(rows, scores)
         columns = {
             "prediction": np.array(self.classes, object)[predicted.prediction],
             "certain": predicted.certain,
@@ -213,7 +212,7 @@ class IntervalFeatures(LearningTask):
         majority = float(np.bincount(problem.labels, problem.shares).max())
         return self.loss(problem, outputs) < ENOUGH_GAIN * (1 - majority)
 
-    def finish(self, solution: Solution, notes: Notes) -> ClassPredictor:
+    def finish(self, solution: Solution) -> ClassPredictor:
         classes, loss = solution.problem.classes, ClassifierHooks.of(solution.method).margin_loss()
         tuning = solution.tuning if solution.is_auto and loss != "logistic" else None
         return ClassPredictor(

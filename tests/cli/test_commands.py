@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from intframe import IntervalPredictor, extras, load
+from intframe import IntervalPredictor, load
 from intframe.cli import main
+from intframe.contract import extras
 from support.cases import FOLDER
 from support.command import ENGEL, QUICK, refusal, run, run_json, shell
 from support.problems import fan

@@ -57,7 +57,9 @@ def test_neighbours_that_depend_on_each_other_share_a_fold(people, years):
     assert 0.85 < coverage(model, *panel(500, years, 1)) < 0.97
 
 
-@pytest.mark.parametrize("order", ["as drawn", "by the target", "by the target in two parts", "few kinds of row"])
+@pytest.mark.parametrize(
+    "order", ["as drawn", "by the target", "by the target in two parts", "few kinds of row"]
+)
 def test_independent_rows_keep_random_folds_and_the_guarantee(order):
     X, y = plane(400, 0)
     if order.startswith("by the target"):

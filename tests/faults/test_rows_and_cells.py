@@ -10,7 +10,7 @@ import pytest
 
 from intframe import InputError, IntervalPredictor, IntervalTargetRegressor
 from intframe.contract import Task
-from intframe.contract.notes import Notes
+from intframe.contract.notes import quietly
 from intframe.data.files.arguments import as_table, from_arrays
 from intframe.data.files.reading import ReadOptions, read_batches
 from intframe.data.schema import prepare
@@ -31,7 +31,7 @@ def text(frame):
 
 def from_frame(frame):
     task = Task.PREDICTION_INTERVALS
-    return prepare(*from_arrays(frame.drop(columns="y"), frame["y"], task), task, Notes())
+    return quietly(prepare, *from_arrays(frame.drop(columns="y"), frame["y"], task), task)
 
 
 def total(frame, **labels):
@@ -111,7 +111,7 @@ def test_a_code_in_new_rows_is_refused_unless_the_model_knows_it():
     with refused("'a' has -999 in line 3.*--na -999"):
         encoded(schema, "a,b\n1,1\n-999,1\n")
     with refused("'y' has -999 in line 2"):
-        schema.labelled(table_from(text(NORMAL.assign(y=[-999, *NORMAL["y"][1:]]))), Notes())
+        quietly(schema.labelled, table_from(text(NORMAL.assign(y=[-999, *NORMAL["y"][1:]]))))
     assert encoded(prepared(text(NORMAL), not_na=(-999,))[0], "a,b\n-999,1\n")[0].features[0, 0] == -999
 
 

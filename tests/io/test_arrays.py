@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 from intframe.contract import InputError, Task
-from intframe.contract.notes import Notes
+from intframe.contract.notes import quietly
 from intframe.data.encoding import column_ranges
 from intframe.data.files.arguments import as_table, from_arrays
 from intframe.data.schema import prepare
@@ -21,7 +21,7 @@ Y = np.arange(30.0)
 
 
 def fitted(X, y=Y, task=Task.PREDICTION_INTERVALS, **more):
-    return prepare(*from_arrays(X, y, task, **more), task, Notes())
+    return quietly(prepare, *from_arrays(X, y, task, **more), task)
 
 
 def test_an_array_of_floats_is_not_copied():
@@ -35,7 +35,7 @@ def test_arrays_do_not_load_pandas():
     script = (
         "import sys; import intframe.data.schema as s, intframe.data.files.arguments as t;"
         "task = s.Task.INTERVAL_TARGETS;"
-        "s.prepare(*t.from_arrays([[1.0], [2.0]], [1, 2], task), task, s.Notes());"
+        "s.prepare(*t.from_arrays([[1.0], [2.0]], [1, 2], task), task);"
         "sys.exit('pandas' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
@@ -119,13 +119,13 @@ def test_named_columns_match_in_any_order_and_unnamed_ones_by_position():
     schema, _ = fitted(frame)
     for new in (frame[["z", "x", "y"]], X, pd.DataFrame(X), X.tolist()):
         table, roles = from_arrays(new, Y, schema.task)
-        rows = schema.labelled(table, Notes(), roles)
+        rows = quietly(schema.labelled, table, roles)
         assert (rows.features.tolist(), rows.lower.tolist()) == (X.tolist(), Y.tolist())
     with pytest.raises(InputError, match="X has 2 features, but intframe is expecting 3 features as input"):
         encoded(schema, as_table(X[:, :2]))
     table, roles = from_arrays(frame[["x", "z"]], Y, schema.task)
     with pytest.raises(InputError, match="needs the column 'y'"):
-        schema.labelled(table, Notes(), roles)
+        quietly(schema.labelled, table, roles)
 
 
 @pytest.mark.parametrize("trained", [[0, 1, 2], [2, 0, 1], [1, 0]])
@@ -156,7 +156,7 @@ def test_a_missing_box_in_an_array_holds_every_training_box():
 def test_a_model_from_python_reads_a_file_by_the_names_of_its_series():
     target = pd.DataFrame({"least": [1, 2], "most": [3, np.inf]}, index=[9, 8])
     schema, _ = fitted(pd.DataFrame({"a": [1, 2]}), target, Task.INTERVAL_TARGETS)
-    rows = schema.labelled(table_from("most,a,least\n5,1,4\n"), Notes())
+    rows = quietly(schema.labelled, table_from("most,a,least\n5,1,4\n"))
     assert (rows.lower.tolist(), rows.upper.tolist()) == ([4], [5])
 
 

@@ -8,21 +8,20 @@ import tracemalloc
 import pytest
 
 from intframe.contract import limits
-from intframe.contract.notes import Notes
 from intframe.data.files import layout, reading
 from intframe.data.files.reading import ReadOptions, read_batches
-from support.tables import prepared
+from support.tables import new_notes, prepared
 
 PREPARE = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))  # As `ulimit -v` does.
 from intframe.contract import InputError, Task
-from intframe.contract.notes import Notes
+from support.tables import new_notes
 from intframe.data.files.reading import read_table
 from intframe.data.files.roles import Roles
 from intframe.data.schema import prepare
 try:
-    prepare(read_table(sys.argv[1]), Roles(target="y"), Task.PREDICTION_INTERVALS, Notes())
+    prepare(read_table(sys.argv[1]), Roles(target="y"), Task.PREDICTION_INTERVALS)
 except InputError as error:
     print(error)
 """
@@ -52,12 +51,12 @@ def test_four_times_the_rows_take_about_the_same_memory_in_batches(tmp_path, mon
     schema, _, _ = prepared("x,town,y\n0,a,1\n50000,b,2\n")
 
     def peak(count):
-        path, notes = tmp_path / "new.csv", Notes()
+        path, _notes = tmp_path / "new.csv", new_notes()
         path.write_text("x,town\n" + "".join(f"{row}.5,{'ab'[row % 2]}\n" for row in range(count)))
         tracemalloc.start()
         try:
             batches = read_batches(path, ReadOptions(), schema.expansion)
-            assert sum(len(schema.encode(table, notes)) for table in batches) == count
+            assert sum(len(schema.encode(table)) for table in batches) == count
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 
 from intframe.contract import InputError
-from intframe.contract.notes import Notes
+from intframe.contract.notes import quietly
 from intframe.data.files import layout, reading
 from intframe.data.files.reading import ReadOptions, read_batches, read_table
-from support.tables import by_name, encoded, prepared, refused, table_from
+from support.tables import by_name, encoded, new_notes, prepared, refused, table_from
 
 CLEAN = "net size,town,y\n1250.5,Zürich,3\n-0.25,None,4.5\n7,Zürich,6\n"
 FEATURES = {"net size": [1250.5, -0.25, 7], "town=None": [0, 1, 0], "town=Zürich": [1, 0, 1]}
@@ -165,8 +165,8 @@ def test_every_row_with_separators_or_quotes_is_predicted_in_any_batch(rows, tmp
     monkeypatch.setattr(reading, "_BATCH_CELLS", 4)
     schema, _, _ = prepared("a,b,y\n1,2,1\n3,1,2\n")
     (tmp_path / "new").write_text("a,b\n" + "1,2\n,\n" * rows + '""\n\n  \n')
-    notes, batches = Notes(), read_batches(tmp_path / "new", ReadOptions(), schema.expansion)
-    assert sum(len(schema.encode(table, notes)) for table in batches) == 2 * rows + 1
+    notes, batches = new_notes(), read_batches(tmp_path / "new", ReadOptions(), schema.expansion)
+    assert sum(len(schema.encode(table)) for table in batches) == 2 * rows + 1
     assert f"Column 'a' has missing values, filled in ({rows + 1} rows)." in list(notes)
 
 
@@ -203,7 +203,7 @@ def test_excel_cells_keep_their_types_beside_text():
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr("intframe.extras.find_spec", lambda _: None)
+    monkeypatch.setattr("intframe.contract.extras.find_spec", lambda _: None)
     for way in ("Excel", "Parquet"):
         with refused(f"'{way.lower()}' extra"):
             table_from(SAVED[way])
@@ -219,8 +219,8 @@ def test_batches_read_alike_and_their_warnings_add_up(form, tmp_path, monkeypatc
     text = frame.to_csv(sep=";", index=False).encode()
     path = tmp_path / "new"
     path.write_bytes({"text": text, "gzip": gzip.compress(text, 1), "parquet": parquet(frame)}[form])
-    notes = Notes()
-    batches = [schema.encode(table, notes) for table in read_batches(path, ReadOptions(), schema.expansion)]
+    notes = new_notes()
+    batches = [schema.encode(table) for table in read_batches(path, ReadOptions(), schema.expansion)]
     assert len(batches) == 3
     assert np.concatenate([rows.features[:, 0] for rows in batches]).tolist() == [0.5] + [1234] * (count - 1)
     assert len(np.unique(np.concatenate([rows.places for rows in batches]))) == count
@@ -234,4 +234,4 @@ def test_a_file_without_rows_is_one_empty_batch(content, tmp_path):
     schema, _, _ = prepared(CLEAN)
     (tmp_path / "new").write_bytes(content)
     (table,) = read_batches(tmp_path / "new", ReadOptions(), schema.expansion)
-    assert schema.encode(table, Notes()).features.shape == (0, 3)
+    assert quietly(schema.encode, table).features.shape == (0, 3)

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 from intframe.contract import InputError, Task
-from intframe.contract.notes import Notes
+from intframe.contract.notes import quietly
 from intframe.data.censoring import as_intervals, has_interval_target
 from intframe.data.files.arguments import from_arrays
 from intframe.data.files.roles import Roles
 from intframe.data.schema import prepare
-from support.tables import one_column, prepared, refused, table_from
+from support.tables import new_notes, one_column, prepared, refused, table_from
 
 INF = np.inf
 CELLS = {
@@ -55,9 +55,9 @@ def targets(text, **roles):
 
 
 def fitted(y, X=None, **roles):
-    X, notes = np.arange(len(y))[:, None] if X is None else X, Notes()
+    X, notes = np.arange(len(y))[:, None] if X is None else X, new_notes()
     table, named = from_arrays(X, y, Task.INTERVAL_TARGETS)
-    return *prepare(table, replace(named, **roles), Task.INTERVAL_TARGETS, notes), " ".join(notes)
+    return *prepare(table, replace(named, **roles), Task.INTERVAL_TARGETS), " ".join(notes)
 
 
 @pytest.mark.parametrize("interval", CELLS)
@@ -122,8 +122,8 @@ def test_a_flag_marks_a_limit_and_is_no_feature(flags):
     text = "x,f,y\n1,{},0.5\n2,{},3\n".format(*flags.split(","))
     schema, rows, _ = prepared(text, Task.INTERVAL_TARGETS, censored="F")
     assert (ends(rows), rows.names) == ([(-INF, 0.5), (3, 3)], ("x",))
-    assert ends(schema.labelled(table_from(text), Notes())) == ends(rows)
-    assert len(schema.encode(table_from("x\n1\n"), Notes())) == 1
+    assert ends(quietly(schema.labelled, table_from(text))) == ends(rows)
+    assert len(quietly(schema.encode, table_from("x\n1\n"))) == 1
 
 
 def test_signs_give_their_own_side():
@@ -170,7 +170,7 @@ def test_an_event_is_never_an_end(y, warns):
     schema, rows, notes = fitted(y)
     assert (ends(rows), schema.offered, "[t, inf)" in notes) == (SURVIVAL, ("x1",), warns)
     table, roles = from_arrays([[0], [1]], y[1:3], Task.INTERVAL_TARGETS)
-    assert ends(schema.labelled(table, Notes(), roles)) == SURVIVAL[1:3]
+    assert ends(quietly(schema.labelled, table, roles)) == SURVIVAL[1:3]
 
 
 def test_an_event_named_as_an_end_of_a_file_is_refused():
@@ -206,8 +206,8 @@ def test_one_sample_needs_no_features():
     for X in (None, np.empty((2, 0)), pd.DataFrame(index=[0, 1])):
         table, roles = from_arrays(X, ["<1", 2], Task.INTERVAL_TARGETS)
         roles = replace(roles, intercept_only=True)
-        schema, rows = prepare(table, roles, Task.INTERVAL_TARGETS, Notes())
-        assert rows.features.shape == schema.labelled(table, Notes(), roles).features.shape == (2, 0)
+        schema, rows = quietly(prepare, table, roles, Task.INTERVAL_TARGETS)
+        assert rows.features.shape == quietly(schema.labelled, table, roles).features.shape == (2, 0)
     with refused("--intercept-only"):
         targets("y\n<1\n2\n")
 
@@ -232,5 +232,5 @@ def test_random_brackets_read_back_as_written():
 def test_rows_to_impute_all_keep_their_place():
     table = table_from("x,y\n1,<1\n2,\n3,4\n")
     schema, _, _ = prepared(table, Task.INTERVAL_TARGETS)
-    rows = schema.with_targets(schema.encode(table, Notes()), table, Notes())
+    rows = quietly(schema.with_targets, quietly(schema.encode, table), table)
     assert ends(rows) == [(-INF, 1), (-INF, INF), (4, 4)]

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from intframe.contract import Task, limits
-from intframe.contract.notes import Notes
+from intframe.contract.notes import quietly
 from intframe.data.files.arguments import as_table
 from intframe.data.schema import Schema
-from support.tables import by_name, encoded, one_column, prepared, refused, table_from
+from support.tables import by_name, encoded, new_notes, one_column, prepared, refused, table_from
 
 STONES = "carat,cut,y\n0.5,Ideal,10\n1,Fair,20\n,Ideal,30\n2,Ideal,\n3,Ideal,50\n"
 ENDS = {"lower": "lo", "upper": "hi", "task": Task.INTERVAL_TARGETS}
@@ -26,7 +26,7 @@ def test_rows_without_a_target_are_left_out_and_gaps_are_filled_with_counts():
 
 def test_gaps_can_drop_the_row_or_be_an_error_but_a_prediction_keeps_every_row():
     schema, rows, notes = prepared(STONES, missing="drop")
-    assert rows.places.tolist() == schema.labelled(table_from(STONES), Notes()).places.tolist() == [2, 3, 6]
+    assert rows.places.tolist() == quietly(schema.labelled, table_from(STONES)).places.tolist() == [2, 3, 6]
     assert "lack 'carat' were left out (1 row)" in notes
     assert len(encoded(schema, STONES)[0]) == 5
     with refused("'carat' is missing in line 4"):
@@ -86,7 +86,7 @@ def test_weights_and_groups_are_not_features_and_new_rows_need_neither():
         "x,w,g,s,y\n1,2,q,1.0,1\n2,1,p,2,2\n3,1,q,,3\n", weight="W", group="g", calibrate_by="s"
     )
     assert (rows.names, rows.groups.tolist(), rows.strata.tolist()) == (("x", "s"), [1, 0, 1], ["1", "2", ""])
-    later = schema.labelled(table_from("x,s,y\n1,1,5\n"), Notes())
+    later = quietly(schema.labelled, table_from("x,s,y\n1,1,5\n"))
     assert (later.weights.tolist(), len(later.groups), later.strata.tolist()) == ([1], 0, ["1"])
 
 
@@ -143,7 +143,7 @@ def test_open_ends_are_written_as_infinity_or_left_blank_on_request():
     assert rows.lower.tolist() == [-np.inf, 0, 2, 3, -np.inf]
     assert rows.upper.tolist() == [-2, np.inf, np.inf, np.inf, 1]
     assert "left out (1 row)" in notes
-    assert schema.labelled(table_from(text), Notes()).upper.tolist() == rows.upper.tolist()
+    assert quietly(schema.labelled, table_from(text)).upper.tolist() == rows.upper.tolist()
 
 
 def test_pairs_are_boxes_only_for_the_classifier():
@@ -171,7 +171,7 @@ def test_what_a_classifier_lacks_spans_the_training_range():
     text = "a_min,a_max,b,c,y\n0,2,5,u,yes\n1,3,6,u,no\n2,10,9,u,no\n1,3,6,v,no\n"
     schema, _, _ = prepared(text, Task.INTERVAL_FEATURES)
     new = table_from("a_min,a_max,b,c,y\n,,,,no\n1,2,7,v,no\n")
-    for rows in (encoded(schema, new)[0], schema.labelled(new, Notes())):
+    for rows in (encoded(schema, new)[0], quietly(schema.labelled, new)):
         assert rows.features.tolist() == [[2.75, 6.5, 0.75, 0.25], [1.5, 7, 0, 1]]
         assert rows.radii.tolist() == [[7.25, 2.5, 0.75, 0.75], [0.5, 0, 0, 0]]
 
@@ -195,7 +195,8 @@ def test_dates_against_the_trained_order_need_the_flag():
 
 def test_labels_match_by_value_and_unseen_ones_are_counted():
     schema, _, _ = prepared("x,y\n1,10\n2,9\n3,NA\n", Task.INTERVAL_FEATURES)
-    rows = schema.labelled(table_from("x,y\n1,9.0\n1,10\n1,11\n1,\n"), notes := Notes())
+    notes = new_notes()
+    rows = schema.labelled(table_from("x,y\n1,9.0\n1,10\n1,11\n1,\n"))
     assert (schema.class_values().tolist(), rows.labels.tolist()) == ([9, 10], [0, 1, -1])
     assert "not seen, such as '11' (1 row)" in " ".join(notes)
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from intframe.contract import InputError, Task
-from intframe.contract.notes import Notes
+from intframe.contract.notes import quietly
 from intframe.data.files.arguments import as_table
 from intframe.data.files.roles import Roles
 from intframe.data.schema import prepare
@@ -21,7 +21,7 @@ FRAME = pd.DataFrame(
 
 
 def prepared(frame=FRAME, **roles):
-    return prepare(as_table(frame), Roles(target="y", **roles), Task.PREDICTION_INTERVALS, Notes())
+    return quietly(prepare, as_table(frame), Roles(target="y", **roles), Task.PREDICTION_INTERVALS)
 
 
 def test_the_time_orders_the_rows_and_is_a_feature_only_if_named():
@@ -33,11 +33,11 @@ def test_the_time_orders_the_rows_and_is_a_feature_only_if_named():
 
 def test_labelled_rows_need_the_time_and_rows_to_predict_do_not():
     schema, _ = prepared(time="day")
-    assert schema.labelled(as_table(FRAME[1:]), Notes()).times.tolist() == [1, 31]
+    assert quietly(schema.labelled, as_table(FRAME[1:])).times.tolist() == [1, 31]
     timeless = as_table(FRAME.drop(columns="day"))
-    assert len(schema.encode(timeless, Notes()).times) == 0
+    assert len(quietly(schema.encode, timeless).times) == 0
     with pytest.raises(InputError, match="no column 'day'"):
-        schema.labelled(timeless, Notes())
+        quietly(schema.labelled, timeless)
 
 
 def test_the_users_predictions_are_always_a_feature():
@@ -55,4 +55,4 @@ def test_a_gap_is_refused(role):
 def test_side_columns_come_with_the_training_rows_under_the_names_given():
     schema, rows = prepared(side_columns=("KIND", "day"), ignore=("own",))
     assert (rows.names, rows.take(slice(1, 3)).columns["KIND"].tolist()) == ((), ["v", "u"])
-    assert len(schema.labelled(as_table(FRAME[["y"]]), Notes())) == 3
+    assert len(quietly(schema.labelled, as_table(FRAME[["y"]]))) == 3

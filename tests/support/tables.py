@@ -9,7 +9,7 @@ import pytest
 
 from intframe.contract import InputError, Task
 from intframe.contract.errors import with_flags
-from intframe.contract.notes import Notes
+from intframe.contract.notes import COLLECTOR, Notes
 from intframe.data.files.reading import ReadOptions, read_table
 from intframe.data.files.roles import Roles
 from intframe.data.schema import prepare
@@ -26,17 +26,15 @@ def table_from(content, **options):
 def prepared(table, task=Task.PREDICTION_INTERVALS, **roles):
     """The schema, rows and joined warnings of a table or a file's text. The target is `y` by default."""
     table = table_from(table) if isinstance(table, str | bytes) else table
-    notes = Notes()
-    schema, rows = prepare(
-        table, Roles(**(roles if "lower" in roles else {"target": "y"} | roles)), task, notes
-    )
+    notes = new_notes()
+    schema, rows = prepare(table, Roles(**(roles if "lower" in roles else {"target": "y"} | roles)), task)
     return schema, rows, with_flags(" ".join(notes))
 
 
 def encoded(schema, table):
     """The rows and joined warnings of new data."""
-    notes = Notes()
-    rows = schema.encode(table_from(table) if isinstance(table, str) else table, notes)
+    notes = new_notes()
+    rows = schema.encode(table_from(table) if isinstance(table, str) else table)
     return rows, with_flags(" ".join(notes))
 
 
@@ -57,3 +55,9 @@ def by_name(rows):
 def one_column(*cells, sep=","):
     """A file whose column `x` holds these cells, beside a target."""
     return f"x{sep}y\n" + "".join(f'"{cell}"{sep}{row}\n' for row, cell in enumerate(cells))
+
+
+def new_notes():
+    """Start to collect warnings afresh."""
+    COLLECTOR.set(notes := Notes())
+    return notes

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from intframe.api.export import pyomo_model
 from intframe.contract import Array, Dataset, InputError, Result, Task
-from intframe.contract.notes import Notes
+from intframe.contract.notes import issuing_warnings, quietly
 from intframe.data.files.arguments import as_table, from_arrays
 from intframe.data.files.arrays import is_frame
 from intframe.data.schema import Schema, prepare
@@ -44,6 +44,7 @@ class IntervalEstimator(BaseEstimator):
 
         def __init__(self, method: Any = ..., **settings: Any) -> None: ...
 
+    @issuing_warnings()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model.
 
@@ -65,12 +66,11 @@ class IntervalEstimator(BaseEstimator):
         if not is_frame(y) and getattr(y, "shape", ())[1:] == (1,):
             text = "A column-vector y was passed when a 1d array was expected. It is read as one."
             warnings.warn(text, DataConversionWarning, stacklevel=2)
-        notes = Notes()
-        schema, rows, recipe = self._prepared(X, y, sample_weight, groups, notes)
-        self.model_ = pipeline.fit(schema, rows, recipe, notes, user_model=UserModel.of(recipe, X))[0]
-        notes.warn()
+        schema, rows, recipe = self._prepared(X, y, sample_weight, groups)
+        self.model_ = pipeline.fit(schema, rows, recipe, user_model=UserModel.of(recipe, X))[0]
         return self
 
+    @issuing_warnings()
     def to_pyomo(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> ConcreteModel:
         """Return the Pyomo model that `fit` would solve, to inspect, extend or solve yourself.
 
@@ -85,11 +85,8 @@ class IntervalEstimator(BaseEstimator):
             Its objective is in the target's units, and its variables are on scaled data. Read an answer from
             ``intercept_in_data_units[output]`` and ``slope_in_data_units[output, feature]``.
         """
-        notes = Notes()
-        schema, rows, recipe = self._prepared(X, y, sample_weight, groups, notes, one_model=True)
-        model = pyomo_model(schema, rows, recipe, notes, user_model=UserModel.of(recipe, X))
-        notes.warn()
-        return model
+        schema, rows, recipe = self._prepared(X, y, sample_weight, groups, one_model=True)
+        return pyomo_model(schema, rows, recipe, user_model=UserModel.of(recipe, X))
 
     def save(self, path: str | Path) -> None:
         """Write the model as JSON, for `intframe.load` and the command line.
@@ -172,14 +169,14 @@ class IntervalEstimator(BaseEstimator):
         return self.model_
 
     def _prepared(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, notes: Notes, one_model: bool = False
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, one_model: bool = False
     ) -> tuple[Schema, Dataset, Recipe]:
         recipe = self._recipe(one_model)
         table, roles = from_arrays(self._readable(X), y, self.task, sample_weight, groups)
         roles = recipe.roles(roles)
         if recipe.settings.estimator is not None:
-            roles = roles_for_widths(table, roles, notes)
-        schema, rows = prepare(table, roles, self.task, notes)
+            roles = roles_for_widths(table, roles)
+        schema, rows = prepare(table, roles, self.task)
         return schema, rows, with_user_folds(recipe, X, y, groups)
 
     def _recipe(self, one_model: bool = False) -> Recipe:
@@ -197,27 +194,25 @@ class IntervalEstimator(BaseEstimator):
         """`X`, without what only the user's own estimator can read."""
         return X if X is None or getattr(self, "estimator", None) is None else table_for_widths(X)
 
-    def _encoded(self, X: Any, notes: Notes) -> Dataset:
-        return self._model.encode(as_table(self._readable(X)), notes, X)
+    def _encoded(self, X: Any) -> Dataset:
+        return self._model.encode(as_table(self._readable(X)), X)
 
+    @issuing_warnings(depth=2)
     def _columns(self, X: Any, **query: Any) -> dict[str, Any]:
-        notes = Notes()
-        columns = self._model.predictor.columns(self._encoded(X, notes), Query(**query), notes)
-        notes.warn(depth=2)
-        return columns
+        return self._model.predictor.columns(self._encoded(X), Query(**query))
 
-    def _labelled(self, X: Any, y: Any, sample_weight: Any, notes: Notes, groups: Any = None) -> Dataset:
+    def _labelled(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Dataset:
         table, roles = from_arrays(self._readable(X), y, self.task, sample_weight, groups)
-        return self._model.labelled(table, notes, roles, X)
+        return self._model.labelled(table, roles, X)
 
+    @issuing_warnings(depth=2)
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Metrics]:
         """The rows as metrics see them, and their metrics. Rows that cannot be scored get a warning."""
-        predictor, notes = self._model.predictor, Notes()
-        rows = self._labelled(X, y, sample_weight, notes)
+        predictor = self._model.predictor
+        rows = self._labelled(X, y, sample_weight)
         known = metrics_of(Registry.installed(only=["metrics"]), self._model.task)
         metrics = [each for each in known if each.in_training]
-        found = predictor.measure(rows, predictor.predict(rows, Notes()), metrics, notes)
-        notes.warn(depth=2)
+        found = predictor.measure(rows, quietly(predictor.predict, rows), metrics)
         return predictor.measured(rows), found
 
 

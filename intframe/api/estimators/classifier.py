@@ -9,7 +9,7 @@ from sklearn.utils.metaestimators import available_if
 from intframe.api.estimators.base import IntervalEstimator
 from intframe.api.estimators.keywords import with_settings
 from intframe.contract import Array, ClassifierHooks, Dataset, Mask, Task
-from intframe.contract.notes import Notes
+from intframe.contract.notes import issuing_warnings
 from intframe.contract.pbox import ClassPBox
 from intframe.tasks.boxes import ClassPredictor, winners
 
@@ -157,6 +157,7 @@ class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
         rows, scores = self._rows_and_scores(X)
         return self._predictor.probabilities(rows, scores)[:, ::2].transpose(2, 0, 1)
 
+    @issuing_warnings()
     def pbox(self, X: Any, y: Any, sample_weight: Any = None) -> dict[Any, ClassPBox]:
         """Return the p-box of each class's scores, with its lower and upper risk.
 
@@ -178,9 +179,7 @@ class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
         >>> box.lower_risk("indicator"), box.upper_risk("indicator")
         (0.0, 0.5)
         """
-        notes = Notes()
-        rows = self._labelled(X, y, sample_weight, notes)
-        notes.warn()
+        rows = self._labelled(X, y, sample_weight)
         labels = self.classes_.tolist()
         return {labels[own]: box for own, box in self._predictor.class_pboxes(rows).items()}
 
@@ -188,8 +187,7 @@ class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
     def _predictor(self) -> ClassPredictor:
         return cast(ClassPredictor, self._model.predictor)
 
+    @issuing_warnings(depth=2)
     def _rows_and_scores(self, X: Any) -> tuple[Dataset, Array]:
-        notes = Notes()
-        rows = self._encoded(X, notes)
-        notes.warn(depth=2)
+        rows = self._encoded(X)
         return rows, self._predictor.outputs(rows)

@@ -12,7 +12,7 @@ from intframe.api.estimators.distribution import DistributionEstimator
 from intframe.api.estimators.keywords import with_settings
 from intframe.api.recalibration import recalibrate, update
 from intframe.contract import Task
-from intframe.contract.notes import Notes
+from intframe.contract.notes import issuing_warnings
 from intframe.registry import Registry
 from intframe.tasks.intervals.calibration import Calibration
 
@@ -73,6 +73,7 @@ class IntervalPredictor(RegressorMixin, DistributionEstimator):
         calibration: Calibration | None = vars(self._model.predictor)["calibration"]
         return calibration
 
+    @issuing_warnings()
     def update(self, X: Any, y: Any, *, batch_id: str | int | None = None) -> Self:
         """Feed further outcomes to a model with ``calibration="online"``.
 
@@ -88,9 +89,7 @@ class IntervalPredictor(RegressorMixin, DistributionEstimator):
         -------
         self
         """
-        notes = Notes()
-        self.model_ = update(self._model, self._labelled(X, y, None, notes), notes, batch_id)
-        notes.warn()
+        self.model_ = update(self._model, self._labelled(X, y, None), batch_id)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -122,13 +121,13 @@ class Calibrate:
 
     _predictor: IntervalPredictor
 
+    @issuing_warnings()
     def __call__(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, coverage: Any = None
     ) -> IntervalPredictor:
-        predictor, notes = self._predictor, Notes()
-        rows = predictor._labelled(X, y, sample_weight, notes, groups)
-        predictor.model_ = recalibrate(predictor.model_, rows, coverage, Registry.installed(), notes)
-        notes.warn()
+        predictor = self._predictor
+        rows = predictor._labelled(X, y, sample_weight, groups)
+        predictor.model_ = recalibrate(predictor.model_, rows, coverage, Registry.installed())
         return predictor
 
     def __bool__(self) -> bool:

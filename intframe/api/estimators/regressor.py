@@ -12,7 +12,7 @@ from intframe.api.estimators.distribution import DistributionEstimator
 from intframe.api.estimators.keywords import with_settings
 from intframe.api.inference import bootstrap, estimates_frame, summarise
 from intframe.contract import Array, ErrorModel, InputError, Loss, PBox, Task, setting
-from intframe.contract.notes import Notes
+from intframe.contract.notes import issuing_warnings
 from intframe.data.files.arguments import from_arrays
 from intframe.fit.linear import Query
 from intframe.settings import DEFAULT_COVERAGE
@@ -50,6 +50,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
         """The fitted distribution and log sigma, in the units of `coef_`; None without a likelihood."""
         return self._predictor.error_model
 
+    @issuing_warnings()
     def summary(self, *, level: float = 0.95) -> pd.DataFrame:
         """Return the estimates with their standard errors, tests and confidence limits.
 
@@ -80,11 +81,10 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
         >>> model.summary()["std_error"].round(2).tolist()
         [0.85, 0.36, 0.45]
         """
-        notes = Notes()
-        report = summarise(self._model, level, notes)
-        notes.warn()
+        report = summarise(self._model, level)
         return estimates_frame(report)
 
+    @issuing_warnings()
     def bootstrap(
         self,
         X: Any,
@@ -114,8 +114,8 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
         from rich.console import Console
         from rich.progress import Progress
 
-        notes, console = Notes(), Console(stderr=True)
-        _, rows, recipe = self._prepared(X, y, sample_weight, groups, notes)
+        console = Console(stderr=True)
+        _, rows, recipe = self._prepared(X, y, sample_weight, groups)
         shown = progress and (console.is_terminal or console.is_jupyter)
         with Progress(console=console, transient=True, disable=not shown) as bar:
             task = bar.add_task("bootstrap")
@@ -124,11 +124,9 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
                 rows,
                 recipe,
                 replicates,
-                notes,
                 lambda done, total: bar.update(task, completed=done, total=total),
             )
-        report = summarise(self._model, level, notes, found)
-        notes.warn()
+        report = summarise(self._model, level, found)
         return estimates_frame(report)
 
     def predict_interval(self, X: Any, coverage: Any = None, **query: Any) -> Any:
@@ -178,6 +176,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
         columns = self._columns(X)
         return shaped_like(X, {name: columns[name] for name in ("lower", "upper")})
 
+    @issuing_warnings()
     def impute(self, X: Any, y: Any) -> Array:
         """Return the expected value of each target, given its features and its own interval.
 
@@ -191,17 +190,17 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
         ndarray of shape (n,)
             An exact value is kept, and a missing one gets the mean given its features.
         """
-        notes, (table, roles) = Notes(), from_arrays(X, y, self.task, None, None)
-        encoded = self._encoded(np.empty((len(table), 0)) if X is None else X, notes)
-        rows = self._model.schema.with_targets(encoded, table, notes, roles)
-        imputed: Array = self._predictor.columns(rows, Query(impute=True), notes)["imputed"]
-        notes.warn()
+        (table, roles) = from_arrays(X, y, self.task, None, None)
+        encoded = self._encoded(np.empty((len(table), 0)) if X is None else X)
+        rows = self._model.schema.with_targets(encoded, table, roles)
+        imputed: Array = self._predictor.columns(rows, Query(impute=True))["imputed"]
         return imputed
 
     @property
     def _predictor(self) -> PointPredictor:
         return cast(PointPredictor, self._model.predictor)
 
+    @issuing_warnings()
     def pbox(self, X: Any, y: Any, sample_weight: Any = None) -> PBox:
         """Return the p-box of the residuals ``y - prediction``.
 
@@ -214,9 +213,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
         -------
         PBox
         """
-        notes = Notes()
-        rows = self._labelled(X, y, sample_weight, notes)
-        notes.warn()
+        rows = self._labelled(X, y, sample_weight)
         return self._predictor.residual_pbox(rows)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

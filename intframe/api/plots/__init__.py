@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from intframe.contract import Array, InputError
+from intframe.contract.extras import require_extra
 from intframe.data.files.writing import atomic
-from intframe.extras import require_extra
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
 MOST_POINTS = 1_500

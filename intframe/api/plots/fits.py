@@ -9,7 +9,7 @@ import numpy as np
 from intframe.api.plots import BLUE, GREY, MOST_POINTS, ORANGE, close_ends, label, legend, picture
 from intframe.api.plots.turnbull import turnbull
 from intframe.contract import Array, Dataset, Distribution, Loss, Mask, PBox, Predictions, TracePoint, sample
-from intframe.contract.notes import Notes
+from intframe.contract.notes import quietly
 from intframe.contract.pbox import CdfBounds, ClassPBox
 from intframe.fit.model import Model
 from intframe.tasks.boxes import ClassPredictor
@@ -22,7 +22,7 @@ _MOST_CLASSES, _MOST_RESIDUALS = 10, 20_000
 def plot_fit(model: Model, rows: Dataset, path: Path) -> None:
     """Draw a sample of the rows with their predictions, beside the progress of any search."""
     predictor = model.predictor
-    predicted = predictor.predict(rows, Notes())
+    predicted = quietly(predictor.predict, rows)
     rows, trace = predictor.measured(rows), model.result.trace
     if isinstance(predictor, ClassPredictor):
         metric, right = "accuracy", predicted.prediction == rows.labels

@@ -18,6 +18,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from intframe.contract import InputError, setting
+from intframe.contract.extras import require_extra
 from intframe.contract.limits import MAX_CELLS, MAX_LINE, MAX_LINE_CELLS, MAX_SHEET_CELLS
 from intframe.data.files.arrays import as_cells
 from intframe.data.files.column import listed
@@ -32,7 +33,6 @@ from intframe.data.files.layout import (
 )
 from intframe.data.files.notation import is_number, readings
 from intframe.data.files.table import Table
-from intframe.extras import require_extra
 
 __all__ = ["ReadOptions", "read_batches", "read_table"]
 

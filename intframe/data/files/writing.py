@@ -23,10 +23,10 @@ import msgspec
 import numpy as np
 
 from intframe.contract import InputError
-from intframe.contract.notes import Notes
+from intframe.contract.extras import require_extra
+from intframe.contract.notes import note
 from intframe.data.files.column import spell
 from intframe.data.files.notation import is_number
-from intframe.extras import require_extra
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -254,9 +254,7 @@ def reported(path: str | Path) -> Iterator[None]:
         ) from error
 
 
-def beside(
-    kept: Mapping[str, Any], own: Mapping[str, Any], taken: Sequence[str], notes: Notes
-) -> pd.DataFrame:
+def beside(kept: Mapping[str, Any], own: Mapping[str, Any], taken: Sequence[str]) -> pd.DataFrame:
     """Columns of the input, then our `own`. One named like ours gets a name that is not `taken`."""
     import pandas as pd
 
@@ -266,7 +264,7 @@ def beside(
         while name in own or (name != column and name in taken):
             name += "_input"
         if name != column:
-            notes.add(f"The kept column {column!r} is written as {name!r}, since a prediction has its name.")
+            note(f"The kept column {column!r} is written as {name!r}, since a prediction has its name.")
         renamed[name] = values
     return pd.DataFrame({**renamed, **own})
 

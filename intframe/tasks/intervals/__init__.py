@@ -19,7 +19,6 @@ from intframe.contract import (
     constant_interval,
     setting,
 )
-from intframe.contract.notes import Notes
 from intframe.contract.result import centre_and_width
 from intframe.fit.linear import HeldOutPredictions
 from intframe.fit.target import TargetScale
@@ -117,5 +116,5 @@ class PredictionIntervals(LearningTask):
         spent = problem.mean(clip_widths(outputs[1]))
         return spent == 0 or spent < ENOUGH_GAIN * constant_width
 
-    def finish(self, solution: Solution, notes: Notes) -> BandPredictor:
-        return finished(solution, notes)
+    def finish(self, solution: Solution) -> BandPredictor:
+        return finished(solution)

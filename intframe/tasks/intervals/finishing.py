@@ -20,7 +20,7 @@ from intframe.contract import (
     sample,
     setting,
 )
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note, quietly
 from intframe.contract.sampling import effective_groups, effective_rows
 from intframe.fit.constraints import needs_shift
 from intframe.fit.gaps import trials_for
@@ -40,7 +40,7 @@ _CONFIDENCE_ROWS, _ROWS_A_TERM = 6_000, 50
 _SIZED_ROWS = 2_500
 
 
-def finished(solution: Solution, notes: Notes) -> BandPredictor:
+def finished(solution: Solution) -> BandPredictor:
     """The predictor of a solved fit."""
     linear, settings, rows = solution.linear, solution.settings, solution.rows
     outputs = linear.on_terms(solution.terms)
@@ -76,7 +76,7 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
         estimate=Estimate.learn(solution) if estimates else None,
     )
     if settings.delay > 1 and solution.split.calibrator.holds_out != "latest":
-        notes.add(f"{setting('delay')} changes nothing in a fit without {setting('calibration', 'online')}.")
+        note(f"{setting('delay')} changes nothing in a fit without {setting('calibration', 'online')}.")
     chosen = sample(len(rows), _CONFIDENCE_ROWS)
     training = HeldOutPredictions(rows.take(chosen), outputs[:, chosen])
     predictor = replace(predictor, trials=trials_for(solution.schema, rows, predictor.outputs))
@@ -100,7 +100,6 @@ def finished(solution: Solution, notes: Notes) -> BandPredictor:
             unseen,
             solution.split.calibrator,
             solution.split.options,
-            notes,
             exchangeable,
             more,
             selected=selected,
@@ -118,7 +117,7 @@ def _spending_budget(predictor: BandPredictor, rows: Dataset, terms: Array, budg
 
     def mean_width(factor: float) -> float:
         own = stretched(factor)
-        predicted = own.intervals(rows, own.on_terms(terms)).at_level(None, Notes())
+        predicted = quietly(own.intervals(rows, own.on_terms(terms)).at_level, None)
         return float(np.average(predicted.upper - predicted.lower, weights=rows.weights))
 
     return stretched(largest_stretch(mean_width, budget))
@@ -130,7 +129,6 @@ def recalibrated(
     coverage: object,
     calibrator: type[Calibrator],
     options: Any,
-    notes: Notes,
 ) -> BandPredictor:
     """The predictor calibrated on these labelled rows, in place of any earlier calibration."""
     if rows.digest() == predictor.digest:
@@ -147,7 +145,6 @@ def recalibrated(
         HeldOutPredictions(rows, predictor.outputs(rows)),
         calibrator,
         options,
-        notes,
         rows.exchangeable,
         given=True,
     )
@@ -158,7 +155,6 @@ def calibrated(
     unseen: HeldOutPredictions,
     kind: type[Calibrator],
     options: Any,
-    notes: Notes,
     exchangeable: bool,
     more: HeldOutPredictions | None = None,
     given: bool = False,
@@ -183,7 +179,7 @@ def calibrated(
         raise InputError(
             f"The calibration {kind.name} does not take {setting('calibrate_by')}. Leave one out."
         )
-    notes.add(*calibrator.review(held, coverage))
+    note(*calibrator.review(held, coverage))
 
     goals = quantiles_for(coverage, predictor.side, predictor.tails)
     quantiles = np.array(
@@ -212,7 +208,7 @@ def calibrated(
     if predictor.clock is not None:
         latest = {"": float(rows.features[:, predictor.clock].max())}
     predictor = replace(predictor, calibration=calibration, calibrator=calibrator, latest=latest)
-    predicted = predictor.intervals(rows, unseen.outputs).at_level(coverage, Notes())
+    predicted = quietly(predictor.intervals(rows, unseen.outputs).at_level, coverage)
     width = finite(np.average(predicted.upper - predicted.lower, weights=rows.weights))
     predictor = replace(predictor, calibration=replace(calibration, mean_width=width))
     return _with_confidence(predictor, "calibration", [unseen, more] if more else [unseen])

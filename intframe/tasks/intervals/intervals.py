@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from intframe.contract import EDGE_TOLERANCE, Array, Bands, Dataset, InputError, Mask, Predictions, setting
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note, note_rows, quietly
 from intframe.fit.gaps import unlearned_gaps
 from intframe.tasks.intervals.band import Band, largest_stretch
 from intframe.tasks.intervals.calibration import CalibratedBand
@@ -44,10 +44,10 @@ class Intervals:
             return np.zeros(len(self.rows), bool)
         return np.asarray(self.rows.features[:, self.model.clock] > max(self.model.latest.values()))
 
-    def at_level(self, level: float | None, notes: Notes) -> Predictions:
+    def at_level(self, level: float | None) -> Predictions:
         """The predictions for one coverage; None is that of a model with a budget."""
         prediction = self.prediction(level)
-        lower, upper = self.written(self.edges(level), prediction, notes)
+        lower, upper = self.written(self.edges(level), prediction)
         return Predictions(prediction, lower, upper, coverage=level, side=self.model.side)
 
     def band(self) -> Band:
@@ -70,7 +70,7 @@ class Intervals:
             return band.centre - factor * band.half, band.centre + factor * band.half
 
         def mean_width(factor: float) -> float:
-            lower, upper = self.written(edges(factor), model.target.restore(band.centre), Notes())
+            lower, upper = quietly(self.written, edges(factor), model.target.restore(band.centre))
             return float(np.mean(upper - lower))
 
         return edges(largest_stretch(mean_width, budget))
@@ -92,7 +92,7 @@ class Intervals:
             return np.full_like(lower, -np.inf), upper
         return lower, np.full_like(upper, np.inf) if self.model.side == "lower" else upper
 
-    def written(self, edges: Edges, prediction: Array, notes: Notes) -> Edges:
+    def written(self, edges: Edges, prediction: Array) -> Edges:
         """The edges in the target's own units, as they are given out and as metrics count them."""
         target = self.model.target
         lower, upper = map(target.restore, edges)
@@ -100,7 +100,7 @@ class Intervals:
         if target.min is not None or target.max is not None:
             limits = f"{setting('min')} or {setting('max')}"
             cut = (lower == upper) & (edges[0] < edges[1])
-            notes.count(f"The whole interval lies beyond {limits}, so it collapsed to that limit", cut.sum())
+            note_rows(f"The whole interval lies beyond {limits}, so it collapsed to that limit", cut.sum())
         if self.model.margin and np.isfinite(target.limits).any():
             # Many targets sit exactly at a limit, so an edge within a solver's tolerance of one is put on it.
             near = 0.0 if target.log else EDGE_TOLERANCE * self.model.unit
@@ -127,7 +127,7 @@ class Intervals:
         elif not model.whole:
             return prediction
         narrowest = self.edges(min(filter(None, (*model.levels, level)), default=None))
-        return np.clip(prediction, *self.written(narrowest, prediction, Notes()))
+        return np.clip(prediction, *quietly(self.written, narrowest, prediction))
 
     def quantiles(self, levels: tuple[float, ...]) -> Array:
         """(levels, m) each taken from its own tail, so that it errs outwards."""
@@ -195,7 +195,7 @@ class Intervals:
         reach = np.maximum(np.maximum(above if model.side == "upper" else below, bands.above), model.floor)
         return Bands(upper - reach if model.side == "upper" else lower + reach, reach, reach)
 
-    def confidence(self, edges: Edges, notes: Notes) -> Array:
+    def confidence(self, edges: Edges) -> Array:
         """(m,) the estimated chances that these edges cover."""
         learned, side = self.model.confidence, self.model.side
         assert learned is not None
@@ -203,11 +203,11 @@ class Intervals:
         lower, upper = bands.score(edges[0], "lower"), bands.score(edges[1], "upper")
         stretch = lower if side == "lower" else upper if side == "upper" else (lower + upper) / 2
         short = "The bound is far from the model's own, so its confidence is too high"
-        notes.count(short, int((stretch < -1e-6).sum()) if side != "both" else 0)
+        note_rows(short, int((stretch < -1e-6).sum()) if side != "both" else 0)
         far = int(learned.beyond(bands.centre).sum())
-        notes.count("The prediction is far from all that the confidence was learned on, so distrust it", far)
+        note_rows("The prediction is far from all that the confidence was learned on, so distrust it", far)
         if learned.source == "training":
-            notes.add(
+            note(
                 "The confidence was learned on the training rows, so it may be too high. A fit with a "
                 f"{setting('coverage')} or {setting('l2', 'cv')} learns it on held-out rows."
             )

@@ -17,7 +17,7 @@ from intframe.contract import (
     by_stratum,
     setting,
 )
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note, note_rows, quietly
 from intframe.fit.gaps import widths_for_any_value
 from intframe.fit.linear import Predictor, Query, percent
 from intframe.settings import as_levels
@@ -43,8 +43,8 @@ class BandPredictor(CalibratedBand):
         """All that the model can say of these rows. Pass the `outputs` if they are known."""
         return Intervals(self, rows, self.outputs(rows) if outputs is None else outputs)
 
-    def predict(self, rows: Dataset, notes: Notes, outputs: Array | None = None) -> Predictions:
-        return self._reviewed(rows, notes, outputs).at_level(self.level, notes)
+    def predict(self, rows: Dataset, outputs: Array | None = None) -> Predictions:
+        return self._reviewed(rows, outputs).at_level(self.level)
 
     def allowing_for(self, rows: Dataset) -> Self:
         """The predictor without what it took from the training targets, if these labelled rows refute it."""
@@ -54,10 +54,8 @@ class BandPredictor(CalibratedBand):
         masses = tuple(mass for mass in self.masses if not mass.exceeded_by(rows))
         return replace(self, target=replace(target, nonnegative=nonnegative, counts=counts), masses=masses)
 
-    def columns(
-        self, rows: Dataset, query: Query, notes: Notes, outputs: Array | None = None
-    ) -> dict[str, Any]:
-        coverage, intervals = self._checked(query), self._reviewed(rows, notes, outputs)
+    def columns(self, rows: Dataset, query: Query, outputs: Array | None = None) -> dict[str, Any]:
+        coverage, intervals = self._checked(query), self._reviewed(rows, outputs)
         if query.budget is not None:
             by_suffix = {"": intervals.edges_for_budget(query.budget)}
         elif isinstance(coverage, tuple):
@@ -68,13 +66,13 @@ class BandPredictor(CalibratedBand):
         prediction = intervals.prediction(min(as_levels(coverage), default=None))
         columns = {"prediction": prediction}
         for suffix, edges in by_suffix.items():
-            columns[f"lower{suffix}"], columns[f"upper{suffix}"] = intervals.written(edges, prediction, notes)
+            columns[f"lower{suffix}"], columns[f"upper{suffix}"] = intervals.written(edges, prediction)
             if query.confidence:
-                columns[f"confidence{suffix}"] = intervals.confidence(edges, notes)
+                columns[f"confidence{suffix}"] = intervals.confidence(edges)
         if query.budget is not None and self.estimate:
             columns["prediction"] = np.clip(prediction, columns["lower"], columns["upper"])
         if query.budget is not None and self.calibration:
-            notes.add("Rescaled to a budget, the intervals no longer have their calibrated coverage.")
+            note("Rescaled to a budget, the intervals no longer have their calibrated coverage.")
         for level, values in zip(query.quantiles, intervals.quantiles(query.quantiles), strict=True):
             columns[f"q_{percent(level)}"] = values
         if query.exceeds is not None:
@@ -140,7 +138,7 @@ class BandPredictor(CalibratedBand):
         intervals = self.intervals(rows)
         found: dict[str, Any] = {}
         for level in self.levels:
-            measured = self.measure(rows, intervals.at_level(level, Notes()), metrics, Notes())
+            measured = quietly(self.measure, rows, quietly(intervals.at_level, level), metrics)
             found |= {f"{name}_{percent(level)}": value for name, value in measured.items()}
         return found
 
@@ -191,15 +189,15 @@ class BandPredictor(CalibratedBand):
             return self.coverage
         return checked_coverage(query.coverage, self.calibration is not None)
 
-    def _reviewed(self, rows: Dataset, notes: Notes, outputs: Array | None = None) -> Intervals:
+    def _reviewed(self, rows: Dataset, outputs: Array | None = None) -> Intervals:
         """The rows' intervals, with warnings about those that deserve less trust."""
         if self.anchored:
             check_anchors(rows, self.target)
         intervals = self.intervals(rows, outputs)
         if self.side == "both" and not self.calibration:
             collapsed = int((intervals.outputs[1] <= EDGE_TOLERANCE * self.floor).sum())
-            notes.count("The fitted width is 0 or less, so the interval collapsed to a point", collapsed)
-        notes.count(
+            note_rows("The fitted width is 0 or less, so the interval collapsed to a point", collapsed)
+        note_rows(
             "The date is after the last that calibration saw, so no coverage or confidence is claimed",
             int(intervals.later.sum()),
         )
@@ -208,7 +206,7 @@ class BandPredictor(CalibratedBand):
             for value, own in by_stratum(rows.strata):
                 if value not in known:
                     text = f"The value {value!r} of {setting('calibrate_by')} was not calibrated, so it"
-                    notes.count(
+                    note_rows(
                         f"{text} borrows from the other values, with no guarantee", len(rows.strata[own])
                     )
         return intervals

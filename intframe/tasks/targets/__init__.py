@@ -18,7 +18,6 @@ from intframe.contract import (
     Task,
     setting,
 )
-from intframe.contract.notes import Notes
 from intframe.fit.linear import HeldOutPredictions
 from intframe.fit.target import TargetScale
 from intframe.fit.task import LearningTask, Score, Solution, refuse_open_ends
@@ -98,8 +97,8 @@ class IntervalTargets(LearningTask):
     def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
         return beats_constant(solution, problem, outputs[0])
 
-    def finish(self, solution: Solution, notes: Notes) -> PointPredictor:
-        return finished(solution, notes)
+    def finish(self, solution: Solution) -> PointPredictor:
+        return finished(solution)
 
 
 def _with_goal(settings: Settings, method: Method) -> Settings:

@@ -14,7 +14,7 @@ from intframe.contract import (
     setting,
     target_scale,
 )
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note_rows
 from intframe.fit.target import TargetScale
 
 
@@ -88,13 +88,13 @@ class Conditional:
             )
         return np.asarray(-loss)
 
-    def imputed(self, rows: Dataset, notes: Notes) -> Array:
+    def imputed(self, rows: Dataset) -> Array:
         """(m,) each target's mean, given that it lies in its row's interval."""
         self.target.check(rows)
         law, log, wide = self.distribution, self.target.log, rows.lower < rows.upper
         start, end = self.standardised(rows.lower), self.standardised(rows.upper)
         endless = wide & ~law.has_mean(self.sigma, log) & (np.isinf(end) | (np.isinf(start) & (not log)))
-        notes.count(
+        note_rows(
             "The fitted tail is too heavy to have a mean beyond an open end, so the median there is imputed",
             int(endless.sum()),
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from intframe.contract import ErrorModel, HeldOut, InputError, PluginError, TargetHooks, setting
 from intframe.contract.likelihood import needs_sandwich
-from intframe.contract.notes import Notes
+from intframe.contract.notes import note, quietly
 from intframe.fit.linear import HeldOutPredictions, finite
 from intframe.fit.task import Solution
 from intframe.tasks.targets.conditional import censored_at_limits
@@ -22,7 +22,7 @@ from intframe.tasks.targets.estimates import (
 from intframe.tasks.targets.predictor import OPEN_SCORE, Bound, PointPredictor
 
 
-def finished(solution: Solution, notes: Notes) -> PointPredictor:
+def finished(solution: Solution) -> PointPredictor:
     """The fitted predictor of a solve."""
     problem, result = solution.problem, solution.result
     has_likelihood = result.error_model is not None
@@ -39,9 +39,7 @@ def finished(solution: Solution, notes: Notes) -> PointPredictor:
         predictor = _with_likelihood(predictor, solution, result.error_model)
     if not (predictor.penalties or predictor.basis.learns):
         predictor = replace(predictor, estimates=_estimates(solution))
-    return (
-        _with_bound(predictor, solution, solution.calibration, notes) if solution.calibration else predictor
-    )
+    return _with_bound(predictor, solution, solution.calibration) if solution.calibration else predictor
 
 
 def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: ErrorModel) -> PointPredictor:
@@ -61,7 +59,7 @@ def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: Erro
         sigma = scaling.unit * np.exp(constant.error_model.log_scale[0])
         predictor = replace(predictor, one_sample=(float(location), float(sigma)))
 
-    fitted = predictor.predict(rows, Notes(), predictor.on_terms(solution.terms))
+    fitted = quietly(predictor.predict, rows, predictor.on_terms(solution.terms))
     weights = rows.weights / rows.weights.mean()  # Only their ratios matter: each row is one observation.
     total = float(weights @ fitted.log_likelihood)
     found = {"log_likelihood": total}
@@ -85,9 +83,7 @@ def _estimates(solution: Solution) -> Estimates | None:
     return Estimates.with_errors(solution, covariance, kind)
 
 
-def _with_bound(
-    predictor: PointPredictor, solution: Solution, unseen: HeldOutPredictions, notes: Notes
-) -> PointPredictor:
+def _with_bound(predictor: PointPredictor, solution: Solution, unseen: HeldOutPredictions) -> PointPredictor:
     """A bound needs only one end of each row. A censored end falls short, which only adds cover."""
     settings, target = solution.settings, predictor.target
     rows, levels, side = target.fitted(target.closed(unseen.rows)), sorted(settings.levels), settings.side
@@ -105,7 +101,7 @@ def _with_bound(
             f"{np.isinf(ends).sum()} of the {len(ends)} calibration rows. Give {setting('side', other)}, or "
             f"a lower {setting('coverage')}."
         )
-    notes.add(*calibrator.review(held, levels[-1]))
+    note(*calibrator.review(held, levels[-1]))
     coverage = settings.levels if isinstance(settings.coverage, Sequence) else levels[0]
     bound = Bound(side, coverage, len(rows), calibrator.guarantee(held, levels[-1]))
     return replace(predictor, calibrator=calibrator, bound=bound)

@@ -20,7 +20,7 @@ from intframe.contract import (
     setting,
 )
 from intframe.contract.errors import with_flags
-from intframe.contract.notes import Notes
+from intframe.contract.notes import quietly
 from intframe.fit.linear import Predictor, Query, percent
 from intframe.tasks.intervals.goals import checked_coverage, checked_share
 from intframe.tasks.targets.conditional import Conditional
@@ -87,7 +87,7 @@ class PointPredictor(Predictor):
         sigma = _sigma(outputs)
         return Bands(outputs[0], sigma, sigma)
 
-    def predict(self, rows: Dataset, notes: Notes, outputs: Array | None = None) -> Predictions:
+    def predict(self, rows: Dataset, outputs: Array | None = None) -> Predictions:
         outputs = self.outputs(rows) if outputs is None else outputs
         predicted = Predictions(self.target.restore(outputs[0]), loss=self.loss)
         if len(rows.radii):
@@ -103,10 +103,10 @@ class PointPredictor(Predictor):
                 predicted = replace(predicted, constant_log_likelihood=constant)
         return predicted
 
-    def columns(self, rows: Dataset, query: Query, notes: Notes) -> dict[str, Any]:
+    def columns(self, rows: Dataset, query: Query) -> dict[str, Any]:
         self._check_query(query)
         outputs = self.outputs(rows)
-        predicted = self.predict(replace(rows, lower=rows.lower[:0]), notes, outputs)
+        predicted = self.predict(replace(rows, lower=rows.lower[:0]), outputs)
         columns = {"prediction": predicted.prediction}
         if len(rows.radii):
             return columns | {"lower": predicted.lower, "upper": predicted.upper}
@@ -127,7 +127,7 @@ class PointPredictor(Predictor):
         if query.exceeds is not None:
             columns["exceeds"] = self.conditional(outputs).exceedance(query.exceeds)
         if query.impute:
-            columns["imputed"] = self.conditional(outputs).imputed(rows, notes)
+            columns["imputed"] = self.conditional(outputs).imputed(rows)
         return columns
 
     def functions(self) -> dict[str, Array]:
@@ -186,7 +186,7 @@ class PointPredictor(Predictor):
 
     def residual_pbox(self, rows: Dataset) -> PBox:
         """The p-box of the residuals `y - prediction`, over each row's box if it has one."""
-        return PBox(*self.predict(rows, Notes()).residuals(self.measured(rows)), rows.weights)
+        return PBox(*quietly(self.predict, rows).residuals(self.measured(rows)), rows.weights)
 
     def _check_query(self, query: Query) -> None:
         reason = "it predicts one number for each row, and not prediction intervals"
