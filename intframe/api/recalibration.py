@@ -11,7 +11,6 @@ from intframe.contract import Dataset, InputError, by_stratum, setting
 from intframe.contract.notes import note
 from intframe.fit.linear import HeldOutPredictions
 from intframe.fit.model import Model
-from intframe.modelfile.migration import OneLevel
 from intframe.registry import Registry
 from intframe.settings import DEFAULT_CALIBRATION, DEFAULT_COVERAGE
 from intframe.tasks.intervals.finishing import held_out, recalibrated
@@ -26,9 +25,9 @@ def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registr
     """The model calibrated on these rows. `coverage` defaults to its own, or for a budget, to 0.9."""
     predictor = band_predictor(model, "calibrated")
     model.schema.require(rows, "weight", "group")
-    # These rows are held out already, so cross calibration becomes the usual one, and so does a migrated one.
-    own, usual = predictor.calibrator, registry.find("calibrators", DEFAULT_CALIBRATION)
-    kind = usual if own is None or own.holds_out == "folds" or isinstance(own, OneLevel) else type(own)
+    own = predictor.calibrator
+    successor = DEFAULT_CALIBRATION if own is None else own.successor
+    kind = registry.find("calibrators", successor or type(own))
     providers = {f"calibrator {kind.name}": registry.distribution(kind), **model.providers}
     level = (predictor.coverage or DEFAULT_COVERAGE) if coverage is None else coverage
     with blaming(providers):
@@ -40,7 +39,10 @@ def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registr
     if settings.coverage is not None:  # A fit for a budget takes no coverage, and stays described as it was.
         settings = replace(settings, coverage=done.coverage, calibrate=True)
     done = replace(done, batches=())
-    return replace(model, settings=settings, predictor=done, providers=providers, warnings=warnings)
+    choices = model.choices and model.choices | {"calibration": kind.name}
+    return replace(
+        model, settings=settings, predictor=done, providers=providers, warnings=warnings, choices=choices
+    )
 
 
 def update(model: Model, rows: Dataset, batch_id: object = None, source: str | None = None) -> Model:

@@ -155,9 +155,12 @@ class Calibrator(Stateful):
     holds_out : {"random", "folds", "latest"}
         The rows that `fit` gets: a random share that the model is not fitted to, every row with the
         interval of a fit to the other folds, or the last rows in time.
+    successor : str or None
+        The name of the calibrator that takes its place when the user calibrates on further rows.
     """
 
     holds_out: ClassVar[Literal["random", "folds", "latest"]] = "random"
+    successor: ClassVar[str | None] = None
 
     @classmethod
     def fit(cls, rows: HeldOut) -> Self:

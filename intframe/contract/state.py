@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self, get_type_hints
 import msgspec
 import numpy as np
 
+from intframe.contract.errors import PluginError
 from intframe.contract.options import Option
 
 
@@ -59,6 +60,11 @@ class Stateful:
             cls._options = tuple(
                 Option(f.name, types[f.name], f.default, **f.metadata) for f in fields(cls.Options)
             )
+            if any(each.target_units for each in cls._options):
+                raise PluginError(
+                    f"An option of {cls.__name__} has target_units, which only a method's can have. A basis "
+                    "or a calibrator may work on a transform of the target, so make the option a ratio."
+                )
 
     @classmethod
     def options(cls) -> tuple[Option, ...]:

@@ -170,7 +170,7 @@ def prepare(
     """
     fitted = recipe.task.targets(rows, candidate.target, candidate.method, recipe.settings)
     # Only `auto` adds features: a named method's coefficients are those of the user's columns.
-    marked = common_gaps(rows) if recipe.is_auto and recipe.task.cross_calibrates else ()
+    marked = common_gaps(rows) if recipe.is_auto and recipe.task.marks_gaps else ()
     fitted = with_gap_features(fitted, marked)
     remaining, options = (
         session.within(0.75 * session.remaining()).remaining,

@@ -44,7 +44,7 @@ def _missing(rows: Dataset) -> Mask:
 
 
 @dataclass(frozen=True)
-class Trials:
+class PossibleValues:
     """The values to try for one column where it was filled in.
 
     Attributes
@@ -74,19 +74,19 @@ class Trials:
         return copies
 
 
-def trials_for(schema: Schema, rows: Dataset, outputs: Outputs) -> tuple[Trials, ...]:
+def possible_values(schema: Schema, rows: Dataset, outputs: Outputs) -> tuple[PossibleValues, ...]:
     """What to try for each column. Among many levels, those count that move a mean row's edges furthest."""
     gaps = rows.gaps if len(rows.gaps) else np.zeros((1, len(schema.names)), bool)
     found, first = [], 0
     for feature in singles(schema.features):
         last, tail = first + len(feature.names), _TAIL * gaps[:, first].any()
         if isinstance(feature, Category):
-            trials = Trials(first, last, tuple(range(last - first)), categorical=True)
+            possible = PossibleValues(first, last, tuple(range(last - first)), categorical=True)
             if last - first > _LEVELS_TRIED:
                 # Where levels of one row are common, so are new levels, and they are like the known ones.
                 singletons = ((rows.features[:, first:last] == 1).sum(axis=0) == 1).sum()
-                trials = _extreme_levels(
-                    trials, _edges(outputs(trials.tried(_mean_row(rows, gaps)))), _TAIL * (singletons > 2)
+                possible = _extreme_levels(
+                    possible, _edges(outputs(possible.tried(_mean_row(rows, gaps)))), _TAIL * (singletons > 2)
                 )
         else:
             low, high = feature.low, feature.high
@@ -95,10 +95,10 @@ def trials_for(schema: Schema, rows: Dataset, outputs: Outputs) -> tuple[Trials,
                 values, weights = rows.features[known, first], rows.weights[known]
                 low, high = (blurred_quantile(values, weights, share) for share in (tail, 1 - tail))
             shares = np.linspace(0, 1, _NUMBERS_TRIED)
-            trials = Trials(
+            possible = PossibleValues(
                 first, last, tuple((low * (1 - shares) + high * shares).tolist()), categorical=False
             )
-        found.append(replace(trials, caution=2 / float(gaps[:, first].sum() or np.inf) ** 0.5))
+        found.append(replace(possible, caution=2 / float(gaps[:, first].sum() or np.inf) ** 0.5))
         first = last
     return tuple(found)
 
@@ -108,23 +108,27 @@ def _mean_row(rows: Dataset, gaps: Mask) -> Dataset:
     return replace(mean, gaps=np.zeros_like(gaps[:1]), unknown=rows.unknown[:0])
 
 
-def _extreme_levels(trials: Trials, edges: Array, tail: float) -> Trials:
+def _extreme_levels(possible: PossibleValues, edges: Array, tail: float) -> PossibleValues:
     """With the levels of the lowest lower edges and the highest upper edges, but for that share of each."""
     skipped = int(tail * edges.shape[1])
     kept = slice(skipped, skipped + _LEVELS_TRIED // 2)
     return replace(
-        trials, values=tuple(np.union1d(np.argsort(edges[0])[kept], np.argsort(-edges[1])[kept]).tolist())
+        possible, values=tuple(np.union1d(np.argsort(edges[0])[kept], np.argsort(-edges[1])[kept]).tolist())
     )
 
 
-def unlearned_gaps(rows: Dataset, column: Trials, marked: tuple[int, ...]) -> Mask:
+def unlearned_gaps(rows: Dataset, column: PossibleValues, marked: tuple[int, ...]) -> Mask:
     """(m,) the rows with a gap in this column that the model has not learned from."""
     gaps = rows.unknown if column.first in marked else rows.gaps
     return gaps[:, column.first] if len(gaps) else np.zeros(len(rows), bool)
 
 
 def widths_for_any_value(
-    rows: Dataset, filled: Array, trials: tuple[Trials, ...], marked: tuple[int, ...], outputs: Outputs
+    rows: Dataset,
+    filled: Array,
+    possible: tuple[PossibleValues, ...],
+    marked: tuple[int, ...],
+    outputs: Outputs,
 ) -> Array:
     """(m,) widths around the centres of `filled` that hold the interval of each value that a gap may hide.
 
@@ -133,7 +137,7 @@ def widths_for_any_value(
     lower, upper = _edges(filled)
     missing = _missing(rows)
     below, above, caution = np.zeros((3, len(rows)))
-    for each in trials:
+    for each in possible:
         if each.first in marked:
             caution = np.maximum(caution, each.caution * missing[:, each.first])
         own = np.flatnonzero(unlearned_gaps(rows, each, marked))

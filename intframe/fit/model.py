@@ -1,4 +1,4 @@
-"""A fitted model, in memory. `persistence` maps it to a file."""
+"""A fitted model, in memory. `modelfile` maps it to a file."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

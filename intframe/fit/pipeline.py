@@ -103,6 +103,8 @@ def choose(
     if user_model is not None:
         user_model, split = user_model.fit(split, recipe, session)
     with single_blas_thread(), blaming(recipe.providers, recipe.method):
+        # Selection leaves time for the final solve, and more where cross calibration must repeat that. The
+        # folds of `auto` usually serve again.
         share = 0.8 if recipe.is_auto else 0.4 if split.cross_calibrates else 0.7
         yield (
             split,

@@ -205,7 +205,7 @@ def _with_each_method(prepared: Prepared, session: Session) -> Iterator[Prepared
     recipe, rows = prepared.recipe, prepared.rows
     plenty = effective_rows(rows.weights) > _ROWS_A_TERM * len(prepared.terms.names)
     for method, l2 in recipe.methods:
-        if l2 == "cv" and plenty and recipe.default_penalty and recipe.task.cross_calibrates:
+        if l2 == "cv" and plenty and recipe.default_penalty and not recipe.task.always_tunes:
             l2 = min(method.grid("l2", prepared.problem))
         candidate = replace(prepared.candidate, method=method, l2=l2)
         try:

@@ -159,7 +159,8 @@ def split_rows(schema: Schema, rows: Dataset, recipe: Recipe) -> Split:
             f"for many series, give {setting('calibrate_by')}."
         )
     # In time, the latest rows say most about the next ones, and folds would pool the errors of early fits.
-    calibrator = recipe.calibrators[0 if len(rows) > _CROSS_ROWS or len(rows.times) else -1]
+    for_large, for_small = recipe.calibrators[0], recipe.calibrators[-1]
+    calibrator = for_large if len(rows) > _CROSS_ROWS or len(rows.times) else for_small
     cross, held = recipe.calibrates and calibrator.holds_out == "folds", None
     rows = rows.in_time_order()
     if recipe.calibrates and recipe.coverage is not None:

@@ -138,6 +138,10 @@ class LearningTask(ABC):
         Whether a method's loss is a sum over rows of one prediction each, which a basis can boost.
     cross_calibrates : bool
         Whether it can be calibrated on out-of-fold predictions.
+    marks_gaps : bool
+        Whether `auto` adds a feature for each column that is often missing.
+    always_tunes : bool
+        Whether `auto` tunes the penalty on plenty of rows too, as a fit that may have no optimum needs.
     stays_linear : bool
         Whether it takes only the features themselves as terms, so that `auto` tries no other basis.
     constrained : tuple of str
@@ -153,6 +157,8 @@ class LearningTask(ABC):
     predictor_type: ClassVar[type[Predictor]]
     has_row_losses: ClassVar[bool] = False
     cross_calibrates: ClassVar[bool] = False
+    marks_gaps: ClassVar[bool] = False
+    always_tunes: ClassVar[bool] = True
     stays_linear: ClassVar[bool] = False
     constrained: ClassVar[tuple[str, ...]] = ("prediction",)
 

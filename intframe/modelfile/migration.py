@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from intframe.contract import Array, Bands, Calibrator, InputError, Side, by_stratum, rows_to_calibrate
+from intframe.settings import DEFAULT_CALIBRATION
 
 Content = dict[str, Any]
 
@@ -20,6 +21,7 @@ class OneLevel(Calibrator):
     """All that format 1 kept of a calibration: each stratum's factor at one level, and the largest."""
 
     name = "one level"
+    successor = DEFAULT_CALIBRATION
 
     coverage: float
     factor: float

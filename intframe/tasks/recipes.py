@@ -11,6 +11,7 @@ from intframe.contract import (
     Method,
     Metric,
     Option,
+    PluginError,
     Takes,
     Task,
     Tunable,
@@ -97,12 +98,12 @@ def make_recipe(
 def _sorted_options(
     settings: Settings, of_method: Iterable[Option], plugins: Iterable[type[Basis] | type[Calibrator]]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The given options that go to the method; and those that only a basis or a calibrator has, checked."""
+    """The given options that go to the method; and those of a basis or a calibrator, checked."""
     given = {str(key).replace("-", "_"): value for key, value in (settings.options or {}).items()}
-    names = given.keys() - {each.name for each in of_method}
-    others = {
-        o.name: o.read(given[o.name]) for plugin in plugins for o in plugin.options() if o.name in names
-    }
+    theirs = {each.name: each for plugin in plugins for each in plugin.options()}
+    for name in sorted(theirs.keys() & {each.name for each in of_method}):
+        raise PluginError(f"The method and its basis or calibrator both have an option {name!r}. Rename one.")
+    others = {name: theirs[name].read(value) for name, value in given.items() if name in theirs}
     return {key: value for key, value in given.items() if key not in others}, others
 
 
@@ -130,7 +131,7 @@ def _auto_recipe(registry: Registry, settings: Settings, task: LearningTask) -> 
     bases = _bases(registry, "auto" if settings.basis is None else settings.basis)
     calibrator = registry.find("calibrators", settings.calibration or DEFAULT_CALIBRATION)
     own, others = _sorted_options(settings, (), (*bases, calibrator))
-    fixed = _fixed_choices(settings, own)
+    fixed = _fixed_choices(settings, own, [o.name for each in (*bases, calibrator) for o in each.options()])
     settings = replace(settings, options=others, basis=settings.basis if "basis" in fixed else "auto")
 
     goal = Takes.COVERAGE if settings.budget is None else Takes.BUDGET
@@ -143,6 +144,8 @@ def _auto_recipe(registry: Registry, settings: Settings, task: LearningTask) -> 
         for method in kind.offer(goal):
             try:
                 recipes.append(make_recipe(registry, replace(settings, method=method), task))
+            except PluginError:
+                raise
             except InputError as error:
                 refusals.append(error)
     if not recipes:
@@ -165,7 +168,7 @@ def _auto_recipe(registry: Registry, settings: Settings, task: LearningTask) -> 
     )
 
 
-def _fixed_choices(settings: Settings, options: dict[str, Any]) -> frozenset[str]:
+def _fixed_choices(settings: Settings, options: dict[str, Any], of_plugins: list[str]) -> frozenset[str]:
     """The choices that `auto` is to leave alone: those in its option, and those that a setting makes."""
     given = options.pop("fixed", "")
     names = given if isinstance(given, list | tuple) else str(given).split(",")
@@ -175,6 +178,8 @@ def _fixed_choices(settings: Settings, options: dict[str, Any]) -> frozenset[str
         raise InputError(
             f"{setting('method', 'auto')} does not know {unknown[0]!r}. Its one option is fixed, which takes "
             f"any of {', '.join(_CHOICES)}, with commas between them."
+            + f" Its bases and calibrator have {', '.join(of_plugins)}."
+            * bool(of_plugins)
         )
     return fixed.union(*(_PINS.get(name, ()) for name in settings.changed()))
 

@@ -246,7 +246,7 @@ def test_the_manuals_commands_run(tmp_path, monkeypatch):
             if line.startswith("intframe summary") and "wells" in line:
                 assert (
                     printed.replace("─", "").split()[:40]
-                    == page.partition("```text\n")[2].replace("─", "").split()[:40]
+                    == page[page.index("tobit, normal errors") :].replace("─", "").split()[:40]
                 )
     assert {path.name for path in tmp_path.glob("*.png")} == {"wells.png", "survey.png", "pumps.png"}
     assert "test log likelihood" in printed

@@ -16,7 +16,6 @@ PREPARE = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))  # As `ulimit -v` does.
 from intframe.contract import InputError, Task
-from support.tables import new_notes
 from intframe.data.files.reading import read_table
 from intframe.data.files.roles import Roles
 from intframe.data.schema import prepare

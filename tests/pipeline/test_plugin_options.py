@@ -60,3 +60,33 @@ def test_a_basis_has_options_and_no_other_plugin_takes_them():
     )
     with pytest.raises(InputError, match="no option 'landmarks'"):
         IntervalPredictor("linreg", options={"landmarks": 7}).fit(X, y)
+
+
+def test_a_calibrator_of_folds_stays_when_the_model_is_calibrated_again(tmp_path):
+    (plugin := tmp_path / "padded.py").write_text(
+        PADDED.replace("factor: float", "holds_out = 'folds'\n    factor: float")
+    )
+    run(
+        "--plugin",
+        plugin,
+        "fit",
+        ENGEL,
+        "--target",
+        "food",
+        *QUICK,
+        "--calibration",
+        "padded",
+        "-o",
+        tmp_path / "m",
+    )
+    X, y = fan(50, 1)
+    assert "padded" in load(tmp_path / "m", [plugin]).calibrate(X, y).calibration_.guarantee
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [("padding", "second_penalty", "both have"), ("low=0", "target_units=True", "a ratio")],
+)
+def test_an_option_that_could_be_misread_is_refused(old, new, cause, tmp_path):
+    (plugin := tmp_path / "padded.py").write_text(PADDED.replace(old, new))
+    assert cause in refusal("--plugin", plugin, "fit", ENGEL, "--target", "food", "--calibration", "padded")

@@ -56,6 +56,8 @@ class PredictionIntervals(LearningTask):
     constant = ConstantInterval()
     predictor_type = BandPredictor
     cross_calibrates = True
+    marks_gaps = True
+    always_tunes = False
     constrained = ("centre", "width")
 
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:

@@ -11,7 +11,7 @@ from intframe.contract import (
     rows_to_calibrate,
 )
 from intframe.fit.constraints import allowed_move
-from intframe.fit.gaps import Trials
+from intframe.fit.gaps import PossibleValues
 from intframe.fit.linear import Predictor
 from intframe.settings import as_levels
 from intframe.tasks.intervals.confidence import Confidence
@@ -96,7 +96,7 @@ class CalibratedBand(Predictor):
         If there is one, it is a third output, and `prediction` is its nearest point in the intervals.
     masses : tuple of Mass
         Those at the ends of the target's range.
-    trials : tuple of Trials
+    possible : tuple of PossibleValues
         The values that a row's interval allows for in each column where it has a gap.
     clock : int or None
         The feature that is a date by which the training rows were sorted.
@@ -121,7 +121,7 @@ class CalibratedBand(Predictor):
     sample: Sample | None = None
     estimate: Estimate | None = None
     masses: tuple[Mass, ...] = ()
-    trials: tuple[Trials, ...] = ()
+    possible: tuple[PossibleValues, ...] = ()
     clock: int | None = None
     digest: str = ""
 

@@ -23,7 +23,7 @@ from intframe.contract import (
 from intframe.contract.notes import note, quietly
 from intframe.contract.sampling import effective_groups, effective_rows
 from intframe.fit.constraints import needs_shift
-from intframe.fit.gaps import trials_for
+from intframe.fit.gaps import possible_values
 from intframe.fit.linear import HeldOutPredictions, finite
 from intframe.fit.task import Solution
 from intframe.tasks.intervals.band import FLOOR, largest_stretch
@@ -49,11 +49,11 @@ def finished(solution: Solution) -> BandPredictor:
     fitted = linear.target.fitted(linear.target.closed(rows))
     centre = outputs[0] + (linear.target.forward(rows.around) if len(rows.around) else 0)
 
-    summary = None
+    for_bounds = None
     if linear.target.is_linear and settings.side == "both" and not (linear.basis.learns or len(rows.groups)):
         missed = ~covered(centre - half, centre + half, fitted.lower, fitted.upper, unit)
         error = float(np.average(missed, weights=rows.weights))
-        summary = Sample(effective_rows(rows.weights), error, 2 * mean_half, 2 * float(half.max()))
+        for_bounds = Sample(effective_rows(rows.weights), error, 2 * mean_half, 2 * float(half.max()))
     size = mean_half if mean_half > 1e-9 * unit else unit  # no width at all still needs one
     # Around the user's predictions, a stretch would multiply the centre's coefficients too.
     shifts = needs_shift(linear.constraints) or bool(linear.constraints and len(rows.around))
@@ -70,7 +70,7 @@ def finished(solution: Solution) -> BandPredictor:
         margin=_margin(solution, fitted, centre, half),
         anchored=bool(len(rows.around)),
         delay=settings.delay,
-        sample=summary,
+        sample=for_bounds,
         clock=solution.split.clock,
         digest=solution.split.digest,
         estimate=Estimate.learn(solution) if estimates else None,
@@ -79,7 +79,7 @@ def finished(solution: Solution) -> BandPredictor:
         note(f"{setting('delay')} changes nothing in a fit without {setting('calibration', 'online')}.")
     chosen = sample(len(rows), _CONFIDENCE_ROWS)
     training = HeldOutPredictions(rows.take(chosen), outputs[:, chosen])
-    predictor = replace(predictor, trials=trials_for(solution.schema, rows, predictor.outputs))
+    predictor = replace(predictor, possible=possible_values(solution.schema, rows, predictor.outputs))
     if settings.budget is not None and linear.target.counts:
         predictor = _spending_budget(predictor, rows, solution.terms, settings.budget)
         training = HeldOutPredictions(training.rows, predictor.on_terms(solution.terms[chosen]))
@@ -192,6 +192,7 @@ def calibrated(
         for value, own in strata.items()
     }
     moved = predictor.anchored or predictor.follows_drift or np.any(calibrator.shift(held.bands))
+    promises = kind.guarantee is not Calibrator.guarantee
     calibration = Calibration(
         coverage=coverage,
         factor=max(factors.values()),
@@ -200,7 +201,7 @@ def calibrated(
         groups=min(len(np.unique(groups[own])) for own in strata.values()),
         exact=calibrator.is_exact(held),
         mean_width=None,
-        guarantee=calibrator.guarantee(held, coverage) + _conditions(predictor, rows, given),
+        guarantee=calibrator.guarantee(held, coverage) + _conditions(predictor, rows, given) * promises,
         uniform=uniform and not moved,
         one_end=predictor.side != "both" and bool((rows.lower != rows.upper).any()),
     )

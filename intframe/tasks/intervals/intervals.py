@@ -213,7 +213,7 @@ class Intervals:
             )
         # Without calibration, a gap does not widen its interval, and nothing says how often that covers.
         unclaimed = self.later
-        for column in () if self.model.calibration else self.model.trials:
+        for column in () if self.model.calibration else self.model.possible:
             unclaimed = unclaimed | unlearned_gaps(self.rows, column, self.model.marked)
         return np.where(unclaimed, np.nan, learned.of(bands.centre, (bands.below + bands.above) / 2, stretch))
 

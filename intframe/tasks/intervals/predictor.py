@@ -36,7 +36,7 @@ class BandPredictor(CalibratedBand):
     def outputs(self, rows: Dataset) -> Array:
         outputs = super().outputs(rows)
         if len(rows.gaps) and self.calibration:
-            outputs[1] = widths_for_any_value(rows, outputs, self.trials, self.marked, super().outputs)
+            outputs[1] = widths_for_any_value(rows, outputs, self.possible, self.marked, super().outputs)
         return outputs
 
     def intervals(self, rows: Dataset, outputs: Array | None = None) -> Intervals:

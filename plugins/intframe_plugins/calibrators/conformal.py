@@ -219,6 +219,7 @@ class Cross(Split):
 
     name = "cross"
     holds_out = "folds"
+    successor = Split.name  # Further rows are held out already.
 
     cautious: bool = False
 
