@@ -92,7 +92,9 @@ def _first_equal_rows(rows: Dataset) -> Indices:
 def _first_copies(rows: Dataset) -> Indices:
     """(m,) for each row, the first with the same target and features, if far more agree than chance allows.
 
-    A copy may differ in some columns, such as a batch or a date, so one feature in common is enough.
+    A copy may differ in some columns, such as a batch or a date, so one feature in common is enough if
+    its ties are mostly those of the target. A coarser feature is not: incomes in brackets, deflated by year,
+    tie within a year for different people.
     """
     outcomes = rows.labels if len(rows.labels) else np.arctan(rows.lower) + np.e * np.arctan(rows.upper)
     by_target = _firsts(outcomes)
@@ -102,10 +104,20 @@ def _first_copies(rows: Dataset) -> Indices:
         for number, key in enumerate((_row_keys(rows), *some)):
             firsts = _firsts(key + 1j * by_target)
             # One feature must also account for most of the target's ties.
-            least = max(10 * ties * _tied_pairs(_firsts(key)) / pairs, ties / 2 if number else 0)
-            if _many_repeat(firsts) and _tied_pairs(firsts) > least and len(set(firsts)) >= _LEAST_GROUPS:
+            shared, key_ties = _tied_pairs(firsts), _tied_pairs(_firsts(key))
+            least = max(10 * ties * key_ties / pairs, ties / 2 if number else 0)
+            repeats = _many_repeat(firsts) and shared > least and len(set(firsts)) >= _LEAST_GROUPS
+            if repeats and (shared > key_ties / 2 or _are_alike(rows.features, firsts)):
                 return firsts
     return np.arange(len(rows))
+
+
+def _are_alike(features: Array, firsts: Indices) -> bool:
+    """Whether rows differ from their firsts in at most half as many features as random rows do."""
+    later = np.flatnonzero(firsts != np.arange(len(firsts)))
+    others = np.random.default_rng(0).integers(len(firsts), size=len(later))
+    own = features[later]
+    return bool(2 * np.sum(own != features[firsts[later]]) <= np.sum(own != features[others]))
 
 
 def _with_copies_merged(rows: Dataset) -> Dataset:

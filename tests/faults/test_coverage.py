@@ -228,6 +228,17 @@ def test_copies_do_not_flatter_a_fit_whatever_else_it_is_given(beside):
     assert coverage(model, new, truth) > 0.8
 
 
+@pytest.mark.parametrize("groups", [None, np.arange(1_200) % 40])
+def test_different_people_who_share_a_year_and_a_bracket_are_not_copies(groups, recwarn):
+    X, y = plane(1_200, 0)
+    X = X.assign(
+        c=np.random.default_rng(1).random(1_200), year=np.random.default_rng(2).integers(30, size=1_200)
+    )
+    model = IntervalPredictor().fit(X, y.round() + X["year"] / 31, groups=groups)
+    assert model.model_.choices["folds"] != "equal rows together"
+    assert not [warning for warning in recwarn if "Copies" in str(warning.message)]
+
+
 @pytest.mark.parametrize("beside", ["groups", "calibrate_by"])
 def test_later_dates_get_no_claim_under_groups_or_strata_either(beside):
     X, y = plane(400, 0)
