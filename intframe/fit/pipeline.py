@@ -50,7 +50,7 @@ def fit(
         chosen, problem, result = _solve(chosen, share)
         if result.interrupted and split.cross_calibrates:
             raise KeyboardInterrupt
-        linear = _reviewed(chosen, problem, result, split, session)
+        linear, tuning = _reviewed(chosen, problem, result, split, session), chosen.cross_validated()
         solution = Solution(
             schema=schema,
             settings=recipe.settings,
@@ -62,8 +62,8 @@ def fit(
             problem=problem,
             result=result,
             linear=linear,
-            tuning=chosen.cross_validated(),
-            calibration=_calibration_rows(chosen, linear, split, session),
+            tuning=tuning,
+            calibration=_calibration_rows(chosen, linear, tuning, split, session),
         )
         predictor = recipe.task.finish(solution)
         train = _training_metrics(chosen, solution, predictor.at_training_time())
@@ -150,7 +150,7 @@ def _reviewed(
 
 
 def _calibration_rows(
-    chosen: Prepared, linear: LinearModel, split: Split, session: Session
+    chosen: Prepared, linear: LinearModel, tuning: HeldOutPredictions | None, split: Split, session: Session
 ) -> HeldOutPredictions | None:
     """The rows that the calibrator asks for, each with its outputs from a fit that did not see it.
 
@@ -162,7 +162,7 @@ def _calibration_rows(
     if not split.cross_calibrates:
         return None
     # Terms that are fixed, or out of fold already, serve as they are.
-    relearned, tuning = chosen.basis.learns and not chosen.basis.cross_fitted, chosen.cross_validated()
+    relearned = chosen.basis.learns and not chosen.basis.cross_fitted
     if recipe.is_auto and not relearned and tuning and len(tuning.rows) == len(rows) > _ROWS_TO_REUSE:
         return tuning
     affordable = session.remaining() / max(linear.result.seconds, 1e-3)

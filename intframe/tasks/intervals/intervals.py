@@ -63,6 +63,7 @@ class Intervals:
         if not (model.target.counts or model.holds_edges) or not len(self.rows):
             return band.centre - band.half, band.centre + band.half
         own = model.score_at(self.bands, model.level, "both") if model.level and model.holds_edges else None
+        centre = model.target.restore(band.centre)
 
         def edges(factor: float) -> Edges:
             if own is not None:
@@ -70,7 +71,7 @@ class Intervals:
             return band.centre - factor * band.half, band.centre + factor * band.half
 
         def mean_width(factor: float) -> float:
-            lower, upper = quietly(self.written, edges(factor), model.target.restore(band.centre))
+            lower, upper = quietly(self.written, edges(factor), centre)
             return float(np.mean(upper - lower))
 
         return edges(largest_stretch(mean_width, budget))
@@ -83,9 +84,9 @@ class Intervals:
         else:
             goals = quantiles_for(level, self.model.side, self.model.tails)
             scores = [self.model.score_at(self.bands, *goal) for goal in goals]
-            lower, upper = self._edge(scores[0], "lower"), self._edge(scores[-1], "upper")
             if len(self.bands.fixed):
                 return self._edges_at_masses(scores[0])
+            lower, upper = self._edge(scores[0], "lower"), self._edge(scores[-1], "upper")
             if self.model.side == "both":
                 return np.minimum(lower, self._shifted.centre), np.maximum(upper, self._shifted.centre)
         if self.model.side == "upper":
