@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from importlib import metadata
 from pathlib import Path
 from typing import Any, NoReturn
 
 import msgspec
 
+from intframe import __version__
 from intframe.contract import InputError
 from intframe.data.files.writing import atomic
 from intframe.fit.model import Model
@@ -25,7 +25,7 @@ def save_model(model: Model, path: str | Path) -> None:
     document = {
         "format": FORMAT,
         "format_version": VERSION,
-        "written_by": metadata.version("intframe"),
+        "written_by": __version__,
         "sha256": digest(content),
         "model": content,
     }
