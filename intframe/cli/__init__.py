@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from intframe.cli import fitting, measuring, methods, using
+from intframe.cli import fitting, measuring, methods, studies, using
 from intframe.cli.terminal import BAD_INPUT, INTERRUPTED, NO_SOLUTION, cell, discard, tell
 
 _REMEDIES = {
@@ -125,8 +125,8 @@ for _command in (
     fitting.update,
     measuring.backtest,
     measuring.score,
-    measuring.compare,
-    measuring.curve,
+    studies.compare,
+    studies.curve,
     fitting.bounds,
     fitting.export,
     using.show,

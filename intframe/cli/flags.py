@@ -10,7 +10,6 @@ import click
 from msgspec import structs
 
 from intframe.api.plots import check_picture
-from intframe.api.study import Design
 from intframe.contract import InputError
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import note
@@ -137,13 +136,6 @@ class Flags:
         task = None if named else usual_task(table, self.roles, settings)
         recipe = make_recipe(registry, settings, task, one_model=one_model)
         return *prepare(table, recipe.roles(self.roles), recipe.task.kind), recipe
-
-    def design(self) -> Design:
-        """What `compare` and `curve` take."""
-        registry, table, methods = load_registry(), self.table(), self.get("methods")
-        entries = None if methods is None else [entry for entry in methods.split(",") if entry.strip()]
-        folds = None if self.get("folds") is None else table.text(self.get("folds"))
-        return Design(registry, table, self.roles, entries, self.settings, self.get("splits"), folds)
 
     def save(self, model: Model) -> None:
         """Write a changed MODEL to -o. Roles that the flags gave anew are not kept."""

@@ -9,7 +9,7 @@ from scipy import stats
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, compare, curve, evaluate
 from intframe.api.findings import holm, paired_differences
-from intframe.api.plots.reports import plot_curve
+from intframe.api.studies.figures import plot_curve
 from intframe.contract import Status
 from intframe_plugins.prediction_intervals.exact import Exact
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
