@@ -6,9 +6,9 @@ from .api.estimators.loading import load as load
 from .api.estimators.nested import predict_interval as predict_interval
 from .api.estimators.predictor import IntervalPredictor as IntervalPredictor
 from .api.estimators.regressor import IntervalTargetRegressor as IntervalTargetRegressor
-from .api.frames import compare as compare
-from .api.frames import curve as curve
 from .api.frames import evaluate as evaluate
+from .api.studies.frames import compare as compare
+from .api.studies.frames import curve as curve
 from .contract import InputError as InputError
 from .contract import IntframeError as IntframeError
 from .contract import IntframeWarning as IntframeWarning
