@@ -10,8 +10,8 @@ import numpy as np
 
 from intframe.api.report import given_intervals
 from intframe.contract import InputError
-from intframe.data.files.arrays import as_cells, is_frame
-from intframe.data.files.table import Table
+from intframe.data.arrays import as_cells, is_frame
+from intframe.data.table import Table
 from intframe.registry import Registry
 from intframe.tasks.intervals.goals import checked_share
 

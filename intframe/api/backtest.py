@@ -9,9 +9,8 @@ from intframe.api.estimators.predictor import IntervalPredictor
 from intframe.api.replay import run_backtest
 from intframe.contract import InputError
 from intframe.contract.notes import issuing_warnings, quietly
-from intframe.data.files.arguments import from_arrays
-from intframe.data.files.arrays import is_frame
-from intframe.data.files.writing import beside
+from intframe.data.arrays import from_arrays, is_frame
+from intframe.data.writing import beside
 from intframe.fit.splitters import with_user_folds
 
 

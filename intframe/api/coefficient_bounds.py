@@ -15,11 +15,11 @@ import numpy as np
 from intframe.contract import Array, Dataset, InputError, Task, setting
 from intframe.contract.errors import first_few
 from intframe.contract.notes import issuing_warnings, note
+from intframe.data.arrays import from_arrays
 from intframe.data.features import Category
-from intframe.data.files.arguments import from_arrays
-from intframe.data.files.roles import Roles
-from intframe.data.files.table import Table
-from intframe.data.schema import Schema, prepare
+from intframe.data.roles import Roles
+from intframe.data.schema import Schema, learn_schema
+from intframe.data.table import Table
 from intframe.fit.scaling import feature_scale
 from intframe.registry import Registry
 from intframe.settings import Settings
@@ -102,7 +102,7 @@ def coefficient_bounds(
 def bounds_of_table(table: Table, roles: Roles, settings: Settings) -> tuple[tuple[str, ...], Array, int]:
     """The terms, their (terms, 2) bounds, and the number of rows used."""
     recipe = make_recipe(Registry.installed(), settings, INTERVAL_TARGETS)
-    schema, rows = prepare(table, recipe.roles(roles), Task.INTERVAL_TARGETS)
+    schema, rows = learn_schema(table, recipe.roles(roles), Task.INTERVAL_TARGETS)
     recipe.target.check(rows)
     rows = _against_references(recipe.target.fitted(recipe.target.closed(rows)), schema)
     open_ended = np.isinf(rows.lower) | np.isinf(rows.upper)

@@ -11,8 +11,8 @@ from intframe.contract import InputError, setting
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import note
 from intframe.contract.solver import Report, silent
-from intframe.data.files.writing import atomic, together
 from intframe.data.schema import Schema
+from intframe.data.writing import atomic, together
 from intframe.fit.constraints import add_data_units
 from intframe.fit.matching import needs_matching
 from intframe.fit.pipeline import choose

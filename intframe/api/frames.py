@@ -7,7 +7,7 @@ import pandas as pd
 from intframe.api.estimators.base import IntervalEstimator
 from intframe.api.report import evaluate_model
 from intframe.contract.notes import issuing_warnings
-from intframe.data.files.arguments import from_arrays
+from intframe.data.arrays import from_arrays
 from intframe.registry import Registry
 
 

@@ -24,9 +24,9 @@ from intframe.contract import (
 )
 from intframe.contract.notes import note, quietly
 from intframe.contract.solver import silent
-from intframe.data.files.roles import Roles
-from intframe.data.files.table import Table
-from intframe.data.schema import prepare
+from intframe.data.roles import Roles
+from intframe.data.schema import learn_schema
+from intframe.data.table import Table
 from intframe.fit import pipeline
 from intframe.fit.linear import HeldOutPredictions, Query
 from intframe.fit.recipe import Recipe
@@ -114,7 +114,7 @@ def run_backtest(
     if not recipe.follows_drift:  # the delay then only decides which rows are fitted
         recipe = replace(recipe, settings=replace(recipe.settings, delay=1))
     early = np.isin(table.places, places[:known])
-    schema, training = prepare(table.at(table.places[early]), roles, kind)
+    schema, training = learn_schema(table.at(table.places[early]), roles, kind)
     model = pipeline.fit(schema, training, recipe, report, UserModel.of(recipe, X))[0]
     predictor = band_predictor(model, "backtested")
 
@@ -137,7 +137,7 @@ def _places_in_order(table: Table, roles: Roles, kind: Task) -> Indices:
     """Those of the rows that a fit would use. The features are read only if a gap in one drops its row."""
     if roles.missing != "drop":
         roles = replace(roles, features=(), intercept_only=True)
-    return quietly(prepare, table, roles, kind)[1].in_time_order().places
+    return quietly(learn_schema, table, roles, kind)[1].in_time_order().places
 
 
 def _as_issued(fitted: BandPredictor, later: HeldOutPredictions, shown: slice) -> BandPredictor:

@@ -20,10 +20,10 @@ from intframe.contract import (
     setting,
 )
 from intframe.contract.limits import MAX_CATEGORIES, check_categories
-from intframe.data.files.arrays import as_cells
-from intframe.data.files.column import Column, finite, read_numbers, spell
-from intframe.data.files.dates import holds_dates, read_dates
-from intframe.data.files.table import Table
+from intframe.data.arrays import as_cells
+from intframe.data.column import Column, finite, read_numbers, spell
+from intframe.data.dates import holds_dates, read_dates
+from intframe.data.table import Table
 from intframe.fit.linear import Predictor, measure
 from intframe.fit.model import Model
 from intframe.registry import Registry

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from intframe.api.entrants import CONSTANT, Entry, entrants
 from intframe.contract import Dataset, InputError, Mask, either, setting
 from intframe.contract.notes import note
-from intframe.data.files.roles import Roles
-from intframe.data.files.table import Table
-from intframe.data.schema import Schema, prepare
+from intframe.data.roles import Roles
+from intframe.data.schema import Schema, learn_schema
+from intframe.data.table import Table
 from intframe.fit.recipe import Recipe
 from intframe.fit.splitters import RandomSplitter, TimeSplitter
 from intframe.fit.task import LearningTask
@@ -100,7 +100,7 @@ class Design:
         # All methods get the same features, so a column that one wants beside them is a feature of none.
         beside = dict.fromkeys(name for recipe in recipes.values() for name in recipe.method.side_columns())
         roles = replace(shared.roles(self.roles), side_columns=tuple(beside))
-        schema, rows = prepare(self.table, roles, shared.task.kind)
+        schema, rows = learn_schema(self.table, roles, shared.task.kind)
         if any(recipe.follows_drift for recipe in recipes.values()):
             rows = rows if len(rows.times) else replace(rows, times=np.arange(len(rows), dtype=float))
             note("A calibration that follows drift sees no test outcome here. backtest feeds it those.")

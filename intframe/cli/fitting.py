@@ -36,7 +36,7 @@ def fit(**given: Any) -> None:
     """
     from intframe.api.description import summary
     from intframe.cli.flags import Flags
-    from intframe.data.files.writing import together
+    from intframe.data.writing import together
     from intframe.fit import pipeline
     from intframe.modelfile import save_model
 
@@ -78,7 +78,7 @@ def calibrate(**given: Any) -> None:
     """
     from intframe.api.recalibration import band_predictor, recalibrate
     from intframe.cli.flags import Flags, load_registry
-    from intframe.data.files.writing import rewriting
+    from intframe.data.writing import rewriting
 
     flags = Flags(given, rewrites_model=True)
     with progress("reading"):
@@ -116,7 +116,7 @@ def update(**given: Any) -> None:
     """
     from intframe.api import recalibration
     from intframe.cli.flags import Flags
-    from intframe.data.files.writing import rewriting, version
+    from intframe.data.writing import rewriting, version
 
     flags = Flags(given, rewrites_model=True)
     with progress("reading"):
@@ -154,7 +154,7 @@ def bounds(**given: Any) -> None:
 
     from intframe.api.coefficient_bounds import bounds_of_table
     from intframe.cli.flags import Flags
-    from intframe.data.files.writing import write_table
+    from intframe.data.writing import write_table
 
     flags = Flags(given)
     with progress("bounding"):

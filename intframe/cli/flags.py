@@ -13,11 +13,11 @@ from intframe.api.plots import check_picture
 from intframe.contract import InputError
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import note
-from intframe.data.files.reading import ReadOptions, read_table
-from intframe.data.files.roles import Roles
-from intframe.data.files.table import Table
-from intframe.data.files.writing import check_output
-from intframe.data.schema import Schema, prepare
+from intframe.data.reading import ReadOptions, read_table
+from intframe.data.roles import Roles
+from intframe.data.schema import Schema, learn_schema
+from intframe.data.table import Table
+from intframe.data.writing import check_output
 from intframe.fit.model import Model
 from intframe.fit.recipe import Recipe
 from intframe.modelfile import load_model, save_model
@@ -135,7 +135,7 @@ class Flags:
         named = settings.method not in (None, "auto")
         task = None if named else usual_task(table, self.roles, settings)
         recipe = make_recipe(registry, settings, task, one_model=one_model)
-        return *prepare(table, recipe.roles(self.roles), recipe.task.kind), recipe
+        return *learn_schema(table, recipe.roles(self.roles), recipe.task.kind), recipe
 
     def save(self, model: Model) -> None:
         """Write a changed MODEL to -o. Roles that the flags gave anew are not kept."""

@@ -102,7 +102,7 @@ def backtest(**given: Any) -> None:
     from intframe.api.plots.reports import plot_backtest
     from intframe.api.replay import run_backtest
     from intframe.cli.flags import Flags, load_registry
-    from intframe.data.files.writing import beside, write_table
+    from intframe.data.writing import beside, write_table
     from intframe.tasks import PREDICTION_INTERVALS
     from intframe.tasks.recipes import make_recipe
 

@@ -81,7 +81,7 @@ def _prompt_interrupt(tidy: Callable[[], object]) -> Iterator[None]:
     signal's number to its wakeup descriptor at once, where another thread can read it. A block that does get
     the exception may take its time to save its best model.
     """
-    from intframe.data.files.writing import remove_unfinished
+    from intframe.data.writing import remove_unfinished
 
     in_main_thread = threading.current_thread() is threading.main_thread()
     if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:

@@ -97,7 +97,7 @@ def _study(given: dict[str, Any], doing: str, run: Callable[..., Any], plot: Cal
     from intframe.api.study import Design
     from intframe.cli.flags import Flags, load_registry
     from intframe.contract.errors import with_flags
-    from intframe.data.files.writing import table_format, write_table
+    from intframe.data.writing import table_format, write_table
 
     flags = Flags(given, prints_table=True)
     table_format(given["output"] or "-")  # An unknown format is refused before any work is done.

@@ -57,7 +57,7 @@ def print_json(document: Mapping[str, Any]) -> None:
 
 def cell(value: object) -> str:
     """A value as a person reads it, with any control characters written out."""
-    from intframe.data.files.writing import printable
+    from intframe.data.writing import printable
 
     if value is None:
         return "-"
@@ -107,7 +107,7 @@ def _print(content: Any) -> None:
 
 
 def _write(text: str) -> None:
-    from intframe.data.files.writing import send_result
+    from intframe.data.writing import send_result
 
     with suppress(BrokenPipeError):  # A reader such as `head` may stop early. The files are still saved.
         send_result(text + "\n")

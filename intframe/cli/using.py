@@ -35,8 +35,8 @@ def predict(**given: Any) -> None:
       intframe predict model.json new_houses.csv --keep id -o intervals.csv
     """
     from intframe.cli.flags import Flags
-    from intframe.data.files.reading import read_batches
-    from intframe.data.files.writing import beside, write_table
+    from intframe.data.reading import read_batches
+    from intframe.data.writing import beside, write_table
     from intframe.fit.linear import Query
 
     flags = Flags(given, prints_table=True)
@@ -109,7 +109,7 @@ def summary(**given: Any) -> None:
     from intframe.api.inference import bootstrap, estimates_frame, point_predictor, summarise
     from intframe.cli.flags import Flags, load_registry
     from intframe.contract import InputError
-    from intframe.data.files.writing import write_table
+    from intframe.data.writing import write_table
     from intframe.tasks.recipes import make_recipe
 
     flags, estimates = Flags(given, prints_table=True), None

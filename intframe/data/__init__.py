@@ -1,1 +1,1 @@
-"""From a table to a `Dataset`: what each column means, and how its cells become numbers."""
+"""Tables in and out: files and arrays, what each column means, and how its cells become a `Dataset`."""

@@ -8,11 +8,8 @@ import numpy as np
 
 from intframe.contract import Array, InputError, Mask, either, setting
 from intframe.contract.notes import issuing_warnings, note, note_rows, quietly
-from intframe.data.files.arguments import with_roles, with_target
-from intframe.data.files.column import Column, finite, parse_numbers, plain_numbers, quoted, without_codes
-from intframe.data.files.notation import NO_NUMBER, Ends, has_dash, is_number, lacks_limit, readings
-from intframe.data.files.roles import Roles
-from intframe.data.files.table import Table
+from intframe.data.arrays import with_roles, with_target
+from intframe.data.column import Column, finite, parse_numbers, plain_numbers, quoted, without_codes
 from intframe.data.flags import (
     CENSORED_NAME,
     EVENTS,
@@ -25,6 +22,9 @@ from intframe.data.flags import (
     name_words,
     read_sides,
 )
+from intframe.data.notation import NO_NUMBER, Ends, has_dash, is_number, lacks_limit, readings
+from intframe.data.roles import Roles
+from intframe.data.table import Table
 
 _DIGITS = re.compile(r"[-+]?\d+(\.\d+)?")
 """The commonest numbers, which are quick to recognise."""

@@ -9,12 +9,12 @@ import numpy as np
 from intframe.contract import Array, InputError, Mask, either, setting
 from intframe.contract.dataset import Dataset
 from intframe.contract.notes import note
+from intframe.data.column import Column, listed
 from intframe.data.features import Box, Category, Feature, Measure, Number, Single, join_boxes, singles, spans
-from intframe.data.files.column import Column, listed
-from intframe.data.files.notation import MAYBE_ZERO, spell_number, spell_short
-from intframe.data.files.roles import Roles
-from intframe.data.files.table import Table
 from intframe.data.flags import apparent_role, is_time
+from intframe.data.notation import MAYBE_ZERO, spell_number, spell_short
+from intframe.data.roles import Roles
+from intframe.data.table import Table
 
 _MIN_ROWS_FOR_CODES, _MIN_ROWS_FOR_WARNINGS, _MIN_ROWS_FOR_LEAKS = 10, 20, 25
 """In a smaller table, any value may stand apart, any category be rare, and a feature match by chance."""

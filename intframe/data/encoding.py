@@ -11,9 +11,9 @@ from intframe.contract.dataset import Dataset
 from intframe.contract.errors import first_few
 from intframe.contract.notes import note_rows
 from intframe.data.checks import refuse_new_codes
+from intframe.data.column import Column, quoted
 from intframe.data.features import Box, Category, Date, Feature, Number, match, singles, spans
-from intframe.data.files.column import Column, quoted
-from intframe.data.files.table import Table
+from intframe.data.table import Table
 
 _BLOCK_ROWS = 128
 

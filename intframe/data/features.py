@@ -14,10 +14,10 @@ import numpy as np
 from msgspec import Struct, structs
 
 from intframe.contract import Array, Indices, Mask
-from intframe.data.files.column import Column, finite, parse_numbers, read_numbers
-from intframe.data.files.dates import FIRST_YEAR, read_dates
-from intframe.data.files.notation import MISSING, NO_NUMBER, parse_number, spell_short
-from intframe.data.files.table import Table
+from intframe.data.column import Column, finite, parse_numbers, read_numbers
+from intframe.data.dates import FIRST_YEAR, read_dates
+from intframe.data.notation import MISSING, NO_NUMBER, parse_number, spell_short
+from intframe.data.table import Table
 
 _FAR = 0.5
 """A value is far outside the training range when it is beyond it by more than this share of its length."""

@@ -6,10 +6,10 @@ import shlex
 import numpy as np
 
 from intframe.contract import Array, InputError, Mask, either
+from intframe.data.column import Column, listed, parse_numbers, quoted
 from intframe.data.features import meaning
-from intframe.data.files.column import Column, listed, parse_numbers, quoted
-from intframe.data.files.notation import NO_NUMBER, is_number
-from intframe.data.files.roles import Roles
+from intframe.data.notation import NO_NUMBER, is_number
+from intframe.data.roles import Roles
 
 BELOW, EXACT, ABOVE = -1.0, 0.0, 1.0
 _TRUE, _FALSE = ("1", "true", "t", "yes", "y"), ("0", "false", "f", "no", "n")

@@ -14,13 +14,13 @@ from intframe.contract import Array, InputError, Mask, either, setting
 from intframe.contract.limits import check_categories, check_size
 from intframe.contract.notes import note
 from intframe.data.checks import refuse_codes
+from intframe.data.column import Column, finite, listed, parse_numbers, quoted
+from intframe.data.dates import holds_dates, read_dates, refuse_split_century
 from intframe.data.encoding import column_ranges
 from intframe.data.features import Category, Date, Number, Single, match, meaning
-from intframe.data.files.column import Column, finite, listed, parse_numbers, quoted
-from intframe.data.files.dates import holds_dates, read_dates, refuse_split_century
-from intframe.data.files.notation import NO_NUMBER
-from intframe.data.files.roles import Roles
-from intframe.data.files.table import Table
+from intframe.data.notation import NO_NUMBER
+from intframe.data.roles import Roles
+from intframe.data.table import Table
 
 _FEW_NUMBERS = 12
 """Among words, up to this many different numbers are categories too, as in 1, 2, 3, more."""

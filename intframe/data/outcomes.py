@@ -14,12 +14,12 @@ from intframe.contract.limits import check_categories
 from intframe.contract.notes import note, note_rows
 from intframe.data import checks, totals
 from intframe.data.censoring import read_ends
+from intframe.data.column import Cells, Column, finite, parse_numbers, read_numbers
+from intframe.data.dates import holds_dates, read_dates
 from intframe.data.features import match, meaning
-from intframe.data.files.column import Cells, Column, finite, parse_numbers, read_numbers
-from intframe.data.files.dates import holds_dates, read_dates
-from intframe.data.files.notation import MISSING, is_number, spell_number
-from intframe.data.files.roles import Roles
-from intframe.data.files.table import Table
+from intframe.data.notation import MISSING, is_number, spell_number
+from intframe.data.roles import Roles
+from intframe.data.table import Table
 
 ClassType = Literal["text", "integer", "float", "boolean"]
 NO_CLASSES: tuple[tuple[str, ...], ClassType] = ((), "text")

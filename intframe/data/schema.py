@@ -14,11 +14,11 @@ from intframe.contract.limits import check_size
 from intframe.contract.notes import note, note_rows, quietly
 from intframe.data import censoring, encoding, outcomes, totals
 from intframe.data.checks import check_features
+from intframe.data.column import listed
 from intframe.data.features import Box, Category, Feature, Number, box_pairs, join_boxes, singles, spans
-from intframe.data.files.column import listed
-from intframe.data.files.roles import Roles
-from intframe.data.files.table import Table, loosely
 from intframe.data.inference import learn_features
+from intframe.data.roles import Roles
+from intframe.data.table import Table, loosely
 
 _SIDE_COLUMNS = {
     "weight": ("sample_weight", "these rows all count alike, give each the weight 1"),
@@ -204,7 +204,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         return replace(given, weight=given.weight or weight, group=given.group or group)
 
 
-def prepare(table: Table, roles: Roles, task: Task) -> tuple[Schema, Dataset]:
+def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Dataset]:
     """Learn what the columns mean, and give the training rows."""
     side_names = roles.side_columns
     table = replace(table, notation=replace(table.notation, not_na=roles.not_na))

@@ -10,9 +10,9 @@ import numpy as np
 
 from intframe.contract import Array, Indices, InputError, Mask
 from intframe.contract.dataset import name_places
-from intframe.data.files.column import parse_numbers, spell
-from intframe.data.files.notation import NO_NUMBER, is_number, readings
-from intframe.data.files.table import Table
+from intframe.data.column import parse_numbers, spell
+from intframe.data.notation import NO_NUMBER, is_number, readings
+from intframe.data.table import Table
 
 _TOTAL = re.compile(
     r"\b((grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt|average|mean)\b:?", re.IGNORECASE

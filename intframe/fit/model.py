@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from intframe.contract import Basis, Dataset, Result
-from intframe.data.files.roles import Roles
-from intframe.data.files.table import Table
+from intframe.data.roles import Roles
 from intframe.data.schema import Schema
+from intframe.data.table import Table
 from intframe.fit.linear import Metrics, Predictor
 from intframe.fit.task import LearningTask
 from intframe.fit.user_model import UserModel

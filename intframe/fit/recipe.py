@@ -16,7 +16,7 @@ from intframe.contract import (
     Tunable,
 )
 from intframe.contract.solver import silent
-from intframe.data.files.roles import Roles
+from intframe.data.roles import Roles
 from intframe.fit.constraints import sort_constraints
 from intframe.fit.target import TargetScale
 from intframe.fit.task import LearningTask

@@ -10,12 +10,11 @@ import numpy as np
 
 from intframe.contract import Array, Dataset, Indices, InputError, Mask, Session, setting
 from intframe.contract.notes import note, quietly
-from intframe.data.files.arguments import as_table
-from intframe.data.files.arrays import is_frame
-from intframe.data.files.column import listed
-from intframe.data.files.roles import Roles
-from intframe.data.files.table import Table
+from intframe.data.arrays import as_table, is_frame
+from intframe.data.column import listed
 from intframe.data.inference import learn_features
+from intframe.data.roles import Roles
+from intframe.data.table import Table
 from intframe.fit.recipe import Recipe
 from intframe.fit.splitters import folds_of, out_of_fold
 from intframe.fit.task import Split

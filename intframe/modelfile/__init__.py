@@ -9,7 +9,7 @@ import msgspec
 
 from intframe import __version__
 from intframe.contract import InputError
-from intframe.data.files.writing import atomic
+from intframe.data.writing import atomic
 from intframe.fit.model import Model
 from intframe.modelfile.mapping import Plugins, Record, from_record, to_record
 from intframe.modelfile.migration import MIGRATIONS

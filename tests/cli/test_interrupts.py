@@ -9,7 +9,7 @@ import pytest
 DEAF = """
 import os, signal, sys, threading
 from intframe.cli.progress import progress
-from intframe.data.files.writing import atomic
+from intframe.data.writing import atomic
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 with progress("solving"), atomic(sys.argv[1]):

@@ -5,14 +5,14 @@ import pandas as pd
 
 from intframe.contract import Task
 from intframe.contract.notes import quietly
-from intframe.data.files.arguments import as_table, from_arrays
-from intframe.data.schema import prepare
+from intframe.data.arrays import as_table, from_arrays
+from intframe.data.schema import learn_schema
 
 
 def test_missing_numbers_and_unknown_categories_are_marked_in_training_rows_and_new_ones():
     frame = pd.DataFrame({"a": [1, None, 3, 4], "kind": ["u", "v", None, "u"]})
     schema, rows = quietly(
-        prepare, *from_arrays(frame, [1, 5, 2, 7], Task.PREDICTION_INTERVALS), Task.PREDICTION_INTERVALS
+        learn_schema, *from_arrays(frame, [1, 5, 2, 7], Task.PREDICTION_INTERVALS), Task.PREDICTION_INTERVALS
     )
     assert rows.gaps.tolist() == [[0, 0, 0], [1, 0, 0], [0, 1, 1], [0, 0, 0]]
     assert rows.take(np.array([2])).gaps.tolist() == [[0, 1, 1]]

@@ -12,7 +12,7 @@ import pytest
 
 from intframe import InputError
 from intframe.cli import main
-from intframe.data.files.writing import atomic, rewriting
+from intframe.data.writing import atomic, rewriting
 from support.command import QUICK, refusal, run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs devices, terminals and limits")

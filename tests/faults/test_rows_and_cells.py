@@ -11,9 +11,9 @@ import pytest
 from intframe import InputError, IntervalPredictor, IntervalTargetRegressor
 from intframe.contract import Task
 from intframe.contract.notes import quietly
-from intframe.data.files.arguments import as_table, from_arrays
-from intframe.data.files.reading import ReadOptions, read_batches
-from intframe.data.schema import prepare
+from intframe.data.arrays import as_table, from_arrays
+from intframe.data.reading import ReadOptions, read_batches
+from intframe.data.schema import learn_schema
 from support.command import QUICK, run
 from support.tables import by_name, encoded, one_column, prepared, refused, table_from
 
@@ -31,7 +31,7 @@ def text(frame):
 
 def from_frame(frame):
     task = Task.PREDICTION_INTERVALS
-    return quietly(prepare, *from_arrays(frame.drop(columns="y"), frame["y"], task), task)
+    return quietly(learn_schema, *from_arrays(frame.drop(columns="y"), frame["y"], task), task)
 
 
 def total(frame, **labels):

@@ -10,9 +10,9 @@ from scipy import sparse
 
 from intframe.contract import InputError, Task
 from intframe.contract.notes import quietly
+from intframe.data.arrays import as_table, from_arrays
 from intframe.data.encoding import column_ranges
-from intframe.data.files.arguments import as_table, from_arrays
-from intframe.data.schema import prepare
+from intframe.data.schema import learn_schema
 from support.tables import by_name, encoded, table_from
 
 X = np.random.default_rng(0).normal(size=(30, 3))
@@ -21,7 +21,7 @@ Y = np.arange(30.0)
 
 
 def fitted(X, y=Y, task=Task.PREDICTION_INTERVALS, **more):
-    return quietly(prepare, *from_arrays(X, y, task, **more), task)
+    return quietly(learn_schema, *from_arrays(X, y, task, **more), task)
 
 
 def test_an_array_of_floats_is_not_copied():
@@ -33,9 +33,9 @@ def test_an_array_of_floats_is_not_copied():
 
 def test_arrays_do_not_load_pandas():
     script = (
-        "import sys; import intframe.data.schema as s, intframe.data.files.arguments as t;"
+        "import sys; import intframe.data.schema as s, intframe.data.arrays as t;"
         "task = s.Task.INTERVAL_TARGETS;"
-        "s.prepare(*t.from_arrays([[1.0], [2.0]], [1, 2], task), task);"
+        "s.learn_schema(*t.from_arrays([[1.0], [2.0]], [1, 2], task), task);"
         "sys.exit('pandas' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -10,8 +10,8 @@ import pytest
 
 from intframe import load
 from intframe.contract import IntframeWarning, Task
-from intframe.data.files.arguments import as_table
-from intframe.data.files.writing import write_table
+from intframe.data.arrays import as_table
+from intframe.data.writing import write_table
 from support.command import ROOT
 from support.tables import by_name, encoded, one_column, prepared, refused, table_from
 
@@ -74,7 +74,7 @@ def test_a_range_index_that_no_longer_matches_the_rows_is_dropped():
 
 
 def test_a_parquet_file_past_the_limit_is_refused_by_its_metadata(monkeypatch):
-    monkeypatch.setattr("intframe.data.files.reading.MAX_CELLS", 5)
+    monkeypatch.setattr("intframe.data.reading.MAX_CELLS", 5)
     with refused("has 6 cells, and the limit is 5"):
         table_from(saved(pd.DataFrame({"a": [1, 2, 3], "y": 1}), "parquet"))
 

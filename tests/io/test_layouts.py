@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from intframe.contract import limits
-from intframe.data.files import reading
+from intframe.data import reading
 from support.tables import by_name, encoded, prepared, refused, table_from
 
 FRAME = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (30, 3)).round(3), columns=["a", "b", "y"])
@@ -105,7 +105,7 @@ def test_a_stray_cell_far_out_in_a_sheet_is_named_before_the_sheet_is_read(cell)
 
 def test_a_giant_line_is_refused_before_it_is_held(monkeypatch):
     monkeypatch.setattr(reading, "MAX_LINE", 10_000)
-    monkeypatch.setattr("intframe.data.files.reading._SAMPLE_BYTES", 2**12)
+    monkeypatch.setattr("intframe.data.reading._SAMPLE_BYTES", 2**12)
     table_from(HEADER + BODY)  # What is imported on first use is not counted.
     content = gzip.compress(HEADER.encode() + b"1" * 20_000_000, 1)
     tracemalloc.start()

@@ -8,19 +8,19 @@ import tracemalloc
 import pytest
 
 from intframe.contract import limits
-from intframe.data.files import layout, reading
-from intframe.data.files.reading import ReadOptions, read_batches
+from intframe.data import layout, reading
+from intframe.data.reading import ReadOptions, read_batches
 from support.tables import new_notes, prepared
 
 PREPARE = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))  # As `ulimit -v` does.
 from intframe.contract import InputError, Task
-from intframe.data.files.reading import read_table
-from intframe.data.files.roles import Roles
-from intframe.data.schema import prepare
+from intframe.data.reading import read_table
+from intframe.data.roles import Roles
+from intframe.data.schema import learn_schema
 try:
-    prepare(read_table(sys.argv[1]), Roles(target="y"), Task.PREDICTION_INTERVALS)
+    learn_schema(read_table(sys.argv[1]), Roles(target="y"), Task.PREDICTION_INTERVALS)
 except InputError as error:
     print(error)
 """

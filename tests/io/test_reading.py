@@ -13,8 +13,8 @@ import pytest
 
 from intframe.contract import InputError
 from intframe.contract.notes import quietly
-from intframe.data.files import layout, reading
-from intframe.data.files.reading import ReadOptions, read_batches, read_table
+from intframe.data import layout, reading
+from intframe.data.reading import ReadOptions, read_batches, read_table
 from support.tables import by_name, encoded, new_notes, prepared, refused, table_from
 
 CLEAN = "net size,town,y\n1250.5,Zürich,3\n-0.25,None,4.5\n7,Zürich,6\n"

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 from intframe.contract import InputError
-from intframe.data.files.reading import read_table
-from intframe.data.files.writing import atomic, check_output, write_table
+from intframe.data.reading import read_table
+from intframe.data.writing import atomic, check_output, write_table
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs links, modes and devices")
 
@@ -45,7 +45,7 @@ def test_a_fault_part_way_leaves_the_earlier_file_and_nothing_else(earlier, faul
 
 def test_a_process_that_dies_while_writing_leaves_the_earlier_file(earlier):
     script = (
-        "import os, sys; from intframe.data.files.writing import atomic\n"
+        "import os, sys; from intframe.data.writing import atomic\n"
         "with atomic(sys.argv[1]) as path: path.write_text('half'); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", script, earlier], check=False).returncode == 9
@@ -121,7 +121,7 @@ def test_formulas_stay_text_and_negative_numbers_stay_numbers(capsys):
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
 def test_a_signal_while_writing_leaves_nothing_and_still_ends_the_process(earlier, name):
     script = (
-        "import signal, sys; from intframe.data.files.writing import atomic\n"
+        "import signal, sys; from intframe.data.writing import atomic\n"
         f"signal.signal(signal.{name}, signal.SIG_DFL)\n"
         f"with atomic(sys.argv[1]) as path: path.write_text('half'); signal.raise_signal(signal.{name})"
     )

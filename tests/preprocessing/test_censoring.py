@@ -9,10 +9,10 @@ import pytest
 
 from intframe.contract import InputError, Task
 from intframe.contract.notes import quietly
+from intframe.data.arrays import from_arrays
 from intframe.data.censoring import as_intervals, has_interval_target
-from intframe.data.files.arguments import from_arrays
-from intframe.data.files.roles import Roles
-from intframe.data.schema import prepare
+from intframe.data.roles import Roles
+from intframe.data.schema import learn_schema
 from support.tables import new_notes, one_column, prepared, refused, table_from
 
 INF = np.inf
@@ -57,7 +57,7 @@ def targets(text, **roles):
 def fitted(y, X=None, **roles):
     X, notes = np.arange(len(y))[:, None] if X is None else X, new_notes()
     table, named = from_arrays(X, y, Task.INTERVAL_TARGETS)
-    return *prepare(table, replace(named, **roles), Task.INTERVAL_TARGETS), " ".join(notes)
+    return *learn_schema(table, replace(named, **roles), Task.INTERVAL_TARGETS), " ".join(notes)
 
 
 @pytest.mark.parametrize("interval", CELLS)
@@ -206,7 +206,7 @@ def test_one_sample_needs_no_features():
     for X in (None, np.empty((2, 0)), pd.DataFrame(index=[0, 1])):
         table, roles = from_arrays(X, ["<1", 2], Task.INTERVAL_TARGETS)
         roles = replace(roles, intercept_only=True)
-        schema, rows = quietly(prepare, table, roles, Task.INTERVAL_TARGETS)
+        schema, rows = quietly(learn_schema, table, roles, Task.INTERVAL_TARGETS)
         assert rows.features.shape == quietly(schema.labelled, table, roles).features.shape == (2, 0)
     with refused("--intercept-only"):
         targets("y\n<1\n2\n")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from intframe.data.files.arguments import as_table
+from intframe.data.arrays import as_table
 from support.tables import by_name, encoded, one_column, prepared, refused, table_from
 
 

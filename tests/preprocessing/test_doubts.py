@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 from intframe.contract import Task
-from intframe.data.files.arguments import as_table, from_arrays
-from intframe.data.schema import prepare
+from intframe.data.arrays import as_table, from_arrays
+from intframe.data.schema import learn_schema
 from support.tables import new_notes
 
 
 def warnings_of(X):
     notes, task = new_notes(), Task.PREDICTION_INTERVALS
-    prepare(*from_arrays(X, np.arange(len(X)), task), task)
+    learn_schema(*from_arrays(X, np.arange(len(X)), task), task)
     return " ".join(notes)
 
 
@@ -39,7 +39,7 @@ def test_a_rare_category_is_named():
 
 def test_one_trouble_in_many_columns_is_one_line_whose_counts_add_up_across_batches():
     X, task, notes = np.arange(60.0).reshape(3, 20), Task.PREDICTION_INTERVALS, new_notes()
-    schema, _ = prepare(*from_arrays(X, [1, 2, 3], task), task)
+    schema, _ = learn_schema(*from_arrays(X, [1, 2, 3], task), task)
     for far in (slice(0, 5), slice(4, 15)):
         new = X[:1].copy()
         new[0, far], new[0, -2:] = 1_000, np.nan

@@ -6,7 +6,7 @@ import pytest
 
 from intframe.contract import Task, limits
 from intframe.contract.notes import quietly
-from intframe.data.files.arguments import as_table
+from intframe.data.arrays import as_table
 from intframe.data.schema import Schema
 from support.tables import by_name, encoded, new_notes, one_column, prepared, refused, table_from
 

@@ -6,9 +6,9 @@ import pytest
 
 from intframe.contract import InputError, Task
 from intframe.contract.notes import quietly
-from intframe.data.files.arguments import as_table
-from intframe.data.files.roles import Roles
-from intframe.data.schema import prepare
+from intframe.data.arrays import as_table
+from intframe.data.roles import Roles
+from intframe.data.schema import learn_schema
 
 FRAME = pd.DataFrame(
     {
@@ -21,7 +21,7 @@ FRAME = pd.DataFrame(
 
 
 def prepared(frame=FRAME, **roles):
-    return quietly(prepare, as_table(frame), Roles(target="y", **roles), Task.PREDICTION_INTERVALS)
+    return quietly(learn_schema, as_table(frame), Roles(target="y", **roles), Task.PREDICTION_INTERVALS)
 
 
 def test_the_time_orders_the_rows_and_is_a_feature_only_if_named():

@@ -10,9 +10,9 @@ import pytest
 from intframe.contract import InputError, Task
 from intframe.contract.errors import with_flags
 from intframe.contract.notes import COLLECTOR, Notes
-from intframe.data.files.reading import ReadOptions, read_table
-from intframe.data.files.roles import Roles
-from intframe.data.schema import prepare
+from intframe.data.reading import ReadOptions, read_table
+from intframe.data.roles import Roles
+from intframe.data.schema import learn_schema
 
 
 def table_from(content, **options):
@@ -27,7 +27,9 @@ def prepared(table, task=Task.PREDICTION_INTERVALS, **roles):
     """The schema, rows and joined warnings of a table or a file's text. The target is `y` by default."""
     table = table_from(table) if isinstance(table, str | bytes) else table
     notes = new_notes()
-    schema, rows = prepare(table, Roles(**(roles if "lower" in roles else {"target": "y"} | roles)), task)
+    schema, rows = learn_schema(
+        table, Roles(**(roles if "lower" in roles else {"target": "y"} | roles)), task
+    )
     return schema, rows, with_flags(" ".join(notes))
 
 

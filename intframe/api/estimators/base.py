@@ -14,9 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from intframe.api.export import pyomo_model
 from intframe.contract import Array, Dataset, InputError, Result, Task
 from intframe.contract.notes import issuing_warnings, quietly
-from intframe.data.files.arguments import as_table, from_arrays
-from intframe.data.files.arrays import is_frame
-from intframe.data.schema import Schema, prepare
+from intframe.data.arrays import as_table, from_arrays, is_frame
+from intframe.data.schema import Schema, learn_schema
 from intframe.fit import pipeline
 from intframe.fit.constraints import ConstraintReport
 from intframe.fit.linear import Metrics, Query
@@ -176,7 +175,7 @@ class IntervalEstimator(BaseEstimator):
         roles = recipe.roles(roles)
         if recipe.settings.estimator is not None:
             roles = roles_for_widths(table, roles)
-        schema, rows = prepare(table, roles, self.task)
+        schema, rows = learn_schema(table, roles, self.task)
         return schema, rows, with_user_folds(recipe, X, y, groups)
 
     def _recipe(self, one_model: bool = False) -> Recipe:

@@ -6,7 +6,7 @@ import numpy as np
 
 from intframe.api.estimators.base import IntervalEstimator, shaped_like
 from intframe.contract import Array, InputError
-from intframe.data.files.arrays import is_frame
+from intframe.data.arrays import is_frame
 
 
 class DistributionEstimator(IntervalEstimator):

@@ -13,7 +13,7 @@ from intframe.api.estimators.keywords import with_settings
 from intframe.api.inference import bootstrap, estimates_frame, summarise
 from intframe.contract import Array, ErrorModel, InputError, Loss, PBox, Task, setting
 from intframe.contract.notes import issuing_warnings
-from intframe.data.files.arguments import from_arrays
+from intframe.data.arrays import from_arrays
 from intframe.fit.linear import Query
 from intframe.settings import DEFAULT_COVERAGE
 from intframe.tasks.targets import PointPredictor, best_point

@@ -9,7 +9,7 @@ import numpy as np
 
 from intframe.contract import Array, InputError
 from intframe.contract.extras import require_extra
-from intframe.data.files.writing import atomic
+from intframe.data.writing import atomic
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
 MOST_POINTS = 1_500

@@ -19,7 +19,7 @@ from intframe.api.study import Design
 from intframe.contract import InputError, Task
 from intframe.contract.errors import with_keywords
 from intframe.contract.notes import issuing_warnings
-from intframe.data.files.arguments import from_arrays
+from intframe.data.arrays import from_arrays
 from intframe.fit.splitters import with_user_folds
 from intframe.registry import Registry
 from intframe.settings import DEFAULTS, Settings

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from intframe.contract import InputError, setting
-from intframe.data.files.table import Table
+from intframe.data.table import Table
 
 
 @dataclass(frozen=True)

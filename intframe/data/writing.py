@@ -25,8 +25,8 @@ import numpy as np
 from intframe.contract import InputError
 from intframe.contract.extras import require_extra
 from intframe.contract.notes import note
-from intframe.data.files.column import spell
-from intframe.data.files.notation import is_number
+from intframe.data.column import spell
+from intframe.data.notation import is_number
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from intframe.contract import Array, InputError, either
-from intframe.data.files.column import Cells, Column
-from intframe.data.files.notation import NO_NUMBER
+from intframe.data.column import Cells, Column
+from intframe.data.notation import NO_NUMBER
 
 FIRST_YEAR = 1969
 """The earliest year that two digits stand for, as in POSIX."""

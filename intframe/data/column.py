@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, InputError, Mask, either
 from intframe.contract.dataset import name_places
-from intframe.data.files.notation import (
+from intframe.data.notation import (
     CURRENCIES,
     MISSING,
     NO_NUMBER,

@@ -12,9 +12,9 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from intframe.contract import Indices, InputError, setting
-from intframe.data.files.column import Cells, spell
-from intframe.data.files.notation import NO_NUMBER, Notation, decimal_shown, is_number, parse_number
-from intframe.data.files.table import Table
+from intframe.data.column import Cells, spell
+from intframe.data.notation import NO_NUMBER, Notation, decimal_shown, is_number, parse_number
+from intframe.data.table import Table
 
 _BLOCK_CELLS = 2**16
 """How many cells are Python objects at one time."""

@@ -20,9 +20,9 @@ import numpy as np
 from intframe.contract import InputError, setting
 from intframe.contract.extras import require_extra
 from intframe.contract.limits import MAX_CELLS, MAX_LINE, MAX_LINE_CELLS, MAX_SHEET_CELLS
-from intframe.data.files.arrays import as_cells
-from intframe.data.files.column import listed
-from intframe.data.files.layout import (
+from intframe.data.arrays import as_cells
+from intframe.data.column import listed
+from intframe.data.layout import (
     QUOTED_BLANK,
     ReadOptions,
     Row,
@@ -31,8 +31,8 @@ from intframe.data.files.layout import (
     take_head,
     without_end,
 )
-from intframe.data.files.notation import is_number, readings
-from intframe.data.files.table import Table
+from intframe.data.notation import is_number, readings
+from intframe.data.table import Table
 
 __all__ = ["ReadOptions", "read_batches", "read_table"]
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, InputError, Mask, either, setting
-from intframe.data.files.column import Cells, Column, listed, parse_numbers, quoted
-from intframe.data.files.notation import Notation, is_number
+from intframe.data.column import Cells, Column, listed, parse_numbers, quoted
+from intframe.data.notation import Notation, is_number
 
 
 @dataclass(frozen=True, eq=False)
