@@ -16,7 +16,7 @@ from intframe.contract.errors import (
 )
 from intframe.contract.extras import require_extra
 from intframe.contract.hooks import hookimpl
-from intframe.contract.likelihood import interval_loss, likelihood_covariance, loss_derivatives
+from intframe.contract.likelihood import interval_loss, likelihood_covariance, loss_derivatives, row_losses
 from intframe.contract.loss import Loss, LossName, MarginLossName
 from intframe.contract.method import SEARCH_SECONDS, Method, Session, Takes
 from intframe.contract.metric import Metric, Predictions
@@ -135,6 +135,7 @@ __all__ = [
     "option",
     "read_result",
     "require_extra",
+    "row_losses",
     "rows_to_calibrate",
     "sample",
     "set_coefficients",

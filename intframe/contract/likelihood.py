@@ -1,10 +1,15 @@
-"""The likelihood of intervals under ``y = location + sigma Z``, and the errors of its maximum."""
+"""The likelihood of intervals under ``y = location + sigma Z``, and the errors of its maximum.
+
+`row_losses` alone says what a row of a `Problem` adds to the likelihood. The fit, its objective and its
+standard errors all go through it.
+"""
 
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from intframe.contract.distributions import Curve, Distribution, Family
+from intframe.contract.design import SparseDesign
+from intframe.contract.distributions import Curve, Distribution, ErrorModel, Family
 from intframe.contract.problem import Array, Indices, Problem
 from intframe.contract.result import Result, Status
 from intframe.contract.sampling import group_codes
@@ -17,6 +22,24 @@ _FLAT = 1e-12
 """Information below this share of the largest is rounding, as between collinear columns."""
 _BLOCK_ROWS, _BLOCK_CELLS = 2**14, 2**15
 """Work goes in blocks that stay in the cache."""
+
+
+def row_losses(problem: Problem, location: Array, errors: ErrorModel, derivatives: bool = True) -> Array:
+    """Return `interval_loss` for the rows of a problem.
+
+    Parameters
+    ----------
+    problem : Problem
+    location : ndarray of shape (m,)
+    errors : ErrorModel
+    derivatives : bool, default=True
+
+    Returns
+    -------
+    ndarray of shape (6, m), or (1, m) without the derivatives
+    """
+    sigma = errors.sigma(problem.features)
+    return interval_loss(errors.distribution, problem.lower, problem.upper, location, sigma, derivatives)
 
 
 def interval_loss(
@@ -68,7 +91,7 @@ def _fill(losses: Array, family: Family, lower: Array, upper: Array, location: A
         return [value, -first, -z * first, second, mixed, z * mixed]
 
     def put(rows: Indices, parts: Iterable[Array]) -> None:
-        for line, part in zip(losses, parts, strict=True):
+        for line, part in zip(losses, parts, strict=True):  # line by line is faster than all at once
             line[rows] = part
 
     start, end = (lower - location) / sigma, (upper - location) / sigma
@@ -125,18 +148,26 @@ def loss_derivatives(problem: Problem, losses: Array, scale_terms: int) -> tuple
     gradient : ndarray of shape (1 + d + scale_terms,)
     hessian : ndarray of shape (1 + d + scale_terms, 1 + d + scale_terms)
     """
-    terms, weighted = problem.design.shape[1], losses * problem.shares
-    gradient, hessian = np.zeros(terms + scale_terms), np.zeros((terms + scale_terms,) * 2)
-    step = max(_BLOCK_CELLS // terms, 512)
-    for first in range(0, len(problem), step):
-        design = problem.design[first : first + step]
-        scale, (_, u, s, uu, us, ss) = design[:, :scale_terms], weighted[:, first : first + step]
-        gradient += np.append(u @ design, s @ scale)
-        hessian[:terms, :terms] += (design.T * uu) @ design
-        hessian[terms:, :terms] += (scale.T * us) @ design
-        hessian[terms:, terms:] += (scale.T * ss) @ scale
-    hessian[:terms, terms:] = hessian[terms:, :terms].T
-    return gradient, hessian
+    weighted = losses[1:] * problem.shares
+    u, s, _, us, ss = problem.sums(weighted)
+    mixed, by_scale = us[None], ss[None, :1]
+    if scale_terms > 1:
+        mixed, by_scale = (_gram(problem.design, weights)[:scale_terms] for weights in weighted[3:])
+    hessian = [[_gram(problem.design, weighted[2]), mixed.T], [mixed, by_scale[:, :scale_terms]]]
+    return np.append(u, s[:scale_terms]), np.block(hessian)
+
+
+def _gram(design: Array, weights: Array) -> Array:
+    """``design.T @ diag(weights) @ design``. The dummies of a large category cost as little as one column."""
+    if (form := SparseDesign.of(design)) is None:
+        step = max(_BLOCK_CELLS // design.shape[1], 512)
+        blocks = (slice(first, first + step) for first in range(0, len(design), step))
+        return np.asarray(sum((design[rows].T * weights[rows]) @ design[rows] for rows in blocks))
+    dense = form.sums(form.dense.T * weights)[:, form.order]
+    mixed, sparse = dense[:, len(dense) :], ((form.sparse.T * weights) @ form.sparse).toarray()
+    sparse += np.outer(form.base, mixed[0]) + np.outer(weights @ form.sparse, form.base)
+    places = np.argsort(form.order)
+    return np.block([[dense], [mixed.T, sparse]])[np.ix_(places, places)]
 
 
 def likelihood_covariance(problem: Problem, result: Result) -> Array:
@@ -160,8 +191,8 @@ def likelihood_covariance(problem: Problem, result: Result) -> Array:
     """
     assert result.error_model is not None
     coefficients, errors = result.coefficients[0], result.error_model
-    design, sigma, scale_terms = problem.design, errors.sigma(problem.features), len(errors.log_scale)
-    losses = interval_loss(errors.distribution, problem.lower, problem.upper, design @ coefficients, sigma)
+    design, scale_terms = problem.design, len(errors.log_scale)
+    losses = row_losses(problem, design @ coefficients, errors)
     hessian = loss_derivatives(problem, losses, scale_terms)[1]
     # The location is measured in sigmas, so that a small sigma does not make the rest look flat.
     axes = np.diag(np.append(np.full(len(coefficients), np.exp(errors.log_scale[0])), np.ones(scale_terms)))
@@ -196,8 +227,7 @@ def unbounded_directions(problem: Problem, result: Result) -> Array:
     errors, none = result.error_model, np.empty((0, problem.design.shape[1]))
     if errors is None or result.status is Status.OPTIMAL:
         return none
-    location, sigma = problem.design @ result.coefficients[0], errors.sigma(problem.features)
-    (loss,) = interval_loss(errors.distribution, problem.lower, problem.upper, location, sigma, False)
+    (loss,) = row_losses(problem, problem.design @ result.coefficients[0], errors, derivatives=False)
     certain = (problem.lower < problem.upper) & (problem.shares * loss < _CERTAIN)
     null = null_directions(problem.design[~certain]) if certain.any() else none
     if not len(null):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from intframe.contract import Array, ErrorModel, Loss, Method, Problem, Result, Session, Task, interval_loss
+from intframe.contract import Array, ErrorModel, Loss, Method, Problem, Result, Session, Task, row_losses
 from intframe.contract.sampling import effective_rows
 from intframe.fit.task import ENOUGH_GAIN, Constant, Solution
 from intframe.solvers.session import open_session
@@ -70,12 +70,7 @@ def _gain(method: Method, problem: Problem, locations: Array, errors: ErrorModel
     """The log-likelihood beyond that of the method's fit to these targets alone."""
 
     def loss(locations: Array, errors: ErrorModel) -> float:
-        sigma = errors.sigma(problem.features)
-        return problem.mean(
-            interval_loss(
-                errors.distribution, problem.lower, problem.upper, locations, sigma, derivatives=False
-            )[0]
-        )
+        return problem.mean(row_losses(problem, locations, errors, derivatives=False)[0])
 
     constant = one_sample_fit(method, problem)
     baseline = loss(np.full(len(problem), constant.coefficients[0, 0]), constant.error_model or errors)

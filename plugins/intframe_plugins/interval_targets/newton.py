@@ -8,7 +8,6 @@ coefficients stay linear. The penalty is on the point's slopes.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,8 +19,8 @@ from intframe.contract import (
     Indices,
     InfeasibleError,
     Problem,
-    interval_loss,
     loss_derivatives,
+    row_losses,
     sample,
 )
 
@@ -37,11 +36,13 @@ _LOG_SIGMA_SPREAD = 12.0
 """A row whose log sigma is this far from the mean is being fitted without error."""
 _FLAT = 1e-13
 """Curvature below this share of the largest is rounding, as between collinear columns."""
+_FEW_UNKNOWNS = 50
+"""Up to this size, an eigendecomposition takes less time than the rest of a step."""
 
 
 @dataclass(frozen=True, eq=False)
 class Kinks:
-    """The l1 penalty and the side constraints: the greatest ``m . (rows @ point)`` for low <= m <= high.
+    """The l1 penalty and the side constraints: the greatest ``m . (rows @ point)`` for m within `bounds`.
 
     A row's multiplier m lies in [-l1, l1] for a penalised slope. A limit on the coefficients has the row
     ``(matrix, -limit)`` on ``(coefficients / sigma, 1 / sigma)``, and a multiplier without a bound on the
@@ -49,12 +50,8 @@ class Kinks:
     """
 
     rows: Array
-    low: Array
-    high: Array
+    bounds: Array
     names: tuple[str, ...]
-
-    def __len__(self) -> int:
-        return len(self.rows)
 
     @classmethod
     def of(cls, problem: Problem, slopes: Indices, size: int) -> Self:
@@ -67,21 +64,18 @@ class Kinks:
                 rows.append(np.pad(np.append(row, -limit), (0, size - len(row) - 1)))
                 bounds.append((-np.inf if limit == lower else 0.0, np.inf if limit == upper else 0.0))
                 names.append(name)
-        low, high = np.reshape(bounds, (-1, 2)).T
-        return cls(np.reshape(rows, (-1, size)), low, high, tuple(names))
+        return cls(np.reshape(rows, (-1, size)), np.reshape(bounds, (-1, 2)).T, tuple(names))
 
     def step(self, gradient: Array, basis: Array, point: Array) -> tuple[Array, Array]:
         """The s that minimises ``gradient . s + |s|^2 / 2 + kinks(point + basis s)``, and the multipliers."""
-        if not len(self):
+        if not len(self.rows):
             return -gradient, np.empty(0)
         from scipy.optimize import lsq_linear
 
         # With rows @ point = matrix @ origin, the dual is least squares within the multipliers' bounds.
         matrix, values = self.rows @ basis, self.rows @ point
         origin = np.linalg.lstsq(matrix, values)[0]
-        dual = lsq_linear(
-            matrix.T, origin - gradient, (self.low, self.high), "bvls", 1e-14, max_iter=20 * len(self)
-        )
+        dual = lsq_linear(matrix.T, origin - gradient, self.bounds, "bvls", 1e-14, max_iter=20 * len(matrix))
         step = -gradient - matrix.T @ dual.x
         zero = dual.active_mask == 0  # put exactly on their kink, which the dual only implies
         return step - np.linalg.lstsq(matrix[zero], (values + matrix @ step)[zero])[0], dual.x
@@ -89,7 +83,7 @@ class Kinks:
     def duals(self, multipliers: Array, precision: float) -> dict[str, float]:
         """The objective's derivative by each constraint's binding limit, where ``precision = 1 / sigma``."""
         duals = dict.fromkeys(self.names, 0.0)
-        for name, multiplier in zip(self.names, multipliers[len(self) - len(self.names) :], strict=True):
+        for name, multiplier in zip(self.names, multipliers[len(self.rows) - len(self.names) :], strict=True):
             duals[name] -= float(multiplier * precision)
         return duals
 
@@ -120,52 +114,47 @@ class Estimate:
     ending: Ending
     duals: dict[str, float]
 
+    @property
+    def point(self) -> Array:
+        """The same model in the unknowns of the search."""
+        log_scale = self.errors.log_scale
+        return np.append(np.append(self.coefficients, 1.0) / np.exp(log_scale[0]), log_scale[1:])
+
 
 def maximise_likelihood(
-    problem: Problem,
-    distribution: Distribution,
-    scale_slopes: bool = False,
-    in_time: Callable[[], bool] = lambda: True,
+    problem: Problem, distribution: Distribution, scale_slopes: bool, in_time: Callable[[], bool]
 ) -> Estimate:
     """The penalised maximum-likelihood estimate, with a guess for sigma where the data gives none."""
-    if unknowns(problem) < problem.design.shape[1] - 1:
-        return _in_row_space(
-            problem, lambda narrow: maximise_likelihood(narrow, distribution, scale_slopes, in_time)
-        )
+    limits = problem.constraints
+    if unknowns(problem) < problem.features.shape[1]:
+        from scipy.linalg import block_diag
+
+        spanning = np.vstack([problem.features, *([limits.matrix[:, 0, 1:]] if limits else [])])
+        basis = block_diag(1.0, np.linalg.qr(spanning.T)[0])
+        limits = limits and replace(limits, matrix=limits.matrix @ basis)
+        narrow = replace(problem, design=problem.design @ basis, constraints=limits)
+        found = maximise_likelihood(narrow, distribution, scale_slopes, in_time)
+        log_scale = found.errors.log_scale
+        errors = ErrorModel(distribution, basis @ log_scale if len(log_scale) > 1 else log_scale)
+        return replace(found, coefficients=basis @ found.coefficients, errors=errors)
+
     guess = max(float(np.sqrt(problem.mean(np.square(np.clip(0.0, problem.lower, problem.upper))))), 1.0)
     newton = _Newton(problem, distribution, guess, in_time)
-    if problem.constraints is not None or _has_scale(problem):
+    if limits is not None or _has_scale(problem):
         estimate = newton.in_stages(scale_slopes)
         if estimate.ending is not Ending.NO_SCALE:
             return estimate
-    held = replace(newton, hold_sigma=True)
-    return replace(held.run(held.first_point()), ending=Ending.NO_SCALE)
+    return replace(newton.run(newton.first_point(), hold_sigma=True), ending=Ending.NO_SCALE)
 
 
 def unknowns(problem: Problem) -> int:
-    """The slopes that the search works with. See `_in_row_space`."""
-    slopes, limits = problem.design.shape[1] - 1, len(problem.constraints.names) if problem.constraints else 0
-    return int(slopes if problem.l1 else min(slopes, len(problem) + limits))
+    """The number of slopes that the search works with.
 
-
-def _in_row_space(problem: Problem, solve: Callable[[Problem], Estimate]) -> Estimate:
-    """Solve a wide problem on an orthonormal basis of its rows and constraints.
-
-    Slopes outside that space change nothing but the l2 penalty, which they raise.
+    A wide problem is solved on an orthonormal basis of its rows and constraints. Slopes outside that space
+    change nothing but the l2 penalty, which they raise.
     """
-    limits = problem.constraints
-    basis = np.linalg.qr(np.vstack([problem.features, *([limits.matrix[:, 0, 1:]] if limits else [])]).T)[0]
-
-    def narrowed(lines: Array) -> Array:
-        return np.concatenate([lines[..., :1], lines[..., 1:] @ basis], axis=-1)
-
-    def widened(line: Array) -> Array:
-        return np.append(line[0], basis @ line[1:]) if len(line) > 1 else line
-
-    limits = limits and replace(limits, matrix=narrowed(limits.matrix))
-    found = solve(replace(problem, design=narrowed(problem.design), constraints=limits))
-    errors = replace(found.errors, log_scale=widened(found.errors.log_scale))
-    return replace(found, coefficients=widened(found.coefficients), errors=errors)
+    slopes, limits = problem.features.shape[1], len(problem.constraints.names) if problem.constraints else 0
+    return int(slopes if problem.l1 else min(slopes, len(problem) + limits))
 
 
 def _has_scale(problem: Problem) -> bool:
@@ -185,9 +174,8 @@ class _Newton:
     distribution: Distribution
     guess: float
     in_time: Callable[[], bool]
-    hold_sigma: bool = False
 
-    @cached_property
+    @property
     def terms(self) -> int:
         """The number of coefficients, which is also the place of 1 / sigma in a point."""
         return int(self.problem.design.shape[1])
@@ -197,26 +185,25 @@ class _Newton:
         problem, enough = self.problem, max(2_000, 100 * self.terms, len(self.problem) // 16)
         if len(problem) > 5 * enough:
             rough = replace(self, problem=problem.take(sample(len(problem), enough))).in_stages(scale_slopes)
-            if rough.ending is Ending.CONVERGED and (found := self.run(_point(rough))).ending is rough.ending:
+            if rough.ending is Ending.CONVERGED and (found := self.run(rough.point)).ending is rough.ending:
                 return found
         if scale_slopes:
             constant = self.in_stages(False)
             if constant.ending not in SETTLED:
                 return constant
-            return self.run(np.append(_point(constant), np.zeros(self.terms - 1)))
+            return self.run(np.append(constant.point, np.zeros(self.terms - 1)))
         if not self.distribution.log_concave:
             convex = replace(self, distribution=Distribution("logistic")).in_stages(False)
             if convex.ending in SETTLED:
-                return self.run(_point(convex))
+                return self.run(convex.point)
         return self.run(self.first_point())
 
     def first_point(self) -> Array:
         """The coefficients nearest to 0 that keep the constraints, with a sigma that reaches every row."""
         point = np.append(np.zeros(self.terms), 1.0)
         if self.problem.constraints is not None:
-            point += Kinks.of(self.problem, np.arange(0), len(point)).step(
-                0 * point, np.eye(len(point)), point
-            )[0]
+            kinks = Kinks.of(self.problem, np.arange(0), len(point))
+            point += kinks.step(0 * point, np.eye(len(point)), point)[0]
             if point[-1] < 1e-13 or self.problem.constraints.violation(point[None, :-1] / point[-1]) > 1e-7:
                 raise InfeasibleError("No model meets the constraints.")
         coefficients = point[:-1] / point[-1]
@@ -227,14 +214,15 @@ class _Newton:
             sigma = max(sigma, distances.max() / 8)
         return np.asarray(np.append(coefficients, 1.0) / sigma)
 
-    def run(self, point: Array) -> Estimate:
-        problem, terms, ending = self.problem, self.terms, Ending.UNFINISHED
+    def run(self, point: Array, hold_sigma: bool = False) -> Estimate:
+        """Take damped steps from a point that keeps the constraints."""
+        terms, ending = self.terms, Ending.UNFINISHED
         slopes = np.delete(np.arange(len(point)), [0, terms])
-        kinks = Kinks.of(problem, slopes, len(point))
+        kinks = Kinks.of(self.problem, slopes, len(point))
         greatest_sigma = _GREATEST_SIGMA * max(self.guess, 1 / point[terms])
         (value, losses), duals = self._evaluate(point, slopes), {}
         for _ in range(_ITERATIONS if np.isfinite(value) else 0):
-            step, gain, multipliers, curved = self._step(point, slopes, losses, kinks)
+            step, gain, multipliers, curved = self._step(point, slopes, losses, kinks, hold_sigma)
             if abs(gain) < _GAIN:
                 of_sigma, of_location = self._moves(point, step)
                 if max(of_sigma, of_location) >= _MOVE:
@@ -269,9 +257,9 @@ class _Newton:
         return self.problem.penalty(np.append(0.0, slopes)[None])
 
     def _evaluate(self, point: Array, slopes: Indices) -> tuple[float, Array]:
+        """The penalised mean loss, and each row's loss and derivatives."""
         problem, (coefficients, errors) = self.problem, self._model(point)
-        location, sigma = problem.design @ coefficients, errors.sigma(problem.features)
-        losses = interval_loss(self.distribution, problem.lower, problem.upper, location, sigma)
+        losses = row_losses(problem, problem.outputs(coefficients[None])[0], errors)
         return problem.mean(losses[0]) + self._penalty(point[slopes]), losses
 
     def _scale_spread(self, point: Array) -> float:
@@ -287,42 +275,57 @@ class _Newton:
         spread = 0.0 if self.problem.penalised else self._scale_spread(step)
         return max(abs(growth), spread), float(np.abs(moves).max(initial=0.0))
 
-    def _step(
-        self, point: Array, slopes: Indices, losses: Array, kinks: Kinks
-    ) -> tuple[Array, float, Array, bool]:
-        """Newton's step, the fall that it promises, the kinks' multipliers, and whether this is no saddle."""
-        problem, terms = self.problem, self.terms
-        # Derivatives are along `axes`: each unknown, but for 1 / sigma the point itself, which changes only
-        # sigma. These stay far from parallel when sigma is small, which the plain axes do not.
-        axes = np.eye(len(point))
-        axes[: terms + 1, terms] = point[: terms + 1]
-        # A move (u, t) along them adds sigma u (1 - t) to the coefficients and -t + t^2 / 2 to log sigma.
-        gradient, hessian = loss_derivatives(problem, losses, len(point) - terms)
-        jacobian = np.ones(len(point))
-        jacobian[:terms], jacobian[terms] = 1 / point[terms], -1.0
-        gradient, hessian = gradient * jacobian, hessian * np.outer(jacobian, jacobian)
-        hessian[: terms + 1, terms] -= gradient[: terms + 1]
+    def _derivatives(self, point: Array, slopes: Indices, losses: Array) -> tuple[Array, Array]:
+        """The gradient and Hessian of the loss and the l2 penalty, along the axes of `_step`."""
+        terms, ridge, jacobian = self.terms, np.zeros(len(point)), np.ones(len(point))
+        # A move (u, t) adds sigma u (1 - t) to the coefficients and -t + t^2 / 2 to log sigma.
+        jacobian[:terms], jacobian[terms], ridge[slopes] = 1 / point[terms], -1.0, self.problem.l2
+        gradient, hessian = loss_derivatives(self.problem, losses, len(point) - terms)
+        gradient, hessian = gradient * jacobian, hessian * np.outer(jacobian, jacobian) + np.diag(ridge)
+        by_penalty = ridge * point
+        by_penalty[terms] = by_penalty[:terms] @ point[:terms]
+        hessian[: terms + 1, terms] += (by_penalty - gradient)[: terms + 1]
         hessian[terms, :terms] = hessian[:terms, terms]
-        gradient += problem.l2 * point[slopes] @ axes[slopes]
-        hessian += problem.l2 * axes[slopes].T @ axes[slopes]
+        return gradient + by_penalty, hessian
 
-        free = np.delete(np.arange(len(point)), [terms] if self.hold_sigma else [])
-        curvatures, directions = np.linalg.eigh(hessian[np.ix_(free, free)])
-        sizes = np.abs(curvatures)  # where the loss is not convex, this still gives a way down
-        flat = _FLAT * max(sizes.max(), _FLAT)
-        if len(kinks):
-            whitening = directions / np.sqrt(np.maximum(sizes, 1e3 * flat))
-        else:
-            whitening = directions[:, sizes > flat] / np.sqrt(sizes[sizes > flat])
-        gradient, basis = gradient[free] @ whitening, axes[:, free] @ whitening
+    def _step(
+        self, point: Array, slopes: Indices, losses: Array, kinks: Kinks, hold_sigma: bool
+    ) -> tuple[Array, float, Array, bool]:
+        """Newton's step, the fall that it promises, the kinks' multipliers, and whether this is no saddle.
+
+        Each unknown is an axis, but for 1 / sigma. Its axis is the point itself, along which only sigma
+        changes. These axes stay far from parallel when sigma is small, which the plain ones do not.
+        """
+        terms, free = self.terms, self.terms if hold_sigma else len(point)
+        gradient, hessian = self._derivatives(point, slopes, losses)
+        whitening, curved = _whitening(hessian[:free, :free], keep_flat=bool(len(kinks.rows)))
+        gradient, basis = gradient[:free] @ whitening, np.zeros((len(point), whitening.shape[1]))
+        basis[:free] = whitening
+        basis[:terms] += np.outer(point[:terms], basis[terms])
+        basis[terms] *= point[terms]
         whitened, multipliers = kinks.step(gradient, basis, point)
         step = basis @ whitened
-        saved = problem.l1 * (np.abs(point[slopes]).sum() - np.abs((point + step)[slopes]).sum())
+        saved = self.problem.l1 * (np.abs(point[slopes]).sum() - np.abs((point + step)[slopes]).sum())
         step[slopes] = np.where(np.abs((point + step)[slopes]) < 1e-12, -point[slopes], step[slopes])
-        curved = bool(len(kinks)) or curvatures[0] > -1e4 * flat
         return step, float(saved - gradient @ whitened), multipliers, curved
 
 
-def _point(estimate: Estimate) -> Array:
-    log_scale = estimate.errors.log_scale
-    return np.append(np.append(estimate.coefficients, 1.0) / np.exp(log_scale[0]), log_scale[1:])
+def _whitening(hessian: Array, keep_flat: bool) -> tuple[Array, bool]:
+    """Columns along which the curvature is 1, and whether none of it was negative.
+
+    Negative curvature counts by its size, which still gives a way down. Directions without curvature are left
+    out, unless there are kinks, which may need them.
+    """
+    if len(hessian) > _FEW_UNKNOWNS:
+        from scipy.linalg.lapack import dpotrf, dtrtri
+
+        root, failed = dpotrf(hessian)
+        # The product of the traces of a matrix and its inverse is at least its condition number.
+        if not failed and np.trace(hessian) * np.square(inverse := dtrtri(root)[0]).sum() < 1e-3 / _FLAT:
+            return inverse, True
+    curvatures, directions = np.linalg.eigh(hessian)
+    sizes = np.abs(curvatures)
+    flat = _FLAT * max(sizes.max(), _FLAT)
+    if keep_flat:
+        return directions / np.sqrt(np.maximum(sizes, 1e3 * flat)), True
+    return directions[:, sizes > flat] / np.sqrt(sizes[sizes > flat]), bool(curvatures[0] > -1e4 * flat)

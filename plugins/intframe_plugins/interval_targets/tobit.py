@@ -10,7 +10,6 @@ from intframe.contract import (
     Array,
     Distribution,
     DistributionName,
-    ErrorModel,
     InputError,
     Loss,
     Method,
@@ -21,9 +20,9 @@ from intframe.contract import (
     Takes,
     TargetHooks,
     Task,
-    interval_loss,
     likelihood_covariance,
     option,
+    row_losses,
     setting,
 )
 from intframe_plugins.interval_targets.newton import SETTLED, Ending, maximise_likelihood, unknowns
@@ -81,10 +80,6 @@ class Tobit(Method, TargetHooks):
     def offer(cls, goal: Takes) -> list[Self]:
         return [cls()]
 
-    @property
-    def _errors(self) -> Distribution:
-        return Distribution(self.distribution, self.df or Distribution.df)
-
     def solve(self, problem: Problem, session: Session) -> Result:
         if problem.amend is not None:
             raise InputError(
@@ -93,18 +88,17 @@ class Tobit(Method, TargetHooks):
             )
         if self.model_changed(problem, Tobit):
             return session.solve(self, problem)
+        distribution = Distribution(self.distribution, self.df or Distribution.df)
         scale_slopes = self.scale == "features"
         size = unknowns(problem) * (1 + scale_slopes)
-        if (
-            size > _QUICK_UNKNOWNS
-            and size**3 * _SECONDS_A_CUBE * (10 if problem.l1 else 1) > session.remaining()
-        ):
+        step_seconds = size**3 * _SECONDS_A_CUBE * (10 if problem.l1 else 1)
+        if size > _QUICK_UNKNOWNS and step_seconds > session.remaining():
             raise InputError(
                 f"One Newton step on {size:,} unknowns would take longer than the {setting('time_limit')}. "
                 "Give more time, fewer features or another method."
             )
-        found = maximise_likelihood(problem, self._errors, scale_slopes, lambda: session.remaining() > 0)
-        doubt, convex = _DOUBTS.get(found.ending), self._errors.log_concave and not scale_slopes
+        found = maximise_likelihood(problem, distribution, scale_slopes, lambda: session.remaining() > 0)
+        doubt, convex = _DOUBTS.get(found.ending), distribution.log_concave and not scale_slopes
         return Result(
             ("prediction",),
             found.coefficients[None],
@@ -118,8 +112,10 @@ class Tobit(Method, TargetHooks):
         )
 
     def objective(self, problem: Problem, result: Result) -> float | None:
-        errors = result.error_model
-        return None if errors is None else _mean_loss(problem, result.coefficients[0], errors)
+        if result.error_model is None:
+            return None
+        (losses,) = row_losses(problem, problem.design @ result.coefficients[0], result.error_model, False)
+        return _in_target_units(problem, problem.mean(losses))
 
     def held_out_loss(self, problem: Problem, result: Result) -> float | None:
         return self.objective(problem, result)
@@ -130,11 +126,8 @@ class Tobit(Method, TargetHooks):
 
     def needs_penalty(self, problem: Problem, result: Result | None) -> str | None:
         if result is not None:
-            return (
-                "no maximum of its likelihood was found without one"
-                if result.notes and problem.names
-                else None
-            )
+            failed = result.notes and problem.names
+            return "no maximum of its likelihood was found without one" if failed else None
         lower, upper = (int(np.isfinite(ends).sum()) for ends in (problem.lower, problem.upper))
         if not (lower and upper):
             raise InputError(
@@ -158,14 +151,6 @@ class Tobit(Method, TargetHooks):
 
     def residual_loss(self) -> Loss:
         return Loss("squared")
-
-
-def _mean_loss(problem: Problem, coefficients: Array, errors: ErrorModel) -> float:
-    location, sigma = problem.design @ coefficients, errors.sigma(problem.features)
-    losses = interval_loss(
-        errors.distribution, problem.lower, problem.upper, location, sigma, derivatives=False
-    )[0]
-    return _in_target_units(problem, problem.mean(losses))
 
 
 def _in_target_units(problem: Problem, loss: float) -> float:

@@ -2,8 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
 from scipy.optimize import minimize
-from scipy.stats import gumbel_l, logistic, norm, t
+from scipy.stats import gumbel_l, logistic, norm, ortho_group, t
 
 from intframe.contract import (
     InfeasibleError,
@@ -260,3 +261,18 @@ def test_a_wide_table_gives_the_fit_of_its_rows_twice_over(constrained):
 def test_a_step_that_would_outlast_the_time_limit_is_refused():
     with pytest.raises(InputError, match="2,000 unknowns"):
         Tobit().solve(replace(problem(*fan(12, columns=2000)), l1=0.1), open_session(seconds=3))
+
+
+@pytest.mark.parametrize(("scale", "l2"), [("constant", 0.0), ("constant", 0.01), ("features", 0.1)])
+def test_a_large_category_gives_the_fit_of_the_same_columns_rotated(scale, l2):
+    """A rotation leaves the likelihood and the l2 penalty as they are, and makes the dummies dense."""
+    features, y = fan(600)
+    dummies = np.eye(60)[np.arange(600) % 60]
+    sparse = replace(problem(np.column_stack([dummies, features]), np.floor(y), np.floor(y) + 1), l2=l2)
+    rotation = block_diag(1, ortho_group.rvs(63, random_state=0))
+    found, expected = (
+        solve(Tobit(scale=scale), replace(sparse, design=design))
+        for design in (sparse.design, sparse.design @ rotation)
+    )
+    assert not found.notes
+    assert found.coefficients == pytest.approx(expected.coefficients @ rotation.T, abs=1e-8)
