@@ -15,7 +15,7 @@ BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
 MOST_POINTS = 1_500
 
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
-_STYLE: dict[Any, Any] = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a user's "$" is a dollar sign
     "text.usetex": False,
     "axes.spines.top": False,
@@ -44,7 +44,7 @@ def picture(path: Path, panels: int = 1, height: float = 4.4, share_y: bool = Fa
     import matplotlib
     from matplotlib.figure import Figure
 
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(3 + 4.2 * panels if panels < 3 else 12, height), layout="constrained")
         yield list(figure.subplots(1, panels, squeeze=False, sharey=share_y)[0])
         with atomic(path) as temporary:

@@ -1,0 +1,141 @@
+"""A report as one HTML page that needs no other file and runs no script. All text on it is escaped."""
+
+import base64
+import html
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from intframe.api.plots import STYLE
+from intframe.api.tables import TextTable, cell
+from intframe.contract.extras import has_extra
+from intframe.data.files.writing import atomic
+
+# Every rule is within .intframe, so that a notebook which shows the page keeps its own style.
+_CSS = """
+.intframe { max-width: 62rem; margin: auto; padding: 0.5rem 1rem 2rem; background: white; color: #1c1c1c;
+  font: 16px/1.5 system-ui, sans-serif; }
+.intframe :is(h1, h2, p, figcaption) { max-width: 46rem; overflow-wrap: anywhere; }
+.intframe h1 { font-size: 1.7em; line-height: 1.2; }
+.intframe h2 { font-size: 1.25em; margin: 2em 0 0.5em; }
+.intframe figure { margin: 1.2em 0; }
+.intframe figure > div { overflow-x: auto; }
+.intframe figcaption { margin-top: 0.5em; font-size: 0.875em; color: #555; }
+.intframe img { display: block; max-width: 100%; height: auto; }
+.intframe table { border-collapse: collapse; border-block: 2px solid; font-size: 0.875em; margin: 0; }
+.intframe :is(th, td) { padding: 0.3em 0.7em; text-align: left; vertical-align: top; }
+.intframe th { vertical-align: bottom; }
+.intframe :is(tbody, tfoot) tr:first-child { border-top: 1px solid; }
+.intframe tbody tr:nth-child(even) { background: #f5f5f5; }
+.intframe .number { text-align: right; font-variant-numeric: tabular-nums; }
+.intframe td.number { white-space: nowrap; }
+"""
+_LEAST_PIXELS_PER_INCH = 60
+"""On a narrow screen a figure shrinks to this, and is then scrolled, so that its text can still be read."""
+_REPEATABLE: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A figure that is yet to be drawn.
+
+    Attributes
+    ----------
+    draw : callable
+        Gets an empty matplotlib `Figure`.
+    size : pair of float
+        Its width and height in inches.
+    """
+
+    draw: Callable[[Any], object]
+    caption: str = ""
+    size: tuple[float, float] = (8.0, 4.0)
+
+    def rendered(self, kind: str) -> bytes:
+        """The figure in a format such as "svg" or "pdf". The same drawing gives the same bytes."""
+        import matplotlib
+        from matplotlib.figure import Figure
+
+        # Publishers refuse the Type 3 fonts that matplotlib embeds by default.
+        with matplotlib.rc_context({**STYLE, "pdf.fonttype": 42, "svg.hashsalt": "intframe"}):
+            self.draw(figure := Figure(figsize=self.size, layout="constrained"))
+            figure.savefig(content := io.BytesIO(), format=kind, metadata=_REPEATABLE.get(kind))
+        return content.getvalue()
+
+    def save(self, path: str | Path) -> None:
+        """Write the figure in the format of the name's ending."""
+        with atomic(path) as temporary:
+            temporary.write_bytes(self.rendered(temporary.suffix[1:].lower()))
+
+
+class Page:
+    """A self-contained HTML page, which a notebook shows in place.
+
+    Parameters
+    ----------
+    title : str
+
+    Examples
+    --------
+    >>> page = Page("Prices")
+    >>> page.paragraph("Rows with size <50")
+    >>> "size &lt;50" in page.html()
+    True
+    """
+
+    def __init__(self, title: str) -> None:
+        self._title = _escaped(title)
+        self._parts = [f"<h1>{self._title}</h1>"]
+
+    def heading(self, text: str) -> None:
+        """Start a section."""
+        self._parts.append(f"<h2>{_escaped(text)}</h2>")
+
+    def paragraph(self, text: str) -> None:
+        """Add plain text."""
+        self._parts.append(f"<p>{_escaped(text)}</p>")
+
+    def table(self, table: TextTable) -> None:
+        """Add a table, which is scrolled sideways if the screen is too narrow."""
+        self._captioned(table.html(), table.caption)
+
+    def figure(self, drawing: Drawing) -> None:
+        """Add a figure or, without matplotlib, a line that says it is left out."""
+        if not has_extra("plot"):
+            self.paragraph("A figure is left out here, because matplotlib is not installed.")
+            return
+        source = "data:image/svg+xml;base64," + base64.b64encode(drawing.rendered("svg")).decode()
+        style = f"min-width: {_LEAST_PIXELS_PER_INCH * drawing.size[0]:.0f}px"
+        image = f'<img src="{source}" style="{style}" alt="{_escaped(drawing.caption)}">'
+        self._captioned(image, drawing.caption)
+
+    def html(self) -> str:
+        """The whole document."""
+        return (
+            '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+            f"<title>{self._title}</title>\n<style>{_CSS}</style>\n</head>\n"
+            f"<body>\n{self._body()}\n</body>\n</html>\n"
+        )
+
+    def save(self, path: str | Path) -> None:
+        """Write the page to a file."""
+        with atomic(path) as temporary:
+            temporary.write_text(self.html(), "utf-8")
+
+    def _repr_html_(self) -> str:
+        return f"<style>{_CSS}</style>{self._body()}"
+
+    def _body(self) -> str:
+        # The other two classes keep a notebook's MathJax from reading a user's "$" as a formula.
+        return '<div class="intframe tex2jax_ignore mathjax_ignore">\n' + "\n".join(self._parts) + "\n</div>"
+
+    def _captioned(self, content: str, caption: str) -> None:
+        under = f"<figcaption>{_escaped(caption)}</figcaption>" if caption else ""
+        self._parts.append(f"<figure><div>{content}</div>{under}</figure>")
+
+
+def _escaped(text: str) -> str:
+    return html.escape(cell(text))

@@ -1,0 +1,172 @@
+"""Tables for people to read, as LaTeX, Markdown or HTML. The text of a cell is never taken for markup."""
+
+import html
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from intframe.contract import InputError
+from intframe.data.files.writing import atomic, printable, table_format, write_table
+
+_DATA_ENDINGS = ("", ".csv", ".tsv", ".parquet")
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi circ pi rho varsigma sigma tau "
+    "upsilon phi chi psi omega"
+)
+_LATEX = str.maketrans(
+    {
+        **{sign: "\\" + sign for sign in "&%$#_{}"},
+        **{sign: "{" + sign + "}" for sign in "[]*`"},  # These would be read with what comes before them.
+        **{chr(0x3B1 + place): f"$\\{name}$" for place, name in enumerate(_GREEK.split())},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': r"\texttt{\char34}",
+        "±": r"$\pm$",
+        "≤": r"$\le$",
+        "≥": r"$\ge$",
+    }
+)
+_BEYOND_PDFLATEX = re.compile(
+    "(?:[^ -\u017e\u2013\u2014\u2018\u2019\u201c\u201d…€‰]|[«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų])+"
+)
+"""What pdflatex cannot set in its default fonts."""
+_MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+@dataclass(frozen=True)
+class Bold:
+    """A cell to set in bold, such as the best of its row."""
+
+    value: object
+
+
+def cell(value: object) -> str:
+    """A value as a person reads it, with any control characters written out."""
+    if isinstance(value, Bold):
+        return cell(value.value)
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
+    return printable(value)
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """A header and rows of any values.
+
+    Attributes
+    ----------
+    words : int
+        The first so many columns are set left, and the others right.
+    caption : str
+        What a reader must know about the cells. In LaTeX it is a comment above the table.
+    footer : sequence of rows
+        Rows that sum up the others, under a rule.
+
+    Examples
+    --------
+    >>> print(TextTable(["term", "estimate"], [["a|b", 0.12345]]).markdown(), end="")
+    | term | estimate |
+    |:--|--:|
+    | a\\|b | 0.1235 |
+    """
+
+    header: Sequence[object]
+    rows: Sequence[Sequence[object]]
+    words: int = 1
+    caption: str = ""
+    footer: Sequence[Sequence[object]] = ()
+
+    def latex(self) -> str:
+        """A `tabular` for the package booktabs."""
+        header, rows, footer = (
+            "".join(" & ".join(row) + " \\\\\n" for row in part)
+            for part in self._cells(_latex, r"\textbf{{{}}}")
+        )
+        comment = " ".join(filter(None, [cell(self.caption), r"Needs \usepackage{booktabs}."]))
+        body = "\\midrule\n".join(filter(None, (header, rows, footer)))
+        columns = "".join(self._aligned("l", "r"))
+        return (
+            f"% {comment}\n\\begin{{tabular}}{{{columns}}}\n\\toprule\n{body}\\bottomrule\n\\end{{tabular}}\n"
+        )
+
+    def markdown(self) -> str:
+        """A table with pipes, as GitHub and pandoc read it."""
+        header, rows, footer = (
+            "".join(f"| {' | '.join(row)} |\n" for row in part) for part in self._cells(_markdown, "**{}**")
+        )
+        caption = f"\n{_markdown(cell(self.caption))}\n" if self.caption else ""
+        return f"{header}|{'|'.join(self._aligned(':--', '--:'))}|\n{rows}{footer}{caption}"
+
+    def html(self) -> str:
+        """A `table` element without the caption. Cells that are set right have the class `number`."""
+        classes = self._aligned("", ' class="number"')
+
+        def section(name: str, rows: list[list[str]]) -> str:
+            tag = "th" if name == "thead" else "td"
+            lines = (
+                "".join(f"<{tag}{kind}>{text}</{tag}>" for kind, text in zip(classes, row, strict=True))
+                for row in rows
+            )
+            return f"<{name}>" + "".join(f"<tr>{line}</tr>\n" for line in lines) + f"</{name}>"
+
+        parts = self._cells(html.escape, "<b>{}</b>")
+        return f"<table>{''.join(map(section, ('thead', 'tbody', 'tfoot'), parts))}</table>"
+
+    def _aligned(self, left: str, right: str) -> list[str]:
+        return [left if column < self.words else right for column in range(len(self.header))]
+
+    def _cells(self, escaped: Callable[[str], str], bold: str) -> list[list[list[str]]]:
+        """The header, the rows and the footer, with each cell as markup."""
+
+        def marked(value: object) -> str:
+            return (bold if isinstance(value, Bold) else "{}").format(escaped(cell(value)))
+
+        return [[list(map(marked, row)) for row in part] for part in ([self.header], self.rows, self.footer)]
+
+
+def _latex(text: str) -> str:
+    def for_each_engine(match: re.Match[str]) -> str:
+        codes = "".join(f"(U+{ord(character):04X})" for character in match[0])
+        return rf"\ifdefined\Umathcode {match[0]}\else {codes}\fi{{}}"
+
+    text = re.sub(r"-(?=-)", "-{}", text.translate(_LATEX))
+    text = re.sub(r"(?<![^ (])-(?=\d|inf\b)", "$-$", text)
+    return _BEYOND_PDFLATEX.sub(for_each_engine, text)
+
+
+def _markdown(text: str) -> str:
+    return _MARKDOWN_SIGNS.sub(r"\\\g<0>", html.escape(text, quote=False))
+
+
+_TEXT_FORMATS = {".tex": TextTable.latex, ".md": TextTable.markdown}
+
+
+def check_table_ending(path: str | Path) -> None:
+    """Refuse a name whose format `save_table` does not know. One with no ending, as a pipe has, gets CSV."""
+    if Path(path).suffix.lower() not in _TEXT_FORMATS:
+        if Path(Path(path).name.lower().removesuffix(".gz")).suffix not in _DATA_ENDINGS:
+            raise InputError(
+                f"A table cannot be written as {str(path)!r}. "
+                "End it in .csv, .tsv, .csv.gz, .parquet, .tex or .md."
+            )
+        table_format(path)
+
+
+def save_table(path: str | Path, shown: TextTable, data: Any = None) -> None:
+    """Write `shown` if the name ends in .tex or .md, and else the DataFrame `data` in the ending's format."""
+    check_table_ending(path)
+    if markup := _TEXT_FORMATS.get(Path(path).suffix.lower()):
+        with atomic(path) as temporary:
+            temporary.write_text(markup(shown), "utf-8")
+    else:
+        write_table([data], path)
