@@ -21,7 +21,7 @@ from intframe.contract import (
 )
 from intframe.contract.notes import note
 from intframe.contract.problem import products
-from intframe.fit.constraints import ConstraintReport
+from intframe.fit.constraints.reports import ConstraintReport
 from intframe.fit.gaps import with_gap_features
 from intframe.fit.target import TargetScale
 

@@ -81,7 +81,7 @@ def fit(
         rows=len(rows),
         train=train,
         warnings=tuple(noted()),
-        choices=choices(chosen, split.calibrator.name, split.folds),
+        choices=choices(chosen, split.plan.kind.name, split.folds),
         user_model=user_model,
     )
     return model, solution
@@ -144,7 +144,7 @@ def _reviewed(
     if not chosen.side:
         return linear
     reports = chosen.side.report(chosen.method, problem, result, chosen.scaling, session)
-    note(*chosen.side.review(linear.basis, split.calibrator))
+    note(*chosen.side.review(linear.basis, split.plan.kind))
     duals = {each.text: each.dual for each in reports if each.dual is not None}
     return replace(linear, result=replace(linear.result, duals=duals), constraints=reports)
 

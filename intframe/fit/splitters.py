@@ -12,6 +12,7 @@ from intframe.contract import Array, Dataset, InputError, Mask, by_stratum, fold
 from intframe.contract.notes import note
 from intframe.contract.sampling import effective_groups, effective_rows, rows_to_calibrate
 from intframe.data.schema import Schema
+from intframe.fit.calibration import CalibrationPlan, quantiles_for
 from intframe.fit.dependence import with_dependence
 from intframe.fit.recipe import Recipe
 from intframe.fit.task import Split
@@ -150,7 +151,6 @@ def split_rows(schema: Schema, rows: Dataset, recipe: Recipe) -> Split:
     recipe.task.targets(rows, recipe.target, recipe.method, recipe.settings)
     digest = rows.digest()
     rows, kept_together, clock = with_dependence(rows, schema, recipe)
-    exchangeable = rows.exchangeable
     if recipe.follows_drift and not len(rows.times):
         rows = replace(rows, times=np.arange(len(rows), dtype=float))
     if len(rows.times) and len(rows.groups):
@@ -162,14 +162,15 @@ def split_rows(schema: Schema, rows: Dataset, recipe: Recipe) -> Split:
     for_large, for_small = recipe.calibrators[0], recipe.calibrators[-1]
     calibrator = for_large if len(rows) > _CROSS_ROWS or len(rows.times) else for_small
     cross, held = recipe.calibrates and calibrator.holds_out == "folds", None
+    exchangeable, selected = rows.exchangeable and not len(rows.times), recipe.is_auto and cross
+    plan = CalibrationPlan(calibrator, recipe.options_of(calibrator), exchangeable, selected)
     rows = rows.in_time_order()
     if recipe.calibrates and recipe.coverage is not None:
-        level = recipe.task.calibrated_level(recipe.settings)
+        level = quantiles_for(recipe.coverage, recipe.settings.side, recipe.settings.tails)[0][0]
         _check_enough(rows, recipe.coverage, level)
         if not cross:
             rows, held = _held_out(rows, recipe, level)
-    options = recipe.options_of(calibrator)
-    return Split(rows, held, calibrator, options, cross, kept_together, clock, exchangeable, digest)
+    return Split(rows, held, plan, cross, kept_together, clock, digest)
 
 
 def _held_out(rows: Dataset, recipe: Recipe, level: float) -> tuple[Dataset, Dataset]:

@@ -4,14 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from intframe.contract import (
     Array,
     Basis,
-    Calibrator,
     Dataset,
     InputError,
     Method,
@@ -24,6 +23,7 @@ from intframe.contract import (
     setting,
 )
 from intframe.data.schema import Schema
+from intframe.fit.calibration import CalibrationPlan
 from intframe.fit.linear import HeldOutPredictions, LinearModel, Predictor
 from intframe.fit.scaling import Scaling
 from intframe.fit.target import TargetScale
@@ -54,29 +54,23 @@ class Split:
 
     Attributes
     ----------
-    calibrator : type
-    options
-        The calibrator's own.
+    plan : CalibrationPlan
     cross_calibrates : bool
         Whether the training rows calibrate too, out of fold.
     folds : str
         Which rows every split keeps together, in words.
     clock : int or None
         The feature that is a date by which the rows turned out to be sorted.
-    exchangeable : bool
-        Whether all the rows count alike and stand alone.
     digest : str
         That of all the rows.
     """
 
     training: Dataset
     calibration: Dataset | None
-    calibrator: type[Calibrator]
-    options: Any
+    plan: CalibrationPlan
     cross_calibrates: bool
     folds: str
     clock: int | None
-    exchangeable: bool
     digest: str
 
 
@@ -188,10 +182,6 @@ class LearningTask(ABC):
     @abstractmethod
     def loss(self, problem: Problem, outputs: Array) -> float:
         """What tuning minimises over (outputs, m) out-of-fold values, unless the method has its own."""
-
-    def calibrated_level(self, settings: Settings) -> float:
-        """The highest quantile that calibration will ask for, which decides how many rows it needs."""
-        return max(settings.levels)
 
     def target_scales(self, rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
         """The scale that `auto` is to fit the target on, and perhaps a transform to try as well."""

@@ -17,7 +17,7 @@ from intframe.contract.notes import issuing_warnings, quietly
 from intframe.data.arrays import as_table, from_arrays, is_frame
 from intframe.data.schema import Schema, learn_schema
 from intframe.fit import pipeline
-from intframe.fit.constraints import ConstraintReport
+from intframe.fit.constraints.reports import ConstraintReport
 from intframe.fit.linear import Metrics, Query
 from intframe.fit.model import Model
 from intframe.fit.recipe import Recipe

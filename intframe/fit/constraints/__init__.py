@@ -1,14 +1,174 @@
-"""A user's side constraints: reading them, posing them on the scaled problem, and reporting on them."""
+"""Side constraints as the user gives them, and as a method gets them."""
 
-from intframe.fit.constraints.reports import ConstraintReport, allowed_move, needs_shift
-from intframe.fit.constraints.side import SideConstraints, add_data_units, parse_constraints, sort_constraints
+from __future__ import annotations
 
-__all__ = [
-    "ConstraintReport",
-    "SideConstraints",
-    "add_data_units",
-    "allowed_move",
-    "needs_shift",
-    "parse_constraints",
-    "sort_constraints",
-]
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from intframe.contract import (
+    Basis,
+    Calibrator,
+    InfeasibleError,
+    InputError,
+    IntframeError,
+    LinearConstraints,
+    Method,
+    Problem,
+    Result,
+    Session,
+    Status,
+    setting,
+)
+from intframe.contract.modelling import output_variables
+from intframe.fit.constraints.parsing import parse_linear
+from intframe.fit.constraints.reports import ConstraintReport, added_by_functions, reports
+from intframe.fit.scaling import Scaling
+from intframe.solvers.highs import contradictory
+
+if TYPE_CHECKING:
+    from pyomo.environ import ConcreteModel
+
+MAX_CONSTRAINTS = 1_000
+
+Function = Callable[["ConcreteModel"], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class SideConstraints:
+    """Those given as text, in the data's own units, and the functions that change the Pyomo model."""
+
+    linear: LinearConstraints | None
+    functions: tuple[Function, ...]
+
+    def pose(self, problem: Problem, scaling: Scaling) -> Problem:
+        """The scaled problem with these constraints. A contradiction raises `InfeasibleError`."""
+        scaled = self.linear and scaling.constraints(self.linear)[0]
+        if scaled and contradictory(scaled):
+            first, *others = scaled.conflict(contradictory)
+            if others:
+                names = ", ".join(map(repr, (first, *others[:-1])))
+                raise InfeasibleError(
+                    f"The constraints {names} and {others[-1]!r} contradict each other. Loosen one of them."
+                )
+            raise InfeasibleError(
+                f"No model meets the constraint {first!r}. Check the order of its limits, and that its "
+                "terms vary among the training rows."
+            )
+        amend = partial(_amend, self.functions, scaling) if self.functions else None
+        return replace(problem, constraints=scaled, amend=amend)
+
+    def review(self, basis: Basis, calibrator: type[Calibrator] = Calibrator) -> Iterator[str]:
+        """Warn where constraints do not mean what they seem to, and refuse one that would not hold."""
+        if self.linear and not basis.identity:
+            yield (
+                f"The constraints bind only the terms that they name. In the {basis.name} basis, a feature "
+                "can also act through other terms."
+            )
+        if self.linear and self.linear.matrix[:, 0, 0].any() and calibrator.shift is not Calibrator.shift:
+            raise InputError(
+                f"The calibration {calibrator.name} moves the centre, so it cannot keep a constraint on the "
+                f"centre's intercept. Constrain only slopes, or give another {setting('calibration')}."
+            )
+
+    def report(
+        self, method: Method, problem: Problem, result: Result, scaling: Scaling, session: Session
+    ) -> tuple[ConstraintReport, ...]:
+        """How each constraint stands in a scaled result, whose intervals are a centre and a width."""
+        per_unit = scaling.unit ** method.objective_degree(problem)
+        found = (
+            reports(*scaling.constraints(self.linear), result, scaling.unit, per_unit) if self.linear else ()
+        )
+        if self.functions:
+            found += tuple(ConstraintReport(f"the function {_name(each)}") for each in self.functions)
+            found += added_by_functions(session.build(method, problem), result, scaling.unit, per_unit)
+        return found
+
+
+def sort_constraints(given: Any) -> tuple[tuple[str, ...], tuple[Function, ...]]:
+    """The distinct texts and the functions in the setting `constraints`, which is one or a list of them."""
+    listed = list(given) if isinstance(given, list | tuple | np.ndarray) else [] if given is None else [given]
+    for each in listed:
+        if not isinstance(each, str) and not callable(each):
+            raise InputError(
+                f"{setting('constraints')} takes text such as 'centre[income] <= 0.5', a function of the "
+                f"Pyomo model, or a list of these, and not a {type(each).__name__}."
+            )
+    if len(listed) > MAX_CONSTRAINTS:
+        raise InputError(f"{len(listed):,} constraints are past the limit of {MAX_CONSTRAINTS:,}.")
+    texts = dict.fromkeys(each.strip() for each in listed if isinstance(each, str))
+    return tuple(texts), tuple(filter(callable, listed))
+
+
+def parse_constraints(given: Any, terms: Sequence[str], outputs: Sequence[str]) -> SideConstraints | None:
+    """Read the setting. The outputs are centre and width, one prediction, or none for a classifier."""
+    texts, functions = sort_constraints(given)
+    if texts and not outputs:
+        raise InputError(
+            f"Text in {setting('constraints')} is for regression. In Python, a classifier takes a function "
+            "of its Pyomo model."
+        )
+    linear = None
+    if texts:
+        matrices, lower, upper = zip(*(parse_linear(text, terms, outputs) for text in texts), strict=True)
+        linear = LinearConstraints(texts, np.array(matrices), np.array(lower), np.array(upper))
+    return SideConstraints(linear, functions) if texts or functions else None
+
+
+def add_data_units(model: ConcreteModel, scaling: Scaling) -> None:
+    """Add the expressions `intercept_in_data_units[output]` and `slope_in_data_units[output, feature]`."""
+    import pyomo.environ as pyo
+
+    if model.component("slope_in_data_units") is not None:
+        return
+    variables = np.array([output_variables(model, name) for name in model.outputs], object)
+    symbolic = Result(tuple(model.outputs), variables, 0.0, Status.FEASIBLE, "")
+    restored = dict(zip(model.outputs, scaling.restore(symbolic, 0).coefficients, strict=True))
+    model.intercept_in_data_units = pyo.Expression(model.outputs, rule=lambda _, name: restored[name][0])
+    model.slope_in_data_units = pyo.Expression(
+        model.outputs,
+        model.features,
+        rule=lambda _, name, feature: restored[name][model.features.ord(feature)],
+    )
+
+
+def _amend(functions: Sequence[Function], scaling: Scaling, model: ConcreteModel) -> None:
+    import pyomo.environ as pyo
+    from pyomo.common.log import LoggingIntercept
+    from pyomo.core.expr.relational_expr import RelationalExpression
+
+    add_data_units(model, scaling)
+    for number, function in enumerate(functions, 1):
+        culprit = f"The function {_name(function)} in {setting('constraints')}"
+        try:
+            with LoggingIntercept(module="pyomo"):  # which would print the error too, once for each fold
+                returned = function(model)
+        except (IntframeError, MemoryError):
+            raise
+        except Exception as error:
+            raise InputError(
+                f"{culprit} failed with {type(error).__name__}: {error}. The model's outputs are "
+                f"{', '.join(model.outputs)}; to_pyomo shows the rest."
+            ) from error
+        if isinstance(returned, RelationalExpression):
+            model.add_component(f"constraint_{number}", pyo.Constraint(expr=returned))
+        elif isinstance(returned, str | bool | list | pyo.Constraint | pyo.Block) and _detached(
+            returned, model
+        ):
+            raise InputError(
+                f"{culprit} returned a {type(returned).__name__}, which would not be used. Add to the model "
+                "that it is given, or return one inequality."
+            )
+
+
+def _name(function: Function) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def _detached(returned: Any, model: ConcreteModel) -> bool:
+    if isinstance(returned, list):  # such as a comprehension of calls that have changed the model
+        return any(isinstance(each, str) or getattr(each, "is_expression_type", bool)() for each in returned)
+    return isinstance(returned, str | bool) or returned.model() is not model

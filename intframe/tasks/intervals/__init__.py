@@ -24,11 +24,10 @@ from intframe.fit.linear import HeldOutPredictions
 from intframe.fit.target import TargetScale
 from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, refuse_open_ends
 from intframe.settings import Settings
+from intframe.tasks.intervals import selection
 from intframe.tasks.intervals.finishing import finished
-from intframe.tasks.intervals.goals import checked_goal, quantiles_for
+from intframe.tasks.intervals.goals import checked_goal
 from intframe.tasks.intervals.predictor import BandPredictor
-from intframe.tasks.intervals.scales import observed_scale, transforms
-from intframe.tasks.intervals.scores import clip_widths, interval_score, rough_error, tuning_loss
 from intframe.tasks.intervals.targets import fitted_targets, folded
 
 _FEW_GRADES = 20
@@ -90,22 +89,19 @@ class PredictionIntervals(LearningTask):
         )
 
     def loss(self, problem: Problem, outputs: Array) -> float:
-        return tuning_loss(problem, outputs)
-
-    def calibrated_level(self, settings: Settings) -> float:
-        return quantiles_for(max(settings.levels), settings.side, settings.tails)[0][0]
+        return selection.tuning_loss(problem, outputs)
 
     def target_scales(self, rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
-        target = observed_scale(rows, target, settings)
-        return [target, *transforms(rows, target, settings)]
+        target = selection.observed_scale(rows, target, settings)
+        return [target, *selection.transforms(rows, target, settings)]
 
     def rough_error(self, problem: Problem, rows: Dataset, target: TargetScale) -> float:
-        return rough_error(problem, rows, target)
+        return selection.rough_error(problem, rows, target)
 
     def score(
         self, unseen: HeldOutPredictions, target: TargetScale, settings: Settings, unit: float
     ) -> Score | None:
-        return interval_score(unseen, target, settings, unit) if settings.levels else None
+        return selection.interval_score(unseen, target, settings, unit) if settings.levels else None
 
     def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
         if len(solution.rows.around) or solution.settings.side != "both":
@@ -115,7 +111,7 @@ class PredictionIntervals(LearningTask):
         # On a few grades, a constant gets both its ends for free, which a band that moves cannot.
         grades = np.unique(problem.lower)
         constant_width += np.diff(grades).min() if 1 < len(grades) <= _FEW_GRADES < len(problem) / 5 else 0
-        spent = problem.mean(clip_widths(outputs[1]))
+        spent = problem.mean(selection.clip_widths(outputs[1]))
         return spent == 0 or spent < ENOUGH_GAIN * constant_width
 
     def finish(self, solution: Solution) -> BandPredictor:

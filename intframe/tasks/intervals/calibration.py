@@ -10,7 +10,7 @@ from intframe.contract import (
     Side,
     rows_to_calibrate,
 )
-from intframe.fit.constraints import allowed_move
+from intframe.fit.constraints.reports import allowed_move
 from intframe.fit.gaps import PossibleValues
 from intframe.fit.linear import Predictor
 from intframe.settings import as_levels

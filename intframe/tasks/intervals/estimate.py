@@ -8,8 +8,7 @@ import numpy as np
 from intframe.contract import Array, sample
 from intframe.fit.target import TargetScale
 from intframe.fit.task import Solution
-from intframe.tasks.intervals.ridge import ridge
-from intframe.tasks.intervals.targets import one_end
+from intframe.tasks.intervals.targets import one_end, ridge
 
 _MOST_ROWS, _MOST_TERMS = 20_000, 500
 """With more terms the regression would be slow, and the centre is only shifted."""

@@ -22,7 +22,8 @@ from intframe.contract import (
 )
 from intframe.contract.notes import note, quietly
 from intframe.contract.sampling import effective_groups, effective_rows
-from intframe.fit.constraints import needs_shift
+from intframe.fit.calibration import CalibrationPlan, quantiles_for
+from intframe.fit.constraints.reports import needs_shift
 from intframe.fit.gaps import possible_values
 from intframe.fit.linear import HeldOutPredictions, finite
 from intframe.fit.task import Solution
@@ -30,7 +31,7 @@ from intframe.tasks.intervals.band import FLOOR, largest_stretch
 from intframe.tasks.intervals.calibration import Calibration
 from intframe.tasks.intervals.confidence import Confidence, Source
 from intframe.tasks.intervals.estimate import Estimate
-from intframe.tasks.intervals.goals import checked_coverage, quantiles_for
+from intframe.tasks.intervals.goals import checked_coverage
 from intframe.tasks.intervals.guarantees import Sample
 from intframe.tasks.intervals.masses import Mass
 from intframe.tasks.intervals.predictor import BandPredictor
@@ -75,7 +76,7 @@ def finished(solution: Solution) -> BandPredictor:
         digest=solution.split.digest,
         estimate=Estimate.learn(solution) if estimates else None,
     )
-    if settings.delay > 1 and solution.split.calibrator.holds_out != "latest":
+    if settings.delay > 1 and solution.split.plan.kind.holds_out != "latest":
         note(f"{setting('delay')} changes nothing in a fit without {setting('calibration', 'online')}.")
     chosen = sample(len(rows), _CONFIDENCE_ROWS)
     training = HeldOutPredictions(rows.take(chosen), outputs[:, chosen])
@@ -89,21 +90,12 @@ def finished(solution: Solution) -> BandPredictor:
         # The confidence needs many misses, so it learns from training rows too if overfitting is slight.
         independent = effective_groups(training.rows.weights, training.rows.groups)
         plenty = independent >= _ROWS_A_TERM * (1 + len(linear.terms))
-        more = training if plenty and solution.split.calibrator.holds_out == "random" else None
-        unseen = solution.calibration
+        more = training if plenty and solution.split.plan.kind.holds_out == "random" else None
+        unseen, plan = solution.calibration, solution.split.plan
         if solution.is_auto and settings.calibration is None and predictor.holds_edges:
             unseen = _without_sure_rows(predictor, unseen)
-        exchangeable = solution.split.exchangeable and unseen is solution.calibration
-        selected = solution.is_auto and solution.split.calibrator.holds_out == "folds"
-        return calibrated(
-            predictor,
-            unseen,
-            solution.split.calibrator,
-            solution.split.options,
-            exchangeable,
-            more,
-            selected=selected,
-        )
+            plan = replace(plan, exchangeable=plan.exchangeable and unseen is solution.calibration)
+        return calibrated(predictor, unseen, plan, more)
     source: Source = "training" if solution.tuning is None else "cross-validation"
     return _with_confidence(predictor, source, [solution.tuning or training])
 
@@ -124,11 +116,7 @@ def _spending_budget(predictor: BandPredictor, rows: Dataset, terms: Array, budg
 
 
 def recalibrated(
-    predictor: BandPredictor,
-    rows: Dataset,
-    coverage: object,
-    calibrator: type[Calibrator],
-    options: Any,
+    predictor: BandPredictor, rows: Dataset, coverage: object, calibrator: type[Calibrator], options: Any
 ) -> BandPredictor:
     """The predictor calibrated on these labelled rows, in place of any earlier calibration."""
     if rows.digest() == predictor.digest:
@@ -140,47 +128,20 @@ def recalibrated(
         rows = replace(rows, times=rows.features[:, predictor.clock])
     rows = rows.in_time_order()
     aiming = replace(predictor, coverage=checked_coverage(coverage))
-    return calibrated(
-        aiming,
-        HeldOutPredictions(rows, predictor.outputs(rows)),
-        calibrator,
-        options,
-        rows.exchangeable,
-        given=True,
-    )
+    plan = CalibrationPlan(calibrator, options, rows.exchangeable and not len(rows.times), given=True)
+    return calibrated(aiming, HeldOutPredictions(rows, predictor.outputs(rows)), plan)
 
 
 def calibrated(
     predictor: BandPredictor,
     unseen: HeldOutPredictions,
-    kind: type[Calibrator],
-    options: Any,
-    exchangeable: bool,
+    plan: CalibrationPlan,
     more: HeldOutPredictions | None = None,
-    given: bool = False,
-    selected: bool = False,
 ) -> BandPredictor:
-    """The predictor calibrated for its own coverages.
-
-    `exchangeable` is that of the rows that these were drawn from, whose heavy ones the draw may have missed.
-    `more` are further rows, for the confidence alone. `given` says that the user chose the rows,
-    and `selected` is as in `HeldOut`.
-    """
+    """The predictor calibrated for its own coverages. `more` are further rows, for the confidence alone."""
     rows, coverage = unseen.rows, max(predictor.levels)
-    predictor = replace(predictor.allowing_for(rows), follows_drift=kind.holds_out == "latest")
-    held = replace(
-        held_out(predictor, unseen),
-        exchangeable=exchangeable and not len(rows.times),
-        selected=selected,
-        options=options,
-    )
-    calibrator = kind.fit(held)
-    if len(rows.strata) and calibrator.strata() is None:
-        raise InputError(
-            f"The calibration {kind.name} does not take {setting('calibrate_by')}. Leave one out."
-        )
-    note(*calibrator.review(held, coverage))
-
+    predictor = replace(predictor.allowing_for(rows), follows_drift=plan.kind.holds_out == "latest")
+    calibrator, held = plan.fit(held_out(predictor, unseen), coverage)
     goals = quantiles_for(coverage, predictor.side, predictor.tails)
     quantiles = np.array(
         [np.broadcast_to(calibrator.quantile(held.bands, *goal), len(held)) for goal in goals]
@@ -192,7 +153,7 @@ def calibrated(
         for value, own in strata.items()
     }
     moved = predictor.anchored or predictor.follows_drift or np.any(calibrator.shift(held.bands))
-    promises = kind.guarantee is not Calibrator.guarantee
+    promises = plan.kind.guarantee is not Calibrator.guarantee
     calibration = Calibration(
         coverage=coverage,
         factor=max(factors.values()),
@@ -201,7 +162,7 @@ def calibrated(
         groups=min(len(np.unique(groups[own])) for own in strata.values()),
         exact=calibrator.is_exact(held),
         mean_width=None,
-        guarantee=calibrator.guarantee(held, coverage) + _conditions(predictor, rows, given) * promises,
+        guarantee=calibrator.guarantee(held, coverage) + _conditions(predictor, rows, plan.given) * promises,
         uniform=uniform and not moved,
         one_end=predictor.side != "both" and bool((rows.lower != rows.upper).any()),
     )

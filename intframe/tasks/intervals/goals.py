@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from intframe.contract import InputError, Method, Side, Takes, as_fraction, setting
+from intframe.contract import InputError, Method, Takes, as_fraction, setting
 from intframe.settings import DEFAULT_COVERAGE, Settings
 
 MAX_LEVELS = 99
@@ -92,11 +92,3 @@ def checked_share(name: str, value: Any) -> float:
         hint = f" Did you mean {share / 100:g}?" if 1 < share <= 100 else " For 90%, give 0.9."
         raise InputError(f"The {name} is a share between 0 and 1, so it cannot be {share:g}.{hint}")
     return share
-
-
-def quantiles_for(coverage: float, side: Side, tails: str) -> tuple[tuple[float, Side], ...]:
-    """The levels and sides of the calibrator's quantiles that make an interval of this coverage."""
-    if tails == "free":
-        return ((coverage, side),)
-    each = float((1 + as_fraction(coverage)) / 2)
-    return (each, "lower"), (each, "upper")

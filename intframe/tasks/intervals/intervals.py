@@ -8,10 +8,11 @@ import numpy as np
 
 from intframe.contract import EDGE_TOLERANCE, Array, Bands, Dataset, InputError, Mask, Predictions, setting
 from intframe.contract.notes import note, note_rows, quietly
+from intframe.fit.calibration import quantiles_for
 from intframe.fit.gaps import unlearned_gaps
 from intframe.tasks.intervals.band import Band, largest_stretch
 from intframe.tasks.intervals.calibration import CalibratedBand
-from intframe.tasks.intervals.goals import checked_share, quantiles_for
+from intframe.tasks.intervals.goals import checked_share
 
 Edges = tuple[Array, Array]
 

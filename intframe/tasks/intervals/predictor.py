@@ -18,11 +18,12 @@ from intframe.contract import (
     setting,
 )
 from intframe.contract.notes import note, note_rows, quietly
+from intframe.fit.calibration import quantiles_for
 from intframe.fit.gaps import widths_for_any_value
 from intframe.fit.linear import Predictor, Query, percent
 from intframe.settings import as_levels
 from intframe.tasks.intervals.calibration import CalibratedBand
-from intframe.tasks.intervals.goals import checked_coverage, quantiles_for
+from intframe.tasks.intervals.goals import checked_coverage
 from intframe.tasks.intervals.intervals import Intervals
 from intframe.tasks.intervals.targets import check_anchors
 

@@ -11,19 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import (
-    Array,
-    Dataset,
-    InputError,
-    Method,
-    Problem,
-    Side,
-    Takes,
-    group_codes,
-    setting,
-)
+from intframe.contract import Array, Dataset, InputError, Method, Problem, Side, Takes, setting
+from intframe.contract.sampling import group_codes, weighted_median
 from intframe.fit.target import TargetScale
-from intframe.tasks.intervals.ridge import ridge
+
+_RIDGES = 10.0 ** np.arange(-6, 3)
 
 
 def fitted_targets(rows: Dataset, target: TargetScale, side: Side, integer: bool) -> Dataset:
@@ -75,3 +67,20 @@ def folded(problem: Problem, method: Method, side: Side) -> tuple[Problem, Array
     twice = replace(problem, groups=group_codes(len(problem), problem.groups))
     ends = np.r_[-beyond, beyond]
     return replace(twice.take(np.tile(np.arange(len(problem)), 2)), lower=ends, upper=ends), offset
+
+
+def ridge(problem: Problem) -> tuple[Array, Array]:
+    """A ridge regression's (1 + d,) coefficients, and its (m,) leave-one-out residuals, of median 0."""
+    design, shares = problem.design, problem.shares
+    y = np.clip(problem.y, -50, 50)  # in scaled units: only a wild cell is cut
+    centred = y - shares @ y
+    eigenvalues, vectors = np.linalg.eigh(design[:, 1:].T @ (design[:, 1:] * shares[:, None]))
+    components = design[:, 1:] @ vectors
+    inverses = 1 / (np.maximum(eigenvalues, 0) + _RIDGES[:, None])
+    slopes = inverses * ((shares * centred) @ components)
+    # A row's leave-one-out residual is its residual over 1 - leverage.
+    leverages = shares * (1 + inverses @ np.square(components).T)
+    residuals = (centred - slopes @ components.T) / np.maximum(1 - leverages, 1e-12)
+    best = (np.abs(residuals) @ shares).argmin()
+    median = weighted_median(residuals[best], problem.weights)
+    return np.r_[shares @ y + median, vectors @ slopes[best]], residuals[best] - median + problem.y - y

@@ -7,7 +7,7 @@ import numpy as np
 
 from intframe.contract import ErrorModel, HeldOut, InputError, PluginError, TargetHooks, setting
 from intframe.contract.likelihood import needs_sandwich
-from intframe.contract.notes import note, quietly
+from intframe.contract.notes import quietly
 from intframe.fit.linear import HeldOutPredictions, finite
 from intframe.fit.task import Solution
 from intframe.tasks.targets.conditional import censored_at_limits
@@ -91,9 +91,8 @@ def _with_bound(predictor: PointPredictor, solution: Solution, unseen: HeldOutPr
     ends = rows.lower if side == "lower" else rows.upper
     finite_ends = np.clip(ends, -OPEN_SCORE * bands.below, OPEN_SCORE * bands.above)
     goals = tuple((level, side) for level in levels)
-    exchangeable = solution.split.exchangeable and not len(rows.times)
-    held = HeldOut(bands, finite_ends, finite_ends, rows.weights, goals, rows.groups, exchangeable)
-    calibrator = solution.split.calibrator.fit(replace(held, options=solution.split.options))
+    held = HeldOut(bands, finite_ends, finite_ends, rows.weights, goals, rows.groups)
+    calibrator, held = solution.split.plan.fit(held, levels[-1])
     if np.max(calibrator.quantile(bands, levels[-1], side)) >= OPEN_SCORE / 2:
         other = "upper" if side == "lower" else "lower"
         raise InputError(
@@ -101,7 +100,6 @@ def _with_bound(predictor: PointPredictor, solution: Solution, unseen: HeldOutPr
             f"{np.isinf(ends).sum()} of the {len(ends)} calibration rows. Give {setting('side', other)}, or "
             f"a lower {setting('coverage')}."
         )
-    note(*calibrator.review(held, levels[-1]))
     coverage = settings.levels if isinstance(settings.coverage, Sequence) else levels[0]
     bound = Bound(side, coverage, len(rows), calibrator.guarantee(held, levels[-1]))
     return replace(predictor, calibrator=calibrator, bound=bound)
