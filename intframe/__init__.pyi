@@ -1,12 +1,12 @@
 from . import metrics as metrics
 from .api.backtest import backtest as backtest
 from .api.coefficient_bounds import coefficient_bounds as coefficient_bounds
+from .api.estimators import load as load
 from .api.estimators.classifier import IntervalFeatureClassifier as IntervalFeatureClassifier
-from .api.estimators.loading import load as load
-from .api.estimators.nested import predict_interval as predict_interval
+from .api.estimators.distribution import predict_interval as predict_interval
 from .api.estimators.predictor import IntervalPredictor as IntervalPredictor
 from .api.estimators.regressor import IntervalTargetRegressor as IntervalTargetRegressor
-from .api.frames import evaluate as evaluate
+from .api.evaluation import evaluate as evaluate
 from .api.studies.frames import compare as compare
 from .api.studies.frames import curve as curve
 from .contract import InputError as InputError

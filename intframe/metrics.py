@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from intframe.api.report import given_intervals
+from intframe.api.evaluation import given_intervals
 from intframe.contract import InputError
 from intframe.data.arrays import as_cells, is_frame
 from intframe.data.table import Table

@@ -1,23 +1,30 @@
-"""`backtest` for Python callers, as a DataFrame."""
+"""A backtest: fit on the first rows, then predict each later row before its outcome is known."""
 
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
-import pandas as pd
-from sklearn.base import clone
+import numpy as np
 
-from intframe.api.estimators.predictor import IntervalPredictor
-from intframe.api.replay import run_backtest
-from intframe.contract import InputError
-from intframe.contract.notes import issuing_warnings, quietly
-from intframe.data.arrays import from_arrays, is_frame
+from intframe.api.evaluation import Evaluation
+from intframe.api.fitting import Source, fit
+from intframe.api.recalibration import band_predictor
+from intframe.blame import blaming
+from intframe.contract import Array, Bands, Calibrator, Dataset, Indices, InputError, Side, setting
+from intframe.contract.notes import issuing_warnings, note, quietly
+from intframe.contract.solver import Report, silent
+from intframe.data.arrays import is_frame
+from intframe.data.schema import learn_schema
 from intframe.data.writing import beside
-from intframe.fit.splitters import with_user_folds
+from intframe.fit.linear import HeldOutPredictions, Query
+from intframe.fit.recipe import Recipe
+from intframe.tasks.intervals.finishing import held_out
+from intframe.tasks.intervals.intervals import Edges, Intervals
+from intframe.tasks.intervals.predictor import BandPredictor
 
 
 @issuing_warnings()
-def backtest(
-    estimator: IntervalPredictor, X: Any, y: Any, *, start: float = 0.5, delay: int | None = None
-) -> pd.DataFrame:
+def backtest(estimator: Any, X: Any, y: Any, *, start: float = 0.5, delay: int | None = None) -> Any:
     """Fit on the first rows, then predict each later row before its outcome arrives.
 
     Parameters
@@ -39,7 +46,7 @@ def backtest(
 
     Examples
     --------
-    >>> import numpy as np
+    >>> from intframe import IntervalPredictor
     >>> rng = np.random.default_rng(0)
     >>> X = rng.standard_normal((2000, 1))
     >>> y = X[:, 0] + rng.standard_normal(2000) + 5 * (np.arange(2000) > 1200)
@@ -47,17 +54,112 @@ def backtest(
     >>> len(rows), round(rows.attrs["metrics"]["coverage"], 1)
     (1000, 0.9)
     """
+    from sklearn.base import clone
+
+    from intframe.api.estimators.predictor import IntervalPredictor
+
     if not isinstance(estimator, IntervalPredictor):
+        raise InputError(f"backtest takes an IntervalPredictor first, not a {type(estimator).__name__}.")
+    estimator = estimator if delay is None else clone(estimator).set_params(delay=delay)
+    source = estimator._source(X, y)
+    later, columns = run_backtest(source, estimator._recipe(), start)
+    rows = later.as_measured
+    ends = dict(zip(source.roles.ends, (rows.lower, rows.upper), strict=False))
+    frame = quietly(beside, ends, columns, source.table.columns)
+    frame.attrs["metrics"] = later.report()
+    return frame.set_axis(X.index[rows.places] if is_frame(X) and hasattr(X, "index") else rows.places)
+
+
+def run_backtest(
+    source: Source, recipe: Recipe, start: float, report: Report = silent
+) -> tuple[Evaluation, dict[str, Any]]:
+    """The predicted rows in time order, and the columns that `predict` would have written for them."""
+    if not isinstance(start, Real) or not 0 < start < 1:
+        raise InputError(f"{setting('start')} is a share of the rows, between 0 and 1, not {start!r}.")
+    table, delay, places = source.table, recipe.settings.delay, quietly(_places_in_order, source, recipe)
+    # The last outcomes before the start have not arrived when its first row is predicted.
+    known = int(start * len(places) + 1e-9) - delay + 1
+    if known < 2:
         raise InputError(
-            f"backtest takes an IntervalPredictor, then X and y, not a {type(estimator).__name__}."
+            f"Of {len(places)} rows, {max(known, 0)} would have an outcome in time for the fit. Give more "
+            f"rows, a later {setting('start')} or a shorter {setting('delay')}."
         )
-    if delay is not None:
-        estimator = clone(estimator).set_params(delay=delay)
-    recipe = with_user_folds(estimator._recipe(), X, y, None)
-    table, roles = from_arrays(estimator._readable(X), y, recipe.task.kind)
-    run = run_backtest(table, roles, recipe, start, X=X)
-    index = X.index[run.rows.places] if is_frame(X) and hasattr(X, "index") else run.rows.places
-    ends = zip(roles.ends, (run.rows.lower, run.rows.upper), strict=False)
-    frame = quietly(beside, dict(ends), run.columns, table.columns).set_axis(index)
-    frame.attrs["metrics"] = run.report
-    return frame
+    if not recipe.follows_drift:  # the delay then only decides which rows are fitted
+        recipe = replace(recipe, settings=replace(recipe.settings, delay=1))
+    early = np.isin(table.places, places[:known])
+    model, _ = fit(replace(source, table=table.at(table.places[early])), recipe, report)
+    predictor = band_predictor(model, "backtested")
+
+    report("predicting the later rows")
+    later = model.labelled(table.at(table.places[~early]), model.schema.roles, source.X).in_time_order()
+    outputs, shown = predictor.outputs(later), slice(delay - 1, None)
+    if predictor.follows_drift:
+        with blaming(model.providers):
+            predictor = _as_issued(predictor, HeldOutPredictions(later, outputs), shown)
+    else:
+        note(f"The model never learned from the later outcomes. {setting('calibration', 'online')} would.")
+    rows, outputs = later.take(shown), outputs[:, shown]
+    evaluation = Evaluation(table, rows, predictor.predict(rows, outputs), recipe.metrics, predictor)
+    return evaluation, quietly(predictor.columns, rows, Query(), outputs)
+
+
+def _places_in_order(source: Source, recipe: Recipe) -> Indices:
+    """Those of the rows that a fit would use. The features are read only if a gap in one drops its row."""
+    roles = source.roles_under(recipe)
+    if roles.missing != "drop":
+        roles = replace(roles, features=(), intercept_only=True)
+    return learn_schema(source.table, roles, recipe.task.kind)[1].in_time_order().places
+
+
+def _as_issued(fitted: BandPredictor, later: HeldOutPredictions, shown: slice) -> BandPredictor:
+    """A predictor of the `shown` rows alone, which gives each what it would have got at the time."""
+    predictor = fitted.allowing_for(later.rows)
+    # The first of the later rows to be shown is predicted just before the first one's outcome arrives.
+    lifted = predictor.target.nonnegative != fitted.target.nonnegative
+    cut = int(np.argmax(later.rows.lower < 0)) + 1 if lifted else 0
+    assert predictor.calibrator is not None
+    held = held_out(predictor, later)
+    shifts, quantiles = predictor.calibrator.replay(held)
+    by_goal = dict(zip(held.goals, quantiles[:, shown], strict=True))
+    issued = _Issued(shifts[shown], by_goal, frozenset(later.rows.strata.tolist()))
+    return _Replayed(**vars(replace(predictor, calibrator=issued)), cut=cut)
+
+
+@dataclass(frozen=True, eq=False)
+class _Issued(Calibrator):
+    """What an online calibrator said of each row at the time."""
+
+    name = "issued"
+
+    shifts: Array
+    quantiles: dict[tuple[float, Side], Array]
+    series: frozenset[str]
+
+    def shift(self, bands: Bands) -> Array:
+        return self.shifts
+
+    def quantile(self, bands: Bands, level: float, side: Side) -> Array:
+        return self.quantiles[level, side]
+
+    def strata(self) -> frozenset[str]:
+        return self.series
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Replayed(BandPredictor):
+    """A predictor whose first `cut` rows are cut at 0, because no negative outcome had arrived by then."""
+
+    cut: int
+
+    def intervals(self, rows: Dataset, outputs: Array | None = None) -> Intervals:
+        return _Cut(**vars(super().intervals(rows, outputs)), cut=self.cut)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Cut(Intervals):
+    cut: int
+
+    def written(self, edges: Edges, prediction: Array) -> Edges:
+        least = np.where(np.arange(len(self.rows)) < self.cut, 0.0, -np.inf)
+        lower, upper = super().written(edges, prediction)
+        return np.maximum(lower, least), np.maximum(upper, least)

@@ -4,30 +4,24 @@ The coefficients are ``A y`` for the least-squares operator A. Each is linear in
 greatest at ends of the intervals, and ranges over ``A midpoints -+ |A| radii``.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from intframe.contract import Array, Dataset, InputError, Task, setting
+from intframe.api.fitting import Source
+from intframe.contract import Array, Dataset, InputError, setting
 from intframe.contract.errors import first_few
 from intframe.contract.notes import issuing_warnings, note
 from intframe.data.arrays import from_arrays
-from intframe.data.features import Category
-from intframe.data.roles import Roles
-from intframe.data.schema import Schema, learn_schema
-from intframe.data.table import Table
+from intframe.data.features import Category, spans
 from intframe.fit.scaling import feature_scale
 from intframe.registry import Registry
 from intframe.settings import Settings
 from intframe.tasks import INTERVAL_TARGETS
 from intframe.tasks.recipes import make_recipe
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _RANK_TOLERANCE = 1e-9
 """A direction of the standardised features with a spread below this share of the largest is collinearity."""
@@ -84,27 +78,16 @@ def coefficient_bounds(
     >>> bounds.round(6).to_dict("index")
     {'intercept': {'lower': 1.0, 'upper': 3.0}, 'dose': {'lower': 2.0, 'upper': 6.0}}
     """
-    import pandas as pd
-
-    settings = Settings(
-        min=min,
-        max=max,
-        log_target=log_target,
-        categorical=categorical,
-        intercept_only=intercept_only,
-        missing=missing,
-    )
-    table, roles = from_arrays(X, y, Task.INTERVAL_TARGETS, sample_weight)
-    terms, bounds, _ = bounds_of_table(table, roles, settings)
-    return pd.DataFrame(bounds, index=pd.Index(terms, name="term"), columns=["lower", "upper"])
+    columns = Settings(categorical=categorical, intercept_only=intercept_only, missing=missing)
+    source = Source(*from_arrays(X, y, INTERVAL_TARGETS.kind, sample_weight))
+    return bounds_of(source, replace(columns, min=min, max=max, log_target=log_target))
 
 
-def bounds_of_table(table: Table, roles: Roles, settings: Settings) -> tuple[tuple[str, ...], Array, int]:
-    """The terms, their (terms, 2) bounds, and the number of rows used."""
-    recipe = make_recipe(Registry.installed(), settings, INTERVAL_TARGETS)
-    schema, rows = learn_schema(table, recipe.roles(roles), Task.INTERVAL_TARGETS)
+def bounds_of(source: Source, settings: Settings) -> pd.DataFrame:
+    """The frame of `coefficient_bounds`, with the number of rows that were used in its `attrs`."""
+    schema, rows, recipe = source.training(make_recipe(Registry.installed(), settings, INTERVAL_TARGETS))
     recipe.target.check(rows)
-    rows = _against_references(recipe.target.fitted(recipe.target.closed(rows)), schema)
+    rows = recipe.target.fitted(recipe.target.closed(rows))
     open_ended = np.isinf(rows.lower) | np.isinf(rows.upper)
     if open_ended.any():
         above_0 = f", with a {setting('min')} above 0 for the logarithm" if settings.log_target else ""
@@ -113,25 +96,19 @@ def bounds_of_table(table: Table, roles: Roles, settings: Settings) -> tuple[tup
             f"Close the ends with {setting('min')} and {setting('max')}{above_0}."
         )
 
-    terms, bounds = ("intercept", *rows.names), _bounds(rows)
-    free = [repr(term) for term, lower in zip(terms, bounds[:, 0], strict=True) if np.isinf(lower)]
-    if free:
+    # Each category's reference level is left out, since the other levels and the intercept fix its dummy.
+    spanned = zip(schema.features, spans(schema.features), strict=True)
+    references = [own.start + c.values.index(c.baseline) for c, own in spanned if isinstance(c, Category)]
+    kept = np.delete(np.arange(len(rows.names)), references)
+    rows = replace(rows, features=rows.features[:, kept], names=tuple(rows.names[j] for j in kept))
+    frame = pd.DataFrame(_bounds(rows), pd.Index(["intercept", *rows.names], name="term"), ["lower", "upper"])
+    if free := [repr(term) for term in frame.index[np.isinf(frame["lower"])]]:
         note(
             f"Least squares cannot determine {first_few(free)}, so their bounds are infinite. "
             "Leave out columns that are constant or collinear, or give more rows than terms."
         )
-    return terms, bounds, len(rows)
-
-
-def _against_references(rows: Dataset, schema: Schema) -> Dataset:
-    """The rows without each category's reference level, whose dummy the others and the intercept fix."""
-    categories = [feature for feature in schema.features if isinstance(feature, Category)]
-    references = [
-        first + category.values.index(category.baseline)
-        for category, (first, _) in zip(categories, schema.dummies, strict=True)
-    ]
-    kept = np.delete(np.arange(len(rows.names)), references)
-    return replace(rows, features=rows.features[:, kept], names=tuple(rows.names[j] for j in kept))
+    frame.attrs["rows"] = len(rows)
+    return frame
 
 
 def _bounds(rows: Dataset) -> Array:
@@ -139,9 +116,8 @@ def _bounds(rows: Dataset) -> Array:
     means, deviations = feature_scale(rows)
     shares = rows.weights / rows.weights.sum()
     roots = np.sqrt(shares)
-    u, spreads, directions = np.linalg.svd(
-        roots[:, None] * (rows.features - means) / deviations, full_matrices=False
-    )
+    standardised = (rows.features - means) / deviations
+    u, spreads, directions = np.linalg.svd(roots[:, None] * standardised, full_matrices=False)
     seen = spreads > _RANK_TOLERANCE * spreads.max(initial=0.0)
     directions = directions[seen]
 

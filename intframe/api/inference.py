@@ -1,7 +1,5 @@
 """A model's table of estimates, with standard errors from its likelihood or from the bootstrap."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
@@ -9,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from intframe.api.fitting import Source
 from intframe.blame import blaming
-from intframe.contract import Array, Dataset, InputError, either, group_codes, setting
+from intframe.contract import Array, InputError, either, group_codes, setting
 from intframe.contract.errors import first_few
 from intframe.contract.notes import note, quietly
+from intframe.data.outcomes import side_values
 from intframe.fit import pipeline
 from intframe.fit.candidate import PENALTIES
 from intframe.fit.linear import finite
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 COLUMNS = ("estimate", "std_error", "z", "p_value", "lower", "upper")
-MAX_REPLICATES = 100_000
+_MOST_FITS = 100_000
 _FEW_GROUPS = 40
 _BOOTSTRAP = either("call bootstrap(X, y)", "give the training data after the model")
 
@@ -36,7 +36,7 @@ def summarise(model: Model, level: float, estimates: Estimates | None = None) ->
     """The report of `summary`, with the model's own `estimates` unless others are given."""
     from scipy.special import chdtrc
 
-    predictor, details, level = point_predictor(model), model.result.details, checked_share("level", level)
+    predictor, details, level = _point_predictor(model), model.result.details, checked_share("level", level)
     if level == 1:
         raise InputError(f"Limits at a {setting('level')} of 1 are infinite. Give a lower one, such as 0.95.")
     estimates = estimates or predictor.estimates
@@ -44,7 +44,7 @@ def summarise(model: Model, level: float, estimates: Estimates | None = None) ->
         blocks = blocks_of(replace(predictor.result, error_model=predictor.error_model))
         estimates = Estimates.without_errors(model.schema, predictor, blocks)
         note(_why_no_errors(model, predictor))
-    note(*_caveats(estimates, predictor))
+    _note_caveats(estimates, predictor)
 
     values, errors = np.array([(line.value, line.std_error) for line in estimates.lines], float).T
     z = values / errors
@@ -55,11 +55,8 @@ def summarise(model: Model, level: float, estimates: Estimates | None = None) ->
     # The ratio is chi-squared only for independent rows and a free maximum.
     if estimates.kind == "observed information" and estimates.slopes and not model.settings.constraints:
         ratio = 2 * (details.get("log_likelihood", np.nan) - details.get("constant_log_likelihood", np.nan))
-        test = {
-            "chi2": finite(ratio),
-            "df": estimates.slopes,
-            "p_value": finite(chdtrc(estimates.slopes, ratio)),
-        }
+        p_value = chdtrc(estimates.slopes, ratio)
+        test = {"chi2": finite(ratio), "df": estimates.slopes, "p_value": finite(p_value)}
     return {
         "method": model.settings.method,
         "errors": predictor.error_model and predictor.error_model.distribution.name,
@@ -92,7 +89,7 @@ def _reference_distribution(z: Array, level: float, groups: int) -> tuple[Array,
     return 2 * stdtr(groups - 1, -np.abs(z) / factor), factor * stdtrit(groups - 1, (1 + level) / 2)
 
 
-def estimates_frame(report: dict[str, Any]) -> pd.DataFrame:
+def estimates_frame(report: dict[str, Any]) -> "pd.DataFrame":
     """The report's table, indexed by term, with the rest of it in `attrs`."""
     import pandas as pd
 
@@ -102,23 +99,19 @@ def estimates_frame(report: dict[str, Any]) -> pd.DataFrame:
 
 
 def bootstrap(
-    model: Model,
-    rows: Dataset,
-    recipe: Recipe,
-    replicates: int,
-    advance: Callable[[int, int], None],
+    model: Model, source: Source, recipe: Recipe, replicates: int, advance: Callable[[int, int], object]
 ) -> Estimates:
-    """The estimates, with errors from fits to the training `rows` under random weights.
+    """The estimates, with errors from fits to the training rows under random weights.
 
     Each row or group is weighted by an exponential variable (Rubin, 1981). Unlike a resample, that never
     loses a rare category. Whatever was tuned stays fixed.
     """
-    predictor = point_predictor(model)
+    predictor, rows = _point_predictor(model), source.rows_for(model)
     model.schema.require(rows, "weight", "group")
-    if not isinstance(replicates, Integral) or not 20 <= replicates <= MAX_REPLICATES:
-        raise InputError(
-            f"{setting('replicates')} must be from 20 to {MAX_REPLICATES:,}, not {replicates!r}."
-        )
+    column = source.table.at(rows.places).column
+    rows = replace(rows, columns={name: side_values(column(name)) for name in recipe.method.side_columns()})
+    if not isinstance(replicates, Integral) or not 20 <= replicates <= _MOST_FITS:
+        raise InputError(f"{setting('replicates')} must be from 20 to {_MOST_FITS:,}, not {replicates!r}.")
     if predictor.basis.learns or (predictor.error_model and not predictor.error_model.estimated):
         raise InputError(_why_no_errors(model, predictor))
     options = {name: value for name, value in model.tuned.items() if name not in PENALTIES}
@@ -133,9 +126,7 @@ def bootstrap(
     )
     again, solution = quietly(pipeline.fit, model.schema, rows, fixed)
     if again.rows != model.rows or not np.isclose(again.result.objective, model.result.objective, 1e-5, 1e-9):
-        raise InputError(
-            "These rows do not give this model. The bootstrap needs the rows and weights of the fit."
-        )
+        raise InputError("These rows do not give this model. Give the rows and weights of the fit.")
 
     problem, random = solution.problem, np.random.default_rng(fixed.seed)
     codes, draws, doubtful = group_codes(len(problem), problem.groups), [], 0
@@ -156,7 +147,7 @@ def bootstrap(
     return Estimates.with_errors(solution, np.atleast_2d(np.cov(draws, rowvar=False)), "bootstrap")
 
 
-def point_predictor(model: Model) -> PointPredictor:
+def _point_predictor(model: Model) -> PointPredictor:
     """The model's predictor, if it is a regression on intervals."""
     if not isinstance(model.predictor, PointPredictor):
         raise InputError(
@@ -185,24 +176,18 @@ def _why_no_errors(model: Model, predictor: PointPredictor) -> str:
     return f"The model holds no standard errors. Fit it again, or for bootstrap errors, {_BOOTSTRAP}."
 
 
-def _caveats(estimates: Estimates, predictor: PointPredictor) -> list[str]:
-    caveats, aliased = [], [repr(line.term) for line in estimates.lines if line.value is None]
-    if aliased:
-        caveats.append(
-            f"Terms that are constant, or that earlier terms repeat, have no estimate: {first_few(aliased)}."
-        )
+def _note_caveats(estimates: Estimates, predictor: PointPredictor) -> None:
+    if aliased := first_few([repr(line.term) for line in estimates.lines if line.value is None]):
+        note(f"Terms that are constant, or that earlier terms repeat, have no estimate: {aliased}.")
     if estimates.kind and predictor.result.notes:
         blank = [repr(line.term) for line in estimates.lines if line.value and line.std_error is None]
-        caveats.append(
-            " ".join(predictor.result.notes) + f" Without errors: {first_few(blank)}." * bool(blank)
-        )
+        note(" ".join(predictor.result.notes) + f" Without errors: {first_few(blank)}." * bool(blank))
     if estimates.groups == 1:
-        caveats.append(f"One group gives no standard errors. Fit without {setting('groups')}.")
+        note(f"One group gives no standard errors. Fit without {setting('groups')}.")
     if 1 < estimates.groups < _FEW_GROUPS:
-        caveats.append(f"With only {estimates.groups} groups, the errors and limits may be too small.")
+        note(f"With only {estimates.groups} groups, the errors and limits may be too small.")
     if estimates.binding and estimates.kind != "bootstrap":
-        caveats.append(
+        note(
             "The errors treat each constraint that binds as an equation, so a coefficient that one fixes has "
             "none. For an inequality, they leave out the chance that other data would not reach it."
         )
-    return caveats

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from intframe.api.fitting import Source
 from intframe.blame import blaming
 from intframe.contract import Dataset, InputError, by_stratum, setting
 from intframe.contract.notes import note
@@ -21,9 +22,9 @@ _MIN_BATCH_BYTES = 24
 """A batch that compresses to less could recur by chance, and could be guessed from its digest."""
 
 
-def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registry) -> Model:
-    """The model calibrated on these rows. `coverage` defaults to its own, or for a budget, to 0.9."""
-    predictor = band_predictor(model, "calibrated")
+def recalibrate(model: Model, source: Source, coverage: object, registry: Registry) -> tuple[Model, int]:
+    """The model calibrated on these rows, and their count. `coverage` defaults to its own, or else to 0.9."""
+    predictor, rows = band_predictor(model, "calibrated"), source.rows_for(model)
     model.schema.require(rows, "weight", "group")
     own = predictor.calibrator
     successor = DEFAULT_CALIBRATION if own is None else own.successor
@@ -38,20 +39,19 @@ def recalibrate(model: Model, rows: Dataset, coverage: object, registry: Registr
     settings = model.settings
     if settings.coverage is not None:  # A fit for a budget takes no coverage, and stays described as it was.
         settings = replace(settings, coverage=done.coverage, calibrate=True)
-    done = replace(done, batches=())
     choices = model.choices and model.choices | {"calibration": kind.name}
-    return replace(
-        model, settings=settings, predictor=done, providers=providers, warnings=warnings, choices=choices
-    )
+    model = replace(model, settings=settings, providers=providers, warnings=warnings, choices=choices)
+    return replace(model, predictor=replace(done, batches=())), len(rows)
 
 
-def update(model: Model, rows: Dataset, batch_id: object = None, source: str | None = None) -> Model:
-    """The model after these outcomes, which are taken in the order given; itself if it has had them already.
+def update(model: Model, source: Source, batch_id: object, version: str | None = None) -> tuple[Model, int]:
+    """The model after these outcomes, which are taken in the order given, and how many it has learned from.
 
     A batch is recognised by its `batch_id`, or else by its values. If those are too few to tell a retry from
-    a coincidence, it is recognised by its `source`, the version of its file.
+    a coincidence, it is recognised by the `version` of its file.
     """
-    predictor = band_predictor(model, "updated").allowing_for(rows)
+    fitted, rows = band_predictor(model, "updated"), source.rows_for(model)
+    predictor = fitted.allowing_for(rows)
     if not predictor.follows_drift:
         raise InputError(
             f"This model does not learn from further outcomes. Fit it with "
@@ -59,14 +59,14 @@ def update(model: Model, rows: Dataset, batch_id: object = None, source: str | N
         )
     if rows.digest() == predictor.digest:
         raise InputError("These are the rows that the model was fitted to. Give it only later outcomes.")
-    identity = (_values(rows) or source) if batch_id is None else f"id {batch_id}"
+    identity = (_values(rows) or version) if batch_id is None else f"id {batch_id}"
     digests = () if identity is None else (hashlib.sha256(identity.encode()).hexdigest()[:16],)
     if set(digests) & set(predictor.batches):
         note(
             "The model has already learned from this batch, so nothing changed. If these are new outcomes, "
             f"name them with a new {setting('batch_id')}."
         )
-        return model
+        return model, 0
     latest = dict(predictor.latest)
     for value, own in by_stratum(rows.strata) if len(rows.times) else ():
         times = rows.times[own]
@@ -79,11 +79,11 @@ def update(model: Model, rows: Dataset, batch_id: object = None, source: str | N
             )
         latest[value] = float(times[-1])
     with blaming(model.providers):
-        calibrator = predictor.plugin().update(
-            held_out(predictor, HeldOutPredictions(rows, predictor.outputs(rows)))
-        )
+        outcomes = held_out(predictor, HeldOutPredictions(rows, predictor.outputs(rows)))
+        calibrator = predictor.plugin().update(outcomes)
     batches = (*predictor.batches, *digests)[-_REMEMBERED_BATCHES:]
-    return replace(model, predictor=replace(predictor, calibrator=calibrator, latest=latest, batches=batches))
+    predictor = replace(predictor, calibrator=calibrator, latest=latest, batches=batches)
+    return replace(model, predictor=predictor), len(rows)
 
 
 def _values(rows: Dataset) -> str | None:

@@ -6,18 +6,12 @@ exception is `flags`, which is itself imported that way.
 
 import os
 import sys
-from copy import copy
 from typing import Any
 
 import click
 
-from intframe.cli import fitting, measuring, methods, studies, using
+from intframe.cli import commands, methods, studies
 from intframe.cli.terminal import BAD_INPUT, INTERRUPTED, NO_SOLUTION, cell, discard, tell
-
-_REMEDIES = {
-    "--target": "A model has one target. Fit a model for each, and leave the other out with --ignore.",
-    "--calibrate-by": "It takes one column. For each pair of values, make a column that joins the two.",
-}
 
 
 class _Commands(click.Group):
@@ -41,20 +35,10 @@ class _Commands(click.Group):
                 error.message = cell(error.message)  # type: ignore[misc]
             if not isinstance(error, IntframeError):
                 raise
-            message, code = (
-                f"Error: {cell(error.with_flags())}",
-                BAD_INPUT if isinstance(error, InputError) else NO_SOLUTION,
-            )
+            message = f"Error: {cell(error.with_flags())}"
+            code = BAD_INPUT if isinstance(error, InputError) else NO_SOLUTION
         tell(message)
         raise click.exceptions.Exit(code)
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        name, command, rest = super().resolve_command(ctx, args)
-        if command is not None:
-            _refuse_repeats(command, rest, click.Context(command, ctx, name, resilient_parsing=True))
-        return name, command, rest
 
     def main(self, *args: Any, **keywords: Any) -> Any:
         for name, mode in ("stdin", "r"), ("stderr", "w"):
@@ -70,25 +54,6 @@ class _Commands(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
-
-
-def _refuse_repeats(command: click.Command, args: list[str], ctx: click.Context) -> None:
-    """Refuse a flag of one value that is given two, of which click would keep the last."""
-    gathering = copy(command)
-    gathering.params = list(map(copy, command.params))
-    single = [flag for flag in gathering.params if isinstance(flag, click.Option) and not flag.multiple]
-    for flag in single:
-        flag.multiple = True
-    given = gathering.make_parser(ctx).parse_args(list(args))[0]
-    for flag in single:
-        texts = given.get(flag.name or "", ())
-        values = {flag.type(text, flag, ctx): text for text in texts} if len(texts) > 1 else {}
-        if len(values) > 1:
-            name, remedy = flag.opts[-1], _REMEDIES.get(flag.opts[-1], "Give it once.")
-            if "," in (flag.metavar or ""):
-                remedy = "Give it once. Where the command takes several, put commas between them."
-            first, second, *_ = values.values()
-            raise click.UsageError(f"{name} was given as {first!r} and again as {second!r}. {remedy}", ctx)
 
 
 @click.group(
@@ -117,20 +82,7 @@ def main(context: click.Context, plugins: tuple[str, ...]) -> None:
     context.obj = plugins
 
 
-for _command in (
-    fitting.fit,
-    using.predict,
-    measuring.evaluate,
-    fitting.calibrate,
-    fitting.update,
-    measuring.backtest,
-    measuring.score,
-    studies.compare,
-    studies.curve,
-    fitting.bounds,
-    fitting.export,
-    using.show,
-    using.summary,
-    methods.methods,
-):
-    main.add_command(_command)
+for _module in (commands, studies, methods):
+    for _command in vars(_module).values():
+        if isinstance(_command, click.Command):
+            main.add_command(_command)

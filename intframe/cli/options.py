@@ -1,6 +1,7 @@
 """The flags that several commands share. Those of a fit's settings are made from `Settings`."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, TypeVar
 
 import click
@@ -8,6 +9,9 @@ import click
 from intframe.settings import ABOUT, DEFAULTS, flag
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+FILE = click.Path(readable=False)
+"""A name that a shell completes as a file's. Whoever opens it says what is wrong with it."""
 
 
 class Numbers(click.ParamType):  # type: ignore[type-arg]  # generic only in newer releases of click
@@ -37,9 +41,27 @@ _SECTIONS = {
 }
 """The sections of `--help`. The first has the flags that no other names, which are those most used."""
 
+_REMEDIES = {
+    "--target": "A model has one target. Fit a model for each, and leave the other out with --ignore.",
+    "--calibrate-by": "It takes one column. For each pair of values, make a column that joins the two.",
+}
+
 
 class Command(click.Command):
-    """A command whose help lists its flags in sections, and that collects its warnings."""
+    """A command that refuses repeated flags, collects its warnings, and lists its flags in sections."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Click keeps the last value of a flag, so the line is first read as if all of them could repeat.
+        flags = [each for each in self.params if isinstance(each, click.Option)]
+        gathering = click.Command(None, params=[copy(each) for each in flags])
+        for each in gathering.params:
+            each.multiple = True
+        lenient = click.Context(gathering, resilient_parsing=True)
+        given = gathering.make_parser(lenient).parse_args(list(args))[0]
+        for each in flags:
+            if not each.multiple and not ctx.resilient_parsing:
+                _refuse_repeats(each, given.get(each.name or "", ()), ctx)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         from intframe.contract.notes import collecting
@@ -55,6 +77,14 @@ class Command(click.Command):
             if records := [record for each in own if (record := each.get_help_record(ctx))]:
                 with formatter.section(title):
                     formatter.write_dl(records)
+
+
+def _refuse_repeats(option: click.Option, texts: list[Any], ctx: click.Context) -> None:
+    values = list({option.type(text, option, ctx): text for text in texts}.values())
+    if len(values) > 1:
+        name, several = option.opts[-1], " Where the command takes several, put commas between them."
+        remedy = _REMEDIES.get(name, "Give it once." + several * ("," in (option.metavar or "")))
+        ctx.fail(f"{name} was given as {values[0]!r} and again as {values[1]!r}. {remedy}")
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
@@ -74,25 +104,28 @@ def _refuse_counts(_: click.Context, __: click.Parameter, value: str | None) -> 
         )
 
 
-def _column(flag: str, help: str) -> Callable[[Any], Any]:
-    return click.option(flag, metavar="COLUMN", help=help)
+def option(
+    name: str, metavar: str | None, help: str, kind: Any = str, **keywords: Any
+) -> Callable[[Function], Function]:
+    """A flag that takes a value."""
+    shown = f"  [default: {keywords['default']}]" if "default" in keywords else ""
+    return click.option(*name.split(), metavar=metavar, help=help + shown, type=kind, **keywords)
+
+
+def output(metavar: str, help: str, required: bool = False) -> Callable[[Function], Function]:
+    """The flag `-o`."""
+    return option("-o --output", metavar, help, FILE, required=required)
 
 
 def _setting(name: str) -> Callable[[Any], Any]:
     """The flag of a setting. Its value is None, or an empty tuple, unless it is given."""
     about, default = ABOUT[name], DEFAULTS[name]
     if about.kind is bool:
-        return click.option(
-            flag(name), name, flag_value=not default, default=None, help=about.negated or about.help
-        )
-    return click.option(
-        flag(name),
-        name,
-        type=click.Choice(about.choices) if about.choices else _TYPES.get(about.kind, about.kind),
-        metavar=about.metavar or None,
-        multiple=about.repeats,
-        help=about.help + ("" if default is None else f"  [default: {default}]"),
-    )
+        help = about.negated or about.help
+        return click.option(flag(name), name, flag_value=not default, default=None, help=help)
+    kind = click.Choice(about.choices) if about.choices else _TYPES.get(about.kind, about.kind)
+    help = about.help + ("" if default is None else f"  [default: {default}]")
+    return option(f"{flag(name)} {name}", about.metavar or None, help, kind, multiple=about.repeats)
 
 
 def settings(*names: str) -> Callable[[Function], Function]:
@@ -102,101 +135,64 @@ def settings(*names: str) -> Callable[[Function], Function]:
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 details = click.option("--details", is_flag=True, help="Print the full report.")
-plot = click.option("--plot", metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")
-model_output = click.option(
-    "-o",
-    "--output",
-    required=True,
-    metavar="model.json",
-    help="Save the model here, which may be MODEL itself.",
-)
+plot = option("--plot", "FILE", "Draw a picture: .png, .svg or .pdf.", FILE)
+data = click.argument("data", type=FILE)
+model_file = click.argument("model_file", metavar="MODEL", type=FILE)
+model_output = output("model.json", "Save the model here, which may be MODEL itself.", required=True)
 
 reading = _together(
-    click.option("--sep", help="The separator between cells.  [default: detected]"),
-    click.option("--decimal", help="The decimal mark, . or ,  [default: detected]"),
-    click.option("--encoding", help="The text encoding.  [default: detected]"),
-    click.option("--sheet", help="A workbook's sheet, by name or by number from 1."),
+    option("--sep", None, "The separator between cells.  [default: detected]"),
+    option("--decimal", None, "The decimal mark, . or ,  [default: detected]"),
+    option("--encoding", None, "The text encoding.  [default: detected]"),
+    option("--sheet", None, "A workbook's sheet, by name or by number from 1."),
     click.option("--no-header", is_flag=True, help="The first row is data. Columns are c1, c2, ..."),
-    click.option(
-        "--header-row",
-        type=click.IntRange(1),
-        metavar="N",
-        help="The header's line, from 1.  [default: detected]",
-    ),
-    click.option(
-        "--skip-rows",
-        type=click.IntRange(0),
-        default=0,
-        metavar="N",
-        help="Rows to skip under the header, such as units.",
-    ),
-    click.option(
-        "--skip-footer",
-        type=click.IntRange(0),
-        default=0,
-        metavar="N",
-        help="Rows to skip at the end, such as totals.",
-    ),
-    click.option(
-        "--na", multiple=True, metavar="VALUE", help="A further spelling of missing. May be repeated."
-    ),
-    click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="The order in 01/02/2024."),
+    option("--header-row", "N", "The header's line, from 1.  [default: detected]", click.IntRange(1)),
+    option("--skip-rows", "N", "Rows to skip under the header, such as units.", click.IntRange(0)),
+    option("--skip-footer", "N", "Rows to skip at the end, such as totals.", click.IntRange(0)),
+    option("--na", "VALUE", "A further spelling of missing. May be repeated.", multiple=True),
+    option("--dates", None, "The order in 01/02/2024.", click.Choice(["day-first", "month-first"])),
     settings("not_na", "missing"),
-    click.option(
-        "--blank-ends", type=click.Choice(["open"]), help="Read a blank end of a target as infinite."
-    ),
+    option("--blank-ends", None, "Read a blank end of a target as infinite.", click.Choice(["open"])),
 )
-
 target = _together(
-    _column(
-        "--target", "The column to predict: numbers, cells such as <0.5 or 10-20, or a classifier's labels."
-    ),
-    _column("--lower", "The lower end of an interval target."),
-    _column("--upper", "The upper end of an interval target."),
-    _column("--censored", "Flags or signs that mark a target as only a limit."),
-    click.option(
+    option("--target", "COLUMN", "The column to predict: numbers, cells such as <0.5 or 10-20, or labels."),
+    option("--lower", "COLUMN", "The lower end of an interval target."),
+    option("--upper", "COLUMN", "The upper end of an interval target."),
+    option("--censored", "COLUMN", "Flags or signs that mark a target as only a limit."),
+    option(
         "--censoring",
-        type=click.Choice(["left", "right"]),
-        help="The side of a flagged limit. Detection limits are left without it.",
+        None,
+        "The side of a flagged limit. Detection limits are left without it.",
+        click.Choice(["left", "right"]),
     ),
-    click.option(
+    option(
         "--event",
-        metavar="COLUMN[=VALUE]",
-        help="Flags that are true, or have this value, where a time is exact. Other times are lower limits.",
+        "COLUMN[=VALUE]",
+        "Flags that are true, or have this value, where a time is exact. Other times are lower limits.",
     ),
 )
-
 by = _together(
-    _column("--by", "Also give the metrics for each value of this column, or of the prediction."),
-    click.option(
-        "--bins",
-        type=int,
-        metavar="N",
-        help="Cut the numbers or dates of --by into N equal shares of the rows.",
-    ),
+    option("--by", "COLUMN", "Also give the metrics for each value of this column, or of the prediction."),
+    option("--bins", "N", "Cut the numbers or dates of --by into N equal shares of the rows.", int),
+)
+columns = _together(
+    option("--features", "A,B", "The columns to use.  [default: all but the target]", multiple=True),
+    option("--ignore", "A,B", "Columns to leave out.", multiple=True),
+    option("--weight", "COLUMN", "Row weights."),
+    click.option("--count", hidden=True, expose_value=False, callback=_refuse_counts),
 )
 
 _METHOD = ("method", "n_jobs")
 _GOAL = ("budget", "coverage", "calibrate", "calibration", "calibrate_by", "side", "tails", "delay")
+_ELSEWHERE = (*_METHOD, *_GOAL, "not_na", "missing")
 
-method = settings(*_METHOD)
 goal = settings(*_GOAL)
-columns = _together(
-    click.option(
-        "--features", multiple=True, metavar="A,B", help="The columns to use.  [default: all but the target]"
-    ),
-    click.option("--ignore", multiple=True, metavar="A,B", help="Columns to leave out."),
-    _column("--weight", "Row weights."),
-    click.option("--count", hidden=True, expose_value=False, callback=_refuse_counts),
-)
 model = _together(
     columns,
-    _column("--group", "Groups that stay on one side of every split."),
-    settings(
-        *(
-            name
-            for name, about in ABOUT.items()
-            if about.flag is not None and name not in (*_METHOD, *_GOAL, "not_na", "missing")
-        )
-    ),
+    option("--group", "COLUMN", "Groups that stay on one side of every split."),
+    settings(*(name for name, about in ABOUT.items() if about.flag is not None and name not in _ELSEWHERE)),
 )
+training = _together(data, target, settings(*_METHOD), goal, model, reading)
+"""What a command that fits takes."""
+labelled = _together(model_file, data, target, reading)
+"""What a command takes that gives labelled rows to a saved model."""

@@ -13,7 +13,7 @@ import click
 BAD_INPUT, NO_SOLUTION, INTERRUPTED = 2, 3, 130
 
 
-def finish(document: Mapping[str, Any], show: Callable[[Any], None]) -> None:
+def finish(document: Mapping[str, Any], show: Callable[..., None], *arguments: Any) -> None:
     """Print the running command's warnings and its result: as JSON under --json, or else through `show`.
 
     Under `-o -` the command's table is on standard output already, so only the warnings are printed.
@@ -22,7 +22,7 @@ def finish(document: Mapping[str, Any], show: Callable[[Any], None]) -> None:
     if given["as_json"]:
         print_json({**document, "warnings": warnings})
     elif given.get("output") != "-":
-        show(document)
+        show(document, *arguments)
 
 
 def warn() -> list[str]:
@@ -87,10 +87,8 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], 
     from rich.table import Table
     from rich.text import Text
 
-    cells = [[Text(cell(value)) for value in row] for row in rows]
-    table = Table(
-        box=box.SIMPLE_HEAD if header else None, show_header=bool(header), show_edge=False, pad_edge=False
-    )
+    cells, rule = [[Text(cell(value)) for value in row] for row in rows], box.SIMPLE_HEAD if header else None
+    table = Table(box=rule, show_header=bool(header), show_edge=False, pad_edge=False)
     for position, name in enumerate(header or [""] * len(cells[0])):
         table.add_column(Text(cell(name)), justify="left" if position < words else "right", overflow="fold")
     for row in cells:

@@ -3,16 +3,16 @@ import pytest
 from scipy.optimize import minimize
 from scipy.stats import CensoredData, ecdf
 
-from intframe.api.plots.turnbull import turnbull
+from intframe.api.plots.residuals import turnbull
 
 
 def test_on_right_censored_rows_it_is_kaplan_meier():
     times, limits = np.random.default_rng(0).exponential(size=(2, 200)).round(1)
     seen, censored = np.minimum(times, limits), times > limits
-    found = turnbull(seen, np.where(censored, np.inf, seen), np.ones(200))
-    expected = ecdf(CensoredData.right_censored(seen, censored)).cdf.evaluate(found.start)
-    exact = found.start == found.end
-    assert np.cumsum(found.masses)[exact] == pytest.approx(expected[exact], abs=1e-6)
+    start, end, masses = turnbull(seen, np.where(censored, np.inf, seen), np.ones(200))
+    expected = ecdf(CensoredData.right_censored(seen, censored)).cdf.evaluate(start)
+    exact = start == end
+    assert np.cumsum(masses)[exact] == pytest.approx(expected[exact], abs=1e-6)
 
 
 def test_no_distribution_on_a_grid_is_more_likely():
@@ -25,6 +25,6 @@ def test_no_distribution_on_a_grid_is_more_likely():
         inside = (points == upper[:, None]) | ((lower[:, None] < points) & (points < upper[:, None]))
         return -np.average(np.log(inside @ masses / masses.sum()), weights=weights)
 
-    grid, found = np.arange(-1, 13, 0.5), turnbull(lower, upper, weights)
+    grid, (_, end, found) = np.arange(-1, 13, 0.5), turnbull(lower, upper, weights)
     best = minimize(lambda masses: loss(grid, masses), np.ones(28), bounds=[(1e-12, None)] * 28, tol=1e-12)
-    assert loss(found.end, found.masses) == pytest.approx(best.fun, abs=1e-6)
+    assert loss(end, found) == pytest.approx(best.fun, abs=1e-6)

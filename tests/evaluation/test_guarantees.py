@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binomtest
 
 from intframe import InputError, error_bound, sample_size, vc_dimension, width_bound
-from intframe.api.report import share_limits
+from intframe.api.evaluation import share_limits
 from intframe.tasks.intervals.guarantees import crossing_bound
 from support.methods import quick
 from support.problems import fan

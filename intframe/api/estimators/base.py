@@ -1,8 +1,9 @@
 """What the three estimators share."""
 
-from __future__ import annotations
-
+import inspect
+import textwrap
 import warnings
+from dataclasses import field, fields, make_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,29 +13,28 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from intframe.api.export import pyomo_model
+from intframe.api.fitting import Source, fit
 from intframe.contract import Array, Dataset, InputError, Result, Task
 from intframe.contract.notes import issuing_warnings, quietly
 from intframe.data.arrays import as_table, from_arrays, is_frame
-from intframe.data.schema import Schema, learn_schema
-from intframe.fit import pipeline
 from intframe.fit.constraints.reports import ConstraintReport
 from intframe.fit.linear import Metrics, Query
 from intframe.fit.model import Model
 from intframe.fit.recipe import Recipe
-from intframe.fit.splitters import with_user_folds
-from intframe.fit.user_model import UserModel, roles_for_widths, table_for_widths
+from intframe.fit.user_model import table_for_widths
 from intframe.modelfile import save_model
 from intframe.registry import Registry
-from intframe.settings import DEFAULTS, Settings
+from intframe.settings import ABOUT, DEFAULTS, Settings
 from intframe.tasks import TASKS
 from intframe.tasks.recipes import make_recipe, metrics_of
 
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
-
 
 class IntervalEstimator(BaseEstimator):
-    """An estimator whose keywords are the command line's flags. `with_settings` writes its constructor."""
+    """An estimator whose keywords are the command line's flags.
+
+    A subclass that names a `task` gets a keyword for each of that task's settings, and their descriptions in
+    place of `{settings}` in its docstring.
+    """
 
     task: ClassVar[Task]
     model_: Model
@@ -42,6 +42,16 @@ class IntervalEstimator(BaseEstimator):
     if TYPE_CHECKING:
 
         def __init__(self, method: Any = ..., **settings: Any) -> None: ...
+
+    def __init_subclass__(cls, task: Task | None = None, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if task is None:
+            return
+        own = [each for each in fields(Settings) if task in ABOUT[each.name].tasks]
+        spec = [(f.name, f.type, field(default=f.default, kw_only=f.name != "method")) for f in own]
+        cls.__init__ = vars(make_dataclass(cls.__name__, spec))["__init__"]  # type: ignore[method-assign]
+        described = "\n".join(_described(each.name, str(each.type)) for each in own)
+        cls.task, cls.__doc__ = task, inspect.cleandoc(cls.__doc__ or "").replace("{settings}", described)
 
     @issuing_warnings()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -65,12 +75,11 @@ class IntervalEstimator(BaseEstimator):
         if not is_frame(y) and getattr(y, "shape", ())[1:] == (1,):
             text = "A column-vector y was passed when a 1d array was expected. It is read as one."
             warnings.warn(text, DataConversionWarning, stacklevel=2)
-        schema, rows, recipe = self._prepared(X, y, sample_weight, groups)
-        self.model_ = pipeline.fit(schema, rows, recipe, user_model=UserModel.of(recipe, X))[0]
+        self.model_, _ = fit(self._source(X, y, sample_weight, groups), self._recipe())
         return self
 
     @issuing_warnings()
-    def to_pyomo(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> ConcreteModel:
+    def to_pyomo(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Any:
         """Return the Pyomo model that `fit` would solve, to inspect, extend or solve yourself.
 
         Parameters
@@ -84,8 +93,7 @@ class IntervalEstimator(BaseEstimator):
             Its objective is in the target's units, and its variables are on scaled data. Read an answer from
             ``intercept_in_data_units[output]`` and ``slope_in_data_units[output, feature]``.
         """
-        schema, rows, recipe = self._prepared(X, y, sample_weight, groups, one_model=True)
-        return pyomo_model(schema, rows, recipe, user_model=UserModel.of(recipe, X))
+        return pyomo_model(self._source(X, y, sample_weight, groups), self._recipe(one_model=True))
 
     def save(self, path: str | Path) -> None:
         """Write the model as JSON, for `intframe.load` and the command line.
@@ -167,16 +175,12 @@ class IntervalEstimator(BaseEstimator):
         check_is_fitted(self, "model_")
         return self.model_
 
-    def _prepared(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, one_model: bool = False
-    ) -> tuple[Schema, Dataset, Recipe]:
-        recipe = self._recipe(one_model)
-        table, roles = from_arrays(self._readable(X), y, self.task, sample_weight, groups)
-        roles = recipe.roles(roles)
-        if recipe.settings.estimator is not None:
-            roles = roles_for_widths(table, roles)
-        schema, rows = learn_schema(table, roles, self.task)
-        return schema, rows, with_user_folds(recipe, X, y, groups)
+    @property
+    def _predictor(self) -> Any:
+        return self._model.predictor
+
+    def _source(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Source:
+        return Source(*from_arrays(self._readable(X), y, self.task, sample_weight, groups), X, y, groups)
 
     def _recipe(self, one_model: bool = False) -> Recipe:
         # Not get_params: a subclass may have keywords of its own, and pass others up.
@@ -200,27 +204,19 @@ class IntervalEstimator(BaseEstimator):
     def _columns(self, X: Any, **query: Any) -> dict[str, Any]:
         return self._model.predictor.columns(self._encoded(X), Query(**query))
 
-    def _labelled(self, X: Any, y: Any, sample_weight: Any, groups: Any = None) -> Dataset:
-        table, roles = from_arrays(self._readable(X), y, self.task, sample_weight, groups)
-        return self._model.labelled(table, roles, X)
-
     @issuing_warnings(depth=2)
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Metrics]:
         """The rows as metrics see them, and their metrics. Rows that cannot be scored get a warning."""
-        predictor = self._model.predictor
-        rows = self._labelled(X, y, sample_weight)
+        predictor, rows = self._model.predictor, self._source(X, y, sample_weight).rows_for(self._model)
         known = metrics_of(Registry.installed(only=["metrics"]), self._model.task)
         metrics = [each for each in known if each.in_training]
         found = predictor.measure(rows, quietly(predictor.predict, rows), metrics)
         return predictor.measured(rows), found
 
 
-def shaped_like(X: Any, columns: dict[str, Array]) -> Any:
-    """The columns side by side: for a frame, one of its kind with any index, and else an array."""
-    if not is_frame(X):
-        return np.column_stack(list(columns.values()))
-    if type(X).__module__.startswith("polars"):
-        return type(X)(columns)
-    import pandas as pd
-
-    return pd.DataFrame(columns, index=getattr(X, "index", None))
+def _described(name: str, annotation: str) -> str:
+    """A setting as an entry of a docstring's `Parameters`."""
+    about = ABOUT[name]
+    kind = "{" + ", ".join(map(repr, about.choices)) + "}" if about.choices else annotation
+    meaning = textwrap.indent(textwrap.fill(f"{about.help} {about.python}", 96), "    ")
+    return f"{name} : {kind}, default={DEFAULTS[name]!r}\n{meaning}"

@@ -1,13 +1,12 @@
 """Classification on interval-valued features."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from intframe.api.estimators.base import IntervalEstimator
-from intframe.api.estimators.keywords import with_settings
 from intframe.contract import Array, ClassifierHooks, Dataset, Mask, Task
 from intframe.contract.notes import issuing_warnings
 from intframe.contract.pbox import ClassPBox
@@ -26,8 +25,7 @@ def _has_probabilities(classifier: "IntervalFeatureClassifier") -> bool:
     return True
 
 
-@with_settings
-class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
+class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator, task=Task.INTERVAL_FEATURES):
     """A linear classifier of boxes, trained on each box's worst point.
 
     `X` is an (n, d, 2) array of lower and upper ends, or a DataFrame with column pairs such as
@@ -47,7 +45,7 @@ class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
     (['low', 'high'], [True, False])
     """
 
-    task = Task.INTERVAL_FEATURES
+    _predictor: ClassPredictor
 
     @property
     def classes_(self) -> Any:
@@ -179,13 +177,8 @@ class IntervalFeatureClassifier(ClassifierMixin, IntervalEstimator):
         >>> box.lower_risk("indicator"), box.upper_risk("indicator")
         (0.0, 0.5)
         """
-        rows = self._labelled(X, y, sample_weight)
-        labels = self.classes_.tolist()
+        rows, labels = self._source(X, y, sample_weight).rows_for(self._model), self.classes_.tolist()
         return {labels[own]: box for own, box in self._predictor.class_pboxes(rows).items()}
-
-    @property
-    def _predictor(self) -> ClassPredictor:
-        return cast(ClassPredictor, self._model.predictor)
 
     @issuing_warnings(depth=2)
     def _rows_and_scores(self, X: Any) -> tuple[Dataset, Array]:

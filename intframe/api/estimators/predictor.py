@@ -9,16 +9,15 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from intframe.api.estimators.distribution import DistributionEstimator
-from intframe.api.estimators.keywords import with_settings
 from intframe.api.recalibration import recalibrate, update
 from intframe.contract import Task
 from intframe.contract.notes import issuing_warnings
 from intframe.registry import Registry
 from intframe.tasks.intervals.calibration import Calibration
+from intframe.tasks.intervals.predictor import BandPredictor
 
 
-@with_settings
-class IntervalPredictor(RegressorMixin, DistributionEstimator):
+class IntervalPredictor(RegressorMixin, DistributionEstimator, task=Task.PREDICTION_INTERVALS):
     """Prediction intervals with a mean width of at most `budget`, or with a `coverage`.
 
     Parameters
@@ -38,7 +37,7 @@ class IntervalPredictor(RegressorMixin, DistributionEstimator):
     (1, 2, 3)
     """
 
-    task = Task.PREDICTION_INTERVALS
+    _predictor: BandPredictor
 
     @property
     def calibrate(self) -> Calibrate:
@@ -70,8 +69,7 @@ class IntervalPredictor(RegressorMixin, DistributionEstimator):
     @property
     def calibration_(self) -> Calibration | None:
         """The calibration's ``coverage``, ``rows``, held-out ``mean_width`` and ``guarantee``, if any."""
-        calibration: Calibration | None = vars(self._model.predictor)["calibration"]
-        return calibration
+        return self._predictor.calibration
 
     @issuing_warnings()
     def update(self, X: Any, y: Any, *, batch_id: str | int | None = None) -> Self:
@@ -89,7 +87,7 @@ class IntervalPredictor(RegressorMixin, DistributionEstimator):
         -------
         self
         """
-        self.model_ = update(self._model, self._labelled(X, y, None), batch_id)
+        self.model_, _ = update(self._model, self._source(X, y), batch_id)
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -119,19 +117,18 @@ class IntervalPredictor(RegressorMixin, DistributionEstimator):
 class Calibrate:
     """`IntervalPredictor.calibrate`, which is both a constructor keyword and a method."""
 
-    _predictor: IntervalPredictor
+    _owner: IntervalPredictor
 
     @issuing_warnings()
     def __call__(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, coverage: Any = None
     ) -> IntervalPredictor:
-        predictor = self._predictor
-        rows = predictor._labelled(X, y, sample_weight, groups)
-        predictor.model_ = recalibrate(predictor.model_, rows, coverage, Registry.installed())
-        return predictor
+        model, source = self._owner._model, self._owner._source(X, y, sample_weight, groups)
+        self._owner.model_, _ = recalibrate(model, source, coverage, Registry.installed())
+        return self._owner
 
     def __bool__(self) -> bool:
-        return bool(vars(self._predictor)["calibrate"])
+        return bool(vars(self._owner)["calibrate"])
 
     def __eq__(self, other: object) -> bool:
         return bool(self) == other

@@ -1,29 +1,21 @@
 """Regression on interval-valued targets."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import RegressorMixin
 
-from intframe.api.estimators.base import shaped_like
-from intframe.api.estimators.distribution import DistributionEstimator
-from intframe.api.estimators.keywords import with_settings
+from intframe.api.estimators.distribution import DistributionEstimator, shaped_like
 from intframe.api.inference import bootstrap, estimates_frame, summarise
 from intframe.contract import Array, ErrorModel, InputError, Loss, PBox, Task, setting
 from intframe.contract.notes import issuing_warnings
-from intframe.data.arrays import from_arrays
 from intframe.fit.linear import Query
 from intframe.settings import DEFAULT_COVERAGE
 from intframe.tasks.targets import PointPredictor, best_point
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-
-@with_settings
-class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
+class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.INTERVAL_TARGETS):
     """One number for each row, learned from targets that are brackets, detection limits or censored times.
 
     `y` is (n, 2), with infinite ends where they are open. A one-dimensional `y` is a set of exact values, or
@@ -43,7 +35,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
     array([3.6])
     """
 
-    task = Task.INTERVAL_TARGETS
+    _predictor: PointPredictor
 
     @property
     def error_model_(self) -> ErrorModel | None:
@@ -81,8 +73,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
         >>> model.summary()["std_error"].round(2).tolist()
         [0.85, 0.36, 0.45]
         """
-        report = summarise(self._model, level)
-        return estimates_frame(report)
+        return estimates_frame(summarise(self._model, level))
 
     @issuing_warnings()
     def bootstrap(
@@ -114,42 +105,16 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
         from rich.console import Console
         from rich.progress import Progress
 
-        console = Console(stderr=True)
-        _, rows, recipe = self._prepared(X, y, sample_weight, groups)
+        model, source, console = self._model, self._source(X, y, sample_weight, groups), Console(stderr=True)
         shown = progress and (console.is_terminal or console.is_jupyter)
         with Progress(console=console, transient=True, disable=not shown) as bar:
-            task = bar.add_task("bootstrap")
-            found = bootstrap(
-                self._model,
-                rows,
-                recipe,
-                replicates,
-                lambda done, total: bar.update(task, completed=done, total=total),
-            )
-        report = summarise(self._model, level, found)
-        return estimates_frame(report)
+            task = bar.add_task("bootstrap", total=replicates)
+            estimates = bootstrap(model, source, self._recipe(), replicates, lambda *_: bar.advance(task))
+        return estimates_frame(summarise(model, level, estimates))
 
-    def predict_interval(self, X: Any, coverage: Any = None, **query: Any) -> Any:
-        """Predict the likelihood's central intervals, or after a fit with `side`, the calibrated bounds.
-
-        Parameters
-        ----------
-        X : array-like or DataFrame of shape (n, d)
-        coverage : float or list of float, optional
-            By default that of the fit, or 0.9.
-        **query
-            ``budget`` and ``confidence`` are for prediction intervals, and are refused with the reason.
-
-        Returns
-        -------
-        ndarray or DataFrame
-            Of shape (n, 2), or (n, 2, k) for a list of levels. For a DataFrame, a frame with its index.
-        """
-        return self._intervals(X, X, coverage=coverage, **query)
-
-    def _intervals(self, X: Any, like: Any, *, coverage: Any = None, **query: Any) -> Any:
+    def _intervals(self, X: Any, like: Any, coverage: Any = None, **query: Any) -> Any:
         usual = None if self._predictor.bound else DEFAULT_COVERAGE
-        return super()._intervals(X, like, coverage=usual if coverage is None else coverage, **query)
+        return super()._intervals(X, like, usual if coverage is None else coverage, **query)
 
     def predict_range(self, X: Any) -> Any:
         """Return the least and the greatest prediction on each box. It needs a fit with ``boxes=True``.
@@ -190,15 +155,11 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
         ndarray of shape (n,)
             An exact value is kept, and a missing one gets the mean given its features.
         """
-        (table, roles) = from_arrays(X, y, self.task, None, None)
-        encoded = self._encoded(np.empty((len(table), 0)) if X is None else X)
-        rows = self._model.schema.with_targets(encoded, table, roles)
+        source = self._source(X, y)
+        encoded = self._encoded(np.empty((len(source.table), 0)) if X is None else X)
+        rows = self._model.schema.with_targets(encoded, source.table, source.roles)
         imputed: Array = self._predictor.columns(rows, Query(impute=True))["imputed"]
         return imputed
-
-    @property
-    def _predictor(self) -> PointPredictor:
-        return cast(PointPredictor, self._model.predictor)
 
     @issuing_warnings()
     def pbox(self, X: Any, y: Any, sample_weight: Any = None) -> PBox:
@@ -213,8 +174,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator):
         -------
         PBox
         """
-        rows = self._labelled(X, y, sample_weight)
-        return self._predictor.residual_pbox(rows)
+        return self._predictor.residual_pbox(self._source(X, y, sample_weight).rows_for(self._model))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return one less the mean squared distance to the intervals over the best constant's.

@@ -5,9 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from intframe.contract import Array, InputError
+from intframe.contract import InputError
 from intframe.contract.extras import require_extra
 from intframe.data.writing import atomic
 
@@ -33,9 +31,7 @@ def check_picture(path: Path) -> None:
     """Refuse a picture that could not be drawn, before any work is done."""
     require_extra("plot", "--plot")
     if path.suffix.lower() not in _FORMATS:
-        raise InputError(
-            f"Cannot tell the format of the picture {path}. End its name with .png, .svg or .pdf."
-        )
+        raise InputError(f"Cannot tell the format of the picture {path}. End it in .png, .svg or .pdf.")
 
 
 @contextmanager
@@ -62,11 +58,3 @@ def label(text: str) -> str:
     """A user's text, short enough for a picture and free of control characters."""
     shown = "".join(character if character.isprintable() else " " for character in text)
     return shown if len(shown) <= 48 else shown[:45] + "..."
-
-
-def close_ends(*ends: Array) -> list[Array]:
-    """The arrays, with each infinite value moved to just beyond all the finite ones."""
-    values = np.concatenate(ends)
-    finite = values[np.isfinite(values)]
-    margin = 0.05 * np.ptp(finite)
-    return [np.clip(end, finite.min() - margin, finite.max() + margin) for end in ends]

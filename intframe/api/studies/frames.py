@@ -12,9 +12,9 @@ import pandas as pd
 from intframe.api.budget_curve import curve_of_table
 from intframe.api.comparison import compare_on_table
 from intframe.api.entrants import Entry
+from intframe.api.evaluation import row_values
 from intframe.api.findings import flat_table
 from intframe.api.parallel import Runner
-from intframe.api.report import row_values
 from intframe.api.study import Design
 from intframe.contract import InputError, Task
 from intframe.contract.errors import with_keywords

@@ -1,0 +1,245 @@
+"""Predictions against labelled rows, as a whole and group by group: `evaluate` and `score`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from intframe.api.fitting import Source
+from intframe.contract import Array, Dataset, Indices, InputError, Metric, Predictions, Side, setting
+from intframe.contract.limits import MAX_CATEGORIES
+from intframe.contract.notes import issuing_warnings, note
+from intframe.contract.sampling import independent_rows
+from intframe.data.arrays import as_cells
+from intframe.data.column import finite, read_numbers, spell
+from intframe.data.dates import holds_dates, read_dates
+from intframe.data.outcomes import bare_rows
+from intframe.data.table import Table
+from intframe.fit.linear import Predictor, measure
+from intframe.fit.model import Model
+from intframe.registry import Registry
+from intframe.tasks import PREDICTION_INTERVALS
+from intframe.tasks.intervals.goals import checked_share
+from intframe.tasks.recipes import metrics_of
+
+LEVEL = 0.95
+"""The confidence of the limits on a share."""
+
+
+@issuing_warnings()
+def evaluate(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    by: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    bins: int | None = None,
+) -> Any:
+    """Measure a fitted estimator on labelled rows.
+
+    Parameters
+    ----------
+    estimator : IntervalPredictor, IntervalTargetRegressor or IntervalFeatureClassifier
+    X, y, sample_weight
+        As for ``fit``.
+    by : str or array-like of shape (n,), optional
+        Report each value apart: those of a column of `X`, those given, or for "prediction", the model's own.
+    groups : array-like of shape (n,), optional
+        Rows of one group are not independent, which widens the confidence limits.
+    bins : int, optional
+        Cut the number that `by` gives into this many equal shares of the rows.
+
+    Returns
+    -------
+    DataFrame
+        The metrics with confidence limits: one row, ``all``, or one for each value of `by`.
+
+    Examples
+    --------
+    >>> from intframe import IntervalPredictor
+    >>> X = np.arange(200.0).reshape(-1, 1)
+    >>> y = X[:, 0] + np.tile([-1.0, 1.0], 100)
+    >>> model = IntervalPredictor("linreg", budget=3, l2=0).fit(X, y)
+    >>> evaluate(model, X, y, by="prediction", bins=2)[["rows", "coverage"]].values.tolist()
+    [[100.0, 1.0], [100.0, 1.0]]
+    """
+    import pandas as pd
+
+    model, source = estimator._model, estimator._source(X, y, sample_weight, groups)
+    report = Evaluation.of_model(model, source, Registry.installed()).report(by, bins)
+    records = {"all": report} if by is None else {each.pop("value"): each for each in report["groups"]}
+    frame = pd.DataFrame(records.values(), pd.Index(list(records), name=None if by is None else "value"))
+    # A table within the report, such as that of the classes, has no place in a cell.
+    return frame.drop(columns=[name for name in frame if isinstance(frame[name].iloc[0], list)])
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The labelled `rows` of a `table`, and their predictions. Another tool's have no `predictor`."""
+
+    table: Table
+    rows: Dataset
+    predicted: Predictions
+    metrics: Sequence[Metric]
+    predictor: Predictor | None = None
+
+    @classmethod
+    def of_model(cls, model: Model, source: Source, registry: Registry) -> Self:
+        """What `evaluate` measures."""
+        rows, predictor = source.rows_for(model), model.predictor
+        model.schema.require(rows, "weight")
+        return cls(source.table, rows, predictor.predict(rows), metrics_of(registry, model.task), predictor)
+
+    @classmethod
+    def of_intervals(cls, source: Source, coverage: float, registry: Registry) -> Self:
+        """What `score` measures: the roles name a target, and the lower and upper bounds around it."""
+        target, lower, upper = source.roles.ends
+        rows, predicted = given_intervals(source.table, target, lower, upper, coverage, source.roles.weight)
+        note(*source.table.notation.guesses)
+        return cls(source.table, rows, predicted, metrics_of(registry, PREDICTION_INTERVALS))
+
+    @property
+    def as_measured(self) -> Dataset:
+        """The rows as metrics see them, with open ends closed at the target's limits."""
+        return self.predictor.measured(self.rows) if self.predictor else self.rows
+
+    def report(self, by: Any = None, bins: int | None = None) -> dict[str, Any]:
+        """The report of all the rows, with one for each value of `by`, or for each of its `bins`.
+
+        `by` is an array, the name of a column, or "prediction".
+        """
+        if by is None and bins is not None:
+            raise InputError(f"{setting('bins')} needs {setting('by')}, the number to cut.")
+        whole = self.measured(slice(None))
+        if by is None:
+            return whole
+        name, values = self._values(by, bins is not None)
+        groups = _distinct(values) if bins is None else _binned(values, bins)
+        return whole | {"by": name, "groups": [{"value": key, **self.measured(own)} for key, own in groups]}
+
+    def measured(self, chosen: Indices | slice) -> dict[str, Any]:
+        """The count of these rows and their metrics, with confidence limits on those that are shares."""
+        given, predicted, predictor = self.rows.take(chosen), self.predicted.take(chosen), self.predictor
+        rows = predictor.measured(given) if predictor else given
+        found: dict[str, Any] = {"rows": len(rows), **measure(rows, predicted, self.metrics)}
+        for metric in self.metrics:
+            if metric.share and found.get(metric.name) is not None:
+                right = np.asarray(metric.per_row(rows, predicted), bool)
+                limits = share_limits(found[metric.name], independent_rows(right, rows.weights, rows.groups))
+                found[f"{metric.name}_low"], found[f"{metric.name}_high"] = limits
+        return found | (predictor.report(given, predicted, self.metrics) if predictor else {})
+
+    def _values(self, by: Any, as_numbers: bool) -> tuple[str, NDArray[Any]]:
+        """The name of `by`, and its (m,) values."""
+        rows, prediction = self.rows, self.predicted.prediction
+        if not isinstance(by, str):
+            return "by", row_values(self.table, by, "by")[rows.places]
+        if by == "prediction" and not self.table.matches(by):
+            return by, np.array(rows.classes, object)[prediction] if rows.classes else prediction
+        table = self.table.at(np.sort(rows.places))
+        column, positions = table.column(by), table.rows_at(rows.places)
+        if as_numbers and holds_dates(column):
+            return column.name, np.round(86_400 * read_dates(column)).astype("datetime64[s]")[positions]
+        return column.name, (finite(column, read_numbers(column)) if as_numbers else column.texts)[positions]
+
+
+def given_intervals(
+    table: Table, target: str, lower: str, upper: str, coverage: object, weight: str | None = None
+) -> tuple[Dataset, Predictions]:
+    """The targets and the intervals of any tool, read from a table. A missing value is an error."""
+    rows = bare_rows(table)
+
+    def refuse(marked: np.ndarray, what: str, remedy: str) -> None:
+        if marked.any():
+            raise InputError(f"{what} on {rows.where(marked)}. {remedy}")
+
+    def numbers(name: str) -> Array:
+        values = read_numbers(table.column(name))
+        remedy = "Leave those rows out; for a side with no bound, give -inf or inf."
+        refuse(np.isnan(values), f"{table.find(name)!r} is missing", remedy)
+        return values
+
+    y, low, high = numbers(target), numbers(lower), numbers(upper)
+    refuse(np.isinf(y), f"{table.find(target)!r} is infinite", "Give the value that was observed.")
+    empty = (low > high) | (low == np.inf) | (high == -np.inf)
+    refuse(empty, "The lower bound is above the upper, or beyond all numbers,", "Are the two swapped?")
+    weights = rows.weights if weight is None else numbers(weight)
+    useless = ~np.isfinite(weights) | (weights < 0) | (weights.max() <= 0)
+    refuse(useless, "The weight is of no use", "Give finite weights of 0 or more, and not all 0.")
+
+    level = None if coverage is None else checked_share("coverage", coverage)
+    if level == 1:
+        raise InputError(f"The interval score needs a {setting('coverage')} below 1.")
+    side: Side = "both"
+    if np.isinf(low).all() and np.isfinite(high).all():
+        side = "upper"
+    elif np.isinf(high).all() and np.isfinite(low).all():
+        side = "lower"
+    with np.errstate(invalid="ignore"):
+        middle = high if side == "upper" else low if side == "lower" else (low + high) / 2
+    labelled = replace(rows, weights=weights, lower=y, upper=y)
+    predicted = Predictions(middle, low, high, coverage=level, side=side)
+    return labelled.take(weights > 0), predicted.take(weights > 0)
+
+
+def row_values(table: Table, given: Any, what: str) -> NDArray[Any]:
+    """(n,) the column that `given` names, or `given` itself."""
+    if isinstance(given, str):
+        return table.text(given)
+    values = np.asarray(as_cells(given, what))
+    if values.shape != (len(table),):
+        raise InputError(
+            f"X has {len(table)} rows, so {what} must have the shape ({len(table)},), not {values.shape}."
+        )
+    return values
+
+
+def _distinct(values: NDArray[Any]) -> list[tuple[str, Indices]]:
+    """Each value with its rows, in numerical order if all are numbers, and otherwise alphabetical."""
+    members: dict[str, list[int]] = {}
+    for row, value in enumerate(values.tolist()):
+        members.setdefault(str(value), []).append(row)
+    if len(members) > MAX_CATEGORIES:
+        raise InputError(
+            f"{setting('by')} has {len(members):,} different values, and the limit is {MAX_CATEGORIES:,}. "
+            f"Give a column with fewer, or {setting('bins', 5)}."
+        )
+    try:
+        order = sorted(members, key=float)
+    except ValueError:
+        order = sorted(members)
+    return [(value, np.array(members[value])) for value in order]
+
+
+def _binned(values: NDArray[Any], bins: int) -> list[tuple[str, Indices]]:
+    """Equal values share a bin, so there may be fewer. Rows without a number come last."""
+    if not isinstance(bins, int | np.integer) or not 1 <= bins <= MAX_CATEGORIES:
+        raise InputError(f"{setting('bins')} takes a whole number from 1 to {MAX_CATEGORIES}, not {bins!r}.")
+    dated = values.dtype.kind == "M"
+    try:
+        values = values.astype("datetime64[s]" if dated else float)
+    except (TypeError, ValueError):
+        raise InputError(f"{setting('bins')} cuts numbers or dates, and these values are text.") from None
+    known = np.sort(values[~np.isnan(values)])
+    codes = np.searchsorted(known, values) * bins // max(len(known), 1)
+    codes[np.isnan(values)] = bins
+    groups = []
+    for code in np.unique(codes):
+        ends = np.sort(values[codes == code])[[0, -1]].tolist() if code < bins else []
+        name = " to ".join(spell(end) if dated else f"{end:.6g}" for end in ends)
+        groups.append((name, np.flatnonzero(codes == code)))
+    return groups
+
+
+def share_limits(share: float, rows: float) -> tuple[float, float]:
+    """Clopper and Pearson's limits for a share of independent rows."""
+    from scipy.special import betaincinv
+
+    hits, tail = share * rows, (1 - LEVEL) / 2
+    low = betaincinv(hits, rows - hits + 1, tail) if share > 1e-12 else 0
+    high = betaincinv(hits + 1, rows - hits, 1 - tail) if share < 1 - 1e-12 else 1
+    return float(low), float(high)

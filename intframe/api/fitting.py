@@ -1,0 +1,111 @@
+"""The way from a user's table to a fitted model, and the records of it that `fit` and `show` print."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from intframe.contract import Dataset
+from intframe.contract.solver import Report, silent
+from intframe.data.roles import Roles
+from intframe.data.schema import Schema, learn_schema
+from intframe.data.table import Table
+from intframe.fit import pipeline
+from intframe.fit.linear import finite
+from intframe.fit.model import Model
+from intframe.fit.recipe import Recipe
+from intframe.fit.splitters import with_user_folds
+from intframe.fit.user_model import UserModel, roles_for_widths
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Labelled rows as the user gave them, in a file or as the arguments of a call. Every job takes one.
+
+    Attributes
+    ----------
+    roles : Roles
+        If they name no target, a fitted model reads the columns of its fit.
+    X, y, groups
+        As a Python caller passed them, for that caller's own estimator and splitter.
+    """
+
+    table: Table
+    roles: Roles = field(default_factory=Roles)
+    X: Any = None
+    y: Any = None
+    groups: Any = None
+
+    def roles_under(self, recipe: Recipe) -> Roles:
+        """The roles, with those that the settings give."""
+        roles = recipe.roles(self.roles)
+        return roles if recipe.settings.estimator is None else roles_for_widths(self.table, roles)
+
+    def training(self, recipe: Recipe) -> tuple[Schema, Dataset, Recipe]:
+        """What the pipeline takes."""
+        schema, rows = learn_schema(self.table, self.roles_under(recipe), recipe.task.kind)
+        return schema, rows, with_user_folds(recipe, self.X, self.y, self.groups)
+
+    def rows_for(self, model: Model) -> Dataset:
+        """The rows as a fitted model reads them."""
+        return model.labelled(self.table, self.roles if self.roles.ends else None, self.X)
+
+
+def fit(source: Source, recipe: Recipe, report: Report = silent) -> tuple[Model, Dataset]:
+    """The model, and the rows that it was given."""
+    schema, rows, recipe = source.training(recipe)
+    return pipeline.fit(schema, rows, recipe, report, UserModel.of(recipe, source.X))[0], rows
+
+
+def summary(model: Model) -> dict[str, Any]:
+    """How the fit went."""
+    result = model.result
+    return {
+        "method": model.settings.method,
+        "task": str(model.task.kind),
+        "solver": result.solver,
+        "status": str(result.status),
+        **{name: finite(getattr(result, name)) for name in ("objective", "bound", "gap")},
+        "rows": model.rows,
+        "predicts": list(model.schema.roles.ends),
+        "columns": list(dict.fromkeys(model.schema.inputs)),
+        "seconds": result.seconds,
+        "interrupted": result.interrupted,
+        "budget": model.settings.budget,
+        "coverage": None,
+        "basis": model.basis.name,
+        "stacked": model.basis.cross_fitted,
+        "tuned": model.tuned,
+        "choices": model.choices,
+        "train": model.train,
+        "calibration": None,
+        **model.predictor.summary(),
+        "trace": result.trace,
+    }
+
+
+def description(model: Model, epsilon: float, delta: float) -> dict[str, Any]:
+    """The `summary` without its timings, with what the model is and what it guarantees."""
+    predictor = model.predictor
+    functions = predictor.functions()
+    named = model.basis.as_named(np.array(list(functions.values())))
+    timeless = {name: value for name, value in summary(model).items() if name not in ("seconds", "trace")}
+    return timeless | {
+        "distribution": model.providers[f"method {model.settings.method}"],
+        "options": model.settings.options,
+        "details": dict(model.result.details),
+        "target": {"columns": list(model.schema.roles.ends), **asdict(predictor.target)},
+        "classes": list(model.schema.classes),
+        "coefficients": {
+            name: {"intercept": intercept, "slopes": dict(zip(predictor.terms, slopes, strict=True))}
+            for name, (intercept, *slopes) in zip(functions, named.tolist(), strict=True)
+        },
+        "constraints": [
+            {"constraint": each.text, "slack": each.slack, "dual": each.dual}
+            for each in predictor.constraints
+        ],
+        "remarks": [*filter(None, [model.basis.remark]), *predictor.remarks()],
+        "least_width": 0.0,
+        "guarantees": None,
+        **predictor.description(epsilon, delta),
+    }

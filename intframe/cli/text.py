@@ -1,0 +1,219 @@
+"""The text of the reports on one model: its fit, its coefficients and its metrics."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from typing import Any
+
+from intframe.cli.terminal import cell, joined, print_table, say
+
+Record = Mapping[str, Any]
+Lines = Iterator[tuple[str, str]]
+
+_SHOWN_COLUMNS = 8
+_CALIBRATIONS = {
+    "split": "on rows that were set aside",
+    "cross": "on all rows, each predicted by a fit to the other folds",
+    "online": "on the latest rows; update keeps it current",
+}
+
+
+def print_summary(fit: Record, solve: bool = True, most: int = _SHOWN_COLUMNS) -> None:
+    """The target, up to `most` of the columns, and the model. With `solve`, also how the solve went."""
+    _print_lines([*_model_lines(fit, most), *_solve_lines(fit, solve), *_calibration_lines(fit)])
+
+
+def print_calibration(model: Record) -> None:
+    """How a model is calibrated."""
+    _print_lines(_calibration_lines(model))
+
+
+def _model_lines(fit: Record, most: int) -> Lines:
+    """What is predicted from what, by which model, and whatever else ``auto`` chose."""
+    columns, choices = fit["columns"], fit["choices"]
+    if len(columns) > most + 1:
+        columns = [*columns[:most], f"{len(columns) - most} more columns"]
+    source = joined(columns) or "no other column"
+    yield "predicts", f"{' to '.join(fit['predicts'])} from {source} ({fit['rows']:,} rows)"
+    yield "targets", _listed(fit.get("censoring") or {})
+    terms = "linear in the columns" if fit["basis"] == "linear" else f"on the {fit['basis']} basis"
+    if fit["stacked"]:
+        terms = f"on the predictions of a stack of learners (the {fit['basis']} basis)"
+    yield "model", f"the method {fit['method']}, {terms}"
+    target = ["treated as a count"] * (choices.get("target") == "count")
+    if (transform := choices.get("transform", "none")) != "none":
+        target.append("fitted as its logarithm" if transform == "log" else f"fitted as {transform}")
+    yield "target", joined(target)
+    if choices.get("folds", "random") != "random":
+        yield "folds", choices["folds"]
+    if calibration := choices.get("calibration"):
+        yield "calibrated", _CALIBRATIONS.get(calibration, f"by {calibration}")
+    worded = ("method", "basis", "target", "transform", "folds", "calibration", "fixed")
+    yield "chosen", _listed({name: value for name, value in choices.items() if name not in worded})
+
+
+def _solve_lines(fit: Record, solve: bool) -> Lines:
+    if solve:
+        took = f" in {fit['seconds']:.2f} s" if "seconds" in fit else ""
+        yield "status", f"{fit['status']}, by {fit['solver']}{took}"
+        objective = cell(fit["objective"])
+        if fit["bound"] is not None and fit["status"] != "optimal":
+            objective += f" (bound {cell(fit['bound'])}, gap {fit['gap']:.1%})"
+        yield "objective", objective + ", before calibration" * bool(fit["calibration"])
+        yield "tuned", _listed(fit["tuned"])
+    if solve or not fit["calibration"]:
+        yield "training", _listed(fit["train"])
+    yield "note", fit.get("note", "")
+
+
+def _calibration_lines(model: Record) -> Lines:
+    if calibration := model["calibration"]:
+        held_out = f"set to cover {100 * calibration['coverage']:g}% of {calibration['rows']:,} held-out rows"
+        if calibration["mean_width"] is not None:
+            held_out += f", at a mean width of {cell(calibration['mean_width'])}"
+        yield "intervals" if model.get("side", "both") == "both" else f"{model['side']} bound", held_out
+        yield "guarantee", calibration["guarantee"]
+
+
+def print_description(model: Record, details: bool = False) -> None:
+    """The summary, the coefficients and the guarantees.
+
+    The coefficients of a stack are those of its learners and not of the columns, so they need `details`.
+    """
+    if model["stacked"] and not (details or model["constraints"]):
+        print_summary(model, solve=False, most=len(model["columns"]))
+        say()
+        say("The coefficients belong to the learners, not to the columns. --details prints them.")
+        return
+    print_summary(model)
+    own = model["options"] | model["details"]
+    if listed := _listed({name: value for name, value in own.items() if value not in (None, "cv")}):
+        say(f"With {listed}.")
+    say()
+    functions = model["coefficients"]
+    terms = next(iter(functions.values()))["slopes"]
+    rows = [[term, *(function["slopes"][term] for function in functions.values())] for term in terms]
+    print_table(["term", *functions], [["intercept", *(f["intercept"] for f in functions.values())], *rows])
+    say()
+    stage = " before calibration" if model["calibration"] else ""
+    if model["constraints"]:
+        _print_records(model["constraints"], ["constraint", f"slack{stage}", "dual price"])
+        say()
+    for remark in _remarks(model):
+        say(remark)
+    if "levels" in model:
+        _print_guarantees(model["guarantees"], stage)
+
+
+def _remarks(model: Record) -> Iterator[str]:
+    target, factors = model["target"], (model["calibration"] or {}).get("factors")
+    yield from model["remarks"]
+    if target["log"]:
+        yield "The coefficients and the objective are those of the target's logarithm."
+    if limits := {name: target[name] for name in ("min", "max") if target[name] is not None}:
+        yield f"Predictions are cut to {_listed(limits)}."
+    if model["least_width"]:
+        yield f"No width is taken as less than {cell(model['least_width'])}."
+    if factors and model["step"]:
+        moves = {value: (factor - 1) * model["step"] for value, factor in factors.items()}
+        yield f"Edges are then moved outwards, by group: {_listed(moves)}."
+    elif factors:
+        yield f"Widths are then multiplied, by group: {_listed(factors)}."
+
+
+def _print_guarantees(bounds: Record | None, stage: str) -> None:
+    if bounds is None:
+        say("The VC bounds do not apply to a learned basis, a transformed target, one bound or grouped rows.")
+        return
+    say(f"VC bounds{stage}, each with probability {1 - bounds['delta']:g}:")
+    error, width = (
+        f"at most {cell(bounds[name])}" + " (vacuous)" * bounds[f"{name}_vacuous"]
+        for name in ("error_bound", "width_bound")
+    )
+    size = f"{bounds['sample_size']:,} rows keep the error within {bounds['epsilon']:g} of training"
+    width += f", if no width exceeds {cell(bounds['largest_width'])}"
+    lines = {"VC dimension": f"at most {bounds['vc_dimension']}", "expected error": error}
+    _print_lines((lines | {"expected width": width, "sample size": size}).items())
+
+
+def print_estimates(report: Record) -> None:
+    """The table of `summary`, and the facts of its fit."""
+    errors = f", {report['errors']} errors" if report["errors"] else ""
+    logarithm = ", on the target's logarithm" * report["log_target"]
+    groups = f" in {report['groups']} groups" if report["groups"] else ""
+    say(f"{report['method']}{errors}{logarithm}: {report['rows']} rows{groups}")
+    say()
+    _print_records(report["terms"])
+    say()
+    _print_lines(_estimate_lines(report))
+
+
+def _estimate_lines(report: Record) -> Lines:
+    yield from (("reference", f"{column}={level}") for column, level in report["references"].items())
+    if report["weights"]:
+        yield "weights", "sampling weights, not counts: only their ratios matter"
+    if report["covariance"]:
+        student = f" from t on {report['groups'] - 1} df" if report["groups"] else ""
+        yield "errors", f"{report['covariance']}, with {100 * report['level']:g}% limits{student}"
+    if report["sigma"] is not None:
+        yield "sigma", cell(report["sigma"])
+    yield from ((key, f"{report[key]:.3f}") for key in ("log_likelihood", "aic") if report[key] is not None)
+    if test := report["likelihood_ratio"]:
+        yield "against a constant", f"chi2 {cell(test['chi2'])} on {test['df']} df, p {cell(test['p_value'])}"
+
+
+def print_bounds(document: Record) -> None:
+    """The table of `bounds`."""
+    _print_records(document["terms"])
+    rows = f"{document['rows']:,} rows"
+    say(f"These hold for all targets inside the intervals of the {rows}. They are not confidence limits.")
+
+
+def print_report(document: Record, level: float | None = None) -> None:
+    """Print the metrics, with their confidence limits. `level` is the coverage that was asked for."""
+    if level is not None and "coverage_high" in document and "groups" not in document:
+        short = " That is lower than chance explains." * (document["coverage_high"] < level)
+        mean_width = document.get("mean_width")
+        say(
+            f"{document['coverage']:.1%} of {document['rows']:,} rows are covered, where {100 * level:g}% "
+            f"was asked for.{short}" + f" The mean width is {cell(mean_width)}." * (mean_width is not None)
+        )
+        say()
+    numbers = (name for name, value in document.items() if not isinstance(value, str | list))
+    names = [name for name in numbers if not name.endswith(("_low", "_high"))]
+
+    def shown(entry: Record, name: str) -> str:
+        if f"{name}_low" not in entry:
+            return cell(entry.get(name))
+        return f"{cell(entry[name])} ({entry[name + '_low']:.3f} to {entry[name + '_high']:.3f})"
+
+    if "groups" in document:
+        entries = [*document["groups"], {**document, "value": "(all)"}]
+        # Several levels side by side would not fit a terminal, so each has its own table.
+        for position, (_, own) in enumerate(groupby(names, lambda name: re.findall(r"_[\d.]+$", name))):
+            columns = list(own)
+            if position:
+                say()
+            lines = ([entry["value"], *(shown(entry, name) for name in columns)] for entry in entries)
+            print_table([document["by"], *columns], lines)
+    else:
+        _print_lines((name, shown(document, name)) for name in names)
+    endless = any(document[name] is None for name in names)
+    say("In brackets: 95% confidence limits." + " A dash is infinite or undefined." * endless)
+    if document.get("classes"):
+        say()
+        _print_records(document["classes"])
+
+
+def _print_lines(lines: Iterable[tuple[str, str]]) -> None:
+    """Print each name beside its text, unless that is empty."""
+    if filled := [line for line in lines if line[1]]:
+        print_table(None, filled, words=2)
+
+
+def _print_records(records: list[Record], header: list[str] | None = None) -> None:
+    print_table(header or list(records[0]), (list(each.values()) for each in records))
+
+
+def _listed(values: Record) -> str:
+    return ", ".join(f"{name} {cell(value)}" for name, value in values.items())
