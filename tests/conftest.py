@@ -19,12 +19,11 @@ def pytest_collection_finish():
 @pytest.fixture
 def small_learners(monkeypatch):
     """Fewer trees and steps in the boosted basis, for speed."""
-    from intframe_plugins.bases import stacking
-    from intframe_plugins.bases.learners import boosting, forest, kernel
+    from intframe_plugins.bases import ridge, stacking, trees
 
-    monkeypatch.setattr(forest, "_TREES", 4)
-    monkeypatch.setattr(boosting, "MOST_TREES", 30)
-    monkeypatch.setattr(stacking, "_QUICK_KERNEL", kernel.Effort(40, 60, 4))
+    monkeypatch.setattr(trees, "_FOREST_TREES", 4)
+    monkeypatch.setattr(trees, "MOST_TREES", 30)
+    monkeypatch.setattr(stacking, "_QUICK_KERNEL", ridge.Effort(40, 60, 4))
 
 
 @pytest.fixture

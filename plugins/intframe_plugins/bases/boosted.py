@@ -1,26 +1,29 @@
 """Stacking: out-of-fold predictions of boosted trees and other learners, and a prediction of their error."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, folds, group_codes, setting
-from intframe_plugins.bases.categories import MOST_DUMMIES, Category
-from intframe_plugins.bases.coordinates import Coordinates, robust_scale
-from intframe_plugins.bases.learners.cross_fitting import CrossFitting
-from intframe_plugins.bases.learners.kernel import Kernel
-from intframe_plugins.bases.learners.network import Network
-from intframe_plugins.bases.learners.ridge import Line
-from intframe_plugins.bases.learners.targets import Targets
-from intframe_plugins.bases.learners.trees import MIN_LEAF_ROWS, Trees
-from intframe_plugins.bases.stacking import Stack, error_features, scaled_targets
+from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, group_codes, setting
+from intframe_plugins.bases.categories import Category, fit_categories, rare_levels
+from intframe_plugins.bases.coordinates import Coordinates
+from intframe_plugins.bases.cross_fitting import CrossFitting, Targets
+from intframe_plugins.bases.network import Network
+from intframe_plugins.bases.ridge import Kernel, Line
+from intframe_plugins.bases.stacking import LEARNERS, blended, error_features, fit_errors, fit_stack
+from intframe_plugins.bases.trees import Trees
 
-_FOLDS, _MANY_ROWS, _FOLDS_OF_MANY = 5, 20_000, 3
-_RARE_SHARE = 0.01
-"""A level with a smaller share of the rows gets no 0/1 feature, and acts through its category's effect."""
+_BAND_TERMS = ("blended prediction", "disagreement", "forest spread", "boosted error")
+
+_OF_A_FOREST: dict[str, Callable[[Array], Array]] = {
+    "forest mean": lambda trees: trees.mean(axis=0),
+    "forest spread": lambda trees: trees.std(axis=0),
+    "forest low": lambda trees: np.sort(trees, axis=0)[: max(len(trees) // 7, 1)].mean(axis=0),
+    "forest high": lambda trees: np.sort(trees, axis=0)[-max(len(trees) // 7, 1) :].mean(axis=0),
+}
+"""The outputs that come from the (trees, m) predictions of a forest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,19 +34,19 @@ class Boosted(Basis):
 
     Attributes
     ----------
-    errors
-        Boosted trees of the half-width that a row needs, from its coordinates and the other terms. A model of
-        interval targets has no width, and so neither these nor the forest's spread.
-    networks, lines
+    terms
+        The outputs that are terms, by name: each learner's prediction for interval targets, and for a band
+        their blend and three measures of its error.
+    coordinates, smooth
+        The coordinates of the kernel are `smooth`, and those of the other learners `coordinates`.
+    shares
+        The best combination of the learners' predictions that has no negative part.
+    lines, networks
         Empty where they were not worth their time.
     categories
         Those with many levels that tell something about the target.
-    shares
-        With these, the learners' predictions are blended into one term, and `errors` predict a logarithm.
-    tails
-        Whether the forest's lowest and highest trees are terms, as they are in files of format 2.
-    smooth
-        The kernel's coordinates, if it has its own.
+    errors
+        Boosted trees of the half-width that a row needs. A model of interval targets has none.
     """
 
     name = "boosted"
@@ -51,23 +54,21 @@ class Boosted(Basis):
     uses_gradient = True
     cross_fitted = True
 
+    terms: tuple[str, ...]
     coordinates: Coordinates
+    smooth: Coordinates
+    shares: Array
     boosters: tuple[Trees, ...]
     kernels: tuple[Kernel, ...]
     forests: tuple[Trees, ...]
-    errors: tuple[Trees, ...]
+    lines: tuple[Line, ...] = ()
     networks: tuple[Network, ...] = ()
     categories: tuple[Category, ...] = ()
-    tails: bool = False
-    lines: tuple[Line, ...] = ()
-    shares: Array | None = None
-    smooth: Coordinates | None = None
+    errors: tuple[Trees, ...] = ()
 
-    def __post_init__(self) -> None:
-        if not len(self.boosters) == len(self.kernels) == len(self.forests) > 0 or (
-            self.shares is not None and not self.errors
-        ):
-            raise ValueError("a learner is missing")
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        return super().from_state(state if "terms" in state else _migrated(dict(state)))
 
     @classmethod
     def offer(cls, rows: Dataset) -> int | None:
@@ -80,86 +81,58 @@ class Boosted(Basis):
                 "The boosted basis needs a feature, and at least two rows or groups to fit on. "
                 f"Use {setting('basis', 'linear')}."
             )
-        ends = targets = scaled_targets(rows)
+        ends = targets = Targets.scaled(rows)
         if not context.gradient:  # A band's learners predict the middle of an interval.
             targets = replace(ends, lower=(ends.lower + ends.upper) / 2, upper=(ends.lower + ends.upper) / 2)
-        coordinates = Coordinates.learn(rows, without=_rare_levels(rows))
-        fitting = _cross_fitting(rows, _points(coordinates, rows.features), context)
-        categories, effects = _categories(rows, targets, fitting)
+        coordinates = Coordinates.learn(rows, without=rare_levels(rows))
+        fitting = CrossFitting.of(rows, _points(coordinates, rows.features), context)
+        categories, effects = fit_categories(rows, targets, fitting)
         fitting = replace(fitting, points=np.column_stack([fitting.points, *effects]))
 
         smooth = coordinates.symmetric(rows.features)
-        stack = Stack.learn(fitting.with_time(0.85), _points(smooth, rows.features, effects), targets)
-        learners = (stack.booster,), (stack.kernel,), (stack.forest,)
-        basis = cls(coordinates, *learners, (), stack.networks, categories, lines=stack.lines, smooth=smooth)
-        if context.gradient:
-            return basis, stack.predictions
-        errors, sizes = stack.errors(fitting, ends)
-        basis = replace(basis, errors=(errors,), shares=stack.shares)
-        return basis, _blended(stack.predictions, stack.shares, stack.spread, sizes)
+        fields, outputs = fit_stack(fitting.with_time(0.85), _points(smooth, rows.features, effects), targets)
+        terms = tuple(name for name in LEARNERS.values() if name in outputs)
+        if not context.gradient:
+            errors, terms = fit_errors(fitting, outputs, ends), _BAND_TERMS
+            fields["errors"], outputs["boosted error"] = (errors.trees,), np.exp(errors.unseen)
+        basis = cls(terms, coordinates, smooth, categories=categories, **fields)
+        return basis, np.column_stack([outputs[name] for name in terms])
 
     def term_names(self, features: Sequence[str]) -> Sequence[str]:
-        if self.shares is not None:
-            return ["blended prediction", "disagreement", "forest spread", "boosted error"]
-        linear = ["ridge regression"] if self.lines else []
-        neural = ["neural network"] if self.networks else []
-        tails = ["forest low", "forest high"] if self.tails else []
-        widths = ["forest spread", *tails, "boosted error"] if self.errors else []
-        return ["boosted trees", "kernel regression", *linear, *neural, "forest mean", *widths]
+        return self.terms
 
     def transform(self, features: Array) -> Array:
         codes = [category.codes(features) for category in self.categories]
         effects = [category.effects[own] for category, own in zip(self.categories, codes, strict=True)]
         points = _points(self.coordinates, features, effects)
-        smooth_points = points if self.smooth is None else _points(self.smooth, features, effects)
-        boosted = _mean([booster.total for booster in self.boosters], np.column_stack([points, *codes]))
-        smooth = _mean([kernel.predict for kernel in self.kernels], smooth_points)
-        linear = [_mean([line.predict for line in self.lines], points)] if self.lines else []
-        neural = [_mean([network.predict for network in self.networks], points)] if self.networks else []
-        forest = _mean([partial(forest.summary, tails=self.tails) for forest in self.forests], points)
-        predictions = np.column_stack([boosted, smooth, *linear, *neural, forest[:, 0]])
-        if not self.errors:
-            return predictions
-        blend = [] if self.shares is None else [predictions @ self.shares]
-        inputs = np.column_stack([error_features(points, predictions, forest[:, 1]), *blend])
-        sizes = _mean([trees.total for trees in self.errors], inputs)
-        if self.shares is None:
-            return np.column_stack([predictions, forest[:, 1:], sizes])
-        return _blended(predictions, self.shares, forest[:, 1], sizes)
+        inputs = {
+            "boosters": np.column_stack([points, *codes]),
+            "kernels": _points(self.smooth, features, effects),
+        }
+        outputs = {
+            name: _mean(models, inputs.get(field, points))
+            for field, name in LEARNERS.items()
+            if (models := getattr(self, field)) and name not in _OF_A_FOREST
+        }
+        names = [name for name in _OF_A_FOREST if name in ("forest mean", "forest spread", *self.terms)]
+        summary = _mean(self.forests, points, lambda trees: [_OF_A_FOREST[name](trees) for name in names])
+        outputs = blended(outputs | dict(zip(names, summary, strict=True)), self.shares)
+        if self.errors:
+            outputs["error trees"] = _mean(self.errors, error_features(points, outputs))
+            outputs["boosted error"] = np.exp(outputs["error trees"])
+        return np.column_stack([outputs[name] for name in self.terms])
+
+
+def _migrated(state: dict[str, Any]) -> dict[str, Any]:
+    """From formats 1 and 2, which had no blend, and whose error trees did not predict a logarithm."""
+    learners = [name for field, name in LEARNERS.items() if state.get(field)]
+    tails = ["forest low", "forest high"] if state.pop("tails", False) else []
+    terms = [*learners, "forest spread", *tails, "error trees"] if state["errors"] else learners
+    return state | {"terms": terms, "smooth": state["coordinates"], "shares": [0.0] * len(learners)}
 
 
 def _can_learn(rows: Dataset) -> bool:
     return bool(rows.names) and bool(group_codes(len(rows), rows.groups).any())
-
-
-def _cross_fitting(rows: Dataset, points: Array, context: BasisContext) -> CrossFitting:
-    count = _FOLDS if len(rows) < _MANY_ROWS else _FOLDS_OF_MANY
-    # Neighbours in time are alike, so they stay together, as a group does.
-    groups = np.arange(len(rows)) * count // len(rows) if len(rows.times) else rows.groups
-    held_out = folds(len(rows), count, groups, rows.labels, context.seed)
-    return CrossFitting(points, rows.weights / rows.weights.mean(), np.argmax(held_out, axis=0), context)
-
-
-def _rare_levels(rows: Dataset) -> list[int]:
-    counts, least = (rows.features == 1).sum(axis=0), max(MIN_LEAF_ROWS, _RARE_SHARE * len(rows))
-    return [
-        j
-        for first, last in rows.dummies
-        for j in range(first, last)
-        if counts[j] < (least if last - first > MOST_DUMMIES else MIN_LEAF_ROWS)
-    ]
-
-
-def _categories(
-    rows: Dataset, targets: Targets, fitting: CrossFitting
-) -> tuple[tuple[Category, ...], list[Array]]:
-    """The large categories that matter, and each one's (m,) out-of-fold effects."""
-    blocks = [block for block in rows.dummies if block[1] - block[0] > MOST_DUMMIES]
-    blocks.sort(key=lambda block: rows.names[block[0]])
-    target = targets.imputed(np.zeros(len(rows)))
-    limit = 2 * robust_scale(target, fitting.weights)
-    learned = [Category.learn(rows.features, block, target.clip(-limit, limit), fitting) for block in blocks]
-    return tuple(each[0] for each in learned if each), [each[1] for each in learned if each]
 
 
 def _points(coordinates: Coordinates, features: Array, effects: Sequence[Array] = ()) -> Array:
@@ -168,9 +141,5 @@ def _points(coordinates: Coordinates, features: Array, effects: Sequence[Array] 
     return np.column_stack([points, *effects])
 
 
-def _blended(predictions: Array, shares: Array, spread: Array, log_sizes: Array) -> Array:
-    return np.column_stack([predictions @ shares, predictions.std(axis=1), spread, np.exp(log_sizes)])
-
-
-def _mean(models: Sequence[Callable[[Array], Array]], points: Array) -> Array:
-    return np.asarray(sum(model(points) for model in models) / len(models))
+def _mean(models: Sequence[Any], *arguments: Any) -> Array:
+    return np.asarray(sum(model.predict(*arguments) for model in models) / len(models))

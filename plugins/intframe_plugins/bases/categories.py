@@ -1,17 +1,18 @@
 """Categories with many levels, as one number each."""
 
-from typing import Self
-
 import msgspec
 import numpy as np
 
-from intframe.contract import Array, Indices
+from intframe.contract import Array, Dataset, Indices
 from intframe_plugins.bases.coordinates import robust_scale, single
-from intframe_plugins.bases.learners.cross_fitting import CrossFitting
-from intframe_plugins.bases.learners.trees import MIN_LEAF_ROWS
+from intframe_plugins.bases.cross_fitting import CrossFitting, Targets
+from intframe_plugins.bases.trees import MIN_LEAF_ROWS
 
-MOST_DUMMIES = 4
+_MOST_DUMMIES = 4
 """A category with more levels than this is encoded."""
+_RARE_SHARE = 0.01
+"""A level with a smaller share of the rows gets no 0/1 feature, and acts through its category's effect."""
+_VARIANCE_RATIOS = np.array([0.5, 2.0, 8.0, 32.0])
 
 
 class Category(msgspec.Struct, frozen=True):
@@ -29,38 +30,48 @@ class Category(msgspec.Struct, frozen=True):
     first: int
     effects: Array
 
-    @classmethod
-    def learn(
-        cls, features: Array, block: tuple[int, int], target: Array, fitting: CrossFitting
-    ) -> tuple[Self, Array] | None:
-        """The category and its rows' out-of-fold effects, or None if the levels differ only by chance."""
-        count, weights = block[1] - block[0], fitting.weights
-        codes = _codes(features[:, slice(*block)])
-        residuals = target - np.average(target, weights=weights)
-        sums, sizes, rows = (
-            np.array([np.bincount(codes, own * values, count + 1) for own in fitting.training])
-            for values in (weights * residuals, weights, 1.0)
-        )
-        sums[:, -1], sums[:, rows[-1] < MIN_LEAF_ROWS] = 0.0, 0.0
-
-        def out_of_fold(prior: float) -> Array:
-            # A random effect's best linear predictor: `prior` is the noise's variance over the effects'.
-            return np.asarray((sums / (sizes + prior))[fitting.folds, codes])
-
-        def gains(prior: float) -> Array:
-            return np.asarray(weights * (np.square(residuals) - np.square(residuals - out_of_fold(prior))))
-
-        prior = max((0.5, 2.0, 8.0, 32.0), key=lambda prior: gains(prior).sum())
-        if gains(prior).sum() <= np.linalg.norm(gains(prior)):  # within one standard error
-            return None
-        scale = robust_scale(out_of_fold(prior), weights)
-        return cls(block[0], single(sums[-1] / (sizes[-1] + prior) / scale)), single(
-            out_of_fold(prior) / scale
-        )
-
     def codes(self, features: Array) -> Indices:
         """(m,) each row's position in `effects`."""
         return _codes(features[:, self.first : self.first + len(self.effects) - 1])
+
+
+def rare_levels(rows: Dataset) -> list[int]:
+    """The 0/1 features that are 1 on too few rows to learn from."""
+    counts, least = (rows.features == 1).sum(axis=0), max(MIN_LEAF_ROWS, _RARE_SHARE * len(rows))
+    return [
+        j
+        for first, last in rows.dummies
+        for j in range(first, last)
+        if counts[j] < (least if last - first > _MOST_DUMMIES else MIN_LEAF_ROWS)
+    ]
+
+
+def fit_categories(
+    rows: Dataset, targets: Targets, fitting: CrossFitting
+) -> tuple[tuple[Category, ...], list[Array]]:
+    """The large categories whose levels differ by more than chance, and their (m,) out-of-fold effects."""
+    weights, target = fitting.weights, targets.imputed(np.zeros(len(rows)))
+    limit = 2 * robust_scale(target, weights)
+    residuals = target.clip(-limit, limit) - np.average(target.clip(-limit, limit), weights=weights)
+    large = [(first, last) for first, last in rows.dummies if last - first > _MOST_DUMMIES]
+    categories, effects = [], []
+    for first, last in sorted(large, key=lambda block: rows.names[block[0]]):
+        codes = _codes(rows.features[:, first:last])
+        sums, sizes, counts = (
+            np.array([np.bincount(codes, own * values, last - first + 1) for own in fitting.training])
+            for values in (weights * residuals, weights, 1.0)
+        )
+        sums[:, -1], sums[:, counts[-1] < MIN_LEAF_ROWS] = 0.0, 0.0
+        # A random effect's best linear predictor, for each ratio of the noise's variance to the effects'.
+        shrunk = sums / (sizes + _VARIANCE_RATIOS[:, None, None])
+        unseen = shrunk[:, fitting.folds, codes]
+        gains = weights * (np.square(residuals) - np.square(residuals - unseen))
+        best = gains.sum(axis=1).argmax()
+        if gains[best].sum() > np.linalg.norm(gains[best]):  # beyond one standard error
+            scale = robust_scale(unseen[best], weights)
+            categories.append(Category(first, single(shrunk[best, -1] / scale)))
+            effects.append(single(unseen[best] / scale))
+    return tuple(categories), effects
 
 
 def _codes(dummies: Array) -> Indices:

@@ -10,6 +10,7 @@ from intframe.contract import Array, Dataset, blurred_quantile
 
 _FARTHEST, _ORDERING_ROWS = 1e3, 2_000
 _LOG_SCALES = np.array([1, 0.3, 0.1])
+_NEIGHBOURS = 5
 
 
 class Coordinates(msgspec.Struct, frozen=True):
@@ -63,6 +64,23 @@ class Coordinates(msgspec.Struct, frozen=True):
         if self.offsets is not None:
             points -= self.offsets
         return single(np.clip(points, -_FARTHEST, _FARTHEST, out=points))
+
+
+def landmarks_among(points: Array, count: int, seed: int, scales: Array | float = 1.0) -> Array:
+    """Up to `count` points for a kernel that lie among the rows, and are none of them.
+
+    Each is a random weighted mean of five distinct points that are close when scaled.
+    """
+    rng, distinct = np.random.default_rng(seed), np.unique(points, axis=0)
+    if len(distinct) < _NEIGHBOURS:
+        return np.asarray(rng.dirichlet(np.full(len(distinct), 2.0), _NEIGHBOURS) @ distinct)
+    distinct = rng.permutation(distinct)[: _NEIGHBOURS * count]
+    scaled = distinct * scales
+    # The squared distance, less a constant for each landmark. Ties go to the earlier point.
+    distances = (np.square(scaled).sum(axis=1) - 2 * scaled[:count] @ scaled.T).astype(np.float32)
+    nearest = np.sort(np.argpartition(distances, _NEIGHBOURS - 1, axis=1)[:, :_NEIGHBOURS], axis=1)
+    shares = rng.dirichlet(np.full(_NEIGHBOURS, 2.0), len(nearest))
+    return np.asarray(np.einsum("lk,lkd->ld", shares, distinct[nearest]))
 
 
 def bounded(points: Array) -> Array:

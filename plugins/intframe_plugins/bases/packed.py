@@ -21,7 +21,7 @@ class Packed(msgspec.Struct, frozen=True):
             raise ValueError("a number is missing")
 
     @classmethod
-    def of(cls, values: ArrayLike, kind: Kind) -> Self:
+    def of(cls, values: ArrayLike, kind: Kind = "<f8") -> Self:
         """The values, rounded to this kind of number."""
         array = np.asarray(values, kind)
         return cls(kind, array.shape, array.tobytes())

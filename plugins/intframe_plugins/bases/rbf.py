@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 
 from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, option, sample, setting
-from intframe_plugins.bases.coordinates import Coordinates, single
-from intframe_plugins.bases.landmarks import landmarks_among
+from intframe_plugins.bases.coordinates import Coordinates, landmarks_among, single
 from intframe_plugins.bases.packed import Packed
 
 LANDMARKS = 200
@@ -47,7 +46,7 @@ class Rbf(Basis):
 
     @classmethod
     def fit(cls, rows: Dataset, context: BasisContext) -> Self:
-        from sklearn.kernel_approximation import Nystroem
+        from scipy.linalg.lapack import dpstrf
 
         if not rows.names:
             raise InputError(f"The rbf basis needs a feature. Use {setting('basis', 'linear')}.")
@@ -59,35 +58,29 @@ class Rbf(Basis):
         centred = points - np.average(points, axis=0, weights=some.weights)
         variance = float(np.average(np.square(centred).sum(axis=1), weights=some.weights))
         gamma = _GAMMA / max(variance, 1e-6)
-        landmarks = _independent(single(landmarks_among(points, count, context.seed)), gamma)
-        kernel = Nystroem(gamma=gamma, n_components=len(landmarks), random_state=context.seed).fit(landmarks)
-        return cls(
-            coordinates,
-            gamma,
-            Packed.of(kernel.components_, "<f4"),
-            Packed.of(kernel.normalization_.T, "<f8"),
-        )
+        landmarks = single(landmarks_among(points, count, context.seed))
+        # With few features, the terms of those that a pivoted Cholesky leaves out are rounding noise.
+        _, order, rank, _ = dpstrf(_kernel(landmarks, landmarks, gamma), tol=1e-8)
+        landmarks = landmarks[np.sort(order[:rank] - 1)]
+        sizes, directions = np.linalg.eigh(_kernel(landmarks, landmarks, gamma))
+        whitening = directions / np.sqrt(np.maximum(sizes, 1e-12)) @ directions.T
+        return cls(coordinates, gamma, Packed.of(landmarks, "<f4"), Packed.of(whitening))
 
     def term_names(self, features: Sequence[str]) -> Sequence[str]:
         return [*features, *(f"rbf{j + 1}" for j in range(len(self.landmarks.array)))]
 
     def transform(self, features: Array) -> Array:
-        from scipy.spatial.distance import cdist
-
         count = features.shape[1]
         terms = np.empty((len(features), count + len(self.landmarks.array)))
         terms[:, :count] = features
         for first in range(0, len(features), _BLOCK_ROWS):
             block = slice(first, first + _BLOCK_ROWS)
-            distances = cdist(self.coordinates.of(features[block]), self.landmarks.array, "sqeuclidean")
-            terms[block, count:] = np.exp(-self.gamma * distances) @ self.whitening.array
+            kernel = _kernel(self.coordinates.of(features[block]), self.landmarks.array, self.gamma)
+            terms[block, count:] = kernel @ self.whitening.array
         return terms
 
 
-def _independent(landmarks: Array, gamma: float) -> Array:
-    """Those that a pivoted Cholesky keeps. With few features, the terms of the rest are rounding noise."""
-    from scipy.linalg.lapack import dpstrf
+def _kernel(points: Array, landmarks: Array, gamma: float) -> Array:
     from scipy.spatial.distance import cdist
 
-    _, order, rank, _ = dpstrf(np.exp(-gamma * cdist(landmarks, landmarks, "sqeuclidean")), tol=1e-8)
-    return np.asarray(landmarks[np.sort(order[:rank] - 1)])
+    return np.asarray(np.exp(-gamma * cdist(points, landmarks, "sqeuclidean")))

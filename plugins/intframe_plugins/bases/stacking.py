@@ -1,22 +1,29 @@
 """What each learner of the boosted basis is trained on, and whether it is worth its time."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from intframe.contract import Array, Dataset, Gradient, target_scale
+from intframe.contract import Array, Gradient
 from intframe_plugins.bases.coordinates import robust_scale, single
-from intframe_plugins.bases.learners.boosting import Booster, boost
-from intframe_plugins.bases.learners.cross_fitting import CrossFitting
-from intframe_plugins.bases.learners.forest import grow_forest
-from intframe_plugins.bases.learners.kernel import Effort, Kernel, fit_kernel
-from intframe_plugins.bases.learners.network import Network, fit_networks
-from intframe_plugins.bases.learners.ridge import MOST_FEATURES, Line, fit_line
-from intframe_plugins.bases.learners.targets import Targets
-from intframe_plugins.bases.learners.trees import MIN_LEAF_ROWS, Growth, Trees
+from intframe_plugins.bases.cross_fitting import CrossFitting, Targets
+from intframe_plugins.bases.network import fit_networks
+from intframe_plugins.bases.ridge import MOST_FEATURES, Effort, Kernel, fit_kernel, fit_line
+from intframe_plugins.bases.trees import MIN_LEAF_ROWS, Booster, Growth, boost, grow_forest
 
-_FIRST_MARGIN = 0.3
+LEARNERS = {
+    "boosters": "boosted trees",
+    "kernels": "kernel regression",
+    "lines": "ridge regression",
+    "networks": "neural network",
+    "forests": "forest mean",
+}
+"""The field of `Boosted` that holds each learner's models, and the name of its prediction."""
+
+Outputs = dict[str, Array]
+"""What the stack makes of m rows, by name."""
+
 _RATE, _PILOT_RATE, _ERROR_RATE = 0.1, 0.4, 0.08
 _PILOT_DEPTH, _SHALLOW, _DEEP = 4, 7, 9
 
@@ -31,106 +38,81 @@ _NETWORK_ROWS, _SMOOTH = 2_000, 0.85
 """Networks pay only on so many rows, and where the full kernel's error is below this share of the trees'."""
 
 
-@dataclass(frozen=True, eq=False)
-class Stack:
-    """The learners of the target, and what they predict out of fold.
+def fit_stack(
+    fitting: CrossFitting, smooth_points: Array, targets: Targets
+) -> tuple[dict[str, Any], Outputs]:
+    """Fit the learners, the slow ones only where the quick ones show a curved or a smooth target.
 
-    Attributes
-    ----------
-    predictions : ndarray of shape (m, learners)
-        In the order of the fields, for those that were fitted.
-    spread : ndarray of shape (m,)
-        The standard deviation of the forest's trees.
-    shares : ndarray of shape (learners,)
-        The best combination of the predictions that has no negative part.
+    It returns their models and `shares` as fields of `Boosted`, and their out-of-fold outputs.
     """
+    from scipy.optimize import nnls
 
-    booster: Trees
-    kernel: Kernel
-    lines: tuple[Line, ...]
-    networks: tuple[Network, ...]
-    forest: Trees
-    predictions: Array
-    spread: Array
-    shares: Array
+    weights, huber = fitting.weights, _huber(targets, fitting.weights)
+    pilot = boost(fitting.with_time(0.15), huber, _growth(fitting, _PILOT_DEPTH), _PILOT_RATE)
+    targets, tame = _around(targets, pilot.unseen, weights)
+    models: dict[str, Any] = {}
+    unseen: Outputs = {}
 
-    @classmethod
-    def learn(cls, fitting: CrossFitting, smooth_points: Array, targets: Targets) -> Self:
-        """Fit the learners, the slow ones only where the quick ones show a curved or a smooth target."""
-        from scipy.optimize import nnls
+    def error(predictions: Array) -> float:
+        return float(weights @ np.square(tame.excess(predictions)))
 
-        weights, huber = fitting.weights, _huber(targets, fitting.weights)
-        pilot = boost(fitting.with_time(0.15), huber, _growth(fitting, _PILOT_DEPTH), _PILOT_RATE)
-        targets, tame = _around(targets, fitting.out_of_fold(pilot.fitted), weights)
+    curved = False
+    if fitting.points.shape[1] <= MOST_FEATURES:
+        # A line cannot learn rows by heart, so it needs less of a margin.
+        line, linear = fit_line(fitting.with_time(0.1), replace(tame, margin=tame.margin / 2), pilot.fitted)
+        models["lines"], unseen["ridge regression"] = (line,), linear
+        curved = error(pilot.unseen) < _CURVED * error(linear)
 
-        def error(predictions: Array) -> float:
-            return float(weights @ np.square(tame.excess(predictions)))
+    growth, loss = _growth(fitting, _DEEP if curved else _SHALLOW), _loss(fitting, targets)
+    booster = boost(fitting.with_time(0.4), loss, growth, _RATE) if fitting.context.remaining() else pilot
+    # A method's own loss may aim at a quantile, and the other learners aim at the middle.
+    guide = pilot if error(pilot.unseen) < error(booster.unseen) else booster
+    tame = _around(targets, guide.unseen, weights)[1]
 
-        lines, linear = [], []
-        if fitting.points.shape[1] <= MOST_FEATURES:
-            # A line cannot learn rows by heart, so it needs less of a margin.
-            line, unseen = fit_line(
-                fitting.with_time(0.1), replace(tame, margin=tame.margin / 2), pilot.fitted
-            )
-            lines, linear = [line], [unseen]
-        curved = bool(lines) and error(fitting.out_of_fold(pilot.fitted)) < _CURVED * error(linear[0])
+    kernel, smooth = _kernel(replace(fitting.with_time(0.4), points=smooth_points), tame, guide, curved)
+    forest, summary = grow_forest(fitting.with_time(0.3), tame.imputed(guide.fitted))
+    if curved and len(weights) >= _NETWORK_ROWS and error(smooth) < _SMOOTH * error(booster.unseen):
+        models["networks"], unseen["neural network"] = fit_networks(fitting.with_time(0.6), tame)
+    unseen |= {"boosted trees": booster.unseen, "kernel regression": smooth}
+    unseen["forest mean"], unseen["forest spread"] = summary.T
 
-        growth, loss = _growth(fitting, _DEEP if curved else _SHALLOW), _loss(fitting, targets)
-        booster = boost(fitting.with_time(0.4), loss, growth, _RATE) if fitting.context.remaining() else pilot
-        boosted = fitting.out_of_fold(booster.fitted)
-        # A method's own loss may aim at a quantile, and the other learners aim at the middle.
-        guide = pilot if error(fitting.out_of_fold(pilot.fitted)) < error(boosted) else booster
-        targets, tame = _around(targets, fitting.out_of_fold(guide.fitted), weights)
-        points = tame.imputed(fitting.out_of_fold(guide.fitted))
-
-        kernel, smooth = _kernel(replace(fitting.with_time(0.4), points=smooth_points), tame, guide, curved)
-        forest, summary = grow_forest(fitting.with_time(0.3), tame.imputed(guide.fitted))
-        networks: tuple[Network, ...] = ()
-        neural = []
-        if curved and len(weights) >= _NETWORK_ROWS and error(smooth) < _SMOOTH * error(boosted):
-            networks, unseen = fit_networks(fitting.with_time(0.6), tame)
-            neural = [unseen]
-
-        predictions, roots = np.column_stack([boosted, smooth, *linear, *neural, summary[:, 0]]), weights**0.5
-        shares = nnls(predictions * roots[:, None], points * roots, maxiter=100)[0]
-        return cls(booster.trees, kernel, tuple(lines), networks, forest, predictions, summary[:, 1], shares)
-
-    def errors(self, fitting: CrossFitting, ends: Targets) -> tuple[Trees, Array]:
-        """Boosted trees of the logarithm of the half-width that a row needs, over the mean of all rows."""
-        blend, weights = self.predictions @ self.shares, fitting.weights
-        needed = np.maximum(blend - ends.lower, ends.upper - blend)
-        needed = single(np.minimum(needed, 4 * robust_scale(needed, weights)) + 1e-6)
-        needed /= np.average(needed, weights=weights)
-        points = np.column_stack([error_features(fitting.points, self.predictions, self.spread), blend])
-        # The size of an error is mostly noise, so its trees are small. The loss is a Laplace likelihood.
-        growth = Growth(3, 3 * MIN_LEAF_ROWS, int(np.clip(points.shape[1], 4, 16)), 10.0)
-        fitting = replace(fitting, points=points)
-        errors = boost(fitting, lambda logs: np.maximum(1 - needed * np.exp(-logs), -3), growth, _ERROR_RATE)
-        return errors.trees, fitting.out_of_fold(errors.fitted)
+    roots, points = np.sqrt(weights), tame.imputed(guide.unseen)
+    shares = nnls(_predictions(unseen) * roots[:, None], points * roots, maxiter=100)[0]
+    models |= {"boosters": (booster.trees,), "kernels": (kernel,), "forests": (forest,), "shares": shares}
+    return models, blended(unseen, shares)
 
 
-def scaled_targets(rows: Dataset) -> Targets:
-    """The targets in units and in single precision. An open end stays open, and no other becomes so."""
-    centre, unit = target_scale(rows)
-    lower, upper = (
-        single(np.where(np.isinf(end), end, np.clip((end - centre) / unit, -1e30, 1e30)))
-        for end in (rows.lower, rows.upper)
-    )
-    return Targets(lower, upper, _FIRST_MARGIN)
+def blended(outputs: Outputs, shares: Array) -> Outputs:
+    """The learners' outputs, with the blend of their predictions and how much these disagree."""
+    predictions = _predictions(outputs)
+    return outputs | {"blended prediction": predictions @ shares, "disagreement": predictions.std(axis=1)}
 
 
-def error_features(points: Array, predictions: Array, spread: Array) -> Array:
-    """What an error is predicted from: the row, its terms, and how much the learners disagree."""
-    return np.column_stack([points, predictions, spread, predictions.std(axis=1)])
+def error_features(points: Array, outputs: Outputs) -> Array:
+    """What an error is predicted from: the row, and all that the learners made of it."""
+    summaries = (outputs[name] for name in ("forest spread", "disagreement", "blended prediction"))
+    return np.column_stack([points, _predictions(outputs), *summaries])
+
+
+def fit_errors(fitting: CrossFitting, outputs: Outputs, ends: Targets) -> Booster:
+    """Boosted trees of the logarithm of the half-width that a row needs, over the mean of all rows."""
+    blend, weights = outputs["blended prediction"], fitting.weights
+    needed = np.maximum(blend - ends.lower, ends.upper - blend)
+    needed = single(np.minimum(needed, 4 * robust_scale(needed, weights)) + 1e-6)
+    needed /= np.average(needed, weights=weights)
+    fitting = replace(fitting, points=error_features(fitting.points, outputs))
+    # The size of an error is mostly noise, so its trees are small. The loss is a Laplace likelihood.
+    growth = Growth(3, 3 * MIN_LEAF_ROWS, int(np.clip(fitting.points.shape[1], 4, 16)), 10.0)
+    return boost(fitting, lambda logs: np.maximum(1 - needed * np.exp(-logs), -3), growth, _ERROR_RATE)
+
+
+def _predictions(outputs: Outputs) -> Array:
+    return np.column_stack([outputs[name] for name in LEARNERS.values() if name in outputs])
 
 
 def _growth(fitting: CrossFitting, depth: int) -> Growth:
-    return Growth(
-        depth,
-        MIN_LEAF_ROWS,
-        int(np.clip(1.5 * fitting.points.shape[1], 8, 30)),
-        3.0 if depth == _DEEP else 8.0,
-    )
+    tries = int(np.clip(1.5 * fitting.points.shape[1], 8, 30))
+    return Growth(depth, MIN_LEAF_ROWS, tries, 3.0 if depth == _DEEP else 8.0)
 
 
 def _around(targets: Targets, unseen: Array, weights: Array) -> tuple[Targets, Targets]:

@@ -20,8 +20,7 @@ from intframe.contract import BasisContext, InputError, IntframeWarning
 from intframe.fit.custom_basis import Custom
 from intframe.fit.splitters import RandomSplitter
 from intframe.modelfile import digest
-from intframe_plugins.bases import Boosted, Pairwise, Rbf, stacking
-from intframe_plugins.bases.learners import kernel, network
+from intframe_plugins.bases import Boosted, Pairwise, Rbf, network, ridge, stacking
 from support.problems import dataset
 
 CONTEXT = BasisContext(0, lambda text: None, lambda: inf)
@@ -44,7 +43,8 @@ def terms(basis, *rows, context=CONTEXT, **fields):
 
 def learners(basis, features):
     """Each learner's own prediction, in place of their blend."""
-    return replace(basis, errors=(), shares=None).transform(features)
+    names = tuple(name for field, name in stacking.LEARNERS.items() if getattr(basis, field))
+    return replace(basis, terms=names).transform(features)
 
 
 def error(predictions, truth):
@@ -121,8 +121,8 @@ class TestRbf:
         features, y, _ = wave(200)
         model = IntervalTargetRegressor(basis="rbf", options={"loss": "squared"}, l2=1e-4).fit(features, y)
         basis = model.model_.basis
-        ridge = 200 * 1e-4 / 2 * basis.transform(features)[:, 3:].var(axis=0).mean()
-        theirs = KernelRidge(ridge, kernel="rbf", gamma=basis.gamma).fit(basis.coordinates.of(features), y)
+        alpha = 200 * 1e-4 / 2 * basis.transform(features)[:, 3:].var(axis=0).mean()
+        theirs = KernelRidge(alpha, kernel="rbf", gamma=basis.gamma).fit(basis.coordinates.of(features), y)
         assert error(model.predict(NEW), theirs.predict(basis.coordinates.of(NEW))) < 0.05 * y.std()
 
     def test_on_one_feature_no_term_is_rounding_noise(self):
@@ -201,7 +201,7 @@ class TestBoosted:
         ids=["squared", "absolute", "minimax", "tobit", "tuned margin"],
     )
     def test_the_booster_learns_a_curve_from_brackets(self, keywords, monkeypatch, quick_tuning):
-        monkeypatch.setattr("intframe_plugins.bases.learners.boosting.MOST_TREES", 60)
+        monkeypatch.setattr("intframe_plugins.bases.trees.MOST_TREES", 60)
         features, y, _ = wave(200)
         model = IntervalTargetRegressor(basis="boosted", **{"l2": 1e-6} | keywords).fit(features, brackets(y))
         assert correlations(model.model_.basis.transform(NEW), NEW_SIGNAL)[0] > 0.93
@@ -249,7 +249,7 @@ class TestBoosted:
 
     def test_a_network_joins_where_it_helps(self, monkeypatch):
         monkeypatch.setattr(network, "MOST_STEPS", 300)
-        monkeypatch.setattr(stacking, "_FULL_KERNEL", kernel.Effort(200, 100, 5))
+        monkeypatch.setattr(stacking, "_FULL_KERNEL", ridge.Effort(200, 100, 5))
         features = np.random.default_rng(0).uniform(-1, 1, (2_500, 8))
         y = np.abs(features.sum(axis=1))
         basis, _ = Boosted.fit_transform(dataset(features[:2_000], y[:2_000]), CONTEXT)

@@ -10,13 +10,11 @@ from sklearn.linear_model import Ridge
 
 from intframe.contract import BasisContext, Loss
 from intframe.fit.gradient import loss_gradient
+from intframe_plugins.bases import network
 from intframe_plugins.bases.coordinates import bounded, single
-from intframe_plugins.bases.learners import boosting, network
-from intframe_plugins.bases.learners.cross_fitting import CrossFitting
-from intframe_plugins.bases.learners.kernel import Effort, _hyperparameters, fit_kernel
-from intframe_plugins.bases.learners.ridge import best_ridge
-from intframe_plugins.bases.learners.targets import Targets
-from intframe_plugins.bases.learners.trees import Growth, Trees, as_columns
+from intframe_plugins.bases.cross_fitting import CrossFitting, Targets
+from intframe_plugins.bases.ridge import Effort, _hyperparameters, best_ridge, fit_kernel
+from intframe_plugins.bases.trees import Growth, Trees, as_columns, boost
 from intframe_plugins.interval_targets.strategies import Minimax, Minimin
 from support.problems import fan, problem
 
@@ -47,21 +45,20 @@ def test_a_leaf_is_the_mean_of_at_least_five_rows_and_stored_trees_predict_it(de
         assert not np.isin(values[features >= 0], POINTS).any()
     each = np.array([predictions for _, predictions in grown])
     stored = Trees.of([nodes for nodes, _ in grown], 2.0)
-    assert stored.total(np.tile(POINTS, (200, 1))) == pytest.approx(
+    assert stored.predict(np.tile(POINTS, (200, 1))) == pytest.approx(
         np.tile(2 * each.sum(axis=0), 200), abs=1e-5
     )
-    expected = [each.mean(axis=0), each.std(axis=0), each.min(axis=0), each.max(axis=0)]
-    assert pytest.approx(2 * np.array(expected), abs=1e-5) == stored.summary(POINTS, tails=True).T
+    assert stored.predict(POINTS, lambda trees: trees) == pytest.approx(2 * each, abs=1e-5)
 
 
 def test_boosting_is_as_good_as_scikit_learns_and_keeps_the_fit_to_all_rows():
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     new, y = fan(2_000, seed=1)
-    booster = boosting.boost(FITTING, lambda predictions: predictions - Y, Growth(4, 5, 6, 3.0), 0.1)
+    booster = boost(FITTING, lambda predictions: predictions - Y, Growth(4, 5, 6, 3.0), 0.1)
     theirs = HistGradientBoostingRegressor(min_samples_leaf=5, max_depth=4).fit(POINTS, Y)
-    assert np.std(booster.trees.total(new) - y) < np.std(theirs.predict(new) - y)
-    assert booster.trees.total(POINTS) == pytest.approx(booster.fitted[-1], abs=1e-5)
+    assert np.std(booster.trees.predict(new) - y) < np.std(theirs.predict(new) - y)
+    assert booster.trees.predict(POINTS) == pytest.approx(booster.fitted[-1], abs=1e-5)
 
 
 def test_each_fits_ridge_regression_is_scikit_learns_on_points():
@@ -73,7 +70,7 @@ def test_each_fits_ridge_regression_is_scikit_learns_on_points():
 
 
 def test_the_ridge_regression_ends_where_the_loss_of_open_intervals_is_flat(monkeypatch):
-    monkeypatch.setattr("intframe_plugins.bases.learners.ridge._IMPUTATIONS", 300)
+    monkeypatch.setattr("intframe_plugins.bases.ridge._IMPUTATIONS", 300)
     cuts = POINTS[::-1, 0]
     targets = Targets(np.where(cuts < Y, cuts, -np.inf), np.where(cuts < Y, np.inf, cuts), 0.1)
     (*_, slopes), (*_, intercept), _ = best_ridge(FITTING, ROWS, POINTS, targets, START + Y, np.ones(1))

@@ -1,28 +1,105 @@
-"""Gaussian process regression that learns a length scale for each feature. Unlike trees, it is smooth."""
+"""Ridge regression on points or intervals: on the features for a line, and on a kernel for a smooth curve.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+Trees need many rows to follow either.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from intframe.contract import Array, Indices
-from intframe_plugins.bases.coordinates import bounded, single
-from intframe_plugins.bases.landmarks import landmarks_among
-from intframe_plugins.bases.learners.cross_fitting import CrossFitting
-from intframe_plugins.bases.learners.ridge import best_ridge
-from intframe_plugins.bases.learners.targets import Targets
+from intframe_plugins.bases.coordinates import bounded, landmarks_among, single
+from intframe_plugins.bases.cross_fitting import CrossFitting, Targets
 from intframe_plugins.bases.packed import Packed
 
-_MOST_ROWS, _BLOCK_ROWS = 10_000, 64
-_RIDGES = np.array([25, 5, 1, 0.2])
+MOST_FEATURES = 1_000
+_LINE_RIDGES = 10.0 ** np.array([0.5, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
+"""For standardised features and a mean loss."""
+_MOST_CELLS, _IMPUTATIONS = 2_000_000, 40
+_FEW_TERMS = 200
+"""With more terms, two folds choose the ridge."""
+_KERNEL_ROWS, _BLOCK_ROWS = 10_000, 64
+_KERNEL_RIDGES = np.array([25, 5, 1, 0.2])
 """Times the noise variance, which a sample gives only roughly: not at all for censored or related rows."""
 _SCALE_PRIOR = 1.5
 """The prior standard deviation of each log length scale around their mean."""
 
 
-@dataclass(frozen=True)
-class Effort:
+def best_ridge(
+    fitting: CrossFitting, rows: Indices, terms: Array, targets: Targets, start: Array, ridges: Array
+) -> tuple[Array, Array, float]:
+    """Each fit's slopes and intercept at the ridge of least out-of-fold error, and that error.
+
+    `terms` are those of the `rows`, and the `ridges` fall. For intervals it imputes and regresses in turn,
+    from the (fits, m) predictions `start`, with Nesterov's momentum.
+    """
+    from scipy.linalg import cho_factor, cho_solve
+
+    targets, training, means = targets.take(rows), fitting.training[:, rows], terms.mean(axis=0)
+    weights, design = fitting.weights[rows], np.column_stack([terms - means, np.ones(len(rows))])
+    # A fit's Gram matrix is that of all the rows less its fold's.
+    held = [(part := design[~own] * np.sqrt(weights[~own, None])).T @ part for own in training]
+    whole, penalised = np.sum(held, axis=0), np.append(np.ones(len(means)), 1e-9)
+
+    def regress(ridge: float, fits: Sequence[int]) -> Array:
+        penalty = np.diag(ridge * penalised + 1e-12 * np.diag(whole))
+        factors = [cho_factor(whole - held[fit] + penalty, check_finite=False) for fit in fits]
+        fitted = ahead = start[fits][:, rows]
+        for step in range(1 if targets.are_points else _IMPUTATIONS):
+            moments = (targets.imputed(ahead) * weights * training[fits]) @ design
+            pairs = zip(factors, moments, strict=True)
+            coefficients = np.array([cho_solve(*pair, check_finite=False) for pair in pairs])
+            before, fitted = fitted, coefficients @ design.T
+            ahead = fitted + step / (step + 3) * (fitted - before)
+            if not fitting.context.remaining():
+                break
+        return coefficients
+
+    judges = list(range(len(training) - 1))[: None if len(means) <= _FEW_TERMS else 2]
+    least, best = np.inf, ridges[0]
+    for ridge in ridges:
+        errors = np.square(targets.excess(regress(ridge, judges) @ design.T))
+        error = float(np.sum(errors * weights * ~training[judges]))
+        if error > 1.02 * least or not fitting.context.remaining():
+            break
+        if error < least * (1 - 1e-6):
+            least, best = error, ridge
+    coefficients = regress(best, list(range(len(training))))
+    return coefficients[:, :-1], coefficients[:, -1] - coefficients[:, :-1] @ means, least
+
+
+class Line(msgspec.Struct, frozen=True):
+    """`intercept + slopes . x`, where x is the coordinates, or if `straight`, the scaled features."""
+
+    slopes: Packed
+    intercept: float
+    straight: bool
+
+    def predict(self, points: Array) -> Array:
+        """(m,) the predictions."""
+        return np.asarray(_features(points, self.straight) @ self.slopes.array + self.intercept)
+
+
+def fit_line(fitting: CrossFitting, targets: Targets, start: Array) -> tuple[Line, Array]:
+    """The regression that does best out of fold, and its (m,) out-of-fold predictions."""
+    rows, found = fitting.sample(max(_MOST_CELLS // fitting.points.shape[1], 2_000)), []
+    ridges = _LINE_RIDGES * len(rows)
+    for straight in (True, False):
+        features = _features(fitting.points, straight)
+        scales = np.maximum(features[rows].std(axis=0), 0.3)
+        slopes, intercepts, error = best_ridge(fitting, rows, features[rows] / scales, targets, start, ridges)
+        line = Line(Packed.of(slopes[-1] / scales), float(intercepts[-1]), straight)
+        found.append((error, line, fitting.out_of_fold((slopes / scales) @ features.T + intercepts[:, None])))
+    return (found[1] if found[1][0] < found[0][0] * (1 - 1e-6) else found[0])[1:]
+
+
+def _features(points: Array, straight: bool) -> Array:
+    return np.sinh(bounded(points)) if straight else bounded(points)
+
+
+class Effort(NamedTuple):
     """The number of landmarks, and the rows and evaluations that the search for the length scales gets."""
 
     landmarks: int
@@ -57,14 +134,14 @@ class Kernel(msgspec.Struct, frozen=True):
 def fit_kernel(
     fitting: CrossFitting, targets: Targets, start: Array, columns: Indices, effort: Effort, fit: int
 ) -> tuple[Kernel, Array]:
-    """The regression on these coordinates, by Nystroem's approximation, and its out-of-fold predictions.
+    """A Gaussian process on these coordinates, by Nystroem's approximation, and its out-of-fold predictions.
 
-    `start` is (fits, m) first predictions, from which intervals are imputed. The length scales are learned
-    on the training rows of one `fit`.
+    `start` is (fits, m) first predictions, from which intervals are imputed. Each coordinate has a length
+    scale, which is learned on the training rows of one `fit`.
     """
     from scipy.linalg import cholesky, solve_triangular
 
-    context, rows, points = fitting.context, fitting.sample(_MOST_ROWS), fitting.points[:, columns]
+    context, rows, points = fitting.context, fitting.sample(_KERNEL_ROWS), fitting.points[:, columns]
     context.report("fitting a kernel regression")
     some, imputed = rows[fitting.training[fit, rows]][: effort.rows], targets.imputed(start[fit])
     scales, trend, noise = _hyperparameters(
@@ -78,13 +155,12 @@ def fit_kernel(
     root = cholesky(_matern(scaled, scaled)[0] + 1e-6 * np.eye(len(scaled)), lower=True)
     curved = solve_triangular(root, _matern(points[rows] * scales, scaled)[0].T, lower=True, overwrite_b=True)
     terms = np.column_stack([curved.T, linear[rows] * trend])
-    slopes, intercepts, _ = best_ridge(fitting, rows, terms, targets, start, noise * _RIDGES)
-    duals, slopes = solve_triangular(root.T, slopes[:, : len(root)].T), slopes[:, len(root) :] * trend
+    slopes, intercepts, _ = best_ridge(fitting, rows, terms, targets, start, noise * _KERNEL_RIDGES)
+    duals = solve_triangular(root.T, slopes[:, : len(root)].T)
+    slopes = slopes[:, len(root) :] * trend
     fitted = _sums(points * scales, scaled, duals) + linear @ slopes.T + intercepts
-    stored = Packed.of(landmarks, "<f4"), Packed.of(duals[:, -1], "<f8")
-    kernel = Kernel(
-        scales, *stored, float(intercepts[-1]), Packed.of(slopes[-1], "<f8"), (*columns.tolist(),)
-    )
+    stored = Packed.of(landmarks, "<f4"), Packed.of(duals[:, -1]), float(intercepts[-1])
+    kernel = Kernel(scales, *stored, Packed.of(slopes[-1]), tuple(columns.tolist()))
     return kernel, fitting.out_of_fold(fitted.T)
 
 
@@ -108,14 +184,14 @@ def _hyperparameters(
     count, features = points.shape
     usual = 1 / (np.maximum(points.std(axis=0), 0.3) * np.sqrt(features))
     centred, target = (points - points.mean(axis=0)) * usual, target - np.average(target, weights=weights)
-    linear, identity = centred @ centred.T, np.eye(count)
+    linear = centred @ centred.T
 
     def deviance(logs: Array) -> tuple[float, Array]:
         if not remaining():
             return 0.0, np.zeros_like(logs)  # stationary, so the search ends
         (noise, trend), scaled = np.exp(logs[:2]), centred * np.exp(logs[2:])
         covariance, decay = _matern(scaled, scaled)
-        root = lapack.dpotrf(covariance + trend * linear + 1 + identity * (noise / weights), lower=True)[0]
+        root = lapack.dpotrf(covariance + trend * linear + 1 + np.diag(noise / weights), lower=True)[0]
         inverse = lapack.dpotri(root, lower=True)[0]
         inverse += np.tril(inverse, -1).T
         dual, spread = inverse @ target, (logs[2:] - logs[2:].mean()) / _SCALE_PRIOR
@@ -124,10 +200,8 @@ def _hyperparameters(
         by_covariance = inverse - np.outer(dual, dual * (count / fit))
         decay *= by_covariance
         by_scales = (scaled * (decay @ scaled)).sum(axis=0) - decay.sum(axis=1) @ np.square(scaled)
-        by_noise, by_trend = (
-            np.diag(by_covariance) @ (noise / weights),
-            trend * np.vdot(by_covariance, linear),
-        )
+        by_noise = np.diag(by_covariance) @ (noise / weights)
+        by_trend = trend * np.vdot(by_covariance, linear)
         value = count / 2 * np.log(fit) + np.log(np.diag(root)).sum() + spread @ spread / 2
         return value / count, np.r_[by_noise / 2, by_trend / 2, by_scales + spread / _SCALE_PRIOR] / count
 

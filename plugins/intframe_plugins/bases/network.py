@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from intframe.contract import Array
 from intframe_plugins.bases.coordinates import bounded
-from intframe_plugins.bases.learners.cross_fitting import CrossFitting
-from intframe_plugins.bases.learners.targets import Targets
+from intframe_plugins.bases.cross_fitting import CrossFitting, Targets
 from intframe_plugins.bases.packed import Packed
 
 MOST_STEPS = 1_500
