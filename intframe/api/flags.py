@@ -1,6 +1,6 @@
 """What the values of flags mean, whether they come from a command line or from a study file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -9,7 +9,8 @@ from intframe.data.reading import ReadOptions
 from intframe.data.roles import Roles
 from intframe.settings import ABOUT, Settings, flag
 
-_TARGET_ROLES = ("target", "lower", "upper", "censored", "censoring", "event")
+_TARGET = ("target", "lower", "upper", "censored", "censoring", "event")
+_ROLES = (*_TARGET, "weight", "group", "features", "missing")
 
 
 def keys_and_values(pairs: tuple[str, ...], name: str = "options") -> dict[str, str]:
@@ -20,9 +21,7 @@ def keys_and_values(pairs: tuple[str, ...], name: str = "options") -> dict[str, 
         if not equals:
             raise InputError(f"{flag(name)} takes KEY=VALUE, not {pair!r}.")
         if values.setdefault(key, value) != value:
-            raise InputError(
-                f"{flag(name)} gives {key!r} as {values[key]!r} and again as {value!r}. Give one."
-            )
+            raise InputError(f"{flag(name)} gives {key!r} as {values[key]!r} and as {value!r}. Give one.")
     return values
 
 
@@ -32,33 +31,29 @@ class Given:
 
     given: Mapping[str, Any]
 
-    def get(self, name: str) -> Any:
-        """A flag's value; None if it was not given, or if the command has no such flag."""
-        return self.given.get(name)
+    def get(self, name: str, default: Any = None) -> Any:
+        """A flag's value; the `default` if it was not given, or if the command has no such flag."""
+        return default if self.given.get(name) is None else self.given[name]
+
+    def among(self, names: Iterable[str]) -> dict[str, Any]:
+        """The values of those of these flags that were given."""
+        return {name: self.given[name] for name in names if self.get(name, ()) != ()}
 
     @property
     def reading(self) -> ReadOptions:
         """How to read the data."""
-        names = (field.name for field in fields(ReadOptions) if field.name != "header")
-        return ReadOptions(header=not self.get("no_header"), **{name: self.get(name) for name in names})
+        given = self.among(each.name for each in fields(ReadOptions))
+        return ReadOptions(header=not self.get("no_header"), **given)
 
     @property
     def roles(self) -> Roles:
         """What the columns are for."""
-        same = {name: self.get(name) for name in (*_TARGET_ROLES, "weight", "group")}
-        return Roles(
-            features=self.get("features") or (),
-            ignore=(*(self.get("ignore") or ()), *filter(None, [self.get("folds")])),
-            blank_ends_open=self.get("blank_ends") == "open",
-            missing=self.get("missing") or "impute",
-            **same,
-        )
+        ignored = (*self.get("ignore", ()), *self.among(["folds"]).values())
+        return Roles(ignore=ignored, blank_ends_open=bool(self.get("blank_ends")), **self.among(_ROLES))
 
     @property
     def settings(self) -> Settings:
         """The settings that were given, over their defaults."""
-        given = {name: self.get(name) for name in ABOUT if self.get(name) not in (None, ())}
-        pairs: dict[str, Any] = {
-            name: keys_and_values(given[name], name) for name in given if ABOUT[name].kind is dict
-        }
-        return Settings(**given | pairs)
+        given = self.among(ABOUT)
+        given |= {name: keys_and_values(given[name], name) for name in given if ABOUT[name].kind is dict}
+        return Settings(**given)

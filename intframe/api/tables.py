@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from intframe.contract import InputError
-from intframe.data.files.writing import atomic, printable, table_format, write_table
+from intframe.data.writing import atomic, printable, table_format, write_table
 
 _DATA_ENDINGS = ("", ".csv", ".tsv", ".parquet")
 

@@ -1,8 +1,8 @@
 """From flags to the objects that the library takes."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,12 @@ from msgspec import structs
 
 from intframe.api.export import model_files
 from intframe.api.fitting import Source
+from intframe.api.flags import Given
 from intframe.api.plots import check_picture
 from intframe.cli.progress import progress
 from intframe.contract import InputError
 from intframe.contract.notes import note
-from intframe.data.reading import ReadOptions, read_table
-from intframe.data.roles import Roles
+from intframe.data.reading import read_table
 from intframe.data.table import Table
 from intframe.data.writing import check_output, rewriting, write_table
 from intframe.fit.model import Model
@@ -25,12 +25,8 @@ from intframe.fit.recipe import Recipe
 from intframe.fit.task import LearningTask
 from intframe.modelfile import load_model, save_model
 from intframe.registry import Registry
-from intframe.settings import ABOUT, Settings, flag
 from intframe.tasks import usual_task
 from intframe.tasks.recipes import make_recipe
-
-_TARGET = ("target", "lower", "upper", "censored", "censoring", "event")
-_ROLES = (*_TARGET, "weight", "group", "features", "missing")
 
 
 def plugin_files() -> tuple[str, ...]:
@@ -45,27 +41,14 @@ def load_registry() -> Registry:
     return registry
 
 
-def keys_and_values(pairs: tuple[str, ...], name: str = "options") -> dict[str, str]:
-    """The values of a flag such as `--set`."""
-    values: dict[str, str] = {}
-    for pair in pairs:
-        key, equals, value = map(str.strip, pair.partition("="))
-        if not equals:
-            raise InputError(f"{flag(name)} takes KEY=VALUE, not {pair!r}.")
-        if values.setdefault(key, value) != value:
-            raise InputError(f"{flag(name)} gives {key!r} as {values[key]!r} and as {value!r}. Give one.")
-    return values
-
-
 @dataclass(frozen=True)
-class Flags:
+class Flags(Given):
     """One command's flags. Making it refuses outputs that could not be written, before any work is done.
 
     No output may be an input, but for the model of a command that `rewrites_model`. Only a command that
     `prints_table` takes `-o -`. One that `writes_pyomo` may write further files beside -o.
     """
 
-    given: Mapping[str, Any]
     rewrites_model: bool = False
     prints_table: bool = False
     writes_pyomo: bool = False
@@ -87,14 +70,6 @@ class Flags:
         if self.plot:
             check_picture(self.plot)
 
-    def get(self, name: str, default: Any = None) -> Any:
-        """A flag's value; the `default` if it was not given, or if the command has no such flag."""
-        return default if self.given.get(name) is None else self.given[name]
-
-    def among(self, names: Iterable[str]) -> dict[str, Any]:
-        """The values of those of these flags that were given."""
-        return {name: self.given[name] for name in names if self.get(name, ()) != ()}
-
     @property
     def plot(self) -> Path | None:
         """Where to draw."""
@@ -104,25 +79,6 @@ class Flags:
     def registry(self) -> Registry:
         """The plugins."""
         return load_registry()
-
-    @property
-    def reading(self) -> ReadOptions:
-        """How to read the data."""
-        given = self.among(each.name for each in fields(ReadOptions))
-        return ReadOptions(header=not self.get("no_header"), **given)
-
-    @property
-    def roles(self) -> Roles:
-        """What the columns are for."""
-        ignored = (*self.get("ignore", ()), *self.among(["folds"]).values())
-        return Roles(ignore=ignored, blank_ends_open=bool(self.get("blank_ends")), **self.among(_ROLES))
-
-    @property
-    def settings(self) -> Settings:
-        """The settings that were given, over their defaults."""
-        given = self.among(ABOUT)
-        given |= {name: keys_and_values(given[name], name) for name in given if ABOUT[name].kind is dict}
-        return Settings(**given)
 
     def table(self) -> Table:
         """The whole of DATA."""

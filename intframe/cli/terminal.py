@@ -57,13 +57,9 @@ def print_json(document: Mapping[str, Any]) -> None:
 
 def cell(value: object) -> str:
     """A value as a person reads it, with any control characters written out."""
-    from intframe.data.writing import printable
+    from intframe.api import tables
 
-    if value is None:
-        return "-"
-    if isinstance(value, float):
-        return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
-    return printable(value)
+    return tables.cell(value)
 
 
 def joined(words: Sequence[str]) -> str:
