@@ -70,18 +70,11 @@ def _checked(registry: Any, kind: str, given: Any) -> tuple[list[dict[str, Any]]
     from intframe.contract.errors import with_flags
     from intframe.registry import KINDS
     from intframe.solvers.session import find_solver
-    from intframe.testing import methods, metrics, solvers, stateful
+    from intframe.testing import SUITES
 
-    runners: dict[str, Any] = {
-        "methods": methods.run_checks,
-        "solvers": solvers.solver_checks,
-        "bases": stateful.basis_checks,
-        "calibrators": stateful.calibrator_checks,
-        "metrics": metrics.metric_checks,
-    }
     outside = kind == "solvers" and given not in registry.solvers
     plugin = find_solver(given) if outside else registry.find(kind, given)
-    title, checks = f"{KINDS[kind][0]} {getattr(plugin, 'name', given)}", list(runners[kind](plugin))
+    title, checks = f"{KINDS[kind][0]} {getattr(plugin, 'name', given)}", SUITES[kind].run(plugin)
     records = [asdict(each) | {"detail": with_flags(each.detail), "plugin": title} for each in checks]
     failed = ", ".join(each.name for each in checks if each.outcome == "failed")
     return records, [f"The {title} from {registry.distribution(plugin)} fails: {failed}."] if failed else []

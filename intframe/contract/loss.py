@@ -1,7 +1,7 @@
 """Losses of a residual ``y - f`` with their range over an interval, and losses of a classifier's margin."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -34,6 +34,9 @@ class Loss:
     name: LossName = "absolute"
     tau: float = 0.5
     epsilon: float = 0.0
+
+    def __post_init__(self) -> None:
+        _check_name(self.name, LossName)
 
     @property
     def slopes(self) -> tuple[float, float]:
@@ -82,10 +85,14 @@ class Loss:
 
 def margin_loss(name: MarginLossName, margins: Array) -> Array:
     """The loss of each margin. A margin of 0 is an error."""
-    if name not in get_args(MarginLossName):
-        raise InputError(f"There is no loss {name!r}. Give one of {', '.join(get_args(MarginLossName))}.")
+    _check_name(name, MarginLossName)
     if name == "logistic":
         return np.logaddexp(0, -margins)
     if name == "indicator":
         return (margins <= 0).astype(float)
     return np.maximum(1 - margins, 0) ** (2 if name == "squared-hinge" else 1)
+
+
+def _check_name(name: str, names: Any) -> None:
+    if name not in get_args(names):
+        raise InputError(f"There is no loss {name!r}. Give one of {', '.join(get_args(names))}.")

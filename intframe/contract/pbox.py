@@ -1,8 +1,5 @@
 """P-boxes: what intervals say about the distribution of the values inside them."""
 
-from dataclasses import dataclass
-from typing import get_args
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,20 +9,14 @@ from intframe.contract.loss import Loss, LossName, MarginLossName, margin_loss
 from intframe.contract.problem import Array
 
 
-@dataclass(frozen=True, eq=False, init=False)
 class CdfBounds:
     """Bel and Pl of some weighted intervals, between which the distribution function of their values lies."""
 
-    lower: Array
-    upper: Array
-    weights: Array
-
     def __init__(self, lower: ArrayLike, upper: ArrayLike, weights: ArrayLike | None = None) -> None:
-        given = (lower, upper, np.ones(np.shape(lower)) if weights is None else weights)
-        columns = [np.asarray(column, float) for column in given]
-        _check(*columns)
-        for name, column in zip(("lower", "upper", "weights"), columns, strict=True):
-            object.__setattr__(self, name, column[columns[2] > 0])
+        lower, upper = np.asarray(lower, float), np.asarray(upper, float)
+        weights = np.ones(lower.shape) if weights is None else np.asarray(weights, float)
+        _check(lower, upper, weights)
+        self.lower, self.upper, self.weights = (column[weights > 0] for column in (lower, upper, weights))
 
     def belief(self, z: ArrayLike) -> Array:
         """Return Bel, the lower bound on the distribution function.
@@ -191,9 +182,6 @@ class ClassPBox(CdfBounds):
     (0.0, 0.75, 0.5)
     """
 
-    sign: int
-    loss: MarginLossName
-
     def __init__(
         self,
         lower: ArrayLike,
@@ -250,10 +238,7 @@ def _cdf(points: Array, weights: Array, z: ArrayLike) -> Array:
 
 
 def _as_loss(loss: Loss | LossName) -> Loss:
-    chosen = loss if isinstance(loss, Loss) else Loss(loss)
-    if chosen.name not in get_args(LossName):
-        raise InputError(f"There is no loss {chosen.name!r}. Give one of {', '.join(get_args(LossName))}.")
-    return chosen
+    return loss if isinstance(loss, Loss) else Loss(loss)
 
 
 def _check(lower: Array, upper: Array, weights: Array) -> None:

@@ -1,74 +1,79 @@
-"""The built-in metrics of each task. They count an interval's edges as they are, with no tolerance."""
+"""The built-in metrics of each task, in the order in which reports show them.
+
+They count an interval's edges as they are, with no tolerance.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from intframe.contract import Array, Dataset, Indices, Loss, Mask, Metric, PBox, Predictions, Task, hookimpl
 
+Measure = TypeVar("Measure", bound=Callable[[Dataset, Predictions], Any])
+
+_BANDS, _TARGETS, _BOXES = Task.PREDICTION_INTERVALS, Task.INTERVAL_TARGETS, Task.INTERVAL_FEATURES
 _USUAL_LEVEL = 0.9
 """The level at which intervals are scored if they aim at none below 1."""
+_METRICS: list[Metric] = []
 
 
-class IntervalMetric(Metric):
-    task = Task.PREDICTION_INTERVALS
+@hookimpl
+def intframe_metrics() -> list[Metric]:
+    return _METRICS
 
 
-class Coverage(IntervalMetric):
+def _metric(task: Task, method: str = "per_row", **traits: bool) -> Callable[[Measure], Measure]:
+    """Add a `Metric` with these attributes, whose `method` is the function and whose name is its name."""
+
+    def add(function: Measure) -> Measure:
+        _METRICS.append(metric := Metric())
+        vars(metric).update(
+            {method: function}, name=function.__name__, task=task, __doc__=function.__doc__, **traits
+        )
+        return function
+
+    return add
+
+
+@_metric(_BANDS, share=True, greater_is_better=True)
+def coverage(rows: Dataset, predicted: Predictions) -> Mask:
     """The share of targets that lie wholly inside their intervals."""
-
-    name = "coverage"
-    share = greater_is_better = True
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Mask:
-        return predicted.covers(rows)
+    return predicted.covers(rows)
 
 
-class MeanWidth(IntervalMetric):
+@_metric(_BANDS)
+def mean_width(rows: Dataset, predicted: Predictions) -> Array:
     """The mean distance between the edges."""
-
-    name = "mean_width"
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Array:
-        return predicted.upper - predicted.lower
+    return predicted.upper - predicted.lower
 
 
-class IntervalScore(IntervalMetric):
+@_metric(_BANDS)
+def interval_score(rows: Dataset, predicted: Predictions) -> Array:
     """Winkler's score: the width, plus 2 / (1 - coverage) times the distance of a miss."""
-
-    name = "interval_score"
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Array:
-        outside = _excess(predicted.lower, rows.lower) + _excess(rows.upper, predicted.upper)
-        return predicted.upper - predicted.lower + 2 / (1 - _level(predicted)) * outside
+    outside = _excess(predicted.lower, rows.lower) + _excess(rows.upper, predicted.upper)
+    return predicted.upper - predicted.lower + 2 / (1 - _level(predicted)) * outside
 
 
-class MissedBelow(IntervalMetric):
+@_metric(_BANDS)
+def missed_below(rows: Dataset, predicted: Predictions) -> Mask:
     """The share of targets that reach below their intervals."""
-
-    name = "missed_below"
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Mask:
-        return rows.lower < predicted.lower
+    return rows.lower < predicted.lower
 
 
-class MissedAbove(IntervalMetric):
+@_metric(_BANDS)
+def missed_above(rows: Dataset, predicted: Predictions) -> Mask:
     """The share of targets that reach above their intervals."""
-
-    name = "missed_above"
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Mask:
-        return rows.upper > predicted.upper
+    return rows.upper > predicted.upper
 
 
-class PinballLoss(IntervalMetric):
+@_metric(_BANDS)
+def pinball_loss(rows: Dataset, predicted: Predictions) -> Array | None:
     """The quantile loss of a one-sided bound, whose width and interval score may be infinite."""
-
-    name = "pinball_loss"
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Array | None:
-        if predicted.side == "both":
-            return None
-        beyond = rows.upper - predicted.upper if predicted.side == "upper" else predicted.lower - rows.lower
-        return np.maximum(_level(predicted) * beyond, (_level(predicted) - 1) * beyond)
+    if predicted.side == "both":
+        return None
+    beyond = rows.upper - predicted.upper if predicted.side == "upper" else predicted.lower - rows.lower
+    return np.maximum(_level(predicted) * beyond, (_level(predicted) - 1) * beyond)
 
 
 def _level(predicted: Predictions) -> float:
@@ -80,97 +85,63 @@ def _excess(first: Array, second: Array) -> Array:
     return np.subtract(first, second, out=np.zeros(len(first)), where=first > second)
 
 
-class RiskMetric(Metric):
-    task = Task.INTERVAL_TARGETS
-
-
-class Inside(RiskMetric):
+@_metric(_TARGETS, share=True, greater_is_better=True)
+def inside(rows: Dataset, predicted: Predictions) -> Mask:
     """The share of predictions that lie inside their targets."""
-
-    name = "inside"
-    share = greater_is_better = True
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Mask:
-        return (rows.lower <= predicted.prediction) & (predicted.prediction <= rows.upper)
+    return (rows.lower <= predicted.prediction) & (predicted.prediction <= rows.upper)
 
 
-class IntervalMse(RiskMetric):
+@_metric(_TARGETS)
+def interval_mse(rows: Dataset, predicted: Predictions) -> Array:
     """The mean squared distance from the prediction to the target."""
-
-    name = "interval_mse"
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Array:
-        return Loss("squared").least(rows.lower - predicted.prediction, rows.upper - predicted.prediction)
+    return Loss("squared").least(rows.lower - predicted.prediction, rows.upper - predicted.prediction)
 
 
-class LowerRisk(RiskMetric):
+@_metric(_TARGETS)
+def lower_risk(rows: Dataset, predicted: Predictions) -> Array:
     """The mean of each row's least loss."""
-
-    name = "lower_risk"
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Array:
-        return predicted.loss.least(*predicted.residuals(rows))
+    return predicted.loss.least(*predicted.residuals(rows))
 
 
-class UpperRisk(RiskMetric):
+@_metric(_TARGETS)
+def upper_risk(rows: Dataset, predicted: Predictions) -> Array:
     """The mean of each row's greatest loss."""
-
-    name = "upper_risk"
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Array:
-        return predicted.loss.greatest(*predicted.residuals(rows))
+    return predicted.loss.greatest(*predicted.residuals(rows))
 
 
-class PBoxLowerRisk(LowerRisk):
+@_metric(_TARGETS, in_training=False)
+def pbox_lower_risk(rows: Dataset, predicted: Predictions) -> Array:
     """The least risk over the residuals' p-box, which always equals the lower risk."""
+    return lower_risk(rows, predicted)
 
-    name, in_training = "pbox_lower_risk", False
 
-
-class PBoxUpperRisk(RiskMetric):
+@_metric(_TARGETS, "value", in_training=False)
+def pbox_upper_risk(rows: Dataset, predicted: Predictions) -> float:
     """The greatest risk over the residuals' p-box."""
-
-    name, in_training = "pbox_upper_risk", False
-
-    def value(self, rows: Dataset, predicted: Predictions) -> float:
-        return PBox(*predicted.residuals(rows), rows.weights).upper_risk(predicted.loss)
+    return PBox(*predicted.residuals(rows), rows.weights).upper_risk(predicted.loss)
 
 
-class HeldOutMetric(Metric):
-    task = Task.INTERVAL_TARGETS
-    greater_is_better, in_training = True, False
-
-
-class LogLikelihood(HeldOutMetric):
+@_metric(_TARGETS, greater_is_better=True, in_training=False)
+def log_likelihood(rows: Dataset, predicted: Predictions) -> Array | None:
     """The mean log-likelihood of a row, in the target's own units."""
-
-    name = "log_likelihood"
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Array | None:
-        return predicted.log_likelihood if len(predicted.log_likelihood) else None
+    return predicted.log_likelihood if len(predicted.log_likelihood) else None
 
 
-class LogLikelihoodGain(HeldOutMetric):
+@_metric(_TARGETS, greater_is_better=True, in_training=False)
+def log_likelihood_gain(rows: Dataset, predicted: Predictions) -> Array | None:
     """The mean log-likelihood beyond that of the same distribution fitted without features."""
-
-    name = "log_likelihood_gain"
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Array | None:
-        constant = predicted.constant_log_likelihood
-        return predicted.log_likelihood - constant if len(constant) else None
+    constant = predicted.constant_log_likelihood
+    return predicted.log_likelihood - constant if len(constant) else None
 
 
-class Concordance(HeldOutMetric):
+@_metric(_TARGETS, "value", greater_is_better=True, in_training=False)
+def concordance(rows: Dataset, predicted: Predictions) -> float:
     """The share of the pairs of rows with a known order that the predictions put in that order."""
-
-    name = "concordance"
-
-    def value(self, rows: Dataset, predicted: Predictions) -> float:
-        return concordance(rows.lower, rows.upper, predicted.prediction, rows.weights)
+    return harrells_c(rows.lower, rows.upper, predicted.prediction, rows.weights)
 
 
-def concordance(lower: Array, upper: Array, prediction: Array, weights: Array) -> float:
-    """Harrell's C: of the pairs of rows whose order is known, the share that the predictions put in order.
+def harrells_c(lower: Array, upper: Array, prediction: Array, weights: Array) -> float:
+    """The concordance, counted by sorting and not pair by pair.
 
     A pair's order is known if one interval ends where the other begins, or before, unless both are the same
     exact value. Equal predictions count as a half. It is NaN if no order is known.
@@ -200,61 +171,21 @@ def _pairs(keys: Indices, earlier: Array, later: Array) -> float:
     return float(later[order] @ (np.cumsum(earlier[order]) - before_key))
 
 
-class ClassMetric(Metric):
-    task = Task.INTERVAL_FEATURES
-
-
-class Accuracy(ClassMetric):
+@_metric(_BOXES, share=True, greater_is_better=True)
+def accuracy(rows: Dataset, predicted: Predictions) -> Mask:
     """The share of boxes whose centre gets the right class."""
-
-    name = "accuracy"
-    share = greater_is_better = True
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Mask:
-        return np.asarray(predicted.prediction == rows.labels)
+    return np.asarray(predicted.prediction == rows.labels)
 
 
-class CertifiedAccuracy(ClassMetric):
+@_metric(_BOXES, greater_is_better=True)
+def certified_accuracy(rows: Dataset, predicted: Predictions) -> Mask:
     """The share of boxes whose every point gets the right class."""
-
-    name = "certified_accuracy"
-    greater_is_better = True
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Mask:
-        return np.asarray((predicted.prediction == rows.labels) & predicted.certain)
+    return np.asarray((predicted.prediction == rows.labels) & predicted.certain)
 
 
-class MajorityShare(ClassMetric):
+@_metric(_BOXES)
+def majority_share(rows: Dataset, predicted: Predictions) -> Mask:
     """The accuracy of always naming the commonest class."""
-
-    name = "majority_share"
-
-    def per_row(self, rows: Dataset, predicted: Predictions) -> Mask:
-        # The label -1 stands for all the classes that the model has not seen, so it cannot be the majority.
-        majority = np.bincount(rows.labels + 1, rows.weights, minlength=2)[1:].argmax()
-        return np.asarray(rows.labels == majority)
-
-
-@hookimpl
-def intframe_metrics() -> list[type[Metric]]:
-    """The metrics, in the order in which reports show them."""
-    return [
-        Coverage,
-        MeanWidth,
-        IntervalScore,
-        MissedBelow,
-        MissedAbove,
-        PinballLoss,
-        Inside,
-        IntervalMse,
-        LowerRisk,
-        UpperRisk,
-        PBoxLowerRisk,
-        PBoxUpperRisk,
-        LogLikelihood,
-        LogLikelihoodGain,
-        Concordance,
-        Accuracy,
-        CertifiedAccuracy,
-        MajorityShare,
-    ]
+    # The label -1 stands for all the classes that the model has not seen, so it cannot be the majority.
+    majority = np.bincount(rows.labels + 1, rows.weights, minlength=2)[1:].argmax()
+    return np.asarray(rows.labels == majority)

@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn.pipeline import make_pipeline
 
 from intframe import InputError, IntervalTargetRegressor, IntframeWarning, load, predict_interval
-from intframe_plugins.metrics import concordance
+from intframe_plugins.metrics import harrells_c
 from support.command import ROOT, run, run_json
 
 INF = np.inf
@@ -191,8 +191,8 @@ def test_concordance_equals_a_count_of_the_pairs():
     known = (upper[:, None] < lower) | ((upper[:, None] == lower) & ~(exact[:, None] & exact))
     agree = (1 + np.sign(prediction - prediction[:, None])) / 2
     expected = np.average(agree, weights=known * np.outer(weights, weights))
-    assert concordance(lower, upper, prediction, weights) == pytest.approx(expected)
-    assert np.isnan(concordance(lower[:9], upper[:9], prediction[:9], weights[:9]))
+    assert harrells_c(lower, upper, prediction, weights) == pytest.approx(expected)
+    assert np.isnan(harrells_c(lower[:9], upper[:9], prediction[:9], weights[:9]))
 
 
 @pytest.mark.parametrize("method", ["minimin", "tobit"])

@@ -7,7 +7,7 @@ coefficients stay linear. The penalty is on the point's slopes.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from enum import Enum, auto
+from enum import Enum
 from typing import Self
 
 import numpy as np
@@ -22,6 +22,7 @@ from intframe.contract import (
     loss_derivatives,
     row_losses,
     sample,
+    setting,
 )
 
 _ITERATIONS = 200
@@ -89,19 +90,28 @@ class Kinks:
 
 
 class Ending(Enum):
-    """Why the search ended."""
+    """Why the search ended, as the user is told."""
 
-    CONVERGED = auto()
-    SEPARATED = auto()
-    """The likelihood goes on rising as sigma falls to 0."""
-    UNBOUNDED = auto()
-    """It goes on rising as some coefficients grow, while sigma and the rest have settled."""
-    NO_SCALE = auto()
-    """The likelihood does not fall as sigma grows."""
-    UNFINISHED = auto()
+    CONVERGED = None
+    SEPARATED = (
+        "The likelihood has no maximum: some rows can be fitted without error, so it goes on rising as sigma "
+        "falls to 0. The model predicts, but gives no errors, quantiles or chances."
+    )
+    UNBOUNDED = (
+        "The likelihood has no maximum: it goes on rising as a coefficient grows, as it does for a category "
+        "whose rows are all open on one side. The size of that coefficient is arbitrary, and the others "
+        f"stand. Merge the category with another, or give a penalty ({setting('l2')})."
+    )
+    NO_SCALE = (
+        "These intervals give no finite estimate of sigma, so it was held at the spread of their ends. A "
+        "prediction tells only on which side of a limit a row lies, and there are no errors, quantiles or "
+        "chances. For those, add rows with two finite ends."
+    )
+    UNFINISHED = "Newton's method stopped before it reached the maximum of the likelihood."
 
 
 SETTLED = (Ending.CONVERGED, Ending.UNBOUNDED)
+"""The endings at which sigma has an estimate."""
 
 
 @dataclass(frozen=True, eq=False)

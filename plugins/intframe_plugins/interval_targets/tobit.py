@@ -25,31 +25,13 @@ from intframe.contract import (
     row_losses,
     setting,
 )
-from intframe_plugins.interval_targets.newton import SETTLED, Ending, maximise_likelihood, unknowns
+from intframe_plugins.interval_targets.newton import SETTLED, maximise_likelihood, unknowns
 
 _QUICK_UNKNOWNS, _SECONDS_A_CUBE = 500, 3e-10
 """Nothing can stop the factorisation in a step, whose time grows with the cube of the unknowns."""
 
 _ROWS_A_SLOPE, _ENDS_A_SLOPE = 4, 2
 """With fewer rows for each slope, or fewer finite ends on either side, the maximum follows the noise."""
-
-_DOUBTS = {
-    Ending.SEPARATED: (
-        "The likelihood has no maximum: some rows can be fitted without error, so it goes on rising as sigma "
-        "falls to 0. The model predicts, but gives no errors, quantiles or chances."
-    ),
-    Ending.UNBOUNDED: (
-        "The likelihood has no maximum: it goes on rising as a coefficient grows, as it does for a category "
-        "whose rows are all open on one side. The size of that coefficient is arbitrary, and the others "
-        f"stand. Merge the category with another, or give a penalty ({setting('l2')})."
-    ),
-    Ending.NO_SCALE: (
-        "These intervals give no finite estimate of sigma, so it was held at the spread of their ends. A "
-        "prediction tells only on which side of a limit a row lies, and there are no errors, quantiles or "
-        "chances. For those, add rows with two finite ends."
-    ),
-    Ending.UNFINISHED: "Newton's method stopped before it reached the maximum of the likelihood.",
-}
 
 
 @dataclass(frozen=True)
@@ -98,7 +80,7 @@ class Tobit(Method, TargetHooks):
                 "Give more time, fewer features or another method."
             )
         found = maximise_likelihood(problem, distribution, scale_slopes, lambda: session.remaining() > 0)
-        doubt, convex = _DOUBTS.get(found.ending), distribution.log_concave and not scale_slopes
+        doubt, convex = found.ending.value, distribution.log_concave and not scale_slopes
         return Result(
             ("prediction",),
             found.coefficients[None],
