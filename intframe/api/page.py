@@ -11,7 +11,7 @@ from typing import Any
 from intframe.api.plots import STYLE
 from intframe.api.tables import TextTable, cell
 from intframe.contract.extras import has_extra
-from intframe.data.files.writing import atomic
+from intframe.data.writing import atomic
 
 # Every rule is within .intframe, so that a notebook which shows the page keeps its own style.
 _CSS = """
