@@ -119,9 +119,8 @@ class Growth(NamedTuple):
         """A tree on these rows of the (d, m) columns, and its (m,) predictions for all rows."""
         from intframe_plugins.bases.tree_loops import descend, grow, link
 
-        singles = np.asarray(target, np.float32), np.asarray(weights, np.float32)
-        rule = self.depth, self.leaf_rows, self.tries, self.ridge
-        features, values, depths = grow(columns, rows.astype(np.uint32), *singles, *rule, seed % 2**32, gains)
+        own, y, singles = rows.astype(np.uint32), target.astype(np.float32), np.asarray(weights, np.float32)
+        features, values, depths = grow(columns, own, y, singles, *self, seed % 2**32, gains)
         leaves = np.empty((1, columns.shape[1]), np.uint32)
         descend(columns, *link(features, values, 1), _NO_LEVELS, leaves)
         return (features, values, depths), values.take(leaves[0])
