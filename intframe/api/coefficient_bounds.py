@@ -97,7 +97,7 @@ def bounds_of(source: Source, settings: Settings) -> pd.DataFrame:
         )
 
     # Each category's reference level is left out, since the other levels and the intercept fix its dummy.
-    spanned = zip(schema.features, spans(schema.features), strict=True)
+    spanned = spans(schema.features)
     references = [own.start + c.values.index(c.baseline) for c, own in spanned if isinstance(c, Category)]
     kept = np.delete(np.arange(len(rows.names)), references)
     rows = replace(rows, features=rows.features[:, kept], names=tuple(rows.names[j] for j in kept))

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from intframe.api.fitting import Source
 from intframe.contract import Array, Dataset, Indices, InputError, Metric, Predictions, Side, setting
 from intframe.contract.limits import MAX_CATEGORIES
-from intframe.contract.notes import issuing_warnings, note
+from intframe.contract.notes import issuing_warnings
 from intframe.contract.sampling import independent_rows
 from intframe.data.arrays import as_cells
-from intframe.data.column import finite, read_numbers, spell
-from intframe.data.dates import holds_dates, read_dates
+from intframe.data.column import finite, holds_dates, read_dates, read_numbers
+from intframe.data.notation import spell
 from intframe.data.outcomes import bare_rows
 from intframe.data.table import Table
 from intframe.fit.linear import Predictor, measure
@@ -99,7 +99,6 @@ class Evaluation:
         """What `score` measures: the roles name a target, and the lower and upper bounds around it."""
         target, lower, upper = source.roles.ends
         rows, predicted = given_intervals(source.table, target, lower, upper, coverage, source.roles.weight)
-        note(*source.table.notation.guesses)
         return cls(source.table, rows, predicted, metrics_of(registry, PREDICTION_INTERVALS))
 
     @property

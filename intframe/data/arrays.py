@@ -1,6 +1,6 @@
 """What Python passes as `X`, `y`, weights and groups, as one table. Numbers are not copied."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import replace
 from itertools import chain, compress
 from typing import Any
@@ -13,24 +13,26 @@ from intframe.data.column import Cells
 from intframe.data.roles import Roles
 from intframe.data.table import Table
 
+_ONE_CELL = (str, bytes, Mapping)
+_ROLES = {"y": "target", "values": "target", "sample_weight": "weight", "groups": "group"}
+"""The roles of the arguments that are not named after theirs."""
+
 
 def as_table(X: Any) -> Table:
     """A frame, dicts, an (n, d) array, list or sparse matrix, or an (n, d, 2) array of boxes, as a table."""
     if isinstance(X, Table):
         return X
-    if found := named_columns(X, "X"):
+    if found := _named_columns(X, "X"):
         labels, series = found
-        shape = X.shape if is_frame(X) else (len(series[0]) if series else 1, len(series))
-        _check_shape(shape)
-        given = column_names(labels)
+        _check_shape(shape := X.shape if is_frame(X) else (len(series[0]) if series else 1, len(series)))
+        given, cells = _column_names(labels), tuple(as_cells(each, "X") for each in series)
         names = given or tuple(map(str, labels))
-        cells = tuple(as_cells(each, "X") for each in series)
         for name in (name for name, each in zip(names, cells, strict=True) if each.ndim != 1):
             raise InputError(f"Column {name!r} of X holds lists. Give each row one value.")
-        declared = frozenset(compress(names, map(is_categorical, series)))
-        return Table(
-            names, cells, np.arange(shape[0]), named=bool(given), numbered=not given, categorical=declared
-        )
+        types = (type(getattr(each, "dtype", None)).__name__ for each in series)
+        declared = frozenset(compress(names, (kind.startswith(("Categorical", "Enum")) for kind in types)))
+        table = Table(names, cells, np.arange(shape[0]), categorical=declared)
+        return table if given else replace(table, named=False, numbered=True)
     array = as_cells(X, "X")
     _check_shape(array.shape)
     names = tuple(f"x{position + 1}" for position in range(array.shape[1]))
@@ -65,37 +67,34 @@ def from_arrays(
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     table = as_table(np.empty((len(y), 0)) if X is None and hasattr(y, "__len__") else X)
-    table, roles = with_target(table, y, Roles(), "y", most=1 if task.has_classes else 2)
     weights = np.full(len(table), sample_weight) if np.isscalar(sample_weight) else sample_weight
-    return with_roles(table, roles, weight=(weights, "sample_weight"), group=(groups, "groups"))
+    return with_arguments(table, {"y": y, "sample_weight": weights, "groups": groups}, 2 - task.has_classes)
 
 
-def with_roles(table: Table, roles: Roles, **arguments: tuple[Any, str]) -> tuple[Table, Roles]:
-    """The table with a column for each role that has values. Each comes with its argument's name."""
-    names: dict[str, Any] = {}
-    for role, (values, what) in arguments.items():
-        if values is not None:
-            table, (names[role],) = _append(table, values, what)
-    return table, replace(roles, **names)
+def with_arguments(table: Table, arguments: dict[str, Any], ends: int = 2) -> tuple[Table, Roles]:
+    """The table with the arguments that are not None as columns, and their roles.
+
+    The target may have up to `ends` columns.
+    """
+    roles: dict[str, Any] = {}
+    for what, values in ((what, values) for what, values in arguments.items() if values is not None):
+        role = _ROLES.get(what, what)
+        table, names = _append(table, values, what, ends if role == "target" else 1)
+        flags = [name for name in names if _is_records(values) and table.column(name).cells.dtype.kind == "b"]
+        if len(names) == 1:
+            roles[role] = names[0]
+        elif len(flags) == 1:  # As scikit-survival has it: whether the event came, and when.
+            roles["event"], roles["target"] = flags[0], names[1 - names.index(flags[0])]
+        else:
+            roles["lower"], roles["upper"] = names
+    return table, Roles(**roles)
 
 
-def with_target(table: Table, y: Any, roles: Roles, what: str, most: int = 2) -> tuple[Table, Roles]:
-    """The table with a target of one column or two, and the roles with their names."""
-    table, names = _append(table, y, what, most)
-    if len(names) == 1:
-        return table, replace(roles, target=names[0], lower=None, upper=None)
-    flags = [name for name in names if table.column(name).cells.dtype.kind == "b"]
-    if is_records(y) and len(flags) == 1:  # As scikit-survival has it: whether the event came, and when.
-        time = names[1 - names.index(flags[0])]
-        return table, replace(roles, target=time, lower=None, upper=None, event=flags[0])
-    return table, replace(roles, target=None, lower=names[0], upper=names[1])
-
-
-def _append(table: Table, values: Any, what: str, most: int = 1) -> tuple[Table, tuple[str, ...]]:
+def _append(table: Table, values: Any, what: str, most: int) -> tuple[Table, tuple[str, ...]]:
     """The table with one or two more columns, and their names, which are the caller's if those are free."""
-    if is_frame(values) or is_records(values):
-        labels, series = named_columns(values, what) or ([], [])
-        given, shape = column_names(labels), (len(values), len(labels))
+    if is_frame(values) or _is_records(values):
+        labels, series = _named_columns(values, what) or ([], [])
+        given, shape = _column_names(labels), (len(values), len(labels))
         cells = [as_cells(each, what) for each in series]
     else:
         array, label = as_cells(values, what), getattr(values, "name", None)
@@ -104,15 +103,13 @@ def _append(table: Table, values: Any, what: str, most: int = 1) -> tuple[Table,
     if len(shape) not in (1, 2) or shape[0] != len(table) or not 1 <= len(cells) <= most:
         wanted = f"({len(table)},)" + (f", or ({len(table)}, 2) for intervals" if most == 2 else "")
         raise InputError(f"There are {len(table)} rows, so {what} must have the shape {wanted}, not {shape}.")
-    columns = list(table.columns)
+    names = table.columns
     for name in given or ((what,) if len(cells) == 1 else ("lower", "upper")):
-        while name in columns:
+        while name in names:
             name += "_"
-        columns.append(name)
-    longer = replace(
-        table, columns=tuple(columns), cells=(*table.cells, *cells), appended=table.appended + len(cells)
-    )
-    return longer, longer.columns[-len(cells) :]
+        names += (name,)
+    longer = replace(table, columns=names, cells=(*table.cells, *cells), appended=len(names) - table.width)
+    return longer, names[-len(cells) :]
 
 
 def is_frame(values: Any) -> bool:
@@ -120,7 +117,7 @@ def is_frame(values: Any) -> bool:
     return hasattr(values, "columns") and len(getattr(values, "shape", ())) == 2
 
 
-def is_records(values: Any) -> bool:
+def _is_records(values: Any) -> bool:
     """Whether `values` is one of numpy's arrays with named fields."""
     return isinstance(values, np.ndarray) and values.dtype.names is not None and values.ndim == 1
 
@@ -164,13 +161,12 @@ def _from_pandas(values: Any) -> Cells:
         if dtype.kind == "f" or not _has_long_floats(floats):
             return floats
     if dtype.kind in "mM":  # A time with a zone becomes one in UTC.
-        return np.asarray(
-            values.to_numpy(f"{dtype.kind}8[us]", na_value=np.dtype(f"{dtype.kind}8").type("NaT"))
-        )
+        missing = np.dtype(f"{dtype.kind}8").type("NaT")
+        return np.asarray(values.to_numpy(f"{dtype.kind}8[us]", na_value=missing))
     return np.where(np.asarray(values.isna()), np.array(None), np.asarray(values.astype(object)))
 
 
-def named_columns(source: Any, what: str) -> tuple[list[Any], list[Any]] | None:
+def _named_columns(source: Any, what: str) -> tuple[list[Any], list[Any]] | None:
     """The labels and columns of a frame, a dict of columns, a dict of one row, or a list of such rows."""
     if is_frame(source):
         labels = list(getattr(source, "column_names", source.columns))
@@ -181,14 +177,12 @@ def named_columns(source: Any, what: str) -> tuple[list[Any], list[Any]] | None:
         if len(source) == 1 and hasattr(source, "row"):
             return labels, [[cell] for cell in source.row(0)]
         return labels, [each for _, each in source.items()] if pandas else [source[key] for key in labels]
-    if is_records(source):
+    if _is_records(source):
         return list(source.dtype.names), [source[name] for name in source.dtype.names]
     if isinstance(source, Mapping) and not hasattr(source, "toarray"):
-        whole = {key for key, each in source.items() if _is_sequence(each)}
+        whole = {key for key, v in source.items() if isinstance(v, Sized) and not isinstance(v, _ONE_CELL)}
         if len({len(source[key]) if key in whole else None for key in source}) > 1:
-            raise InputError(
-                f"The values of {what} differ in length. Give one row, or columns of one length."
-            )
+            raise InputError(f"The values of {what} differ in length. Give one row, or equal columns.")
         return list(source), list(source.values()) if whole else [[each] for each in source.values()]
     if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
         labels = list(dict.fromkeys(chain.from_iterable(source)))
@@ -196,17 +190,8 @@ def named_columns(source: Any, what: str) -> tuple[list[Any], list[Any]] | None:
     return None
 
 
-def _is_sequence(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping)
-
-
-def column_names(labels: list[Any]) -> tuple[str, ...] | None:
+def _column_names(labels: list[Any]) -> tuple[str, ...] | None:
     """The labels as text, or None if they are just 0, 1, ..."""
     if labels == list(range(len(labels))):
         return None
     return tuple("_".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in labels)
-
-
-def is_categorical(column: Any) -> bool:
-    """Whether a column of pandas or Polars is declared to hold categories."""
-    return type(getattr(column, "dtype", None)).__name__.startswith(("Categorical", "Enum"))

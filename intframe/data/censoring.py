@@ -1,36 +1,42 @@
-"""A regression's target as intervals: from limits in its cells, from flags beside it, or from two ends."""
+"""A regression's target as intervals, from one column, from two ends, or from values with flags."""
 
 import re
+import shlex
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from intframe.contract import Array, InputError, Mask, either, setting
-from intframe.contract.notes import issuing_warnings, note, note_rows, quietly
-from intframe.data.arrays import with_roles, with_target
-from intframe.data.column import Column, finite, parse_numbers, plain_numbers, quoted, without_codes
-from intframe.data.flags import (
-    CENSORED_NAME,
-    EVENTS,
-    EXACT,
-    LEFT_NAME,
-    advice_on_flag,
-    flag_values,
-    is_status,
-    is_time,
-    name_words,
-    read_sides,
-)
-from intframe.data.notation import NO_NUMBER, Ends, has_dash, is_number, lacks_limit, readings
+from intframe.contract.notes import issuing_warnings, note, quietly
+from intframe.data.arrays import with_arguments
+from intframe.data.brackets import holds_intervals, read_end, read_intervals
+from intframe.data.column import Column, listed, parse_numbers, quoted
+from intframe.data.notation import canonical, is_number
 from intframe.data.roles import Roles
 from intframe.data.table import Table
 
-_DIGITS = re.compile(r"[-+]?\d+(\.\d+)?")
-"""The commonest numbers, which are quick to recognise."""
-_PAIR = re.compile(r"\(\d+,\d+\)")
-_THOUSANDS = re.compile(r"^-?[$£¥₹]|,(000|999)$")
-"""What shows that the comma in an end like 75,000 groups thousands."""
+# What a flag says of the true value: that it is below the one reported (-1), equal (0) or above (1).
+_TRUE, _FALSE = ("1", "true", "t", "yes", "y"), ("0", "false", "f", "no", "n")
+_SIDES = (
+    dict.fromkeys(("<", "<=", "≤", "left", "nd", "u", "bdl", "non-detect", "nondetect", "not detected"), -1)
+    | dict.fromkeys((*_FALSE, "=", "uncensored", "exact", "observed", "detect", "detected"), 0)
+    | dict.fromkeys((">", ">=", "≥", "right"), 1)
+)
+"""The words of a flag of censoring, but for a plain yes, whose side is a setting."""
+_EVENTS = dict.fromkeys((*_TRUE, "event", "dead", "died", "death", "deceased", "failed"), 0)
+_EVENTS |= dict.fromkeys((*_FALSE, "censored", "alive", "living"), 1)
+_ONLY_IN_FLAGS = {*"<≤>≥", "<=", ">=", "censored", "uncensored", "bdl", "non-detect", "nondetect"}
+
+# Patterns of the names of columns, for `_is_named`.
+_LEFT_NAME = r"\b(non ?detect(s|ed)?|not detected|bdl|blq|below (lo[dq]|dl|limit|detection))\b|^nd$"
+_LEFT_NAME += r"|\bleft cens"
+_CENSORED_NAME = rf"\b(cen|cens|cnsr|censor(ed|ing)?)\b|^(is )?detect(ed)?( flag)?$|{_LEFT_NAME}"
+_EVENT_NAME = r"^(status|fustat|event|dead|died|death|failed|failure)$"
+_TIME_NAME = (
+    r"^(?!.*\b(log|ln)\b).*\b((fu|s|surv|life)?times?|^t$|duration|survival|life|tenure|follow ?up|cycles"
+    r"|hours|days|weeks?|months|years)\b"
+)
 
 
 @issuing_warnings()
@@ -74,77 +80,74 @@ def as_intervals(
     """
     if isinstance(values, str) or not hasattr(values, "__len__"):
         raise InputError(f"values must be a list or an array, not {quoted(str(values))}.")
-    table = Table((), (), np.arange(len(values)))
-    table, roles = with_target(
-        table, values, Roles(censoring=None if censored is None else censoring), "values"
-    )
-    table, roles = with_roles(table, roles, censored=(censored, "censored"), event=(event, "event"))
-    roles = survival_roles(table, roles.resolve(table))
-    return np.column_stack(read_ends(table, roles))
+    arguments = {"values": values, "censored": censored, "event": event}
+    table, roles = with_arguments(Table((), (), np.arange(len(values))), arguments)
+    roles = replace(roles, censoring=None if censored is None else censoring)
+    return np.column_stack(read_ends(table, survival_roles(table, roles.resolve(table))))
 
 
 def has_interval_target(table: Table, roles: Roles) -> bool:
     """Whether the target is two ends, has flags beside it, or has a cell that is a limit or a bracket."""
-    if roles.target is None or roles.censored is not None or roles.event is not None:
-        return True
-    return _holds_intervals(table.column(roles.target))
+    return roles.target is None or roles.flag is not None or holds_intervals(table.column(roles.target))
 
 
 def read_ends(table: Table, roles: Roles) -> tuple[Array, Array]:
     """(n,) lower and (n,) upper ends, both NaN where there is no target. They are one array for points."""
     if roles.target is None:
         return _two_ends(table, roles)
-    target, name = table.column(roles.target), roles.censored or roles.event
-    lower, upper = _read_intervals(target)
-    if name is None:
+    target = table.column(roles.target)
+    lower, upper = read_intervals(target)
+    if roles.flag is None:
         return lower, upper
-    flags, present = table.column(name), ~np.isnan(lower)
-    sides = read_sides(flags, roles, present)
-    survival = (roles.event or roles.censoring == "right") and is_time(target.name)
-    if survival and (negative := np.isfinite(lower) & (lower < 0)).any():
-        raise InputError(
-            f"The time {target.name!r} is {target.quote(negative)} in {target.where(negative)}. Correct it. "
-            "If these times can be negative, give their lower and upper ends instead of a flag."
-        )
+    flags, present = table.column(roles.flag), ~np.isnan(lower)
+    sides = _read_sides(flags, roles, present)
+    if (roles.event or roles.censoring == "right") and _is_named(target.name, _TIME_NAME):
+        advice = "If these times can be negative, give their lower and upper ends instead of a flag"
+        target.refuse(np.isfinite(lower) & (lower < 0), f"Correct it. {advice}")
     # A cell that gives its own side needs no flag, but must not contradict one.
     own = np.isposinf(upper).astype(float) - np.isneginf(lower)
-    clash = present & (lower != upper) & (sides != own) & ~flags.absent(NO_NUMBER)
-    if clash.any():
-        raise InputError(
-            f"{target.quote(clash)} in {target.name!r} contradicts {flags.quote(clash)} in {flags.name!r}, "
-            f"in {flags.where(clash)}. Correct one of them."
-        )
-    limitless = ~present & (sides != EXACT)
-    if roles.censored is not None and limitless.any():
-        raise InputError(
-            f"{flags.name!r} marks {flags.where(limitless)} as censored, but {target.name!r} is blank there. "
-            "Write the limit in it."
-        )
+    if (clash := present & (lower != upper) & (sides != own) & ~flags.absent()).any():
+        target.refuse(clash, f"That contradicts {flags.quote(clash)} in {flags.name!r}. Correct one of them")
+    if roles.censored is not None:
+        advice = f"{flags.name!r} marks it as censored. Write the limit in it"
+        target.refuse(~present & (sides != 0), advice, "is blank")
     return np.where(present & (sides < 0), -np.inf, lower), np.where(present & (sides > 0), np.inf, upper)
 
 
 def _two_ends(table: Table, roles: Roles) -> tuple[Array, Array]:
-    columns, ends = [table.column(name) for name in roles.ends], []
-    for column in columns:
-        values, strays = parse_numbers(column)
-        _refuse_unread(column, strays)
-        ends.append(values)
-    lower, upper = ends
-    for side, infinity in enumerate((-np.inf, np.inf)):
-        column, blank = columns[side], np.isnan(ends[side]) & ~(np.isnan(lower) & np.isnan(upper))
-        if blank.any() and not roles.blank_ends_open:
-            raise InputError(
-                f"The end {column.name!r} is blank in {column.where(blank)}. If the interval is open there, "
-                f"{either('', 'pass --blank-ends open, or ')}write {infinity}."
-            )
-        if (ends[side] == -infinity).any():
-            raise InputError(
-                f"The end {column.name!r} is {-infinity} in {column.where(ends[side] == -infinity)}. "
-                f"Write an open end there as {infinity}."
-            )
-        ends[side] = np.where(blank, infinity, ends[side])
+    columns, ends = list(map(table.column, roles.ends)), []
+    lower, upper = map(read_end, columns)
+    for column, end, infinity in zip(columns, (lower, upper), (-np.inf, np.inf), strict=True):
+        blank = np.isnan(end) & ~(np.isnan(lower) & np.isnan(upper))
+        if not roles.blank_ends_open:
+            remedy = f"{either('', 'pass --blank-ends open, or ')}write {infinity}"
+            column.refuse(blank, f"If the interval is open there, {remedy}", "is blank")
+        column.refuse(end == -infinity, f"Write an open end there as {infinity}", f"is {-infinity}")
+        ends.append(np.where(blank, infinity, end))
     table.refuse_crossed(columns[0].name, columns[1].name, lower > upper)
     return ends[0], ends[1]
+
+
+def _read_sides(flags: Column, roles: Roles, present: Mask) -> Array:
+    """(n,) where each true value is: below the one reported (-1), equal (0) or above (1)."""
+    meanings = _SIDES | dict.fromkeys((*_TRUE, "censored"), 1 if roles.censoring == "right" else -1)
+    role, expected = "censored", "true or false, 1 or 0, yes or no, or a sign: <, > or ="
+    if roles.event is not None:
+        role, meanings, expected = "event", _EVENTS, "1 or true for an event, and 0 or false for none"
+    words, values, blank = [canonical(word).lower() for word in flags.words], _values(flags), flags.absent()
+    if roles.flag_value is not None:
+        true = canonical(roles.flag_value).lower()
+        if true not in words and len(values) > 1:
+            advice = f"Name one of {listed(sorted(values))}"
+            raise InputError(f"The flag {flags.name!r} is never {quoted(true)}. {advice}.")
+        words = ["1" if word == true else "0" if word in values else "" for word in words]
+    sides = np.array([meanings.get(word, np.nan) for word in words])[flags.codes]
+    example = _advice_on_flag(role, flags.name, (max if roles.event else min)(values, default=""))
+    flags.refuse(np.isnan(sides) & ~blank, f"Write {expected}. Or name the true value, as in {example}")
+    # Labs flag only the censored rows. But where other rows say "no", a blank is a gap.
+    if roles.event is not None or not set(words).isdisjoint(_FALSE):
+        flags.refuse(blank & present, f"Write {expected}", "is missing")
+    return np.where(blank, 0.0, sides)
 
 
 def survival_roles(table: Table, roles: Roles, expected: bool = False) -> Roles:
@@ -153,61 +156,84 @@ def survival_roles(table: Table, roles: Roles, expected: bool = False) -> Roles:
     In Python, a plain flag of events beside its times is read as that. `expected` says that the model was
     fitted on such a pair.
     """
-    if roles.target is not None:
-        if roles.censored is not None and roles.censoring is None:
-            _refuse_doubtful_side(table, roles, roles.target, roles.censored)
-        return roles
-    for flag, time in (roles.ends, roles.ends[::-1]):
-        if not is_status(table.column(flag), table.column(time), expected):
+    if roles.target and roles.censored and roles.censoring is None:
+        _refuse_doubtful_side(table, roles, roles.target, roles.censored)
+    for flag, time in (roles.ends, roles.ends[::-1]) if roles.target is None else ():
+        if not _is_status(table.column(flag), table.column(time), expected):
             continue
-        values, inverse = flag_values(table.column(flag)), CENSORED_NAME.search(name_words(flag))
+        values, inverse = _values(table.column(flag)), _is_named(flag, _CENSORED_NAME)
         found = f"{flag!r} looks like the flag of an event, and {time!r} like its time"
-        form, plain = "[t, t] after an event and [t, inf) without one", values <= set(EVENTS) and not inverse
+        form = "[t, t] after an event and [t, inf) without one"
         remedy = either("as_intervals(times, event=flags)", f"--target {time!r} --event {flag!r}")
-        if plain and not table.from_file:
+        if inverse or not values <= set(_EVENTS):
+            code = min(values) if inverse else max(values)
+            remedy = either("", f"--target {time!r} ") + _advice_on_flag("event", flag, code)
+            remedy += f" if {code} marks an event"
+        elif not table.from_file:
             note(f"{found}, so each row is read as {form}. To say so, give {remedy}.")
             return replace(roles, target=time, lower=None, upper=None, event=flag)
-        if not plain:
-            code = min(values) if inverse else max(values)
-            remedy = either("", f"--target {time!r} ") + advice_on_flag("event", flag, code)
-            remedy += f" if {code} marks an event"
         raise InputError(f"{found}, not the ends of an interval. Give {remedy}, for {form}.")
     return roles
 
 
 def roles_like_training(table: Table, roles: Roles, trained: Roles) -> Roles:
     """The roles, with the flag and the reading of blank ends that the model was `trained` with."""
-    stored = trained.with_flag_value(table)
-    roles, flag = roles.with_flag_value(table), stored.censored or stored.event
-    roles = replace(roles, blank_ends_open=roles.blank_ends_open or stored.blank_ends_open)
+    blank_ends_open = roles.blank_ends_open or trained.blank_ends_open
+    roles = replace(roles.with_flag_value(table), blank_ends_open=blank_ends_open)
     if roles.target is None:
-        return survival_roles(table, replace(roles, censored=None, event=None), bool(stored.event))
-    if not (roles.censored or roles.event):
+        return survival_roles(table, replace(roles, censored=None, event=None), bool(trained.event))
+    if roles.flag is None:
         flags = ("censored", "censoring", "event", "flag_value")
-        roles = replace(roles, **{name: getattr(stored, name) for name in flags})
-    if flag and flag == (roles.censored or roles.event) and not table.matches(flag):
-        if not _holds_intervals(table.column(roles.ends[0])):
-            remedy = either(
-                "Give y as as_intervals(y, ...) with the flags, or without them if every value is exact.",
-                "Add that column, or name another with --censored or --event. If every value is exact, "
-                f"pass --lower {roles.target!r} --upper {roles.target!r}.",
-            )
-            raise InputError(
-                f"The model was fitted with the flags {flag!r}, and these rows have none. {remedy}"
-            )
+        roles = replace(roles, **{name: getattr(trained, name) for name in flags})
+    if roles.flag is None or roles.flag != trained.flag or table.matches(roles.flag):
+        return roles
+    if holds_intervals(table.column(roles.ends[0])):
         return replace(roles, censored=None, event=None)
-    return roles
+    fix = either(
+        "Give y as as_intervals(y, ...) with the flags, or without them if every value is exact.",
+        "Add that column, or name another with --censored or --event. If every value is exact, "
+        f"pass --lower {roles.target!r} --upper {roles.target!r}.",
+    )
+    raise InputError(f"The model was fitted with the flags {roles.flag!r}, and these rows have none. {fix}")
+
+
+def refuse_flag(column: Column, is_category: bool, roles: Roles, is_open: Mask, exact: bool) -> None:
+    """Refuse a feature whose name or cells are those of the target's flag.
+
+    `is_open` marks the rows whose target is censored, and `exact` says that the target is points.
+    """
+    is_event = _is_named(column.name, _EVENT_NAME) and (is_open.any() or _is_named(roles.ends[0], _TIME_NAME))
+    by_name = is_event or _is_named(column.name, _CENSORED_NAME)
+    if not (by_name or is_category):
+        return
+    values = _values(column)
+    by_cells = (len(values) < 10 and not values.isdisjoint(_ONLY_IN_FLAGS)) or values - {"="} == {"nd"}
+    fitting = (len(values) > 1 or not exact) and (values <= {*_SIDES, *_EVENTS} or values <= {*"012"})
+    if not (by_cells or (by_name and fitting)):
+        return
+    target, role = " and ".join(map(repr, roles.ends)), "event" if is_event and not by_cells else "censored"
+    keep = f"To keep it as a feature, name it in {setting('features')} or {setting('categorical')}."
+    if 0 < is_open.mean() < 1 and not np.isin(column.codes[is_open], column.codes[~is_open]).any():
+        raise InputError(
+            f"Column {column.name!r} tells which values of {target} are censored, which new rows will not "
+            f"know. Leave it out{either('', ' with --ignore')}. {keep}"
+        )
+    if exact:
+        remedy = either(f"y as as_intervals(y, {role}=flags), and X without it", f"--{role} {column.name!r}")
+        raise InputError(
+            f"Column {column.name!r} looks like a flag of censoring, but the values of {target} would count "
+            f"as exact. If it is such a flag, give {remedy}. {keep}"
+        )
 
 
 def _refuse_doubtful_side(table: Table, roles: Roles, target: str, flag: str) -> None:
     """A plain yes means an upper limit only where the flagged values look like detection limits."""
     lower, upper = quietly(read_ends, table, roles)
     if_right = quietly(read_ends, table, replace(roles, censoring="right"))[1]
-    sideless = np.isneginf(lower) & np.isposinf(if_right)
-    limits, exact = upper[sideless], np.sort(lower[lower == upper])
-    if not len(limits) or LEFT_NAME.search(name_words(flag)):
+    limits, exact = upper[np.isneginf(lower) & np.isposinf(if_right)], np.sort(lower[lower == upper])
+    if not len(limits) or _is_named(flag, _LEFT_NAME):
         return
-    if len(exact) and not is_time(target):
+    if len(exact) and not _is_named(target, _TIME_NAME):
         # The chance that a flagged value exceeds an exact one. It is a half for times censored at random.
         higher = np.mean([np.searchsorted(exact, limits, side) for side in ("left", "right")]) / len(exact)
         few_limits = len(np.unique(limits)) <= min(len(np.unique(exact)), len(limits)) / 2
@@ -220,116 +246,41 @@ def _refuse_doubtful_side(table: Table, roles: Roles, target: str, flag: str) ->
     )
 
 
-def _holds_intervals(column: Column) -> bool:
-    """Whether any cell is a limit or a bracket, with or without its number."""
-    if plain_numbers(column) is not None:
+def _is_status(flag: Column, time: Column, expected: bool) -> bool:
+    """Whether `flag` holds the words or the few codes of a status, beside more times than brackets have."""
+    codes, strays = parse_numbers(flag)
+    values = _values(flag) if np.isin(codes[~np.isnan(codes)], range(10)).all() else set()
+    if not any(map(is_number, values)):
+        return bool(values) and values <= set(_EVENTS)
+    times = parse_numbers(time)[0]
+    if strays.any() or len(values) > 4 or np.isinf(times).any():
         return False
-    words = _unread(column).values()
-    return any(readings(word) or lacks_limit(word) for word in words) or _all_brackets(column)
+    if expected and values <= {"0", "1"} and (times > 1).any():
+        return True
+    distinct = len(np.unique(times[~np.isnan(times)]))
+    if _is_named(flag.name, f"{_EVENT_NAME}|{_CENSORED_NAME}"):
+        return distinct > len(values)
+    if values != {"0", "1"} and not (times > np.nanmax(codes)).any():
+        return False  # The codes may be upper ends.
+    if values in ({"0", "1"}, {"1", "2"}):
+        # Among many rows, even a few different times show that the two columns are no brackets.
+        shared = np.intersect1d(*(times[codes == int(value)] for value in values))
+        return distinct > 5 or (len(times) >= 30 and len(shared) > 2)
+    return len(values) > 1 and max(values) < "5" and distinct > 5 * len(values) - 5 and distinct > 10
 
 
-def _read_intervals(column: Column) -> tuple[Array, Array]:
-    """(n,) lower and (n,) upper ends, NaN where missing. They are one array if all cells are numbers."""
-    for word in column.notation.na:
-        if not is_number(word) and (readings(word) or lacks_limit(word)):
-            note_rows(
-                f"{word!r} in {column.name!r} was declared missing, but leaving out censored rows biases the "
-                "fit. Undeclared, a limit such as <0.5 is read as censored",
-                int((column.texts == word).sum()),
-            )
-    plain = plain_numbers(column)
-    if plain is not None:
-        points = finite(column, without_codes(column, plain))
-        return points, points
-    ends = _split_words(column)
-    if not ends:
-        points, strays = parse_numbers(column)
-        _refuse_unread(column, strays)
-        return finite(column, points), points
-
-    # The ends are read as one column, so that they share a decimal mark with each other and the numbers.
-    words, codes, count = column.words, column.codes, len(column.cells)
-    texts = np.array([ends.get(code, ("", "")) for code in range(len(words))], dtype=object)[codes]
-    split = texts[:, 0] != ""
-    cells = np.where(split, texts.T, column.cells.astype(object)).ravel()
-    notation = replace(column.notation, na=tuple(word for word in column.notation.na if not is_number(word)))
-    if any(_THOUSANDS.search(end) for pair in ends.values() for end in pair):
-        notation = replace(notation, trained=notation.trained or ".")
-    values, strays = parse_numbers(
-        replace(column, cells=cells, places=np.tile(column.places, 2), notation=notation)
-    )
-    _refuse_unread(column, strays[:count] | strays[count:])
-    lower, upper = (np.where(split, end, without_codes(column, end)) for end in values.reshape(2, count))
-    finite(column, np.where(lower == upper, lower, 0.0))
-    column.refuse(lower > upper, "whose lower end is above its upper end. Correct it")
-    return lower, upper
+def _values(flags: Column) -> set[str]:
+    """The different texts that are not missing, in one spelling and in lower case."""
+    return {canonical(word).lower() for word in flags.present_words()}
 
 
-def _refuse_unread(column: Column, strays: Mask) -> None:
-    """Refuse the marked cells of a target. Those that may be censored are never advised away as missing."""
-    if not strays.any():
-        return
-    word = column.texts[strays.argmax()]
-    if lacks_limit(word):
-        column.refuse(strays, "which is censored but has no limit. Write the limit in the cell, as in <0.5")
-    if readings(word):
-        target = either("Give it as a single y", "Name the column with --target")
-        column.refuse(strays, f"where a number is expected. {target}, or check its decimal mark")
-    if re.search(r"[<>≤≥\d]", word):
-        forms, layout = "<0.5, >=4, 10-20, 10 to 20 or [10, 20)", column.advice_on_layout(strays)
-        advice = f"Write it like {forms}, without units{either('', f'. {layout}' if layout else '')}"
-        column.refuse(strays, f"which is neither a number nor an interval. {advice}")
-    column.refuse_strays(strays, "a number")
+def _is_named(name: str, pattern: str) -> bool:
+    """Whether a name matches as words in lower case, where `TCECen` and `tce_cen` are both `tce cen`."""
+    return bool(re.search(pattern, " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()))
 
 
-def _unread(column: Column) -> dict[int, str]:
-    """By position, the different texts that are neither numbers nor missing."""
-    words, absent = column.words, column.absent_words(NO_NUMBER)
-    return {
-        code: word
-        for code, word in enumerate(words)
-        if not (absent[code] or _DIGITS.fullmatch(word) or is_number(word))
-    }
-
-
-def _split_words(column: Column) -> dict[int, Ends]:
-    """By position, the ends of those of the different texts that are intervals."""
-    words, codes, ends, unread = column.words, column.codes, {}, _unread(column)
-    if any(map(readings, unread.values())) or _all_brackets(column):
-        # An accountant's (90,100) is a negative number, but among intervals it is one of them.
-        unread |= {code: word for code, word in enumerate(words) if word.startswith("(") and is_number(word)}
-    for code, word in unread.items():
-        found = readings(word)
-        if len(found) > 1:
-            meanings = " or ".join(f"{lower} to {upper}" for lower, upper in found)
-            column.refuse(codes == code, f"which is ambiguous: it could be {meanings}. Write it with 'to'")
-        if found:
-            ends[code] = found[0]
-
-    dashed = any(has_dash(words[code]) and "-inf" not in pair for code, pair in ends.items())
-    bracketed = _all_brackets(column) or any(
-        words[code][0] in "[](" and not is_number(words[code]) for code in ends
-    )
-    unclear = not bracketed or column.notation.decimal == ","
-    for code, word in enumerate(words if ends else ()):
-        if dashed and has_dash(word[-2:]) and is_number(word):
-            column.refuse(codes == code, "which is ambiguous beside ranges. Write it like 5+, or like -5")
-        if code in ends and is_number(word) and (unclear or re.search(r",0\d", word)):
-            advice = "Write it like (90, 100), or like -90100"
-            column.refuse(codes == code, f"which could be an interval or a negative number. {advice}")
-    return ends
-
-
-def _all_brackets(column: Column) -> bool:
-    """Whether every cell is like (90,100), and they are more plausibly brackets than negative amounts.
-
-    They are if each shares an end with another, or if their commas neither group thousands nor can mark
-    decimals.
-    """
-    words = column.present_words()
-    if not words or not all(map(_PAIR.fullmatch, words)):
-        return False
-    lower, upper = np.array([re.findall(r"\d+", word) for word in words], float).T
-    chained = (np.isin(lower, upper) | np.isin(upper, lower)).all()
-    may_be_numbers = all(word[-5] == "," for word in words) or column.notation.separator == ";"
-    return bool((lower < upper).all() and (chained or not may_be_numbers))
+def _advice_on_flag(role: str, column: str, value: str) -> str:
+    """How to say that a column is a flag which is true at one value."""
+    literal, entry = value if is_number(value) else repr(value), f"{column}={value}"
+    word = entry if entry.isprintable() and shlex.quote(entry) == entry else repr(entry)
+    return either(f"as_intervals(values, {role}=flags == {literal})", f"--{role} {word}")

@@ -1,13 +1,13 @@
-"""One column of a table, and its cells as text or as numbers."""
+"""One column of a table, and its cells as text, as numbers or as dates."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 from numbers import Real
 from typing import Any
 
@@ -16,27 +16,17 @@ from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, InputError, Mask, either
 from intframe.contract.dataset import name_places
-from intframe.data.notation import (
-    CURRENCIES,
-    MISSING,
-    NO_NUMBER,
-    Notation,
-    decimal_shown,
-    is_number,
-    parse_number,
-    spell_number,
-)
+from intframe.data import notation as written
+from intframe.data.notation import NO_NUMBER, Notation, decimal_shown, is_number, parse_number, spell
 
 Cells = NDArray[Any]
 """(n,) text, numbers, dates, or objects where these are mixed."""
 
 _CONTAINERS = {dict, list, set, tuple, complex, np.ndarray}
-
 _DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 _THOUSANDS = re.compile(r"[$£¥₹(]|,000$|^-?\d{3}$|\d\d,")
 """What shows, between commas, that a comma groups thousands: money, or values like 950 and 12,500."""
-_DECIMAL_SAMPLE = 1_000
-"""How many of a column's different numbers are examined for its decimal mark."""
+_ORDERS = ("month-first", "day-first")
 
 
 class CellTypeError(InputError, TypeError):
@@ -50,7 +40,7 @@ class Column:
     Attributes
     ----------
     categorical
-        Whether the source itself declares the cells to be categories.
+        Whether the source or the user declares the cells to be categories.
     """
 
     name: str
@@ -75,35 +65,37 @@ class Column:
         """(n,) each row's text."""
         return np.array(self.words, dtype=object)[self.codes]
 
+    @property
+    def decimal(self) -> str | None:
+        """The decimal mark, if it is stated or settled."""
+        return self.notation.decimal or self.notation.decimals.get(self.name)
+
     @cached_property
     def _distinct(self) -> tuple[list[str], Indices]:
         if self.cells.dtype.kind in "fiubM":
             values, positions = np.unique(self.cells, return_inverse=True)
             values = values.astype("datetime64[us]") if values.dtype.kind == "M" else values
             return [spell(value) for value in values.tolist()], positions
-        texts = self.cells.tolist()
-        types: set[type] = {str} if self.cells.dtype.kind == "T" else set(map(type, texts))
-        if types == {str, type(None)}:
-            texts = [text or "" for text in texts]
-        elif types != {str}:
-            if types & _CONTAINERS:
-                rows = np.array([type(cell) in _CONTAINERS for cell in texts])
-                raise CellTypeError(
-                    f"Column {self.name!r} holds a {type(texts[rows.argmax()]).__name__} in "
-                    f"{self.where(rows)}, but each cell of that argument must be a string, a number or a "
-                    "date."
-                )
-            texts = [spell(cell) for cell in texts]
+        cells = self.cells.tolist()
+        types: set[type] = {str} if self.cells.dtype.kind == "T" else set(map(type, cells))
+        if types & _CONTAINERS:
+            rows = np.array([type(cell) in _CONTAINERS for cell in cells])
+            raise CellTypeError(
+                f"Column {self.name!r} holds a {type(cells[rows.argmax()]).__name__} in {self.where(rows)}, "
+                "but each cell of that argument must be a string, a number or a date."
+            )
+        if not types <= {str, type(None)}:
+            cells = list(map(spell, cells))
         words: dict[str, int] = {}
-        codes = {text: words.setdefault(text.strip(), len(words)) for text in dict.fromkeys(texts)}
-        return list(words), np.fromiter(map(codes.__getitem__, texts), np.intp, len(texts))
+        codes = {text: words.setdefault((text or "").strip(), len(words)) for text in dict.fromkeys(cells)}
+        return list(words), np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells))
 
-    def absent_words(self, spellings: frozenset[str] = MISSING) -> Mask:
+    def absent_words(self, spellings: frozenset[str] = NO_NUMBER) -> Mask:
         """Which of the different texts spell "missing"."""
         own = self.notation.na
         return np.array([word.lower() in spellings or word in own for word in self.words], dtype=bool)
 
-    def absent(self, spellings: frozenset[str] = MISSING) -> Mask:
+    def absent(self, spellings: frozenset[str] = NO_NUMBER) -> Mask:
         """(n,) the cells that spell "missing"."""
         return self.absent_words(spellings)[self.codes]
 
@@ -111,36 +103,30 @@ class Column:
         """The different texts that do not spell "missing"."""
         return list(compress(self.words, ~self.absent_words(spellings)))
 
-    def refuse(self, rows: Mask, why: str) -> None:
-        """Refuse the marked cells, if there are any. `why` completes a sentence that quotes the first."""
+    def refuse(self, rows: Mask, advice: str, fault: str = "") -> None:
+        """Refuse the marked cells, if there are any. The first is quoted, unless `fault` describes them."""
         if np.count_nonzero(rows):
-            raise InputError(f"Column {self.name!r} has {self.quote(rows)} in {self.where(rows)}, {why}.")
+            fault = fault or f"has {self.quote(rows)}"
+            raise InputError(f"Column {self.name!r} {fault} in {self.where(rows)}. {advice}.")
 
     def refuse_strays(self, strays: Mask, kind: str) -> None:
         """Refuse the marked cells, which should each be `kind`."""
-        if not np.count_nonzero(strays):
-            return
-        if strays.all() and len(self.words) > 1:
-            raise InputError(
-                f"Column {self.name!r} has {self.quote(strays)} where {kind} is expected, and every other "
-                "row has such a text too. Check that it is the right column, and how it is written."
-            )
-        value, layout = self.quote(strays), self.advice_on_layout(strays)
-        flags = either("", f" or pass --na {value}{'. ' * bool(layout)}{layout}")
-        raise InputError(
-            f"Column {self.name!r} has {value} where {kind} is expected, in {self.where(strays)}. "
-            f"Correct it. If it means missing, blank it{flags}."
-        )
+        if np.count_nonzero(strays):
+            flags = either("", f" or pass --na {self.quote(strays)}{self.advice_on_layout(strays)}")
+            advice = f"Correct it. If it means missing, blank it{flags}"
+            if strays.all() and len(self.words) > 1:
+                advice = "Every row has such a text. Check that it is the right column, and how it is written"
+            self.refuse(strays, advice, f"has {self.quote(strays)} where {kind} is expected,")
 
     def advice_on_layout(self, strays: Mask) -> str:
-        """The flag that passes over the marked cells, if they are just the first or the last few rows."""
+        """A sentence on the flag that skips the marked cells, if they are the first or the last few rows."""
         rows = np.flatnonzero(strays)
         if rows[-1] < 3 and rows[-1] == len(rows) - 1:
             count = self.places[rows[-1]] - self.places[0] + 1
-            return f"If it is no data, but units for instance, pass --skip-rows {count}"
+            return f". If it is no data, but units for instance, pass --skip-rows {count}"
         if rows[0] >= max(len(strays) - 5, 3):
             count = self.places[-1] - self.places[rows[0]] + 1
-            return f"If it is a total or a note, pass --skip-footer {count}"
+            return f". If it is a total or a note, pass --skip-footer {count}"
         return ""
 
     def where(self, rows: Mask) -> str:
@@ -150,17 +136,6 @@ class Column:
     def quote(self, rows: Mask) -> str:
         """The first marked cell, for a message."""
         return quoted(spell(self.cells[int(rows.argmax())]).strip())
-
-
-def spell(cell: object) -> str:
-    """A cell of any type as text, which is blank if the cell is missing."""
-    if isinstance(cell, float | np.floating):
-        return spell_number(float(cell))
-    if isinstance(cell, datetime):
-        return cell.isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(cell, bytes):
-        return cell.decode(errors="backslashreplace")
-    return "" if cell is None else str(cell)
 
 
 def quoted(text: str) -> str:
@@ -183,26 +158,24 @@ def read_numbers(column: Column) -> Array:
 
 def finite(column: Column, values: Array) -> Array:
     """The values, unless one is infinite."""
-    infinite = np.isinf(values)
-    if np.count_nonzero(infinite):
-        raise InputError(
-            f"Column {column.name!r} is infinite in {column.where(infinite)}. Only the ends of an interval "
-            "target may be. Correct the value, or leave it missing."
-        )
+    advice = "Only the ends of an interval target may be. Correct the value, or leave it missing"
+    column.refuse(np.isinf(values), advice, "is infinite")
     return values
 
 
 def parse_numbers(column: Column) -> tuple[Array, Mask]:
     """(n,) the numbers, NaN where there is none, and (n,) the cells that hold something else."""
-    values = plain_numbers(column)
-    values, strays = _written_numbers(column) if values is None else (values, np.zeros(len(values), bool))
+    values, strays = plain_numbers(column), np.zeros(len(column.cells), dtype=bool)
+    if values is None:
+        values, absent = _written_numbers(column), column.absent()
+        values, strays = np.where(absent, np.nan, values), np.isnan(values) & ~absent
     return without_codes(column, values), strays
 
 
 def without_codes(column: Column, values: Array) -> Array:
     """(n,) the values, with NaN for the numbers that the user declared to mean "missing"."""
     for text in column.notation.na:
-        code = parse_number(text, decimal_shown(text) or column.notation.settled(column.name) or ".")
+        code = parse_number(text, decimal_shown(text) or column.decimal or ".")
         if code is not None:
             with np.errstate(over="ignore"):  # What passed through single precision is only near the code.
                 single = float(np.float32(code)) if code != round(code, 0) or abs(code) > 2**53 else code
@@ -212,93 +185,116 @@ def without_codes(column: Column, values: Array) -> Array:
 
 def plain_numbers(column: Column) -> Array | None:
     """(n,) the numbers by a fast cast, or None if there is grouping, a currency or an unclear mark."""
-    cells, notation = column.cells, column.notation
-    if cells.dtype.kind in "fiub":
+    cells, kind = column.cells, column.cells.dtype.kind
+    if kind in "fiub" or (kind == "O" and set(map(type, cells)) <= {float, int, bool, type(None)}):
         return cells.astype(np.float64, copy=False)
-    if cells.dtype.kind == "O" and set(map(type, cells)) <= {float, int, bool, type(None)}:
-        return cells.astype(np.float64)
-    if cells.dtype.kind != "T" or not any(map(is_number, cells[:20])):
+    if kind != "T" or not any(map(is_number, cells[:20])):
         return None
     # Python reads 1_000 as a number. Where the mark is known to be a point, any comma fails the cast below.
-    sought = "_" if notation.settled(column.name) == "." else ".,_"
-    having = {mark: np.flatnonzero(np.strings.find(cells, mark) >= 0) for mark in sought}
+    sought = "_" if column.decimal == "." else ".,_"
+    having = {mark: np.flatnonzero(np.strings.find(cells, mark) >= 0)[:20] for mark in sought}
     marks = [mark for mark, rows in having.items() if len(rows)]
-    if marks and marks != [
-        notation.settled(column.name) or _commonest_mark(cells[having[marks[0]][:20]].tolist())
-    ]:
+    if marks and marks != [column.decimal or _commonest_mark(cells[having[marks[0]]].tolist())]:
         return None
     cells = np.strings.replace(cells, ",", ".") if marks == [","] else cells
-    filled = (cells != "") & (cells != "NA")
-    values = np.full(len(cells), np.nan)
+    filled, values = (cells != "") & (cells != "NA"), np.full(len(cells), np.nan)
     try:
         values[filled] = (cells if filled.all() else cells[filled]).astype(np.float64)
     except ValueError:
         return None
     if marks:
-        notation.decimals[column.name] = marks[0]
+        column.notation.decimals[column.name] = marks[0]
     return values
 
 
-def _written_numbers(column: Column) -> tuple[Array, Mask]:
-    words, codes, absent = column.words, column.codes, column.absent_words(NO_NUMBER)
-    present = column.present_words()
+def _written_numbers(column: Column) -> Array:
+    """(n,) truth values, durations in days, or numbers in any notation. NaN stands for any other cell."""
+    words, codes, cells, present = column.words, column.codes, column.cells, column.present_words()
     if all(word.lower() in ("true", "false") for word in present):
-        truths = np.where(absent, np.nan, [word.lower() == "true" for word in words])
-        return truths[codes], np.zeros(len(codes), dtype=bool)
+        return np.array([word.lower() == "true" for word in words], np.float64)[codes]
     # Durations are written as pandas writes them. 12:30:00 alone is a time of day.
-    if all(map(_DURATION.fullmatch, present)) and any(
-        isinstance(cell, timedelta) or "day" in str(cell) for cell in column.cells
-    ):
-        days = np.array([np.nan if gone else _days(word) for word, gone in zip(words, absent, strict=True)])
-        return days[codes], np.zeros(len(codes), dtype=bool)
-    typed = np.zeros(len(codes), dtype=bool)
-    if column.cells.dtype.kind == "O":
-        kinds = {kind for kind in set(map(type, column.cells)) if issubclass(kind, Real | Decimal)}
-        typed = np.array([type(cell) in kinds for cell in column.cells], dtype=bool) if kinds else typed
-    written = (np.bincount(codes[~typed], minlength=len(words)) > 0) & ~absent
-    texts = [words[code] for code in np.flatnonzero(written)]
-    signs = set("".join(texts)) & set(CURRENCIES)
+    with_days = (isinstance(cell, timedelta) or "day" in str(cell) for cell in cells)
+    if all(map(_DURATION.fullmatch, present)) and any(with_days):
+        return np.array(list(map(_duration, words)))[codes]
+    # A cell that is a number already, as in a sheet, has no decimal mark.
+    types = set(map(type, cells)) if cells.dtype.kind == "O" else set()
+    kinds = {kind for kind in types if issubclass(kind, Real | Decimal)}
+    typed = np.array([type(cell) in kinds for cell in cells]) if kinds else np.zeros(len(cells), dtype=bool)
+    as_text = np.bincount(codes[~typed], minlength=len(words)) > 0
+    texts = list(compress(words, as_text & ~column.absent_words()))
+    signs = sorted(set("".join(texts)) & set(written.CURRENCIES))
     if len(signs) > 1 and all(map(is_number, texts)):
-        raise InputError(
-            f"Column {column.name!r} mixes {' and '.join(sorted(signs))}. Convert it to one currency."
-        )
+        raise InputError(f"Column {column.name!r} mixes {' and '.join(signs)}. Convert it to one currency.")
     mark = _decimal(column, texts)
     values = np.array([parse_number(word, mark) for word in words], dtype=np.float64)[codes]
-    if typed.any():
-        values[typed] = column.cells[typed].astype(np.float64)
-    return np.where(absent[codes], np.nan, values), np.isnan(values) & ~absent[codes]
+    values[typed] = cells[typed].tolist()
+    return values
 
 
-def _days(duration: str) -> float:
-    days, hours, minutes, seconds = (float(part or 0) for part in _DURATION.findall(duration)[0])
+def _duration(word: str) -> float:
+    match = _DURATION.fullmatch(word)
+    days, hours, minutes, seconds = map(float, match.groups("0")) if match else [np.nan] * 4
     return (86_400 * days + 3_600 * hours + 60 * minutes + seconds) / 86_400
 
 
 def _commonest_mark(words: Sequence[str]) -> str | None:
-    """The decimal mark that most of the words show beyond doubt, if any does."""
-    votes = Counter(decimal_shown(word.strip()) for word in words[:: len(words) // _DECIMAL_SAMPLE + 1])
+    """The decimal mark that most of a sample of the words show beyond doubt, if any does."""
+    votes = Counter(decimal_shown(word.strip()) for word in words[:: len(words) // 1_000 + 1])
     return "," if votes[","] > votes["."] else "." if votes["."] else None
 
 
 def _decimal(column: Column, words: list[str]) -> str:
     """The decimal mark: as stated, as the column shows, or as the rest of the file suggests."""
-    notation = column.notation
-    marked = [word for word in words if "." in word or "," in word]
-    mark = notation.settled(column.name) or _commonest_mark(marked)
+    notation, marked = column.notation, [word for word in words if "." in word or "," in word]
     doubtful = next(filter(is_number, marked), "")
-    if mark is None and not doubtful:
-        return "."
-    mark = mark or notation.presume_decimal(doubtful)
-    if mark is None and notation.separator == "," and any(map(_THOUSANDS.search, words)):
-        mark = "."
-    if mark is None:
-        point, comma = (spell_number(parse_number(doubtful, mark) or 0.0) for mark in ".,")
-        remedy = either(
-            "Write it so that it reads one way, or convert it to numbers.", "Pass --decimal . or --decimal ,"
-        )
-        raise InputError(
-            f"Column {column.name!r} has {doubtful!r} in {column.where(column.texts == doubtful)}, which is "
-            f"{point} with a decimal point and {comma} with a decimal comma. {remedy}"
-        )
-    notation.decimals[column.name] = mark
-    return mark
+    if not doubtful:
+        return column.decimal or "."
+    mark = column.decimal or _commonest_mark(marked) or notation.presume_decimal(doubtful)
+    if mark is None and not (notation.separator == "," and any(map(_THOUSANDS.search, words))):
+        point, comma = (spell(parse_number(doubtful, mark)) for mark in ".,")
+        remedy = either("Write it so that it reads one way", "Pass --decimal . or --decimal , to say which")
+        found = f"That is {point} with a decimal point and {comma} with a decimal comma"
+        column.refuse(column.texts == doubtful, f"{found}. {remedy}")
+    return notation.decimals.setdefault(column.name, mark or ".")
+
+
+def holds_dates(column: Column) -> bool:
+    """Whether most of the cells that are filled have the shape of a date."""
+    if column.cells.dtype.kind in "Mfiub":
+        return column.cells.dtype.kind == "M"
+    shaped = np.array([any(written.date_readings(word)) for word in column.words], dtype=bool)
+    return bool(2 * shaped[column.codes].sum() > (~column.absent()).sum())
+
+
+def read_dates(column: Column, day_first: bool | None = None, first_year: int = written.FIRST_YEAR) -> Array:
+    """(n,) days since 1970, NaN where missing. `day_first` is the order in the training file."""
+    if column.cells.dtype.kind == "M":
+        elapsed = column.cells.astype("datetime64[us]") - np.datetime64(0, "us")
+        return np.asarray(elapsed / np.timedelta64(1, "D"), dtype=np.float64)
+    both = chain.from_iterable(written.date_readings(word, first_year) for word in column.words)
+    readings, absent = np.fromiter(both, object).reshape(-1, 2).T, column.absent()
+    chosen = readings[int(_day_first(column, readings, day_first))]
+    days = np.array([written.parse_date(text) if text else np.nan for text in chosen], float)[column.codes]
+    column.refuse_strays(np.isnan(days) & ~absent, "a date")
+    return np.where(absent, np.nan, days)
+
+
+def _day_first(column: Column, readings: Cells, trained: bool | None) -> bool:
+    """The order of day and month: as stated, as in training, or as dates like 13/02/2024 show.
+
+    `readings` is (2, words): each different text with its month first, and with its day first.
+    """
+    notation, differ, remedy = column.notation, readings[0] != readings[1], "Write the dates as YYYY-MM-DD"
+    only = differ & (readings[::-1] == "")
+    if trained is not None and notation.day_first is None:
+        flag = either("", f", or pass --dates {_ORDERS[not trained]} if they are all in that order")
+        against = only[int(not trained)][column.codes]
+        column.refuse(against, f"The column was {_ORDERS[trained]} in training. {remedy}{flag}")
+    order = notation.day_firsts.get(column.name, notation.day_first)
+    if order is None and differ.any():
+        order = bool(only[1].sum() >= only[0].sum()) if only.any() else trained
+    if order is None:
+        flag = either("", ", pass --dates day-first or --dates month-first, or --ignore the column")
+        column.refuse(differ[column.codes], f"Its day and month are ambiguous. {remedy}{flag}")
+        return False
+    return notation.day_firsts.setdefault(column.name, order)

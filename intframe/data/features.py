@@ -1,40 +1,28 @@
-"""The kinds of feature, as the model file stores them, and how each turns a column into numbers."""
+"""The kinds of feature, as the model file stores them, and how they turn columns into numbers.
+
+Each feature reads one of the user's columns, or two for a box, and becomes a run of encoded features.
+`spans` says which.
+"""
 
 import math
-import re
 import sys
-import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from msgspec import Struct, structs
 
-from intframe.contract import Array, Indices, Mask
-from intframe.data.column import Column, finite, parse_numbers, read_numbers
-from intframe.data.dates import FIRST_YEAR, read_dates
-from intframe.data.notation import MISSING, NO_NUMBER, parse_number, spell_short
+from intframe.contract import Array, Dataset, Indices, Mask
+from intframe.contract.errors import first_few
+from intframe.contract.notes import note_rows
+from intframe.data.codes import refuse_new_codes
+from intframe.data.column import Column, finite, quoted, read_dates, read_numbers
+from intframe.data.notation import FIRST_YEAR, MISSING, NO_NUMBER, canonical, parse_number
 from intframe.data.table import Table
-
-_FAR = 0.5
-"""A value is far outside the training range when it is beyond it by more than this share of its length."""
-
-_ENDS = {"lower": "upper", "min": "max", "low": "high", "lb": "ub", "lo": "hi"}
-"""The words in the names of the two columns of a box."""
-
-_END = f"(?P<end>(?P<word>{'|'.join(_ENDS)})(?:[-_. ]?bound)?)"
-_NAMES = [
-    re.compile(pattern)
-    for pattern in (
-        rf"(?P<stem>.*)[-_. ](?i:{_END})",
-        rf"(?i:{_END})(?:[-_. ]|(?<=[a-z])(?=[A-Z]))(?P<stem>.+)",
-        rf"(?P<stem>.*[a-z\d])(?=[A-Z])(?i:{_END})",
-    )
-]
-"""The name of a lower end: size_min, then min_size or MinSize, then sizeMin."""
 
 
 class Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, tag_field="kind"):
@@ -68,32 +56,45 @@ class Measure(Record, frozen=True):
 
     @property
     def usual(self) -> tuple[float, float]:
-        """The values that are not far outside the training range."""
-        margin = _FAR * self.high - _FAR * self.low
+        """The training range and half of its length on either side. Any other value is far outside it."""
+        margin = self.high / 2 - self.low / 2
         return self.low - margin, self.high + margin
 
     def rounded(self) -> Self:
         """With the range rounded outwards to two digits of its length, so that it gives no row's value."""
         if self.low == self.high:
             return self
-        low, high = Decimal(repr(self.low)), Decimal(repr(self.high))
+        low, high, largest = Decimal(repr(self.low)), Decimal(repr(self.high)), sys.float_info.max
         step = Decimal(10) ** ((high - low).adjusted() - 1)
         ends = float(math.floor(low / step) * step), float(math.ceil(high / step) * step)
-        return structs.replace(
-            self, low=max(ends[0], -sys.float_info.max), high=min(ends[1], sys.float_info.max)
-        )
-
-    def span(self, low: float, high: float) -> str:
-        """A range of values, for a message."""
-        return f"{low:g} to {high:g}"
-
-
-class Number(Measure, frozen=True, tag="number"):
-    """A column of numbers."""
+        return structs.replace(self, low=max(ends[0], -largest), high=min(ends[1], largest))
 
     def read(self, column: Column) -> Array:
         """(n,) the numbers, NaN where missing."""
         return finite(column, read_numbers(column))
+
+    def absent(self, column: Column) -> Mask:
+        """(n,) the rows in which the column is missing."""
+        return np.isnan(self.read(column))
+
+    def encode(self, column: Column, out: Array, gaps: Mask, _unknown: Mask) -> None:
+        """Write the values in (n, 1) `out`, and mark in (n, 1) `gaps` those that are filled in."""
+        out[:, 0] = values = self.read(column)
+        least, most = self.usual
+        if np.count_nonzero((least <= values) & (values <= most)) < len(values):
+            far, missing = (values < least) | (values > most), np.isnan(values)
+            refuse_new_codes(column, values, far)
+            trouble = f"values far outside its training range, {self._range()}, so the model extrapolates"
+            _count(self.column, "far", trouble, far)
+            _count(self.column, "missing", "missing values, filled in", missing)
+            out[missing], gaps[missing] = self.fill, True
+
+    def _range(self) -> str:
+        return f"{self.low:g} to {self.high:g}"
+
+
+class Number(Measure, frozen=True, tag="number"):
+    """A column of numbers."""
 
 
 class Date(Measure, frozen=True, tag="date"):
@@ -114,9 +115,8 @@ class Date(Measure, frozen=True, tag="date"):
         """(n,) the days, NaN where missing."""
         return read_dates(column, self.day_first, self.first_year)
 
-    def span(self, low: float, high: float) -> str:
-        """A range of days, for a message."""
-        days = np.clip([low, high], -1e9, 1e9).astype(np.int64)
+    def _range(self) -> str:
+        days = np.clip([self.low, self.high], -1e9, 1e9).astype(np.int64)
         return " to ".join(map(str, days.astype("datetime64[D]")))
 
 
@@ -139,39 +139,39 @@ class Category(Record, frozen=True, dict=True, tag="category"):
         if self.reference not in (None, *self.values):
             raise ValueError(f"the reference of column {self.column!r} is none of its categories")
 
-    @property
-    def baseline(self) -> str:
-        """The reference level: the one chosen, or else the first, as R has it. Codes go by their value."""
-        first = (
-            min(self.values, key=lambda value: parse_number(value, ".") or 0)
-            if self.coded
-            else self.values[0]
-        )
-        return self.reference or first
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The encoded features' names."""
+        return tuple(f"{self.column}={value}" for value in self.values)
 
     @cached_property
     def coded(self) -> bool:
         """Whether the categories are numbers."""
         return all(parse_number(value, ".") is not None for value in self.values)
 
+    @property
+    def baseline(self) -> str:
+        """The reference level: the one chosen, or else the first, as R has it. Codes go by their value."""
+        ordered = sorted(self.values, key=lambda v: parse_number(v, ".") or 0) if self.coded else self.values
+        return self.reference or ordered[0]
+
     def absent(self, column: Column) -> Mask:
         """(n,) the rows in which the column is missing. Among codes, `NA` is missing too."""
         return column.absent(NO_NUMBER if self.coded else MISSING)
 
-    @cached_property
-    def names(self) -> tuple[str, ...]:
-        """The encoded features' names."""
-        return tuple(f"{self.column}={value}" for value in self.values)
-
-    @property
-    def low(self) -> float:
-        """The least value of each of its features in training."""
-        return float(len(self.values) == 1)
-
-    @property
-    def high(self) -> float:
-        """The greatest value of each of its features in training."""
-        return 1.0
+    def encode(self, column: Column, out: Array, gaps: Mask, unknown: Mask) -> None:
+        """Write in (n, categories) `out`, which holds zeros, and mark the rows filled in and the unknown."""
+        positions = match(column.words, self.values)[column.codes]
+        out[np.arange(len(out)), positions], filled = 1.0, positions < 0
+        if np.count_nonzero(filled):
+            new = filled & ~self.absent(column)
+            out[filled], gaps[filled], unknown[new] = self.shares, True, True
+            _count(self.column, "missing", "missing values, filled in", filled & ~new)
+            if len(counts := np.bincount(column.codes[new])):
+                commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), 5)]
+                examples = first_few([quoted(column.words[code]) for code in commonest])
+                examples = column.notation.unknowns.setdefault(self.column, examples)
+                _count(self.column, "unknown", f"unknown categories, such as {examples}, filled in", new)
 
 
 class Box(Record, frozen=True, tag="box"):
@@ -189,6 +189,7 @@ class Box(Record, frozen=True, tag="box"):
 
 Single = Number | Date | Category
 Feature = Single | Box
+_Kind = TypeVar("_Kind", bound=Feature)
 
 
 def singles(features: Sequence[Feature]) -> list[Single]:
@@ -196,62 +197,85 @@ def singles(features: Sequence[Feature]) -> list[Single]:
     return [one for f in features for one in ((f.lower, f.upper) if isinstance(f, Box) else (f,))]
 
 
-def spans(features: Sequence[Feature]) -> list[slice]:
-    """Each feature's columns in the encoded matrix."""
+def spans(features: Sequence[_Kind]) -> list[tuple[_Kind, slice]]:
+    """Each feature with its run of encoded features."""
     edges = accumulate((len(feature.names) for feature in features), initial=0)
-    return [slice(*ends) for ends in pairwise(edges)]
+    return [(feature, slice(*ends)) for feature, ends in zip(features, pairwise(edges), strict=True)]
+
+
+def with_features(rows: Dataset, table: Table, features: Sequence[Feature]) -> Dataset:
+    """The rows with their `features`, `gaps` and `unknown`, and their `radii` if there are boxes."""
+    columns = singles(features)
+    if (matrix := _ready_matrix(table, columns)) is None:
+        matrix = np.zeros((len(table), sum(len(one.names) for one in columns)))
+        gaps, unknown = np.zeros((2, *matrix.shape), dtype=bool)
+        for one, own in spans(columns):
+            one.encode(table.column(one.column), matrix[:, own], gaps[:, own], unknown[:, own])
+        if gaps.any():
+            rows = replace(rows, gaps=gaps, unknown=unknown if unknown.any() else rows.unknown)
+    rows = replace(rows, features=matrix)
+    return rows if len(columns) == len(features) else _with_boxes(rows, table, features)
+
+
+def find_gaps(table: Table, features: Sequence[Feature]) -> dict[str, Mask]:
+    """For each column that the features read, (n,) the rows in which it is missing. Empty if none can be."""
+    columns = singles(features) if _ready_matrix(table, singles(features)) is None else []
+    return {one.column: one.absent(table.column(one.column)) for one in columns}
+
+
+def _ready_matrix(table: Table, columns: Sequence[Single]) -> Array | None:
+    """The table's own matrix, if it is exactly these columns, and has no gap and no value far out."""
+    numbers = {one.column: one.usual for one in columns if isinstance(one, Number)}
+    if len(numbers) < len(columns) or table.notation.na or not table.is_finite_matrix(numbers):
+        return None
+    (low, high), (least, most) = table.ranges, np.array(list(numbers.values())).T
+    return table.matrix if ((least <= low) & (high <= most)).all() else None
+
+
+def _with_boxes(rows: Dataset, table: Table, features: Sequence[Feature]) -> Dataset:
+    """The rows with the two ends of each box turned into a centre and a radius."""
+    paired = np.array([isinstance(feature, Box) for feature in features for _ in feature.names])
+    last = np.cumsum(1 + paired) - 1
+    lower, upper = rows.features.take(last - paired, axis=1), rows.features.take(last, axis=1)
+    if len(rows.gaps):  # An end that was filled in never crosses the other.
+        no_lower, no_upper = rows.gaps[:, last - paired], rows.gaps[:, last]
+        np.minimum(lower, upper, out=lower, where=no_lower)
+        np.maximum(lower, upper, out=upper, where=no_upper)
+        unknown = rows.unknown[:, last] if len(rows.unknown) else rows.unknown
+        rows = replace(rows, gaps=no_lower | no_upper, unknown=unknown)
+    radii = np.subtract(upper, lower, out=upper)
+    for box, own in spans(features) if (radii < 0).any() else ():
+        if isinstance(box, Box):
+            table.refuse_crossed(box.lower.column, box.upper.column, radii[:, own.start] < 0)
+    radii /= 2
+    lower += radii
+    return replace(rows, features=lower, radii=radii)
+
+
+def widen_gaps(rows: Dataset, features: Sequence[Feature]) -> None:
+    """Grow the rows' radii so that a box around what was filled in holds the whole training range."""
+    for feature, own in spans(features) if len(rows.gaps) else ():
+        measures = [one for one in singles([feature]) if isinstance(one, Measure)]
+        low = min((one.low for one in measures), default=len(feature.names) == 1)
+        high, cells = max((one.high for one in measures), default=1), (rows.gaps[:, own.start], own)
+        filled = rows.features[cells]
+        rows.radii[cells] = np.maximum.reduce([rows.radii[cells], filled - low, high - filled])
+
+
+def _count(column: str, kind: str, trouble: str, rows: Mask) -> None:
+    note_rows(f"Column {column!r} has {trouble}", int(rows.sum()), about=(kind, column))
 
 
 def match(words: Sequence[str], known: Sequence[str]) -> Indices:
     """Each word's position in `known`, or -1. Failing an exact match, 1.0 finds 1 and TRUE finds True."""
-    exact, by_meaning = _positions(tuple(known))
-    return np.array(
-        [exact[word] if word in exact else by_meaning.get(meaning(word), -1) for word in words], np.intp
-    )
+    exact, alike = _positions(tuple(known))
+    return np.array([exact[word] if word in exact else alike.get(canonical(word), -1) for word in words], int)
 
 
 @lru_cache(maxsize=256)
 def _positions(known: tuple[str, ...]) -> tuple[dict[str, int], dict[str, int]]:
-    """Each value's position by its text, and by its meaning, which is -1 if several share that."""
-    by_meaning: dict[str, int] = {}
-    for position, meant in enumerate(map(meaning, known)):
-        by_meaning[meant] = -1 if meant in by_meaning else position
-    return {value: position for position, value in enumerate(known)}, by_meaning
-
-
-def meaning(word: str) -> str:
-    """One spelling for words that programs write in several ways."""
-    number = parse_number(word, ".")
-    if number is not None and abs(number) < 2**53:
-        return spell_short(number)
-    return word.capitalize() if word.lower() in ("true", "false") else unicodedata.normalize("NFC", word)
-
-
-def box_pairs(table: Table) -> list[tuple[str, str, str]]:
-    """The name of each box in the table, and its lower and upper column."""
-    pairs, taken = [], set[str]()
-    for lower in table.columns:
-        for found in filter(None, (pattern.fullmatch(lower) for pattern in _NAMES)):
-            other = lower[: found.start("word")] + _ENDS[found["word"].lower()] + lower[found.end("word") :]
-            upper = next(iter(table.matches(other)), None)
-            if upper is None or not taken.isdisjoint((lower, upper)):
-                continue
-            # low_income and high_income are two quantities, which shows in rows that have them crossed.
-            if found["end"].lower() in ("low", "lower", "lo") and not lower.endswith("_" + found["end"]):
-                least, most = (parse_numbers(table.column(name))[0] for name in (lower, upper))
-                if (least > most).sum() > 0.05 * len(table):
-                    continue
-            pairs.append((found["stem"], lower, upper))
-            taken |= {lower, upper}
-    return pairs
-
-
-def join_boxes(features: Sequence[Single], table: Table) -> tuple[Feature, ...]:
-    """The features, with each pair like `size_lower` and `size_upper` as one box."""
-    measures = {feature.column: feature for feature in features if not isinstance(feature, Category)}
-    joined: dict[str, Feature] = {feature.column: feature for feature in features}
-    for stem, lower, upper in box_pairs(table):
-        if lower in measures and upper in measures:
-            joined[lower] = Box(stem, measures[lower], measures[upper])
-            del joined[upper]
-    return tuple(joined.values())
+    """Each value's position by its text, and by its canonical spelling, which is -1 if several share that."""
+    alike: dict[str, int] = {}
+    for position, spelled in enumerate(map(canonical, known)):
+        alike[spelled] = -1 if spelled in alike else position
+    return {value: position for position, value in enumerate(known)}, alike

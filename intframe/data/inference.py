@@ -1,4 +1,4 @@
-"""What kind of feature each column of a training table is."""
+"""What kind of feature each column of a training table is, and which pairs of them are boxes."""
 
 import math
 import re
@@ -8,37 +8,41 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from msgspec import structs
 
 from intframe.contract import Array, InputError, Mask, either, setting
 from intframe.contract.limits import check_categories, check_size
 from intframe.contract.notes import note
-from intframe.data.checks import refuse_codes
-from intframe.data.column import Column, finite, listed, parse_numbers, quoted
-from intframe.data.dates import holds_dates, read_dates, refuse_split_century
-from intframe.data.encoding import column_ranges
-from intframe.data.features import Category, Date, Number, Single, match, meaning
-from intframe.data.notation import NO_NUMBER
+from intframe.data.codes import refuse_codes
+from intframe.data.column import Column, finite, holds_dates, listed, parse_numbers, quoted, read_dates
+from intframe.data.features import Box, Category, Date, Feature, Number, Single, match
+from intframe.data.notation import MISSING, canonical, loosely
 from intframe.data.roles import Roles
 from intframe.data.table import Table
 
 _FEW_NUMBERS = 12
 """Among words, up to this many different numbers are categories too, as in 1, 2, 3, more."""
 
-_MANY_CATEGORIES = 100
-_MEDIAN_ROWS = 1_000
-_WHOLE = re.compile(r"-?\d+(\.0)?")
-_CODE = re.compile(r"0\d{3,}")
 _KEY = re.compile(r"(.*[\W_])?(id|idx|rowid)|id[\W_].*|_*(index|row[\W_]?names?|unnamed: 0(\.\d+)?|level_0)")
 """The names of ids, in lower case."""
-_COUNTER = re.compile(
-    r"#|(.*[\W_])?(row|obs|observation|record|serial|case|index|no|nr|num|number|rownum)\.?"
-)
+_COUNTER = re.compile(r"#|(.*[\W_])?(row(num)?|obs(ervation)?|record|serial|case|index|no|nr|num(ber)?)\.?")
 """Names that are those of ids only if the numbers are about consecutive."""
+_MADE_UP = re.compile(r"X(\.\d+)?|V1|\.\.\.1|Column1")
+"""What R and spreadsheets call a first column without a name, which may hold the numbers of the rows."""
+
+_LEAVE_OUT = "leave it out" + either("", " (--ignore)")
 _WITH_UNIT = re.compile(
     r"[-+]?(?:0|[1-9][\d,]*)(?:\.\d+)? ?([a-zµ°][a-zµ²³/]{0,7}|°[CF]|(?<= )[A-Z][A-Za-z]{0,3})"
 )
 _QUANTITY = re.compile(r"[^\w\s]{0,2} ?\d+(?:[.,]\d+)? ?\D{0,8}")
+
+_ENDS = {"lower": "upper", "min": "max", "low": "high", "lb": "ub", "lo": "hi"}
+_END = f"(?i:(?P<end>(?P<word>{'|'.join(_ENDS)})(?:[-_. ]?bound)?))"
+_LOWER_ENDS = (
+    rf"(?P<stem>.*)[-_. ]{_END}",
+    rf"{_END}(?:[-_. ]|(?<=[a-z])(?=[A-Z]))(?P<stem>.+)",
+    rf"(?P<stem>.*[a-z\d])(?=[A-Z]){_END}",
+)
+"""The name of a box's lower end: size_min, then min_size or MinSize, then sizeMin."""
 
 
 class _UselessColumnError(Exception):
@@ -46,109 +50,97 @@ class _UselessColumnError(Exception):
 
 
 def learn_features(table: Table, roles: Roles, weights: Array) -> tuple[list[Single], dict[str, Mask]]:
-    """The features, and each one's (n,) gaps, which are left out for one matrix of finite numbers."""
-    names = roles.offered(table.columns)
-    if len(table.columns) == table.appended and not roles.intercept_only:
-        raise InputError(
-            f"X has 0 feature(s) (shape=({len(table)}, 0)) while a minimum of 1 is required. "
-            f"For a model without any, give {setting('intercept_only', True)}."
-        )
+    """A feature for each useful column, and its (n,) gaps, which are left out for a finite matrix."""
+    names, references = roles.offered(table.columns), roles.references(table)
+    without = f"For a model without any, give {setting('intercept_only', True)}."
+    if not table.width and not roles.intercept_only:
+        empty = f"X has 0 feature(s) (shape=({len(table)}, 0)) while a minimum of 1 is required."
+        raise InputError(f"{empty} {without}")
     check_size(len(table), dict.fromkeys(names, 1))
-    references = roles.references(table)
-    matrix = None if references else table.matrix_of(names)
-    numbers = None if matrix is None else _learn_matrix(matrix, names, weights)
-    if numbers and matrix is not None:
-        for number, values in zip(numbers, matrix.T, strict=True):
-            refuse_codes(table.column(number.column), values, (number.low, number.high))
-        return list(numbers), {}
+    if not references and table.is_finite_matrix(names):
+        return _learn_matrix(table, weights), {}
     features, gaps, left_out = [], {}, []
-    for name in names:
-        named, column = name in (*roles.features, *references, roles.around), table.column(name)
+    for column in map(table.column, names):
+        name, named = column.name, column.name in (*roles.features, *references, roles.around)
         if name in table.index and not named:
             continue
         try:
             if name in table.untitled and not named:
                 raise _UselessColumnError("untitled", "has no name in the header", " To use it, name it.")
             column = replace(column, categorical=True) if name in references else column
-            feature, gaps[name] = _learn_feature(column, weights, named)
-            features.append(_with_reference(feature, references.get(name)))
+            leading = name == table.columns[0] and len(names) > 1
+            measure = _learn_measure(column, weights, named, leading)
+            feature, gaps[name] = measure or _learn_category(column, weights, named, references.get(name))
+            features.append(feature)
         except _UselessColumnError as useless:
             kind, reason, remedy = useless.args
             left_out.append(f"Column {name!r} {reason}, and was left out.{remedy}")
             note(left_out[-1], about=(kind, name))
     if not features and (names or not (roles.ignore or roles.intercept_only)):
-        reasons = (
-            " ".join(left_out[:3])
-            or f"For a model without any, give {setting('intercept_only', True)}. {table.hint()}"
-        )
+        reasons = " ".join(left_out[:3] or [without, table.hint()])
         raise InputError(f"No column is left to use as a feature. {reasons}".strip())
     return features, gaps
 
 
-def _learn_feature(column: Column, weights: Array, named: bool) -> tuple[Single, Mask]:
-    """The column as a feature and (n,) its gaps. An identifier is kept if the user `named` it."""
-    if not column.categorical and not _holds_codes(column):
-        values, strays = parse_numbers(column)
-        # A single value among many rows has no slope, and the model would store it as the fill.
-        if not strays.any() and np.count_nonzero(~np.isnan(values)) <= (len(values) >= 20):
-            but = "" if np.isnan(values).all() else " but for one row"
-            raise _UselessColumnError("empty", f"is empty{but}", "")
-        if not (named or strays.any()) and _numbers_the_rows(column.name, values):
-            remedy = f" To use it, name it in {setting('features')}."
-            raise _UselessColumnError("identifier", "numbers the rows", remedy)
-        if strays.any() and holds_dates(column):
-            refuse_split_century(column, values := read_dates(column))
-            order = column.notation.day_firsts.get(column.name)
-            return Date(column.name, *_summary(values, weights), order), np.isnan(values)
-        if not strays.any() or _meant_as_numbers(column, values, strays):
-            column.refuse_strays(strays, "a number")
-            refuse_codes(column, finite(column, values))
-            return Number(column.name, *_summary(values, weights)), np.isnan(values)
-    return _learn_category(column, weights, named)
+def _learn_matrix(table: Table, weights: Array) -> list[Single]:
+    """A feature for each column of a finite matrix. No training row needs a fill, so a sample gives those."""
+    rows = np.linspace(0, len(table) - 1, min(len(table), 1_000)).astype(np.intp)
+    features: list[Single] = []
+    matrix = np.asarray(table.matrix)
+    for name, values, ends in zip(table.columns, matrix.T, table.ranges.T.tolist(), strict=False):
+        refuse_codes(table.column(name), values, ends)
+        features.append(Number(name, _central_mean(values[rows], weights[rows]), *ends))
+    return features
 
 
-def _numbers_the_rows(name: str, values: Array) -> bool:
+def _learn_measure(column: Column, weights: Array, named: bool, leading: bool) -> tuple[Single, Mask] | None:
+    """The column as numbers or dates, and (n,) its gaps. None if it holds categories.
+
+    An identifier is kept if the user `named` it. A `leading` column is the first, and other features follow.
+    """
+    if column.categorical or _holds_codes(column):
+        return None
+    values, strays = parse_numbers(column)
+    if strays.any() and holds_dates(column):
+        _refuse_split_century(column, days := read_dates(column))
+        order = column.notation.day_firsts.get(column.name)
+        return Date(column.name, *_summary(days, weights), order), np.isnan(days)
+    if strays.any() and not _meant_as_numbers(column, values, strays):
+        return None
+    column.refuse_strays(strays, "a number")
+    # A single value among many rows has no slope, and the model would store it as the fill.
+    if (count := np.count_nonzero(~np.isnan(values))) <= (len(values) >= 20):
+        raise _UselessColumnError("empty", "is empty" + " but for one row" * count, "")
+    if not named and _numbers_the_rows(column.name, values, leading):
+        remedy = f" To use it, name it in {setting('features')}."
+        raise _UselessColumnError("identifier", "numbers the rows", remedy)
+    refuse_codes(column, finite(column, values))
+    return Number(column.name, *_summary(values, weights)), np.isnan(values)
+
+
+def _numbers_the_rows(name: str, values: Array, leading: bool) -> bool:
     """Whether the column is named like an id, and holds a different whole number in each row."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    if not (_KEY.fullmatch(words) or _COUNTER.fullmatch(words)):
+    if not (_KEY.fullmatch(words) or _COUNTER.fullmatch(words) or (leading and _MADE_UP.fullmatch(name))):
         return False
     values = values[np.isfinite(values)]
     distinct = len(np.unique(values)) == len(values) >= 6 and (values == values.round()).all()
     return bool(distinct and (_KEY.fullmatch(words) or np.ptp(values) < 2 * len(values)))
 
 
-def _with_reference(feature: Single, level: str | None) -> Single:
-    if level is None or not isinstance(feature, Category):
-        return feature
-    position = match([level], feature.values)[0]
-    if position < 0:
-        raise InputError(
-            f"Column {feature.column!r} has no category {quoted(level)} to be its reference. "
-            f"Choose one of {listed(feature.values)}."
-        )
-    return structs.replace(feature, reference=feature.values[position])
-
-
 def _holds_codes(column: Column) -> bool:
     """Whether the cells are digits of one length with leading zeros, as postcodes and serial numbers are."""
-    if column.cells.dtype.kind not in "TUO" or not all(
-        isinstance(cell, str) and len(cell.strip()) >= 4 and cell.strip().isdigit()
-        for cell in column.cells[:20]
-        if cell is not None and cell != ""
-    ):
+    first = (cell for cell in column.cells[:20] if cell is not None and str(cell))
+    if not all(isinstance(cell, str) and re.fullmatch(r"\d{4,}", cell.strip()) for cell in first):
         return False
-    words = [word for word in column.words if word]
-    return (
-        len(set(map(len, words))) == 1 and all(map(str.isdigit, words)) and any(map(_CODE.fullmatch, words))
-    )
+    words = list(filter(None, column.words))
+    same_length = len(set(map(len, words))) == 1
+    return same_length and all(map(str.isdigit, words)) and bool(re.match(r"0\d{3}", min(words)))
 
 
 def _meant_as_numbers(column: Column, values: Array, strays: Mask) -> bool:
     """Whether the words in a column of numbers and words are mistakes rather than categories."""
-    numbers = values[~np.isnan(values)]
-    if not len(numbers):
-        return False
-    words = np.unique(column.codes[strays])
+    numbers, words = values[~np.isnan(values)], np.flatnonzero(np.bincount(column.codes[strays]))
     if len(np.unique(numbers)) > max(_FEW_NUMBERS, len(words)):
         return True
     recurring = strays.sum() >= max(3 * len(words), 0.1 * len(values))
@@ -156,67 +148,17 @@ def _meant_as_numbers(column: Column, values: Array, strays: Mask) -> bool:
     return bool(len(numbers) >= strays.sum() and not (recurring and worded))
 
 
+def _refuse_split_century(column: Column, days: Array) -> None:
+    """Refuse years of two digits on both sides of 1969, which would lie a century apart."""
+    latest, years = days == np.nanmax(days), (np.nanmax(days) - np.nanmin(days)) / 365
+    if len(days) >= 10 and years > 90 and not re.search(r"\d{4}", column.quote(latest)):
+        column.refuse(latest, "Its century is in doubt, as two digits mean 1969 to 2068. Write years in full")
+
+
 def _summary(values: Array, weights: Array) -> tuple[float, float, float]:
     present = ~np.isnan(values)
     values, weights = values[present], weights[present]
     return _central_mean(values, weights), float(values.min()), float(values.max())
-
-
-def _learn_category(column: Column, weights: Array, named: bool) -> tuple[Single, Mask]:
-    words, codes, gaps = column.words, column.codes, column.absent()
-    given = [word for word in words if word.lower() not in NO_NUMBER]
-    if column.categorical and given and all(map(_WHOLE.fullmatch, given)):
-        # Codes that passed through floats are written 1.0, and their gaps NA.
-        words, gaps = [word.removesuffix(".0") for word in words], column.absent(NO_NUMBER)
-    elif column.categorical and not any(isinstance(cell, str) for cell in column.cells[~gaps][:1]):
-        words = list(map(meaning, words))
-    totals = np.bincount(codes[~gaps], weights[~gaps], minlength=len(words))
-    merged: dict[str, float] = defaultdict(float)
-    for code in np.flatnonzero(totals):
-        merged[unicodedata.normalize("NFC", words[code])] += float(totals[code])
-    values, filled, total = tuple(sorted(merged)), int((~gaps).sum()), math.fsum(merged.values())
-    if not values:
-        raise _UselessColumnError("empty", "is empty", "")
-    if not (named or column.categorical):
-        _refuse_quantities(column, values)
-        if len(values) >= max(0.9 * filled, 6) or len(values) > max(filled / 2, 50):
-            reason = f"looks like an identifier, with {len(values):,} different texts in {filled:,} rows"
-            remedy = f" To use it, name it in {setting('categorical')} or {setting('features')}."
-            raise _UselessColumnError("identifier", reason, remedy)
-    check_categories(
-        column.name, len(values), f"Merge the rare ones, or leave it out{either('', ' (--ignore)')}."
-    )
-    if not column.categorical:
-        _note_odd_categories(column.name, values)
-    return Category(column.name, values, tuple(merged[value] / total for value in values)), gaps
-
-
-def _refuse_quantities(column: Column, values: tuple[str, ...]) -> None:
-    """Refuse many different numbers with a unit, which would be lost as categories or as identifiers."""
-    units = [found[1] for found in map(_WITH_UNIT.fullmatch, values) if found]
-    if len(units) > max(_FEW_NUMBERS, 0.9 * len(values)) and len(set(units)) <= 2:
-        raise InputError(
-            f"Column {column.name!r} has numbers with a unit, such as {quoted(values[-1])}. Write plain "
-            f"numbers, name it in {setting('categorical')}, or leave it out{either('', ' (--ignore)')}."
-        )
-
-
-def _note_odd_categories(name: str, values: tuple[str, ...]) -> None:
-    quantities = [value for value in values if _QUANTITY.fullmatch(value)]
-    if len(quantities) > 1 and 2 * len(quantities) >= len(values):
-        note(
-            f"Column {name!r} was read as {len(values):,} categories, such as {quoted(values[0])} and "
-            f"{quoted(values[-1])}. If it is a quantity, write plain numbers{either('', ', or see --na')}."
-        )
-    elif len(values) > _MANY_CATEGORIES:
-        note(f"Column {name!r} has {len(values):,} categories, and each becomes a feature.")
-    spellings: dict[str, str] = {}
-    for value in values:
-        alike = " ".join(unicodedata.normalize("NFKC", value).casefold().split()).rstrip(".,;")
-        other = spellings.setdefault(alike, value)
-        if other != value:
-            note(f"Column {name!r} has both {quoted(other)} and {quoted(value)}, as two categories.")
-            break
 
 
 def _central_mean(values: Array, weights: Array) -> float:
@@ -231,14 +173,88 @@ def _central_mean(values: Array, weights: Array) -> float:
     return float(min(max(math.fsum(value / len(central) for value in central), central[0]), central[-1]))
 
 
-def _learn_matrix(matrix: Array, names: Sequence[str], weights: Array) -> list[Number] | None:
-    """A feature for each column, or None unless all values are finite.
+def _learn_category(
+    column: Column, weights: Array, named: bool, reference: str | None
+) -> tuple[Single, Mask]:
+    words, gaps, given = column.words, column.absent(MISSING), column.present_words()
+    if column.categorical and given and all(re.fullmatch(r"-?\d+(\.0)?", word) for word in given):
+        # Codes that passed through floats are written 1.0, and their gaps NA.
+        words, gaps = [word.removesuffix(".0") for word in words], column.absent()
+    elif column.categorical and not isinstance(column.cells[gaps.argmin()], str):
+        words = list(map(canonical, words))
+    totals = np.bincount(column.codes[~gaps], weights[~gaps], minlength=len(words))
+    merged: dict[str, float] = defaultdict(float)
+    for code in np.flatnonzero(totals):
+        merged[unicodedata.normalize("NFC", words[code])] += float(totals[code])
+    values, total = tuple(sorted(merged)), math.fsum(merged.values())
+    if not values:
+        raise _UselessColumnError("empty", "is empty", "")
+    if not (named or column.categorical):
+        _refuse_non_categories(column.name, values, int((~gaps).sum()))
+    check_categories(column.name, len(values), f"Merge the rare ones, or {_LEAVE_OUT}.")
+    if not column.categorical:
+        _note_odd_categories(column.name, values)
+    if reference is not None and (position := match([reference], values)[0]) < 0:
+        lacking = f"Column {column.name!r} has no category {quoted(reference)} to be its reference"
+        raise InputError(f"{lacking}. Choose one of {listed(values)}.")
+    shares = tuple(merged[value] / total for value in values)
+    return Category(column.name, values, shares, None if reference is None else values[position]), gaps
 
-    No training row needs the fills, so above 1,000 rows they come from an even sample of the rows.
-    """
-    low, high = column_ranges(matrix)
-    if not (np.isfinite(low).all() and np.isfinite(high).all()):
-        return None
-    rows = np.linspace(0, len(matrix) - 1, min(len(matrix), _MEDIAN_ROWS)).astype(np.intp)
-    fills = [_central_mean(values, weights[rows]) for values in matrix[rows].T]
-    return [Number(*record) for record in zip(names, fills, low.tolist(), high.tolist(), strict=True)]
+
+def _refuse_non_categories(name: str, values: tuple[str, ...], rows: int) -> None:
+    """Refuse many different numbers with a unit, and leave out texts that hardly recur."""
+    units = [found[1] for found in map(_WITH_UNIT.fullmatch, values) if found]
+    if len(units) > max(_FEW_NUMBERS, 0.9 * len(values)) and len(set(units)) <= 2:
+        raise InputError(
+            f"Column {name!r} has numbers with a unit, such as {quoted(values[-1])}. Write plain numbers, "
+            f"name it in {setting('categorical')}, or {_LEAVE_OUT}."
+        )
+    if len(values) >= max(0.9 * rows, 6) or len(values) > max(rows / 2, 50):
+        reason = f"looks like an identifier, with {len(values):,} different texts in {rows:,} rows"
+        remedy = f" To use it, name it in {setting('categorical')} or {setting('features')}."
+        raise _UselessColumnError("identifier", reason, remedy)
+
+
+def _note_odd_categories(name: str, values: tuple[str, ...]) -> None:
+    if sum(bool(_QUANTITY.fullmatch(value)) for value in values) >= max(len(values) / 2, 2):
+        note(
+            f"Column {name!r} was read as {len(values):,} categories, such as {quoted(values[0])} and "
+            f"{quoted(values[-1])}. If it is a quantity, write plain numbers{either('', ', or see --na')}."
+        )
+    elif len(values) > 100:
+        note(f"Column {name!r} has {len(values):,} categories, and each becomes a feature.")
+    spellings: dict[str, str] = {}
+    for value in values:
+        if (other := spellings.setdefault(loosely(value).rstrip(".,;"), value)) != value:
+            note(f"Column {name!r} has both {quoted(other)} and {quoted(value)}, as two categories.")
+            break
+
+
+def box_pairs(table: Table) -> list[tuple[str, str, str]]:
+    """The name of each box in the table, and its lower and upper column."""
+    pairs, taken = [], set[str]()
+    for lower in table.columns:
+        for found in filter(None, (re.fullmatch(pattern, lower) for pattern in _LOWER_ENDS)):
+            other = lower[: found.start("word")] + _ENDS[found["word"].lower()] + lower[found.end("word") :]
+            upper = next(iter(table.matches(other)), None)
+            if upper is None or not taken.isdisjoint((lower, upper)):
+                continue
+            # low_income and high_income are two quantities, which shows in rows that have them crossed.
+            if found["end"].lower() in ("low", "lower", "lo") and not lower.endswith("_" + found["end"]):
+                least, most = (parse_numbers(table.column(name))[0] for name in (lower, upper))
+                if (least > most).sum() > 0.05 * len(table):
+                    continue
+            pairs.append((found["stem"], lower, upper))
+            taken |= {lower, upper}
+    return pairs
+
+
+def join_boxes(features: Sequence[Single], table: Table) -> tuple[Feature, ...]:
+    """The features, with each pair like `size_lower` and `size_upper` as one box."""
+    measures = {feature.column: feature for feature in features if not isinstance(feature, Category)}
+    joined: dict[str, Feature] = {feature.column: feature for feature in features}
+    for stem, lower, upper in box_pairs(table):
+        if lower in measures and upper in measures:
+            joined[lower] = Box(stem, measures[lower], measures[upper])
+            del joined[upper]
+    return tuple(joined.values())

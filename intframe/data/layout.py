@@ -1,8 +1,7 @@
 """Where the table is in a grid of cells: below any title, and without its empty rows and columns."""
 
 import re
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, dropwhile, islice, zip_longest
 from operator import contains
@@ -12,8 +11,9 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from intframe.contract import Indices, InputError, setting
-from intframe.data.column import Cells, spell
-from intframe.data.notation import NO_NUMBER, Notation, decimal_shown, is_number, parse_number
+from intframe.contract.notes import note
+from intframe.data.column import Cells
+from intframe.data.notation import NO_NUMBER, Notation, decimal_shown, is_number, parse_number, spell
 from intframe.data.table import Table
 
 _BLOCK_CELLS = 2**16
@@ -21,6 +21,9 @@ _BLOCK_CELLS = 2**16
 
 Row = tuple[int, list[Any]]
 """A row's number in its source, and its cells."""
+
+Block = tuple[Indices, Cells]
+"""The (k,) places and the (k, width) cells of some rows."""
 
 QUOTED_BLANK = [""]
 """The cells of the line `""`: in a table of one column, a missing value."""
@@ -76,11 +79,6 @@ class ReadOptions:
         """How many lines at the top are known to be no part of the table."""
         return (self.header_row or 1) - 1 if self.header else self.skip_rows
 
-    @property
-    def skips(self) -> bool:
-        """Whether any lines are to be passed over."""
-        return bool(self.header_row or self.skip_rows or self.skip_footer)
-
     def notation(self, separator: str | None = None) -> Notation:
         """What these options say about the way values are written."""
         day_first = None if self.dates is None else self.dates == "day-first"
@@ -88,113 +86,88 @@ class ReadOptions:
 
 
 def grid_tables(
-    separator: str | None, rows: Iterator[Row], source: str, options: ReadOptions, batch_cells: int | None
+    separator: str | None, rows: Iterator[Row], source: str, options: ReadOptions, batch: int | None
 ) -> Iterator[Table]:
     """The table in the rows of a text file, or of a sheet if there is no separator.
 
-    It comes in batches of about `batch_cells` cells, or whole. There is always at least one.
+    It comes in batches of about `batch` cells, or whole. There is always at least one.
     """
     header, notation, word = options.header, options.notation(separator), "line" if separator else "row"
     head = take_head(dropwhile(lambda row: not extent(row[1]) and (header or row[1] != QUOTED_BLANK), rows))
     if not head:
-        raise InputError(f"{source} is empty{', but for what is skipped' * options.skips}.")
+        skips = bool(options.lines_above or options.skip_footer)
+        raise InputError(f"{source} is empty{', but for what is skipped' * skips}.")
     start = 0 if options.header_row else _first_row(head, header)
-    titles = [spell(cell).strip() for cell in head[start][1]] if header else []
-    body = head[start + header :]
+    titles, body = [spell(cell).strip() for cell in head[start][1]] * header, head[start + header :]
     if separator == " " and titles[:1] == ["#"] and body and len(body[0][1]) < len(titles):
         del titles[0]  # The mark of a comment, which numpy puts before a header.
-    if header and not options.header_row:
-        _refuse_data_as_header(titles, body, source, head[start][0])
+    if header and not options.header_row and _is_data(titles, body):
+        raise InputError(
+            f"{source} starts with data, not with the names of its columns. Pass {setting('no_header')} to "
+            f"name them c1, c2, ... If those are the names, give {setting('header_row', head[start][0])}."
+        )
     needed = extent(titles) if header else max(extent(cells) for _, cells in body)
     width = len(titles) or max(len(cells) for _, cells in body)
     names = [title or f"c{i + 1}" for i, title in enumerate(titles or [""] * width)]
     untitled = frozenset(names) - frozenset(titles) if header else frozenset()
-    notation.guesses.extend(
-        f"{word.capitalize()} {place} is as wide as the table, but was skipped as a title or comment. "
-        f"If it is the header, give {setting('header_row', place)}."
-        for place, cells in head[:start]
-        if extent(cells) == needed > 0
-    )
+    for place in (place for place, cells in head[:start] if extent(cells) == needed > 0):
+        doubt = f"{word.capitalize()} {place} is as wide as the table, but was skipped as a title or comment"
+        note(f"{doubt}. If it is the header, give {setting('header_row', place)}.")
     skipped = options.skip_rows * header
     written = {cell.strip() for _, cells in body[skipped:] for cell in cells[:100] if isinstance(cell, str)}
     notation.shown.update(filter(None, map(decimal_shown, written - set(notation.na))))
 
-    data: Iterator[Row] = islice(chain(body, rows), skipped, None)
-    if width == 1:  # A blank line that has a row below it is then a missing value.
-        data = ((place, cells or [""]) for place, cells in without_end(data, 0, lambda row: row[1]))
-    elif options.empty_rows:
-        data = _without_padding(data, width, notation.guesses)
-    else:
-        data = (row for row in data if not _is_empty(row[1]))
+    data = _data_rows(islice(chain(body, rows), skipped, None), width, options.empty_rows)
     blocks = _blocks(data, width, needed, source, separator)
-    while batch := list(islice(blocks, batch_cells and max(batch_cells // _BLOCK_CELLS, 1))):
-        places = np.concatenate([block[0] for block in batch])
-        columns = [np.concatenate([block[1][:, i] for block in batch]) for i in range(width)]
-        del batch
+    while taken := list(islice(blocks, batch and max(batch // _BLOCK_CELLS, 1))):
+        places = np.concatenate([block[0] for block in taken])
+        columns = [np.concatenate([block[1][:, i] for block in taken]) for i in range(width)]
+        del taken
         kept = [i for i, name in enumerate(names) if name not in untitled or extent(columns[i])]
         named, cells = tuple(names[i] for i in kept), tuple(columns[i] for i in kept)
         yield Table(named, cells, places, word, notation, header, from_file=True, untitled=untitled)
 
 
-def _is_empty(cells: list[Any]) -> bool:
-    return not cells or not (str(cells[0]).strip() or extent(cells))
+def _data_rows(rows: Iterator[Row], width: int, keep_empty: bool) -> Iterator[Row]:
+    """The rows but for blank lines, and but for rows of empty cells unless those are kept.
 
-
-def _without_padding(rows: Iterator[Row], width: int, warnings: list[str]) -> Iterator[Row]:
-    """The rows but for blank lines, and for the run of empty rows that a spreadsheet leaves at the end."""
+    In a table of one column, a blank line above another row is a missing value.
+    """
     empty: list[int] = []
-    for place, cells in rows:
-        if not _is_empty(cells):
-            yield from ((held, [""] * width) for held in empty)
-            yield place, cells
-            empty.clear()
-        elif cells:
+    for row in rows:
+        place, cells = row
+        if cells and (width == 1 or str(cells[0]).strip() or extent(cells)):
+            if empty:
+                yield from ((held, [""] * width) for held in empty)
+                empty.clear()
+            yield row
+        elif width == 1 or (cells and keep_empty):
             empty.append(place)
-    if len(empty) < 3:
+    if width > 1 and len(empty) >= 3:  # A spreadsheet leaves such a run.
+        note(f"The {len(empty):,} empty rows at the end are padding, and get no prediction.")
+    elif width > 1:
         yield from ((held, [""] * width) for held in empty)
-    else:
-        warnings.append(f"The {len(empty):,} empty rows at the end are padding, and get no prediction.")
 
 
-def _refuse_data_as_header(titles: list[str], body: list[Row], source: str, place: int) -> None:
-    """Refuse a header that has a number above each column of numbers, and one that could be among them.
+def _is_data(titles: list[str], body: list[Row]) -> bool:
+    """Whether a header has a number above each column of numbers, and one that could be among them.
 
     Whole numbers in rising order, as years are, count as names.
     """
-    names = []
-    for title, *cells in zip(
-        titles, *(cells for _, cells in body[:50] if len(cells) == len(titles)), strict=True
-    ):
-        if not is_number(title):
-            if any(is_number(spell(cell)) for cell in cells[:5]):
-                return
-            continue
-        name, *values = (
-            parse_number(spell(cell).strip(), decimal_shown(title) or ".") for cell in [title, *cells]
-        )
+    names, rows = [], [map(spell, cells) for _, cells in body[:50] if len(cells) == len(titles)]
+    for title, *cells in zip(titles, *rows, strict=True):
+        name, *values = (parse_number(text.strip(), decimal_shown(title) or ".") for text in [title, *cells])
         below = [value for value in values if value is not None]
-        if (
-            name is None
-            or not below
-            or not 2 * min(below) - max(below) <= name <= 2 * max(below) - min(below)
-        ):
-            return
-        names.append(name)
-    if names != sorted(set(names)) or not all(name.is_integer() for name in names):
-        raise InputError(
-            f"{source} starts with data, not with the names of its columns. Pass {setting('no_header')}, "
-            f"which names them c1, c2, ... If those are the names, give {setting('header_row', place)}."
-        )
+        if name is not None and below and 2 * min(below) - max(below) <= name <= 2 * max(below) - min(below):
+            names.append(name)
+        elif name is not None or any(map(is_number, cells[:5])):
+            return False
+    return names != sorted(set(names)) or not all(name.is_integer() for name in names)
 
 
-def _blocks(
-    rows: Iterator[Row], width: int, needed: int, source: str, separator: str | None
-) -> Iterator[tuple[Indices, Cells]]:
-    """(k,) places and (k, width) cells at a time.
-
-    A row may have another length, if only blanks without a column name make the difference.
-    """
-    dtype = np.dtypes.StringDType() if separator else np.dtype(object)
+def _blocks(rows: Iterator[Row], width: int, needed: int, source: str, sep: str | None) -> Iterator[Block]:
+    """The rows, a few at a time. One may have another length, if only unnamed blanks make the difference."""
+    dtype = np.dtypes.StringDType() if sep else np.dtype(object)
     places: list[int] = []
     flat: list[object] = []
     for place, cells in rows:
@@ -204,10 +177,9 @@ def _blocks(
         if len(cells) != width and (len(cells) < needed or extent(cells) > width):
             remedy = "Quote any cell that holds the separator" if len(cells) > width else "Complete it"
             raise InputError(
-                f"{source} has {needed} column{'s' * (needed > 1)}, but line {place} has {len(cells)} "
-                f"cell{'s' * (len(cells) > 1)}. {remedy}, or give {setting('sep')} if the split is wrong. "
-                f"To pass over notes, give {setting('header_row')}, "
-                f"{setting('skip_rows')} or {setting('skip_footer')}."
+                f"{source} has {needed} column{'s' * (needed > 1)}, but line {place} has {len(cells)} cell"
+                f"{'s' * (len(cells) > 1)}. {remedy}, or give {setting('sep')} if the split is wrong. For "
+                f"notes, give {setting('header_row')}, {setting('skip_rows')} or {setting('skip_footer')}."
             )
         places.append(place)
         flat += cells if len(cells) == width else (cells + [""] * width)[:width]
@@ -230,15 +202,6 @@ def take_head(items: Iterator[_T]) -> list[_T]:
     return head
 
 
-def without_end(items: Iterator[_T], count: int, filled: Callable[[_T], object]) -> Iterator[_T]:
-    """The items but for the blank ones at the end, and `count` more before those."""
-    held: deque[_T] = deque()
-    for item in items:
-        held.append(item)
-        while len(held) > count and filled(item):
-            yield held.popleft()
-
-
 def _first_row(head: list[Row], header: bool) -> int:
     """The position of the header, or of the first row of data if there is no header."""
     rows = [c if c == QUOTED_BLANK else [spell(cell).strip() for cell in c[: extent(c)]] for _, c in head]
@@ -247,9 +210,8 @@ def _first_row(head: list[Row], header: bool) -> int:
         return _header(rows, numeric)
     # Words are a title if they stand alone in a wider table, or in a comment.
     least = min(max(map(len, rows)), 2)
-    return min(
-        numeric + [i for i, row in enumerate(rows) if len(row) >= least and not _is_comment(row)], default=0
-    )
+    wide = [i for i, row in enumerate(rows) if len(row) >= least and not _is_comment(row)]
+    return min(numeric + wide, default=0)
 
 
 def _header(rows: list[list[str]], numeric: list[int]) -> int:

@@ -6,8 +6,9 @@ import io
 import re
 import sys
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
@@ -21,17 +22,10 @@ from intframe.contract import InputError, setting
 from intframe.contract.extras import require_extra
 from intframe.contract.limits import MAX_CELLS, MAX_LINE, MAX_LINE_CELLS, MAX_SHEET_CELLS
 from intframe.data.arrays import as_cells
+from intframe.data.brackets import readings
 from intframe.data.column import listed
-from intframe.data.layout import (
-    QUOTED_BLANK,
-    ReadOptions,
-    Row,
-    extent,
-    grid_tables,
-    take_head,
-    without_end,
-)
-from intframe.data.notation import is_number, readings
+from intframe.data.layout import QUOTED_BLANK, ReadOptions, Row, extent, grid_tables, take_head
+from intframe.data.notation import is_number
 from intframe.data.table import Table
 
 __all__ = ["ReadOptions", "read_batches", "read_table"]
@@ -94,8 +88,7 @@ def _read(source: str | Path, options: ReadOptions, batch_cells: int | None) -> 
 def _text_rows(stream: io.BufferedReader, source: str, options: ReadOptions) -> tuple[str, Iterator[Row]]:
     """The separator, and the rows."""
     lines: Iterator[str] = islice(_lines(stream, source, options.encoding), options.lines_above, None)
-    if options.skip_footer:
-        lines = without_end(lines, options.skip_footer, str.strip)
+    lines = _without_footer(lines, options.skip_footer) if options.skip_footer else lines
     head, separator = take_head(lines) or [""], options.sep
     head[0] = head[0].removeprefix("\N{BYTE ORDER MARK}")  # An encoding that the user names leaves it in.
     if re.fullmatch("sep=.[\r\n]*", head[0], re.IGNORECASE):  # Excel's hint.
@@ -110,9 +103,8 @@ def _lines(stream: io.BufferedReader, source: str, encoding: str | None) -> Iter
     import chardet
 
     remedy = f"If it is text, name its encoding with {setting('encoding')}, such as utf-16-le or cp1250."
-    encoding = (
-        encoding or chardet.detect(stream.peek(), max_bytes=2**31, include_encodings=_ENCODINGS)["encoding"]
-    )
+    if not encoding:
+        encoding = chardet.detect(stream.peek(), max_bytes=2**31, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise InputError(f"{source} is not a text, gzip, Excel or Parquet file. {remedy}")
     try:
@@ -126,6 +118,15 @@ def _lines(stream: io.BufferedReader, source: str, encoding: str | None) -> Iter
             yield line
     except (LookupError, UnicodeError) as error:
         raise InputError(f"{source} cannot be decoded: {error}. {remedy}") from error
+
+
+def _without_footer(lines: Iterator[str], count: int) -> Iterator[str]:
+    """The lines but for the blank ones at the end, and `count` more before those."""
+    held: deque[str] = deque()
+    for line in lines:
+        held.append(line)
+        while len(held) > count and line.strip():
+            yield held.popleft()
 
 
 def _detect_separator(lines: list[str], header: bool) -> str:
@@ -179,10 +180,8 @@ def _sheet_rows(content: bytes, source: str, options: ReadOptions) -> Iterator[R
         sheets = [found for found in map(book.get_sheet_by_name, names) if found.height]
         sheets = [found for found in sheets if found.height > 1 and found.width > 1] or sheets
         if len(sheets) > 1:
-            tables = listed([found.name for found in sheets])
-            raise InputError(
-                f"{source} has tables in the sheets {tables}. Choose one with {setting('sheet')}."
-            )
+            tables = f"tables in the sheets {listed([found.name for found in sheets])}"
+            raise InputError(f"{source} has {tables}. Choose one with {setting('sheet')}.")
         rows = sheets[0].to_python(skip_empty_area=False) if sheets else []
         merged = sheets[0].merged_cell_ranges if sheets else None
     except CalamineError as error:
@@ -198,56 +197,47 @@ def _sheet_rows(content: bytes, source: str, options: ReadOptions) -> Iterator[R
 def _sheet_name(names: list[str], wanted: str, source: str) -> str:
     by_key = {str(number): name for number, name in enumerate(names, start=1)}
     by_key |= {name.strip().casefold(): name for name in names}
-    key = wanted.strip().casefold()
-    if key not in by_key:
+    if (key := wanted.strip().casefold()) not in by_key:
         raise InputError(f"{source} has no sheet {wanted!r}. Its sheets are {listed(names)}.")
     return by_key[key]
 
 
-def _parquet_tables(
-    file: BinaryIO, source: str, options: ReadOptions, batch_cells: int | None
-) -> Iterator[Table]:
-    """The table, in batches of about `batch_cells` cells, or whole. There is always at least one."""
+def _parquet_tables(file: BinaryIO, source: str, options: ReadOptions, batch: int | None) -> Iterator[Table]:
+    """The table, in batches of about `batch` cells, or whole. There is always at least one."""
     require_extra("parquet", "Reading a Parquet file")
-    if options.skips:
+    if options.header_row or options.skip_rows or options.skip_footer:
         raise InputError(f"{source} is a Parquet file, which has no rows above or below its table to skip.")
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
         parquet = pq.ParquetFile(file, pre_buffer=False)
-        names = tuple(name for name in parquet.schema_arrow.names if not name.startswith("__index_level_"))
-        if batch_cells is None and parquet.metadata.num_rows * len(names) > MAX_CELLS:
-            size = parquet.metadata.num_rows * len(names)
+        fields, count = parquet.schema_arrow, parquet.metadata.num_rows
+        names = tuple(name for name in fields.names if not name.startswith("__index_level_"))
+        if batch is None and (size := count * len(names)) > MAX_CELLS:
             raise InputError(f"{source} has {size:,} cells, and the limit is {MAX_CELLS:,}. Take a sample.")
-        if batch_cells is None or not parquet.metadata.num_rows:
-            batches: Any = [parquet.read(names, use_threads=False)]
+        if batch is None or not count:
+            parts: Any = [parquet.read(names, use_threads=False)]
         else:
-            size = max(batch_cells // max(len(names), 1), 1)
-            batches = parquet.iter_batches(size, columns=names, use_threads=False)
+            parts = parquet.iter_batches(batch // max(len(names), 1) or 1, columns=names, use_threads=False)
         # pandas notes what Parquet has no type for: the frame's index, and categories that are numbers.
-        frame = parquet.schema_arrow.pandas_metadata or {}
-        levels = frame.get("index_columns", ())
+        frame = fields.pandas_metadata or {}
+        levels, described = frame.get("index_columns", ()), frame.get("columns", ())
+        declared = {one.get("field_name") for one in described if one.get("pandas_type") == "categorical"}
+        declared |= {field.name for field in fields if pa.types.is_dictionary(field.type)}
         # An index of evenly spaced integers is not stored, only described. A slice keeps a stale description.
-        ranges = [one for one in levels if isinstance(one, dict) and one["name"] not in (None, *names)]
-        count = parquet.metadata.num_rows
-        ranges = [one for one in ranges if len(range(one["start"], one["stop"], one["step"])) == count]
-        index = frozenset([name for name in levels if name in names] + [str(one["name"]) for one in ranges])
-        declared = {field.name for field in parquet.schema_arrow if pa.types.is_dictionary(field.type)}
-        declared |= {
-            c.get("field_name") for c in frame.get("columns", ()) if c.get("pandas_type") == "categorical"
-        }
+        spaced = [one for one in levels if isinstance(one, dict) and one["name"] not in (None, *names)]
+        ranges = {str(one["name"]): range(one["start"], one["stop"], one["step"]) for one in spaced}
+        ranges = {name: numbers for name, numbers in ranges.items() if len(numbers) == count}
+        index, first = frozenset([*ranges, *(name for name in levels if name in names)]), 0
         empty = Table((), (), np.arange(0), notation=options.notation(), from_file=True, index=index)
-        empty, first = replace(empty, categorical=frozenset(declared)), 1
-        for batch in batches:
-            places = np.arange(first, first + batch.num_rows)
-            for one in ranges:
-                batch = batch.append_column(
-                    str(one["name"]), pa.array(one["start"] + one["step"] * (places - 1))
-                )
-            cells = tuple(as_cells(c.to_pandas(integer_object_nulls=True), source) for c in batch.columns)
-            yield replace(empty, columns=tuple(batch.column_names), cells=cells, places=places, stored=batch)
-            first += batch.num_rows
+        empty = replace(empty, categorical=frozenset(declared))
+        for part in parts:
+            rows, first = np.arange(first, first + part.num_rows), first + part.num_rows
+            for name, numbers in ranges.items():
+                part = part.append_column(name, pa.array(numbers.start + numbers.step * rows))
+            cells = tuple(as_cells(c.to_pandas(integer_object_nulls=True), source) for c in part.columns)
+            yield replace(empty, columns=tuple(part.column_names), cells=cells, places=rows + 1, stored=part)
     except InputError:
         raise
     except (pa.ArrowException, ValueError) as error:
@@ -259,22 +249,15 @@ def _check_spans(content: bytes, names: Sequence[str], source: str) -> None:
 
     The reader allocates the whole rectangle that a sheet spans, so this must be known beforehand.
     """
-    try:
-        with ZipFile(io.BytesIO(content)) as archive:
-            for name, member in _members(archive):
-                if name in names:
-                    _check_span(archive.open(member), f"The sheet {name!r} of {source}")
-    except (BadZipFile, KeyError, ElementTree.ParseError, zlib.error, EOFError, RuntimeError):
-        return  # It is another kind of workbook, or a damaged one, which the reader reports.
-
-
-def _members(archive: ZipFile) -> Iterator[tuple[str, str]]:
-    """Each sheet's name, and its file in the archive."""
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    targets = {link.attrib["Id"]: link.attrib["Target"] for link in links}
-    for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
-        link = next((value for key, value in sheet.items() if key.endswith("}id")), "")
-        yield sheet.attrib["name"], str(PurePosixPath("/xl", targets[link])).removeprefix("/")
+    # Another kind of workbook passes, and so does a damaged one, which the reader reports.
+    damage = BadZipFile, KeyError, ElementTree.ParseError, zlib.error, EOFError, RuntimeError
+    with suppress(*damage), ZipFile(io.BytesIO(content)) as archive:
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        files = {link.attrib["Id"]: str(PurePosixPath("/xl", link.attrib["Target"]))[1:] for link in links}
+        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
+            if (name := sheet.attrib["name"]) in names:
+                link = next((value for key, value in sheet.items() if key.endswith("}id")), "")
+                _check_span(archive.open(files[link]), f"The sheet {name!r} of {source}")
 
 
 def _check_span(xml: IO[bytes], sheet: str) -> None:

@@ -6,6 +6,10 @@ from typing import Any, Literal, Self
 from intframe.contract import InputError, setting
 from intframe.data.table import Table
 
+_NOT_THE_TARGET = ("calibrate_by", "around", "censored", "event")
+_ONE_COLUMN = ("target", "lower", "upper", "weight", "group", "time", *_NOT_THE_TARGET)
+"""The roles that each name one column."""
+
 
 @dataclass(frozen=True)
 class Roles:
@@ -81,8 +85,12 @@ class Roles:
     @property
     def reserved(self) -> tuple[str, ...]:
         """The columns that are never features, and in Python no part of `X`."""
-        beside = (self.weight, self.group)
-        return self.ends + tuple(name for name in beside if name is not None)
+        return self.ends + tuple(name for name in (self.weight, self.group) if name is not None)
+
+    @property
+    def flag(self) -> str | None:
+        """The column that says which values of the target are limits."""
+        return self.censored or self.event
 
     def check_target(self) -> None:
         """Refuse a target that is neither one column nor two ends."""
@@ -93,64 +101,45 @@ class Roles:
 
     def resolve(self, table: Table) -> Self:
         """The same roles, checked, with the table's own spelling of each name."""
-        self.check_target()
-        if self.missing not in ("impute", "drop", "error"):
-            raise InputError(f"{setting('missing')} must be impute, drop or error, not {self.missing!r}.")
-        self._check_flags()
-        single = ("target", "lower", "upper", "weight", "group", "calibrate_by", "time", "around")
-        flagged = self.with_flag_value(table)
-        names = {role: getattr(flagged, role) for role in (*single, "censored", "event")}
-        for role, name in names.items():
-            if not isinstance(name, str | int | None):
-                raise InputError(f"{setting(role)} takes the name of a column, not a {type(name).__name__}.")
-        found: dict[str, Any] = {
-            role: table.find(str(name)) for role, name in names.items() if name is not None
-        }
-        roles = replace(
-            flagged,
-            **found,
-            side_columns=tuple(map(table.find, self.side_columns)),
-            categorical=tuple(
-                name if level is None else f"{name}={level}" for name, level in self.references(table).items()
-            ),
-            features=_listed(table, self.features),
-            ignore=_listed(table, self.ignore),
-        )
-        for name in roles.ends:
-            if name in (*roles.features, roles.calibrate_by, roles.around):
-                raise InputError(
-                    f"Column {name!r} is the target, which new rows will not have. Take it out of "
-                    f"{setting('features')}, {setting('calibrate_by')} and {setting('around')}."
-                )
-        for name in roles.references(table):
-            if name in roles.ends:
-                raise InputError(
-                    f"Column {name!r} is the target, so take it out of {setting('categorical')}."
-                )
-        if (roles.censored or roles.event) in roles.ends:
-            raise InputError(f"Column {roles.target!r} cannot be both the target and its flag.")
+        self._check()
+        roles = self.with_flag_value(table)
+        given = {role: name for role in _ONE_COLUMN if (name := getattr(roles, role)) is not None}
+        found: dict[str, Any] = {role: table.find(str(name)) for role, name in given.items()}
+        references = self.references(table)
+        found["categorical"] = tuple(key if to is None else f"{key}={to}" for key, to in references.items())
+        found["features"], found["ignore"] = _listed(table, self.features), _listed(table, self.ignore)
+        roles = replace(roles, **found, side_columns=tuple(map(table.find, self.side_columns)))
+        uses = {"features": roles.features, "categorical": references}
+        uses |= {role: (getattr(roles, role),) for role in _NOT_THE_TARGET}
+        for name, role in ((name, role) for name in roles.ends for role in uses if name in uses[role]):
+            raise InputError(f"Column {name!r} is the target, so take it out of {setting(role)}.")
         return roles
 
-    def with_flag_value(self, table: Table) -> Self:
-        """The roles, with a flag that was given as COLUMN=VALUE taken apart."""
-        entry = self.censored or self.event
-        if not isinstance(entry, str) or "=" not in entry or table.matches(entry):
-            return self
-        ((name, value),) = _split_entry(table, entry)
-        return replace(self, censored=self.censored and name, event=self.event and name, flag_value=value)
-
-    def _check_flags(self) -> None:
+    def _check(self) -> None:
+        self.check_target()
+        for role in _ONE_COLUMN:
+            if not isinstance(name := getattr(self, role), str | int | None):
+                raise InputError(f"{setting(role)} takes the name of a column, not a {type(name).__name__}.")
         censored, event = setting("censored"), setting("event")
+        if self.missing not in ("impute", "drop", "error"):
+            raise InputError(f"{setting('missing')} must be impute, drop or error, not {self.missing!r}.")
         if self.censoring not in (None, "left", "right"):
             raise InputError(f"{setting('censoring')} must be left or right, not {self.censoring!r}.")
         if self.censored is not None and self.event is not None:
             raise InputError(f"Give {censored} or {event}, not both: each says which values are limits.")
-        if self.censoring == "right" and self.censored is None and self.event is None:
+        if self.censoring == "right" and self.flag is None:
             raise InputError(f"{setting('censoring')} is the side of the flags in {censored}. Give that too.")
-        if self.target is None and (self.censored or self.event):
+        if self.target is None and self.flag is not None:
             raise InputError(f"{censored} and {event} go with a target of one column, not with two ends.")
         if self.intercept_only and self.features:
             raise InputError(f"Give {setting('intercept_only')} or {setting('features')}, not both.")
+
+    def with_flag_value(self, table: Table) -> Self:
+        """The roles, with a flag that was given as COLUMN=VALUE taken apart."""
+        if not isinstance(self.flag, str) or "=" not in self.flag or table.matches(self.flag):
+            return self
+        ((name, value),) = _split_entry(table, self.flag)
+        return replace(self, censored=self.censored and name, event=self.event and name, flag_value=value)
 
     def references(self, table: Table) -> dict[str, str | None]:
         """Each column that is declared categorical, and its reference level if one was chosen."""
@@ -158,13 +147,8 @@ class Roles:
 
     def offered(self, columns: tuple[str, ...]) -> list[str]:
         """The columns that may become features, in the table's order."""
-        wanted = set(self.features) or set(columns) - {
-            *self.reserved,
-            self.time,
-            self.censored,
-            self.event,
-            *self.side_columns,
-        }
+        others = {*self.reserved, self.time, self.flag, *self.side_columns}
+        wanted = set(self.features) or set(columns) - others
         ignored = set(columns if self.intercept_only else self.ignore)
         return [name for name in columns if (name in wanted or name == self.around) and name not in ignored]
 

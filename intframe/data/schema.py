@@ -8,17 +8,22 @@ import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import NDArray
 
-from intframe.contract import InputError, Task, either, setting
-from intframe.contract.dataset import Dataset
+from intframe.contract import Dataset, InputError, Task, either, setting
 from intframe.contract.limits import check_size
 from intframe.contract.notes import note, note_rows, quietly
-from intframe.data import censoring, encoding, outcomes, totals
+from intframe.data import features as encoding
+from intframe.data import outcomes
+from intframe.data.censoring import read_ends, roles_like_training, survival_roles
 from intframe.data.checks import check_features
 from intframe.data.column import listed
-from intframe.data.features import Box, Category, Feature, Number, box_pairs, join_boxes, singles, spans
-from intframe.data.inference import learn_features
+from intframe.data.features import Box, Category, Feature, Number, singles, spans
+from intframe.data.inference import box_pairs, join_boxes, learn_features
+from intframe.data.notation import loosely
 from intframe.data.roles import Roles
-from intframe.data.table import Table, loosely
+from intframe.data.table import Table
+from intframe.data.totals import total_rows
+
+Features = tuple[Feature, ...]
 
 _SIDE_COLUMNS = {
     "weight": ("sample_weight", "these rows all count alike, give each the weight 1"),
@@ -37,6 +42,8 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         All the training table's columns, in order.
     named
         Whether the training table named them.
+    features
+        What each column that the model uses becomes. `spans(features)` gives their places in `names`.
     na
         The user's own spellings of "missing".
     separator, decimal
@@ -53,7 +60,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     roles: Roles
     header: tuple[str, ...]
     named: bool
-    features: tuple[Feature, ...]
+    features: Features
     na: tuple[str, ...] = ()
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -76,18 +83,16 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     def names(self) -> tuple[str, ...]:
         """The encoded features' names, all different."""
         names: dict[str, None] = {}
-        for feature in self.features:
-            for name in feature.names:
-                while name in names:
-                    name += "_"
-                names[name] = None
+        for name in (name for feature in self.features for name in feature.names):
+            while name in names:
+                name += "_"
+            names[name] = None
         return tuple(names)
 
     @cached_property
     def dummies(self) -> tuple[tuple[int, int], ...]:
         """For each category, the first of its 0/1 features and the one after its last."""
-        pairs = zip(self.features, spans(self.features), strict=True)
-        return tuple((own.start, own.stop) for feature, own in pairs if isinstance(feature, Category))
+        return tuple((own.start, own.stop) for one, own in spans(self.features) if isinstance(one, Category))
 
     @property
     def levels(self) -> dict[str, tuple[str, ...]]:
@@ -108,8 +113,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     @property
     def offered(self) -> tuple[str, ...]:
         """The training table's columns but for target, weight and group: those of `X`, in Python."""
-        reserved = self.roles.reserved
-        return tuple(name for name in self.header if name not in reserved)
+        return tuple(name for name in self.header if name not in self.roles.reserved)
 
     def class_values(self) -> NDArray[Any]:
         """(classes,) the classes in the type that they came in."""
@@ -120,11 +124,10 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         table, features = _align(self, self._like_training(table))
         if table.from_file:
             numbers = [one.column for one in singles(features) if isinstance(one, Number)]
-            if (found := totals.total_rows(table, numbers, self.levels)).any():
-                note(totals.described(table, found, kept=True))
+            total_rows(table, numbers, self.levels, kept=True)
         rows = outcomes.bare_rows(table)
         if self.roles.missing == "error":
-            outcomes.whole_rows(rows, encoding.gaps(table, features), "error")
+            outcomes.whole_rows(rows, table, encoding.find_gaps(table, features), "error")
         roles = self.roles if table.matches(self.roles.time or "") else replace(self.roles, time=None)
         return self._new_rows(rows, table, roles, features)
 
@@ -137,13 +140,12 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         rows = outcomes.weighted_rows(beside, roles, self.levels)
         targets = beside.at(rows.places)
         if self.classes:
-            rows = outcomes.with_labels(rows, targets, roles, self.classes, self.class_type)
+            rows = outcomes.with_labels(rows, targets.column(roles.ends[0]), self.classes, self.class_type)
         else:
-            flagged = censoring.roles_like_training(targets, roles, self.roles)
-            rows = outcomes.with_ends(rows, targets, flagged)
+            rows = outcomes.with_ends(rows, targets, roles_like_training(targets, roles, self.roles))
         if self.roles.missing != "impute":
-            gaps = encoding.gaps(table.at(rows.places), features)
-            rows = outcomes.whole_rows(rows, gaps, self.roles.missing)
+            table = table.at(rows.places)
+            rows = outcomes.whole_rows(rows, table, encoding.find_gaps(table, features), self.roles.missing)
         rows = outcomes.with_groups(rows, beside, roles.group)
         return self._new_rows(rows, table.at(rows.places), self.roles, features)
 
@@ -163,28 +165,25 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         table = self._like_training(table)
         if not table.named and table.from_file and len(table.columns) == len(self.header):
             table = replace(table, columns=self.header)
-        roles = censoring.roles_like_training(table, roles or self.roles, self.roles)
-        lower, upper = censoring.read_ends(table, roles)
+        roles = roles_like_training(table, roles or self.roles, self.roles)
+        lower, upper = read_ends(table, roles)
         absent = np.isnan(lower)
         note_rows("Rows without a target are taken to be open at both ends", int(absent.sum()))
         return replace(rows, lower=np.where(absent, -np.inf, lower), upper=np.where(absent, np.inf, upper))
 
-    def _new_rows(self, rows: Dataset, table: Table, roles: Roles, features: tuple[Feature, ...]) -> Dataset:
-        """The rows with their features. A missing box may be anything seen in training."""
-        rows = outcomes.with_context(rows, table, roles, self.time_day_first, self.literal_strata)
-        rows = self.with_features(rows, table, features)
+    def _new_rows(self, rows: Dataset, table: Table, roles: Roles, features: Features) -> Dataset:
+        """As `complete`, but a missing box may be anything seen in training."""
+        rows = self.complete(rows, table, roles, features)
         if self.boxed:
             encoding.widen_gaps(rows, features)
         return rows
 
-    def with_features(
-        self, rows: Dataset, table: Table, features: tuple[Feature, ...], checked: bool = False
-    ) -> Dataset:
-        """The rows with what `features` read from the table. `checked` is as for `encoding.encode`."""
-        rows = encoding.encode(rows, table, features, checked)
+    def complete(self, rows: Dataset, table: Table, roles: Roles, features: Features) -> Dataset:
+        """The rows with their times, strata and whatever `features` read from the table."""
+        rows = outcomes.with_context(rows, table, roles, self.time_day_first, self.literal_strata)
+        rows = encoding.with_features(rows, table, features)
         if self.boxed and not any(isinstance(feature, Box) for feature in features):
             rows = replace(rows, radii=np.zeros(rows.features.shape))
-        note(*table.notation.guesses)
         return replace(rows, names=self.names, classes=self.classes, dummies=self.dummies)
 
     def _like_training(self, table: Table) -> Table:
@@ -196,9 +195,8 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
 
     def _roles_in(self, table: Table, given: Roles | None) -> Roles:
         """The roles given, or else the stored ones, with any stored weight and group that is there."""
-        weight, group = (
-            name if name and table.matches(name) else None for name in (self.roles.weight, self.roles.group)
-        )
+        stored = self.roles.weight, self.roles.group
+        weight, group = (name if name and table.matches(name) else None for name in stored)
         if given is None:
             return replace(self.roles, weight=weight, group=group)
         return replace(given, weight=given.weight or weight, group=given.group or group)
@@ -206,41 +204,36 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
 
 def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Dataset]:
     """Learn what the columns mean, and give the training rows."""
-    side_names = roles.side_columns
     table = replace(table, notation=replace(table.notation, not_na=roles.not_na))
-    roles, labelled = roles.resolve(table), task.has_classes
-    if labelled and (roles.censored or roles.event):
-        raise InputError(
-            f"A class cannot be censored. Fit without {setting('censored')} and {setting('event')}."
-        )
+    side_names, roles = roles.side_columns, roles.resolve(table)
+    if task.has_classes and roles.flag is not None:
+        raise InputError(f"A class cannot be censored. Give no {setting('censored')} or {setting('event')}.")
+    if task.has_classes and roles.target is None:
+        raise InputError(f"A classifier needs one column of classes, not two ends. Give {setting('target')}.")
     rows = outcomes.weighted_rows(table, roles, {})
     table = table.at(rows.places)
-    classes, class_type = outcomes.learn_classes(table, roles) if labelled else outcomes.NO_CLASSES
-    if labelled:
-        rows = outcomes.with_labels(rows, table, roles, classes, class_type)
+    if task.has_classes:
+        classes, class_type = outcomes.learn_classes(labels := table.column(roles.ends[0]), table.from_file)
+        rows = outcomes.with_labels(rows, labels, classes, class_type)
     else:
-        roles = censoring.survival_roles(table, roles)
+        classes, class_type, roles = (), "text", survival_roles(table, roles)
         rows = outcomes.with_ends(rows, table, roles)
 
     table = table.at(rows.places)
     learned, gaps = learn_features(table, roles, rows.weights)
     if roles.missing != "impute":
-        rows = outcomes.whole_rows(rows, gaps, roles.missing)
+        rows = outcomes.whole_rows(rows, table, gaps, roles.missing)
     if len(rows) < len(table):  # What only the dropped rows held is forgotten.
-        table, kept = table.at(rows.places), replace(roles, features=tuple(gaps))
-        learned, gaps = quietly(learn_features, table, kept, rows.weights)
+        table = table.at(rows.places)
+        learned, gaps = quietly(learn_features, table, replace(roles, features=tuple(gaps)), rows.weights)
         seen, positions = np.unique(rows.labels.astype(np.intp), return_inverse=True)
         rows, classes = replace(rows, labels=positions), tuple(classes[label] for label in seen)
     if len(classes) == 1:
         raise InputError(f"Column {roles.target!r} has one class, {classes[0]!r}. A classifier needs two.")
     check_size(len(rows), {one.column: len(one.names) for one in learned})
 
-    literal = outcomes.literal_strata(table, roles.calibrate_by)
-    rows = outcomes.with_context(outcomes.with_groups(rows, table, roles.group), table, roles, None, literal)
-    rows = replace(rows, columns={name: outcomes.side_values(table.column(name)) for name in side_names})
     # A stored index is no column of X, and nor is a flag that came in y.
-    beside = table.columns[len(table.columns) - table.appended :]
-    outside = (table.index - set(gaps)) | {name for name in beside if name == roles.event}
+    outside = (table.index - set(gaps)) | ({roles.event} & {*table.columns[table.width :]})
     notation = table.notation
     stored = [one if isinstance(one, Category) else one.rounded() for one in learned]
     schema = Schema(
@@ -248,47 +241,49 @@ def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Datase
         roles=roles,
         header=tuple(name for name in table.columns if name not in outside),
         named=table.named,
-        features=join_boxes(stored, table) if labelled or roles.boxes else tuple(stored),
-        na=notation.na,
-        separator=notation.separator,
-        decimal=notation.common_decimal(),
+        features=join_boxes(stored, table) if classes or roles.boxes else tuple(stored),
         classes=classes,
         class_type=class_type,
-        time_day_first=notation.day_firsts.get(roles.time or ""),
-        literal_strata=literal,
+        literal_strata=outcomes.literal_strata(table, roles.calibrate_by),
+        na=notation.na,
+        separator=notation.separator,
     )
-    rows = schema.with_features(rows, table, schema.features, checked=not gaps)
+    rows = replace(rows, columns={name: outcomes.side_values(table.column(name)) for name in side_names})
+    rows = schema.complete(outcomes.with_groups(rows, table, roles.group), table, roles, schema.features)
     check_features(rows, table, schema.features, roles)
-    return schema, rows
+    # Only now has every column been read.
+    marks = {notation.decimal} if notation.decimal else set(notation.decimals.values())
+    decimal, order = marks.pop() if len(marks) == 1 else None, notation.day_firsts.get(roles.time or "")
+    return structs.replace(schema, decimal=decimal, time_day_first=order), rows
 
 
-def _align(schema: Schema, table: Table) -> tuple[Table, tuple[Feature, ...]]:
+def _align(schema: Schema, table: Table) -> tuple[Table, Features]:
     """The table with the model's names, and the features that read it.
 
     Columns with the model's names or integer labels are found in any order, and unnamed ones are matched by
     position. What was passed beside `X` is left out, so that it cannot be taken for a feature.
     """
-    count = len(table.columns) - table.appended
+    count = table.width
     table = replace(table, columns=table.columns[:count], cells=table.cells[:count], appended=0)
     features = _adapted(schema, table)
     absent = [one.column for one in singles(features) if not _has(schema, table, one.column)]
-    if table.numbered and not absent:
+    if not absent and (table.named or table.numbered):
         return table, features
     names = _names_by_position(schema, table)
-    if names is not None and (not table.named or (absent and not schema.named and not table.from_file)):
+    if names is not None and not (table.named and (schema.named or table.from_file)):
         if table.named:
             note("The model was fitted without column names, so the columns were matched by position.")
         table = replace(table, columns=names)
         return table, _adapted(schema, table)
-    if not table.named and (absent or not table.from_file):
+    if table.named:
+        what = f"column{'s' * (len(absent) > 1)} {listed(absent)}"
+        raise InputError(f"The model needs the {what}, which the table lacks. {table.advice(absent[0])}")
+    if absent or not table.from_file:
         given, expected = (count // 2, len(schema.features)) if table.boxed else (count, len(schema.offered))
         raise InputError(
             f"X has {given} features, but intframe is expecting {expected} features as input. "
             f"Give the model's columns in order ({listed(schema.offered)}), or by name."
         )
-    if absent:
-        what = f"column{'s' * (len(absent) > 1)} {listed(absent)}"
-        raise InputError(f"The model needs the {what}, which the table lacks. {table.advice(absent[0])}")
     return table, features
 
 
@@ -308,7 +303,7 @@ def _names_by_position(schema: Schema, table: Table) -> tuple[str, ...] | None:
     return next((names for names in layouts if len(set(names)) == len(table.columns)), None)
 
 
-def _adapted(schema: Schema, table: Table) -> tuple[Feature, ...]:
+def _adapted(schema: Schema, table: Table) -> Features:
     """The features, where a model of boxes takes points for them, and boxes for its plain columns."""
     return tuple(_box_or_point(one, schema, table) if schema.boxed else one for one in schema.features)
 
@@ -317,9 +312,10 @@ def _box_or_point(feature: Feature, schema: Schema, table: Table) -> Feature:
     if isinstance(feature, Category) or all(_has(schema, table, one.column) for one in singles([feature])):
         return feature
     box = feature if isinstance(feature, Box) else Box(feature.column, feature, feature)
-    pairs = [ends for stem, *ends in box_pairs(table) if loosely(stem) == loosely(box.name)]
-    for lower, upper in [*pairs, (box.name, box.name)]:
-        if table.matches(lower) and table.matches(upper):
-            ends = structs.replace(box.lower, column=lower), structs.replace(box.upper, column=upper)
-            return Box(box.name, *ends)
-    return feature
+    lower, upper = box.lower, box.upper
+    for stem, least, most in box_pairs(table):
+        if loosely(stem) == loosely(box.name):
+            return Box(box.name, structs.replace(lower, column=least), structs.replace(upper, column=most))
+    low, high, fill = min(lower.low, upper.low), max(lower.high, upper.high), lower.fill / 2 + upper.fill / 2
+    point = structs.replace(lower, column=box.name, fill=fill, low=low, high=high)
+    return point if table.matches(box.name) else feature

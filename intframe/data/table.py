@@ -1,8 +1,7 @@
 """A table: named columns of cells, from a file or from Python."""
 
-import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, InputError, Mask, either, setting
 from intframe.data.column import Cells, Column, listed, parse_numbers, quoted
-from intframe.data.notation import Notation, is_number
+from intframe.data.notation import Notation, is_number, loosely
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +75,19 @@ class Table:
     def __len__(self) -> int:
         return len(self.places)
 
+    @property
+    def width(self) -> int:
+        """How many columns there are, but for those that were passed beside the features."""
+        return len(self.columns) - self.appended
+
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.columns)}
+
+    @cached_property
+    def _opened(self) -> dict[str, Column]:
+        """The columns that were asked for, kept for what they have worked out."""
+        return {}
 
     @cached_property
     def _loose(self) -> dict[str, list[str]]:
@@ -86,11 +95,6 @@ class Table:
         for name in self.columns:
             names.setdefault(loosely(name), []).append(name)
         return names
-
-    @cached_property
-    def _opened(self) -> dict[str, Column]:
-        """The columns that were asked for, kept for what they have worked out."""
-        return {}
 
     def matches(self, name: str) -> list[str]:
         """The column called `name`, or else those that differ from it only in case and spaces."""
@@ -107,31 +111,36 @@ class Table:
 
     def advice(self, name: str) -> str:
         """What to tell someone who asked for a column that is not there."""
-        near = " or ".join(
-            quoted(self._loose[key][0]) for key in get_close_matches(loosely(name), self._loose)
-        )
-        advice = f"Did you mean {near}?" if near else f"The columns are {listed(self.columns)}."
-        return f"{advice} {self._header_below(name) or self.hint()}".strip()
-
-    def _header_below(self, name: str) -> str:
-        """The flag to give, if the name stands in one of a file's first rows."""
+        near = [quoted(self._loose[key][0]) for key in get_close_matches(loosely(name), self._loose)]
+        advice = f"Did you mean {' or '.join(near)}?" if near else f"The columns are {listed(self.columns)}."
         for row, place in enumerate(self.places[:20].tolist() if self.from_file and self.named else ()):
             if any(loosely(str(cells[row])) == loosely(name) for cells in self.cells):
-                return f"If {self.place_word} {place} is the header, give {setting('header_row', place)}."
-        return ""
+                flag = setting("header_row", place)
+                return f"{advice} If {self.place_word} {place} is the header, give {flag}."
+        return f"{advice} {self.hint()}".strip()
 
     def column(self, name: str) -> Column:
         """The column that `name` means."""
-        name = self.find(name)
-        if name not in self._opened:
+        if (name := self.find(name)) not in self._opened:
             cells, declared = self.cells[self._positions[name]], name in self.categorical
             self._opened[name] = Column(name, cells, self.places, self.place_word, self.notation, declared)
         return self._opened[name]
 
-    def matrix_of(self, names: Sequence[str]) -> Array | None:
-        """(n, k) the source's own array, if these are exactly its columns."""
-        whole = self.matrix is not None and tuple(names) == self.columns[: self.matrix.shape[1]]
-        return self.matrix if whole else None
+    def is_finite_matrix(self, names: Iterable[str]) -> bool:
+        """Whether these are exactly the columns of `matrix`, and all its values are finite."""
+        same = self.matrix is not None and tuple(names) == self.columns[: self.matrix.shape[1]]
+        return same and bool(np.isfinite(self.ranges).all())
+
+    @cached_property
+    def ranges(self) -> Array:
+        """(2, k) the least and the greatest value in each column of `matrix`, NaN if it has a NaN."""
+        matrix = np.asarray(self.matrix)
+        width = matrix.shape[1]
+        if matrix.flags.c_contiguous and len(matrix) > 128 > width:
+            # Reducing short rows is slow, so many are first laid side by side.
+            wide, rest = matrix[: len(matrix) // 128 * 128].reshape(-1, 128 * width), matrix[-128:].ravel()
+            matrix = np.concatenate([wide.min(axis=0), wide.max(axis=0), rest]).reshape(-1, width)
+        return np.array([matrix.min(axis=0), matrix.max(axis=0)])
 
     def text(self, name: str) -> NDArray[np.object_]:
         """(n,) the cells' own text, without the spaces around it."""
@@ -170,11 +179,7 @@ class Table:
 
     def refuse_crossed(self, lower: str, upper: str, crossed: Mask) -> None:
         """Refuse the marked rows, in which an interval's lower end is above its upper end."""
-        if crossed.any():
-            raise InputError(
-                f"The lower end {lower!r} is above the upper end {upper!r} in "
-                f"{self.column(lower).where(crossed)}. Swap or correct them."
-            )
+        self.column(lower).refuse(crossed, "Swap or correct them", f"is above the upper end {upper!r}")
 
     def hint(self) -> str:
         """What the header suggests has gone wrong in reading the file."""
@@ -184,8 +189,3 @@ class Table:
             return either("", "If the first row is data, pass --no-header: the columns are then c1, c2, ...")
         split = f"If the columns were split wrongly, give {setting('sep')}. " * (len(self.columns) == 1)
         return f"{split}If the header is in another {self.place_word}, give {setting('header_row')}."
-
-
-def loosely(name: str) -> str:
-    """A name without its differences of case and spacing."""
-    return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()

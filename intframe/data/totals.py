@@ -10,13 +10,13 @@ import numpy as np
 
 from intframe.contract import Array, Indices, InputError, Mask
 from intframe.contract.dataset import name_places
-from intframe.data.column import parse_numbers, spell
-from intframe.data.notation import NO_NUMBER, is_number, readings
+from intframe.contract.notes import note
+from intframe.data.brackets import readings
+from intframe.data.column import parse_numbers
+from intframe.data.notation import NO_NUMBER, is_number, spell
 from intframe.data.table import Table
 
-_TOTAL = re.compile(
-    r"\b((grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt|average|mean)\b:?", re.IGNORECASE
-)
+_TOTAL = re.compile(r"(?i)\b((grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt|average|mean)\b:?")
 _NOTE = re.compile(r"[*#†(©]|[^\W\d]+:|(\S+ ){3}")
 """How a footnote starts: with a mark, with a word and a colon, or with several words."""
 
@@ -26,8 +26,11 @@ _END_ROWS = 1_000
 """A long table is searched for sums only if this many rows at each end show some."""
 
 
-def total_rows(table: Table, numbers: Sequence[str], known: Mapping[str, Sequence[str]]) -> Mask:
-    """(n,) the footnotes, totals and subtotals.
+Levels = Mapping[str, Sequence[str]]
+
+
+def total_rows(table: Table, numbers: Sequence[str], known: Levels, kept: bool = False) -> Mask:
+    """(n,) the footnotes, totals and subtotals. A warning names them, and says whether they are `kept`.
 
     A total at the end may be labelled as one, with a word that is in no other row of its column, nor among
     that column's `known` categories. Any other holds sums of the columns in `numbers`.
@@ -38,26 +41,26 @@ def total_rows(table: Table, numbers: Sequence[str], known: Mapping[str, Sequenc
         if not (_TOTAL.fullmatch(label) or (alone and _NOTE.match(label))):
             break
         found[row] = True
-    if len(table) > 2 * _END_ROWS:
-        ends = table.at(table.places[np.r_[:_END_ROWS, -_END_ROWS : -np.count_nonzero(found)]])
-        values = np.abs(_numbers(ends, numbers))
-        stand_out = (values[[0, -1]] > 1.5 * values[1:-1].max(axis=0)).any()
-        if not (stand_out or _sums(ends, numbers, known, np.zeros(len(ends), dtype=bool)).any()):
-            return found
-    return _sums(table, numbers, known, found)
+    if len(table) <= 2 * _END_ROWS or _ends_show_sums(table, numbers, known, found):
+        _mark_sums(table, numbers, known, found)
+    if found.any():
+        where, many = name_places(table.place_word, table.places[found]).capitalize(), found.sum() > 1
+        what = "look like totals or notes" if many else "looks like a total or a note"
+        left_out = f", and {'were' if many else 'was'} left out"
+        predicted = f". Every row gets a prediction, so disregard {'those' if many else 'that one'}"
+        note(f"{where} {what}, not data{predicted if kept else left_out}.")
+    return found
 
 
-def described(table: Table, rows: Mask, kept: bool) -> str:
-    """A warning that names the marked rows, and says whether they were kept."""
-    where, many = name_places(table.place_word, table.places[rows]), rows.sum() > 1
-    what = "totals or notes" if many else "a total or a note"
-    start = f"{where.capitalize()} {'look' if many else 'looks'} like {what}, not data"
-    if not kept:
-        return f"{start}, and {'were' if many else 'was'} left out."
-    return f"{start}. Every row gets a prediction, so disregard {'those' if many else 'that one'}."
+def _ends_show_sums(table: Table, numbers: Sequence[str], known: Levels, footer: Mask) -> bool:
+    """Whether the first or the last row stands out, or the rows near either hold sums."""
+    ends = table.at(table.places[np.r_[:_END_ROWS, -_END_ROWS : -np.count_nonzero(footer)]])
+    values, found = np.abs(_numbers(ends, numbers)), np.zeros(len(ends), dtype=bool)
+    _mark_sums(ends, numbers, known, found)
+    return bool(found.any() or (values[[0, -1]] > 1.5 * values[1:-1].max(axis=0)).any())
 
 
-def _label(table: Table, row: int, known: Mapping[str, Sequence[str]]) -> tuple[str, bool]:
+def _label(table: Table, row: int, known: Levels) -> tuple[str, bool]:
     """The row's first text, if it is a word that its column has nowhere else, and whether it stands alone."""
     filled = [c for c in map(table.column, table.columns) if spell(c.cells[row]).strip() not in ("", "NaT")]
     if not filled or not isinstance(cell := filled[0].cells[row], str):
@@ -80,9 +83,9 @@ def _numbers(table: Table, names: Sequence[str]) -> Array:
     return np.nan_to_num(np.column_stack(columns), posinf=0, neginf=0)
 
 
-def _sums(table: Table, numbers: Sequence[str], known: Mapping[str, Sequence[str]], aside: Mask) -> Mask:
-    """(n,) the rows set `aside`, and those that hold the sums of the rows above or below them."""
-    values, found = _numbers(table, numbers), aside.copy()
+def _mark_sums(table: Table, numbers: Sequence[str], known: Levels, found: Mask) -> None:
+    """Add to the rows `found` those that hold the sums of the other rows above or below them."""
+    values = _numbers(table, numbers)
 
     def labelled(row: int, most: bool) -> bool:
         """Whether the row is called a total, or if `most` columns add up, has its own label at an end."""
@@ -92,9 +95,8 @@ def _sums(table: Table, numbers: Sequence[str], known: Mapping[str, Sequence[str
     while len(rows := np.flatnonzero(~found)):  # Without the subtotals, their total is the sum of the rest.
         totals = _closing_rows(values, rows, labelled) or _closing_rows(values, rows[::-1], labelled)
         if not totals:
-            break
+            return
         found[totals] = True
-    return found
 
 
 def _closing_rows(values: Array, rows: Indices, labelled: Callable[[int, bool], bool]) -> list[int]:
@@ -110,9 +112,8 @@ def _closing_rows(values: Array, rows: Indices, labelled: Callable[[int, bool], 
         with np.errstate(all="ignore"):
             equal = np.abs(above.cumsum(axis=0) - cells) < 1e-3 * np.abs(cells)
         # Small whole numbers often add up by chance, unless the sum is larger than each of them.
-        equal &= (np.abs(cells) > np.minimum(np.maximum.accumulate(np.abs(above)), 100)) | (
-            cells != np.rint(cells)
-        )
+        largest = np.minimum(np.maximum.accumulate(np.abs(above)), 100)
+        equal &= (np.abs(cells) > largest) | (cells != np.rint(cells))
         added, filled = equal.sum(axis=1), np.count_nonzero(cells, axis=1)
         plain = (added >= 2) & (2 * added >= filled)
         plain[:1] &= bool(closing)  # Two equal rows are no sum.

@@ -25,8 +25,7 @@ import numpy as np
 from intframe.contract import InputError
 from intframe.contract.extras import require_extra
 from intframe.contract.notes import note
-from intframe.data.column import spell
-from intframe.data.notation import is_number
+from intframe.data.notation import is_number, spell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -190,19 +189,16 @@ def write_table(batches: Iterable[pd.DataFrame], path: str | Path | None) -> Non
     """
     with suppress(BrokenPipeError):
         if path is None or str(path) == "-":
-            for text in csv_text(batches, ","):
+            for text in _csv_text(batches, ","):
                 send_result(text, "utf-8")
             return
-        suffix = table_format(path)
-        with atomic(path) as temporary:
+        suffix, zipped = table_format(path), str(path).lower().endswith(".gz")
+        with atomic(path) as temporary, temporary.open("wb") as file:
             if suffix == ".parquet":
-                write_parquet(batches, temporary)
+                _write_parquet(batches, file)
                 return
-            with temporary.open("wb") as file:
-                zipped = str(path).lower().endswith(".gz")
-                with gzip.GzipFile("", "wb", 3, file, mtime=0) if zipped else file as sink:
-                    for text in csv_text(batches, "\t" if suffix == ".tsv" else ","):
-                        sink.write(text.encode())
+            with gzip.GzipFile("", "wb", 3, file, mtime=0) if zipped else file as sink:
+                sink.writelines(map(str.encode, _csv_text(batches, "\t" if suffix == ".tsv" else ",")))
 
 
 def _is_stream(path: Path) -> bool:
@@ -269,7 +265,7 @@ def beside(kept: Mapping[str, Any], own: Mapping[str, Any], taken: Sequence[str]
     return pd.DataFrame({**renamed, **own})
 
 
-def csv_text(batches: Iterable[pd.DataFrame], separator: str) -> Iterator[str]:
+def _csv_text(batches: Iterable[pd.DataFrame], separator: str) -> Iterator[str]:
     """The text of each batch, the first with the header."""
     for number, batch in enumerate(batches):
         columns = [_spelled(column) for _, column in batch.items()]
@@ -298,9 +294,8 @@ def _cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def write_parquet(batches: Iterable[pd.DataFrame], path: Path) -> None:
+def _write_parquet(batches: Iterable[pd.DataFrame], file: IO[bytes]) -> None:
     """Write the batches as one Parquet file."""
-    require_extra("parquet", "Writing a Parquet file")
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -313,6 +308,6 @@ def write_parquet(batches: Iterable[pd.DataFrame], path: Path) -> None:
             integer = str(field.type).title().replace("Ui", "UI")
             column["numpy_type"] = integer if pa.types.is_integer(field.type) else "object"
     schema = first.schema.with_metadata({"pandas": msgspec.json.encode(about)} if first.num_columns else {})
-    with pq.ParquetWriter(path, schema) as writer:
+    with pq.ParquetWriter(file, schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table.cast(schema))

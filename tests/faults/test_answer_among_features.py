@@ -92,3 +92,12 @@ def test_other_whole_numbers_are_features():
     columns = {"day": np.arange(300), "paid": np.arange(300), "site_id": np.arange(300) % 7}
     columns["price_index"] = RNG.permutation(3_000)[:300]
     assert names(T.assign(**columns)) == ("a", "b", *columns)
+
+
+@pytest.mark.parametrize("name", ["X", "X.1", "V1", "...1"])
+def test_row_numbers_under_a_name_that_r_made_up_are_left_out(name):
+    counter = pd.DataFrame({name: np.arange(1, 301)})
+    assert names(counter.join(T)) == ("a", "b")
+    assert names(T.join(counter)) == ("a", "b", name)
+    assert names(counter.join(Y)) == (name,)
+    assert names((counter % 20).join(T)) == names((counter * 5).join(T)) == (name, "a", "b")

@@ -11,7 +11,6 @@ from scipy import sparse
 from intframe.contract import InputError, Task
 from intframe.contract.notes import quietly
 from intframe.data.arrays import as_table, from_arrays
-from intframe.data.encoding import column_ranges
 from intframe.data.schema import learn_schema
 from support.tables import by_name, encoded, table_from
 
@@ -54,7 +53,7 @@ def test_an_array_gives_what_a_frame_gives(weights):
 def test_column_ranges_equal_numpys(shape, order):
     matrix = np.asarray(np.random.default_rng(0).normal(size=shape), order=order)
     matrix[-1, -1] = np.nan
-    np.testing.assert_array_equal(column_ranges(matrix), (matrix.min(axis=0), matrix.max(axis=0)))
+    np.testing.assert_array_equal(as_table(matrix).ranges, (matrix.min(axis=0), matrix.max(axis=0)))
 
 
 def test_gaps_and_far_values_in_an_array_are_counted_without_touching_it():

@@ -135,14 +135,14 @@ def test_signs_give_their_own_side():
 @pytest.mark.parametrize(
     ("text", "roles", "message"),
     [
-        ("1,1,5\n2,2,6\n", {"event": "f"}, "'f' is '2' in line 3. Write 1 or true for an event"),
+        ("1,1,5\n2,2,6\n", {"event": "f"}, "'f' has '2' in line 3. Write 1 or true for an event"),
         ("1,1,5\n2,,6\n", {"event": "f"}, "'f' is missing in line 3"),
         ("1,0,5\n2,,6\n", {"censored": "f"}, "'f' is missing in line 3"),
-        ("1,0,5\n2,1,\n", {"censored": "f"}, "marks line 3 as censored, but 'y' is blank"),
-        ("1,0,<5\n2,1,3\n", {"censored": "f"}, "'<5' in 'y' contradicts '0'"),
+        ("1,0,5\n2,1,\n", {"censored": "f"}, "'y' is blank in line 3. 'f' marks it as censored"),
+        ("1,0,<5\n2,1,3\n", {"censored": "f"}, "'y' has '<5' in line 2. That contradicts '0'"),
         ("1,0,5\n", {"censored": "f", "event": "f"}, "not both"),
         ("1,0,5\n", {"censoring": "right"}, "--censored"),
-        ("1,0,5\n", {"event": "y"}, "both the target and its flag"),
+        ("1,0,5\n", {"event": "y"}, "'y' is the target, so take it out of --event"),
         ("1,0,5\n", {"event": "f", "lower": "x", "upper": "y"}, "one column"),
     ],
 )
@@ -182,7 +182,7 @@ def test_an_event_named_as_an_end_of_a_file_is_refused():
 
 
 def test_a_cell_is_named_once_though_it_has_two_ends():
-    with refused("in row 1, where"):
+    with refused(r"in row 1\. A number"):
         as_intervals(["1.5-2.5", "0,5-1,5", "2.5-3.5"])
 
 

@@ -131,7 +131,7 @@ def test_times_and_zones_count():
 
 
 def test_ambiguous_dates_are_refused_until_the_order_is_stated():
-    with refused(r"'01/02/1970' \(line 3\).*--dates"):
+    with refused(r"'01/02/1970' in line 3.*--dates"):
         read("01/01/1970", "01/02/1970")
     assert read("01/02/1970", dates="day-first") == {"x": [31]}
     assert read("01/02/1970", dates="month-first") == {"x": [1]}

@@ -129,7 +129,7 @@ def test_encoded_names_stay_distinct():
         ),
         ("x,y\n1,a\n2,a\n", {"task": Task.INTERVAL_FEATURES}, "one class"),
         ("x,y\n1,a\n,b\n", {"task": Task.INTERVAL_FEATURES, "missing": "drop"}, "one class"),
-        ("x,y\n1,1\n2,2.5\n", {"task": Task.INTERVAL_FEATURES}, "Unknown label type.*'2.5' in line 3"),
+        ("x,y\n1,1\n2,2.5\n", {"task": Task.INTERVAL_FEATURES}, "'2.5' in line 3. Unknown label type"),
     ],
 )
 def test_bad_input_is_refused_with_its_place(text, roles, message):
@@ -188,7 +188,7 @@ def test_dates_against_the_trained_order_need_the_flag():
     schema, _, _ = prepared(one_column("01/13/1970", "02/01/1970"))
     assert encoded(schema, "x\n01/02/1970\n")[0].features.tolist() == [[1]]
     new = "x\n01/02/1970\n13/01/1970\n"
-    with refused(r"month-first in training.*'13/01/1970' \(line 3\).*--dates day-first"):
+    with refused(r"'13/01/1970' in line 3.*month-first in training.*--dates day-first"):
         encoded(schema, new)
     assert encoded(schema, table_from(new, dates="day-first"))[0].features.tolist() == [[31], [12]]
 

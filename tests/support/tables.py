@@ -25,8 +25,8 @@ def table_from(content, **options):
 
 def prepared(table, task=Task.PREDICTION_INTERVALS, **roles):
     """The schema, rows and joined warnings of a table or a file's text. The target is `y` by default."""
-    table = table_from(table) if isinstance(table, str | bytes) else table
     notes = new_notes()
+    table = table_from(table) if isinstance(table, str | bytes) else table
     schema, rows = learn_schema(
         table, Roles(**(roles if "lower" in roles else {"target": "y"} | roles)), task
     )
