@@ -15,6 +15,7 @@ TUTORIALS = (
     "how-to",
     "interval-data",
     "modelling",
+    "scripts",
     "studies",
     "python",
     "plugins",

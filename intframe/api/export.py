@@ -4,36 +4,28 @@ import re
 import unicodedata
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from intframe.api.fitting import Source
-from intframe.contract import InputError, setting
+from intframe.contract import InputError, Problem, Session, setting
 from intframe.contract.notes import note
-from intframe.contract.solver import Report, silent
 from intframe.data.writing import atomic, together
+from intframe.fit.candidate import Prepared
 from intframe.fit.constraints import add_data_units
 from intframe.fit.matching import needs_matching
-from intframe.fit.pipeline import choose
-from intframe.fit.recipe import Recipe
-from intframe.fit.user_model import UserModel
 from intframe.solvers.model import demands
 
 _LONGEST_NAME = 80
 _SMALLEST_COST = 1e-6
 
 
-def pyomo_model(source: Source, recipe: Recipe, report: Report = silent) -> Any:
-    """The model that a fit with these settings would solve, after any tuning and without calibration rows.
+def exported(chosen: Prepared, session: Session) -> tuple[Problem, Any]:
+    """The problem that the chosen candidate's method is given, and its Pyomo model as the user sees it.
 
     Its variables are on the scaled data, and its objective is in the target's units. The expressions
     `intercept_in_data_units[output]` and `slope_in_data_units[output, feature]` undo the scaling.
     """
-    schema, rows, recipe = source.training(recipe)
-    session = recipe.session(report)
-    with choose(schema, rows, recipe, session, UserModel.of(recipe, source.X)) as (_, chosen, _):
-        matched = needs_matching(chosen.method, chosen.problem)
-        problem = chosen.solve(session)[0] if matched else chosen.problem
-        model = session.build(chosen.method, problem)
+    problem = chosen.solve(session)[0] if needs_matching(chosen.method, chosen.problem) else chosen.problem
+    model = session.build(chosen.method, problem)
     model.name = re.sub(r"\W", "_", chosen.method.name, flags=re.ASCII)
     factor = chosen.scaling.unit ** chosen.method.objective_degree(problem)
     model.objective.expr = factor * model.objective.expr
@@ -48,7 +40,7 @@ def pyomo_model(source: Source, recipe: Recipe, report: Report = silent) -> Any:
             f"See {setting('l2', 0)}."
         )
     add_data_units(model, chosen.scaling)
-    return model
+    return problem, model
 
 
 def model_files(name: str | Path) -> list[Path]:
@@ -59,10 +51,9 @@ def model_files(name: str | Path) -> list[Path]:
     return [path, *map(path.with_suffix, (".col", ".row") if path.suffix.lower() == ".nl" else ())]
 
 
-def write_model(model: Any, name: str | Path) -> None:
-    """Write the model as LP, MPS or NL, by the ending of the file's name."""
+def write_model(model: Any, name: str | Path) -> list[Path]:
+    """Write the model as LP, MPS or NL, by the ending of the file's name, and return the files."""
     from pyomo.opt import WriterFactory
-    from pyomo.repn.plugins.nl_writer import NLWriter
 
     path, *side_files = model_files(name)
     kind, asked, names = path.suffix.lower()[1:], demands(model), names_in_files(model)
@@ -71,16 +62,24 @@ def write_model(model: Any, name: str | Path) -> None:
     with together(), atomic(path) as temporary:
         if kind == "nl":
             with temporary.open("w", newline="") as file:
-                written = NLWriter().write(model, file, linear_presolve=False, scale_model=False)
-            listed = written.variables, written.constraints + written.objectives
+                listed = write_nl(model, file)
             for side_file, parts in zip(side_files, listed, strict=True):
                 with atomic(side_file) as listing:
                     listing.write_text("".join(f"{names[part]}\n" for part in parts), newline="")
-            return
-        options = {"labeler": names.get} | ({"skip_objective_sense": True} if kind == "mps" else {})
-        WriterFactory(kind)(model, str(temporary), lambda capability: True, options)
+        else:
+            options = {"labeler": names.get} | ({"skip_objective_sense": True} if kind == "mps" else {})
+            WriterFactory(kind)(model, str(temporary), lambda capability: True, options)
         if kind == "lp":  # SCIP reads x^2, and not Pyomo's x ^ 2.
             temporary.write_bytes(temporary.read_bytes().replace(b" ^ 2", b"^2"))
+    return [path, *side_files]
+
+
+def write_nl(model: Any, file: TextIO) -> tuple[list[Any], list[Any]]:
+    """Write an NL file, and return its variables and its rows in the order in which it numbers them."""
+    from pyomo.repn.plugins.nl_writer import NLWriter
+
+    written = NLWriter().write(model, file, linear_presolve=False, scale_model=False)
+    return written.variables, written.constraints + written.objectives
 
 
 def names_in_files(model: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from intframe.api.export import exported
 from intframe.contract import Dataset
 from intframe.contract.solver import Report, silent
 from intframe.data.roles import Roles
@@ -55,6 +56,14 @@ def fit(source: Source, recipe: Recipe, report: Report = silent) -> tuple[Model,
     """The model, and the rows that it was given."""
     schema, rows, recipe = source.training(recipe)
     return pipeline.fit(schema, rows, recipe, report, UserModel.of(recipe, source.X))[0], rows
+
+
+def pyomo_model(source: Source, recipe: Recipe, report: Report = silent) -> Any:
+    """The model that `fit` would solve, after any tuning and without the calibration rows."""
+    schema, rows, recipe = source.training(recipe)
+    session = recipe.session(report)
+    with pipeline.choose(schema, rows, recipe, session, UserModel.of(recipe, source.X)) as (_, chosen, _):
+        return exported(chosen, session)[1]
 
 
 def summary(model: Model) -> dict[str, Any]:

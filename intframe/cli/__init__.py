@@ -6,39 +6,59 @@ exception is `flags`, which is itself imported that way.
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from intframe.cli import commands, methods, studies
-from intframe.cli.terminal import BAD_INPUT, INTERRUPTED, NO_SOLUTION, cell, discard, tell
+from intframe.cli.terminal import BAD_INPUT, INTERRUPTED, NO_SOLUTION, cell, discard, print_error, tell
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    """Turn an error into one message and an exit code, and under --json into a document too."""
+    try:
+        yield
+        return
+    except (click.exceptions.Exit, click.exceptions.NoArgsIsHelpError):
+        raise
+    except click.UsageError as error:
+        print_error("usage", error.format_message())
+        error.message = cell(error.message)  # type: ignore[misc]
+        raise
+    except KeyboardInterrupt:
+        tell("Interrupted.")
+        raise click.exceptions.Exit(INTERRUPTED) from None
+    except MemoryError:
+        kind, message = "memory", "Out of memory. Use fewer rows or columns, or a smaller basis."
+    except BrokenPipeError:
+        kind, message = "input", "The pipe was closed before all of the output was written."
+    except Exception as error:
+        from intframe.contract import InfeasibleError, InputError, IntframeError, PluginError
+
+        if not isinstance(error, IntframeError):
+            raise
+        kinds = {PluginError: "plugin", InputError: "input", InfeasibleError: "infeasible"}
+        kind = next((name for base, name in kinds.items() if isinstance(error, base)), "no-solution")
+        message = error.with_flags()
+    tell(f"Error: {cell(message)}")
+    print_error(kind, message)
+    raise click.exceptions.Exit(NO_SOLUTION if kind in ("infeasible", "no-solution") else BAD_INPUT)
 
 
 class _Commands(click.Group):
-    """Turns errors into one message and an exit code."""
+    """Lists the commands in the order in which they were added, and reports their errors."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["json"] = "--json" in args  # An error of usage may come before that flag has been read.
+        with _reported():
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _reported():
             return super().invoke(ctx)
-        except click.exceptions.Exit:
-            raise
-        except KeyboardInterrupt:
-            message, code = "Interrupted.", INTERRUPTED
-        except MemoryError:
-            message, code = "Error: Out of memory. Use fewer rows or columns, or a smaller basis.", BAD_INPUT
-        except BrokenPipeError:
-            message, code = "Error: The pipe was closed before all of the output was written.", BAD_INPUT
-        except Exception as error:
-            from intframe.contract import InputError, IntframeError
-
-            if isinstance(error, click.UsageError):
-                error.message = cell(error.message)  # type: ignore[misc]
-            if not isinstance(error, IntframeError):
-                raise
-            message = f"Error: {cell(error.with_flags())}"
-            code = BAD_INPUT if isinstance(error, InputError) else NO_SOLUTION
-        tell(message)
-        raise click.exceptions.Exit(code)
 
     def main(self, *args: Any, **keywords: Any) -> Any:
         for name, mode in ("stdin", "r"), ("stderr", "w"):

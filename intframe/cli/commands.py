@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from intframe.cli.flags import Flags
 
 _SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
-_OF_THE_SOLVE = ("solver", "constraints", "options", "gap", "details")
+_TABLE = "Write the table here too: .csv, .tsv, .parquet, .tex or .md."
+_OF_THE_SOLVE = ("solution", "solver", "constraints", "options", "gap", "details")
 """With one of these flags, or a named method, `fit` also prints the status and the objective."""
 
 
@@ -244,13 +245,13 @@ def score(flags: Flags) -> None:
     finish(report, text.print_report)
 
 
-@command()
+@command(writes_report=True)
 @options.data
 @options.target
 @options.columns
 @options.settings("min", "max", "log_target", "categorical", "intercept_only")
 @options.reading
-@options.output("bounds.csv", "Write the table here too.")
+@options.output("FILE", _TABLE)
 @options.as_json
 def bounds(flags: Flags) -> None:
     """Bound each least-squares coefficient over all targets inside the intervals.
@@ -265,13 +266,14 @@ def bounds(flags: Flags) -> None:
 
     with progress("bounding"):
         table = bounds_of(flags.source(), flags.settings).reset_index()
-    flags.write(table)
+    flags.write(table, text.bounds_caption(table.attrs["rows"]))
     finish({"rows": table.attrs["rows"], "terms": table.to_dict("records")}, text.print_bounds)
 
 
 @command(writes_pyomo=True)
 @options.training
 @options.output("FILE", "The file to write: .lp, .mps or .nl.", required=True)
+@options.as_json
 def export(flags: Flags) -> None:
     """Write the model that fit would solve, for another solver.
 
@@ -283,11 +285,12 @@ def export(flags: Flags) -> None:
     Example:
       intframe export houses.csv --target price --method surrogate --budget 40000 --l2 0 -o model.lp
     """
-    from intframe.api.export import pyomo_model, write_model
+    from intframe.api.export import write_model
+    from intframe.api.fitting import pyomo_model
 
     with progress("building the model") as shown:
-        write_model(pyomo_model(*flags.training(one_model=True), shown.report), flags.get("output"))
-    warn()
+        files = write_model(pyomo_model(*flags.training(one_model=True), shown.report), flags.get("output"))
+    finish({"files": list(map(str, files))}, lambda _: None)
 
 
 @command()
@@ -312,10 +315,10 @@ def show(flags: Flags) -> None:
     finish(described, text.print_description, flags.get("details"))
 
 
-@command(prints_table=True)
+@command(prints_table=True, writes_report=True)
 @options.model_file
 @click.argument("data", type=options.FILE, required=False)
-@options.output("table.csv", "Also write the table here.")
+@options.output("FILE", _TABLE)
 @option("--level", "L", "The confidence of the limits.", _SHARE, default=0.95)
 @option("--replicates", "N", "The fits of the bootstrap.  [default: 200]", int)
 @options.reading
@@ -341,5 +344,5 @@ def summary(flags: Flags) -> None:
             recipe, replicates = make_recipe(flags.registry, model.settings), flags.get("replicates", 200)
             estimates = bootstrap(model, flags.labelled(), recipe, replicates, shown.advance)
     report = summarise(model, flags.get("level"), estimates)
-    flags.write(estimates_frame(report).reset_index())
+    flags.write(estimates_frame(report).reset_index(), text.estimates_note(report))
     finish(report, text.print_estimates)

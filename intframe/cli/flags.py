@@ -14,12 +14,13 @@ from intframe.api.export import model_files
 from intframe.api.fitting import Source
 from intframe.api.flags import Given
 from intframe.api.plots import check_picture
+from intframe.api.tables import TextTable, check_table_ending, save_table
 from intframe.cli.progress import progress
 from intframe.contract import InputError
 from intframe.contract.notes import note
 from intframe.data.reading import read_table
 from intframe.data.table import Table
-from intframe.data.writing import check_output, rewriting, write_table
+from intframe.data.writing import check_output, rewriting
 from intframe.fit.model import Model
 from intframe.fit.recipe import Recipe
 from intframe.fit.task import LearningTask
@@ -46,12 +47,14 @@ class Flags(Given):
     """One command's flags. Making it refuses outputs that could not be written, before any work is done.
 
     No output may be an input, but for the model of a command that `rewrites_model`. Only a command that
-    `prints_table` takes `-o -`. One that `writes_pyomo` may write further files beside -o.
+    `prints_table` takes `-o -`. One that `writes_pyomo` may write further files beside -o, and
+    one that `writes_report` may write its table as LaTeX or Markdown.
     """
 
     rewrites_model: bool = False
     prints_table: bool = False
     writes_pyomo: bool = False
+    writes_report: bool = False
 
     def __post_init__(self) -> None:
         output = self.get("output")
@@ -60,15 +63,23 @@ class Flags(Given):
             raise InputError(f"-o takes the name of a file.{instead}")
         if output == "-" and self.get("as_json"):
             raise InputError("-o - and --json both print to standard output. Give -o a file.")
-        inputs = [self.get("data"), None if self.rewrites_model else self.get("model_file"), *plugin_files()]
+        read = ["data", "config", "solution", *([] if self.rewrites_model else ["model_file"])]
+        inputs = [*self.among(read).values(), *plugin_files()]
+        # If standard output is an input, not even the error may be printed there.
+        meta = click.get_current_context().meta
+        as_json = meta.pop("json", False)
+        check_output("/dev/stdout", inputs)
+        meta["json"] = as_json
         written = model_files(output) if self.writes_pyomo else [output]
         outputs = [path for path in (*written, self.plot, self.get("solver_log")) if path not in (None, "-")]
-        for path in (*outputs, "/dev/stdout"):
-            check_output(path, filter(None, inputs))
+        for path in outputs:
+            check_output(path, inputs)
         if len({Path(path).resolve() for path in outputs}) < len(outputs):
             raise InputError("Two of -o, --plot and --solver-log name the same file. Give each its own.")
         if self.plot:
             check_picture(self.plot)
+        if self.writes_report and output:
+            check_table_ending(output)
 
     @property
     def plot(self) -> Path | None:
@@ -133,7 +144,8 @@ class Flags(Given):
             schema = self._saved.schema if self.rewrites_model else model.schema
             save_model(replace(model, schema=schema), self.get("output"))
 
-    def write(self, table: Any) -> None:
-        """Write a frame to -o, if that is given."""
+    def write(self, table: Any, caption: str) -> None:
+        """Write a frame to -o, if that is given. As LaTeX or Markdown it is rounded, and has the caption."""
         if self.get("output"):
-            write_table([table], self.get("output"))
+            shown = TextTable(list(table), table.to_numpy().tolist(), caption=caption)
+            save_table(self.get("output"), shown, table)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from intframe.cli import options
-from intframe.cli.options import option
+from intframe.cli.options import Plugins, option
 from intframe.cli.progress import progress
 from intframe.cli.terminal import print_json, print_table, say, warn
 
@@ -15,13 +15,13 @@ _OPTION_KEYS = ("name", "default", "values", "help")
 
 
 @click.command(cls=options.Command)
-@click.argument("name", required=False)
+@click.argument("name", type=Plugins("methods"), required=False)
 @click.option("--check", is_flag=True, help="Check that the named plugin conforms. A failure exits with 2.")
 @option("--set pairs", "KEY=VALUE", "An option to check the method with.", multiple=True)
-@option("--solver solvers", "NAME", "A solver to check.")
-@option("--basis bases", "NAME", "A basis to check.")
-@option("--calibration calibrators", "NAME", "A calibrator to check.")
-@option("--metric metrics", "NAME", "A metric to check.")
+@option("--solver solvers", "NAME", "A solver to check.", Plugins("solvers"))
+@option("--basis bases", "NAME", "A basis to check.", Plugins("bases"))
+@option("--calibration calibrators", "NAME", "A calibrator to check.", Plugins("calibrators"))
+@option("--metric metrics", "NAME", "A metric to check.", Plugins("metrics"))
 @options.as_json
 def methods(name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """List the methods and the other plugins, describe one method, or check a plugin.
@@ -48,14 +48,17 @@ def methods(name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool
         document: dict[str, Any] = {"methods": list(map(registry.describe, own or registry.methods.values()))}
         for kind in _KINDS:
             document[kind] = [_listing(registry, each) for each in getattr(registry, kind).values()]
-        document["broken"], failures = list(map(asdict, registry.broken)), []
-        for kind, plugin in [*(("methods", each) for each in own), *named.items()] if check else ():
-            checks, failure = _checked(registry, kind, plugin)
-            document["checks"], failures = [*document.get("checks", ()), *checks], failures + failure
+        document["broken"] = list(map(asdict, registry.broken))
+        chosen = [*(("methods", each) for each in own), *named.items()] if check else []
+        outcomes = [_checked(registry, kind, plugin) for kind, plugin in chosen]
+    if check:
+        document["checks"] = [each for records, _ in outcomes for each in records]
+    if failure := " ".join(sentence for _, sentence in outcomes if sentence):
+        document["error"] = {"kind": "plugin", "message": failure}
     warn()
     (print_json if as_json else _print_checks if check else _print_one if name else _print_all)(document)
-    if failures:
-        raise PluginError(" ".join(failures))
+    if failure:
+        raise PluginError(failure)
 
 
 def _listing(registry: Any, plugin: Any) -> dict[str, Any]:
@@ -65,7 +68,7 @@ def _listing(registry: Any, plugin: Any) -> dict[str, Any]:
     return {**registry.listing(plugin), "options": records}
 
 
-def _checked(registry: Any, kind: str, given: Any) -> tuple[list[dict[str, Any]], list[str]]:
+def _checked(registry: Any, kind: str, given: Any) -> tuple[list[dict[str, Any]], str]:
     """The records of a plugin's checks, and a sentence if any failed."""
     from intframe.contract.errors import with_flags
     from intframe.registry import KINDS
@@ -77,7 +80,7 @@ def _checked(registry: Any, kind: str, given: Any) -> tuple[list[dict[str, Any]]
     title, checks = f"{KINDS[kind][0]} {getattr(plugin, 'name', given)}", SUITES[kind].run(plugin)
     records = [asdict(each) | {"detail": with_flags(each.detail), "plugin": title} for each in checks]
     failed = ", ".join(each.name for each in checks if each.outcome == "failed")
-    return records, [f"The {title} from {registry.distribution(plugin)} fails: {failed}."] if failed else []
+    return records, failed and f"The {title} from {registry.distribution(plugin)} fails: {failed}."
 
 
 def _print_all(document: dict[str, Any]) -> None:

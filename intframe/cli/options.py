@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
+from intframe.cli.config import configured
 from intframe.settings import ABOUT, DEFAULTS, flag
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -27,7 +28,34 @@ class Numbers(click.ParamType):  # type: ignore[type-arg]  # generic only in new
         return numbers if self.always or len(numbers) > 1 else numbers[0]
 
 
-_TYPES: dict[type, Any] = {tuple: Numbers(), dict: str}
+class Plugins(click.ParamType):  # type: ignore[type-arg]
+    """The name of a plugin of one kind, or several with commas between them, which a shell can complete."""
+
+    name = "name"
+
+    def __init__(self, kind: str, *others: str) -> None:
+        self.kind, self.others = kind, others
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
+        from click.shell_completion import CompletionItem
+
+        from intframe.registry import Registry
+
+        earlier = incomplete[: incomplete.rfind(",") + 1]
+        names = (earlier + name for name in (*self.others, *getattr(Registry.installed(), self.kind)))
+        return [CompletionItem(name) for name in names if name.startswith(incomplete)]
+
+
+_TYPES: dict[Any, Any] = {
+    tuple: Numbers(),
+    dict: str,
+    "method": Plugins("methods", "auto"),
+    "basis": Plugins("bases", "auto"),
+    "solver": Plugins("solvers", "auto"),
+    "calibration": Plugins("calibrators"),
+    "solver_log": FILE,
+}
+"""The type of a setting's flag, by the setting's name or else by its kind."""
 
 _SECTIONS = {
     "Options": "",
@@ -48,7 +76,11 @@ _REMEDIES = {
 
 
 class Command(click.Command):
-    """A command that refuses repeated flags, collects its warnings, and lists its flags in sections."""
+    """A command that takes --config, refuses repeated flags, collects its warnings, and groups its help."""
+
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        super().__init__(*args, **keywords)
+        option("--config", "FILE.toml", "Take flags from a file. Those on the line win.", FILE)(self)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # Click keeps the last value of a flag, so the line is first read as if all of them could repeat.
@@ -61,6 +93,8 @@ class Command(click.Command):
         for each in flags:
             if not each.multiple and not ctx.resilient_parsing:
                 _refuse_repeats(each, given.get(each.name or "", ()), ctx)
+        if "config" in given and not ctx.resilient_parsing:
+            args = [*configured(given["config"][0], ctx, skip=given), *args]
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -123,7 +157,8 @@ def _setting(name: str) -> Callable[[Any], Any]:
     if about.kind is bool:
         help = about.negated or about.help
         return click.option(flag(name), name, flag_value=not default, default=None, help=help)
-    kind = click.Choice(about.choices) if about.choices else _TYPES.get(about.kind, about.kind)
+    kind = _TYPES.get(name) or _TYPES.get(about.kind) or about.kind
+    kind = click.Choice(about.choices) if about.choices else kind
     help = about.help + ("" if default is None else f"  [default: {default}]")
     return option(f"{flag(name)} {name}", about.metavar or None, help, kind, multiple=about.repeats)
 

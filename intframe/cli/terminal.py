@@ -52,7 +52,15 @@ def discard(stream: Any) -> None:
 
 def print_json(document: Mapping[str, Any]) -> None:
     """Print strict JSON, in which a number that is infinite or undefined is null."""
+    click.get_current_context().meta["json"] = False  # No error may add a second document.
     _write(json.dumps(json.loads(json.dumps(document), parse_constant=lambda _: None), indent=2))
+
+
+def print_error(kind: str, message: str) -> None:
+    """Under --json, print an error as the command's document, if standard output can still be written."""
+    if click.get_current_context().meta.get("json"):
+        with suppress(ValueError):
+            print_json({"error": {"kind": kind, "message": message}})
 
 
 def cell(value: object) -> str:

@@ -136,12 +136,22 @@ def _print_guarantees(bounds: Record | None, stage: str) -> None:
     _print_lines((lines | {"expected width": width, "sample size": size}).items())
 
 
-def print_estimates(report: Record) -> None:
-    """The table of `summary`, and the facts of its fit."""
+def _estimates_title(report: Record) -> str:
+    """What the table of `summary` is a table of."""
     errors = f", {report['errors']} errors" if report["errors"] else ""
     logarithm = ", on the target's logarithm" * report["log_target"]
     groups = f" in {report['groups']} groups" if report["groups"] else ""
-    say(f"{report['method']}{errors}{logarithm}: {report['rows']} rows{groups}")
+    return f"{report['method']}{errors}{logarithm}: {report['rows']} rows{groups}"
+
+
+def estimates_note(report: Record) -> str:
+    """The title and the facts of the fit, as the note under a table in a paper."""
+    return "; ".join([_estimates_title(report), *map(": ".join, _estimate_lines(report))]) + "."
+
+
+def print_estimates(report: Record) -> None:
+    """The table of `summary`, and the facts of its fit."""
+    say(_estimates_title(report))
     say()
     _print_records(report["terms"])
     say()
@@ -162,11 +172,16 @@ def _estimate_lines(report: Record) -> Lines:
         yield "against a constant", f"chi2 {cell(test['chi2'])} on {test['df']} df, p {cell(test['p_value'])}"
 
 
+def bounds_caption(rows: int) -> str:
+    """What the table of `bounds` means."""
+    scope = f"These hold for all targets inside the intervals of the {rows:,} rows."
+    return f"{scope} They are not confidence limits."
+
+
 def print_bounds(document: Record) -> None:
     """The table of `bounds`."""
     _print_records(document["terms"])
-    rows = f"{document['rows']:,} rows"
-    say(f"These hold for all targets inside the intervals of the {rows}. They are not confidence limits.")
+    say(bounds_caption(document["rows"]))
 
 
 def print_report(document: Record, level: float | None = None) -> None:

@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
-from intframe.api.export import pyomo_model
-from intframe.api.fitting import Source, fit
+from intframe.api.export import write_model
+from intframe.api.fitting import Source, fit, pyomo_model
 from intframe.contract import Array, Dataset, InputError, Result, Task
 from intframe.contract.notes import issuing_warnings, quietly
 from intframe.data.arrays import as_table, from_arrays, is_frame
@@ -75,7 +75,8 @@ class IntervalEstimator(BaseEstimator):
         if not is_frame(y) and getattr(y, "shape", ())[1:] == (1,):
             text = "A column-vector y was passed when a 1d array was expected. It is read as one."
             warnings.warn(text, DataConversionWarning, stacklevel=2)
-        self.model_, _ = fit(self._source(X, y, sample_weight, groups), self._recipe())
+        recipe = self._recipe()
+        self.model_, _ = fit(self._source(X, y, sample_weight, groups), recipe)
         return self
 
     @issuing_warnings()
@@ -94,6 +95,18 @@ class IntervalEstimator(BaseEstimator):
             ``intercept_in_data_units[output]`` and ``slope_in_data_units[output, feature]``.
         """
         return pyomo_model(self._source(X, y, sample_weight, groups), self._recipe(one_model=True))
+
+    def export(self, path: str | Path, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> None:
+        """Write the model of `to_pyomo` for another solver, whose solution `fit` can read back.
+
+        Parameters
+        ----------
+        path : str or Path
+            It ends in ``.lp``, ``.mps`` or ``.nl``.
+        X, y, sample_weight, groups
+            As for `fit`.
+        """
+        write_model(self.to_pyomo(X, y, sample_weight, groups), path)
 
     def save(self, path: str | Path) -> None:
         """Write the model as JSON, for `intframe.load` and the command line.

@@ -71,7 +71,7 @@ def plot_backtest(later: Evaluation, target: str, path: Path) -> None:
         rolling.set(xlabel="predicted row", ylabel=f"coverage of the last {window:,} rows", ylim=(None, 1.01))
         rolling.set_title(f"Coverage {inside.mean():.1%} on {len(rows):,} rows")
         last = np.arange(len(rows))[-_LAST_ROWS:]
-        in_order = replace(rows.take(last), features=last[:, None], names=("predicted row",))
+        in_order = replace(rows.take(last), features=last[:, None].astype(float), names=("predicted row",))
         legend(recent, _targets(recent, in_order, predicted.take(last), inside[last]))
         recent.set(ylabel=label(target), title="The last rows")
 

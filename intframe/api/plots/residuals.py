@@ -29,11 +29,12 @@ def plot_residuals(predictor: PointPredictor, rows: Dataset, path: Path) -> None
         return
     predictor.target.check(rows)
     own, rows = predictor.conditional(predictor.outputs(rows)), censored_at_limits(rows, predictor.target)
-    box, distribution = PBox(*map(own.standardised, (rows.lower, rows.upper)), rows.weights), own.distribution
-    chosen = sample(len(rows), _MOST_RESIDUALS)
+    box = PBox(own.standardised(rows.lower), own.standardised(rows.upper), rows.weights)
+    distribution, chosen = own.distribution, sample(len(rows), _MOST_RESIDUALS)
     start, end, masses = turnbull(box.lower[chosen], box.upper[chosen], box.weights[chosen])
     reached = np.cumsum(masses)
-    z = np.linspace(*np.clip(1.2 * distribution.quantile(np.array([0.002, 0.998])), -12, 12), 1200)
+    low, high = np.clip(1.2 * distribution.quantile(np.array([0.002, 0.998])), -12, 12)
+    z = np.linspace(low, high, 1200)
     # Within an interval that holds mass, the estimate is known only to lie between its values at the ends.
     least, most = (np.append(0, reached)[np.searchsorted(ends, z, "right")] for ends in (end, start))
     name = f"t ({distribution.df:g} df)" if distribution.name == "t" else distribution.name
