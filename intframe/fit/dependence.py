@@ -56,6 +56,12 @@ def with_dependence(rows: Dataset, schema: Schema, recipe: Recipe) -> tuple[Data
     return rows, "random", clock
 
 
+def repeated_rows(rows: Dataset) -> Indices | None:
+    """(m,) codes that equal rows and copies share, if so many repeat that a split must keep them together."""
+    firsts = _first_equal_rows(rows)
+    return firsts if _many_repeat(firsts) else None
+
+
 def _given_folds(rows: Dataset, schema: Schema, recipe: Recipe) -> str | None:
     if len(rows.times):
         return f"in the order of {schema.roles.time!r}"

@@ -6,7 +6,7 @@ Export and the budget curve stop after `choose`, and the bootstrap solves the ch
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -27,6 +27,7 @@ from intframe.fit.splitters import folds_of, out_of_fold, split_rows
 from intframe.fit.task import Solution, Split
 from intframe.fit.tuning import tune
 from intframe.fit.user_model import UserModel
+from intframe.solvers.session import SolverSession
 from intframe.solvers.threads import single_blas_thread
 
 _JUDGED_ROWS = 2_500
@@ -42,12 +43,16 @@ def fit(
     recipe: Recipe,
     report: Report = silent,
     user_model: UserModel | None = None,
+    solve: Callable[[Prepared, SolverSession], tuple[Prepared, Problem, Result]] | None = None,
 ) -> tuple[Model, Solution]:
-    """The model, and the solve behind it. It keeps the warnings that have been collected so far."""
+    """The model, and the solve behind it. It keeps the warnings that have been collected so far.
+
+    `solve` takes the place of the final solve, for an answer that another solver has found.
+    """
     began, session = time.monotonic(), recipe.session(report)
     with choose(schema, rows, recipe, session, user_model) as (split, chosen, user_model):
         share = session.within(session.remaining() / 3) if split.cross_calibrates else session
-        chosen, problem, result = _solve(chosen, share)
+        chosen, problem, result = (solve or _solve)(chosen, share)
         if result.interrupted and split.cross_calibrates:
             raise KeyboardInterrupt
         linear, tuning = _reviewed(chosen, problem, result, split, session), chosen.cross_validated()

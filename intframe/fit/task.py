@@ -177,7 +177,11 @@ class LearningTask(ABC):
 
     def solve(self, method: Method, problem: Problem, session: Session) -> Result:
         """One checked solve, with the task's usual outputs."""
-        return solve_checked(method, problem, session)
+        return self.usual_outputs(problem, solve_checked(method, problem, session))
+
+    def usual_outputs(self, problem: Problem, result: Result) -> Result:
+        """The result with the outputs that the task works with, whichever the method has."""
+        return result
 
     @abstractmethod
     def loss(self, problem: Problem, outputs: Array) -> float:

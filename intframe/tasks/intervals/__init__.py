@@ -82,11 +82,9 @@ class PredictionIntervals(LearningTask):
     def pose(self, problem: Problem, method: Method, settings: Settings) -> tuple[Problem, Array | float]:
         return (problem, 0.0) if settings.side == "both" else folded(problem, method, settings.side)
 
-    def solve(self, method: Method, problem: Problem, session: Session) -> Result:
-        result = super().solve(method, problem, session)
-        return replace(
-            result, outputs=("centre", "width"), coefficients=centre_and_width(result, problem.budget)
-        )
+    def usual_outputs(self, problem: Problem, result: Result) -> Result:
+        coefficients = centre_and_width(result, problem.budget)
+        return replace(result, outputs=("centre", "width"), coefficients=coefficients)
 
     def loss(self, problem: Problem, outputs: Array) -> float:
         return selection.tuning_loss(problem, outputs)
