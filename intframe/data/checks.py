@@ -89,14 +89,21 @@ def _same_cells(first: Column, second: Column) -> bool:
 def _conversions(rows: Dataset, y: Array) -> list[str]:
     """The features that are a linear function of `y`, or its logarithm or exponential."""
     gaps = rows.gaps if len(rows.gaps) else np.broadcast_to(False, rows.features.shape)
-    # Each of these is monotone, so a few hundred pairs of rows rule out nearly every other feature.
-    sample, found = np.flatnonzero(np.isfinite(y))[:: np.isfinite(y).sum() // 500 + 1], []
-    steps = np.diff(np.where(gaps[sample], np.nan, rows.features[sample]).T) * np.diff(y[sample])
-    for j in np.flatnonzero((steps > 0).any(axis=1) != (steps < 0).any(axis=1)):
-        known = np.isfinite(y) & ~gaps[:, j]
-        if any(_is_rounded_line(rows.features[known, j], y[known], *pair) for pair in _TRANSFORMS):
-            found.append(rows.names[j])
+    sample, found = slice(None, None, len(rows) // 500 + 1), []  # It rules out nearly every feature.
+    x = np.where(gaps[sample], np.nan, rows.features[sample])
+    for of_x, of_y in _TRANSFORMS:
+        for j in np.flatnonzero(_correlations(of_x(x), of_y(y[sample, None])) ** 2 > 0.999):
+            known = np.isfinite(y) & ~gaps[:, j]
+            if _is_rounded_line(rows.features[known, j], y[known], of_x, of_y):
+                found.append(rows.names[j])
     return found
+
+
+def _correlations(x: Array, y: Array) -> Array:
+    """(d,) that of each column of `x` with (n, 1) `y`, on the rows in which both are finite."""
+    known = np.isfinite(x) & np.isfinite(y)
+    x, y = (np.where(known, v - np.where(known, v, 0).sum(axis=0) / known.sum(axis=0), 0) for v in (x, y))
+    return np.asarray((x * y).sum(axis=0) / np.sqrt((x * x).sum(axis=0) * (y * y).sum(axis=0)))
 
 
 def _is_rounded_line(x: Array, y: Array, of_x: Transform, of_y: Transform) -> bool:
@@ -107,7 +114,7 @@ def _is_rounded_line(x: Array, y: Array, of_x: Transform, of_y: Transform) -> bo
     u, v = of_x(x) - of_x(x).mean(), of_y(y) - of_y(y).mean()
     slope = u @ v / (v @ v)
     errors = np.abs(u - slope * v)
-    if len(x) < _MIN_ROWS_FOR_LEAKS or not errors @ errors < 1e-3 * (u @ u):
+    if len(x) < _MIN_ROWS_FOR_LEAKS or not np.isfinite(slope):
         return False
     digit_x, digit_y = of_x(x + _last_digit(x)) - of_x(x), abs(slope) * (of_y(y + _last_digit(y)) - of_y(y))
     shares = (errors / digit for digit in (digit_x, digit_y, digit_x + digit_y))

@@ -203,8 +203,13 @@ def spans(features: Sequence[_Kind]) -> list[tuple[_Kind, slice]]:
     return [(feature, slice(*ends)) for feature, ends in zip(features, pairwise(edges), strict=True)]
 
 
-def with_features(rows: Dataset, table: Table, features: Sequence[Feature]) -> Dataset:
-    """The rows with their `features`, `gaps` and `unknown`, and their `radii` if there are boxes."""
+def with_features(
+    rows: Dataset, table: Table, features: Sequence[Feature], boxed: bool, new: bool
+) -> Dataset:
+    """The rows with their `features`, `gaps` and `unknown`, and their `radii` if the model is `boxed`.
+
+    In `new` rows, a box that is missing may be anything seen in training.
+    """
     columns = singles(features)
     if (matrix := _ready_matrix(table, columns)) is None:
         matrix = np.zeros((len(table), sum(len(one.names) for one in columns)))
@@ -214,7 +219,13 @@ def with_features(rows: Dataset, table: Table, features: Sequence[Feature]) -> D
         if gaps.any():
             rows = replace(rows, gaps=gaps, unknown=unknown if unknown.any() else rows.unknown)
     rows = replace(rows, features=matrix)
-    return rows if len(columns) == len(features) else _with_boxes(rows, table, features)
+    if len(columns) > len(features):
+        rows = _with_boxes(rows, table, features)
+    elif boxed:
+        rows = replace(rows, radii=np.zeros(matrix.shape))
+    if boxed and new and len(rows.gaps):
+        _widen_gaps(rows, features)
+    return rows
 
 
 def find_gaps(table: Table, features: Sequence[Feature]) -> dict[str, Mask]:
@@ -252,9 +263,9 @@ def _with_boxes(rows: Dataset, table: Table, features: Sequence[Feature]) -> Dat
     return replace(rows, features=lower, radii=radii)
 
 
-def widen_gaps(rows: Dataset, features: Sequence[Feature]) -> None:
+def _widen_gaps(rows: Dataset, features: Sequence[Feature]) -> None:
     """Grow the rows' radii so that a box around what was filled in holds the whole training range."""
-    for feature, own in spans(features) if len(rows.gaps) else ():
+    for feature, own in spans(features):
         measures = [one for one in singles([feature]) if isinstance(one, Measure)]
         low = min((one.low for one in measures), default=len(feature.names) == 1)
         high, cells = max((one.high for one in measures), default=1), (rows.gaps[:, own.start], own)

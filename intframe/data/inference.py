@@ -173,9 +173,8 @@ def _central_mean(values: Array, weights: Array) -> float:
     return float(min(max(math.fsum(value / len(central) for value in central), central[0]), central[-1]))
 
 
-def _learn_category(
-    column: Column, weights: Array, named: bool, reference: str | None
-) -> tuple[Single, Mask]:
+def _learn_category(column: Column, weights: Array, named: bool, level: str | None) -> tuple[Single, Mask]:
+    """The column as categories, with `level` as their reference if that is given, and (n,) its gaps."""
     words, gaps, given = column.words, column.absent(MISSING), column.present_words()
     if column.categorical and given and all(re.fullmatch(r"-?\d+(\.0)?", word) for word in given):
         # Codes that passed through floats are written 1.0, and their gaps NA.
@@ -194,11 +193,11 @@ def _learn_category(
     check_categories(column.name, len(values), f"Merge the rare ones, or {_LEAVE_OUT}.")
     if not column.categorical:
         _note_odd_categories(column.name, values)
-    if reference is not None and (position := match([reference], values)[0]) < 0:
-        lacking = f"Column {column.name!r} has no category {quoted(reference)} to be its reference"
+    if level is not None and (position := match([level], values)[0]) < 0:
+        lacking = f"Column {column.name!r} has no category {quoted(level)} to be its reference"
         raise InputError(f"{lacking}. Choose one of {listed(values)}.")
     shares = tuple(merged[value] / total for value in values)
-    return Category(column.name, values, shares, None if reference is None else values[position]), gaps
+    return Category(column.name, values, shares, None if level is None else values[position]), gaps
 
 
 def _refuse_non_categories(name: str, values: tuple[str, ...], rows: int) -> None:

@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 from intframe.contract import Dataset, InputError, Task, either, setting
 from intframe.contract.limits import check_size
 from intframe.contract.notes import note, note_rows, quietly
-from intframe.data import features as encoding
 from intframe.data import outcomes
 from intframe.data.censoring import read_ends, roles_like_training, survival_roles
 from intframe.data.checks import check_features
 from intframe.data.column import listed
-from intframe.data.features import Box, Category, Feature, Number, singles, spans
+from intframe.data.features import Box, Category, Feature, Number, find_gaps, singles, spans, with_features
 from intframe.data.inference import box_pairs, join_boxes, learn_features
 from intframe.data.notation import loosely
 from intframe.data.roles import Roles
@@ -127,9 +126,9 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             total_rows(table, numbers, self.levels, kept=True)
         rows = outcomes.bare_rows(table)
         if self.roles.missing == "error":
-            outcomes.whole_rows(rows, table, encoding.find_gaps(table, features), "error")
+            outcomes.whole_rows(rows, table, find_gaps(table, features), "error")
         roles = self.roles if table.matches(self.roles.time or "") else replace(self.roles, time=None)
-        return self._new_rows(rows, table, roles, features)
+        return self.complete(rows, table, roles, features)
 
     def labelled(self, table: Table, roles: Roles | None = None) -> Dataset:
         """The rows that have a target, with it. `roles` names the target, weight and group anew."""
@@ -145,9 +144,9 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             rows = outcomes.with_ends(rows, targets, roles_like_training(targets, roles, self.roles))
         if self.roles.missing != "impute":
             table = table.at(rows.places)
-            rows = outcomes.whole_rows(rows, table, encoding.find_gaps(table, features), self.roles.missing)
+            rows = outcomes.whole_rows(rows, table, find_gaps(table, features), self.roles.missing)
         rows = outcomes.with_groups(rows, beside, roles.group)
-        return self._new_rows(rows, table.at(rows.places), self.roles, features)
+        return self.complete(rows, table.at(rows.places), self.roles, features)
 
     def require(self, rows: Dataset, *roles: Literal["weight", "group"]) -> None:
         """Refuse labelled rows that lack the weights or the groups which the training rows had."""
@@ -171,19 +170,13 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         note_rows("Rows without a target are taken to be open at both ends", int(absent.sum()))
         return replace(rows, lower=np.where(absent, -np.inf, lower), upper=np.where(absent, np.inf, upper))
 
-    def _new_rows(self, rows: Dataset, table: Table, roles: Roles, features: Features) -> Dataset:
-        """As `complete`, but a missing box may be anything seen in training."""
-        rows = self.complete(rows, table, roles, features)
-        if self.boxed:
-            encoding.widen_gaps(rows, features)
-        return rows
+    def complete(self, rows: Dataset, table: Table, roles: Roles, features: Features | None) -> Dataset:
+        """The rows with their times, strata and features.
 
-    def complete(self, rows: Dataset, table: Table, roles: Roles, features: Features) -> Dataset:
-        """The rows with their times, strata and whatever `features` read from the table."""
+        New rows come with the `features` that `_align` found for their table, and training rows with None.
+        """
         rows = outcomes.with_context(rows, table, roles, self.time_day_first, self.literal_strata)
-        rows = encoding.with_features(rows, table, features)
-        if self.boxed and not any(isinstance(feature, Box) for feature in features):
-            rows = replace(rows, radii=np.zeros(rows.features.shape))
+        rows = with_features(rows, table, features or self.features, self.boxed, new=features is not None)
         return replace(rows, names=self.names, classes=self.classes, dummies=self.dummies)
 
     def _like_training(self, table: Table) -> Table:
@@ -249,7 +242,7 @@ def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Datase
         separator=notation.separator,
     )
     rows = replace(rows, columns={name: outcomes.side_values(table.column(name)) for name in side_names})
-    rows = schema.complete(outcomes.with_groups(rows, table, roles.group), table, roles, schema.features)
+    rows = schema.complete(outcomes.with_groups(rows, table, roles.group), table, roles, None)
     check_features(rows, table, schema.features, roles)
     # Only now has every column been read.
     marks = {notation.decimal} if notation.decimal else set(notation.decimals.values())

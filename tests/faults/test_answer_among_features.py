@@ -101,3 +101,8 @@ def test_row_numbers_under_a_name_that_r_made_up_are_left_out(name):
     assert names(T.join(counter)) == ("a", "b", name)
     assert names(counter.join(Y)) == (name,)
     assert names((counter % 20).join(T)) == names((counter * 5).join(T)) == (name, "a", "b")
+
+
+def test_a_copy_that_only_some_rows_have_is_refused():
+    with refused("'copy' is the target again"):
+        names(T.assign(copy=Y[::6]))
