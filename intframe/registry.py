@@ -3,9 +3,9 @@
 import difflib
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
@@ -83,10 +83,10 @@ class Registry:
                 raise PluginError(str(broken))
         return registry
 
-    def add(self, load: Callable[[], object], name: str, distribution: str) -> None:
+    def add(self, load: Callable[[], Hashable], name: str, distribution: str) -> None:
         """Register the plugin that `load` returns."""
         try:
-            offered = (_built_in if distribution == GROUP else _offered_by)(load(), f"{distribution}:{name}")
+            offered = _offered_by(load(), f"{distribution}:{name}")
         except (Exception, SystemExit) as error:
             self.broken.append(Broken(name, distribution, f"{type(error).__name__}: {error}"))
             return
@@ -138,8 +138,9 @@ class Registry:
         }
 
 
-def _offered_by(plugin: object, key: str) -> list[tuple[str, Any]]:
-    """The kinds and checked items of a plugin."""
+@lru_cache
+def _offered_by(plugin: Hashable, key: str) -> list[tuple[str, Any]]:
+    """The kinds and checked items of a plugin. It is asked once, which speeds up small fits."""
     manager = pluggy.PluginManager(GROUP)
     manager.add_hookspecs(hooks)
     manager.register(plugin, key)
@@ -152,10 +153,6 @@ def _offered_by(plugin: object, key: str) -> list[tuple[str, Any]]:
         for items in getattr(manager.hook, f"intframe_{kind}")()
         for item in items
     ]
-
-
-_built_in = cache(_offered_by)
-"""Built-in plugins are asked once, since asking costs a quarter of a small fit."""
 
 
 def checked(kind: str, item: Any) -> Any:
