@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import sys
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from importlib import metadata
@@ -83,10 +83,11 @@ class Registry:
                 raise PluginError(str(broken))
         return registry
 
-    def add(self, load: Callable[[], Hashable], name: str, distribution: str) -> None:
+    def add(self, load: Callable[[], object], name: str, distribution: str) -> None:
         """Register the plugin that `load` returns."""
         try:
-            offered = _offered_by(load(), f"{distribution}:{name}")
+            plugin = load()
+            offered = (_offered_once if isinstance(plugin, ModuleType) else _offered_by)(plugin, name)
         except (Exception, SystemExit) as error:
             self.broken.append(Broken(name, distribution, f"{type(error).__name__}: {error}"))
             return
@@ -138,9 +139,8 @@ class Registry:
         }
 
 
-@lru_cache
-def _offered_by(plugin: Hashable, key: str) -> list[tuple[str, Any]]:
-    """The kinds and checked items of a plugin. It is asked once, which speeds up small fits."""
+def _offered_by(plugin: object, key: str) -> list[tuple[str, Any]]:
+    """The kinds and checked items of a plugin."""
     manager = pluggy.PluginManager(GROUP)
     manager.add_hookspecs(hooks)
     manager.register(plugin, key)
@@ -153,6 +153,10 @@ def _offered_by(plugin: Hashable, key: str) -> list[tuple[str, Any]]:
         for items in getattr(manager.hook, f"intframe_{kind}")()
         for item in items
     ]
+
+
+_offered_once = lru_cache(_offered_by)
+"""A module is asked once, since asking costs a quarter of a small fit."""
 
 
 def checked(kind: str, item: Any) -> Any:
