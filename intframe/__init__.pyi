@@ -9,6 +9,7 @@ from .api.estimators.regressor import IntervalTargetRegressor as IntervalTargetR
 from .api.evaluation import evaluate as evaluate
 from .api.studies.frames import compare as compare
 from .api.studies.frames import curve as curve
+from .api.studies.frames import study as study
 from .contract import InputError as InputError
 from .contract import IntframeError as IntframeError
 from .contract import IntframeWarning as IntframeWarning

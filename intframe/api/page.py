@@ -5,6 +5,7 @@ import html
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -54,15 +55,24 @@ class Drawing:
     size: tuple[float, float] = (8.0, 4.0)
 
     def rendered(self, kind: str) -> bytes:
-        """The figure in a format such as "svg" or "pdf". The same drawing gives the same bytes."""
+        """The figure in a format such as "svg" or "pdf"."""
         import matplotlib
-        from matplotlib.figure import Figure
 
         # Publishers refuse the Type 3 fonts that matplotlib embeds by default.
         with matplotlib.rc_context({**STYLE, "pdf.fonttype": 42, "svg.hashsalt": "intframe"}):
-            self.draw(figure := Figure(figsize=self.size, layout="constrained"))
-            figure.savefig(content := io.BytesIO(), format=kind, metadata=_REPEATABLE.get(kind))
+            self._figure.savefig(content := io.BytesIO(), format=kind, metadata=_REPEATABLE.get(kind))
         return content.getvalue()
+
+    @cached_property
+    def _figure(self) -> Any:
+        """Drawn and laid out once for all formats, since that takes most of the time."""
+        from matplotlib.figure import Figure
+        from matplotlib.layout_engine import ConstrainedLayoutEngine
+
+        self.draw(figure := Figure(figsize=self.size, layout=(layout := ConstrainedLayoutEngine())))
+        layout.execute(figure)
+        figure.set_layout_engine(None)
+        return figure
 
     def save(self, path: str | Path) -> None:
         """Write the figure in the format of the name's ending."""
@@ -110,6 +120,12 @@ class Page:
         style = f"min-width: {_LEAST_PIXELS_PER_INCH * drawing.size[0]:.0f}px"
         image = f'<img src="{source}" style="{style}" alt="{_escaped(drawing.caption)}">'
         self._captioned(image, drawing.caption)
+
+    def add(self, *blocks: str | TextTable | Drawing) -> None:
+        """Add paragraphs, tables and figures."""
+        adders: dict[type, Any] = {str: self.paragraph, TextTable: self.table, Drawing: self.figure}
+        for block in blocks:
+            adders[type(block)](block)
 
     def html(self) -> str:
         """The whole document."""

@@ -121,7 +121,7 @@ def _refuse_repeats(option: click.Option, texts: list[Any], ctx: click.Context) 
         ctx.fail(f"{name} was given as {values[0]!r} and again as {values[1]!r}. {remedy}")
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+def together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     def decorate(command: Function) -> Function:
         for option in reversed(options):
             command = option(command)
@@ -165,7 +165,7 @@ def _setting(name: str) -> Callable[[Any], Any]:
 
 def settings(*names: str) -> Callable[[Function], Function]:
     """The flags of these settings."""
-    return _together(*map(_setting, names))
+    return together(*map(_setting, names))
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
@@ -175,7 +175,7 @@ data = click.argument("data", type=FILE)
 model_file = click.argument("model_file", metavar="MODEL", type=FILE)
 model_output = output("model.json", "Save the model here, which may be MODEL itself.", required=True)
 
-reading = _together(
+reading = together(
     option("--sep", None, "The separator between cells.  [default: detected]"),
     option("--decimal", None, "The decimal mark, . or ,  [default: detected]"),
     option("--encoding", None, "The text encoding.  [default: detected]"),
@@ -189,7 +189,7 @@ reading = _together(
     settings("not_na", "missing"),
     option("--blank-ends", None, "Read a blank end of a target as infinite.", click.Choice(["open"])),
 )
-target = _together(
+target = together(
     option("--target", "COLUMN", "The column to predict: numbers, cells such as <0.5 or 10-20, or labels."),
     option("--lower", "COLUMN", "The lower end of an interval target."),
     option("--upper", "COLUMN", "The upper end of an interval target."),
@@ -206,11 +206,11 @@ target = _together(
         "Flags that are true, or have this value, where a time is exact. Other times are lower limits.",
     ),
 )
-by = _together(
+by = together(
     option("--by", "COLUMN", "Also give the metrics for each value of this column, or of the prediction."),
     option("--bins", "N", "Cut the numbers or dates of --by into N equal shares of the rows.", int),
 )
-columns = _together(
+columns = together(
     option("--features", "A,B", "The columns to use.  [default: all but the target]", multiple=True),
     option("--ignore", "A,B", "Columns to leave out.", multiple=True),
     option("--weight", "COLUMN", "Row weights."),
@@ -222,12 +222,12 @@ _GOAL = ("budget", "coverage", "calibrate", "calibration", "calibrate_by", "side
 _ELSEWHERE = (*_METHOD, *_GOAL, "not_na", "missing")
 
 goal = settings(*_GOAL)
-model = _together(
+model = together(
     columns,
     option("--group", "COLUMN", "Groups that stay on one side of every split."),
     settings(*(name for name, about in ABOUT.items() if about.flag is not None and name not in _ELSEWHERE)),
 )
-training = _together(data, target, settings(*_METHOD), goal, model, reading)
+training = together(data, target, settings(*_METHOD), goal, model, reading)
 """What a command that fits takes."""
-labelled = _together(model_file, data, target, reading)
+labelled = together(model_file, data, target, reading)
 """What a command takes that gives labelled rows to a saved model."""

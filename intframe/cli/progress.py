@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from datetime import timedelta
 
 from intframe.cli.terminal import INTERRUPTED, cell, tell
 
@@ -19,7 +20,8 @@ class _Lines:
     """Progress for a log: a plain line every few seconds."""
 
     def __init__(self) -> None:
-        self._due, self._count = time.monotonic() + _FIRST_LINE_SECONDS, ""
+        self._began, self._count = time.monotonic(), ""
+        self._due = self._began + _FIRST_LINE_SECONDS
 
     def report(self, text: str) -> None:
         if time.monotonic() >= self._due:
@@ -27,17 +29,23 @@ class _Lines:
             self._due = time.monotonic() + _LINE_SECONDS
 
     def advance(self, done: int, total: int) -> None:
-        self._count = f"[{done}/{total}] "
-        self.report("tasks done")
+        """Count the jobs, and estimate the time left from the mean time of those that are done."""
+        if not done:
+            self._began, self._count = time.monotonic(), f"[0/{total}] "
+            return
+        left = timedelta(seconds=round((time.monotonic() - self._began) * (total - done) / done))
+        self._count = f"[{done}/{total}, about {left} left] "
+        self.report("fitting")
 
 
-class _Bar:
+class _Bar(_Lines):
     """Progress for a terminal: one live line."""
 
     def __init__(self, first: str) -> None:
         from rich import progress
         from rich.console import Console
 
+        super().__init__()
         self.display = progress.Progress(
             progress.BarColumn(20),
             progress.TaskProgressColumn(),
@@ -50,14 +58,15 @@ class _Bar:
         self._task = self.display.add_task(first, total=None)
 
     def report(self, text: str) -> None:
-        self.display.update(self._task, description=cell(text))
+        self.display.update(self._task, description=self._count + cell(text))
 
     def advance(self, done: int, total: int) -> None:
+        super().advance(done, total)
         self.display.update(self._task, completed=done, total=total)
 
 
 @contextmanager
-def progress(first: str, prints: bool = False) -> Iterator[_Lines | _Bar]:
+def progress(first: str, prints: bool = False) -> Iterator[_Lines]:
     """Progress for the length of the block, which Ctrl-C ends promptly.
 
     Unless the block `prints` results, what a plugin prints in it goes to standard error. If it does, even a

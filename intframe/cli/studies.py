@@ -1,78 +1,76 @@
-"""The commands that compare methods: `compare` and `curve`."""
+"""The commands that compare methods: `compare`, `curve` and `study`."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import click
 
 from intframe.cli import options
+from intframe.cli.options import option
 from intframe.cli.progress import progress
-from intframe.cli.study_text import print_comparison, print_comparison_details, print_curve
-from intframe.cli.terminal import finish
+from intframe.cli.terminal import finish, print_table, say, tell, width
 
-_STUDY_FLAGS = (
-    click.option(
+_RELATIVE = "of the width that sqrconf needs for a coverage of 90%"
+_NUMBERS = options.Numbers(always=True)
+
+_running = options.together(
+    option("--jobs", "N", "Processes; -1 for one on each core.  [default: 1]", int),
+    option("--scheduler", "ADDRESS", "Run on the Dask cluster with this scheduler."),
+)
+_one_table = options.together(
+    options.data,
+    options.target,
+    option(
         "--methods",
-        metavar="A,B",
-        help="The methods. Each may carry options, penalties, solver and basis: surrogate:l2=0:basis=rbf.",
+        "A,B",
+        "The methods. Each may carry options, penalties, solver and basis: surrogate:l2=0:basis=rbf.",
+        options.Plugins("methods", "auto"),
     ),
-    click.option("--splits", type=int, metavar="N", help="The number of 80/20 splits.  [default: 5]"),
-    click.option("--folds", metavar="COLUMN", help="Stored folds, in place of random splits."),
-    click.option("--jobs", type=int, default=1, metavar="N", help="Processes; -1 for one on each core."),
-    click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."),
-    click.option("-o", "--output", metavar="rows.csv", help="Write one row for each method and split."),
+    option("--splits", "N", "The number of 80/20 splits.  [default: 5]", int),
+    option("--folds", "COLUMN", "Stored folds, in place of random splits."),
+    _running,
+    options.output("FILE", "Write each method and split as .csv or .parquet, or the means as .tex or .md."),
+    options.model,
+    options.reading,
+    options.plot,
 )
 
 
-def _study_flags(command: Callable[..., Any]) -> Any:
-    """Add the flags of a study."""
-    for option in reversed(_STUDY_FLAGS):
-        command = option(command)
-    return command
-
-
 @click.command(cls=options.Command)
-@click.argument("data")
-@options.target
-@_study_flags
-@click.option("--metric", metavar="NAME", help="The test metric on which differences are tested.")
+@_one_table
+@option("--metric", "NAME", "The test metric on which differences are tested.")
 @options.goal
-@options.model
-@options.reading
-@options.plot
+@option("--relative-budget", "R", f"The budget, as a multiple {_RELATIVE}.", float)
 @options.details
 @options.as_json
 def compare(**given: Any) -> None:
     """Fit several methods on the same splits, beside a constant.
 
-    Without --methods, a point target compares exact, surrogate and direct. The time limit is for each fit.
+    Without --methods, a point target compares exact, surrogate, direct and auto. The time limit is for each
+    fit.
 
     \b
     Example:
       intframe compare houses.csv --target price --budget 40000 --time-limit 5 --jobs 2
     """
-    from intframe.api.comparison import compare_on_table
-    from intframe.api.studies.figures import plot_comparison
+    from intframe.api.studies import figures, text
 
-    findings = _study(given, "comparing", partial(compare_on_table, metric=given["metric"]), plot_comparison)
-    show = print_comparison_details if given["details"] else print_comparison
-    finish({"methods": findings.summary, "tests": findings.tests}, show)
+    (comparison,) = _run(given, tunes_once=False)
+    records, tests = comparison.summary(), comparison.tests()
+    _write(
+        given, comparison.rows(), text.comparison_table(records, tests), figures.comparison_figure(records)
+    )
+    blocks = text.short_comparison(records, tests)
+    if given["details"]:
+        blocks = text.full_comparison(records, tests, per_table=max((width() - 25) // 19, 1))
+    finish({"methods": records, "tests": tests}, lambda _: _print(blocks))
 
 
 @click.command(cls=options.Command)
-@click.argument("data")
-@options.target
-@click.option(
-    "--budgets",
-    metavar="B1,B2",
-    type=options.Numbers(always=True),
-    help="Mean widths.  [default: eight that suit the data]",
-)
-@_study_flags
-@options.model
-@options.reading
-@options.plot
+@_one_table
+@option("--budgets", "B1,B2", "Mean widths.  [default: eight that suit the data]", _NUMBERS)
+@option("--relative-budgets", "R1,R2", f"The budgets, as multiples {_RELATIVE}.", _NUMBERS)
 @options.as_json
 def curve(**given: Any) -> None:
     """Trace error against budget. Without --methods, for surrogate and direct.
@@ -83,33 +81,94 @@ def curve(**given: Any) -> None:
     Example:
       intframe curve houses.csv --target price --budgets 20000,40000,80000 --plot curve.png
     """
-    from intframe.api.budget_curve import curve_of_table
-    from intframe.api.studies.figures import plot_curve
+    from intframe.api.studies import figures, text
+    from intframe.api.studies.comparison import curve_points, curve_rows
 
-    findings = _study(given, "tracing", partial(curve_of_table, budgets=given["budgets"]), plot_curve)
-    finish({"points": findings.summary}, print_curve)
+    points = curve_points(comparisons := _run(given, tunes_once=True))
+    _write(given, curve_rows(comparisons), table := text.curve_table(points), figures.curve_figure(points))
+    finish({"points": points}, lambda _: _print([table]))
 
 
-def _study(given: dict[str, Any], doing: str, run: Callable[..., Any], plot: Callable[..., None]) -> Any:
-    """Run a study, write its picture and its table of splits, and return its findings."""
-    from intframe.api.findings import flat_table
-    from intframe.api.parallel import Runner
-    from intframe.api.study import Design
-    from intframe.cli.flags import Flags, load_registry
+@click.command(cls=options.Command)
+@click.argument("source", metavar="STUDY.toml", type=options.FILE)
+@option(
+    "-o --output folder", "FOLDER", "Keep the fits and write the results here.", options.FILE, required=True
+)
+@option("--data", "FOLDER", "Where the tables' files are.  [default: beside STUDY.toml]", options.FILE)
+@_running
+@options.as_json
+def study(**given: Any) -> None:
+    """Run methods on several tables, and write a paper's tables, figures and tests.
+
+    Each fit is kept as it ends, so the same command later does only what is missing or outdated. The keys of
+    STUDY.toml are the flags of compare, at the top or for one table.
+
+    \b
+    Example:
+      intframe study study.toml -o results --jobs 2
+    \b
+    study.toml:
+      methods = ["exact:time_limit=10", "surrogate", "svr"]
+      relative-budgets = [0.75, 1.0, 1.25]
+      [[table]]
+      file = "concrete.csv"
+      target = "strength"
+    """
+    from intframe.api.studies import text
+    from intframe.api.studies.file import read_study
+    from intframe.api.studies.folder import run_study
+    from intframe.api.studies.runner import Runner
+    from intframe.cli.flags import plugin_files
+
+    with progress("reading") as shown:
+        file, folder = read_study(given["source"], given["data"], plugin_files()), Path(given["folder"])
+        runner = Runner(*file.where(given["jobs"], given["scheduler"]), shown.report, shown.advance)
+        try:
+            findings = run_study(file, folder, runner)
+        except KeyboardInterrupt:
+            tell("The finished fits are kept. The same command does the rest.")
+            raise
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in findings.counts.items())
+    blocks = [text.study_table(findings), *text.study_tests(findings), *text.study_proofs(findings)]
+    document = {
+        **findings.counts,
+        "tests": findings.tests,
+        "proofs": findings.proofs,
+        "tables": findings.means(),
+    }
+    finish(document, lambda _: _print([*blocks, f"Fits: {counts}. The report is {folder / 'report.html'}."]))
+
+
+def _run(given: dict[str, Any], tunes_once: bool) -> Any:
+    """The comparisons of one table, one for each budget."""
+    from intframe.api.studies.design import Design
+    from intframe.api.studies.runner import Runner
+    from intframe.cli.flags import Flags
     from intframe.contract.errors import with_flags
-    from intframe.data.writing import table_format, write_table
 
-    flags = Flags(given, prints_table=True)
-    table_format(given["output"] or "-")  # An unknown format is refused before any work is done.
-    with progress(doing) as shown:
-        runner = Runner(given["jobs"], given["scheduler"], shown.report, shown.advance)
-        registry, table, methods = load_registry(), flags.table(), given["methods"]
-        entries = None if methods is None else [entry for entry in methods.split(",") if entry.strip()]
-        folds = None if given["folds"] is None else table.text(given["folds"])
-        design = Design(registry, table, flags.roles, entries, flags.settings, given["splits"], folds)
-        findings = run(design, runner=runner).worded(with_flags)
-    if flags.plot:
-        plot(findings.summary, flags.plot)
-    if given["output"] is not None:
-        write_table([flat_table(findings.by_split)], given["output"])
-    return findings
+    flags = Flags(given, prints_table=True, writes_report=True)
+    with progress("reading") as shown:
+        runner = Runner(flags.get("jobs", 1), given["scheduler"], shown.report, shown.advance, with_flags)
+        return runner.run(Design.of_flags(flags.registry, flags.table(), flags).set_up(tunes_once))
+
+
+def _write(given: dict[str, Any], rows: Any, table: Any, figure: Any) -> None:
+    from intframe.api.studies.comparison import flat_table
+    from intframe.api.tables import save_table
+
+    if given["plot"]:
+        figure.save(given["plot"])
+    if given["output"]:
+        save_table(given["output"], table, flat_table(rows))
+
+
+def _print(blocks: Iterable[Any]) -> None:
+    """Print paragraphs, and tables with their captions."""
+    for place, block in enumerate(blocks):
+        if isinstance(block, str):
+            say(block)
+            continue
+        if place:
+            say()
+        print_table(block.header, [*block.rows, *block.footer], block.words)
+        say(block.caption)

@@ -151,6 +151,7 @@ def test_an_error_is_not_added_to_an_input(folder):
         ("fit rows.csv --config absent.toml --method su", ["plain,surrogate"]),
         ("export rows.csv --basis r", ["plain,rbf"]),
         ("methods abs", ["plain,absreg", "plain,absconf"]),
+        ("compare rows.csv --methods svr,tob", ["plain,svr,tobit"]),
         ("predict mo", ["file,mo"]),
     ],
 )

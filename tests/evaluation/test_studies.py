@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, compare, curve, evaluate
-from intframe.api.findings import holm, paired_differences
-from intframe.api.studies.figures import plot_curve
+from intframe.api.studies.figures import curve_figure
+from intframe.api.studies.statistics import holm, paired_differences
 from intframe.contract import Status
 from intframe_plugins.prediction_intervals.exact import Exact
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
@@ -31,10 +31,11 @@ def test_stored_folds_give_the_means_and_errors_of_separate_fits():
     assert row["test_error_at_equal_width"] == pytest.approx(np.mean(missed))
 
 
-def test_by_default_exact_surrogate_and_direct_stand_beside_a_constant():
+def test_by_default_exact_surrogate_direct_and_auto_stand_beside_a_constant():
     table = compare(*fan(25, 1), budget=1.0, splits=2)
-    assert list(table["method"]) == ["exact", "surrogate", "direct", "constant"]
+    assert list(table["method"]) == ["exact", "surrogate", "direct", "auto", "constant"]
     assert table.loc["exact", ["status", "gap", "train_misses_above_bound"]].tolist() == ["optimal", 0, 0]
+    table = table.drop("auto")  # It may choose other terms, of which the bound says nothing.
     above = table["train_misses"] - table.loc["exact", "train_misses"]
     assert table["train_misses_above_bound"].tolist() == pytest.approx(above.tolist())
     assert above["surrogate"] > 0
@@ -88,9 +89,47 @@ def test_groups_never_reach_both_sides_so_copies_cannot_be_memorised():
     assert (leaky.loc["linreg", "test_coverage"], grouped.loc["linreg", "test_coverage"]) == (1, 0)
 
 
+def test_repeated_rows_stay_on_one_side_though_no_group_is_named():
+    rng = np.random.default_rng(0)
+    copies = rng.permutation(np.repeat(np.arange(30), 4))
+    X, y = rng.normal(size=(30, 40))[copies], rng.normal(size=30)[copies]
+    with pytest.warns(IntframeWarning, match="keeps a row and its repeats on one side"):
+        row = compare(X, y, ["linreg"], budget=0.001, l2=1e-9).loc["linreg"]
+    assert (row["train_coverage"], row["test_coverage"]) == (1, 0)
+
+
+def test_auto_is_left_out_of_the_usual_methods_where_the_settings_do_not_allow_it():
+    with pytest.warns(IntframeWarning, match="auto is left out"):
+        table = compare(*fan(25, 1), budget=1.0, splits=1, options={"fixed": "nothing"}, l2=0)
+    assert "auto" not in table.index
+
+
+def test_relative_budgets_are_multiples_of_the_width_of_sqrconf():
+    X, y = fan(80)
+    width = np.diff(IntervalPredictor("sqrconf", calibrate=False).fit(X, y).predict_interval(X)).mean()
+    points = curve(X, y, ["linreg"], relative_budgets=[2, 0.5], l2=0, splits=1).query("method == 'linreg'")
+    assert points["budget"].tolist() == pytest.approx([width / 2, 2 * width], rel=1e-3)
+    row = compare(X, y, ["linreg"], relative_budget=2, l2=0, splits=1).loc["linreg"]
+    assert row["train_mean_width"] == pytest.approx(points["budget"].max())
+
+
+@pytest.mark.parametrize("command", [("compare", "--budget", 60), ("curve", "--budgets", "40,60")])
+def test_the_means_can_be_written_for_a_paper(command, houses_csv, tmp_path):
+    flags = [*command, houses_csv, "--target", "price", "--methods", "linreg", "--l2", 0, "--splits", 2, "-o"]
+    printed = run(*flags, tmp_path / "t.md").stdout
+    run(*flags, tmp_path / "t.tex")
+    cells = (tmp_path / "t.md").read_text().splitlines()[2].strip("| ").split(" | ")
+    assert cells[0] == "linreg"
+    assert cells[-1].split()[0] in printed
+    assert " & ".join(cells).replace("±", r"$\pm$") in (tmp_path / "t.tex").read_text()
+    assert ".tex or .md" in run(*flags, tmp_path / "t.doc", code=2).stderr
+
+
 @pytest.mark.parametrize(
     ("keywords", "cause"),
     [
+        ({"relative_budget": 1, "coverage": 0.9}, "relative_budget or coverage, not both"),
+        ({"relative_budget": -1}, "each of 0 or more"),
         ({"methods": ["svr", "minimin"]}, "all for one task"),
         ({"methods": ["svr"], "options": {"nothing": 1}}, "None of these methods"),
         ({"splits": 0}, "from 1 to"),
@@ -265,7 +304,7 @@ def test_an_unproved_curve_has_a_bound_under_its_error_and_a_band_in_its_plot(tm
     assert (point["status"], point["bound"]) == ("feasible", pytest.approx(point["train_error"] / 2))
     for status in ("feasible", "optimal"):
         record = {"method": "exact", "status": status, "bound": 0.1, "train": {"error": 0.2}, "test": {}}
-        plot_curve([record | {"budget": budget} for budget in (1, 2)], tmp_path / "curve.svg")
+        curve_figure([record | {"budget": budget} for budget in (1, 2)]).save(tmp_path / "curve.svg")
         assert ("down to its bound" in (tmp_path / "curve.svg").read_text()) == (status == "feasible")
 
 

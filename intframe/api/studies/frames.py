@@ -1,30 +1,29 @@
-"""`compare` and `curve` for Python callers, as DataFrames."""
+"""`compare`, `curve` and `study` for Python callers, as DataFrames."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from intframe.api.budget_curve import curve_of_table
-from intframe.api.comparison import compare_on_table
-from intframe.api.entrants import Entry
-from intframe.api.evaluation import row_values
-from intframe.api.findings import flat_table
-from intframe.api.parallel import Runner
-from intframe.api.study import Design
+from intframe.api.studies.comparison import curve_points, curve_rows, flat_table
+from intframe.api.studies.design import Design
+from intframe.api.studies.entrants import Entry
+from intframe.api.studies.file import read_study
+from intframe.api.studies.folder import run_study
+from intframe.api.studies.runner import Runner
 from intframe.contract import InputError, Task
-from intframe.contract.errors import with_keywords
 from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import from_arrays
 from intframe.fit.splitters import with_user_folds
 from intframe.registry import Registry
 from intframe.settings import DEFAULTS, Settings
 
-_OWN_KEYWORDS = ("methods", "splits", "folds", "sample_weight", "groups", "jobs", "scheduler", "by_split")
+_ARGUMENTS = ("sample_weight", "groups", "jobs", "scheduler", "by_split")
 
 
 @issuing_warnings()
@@ -40,6 +39,7 @@ def compare(
     jobs: int = 1,
     scheduler: str | None = None,
     metric: str | None = None,
+    relative_budget: float | None = None,
     by_split: bool = False,
     **keywords: Any,
 ) -> pd.DataFrame:
@@ -63,6 +63,8 @@ def compare(
         The address of a Dask scheduler, to run on instead.
     metric : str, optional
         The test metric on which the methods' differences are tested.
+    relative_budget : float, optional
+        The budget, as a multiple of the width that ``sqrconf`` needs on all the rows for a coverage of 90%.
     by_split : bool
         Give one row for each method and split, in place of the means.
     **keywords
@@ -85,12 +87,17 @@ def compare(
     >>> table.attrs["tests"]["metric"], table.attrs["tests"]["best"]
     ('interval_score', 'surrogate')
     """
-    runner = Runner(jobs, scheduler)
-    design = _design(X, y, methods, splits, folds, sample_weight, groups, keywords, "metric")
-    findings = compare_on_table(design, runner, metric).worded(with_keywords)
-    table: pd.DataFrame = flat_table(findings.by_split if by_split else findings.summary)
+    own = {
+        "methods": methods,
+        "splits": splits,
+        "folds": folds,
+        "metric": metric,
+        "relative_budget": relative_budget,
+    }
+    (comparison,) = Runner(jobs, scheduler).run(_design(X, y, sample_weight, groups, own, keywords).set_up())
+    table: pd.DataFrame = flat_table(comparison.rows() if by_split else comparison.summary())
     table = table if by_split else table.set_index("method", drop=False).rename_axis(None)
-    table.attrs["tests"] = findings.tests
+    table.attrs["tests"] = comparison.tests()
     return table
 
 
@@ -101,6 +108,7 @@ def curve(
     methods: Sequence[Entry] | None = None,
     *,
     budgets: Sequence[float] | None = None,
+    relative_budgets: Sequence[float] | None = None,
     splits: int | None = None,
     folds: Any = None,
     sample_weight: Any = None,
@@ -118,6 +126,8 @@ def curve(
         As for `compare`. The usual methods are ``surrogate`` and ``direct``.
     budgets : sequence of float, optional
         Mean widths; by default, eight that suit the data.
+    relative_budgets : sequence of float, optional
+        In their place, multiples of the width that ``sqrconf`` needs on all the rows for a coverage of 90%.
     splits, folds, sample_weight, groups, jobs, scheduler, by_split, **keywords
         As for `compare`, without a goal.
 
@@ -134,35 +144,76 @@ def curve(
     >>> points.query("method == 'svr' and budget == 3")["train_error"].item()
     0.0
     """
-    runner = Runner(jobs, scheduler)
-    design = _design(X, y, methods, splits, folds, sample_weight, groups, keywords, "budgets")
-    findings = curve_of_table(design, budgets, runner).worded(with_keywords)
-    table: pd.DataFrame = flat_table(findings.by_split if by_split else findings.summary)
+    own = {
+        "methods": methods,
+        "splits": splits,
+        "folds": folds,
+        "budgets": budgets,
+        "relative_budgets": relative_budgets,
+    }
+    design = _design(X, y, sample_weight, groups, own, keywords)
+    comparisons = Runner(jobs, scheduler).run(design.set_up(tunes_once=True))
+    table: pd.DataFrame = flat_table((curve_rows if by_split else curve_points)(comparisons))
     return table
 
 
+@issuing_warnings()
+def study(
+    source: str | Path | Mapping[str, Any],
+    folder: str | Path,
+    *,
+    data: str | Path | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> pd.DataFrame:
+    """Run methods on several tables, and write the tables, figures and tests that a paper needs.
+
+    Each fit is kept in the folder as it ends, so a second call makes only those that are missing or outdated.
+
+    Parameters
+    ----------
+    source : str, Path or dict
+        A study file, or a dict of its keys. In a dict, a table's ``file`` may be a DataFrame, and ``methods``
+        may hold `Method` objects.
+    folder : str or Path
+        Gets ``runs.csv``, ``report.html``, ``table.tex``, ``table.md`` and the figures.
+    data : str or Path, optional
+        The folder of the tables' files. By default it is the study file's, and for a dict the current one.
+    jobs, scheduler : optional
+        As for `compare`.
+
+    Returns
+    -------
+    DataFrame
+        One row for each table, budget, method and split. ``attrs`` has the counts ``fitted``, ``reused`` and
+        ``failed``, the ``tests`` over the tables, and the ``proofs``.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> frame = pd.DataFrame({"x": np.arange(40.0), "y": np.arange(40.0) % 7})
+    >>> keys = {"methods": ["svr"], "budget": 4, "l2": 0, "table": [{"file": frame, "target": "y"}]}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     [study(keys | {"splits": splits}, folder).attrs["reused"] for splits in (2, 3)]
+    [0, 4]
+    """
+    file = read_study(source, data, ())
+    findings = run_study(file, Path(folder), Runner(*file.where(jobs, scheduler)))
+    runs: pd.DataFrame = flat_table(findings.rows())
+    runs.attrs.update(findings.counts, tests=findings.tests, proofs=findings.proofs)
+    return runs
+
+
 def _design(
-    X: Any,
-    y: Any,
-    methods: Any,
-    splits: int | None,
-    folds: Any,
-    sample_weight: Any,
-    groups: Any,
-    keywords: dict[str, Any],
-    *also_taken: str,
+    X: Any, y: Any, sample_weight: Any, groups: Any, own: dict[str, Any], keywords: dict[str, Any]
 ) -> Design:
     for name in keywords.keys() - DEFAULTS.keys():
-        nearest = get_close_matches(name, [*DEFAULTS, *_OWN_KEYWORDS, *also_taken], 1)
+        nearest = get_close_matches(name, [*DEFAULTS, *_ARGUMENTS, *own], 1)
         remedy = f"Did you mean {nearest[0]}?" if nearest else "It takes those of the estimators."
         raise InputError(f"A study has no keyword {name!r}. {remedy}")
     table, roles = from_arrays(X, y, Task.INTERVAL_TARGETS, sample_weight, groups)
-    roles = replace(roles, ignore=(folds,) if isinstance(folds, str) else ())
-    if methods is not None:
-        methods = methods.split(",") if isinstance(methods, str) else methods
-        methods = list(methods) if np.iterable(methods) else [methods]
-    stored = None if folds is None else row_values(table, folds, "folds")
+    roles = replace(roles, ignore=(own["folds"],) if isinstance(own["folds"], str) else ())
     if np.iterable(keywords.get("cv")):
         keywords["cv"] = list(keywords["cv"])  # A generator would serve only the first method.
     adapt = partial(with_user_folds, X=X, y=y, groups=groups)
-    return Design(Registry.installed(), table, roles, methods, Settings(**keywords), splits, stored, adapt)
+    return Design(Registry.installed(), table, roles, Settings(**keywords), own, adapt)

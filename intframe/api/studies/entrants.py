@@ -48,10 +48,7 @@ class _Entrant:
 
 
 def entrants(
-    registry: Registry,
-    entries: Sequence[Entry],
-    settings: Settings,
-    usual_task: Callable[[], LearningTask],
+    registry: Registry, entries: Sequence[Entry], settings: Settings, usual_task: Callable[[], LearningTask]
 ) -> dict[str, Recipe | str]:
     """Each entry's recipe or the reason that it has none, by label, and last the constant's.
 
@@ -88,15 +85,16 @@ def entrants(
         label = each.label
         while label in found or label == CONSTANT:
             label += "'"
-        # So is a mistyped value of one method's, which is better found before the others have run.
-        make_recipe(registry, _over(plain, {k: v for k, v in each.settings.items() if k not in _PENALTIES}))
+        try:  # So is a mistyped value of one method's, which is better found before the others have run.
+            make_recipe(registry, _over(plain, dict(each.settings, l1=0, l2=0)))
+        except InputError as error:
+            raise InputError(f"{setting('methods', each.label)} cannot run. {error.message}") from error
         options = {name: shared[name] for name in each.option_names & shared.keys()} | each.options
         own: dict[str, Any] = {"method": "auto", "options": of_plugins | options or None}
         if each.method is not None:
             method = each.method.configured(options)
-            own = {"method": method, "options": of_plugins or None} | _dropped_penalties(
-                each, method, settings
-            )
+            own = {"method": method, "options": of_plugins or None}
+            own |= _dropped_penalties(each, method, settings)
         try:
             found[label] = make_recipe(registry, _over(settings, own | each.settings), task)
         except InputError as error:

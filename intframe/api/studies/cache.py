@@ -1,0 +1,130 @@
+"""Finished fits on disk, each under a digest of everything that decides its result."""
+
+import hashlib
+import inspect
+import platform
+import re
+import secrets
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from enum import Enum
+from functools import cache
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+
+import joblib
+import msgspec
+import numpy as np
+
+import intframe
+from intframe.api.studies.design import Experiment
+from intframe.api.studies.fits import Job, Run, decoded
+from intframe.data.writing import atomic
+
+_LIBRARIES = ("numpy", "scipy", "numba", "highspy", "pyomo", "scikit-learn")
+_OWN_PACKAGES = ("intframe", "intframe_plugins")
+_IMPORT = re.compile(rb"^[ \t]*(?:from(?= +[\w.]+ +import)|import) +(\w+)", re.MULTILINE)
+_SITE_FOLDERS = tuple(sysconfig.get_path(kind) for kind in ("purelib", "platlib"))
+
+
+def versions() -> dict[str, str]:
+    """Those of the software that can change a fit."""
+    own = {"intframe": intframe.__version__, "Python": platform.python_version()}
+    return own | {name: metadata.version(name) for name in _LIBRARIES}
+
+
+class Cache:
+    """A folder with a file for each job. A file appears whole or not at all, so several runs can share it."""
+
+    def __init__(self, folder: Path, plugin_files: Sequence[Path]) -> None:
+        own_code = [file.read_bytes() for package in _OWN_PACKAGES for file in _files(package)]
+        self._folder, self._software = folder, _digest([versions(), own_code])
+        self._plugin_files = {f"intframe_file_{file.stem}": file for file in plugin_files}
+        # These serve many jobs, and are computed once for each study, since a file may change between two.
+        self._code, self._inputs = cache(self._code_of), cache(self._inputs_of)
+        self._rows = cache(lambda experiment: joblib.hash((experiment.schema, experiment.rows), "sha1"))
+
+    def get(self, job: Job) -> list[Run] | None:
+        """The job's runs, unless its file is missing or damaged."""
+        with suppress(OSError, msgspec.DecodeError):
+            return [replace(run, reused=True) for run in decoded(self._path(job).read_bytes())]
+        return None
+
+    def put(self, job: Job, content: bytes) -> None:
+        """Keep the job's encoded runs."""
+        with atomic(self._path(job)) as temporary:
+            temporary.write_bytes(content)
+
+    def _path(self, job: Job) -> Path:
+        split = np.packbits(job.experiment.splits[job.split]).tobytes()
+        key = _digest([self._inputs(job.experiment, job.label), split, job.budgets])
+        return self._folder / f"{key}.msgpack"
+
+    def _inputs_of(self, experiment: Experiment, label: str) -> str:
+        """A digest of all that a method's jobs on one table share. Names and other methods play no part."""
+        recipe = experiment.recipes[label]
+        recipe = replace(recipe, settings=replace(recipe.settings, budget=None))
+        described = self._described([self._software, recipe, experiment.loss, experiment.tunes_once])
+        return _digest([self._rows(experiment), described])
+
+    def _described(self, value: object) -> object:
+        """The value as plain lists and text, with the source code behind each class in it."""
+        if isinstance(value, type) or inspect.isroutine(value):
+            # A class that was made inside a function may depend on that function's variables.
+            return [
+                (each.__qualname__, self._code("" if "<locals>" in each.__qualname__ else each.__module__))
+                for each in getattr(value, "__mro__", [value])
+            ]
+        if isinstance(value, Mapping):
+            return sorted((str(key), self._described(each)) for key, each in value.items())
+        if isinstance(value, list | tuple | frozenset):
+            return list(map(self._described, sorted(value) if isinstance(value, frozenset) else value))
+        if hasattr(value, "__dict__") and not isinstance(value, Enum):
+            return self._described([type(value), vars(value)])
+        return joblib.hash(value) if isinstance(value, np.ndarray) else repr(value)
+
+    def _code_of(self, module: str) -> str:
+        """A digest of the module's whole package, and of what that imports.
+
+        Code without a file, as in a notebook, gets a random one, so that its fits are never reused.
+        """
+        package = module.partition(".")[0]
+        if package in (*sys.stdlib_module_names, *_OWN_PACKAGES):
+            return ""
+        files = [self._plugin_files[package]] if package in self._plugin_files else _files(package)
+        return _digest(list(_with_imports(files, {package}))) if files else secrets.token_hex()
+
+
+def _files(package: str) -> list[Path]:
+    """The source files of a top-level package or module, if it has any."""
+    if package == "__main__":
+        return [Path(file)] if Path(file := getattr(sys.modules[package], "__file__", "")).is_file() else []
+    with suppress(ValueError):  # A module that was made at run time has no spec.
+        if package and (spec := find_spec(package)):
+            inner = [
+                file for each in spec.submodule_search_locations or () for file in Path(each).rglob("*.py")
+            ]
+            return sorted(inner) or [Path(spec.origin or "")] * spec.has_location
+    return []
+
+
+def _with_imports(files: Sequence[Path], seen: set[str]) -> Iterator[object]:
+    """The files' bytes. Then for each package that they import, its version; or the same, if it is local."""
+    contents = [file.read_bytes() for file in files]
+    yield from contents
+    names = {name.decode() for content in contents for name in _IMPORT.findall(content)}
+    for name in sorted(names - seen - {*sys.stdlib_module_names, *_OWN_PACKAGES}):
+        seen.add(name)
+        if (own := _files(name)) and not str(own[0]).startswith(_SITE_FOLDERS):
+            yield from _with_imports(own, seen)
+        else:
+            with suppress(metadata.PackageNotFoundError):
+                yield metadata.version(name)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(msgspec.msgpack.encode(value)).hexdigest()[:32]

@@ -1,0 +1,312 @@
+"""One table's part in a study: its rows, their splits, the methods and the budgets."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from intframe.api.evaluation import row_values
+from intframe.api.flags import Given
+from intframe.api.studies.entrants import CONSTANT, entrants
+from intframe.contract import (
+    Dataset,
+    InputError,
+    IntervalHooks,
+    Loss,
+    TargetHooks,
+    either,
+    sample,
+    setting,
+    weighted_quantile,
+)
+from intframe.contract.notes import note
+from intframe.data.roles import Roles
+from intframe.data.schema import Schema, learn_schema
+from intframe.data.table import Table
+from intframe.fit.dependence import _first_equal_rows, _many_repeat
+from intframe.fit.recipe import Recipe
+from intframe.fit.scaling import Scaling
+from intframe.fit.splitters import Fold, RandomSplitter, TimeSplitter
+from intframe.fit.task import LearningTask
+from intframe.registry import Registry
+from intframe.settings import Settings
+from intframe.tasks import usual_task
+from intframe.tasks.recipes import make_recipe
+
+AT_EQUAL_WIDTH = "error_at_equal_width"
+BUDGET_KEYWORDS = ("budgets", "relative_budget", "relative_budgets")
+
+_DEFAULT_SPLITS, _MAX_SPLITS = 5, 1_000
+_CURVE_METHODS = ("surrogate", "direct")
+_REFERENCE = Settings(method="sqrconf", coverage=0.9, calibrate=False)
+"""The fit to a whole table whose mean width is the unit of its relative budgets."""
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """The rows, and which methods are tested on which of them.
+
+    Attributes
+    ----------
+    splits : dict
+        By each split's number or stored name, the masks of its training rows and of its test rows.
+    methods : dict
+        By label, each method's recipe or the reason that it has none. The constant comes last.
+    sizes : tuple
+        The budgets as the user gave them, or None alone if the goal is no budget.
+    reference : Recipe or None
+        If the sizes are relative, the fit that gives their `unit`. The runner makes it.
+    tunes_once : bool
+        Whether a method is tuned once on each split for all the budgets, as in `curve`.
+    metric : str or None
+        The one that the user wants the differences tested on.
+    """
+
+    name: str
+    schema: Schema
+    rows: Dataset
+    splits: Mapping[int | str, Fold]
+    methods: Mapping[str, Recipe | str]
+    sizes: tuple[float | None, ...]
+    reference: Recipe | None
+    tunes_once: bool
+    metric: str | None
+    unit: float = 1.0
+
+    @property
+    def budgets(self) -> tuple[float | None, ...]:
+        """The mean widths, in the target's units."""
+        if self.reference is None:
+            return self.sizes
+        return tuple(size and float(f"{size * self.unit:.12g}") for size in self.sizes)
+
+    @property
+    def recipes(self) -> dict[str, Recipe]:
+        """Those of the methods that have one."""
+        return {label: recipe for label, recipe in self.methods.items() if isinstance(recipe, Recipe)}
+
+    @property
+    def shared(self) -> Recipe:
+        """The constant's recipe, which holds the task, the goal and the seed of all."""
+        return self.recipes[CONSTANT]
+
+    @property
+    def loss(self) -> Loss:
+        """The first method's, under which all risks are taken so that they can stand side by side."""
+        return TargetHooks.of(next(iter(self.recipes.values())).method).residual_loss()
+
+    @property
+    def signs(self) -> dict[str, int]:
+        """For each metric that differences can be tested on, 1 if less is better, and else -1."""
+        signs = {metric.name: -1 if metric.greater_is_better else 1 for metric in self.shared.metrics}
+        if self.tunes_once:
+            signs = {"error": 1, "mean_width": 1}
+        return signs | ({AT_EQUAL_WIDTH: 1} if "mean_width" in signs else {})
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """One table's study as the user states it.
+
+    Attributes
+    ----------
+    settings : Settings
+        Shared by all methods.
+    own : dict
+        The keywords that only a study has, such as ``methods``, ``splits`` and ``budgets``. Any may be None.
+    adapt : callable
+        Finishes each recipe, for what only a Python caller can give.
+    """
+
+    registry: Registry
+    table: Table
+    roles: Roles
+    settings: Settings
+    own: Mapping[str, Any]
+    adapt: Callable[[Recipe], Recipe] = lambda recipe: recipe
+
+    @classmethod
+    def of_flags(cls, registry: Registry, table: Table, flags: Given) -> Self:
+        """The design that a command line or a study file states."""
+        return cls(registry, table, flags.roles, flags.settings, flags.given)
+
+    def set_up(self, tunes_once: bool = False, name: str = "") -> Experiment:
+        """Check all that can be checked without a fit, read the columns, and split the rows."""
+        _refuse_what_is_for_one_fit(self.settings)
+        sizes, relative = self._budgets(tunes_once)
+        # Each job puts its own budget in the place of this one.
+        settings = replace(self.settings, budget=0.0) if sizes or tunes_once else self.settings
+        methods = self._methods(settings, tunes_once)
+        recipes = {label: self.adapt(each) for label, each in methods.items() if isinstance(each, Recipe)}
+        shared = recipes[CONSTANT]
+        # All methods get the same features, so a column that one wants beside them is a feature of none.
+        beside = dict.fromkeys(name for recipe in recipes.values() for name in recipe.method.side_columns())
+        roles = replace(shared.roles(self.roles), side_columns=tuple(beside))
+        schema, rows = learn_schema(self.table, roles, shared.task.kind)
+        if any(recipe.follows_drift for recipe in recipes.values()):
+            rows = rows if len(rows.times) else replace(rows, times=np.arange(len(rows), dtype=float))
+            note("A calibration that follows drift sees no test outcome here. backtest feeds it those.")
+        if tunes_once and not sizes:
+            exact = any(IntervalHooks.of(recipe.method).zero_one for recipe in recipes.values())
+            sizes = _usual_budgets(shared.target.closed(rows), exact)
+        reference = replace(_REFERENCE, basis=settings.basis, around=settings.around)
+        experiment = Experiment(
+            name=name,
+            schema=schema,
+            rows=rows,
+            splits=self._splits(rows, shared.seed),
+            methods=methods | recipes,
+            sizes=sizes or (shared.settings.budget,),
+            reference=make_recipe(self.registry, reference) if relative else None,
+            tunes_once=tunes_once,
+            metric=self.own.get("metric"),
+        )
+        if experiment.metric is not None and str(experiment.metric) not in experiment.signs:
+            known = ", ".join(experiment.signs)
+            raise InputError(f"{setting('metric')} must be one of {known}, not {experiment.metric!r}.")
+        return experiment
+
+    def _budgets(self, tunes_once: bool) -> tuple[tuple[float, ...], bool]:
+        """Those of the study's own keywords, in order and without repeats; and whether they are relative."""
+        single = [name for name in ("budget", "coverage") if getattr(self.settings, name) is not None]
+        names = [name for name in BUDGET_KEYWORDS if self.own.get(name) is not None]
+        if tunes_once and single:
+            raise InputError(
+                f"A curve has many budgets and no coverage. Give {setting('budgets')}, or leave the goal out."
+            )
+        if (tunes_once or names) and self.settings.side != "both":
+            raise InputError(
+                f"A budget is a mean width, and one bound has none. Leave out {setting('side')}."
+            )
+        if not names:
+            return (), False
+        name, *others = names + single
+        if others:
+            raise InputError(f"Give {setting(name)} or {setting(others[0])}, not both.")
+        given, relative = self.own[name], name != "budgets"
+        sizes = list(given) if name != "relative_budget" and np.iterable(given) else [given]
+        if not sizes or not all(isinstance(size, Real) and 0 <= float(size) < np.inf for size in sizes):
+            what = "multiples of a width" if relative else "mean widths"
+            raise InputError(f"{setting(name)} takes {what}, each of 0 or more, not {given!r}.")
+        return tuple(sorted(set(map(float, sizes)))), relative
+
+    def _methods(self, settings: Settings, tunes_once: bool) -> dict[str, Recipe | str]:
+        def task() -> LearningTask:
+            return usual_task(self.table, self.roles, settings)
+
+        given = self.own.get("methods")
+        if given is None and not tunes_once:
+            usual = task()
+            names = list(dict.fromkeys([*usual.compared, usual.default_method]))
+            found = entrants(self.registry, names, settings, task)
+            # The method of a plain fit joins the usual ones wherever the settings allow it.
+            if names[-1] not in usual.compared and isinstance(found[names[-1]], str):
+                note(f"{names[-1]} is left out. {found.pop(names[-1])}")
+            return found
+        if isinstance(given, str):
+            given = [entry for entry in given.split(",") if entry.strip()]
+        entries: Sequence[Any] = list(given) if np.iterable(given) else [given]
+        return entrants(self.registry, _CURVE_METHODS if given is None else entries, settings, task)
+
+    def _splits(self, rows: Dataset, seed: int) -> dict[int | str, Fold]:
+        count, folds = self.own.get("splits"), self.own.get("folds")
+        if folds is None:
+            splits = _fresh_splits(rows, _DEFAULT_SPLITS if count is None else count, seed)
+        elif count is None:
+            stored = row_values(self.table, folds, "folds")
+            splits = _stored_splits(rows, stored[self.table.rows_at(rows.places)])
+        else:
+            raise InputError(f"Give {setting('splits')} or {setting('folds')}, not both.")
+        if not splits:
+            raise InputError("A split needs at least two rows, groups or times. Give more.")
+        return splits
+
+
+def _refuse_what_is_for_one_fit(settings: Settings) -> None:
+    if settings.method is not None:
+        raise InputError(f"A study takes methods, not method. Give methods=[{settings.method!r}].")
+    if settings.estimator is not None:
+        raise InputError(
+            "A study does not fit your estimator again on each split. Put its predictions for rows that it "
+            "has not seen in a column of X, and name that in around."
+        )
+    if settings.solver_log is not None:
+        raise InputError(f"A study makes many fits, and {setting('solver_log')} is for one. Use fit.")
+    if isinstance(settings.coverage, list | tuple | np.ndarray) and np.size(settings.coverage) > 1:
+        raise InputError(f"A study is of one {setting('coverage')}. Run it once for each level.")
+
+
+def _usual_budgets(rows: Dataset, few_misses: bool) -> tuple[float, ...]:
+    """Eight round budgets, up to 1.6 times the band that holds 90% of the rows around least squares.
+
+    With `few_misses` they run from the band that holds 73% to that of 98%. These leave the exact optimum
+    about 20% to 1% of misses, which is the first paper's range, and where it can be proved.
+    """
+    rows = rows.take(np.isfinite(rows.lower) & np.isfinite(rows.upper))
+    if not len(rows):
+        raise InputError(
+            "Every target is open, so no interval can cover one. "
+            f"Close the ends with {setting('min')} and {setting('max')}."
+        )
+    rows = rows.take(sample(len(rows), 10_000))
+    problem = Scaling.learn(rows).problem(rows)
+    middle = np.clip((problem.lower + problem.upper) / 2, -50, 50)
+    needed = 2 * problem.reach(problem.design @ np.linalg.lstsq(problem.design, middle)[0])
+    low, usual, high = (
+        max(weighted_quantile(needed, problem.weights, share), 0.01) * problem.unit
+        for share in (0.73, 0.9, 0.98)
+    )
+    if few_misses:
+        # Heavy tails would spread the budgets too thinly, and ties would make them all one.
+        return tuple(float(f"{each:.3g}") for each in np.geomspace(low, np.clip(high, 1.5 * low, 3 * low), 8))
+    step = float(f"{usual / 5:.2g}")
+    return tuple(float(f"{step * multiple:.6g}") for multiple in range(1, 9))
+
+
+def _fresh_splits(rows: Dataset, count: Any, seed: int) -> dict[int | str, Fold]:
+    """Random fifths, of which five test every row once; or in time, later stretches after all before."""
+    if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= int(count) <= _MAX_SPLITS:
+        raise InputError(f"{setting('splits')} takes a whole number from 1 to {_MAX_SPLITS}, not {count!r}.")
+    if len(rows.times) and len(rows.groups):
+        raise InputError(
+            f"A split cannot keep both the order of time and whole groups. Leave out {setting('groups')}."
+        )
+    if len(rows.times):
+        # Fewer than four splits test on the last fifths, so that they too train on most of the rows.
+        return dict(enumerate(TimeSplitter(False).folds(rows, max(int(count), 4))[-int(count) :], 1))
+    # Whatever the methods are, so that adding one leaves the splits as they were.
+    if not len(rows.groups) and _many_repeat(repeats := _first_equal_rows(rows)):
+        rows = replace(rows, groups=repeats)
+        note("Many rows repeat, so each split keeps a row and its repeats on one side.")
+    rounds = (RandomSplitter(seed + 1 + turn).folds(rows, 5) for turn in range(count))
+    return dict(enumerate(islice(chain.from_iterable(rounds), int(count)), 1))
+
+
+def _stored_splits(rows: Dataset, stored: NDArray[Any]) -> dict[int | str, Fold]:
+    """Each fold against the others; or in time, against the rows before it."""
+    names, codes = np.unique(stored.astype(str), return_inverse=True)
+    if "" in names:
+        raise InputError(f"The fold is blank on {rows.where(stored == '')}. Give every row a fold.")
+    if not 2 <= len(names) <= _MAX_SPLITS:
+        raise InputError(f"There are {len(names)} different folds. Give from 2 to {_MAX_SPLITS}.")
+    splits: dict[int | str, Fold] = {}
+    for code, name in enumerate(names.tolist()):
+        test = codes == code
+        if len(rows.groups) and (divided := test & np.isin(rows.groups, rows.groups[~test])).any():
+            raise InputError(
+                f"The folds divide a group, on {rows.where(divided)}. "
+                f"Leave out {setting('folds')} or {setting('groups')}."
+            )
+        training = rows.times < rows.times[test].min() if len(rows.times) else ~test
+        if len(rows.times) and (~test & ~training & (rows.times < rows.times[test].max())).any():
+            raise InputError(
+                f"The fold {name!r} is no stretch of time, so it cannot be tested on earlier rows alone. "
+                f"Leave out {setting('folds')}{either(' or time', ' or --time')}."
+            )
+        if training.any():
+            splits[name] = training, test
+    return splits

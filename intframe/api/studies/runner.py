@@ -1,0 +1,172 @@
+"""Doing the jobs of a study: in this process, in several, or on a Dask cluster."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import groupby
+from numbers import Integral
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+
+from intframe.api.studies.cache import Cache
+from intframe.api.studies.comparison import Comparison, note_troubles
+from intframe.api.studies.design import Experiment
+from intframe.api.studies.fits import Job, Run, decoded, failed, run_job
+from intframe.contract import InputError, Report, SolveError, setting
+from intframe.contract.errors import with_keywords
+from intframe.contract.extras import require_extra
+from intframe.contract.solver import silent
+
+_CONNECT_SECONDS, _WORKER_SECONDS = 10, 60
+_DIED = "The process of this fit died. It may have run out of memory."
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Where jobs run, and who is told of them.
+
+    Attributes
+    ----------
+    jobs : int
+        Local processes; -1 for one on each core.
+    scheduler : str or None
+        The address of a Dask scheduler, which takes the place of `jobs`.
+    report : callable
+        Gets the fits' own progress, if they run in this process.
+    advance : callable
+        Gets how many jobs are done, and of how many. Those in the cache are not counted.
+    spell : callable
+        Words the settings in a failed fit's error for the front end.
+    """
+
+    jobs: int = 1
+    scheduler: str | None = None
+    report: Report = silent
+    advance: Callable[[int, int], None] = lambda done, total: None
+    spell: Callable[[str], str] = with_keywords
+    cache: Cache | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.jobs, bool) or not isinstance(self.jobs, Integral) or self.jobs == 0:
+            raise InputError(
+                f"{setting('jobs')} cannot be {self.jobs!r}. "
+                "Give a number of processes, or -1 for one on each core."
+            )
+        if not isinstance(self.scheduler, str | None):
+            raise InputError(f"scheduler takes an address as text, not a {type(self.scheduler).__name__}.")
+
+    def run(self, *experiments: Experiment) -> list[Comparison]:
+        """A comparison for each experiment and budget, whose failures and warnings have been noted."""
+        jobs = [
+            Job(each, label, split, budgets)
+            for each in map(self._with_unit, experiments)
+            for split in each.splits
+            for budgets in ([each.budgets] if each.tunes_once else [(budget,) for budget in each.budgets])
+            for label in each.methods
+        ]
+        # Every table's first split comes first, so that the early jobs show how long the rest will take.
+        jobs.sort(key=lambda job: list(job.experiment.splits).index(job.split))
+        done, runs = (
+            self._done(jobs),
+            defaultdict[tuple[Experiment, float | None], dict[str, list[Run]]](dict),
+        )
+        if all(run.error for own in done.values() for run in own):
+            raise InputError(f"No method can run, not even a constant. {done[jobs[0]][0].error}")
+        for job in jobs:
+            for budget, run in zip(job.budgets, done[job], strict=True):
+                run.error = run.error and self.spell(run.error)
+                runs[job.experiment, budget].setdefault(job.label, []).append(run)
+        comparisons = [Comparison(*key, own) for key, own in runs.items()]
+        for _, of_table in groupby(comparisons, lambda each: each.experiment):
+            note_troubles(list(of_table))
+        return comparisons
+
+    def _with_unit(self, experiment: Experiment) -> Experiment:
+        """The experiment with the width of its reference fit, if its budgets are relative."""
+        if (recipe := experiment.reference) is None:
+            return experiment
+        name, every = recipe.method.name, np.ones(len(experiment.rows), bool)
+        whole = replace(experiment, splits={1: (every, every)}, methods={name: recipe}, tunes_once=False)
+        ((run,),) = replace(self, jobs=1, scheduler=None)._done([Job(whole, name, 1, (None,))]).values()
+        if not run.train.get("mean_width"):
+            raise InputError(
+                f"Relative budgets are multiples of the width of {name}. Give budgets in the target's units "
+                f"for {experiment.name or 'this table'}, where it has none. {run.error or 'It is 0.'}"
+            )
+        # Rounded, so that the budgets read well and are the same on any machine.
+        return replace(experiment, unit=float(f"{run.train['mean_width']:.4g}"))
+
+    def _done(self, jobs: Sequence[Job]) -> dict[Job, list[Run]]:
+        """Each job's runs. Those that succeed are kept at once. A failure is not, as its cause may pass."""
+        done: dict[Job, list[Run]] = {}
+        for job in jobs:
+            if isinstance(reason := job.experiment.methods[job.label], str):
+                done[job] = decoded(failed(job.budgets, reason))
+            elif self.cache and (kept := self.cache.get(job)):
+                done[job] = kept
+        left = [job for job in jobs if job not in done]
+        self.advance(0, len(left))
+        results = self._on_dask(left) if self.scheduler and left else self._locally(left)
+        for count, (job, content) in enumerate(results, 1):
+            done[job] = decoded(content)
+            if self.cache and not any(run.error for run in done[job]):
+                self.cache.put(job, content)
+            self.advance(count, len(left))
+        return done
+
+    def _locally(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, bytes]]:
+        """If a process dies, the jobs that may have been running are run alone, to find any at fault."""
+        left, count = dict(enumerate(jobs)), effective_n_jobs(self.jobs)
+        report = self.report if count == 1 else silent
+
+        def results(places: Sequence[int]) -> Iterator[tuple[Job, bytes]]:
+            calls = (delayed(_numbered)(place, jobs[place], report) for place in places)
+            with suppress(BrokenExecutor):
+                for place, content in Parallel(count, return_as="generator_unordered", batch_size=1)(calls):
+                    yield left.pop(place), content
+
+        while left:
+            yield from results(list(left))
+            for place in list(left)[:count]:
+                yield from results([place])
+                if job := left.pop(place, None):
+                    yield job, failed(job.budgets, _DIED)
+
+    def _on_dask(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, bytes]]:
+        # Not joblib's Dask backend: that runs the jobs in this process if the cluster has one thread, and it
+        # either sends the data with every job or scatters it, so that it is lost with its workers.
+        require_extra("dask", setting("scheduler"))
+        import distributed
+
+        try:
+            client = distributed.Client(self.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {self.scheduler}. Check the address. ({error})"
+            ) from error
+        with client:
+            try:
+                client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+                # Tasks and not scattered data, so that the scheduler can restore them when a worker dies.
+                tables = {job.experiment for job in jobs}
+                sent = {each: client.submit(_same, each, pure=False) for each in tables}
+                futures = {client.submit(run_job, sent[job[0]], *job[1:], pure=False): job for job in jobs}
+                for future in distributed.as_completed(futures, loop=client.loop):
+                    job, died = futures[future], isinstance(future.exception(), distributed.KilledWorker)
+                    yield job, failed(job.budgets, _DIED) if died else future.result()
+            except Exception as error:
+                raise SolveError(
+                    f"The Dask cluster could not finish the work ({type(error).__name__}: {error}). "
+                    "Check that it has workers, with the same intframe and plugins installed."
+                ) from error
+
+
+def _numbered(place: int, job: Job, report: Report) -> tuple[int, bytes]:
+    return place, run_job(*job, report)
+
+
+def _same(experiment: Experiment) -> Experiment:
+    return experiment
