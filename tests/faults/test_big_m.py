@@ -1,5 +1,6 @@
 """`optimal` and `bound` are about the problem as the user states it, and not about a big-M model of it."""
 
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,9 +9,10 @@ import pytest
 
 from intframe import IntervalPredictor
 from intframe.contract import LinearConstraints, Status
+from intframe_plugins.interval_features.classifier import MinimaxClassifier
 from intframe_plugins.prediction_intervals.exact import Exact
 from support.brute_force import KINDS, awkward_problem, best_value
-from support.intervals import solve
+from support.intervals import box_problem, boxes, solve
 from support.problems import fan, problem
 
 X = np.array(
@@ -87,3 +89,19 @@ def test_a_changed_model_that_is_too_large_for_a_proof_has_no_bound():
     assert result.objective == pytest.approx(
         solve(Exact(), with_flat_width(problem(*fan(25, 1), coverage=0.8))).objective
     )
+
+
+@pytest.mark.parametrize("shape", [(12, 6), (30, 1)], ids=["by a short search", "by a provable M"])
+def test_an_export_without_that_warning_has_the_proved_optimum(shape):
+    estimator, rows = IntervalPredictor("exact", **GOAL), fan(*shape)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*cut off")
+        model = estimator.to_pyomo(*rows)
+    pyo.SolverFactory("highs").solve(model)
+    assert model.objective() == pytest.approx(estimator.fit(*rows).result_.objective, rel=1e-4)
+
+
+@pytest.mark.parametrize(("rows", "warns"), [(10, False), (150, True)])
+def test_the_indicator_loss_marks_its_model_unless_a_short_search_ends(rows, warns):
+    model = MinimaxClassifier("indicator").build(box_problem(*boxes(rows=rows)))
+    assert hasattr(model, "export_warning") == warns

@@ -1,30 +1,38 @@
-"""The classifier's 0/1 loss: a row is an error unless its class wins strictly on its whole box."""
+"""The classifier's 0/1 loss: a row is an error unless its class wins strictly on its whole box.
+
+In `ClassifierSearch` and the functions here, a problem's radii are already scaled and its weights hold the
+priors.
+"""
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from intframe.contract import Array, Method, Problem, Result, Session, SolveError, minimise, new_model
-from intframe_plugins.interval_features.indicator_search import (
-    MAX_CELLS,
-    BestClassifier,
-    ClassifierSearch,
-    rival_margins,
-    wrong_rows,
-)
-from intframe_plugins.interval_features.margins import add_margins, output_names
-from intframe_plugins.search.incumbent import START_SECONDS
-from intframe_plugins.search.milp import names_a_solver, solve_milp
+from intframe.contract import Array, Mask, Method, Problem, Result, Session, SolveError, minimise, new_model
+from intframe_plugins.interval_features.margins import add_margins, class_scores, output_names, worst_margins
+from intframe_plugins.search.incumbent import START_SECONDS, interruptible
+from intframe_plugins.search.milp import names_a_solver, solve_milp, with_warning
+from intframe_plugins.search.program import RowProgram
+from intframe_plugins.search.rows import RowSearch
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
-_LARGEST_M = 1e9
+_MAX_CELLS = 2_000_000
+"""The most coefficients of a linear program that is solved. Past it there is only descent."""
+
+_TIE = 1e-12
+"""A win by less than this share of the scores' size is rounding, as where two boxes touch."""
+
+_BANDWIDTHS = (0.3, 0.1, 0.03, 0.01)
+_SWAPS, _GAP_PENALTY, _MAX_M = 30, 1e-7, 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,50 +50,52 @@ class IndicatorLoss:
 
     def value(self, coefficients: Array) -> float:
         """The loss, counted from the data."""
-        return float(self.costs @ wrong_rows(self._boxes, coefficients))
+        return float(self.costs @ _wrong_rows(self._boxes, coefficients))
 
     def build(self, changed: bool) -> ConcreteModel:
         """The big-M model, with room for the best classifier of a short search.
 
         No M is provably large enough, since a narrow gap between classes needs steep slopes for a margin
-        of 1. The model's optimum is the true one if that search finishes, as it does on small problems.
+        of 1. So export gives a warning unless that search proves its classifier optimal.
         """
-        search = ClassifierSearch(BestClassifier(self._boxes.take(self.costs > 0)))
-        search.descend()
+        search = ClassifierSearch(self._boxes.take(self.costs > 0))
+        search.improve()
         if not changed:
             search.prove_if_quick()
         search.widen_margin()
         # A change may rule out the known classifier, and force a far narrower gap between the classes.
-        return self._big_m_model(search.best.coefficients, 1e4 if changed else 100)
+        model = self._big_m_model(search.coefficients, 1e4 if changed else 100)
+        return model if search.optimal and not changed else with_warning(model)
 
     def fit(self, start: Method, session: Session) -> Result:
         """The best classifier found in the time from the fit of `start`, with a proof if one is in reach."""
-        best = BestClassifier(self._boxes.take(self.costs > 0))
-        with best.searching(session):
+        search = ClassifierSearch(self._boxes.take(self.costs > 0))
+        with interruptible(search), search.time_limit(session):
             with suppress(SolveError):
-                best.start_from(start.solve(self.problem, session.automatic().at_least(START_SECONDS)))
-            search = ClassifierSearch(best)
-            search.descend()
+                search.offer_result(start.solve(self.problem, session.automatic().at_least(START_SECONDS)))
+            search.improve()
             if names_a_solver(session):
                 search.widen_margin()
                 half = session.within(session.remaining() / 2)
-                solve_milp(best, self.problem, lambda: self._big_m_model(best.coefficients, 100), half)
+                solve_milp(search, self.problem, lambda: self._big_m_model(search.coefficients, 100), half)
             if search.too_large:
-                best.notes.append(
-                    f"Past {MAX_CELLS:,} coefficients in its linear program, the indicator loss runs only "
+                search.notes.append(
+                    f"Past {_MAX_CELLS:,} coefficients in its linear program, the indicator loss runs only "
                     "its descent and proves nothing."
                 )
             else:
                 search.finish()
-        return best.result(output_names(self.problem), self.value(best.coefficients))
+                with suppress(TimeoutError):
+                    search.widen_margin()
+        return search.result(output_names(self.problem), self.value(search.coefficients))
 
     def _big_m_model(self, known: Array, least_m: float) -> ConcreteModel:
         """Each row's M adds twice its shortfall in the `known` classifier, scaled to a margin of 1."""
         import pyomo.environ as pyo
 
-        margins, wrong = rival_margins(self._boxes, known).min(axis=1), wrong_rows(self._boxes, known)
+        margins, wrong = _rival_margins(self._boxes, known).min(axis=1), _wrong_rows(self._boxes, known)
         least_margin = margins[~wrong].min() if not wrong.all() else 1.0
-        big_m = least_m + np.minimum(2 * np.maximum(-margins, 0) / least_margin, _LARGEST_M)
+        big_m = least_m + np.minimum(2 * np.maximum(-margins, 0) / least_margin, _MAX_M)
         model = new_model(self.problem)
         add_margins(model, self.problem, self.radius_scale)
         model.error = pyo.Var(model.rows, within=pyo.Binary)
@@ -98,3 +108,150 @@ class IndicatorLoss:
         costs = self.costs.tolist()
         minimise(model, self.problem, sum(costs[i] * model.error[i] for i in model.rows))
         return model
+
+
+class ClassifierSearch(RowSearch):
+    """The row search for the fewest errors. It starts from the constant for the heaviest class."""
+
+    def __init__(self, problem: Problem) -> None:
+        scores, columns = class_scores(problem), problem.design.shape[1]
+        heaviest = np.bincount(problem.labels, problem.shares).argmax()
+        constant = np.outer(2 * (scores[heaviest] - scores.mean(axis=0)), np.eye(1, columns))
+        gaps = math.comb(len(scores), 2) * columns
+        self.too_large = ((len(scores) - 1) * len(problem) + 2 * gaps) * (constant.size + gaps) > _MAX_CELLS
+        super().__init__(problem, constant)
+
+    def cutoff(self, given_up: float = 0.0) -> float:
+        # The shortfall from a margin of 1 is 0 if the kept rows can all win, and 1 if they cannot.
+        return 0.5 if given_up <= self.allowance else -math.inf
+
+    def recount(self, coefficients: Array) -> tuple[Array, float]:
+        centred = coefficients - coefficients.mean(axis=0) if len(coefficients) > 1 else coefficients
+        return centred, self.problem.mean(_wrong_rows(self.problem, centred))
+
+    def build_program(self, gap_penalty: float = 0.0) -> RowProgram:
+        """The least shortfall from a margin of 1 between each kept row's class and every rival.
+
+        The variables are the coefficients, the size of each gap between two classes' slopes, and the
+        shortfall. A `gap_penalty` above 0 also charges for those gaps, which asks for the widest margin.
+        """
+        problem, design = self.problem, self.scaling.design
+        scores, radii = class_scores(problem), problem.radii / self.scaling.spreads
+        pairs = list(combinations(range(len(scores)), 2))
+
+        blocks, owners = [], []
+        for pair, (first, second) in zip(np.eye(len(pairs)), pairs, strict=True):
+            for own, rival in (first, second), (second, first):
+                rows = np.flatnonzero(problem.labels == own)
+                owners.append(rows)
+                margin = np.kron(scores[own] - scores[rival], design[rows])
+                blocks.append([margin, -np.kron(pair, radii[rows]), np.ones((len(rows), 1))])
+        differences = np.array([scores[first] - scores[second] for first, second in pairs])
+        gaps = np.kron(differences, np.eye(design.shape[1])[1:])
+        extra = np.eye(len(gaps) + 1)
+        blocks += [[gaps, extra[:-1]], [-gaps, extra[:-1]], [np.zeros(gaps.shape[1]), extra[-1]]]
+
+        matrix, owner = np.block(blocks), np.concatenate(owners)
+        cost = np.concatenate([np.zeros(gaps.shape[1]), np.full(len(gaps), gap_penalty), [1.0]])
+        limits = (np.arange(len(matrix)) < len(owner)).astype(float)
+        return RowProgram(cost, matrix, limits, owner, self.scaling.precision, self.checkpoint)
+
+    def model(self, point: Array) -> Array:
+        return self.scaling.restore(point[: self.coefficients.size].reshape(self.coefficients.shape))
+
+    def support_size(self) -> int:
+        return (len(self.problem.classes) - 1) * self.rank + 1
+
+    def improve(self) -> None:
+        """Go to a local optimum from the best classifier, and from the class means."""
+        for start in self.coefficients, _class_means(self.problem):
+            if not self.done:
+                self._descend(start, _BANDWIDTHS, self.problem)
+        self._swap_rows(self.coefficients)
+
+    def restart(self, attempt: int) -> None:
+        """Random weights in the first stage of the descent lead to another local optimum."""
+        problem, model, first = self.problem, self.coefficients, self.rng.integers(3)
+        if attempt % 2 or not model[:, 1:].any():
+            model = _class_means(problem) * self.rng.normal(1, 1, model.shape)
+        reweighted = replace(problem, weights=problem.weights * self.rng.exponential(size=len(problem)))
+        model = self._descend(model, _BANDWIDTHS[first : first + 1], reweighted)
+        model = self._descend(model, _BANDWIDTHS[first + 1 :], problem)
+        if self.recount(model)[1] <= self.value + 2 * np.median(problem.shares):
+            self._swap_rows(model)
+
+    def widen_margin(self) -> None:
+        """Among the classifiers that get the best one's rows right, take the one with the widest margin."""
+        if not self.too_large:
+            point = (
+                self.build_program(_GAP_PENALTY).solve(~_wrong_rows(self.problem, self.coefficients)).point
+            )
+            if point is not None:
+                self.offer(self.model(point), wins_ties=True)
+
+    def _descend(self, model: Array, bandwidths: tuple[float, ...], rows: Problem) -> Array:
+        """Descend on a smoothed count of errors, and offer the result of each stage."""
+        from scipy.optimize import minimize
+
+        for bandwidth in bandwidths if model[:, 1:].any() else ():
+            start, arguments = model.ravel() / np.linalg.norm(model[:, 1:]), (rows, bandwidth)
+            found = minimize(self._smoothed_loss, start, arguments, "L-BFGS-B", True, options={"maxfun": 30})
+            model = found.x.reshape(model.shape)
+            self.offer(model)
+        return model
+
+    def _smoothed_loss(self, flat: Array, problem: Problem, bandwidth: float) -> tuple[float, Array]:
+        """The mean sigmoid of each row's worst margin at slopes of length 1, and its gradient."""
+        self.checkpoint()
+        model, scores = flat.reshape(self.coefficients.shape), class_scores(problem)
+        size = max(float(np.linalg.norm(model[:, 1:])), 1e-12)
+        margins = _rival_margins(problem, model)
+        margin, towards = margins.min(axis=1), scores[margins.argmin(axis=1)] - scores[problem.labels]
+        step = np.tanh(-margin / (2 * bandwidth * size))
+        pull = problem.shares * (1 - step**2) / (4 * bandwidth * size)
+        corners = problem.design.copy()
+        corners[:, 1:] += problem.radii * np.sign(towards @ model[:, 1:])
+        gradient = (towards.T * pull) @ corners
+        gradient[:, 1:] += pull @ margin * model[:, 1:] / size**2
+        return (1 + problem.mean(step)) / 2, gradient.ravel()
+
+    def _swap_rows(self, model: Array) -> None:
+        """Add a nearly right row, and give up one that conflicts with it, until that stops gaining."""
+        problem, wrong, failures = self.problem, _wrong_rows(self.problem, model), 0
+        while failures < _SWAPS and not self.done and not self.too_large:
+            failures += 1
+            nearest = np.flatnonzero(wrong)[np.argsort(-_rival_margins(problem, model).min(axis=1)[wrong])]
+            kept, added = ~wrong, nearest[min(self.rng.geometric(0.2), len(nearest)) - 1]
+            kept[added] = True
+            solution = self.program.solve(kept)
+            if conflicting := sorted(set(solution.support) - {added}):
+                kept[self.rng.choice(conflicting)] = False
+                solution = self.program.solve(kept)
+            trial = model if solution.point is None else self.model(solution.point)
+            now_wrong = _wrong_rows(problem, trial)
+            gain = problem.mean(wrong) - problem.mean(now_wrong)
+            if gain > -1e-12:
+                self.offer(trial)
+                model, wrong, failures = trial, now_wrong, 0 if gain > 1e-12 else failures
+
+
+def _rival_margins(problem: Problem, coefficients: Array) -> Array:
+    """(m, classes) the least by which the row's class outscores each other one; `inf` for its own."""
+    margins = worst_margins(problem, coefficients, 1.0)
+    margins[np.arange(len(problem)), problem.labels] = np.inf
+    return margins
+
+
+def _wrong_rows(problem: Problem, coefficients: Array) -> Mask:
+    """(m,) the rows whose class does not win strictly on the whole box."""
+    size = np.abs(coefficients).sum() * (np.abs(problem.features) + problem.radii).max(axis=1, initial=1)
+    wrong: Mask = _rival_margins(problem, coefficients).min(axis=1) <= _TIE * size
+    return wrong
+
+
+def _class_means(problem: Problem) -> Array:
+    """(outputs, 1 + d) the rule that picks the nearest class mean. Unlike the hinge, it never collapses."""
+    members = (problem.labels == np.arange(len(problem.classes))[:, None]) * problem.shares
+    means = members @ problem.features / np.maximum(members.sum(axis=1, keepdims=True), 1e-300)
+    by_class = np.column_stack([-np.square(means).sum(axis=1) / 2, means])
+    return by_class[1:] - by_class[0] if len(by_class) == 2 else by_class

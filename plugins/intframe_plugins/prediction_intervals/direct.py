@@ -120,13 +120,13 @@ class Direct(Method):
 
     def grid(self, name: str, problem: Problem) -> Sequence[float]:
         if name == "l2":
-            # The start finds its own ridge by leaving out single rows, which finds too little among groups.
+            # The start chooses its ridge by leaving out single rows, which gives too weak a one for groups.
             return (1.0, 0.03, 1e-3, 0.0) if len(problem.groups) else (0.0,)
         if name != "temperature":
             return super().grid(name, problem)
-        # Only rows within a bandwidth of an edge pull on it. Where those are few for the features, the
-        # slopes follow noise, and cross-validation on so few rows is too rough to notice. Of very many
-        # features the ridge leaves only some free, hence the root.
+        # Only rows within a bandwidth of an edge have a gradient. If they are few for the features, the
+        # slopes overfit, and cross-validation on so few rows is too noisy to notice. The ridge makes the
+        # effective number of many features grow about as their square root.
         features = len(problem.names)
         least = min(features / 4, 1.8 * math.sqrt(features)) / len(problem)
         return [temperature for temperature in _TEMPERATURES if temperature >= least] or _TEMPERATURES[:1]

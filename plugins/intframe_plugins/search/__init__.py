@@ -1,6 +1,7 @@
-"""The exact searches for 0/1 losses, which `exact` and the classifier's indicator loss share.
+"""The branch and bound for 0/1 losses, which `exact` and the classifier's indicator loss share.
 
-`rows` chooses which rows to give up, so that a linear program over the others does best. `slopes` minimises a
-weighted quantile of residuals by branch and bound on boxes of slopes, and loads numba. Neither needs a big-M.
-`milp` hands a big-M model to a solver. All of them improve an `incumbent`.
+`incumbent` holds the best model, the bound and the limits on time and work.
+`rows` branches on the rows to give up, and bounds a node by a linear program over the other rows.
+`slopes` branches on boxes of slopes, and bounds a node by interval arithmetic. `kernel` is its compiled loop.
+`milp` hands a big-M model to a solver. The other two searches need no M.
 """

@@ -1,8 +1,8 @@
 """What the compiled search reads and writes.
 
-An *edge* has slopes z and a level a, and misses the rows whose residual ``y - x @ z`` is above a. It *beats*
-a step of a staircase if it misses no more than the step's weight, at a level below the step's. A *box* of
-slopes is a line of 2 d numbers: its centre, and then its radius.
+An *edge* has slopes z and a level a, and misses the rows whose residual ``y - x @ z`` is above a. A *step* is
+a cap on the missed weight and a level. An edge *beats* the step if it keeps within the cap at a lower level.
+A *box* of slopes is a line of 2 d numbers: its centre, and then its radius.
 """
 
 from typing import NamedTuple, Self
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, Mask
 
-DEEPEST_TREE = 12
+MAX_DEPTH = 12
 """The most rows that are given up one by one within a box."""
 
 _BINS = 4096
@@ -25,7 +25,7 @@ class Rows(NamedTuple):
     ----------
     columns : ndarray of shape (d, m)
     y, weights : ndarray of shape (m,)
-    twins : int
+    paired : int
         1 if rows 2i and 2i + 1 are both missed when either is; otherwise 0.
     groups : ndarray of shape (groups, size)
         Sets of rows, padded with repeats. An edge that misses the whole of one does not count.
@@ -36,7 +36,7 @@ class Rows(NamedTuple):
     columns: Array
     y: Array
     weights: Array
-    twins: int
+    paired: int
     groups: Indices
     precision: float
 
@@ -93,44 +93,46 @@ class Leaves(NamedTuple):
         return cls(boxes, slopes, np.empty(count), np.empty(count), missed)
 
 
-class Path(NamedTuple):
-    """Working memory for the boxes on the way down from a root.
+NODE = np.dtype(
+    [(name, np.intp) for name in ("start", "count", "first", "last", "depth")]
+    + [("shift", float), ("missed", float)]
+)
+"""What a box on the stack inherits from its parent.
 
-    `ids` holds each one's rows in doubt, list after list. `least` and `most` are the ends of a row's residual
-    over that box, and `along` is the row's value on the axis that the box was split along.
-    For each box on the stack, `lists` holds the start and length of its parent's list, its first and last
-    open step, and its depth. Its centre is `shifts` below that of the parent, which surely misses `losses`.
+The parent's undecided rows are `count` entries of the `Path` from `start` on, and it surely misses a weight
+of `missed`. Only the steps `first` to `last` can still be beaten. The centre is `shift` below the parent's.
+"""
+
+
+class Path(NamedTuple):
+    """Working memory: the undecided rows of each box on the way down from a root, list after list.
+
+    `least` and `most` are the ends of a row's residual over that box, and `along` is the row's value on the
+    axis that the box was split along. `counts` and `counted` serve the counting sort of one split.
     """
 
     ids: Indices
     least: Array
     most: Array
     along: Array
-    lists: Indices
-    shifts: Array
-    losses: Array
     counts: Array
     counted: NDArray[np.int32]
 
     @classmethod
-    def empty(cls, m: int, boxes: int, steps: int) -> Self:
+    def empty(cls, m: int, steps: int) -> Self:
         """Return the memory, linear in the rows: a path that outgrows it starts again further down."""
         room = 24 * m + 4096
-        return cls(
-            ids=np.empty(room, np.intp),
-            least=np.empty(room),
-            most=np.empty(room),
-            along=np.empty(room),
-            lists=np.empty((boxes, 5), np.intp),
-            shifts=np.empty(boxes),
-            losses=np.empty(boxes),
-            counts=np.zeros(2 * steps + 2),
-            counted=np.empty(m, np.int32),
-        )
+        (least, most, along), counts = np.empty((3, room)), np.zeros(2 * steps + 2)
+        return cls(np.empty(room, np.intp), least, most, along, counts, np.empty(m, np.int32))
 
 
 class Tree(NamedTuple):
-    """Working memory for the linear programs within one box."""
+    """Working memory for branching on rows within one box.
+
+    `states` tells for each row whether it is free, given up or kept. `x` and `y` are the undecided rows, with
+    residuals at the box's centre, and `active` is `y` with ``-inf`` for those given up. `todo` is the stack
+    of rows and their next states, and `costs` the missed weight at each depth. The rest is `lowest_edge`'s.
+    """
 
     states: Indices
     x: Array
@@ -150,8 +152,8 @@ class Tree(NamedTuple):
             x=np.empty((m, d)),
             y=np.empty(m),
             active=np.empty(m),
-            todo=np.empty((2 * DEEPEST_TREE * (d + 2), 2), np.intp),
-            costs=np.empty(DEEPEST_TREE + 1),
+            todo=np.empty((2 * MAX_DEPTH * (d + 2), 2), np.intp),
+            costs=np.empty(MAX_DEPTH + 1),
             point=np.empty(d + 1),
             support=np.empty(d + 1, np.intp),
             inverse=np.empty((d + 2, d + 1)),

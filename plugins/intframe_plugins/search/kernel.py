@@ -1,19 +1,26 @@
-"""The compiled branch and bound. It rules out the boxes where no edge beats a step, and lists the rest."""
+"""The compiled branch and bound. It rules out the boxes where no edge beats a step, and lists the rest.
+
+Over a box, each row's residual has a range. A row whose range lies above the levels is surely missed, one
+whose range lies below them is surely covered, and the others are *undecided*. A box is pruned if it surely
+misses more than every step's cap. Otherwise it is halved, or finished by linear programs if it is small.
+"""
+
+from typing import Any
 
 import numpy as np
 from numpy import uintp  # An unsigned index saves numba the test for a negative one.
 
 from intframe.contract import Array, Indices
 from intframe_plugins.compiled import in_place, inner
-from intframe_plugins.search.arrays import DEEPEST_TREE, Leaves, Path, Rows, Staircase, Tree
+from intframe_plugins.search.arrays import MAX_DEPTH, Leaves, Path, Rows, Staircase, Tree
 
 _FINE, _SMALL, _TINY = 2.0**-7, 2.0**-10, 2.0**-38
 """Radii below which steps are looked up exactly, rows are branched on, and a box counts as a point."""
 
 _FEW, _SAMPLE = 7, 12
-"""The rows in doubt that a linear program takes over from, and those that choose where to split."""
+"""Linear programs take over from this few undecided rows. A sample of this many chooses where to split."""
 
-_FREE, _GIVEN_UP, _HELD = 0, 1, 2
+_FREE, _GIVEN_UP, _KEPT = 0, 1, 2
 
 _VIOLATION, _PIVOT = 1e-12, 1e-9
 
@@ -22,7 +29,8 @@ _VIOLATION, _PIVOT = 1e-12, 1e-9
 def explore(
     rows: Rows,
     steps: Staircase,
-    stack: Array,
+    boxes: Array,
+    nodes: Any,
     size: int,
     wanted: int,
     work: int,
@@ -31,127 +39,79 @@ def explore(
     path: Path,
     tree: Tree,
 ) -> tuple[int, int, int]:
-    """Search the boxes `stack[:size]` depth first, until `wanted` leaves or `work` visits to rows.
+    """Search the stack `boxes[:size]` depth first, until `wanted` leaves or `work` visits to rows.
 
-    A box within the `resolution` becomes a leaf as it is.
+    `nodes` is room for a `NODE` beside each box. A box within the `resolution` becomes a leaf as it is.
     Returns the new size of the stack, the number of leaves, and the work left.
     """
-    (d, m), lists = rows.columns.shape, path.lists
-    fresh, found = size, size - size  # A literal 0 would have numba compile each callee twice.
-    while size > 0 and found < wanted and work > 0 and size < len(stack):
+    d, m = rows.columns.shape
+    roots, found = size, size - size  # A literal 0 would have numba compile each callee twice.
+    while 0 < size < len(boxes) and found < wanted and work > 0:
         size -= 1
-        box, centre, radius = size, stack[size, :d], stack[size, d:]
-        if box < fresh:  # It came from outside, so every row is in doubt and every step is open.
-            fresh, work, path.shifts[box], path.losses[box] = box, work - m * d, 0.0, 0.0
-            lists[box, 0] = 0
-            lists[box, 1] = m
-            lists[box, 2] = 0
-            lists[box, 3] = len(steps.caps) - 1
-            lists[box, 4] = 0
+        box, node = boxes[size], nodes[size]
+        if size < roots:  # It has no parent here, so every row is undecided and every step is open.
+            roots, work = size, work - m * d
+            node.count, node.last = m, len(steps.caps) - 1
             for i in range(m):
                 path.ids[i], path.along[i] = i, 0.0
-                path.least[i], path.most[i] = _residual_range(rows, centre, radius, i)
-        start = lists[box, 0]
-        n = lists[box, 1]
-        first = lists[box, 2]
-        last = lists[box, 3]
-        depth = lists[box, 4]
-        if start + 2 * n > len(path.ids):
+                path.least[i], path.most[i] = _residual_range(rows, box, i)
+        if node.start + 2 * node.count > len(path.ids):
             return size + 1, found, work
-        ceiling, work = steps.levels[first], work - n - 30
-        if len(rows.groups) > 0 and _misses_a_group(rows, centre, radius, ceiling, tree.states):
+        work -= node.count + 30
+        if len(rows.groups) > 0 and _misses_a_group(rows, box, steps.levels[node.first], tree.states):
             continue
-        end, missed = _keep_doubtful(rows, path, start, n, path.shifts[box], steps.bottoms[last], ceiling)
-        start, n, missed = start + n, end - start - n, missed + path.losses[box]
+        _keep_undecided(rows, steps, node, path)
+        ids = path.ids[node.start : node.start + node.count]
+        axis, largest = _best_axis(rows, ids, box[d:])
 
-        axis, largest = _best_axis(rows, path.ids[start:end], radius)
-        spare = steps.caps[last] - missed
-        few = n <= _FEW or (n <= 2 * _FEW and spare < rows.weights[path.ids[start]])
-        if few or (largest < _SMALL and depth % d == 0) or largest < _TINY:
-            limit = 100 + 20 * depth
-            found, solves = _branch_on_rows(
-                rows,
-                steps,
-                centre,
-                radius,
-                path.ids[start:end],
-                first,
-                last,
-                missed,
-                limit,
-                tree,
-                leaves,
-                found,
-            )
-            work -= solves * (n + 4 * d) * d // 4
-            if solves <= limit:
+        spare = steps.caps[node.last] - node.missed
+        few = len(ids) <= _FEW or (len(ids) <= 2 * _FEW and spare < rows.weights[ids[0]])
+        if few or (largest < _SMALL and node.depth % d == 0) or largest < _TINY:
+            found, solves, finished = _branch_on_rows(rows, steps, box, node, ids, tree, leaves, found)
+            work -= solves * (len(ids) + 4 * d) * d // 4
+            if finished:
                 continue
             if found == len(leaves.bounds):
                 return size + 1, found, work
         if largest < _TINY or largest <= resolution:
-            found = _record(rows, centre, radius, -np.inf, steps.bottoms[last], ceiling, tree, leaves, found)
+            found = _add_leaf(rows, steps, box, node, -np.inf, tree, leaves, found)
             continue
 
-        middle, quarter, most_slack = centre[axis], radius[axis] / 2, -1.0
-        radius[axis] = quarter
-        _count_halves(rows, steps, path, start, n, axis, quarter, first, last, largest < _FINE)
-        for half in range(2):
-            total, slack, lowest, highest = missed, -1.0, first, -1
-            for s in range(first, last + 1):
-                total += path.counts[uintp(2 * s + half)]
-                room = steps.caps[uintp(s)] - total
-                slack = room if room > slack else slack
-                highest = s if room >= 0 else highest
-                lowest = s + 1 if highest < 0 else lowest
-            if highest < 0:
-                continue
-            place = size
-            if size > box:
-                for j in range(2 * d):
-                    stack[size, j] = stack[box, j]
-                if slack < most_slack:  # The more promising half goes on top.
-                    place, path.shifts[size], path.losses[size] = box, path.shifts[box], missed
-                    for j in range(5):
-                        lists[size, j] = lists[box, j]
-            path.shifts[place], path.losses[place], most_slack = quarter * (1 - 2 * half), missed, slack
-            stack[place, axis] = middle - path.shifts[place]
-            lists[place, 0], lists[place, 1], lists[place, 4] = start, n, depth + 1
-            lists[place, 2], lists[place, 3] = lowest, highest
-            size += 1
+        box[d + axis] /= 2
+        _count_halves(rows, steps, node, path, axis, box[d + axis], largest < _FINE)
+        size = _push_halves(steps, path.counts, boxes, nodes, size, axis)
     return size, found, work
 
 
 @inner
-def _residual_range(rows: Rows, centre: Array, radius: Array, row: int) -> tuple[float, float]:
-    """The least and the greatest residual of a row over a box, widened by the error in working them out."""
-    middle, spread, norm, extent = rows.y[row], 0.0, 1.0, 0.0
-    for j in range(len(centre)):
-        x = rows.columns[j, uintp(row)]
-        middle -= x * centre[j]
-        spread += abs(x) * radius[j]
+def _residual_range(rows: Rows, box: Array, row: int) -> tuple[float, float]:
+    """The least and the greatest residual of a row over a box, widened by their rounding error."""
+    d, middle, spread, norm, extent = len(rows.columns), rows.y[row], 0.0, 1.0, 0.0
+    for j in range(d):
+        x, centre, radius = rows.columns[j, uintp(row)], box[j], box[uintp(d + j)]
+        middle -= x * centre
+        spread += abs(x) * radius
         norm += abs(x)
-        extent += abs(centre[j]) + radius[j]
+        extent += abs(centre) + radius
     spread += rows.precision * (abs(rows.y[row]) + norm * extent)
     return middle - spread, middle + spread
 
 
 @inner
-def _keep_doubtful(
-    rows: Rows, path: Path, start: int, n: int, shift: float, bottom: float, ceiling: float
-) -> tuple[int, float]:
-    """List after the parent's rows those that a half of its box neither surely misses nor surely covers.
-
-    Returns the end of the new list, and the weight of the rows that are now surely missed.
-    """
-    ids, least, most, end, missed = path.ids, path.least, path.most, start + n, 0.0
-    for k in range(start, start + n):
+def _keep_undecided(rows: Rows, steps: Staircase, node: Any, path: Path) -> None:
+    """List the node's undecided rows after its parent's, and add those now surely missed to its weight."""
+    ids, least, most, shift = path.ids, path.least, path.most, node.shift
+    bottom, ceiling = steps.bottoms[node.last], steps.levels[node.first]
+    start = end = node.start + node.count
+    missed = 0.0
+    for k in range(node.start, start):
         # Halving a box moves one end of each residual's range.
         a, to = uintp(k), uintp(end)
         row, move = ids[a], path.along[a] * shift
         low, high = least[a] + (move + abs(move)), most[a] + (move - abs(move))
         ids[to], least[to], most[to] = row, low, high
         above, near = low >= ceiling, high >= bottom
-        if rows.twins:
+        if rows.paired:
             a = uintp(k ^ 1)
             move = path.along[a] * shift
             above |= least[a] + (move + abs(move)) >= ceiling
@@ -160,7 +120,7 @@ def _keep_doubtful(
             missed += rows.weights[uintp(row)]
         else:
             end += near
-    return end, missed
+    node.start, node.count, node.missed = start, end - start, node.missed + missed
 
 
 @inner
@@ -180,57 +140,83 @@ def _best_axis(rows: Rows, ids: Indices, radius: Array) -> tuple[int, float]:
 
 @inner
 def _count_halves(
-    rows: Rows,
-    steps: Staircase,
-    path: Path,
-    start: int,
-    n: int,
-    axis: int,
-    quarter: float,
-    first: int,
-    last: int,
-    fine: bool,
+    rows: Rows, steps: Staircase, node: Any, path: Path, axis: int, radius: float, exact: bool
 ) -> None:
     """Add up at `counts[2 s + half]` the weight that each half of a box surely misses from step s on.
 
-    This counting sort stands in for a sort of the rows' least residuals.
+    This is a counting sort of the rows' least residuals. `radius` is that of a half along the axis. Unless
+    `exact`, a row may be counted from a later step than it could be, which only weakens the bound.
     """
-    ids = path.ids[start : start + n]
-    least = path.least[start : start + n]
-    along = path.along[start : start + n]
+    own, first = slice(node.start, node.start + node.count), node.first
+    ids, least, along = path.ids[own], path.least[own], path.along[own]
     counts, counted, column, top = path.counts, path.counted, rows.columns[axis], len(steps.table) - 1.0
-    for k in range(2 * first, 2 * last + 2):
+    for k in range(2 * first, 2 * node.last + 2):
         counts[uintp(k)] = 0.0
     # Only the rows that reach the last open step in one of the halves count.
-    lowest, count = steps.levels[last], 0
-    for k in range(n):
+    lowest, count = steps.levels[node.last], 0
+    for k in range(len(ids)):
         along[k] = column[uintp(ids[k])]
         counted[uintp(count)] = k
-        count += (least[k] + 2 * abs(along[k] * quarter) >= lowest) | (rows.twins != 0)
+        count += (least[k] + 2 * abs(along[k] * radius) >= lowest) | (rows.paired != 0)
     for k in range(count):
         a = uintp(counted[k])
         weight = rows.weights[uintp(ids[a])]
         for half in range(2):
-            shift = quarter * (1 - 2 * half)
+            shift = radius * (1 - 2 * half)
             low = least[a] + (along[a] * shift + abs(along[a] * shift))
-            if rows.twins:
+            if rows.paired:
                 b = uintp(counted[k] ^ 1)
                 other = least[b] + (along[b] * shift + abs(along[b] * shift))
                 low = other if other > low else low
             place = (low - steps.origin) * steps.density
             place = place if place > 0.0 else 0.0
             s = np.intp(steps.table[uintp(np.intp(place if place < top else top))])
-            while fine and s > first and steps.levels[s - 1] <= low:
+            while exact and s > first and steps.levels[s - 1] <= low:
                 s -= 1
             counts[uintp(2 * (s if s > first else first) + half)] += weight
 
 
 @inner
-def _misses_a_group(rows: Rows, centre: Array, radius: Array, ceiling: float, states: Indices) -> bool:
-    for group in range(len(rows.groups)):
-        for k in range(rows.groups.shape[1]):
-            row = rows.groups[group, k]
-            if states[row] != _GIVEN_UP and _residual_range(rows, centre, radius, row)[0] < ceiling:
+def _open_steps(steps: Staircase, counts: Array, node: Any, half: int) -> tuple[int, int, float]:
+    """The first and last step whose cap this half may keep, and its most slack, negative if there is none."""
+    total, slack, first, last = node.missed, -1.0, node.first, -1
+    for s in range(node.first, node.last + 1):
+        total += counts[uintp(2 * s + half)]
+        room = steps.caps[uintp(s)] - total
+        slack = room if room > slack else slack
+        last = s if room >= 0 else last
+        first = s + 1 if last < 0 else first
+    return first, last, slack
+
+
+@inner
+def _push_halves(steps: Staircase, counts: Array, boxes: Array, nodes: Any, top: int, axis: int) -> int:
+    """Replace the box at `top` by its halves that are not pruned, the one with more slack last.
+
+    Its radius along the axis is already halved. Returns the new size of the stack.
+    """
+    d, node = boxes.shape[1] // 2, nodes[top]
+    halves = _open_steps(steps, counts, node, 0), _open_steps(steps, counts, node, 1)
+    better, middle, radius = int(halves[1][2] >= halves[0][2]), boxes[top, axis], boxes[top, d + axis]
+    node.depth += 1
+    nodes[top + 1] = node
+    for j in range(2 * d):
+        boxes[top + 1, j] = boxes[top, j]
+    for half in 1 - better, better:
+        first, last, slack = halves[half]
+        if slack >= 0:
+            child = nodes[top]
+            child.first, child.last, child.shift = first, last, radius * (1 - 2 * half)
+            boxes[top, axis] = middle - child.shift
+            top += 1
+    return top
+
+
+@inner
+def _misses_a_group(rows: Rows, box: Array, ceiling: float, states: Indices) -> bool:
+    for group in rows.groups:
+        for row in group:
+            if states[row] != _GIVEN_UP and _residual_range(rows, box, row)[0] < ceiling:
                 break
         else:
             return True
@@ -239,95 +225,72 @@ def _misses_a_group(rows: Rows, centre: Array, radius: Array, ceiling: float, st
 
 @inner
 def _branch_on_rows(
-    rows: Rows,
-    steps: Staircase,
-    centre: Array,
-    radius: Array,
-    ids: Indices,
-    first: int,
-    last: int,
-    missed: float,
-    limit: int,
-    tree: Tree,
-    leaves: Leaves,
-    found: int,
-) -> tuple[int, int]:
-    """Finish a box with few rows in doubt, which splitting alone never does where the optimum is flat.
+    rows: Rows, steps: Staircase, box: Array, node: Any, ids: Indices, tree: Tree, leaves: Leaves, found: int
+) -> tuple[int, int, bool]:
+    """Finish a box with few undecided rows, which halving alone never does where the optimum is flat.
 
-    An edge keeps all the rows that hold up the lowest edge, and is no lower, or misses a first one of them.
-    Returns the number of leaves, and that of the linear programs, which is above `limit` if it gave up.
+    This is the tree of the row search: an edge keeps all the rows that support the lowest edge, and is no
+    lower, or it misses a first one of them.
+    Returns the number of leaves, the number of linear programs, and whether the whole tree was searched.
     """
-    d, n, ceiling = len(centre), len(ids), steps.levels[first]
-    states, todo, costs, support = tree.states, tree.todo, tree.costs, tree.support
+    d, n, ceiling = len(rows.columns), len(ids), steps.levels[node.first]
+    states, todo, costs, support, radius = tree.states, tree.todo, tree.costs, tree.support, box[d:]
     for a in range(n):
-        tree.y[a] = _residual_range(rows, centre, radius, ids[a])[0]
+        tree.y[a] = _residual_range(rows, box, ids[a])[0]
         for j in range(d):
             tree.x[a, j] = rows.columns[j, uintp(ids[a])]
             tree.y[a] += abs(tree.x[a, j]) * radius[j]
         tree.active[a] = tree.y[a]
 
-    # `todo` holds the open branches: a row to give up, to hold once that is done, to free after its siblings.
-    size, solves, depth, solve, costs[0] = 0, 0, 0, True, missed
+    # Each supporting row is given up, then kept while its later siblings are searched, and at last freed.
+    size, solves, depth, costs[0] = 0, 0, 0, node.missed
+    solve = finished = True
     while solve or size > 0:
         if solve:
-            solve, step = False, first
-            while step <= last and steps.caps[step] < costs[depth]:
+            solve, step = False, node.first
+            while step <= node.last and steps.caps[step] < costs[depth]:
                 step += 1
-            if step > last or solves > limit or _misses_a_group(rows, centre, radius, ceiling, states):
+            if step > node.last or not finished or _misses_a_group(rows, box, ceiling, states):
                 continue
-            if depth == DEEPEST_TREE or found == len(leaves.bounds):
-                solves = limit + 1
+            finished = solves < 100 + 20 * node.depth and depth < MAX_DEPTH and found < len(leaves.bounds)
+            if not finished:  # Go on only to free the rows.
                 continue
-            solves, level = solves + 1, steps.levels[step]
-            bound = lowest_edge(
-                tree.x, tree.active[:n], radius, level + 1e-10, tree.point, support, tree.inverse
-            )
+            solves, level, y = solves + 1, steps.levels[step], tree.active[:n]
+            bound = lowest_edge(tree.x, y, radius, level + 1e-10, tree.point, support, tree.inverse)
             if bound < level:
-                found = _record(
-                    rows, centre, radius, bound, steps.bottoms[last], ceiling, tree, leaves, found
-                )
-            for action in range(2):
-                for q in range(d + 1):
-                    if support[q] >= 0 and states[ids[support[q]]] == _FREE:
-                        todo[size, 0], todo[size, 1] = support[q], _GIVEN_UP if action else _FREE
+                found = _add_leaf(rows, steps, box, node, bound, tree, leaves, found)
+            for state in _FREE, _GIVEN_UP:
+                for a in support:
+                    if a >= 0 and states[ids[a]] == _FREE:
+                        todo[size, 0], todo[size, 1] = a, state
                         size += 1
             continue
         size -= 1
         a, state = todo[size, 0], todo[size, 1]
         if state == _GIVEN_UP:
-            if states[ids[a]] != _FREE:  # Its twin came first.
+            if states[ids[a]] != _FREE:  # The other row of its pair came first.
                 continue
-            costs[depth + 1] = costs[depth] + rows.weights[ids[a]] * (1 + rows.twins)
-            todo[size, 1], size, depth, solve = _HELD, size + 1, depth + 1, True
-        elif state == _HELD:
+            costs[depth + 1] = costs[depth] + rows.weights[ids[a]] * (1 + rows.paired)
+            todo[size, 1], size, depth, solve = _KEPT, size + 1, depth + 1, True
+        elif state == _KEPT:
             depth -= 1
-        for twin in range(2):
-            b = a ^ (twin & rows.twins)
+        for b in a, a ^ rows.paired:
             states[ids[b]], tree.active[b] = state, -np.inf if state == _GIVEN_UP else tree.y[b]
-    return found, solves
+    return found, solves, finished
 
 
 @inner
-def _record(
-    rows: Rows,
-    centre: Array,
-    radius: Array,
-    bound: float,
-    bottom: float,
-    ceiling: float,
-    tree: Tree,
-    leaves: Leaves,
-    leaf: int,
+def _add_leaf(
+    rows: Rows, steps: Staircase, box: Array, node: Any, bound: float, tree: Tree, leaves: Leaves, leaf: int
 ) -> int:
-    """Write a leaf, with the last linear program's slopes if it gave the bound. Returns their number."""
-    d, leaves.bounds[leaf], leaves.bottoms[leaf] = len(centre), bound, bottom
+    """Write a leaf, with the last linear program's slopes if it gave the bound. Returns the new count."""
+    d, ceiling = len(rows.columns), steps.levels[node.first]
+    leaves.bounds[leaf], leaves.bottoms[leaf] = bound, steps.bottoms[node.last]
     for j in range(d):
-        leaves.boxes[leaf, j], leaves.boxes[leaf, d + j] = centre[j], radius[j]
-        leaves.slopes[leaf, j] = centre[j] + (tree.point[j] if bound > -np.inf else 0.0)
+        leaves.boxes[leaf, j], leaves.boxes[leaf, d + j] = box[j], box[d + j]
+        leaves.slopes[leaf, j] = box[j] + (tree.point[j] if bound > -np.inf else 0.0)
     for i in range(len(rows.y)):
-        leaves.missed[leaf, i] = (
-            tree.states[i] == _GIVEN_UP or _residual_range(rows, centre, radius, i)[0] >= ceiling
-        )
+        leaves.missed[leaf, i] = tree.states[i] == _GIVEN_UP or _residual_range(rows, box, i)[0] >= ceiling
     return leaf + 1
 
 
@@ -335,7 +298,7 @@ def _record(
 def lowest_edge(
     x: Array, y: Array, radius: Array, enough: float, point: Array, support: Indices, work: Array
 ) -> float:
-    """Minimise `level` subject to `level + x[i] @ slopes >= y[i]` and `|slopes| <= radius`.
+    """Minimise `level` with `level + x[i] @ slopes >= y[i]` and `|slopes| <= radius`, by dual simplex.
 
     Parameters
     ----------

@@ -16,7 +16,7 @@ from intframe_plugins.search.incumbent import START_SECONDS, Incumbent
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
-MAX_MILP_CELLS = 100_000
+_MAX_CELLS = 100_000
 """The most rows times columns of a model that a solver is given. None makes headway on a larger one."""
 
 _SECONDS_PER_CELL = 1e-4
@@ -38,15 +38,22 @@ def names_a_solver(session: Session) -> bool:
     return session.solver not in ("auto", "highs")
 
 
+def with_warning(model: ConcreteModel) -> ConcreteModel:
+    """The model, marked so that export says that its M may be too small."""
+    model.export_warning = (
+        "The big-M of this model is not proved to be large enough, so it may cut off the optimum. A solver's "
+        "optimum and bound hold for this model alone."
+    )
+    return model
+
+
 def solve_milp(
     best: Incumbent, problem: Problem, build: Callable[[], ConcreteModel], session: Session
 ) -> Result | None:
     """Solve the model and offer its answer. None, with a note, if there is no answer."""
     cells = problem.design.size
-    if cells > MAX_MILP_CELLS or cells * _SECONDS_PER_CELL > session.remaining():
-        cause = (
-            f"it is past the limit of {MAX_MILP_CELLS:,} cells" if cells > MAX_MILP_CELLS else "time is short"
-        )
+    if cells > _MAX_CELLS or cells * _SECONDS_PER_CELL > session.remaining():
+        cause = f"it is past the limit of {_MAX_CELLS:,} cells" if cells > _MAX_CELLS else "time is short"
         best.notes.append(f"The mixed-integer model was not solved, because {cause}.")
         return None
     session.report(best.describe())
@@ -60,7 +67,7 @@ def solve_milp(
         # These are about the big-M model, which may have cut off the optimum.
         unit = 1 if problem.coverage is None else problem.unit
         best.details.update(solver_bound=result.bound * unit, solver_gap=result.gap or 0.0)
-    best.start_from(result)
+    best.offer_result(result)
     return result
 
 
@@ -125,7 +132,7 @@ class _BranchAndBound:
             self.session.at_least(START_SECONDS).solve_model(self.model, self.problem)
             self._refit(self._rounded())
         self.given_up.domain = pyo.Binary
-        self._pose({}, undecided_hold=True)
+        self._fix({}, undecided_hold=True)
         try:
             result = self.session.solve_model(self.model, self.problem)
         except InfeasibleError:
@@ -154,7 +161,7 @@ class _BranchAndBound:
         for _ in range(_MAX_NODES if subsets <= _MAX_SUBSETS else _FEW_NODES):
             if not nodes or not self.session.remaining():
                 break
-            self._pose(decided := nodes.pop(), undecided_hold=False)
+            self._fix(decided := nodes.pop(), undecided_hold=False)
             try:
                 result = self.session.automatic().solve_model(self.model, self.problem)
             except SolveError as error:
@@ -166,22 +173,22 @@ class _BranchAndBound:
             value = float(self.model.objective())
             if value + _TOLERANCE * max(abs(value), 1) >= self.value:
                 continue
-            breaches = {row: self._breach(row) for row in self.free if row not in decided}
-            if max(breaches.values(), default=0) <= _TOLERANCE:
+            violations = {row: self._violation(row) for row in self.free if row not in decided}
+            if max(violations.values(), default=0) <= _TOLERANCE:
                 self._keep(result, value)
                 continue
-            row = max(breaches, key=breaches.__getitem__)
+            row = max(violations, key=violations.__getitem__)
             nodes += [decided | {row: end} for end in (1, 0) if self.free[row].lb <= end <= self.free[row].ub]
         self.proved = self.provable and not nodes
 
-    def _breach(self, row: int) -> float:
+    def _violation(self, row: int) -> float:
         """How far an undecided row is from being either given up or kept."""
         binary = self.free[row]
         fraction, binary.value = binary.value, round(binary.value)
         outside = 0 if binary.value else -min((each.slack() for each in self.constraints[row]), default=0)
         return float(max(abs(fraction - binary.value), outside))
 
-    def _pose(self, decided: Mapping[int, int], undecided_hold: bool) -> None:
+    def _fix(self, decided: Mapping[int, int], undecided_hold: bool) -> None:
         """Fix the binaries of the `decided` rows, and switch each row's constraints on or off."""
         for row, binary in self.free.items():
             binary.fixed = row in decided
@@ -194,7 +201,7 @@ class _BranchAndBound:
 
     def _refit(self, rows: Array) -> None:
         """Keep the optimum with just these rows given up, however far out they then lie."""
-        self._pose(dict(zip(self.given_up, map(int, rows), strict=True)), undecided_hold=False)
+        self._fix(dict(zip(self.given_up, map(int, rows), strict=True)), undecided_hold=False)
         result = self.session.at_least(START_SECONDS).solve_model(self.model, self.problem)
         self._keep(result, float(self.model.objective()))
         if result.interrupted:

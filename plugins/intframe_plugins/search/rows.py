@@ -1,291 +1,193 @@
-"""Branch and bound on the rows to give up, with one linear program that is solved again at each node.
+"""Branch and bound on the rows to give up.
 
-The tree branches on the constraints that hold an optimum in place. A model that keeps the rows of all of
-those does no better than that optimum. Any other model gives up a first one among those rows. These cases
-are a node's leaf and its children.
+A node solves a linear program over the rows that it has not given up. A few rows support that optimum, and a
+model that keeps them all does no better. So child i gives up supporting row i, and keeps those before it.
+
+A *conflict* is a set of rows that no better model keeps in full. Each of a number of disjoint conflicts costs
+at least one row, which gives the lower bound.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from itertools import accumulate
-from typing import Self
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from intframe.contract import Array, Indices, Mask, Problem
+from intframe.contract import Array, Problem
 from intframe_plugins.search.incumbent import Incumbent
+from intframe_plugins.search.program import RobustScaling, RowProgram, RowSolution
 
-_OPTIONS = {
-    "output_flag": False,
-    "presolve": "off",
-    "small_matrix_value": 1e-12,
-    "infinite_cost": math.inf,
-    "primal_feasibility_tolerance": 1e-10,
-    "dual_feasibility_tolerance": 1e-9,
-    "simplex_iteration_limit": 100,  # then control comes back, for the clock and for Ctrl-C
-}
-_MOST_RUNS = 400
+QUICK_NODES = 3_000
+"""A tree this small finds the optimum sooner than restarts would."""
 
-_ROUNDING = 2e-15
-_COARSEST = 1e-4
-"""Nothing is proved where one far row has left the other rows' features fewer digits than this."""
+PATIENCE_BEFORE_PROOF, _PATIENCE_WITHOUT_PROOF = 15, 150
+"""How many restarts in a row may gain nothing."""
 
-_LONG, _PRIMAL_SIMPLEX = 5_000, 4
-"""With more constraints than this, one step of the dual simplex method can take seconds."""
+_NODES_PER_SECOND, _MAX_SECONDS = 20_000, 86_400
+"""Some three times the usual speed, so that a proof is tried whenever it has a chance."""
 
 _PRUNING = 20
-"""About how many times fewer solves `prove` takes than its unpruned tree has nodes."""
+"""About how many times fewer solves a proof takes than its unpruned tree has nodes."""
 
 
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """Features centred on their medians and divided by their typical distance from it.
+class Node(NamedTuple):
+    """The models that give up some rows and keep some others. The rest are undecided."""
 
-    One far row shrinks the others' standardised values to less than a solver's tolerance. This undoes that.
-    """
-
-    medians: Array
-    spreads: Array
-
-    @classmethod
-    def of(cls, problem: Problem) -> Self:
-        """The frame of the problem's features."""
-        medians = np.quantile(problem.features, 0.5, axis=0, method="lower")
-        distances = np.abs(problem.features - medians).T
-        return cls(medians, np.array([np.median(far[far > 0]) if far.any() else 1.0 for far in distances]))
-
-    @property
-    def precision(self) -> float:
-        """The rounding error of a number in this frame."""
-        return _ROUNDING * float(np.max(np.abs(self.medians) / self.spreads, initial=1.0))
-
-    def design(self, problem: Problem) -> Array:
-        """(m, 1 + d) the problem's design in this frame."""
-        return np.column_stack([problem.design[:, 0], (problem.features - self.medians) / self.spreads])
-
-    def restore(self, coefficients: Array) -> Array:
-        """(outputs, 1 + d) coefficients in this frame, as coefficients of the problem's own design."""
-        slopes = coefficients[:, 1:] / self.spreads
-        return np.column_stack([coefficients[:, 0] - slopes @ self.medians, slopes])
+    given_up: tuple[int, ...] = ()
+    kept: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class RowSolution:
-    """The outcome of one solve.
+class RowSearch(Incumbent):
+    """The search, for any loss. A subclass gives the linear program and the heuristics.
 
     Attributes
     ----------
-    point
-        The variables, or None if the program is unbounded or the solver failed.
-    dual_bound
-        A checked lower bound on the value at any point that keeps `support`; `-inf` without one.
-    support
-        The rows' constraints that hold the optimum in place, the largest dual first.
+    too_large : bool
+        Whether the linear program is too large to solve many times.
     """
 
-    point: Array | None
-    dual_bound: float
-    support: Indices
+    too_large: bool
 
+    def __init__(self, problem: Problem, start: Array) -> None:
+        super().__init__(problem, start)
+        self.rng = np.random.default_rng(problem.seed)
 
-class RowProgram:
-    """Minimise `cost . x` subject to `matrix @ x >= limits`, where constraints can be switched off.
+    @abstractmethod
+    def build_program(self) -> RowProgram:
+        """The linear program of the nodes. Its value is what `cutoff` limits."""
 
-    HiGHS gets the dual, whose basis has the size of x whatever the number of rows, and starts each solve
-    from the last basis. Its status proves nothing here: `dual_bound` is worked out from its duals.
+    @abstractmethod
+    def model(self, point: Array) -> Array:
+        """The coefficients at a point of the program."""
 
-    Parameters
-    ----------
-    matrix : ndarray of shape (constraints, variables)
-        The first constraints belong to rows, and the rest always hold.
-    owners : ndarray
-        The row that each of the first constraints belongs to.
-    precision : float
-        The rounding error of the numbers in `matrix`.
-    check_in : callable
-        Called before each solve, and during a long one.
-    """
+    @abstractmethod
+    def support_size(self) -> int:
+        """About how many rows support an optimum of the program."""
 
-    def __init__(
-        self,
-        cost: Array,
-        matrix: Array,
-        limits: Array,
-        owners: Indices,
-        precision: float,
-        check_in: Callable[[], None],
-    ) -> None:
-        import highspy
-        from scipy import sparse
+    @abstractmethod
+    def restart(self, attempt: int) -> None:
+        """Go to another local optimum, and offer it."""
 
-        self.cost, self.matrix, self.limits, self.owners = cost, matrix, limits, owners
-        self._precision, self._check_in = precision, check_in
-        self._active = np.ones(len(owners), bool)
-        self._highs = highs = highspy.Highs()
-        for key, value in _OPTIONS.items():
-            highs.setOptionValue(key, value)
-        columns, count = sparse.csr_array(matrix), len(matrix)
-        if count > _LONG:
-            highs.setOptionValue("simplex_strategy", _PRIMAL_SIMPLEX)
-        highs.addRows(len(cost), cost, cost, 0, np.zeros(len(cost), int), np.empty(0, int), np.empty(0))
-        bounds = np.zeros(count), np.full(count, np.inf)
-        highs.addCols(count, -limits, *bounds, columns.nnz, columns.indptr, columns.indices, columns.data)
+    @cached_property
+    def program(self) -> RowProgram:
+        self.checkpoint()
+        return self.build_program()
 
-    def solve(self, active: Mask) -> RowSolution:
-        """The optimum with only these of the rows' constraints."""
-        changed = np.flatnonzero(active != self._active)
-        ceilings = np.where(active[changed], np.inf, 0.0)
-        self._highs.changeColsBounds(len(changed), changed, np.zeros(len(changed)), ceilings)
-        self._active = active.copy()
-        solution = self._run()
-        return solution if solution.dual_bound > -math.inf else self._run_afresh()
+    @cached_property
+    def scaling(self) -> RobustScaling:
+        return RobustScaling(self.problem)
 
-    def _run_afresh(self) -> RowSolution:
-        """HiGHS's errors build up over warm starts, and it gives up on the huge limit of an outlier."""
-        count = len(self.limits)
-        scale = float(self.limits[: len(self.owners)][self._active].max(initial=1.0))
-        self._highs.clearSolver()
-        self._highs.changeColsCost(count, np.arange(count), -self.limits / scale)
-        solution = self._run(scale)
-        self._highs.changeColsCost(count, np.arange(count), -self.limits)
-        return solution
+    @cached_property
+    def rank(self) -> int:
+        """The number of independent columns in the design."""
+        return int(np.linalg.matrix_rank(self.problem.design))
 
-    def _run(self, scale: float = 1.0) -> RowSolution:
-        for _ in range(_MOST_RUNS):
-            self._check_in()
-            self._highs.run()
-            ended = self._highs.getModelStatus().name
-            if ended != "kIterationLimit":
-                break
-        found = self._highs.getSolution()
-        if ended not in ("kOptimal", "kUnknown") or not found.dual_valid:
-            return RowSolution(None, -math.inf, np.empty(0, np.intp))
-        point, duals = -scale * np.array(found.row_dual), np.array(found.col_value)
-        duals[: len(self.owners)] *= self._active
-        used = np.flatnonzero(duals > 1e-14)
-        used = used[np.argsort(-duals[used])]
-        return RowSolution(point, self._dual_bound(point, used, duals[used]), used[used < len(self.owners)])
+    def tree_size(self) -> float:
+        """About how many solves a proof would take."""
+        depth, children = self.max_misses, self.support_size()
+        unpruned = math.comb(min(depth + children, len(self.problem) + 1), min(depth, children))
+        return min(unpruned, 10**30) / _PRUNING
 
-    def _dual_bound(self, point: Array, used: Indices, duals: Array) -> float:
-        """Weak duality: duals >= 0 with `duals @ matrix = cost` give the bound `duals @ limits`."""
-        matrix, limits = self.matrix[used], self.limits[used]
-        size = duals @ np.abs(matrix)
-        error = np.abs(duals @ matrix - self.cost)
-        if self._precision > _COARSEST or (error > 1e-11 * (size + duals.sum())).any():
-            return -math.inf
-        rounding = _ROUNDING * size + self._precision * (duals @ (matrix != 0))
-        return float(duals @ limits - (error + rounding) @ np.abs(point))
+    def finish(self) -> None:
+        """Go as far towards a proof as the size and the time allow, and stop once nothing more is gained."""
+        if self.prove_if_quick():
+            return
+        self.bound_by_conflicts()
+        for patience in PATIENCE_BEFORE_PROOF, _PATIENCE_WITHOUT_PROOF:
+            self.restart_until_stale(patience)
+            if self.done:
+                return
+            if self.tree_size() <= max(_NODES_PER_SECOND * min(self.remaining(), _MAX_SECONDS), QUICK_NODES):
+                self._prove()
+                return
+        self.notes.append("The search stopped when it no longer gained. A proof would take far longer.")
 
+    def prove_if_quick(self) -> bool:
+        """Search the tree if it looks small, and give up if it is not. Returns whether the search ended."""
+        if not self.too_large and not self.done and self.tree_size() <= QUICK_NODES:
+            with self.work_limit(4 * QUICK_NODES):
+                self._prove()
+                return True
+        return self.done
 
-@dataclass(frozen=True, slots=True)
-class Node:
-    """The models that give up the `rows`, whose total is `cost`, and keep the constraints `held`."""
+    def _prove(self) -> None:
+        self.proved = self.branch_and_bound([Node()])
+        if not self.proved:
+            self.notes.append(
+                "The search finished, but some of its cases are too close to call in floating point, so "
+                "there is no proof. Look for extreme values among the rows."
+            )
 
-    rows: tuple[int, ...] = ()
-    cost: float = 0.0
-    held: tuple[int, ...] = ()
+    def restart_until_stale(self, patience: int) -> None:
+        """Restart until this many restarts in a row have gained next to nothing."""
+        attempt = last_gain = 0
+        while attempt < last_gain + patience and not self.done:
+            value, attempt = self.value, attempt + 1
+            self.restart(attempt)
+            if self.value < value * (1 - 1e-3):
+                last_gain = attempt
 
+    def branch_and_bound(self, roots: Iterable[Node]) -> bool:
+        """Search depth first under the roots. Returns whether it is proved that no better model is there."""
+        shares, unresolved = self.problem.shares, []
+        for root in roots:
+            stack = [root]
+            while stack:
+                node = stack.pop()
+                cost = float(shares[list(node.given_up)].sum())
+                if self.cutoff(cost) == -math.inf:
+                    continue
+                prices = shares.copy()
+                prices[list(node.given_up)] = 0
+                solution = self.program.solve(prices > 0)
+                forced = self._conflicts(solution, self.cutoff(cost), prices, node.kept, cost)
+                if any(self.cutoff(total) == -math.inf for total in forced):
+                    continue
+                if solution.bound < self.cutoff(cost):
+                    if solution.point is not None:
+                        self.offer(self.model(solution.point))
+                    unresolved.append((solution.bound, cost))
+                free = [row for row in solution.support if row not in node.kept]
+                children = [
+                    Node((*node.given_up, row), (*node.kept, *free[:i])) for i, row in enumerate(free)
+                ]
+                stack += reversed(children)
+        # A node's own optimum was offered. If its bound is still under the cutoff, rounding is the cause.
+        return all(bound >= self.cutoff(cost) for bound, cost in unresolved)
 
-def tree_size(misses: int, variables: int, rows: int) -> float:
-    """The nodes of an unpruned tree that gives up at most `misses` of the rows, capped at 1e30."""
-    return float(min(math.comb(min(misses + variables, rows + 1), min(misses, variables)), 10**30))
+    def bound_by_conflicts(self) -> None:
+        """Raise the lower bound without branching."""
+        for total in self.forced_misses(self.cutoff()):
+            self.raise_bound(total)
 
+    def forced_misses(self, cutoff: float) -> Iterator[float]:
+        """Rising lower bounds on the share of the rows that a model gives up to get under the cutoff.
 
-def joint_nodes(misses: int, variables: int, rows: int) -> float:
-    """About how many solves `prove` takes from the root."""
-    return tree_size(misses, variables, rows) / _PRUNING
-
-
-def leaves(
-    program: RowProgram,
-    best: Incumbent,
-    root: Node,
-    prunes: Callable[[Node, RowSolution], bool],
-) -> Iterator[tuple[Node, RowSolution]]:
-    """Leaves that hold every model under `root` that could beat `best`, but for the pruned nodes."""
-    stack = [root]
-    while stack:
-        node = stack.pop()
-        if not best.affords(node.cost):
-            continue
-        solution = program.solve(_active(program, node, best.costs))
-        if prunes(node, solution):
-            continue
-        held, children = node.held, []
-        for constraint in solution.support.tolist():
-            if constraint not in held:
-                row = int(program.owners[constraint])
-                children.append(Node((*node.rows, row), node.cost + float(best.costs[row]), held))
-                held = (*held, *np.flatnonzero(program.owners == row).tolist())
-        yield Node(node.rows, node.cost, held), solution
-        stack += reversed(children)
-
-
-def prove(
-    program: RowProgram, best: Incumbent, roots: Iterable[Node], model: Callable[[Array], Array]
-) -> bool:
-    """Search every model under the roots, and return whether it is proved that none beats `best`.
-
-    `model` turns a point of the program into coefficients.
-    """
-
-    def is_hopeless(node: Node, solution: RowSolution) -> bool:
-        return stays_above(program, best, node, solution, best.cutoff(node.cost))
-
-    undecided = []
-    for root in roots:
-        for leaf, solution in leaves(program, best, root, is_hopeless):
-            if solution.point is not None and solution.dual_bound < best.cutoff(leaf.cost):
-                best.offer(model(solution.point))
-            if solution.dual_bound < best.cutoff(leaf.cost):
-                undecided.append((solution.dual_bound, leaf.cost))
-    return all(bound >= best.cutoff(cost) for bound, cost in undecided)
-
-
-def stays_above(
-    program: RowProgram, best: Incumbent, node: Node, solution: RowSolution, level: float
-) -> bool:
-    """Whether conflicts show that `best` cannot afford to get under `level` from this node."""
-    forced = _conflicts(program, node, best.costs.copy(), level, solution)
-    return any(not best.affords(total) for total in accumulate(forced, initial=node.cost))
-
-
-def forced_cost(program: RowProgram, costs: Array, cutoff: float, seed: int) -> Iterator[float]:
-    """Rising lower bounds on the cost of the rows that a model gives up to get under `cutoff`.
-
-    Rows come in a few at a time in random order, so that one conflict does not use up all the hard ones.
-    """
-    left, total = np.zeros_like(costs), 0.0
-    order: Indices = np.random.default_rng(seed).permutation(len(costs))
-    for rows in np.array_split(order, min(math.ceil(len(costs) / 4), 100)):
-        left[rows] = costs[rows]
-        for cost in _conflicts(program, Node(), left, cutoff, program.solve(left[program.owners] > 0)):
-            total += cost
+        Rows come in a few at a time in random order, so that one conflict does not use up all the hard ones.
+        """
+        shares, prices, total = self.problem.shares, np.zeros(len(self.problem)), 0.0
+        order = np.random.default_rng(self.problem.seed).permutation(len(shares))
+        for rows in np.array_split(order, min(math.ceil(len(shares) / 4), 100)):
+            prices[rows] = shares[rows]
+            solution = self.program.solve(prices > 0)
+            total = max(self._conflicts(solution, cutoff, prices, (), total), default=total)
             yield total
 
+    def _conflicts(
+        self, solution: RowSolution, cutoff: float, prices: Array, kept: tuple[int, ...], total: float
+    ) -> Iterator[float]:
+        """Find conflicts among the rows that have a price, and yield the `total` that they force so far.
 
-def _conflicts(
-    program: RowProgram, node: Node, left: Array, cutoff: float, solution: RowSolution
-) -> Iterator[float]:
-    """Find sets of rows that cannot all be kept under `cutoff`, and yield the least cost in each.
-
-    That cost is taken off each of the set's rows in `left`, so the yields add up to a bound.
-    """
-    while solution.dual_bound >= cutoff:
-        rows = [program.owners[each] for each in solution.support.tolist() if each not in node.held]
-        if not rows:
-            yield math.inf
-            return
-        least = float(left[rows].min())
-        yield least
-        left[rows] -= least
-        solution = program.solve(_active(program, node, left))
-
-
-def _active(program: RowProgram, node: Node, left: Array) -> Mask:
-    kept = left > 0
-    kept[list(node.rows)] = False
-    active: Mask = kept[program.owners]
-    active[list(node.held)] = True
-    return active
+        Each conflict adds its least price, which is then taken off all its rows, so no weight counts twice.
+        """
+        while solution.bound >= cutoff:
+            rows = [row for row in solution.support if row not in kept]
+            least = float(prices[rows].min(initial=math.inf))
+            total += least
+            yield total
+            if not rows:
+                return
+            prices[rows] -= least
+            solution = self.program.solve(prices > 0)

@@ -6,11 +6,12 @@ Its cost grows with the number of slopes, and only mildly with the rows. Importi
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from intframe.contract import Array
-from intframe_plugins.search.arrays import Leaves, Path, Rows, Staircase, Tree
+from intframe_plugins.search.arrays import NODE, Leaves, Path, Rows, Staircase, Tree
 from intframe_plugins.search.kernel import explore, lowest_edge
 
 _SLICE = 4_000_000
@@ -19,8 +20,8 @@ _SLICE = 4_000_000
 _LEAF_CELLS = 2_000_000
 _RADII = (2.0, 8.0, 32.0, 256.0, 4096.0)
 
-_SWEEP = 12
-"""The number of weights at which the first edges are fitted."""
+_VISITS_PER_WORK = 3e4
+"""About how many rows are visited in the time of one small linear program."""
 
 
 def cube(dimension: int, radius: float) -> Array:
@@ -28,13 +29,11 @@ def cube(dimension: int, radius: float) -> Array:
     return np.repeat([[0.0, radius]], dimension, axis=1)
 
 
-@dataclass
-class Workers:
-    """The number of threads, what to call between slices of work, and the rows visited so far."""
+class Workers(NamedTuple):
+    """The number of threads, and what to call with the work done after each slice."""
 
     jobs: int
-    check_in: Callable[[], None]
-    work: int = 0
+    checkpoint: Callable[[float], None]
 
 
 @dataclass
@@ -49,22 +48,20 @@ class Frontier:
 
     def leaves(self, wanted: int = 1) -> Iterator[Leaves]:
         """Search all the boxes, and yield each time a thread has found about `wanted` leaves."""
-        workers, work = self.workers, _SLICE // 16
+        visits = _SLICE // 16
         while len(self.boxes):
-            workers.check_in()
             # Each thread takes every n-th box, so that it gets large and small ones.
-            # Work is limited by the count of rows and not by time, so that runs are deterministic.
-            jobs = min(workers.jobs, len(self.boxes))
-            batches = [(self.boxes[job::jobs], wanted, work) for job in range(jobs)]
+            # A slice is limited by the count of rows and not by time, so that runs are deterministic.
+            jobs = min(self.workers.jobs, len(self.boxes))
             with ThreadPoolExecutor(jobs) as pool:
-                others = pool.map(self._explore, batches[1:])
-                outcomes = [self._explore(batches[0]), *others]
-            boxes, found, spent = zip(*outcomes, strict=True)
-            self.boxes, work = np.concatenate(boxes), min(2 * work, _SLICE)
-            self.boxes = self.boxes[
-                np.argsort(-self.boxes[:, len(self.rows.columns) :].sum(axis=1), kind="stable")
-            ]
-            workers.work += sum(spent)
+                others = [
+                    pool.submit(self._explore, self.boxes[j::jobs], wanted, visits) for j in range(1, jobs)
+                ]
+                own = self._explore(self.boxes[::jobs], wanted, visits)
+            left, found, spent = zip(own, *(other.result() for other in others), strict=True)
+            boxes, visits = np.concatenate(left), min(2 * visits, _SLICE)
+            self.boxes = boxes[np.argsort(-boxes[:, len(self.rows.columns) :].sum(axis=1), kind="stable")]
+            self.workers.checkpoint(1 + sum(spent) / _VISITS_PER_WORK)
             batch = Leaves(*map(np.concatenate, zip(*found, strict=True)))
             if len(batch.bounds):
                 yield batch
@@ -73,24 +70,24 @@ class Frontier:
         """Search these boxes again."""
         self.boxes = np.vstack([self.boxes, np.unique(boxes, axis=0)])
 
-    def _explore(self, batch: tuple[Array, int, int]) -> tuple[Array, Leaves, int]:
-        (boxes, wanted, work), (d, m) = batch, self.rows.columns.shape
+    def _explore(self, boxes: Array, wanted: int, visits: int) -> tuple[Array, Leaves, int]:
+        """One thread's slice: the boxes that are left, the leaves, and the rows visited."""
+        rows, (d, m) = self.rows, self.rows.columns.shape
         stack, wanted = np.vstack([boxes, np.empty((60 * d, 2 * d))]), min(wanted, _LEAF_CELLS // m + 1)
         # One box may add as many leaves as it solves linear programs.
         leaves = Leaves.empty(wanted + (4 if wanted == 1 else 200 + 1200 * d), d, m)
-        memory = Path.empty(m, len(stack), len(self.steps.caps)), Tree.empty(d, m)
+        nodes, path, tree = np.zeros(len(stack), NODE), Path.empty(m, len(self.steps.caps)), Tree.empty(d, m)
         size, found, left = explore(
-            self.rows, self.steps, stack, len(boxes), wanted, work, self.resolution, leaves, *memory
+            rows, self.steps, stack, nodes, len(boxes), wanted, visits, self.resolution, leaves, path, tree
         )
-        return stack[:size], Leaves._make(each[:found] for each in leaves), work - left
+        return stack[:size], Leaves._make(each[:found] for each in leaves), visits - left
 
 
 def enclosing_radius(rows: Rows, cap: float, level: float, workers: Workers) -> float:
     """Return a radius that holds the slopes of every edge that beats this step; ``inf`` on failure."""
+    faces = range(2 * len(rows.columns))
     for radius in _RADII:
-        if not any(
-            _beaten_on_face(rows, cap, level, radius, face, workers) for face in range(2 * len(rows.columns))
-        ):
+        if not any(_beaten_on_face(rows, cap, level, radius, face, workers) for face in faces):
             return radius
     return np.inf
 
@@ -114,40 +111,33 @@ def _beaten_on_face(rows: Rows, cap: float, level: float, radius: float, face: i
 def compile_search() -> None:
     """Compile the inner loops, or load them from the cache."""
     rows = Rows(np.ones((1, 1)), np.ones(1), np.ones(1), 0, np.empty((0, 1), np.intp), 0.0)
-    list(Frontier(rows, Staircase.step(0, 0), cube(1, 1.0), Workers(1, lambda: None)).leaves())
+    list(Frontier(rows, Staircase.step(0, 0), cube(1, 1.0), Workers(1, lambda work: None)).leaves())
 
 
 class Edge:
-    """Both sides of U(k), the least level of an edge that misses a weight of at most k, for k = 0 to `top`.
+    """Upper and lower bounds on U(k), the least level of an edge that misses a weight of at most k.
 
-    The rows' weights are whole numbers. Every edge of interest has its slopes within `radius`.
+    k runs from 0 to `max_weight`, and the rows' weights are whole numbers. All slopes of interest lie within
+    `radius`.
 
     Attributes
     ----------
-    best : ndarray of shape (top + 1,)
+    best : ndarray of shape (max_weight + 1,)
         The lowest level found, which is at least U(k).
-    proved : ndarray of shape (top + 1,)
+    proved : ndarray of shape (max_weight + 1,)
         A lower bound on U(k).
     """
 
-    def __init__(self, rows: Rows, top: int, radius: float, workers: Workers) -> None:
+    def __init__(self, rows: Rows, max_weight: int, radius: float, workers: Workers) -> None:
         self.rows, self.workers = rows, workers
-        self._x, self._caps = np.ascontiguousarray(rows.columns.T), np.arange(top + 1.0)
+        self._x, self._caps = np.ascontiguousarray(rows.columns.T), np.arange(max_weight + 1.0)
         self._root = cube(len(rows.columns), radius)
-        self.best, self.proved = np.full(top + 1, np.inf), np.full(top + 1, -np.inf)
-        self._slopes = np.zeros((top + 1, len(rows.columns)))
+        self.best, self.proved = np.full(len(self._caps), np.inf), np.full(len(self._caps), -np.inf)
+        self._slopes = np.zeros((max_weight + 1, len(rows.columns)))
 
     def at(self, k: int) -> Array:
         """Return the level and the slopes of the best edge for this weight."""
         return np.append(self.best[k], self._slopes[k])
-
-    def sweep(self, slopes: Array) -> None:
-        """Fit edges for a spread of weights, each from the best slopes so far."""
-        self.offer(slopes)
-        weights = np.unique(np.linspace(0, len(self.best) - 1, _SWEEP).astype(int))
-        for k in (*weights[::-1], *weights):
-            self.workers.check_in()
-            self.polish(self._slopes[k], k)
 
     def offer(self, slopes: Array) -> Array:
         """Keep these slopes wherever they are the best. Returns the weight of the rows above each row."""
@@ -220,6 +210,5 @@ class Edge:
         """Return this edge with one more row, too heavy to miss."""
         columns = np.column_stack([self.rows.columns, x])
         weights = np.append(self.rows.weights, len(self.best))
-        return self.with_rows(
-            self.rows._replace(columns=columns, y=np.append(self.rows.y, y), weights=weights)
-        )
+        rows = self.rows._replace(columns=columns, y=np.append(self.rows.y, y), weights=weights)
+        return self.with_rows(rows)

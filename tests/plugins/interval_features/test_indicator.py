@@ -8,7 +8,8 @@ from intframe.contract import InputError, Status, Takes
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
 from intframe_plugins.interval_features.classifier import MinimaxClassifier
-from intframe_plugins.interval_features.indicator_search import BestClassifier, ClassifierSearch
+from intframe_plugins.interval_features.indicator import ClassifierSearch
+from intframe_plugins.search.rows import Node
 from support.interrupts import solve_until_ctrl_c
 from support.intervals import box_problem, boxes, solve
 
@@ -61,10 +62,10 @@ def test_a_small_problem_is_proved_and_equals_brute_force_over_corners(seed):
 def test_the_tree_alone_finds_the_optimum_and_the_bound_stays_below_it(seed):
     centres, radii, labels = boxes(2 + seed % 2, rows=8, radius=1.0, seed=seed, columns=2)
     truth = least_error(centres, radii, labels, np.ones(8))
-    search = ClassifierSearch(best := BestClassifier(box_problem(centres, radii, labels)))
-    search.raise_bound()
-    assert search.prove()
-    assert best.bound - 1e-12 <= best.value == pytest.approx(truth)
+    search = ClassifierSearch(box_problem(centres, radii, labels))
+    search.bound_by_conflicts()
+    assert search.branch_and_bound([Node()])
+    assert search.bound - 1e-12 <= search.value == pytest.approx(truth)
 
 
 def test_boxes_that_touch_cannot_both_be_right():

@@ -44,7 +44,7 @@ def test_the_search_finds_and_proves_the_whole_curve_from_a_poor_start(seed, job
     rng = np.random.default_rng(seed)
     x, y = rng.standard_normal((36, 2 + seed % 2)), 0.3 * rng.standard_normal(36)
     x, y = (x.round(), (4 * y).round() / 4) if seed >= 6 else (x, y)
-    rows, workers = rows_of(x, y, rng.integers(1, 2 + seed // 4, 36)), Workers(jobs, lambda: None)
+    rows, workers = rows_of(x, y, rng.integers(1, 2 + seed // 4, 36)), Workers(jobs, lambda work: None)
     edge = Edge(rows, 5, enclosing_radius(rows, 5, 1.5, workers), workers)
     edge.offer(np.zeros(x.shape[1]))
     edge.search(lambda: edge.best - 1e-8)
@@ -54,7 +54,7 @@ def test_the_search_finds_and_proves_the_whole_curve_from_a_poor_start(seed, job
 
 
 def test_a_rare_category_is_unbounded_unless_one_of_its_rows_is_kept():
-    rng, workers = np.random.default_rng(0), Workers(1, lambda: None)
+    rng, workers = np.random.default_rng(0), Workers(1, lambda work: None)
     x, y = np.c_[rng.standard_normal(60), np.arange(60) < 3], 0.3 * rng.standard_normal(60)
     assert enclosing_radius(rows_of(x, y), 2, 1.5, workers) < np.inf
     assert enclosing_radius(rows_of(x, y), 3, 1.5, workers) == np.inf

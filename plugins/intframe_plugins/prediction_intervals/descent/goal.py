@@ -103,8 +103,8 @@ def _resized(problem: Problem, coefficients: Array) -> Fit:
     coefficients = coefficients.copy()
     centre, width = problem.outputs(coefficients)
     if problem.coverage is not None:
-        # No multiple of a negative width covers anything, so this one adds.
-        lift = _lift(problem, centre, width)
+        # Add to the widths, since no multiple of a negative one covers anything.
+        lift = _width_shortfall(problem, centre, width)
         coefficients[1, 0] += lift
         spent = problem.mean(np.maximum(width + lift, 0))
         return Fit(coefficients, spent, spent)
@@ -117,7 +117,7 @@ def _resized(problem: Problem, coefficients: Array) -> Fit:
     return Fit(coefficients, problem.budget, problem.mean(~problem.covered(centre, factor * width)))
 
 
-def _lift(problem: Problem, centre: Array, width: Array) -> float:
+def _width_shortfall(problem: Problem, centre: Array, width: Array) -> float:
     """What must be added to every width in order to reach the coverage."""
     assert problem.coverage is not None
     needed = 2 * problem.reach(centre)
@@ -130,7 +130,9 @@ def _evaluated(problem: Problem, coefficients: Array) -> Fit:
     centre, width = problem.outputs(coefficients)
     spent = problem.mean(np.maximum(width, 0))
     if problem.budget is None:
-        return Fit(coefficients, spent, spent if _lift(problem, centre, width) <= 1e-7 else math.inf)
+        return Fit(
+            coefficients, spent, spent if _width_shortfall(problem, centre, width) <= 1e-7 else math.inf
+        )
     misses = problem.mean(~problem.covered(centre, width))
     return Fit(coefficients, spent, misses if spent <= problem.budget + ROUNDING else math.inf)
 

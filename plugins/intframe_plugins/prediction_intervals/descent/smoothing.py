@@ -7,18 +7,21 @@ from functools import cached_property
 import numpy as np
 
 from intframe.contract import Array, Problem
-from intframe_plugins.prediction_intervals.descent.goal import Projection
+from intframe_plugins.prediction_intervals.descent.goal import Fit, Projection
 from intframe_plugins.prediction_intervals.descent.starts import Axes
 
 _CURVATURES = (3.0, 0.75)
-"""About how fast the share of misses bends with the centre and the width, in units of the mean width."""
+"""The usual curvature of the share of misses in the centre and in the width, in units of the mean width."""
 _OWN_SHARE = 0.7
 """How far a row's bandwidth follows its own width, and not the mean width."""
 _LEVERAGE_BANDWIDTH = 0.2
-"""The further bandwidth of a row that alone decides its own fit."""
+"""The extra bandwidth of a row whose leverage is 1."""
 _STIFFNESS = 30.0
 """The weight of the squared distance to the constraints, beside a loss whose curvature is about 1."""
 _STEPS = 15
+
+Loss = Callable[[Array], tuple[float, Array]]
+"""Gives a value and its gradient."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +64,7 @@ class SmoothedLoss:
 
     @cached_property
     def _leverage_variances(self) -> Array:
-        """(m,) the squared further bandwidth of rows of high leverage, which are too easy to fit."""
+        """(m,) the squared extra bandwidth of rows of high leverage, which are too easy to fit."""
         if not self.ridges.any():
             return np.zeros(len(self.rows))
         values = self.rows.outputs(self.axes[0].directions.T)
@@ -101,8 +104,9 @@ class SmoothedLoss:
         gradient[1] = (gradient[1] - multiplier * self.means) / spent
         return 1 + float(shares @ (above + below)) / 2, gradient
 
-    def descend(self, start: Array, mean_width: float, temperature: float, stop: Callable[[], bool]) -> Array:
-        """(2, 1 + d) coefficients further down than `start`, whose widths have about this mean."""
+    def descend(self, fit: Fit, temperature: float, remaining: Callable[[], float]) -> Array:
+        """(2, 1 + d) coefficients with a lower loss than the fit's, and about the same mean width."""
+        start, mean_width = fit.coefficients, fit.mean_width
         bandwidth = np.sqrt(temperature**2 + self._leverage_variances)
         ridges = self.ridges[:, None] / mean_width**2 * [axes.penalties for axes in self.axes]
         l2 = self.rows.l2 * (np.arange(start.shape[1]) > 0)
@@ -119,7 +123,7 @@ class SmoothedLoss:
             return value, gradient
 
         if self.rows.l1:
-            return self._with_zeros(loss, start, mean_width, stop)
+            return _minimise_with_l1(loss, start, self.rows.l1, mean_width / 2, remaining)
         centre, width = (mean_width * own for own in self._steps(self.rows.l2 * mean_width**2, 1e-8))
         width = width[:, 1:]  # The widths are rescaled anyway, and a penalty would shrink them all to 0.
         split = centre.shape[1]
@@ -132,46 +136,39 @@ class SmoothedLoss:
             return value, np.concatenate([gradient[0] @ centre, gradient[1] @ width])
 
         count = _STEPS if self.projection is None else 2 * _STEPS
-        return moved(_minimise(along_axes, np.zeros(split + width.shape[1]), count, stop))
+        return moved(_minimise(along_axes, np.zeros(split + width.shape[1]), count, remaining))
 
-    def _with_zeros(
-        self,
-        loss: Callable[[Array], tuple[float, Array]],
-        start: Array,
-        size: float,
-        stop: Callable[[], bool],
-    ) -> Array:
-        """Descend with each coefficient as a positive less a negative part, so that l1 can make it 0."""
-        size /= 2
-        costs = np.tile(self.rows.l1 * size * (np.arange(start.shape[1]) > 0), 4)
 
-        def joined(parts: Array) -> Array:
-            coefficients: Array = size * np.subtract(*parts.reshape(2, 2, -1))
-            coefficients[1, 0] = start[1, 0]
-            return coefficients
+def _minimise_with_l1(
+    loss: Loss, start: Array, l1: float, size: float, remaining: Callable[[], float]
+) -> Array:
+    """Write each coefficient as `size` times a positive less a negative part, so that l1 can make it 0."""
+    costs = np.tile(l1 * size * (np.arange(start.shape[1]) > 0), 4)
 
-        def by_parts(parts: Array) -> tuple[float, Array]:
-            value, gradient = loss(joined(parts))
-            gradient[1, 0] = 0
-            return value + float(costs @ parts), size * np.ravel([gradient, -gradient]) + costs
+    def joined(parts: Array) -> Array:
+        coefficients: Array = size * np.subtract(*parts.reshape(2, 2, -1))
+        coefficients[1, 0] = start[1, 0]
+        return coefficients
 
-        parts = np.maximum([start, -start], 0).ravel() / size
-        return joined(_minimise(by_parts, parts, 4 * _STEPS, stop, [(0, None)] * len(parts)))
+    def by_parts(parts: Array) -> tuple[float, Array]:
+        value, gradient = loss(joined(parts))
+        gradient[1, 0] = 0
+        return value + float(costs @ parts), size * np.ravel([gradient, -gradient]) + costs
+
+    parts = np.maximum([start, -start], 0).ravel() / size
+    return joined(_minimise(by_parts, parts, 4 * _STEPS, remaining, nonnegative=True))
 
 
 def _minimise(
-    loss: Callable[[Array], tuple[float, Array]],
-    start: Array,
-    steps: int,
-    stop: Callable[[], bool],
-    bounds: list[tuple[int, None]] | None = None,
+    loss: Loss, start: Array, steps: int, remaining: Callable[[], float], nonnegative: bool = False
 ) -> Array:
     from scipy.optimize import minimize
 
     def check(_: Array) -> None:
-        if stop():
+        if remaining() <= 0:
             raise StopIteration
 
+    bounds = [(0, None)] * len(start) if nonnegative else None
     options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-6}
     found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, callback=check, options=options)
     return np.asarray(found.x)

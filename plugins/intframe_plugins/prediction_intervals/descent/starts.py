@@ -22,7 +22,7 @@ class Axes:
     """The principal axes of the features, in the metric of a ridge that treats all columns alike.
 
     A slope on a feature with a few huge values rests on those few rows, and one such value in a new row
-    can spend the whole budget. So the ridge holds a slope back harder the greater its feature's kurtosis.
+    can spend the whole budget. So the ridge on a slope grows with its feature's kurtosis.
 
     Attributes
     ----------
@@ -58,7 +58,7 @@ class Axes:
         scaled *= np.sqrt(rows.shares)[:, None]
 
         if len(scaled) < len(means):
-            variances, vectors = _by_rows(scaled, _normals(rows, means) * factors)
+            variances, vectors = _eigen_by_rows(scaled, _normals(rows, means) * factors)
         else:
             gram = np.asarray(sum(scaled[block].T @ scaled[block] for block in blocks))
             # Copies of a column share one slope and one ridge, so that a copy changes nothing.
@@ -82,7 +82,7 @@ class Axes:
         return np.asarray(self.variances + np.multiply.outer(ridge, np.arange(len(self.variances)) > 0))
 
 
-def _by_rows(scaled: Array, normals: Array) -> tuple[Array, Array]:
+def _eigen_by_rows(scaled: Array, normals: Array) -> tuple[Array, Array]:
     """The eigenvalues and vectors of Z'Z from those of the smaller ZZ', for more features than rows."""
     # The constraints enter as rows of little weight, so that the axes span the moves that they may ask for.
     scaled = np.vstack([scaled, 1e-3 * normals])
@@ -219,7 +219,7 @@ def _huber_threshold(residuals: Array, weights: Array) -> float:
 
 
 def best_constant(rows: Problem) -> Array:
-    """Descent does not find it where the target takes few values: a width of 2 covers three whole numbers."""
+    """Descent misses the best constant on a discrete target, where a width of 2 covers three values."""
     coefficients = np.zeros((2, rows.design.shape[1]))
     coefficients[:, 0] = constant_interval(rows)[0], 1.0
     return coefficients

@@ -3,79 +3,52 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from intframe.contract import Array, Indices, Problem, add_linear, as_fraction, mean, minimise, new_model
-from intframe_plugins.prediction_intervals.exact.best import WIDTH_TOLERANCE, BestInterval, outside
-from intframe_plugins.search.rows import Frame
+from intframe_plugins.prediction_intervals.exact.rows import WIDTH_TOLERANCE, IntervalSearch, outside
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
-_LARGEST_PROVABLE = 1e3
+_MAX_PROVABLE = 1e3
 """Past this, a solver's tolerance for integers lets rows slip through, and a proof is of no use."""
 
-_LARGEST = 1e7
-_SPLITS = 30
-_MOST_ROWS = 500
-
-EDGES = ("under_upper_edge", "over_lower_edge")
-"""The constraints that hold the M."""
+_MAX_M, _MAX_ROWS, _SPLITS = 1e7, 500, 30
 
 
-@dataclass(frozen=True, eq=False)
-class BigM:
-    """How far each missed row may lie `above` and `below` its interval, (m,) each.
-
-    An infinite M gives the row up from the start. If `provable`, no better model is cut off.
-    """
-
-    above: Array
-    below: Array
-    provable: bool = False
-
-
-def choose_big_m(best: BestInterval) -> BigM:
-    """The provable M if there is a usable one, and otherwise one that leaves the best model room."""
-    return provable_big_m(best) or practical_big_m(best.problem, best.coefficients)
-
-
-def provable_big_m(best: BestInterval) -> BigM | None:
-    """An M that holds for every model at least as good as the best one.
+def provable_big_m(search: IntervalSearch) -> Array | None:
+    """(2, m) an M that holds for every model at least as good as the best one, if there is a usable one.
 
     Such a model misses at most K rows, so of K + 1 groups of rows it covers one in full. Any other row is a
     linear combination of that group's, and so are the edges at it. That limits them, since an edge at a
     covered row lies between the row's target and the greatest width there.
     """
-    problem = best.problem
-    groups = best.most_misses(best.value if problem.coverage is None else best.allowance) + 1
-    if len(problem) > _MOST_ROWS or groups * np.linalg.matrix_rank(problem.design) > len(problem):
+    problem = search.problem
+    share = search.value if problem.coverage is None else search.allowance
+    groups = 1 + int(np.searchsorted(np.cumsum(np.sort(problem.shares)), share + 1e-9))
+    if len(problem) > _MAX_ROWS or groups * search.rank > len(problem) or math.isinf(search.value):
         return None
-    mean_width = best.value if problem.budget is None else problem.budget + WIDTH_TOLERANCE
-    widest = mean_width * _widest(problem, best.check_in)
+    widest = _widest(search) * (search.value if problem.budget is None else problem.budget + WIDTH_TOLERANCE)
     rng, big_m = np.random.default_rng(problem.seed), np.full((2, len(problem)), np.inf)
     for _ in range(_SPLITS):
-        best.check_in()
+        search.checkpoint()
         split = np.array_split(rng.permutation(len(problem)), groups)
         big_m = np.minimum(big_m, np.max([_furthest_out(problem, group, widest) for group in split], axis=0))
-    if big_m.max() > _LARGEST_PROVABLE:
-        return None
-    above, below = np.maximum(big_m, 0) + 1e-3
-    return BigM(above, below, provable=True)
+    return np.maximum(big_m, 0) + 1e-3 if big_m.max() <= _MAX_PROVABLE else None
 
 
-def _widest(problem: Problem, check_in: Callable[[], None]) -> Array:
+def _widest(search: IntervalSearch) -> Array:
     """(m,) the greatest width on each row, among widths that are at least 0 and have a mean of 1."""
     from scipy.optimize import linprog
 
-    design, widest = problem.design, 1 / problem.shares
-    matrix, limits = np.vstack([-design, problem.shares @ design]), np.append(np.zeros(len(design)), 1)
+    design, shares = search.problem.design, search.problem.shares
+    matrix, limits = np.vstack([-design, shares @ design]), np.append(np.zeros(len(design)), 1)
+    widest = 1 / shares
     for row, features in enumerate(design):
-        check_in()
+        search.checkpoint()
         answer = linprog(-features, matrix, limits, bounds=(None, None))
         if answer.success:
             widest[row] = -answer.fun * (1 + 1e-6)
@@ -93,36 +66,42 @@ def _furthest_out(problem: Problem, group: Indices, widest: Array) -> Array:
     return np.where(spanned, [upper - lowest_upper_edge, highest_lower_edge - lower], np.inf)
 
 
-def practical_big_m(problem: Problem, *models: Array) -> BigM:
-    """Twice these models' own misses, plus the targets' usual range, and more for far-off features."""
+def heuristic_big_m(search: IntervalSearch, *others: Array) -> Array:
+    """(2, m) an M with room for the best model and for these others. It may cut off a better one.
+
+    It is twice their own misses, plus the targets' usual range, which counts more for far-off features.
+    """
+    problem = search.problem
     spread = max(float(np.quantile(problem.upper, 0.8) - np.quantile(problem.lower, 0.2)), 1.0)
-    leverage = np.sqrt(np.square(Frame.of(problem).design(problem)).mean(axis=1))
-    distance = np.max([outside(problem, model) for model in models], axis=0, initial=0)
-    big_m = np.minimum(2 * distance + 4 * spread * np.maximum(leverage, 1), _LARGEST)
-    big_m[distance > _LARGEST] = np.inf
-    return BigM(big_m, big_m)
+    leverage = np.sqrt(np.square(search.scaling.design).mean(axis=1))
+    distances = np.maximum([outside(problem, model) for model in (search.coefficients, *others)], 0)
+    big_m = np.minimum(2 * distances.max(axis=0) + 4 * spread * np.maximum(leverage, 1), _MAX_M)
+    return np.tile(np.where(distances[0] > _MAX_M, np.inf, big_m), (2, 1))
 
 
-def big_m_model(problem: Problem, big_m: BigM) -> ConcreteModel:
-    """Eq. 9 or Eq. 10, where a missed row lies within its M of the interval."""
+def big_m_model(problem: Problem, big_m: Array) -> ConcreteModel:
+    """Eq. 9 or Eq. 10, where a missed row lies at most `big_m` (2, m) above or below its interval.
+
+    An infinite M gives the row up from the start.
+    """
     import pyomo.environ as pyo
 
-    model = new_model(problem)
+    model, (above, below) = new_model(problem), big_m
     centre = add_linear(model, problem, "centre")
     width = add_linear(model, problem, "width")
     model.missed = pyo.Var(model.rows, within=pyo.Binary)
 
     @model.Constraint(model.rows)
     def under_upper_edge(model: ConcreteModel, i: int) -> Any:
-        if math.isinf(big_m.above[i]):
+        if math.isinf(above[i]):
             return model.missed[i] == 1
-        return problem.upper[i] <= centre[i] + width[i] / 2 + big_m.above[i] * model.missed[i]
+        return problem.upper[i] <= centre[i] + width[i] / 2 + above[i] * model.missed[i]
 
     @model.Constraint(model.rows)
     def over_lower_edge(model: ConcreteModel, i: int) -> Any:
-        if math.isinf(big_m.below[i]):
+        if math.isinf(below[i]):
             return model.missed[i] == 1
-        return problem.lower[i] >= centre[i] - width[i] / 2 - big_m.below[i] * model.missed[i]
+        return problem.lower[i] >= centre[i] - width[i] / 2 - below[i] * model.missed[i]
 
     model.edges_in_order = pyo.Constraint(model.rows, rule=lambda _, i: width[i] >= 0)
 

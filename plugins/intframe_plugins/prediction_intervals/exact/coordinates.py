@@ -7,13 +7,12 @@ import numpy as np
 
 from intframe.contract import Array, Indices, Mask, Problem
 from intframe_plugins.search.arrays import Rows
-from intframe_plugins.search.rows import Frame
+from intframe_plugins.search.program import RobustScaling
 
-_ROUNDING, _COARSEST = 2e-14, 1e-8
-_LARGEST_TARGET = 1e25
-_REWEIGHTINGS, _FAR = 6, 4.0
-
-_MOST_UNITS = 2**16
+_ROUNDING, _WORST_PRECISION = 2e-14, 1e-8
+_MAX_TARGET = 1e25
+_REWEIGHTINGS, _FAR = 2, 4.0
+_MAX_UNITS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,39 +44,42 @@ class Coordinates:
     @classmethod
     def of(cls, problem: Problem, centre: Array, width: float) -> Self | None:
         """Coordinates around a model, or None if they would lose too many digits for a proof."""
-        frame = Frame.of(problem)
-        mean = problem.shares @ problem.features
-        centred = (problem.features - mean) * np.sqrt(problem.shares)[:, None]
-        _, sizes, axes = np.linalg.svd(centred, full_matrices=False)
+        from scipy.linalg import polar, qr
+
+        scaling, mean = RobustScaling(problem), problem.shares @ problem.features
+        centred = problem.features - mean
+        _, sizes, axes = np.linalg.svd(centred * np.sqrt(problem.shares)[:, None], full_matrices=False)
         # One far row makes the others' differences look like rounding, unless each row is given one length.
-        design = frame.design(problem)
-        rank = (
-            int(np.linalg.matrix_rank(design / np.linalg.norm(design, axis=1, keepdims=True), rtol=1e-14)) - 1
-        )
+        unit_rows = scaling.design / np.linalg.norm(scaling.design, axis=1, keepdims=True)
+        rank = int(np.linalg.matrix_rank(unit_rows, rtol=1e-14)) - 1
         if not rank or rank > np.count_nonzero(sizes > 1e-6 * sizes[0]):
             return None
-        whitening = axes[:rank].T / sizes[:rank]
-        # Of all whitenings, take the nearest to some of the columns: a dummy should stay on one axis.
-        whitening = whitening @ _nearest_rotation(axes[:rank])
-        whitening = whitening @ _bulk_whitening((problem.features - mean) @ whitening, problem.shares)
-        stretch = float(sizes[0] * np.linalg.norm(whitening, 2))
-        precision = _ROUNDING * stretch + 10 * frame.precision
+        # Of all whitenings, take the nearest to some of the columns, so that a dummy stays on one axis.
+        independent = np.sort(qr(axes[:rank], mode="r", pivoting=True)[1][:rank])
+        whitening = axes[:rank].T / sizes[:rank] @ polar(axes[:rank, independent])[0]
+        for _ in range(
+            _REWEIGHTINGS
+        ):  # Whiten again with little weight on far rows, as Huber's scatter does.
+            x = centred @ whitening
+            weights = problem.shares / np.maximum(np.square(x).sum(axis=1) / (_FAR * rank), 1)
+            values, vectors = np.linalg.eigh(x.T * weights @ x)
+            whitening = whitening @ (vectors / np.sqrt(values)) @ vectors.T
+        precision = _ROUNDING * float(sizes[0] * np.linalg.norm(whitening, 2)) + 10 * scaling.precision
 
         fitted = problem.design @ centre
         upper, lower = problem.upper - fitted, problem.lower - fitted
         error = 1e-15 * (np.abs(problem.design) @ np.abs(centre))
         scale = max(width, float(np.median(np.abs(upper))), 1e-5)
-        if precision > _COARSEST or max(upper.max(), -lower.min()) > _LARGEST_TARGET * scale:
+        if precision > _WORST_PRECISION or max(upper.max(), -lower.min()) > _MAX_TARGET * scale:
             return None
         basis = np.block([[np.ones((1, 1)), -mean @ whitening], [np.zeros((len(mean), 1)), whitening]])
-        x = (problem.features - mean) @ whitening
+        x = centred @ whitening
         return cls(x, (upper - error) / scale, (lower + error) / scale, basis, centre, scale, precision)
 
     def model(self, upper: Array, negated_lower: Array) -> Array:
         """(2, 1 + d) the centre and the width between two edges, each an intercept and slopes."""
-        centre, width = (
-            self.scale * np.array([(upper - negated_lower) / 2, upper + negated_lower]) @ self.basis.T
-        )
+        own = np.array([(upper - negated_lower) / 2, upper + negated_lower])
+        centre, width = self.scale * own @ self.basis.T
         return np.array([self.centre + centre, width])
 
     def edges(self, problem: Problem, model: Array) -> Array:
@@ -88,31 +90,12 @@ class Coordinates:
         return fit[1:].T
 
 
-def _bulk_whitening(x: Array, shares: Array) -> Array:
-    """What whitens these whitened rows again, with little weight on far ones: Huber's estimate of scatter."""
-    total = np.eye(x.shape[1])
-    for _ in range(_REWEIGHTINGS):
-        rows = x @ total
-        lengths = np.square(rows).sum(axis=1) / (_FAR * len(total))
-        values, vectors = np.linalg.eigh(rows.T * (shares / np.maximum(lengths, 1)) @ rows)
-        total = total @ (vectors / np.sqrt(values)) @ vectors.T
-    return total
-
-
-def _nearest_rotation(axes: Array) -> Array:
-    from scipy.linalg import polar, qr
-
-    independent = np.sort(qr(axes, mode="r", pivoting=True)[1][: len(axes)])
-    rotation: Array = polar(axes[:, independent])[0]
-    return rotation
-
-
-def rare_groups(problem: Problem, allowance: float) -> list[Indices]:
-    """Sets of rows that a model could give up whole, but of which some optimum covers at least one.
+def rare_groups(problem: Problem, allowance: float) -> Indices:
+    """(groups, size) sets of rows that a model could give up whole, but of which some optimum covers one.
 
     They are the rows on which a column leaves its usual value, as those of a rare category do. Were they all
     missed, that column could move both edges together until one is covered, which changes nothing else.
-    Without this, one edge alone could give them up and tilt without limit.
+    Without this, one edge alone could give them up and tilt without limit. Repeats pad the smaller sets.
     """
     groups = []
     for column in () if problem.constraints else problem.features.T:
@@ -121,69 +104,40 @@ def rare_groups(problem: Problem, allowance: float) -> list[Indices]:
         points = np.array_equal(problem.lower[rows], problem.upper[rows])
         if points and 0 < problem.shares[rows].sum() <= 2 * allowance:
             groups.append(rows)
-    return groups
-
-
-def padded(groups: list[Indices]) -> Indices:
-    """(groups, size) the groups, each repeated to fill a line."""
     size = max(map(len, groups), default=1)
     return np.array([np.resize(group, size) for group in groups], np.intp).reshape(-1, size)
-
-
-@dataclass(frozen=True, eq=False)
-class Ends:
-    """The targets' ends without repeats, as the upper edge sees them or, negated, the lower.
-
-    Both edges can miss one interval target, which must then count once. So while that is possible, half of
-    its weight lies on the end nearer the edge, its `outer` one, and half on its `inner` one.
-
-    Attributes
-    ----------
-    points : ndarray of shape (n, rank + 1)
-        The features, and then the end.
-    outer, inner : ndarray of shape (m,)
-        Each row's positions among the points.
-    units : ndarray of shape (m,)
-        Each row's weight.
-    """
-
-    points: Array
-    outer: Indices
-    inner: Indices
-    units: Array
-    groups: Indices
-    precision: float
-
-    @classmethod
-    def of(
-        cls, problem: Problem, coordinates: Coordinates, side: int, units: float, groups: list[Indices]
-    ) -> "Ends":
-        """The ends for side 0, the upper edge, or for side 1."""
-        outer, inner = (
-            (-coordinates.lower, -coordinates.upper) if side else (coordinates.upper, coordinates.lower)
-        )
-        ends = np.append(outer, np.where(problem.lower == problem.upper, outer, inner))
-        points, positions = np.unique(
-            np.column_stack([np.tile(coordinates.x, (2, 1)), ends]), axis=0, return_inverse=True
-        )
-        outers, inners = positions.reshape(2, -1)
-        members = padded([outers[group] for group in groups])
-        return cls(points, outers, inners, problem.shares * units, members, coordinates.precision)
-
-    def rows(self, twice: Mask | bool = True) -> Rows:
-        """The rows, where those in `twice` may be missed by both edges. Rounding a weight down is safe."""
-        positions = np.append(self.outer, np.where(twice, self.inner, self.outer))
-        weights = np.floor(np.bincount(positions, np.tile(self.units / 2, 2), len(self.points)) * (1 + 1e-13))
-        return Rows(
-            self.points[:, :-1].T.copy(), self.points[:, -1].copy(), weights, 0, self.groups, self.precision
-        )
 
 
 def whole_units(problem: Problem, allowance: float) -> float:
     """How many units the total weight is cut into: as few as make each row's whole, or else many."""
     shares = problem.shares / np.where(problem.lower < problem.upper, 2, 1)
-    coarsest, most = 1 / shares.min(), _MOST_UNITS / max(allowance, 1e-9)
+    coarsest, most = 1 / shares.min(), _MAX_UNITS / float(np.clip(allowance, 1e-9, 1))
     for units in coarsest * np.arange(1, 13):
         if units <= most and np.allclose(shares * units, np.round(shares * units), rtol=5e-14, atol=0):
             return float(units)
-    return min(8 * len(problem) * max(allowance * len(problem), 8), most)
+    return min(8 * len(problem) * max(min(allowance, 1) * len(problem), 8), most)
+
+
+class Endpoints:
+    """The targets' distinct ends, as the upper edge (side 0) sees them or, negated, the lower (side 1).
+
+    Both edges can miss one interval target, which must then count once. So while that is possible, half of
+    its weight lies on the end further out and half on the other. `outer` and `inner` are their positions.
+    """
+
+    def __init__(self, problem: Problem, coordinates: Coordinates, side: int, units: float, groups: Indices):
+        upper, lower = coordinates.upper, coordinates.lower
+        outer, inner = (-lower, -upper) if side else (upper, lower)
+        ends = np.append(outer, np.where(problem.lower == problem.upper, outer, inner))
+        points = np.column_stack([np.tile(coordinates.x, (2, 1)), ends])
+        points, positions = np.unique(points, axis=0, return_inverse=True)
+        self.outer, self.inner = positions.reshape(2, -1)
+        self._halves = np.tile(problem.shares * units / 2, 2)
+        columns, y = points[:, :-1].T.copy(), points[:, -1].copy()
+        self._rows = Rows(columns, y, np.zeros(len(y)), 0, self.outer[groups], coordinates.precision)
+
+    def rows(self, twice: Mask | bool = True) -> Rows:
+        """The rows, where those in `twice` may be missed by both edges. Rounding a weight down is safe."""
+        positions = np.append(self.outer, np.where(twice, self.inner, self.outer))
+        weights = np.bincount(positions, self._halves, len(self._rows.y))
+        return self._rows._replace(weights=np.floor(weights * (1 + 1e-13)))

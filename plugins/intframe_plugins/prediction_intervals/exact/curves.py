@@ -1,4 +1,4 @@
-"""The two edges searched apart, over their slopes.
+"""The two edges searched separately, over their slopes.
 
 Let U(k) be the least mean of an upper edge that misses a weight of k, and L(j) that of a negated lower edge.
 Edges that do not cross miss different points, so a model that misses a weight of K has a mean width of
@@ -7,13 +7,13 @@ Edges that do not cross miss different points, so a model that misses a weight o
 
 and just that if the best pair does not cross. The two curves serve every budget and every coverage.
 
-Three things leave a gap. The best pair may cross; both edges may miss one interval target; and weights that
-are not whole were rounded down. `branch_on_crossings` and `count_misses_once` close it.
+This relaxation leaves a gap in three cases. Both edges may miss one interval target (`count_misses_once`).
+The best pair may cross (`branch_on_crossings`). Real weights were rounded down (`_refit_pairs`).
 """
 
 import heapq
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -21,29 +21,28 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from intframe.contract import Array
-from intframe_plugins.prediction_intervals.exact.best import BestInterval, Cover, outside
+from intframe.contract import Array, Mask
 from intframe_plugins.prediction_intervals.exact.coordinates import (
     Coordinates,
-    Ends,
+    Endpoints,
     rare_groups,
     whole_units,
 )
-from intframe_plugins.prediction_intervals.exact.rows import Leaf, promising_pairs
-from intframe_plugins.search.rows import Node, prove
+from intframe_plugins.prediction_intervals.exact.rows import IntervalSearch, outside
+from intframe_plugins.search.rows import Node
 from intframe_plugins.search.slopes import Edge, Workers, enclosing_radius
 
-_HIGHEST = 1.5
+_MAX_LEVEL = 1.5
 """No edge is searched for above this level, where the widest model's two edges add up to about 1."""
 
-_CLOSEST = 1e-8
+_TOLERANCE = 1e-8
 """How near a proved level comes to one that was found."""
 
 _COARSEST, _FINEST = 2.0**-3, 2.0**-6
-_NEAR = 1.5
-"""Pairs are listed once the gap is worth no more rows than this."""
+"""The resolutions at which `count_misses_once` lists boxes."""
 
-_MOST_LEAF_ROWS = 3_000_000
+_FINE_GRID, _SHORT_WORK = 12, 300
+_MAX_LEAF_CELLS = 30_000_000
 
 
 class Claim(NamedTuple):
@@ -55,79 +54,99 @@ class Claim(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Curves:
-    """U and L for one table, on behalf of the models in `bests`, each with its own budget or coverage.
+    """U and L for one table, with the total weight cut into `units`.
 
-    The total weight is `units`. The curves run from 0 to a weight of `top`, which is -1 if there are none.
+    They run from 0 to `max_weight`. That is -1, and there are no `edges`, if the slopes are unbounded.
     """
 
-    bests: Sequence[BestInterval]
     coordinates: Coordinates
     units: float
-    top: int
-    ends: Sequence[Ends]
+    max_weight: int
+    ends: Sequence[Endpoints]
     edges: Sequence[Edge]
 
     @classmethod
-    def start(cls, bests: Sequence[BestInterval], coordinates: Coordinates, workers: Workers) -> Self:
-        """The curves as far as they are bounded, with some good edges and nothing proved."""
-        problem, allowance = bests[0].problem, max(best.allowance for best in bests)
-        units, groups = whole_units(problem, min(allowance, 1)), rare_groups(problem, allowance)
-        ends = [Ends.of(problem, coordinates, side, units, groups) for side in range(2)]
+    def start(
+        cls, search: IntervalSearch, allowance: float, coordinates: Coordinates, workers: Workers
+    ) -> Self:
+        """The curves up to this share of the rows, or as far as they are bounded, with nothing proved."""
+        problem = search.problem
+        units, groups = whole_units(problem, allowance), rare_groups(problem, allowance)
+        ends = [Endpoints(problem, coordinates, side, units, groups) for side in range(2)]
         # U(k) is minus infinity once k reaches the halfspace depth of the features' mean.
-        top = math.floor((allowance if problem.budget is None else min(allowance, 0.5)) * units)
-        while top >= 0:
-            radius = max(enclosing_radius(side.rows(), top, _HIGHEST, workers) for side in ends)
+        weight = math.floor((allowance if problem.budget is None else min(allowance, 0.5)) * units)
+        while weight >= 0:
+            radius = max(enclosing_radius(side.rows(), weight, _MAX_LEVEL, workers) for side in ends)
             if radius < math.inf:
-                edges = [Edge(side.rows(), top, radius, workers) for side in ends]
-                for edge, slopes in zip(
-                    edges, coordinates.edges(problem, bests[-1].coefficients), strict=True
-                ):
-                    edge.sweep(slopes)
-                return cls(bests, coordinates, units, top, ends, edges)
-            top = -1 if problem.budget is None else math.ceil(0.8 * top) - 1
-        return cls(bests, coordinates, units, -1, ends, [])
+                edges = [Edge(side.rows(), weight, radius, workers) for side in ends]
+                for edge, slopes in zip(edges, coordinates.edges(problem, search.coefficients), strict=True):
+                    edge.polish(slopes, weight // 2)
+                return cls(coordinates, units, weight, ends, edges)
+            weight = -1 if problem.budget is None else math.ceil(0.8 * weight) - 1
+        return cls(coordinates, units, -1, ends, [])
 
-    def narrowed(self, best: BestInterval, edges: Sequence[Edge]) -> Self:
-        """The curves of these edges, for one model."""
-        return replace(self, bests=[best], edges=edges)
+    def claim(self, search: IntervalSearch) -> Claim:
+        """The claim that makes the search's best model optimal."""
+        return Claim(math.floor(search.allowance * self.units), search.cutoff() / self.coordinates.scale)
 
-    def claim(self, best: BestInterval) -> Claim:
-        """The claim that makes this model optimal."""
-        return Claim(math.floor(best.allowance * self.units), best.cutoff(0) / self.coordinates.scale)
+    def bound(self, search: IntervalSearch) -> tuple[float, bool]:
+        """A lower bound on the objective of any better model, and whether it shows that there is none."""
+        (cap, width), (upper, lower) = self.claim(search), (edge.proved for edge in self.edges)
+        if search.problem.budget is None:
+            least = float(_widths(upper, lower, cap).min())
+            return least * self.coordinates.scale, least >= width
+        weight = _least_weight(upper, lower, width)
+        return weight / self.units, weight > cap
 
-    def advance(self, gap: float) -> None:
-        """Raise each model's bound to within a gap of the best pair of edges, whether or not that crosses."""
+    def best_pair(self, search: IntervalSearch) -> tuple[Array, Array] | None:
+        """The best pair of known edges, if it would beat the search's model were crossing allowed."""
+        (cap, width), (upper, lower) = self.claim(search), self.edges
+        if search.problem.budget is not None:
+            cap = min(cap, _least_weight(upper.best, lower.best, width))
+        if not 0 <= cap <= self.max_weight:
+            return None
+        widths = _widths(upper.best, lower.best, cap)
+        k = int(widths.argmin())
+        return (upper.at(k), lower.at(cap - k)) if widths[k] < width else None
 
-        def claims() -> list[Claim]:
-            self._offer()
-            for best in self.bests:
-                if not best.settled:
-                    bound, best.proved = self.bound(best)
-                    best.raise_bound(bound)
-            found = [self._within(best, gap) for best in self.bests if not best.settled]
-            return [claim for claim in found if claim]
+    def advance(self, searches: Sequence[IntervalSearch], gap: float) -> None:
+        """Raise each search's bound to within a gap of the best pair of edges, even if that crosses."""
+
+        def claims() -> Iterator[Claim]:
+            for search in searches:
+                self._offer(search)
+                if not search.done:
+                    bound, search.proved = self.bound(search)
+                    search.raise_bound(bound)
+                if not search.done and (claim := self._claim_within(search, gap)):
+                    yield claim
 
         self._prove(claims)
 
-    def tighten(self) -> None:
-        """Find U and L exactly wherever a pair could beat one of the models."""
+    def tighten(self, search: IntervalSearch) -> None:
+        """Find U and L exactly wherever a pair could beat the search's model."""
 
-        def claims() -> list[Claim]:
-            self._offer()
-            return [self.claim(best) for best in self.bests if not best.settled]
+        def claims() -> Iterator[Claim]:
+            self._offer(search)
+            if not search.done:
+                yield self.claim(search)
 
         self._prove(claims)
 
-    def _within(self, best: BestInterval, gap: float) -> Claim | None:
+    def _offer(self, search: IntervalSearch) -> None:
+        if pair := self.best_pair(search):
+            search.offer(self.coordinates.model(*pair))
+
+    def _claim_within(self, search: IntervalSearch, gap: float) -> Claim | None:
         """The claim within a gap of the strongest that no pair of known edges refutes."""
-        (cap, width), (upper, lower) = self.claim(best), self.edges
-        if best.problem.budget is not None:
-            cap = min(cap, _least_weight(upper.best, lower.best, width) - 1, self.top)
+        (cap, width), (upper, lower) = self.claim(search), self.edges
+        if search.problem.budget is not None:
+            cap = min(cap, _least_weight(upper.best, lower.best, width) - 1, self.max_weight)
             return Claim(math.ceil((cap + 1) * (1 - gap)) - 1, width) if cap >= 0 else None
         narrowest = float(_widths(upper.best, lower.best, cap).min())
         return Claim(cap, min(width, narrowest) * (1 - gap)) if narrowest > 0 else None
 
-    def _prove(self, claims: Callable[[], list[Claim]]) -> None:
+    def _prove(self, claims: Callable[[], Iterator[Claim]]) -> None:
         """Search the edges in turn, until each claim is proved or refuted at every split of its weight."""
         while True:
             before = np.array([edge.proved for edge in self.edges])
@@ -136,54 +155,32 @@ class Curves:
             if np.array_equal(before, [edge.proved for edge in self.edges]):
                 return
 
-    def _levels(self, side: int, claims: Callable[[], list[Claim]]) -> Array:
-        """What one edge has to prove for these claims. The edges share the slack at each split."""
+    def _levels(self, side: int, claims: Callable[[], Iterator[Claim]]) -> Array:
+        """The levels that one edge has to prove for these claims.
+
+        At each split of the weight, the best pair is wider than the claim by some slack. The edge proves
+        what the other's bound leaves to be proved if that is easy, and otherwise takes half of the slack.
+        """
         edge, other = self.edges[side], self.edges[1 - side]
-        levels = np.full(self.top + 1, -np.inf)
+        levels = np.full(self.max_weight + 1, -np.inf)
         for cap, width in claims():
             width += 1e-13
-            own = np.minimum(edge.best[: cap + 1], _HIGHEST)
-            others = np.minimum(other.best[cap::-1], _HIGHEST)
-            slack, enough = own + others - width, width - other.proved[cap::-1]
-            fair = own - np.maximum(slack / 2, _CLOSEST)
-            fair[fair <= edge.proved[: cap + 1] + _CLOSEST / 4] = -np.inf
-            wanted = np.where(enough <= own - np.maximum(slack / 4, _CLOSEST / 2), enough, fair)
+            own = np.minimum(edge.best[: cap + 1], _MAX_LEVEL)
+            slack = own + np.minimum(other.best[cap::-1], _MAX_LEVEL) - width
+            rest, half = width - other.proved[cap::-1], own - np.maximum(slack / 2, _TOLERANCE)
+            half[half <= edge.proved[: cap + 1] + _TOLERANCE / 4] = -np.inf
+            wanted = np.where(rest <= own - np.maximum(slack / 4, _TOLERANCE / 2), rest, half)
             levels[: cap + 1] = np.maximum(levels[: cap + 1], wanted)
         return levels
 
-    def _offer(self) -> None:
-        """Offer each model the best pair of known edges, if that would beat it."""
-        for best in self.bests:
-            for pair in self.pairs(best, 1):
-                best.offer(self.coordinates.model(*pair))
-
-    def pairs(self, best: BestInterval, count: int) -> list[tuple[Array, Array]]:
-        """The narrowest pairs of known edges that would beat this model if they did not cross."""
-        (cap, width), (upper, lower) = self.claim(best), self.edges
-        if best.problem.budget is not None:
-            cap = min(cap, _least_weight(upper.best, lower.best, width))
-        if not 0 <= cap <= self.top:
-            return []
-        widths, splits = np.unique(_widths(upper.best, lower.best, cap), return_index=True)
-        return [(upper.at(k), lower.at(cap - k)) for k in splits[widths < width][:count]]
-
-    def bound(self, best: BestInterval) -> tuple[float, bool]:
-        """A lower bound on the objective of any better model, and whether it shows that there is none."""
-        (cap, width), (upper, lower) = self.claim(best), (edge.proved for edge in self.edges)
-        if best.problem.budget is None:
-            least = float(_widths(upper, lower, cap).min())
-            return least * self.coordinates.scale, least >= width
-        weight = _least_weight(upper, lower, width)
-        return weight / self.units, weight > cap
-
-    def levels_to_beat(self, best: BestInterval) -> list[Array] | None:
+    def levels_to_beat(self, search: IntervalSearch) -> list[Array] | None:
         """For each side, levels that its edge of any better model is under; None if they are out of range."""
-        (cap, width), sides = self.claim(best), []
+        (cap, width), sides = self.claim(search), []
         for edge, other in zip(self.edges, self.edges[::-1], strict=True):
-            levels = np.full(self.top + 1, -np.inf)
+            levels = np.full(self.max_weight + 1, -np.inf)
             levels[: cap + 1] = width - other.proved[cap::-1]
             sides.append(np.where(levels > edge.proved, levels, -np.inf))
-        return sides if np.max(sides) <= _HIGHEST else None
+        return sides if np.max(sides) <= _MAX_LEVEL else None
 
 
 def _widths(upper: Array, lower: Array, cap: int) -> Array:
@@ -197,106 +194,109 @@ def _least_weight(upper: Array, lower: Array, width: float) -> int:
     return int(weights.min())
 
 
-def count_misses_once(curves: Curves) -> Curves:
+def count_misses_once(search: IntervalSearch, curves: Curves) -> Curves:
     """The curves with full weight on each interval target that no better model misses on both sides."""
-    (best,), coordinates = curves.bests, curves.coordinates
-    twice = best.problem.lower < best.problem.upper
-    resolution = _COARSEST
-    if twice.any() and curves.levels_to_beat(best) is None:
-        curves.tighten()
-    while resolution >= _FINEST and twice.any() and not best.settled:
-        levels, before = curves.levels_to_beat(best), np.count_nonzero(twice)
+    twice, coordinates, resolution = (
+        search.problem.lower < search.problem.upper,
+        curves.coordinates,
+        _COARSEST,
+    )
+    if twice.any() and curves.levels_to_beat(search) is None:
+        curves.tighten(search)
+    while resolution >= _FINEST and twice.any() and not search.done:
+        levels, before = curves.levels_to_beat(search), np.count_nonzero(twice)
         if levels is None:
             break
-        sides = zip(curves.edges, levels, strict=True)
-        upper, lower = (edge.lowest_values(under, coordinates.x, resolution) for edge, under in sides)
+        upper, lower = (curves.edges[s].lowest_values(levels[s], coordinates.x, resolution) for s in range(2))
         twice &= (upper < coordinates.upper + 1e-6) & (lower < 1e-6 - coordinates.lower)
-        edges = [
-            edge.with_rows(ends.rows(twice)) for edge, ends in zip(curves.edges, curves.ends, strict=True)
-        ]
-        # The higher bound leaves fewer edges in the running, and so fewer such rows the next time.
-        curves = curves.narrowed(best, edges)
-        curves.advance(resolution / 8 if np.count_nonzero(twice) > 0.2 * len(twice) else 0)
+        curves = replace(
+            curves, edges=[curves.edges[s].with_rows(curves.ends[s].rows(twice)) for s in range(2)]
+        )
+        # The higher bound leaves fewer edges that could win, and so fewer such rows the next time.
+        curves.advance([search], resolution / 8 if twice.mean() > 0.2 else 0)
         resolution /= 2 if np.count_nonzero(twice) > 0.8 * before else 1
     return curves
 
 
-def branch_on_crossings(cover: Cover, root: Curves, most_nodes: float, most_solves: float) -> None:
-    """Branch and bound, the least bound first, for the gap that edges leave when they are searched apart.
-
-    Where the best pair crosses on a row, take a value between the two edges there. Edges in order have the
-    upper one above that value or the lower one below it. Either case is one more row for an edge to keep.
-    """
-    best, order = cover.best, count()
-    heap = [(best.bound, next(order), 0, root)]
-    while heap and not best.settled and most_nodes > 0:
-        bound, _, depth, curves = heapq.heappop(heap)
-        best.raise_bound(bound)
-        curves.tighten()
-        for pair in curves.pairs(best, 1 if depth else 5):
-            cover.fit(outside(best.problem, curves.coordinates.model(*pair)) < 1e-9)
-        most_nodes, (bound, closed) = most_nodes - 1, curves.bound(best)
-        if closed:
-            continue
-        children = _children(curves)
-        # A share of the width is worth some 0.4 times that share of the rows.
-        gap = (best.value - bound) * (1 if best.problem.coverage is None else 0.4 / best.value)
-        near = gap * len(best.problem) <= _NEAR * (1 + depth / 8)
-        if (near or not children) and _pairs_fail_to_beat(
-            cover, curves, 100 * (1 + depth) if children else most_solves
-        ):
-            continue
-        if not children:
+def branch_on_crossings(search: IntervalSearch, root: Curves) -> None:
+    """Branch and bound, the least bound first, until the best pair of edges no longer crosses."""
+    order = count()
+    heap = [(search.bound, next(order), root)]
+    while heap and not search.done:
+        bound, _, curves = heapq.heappop(heap)
+        search.raise_bound(bound)
+        curves.tighten(search)
+        if pair := curves.best_pair(search):
+            search.cover(outside(search.problem, curves.coordinates.model(*pair)) < 1e-9)
+        bound, pruned = curves.bound(search)
+        children = [] if pruned else _children(search, curves)
+        # On a fine grid of weights a node is slow, so a short attempt to do without children pays.
+        if not pruned and (not children or curves.units > _FINE_GRID * len(search.problem)):
+            with search.work_limit(_SHORT_WORK if children else math.inf):
+                pruned = _refit_pairs(search, curves)
+        if not pruned and not children:
             return
-        for child in children:
-            heapq.heappush(heap, (bound, next(order), depth + 1, child))
-    best.proved = best.proved or not heap
+        for child in () if pruned else children:
+            heapq.heappush(heap, (bound, next(order), child))
+    search.proved = search.proved or not heap
 
 
-def _children(curves: Curves) -> list[Curves]:
-    """The two cases at the row where the best pair crosses the most; none if it does not cross."""
-    (best,), x = curves.bests, curves.coordinates.x
-    for pair in () if best.problem.constraints else curves.pairs(best, 1):
-        upper, negated_lower = (edge[0] + x @ edge[1:] for edge in pair)
-        row = int(np.argmin(upper + negated_lower))
-        if upper[row] + negated_lower[row] < -1e-6:
-            between, (above, below) = (upper[row] - negated_lower[row]) / 2, curves.edges
-            cases = [above.keeping(x[row], between), below], [above, below.keeping(x[row], -between)]
-            return [curves.narrowed(best, edges) for edges in cases]
-    return []
+def _children(search: IntervalSearch, curves: Curves) -> list[Curves]:
+    """The two cases at the row where the best pair crosses the most; none if it does not cross.
+
+    Take a value between the two edges there. Edges in order have the upper one above that value or the lower
+    one below it. Either case is one more row for an edge to keep.
+    """
+    pair, x = curves.best_pair(search), curves.coordinates.x
+    if pair is None or search.problem.constraints:
+        return []
+    upper, negated_lower = (edge[0] + x @ edge[1:] for edge in pair)
+    row = int(np.argmin(upper + negated_lower))
+    if upper[row] + negated_lower[row] >= -1e-6:
+        return []
+    between, (above, below) = (upper[row] - negated_lower[row]) / 2, curves.edges
+    cases = [above.keeping(x[row], between), below], [above, below.keeping(x[row], -between)]
+    return [replace(curves, edges=edges) for edges in cases]
 
 
-def _pairs_fail_to_beat(cover: Cover, curves: Curves, solves: float) -> bool:
-    """List each side's edges that a better model could have, and refit the pairs not to cross."""
-    best, levels = cover.best, curves.levels_to_beat(cover.best)
-    if levels is None:
+def _refit_pairs(search: IntervalSearch, curves: Curves) -> bool:
+    """List each side's edges that a better model could have, and give their pairs to the row search.
+
+    Returns whether that proves that the curves hold no better model.
+    """
+    levels = curves.levels_to_beat(search)
+    uppers = levels and _missed_sets(search, curves, 0, levels[0])
+    lowers = levels and uppers and _missed_sets(search, curves, 1, levels[1])
+    if not uppers or not lowers:
         return False
-    sides: list[list[Leaf]] = []
-    for side in range(2):
-        leaves = _leaves(curves, side, levels[side], 3 * solves)
-        if leaves is None:
-            return False
-        sides.append(leaves)
-    with best.limited_to(solves):
-        return prove(cover.program, best, promising_pairs(best, *sides), cover.model)
-    return False
+    shares, (lower_missed, lower_bounds) = search.problem.shares, lowers
+    lower_costs, points = lower_missed @ shares, search.problem.lower == search.problem.upper
+
+    def roots() -> Iterator[Node]:
+        for missed, bound in zip(*uppers, strict=True):
+            search.checkpoint(0)
+            # An interval target may be among the lower edge's misses too, so it is not yet counted.
+            affordable = shares @ (missed & points) + lower_costs <= search.allowance
+            unions = missed | lower_missed[affordable & (bound + lower_bounds < search.cutoff())]
+            for union in unions[unions @ shares <= search.allowance]:
+                yield Node(tuple(np.flatnonzero(union).tolist()))
+
+    return search.branch_and_bound(roots())
 
 
-def _leaves(curves: Curves, side: int, levels: Array, most: float) -> list[Leaf] | None:
-    """Nodes that hold all of one side's edges under these levels; None if there are more than `most`."""
-    (best,), edge, size = curves.bests, curves.edges[side], 0
-    bounds: dict[bytes, float] = {}
-    for leaves in edge.below(levels):
-        for missed, bound in zip(
-            leaves.missed[:, curves.ends[side].outer], leaves.bounds.tolist(), strict=True
-        ):
-            rows = np.flatnonzero(missed).tobytes()
-            size += 0 if rows in bounds else len(rows) // 8 + 30
-            bounds[rows] = min(bound, bounds.get(rows, math.inf))
-        most -= len(leaves.bounds) / 20  # Repeats cost time too.
-        if len(bounds) > most or size > _MOST_LEAF_ROWS:
+def _missed_sets(
+    search: IntervalSearch, curves: Curves, side: int, levels: Array
+) -> tuple[Mask, Array] | None:
+    """Sets of rows, of which each edge under the levels misses one, and a bound on those edges' mean.
+
+    None if there are too many to hold.
+    """
+    bounds, m = dict[bytes, float](), len(search.problem)
+    for leaves in curves.edges[side].below(levels):
+        for missed, bound in zip(leaves.missed[:, curves.ends[side].outer], leaves.bounds, strict=True):
+            bounds[missed.tobytes()] = min(bound, bounds.get(missed.tobytes(), math.inf))
+        search.checkpoint(len(leaves.bounds) / 20)
+        if len(bounds) * m > _MAX_LEAF_CELLS:
             return None
-    found = [
-        (np.frombuffer(rows, np.intp), bound * curves.coordinates.scale) for rows, bound in bounds.items()
-    ]
-    return [(Node(tuple(rows.tolist()), float(best.costs[rows].sum())), bound) for rows, bound in found]
+    sets = np.frombuffer(b"".join(bounds), bool).reshape(-1, m)
+    return sets, curves.coordinates.scale * np.fromiter(bounds.values(), float)

@@ -1,258 +1,216 @@
-"""The row search for an interval: descent and swaps of rows for a good model, and then a proof.
-
-The mean width is the mean of the upper edge less the mean of the lower. If the edges may cross, each is a
-problem in half the variables, with a far smaller tree: for 5 features and 10 misses, 8,008 nodes where both
-together have 646,646. Only a pair of leaves that could then beat the best model needs the joint search.
-"""
+"""The row search for an interval: its objective, its linear program and its heuristics."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Literal
+from typing import Any
 
 import numpy as np
 
-from intframe.contract import EDGE_TOLERANCE, Array, Mask, Problem, SolveError
+from intframe.contract import EDGE_TOLERANCE, Array, Mask, Problem, SolveError, as_fraction, weighted_quantile
 from intframe_plugins.prediction_intervals.descent import descend
-from intframe_plugins.prediction_intervals.exact.best import WIDTH_TOLERANCE, BestInterval, Cover, outside
-from intframe_plugins.search.incumbent import Incumbent, RowSearch
-from intframe_plugins.search.rows import (
-    Node,
-    RowProgram,
-    RowSolution,
-    forced_cost,
-    joint_nodes,
-    leaves,
-    prove,
-    stays_above,
-    tree_size,
-)
+from intframe_plugins.search.incumbent import SHARE_TOLERANCE
+from intframe_plugins.search.program import RowProgram
+from intframe_plugins.search.rows import RowSearch
 
 MAX_CELLS = 300_000
 """The most rows times columns for which linear programs are solved. Past it there is only descent."""
 
-MAX_SLOPES = 8
-"""The most independent features for which the search branches on slopes."""
+WIDTH_TOLERANCE = 2 * EDGE_TOLERANCE
+"""The width that the tolerance at both edges can stand in for."""
 
-Branch = Literal["auto", "slopes", "rows"]
+_PROOF_GAP = 1e-7
+"""A width or a penalised value that is better by less than this share does not count as better."""
 
+_VIOLATION_PRICE = 1e6
+_BANDWIDTHS = (0.24, 0.12, 0.06, 0.03, 0.015)
 _BISECTIONS = 6
 
-_BANDWIDTHS = (0.24, 0.12, 0.06, 0.03, 0.015)
-_SWAPS = 15
 
-_TIE = 1e-10
-
-
-Leaf = tuple[Node, float]
-"""A set of edges of one side, and a lower bound on their mean."""
+def loss(problem: Problem, coefficients: Array) -> float:
+    """The share of rows missed or the mean width, counted from the data."""
+    centre, width = coefficients @ problem.design.T
+    return problem.mean(~problem.covered(centre, width) if problem.coverage is None else width)
 
 
-class IntervalSearch(RowSearch[BestInterval]):
-    """The search for the interval with the fewest misses or the least width."""
+def outside(problem: Problem, coefficients: Array) -> Array:
+    """(m,) how far each target reaches out of its interval; negative inside."""
+    centre, width = coefficients @ problem.design.T
+    distance: Array = problem.reach(centre) - width / 2
+    return distance
 
-    def __init__(self, best: BestInterval, branch: Branch = "auto") -> None:
-        super().__init__(best)
-        self._branch = branch
 
-    @cached_property
-    def cover(self) -> Cover:
-        self.best.check_in()
-        return Cover(self.best)
+class IntervalSearch(RowSearch):
+    """The interval with the fewest misses or the least width, among those with no negative width."""
 
-    @property
-    def too_large(self) -> bool:
-        return self.best.problem.design.size > MAX_CELLS
+    def __init__(self, problem: Problem) -> None:
+        self.too_large = problem.design.size > MAX_CELLS
+        self._may_miss = float(1 - as_fraction(problem.coverage or 0)) + SHARE_TOLERANCE
+        super().__init__(problem, np.zeros((2, problem.design.shape[1])))
 
     @property
-    def suits_slopes(self) -> bool:
-        """Whether to branch on slopes. The tree of rows is the smaller where very few are missed."""
-        if self.too_large or self.best.problem.l1 or self.rank == 1:
+    def allowance(self) -> float:
+        return super().allowance if self.problem.coverage is None else self._may_miss
+
+    def cutoff(self, given_up: float = 0.0) -> float:
+        budget = self.problem.budget
+        if given_up > self.allowance:
+            return -math.inf
+        if budget is not None and not self.problem.l1:
+            return (budget + WIDTH_TOLERANCE) * (1 + 1e-12)
+        # With a budget and a penalty, the value is the missed share plus the program's penalty.
+        room = self.value * (1 - _PROOF_GAP) - 1e-9 - (0 if budget is None else given_up)
+        return room if room > 0 else -math.inf
+
+    def describe(self) -> str:
+        problem = self.problem
+        if problem.l1:
+            return f"best penalised objective {self.value:.6g}"
+        if problem.coverage is None:
+            return super().describe()
+        return f"best mean width {self.value * problem.unit:.6g}, bound {self.bound * problem.unit:.6g}"
+
+    def recount(self, coefficients: Array) -> tuple[Array, float]:
+        # A side constraint may forbid resizing, and the goal is then met with room to spare.
+        for model in self._resized(coefficients), coefficients:
+            if self._feasible(model):
+                return model, loss(self.problem, model) + self.problem.penalty(model)
+        return coefficients, math.inf
+
+    def _feasible(self, model: Array) -> bool:
+        problem, (centre, width) = self.problem, model @ self.problem.design.T
+        if width.min() < -1e-9 or (problem.constraints and problem.constraints.violation(model) > 1e-8):
             return False
-        slopes = self.rank - 1
-        if self._branch == "auto":
-            return slopes <= MAX_SLOPES and self.nodes() > max(300, 3**slopes)
-        return self._branch == "slopes"
+        if problem.budget is None:
+            return problem.mean(~problem.covered(centre, width)) <= self.allowance
+        return problem.mean(width) <= problem.budget * (1 + 1e-10) + 1e-9
 
-    def descend(self, *starts: Array | None) -> None:
-        """Go to a local optimum from each start; None stands for a robust regression."""
-        models = [smoothed(self.best, start) for start in starts if not self.best.settled]
-        for model in () if self.too_large else models:
-            swap_rows(self.cover, model, self.rng, patience=3)
+    def _resized(self, coefficients: Array) -> Array:
+        """The model with all its widths moved to just meet the budget or the coverage."""
+        problem, model = self.problem, coefficients.copy()
+        rounding = 1e-15 * (np.abs(model) @ np.abs(problem.design).T).max(axis=1)
+        least_shift = rounding[1] - (problem.design @ model[1]).min()
+        if problem.budget is None:
+            beyond = weighted_quantile(outside(problem, model), problem.weights, problem.coverage or 0)
+            model[1, 0] += max(2 * beyond, least_shift)
+            if not self._feasible(model):
+                model[1, 0] += 2 * rounding.sum()
+        else:
+            model[1, 0] += max(problem.budget - problem.mean(problem.design @ model[1]), least_shift)
+            spent = problem.mean(problem.design @ model[1])
+            if spent > problem.budget:
+                model[1] *= problem.budget / spent
+        return model
 
-    def improve(self, patience: int) -> None:
-        """Descend from the best model and from a robust regression, and restart while that gains."""
-        self.descend(self.best.coefficients, None)
+    def build_program(self) -> RowProgram:
+        """The least mean width, plus any penalty, that covers the kept rows with edges in order on all rows.
+
+        The variables are the upper edge and the negated lower edge, whose sum is the width, and then one for
+        each of `_penalties`. With both a budget and l1, the cost is the penalties alone.
+        """
+        from scipy.linalg import block_diag
+
+        problem, design = self.problem, self.scaling.design
+        mean_width = np.tile(problem.shares @ design, 2)
+        edges = np.block([[design, 0 * design], [0 * design, design], [design, design]])
+        ends = np.concatenate([problem.upper, -problem.lower, np.zeros(len(problem))])
+        terms = self._penalties(mean_width)
+        prices, lines, limits = ([term[part] for term in terms] for part in range(3))
+        slacks = block_diag(np.zeros((len(ends), 0)), *(np.ones((len(own), 1)) for own in limits))
+        return RowProgram(
+            np.append(0 * mean_width if problem.l1 and problem.budget is not None else mean_width, prices),
+            np.hstack([np.vstack([edges, *lines]), slacks]),
+            np.concatenate([ends, *limits]),
+            np.tile(np.arange(len(problem)), 2),
+            self.scaling.precision,
+            self.checkpoint,
+        )
+
+    def _penalties(self, mean_width: Array) -> list[tuple[float, Any, Any]]:
+        """Each is a price, lines and limits, and adds `price * max(limits - lines @ edges)` to the cost.
+
+        Overspending and breaking a side constraint are priced and not forbidden, so that every node has an
+        optimum to branch on.
+        """
+        problem, zero = self.problem, 0 * mean_width
+        terms: list[tuple[float, Any, Any]] = []
+        if problem.l1:
+            slopes = np.kron([[0.5, -0.5], [1, 1]], np.eye(problem.design.shape[1])[1:])
+            prices = np.tile(problem.l1 / self.scaling.spreads, 2)
+            terms += [(price, [slope, -slope], [0, 0]) for price, slope in zip(prices, slopes, strict=True)]
+            if problem.budget is not None:
+                terms.append((_VIOLATION_PRICE, [zero, -mean_width], [0, -problem.budget]))
+        if constraints := problem.constraints:
+            rates = np.array([constraints.values(self.model(unit)) for unit in np.eye(len(zero))]).T
+            limits = np.concatenate([constraints.lower, -constraints.upper, [0.0]])
+            finite = np.isfinite(limits)
+            terms.append((_VIOLATION_PRICE, np.vstack([rates, -rates, zero])[finite], limits[finite]))
+        return terms
+
+    def model(self, point: Array) -> Array:
+        upper, negated_lower = point[: self.coefficients.size].reshape(2, -1)
+        return self.scaling.restore(np.array([(upper - negated_lower) / 2, upper + negated_lower]))
+
+    def support_size(self) -> int:
+        return 2 * self.rank
+
+    def bound_by_conflicts(self) -> None:
+        """For a coverage, bisect for a width that forces more misses than the coverage allows."""
+        if self.problem.l1 or self.done:
+            return
+        if self.problem.coverage is None:
+            super().bound_by_conflicts()
+        elif self.max_misses * self.support_size() < len(self.problem):  # or there are too few conflicts
+            too_high = self.value
+            for _ in range(_BISECTIONS):
+                width = (self.bound + too_high) / 2
+                if any(total > self.allowance for total in self.forced_misses(width + WIDTH_TOLERANCE)):
+                    self.raise_bound(width)
+                else:
+                    too_high = width
+
+    def improve(self, patience: int = 0) -> None:
+        """Go to a local optimum from the best model and from a robust regression, and then restart."""
+        for start in self.coefficients, None:
+            if not self.done:
+                self.trim(self.descend(start))
         self.restart_until_stale(patience)
 
-    def refit(self, model: Array) -> None:
-        """Cover exactly the rows that a solver's model covers within its tolerances."""
-        self.cover.fit(outside(self.best.problem, model) < 10 * EDGE_TOLERANCE)
-
-    def nodes(self) -> float:
-        return min(self._tree_sizes())
-
-    def raise_bound(self) -> None:
-        best, problem, program = self.best, self.best.problem, self.cover.program
-        if problem.l1 or best.settled:
-            return
-        if problem.coverage is None:
-            for total in forced_cost(program, best.costs, best.cutoff(0), problem.seed):
-                best.raise_bound(total)
-        elif best.most_misses(best.allowance) * 2 * self.rank < len(problem):  # or conflicts are too few
-            too_high = best.value
-            for _ in range(_BISECTIONS):
-                width = (best.bound + too_high) / 2
-                totals = forced_cost(program, best.costs, width + WIDTH_TOLERANCE, problem.seed)
-                if all(map(best.affords, totals)):
-                    too_high = width
-                else:
-                    best.raise_bound(width)
-
     def restart(self, attempt: int) -> None:
-        best, value = self.best, self.best.value
-        model = smoothed(best, best.coefficients if attempt % 3 else None, self.rng)
-        swap_rows(self.cover, model, self.rng, patience=0)
-        if best.value < value:
-            swap_rows(self.cover, best.coefficients, self.rng)
+        """Random weights in the first stage of the descent lead to another local optimum."""
+        weights = self.problem.weights * self.rng.exponential(size=len(self.problem))
+        first, start = int(self.rng.integers(3)), self.coefficients if attempt % 3 else None
+        start = self.descend(start, _BANDWIDTHS[first : first + 1], replace(self.problem, weights=weights))
+        self.trim(self.descend(start, _BANDWIDTHS[max(first, 1) + 1 :]))
 
-    def prove(self) -> bool:
-        (joint, by_side), cover, problem = self._tree_sizes(), self.cover, self.best.problem
-        sides = (side_leaves(cover.side(limits), self.best) for limits in (problem.upper, -problem.lower))
-        roots = promising_pairs(self.best, *sides) if by_side < joint else [Node()]
-        return prove(cover.program, self.best, roots, cover.model)
+    def descend(
+        self, start: Array | None, bandwidths: Sequence[float] = _BANDWIDTHS[1:], rows: Problem | None = None
+    ) -> Array:
+        """Descend on the smoothed count of misses, and offer the result. None starts from a regression."""
+        self.checkpoint()
+        try:
+            model, interrupted = descend(rows or self.problem, bandwidths, start, self.remaining)
+        except SolveError:  # It found no way to keep the side constraints.
+            return self.coefficients
+        self.offer(model)
+        if interrupted:
+            raise KeyboardInterrupt
+        return model
 
-    def _tree_sizes(self) -> tuple[float, float]:
-        """About how many solves the joint tree takes, and the trees of the two sides."""
-        best, problem = self.best, self.best.problem
-        misses = best.most_misses(best.allowance)
-        # A penalty ties the edges together, and an edge that may give up very many rows is unbounded.
-        splits = not (problem.l1 or problem.constraints) and 4 * misses <= len(problem)
-        by_side = 2 * tree_size(misses, self.rank, len(problem)) if splits else math.inf
-        return joint_nodes(misses, 2 * self.rank, len(problem)), by_side
+    def trim(self, model: Array) -> None:
+        """Give up as many of the furthest rows as a better model may, and refit, while that gains."""
+        while not self.too_large and not self.done:
+            order = np.argsort(-outside(self.problem, model), kind="stable")
+            kept = np.ones(len(order), bool)
+            kept[order[np.cumsum(self.problem.shares[order]) <= self.allowance]] = False
+            value = self.value
+            self.cover(kept)
+            if self.value >= value:
+                return
+            model = self.coefficients
 
-
-def smoothed(
-    best: BestInterval,
-    start: Array | None,
-    rng: np.random.Generator | None = None,
-) -> Array:
-    """Descend on the smoothed count of misses. With `rng`, random weights lead to another local optimum."""
-    problem, first = best.problem, 1
-    best.check_in()
-    if rng is not None:
-        shaken = replace(problem, weights=problem.weights * rng.exponential(size=len(problem)))
-        widest = int(rng.integers(3))
-        start = _descended(best, shaken, _BANDWIDTHS[widest : widest + 1], start)
-        first = max(widest, 1) + 1
-    return _descended(best, problem, _BANDWIDTHS[first:], start)
-
-
-def _descended(
-    best: BestInterval,
-    problem: Problem,
-    bandwidths: Sequence[float],
-    start: Array | None,
-) -> Array:
-    try:
-        model, interrupted = descend(problem, bandwidths, start, best.remaining)
-    except SolveError:  # It found no way to keep the side constraints.
-        return best.coefficients
-    best.offer(model)
-    if interrupted:
-        raise KeyboardInterrupt
-    return model
-
-
-def swap_rows(cover: Cover, model: Array, rng: np.random.Generator, patience: int = _SWAPS) -> None:
-    """Trim and refit, then let go of rows that hold the edges out and take in the nearest missed ones.
-
-    Stops when `patience` swaps in a row have gained nothing.
-    """
-    best, failures = cover.best, 0
-    kept, least_excess, holding = _trimmed(best, model), math.inf, np.empty(0, np.intp)
-    while failures <= patience and not best.settled:
-        value = best.value
-        solution, fitted = cover.fit(kept)
-        if fitted is None:
-            return
-        gained, failures = best.value < value, failures + 1
-        # How far these rows are from beating the best model. A gain moves that mark.
-        excess = solution.dual_bound - best.cutoff(0) + (float(best.costs @ ~kept) if best.trades_rows else 0)
-        if gained or excess < least_excess - 1e-9:
-            model, holding, failures = fitted, cover.program.owners[solution.support], 0
-            least_excess = math.inf if gained else excess
-        trimmed = _trimmed(best, model)
-        if failures or np.array_equal(trimmed, kept):
-            trimmed[holding[rng.random(len(holding)) < rng.uniform(0.1, 0.6)]] = False
-            loosened = cover.fit(trimmed)[1]
-            trimmed = _trimmed(best, model if loosened is None else loosened)
-        kept = trimmed
-
-
-def _trimmed(best: BestInterval, model: Array) -> Mask:
-    """The rows left when the furthest out are given up, as many as a better model may miss."""
-    order = np.argsort(-outside(best.problem, model), kind="stable")
-    kept = np.ones(len(order), bool)
-    kept[order[np.cumsum(best.costs[order]) <= best.allowance]] = False
-    return kept
-
-
-def promising_pairs(best: Incumbent, uppers: list[Leaf], lowers: list[Leaf]) -> Iterator[Node]:
-    """Nodes of the joint search that hold every better model with its edges in these leaves."""
-    from scipy import sparse
-
-    problem = best.problem
-    if not lowers:
-        return
-    lowers.sort(key=lambda pair: pair[0].cost)
-    costs, bounds = np.array([(leaf.cost, bound) for leaf, bound in lowers]).T
-    least_bounds = np.minimum.accumulate(bounds)
-    places = np.array([(row, k) for k, (leaf, _) in enumerate(lowers) for row in leaf.rows], int).reshape(
-        -1, 2
-    )
-    gives_up = sparse.csr_array((np.ones(len(places)), places.T), shape=(len(problem), len(lowers)))
-    # Only an interval target can stick out on both sides, and then it costs once.
-    refunds = np.where(problem.lower < problem.upper, best.costs, 0.0)
-
-    def least_width(upper: Node, bound: float) -> float:
-        """The least mean width of this upper leaf with a lower one that it can afford."""
-        room = best.allowance - upper.cost + refunds[list(upper.rows)].sum()
-        count = np.searchsorted(costs, room, side="right")
-        return bound + float(least_bounds[count - 1]) if count else np.inf
-
-    widths = [least_width(leaf, bound) for leaf, bound in uppers]
-    for index in np.argsort(widths):
-        if widths[index] >= best.cutoff(0):
-            return
-        best.check_in()
-        (upper, bound), rows = uppers[index], list(uppers[index][0].rows)
-        totals = upper.cost + costs - refunds[rows] @ gives_up[rows]
-        for k in np.flatnonzero((totals <= best.allowance) & (bound + bounds < best.cutoff(0))):
-            lower, lower_dual_bound = lowers[k]
-            both = tuple(sorted({*upper.rows, *lower.rows}))
-            if bound + lower_dual_bound < best.cutoff(totals[k]):
-                held = (*upper.held, *(len(problem) + row for row in lower.held))
-                yield Node(both, float(best.costs[list(both)].sum()), held)
-
-
-def side_leaves(program: RowProgram, best: Incumbent) -> list[Leaf]:
-    """Nodes that hold every edge that `best` affords, each with a bound on the mean of its edges."""
-    found: list[Leaf] = []
-    seen: set[float] = set()
-    least_cost = float(best.costs.min())
-
-    def is_flat(node: Node, solution: RowSolution) -> bool:
-        """Tied targets, such as grades, hold an edge in place however many of them it gives up."""
-        level, key = solution.dual_bound - _TIE, round(solution.dual_bound, 9)
-        tied = key in seen and math.isfinite(level) and best.affords(node.cost + least_cost)
-        seen.add(key)
-        flat = tied and stays_above(program, best, node, solution, level)
-        if flat:
-            found.append((node, level))
-        return flat
-
-    for leaf, solution in leaves(program, best, Node(), is_flat):
-        found.append((leaf, solution.dual_bound))
-    return found
+    def cover(self, kept: Mask) -> None:
+        """Offer the best model that covers these rows."""
+        point = self.program.solve(kept).point
+        if point is not None:
+            self.offer(self.model(point))

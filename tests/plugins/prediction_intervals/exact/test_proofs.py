@@ -7,9 +7,8 @@ import pytest
 
 from intframe.contract import Status
 from intframe_plugins.prediction_intervals.exact import Exact
-from intframe_plugins.prediction_intervals.exact.best import BestInterval, Cover
-from intframe_plugins.prediction_intervals.exact.rows import IntervalSearch, promising_pairs, side_leaves
-from intframe_plugins.search.rows import Node, prove
+from intframe_plugins.prediction_intervals.exact.rows import IntervalSearch
+from intframe_plugins.search.rows import Node
 from support.brute_force import awkward_problem, best_value
 from support.intervals import solve
 from support.problems import fan, problem
@@ -23,13 +22,6 @@ def close_to(value):
 def known(seed):
     task = awkward_problem(seed, rows=7)
     return task, best_value(task)
-
-
-def by_side(cover):
-    task = cover.best.problem
-    return promising_pairs(
-        cover.best, *(side_leaves(cover.side(y), cover.best) for y in (task.upper, -task.lower))
-    )
 
 
 @pytest.mark.parametrize("branch", ["rows", "slopes"])
@@ -46,44 +38,50 @@ def test_a_small_problem_is_proved_and_equals_brute_force(seed, branch):
     assert task.budget is None or task.mean(width) <= task.budget * (1 + 1e-9)
 
 
-@pytest.mark.parametrize("apart", [False, True])
-def test_the_tree_finds_the_optimum_with_no_help_from_heuristics(apart):
+def test_the_tree_finds_the_optimum_with_no_help_from_heuristics():
     for task, truth in map(known, range(30)):
-        cover = Cover(best := BestInterval(task))
-        assert prove(cover.program, best, by_side(cover) if apart else [Node()], cover.model)
-        assert best.value == close_to(truth)
+        search = IntervalSearch(task)
+        assert search.branch_and_bound([Node()])
+        assert search.value == close_to(truth)
 
 
 def test_the_bound_from_conflicts_is_never_above_the_optimum():
     bounds = []
     for task, truth in map(known, range(45)):
-        IntervalSearch(best := BestInterval(task)).raise_bound()
-        assert best.bound <= truth + 1e-12
-        bounds.append(best.bound)
+        search = IntervalSearch(task)
+        search.bound_by_conflicts()
+        assert search.bound <= truth + 1e-12
+        bounds.append(search.bound)
     assert np.count_nonzero(bounds) > 10
 
 
+def assert_the_tree_of_rows_agrees_with_the_slopes(task):
+    search, result = IntervalSearch(task), solve(Exact(branch="slopes"), task)
+    assert search.branch_and_bound([Node()])
+    assert (result.status, result.objective) == (Status.OPTIMAL, close_to(search.value))
+
+
 @pytest.mark.parametrize("goal", [{"coverage": 0.9}, {"budget": 1.6}])
-def test_both_trees_agree_beyond_the_reach_of_brute_force(goal):
-    task = problem(*fan(40, 2), **goal)
-    cover = Cover(joint := BestInterval(task))
-    assert prove(cover.program, joint, [Node()], cover.model)
-    cover = Cover(split := BestInterval(task))
-    IntervalSearch(split).raise_bound()
-    cover.fit(np.abs(task.y) < np.quantile(np.abs(task.y), 0.9))
-    assert prove(cover.program, split, by_side(cover), cover.model)
-    assert 0 < split.bound <= split.value == close_to(joint.value)
+def test_both_searches_agree_beyond_the_reach_of_brute_force(goal):
+    assert_the_tree_of_rows_agrees_with_the_slopes(problem(*fan(40, 2), **goal))
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_both_trees_agree_on_tied_targets(seed):
+def test_both_searches_agree_on_tied_targets(seed):
     features, y = fan(30, 1, seed)
-    task = problem(features, (0.7 * y).round(), coverage=0.8)
-    cover = Cover(joint := BestInterval(task))
-    assert prove(cover.program, joint, [Node()], cover.model)
-    cover = Cover(split := BestInterval(task))
-    assert prove(cover.program, split, by_side(cover), cover.model)
-    assert split.value == close_to(joint.value)
+    assert_the_tree_of_rows_agrees_with_the_slopes(problem(features, (0.7 * y).round(), coverage=0.8))
+
+
+def test_a_quick_proof_gives_up_on_a_tree_that_only_looks_small(monkeypatch):
+    task = problem(*fan(30, 1), budget=1.0)
+    right = solve(Exact(), task)
+    monkeypatch.setattr(IntervalSearch, "tree_size", lambda self: 1)
+    monkeypatch.setattr("intframe_plugins.search.rows.QUICK_NODES", 1)
+    search = IntervalSearch(task)
+    search.descend(None)
+    assert (search.prove_if_quick(), search.proved) == (False, False)
+    again = solve(Exact(), task)
+    assert (again.status, again.objective) == (Status.OPTIMAL, right.objective)
 
 
 @pytest.mark.parametrize("goal", [{"coverage": 0.8}, {"budget": 1.0}])

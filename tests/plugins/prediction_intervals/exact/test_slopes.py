@@ -39,7 +39,7 @@ def test_branching_on_crossings_and_the_joint_search_agree(kind, seed, monkeypat
     y = noise * (np.maximum(x, 0.02) if kind == "crossing" else 1)
     task = problem(x[:, None], y, y + rng.random(80) * (kind == "intervals"), coverage=0.85)
     joint = solve(Exact(branch="slopes"), task)
-    monkeypatch.setattr(slopes, "_BEFORE_JOINT", {})
+    monkeypatch.setattr(slopes, "MAX_JOINT_SLOPES", 0)
     apart = solve(Exact(branch="slopes"), task)
     assert {(each.status, each.solver) for each in (joint, apart)} == {(Status.OPTIMAL, "slope-search")}
     assert apart.objective == pytest.approx(joint.objective, rel=1e-6)
