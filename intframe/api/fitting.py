@@ -1,11 +1,13 @@
 """The way from a user's table to a fitted model, and the records of it that `fit` and `show` print."""
 
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from intframe.api.export import exported
+from intframe.api.solution import SolutionFile
 from intframe.contract import Dataset
 from intframe.contract.solver import Report, silent
 from intframe.data.roles import Roles
@@ -52,10 +54,13 @@ class Source:
         return model.labelled(self.table, self.roles if self.roles.ends else None, self.X)
 
 
-def fit(source: Source, recipe: Recipe, report: Report = silent) -> tuple[Model, Dataset]:
-    """The model, and the rows that it was given."""
+def fit(
+    source: Source, recipe: Recipe, report: Report = silent, solution: str | Path | None = None
+) -> tuple[Model, Dataset]:
+    """The model, and the rows that it was given. A `solution` file takes the place of the final solve."""
+    solve = None if solution is None else SolutionFile(solution, recipe).final_solve
     schema, rows, recipe = source.training(recipe)
-    return pipeline.fit(schema, rows, recipe, report, UserModel.of(recipe, source.X))[0], rows
+    return pipeline.fit(schema, rows, recipe, report, UserModel.of(recipe, source.X), solve)[0], rows
 
 
 def pyomo_model(source: Source, recipe: Recipe, report: Report = silent) -> Any:

@@ -41,6 +41,7 @@ def command(**about: bool) -> Callable[[Callable[[Flags], None]], click.Command]
 @command()
 @options.training
 @options.output("model.json", "Save the model.")
+@option("--solution", "FILE", "Another solver's solution of the model that export wrote.", options.FILE)
 @options.plot
 @options.details
 @options.as_json
@@ -57,8 +58,9 @@ def fit(flags: Flags) -> None:
     from intframe.api.plots.predictions import plot_fit
     from intframe.data.writing import together
 
+    solution = flags.get("solution")
     with progress("reading") as shown:
-        model, rows = fitting.fit(*flags.training(), shown.report)
+        model, rows = fitting.fit(*flags.training(one_model=solution is not None), shown.report, solution)
     solve = flags.get("method") not in (None, "auto") or any(map(flags.get, _OF_THE_SOLVE))
     with together():
         flags.save(model)
@@ -280,6 +282,7 @@ def export(flags: Flags) -> None:
     With --l2 0 and no --l1, the file's optimal value is the objective of a fit that is optimal, unless
     the file is a big-M model. Such a model may cut off the optimum, so its bound proves nothing.
     Beside an .nl file go a .col and a .row file, with the names of its variables and constraints.
+    To make a model of the solver's answer, give fit the same flags and --solution.
 
     \b
     Example:

@@ -54,7 +54,9 @@ class IntervalEstimator(BaseEstimator):
         cls.task, cls.__doc__ = task, inspect.cleandoc(cls.__doc__ or "").replace("{settings}", described)
 
     @issuing_warnings()
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, solution: Any = None
+    ) -> Self:
         """Fit the model.
 
         Parameters
@@ -67,6 +69,9 @@ class IntervalEstimator(BaseEstimator):
             A weight of 2 counts as the row twice.
         groups : array-like of shape (n,), optional
             Rows of one group stay on one side of every split.
+        solution : str or Path, optional
+            The file of another solver's solution of the model that `export` wrote for these rows. It is
+            checked against that model, and takes the place of the final solve.
 
         Returns
         -------
@@ -75,8 +80,8 @@ class IntervalEstimator(BaseEstimator):
         if not is_frame(y) and getattr(y, "shape", ())[1:] == (1,):
             text = "A column-vector y was passed when a 1d array was expected. It is read as one."
             warnings.warn(text, DataConversionWarning, stacklevel=2)
-        recipe = self._recipe()
-        self.model_, _ = fit(self._source(X, y, sample_weight, groups), recipe)
+        recipe = self._recipe(one_model=solution is not None)
+        self.model_, _ = fit(self._source(X, y, sample_weight, groups), recipe, solution=solution)
         return self
 
     @issuing_warnings()
