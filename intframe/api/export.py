@@ -39,6 +39,8 @@ def exported(chosen: Prepared, session: Session) -> tuple[Problem, Any]:
             f"The l2 penalty makes the objective quadratic, and not the one that fit reports. "
             f"See {setting('l2', 0)}."
         )
+    if warning := getattr(model, "export_warning", None):
+        note(warning)
     add_data_units(model, chosen.scaling)
     return problem, model
 

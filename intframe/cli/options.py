@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 import click
 
-from intframe.cli.config import configured
 from intframe.settings import ABOUT, DEFAULTS, flag
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -94,6 +93,8 @@ class Command(click.Command):
             if not each.multiple and not ctx.resilient_parsing:
                 _refuse_repeats(each, given.get(each.name or "", ()), ctx)
         if "config" in given and not ctx.resilient_parsing:
+            from intframe.cli.config import configured
+
             args = [*configured(given["config"][0], ctx, skip=given), *args]
         return super().parse_args(ctx, args)
 
