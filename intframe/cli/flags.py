@@ -35,13 +35,6 @@ def plugin_files() -> tuple[str, ...]:
     return click.get_current_context().obj or ()
 
 
-def load_registry() -> Registry:
-    """The installed plugins and those of `--plugin`. Broken ones become warnings."""
-    registry = Registry.installed(plugin_files())
-    note(*map(str, registry.broken))
-    return registry
-
-
 @dataclass(frozen=True)
 class Flags(Given):
     """One command's flags. Making it refuses outputs that could not be written, before any work is done.
@@ -88,8 +81,10 @@ class Flags(Given):
 
     @property
     def registry(self) -> Registry:
-        """The plugins."""
-        return load_registry()
+        """The installed plugins and those of `--plugin`. Broken ones become warnings."""
+        registry = Registry.installed(plugin_files())
+        note(*map(str, registry.broken))
+        return registry
 
     def table(self) -> Table:
         """The whole of DATA."""

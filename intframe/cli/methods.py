@@ -33,14 +33,14 @@ def methods(name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool
       intframe --plugin mine.py methods --check --solver mine
     """
     from intframe.api.flags import keys_and_values
-    from intframe.cli.flags import load_registry
+    from intframe.cli.flags import Flags
     from intframe.contract import PluginError
 
     named = {kind: given[kind] for kind in _KINDS if given[kind] is not None}
     if (named and not check) or (check and not named and name is None):
         raise click.UsageError("Give --check with a NAME, or --solver, --basis, --calibration or --metric.")
     with progress("checking" if check else "loading plugins"):
-        registry = load_registry()
+        registry = Flags(given).registry
         kinds = [kind for kind in _KINDS if name in getattr(registry, kind) and kind not in named]
         if check and kinds and name not in registry.methods:
             name, named[kinds[0]] = None, name
