@@ -115,8 +115,20 @@ class Settings:
     random_state: int | None = _setting(
         0, "The same seed gives the same model, time limits aside.", int, "N", flag="--seed"
     )
-    calibrate_by: str | None = _setting(
-        None, "A column within whose values the coverage holds.", str, "COLUMN", INTERVALS
+    calibrate_by: str | Sequence[str] | None = _setting(
+        None,
+        "A column, or several, within each of whose values the coverage holds.",
+        str,
+        "COLUMN",
+        INTERVALS,
+        repeats=True,
+    )
+    assurance: float | None = _setting(
+        None,
+        "The probability, over the calibration rows, that the coverage is reached. It implies split.",
+        float,
+        "P",
+        REGRESSION,
     )
     min: float | None = _setting(
         None, "The least value that the target can have.", float, "NUMBER", REGRESSION
@@ -236,6 +248,11 @@ class Settings:
     def levels(self) -> tuple[float, ...]:
         """The coverages, once they are checked: none, or one or more in the order given."""
         return as_levels(self.coverage)
+
+    @property
+    def overlapping(self) -> bool:
+        """Whether, once it is checked, `calibrate_by` names several columns."""
+        return not isinstance(self.calibrate_by, str | None)
 
     def changed(self) -> list[str]:
         """The settings that do not stand at their defaults."""

@@ -3,6 +3,7 @@
 import hashlib
 import zlib
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _MIN_BATCH_BYTES = 24
 """A batch that compresses to less could recur by chance, and could be guessed from its digest."""
 
 
-def recalibrate(model: Model, source: Source, coverage: object, registry: Registry) -> tuple[Model, int]:
+def recalibrate(model: Model, source: Source, coverage: Any, registry: Registry) -> tuple[Model, int]:
     """The model calibrated on these rows, and their count. `coverage` defaults to its own, or else to 0.9."""
     predictor, rows = band_predictor(model, "calibrated"), source.rows_for(model)
     model.schema.require(rows, "weight", "group")
@@ -32,7 +33,7 @@ def recalibrate(model: Model, source: Source, coverage: object, registry: Regist
     providers = {f"calibrator {kind.name}": registry.distribution(kind), **model.providers}
     level = (predictor.coverage or DEFAULT_COVERAGE) if coverage is None else coverage
     with blaming(providers):
-        done = recalibrated(predictor, rows, level, kind, kind.configured(model.settings.options or {}))
+        done = recalibrated(predictor, rows, kind, replace(model.settings, coverage=level, calibrate=True))
     # A warning about the last calibration is not one about this.
     stale = predictor.calibration.guarantee if predictor.calibration else ""
     warnings = tuple(text for text in model.warnings if text not in stale)

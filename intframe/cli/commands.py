@@ -209,7 +209,7 @@ def backtest(flags: Flags) -> None:
         later, columns = run_backtest(source, recipe, flags.get("start"), shown.report)
     table, roles = source.table, source.roles_under(recipe).resolve(source.table)
     if flags.get("output"):
-        names = filter(None, (roles.time, roles.calibrate_by, *roles.ends))
+        names = filter(None, (roles.time, *roles.strata, *roles.ends))
         kept = {name: table.copied(name)[table.rows_at(later.rows.places)] for name in names}
         write_table([beside(kept, columns, table.columns)], flags.get("output"))
     if flags.plot:

@@ -60,7 +60,7 @@ _SECTIONS = {
     "Options": "",
     "Columns": "features ignore categorical weight group time around intercept_only boxes",
     "Censored targets": "lower upper censored censoring event blank_ends",
-    "Intervals": "calibrate calibration calibrate_by side tails delay integer",
+    "Intervals": "calibrate calibration calibrate_by assurance side tails delay integer",
     "Model": "basis log_target min max l1 l2 options constraints cv random_state",
     "Solving": "solver time_limit gap n_jobs solver_options solver_log",
     "Reading DATA": "sep decimal encoding sheet no_header header_row skip_rows skip_footer "
@@ -70,7 +70,6 @@ _SECTIONS = {
 
 _REMEDIES = {
     "--target": "A model has one target. Fit a model for each, and leave the other out with --ignore.",
-    "--calibrate-by": "It takes one column. For each pair of values, make a column that joins the two.",
 }
 
 
@@ -219,7 +218,17 @@ columns = together(
 )
 
 _METHOD = ("method", "n_jobs")
-_GOAL = ("budget", "coverage", "calibrate", "calibration", "calibrate_by", "side", "tails", "delay")
+_GOAL = (
+    "budget",
+    "coverage",
+    "calibrate",
+    "calibration",
+    "calibrate_by",
+    "assurance",
+    "side",
+    "tails",
+    "delay",
+)
 _ELSEWHERE = (*_METHOD, *_GOAL, "not_na", "missing")
 
 goal = settings(*_GOAL)

@@ -29,7 +29,8 @@ class Bands:
     below, above : ndarray of shape (m,)
         The positive half-widths on each side of the centre.
     strata : ndarray of shape (m,)
-        Each row's value of ``calibrate_by``, as text; empty without one.
+        Each row's value of ``calibrate_by``, as text; empty without one. For several columns it is a JSON
+        object of their values, such as ``{"region": "north", "new": "1"}``.
     step : float
         Above 0, each unit of score moves an edge by this distance in place of its half-width. Such a
         calibration changes no slope, which side constraints may need.
@@ -93,6 +94,10 @@ class HeldOut:
         How many rows after its prediction an outcome arrives; 1 is in time for the next row.
     selected : bool
         Whether the model was chosen by its errors on these same rows, which flatters them a little.
+    overlapping : bool
+        Whether ``calibrate_by`` has several columns. Calibrating each combination of values apart serves too.
+    assurance : float or None
+        The probability with which the calibration must reach its coverage.
     options
         In `Calibrator.fit`, the calibrator's `Options` with the values that the user gave.
     """
@@ -106,6 +111,8 @@ class HeldOut:
     exchangeable: bool = True
     delay: int = 1
     selected: bool = False
+    overlapping: bool = False
+    assurance: float | None = None
     options: Any = None
 
     def __len__(self) -> int:
@@ -157,10 +164,14 @@ class Calibrator(Stateful):
         interval of a fit to the other folds, or the last rows in time.
     successor : str or None
         The name of the calibrator that takes its place when the user calibrates on further rows.
+    conformal : bool
+        Whether its quantiles depend on the scores and the strata alone, and keep any ``assurance``. Only such
+        a calibrator gets an assurance, or several targets at once.
     """
 
     holds_out: ClassVar[Literal["random", "folds", "latest"]] = "random"
     successor: ClassVar[str | None] = None
+    conformal: ClassVar[bool] = False
 
     @classmethod
     def fit(cls, rows: HeldOut) -> Self:

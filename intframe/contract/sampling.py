@@ -232,12 +232,14 @@ def independent_rows(marked: Mask, weights: Array, groups: Indices) -> float:
     return min(max(estimate, least), max(effective_rows(weights), least))
 
 
-def rows_to_calibrate(coverage: float) -> int:
+def rows_to_calibrate(coverage: float, assurance: float | None = None) -> int:
     """The fewest held-out rows that can guarantee a coverage below 1.
 
     Parameters
     ----------
     coverage : float
+    assurance : float, optional
+        The probability over those rows with which the coverage must be reached.
 
     Returns
     -------
@@ -247,9 +249,12 @@ def rows_to_calibrate(coverage: float) -> int:
     --------
     >>> rows_to_calibrate(0.95)
     19
+    >>> rows_to_calibrate(0.95, assurance=0.95)
+    59
     """
     level = as_fraction(coverage)
-    return math.ceil(level / (1 - level))
+    # The largest of n scores falls short with probability coverage^n.
+    return max(math.ceil(level / (1 - level)), math.ceil(math.log(1 - (assurance or 0), coverage)))
 
 
 def conformal_quantile(scores: Array, weights: Array, coverage: float) -> float:

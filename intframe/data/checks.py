@@ -31,7 +31,7 @@ _OUTLIER_DISTANCE, _OUTLIER_SHARE = 5, 0.05
 def check_features(rows: Dataset, table: Table, features: Sequence[Feature], roles: Roles) -> None:
     """Refuse features that give away the target, unless the user named them. Warn of those worth a look."""
     if not rows.classes:
-        named = {*roles.features, *roles.references(table), roles.calibrate_by}
+        named = {*roles.features, *roles.references(table), *roles.strata}
         is_open, exact = np.isinf(rows.upper - rows.lower), rows.lower is rows.upper
         for one in (one for one in singles(features) if one.column not in named):
             refuse_flag(table.column(one.column), isinstance(one, Category), roles, is_open, exact)

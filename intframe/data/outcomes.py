@@ -1,5 +1,6 @@
 """The columns that are not features: target, weights, groups and times, and the rows that they rule out."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -115,17 +116,25 @@ def with_context(
     if roles.around is not None:
         rows = replace(rows, around=read_numbers(column := table.column(roles.around)))
         column.refuse(~np.isfinite(rows.around), "Give each row a prediction", "is missing")
-    if roles.calibrate_by is not None:
-        # A number is spelled one way in any source, and what is missing is blank.
-        column = table.column(roles.calibrate_by)
-        texts = np.array([word if word in literal else canonical(word) for word in column.words], object)
-        rows = replace(rows, strata=np.where(column.absent_words(MISSING), "", texts)[column.codes])
-    return rows
+    strata = {name: _stratum_texts(table.column(name), literal) for name in roles.strata}
+    if len(strata) > 1:
+        cells = list(zip(*strata.values(), strict=True))
+        texts = {
+            cell: json.dumps(dict(zip(strata, cell, strict=True)), ensure_ascii=False) for cell in set(cells)
+        }
+        return replace(rows, strata=np.array([texts[cell] for cell in cells], object))
+    return replace(rows, strata=strata[roles.strata[0]]) if strata else rows
 
 
-def literal_strata(table: Table, name: str | None) -> tuple[str, ...]:
+def _stratum_texts(column: Column, literal: Sequence[str]) -> Cells:
+    """(n,) the values as text. A number is spelled one way in any source, and what is missing is blank."""
+    texts = np.array([word if word in literal else canonical(word) for word in column.words], object)
+    return np.where(column.absent_words(MISSING), "", texts)[column.codes]
+
+
+def literal_strata(table: Table, names: Sequence[str]) -> tuple[str, ...]:
     """The values that only their spelling tells from another, as 007 beside 7 and 1.10 beside 1.1."""
-    words = {word.removesuffix(".0") for word in (table.column(name).words if name else ())}
+    words = {word.removesuffix(".0") for name in names for word in table.column(name).words}
     counts = Counter(map(canonical, filter(is_number, words)))
     return tuple(sorted(word for word in words if counts[canonical(word)] > 1 and word != canonical(word)))
 

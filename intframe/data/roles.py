@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from intframe.contract import InputError, setting
 from intframe.data.table import Table
 
-_NOT_THE_TARGET = ("calibrate_by", "around", "censored", "event")
+_NOT_THE_TARGET = ("around", "censored", "event")
 _ONE_COLUMN = ("target", "lower", "upper", "weight", "group", "time", *_NOT_THE_TARGET)
 """The roles that each name one column."""
 
@@ -26,7 +26,7 @@ class Roles:
     group
         Groups that stay on one side of every split. Not a feature.
     calibrate_by
-        The values within which coverage holds. A feature too, unless it is ignored.
+        The column, or several, within whose values coverage holds. A feature too, unless it is ignored.
     features, ignore
         Each entry is a column's name, or several names with commas between them.
     blank_ends_open
@@ -60,7 +60,7 @@ class Roles:
     upper: str | None = None
     weight: str | None = None
     group: str | None = None
-    calibrate_by: str | None = None
+    calibrate_by: str | tuple[str, ...] | None = None
     features: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     blank_ends_open: bool = False
@@ -88,6 +88,11 @@ class Roles:
         return self.ends + tuple(name for name in (self.weight, self.group) if name is not None)
 
     @property
+    def strata(self) -> tuple[str, ...]:
+        """The columns of `calibrate_by`."""
+        return (self.calibrate_by,) if isinstance(self.calibrate_by, str) else self.calibrate_by or ()
+
+    @property
     def flag(self) -> str | None:
         """The column that says which values of the target are limits."""
         return self.censored or self.event
@@ -108,8 +113,10 @@ class Roles:
         references = self.references(table)
         found["categorical"] = tuple(key if to is None else f"{key}={to}" for key, to in references.items())
         found["features"], found["ignore"] = _listed(table, self.features), _listed(table, self.ignore)
+        strata = tuple(map(table.find, self.strata))
+        found["calibrate_by"] = strata[0] if len(strata) == 1 else strata or None
         roles = replace(roles, **found, side_columns=tuple(map(table.find, self.side_columns)))
-        uses = {"features": roles.features, "categorical": references}
+        uses = {"features": roles.features, "categorical": references, "calibrate_by": strata}
         uses |= {role: (getattr(roles, role),) for role in _NOT_THE_TARGET}
         for name, role in ((name, role) for name in roles.ends for role in uses if name in uses[role]):
             raise InputError(f"Column {name!r} is the target, so take it out of {setting(role)}.")

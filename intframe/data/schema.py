@@ -237,7 +237,7 @@ def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Datase
         features=join_boxes(stored, table) if classes or roles.boxes else tuple(stored),
         classes=classes,
         class_type=class_type,
-        literal_strata=outcomes.literal_strata(table, roles.calibrate_by),
+        literal_strata=outcomes.literal_strata(table, roles.strata),
         na=notation.na,
         separator=notation.separator,
     )

@@ -1,10 +1,12 @@
 """What a calibration aims at, and fitting a calibrator for it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from intframe.contract import Calibrator, HeldOut, InputError, Side, as_fraction, setting
+from intframe.contract import Calibrator, HeldOut, InputError, Side, as_fraction, rows_to_calibrate, setting
 from intframe.contract.notes import note
+from intframe.settings import Settings
 
 
 def quantiles_for(coverage: float, side: Side, tails: str) -> tuple[tuple[float, Side], ...]:
@@ -15,27 +17,58 @@ def quantiles_for(coverage: float, side: Side, tails: str) -> tuple[tuple[float,
     return (each, "lower"), (each, "upper")
 
 
+def rows_needed(settings: Settings) -> int:
+    """The fewest calibration rows for the highest coverage. Equal tails share the risk of falling short."""
+    goals = quantiles_for(max(settings.levels), settings.side, settings.tails)
+    return rows_to_calibrate(goals[0][0], settings.assurance and 1 - (1 - settings.assurance) / len(goals))
+
+
+def check_assurance(settings: Settings, calibrator: type[Calibrator]) -> None:
+    """Refuse an assurance that this calibration cannot give."""
+    if not settings.assurance:
+        return
+    if not (settings.levels and settings.calibrate):
+        reason = f"needs calibration: give a coverage, and leave out {setting('calibrate', False)}"
+    elif not calibrator.conformal or calibrator.holds_out != "random":
+        reason = f"needs rows that are held out at random: give {setting('calibration', 'split')}"
+    elif settings.overlapping:
+        reason = f"is known only for groups that do not overlap: give one column in {setting('calibrate_by')}"
+    else:
+        return
+    raise InputError(f"{setting('assurance')} {reason}.")
+
+
 @dataclass(frozen=True, eq=False)
 class CalibrationPlan:
-    """A calibrator, and what it is told of its rows. All but `given` are as in `HeldOut`.
+    """A calibrator, and what it is told of its rows.
 
     Attributes
     ----------
     exchangeable : bool
         That of the rows that the calibration rows were drawn from, whose heavy ones the draw may have missed.
+    selected : bool
+        As in `HeldOut`.
     given : bool
         Whether the user chose the rows.
     """
 
     kind: type[Calibrator]
-    options: Any
+    options: Mapping[str, Any]
+    settings: Settings
     exchangeable: bool
     selected: bool = False
     given: bool = False
 
     def fit(self, rows: HeldOut, coverage: float) -> tuple[Calibrator, HeldOut]:
         """The fitted calibrator, and the rows as it saw them."""
-        rows = replace(rows, exchangeable=self.exchangeable, selected=self.selected, options=self.options)
+        rows = replace(
+            rows,
+            exchangeable=self.exchangeable,
+            selected=self.selected,
+            overlapping=self.settings.overlapping,
+            assurance=self.settings.assurance,
+            options=self.kind.configured(self.options),
+        )
         calibrator = self.kind.fit(rows)
         if len(rows.bands.strata) and calibrator.strata() is None:
             raise InputError(

@@ -172,10 +172,8 @@ def prepare(
     # Only `auto` adds features: a named method's coefficients are those of the user's columns.
     marked = common_gaps(rows) if recipe.is_auto and recipe.task.marks_gaps else ()
     fitted = with_gap_features(fitted, marked)
-    remaining, options = (
-        session.within(0.75 * session.remaining()).remaining,
-        recipe.options_of(candidate.basis),
-    )
+    remaining = session.within(0.75 * session.remaining()).remaining
+    options = candidate.basis.configured(recipe.options)
     context = BasisContext(recipe.seed, session.report, remaining, jobs=session.jobs, options=options)
     if candidate.basis.uses_gradient and recipe.task.has_row_losses:
         no_terms = replace(fitted, features=fitted.features[:, :0], names=(), dummies=())

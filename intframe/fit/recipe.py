@@ -83,10 +83,6 @@ class Recipe:
         """Whether the calibrator learns from later outcomes."""
         return self.calibrators[0].holds_out == "latest"
 
-    def options_of(self, plugin: type[Basis] | type[Calibrator]) -> Any:
-        """The plugin's own options, with the values that the user gave."""
-        return plugin.configured(self.options)
-
     @property
     def seed(self) -> int:
         """For every random choice."""

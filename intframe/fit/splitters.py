@@ -10,12 +10,13 @@ import numpy as np
 
 from intframe.contract import Array, Dataset, InputError, Mask, by_stratum, folds, hold_out, setting
 from intframe.contract.notes import note
-from intframe.contract.sampling import effective_groups, effective_rows, rows_to_calibrate
+from intframe.contract.sampling import effective_groups, effective_rows
 from intframe.data.schema import Schema
-from intframe.fit.calibration import CalibrationPlan, quantiles_for
+from intframe.fit.calibration import CalibrationPlan, rows_needed
 from intframe.fit.dependence import with_dependence
 from intframe.fit.recipe import Recipe
 from intframe.fit.task import Split
+from intframe.settings import Settings
 
 Fold = tuple[Mask, Mask]
 """Training rows and test rows."""
@@ -35,9 +36,9 @@ class RandomSplitter:
         """Up to `count` folds; none if the rows cannot be split."""
         return [(~test, test) for test in folds(len(rows), count, rows.groups, rows.labels, self.seed)]
 
-    def held_out(self, rows: Dataset, level: float) -> Mask:
-        """Enough rows of each stratum to calibrate this level on, in whole groups."""
-        held, needed = np.zeros(len(rows), bool), rows_to_calibrate(level)
+    def held_out(self, rows: Dataset, needed: int) -> Mask:
+        """At least the `needed` rows of each stratum, in whole groups."""
+        held = np.zeros(len(rows), bool)
         for members in _strata(rows, needed):
             weights = rows.weights[members]
             share = max(_usual_share(effective_rows(weights)), needed / effective_rows(weights))
@@ -70,9 +71,9 @@ class TimeSplitter:
         stretch = np.searchsorted(starts[starts > rows.times.min()], rows.times, "right")
         return [(stretch < fold, stretch == fold) for fold in range(1, stretch.max() + 1)]
 
-    def held_out(self, rows: Dataset, level: float) -> Mask:
-        """The last rows, which are in order, from early enough to calibrate this level on."""
-        first, needed = len(rows) - round(_usual_share(len(rows)) * len(rows)), rows_to_calibrate(level)
+    def held_out(self, rows: Dataset, needed: int) -> Mask:
+        """The last rows, which are in order, from early enough that there are as many as `needed`."""
+        first = len(rows) - round(_usual_share(len(rows)) * len(rows))
         # A tracker needs several rows of each series.
         first = min(first, len(rows) - min(6 * len(set(rows.strata.tolist())), len(rows) // 3))
         for members in _strata(rows, needed) if self.each_stratum else [np.ones(len(rows), bool)]:
@@ -163,40 +164,44 @@ def split_rows(schema: Schema, rows: Dataset, recipe: Recipe) -> Split:
     calibrator = for_large if len(rows) > _CROSS_ROWS or len(rows.times) else for_small
     cross, held = recipe.calibrates and calibrator.holds_out == "folds", None
     exchangeable, selected = rows.exchangeable and not len(rows.times), recipe.is_auto and cross
-    plan = CalibrationPlan(calibrator, recipe.options_of(calibrator), exchangeable, selected)
+    plan = CalibrationPlan(calibrator, recipe.options, recipe.settings, exchangeable, selected)
     rows = rows.in_time_order()
-    if recipe.calibrates and recipe.coverage is not None:
-        level = quantiles_for(recipe.coverage, recipe.settings.side, recipe.settings.tails)[0][0]
-        _check_enough(rows, recipe.coverage, level)
+    if recipe.calibrates:
+        _check_enough(rows, recipe.settings)
         if not cross:
-            rows, held = _held_out(rows, recipe, level)
+            rows, held = _held_out(rows, recipe)
     return Split(rows, held, plan, cross, kept_together, clock, digest)
 
 
-def _held_out(rows: Dataset, recipe: Recipe, level: float) -> tuple[Dataset, Dataset]:
+def _held_out(rows: Dataset, recipe: Recipe) -> tuple[Dataset, Dataset]:
     """The rows to fit, and those to calibrate on."""
-    held = splitter_for(rows, recipe).held_out(rows, level)
+    # Overlapping groups keep their guarantee only if every row has the same chance of being held out.
+    drawn = (
+        replace(rows, strata=rows.strata[:0])
+        if recipe.settings.overlapping and not recipe.follows_drift
+        else rows
+    )
+    held = splitter_for(rows, recipe).held_out(drawn, rows_needed(recipe.settings))
     if held.all():
         raise InputError(
             "Calibration would take every row and leave none to fit on. Give more rows or groups, a lower "
             f"coverage, {setting('calibration', 'cross')} or {setting('calibrate', False)}."
         )
     if 2 * held.sum() > len(rows):
-        note(
-            f"Calibration takes {held.sum()} of the {len(rows)} rows. More rows would give a better fit, and "
-            f"so would {setting('calibration', 'cross')}."
-        )
+        remedy = f"More rows would give a better fit, and so would {setting('calibration', 'cross')}."
+        note(f"Calibration takes {held.sum()} of the {len(rows)} rows. {remedy}")
     return rows.take(~held), rows.take(held)
 
 
-def _check_enough(rows: Dataset, coverage: float, level: float) -> None:
-    needed, effective = rows_to_calibrate(level), effective_rows(rows.weights)
+def _check_enough(rows: Dataset, settings: Settings) -> None:
+    needed, effective = rows_needed(settings), effective_rows(rows.weights)
+    assured = f" with {setting('assurance', settings.assurance)}" * bool(settings.assurance)
     if effective < needed or len(rows) <= needed:
         found = "only one sample" if len(rows) == 1 else len(rows)
         counted = f", which count as {effective:.1f} with their weights" if np.ptp(rows.weights) else ""
         raise InputError(
-            f"A coverage of {coverage:g} needs at least {needed} calibration rows, and more to fit on, but "
-            f"the data has {found}{counted}. Give more rows, a lower coverage or "
+            f"A coverage of {max(settings.levels):g}{assured} needs at least {needed} calibration rows, and "
+            f"more to fit on, but the data has {found}{counted}. Give more rows, a lower coverage or "
             f"{setting('calibrate', False)}."
         )
 

@@ -9,12 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from intframe.contract import (
-    InputError,
-    setting,
-)
+from intframe.contract import InputError, setting
 from intframe.fit.constraints import sort_constraints
-from intframe.settings import ABOUT, DEFAULTS, Settings
+from intframe.settings import ABOUT, DEFAULT_CALIBRATION, DEFAULTS, Settings
 
 
 def validated(settings: Settings) -> Settings:
@@ -30,18 +27,27 @@ def validated(settings: Settings) -> Settings:
             values[name] = bool(value)
         if about.kind is dict and not isinstance(value, Mapping | None):
             raise InputError(f"{name} must be a dict such as {{'loss': 'squared'}}, not {value!r}.")
-        if about.metavar == "COLUMN" and not isinstance(value, str | None):
+        if about.metavar == "COLUMN" and about.repeats and isinstance(value, list | tuple):
+            names = tuple(dict.fromkeys(map(str, value)))
+            values[name] = names if len(names) > 1 else next(iter(names), None)
+        elif about.metavar == "COLUMN" and not isinstance(value, str | None):
             raise InputError(
                 f"{name} must be the name of a column of X, not a value of type {type(value).__name__}."
             )
     if values["time_limit"] == math.inf:
         values["time_limit"] = None
-    for name in ("budget", "time_limit", "min", "max", "gap"):
+    for name in ("budget", "time_limit", "min", "max", "gap", "assurance"):
         values[name] = _number(name, values[name])
     if values["time_limit"] is not None and values["time_limit"] <= 0:
         raise InputError(f"The time limit must be above 0 seconds, not {values['time_limit']:g}.")
     if not 0 <= (values["gap"] or 0) < 1:
         raise InputError(f"The gap is a share from 0 to below 1, not {values['gap']:g}. For 5%, give 0.05.")
+    if values["assurance"] is not None:
+        if not 0 < values["assurance"] < 1:
+            raise InputError(
+                f"The assurance lies between 0 and 1, as 0.95 does, not at {settings.assurance}."
+            )
+        values["calibration"] = settings.calibration or DEFAULT_CALIBRATION
     if isinstance(settings.cv, Real):
         values["cv"] = _whole("cv", settings.cv, 2, 1_000)
     return replace(

@@ -25,7 +25,10 @@ _FEW_VALUES = 12
 
 def usual_task(table: Table, roles: Roles, settings: Settings) -> LearningTask:
     """The task that a table suggests when no method is named: classification only where that is plain."""
-    if any(ABOUT[name].tasks == INTERVALS or name in ("coverage", "side") for name in settings.demands()):
+    if any(
+        ABOUT[name].tasks == INTERVALS or name in ("coverage", "side", "assurance")
+        for name in settings.demands()
+    ):
         return PREDICTION_INTERVALS
     if roles.target is None or settings.boxes:
         return INTERVAL_TARGETS

@@ -17,6 +17,7 @@ from intframe.contract import (
     Tunable,
     setting,
 )
+from intframe.fit.calibration import check_assurance
 from intframe.fit.constraints import sort_constraints
 from intframe.fit.custom_basis import Custom
 from intframe.fit.recipe import Recipe
@@ -68,6 +69,7 @@ def make_recipe(
     if len(bases) > 1 and (task.stays_linear or settings.constraints is not None):
         bases = tuple(basis for basis in bases if basis.identity)
     settings = task.checked(settings, method, bases)
+    check_assurance(settings, calibrator)
     settings = replace(
         settings,
         l1=_penalty(method, "l1", Takes.L1, settings.l1 or 0.0),

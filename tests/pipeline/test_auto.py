@@ -122,7 +122,7 @@ def test_a_default_that_is_typed_is_kept():
 def test_choosing_never_sees_the_rows_of_a_split(monkeypatch, quick_tuning):
     monkeypatch.setattr(splitters, "_CROSS_ROWS", 50)
     features, y, _ = prices(100)
-    held = RandomSplitter(0).held_out(dataset(features, y), 0.9)
+    held = RandomSplitter(0).held_out(dataset(features, y), 9)
     first, second = (
         IntervalPredictor("auto", l2=1e-4).fit(features + 9 * moved * held[:, None], y - 99 * moved * held)
         for moved in (0, 1)

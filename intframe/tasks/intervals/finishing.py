@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -22,11 +22,12 @@ from intframe.contract import (
 )
 from intframe.contract.notes import note, quietly
 from intframe.contract.sampling import effective_groups, effective_rows
-from intframe.fit.calibration import CalibrationPlan, quantiles_for
+from intframe.fit.calibration import CalibrationPlan, check_assurance, quantiles_for
 from intframe.fit.constraints.reports import needs_shift
 from intframe.fit.gaps import possible_values
 from intframe.fit.linear import HeldOutPredictions, finite
 from intframe.fit.task import Solution
+from intframe.settings import Settings
 from intframe.tasks.intervals.band import FLOOR, largest_stretch
 from intframe.tasks.intervals.calibration import Calibration
 from intframe.tasks.intervals.confidence import Confidence, Source
@@ -116,9 +117,11 @@ def _spending_budget(predictor: BandPredictor, rows: Dataset, terms: Array, budg
 
 
 def recalibrated(
-    predictor: BandPredictor, rows: Dataset, coverage: object, calibrator: type[Calibrator], options: Any
+    predictor: BandPredictor, rows: Dataset, calibrator: type[Calibrator], settings: Settings
 ) -> BandPredictor:
     """The predictor calibrated on these labelled rows, in place of any earlier calibration."""
+    aiming = replace(predictor, coverage=checked_coverage(settings.coverage))
+    check_assurance(replace(settings, coverage=aiming.coverage), calibrator)
     if rows.digest() == predictor.digest:
         raise InputError(
             "These are the rows that the model was fitted to, and it errs less on them than on new ones. "
@@ -127,8 +130,8 @@ def recalibrated(
     if predictor.clock is not None and not len(rows.groups):
         rows = replace(rows, times=rows.features[:, predictor.clock])
     rows = rows.in_time_order()
-    aiming = replace(predictor, coverage=checked_coverage(coverage))
-    plan = CalibrationPlan(calibrator, options, rows.exchangeable and not len(rows.times), given=True)
+    exchangeable = rows.exchangeable and not len(rows.times)
+    plan = CalibrationPlan(calibrator, settings.options or {}, settings, exchangeable, given=True)
     return calibrated(aiming, HeldOutPredictions(rows, predictor.outputs(rows)), plan)
 
 

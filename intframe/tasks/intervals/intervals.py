@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -93,6 +94,13 @@ class Intervals:
         if self.model.side == "upper":
             return np.full_like(lower, -np.inf), upper
         return lower, np.full_like(upper, np.inf) if self.model.side == "lower" else upper
+
+    def nested(self, levels: tuple[float, ...]) -> dict[float, Edges]:
+        """The edges of each level, moved out to those of lower levels, which a regression may cross."""
+        edges = {level: self.edges(level) for level in levels}
+        for low, high in pairwise(sorted(levels)):
+            edges[high] = np.minimum(edges[low][0], edges[high][0]), np.maximum(edges[low][1], edges[high][1])
+        return edges
 
     def written(self, edges: Edges, prediction: Array) -> Edges:
         """The edges in the target's own units, as they are given out and as metrics count them."""

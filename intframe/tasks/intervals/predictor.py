@@ -60,7 +60,7 @@ class BandPredictor(CalibratedBand):
         if query.budget is not None:
             by_suffix = {"": intervals.edges_for_budget(query.budget)}
         elif isinstance(coverage, tuple):
-            by_suffix = {f"_{percent(level)}": intervals.edges(level) for level in coverage}
+            by_suffix = {f"_{percent(level)}": edges for level, edges in intervals.nested(coverage).items()}
         else:
             by_suffix = {"": intervals.edges(coverage)}
 

@@ -1,8 +1,7 @@
 """Conformal calibration: quantiles of held-out scores, taken within each Mondrian group."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -12,95 +11,15 @@ from intframe.contract import (
     Bands,
     Calibrator,
     HeldOut,
-    Indices,
     InputError,
     Side,
     by_stratum,
-    conformal_quantile,
     effective_rows,
-    group_codes,
-    independent_rows,
     rows_to_calibrate,
     setting,
-    weighted_quantile,
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Scores:
-    """One stratum's signed scores, sorted so that none can be traced to its row.
-
-    To keep files small, what can be derived is left empty.
-
-    Attributes
-    ----------
-    upper, lower : ndarray of shape (n,)
-        For point targets, one is minus the other.
-    weights, groups : ndarray of shape (n,)
-        Empty where all rows count alike, and stand alone.
-    both : ndarray of shape (n,) or None
-        The two-sided scores, where they are not simply the larger of the others.
-    """
-
-    upper: Array
-    lower: Array
-    weights: Array
-    groups: Indices
-    both: Array | None = None
-
-    @classmethod
-    def of(cls, rows: HeldOut) -> Self:
-        rows = rows.take(np.argsort(rows.scores("upper"), kind="stable"))
-        upper, lower = rows.scores("upper"), rows.scores("lower")
-        groups = group_codes(len(rows), rows.groups)
-        # Groups are numbered anew, in the order of their least scores.
-        groups = np.argsort(np.argsort(np.unique(groups, return_index=True)[1]))[groups]
-        return cls(
-            upper,
-            lower[:0] if np.array_equal(lower, -upper) else lower,
-            rows.weights if np.ptp(rows.weights) else rows.weights[:0],
-            groups if groups.max() + 1 < len(rows) else groups[:0],
-            rows.scores() if rows.bands.fixed.any() else None,
-        )
-
-    @cached_property
-    def _quantiles(self) -> dict[tuple[float, Side], float]:
-        """Those that were asked for, so that a server does not sort the scores for every row."""
-        return {}
-
-    def quantile(self, level: float, side: Side) -> float:
-        """The conformal quantile, raised as far as the rows of one group are missed together."""
-        if (level, side) not in self._quantiles:
-            self._quantiles[level, side] = self._quantile(level, side)
-        return self._quantiles[level, side]
-
-    def _quantile(self, level: float, side: Side) -> float:
-        scores, weights = self._side(side), self.row_weights()
-        quantile = conformal_quantile(scores, weights, level)
-        if not len(self.groups):
-            return quantile
-        # Misses at a high level are too few to show how they cluster, so those at 80% stand in.
-        missed = scores > weighted_quantile(scores, weights, min(level, 0.8))
-        count = independent_rows(missed, weights, self.groups)
-        return max(quantile, weighted_quantile(scores, weights, min(level * (count + 1) / count, 1.0)))
-
-    def exceedance(self, scores: Array) -> Array:
-        """The conformal predictive distribution: the new row counts half on each side of itself."""
-        order, weights = np.argsort(self.upper), self.row_weights()
-        above = np.append(np.cumsum(weights[order][::-1])[::-1], 0.0) / weights.mean()
-        return np.asarray(
-            (above[np.searchsorted(self.upper[order], scores, "right")] + 0.5) / (len(order) + 1)
-        )
-
-    def _side(self, side: Side) -> Array:
-        lower = self.lower if len(self.lower) else -self.upper
-        if side == "both":
-            return np.maximum(np.maximum(lower, self.upper), 0) if self.both is None else self.both
-        return lower if side == "lower" else self.upper
-
-    def row_weights(self) -> Array:
-        """(n,) the weights, also where they are not stored."""
-        return self.weights if len(self.weights) else np.ones(len(self.upper))
+from intframe_plugins.calibrators.overlap import Overlap
+from intframe_plugins.calibrators.scores import Scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,16 +33,29 @@ class Split(Calibrator):
     pool : tuple of str
         Strata with too few rows to calibrate apart. Their scores stand together under the first of them,
         unless they are too few even so.
+    overlap : Overlap or None
+        The groups, if they overlap. All the scores then stand under the empty name.
+    assurances : dict
+        The assurance of each side that has one.
     """
 
     name = "split"
+    conformal = True
 
     scores: dict[str, Scores]
     pool: tuple[str, ...] = ()
+    overlap: Overlap | None = None
+    assurances: dict[Side, float] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, rows: HeldOut) -> Self:
-        needed, scores, pool = rows_to_calibrate(rows.goals[-1][0]), {}, []
+        # Equal tails share the risk of falling short.
+        sides = {side for _, side in rows.goals}
+        assurance = 1 - (1 - rows.assurance) / len(sides) if rows.assurance else 0.0
+        needed, scores, pool = rows_to_calibrate(rows.goals[-1][0], assurance), {}, []
+        if rows.overlapping:
+            rows = rows.take(np.argsort(rows.scores("upper"), kind="stable"))
+            return cls({"": Scores.of(rows)}, overlap=Overlap.of(rows, needed))
         small = np.ones(len(rows), bool)
         for value, own in by_stratum(rows.bands.strata):
             if effective_rows(rows.weights[own]) >= needed:
@@ -132,20 +64,31 @@ class Split(Calibrator):
                 pool.append(value)
         if not scores or effective_rows(rows.weights[small]) >= needed:
             scores[pool[0]] = Scores.of(rows.take(small))
-        return cls(scores, tuple(pool))
+        return cls(
+            scores, tuple(pool), assurances=dict.fromkeys(sorted(sides), assurance) if assurance else {}
+        )
 
     def strata(self) -> Collection[str]:
-        return {*self.scores, *self.pool}
+        return self.overlap or {*self.scores, *self.pool}
 
     def quantile(self, bands: Bands, level: float, side: Side) -> Array | float:
         if not len(bands.strata):
             return max(self._quantile(value, level, side) for value in self.scores)
-        quantiles = np.empty(len(bands))
-        for value, own in by_stratum(bands.strata):
-            quantiles[own] = max(self._quantile(known, level, side) for known in self._standing_for(value))
+        strata, quantiles = dict(by_stratum(bands.strata)), np.empty(len(bands))
+        if self.overlap:
+            found = self.overlap.quantiles(self.scores[""], [*strata], self._level("", level), side)
+        else:
+            found = [
+                max(self._quantile(known, level, side) for known in self._standing_for(value))
+                for value in strata
+            ]
+        for own, quantile in zip(strata.values(), found, strict=True):
+            quantiles[own] = quantile
         return quantiles
 
     def exceedance(self, bands: Bands, scores: Array) -> Array:
+        if self.overlap:
+            return super().exceedance(bands, scores)
         chances = np.empty(len(bands))
         for value, own in by_stratum(bands.strata):
             each = [self.scores[known].exceedance(scores[own]) for known in self._standing_for(value)]
@@ -157,14 +100,19 @@ class Split(Calibrator):
 
     def review(self, rows: HeldOut, coverage: float) -> list[str]:
         pooling = []
-        if self.pool:
-            together = self.pool[0] in self.scores
+        if self._small:
+            together = self.pool and self.pool[0] in self.scores
             fate = "the coverage holds for them together" if together else "they get the widest of the others"
+            fate = "they have no guarantee" if self.overlap else fate
             pooling.append(
-                f"Too few rows have the values {', '.join(map(repr, self.pool))} of "
+                f"Too few rows have the values {', '.join(map(repr, self._small))} of "
                 f"{setting('calibrate_by')} to calibrate them apart, so {fate}."
             )
         return [*pooling, *filter(None, [self._too_few_groups(rows, coverage)])]
+
+    @property
+    def _small(self) -> Collection[str]:
+        return ["=".join(group) for group in self.overlap.small] if self.overlap else self.pool
 
     def guarantee(self, rows: HeldOut, coverage: float) -> str:
         return self._too_few_groups(rows, coverage) or self._promise(rows, coverage)
@@ -180,14 +128,23 @@ class Split(Calibrator):
         )
 
     def _within(self, rows: HeldOut) -> str:
-        pooling = f" (but for the {len(self.pool)} smallest)" * bool(self.pool)
-        return f", within each value of the column that it was calibrated by{pooling}" * bool(
+        pooling = f" (but for the {len(self._small)} smallest)" * bool(self._small)
+        columns = "each column" if self.overlap else "the column"
+        return f", within each value of {columns} that it was calibrated by{pooling}" * bool(
             len(rows.bands.strata)
         )
 
     def _promise(self, rows: HeldOut, coverage: float) -> str:
         chance = "at least" if rows.exchangeable else "about"
         caveat = "" if rows.exchangeable else " With weights, groups or drift the guarantee is approximate."
+        if self.overlap:
+            caveat += " A combination of values that is too rare to bound gets the widest of the others."
+        if rows.assurance:
+            return (
+                f"With probability {chance} {rows.assurance:g} over the {len(rows)} calibration rows, "
+                f"at least {coverage:g} of new rows from the same source are covered"
+                f"{self._within(rows)}.{caveat}"
+            )
         return (
             f"A new row from the same source is covered with probability {chance} {coverage:g}"
             f"{self._within(rows)}, on average over the {len(rows)} calibration rows.{caveat}"
@@ -198,9 +155,15 @@ class Split(Calibrator):
         value = self.pool[0] if value in self.pool else value
         return [value] if value in self.scores else self.scores.keys()
 
+    def _level(self, value: str, level: float) -> float:
+        """The level at which a stratum's scores are read."""
+        return level
+
     def _quantile(self, value: str, level: float, side: Side) -> float:
         try:
-            return self.scores[value].quantile(level, side)
+            return self.scores[value].quantile(
+                self._level(value, level), side, self.assurances.get(side, 0.0)
+            )
         except InputError as error:
             place = f"For the value {value!r} of {setting('calibrate_by')}: " if value else ""
             raise InputError(place + error.message) from None
@@ -227,12 +190,14 @@ class Cross(Split):
     def fit(cls, rows: HeldOut) -> Self:
         return replace(super().fit(rows), cautious=rows.selected)
 
-    def _quantile(self, value: str, level: float, side: Side) -> float:
+    def _level(self, value: str, level: float) -> float:
+        if not self.cautious or level <= 0.5:
+            return level
         count = effective_rows(self.scores[value].row_weights())
+        fewest = self.overlap.fewest(self.scores[value]) if self.overlap else count
         raised = level + min((level * (1 - level) / count) ** 0.5, (1 - level) / 10)
         # No level is raised past the highest that so many rows support.
-        raised = max(min(raised, 1 - 1.001 / count), level)
-        return super()._quantile(value, raised if self.cautious and level > 0.5 else level, side)
+        return max(min(raised, 1 - 1.001 / fewest), level)
 
     def is_exact(self, rows: HeldOut) -> bool:
         return False

@@ -16,7 +16,7 @@ from typing import Self
 import numpy as np
 
 from intframe.contract import Array, Bands, Calibrator, HeldOut, InputError, Side, by_stratum, setting
-from intframe_plugins.calibrators.conformal import Scores
+from intframe_plugins.calibrators.scores import Scores
 from intframe_plugins.calibrators.tracker import Forecast, Tracker
 
 _STEP = 0.04

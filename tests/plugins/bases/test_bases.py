@@ -351,7 +351,7 @@ class TestAuto:
 def test_calibration_rows_reach_neither_the_basis_nor_the_tuning(basis, monkeypatch):
     monkeypatch.setattr("intframe.contract.method._L2_GRID", (0.1, 0.001))
     features, y, _ = wave(50)
-    held = RandomSplitter(0).held_out(dataset(features, y), 0.9)
+    held = RandomSplitter(0).held_out(dataset(features, y), 9)
     first = IntervalPredictor(method="surrogate", basis=basis).fit(features, y)
     second = IntervalPredictor(method="surrogate", basis=basis).fit(
         features + 9 * held[:, None], y + 99 * held
