@@ -10,7 +10,7 @@ import numpy as np
 from intframe.contract import EDGE_TOLERANCE, Array, Mask, Problem, SolveError, as_fraction, weighted_quantile
 from intframe_plugins.prediction_intervals.descent import descend
 from intframe_plugins.search.incumbent import SHARE_TOLERANCE
-from intframe_plugins.search.program import RowProgram
+from intframe_plugins.search.program import RowProgram, RowSolution
 from intframe_plugins.search.rows import RowSearch
 
 MAX_CELLS = 300_000
@@ -173,15 +173,17 @@ class IntervalSearch(RowSearch):
         """Go to a local optimum from the best model and from a robust regression, and then restart."""
         for start in self.coefficients, None:
             if not self.done:
-                self.trim(self.descend(start))
+                self.swap_rows(self.descend(start))
         self.restart_until_stale(patience)
 
     def restart(self, attempt: int) -> None:
         """Random weights in the first stage of the descent lead to another local optimum."""
-        weights = self.problem.weights * self.rng.exponential(size=len(self.problem))
+        value, weights = self.value, self.problem.weights * self.rng.exponential(size=len(self.problem))
         first, start = int(self.rng.integers(3)), self.coefficients if attempt % 3 else None
         start = self.descend(start, _BANDWIDTHS[first : first + 1], replace(self.problem, weights=weights))
-        self.trim(self.descend(start, _BANDWIDTHS[max(first, 1) + 1 :]))
+        self.swap_rows(self.descend(start, _BANDWIDTHS[max(first, 1) + 1 :]), patience=0)
+        if self.value < value:
+            self.swap_rows(self.coefficients, patience=15)
 
     def descend(
         self, start: Array | None, bandwidths: Sequence[float] = _BANDWIDTHS[1:], rows: Problem | None = None
@@ -197,20 +199,34 @@ class IntervalSearch(RowSearch):
             raise KeyboardInterrupt
         return model
 
-    def trim(self, model: Array) -> None:
-        """Give up as many of the furthest rows as a better model may, and refit, while that gains."""
-        while not self.too_large and not self.done:
-            order = np.argsort(-outside(self.problem, model), kind="stable")
-            kept = np.ones(len(order), bool)
-            kept[order[np.cumsum(self.problem.shares[order]) <= self.allowance]] = False
-            value = self.value
-            self.cover(kept)
-            if self.value >= value:
-                return
-            model = self.coefficients
+    def swap_rows(self, model: Array, patience: int = 3) -> None:
+        """Refit to the rows nearest the model, until more than `patience` refits in a row gain nothing.
 
-    def cover(self, kept: Mask) -> None:
-        """Offer the best model that covers these rows."""
-        point = self.program.solve(kept).point
-        if point is not None:
-            self.offer(self.model(point))
+        After a failure, some supporting rows are given up at random, which lets other rows come nearest.
+        """
+        failures, least, support = 0, math.inf, np.empty(0, int)
+        while failures <= patience and not self.too_large and not self.done:
+            value, kept = self.value, self._nearest_rows(model)
+            if failures:
+                kept[support[self.rng.random(len(support)) < self.rng.uniform(0.1, 0.6)]] = False
+                point = self.cover(kept).point
+                kept = self._nearest_rows(model if point is None else self.model(point))
+            solution, failures = self.cover(kept), failures + 1
+            # A better model lowers the allowance, so the program's earlier values no longer compare.
+            if solution.point is not None and (self.value < value or solution.bound < least - 1e-9):
+                model, support, failures = self.model(solution.point), np.array(solution.support, int), 0
+                least = math.inf if self.value < value else solution.bound
+
+    def _nearest_rows(self, model: Array) -> Mask:
+        """The rows left when the furthest out are given up, as many as a better model may miss."""
+        order = np.argsort(-outside(self.problem, model), kind="stable")
+        kept = np.ones(len(order), bool)
+        kept[order[np.cumsum(self.problem.shares[order]) <= self.allowance]] = False
+        return kept
+
+    def cover(self, kept: Mask) -> RowSolution:
+        """Find and offer the best model that covers these rows."""
+        solution = self.program.solve(kept)
+        if solution.point is not None:
+            self.offer(self.model(solution.point))
+        return solution

@@ -118,7 +118,7 @@ def _search_jointly(search: IntervalSearch, coordinates: Coordinates) -> None:
                 value = search.value
                 search.cover(~missed)
                 if search.value < value:  # A lower step may prune the leaves without the row search.
-                    search.trim(search.coefficients)
+                    search.swap_rows(search.coefficients)
                     frontier.reopen(leaves.boxes)
                     break
                 if not search.branch_and_bound([Node(tuple(np.flatnonzero(missed).tolist()))]):
