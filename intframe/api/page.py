@@ -32,6 +32,7 @@ _CSS = """
 .intframe tbody tr:nth-child(even) { background: #f5f5f5; }
 .intframe .number { text-align: right; font-variant-numeric: tabular-nums; }
 .intframe td.number { white-space: nowrap; }
+@media (max-width: 40rem) { .intframe :is(th, td) { padding-inline: 0.4em; font-size: 0.85em; } }
 """
 _LEAST_PIXELS_PER_INCH = 60
 """On a narrow screen a figure shrinks to this, and is then scrolled, so that its text can still be read."""

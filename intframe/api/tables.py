@@ -30,6 +30,7 @@ _LATEX = str.maketrans(
         "|": r"\textbar{}",
         '"': r"\texttt{\char34}",
         "±": r"$\pm$",
+        "\N{MULTIPLICATION SIGN}": r"$\times$",
         "≤": r"$\le$",
         "≥": r"$\ge$",
     }

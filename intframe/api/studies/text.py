@@ -106,7 +106,8 @@ def study_table(findings: Findings) -> TextTable:
     rows = []
     for table, own in findings.by_table.items():
         for size, each in zip(table.sizes, own, strict=True):
-            start = {"table": table.name, "metric": words(own[0].metric), "budget": size}
+            start = {"table": table.name, "metric": words(own[0].metric)}
+            start["budget"] = f"{size:g}\N{MULTIPLICATION SIGN}" if table.reference else size
             rows.append([*map(start.get, keys), *_means(each, own[0].metric, labels, errors)])
     ranks = (findings.tests["friedman"] or {}).get("mean_ranks", {})
     mean_ranks = [f"{ranks[label]:.2f}" if label in ranks else None for label in labels]
@@ -114,7 +115,7 @@ def study_table(findings: Findings) -> TextTable:
     caption = f"Test {_joined(sorted(map(words, metrics)))}. The best of each row is bold. "
     caption += _ERRORS if errors else "Means over the splits."
     if any(table.reference for table in findings.by_table):
-        caption += " Relative budgets are multiples of the table's width under sqrconf at 90% coverage."
+        caption += " A budget with \N{MULTIPLICATION SIGN} is a multiple of the width of sqrconf at 90% coverage."
     return TextTable([*keys, *labels], rows, len(keys) - budgets, caption, footer)
 
 
@@ -154,7 +155,8 @@ def study_tests(findings: Findings) -> Blocks:
         caption = "Tables on which the method wins and loses, and Wilcoxon's test of relative differences."
         if (least := min(len(tests["pairs"]) * 2.0 ** (1 - tests["tables"]), 1)) > 0.05:
             caption += f" With so few tables, no P by Holm can be under {least:.2g}."
-        rows = [list(each.values()) for each in tests["pairs"]]
+        pairs = (list(each.values()) for each in tests["pairs"])
+        rows = [[*start, f"{p_value:.2g}", f"{p_holm:.2g}"] for *start, p_value, p_holm in pairs]
         yield TextTable(["method", "against", "wins", "losses", "P", "P by Holm"], rows, 2, caption)
 
 
