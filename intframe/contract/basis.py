@@ -1,6 +1,6 @@
 """What a basis provides: the terms, made from the encoded features, in which a model is linear."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import Any, ClassVar, Self
@@ -139,6 +139,23 @@ class Basis(Stateful):
             None stands for ``term1``, ``term2`` and so on.
         """
         return None
+
+    def effects(self, terms: Sequence[str], columns: Mapping[str, str]) -> Sequence[str]:
+        """Say which terms are tested together, as the levels of a category are.
+
+        Parameters
+        ----------
+        terms : sequence of str
+            The terms' names.
+        columns : mapping of str to str
+            The user's column behind each feature, such as ``land`` for ``land=farm``.
+
+        Returns
+        -------
+        sequence of str
+            For each term, the name of the effect that it is a part of.
+        """
+        return [columns.get(term, term) for term in terms]
 
     def as_named(self, coefficients: Array) -> Array:
         """Restate coefficients for the terms as they are named, where `transform` centres them.
