@@ -10,12 +10,12 @@ import numpy as np
 
 from intframe.api.evaluation import given_intervals
 from intframe.contract import InputError
-from intframe.data.arrays import as_cells, is_frame
+from intframe.data.arrays import as_cells, as_table, is_frame
 from intframe.data.table import Table
 from intframe.registry import Registry
 from intframe.tasks.intervals.goals import checked_share
 
-__all__ = ["coverage", "interval_score", "mean_width", "missed_above", "missed_below"]
+__all__ = ["coverage", "interval_score", "joint_coverage", "mean_width", "missed_above", "missed_below"]
 
 
 def coverage(y: Any, intervals: Any, *, sample_weight: Any = None) -> float:
@@ -37,6 +37,41 @@ def coverage(y: Any, intervals: Any, *, sample_weight: Any = None) -> float:
     0.5
     """
     return _measured("coverage", y, intervals, sample_weight)
+
+
+def joint_coverage(Y: Any, intervals: Any, *, sample_weight: Any = None) -> float:
+    """Return the share of rows whose targets all lie inside their intervals.
+
+    Parameters
+    ----------
+    Y : array-like or DataFrame of shape (n, k)
+    intervals : array-like of shape (n, 2, k), or DataFrame
+        A frame has the columns ``A_lower`` and ``A_upper`` for each column ``A`` of `Y`.
+    sample_weight : array-like of shape (n,), optional
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> joint_coverage([[1, 5], [1, 9]], [[[0, 4], [2, 6]], [[0, 4], [2, 6]]])
+    0.5
+    """
+    if is_frame(intervals):
+        table, names = (
+            as_table(intervals),
+            Y.columns if is_frame(Y) else [f"y{1 + j}" for j in range(len(Y[0]))],
+        )
+        ends = [[table.column(f"{name}_{end}").cells for name in names] for end in ("lower", "upper")]
+        intervals = np.moveaxis(ends, -1, 0)
+    targets, bounds = np.asarray(Y, float), np.asarray(intervals, float)
+    if targets.ndim != 2 or bounds.shape != (len(targets), 2, targets.shape[1]):
+        raise InputError(
+            f"Y has the shape {targets.shape}, and the intervals {bounds.shape}. Give (n, k) and (n, 2, k)."
+        )
+    outside = np.maximum(bounds[:, 0] - targets, targets - bounds[:, 1]).max(axis=1, initial=0)
+    return coverage(outside, np.zeros((len(outside), 2)), sample_weight=sample_weight)
 
 
 def mean_width(intervals: Any, *, sample_weight: Any = None) -> float:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import wraps
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from intframe.settings import DEFAULT_COVERAGE
 
 if TYPE_CHECKING:
     from intframe.cli.flags import Flags
+    from intframe.fit.model import Model
 
 _SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 _TABLE = "Write the table here too: .csv, .tsv, .parquet, .tex or .md."
@@ -39,6 +41,7 @@ def command(**about: bool) -> Callable[[Callable[[Flags], None]], click.Command]
 
 
 @command()
+@options.several_targets
 @options.training
 @options.output("model.json", "Save the model.")
 @option("--solution", "FILE", "Another solver's solution of the model that export wrote.", options.FILE)
@@ -58,10 +61,14 @@ def fit(flags: Flags) -> None:
     from intframe.api.plots.predictions import plot_fit
     from intframe.data.writing import together
 
-    solution = flags.get("solution")
+    solution, targets = flags.get("solution"), flags.get("target")
+    solve = flags.get("method") not in (None, "auto") or any(map(flags.get, _OF_THE_SOLVE))
+    flags = replace(flags, given={**flags.given, "target": next(iter(targets), None)})
+    if len(set(targets)) > 1:
+        _fit_several(flags, targets, solve)
+        return
     with progress("reading") as shown:
         model, rows = fitting.fit(*flags.training(one_model=solution is not None), shown.report, solution)
-    solve = flags.get("method") not in (None, "auto") or any(map(flags.get, _OF_THE_SOLVE))
     with together():
         flags.save(model)
         if flags.plot:
@@ -69,6 +76,26 @@ def fit(flags: Flags) -> None:
         finish(fitting.summary(model), text.print_summary, solve)
     if model.result.interrupted:
         raise KeyboardInterrupt
+
+
+def _fit_several(flags: Flags, targets: tuple[str, ...], solve: bool) -> None:
+    from intframe.api import fitting, joint
+    from intframe.data.writing import together
+    from intframe.tasks import PREDICTION_INTERVALS
+
+    flags.refuse_for_several("solution", "plot")
+    with progress("reading") as shown:
+        source, recipe = flags.training(PREDICTION_INTERVALS)
+        models = joint.fit_targets(joint.by_target(source, targets, recipe), recipe, shown.report)
+    with together():
+        flags.save(*models)
+        finish(_by_target(models, map(fitting.summary, models)), text.print_each, text.print_summary, solve)
+
+
+def _by_target(models: list[Model], records: Iterable[Any]) -> dict[str, Any]:
+    """The record of a lone model, or else those of all its targets by name."""
+    named = {model.schema.roles.ends[0]: record for model, record in zip(models, records, strict=True)}
+    return {"targets": named} if len(named) > 1 else named.popitem()[1]
 
 
 @command(prints_table=True)
@@ -94,18 +121,22 @@ def predict(flags: Flags) -> None:
     from intframe.data.writing import beside, write_table
     from intframe.fit.linear import Query
 
-    model, query = flags.model(), Query(**flags.among(vars(Query())))
+    models, query = flags.models(), Query(**flags.among(vars(Query())))
     # A budget is a mean over all the rows, so they cannot come in batches.
-    expansion = model.schema.expansion if query.budget is None else None
+    expansion = models[0].schema.expansion if query.budget is None else None
 
     def predictions() -> Iterator[Any]:
         """For each batch, a frame of its kept columns and then its predictions."""
         done = 0
         for table in read_batches(flags.get("data"), flags.reading, expansion):
-            rows = model.encode(table)
-            if query.impute and not model.schema.classes:
-                rows = model.schema.with_targets(rows, table)
-            own = model.predictor.columns(rows, query)
+            own: dict[str, Any] = {}
+            for model in models:
+                rows, prefix = model.encode(table), f"{model.schema.roles.target}_" * (len(models) > 1)
+                if query.impute and not model.schema.classes:
+                    rows = model.schema.with_targets(rows, table)
+                own |= {
+                    prefix + name: values for name, values in model.predictor.columns(rows, query).items()
+                }
             kept = {name: table.copied(name) for name in map(table.find, flags.get("keep"))}
             yield beside(kept, own, table.columns)
             done += len(table)
@@ -129,15 +160,20 @@ def evaluate(flags: Flags) -> None:
       intframe evaluate model.json test.csv --by region --plot regions.png
     """
     from intframe.api.evaluation import Evaluation
+    from intframe.api.joint import joint_report
     from intframe.api.plots.predictions import plot_evaluation
 
-    model = flags.model()
+    models, by = flags.models(), (flags.get("by"), flags.get("bins"))
     with progress("evaluating"):
-        evaluation = Evaluation.of_model(model, flags.labelled(), flags.registry)
-        report = evaluation.report(flags.get("by"), flags.get("bins"))
-    if flags.plot:
-        plot_evaluation(evaluation, report, model, flags.plot)
-    finish(report, text.print_report, evaluation.predicted.coverage)
+        source = flags.labelled()
+        evaluations = [Evaluation.of_model(model, source, flags.registry) for model in models]
+        report = _by_target(models, (each.report(*by) for each in evaluations))
+    if len(models) > 1:
+        flags.refuse_for_several("plot", "report")
+        report |= joint_report(evaluations)
+    elif flags.plot:
+        plot_evaluation(evaluations[0], report, models[0], flags.plot)
+    finish(report, text.print_each, text.print_report, evaluations[0].predicted.coverage)
 
 
 @command(rewrites_model=True)
@@ -312,10 +348,9 @@ def show(flags: Flags) -> None:
     from intframe.api.fitting import description
     from intframe.contract.notes import note
 
-    model = flags.model()
-    note(*model.warnings)
-    described = description(model, flags.get("epsilon"), flags.get("delta"))
-    finish(described, text.print_description, flags.get("details"))
+    note(*(warning for model in flags.saved for warning in model.warnings))
+    described = (description(model, flags.get("epsilon"), flags.get("delta")) for model in flags.saved)
+    finish(_by_target(flags.saved, described), text.print_each, text.print_description, flags.get("details"))
 
 
 @command(prints_table=True, writes_report=True)

@@ -24,7 +24,7 @@ from intframe.data.writing import check_output, rewriting
 from intframe.fit.model import Model
 from intframe.fit.recipe import Recipe
 from intframe.fit.task import LearningTask
-from intframe.modelfile import load_model, save_model
+from intframe.modelfile import load_models, save_models
 from intframe.registry import Registry
 from intframe.tasks import usual_task
 from intframe.tasks.recipes import make_recipe
@@ -106,12 +106,29 @@ class Flags(Given):
         return source, make_recipe(registry, settings, task, one_model)
 
     @cached_property
-    def _saved(self) -> Model:
-        return load_model(self.get("model_file"), plugin_files())
+    def saved(self) -> list[Model]:
+        """The model of each target in MODEL."""
+        return load_models(self.get("model_file"), plugin_files())
 
     def model(self) -> Model:
-        """MODEL, with any roles of columns that the flags give anew."""
-        model, given, roles = self._saved, self.roles, self._saved.schema.roles
+        """MODEL, for a command that takes one target."""
+        if len(self.saved) > 1:
+            raise InputError("The model has several targets, which only predict, evaluate and show take.")
+        return self.models()[0]
+
+    def models(self) -> list[Model]:
+        """The model of each target in MODEL, with any roles of columns that the flags give anew."""
+        if len(self.saved) > 1 and self.roles.ends:
+            raise InputError("The model has several targets. Give their columns the names that they had.")
+        return list(map(self._with_roles, self.saved))
+
+    def refuse_for_several(self, *names: str) -> None:
+        """Refuse these flags, where there are several targets."""
+        for name in self.among(names):
+            raise InputError(f"--{name} is for one target. Leave it out, or fit a model for each.")
+
+    def _with_roles(self, model: Model) -> Model:
+        given, roles = self.roles, model.schema.roles
         if given.ends:
             given.check_target()
             roles = replace(roles, target=given.target, lower=given.lower, upper=given.upper)
@@ -133,11 +150,11 @@ class Flags(Given):
         with rewriting(self.get("output")):
             yield source
 
-    def save(self, model: Model) -> None:
+    def save(self, *models: Model) -> None:
         """Write a model to -o, if that is given. Roles that the flags gave anew to MODEL are not kept."""
         if self.get("output"):
-            schema = self._saved.schema if self.rewrites_model else model.schema
-            save_model(replace(model, schema=schema), self.get("output"))
+            kept = [replace(models[0], schema=self.saved[0].schema)] if self.rewrites_model else models
+            save_models(kept, self.get("output"))
 
     def write(self, table: Any, caption: str) -> None:
         """Write a frame to -o, if that is given. As LaTeX or Markdown it is rounded, and has the caption."""

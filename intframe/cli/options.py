@@ -69,7 +69,7 @@ _SECTIONS = {
 """The sections of `--help`. The first has the flags that no other names, which are those most used."""
 
 _REMEDIES = {
-    "--target": "A model has one target. Fit a model for each, and leave the other out with --ignore.",
+    "--target": "Only fit takes several. Here, give one target, and leave the other out with --ignore.",
 }
 
 
@@ -166,6 +166,17 @@ def _setting(name: str) -> Callable[[Any], Any]:
 def settings(*names: str) -> Callable[[Function], Function]:
     """The flags of these settings."""
     return together(*map(_setting, names))
+
+
+def several_targets(command: Function) -> Function:
+    """Let the command's --target repeat."""
+    for each in vars(command)["__click_params__"]:
+        if each.name == "target":
+            each.multiple, each.help = (
+                True,
+                f"{each.help} Repeat it for intervals that cover several at once.",
+            )
+    return command
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")

@@ -1,7 +1,7 @@
 """The text of the reports on one model: its fit, its coefficients and its metrics."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
@@ -16,6 +16,20 @@ _CALIBRATIONS = {
     "cross": "on all rows, each predicted by a fit to the other folds",
     "online": "on the latest rows; update keeps it current",
 }
+
+
+def print_each(document: Record, show: Callable[..., None], *arguments: Any) -> None:
+    """Show the record of a lone target; or that of each of several, and then what holds for them together."""
+    if "targets" not in document:
+        show(document, *arguments)
+        return
+    for target, record in document["targets"].items():
+        say(f"The target {cell(target)}:")
+        show(record, *arguments)
+        say()
+    if "joint_coverage" in document:
+        say("All the targets together:")
+        show({name: value for name, value in document.items() if name != "targets"})
 
 
 def print_summary(fit: Record, solve: bool = True, most: int = _SHOWN_COLUMNS) -> None:

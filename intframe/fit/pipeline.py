@@ -44,13 +44,15 @@ def fit(
     report: Report = silent,
     user_model: UserModel | None = None,
     solve: Callable[[Prepared, SolverSession], tuple[Prepared, Problem, Result]] | None = None,
+    split: Split | None = None,
 ) -> tuple[Model, Solution]:
     """The model, and the solve behind it. It keeps the warnings that have been collected so far.
 
-    `solve` takes the place of the final solve, for an answer that another solver has found.
+    `solve` takes the place of the final solve, for an answer that another solver has found. `split` is one
+    that several targets share.
     """
     began, session = time.monotonic(), recipe.session(report)
-    with choose(schema, rows, recipe, session, user_model) as (split, chosen, user_model):
+    with choose(schema, rows, recipe, session, user_model, split) as (split, chosen, user_model):
         share = session.within(session.remaining() / 3) if split.cross_calibrates else session
         chosen, problem, result = (solve or _solve)(chosen, share)
         if result.interrupted and split.cross_calibrates:
@@ -99,12 +101,13 @@ def choose(
     recipe: Recipe,
     session: Session,
     user_model: UserModel | None = None,
+    split: Split | None = None,
 ) -> Iterator[tuple[Split, Prepared, UserModel | None]]:
     """Split the rows, fit the user's own model, and select a candidate. The caller solves it in the block.
 
     Within the block, linear algebra has one thread, and an error in a plugin is reported as that plugin's.
     """
-    split = split_rows(schema, rows, recipe)
+    split = split or split_rows(schema, rows, recipe)
     if user_model is not None:
         user_model, split = user_model.fit(split, recipe, session)
     with single_blas_thread(), blaming(recipe.providers, recipe.method):

@@ -51,13 +51,18 @@ class UserModel:
             X = pd.DataFrame(X)
         return cls(estimator, X, deepcopy(X[:0]) if is_frame(X) else None)
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether the user has fitted it already."""
+        from sklearn.frozen import FrozenEstimator
+
+        return isinstance(self.estimator, FrozenEstimator)
+
     def fit(self, split: Split, recipe: Recipe, session: Session) -> tuple[Self, Split]:
         """The fitted regressor, and the rows with its predictions, none from a fit that saw its row.
 
         Training rows that no fold tests, as the first in time, are left out of the fit of the widths.
         """
-        from sklearn.frozen import FrozenEstimator
-
         if isinstance(self.estimator, type):
             raise InputError(
                 f"estimator must be an instance, such as {self.estimator.__name__}(), and not a class."
@@ -65,7 +70,7 @@ class UserModel:
         if not (hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict")):
             raise InputError(f"estimator must be a regressor with fit and predict, not {self.estimator!r}.")
         rows = split.training
-        if isinstance(self.estimator, FrozenEstimator):
+        if self.is_frozen:
             fitted, training = self, self.attach(rows, self.X)
         else:
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -19,9 +20,10 @@ VERSION = 1 + len(MIGRATIONS)
 MAX_BYTES = 512 * 2**20
 
 
-def save_model(model: Model, path: str | Path) -> None:
-    """Write the model atomically, in the current format."""
-    content = json.loads(msgspec.json.encode(to_record(model)))
+def save_models(models: Sequence[Model], path: str | Path) -> None:
+    """Write one model, or those of several targets, atomically and in the current format."""
+    records = json.loads(msgspec.json.encode(list(map(to_record, models))))
+    content = records if len(records) > 1 else records[0]
     document = {
         "format": FORMAT,
         "format_version": VERSION,
@@ -38,8 +40,8 @@ def save_model(model: Model, path: str | Path) -> None:
         temporary.write_bytes(encoded)
 
 
-def load_model(path: str | Path, plugins: Plugins = ()) -> Model:
-    """Read a model of any released format, or refuse the file by name."""
+def load_models(path: str | Path, plugins: Plugins = ()) -> list[Model]:
+    """Read the model of each target from a file of any released format, or refuse the file by name."""
     document = _document(Path(path))
     version, content = document.get("format_version", 0), document.get("model", {})
     if isinstance(version, int) and version > VERSION:
@@ -52,7 +54,8 @@ def load_model(path: str | Path, plugins: Plugins = ()) -> Model:
     try:
         for migrate in MIGRATIONS[version - 1 :]:
             content = migrate(content)
-        return from_record(msgspec.convert(content, Record), plugins)
+        records = content if content and isinstance(content, list) else [content]
+        return [from_record(msgspec.convert(each, Record), plugins) for each in records]
     except InputError as error:
         raise InputError(f"Cannot use the model {path}. {error.message}") from error
     except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:

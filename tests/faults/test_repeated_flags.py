@@ -21,7 +21,6 @@ def test_every_flag_of_one_value_refuses_a_second(command):
 @pytest.mark.parametrize(
     ("flags", "remedy"),
     [
-        (["--target", "income"], "one target"),
         (["--coverage", "0.5", "--coverage", "0.8"], "commas"),
         (["--set", "form=edges", "--set", "form=centre-width"], "Give one"),
         (

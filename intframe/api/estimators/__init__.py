@@ -1,19 +1,23 @@
 """The scikit-learn estimators, one for each task, and `load`, which makes one from a model file."""
 
 from pathlib import Path
-from typing import get_args
+from typing import Any, cast, get_args
+
+from sklearn.base import clone
 
 from intframe.api.estimators.classifier import IntervalFeatureClassifier
+from intframe.api.estimators.joint import JointIntervalPredictor
 from intframe.api.estimators.predictor import IntervalPredictor
 from intframe.api.estimators.regressor import IntervalTargetRegressor
-from intframe.modelfile import load_model
+from intframe.fit.model import Model
+from intframe.modelfile import load_models
 from intframe.modelfile.mapping import Plugins
 from intframe.settings import DEFAULT_BASIS, DEFAULT_CALIBRATION
 
 AnyEstimator = IntervalPredictor | IntervalTargetRegressor | IntervalFeatureClassifier
 
 
-def load(path: str | Path, plugins: Plugins = ()) -> AnyEstimator:
+def load(path: str | Path, plugins: Plugins = ()) -> AnyEstimator | JointIntervalPredictor:
     """Open a model that `save` or ``intframe fit -o`` wrote, in this release or an earlier one.
 
     Parameters
@@ -25,11 +29,19 @@ def load(path: str | Path, plugins: Plugins = ()) -> AnyEstimator:
 
     Returns
     -------
-    IntervalPredictor, IntervalTargetRegressor or IntervalFeatureClassifier
+    IntervalPredictor, IntervalTargetRegressor, IntervalFeatureClassifier or JointIntervalPredictor
         The fitted estimator.
     """
     plugins = list(plugins)
-    model = load_model(path, plugins)
+    estimators = [_estimator_of(model, plugins) for model in load_models(path, plugins)]
+    if len(estimators) == 1:
+        return cast(AnyEstimator, estimators[0])
+    joint = JointIntervalPredictor(clone(estimators[0]))
+    joint.estimators_ = {each.model_.schema.roles.ends[0]: each for each in estimators}
+    return joint
+
+
+def _estimator_of(model: Model, plugins: Plugins) -> Any:
     estimator: AnyEstimator = next(kind() for kind in get_args(AnyEstimator) if kind.task is model.task.kind)
     keywords = {name: getattr(model.settings, name) for name in estimator.get_params(deep=False)}
     parts = {"basis": model.basis, "calibration": model.predictor.calibrator}

@@ -22,7 +22,7 @@ from intframe.fit.linear import Metrics, Query
 from intframe.fit.model import Model
 from intframe.fit.recipe import Recipe
 from intframe.fit.user_model import table_for_widths
-from intframe.modelfile import save_model
+from intframe.modelfile import save_models
 from intframe.registry import Registry
 from intframe.settings import ABOUT, DEFAULTS, Settings
 from intframe.tasks import TASKS
@@ -120,7 +120,7 @@ class IntervalEstimator(BaseEstimator):
         ----------
         path : str or Path
         """
-        save_model(self._model, path)
+        save_models([self._model], path)
 
     def predict(self, X: Any) -> Any:
         """Predict one value for each row.

@@ -102,6 +102,8 @@ class CalibratedBand(Predictor):
         The feature that is a date by which the training rows were sorted.
     digest : str
         That of the training table, by which `calibrate` recognises it.
+    joint : bool
+        Whether it was calibrated together with the models of other targets.
     """
 
     coverage: float | tuple[float, ...] | None
@@ -124,6 +126,7 @@ class CalibratedBand(Predictor):
     possible: tuple[PossibleValues, ...] = ()
     clock: int | None = None
     digest: str = ""
+    joint: bool = False
 
     @property
     def levels(self) -> tuple[float, ...]:

@@ -122,6 +122,8 @@ def recalibrated(
     """The predictor calibrated on these labelled rows, in place of any earlier calibration."""
     aiming = replace(predictor, coverage=checked_coverage(settings.coverage))
     check_assurance(replace(settings, coverage=aiming.coverage), calibrator)
+    if predictor.joint:
+        raise InputError("This model was calibrated together with those of other targets. Fit them again.")
     if rows.digest() == predictor.digest:
         raise InputError(
             "These are the rows that the model was fitted to, and it errs less on them than on new ones. "
@@ -140,11 +142,15 @@ def calibrated(
     unseen: HeldOutPredictions,
     plan: CalibrationPlan,
     more: HeldOutPredictions | None = None,
+    joint: HeldOut | None = None,
 ) -> BandPredictor:
-    """The predictor calibrated for its own coverages. `more` are further rows, for the confidence alone."""
+    """The predictor calibrated for its own coverages.
+
+    `more` are further rows, for the confidence alone. `joint` holds the scores of several targets together.
+    """
     rows, coverage = unseen.rows, max(predictor.levels)
     predictor = replace(predictor.allowing_for(rows), follows_drift=plan.kind.holds_out == "latest")
-    calibrator, held = plan.fit(held_out(predictor, unseen), coverage)
+    calibrator, held = plan.fit(joint or held_out(predictor, unseen), coverage)
     goals = quantiles_for(coverage, predictor.side, predictor.tails)
     quantiles = np.array(
         [np.broadcast_to(calibrator.quantile(held.bands, *goal), len(held)) for goal in goals]
@@ -206,6 +212,7 @@ def _conditions(predictor: BandPredictor, rows: Dataset, given: bool) -> str:
     """What a guarantee rests on that no fit can check."""
     dated = len(rows.times) or predictor.clock is not None
     conditions = {
+        " A row counts as covered only if all its targets are.": predictor.joint,
         " That holds only if your own model was not fitted to those rows.": predictor.anchored,
         " That holds only if this model was fitted to none of those rows.": given,
         " Nothing is promised for later rows, which may have drifted.": dated and not predictor.follows_drift,

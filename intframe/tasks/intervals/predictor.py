@@ -174,6 +174,8 @@ class BandPredictor(CalibratedBand):
             own = ["coverage"] if query.coverage == self.coverage else []
             reason = "it is not calibrated. Fit it with a coverage, or calibrate it on labelled rows"
             query.allow("budget", "confidence", *own, because=reason)
+        if self.joint:
+            query.allow("coverage", "confidence", because="it was calibrated for several targets together")
         if self.follows_drift:
             reason = "that is learned once, and would not follow drift"
             query.allow("budget", "coverage", "quantiles", "exceeds", because=reason)

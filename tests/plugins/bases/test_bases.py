@@ -403,8 +403,8 @@ def test_a_saved_model_predicts_the_same_in_any_batches(basis, saved):
 
 def test_prediction_needs_no_scikit_learn(saved):
     script = (
-        "import sys, numpy; from intframe.modelfile import load_model\n"
-        "for path in sys.argv[1:]: load_model(path).basis.transform(numpy.ones((2, 3)))\n"
+        "import sys, numpy; from intframe.modelfile import load_models\n"
+        "for path in sys.argv[1:]: load_models(path)[0].basis.transform(numpy.ones((2, 3)))\n"
         "assert 'sklearn' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, saved["rbf"][1], saved["boosted"][1]], check=True)
