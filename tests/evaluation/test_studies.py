@@ -93,7 +93,7 @@ def test_repeated_rows_stay_on_one_side_though_no_group_is_named():
     rng = np.random.default_rng(0)
     copies = rng.permutation(np.repeat(np.arange(30), 4))
     X, y = rng.normal(size=(30, 40))[copies], rng.normal(size=30)[copies]
-    with pytest.warns(IntframeWarning, match="keeps a row and its repeats on one side"):
+    with pytest.warns(IntframeWarning, match="keeps such rows on one side"):
         row = compare(X, y, ["linreg"], budget=0.001, l2=1e-9).loc["linreg"]
     assert (row["train_coverage"], row["test_coverage"]) == (1, 0)
 

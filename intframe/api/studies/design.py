@@ -281,7 +281,7 @@ def _fresh_splits(rows: Dataset, count: Any, seed: int) -> dict[int | str, Fold]
     # Whatever the methods are, so that adding one leaves the splits as they were.
     if not len(rows.groups) and _many_repeat(repeats := _first_equal_rows(rows)):
         rows = replace(rows, groups=repeats)
-        note("Many rows repeat, so each split keeps a row and its repeats on one side.")
+        note("Many rows are copies or have equal features, so each split keeps such rows on one side.")
     rounds = (RandomSplitter(seed + 1 + turn).folds(rows, 5) for turn in range(count))
     return dict(enumerate(islice(chain.from_iterable(rounds), int(count)), 1))
 

@@ -14,8 +14,9 @@ from intframe.api.flags import Given
 from intframe.api.studies.design import Design, Experiment
 from intframe.contract import InputError
 from intframe.contract.notes import collecting, note
-from intframe.data.arrays import as_table
+from intframe.data.arrays import as_table, is_frame
 from intframe.data.reading import read_table
+from intframe.fit.constraints import parse_constraints
 from intframe.fit.validation import validated
 from intframe.registry import Registry
 from intframe.settings import ABOUT, About, flag
@@ -109,12 +110,19 @@ def read_study(
         name += f" ({number})" * any(each.name == name for each in experiments)
         with _naming(where, keys), collecting() as notes:
             experiment = Design.of_flags(registry, table, flags).set_up(keys.get("tune-once", False), name)
-        for label, recipe in experiment.methods.items():
-            if isinstance(recipe, str):
-                raise InputError(f"In {where}, at the key 'methods': {label} cannot run. {recipe}")
+            _check_methods(experiment)
         note(*(f"{name}: {text}" for text in notes))
         experiments.append(experiment)
     return StudyFile(shared, tables, experiments, files, [*inputs, *files])
+
+
+def _check_methods(experiment: Experiment) -> None:
+    """Refuse what would fail on every split, and which `compare` would report as a failed method."""
+    for label, recipe in experiment.methods.items():
+        if isinstance(recipe, str):
+            raise InputError(f"{label!r} cannot run. {recipe}")
+        if all(basis.identity for basis in recipe.bases):  # Other terms have no names before a fit.
+            parse_constraints(recipe.settings.constraints, experiment.rows.names, recipe.task.constrained)
 
 
 def _toml(path: Path) -> dict[str, Any]:
@@ -144,7 +152,7 @@ def _checked(stated: Mapping[str, Any], place: str) -> dict[str, Any]:
 
 def _value(key: str, given: Any) -> Any:
     """The value as its flag would have it. A number stands for its text, and one value for a list of one."""
-    if key in ("file", "methods") and not isinstance(given, str | int | float | Path):
+    if (key == "file" and is_frame(given)) or (key == "methods" and isinstance(given, list | tuple)):
         return given  # Python may give a frame, and Method objects.
     about = KEYS[key]
     values = given if about.repeats and isinstance(given, list | tuple) else [given]
@@ -179,4 +187,4 @@ def _quotes(error: InputError, value: object) -> bool:
     if isinstance(value, list | tuple):
         return any(_quotes(error, each) for each in value)
     words = [value, *re.split("[:=,]", value)] if isinstance(value, str) else []
-    return any(repr(word) in error.message for word in words)
+    return any(repr(word) in error.message.partition("Did you mean")[0] for word in words)

@@ -1,10 +1,15 @@
 """Doing the jobs of a study: in this process, in several, or on a Dask cluster."""
 
+import os
+import threading
+import time
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby
 from numbers import Integral
 
@@ -121,9 +126,11 @@ class Runner:
         """If a process dies, the jobs that may have been running are run alone, to find any at fault."""
         left, count = dict(enumerate(jobs)), effective_n_jobs(self.jobs)
         report = self.report if count == 1 else silent
+        # After Ctrl-C, joblib would advise on the jobs that it cancels.
+        warnings.filterwarnings("ignore", r"\d+ tasks ", UserWarning, "joblib")
 
         def results(places: Sequence[int]) -> Iterator[tuple[Job, bytes]]:
-            calls = (delayed(_numbered)(place, jobs[place], report) for place in places)
+            calls = (delayed(_numbered)(place, jobs[place], report, os.getpid()) for place in places)
             with suppress(BrokenExecutor):
                 for place, content in Parallel(count, return_as="generator_unordered", batch_size=1)(calls):
                     yield left.pop(place), content
@@ -164,8 +171,22 @@ class Runner:
                 ) from error
 
 
-def _numbered(place: int, job: Job, report: Report) -> tuple[int, bytes]:
+def _numbered(place: int, job: Job, report: Report, parent: int) -> tuple[int, bytes]:
+    _end_with(parent)
     return place, run_job(*job, report)
+
+
+@cache
+def _end_with(parent: int) -> None:
+    """In a worker, watch for the study to be killed. joblib would leave the worker running for minutes."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    if os.getppid() == parent:
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _same(experiment: Experiment) -> Experiment:

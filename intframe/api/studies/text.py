@@ -115,7 +115,9 @@ def study_table(findings: Findings) -> TextTable:
     caption = f"Test {_joined(sorted(map(words, metrics)))}. The best of each row is bold. "
     caption += _ERRORS if errors else "Means over the splits."
     if any(table.reference for table in findings.by_table):
-        caption += " A budget with \N{MULTIPLICATION SIGN} is a multiple of the width of sqrconf at 90% coverage."
+        caption += (
+            " A budget with \N{MULTIPLICATION SIGN} is a multiple of the width of sqrconf at 90% coverage."
+        )
     return TextTable([*keys, *labels], rows, len(keys) - budgets, caption, footer)
 
 

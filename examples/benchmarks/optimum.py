@@ -1,6 +1,6 @@
 """How far `surrogate` and `direct` are from the proved optimum, in training and on new rows.
 
-python examples/benchmarks/paper_optimum.py DATA_FOLDER CACHE_FOLDER [--plot FILE]
+python examples/benchmarks/optimum.py DATA_FOLDER CACHE_FOLDER [--plot FILE]
 
 The data folder holds `point/<name>.csv`, each with its target last. A run that was stopped goes on from the
 cache folder. Empty it after a change to a method.
@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from paper_figure import STYLES
-from paper_runs import UNSEEN_SETS
 
 from intframe import IntervalPredictor, IntframeWarning
 
 METHODS = ["exact", "direct", "surrogate"]
+UNSEEN_SETS = ["kin8nm", "energy", "yacht", "bike_hourly", "protein_casp", "california_housing", "diamonds"]
+STYLES = {"direct": ("#d55e00", "o"), "surrogate": ("#000000", "s")}
 COVERAGE, FEATURES, NEW_ROWS = 0.9, 3, 5_000
 
 
