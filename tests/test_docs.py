@@ -17,6 +17,7 @@ TUTORIALS = (
     "modelling",
     "scripts",
     "studies",
+    "study-files",
     "python",
     "plugins",
     "dask",

@@ -13,11 +13,11 @@ from scipy import stats
 
 import intframe
 from intframe import InputError, IntframeWarning, compare, curve, study
-from intframe.api.studies.file import KEYS
+from intframe.api.studies.file import KEYS, read_study
 from intframe.api.studies.statistics import critical_difference, friedman
 from intframe.cli import main
 from intframe_plugins.prediction_intervals.baselines import LinReg
-from support.command import refusal, run, run_json
+from support.command import ROOT, refusal, run, run_json
 from support.problems import fan
 
 PLUGIN = """
@@ -297,6 +297,10 @@ def test_a_mistake_is_named_before_any_fit(home, old, new, message):
     edit(home / "study.toml", old, new)
     assert message in refusal("study", "study.toml", "-o", "out")
     assert not (home / "out").exists()
+
+
+def test_the_small_example_finds_its_tables_from_any_folder(home):
+    assert len(read_study(ROOT / "examples/studies/small.toml", None, ()).experiments) == 6
 
 
 def test_no_output_replaces_a_table(home):
