@@ -8,7 +8,7 @@ import pyomo.environ as pyo
 import pytest
 
 from intframe import IntervalPredictor
-from intframe.contract import LinearConstraints, Status
+from intframe.contract import IntframeWarning, LinearConstraints, Status
 from intframe_plugins.interval_features.classifier import MinimaxClassifier
 from intframe_plugins.prediction_intervals.exact import Exact
 from support.brute_force import KINDS, awkward_problem, best_value
@@ -89,6 +89,20 @@ def test_a_changed_model_that_is_too_large_for_a_proof_has_no_bound():
     assert result.objective == pytest.approx(
         solve(Exact(), with_flat_width(problem(*fan(25, 1), coverage=0.8))).objective
     )
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [
+        ((600, 2), {"method": "exact"}),
+        ((600, 2), {"method": "direct", "options": {"temperature": 0.04}}),
+        ((12, 1), {"method": "exact", "options": {"big_m": 5.0}}),
+        ((12, 1), {"method": "exact", "constraints": flatten_width}),
+    ],
+)
+def test_export_warns_of_an_m_that_may_cut_off_the_optimum(shape, settings):
+    with pytest.warns(IntframeWarning, match="may cut off the optimum"):
+        IntervalPredictor(**settings, **GOAL).to_pyomo(*fan(*shape))
 
 
 @pytest.mark.parametrize("shape", [(12, 6), (30, 1)], ids=["by a short search", "by a provable M"])

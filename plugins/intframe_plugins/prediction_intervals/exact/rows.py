@@ -114,8 +114,7 @@ class IntervalSearch(RowSearch):
         mean_width = np.tile(problem.shares @ design, 2)
         edges = np.block([[design, 0 * design], [0 * design, design], [design, design]])
         ends = np.concatenate([problem.upper, -problem.lower, np.zeros(len(problem))])
-        terms = self._penalties(mean_width)
-        prices, lines, limits = ([term[part] for term in terms] for part in range(3))
+        prices, lines, limits = self._penalties(mean_width)
         slacks = block_diag(np.zeros((len(ends), 0)), *(np.ones((len(own), 1)) for own in limits))
         return RowProgram(
             np.append(0 * mean_width if problem.l1 and problem.budget is not None else mean_width, prices),
@@ -126,8 +125,8 @@ class IntervalSearch(RowSearch):
             self.checkpoint,
         )
 
-    def _penalties(self, mean_width: Array) -> list[tuple[float, Any, Any]]:
-        """Each is a price, lines and limits, and adds `price * max(limits - lines @ edges)` to the cost.
+    def _penalties(self, mean_width: Array) -> tuple[list[float], list[Any], list[Any]]:
+        """Prices, lines and limits. Term j adds `prices[j] * max(limits[j] - lines[j] @ edges)` to the cost.
 
         Overspending and breaking a side constraint are priced and not forbidden, so that every node has an
         optimum to branch on.
@@ -145,7 +144,7 @@ class IntervalSearch(RowSearch):
             limits = np.concatenate([constraints.lower, -constraints.upper, [0.0]])
             finite = np.isfinite(limits)
             terms.append((_VIOLATION_PRICE, np.vstack([rates, -rates, zero])[finite], limits[finite]))
-        return terms
+        return [term[0] for term in terms], [term[1] for term in terms], [term[2] for term in terms]
 
     def model(self, point: Array) -> Array:
         upper, negated_lower = point[: self.coefficients.size].reshape(2, -1)
