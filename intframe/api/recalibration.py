@@ -13,8 +13,9 @@ from intframe.contract import Dataset, InputError, by_stratum, setting
 from intframe.contract.notes import note
 from intframe.fit.linear import HeldOutPredictions
 from intframe.fit.model import Model
+from intframe.fit.validation import validated
 from intframe.registry import Registry
-from intframe.settings import DEFAULT_CALIBRATION, DEFAULT_COVERAGE
+from intframe.settings import DEFAULT_CALIBRATION, DEFAULT_COVERAGE, Settings
 from intframe.tasks.intervals.finishing import held_out, recalibrated
 from intframe.tasks.intervals.predictor import BandPredictor
 
@@ -23,8 +24,10 @@ _MIN_BATCH_BYTES = 24
 """A batch that compresses to less could recur by chance, and could be guessed from its digest."""
 
 
-def recalibrate(model: Model, source: Source, coverage: Any, registry: Registry) -> tuple[Model, int]:
-    """The model calibrated on these rows, and their count. `coverage` defaults to its own, or else to 0.9."""
+def recalibrate(
+    model: Model, source: Source, registry: Registry, coverage: Any, assurance: Any
+) -> tuple[Model, int]:
+    """The model calibrated on these rows, and their count. None keeps the model's own goal."""
     predictor, rows = band_predictor(model, "calibrated"), source.rows_for(model)
     model.schema.require(rows, "weight", "group")
     own = predictor.calibrator
@@ -32,14 +35,18 @@ def recalibrate(model: Model, source: Source, coverage: Any, registry: Registry)
     kind = registry.find("calibrators", successor or type(own))
     providers = {f"calibrator {kind.name}": registry.distribution(kind), **model.providers}
     level = (predictor.coverage or DEFAULT_COVERAGE) if coverage is None else coverage
+    settings = model.settings
+    if assurance is not None:
+        settings = replace(settings, assurance=validated(Settings(assurance=assurance)).assurance)
     with blaming(providers):
-        done = recalibrated(predictor, rows, kind, replace(model.settings, coverage=level, calibrate=True))
+        done = recalibrated(predictor, rows, kind, replace(settings, coverage=level, calibrate=True))
     # A warning about the last calibration is not one about this.
     stale = predictor.calibration.guarantee if predictor.calibration else ""
     warnings = tuple(text for text in model.warnings if text not in stale)
-    settings = model.settings
-    if settings.coverage is not None:  # A fit for a budget takes no coverage, and stays described as it was.
-        settings = replace(settings, coverage=done.coverage, calibrate=True)
+    # A fit for a budget takes no coverage, and stays described as it was.
+    settings = (
+        replace(settings, coverage=done.coverage, calibrate=True) if settings.coverage else model.settings
+    )
     choices = model.choices and model.choices | {"calibration": kind.name}
     model = replace(model, settings=settings, providers=providers, warnings=warnings, choices=choices)
     return replace(model, predictor=replace(done, batches=())), len(rows)

@@ -179,6 +179,7 @@ def evaluate(flags: Flags) -> None:
 @command(rewrites_model=True)
 @options.labelled
 @option("--coverage", "C[,C]", "[default: the model's own, or 0.9]", options.Numbers())
+@options.settings("assurance")
 @options.model_output
 @options.as_json
 def calibrate(flags: Flags) -> None:
@@ -192,7 +193,8 @@ def calibrate(flags: Flags) -> None:
 
     with flags.rewriting() as source:
         with progress("calibrating"):
-            model, rows = recalibrate(flags.model(), source, flags.get("coverage"), flags.registry)
+            goal = flags.get("coverage"), flags.get("assurance")
+            model, rows = recalibrate(flags.model(), source, flags.registry, *goal)
         flags.save(model)
         finish({"rows": rows, **model.predictor.summary()}, text.print_calibration)
 

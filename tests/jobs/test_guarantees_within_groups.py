@@ -158,6 +158,9 @@ class TestAssurance:
         assert model.calibration_.exact
         assert "With probability at least 0.95 over the 100 calibration rows" in model.calibration_.guarantee
         assert inside(model.calibrate(*new), *new).sum() == 188
+        assert (
+            inside(model.calibrate(*new, assurance=0.99), *new).sum() == stats.binom.ppf(0.99, 200, 0.9) + 1
+        )
 
     def test_it_holds_for_each_value_and_for_a_bound_of_a_censored_target(self):
         (X, y), new = draw(400, 7), draw(400, 8)

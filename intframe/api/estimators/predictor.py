@@ -43,8 +43,8 @@ class IntervalPredictor(RegressorMixin, DistributionEstimator, task=Task.PREDICT
     def calibrate(self) -> Calibrate:
         """Call ``calibrate(X, y)`` to calibrate on rows of your choice. As a truth value, it is the keyword.
 
-        The call takes ``sample_weight`` and ``groups`` as `fit` does, and a new ``coverage``. It replaces
-        any earlier calibration, and returns the model.
+        The call takes ``sample_weight`` and ``groups`` as `fit` does, and a new ``coverage`` or
+        ``assurance``. It replaces any earlier calibration, and returns the model.
         """
         return Calibrate(self)
 
@@ -121,10 +121,17 @@ class Calibrate:
 
     @issuing_warnings()
     def __call__(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, coverage: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        coverage: Any = None,
+        assurance: Any = None,
     ) -> IntervalPredictor:
         model, source = self._owner._model, self._owner._source(X, y, sample_weight, groups)
-        self._owner.model_, _ = recalibrate(model, source, coverage, Registry.installed())
+        self._owner.model_, _ = recalibrate(model, source, Registry.installed(), coverage, assurance)
         return self._owner
 
     def __bool__(self) -> bool:
