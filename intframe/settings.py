@@ -96,6 +96,14 @@ class Settings:
         "NAME",
         python="It may also be a `Basis` class, or scikit-learn transformers and regressors.",
     )
+    terms: str | None = _setting(
+        None,
+        "The model's terms as a formula, such as 'log(depth) + land * season + spline(age, 4)'. The columns "
+        "that it names are the features. It is never run as code.",
+        str,
+        "FORMULA",
+        REGRESSION,
+    )
     l1: float | Literal["cv"] = _setting(0.0, "The lasso penalty, or cv to tune it.", str, "NUMBER|cv")
     l2: float | Literal["cv"] | None = _setting(
         None, "The ridge penalty, or cv to tune it, which is the default where it applies.", str, "NUMBER|cv"

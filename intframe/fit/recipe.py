@@ -5,19 +5,13 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from intframe.contract import (
-    Basis,
-    Calibrator,
-    Indices,
-    Method,
-    Metric,
-    Report,
-    Solver,
-    Tunable,
-)
+from intframe.contract import Basis, Calibrator, Indices, Method, Metric, Report, Solver, Tunable
 from intframe.contract.solver import silent
 from intframe.data.roles import Roles
+from intframe.data.schema import Schema
 from intframe.fit.constraints import sort_constraints
+from intframe.fit.formula import Formula
+from intframe.fit.formula_basis import FormulaBasis
 from intframe.fit.target import TargetScale
 from intframe.fit.task import LearningTask
 from intframe.settings import DEFAULTS, Settings
@@ -109,7 +103,7 @@ class Recipe:
     def roles(self, roles: Roles) -> Roles:
         """The columns' roles, with those that the settings give."""
         given = {name: getattr(self.settings, name) for name in _ROLES}
-        return replace(
+        roles = replace(
             roles,
             categorical=tuple(self.settings.categorical or ()),
             features=tuple(self.settings.features or roles.features),
@@ -117,6 +111,12 @@ class Recipe:
             side_columns=tuple(self.method.side_columns()),
             **given,
         )
+        return roles if self.settings.terms is None else Formula(self.settings.terms).roles(roles)
+
+    def over(self, schema: Schema) -> "Recipe":
+        """The recipe for these columns, in which a formula finds its categories and their references."""
+        terms = self.settings.terms
+        return self if terms is None else replace(self, bases=(FormulaBasis.of(terms, schema),))
 
     def remembered(self, method: Method, l2: Tunable) -> Settings:
         """The settings as plain values, as a model keeps them. What is code is left out."""

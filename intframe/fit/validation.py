@@ -48,6 +48,8 @@ def validated(settings: Settings) -> Settings:
                 f"The assurance lies between 0 and 1, as 0.95 does, not at {settings.assurance}."
             )
         values["calibration"] = settings.calibration or DEFAULT_CALIBRATION
+    if not isinstance(settings.terms, str | None):
+        raise InputError(f"terms must be one text, such as 'log(x) + a * b', not {settings.terms!r}.")
     if isinstance(settings.cv, Real):
         values["cv"] = _whole("cv", settings.cv, 2, 1_000)
     return replace(

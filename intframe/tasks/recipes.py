@@ -20,6 +20,7 @@ from intframe.contract import (
 from intframe.fit.calibration import check_assurance
 from intframe.fit.constraints import sort_constraints
 from intframe.fit.custom_basis import Custom
+from intframe.fit.formula_basis import FormulaBasis
 from intframe.fit.recipe import Recipe
 from intframe.fit.target import TargetScale
 from intframe.fit.task import LearningTask
@@ -29,15 +30,24 @@ from intframe.settings import ABOUT, DEFAULT_BASIS, DEFAULT_CALIBRATION, INTERVA
 from intframe.solvers.session import find_solver
 from intframe.tasks import TASKS
 
+_Plugins = Iterable[type[Basis] | type[Calibrator]]
+
 _CHOICES = ("basis", "calibration", "transform")
 _PINS = {
     "basis": ["basis"],
+    "terms": ["basis"],
     "calibration": ["calibration"],
     "log_target": ["transform"],
     # They speak of the features themselves, in the data's own units.
     "constraints": ["basis", "transform"],
 }
 """The choices that a setting takes from `auto`, once it is given."""
+
+_NOT_WITH_TERMS = {
+    "basis": "each says what the terms are",
+    "intercept_only": "each says what the terms are",
+    "boxes": "a box's worst point is one of its corners only where the terms are the features themselves",
+}
 
 
 def make_recipe(
@@ -50,14 +60,95 @@ def make_recipe(
     settings = validated(settings)
     if task and settings.method is None:
         settings = replace(settings, method=_usual_method(registry, settings, task, one_model))
-    if settings.method == "auto":
-        return _auto_recipe(registry, settings, task or TASKS[Task.PREDICTION_INTERVALS])
-    bases = _bases(registry, DEFAULT_BASIS if settings.basis is None else settings.basis)
-    calibrator = registry.find("calibrators", settings.calibration or DEFAULT_CALIBRATION)
-    method = registry.method(settings.method)
-    own, others = _sorted_options(settings, method.options(), (*bases, calibrator))
-    method = method.configured(own)
-    task = TASKS[method.task]
+    is_auto, fixed = settings.method == "auto", frozenset[str]()
+    if is_auto:
+        task = task or TASKS[Task.PREDICTION_INTERVALS]
+        methods = _offered_methods(registry, settings, task)
+        settings = replace(settings, basis=None) if str(settings.basis) == "auto" else settings
+    else:
+        methods = [registry.method(settings.method)]
+        task = TASKS[methods[0].task]
+    bases = _bases(registry, settings, "auto" if is_auto else DEFAULT_BASIS)
+    calibrators = [registry.find("calibrators", settings.calibration or DEFAULT_CALIBRATION)]
+    own, others = _sorted_options(settings, methods, (*bases, *calibrators))
+    if is_auto:
+        fixed = _fixed_choices(settings, own, (*bases, *calibrators))
+        settings = replace(settings, options=others, basis=settings.basis if "basis" in fixed else "auto")
+        if "calibration" not in fixed and task.cross_calibrates:
+            calibrators.append(
+                next(each for each in registry.calibrators.values() if each.holds_out == "folds")
+            )
+    else:
+        methods = [methods[0].configured(own)]
+    # Constraints name the features as terms.
+    if len(bases) > 1 and (task.stays_linear or settings.constraints is not None):
+        bases = tuple(basis for basis in bases if basis.identity)
+
+    settings, usable = _usable(methods, settings, task, bases)
+    check_assurance(settings, calibrators[0])
+    named = settings.solver
+    solver = find_solver(registry.solvers.get(named, named) if isinstance(named, str) else named)
+    used = {"method": [method for method, _ in usable], "calibrator": calibrators, "basis": bases}
+    used["solver"] = [solver] if solver else []
+    return Recipe(
+        settings=settings,
+        task=task,
+        methods=usable,
+        bases=bases,
+        calibrators=tuple(calibrators),
+        solver=solver,
+        metrics=metrics_of(registry, task),
+        target=_target(settings),
+        providers={
+            f"{word} {each.name}": registry.distribution(each) for word in used for each in used[word]
+        },
+        options=others,
+        default_penalty=settings.l2 is None and not settings.l1,
+        is_auto=is_auto,
+        fixed=fixed,
+    )
+
+
+def _offered_methods(registry: Registry, settings: Settings, task: LearningTask) -> list[Method]:
+    """The methods that offer themselves to `auto`. A subclass of one does not inherit its offer."""
+    if settings.boxes:
+        raise InputError(
+            f"{setting('method', 'auto')} has nothing to choose with {setting('boxes')}. Leave it out."
+        )
+    goal = Takes.COVERAGE if settings.budget is None else Takes.BUDGET
+    goal = goal if task.kind in ABOUT["budget"].tasks else Takes(0)
+    own = [
+        each for each in registry.methods.values() if each.task is task.kind and "offer" in vars(type(each))
+    ]
+    if methods := [registry.method(method) for each in own for method in each.offer(goal)]:
+        return methods
+    raise InputError(
+        f"No method for {task.kind} offers itself to {setting('method', 'auto')}. Name a method."
+    )
+
+
+def _usable(
+    methods: list[Method], settings: Settings, task: LearningTask, bases: tuple[type[Basis], ...]
+) -> tuple[Settings, tuple[tuple[Method, Tunable], ...]]:
+    """The methods that take these settings, each with its `l2`; and the settings as the first takes them."""
+    usable, refusals = [], []
+    for method in methods:
+        try:
+            own = _for_method(method, settings, task, bases)
+            usable.append((own, (method, _penalty(method, "l2", Takes.L2, own.l2))))
+        except PluginError:
+            raise
+        except InputError as error:
+            refusals.append(error)
+    if not usable:
+        raise refusals[0]
+    return usable[0][0], tuple(pair for _, pair in usable)
+
+
+def _for_method(
+    method: Method, settings: Settings, task: LearningTask, bases: tuple[type[Basis], ...]
+) -> Settings:
+    """The settings with the defaults of the method and its task, unless those refuse some."""
     for name in settings.demands():
         if method.task not in ABOUT[name].tasks:
             for_intervals = ABOUT[name].tasks == INTERVALS
@@ -65,45 +156,24 @@ def make_recipe(
             raise InputError(
                 f"The method {method.name} takes no {setting(name)}, because {reason}. Leave it out."
             )
-    # Constraints name the features as terms.
-    if len(bases) > 1 and (task.stays_linear or settings.constraints is not None):
-        bases = tuple(basis for basis in bases if basis.identity)
     settings = task.checked(settings, method, bases)
-    check_assurance(settings, calibrator)
-    settings = replace(
-        settings,
-        l1=_penalty(method, "l1", Takes.L1, settings.l1 or 0.0),
-        time_limit=settings.time_limit or method.time_limit(),
-    )
-    solver = find_solver(
-        registry.solvers.get(settings.solver, settings.solver)
-        if isinstance(settings.solver, str)
-        else settings.solver
-    )
-    used = [("method", method), ("calibrator", calibrator), *(("basis", basis) for basis in bases)]
-    used += [("solver", solver)] if solver else []
-    return Recipe(
-        settings=settings,
-        task=task,
-        methods=((method, _penalty(method, "l2", Takes.L2, settings.l2)),),
-        bases=bases,
-        calibrators=(calibrator,),
-        solver=solver,
-        metrics=metrics_of(registry, task),
-        target=_target(method, settings),
-        providers={f"{word} {item.name}": registry.distribution(item) for word, item in used},
-        options=others,
-        default_penalty=settings.l2 is None and not settings.l1,
-    )
+    for option in method.options() if settings.log_target else ():
+        if option.target_units and getattr(method, option.name) not in (None, 0, "cv", option.default):
+            raise InputError(
+                f"The option {option.name} is a distance in the target's own units, which a fit on its "
+                "logarithm cannot keep. Leave out one of them, or take the logarithm in the data."
+            )
+    l1 = _penalty(method, "l1", Takes.L1, settings.l1 or 0.0)
+    return replace(settings, l1=l1, time_limit=settings.time_limit or method.time_limit())
 
 
 def _sorted_options(
-    settings: Settings, of_method: Iterable[Option], plugins: Iterable[type[Basis] | type[Calibrator]]
+    settings: Settings, methods: list[Method], plugins: _Plugins
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The given options that go to the method; and those of a basis or a calibrator, checked."""
     given = {str(key).replace("-", "_"): value for key, value in (settings.options or {}).items()}
     theirs = {each.name: each for plugin in plugins for each in plugin.options()}
-    for name in sorted(theirs.keys() & {each.name for each in of_method}):
+    for name in sorted(theirs.keys() & {each.name for method in methods for each in method.options()}):
         raise PluginError(f"The method and its basis or calibrator both have an option {name!r}. Rename one.")
     others = {name: theirs[name].read(value) for name, value in given.items() if name in theirs}
     return {key: value for key, value in given.items() if key not in others}, others
@@ -122,61 +192,14 @@ def _usual_method(registry: Registry, settings: Settings, task: LearningTask, on
     return task.model_method if one_model or own_option or solving else usual
 
 
-def _auto_recipe(registry: Registry, settings: Settings, task: LearningTask) -> Recipe:
-    """The recipe of the first method that offers itself, with all that may take its place."""
-    if settings.boxes:
-        raise InputError(
-            f"{setting('method', 'auto')} has nothing to choose with {setting('boxes')}. Leave it out."
-        )
-    if isinstance(settings.basis, str) and settings.basis == "auto":
-        settings = replace(settings, basis=None)
-    bases = _bases(registry, "auto" if settings.basis is None else settings.basis)
-    calibrator = registry.find("calibrators", settings.calibration or DEFAULT_CALIBRATION)
-    own, others = _sorted_options(settings, (), (*bases, calibrator))
-    fixed = _fixed_choices(settings, own, [o.name for each in (*bases, calibrator) for o in each.options()])
-    settings = replace(settings, options=others, basis=settings.basis if "basis" in fixed else "auto")
-
-    goal = Takes.COVERAGE if settings.budget is None else Takes.BUDGET
-    goal = goal if task.kind in ABOUT["budget"].tasks else Takes(0)
-    recipes, refusals = [], []
-    for kind in registry.methods.values():
-        # A subclass of a built-in method does not inherit its offer.
-        if kind.task is not task.kind or "offer" not in vars(type(kind)):
-            continue
-        for method in kind.offer(goal):
-            try:
-                recipes.append(make_recipe(registry, replace(settings, method=method), task))
-            except PluginError:
-                raise
-            except InputError as error:
-                refusals.append(error)
-    if not recipes:
-        nobody = f"No method for {task.kind} offers itself to {setting('method', 'auto')}. Name a method."
-        raise refusals[0] if refusals else InputError(nobody)
-    first, providers = (
-        recipes[0],
-        {name: source for each in recipes for name, source in each.providers.items()},
-    )
-    calibrators = first.calibrators
-    if "calibration" not in fixed and task.cross_calibrates:
-        cross = next(kind for kind in registry.calibrators.values() if kind.holds_out == "folds")
-        calibrators, providers[f"calibrator {cross.name}"] = (
-            (*calibrators, cross),
-            registry.distribution(cross),
-        )
-    methods = tuple(each.methods[0] for each in recipes)
-    return replace(
-        first, methods=methods, calibrators=calibrators, providers=providers, is_auto=True, fixed=fixed
-    )
-
-
-def _fixed_choices(settings: Settings, options: dict[str, Any], of_plugins: list[str]) -> frozenset[str]:
+def _fixed_choices(settings: Settings, options: dict[str, Any], plugins: _Plugins) -> frozenset[str]:
     """The choices that `auto` is to leave alone: those in its option, and those that a setting makes."""
     given = options.pop("fixed", "")
     names = given if isinstance(given, list | tuple) else str(given).split(",")
     fixed = frozenset(str(name).strip() for name in names) - {""}
     unknown = [*options, *sorted(fixed - set(_CHOICES))]
     if unknown:
+        of_plugins = [option.name for each in plugins for option in each.options()]
         raise InputError(
             f"{setting('method', 'auto')} does not know {unknown[0]!r}. Its one option is fixed, which takes "
             f"any of {', '.join(_CHOICES)}, with commas between them."
@@ -208,8 +231,14 @@ def _penalty(method: Method, name: str, kind: Takes, value: Tunable | str | None
     return penalty(name, value)
 
 
-def _bases(registry: Registry, basis: Any) -> tuple[type[Basis], ...]:
-    if isinstance(basis, str) and basis == "auto":
+def _bases(registry: Registry, settings: Settings, default: str) -> tuple[type[Basis], ...]:
+    basis = default if settings.basis is None else settings.basis
+    if settings.terms is not None:
+        for name, reason in _NOT_WITH_TERMS.items():
+            if getattr(settings, name) not in (None, False, DEFAULT_BASIS):
+                raise InputError(f"{setting('terms')} does not go with {setting(name)}: {reason}. Give one.")
+        return (FormulaBasis,)
+    if str(basis) == "auto":
         return tuple(registry.bases.values())
     if isinstance(basis, str) or (isinstance(basis, type) and issubclass(basis, Basis)):
         return (registry.find("bases", basis),)
@@ -220,15 +249,9 @@ def _bases(registry: Registry, basis: Any) -> tuple[type[Basis], ...]:
     return (Custom.of(basis),)
 
 
-def _target(method: Method, settings: Settings) -> TargetScale:
+def _target(settings: Settings) -> TargetScale:
     target = TargetScale(settings.min, settings.max, bool(settings.log_target))
     least, greatest = target.limits
     if least >= greatest:
         raise InputError(f"{setting('min', least)} must be below {setting('max', greatest)}.")
-    for option in method.options() if target.log else ():
-        if option.target_units and getattr(method, option.name) not in (None, 0, "cv", option.default):
-            raise InputError(
-                f"The option {option.name} is a distance in the target's own units, which a fit on its "
-                "logarithm cannot keep. Leave out one of them, or take the logarithm in the data."
-            )
     return target
