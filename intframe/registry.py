@@ -38,7 +38,7 @@ KINDS: dict[str, tuple[str, type]] = {
 }
 """For each hook `intframe_<kind>`, what one of its items is called, and its base class."""
 
-_RESERVED = ("auto", "constant", "custom")
+_RESERVED = ("auto", "constant", "custom", "formula")
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ _SECTIONS = {
     "Columns": "features ignore categorical weight group time around intercept_only boxes",
     "Censored targets": "lower upper censored censoring event blank_ends",
     "Intervals": "calibrate calibration calibrate_by assurance side tails delay integer",
-    "Model": "basis log_target min max l1 l2 options constraints cv random_state",
+    "Model": "terms basis log_target min max l1 l2 options constraints cv random_state",
     "Solving": "solver time_limit gap n_jobs solver_options solver_log",
     "Reading DATA": "sep decimal encoding sheet no_header header_row skip_rows skip_footer "
     "na not_na missing dates",

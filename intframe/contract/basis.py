@@ -125,6 +125,16 @@ class Basis(Stateful):
         basis = cls.fit(rows, context)
         return basis, basis.transform(rows.features)
 
+    def check_rows(self, rows: Dataset) -> None:
+        """Raise an `InputError` that says why some of these rows have terms that are not finite.
+
+        It is called only once that has happened, and without it the error is a general one.
+
+        Parameters
+        ----------
+        rows : Dataset
+        """
+
     def term_names(self, features: Sequence[str]) -> Sequence[str] | None:
         """Name the terms.
 

@@ -222,6 +222,7 @@ def _term_names(basis: Basis, terms: Array, rows: Dataset) -> tuple[str, ...]:
         basis.check_size(*terms.shape)
         broken = np.asarray(~np.isfinite(terms).all(axis=1))
         if broken.any():
+            basis.check_rows(rows)
             raise InputError(f"The basis {basis.name} gave no finite term on {rows.where(broken)}.")
     names: dict[str, None] = {}
     for name in basis.term_names(rows.names) or [f"term{j + 1}" for j in range(terms.shape[1])]:

@@ -74,8 +74,13 @@ class PossibleValues:
         return copies
 
 
-def possible_values(schema: Schema, rows: Dataset, outputs: Outputs) -> tuple[PossibleValues, ...]:
-    """What to try for each column. Among many levels, those count that move a mean row's edges furthest."""
+def possible_values(
+    schema: Schema, rows: Dataset, outputs: Outputs, inside: bool
+) -> tuple[PossibleValues, ...]:
+    """What to try for each column. Among many levels, those count that move a mean row's edges furthest.
+
+    With `inside`, no number is beyond those of the rows, where a term such as a logarithm may have no value.
+    """
     gaps = rows.gaps if len(rows.gaps) else np.zeros((1, len(schema.names)), bool)
     found, first = [], 0
     for feature in singles(schema.features):
@@ -90,8 +95,8 @@ def possible_values(schema: Schema, rows: Dataset, outputs: Outputs) -> tuple[Po
                 )
         else:
             low, high = feature.low, feature.high
-            if tail:
-                known = ~gaps[:, first]
+            if tail or inside:
+                known = ~gaps[:, first] if tail else slice(None)
                 values, weights = rows.features[known, first], rows.weights[known]
                 low, high = (blurred_quantile(values, weights, share) for share in (tail, 1 - tail))
             shares = np.linspace(0, 1, _NUMBERS_TRIED)

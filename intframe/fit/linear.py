@@ -94,12 +94,13 @@ class LinearModel:
     def outputs(self, rows: Dataset) -> Array:
         """(outputs, m) the linear outputs on the fitted scale."""
         values, step = np.empty((len(self._coefficients), len(rows))), _BLOCK_CELLS // (len(self.terms) + 1)
-        features = with_gap_features(rows, self.marked).features
+        rows = with_gap_features(rows, self.marked)
         for first in range(0, len(rows), step):
-            terms = self.basis.transform(features[first : first + step])
+            terms = self.basis.transform(rows.features[first : first + step])
             values[:, first : first + step] = self.on_terms(terms)
         broken = ~np.isfinite(values.sum(axis=0))
         if broken.any():
+            self.basis.check_rows(rows)
             raise InputError(
                 f"The features are too large to predict from on {rows.where(broken)}. Check their units."
             )

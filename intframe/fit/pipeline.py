@@ -116,7 +116,7 @@ def choose(
         share = 0.8 if recipe.is_auto else 0.4 if split.cross_calibrates else 0.7
         yield (
             split,
-            select(split.training, recipe, session.within(share * session.remaining())),
+            select(split.training, recipe.over(schema), session.within(share * session.remaining())),
             user_model,
         )
 

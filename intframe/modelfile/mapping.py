@@ -18,6 +18,7 @@ from intframe.contract.errors import with_flags
 from intframe.contract.notes import quietly
 from intframe.contract.state import Stateful, from_plain, to_plain
 from intframe.data.schema import Schema
+from intframe.fit.formula_basis import FormulaBasis
 from intframe.fit.linear import Predictor, Query
 from intframe.fit.model import Model
 from intframe.modelfile.migration import OneLevel
@@ -165,7 +166,8 @@ def _fitted(record: PluginRecord, kind: str, plugins: list[Any]) -> Any:
     """The plugin with its state. The built-in ones are tried first, so that `predict` loads no method."""
     word, base = KINDS[kind]
     classes: list[Any] = [each for each in plugins if isinstance(each, type) and issubclass(each, base)]
-    known: dict[str, Any] = {OneLevel.name: OneLevel} | {each.name: checked(kind, each) for each in classes}
+    known: dict[str, Any] = {each.name: checked(kind, each) for each in classes}
+    known |= {each.name: each for each in (OneLevel, FormulaBasis) if issubclass(each, base)}
     known |= getattr(Registry.installed(only=[kind]), kind)
     if record.name not in known:
         registry = Registry.installed(each for each in plugins if not isinstance(each, type))

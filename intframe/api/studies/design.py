@@ -153,7 +153,7 @@ class Design:
         if tunes_once and not sizes:
             exact = any(IntervalHooks.of(recipe.method).zero_one for recipe in recipes.values())
             sizes = _usual_budgets(shared.target.closed(rows), exact)
-        reference = replace(_REFERENCE, basis=settings.basis, around=settings.around)
+        reference = replace(_REFERENCE, basis=settings.basis, terms=settings.terms, around=settings.around)
         experiment = Experiment(
             name=name,
             schema=schema,

@@ -26,6 +26,7 @@ from intframe.contract import (
 from intframe.contract.modelling import output_variables
 from intframe.fit.constraints.parsing import parse_linear
 from intframe.fit.constraints.reports import ConstraintReport, added_by_functions, reports
+from intframe.fit.formula_basis import FormulaBasis
 from intframe.fit.scaling import Scaling
 from intframe.solvers.highs import contradictory
 
@@ -63,7 +64,7 @@ class SideConstraints:
 
     def review(self, basis: Basis, calibrator: type[Calibrator] = Calibrator) -> Iterator[str]:
         """Warn where constraints do not mean what they seem to, and refuse one that would not hold."""
-        if self.linear and not basis.identity:
+        if self.linear and not (basis.identity or isinstance(basis, FormulaBasis)):
             yield (
                 f"The constraints bind only the terms that they name. In the {basis.name} basis, a feature "
                 "can also act through other terms."

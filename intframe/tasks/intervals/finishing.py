@@ -81,7 +81,8 @@ def finished(solution: Solution) -> BandPredictor:
         note(f"{setting('delay')} changes nothing in a fit without {setting('calibration', 'online')}.")
     chosen = sample(len(rows), _CONFIDENCE_ROWS)
     training = HeldOutPredictions(rows.take(chosen), outputs[:, chosen])
-    predictor = replace(predictor, possible=possible_values(solution.schema, rows, predictor.outputs))
+    possible = possible_values(solution.schema, rows, predictor.outputs, inside=settings.terms is not None)
+    predictor = replace(predictor, possible=possible)
     if settings.budget is not None and linear.target.counts:
         predictor = _spending_budget(predictor, rows, solution.terms, settings.budget)
         training = HeldOutPredictions(training.rows, predictor.on_terms(solution.terms[chosen]))
