@@ -25,6 +25,7 @@ _ADVICE = {
     "cluster": f"Give {setting('groups')} for errors that allow for clusters.",
     "offset": "Write it as a term, and fix its coefficient at 1 with a constraint.",
     "relevel": f"Name the reference level in {setting('categorical')}, as in land=town.",
+    "scale": "No method needs it. For a centred column, write poly(x, 1), or I(x - 50) with a number.",
     "strata": "For a sigma that depends on the terms, give tobit the option scale=features.",
 }
 """What to do in place of some functions of R."""
@@ -91,9 +92,7 @@ class Formula:
         self._take("")
         self.terms, self.variables = sorted(self._expanded(tree), key=len), list(self._positions)
         if not self.terms:
-            raise refusal(
-                f"There is no term. For a model without any, give {setting('intercept_only', True)}."
-            )
+            raise refusal(f"It has no term. For a model without any, give {setting('intercept_only', True)}.")
 
     def roles(self, roles: Roles) -> Roles:
         """The roles, with the terms' columns as the features. Under a dot, those are the usual ones."""
@@ -123,7 +122,8 @@ class Formula:
             raise refusal(f"It is nested past the limit of {_MAX_DEPTH} levels.")
         left = self._operand(depth + 1)
         while _BINDING.get(op := self._tokens[-1], 0) > binding:
-            self._take("" if _BINDING[op] == _BINDING.get(left.op) == 1 else ".+")  # 1 < x < 2 is refused
+            if _BINDING[self._tokens.pop()] == _BINDING.get(left.op) == _BINDING["<"]:
+                raise refusal("Comparisons cannot be chained. Write I((1 < x) * (x < 2)).")
             depth += left.op != op
             right = self._expression(_BINDING[op] - (op == "^"), depth)
             text = (op if op in "/:^" else f" {op} ").join([left.text, right.text])
@@ -137,7 +137,8 @@ class Formula:
             return Node("-", f"-{inner.text}", (Node("number", "0", numbers=(0.0,)), inner))
         if token == "(":
             inner = self._expression(0, depth)
-            return Node("(", f"({inner.text}{self._take('[)]')}", (inner,))
+            self._take("[)]")
+            return Node("(", f"({inner.text})", (inner,))
         if re.fullmatch(_NUMBER, token):
             return Node("number", token, numbers=(float(token),))
         if self._tokens[-1] == "(":
@@ -157,9 +158,7 @@ class Formula:
             keyword, most = CURVES[name]
             found = re.fullmatch(f", ((?:{keyword} = )?([0-9][0-9]?))", " ".join(rest))
             if not found or not 1 <= int(found[2]) <= most:
-                raise refusal(
-                    f"Write {name}({inner.text}, K) with no other argument, and K from 1 to {most}."
-                )
+                raise refusal(f"Write {name}({inner.text}, K) with no other argument, K from 1 to {most}.")
             return Node(name, f"{name}({inner.text}, {found[1]})", (inner,), int(found[2]))
         if name in _FACTORS and (rest or inner.op != "column"):
             raise refusal(f"{name} takes one column alone. {_ADVICE['relevel']}")
@@ -192,6 +191,7 @@ class Formula:
 
 
 def _combined(left: list[Term], op: str, right: list[Term]) -> list[Term]:
+    """The terms of `left op right`. `a * b` is `a + b + a:b`, and `(a + b) / c` is `a + b + a:b:c`."""
     if op == "-":
         return [term for term in left if term not in right]
     firsts = {"+": [], "/": [Term().union(*left)]}.get(op, left)
@@ -206,7 +206,7 @@ def _combined(left: list[Term], op: str, right: list[Term]) -> list[Term]:
 def nearest(name: str, known: Iterable[str]) -> str:
     """What to tell someone who wrote a name that is not among these."""
     near = get_close_matches(name, known, 1)
-    return f"Did you mean {near[0]!r}?" if near else f"Choose from {', '.join(known)}."
+    return f"Did you mean {near[0]!r}?" if near else f"Choose from {', '.join([*known][:20])}."
 
 
 def refusal(reason: str) -> InputError:

@@ -12,12 +12,15 @@ from msgspec.structs import replace
 
 from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, blurred_quantile
 from intframe.contract.limits import MAX_CELLS, MAX_COLUMNS
-from intframe.data.features import Category, singles, spans
+from intframe.data.features import Category, Single, singles, spans
 from intframe.data.schema import Schema
 from intframe.fit.formula import CURVES, FUNCTIONS, Formula, Node, nearest, refusal
 
 _OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
 _OPERATORS |= {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal, "==": np.equal}
+
+_Columns = Mapping[str, tuple[Single, slice]]
+"""Each column's feature, and its run of encoded features."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,7 @@ class FormulaBasis(Basis):
     name = "formula"
     learns = False
     formula: ClassVar[str]
-    schema: ClassVar[Schema]
+    columns: ClassVar[_Columns]
 
     interactions: tuple[tuple[Node, ...], ...]
     names: tuple[str, ...]
@@ -47,12 +50,13 @@ class FormulaBasis(Basis):
     @classmethod
     def of(cls, formula: str, schema: Schema) -> type["FormulaBasis"]:
         """The basis class that fits this formula to these columns."""
-        return type(cls.__name__, (cls,), {"formula": formula, "schema": schema})
+        columns = {one.column: (one, own) for one, own in spans(singles(schema.features))}
+        return type(cls.__name__, (cls,), {"formula": formula, "columns": columns})
 
     @classmethod
     def fit(cls, rows: Dataset, context: BasisContext) -> "FormulaBasis":
-        formula = Formula(cls.formula, cls.schema.inputs)
-        coded = {j: _codings(formula.variables[j], cls.schema, rows) for j in set().union(*formula.terms)}
+        formula = Formula(cls.formula, list(cls.columns))
+        coded = {j: _codings(formula.variables[j], cls.columns, rows) for j in set().union(*formula.terms)}
         interactions, names, labels = [], list[str](), list[str]()
         for position, term in enumerate(formula.terms):
             # R's rule: a category loses its reference level if an earlier term holds the rest of this one.
@@ -67,7 +71,8 @@ class FormulaBasis(Basis):
             interactions.append(tuple(node for node, _ in parts))
             names += [":".join(each[::-1]) for each in product(*(own for _, own in parts[::-1]))]
             labels += [":".join(node.text for node, _ in parts)] * size
-        return FormulaBasis(tuple(interactions), tuple(names), tuple(labels), len(cls.schema.names))
+        count = max(own.stop for _, own in cls.columns.values())
+        return FormulaBasis(tuple(interactions), tuple(names), tuple(labels), count)
 
     def transform(self, features: Array) -> Array:
         values = {node: _values(node, features) for node in set().union(*self.interactions)}
@@ -86,39 +91,36 @@ class FormulaBasis(Basis):
         return [*self.labels, *terms[len(self.labels) :]]
 
 
-def _codings(node: Node, schema: Schema, rows: Dataset) -> list[tuple[Node, list[str]]]:
+def _codings(node: Node, columns: _Columns, rows: Dataset) -> list[tuple[Node, list[str]]]:
     """A fitted variable and its columns' names: first with all of a category's levels, then as contrasts."""
-    for one, own in spans(singles(schema.features)):
-        if isinstance(one, Category) and (node.op, node.text) == ("column", one.column):
-            reference = own.start + one.values.index(one.baseline)
-            others = tuple(j for j in range(own.start, own.stop) if j != reference)
-            codings = (reference, *others), others
-            return [(replace(node, features=kept), [schema.names[j] for j in kept]) for kept in codings]
+    one, own = columns.get(node.text, (None, slice(0)))
+    if node.op == "column" and isinstance(one, Category):
+        reference = own.start + one.values.index(one.baseline)
+        others = tuple(j for j in range(own.start, own.stop) if j != reference)
+        codings = (reference, *others), others
+        return [(replace(node, features=kept), [rows.names[j] for j in kept]) for kept in codings]
     names = [f"{node.text}{j + 1}" for j in range(node.size)] if node.size > 1 else [node.text]
     if node.op not in CURVES:
-        return [(_on_features(node, schema), names)] * 2
-    inner = _on_features(node.args[0], schema)
-    read = [_position(name, schema) for name in inner.columns()]
+        return [(_on_features(node, columns), names)] * 2
+    inner = _on_features(node.args[0], columns)
+    read = [columns[name][1].start for name in inner.columns()]
     known = ~rows.gaps[:, read].any(axis=1) if len(rows.gaps) else slice(None)
     numbers = _curve(node, _checked_values(inner, rows)[known, 0], rows.weights[known])
     return [(replace(node, args=(inner,), numbers=tuple(numbers.tolist())), names)] * 2
 
 
-def _on_features(node: Node, schema: Schema) -> Node:
+def _on_features(node: Node, columns: _Columns) -> Node:
     """An expression that gives one number for each row, with the position of each column in it."""
     if node.op in (*CURVES, ":"):
         raise refusal(f"{node.text} cannot stand inside a function. Write it as a term of its own.")
-    features = (_position(node.text, schema),) if node.op == "column" else ()
-    return replace(node, args=tuple(_on_features(arg, schema) for arg in node.args), features=features)
-
-
-def _position(column: str, schema: Schema) -> int:
-    for one, own in spans(singles(schema.features)):
-        if one.column == column:
-            if isinstance(one, Category):
-                raise refusal(f"Column {column!r} holds categories, so it cannot stand inside a function.")
-            return int(own.start)
-    raise refusal(f"There is no column {column!r} among the features. {nearest(column, schema.inputs)}")
+    if node.op != "column":
+        return replace(node, args=tuple(_on_features(arg, columns) for arg in node.args))
+    if node.text not in columns:
+        raise refusal(f"There is no column {node.text!r} among the features. {nearest(node.text, columns)}")
+    one, own = columns[node.text]
+    if isinstance(one, Category):
+        raise refusal(f"Column {node.text!r} holds categories, so it cannot stand inside a function.")
+    return replace(node, features=(own.start,))
 
 
 def _curve(node: Node, x: Array, weights: Array) -> Array:

@@ -38,14 +38,19 @@ def select(rows: Dataset, recipe: Recipe, session: Session) -> Prepared:
     """The tuned candidate with the best held-out score. The earlier one wins a tie."""
     comparing = recipe.is_auto or len(recipe.bases) > 1
     learning = session.within(0.7 * session.remaining()) if comparing else session
-    learned = list(_learned(rows, recipe, learning))
+    errors = _learned(rows, recipe, learning)
+    learned = list(errors)
     if not comparing:
-        return _with_note_on_guess(tune(learned[0][1], session))
+        tuned = tune(learned[0], session)
+        if tuned.trial.values and tuned.trial.result is None:
+            guess = f"{' and '.join(tuned.trial.values)} took the middle of the usual range"
+            note(f"Cross-validation had too few rows or too little time, so {guess}.")
+        return tuned
 
-    entrants = [each for _, each in learned]
+    entrants = learned
     if recipe.is_auto:
-        entrants = [each for own in _finalists(learned, rows) for each in _with_each_method(own, session)]
-    score, best = Score(np.inf), _at_first_guess(learned[0][1])
+        entrants = [each for own in _finalists(errors, rows) for each in _with_each_method(own, session)]
+    score, best = Score(np.inf), _at_first_guess(learned[0])
     for done, entrant in enumerate(entrants):
         stacked, share = entrant.basis.cross_fitted, session.remaining() / min(len(entrants) - done, 2)
         if not share and (done or not stacked):
@@ -83,38 +88,27 @@ def _chooser(recipe: Recipe) -> str:
     return setting("method" if recipe.is_auto else "basis", "auto")
 
 
-def _with_note_on_guess(tuned: Prepared) -> Prepared:
-    if tuned.trial.values and tuned.trial.result is None:
-        note(
-            f"Cross-validation had too few rows or too little time, so {' and '.join(tuned.trial.values)} "
-            "took the middle of the usual range."
-        )
-    return tuned
-
-
-def _learned(rows: Dataset, recipe: Recipe, session: Session) -> Iterator[tuple[float, Prepared]]:
+def _learned(rows: Dataset, recipe: Recipe, session: Session) -> dict[Prepared, float]:
     """Each basis on each scale of the target, prepared for the first method, with its rough error."""
     scales = for_stack = _scales(rows, recipe)
-    method, l2 = recipe.methods[0]
+    (method, l2), errors = recipe.methods[0], dict[Prepared, float]()
     for basis, share in _bases(rows, recipe, session):
-        found: list[tuple[float, Prepared]] = []
+        found: list[Prepared] = []
         for target in for_stack if basis.cross_fitted else scales:
             if found and not share.remaining():
                 note(f"{_chooser(recipe)} had no time left to try {target.name} with {basis.name}.")
                 break
-            prepared = _prepared(
-                Candidate(method, basis, target, recipe.settings.l1, l2), rows, recipe, share
-            )
-            found.append((_rough_error(prepared, share) if recipe.is_auto else 0.0, prepared))
+            candidate = Candidate(method, basis, target, recipe.settings.l1, l2)
+            found.append(_prepared(candidate, rows, recipe, share))
+            errors[found[-1]] = _rough_error(found[-1], share)
         # A stack is slow to learn, so it gets only the best transform. If that lost, it may only have bent a
         # trend that this basis needs straight, so the stack tries it beside the plain scale.
         plain, *transformed = found
         if transformed:
-            best = min(transformed, key=_error)
-            for_stack = [
-                each.candidate.target for _, each in ([best] if best[0] < plain[0] else [plain, best])
-            ]
-        yield from found
+            best = min(transformed, key=errors.__getitem__)
+            kept = [best] if errors[best] < errors[plain] else [plain, best]
+            for_stack = [each.candidate.target for each in kept]
+    return errors
 
 
 def _scales(rows: Dataset, recipe: Recipe) -> list[TargetScale]:
@@ -166,14 +160,10 @@ def _prepared(candidate: Candidate, rows: Dataset, recipe: Recipe, session: Sess
     return prepare(candidate, rows, recipe, session, guide)
 
 
-def _error(entry: tuple[float, Prepared]) -> float:
-    return entry[0]
-
-
 def _rough_error(prepared: Prepared, session: Session) -> float:
     """The task's quick measure of the terms; or failing that, the score at the middle of each grid."""
     task, rows = prepared.recipe.task, prepared.rows
-    if task.stays_linear:  # There is nothing to rule out.
+    if task.stays_linear or not prepared.recipe.is_auto:  # There is nothing to rule out.
         return 0.0
     some = prepared.terms.take(sample(len(rows), _ROUGH_ROWS, prepared.recipe.seed))
     error = task.rough_error(prepared.scaling.problem(some), rows, prepared.candidate.target)
@@ -189,14 +179,14 @@ def _at_first_guess(prepared: Prepared) -> Prepared:
     )
 
 
-def _finalists(learned: list[tuple[float, Prepared]], rows: Dataset) -> list[Prepared]:
+def _finalists(errors: dict[Prepared, float], rows: Dataset) -> list[Prepared]:
     """The few whose rough errors are near the least."""
-    ranked = sorted(learned, key=_error)
-    ranked[1:] = [entry for entry in ranked[1:] if len(entry[1].problem.names) <= _TUNED_TERMS]
-    near = [each for error, each in ranked if error <= ranked[0][0] * (1 + _FINALIST_ROWS / len(rows))]
+    best, *others = sorted(errors, key=errors.__getitem__)
+    ranked = [best, *(each for each in others if len(each.problem.names) <= _TUNED_TERMS)]
+    near = [each for each in ranked if errors[each] <= errors[best] * (1 + _FINALIST_ROWS / len(rows))]
     if len(rows.groups) or len(rows.times):
         # A rough error takes the rows for independent, which flatters all terms but those out of fold.
-        near = [*[each for _, each in ranked if each.basis.cross_fitted][:1], *near]
+        near = [*[each for each in ranked if each.basis.cross_fitted][:1], *near]
     return list(dict.fromkeys(near))[:_FINALISTS]
 
 

@@ -75,9 +75,7 @@ def make_recipe(
         fixed = _fixed_choices(settings, own, (*bases, *calibrators))
         settings = replace(settings, options=others, basis=settings.basis if "basis" in fixed else "auto")
         if "calibration" not in fixed and task.cross_calibrates:
-            calibrators.append(
-                next(each for each in registry.calibrators.values() if each.holds_out == "folds")
-            )
+            calibrators += [each for each in registry.calibrators.values() if each.holds_out == "folds"][:1]
     else:
         methods = [methods[0].configured(own)]
     # Constraints name the features as terms.
@@ -99,9 +97,7 @@ def make_recipe(
         solver=solver,
         metrics=metrics_of(registry, task),
         target=_target(settings),
-        providers={
-            f"{word} {each.name}": registry.distribution(each) for word in used for each in used[word]
-        },
+        providers={f"{word} {one.name}": registry.distribution(one) for word in used for one in used[word]},
         options=others,
         default_penalty=settings.l2 is None and not settings.l1,
         is_auto=is_auto,
@@ -111,20 +107,15 @@ def make_recipe(
 
 def _offered_methods(registry: Registry, settings: Settings, task: LearningTask) -> list[Method]:
     """The methods that offer themselves to `auto`. A subclass of one does not inherit its offer."""
+    auto = setting("method", "auto")
     if settings.boxes:
-        raise InputError(
-            f"{setting('method', 'auto')} has nothing to choose with {setting('boxes')}. Leave it out."
-        )
+        raise InputError(f"{auto} has nothing to choose with {setting('boxes')}. Leave it out.")
     goal = Takes.COVERAGE if settings.budget is None else Takes.BUDGET
     goal = goal if task.kind in ABOUT["budget"].tasks else Takes(0)
-    own = [
-        each for each in registry.methods.values() if each.task is task.kind and "offer" in vars(type(each))
-    ]
-    if methods := [registry.method(method) for each in own for method in each.offer(goal)]:
+    own = [one for one in registry.methods.values() if one.task is task.kind and "offer" in vars(type(one))]
+    if methods := [registry.method(method) for one in own for method in one.offer(goal)]:
         return methods
-    raise InputError(
-        f"No method for {task.kind} offers itself to {setting('method', 'auto')}. Name a method."
-    )
+    raise InputError(f"No method for {task.kind} offers itself to {auto}. Name a method.")
 
 
 def _usable(
@@ -136,8 +127,6 @@ def _usable(
         try:
             own = _for_method(method, settings, task, bases)
             usable.append((own, (method, _penalty(method, "l2", Takes.L2, own.l2))))
-        except PluginError:
-            raise
         except InputError as error:
             refusals.append(error)
     if not usable:

@@ -107,7 +107,7 @@ def test_backticks_take_any_name():
         ("log(age", "The end is out of place"),
         ("well depth", "'depth' is out of place.*backticks"),
         ("age + (1 | land)", r"'\|' is out of place"),
-        ("I(20 < age < 60)", "'<' is out of place"),
+        ("I(20 < age < 60)", "cannot be chained"),
         ("age^2", r"inside I\(\)"),
         ("age > 60", r"inside I\(\)"),
         ("2 * age", r"inside I\(\)"),
