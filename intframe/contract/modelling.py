@@ -14,6 +14,9 @@ from intframe.contract.result import Result, Status
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel, Expression
 
+TOLERANCE = 1e-6
+"""How far a constraint may be broken, in scaled units."""
+
 
 def new_model(problem: Problem) -> ConcreteModel:
     """Start a method's Pyomo model.
@@ -40,6 +43,7 @@ def new_model(problem: Problem) -> ConcreteModel:
     model.rows = pyo.Set(initialize=range(len(problem)))
     model.features = pyo.Set(initialize=problem.names, dimen=1)
     model.outputs = pyo.Set(dimen=1)
+    model.output_rows = {}  # Each output's design and expressions, by which the compiler knows them.
     return model
 
 
@@ -72,7 +76,10 @@ def add_linear(model: ConcreteModel, problem: Problem, name: str) -> Expression:
     model.add_component(f"{name}_intercept", pyo.Var())
     model.add_component(f"{name}_slope", pyo.Var(model.features))
     variables = output_variables(model, name)
-    model.add_component(name, pyo.Expression(model.rows, rule=lambda _, i: dot(problem.design[i], variables)))
+    lines = without_residue(problem.design).tolist()
+    expressions = {i: _linear(lines[i], variables) for i in model.rows}
+    model.output_rows[name] = problem.design, expressions
+    model.add_component(name, pyo.Expression(model.rows, initialize=expressions))
     return model.component(name)
 
 
@@ -89,11 +96,18 @@ def dot(numbers: Array, variables: list[Any]) -> Any:
     Pyomo expression
         The sum of each number times its variable.
     """
-    from pyomo.core.expr import LinearExpression
+    return _linear(without_residue(numbers).tolist(), variables)
 
-    # Centring leaves residue such as 1e-17 in place of 0, which ruins some solvers' scaling.
-    cleaned = np.where(np.abs(numbers) < 1e-13, 0.0, numbers)
-    return LinearExpression(constant=0, linear_coefs=cleaned.tolist(), linear_vars=variables)
+
+def _linear(numbers: list[float], variables: list[Any]) -> Any:
+    from pyomo.core.expr import LinearExpression, MonomialTermExpression
+
+    return LinearExpression(list(map(MonomialTermExpression, zip(numbers, variables, strict=True))))
+
+
+def without_residue(numbers: Array) -> Array:
+    """Centring leaves residue such as 1e-17 in place of 0, which ruins some solvers' scaling."""
+    return np.where(np.abs(numbers) < 1e-13, 0.0, numbers)
 
 
 def mean(problem: Problem, values: Any) -> Any:

@@ -193,7 +193,7 @@ class LinearConstraints:
             return replace(self, matrix=np.pad(self.matrix, ((0, 0), (0, len(outputs) - 1), (0, 0))))
         matrix = np.array([_FROM_OUTPUT.get(name, (0.0, 0.0)) for name in outputs]) @ self.matrix
         by_constant = self.matrix[:, 1, 0] * (_FROM_OUTPUT.keys() & outputs == {"centre"})
-        shift = by_constant * (budget or 0.0)
+        shift = by_constant * float(budget or 0.0) if by_constant.any() else 0.0
         restated = replace(self, matrix=matrix, lower=self.lower - shift, upper=self.upper - shift)
         known, empty = (by_constant == 0) | (budget is not None), ~matrix.any(axis=(1, 2))
         if restated.take(known & empty).violation(np.zeros(matrix.shape[1:])) > 1e-9:

@@ -68,6 +68,8 @@ class Result:
     error_model : ErrorModel, optional
         For interval targets, the fitted distribution of the target around the prediction. A fitted estimator
         has it as `error_model_` instead.
+    solver_reason : str
+        Why `solver` ran, as a clause that follows "because". Empty if the method found the answer itself.
 
     Examples
     --------
@@ -88,6 +90,7 @@ class Result:
     trace: list[TracePoint] = field(default_factory=list)
     duals: Mapping[str, float] = field(default_factory=dict)
     error_model: ErrorModel | None = None
+    solver_reason: str = ""
 
     @property
     def gap(self) -> float | None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from intframe.contract.errors import InputError, setting
+from intframe.contract.errors import InputError, SolveError, setting
 from intframe.contract.piecewise import Piecewise
 from intframe.contract.problem import Problem
 from intframe.contract.result import Result
@@ -24,6 +24,14 @@ Report = Callable[[str], None]
 
 def silent(text: str) -> None:
     """The `Report` that shows nothing."""
+
+
+class UnboundedError(SolveError):
+    """The objective can fall without limit."""
+
+    def __init__(self, message: str = "") -> None:
+        remedy = "Bound its variables, or add the constraint that is missing."
+        super().__init__(message or f"The model is unbounded: its objective can fall without limit. {remedy}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +58,8 @@ class Job:
         How many the solver may use.
     gap : float
         The relative gap at which a search over integers may stop; 0 asks for a proof.
+    matrices : callable
+        Gives `model` in the form that the built-in solvers read, which is not public.
     """
 
     problem: Problem
@@ -61,6 +71,7 @@ class Job:
     log: Report | None = None
     threads: int = 1
     gap: float = 0.0
+    matrices: Callable[[], Any] = lambda: None
 
     @cached_property
     def model(self) -> ConcreteModel:

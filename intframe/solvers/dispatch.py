@@ -3,61 +3,69 @@
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 from intframe.contract import InfeasibleError, InputError, Job, Result, SolveError, Solver, Status, setting
-from intframe.contract.solver import silent
+from intframe.contract.errors import with_keywords
+from intframe.contract.solver import UnboundedError, silent
+from intframe.solvers.answers import checked_answer
 from intframe.solvers.external import PyomoSolver
 from intframe.solvers.highs import Highs, OuterApproximation
 from intframe.solvers.interior import InteriorPoint
-from intframe.solvers.verify import checked_answer
 
 _EXTERNAL_SOLVERS = ("gurobi", "cplex", "scip", "scip_direct", "ipopt")
 """Where `auto` looks for a solver of a model that HiGHS does not take."""
 
 
 def solve_job(job: Job, chosen: Solver | None) -> Result:
-    """The checked answer. If a solver fails and there is another, the result's notes say so."""
-    reason = chosen and chosen.refusal(job)
-    if chosen and reason:
-        raise InputError(
-            f"The solver {chosen.name} cannot take this problem, because {reason}. "
-            f"Try {setting('solver', 'auto')}."
-        )
-    failures: list[SolveError] = []
-    for solver in _candidates(job, chosen):
+    """The checked answer. Its `solver_reason` says why the solver before it did not give one."""
+    failure: SolveError | None = None
+    reason, notes = "it was asked for" if chosen else "", list[str]()
+    for solver in _candidates(chosen):
+        if refusal := solver.refusal(job):
+            if solver is chosen:
+                raise InputError(
+                    f"The solver {solver.name} cannot take this problem, because {refusal}. "
+                    f"Try {setting('solver', 'auto')}."
+                )
+            reason = reason or f"{solver.name} cannot take the model, as {refusal}"
+            continue
         try:
             result = _attempt(solver, job)
-        except SolveError as failure:
-            if isinstance(failure, InfeasibleError) or not job.remaining():
+        except SolveError as error:
+            if (
+                isinstance(error, InfeasibleError | UnboundedError)
+                or not job.remaining()
+                or isinstance(solver, Highs)
+            ):
                 raise
-            failures.append(failure)
-            job = replace(job, options={})
-            job.report(f"{solver.name} gave no answer")
+            reason, failure, job = f"{solver.name} gave no answer", failure or error, replace(job, options={})
+            job.report(reason)
             continue
-        fallback = "HiGHS" if solver.name == Highs.name else solver.name
-        notes = [f"{failure.message} {fallback} solved the problem instead." for failure in failures[:1]]
-        return replace(result, notes=(*result.notes, *notes))
-    if failures:
-        raise failures[-1]
-    raise InputError(
-        f"No solver here can take this model. HiGHS cannot, because {OuterApproximation().refusal(job)}. "
+        if failure:
+            fallback = "HiGHS" if solver.name == Highs.name else solver.name
+            notes.append(f"{failure.message} {fallback} solved the problem instead.")
+        elif (
+            not chosen and reason and not (job.matrices().integer.any() or hasattr(job.model, "needs_vertex"))
+        ):
+            notes.append(f"The solver {solver.name} ran, because {reason}.")
+        shape = (
+            "the method has a piecewise statement"
+            if job.piecewise
+            else "the Pyomo model is convex and row-wise"
+        )
+        return replace(result, notes=(*result.notes, *notes), solver_reason=with_keywords(reason or shape))
+    raise failure or InputError(
+        f"No solver here can take this model. HiGHS cannot, because {refusal}. "
         f"Install SCIP, or name another solver, as in {setting('solver', 'baron')}."
     )
 
 
-def _candidates(job: Job, chosen: Solver | None) -> Iterator[Solver]:
-    if chosen:
-        yield chosen
-        if not isinstance(chosen, InteriorPoint):
-            return
-    elif not InteriorPoint().refusal(job):
-        yield InteriorPoint()
-    if not Highs().refusal(job):
+def _candidates(chosen: Solver | None) -> Iterator[Solver]:
+    yield chosen or InteriorPoint()
+    if isinstance(chosen, InteriorPoint | None):
         yield Highs()
-        return
-    outside = (solver for solver in map(PyomoSolver, _EXTERNAL_SOLVERS) if solver.installed())
-    yield from (solver for solver in chain(outside, [OuterApproximation()]) if not solver.refusal(job))
+        yield from filter(PyomoSolver.installed, map(PyomoSolver, _EXTERNAL_SOLVERS))
+        yield OuterApproximation()
 
 
 def _attempt(solver: Solver, job: Job) -> Result:

@@ -1,7 +1,6 @@
 """Any other solver that Pyomo knows, by name."""
 
 import io
-import logging
 import math
 import re
 from collections.abc import Mapping
@@ -21,9 +20,9 @@ from intframe.contract import (
     setting,
 )
 from intframe.contract.modelling import user_constraints
+from intframe.solvers.answers import gap_is_closed
 from intframe.solvers.highs import Highs
-from intframe.solvers.model import demands
-from intframe.solvers.verify import gap_is_closed
+from intframe.solvers.model import pyomo_silenced
 
 
 @dataclass(frozen=True)
@@ -79,14 +78,14 @@ class PyomoSolver(Solver):
         import pyomo.environ as pyo
 
         # Pyomo would try an unknown name as the path of a program.
-        with _quiet():
+        with pyomo_silenced():
             return self.name in pyo.SolverFactory and bool(pyo.SolverFactory(self.name).available(False))
 
     def refusal(self, job: Job) -> str | None:
         import pyomo.environ as pyo
 
         # Only Pyomo's older interfaces say what they can do. The others fail with their own message.
-        can, asked = getattr(pyo.SolverFactory(self.name), "has_capability", None), demands(job.model)
+        can, asked = getattr(pyo.SolverFactory(self.name), "has_capability", None), job.matrices().demands
         if "nonlinear" in asked and self._traits.nonlinear == "none" and "minlp" not in self.name:
             return f"it takes no {asked['nonlinear']}"
         for capability, words in asked.items():
@@ -118,7 +117,7 @@ class PyomoSolver(Solver):
     def solve(self, job: Job) -> Result:
         import pyomo.environ as pyo
 
-        model, solver, asked = job.model, pyo.SolverFactory(self.name), demands(job.model)
+        model, solver, asked = job.model, pyo.SolverFactory(self.name), job.matrices().demands
         if user_constraints(model) and self._traits.duals and asked.keys() <= {"quadratic_objective"}:
             model.del_component("dual")
             model.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
@@ -161,7 +160,7 @@ class PyomoSolver(Solver):
         self, solver: Any, model: Any, options: Mapping[str, Any], log: io.StringIO | None, **keywords: Any
     ) -> Any:
         """Pyomo's results, with any solution loaded into the model."""
-        with _quiet(), nullcontext() if log is None else redirect_stdout(log):
+        with pyomo_silenced(), nullcontext() if log is None else redirect_stdout(log):
             try:
                 solver.options.update({key: _typed(value) for key, value in options.items()})
                 answer = solver.solve(model, load_solutions=False, tee=log is not None, **keywords)
@@ -173,8 +172,6 @@ class PyomoSolver(Solver):
 
     def _read(self, job: Job, answer: Any, asked: Mapping[str, str]) -> Result:
         import pyomo.environ as pyo
-
-        from intframe.solvers.highs.matrices import nonconvex_part
 
         ended, model = str(answer.solver.termination_condition), job.model
         if ended == "infeasible":
@@ -188,7 +185,7 @@ class PyomoSolver(Solver):
             raise SolveError(f"The solver {self.name} ended without a solution ({ended}).")
         result = replace(read_result(model, self.name, Status.FEASIBLE), interrupted=interrupted)
         proved = ended in ("optimal", "globallyOptimal")
-        if self._traits.nonlinear == "local" and ("nonlinear" in asked or nonconvex_part(model)):
+        if self._traits.nonlinear == "local" and ("nonlinear" in asked or job.matrices().nonconvex_part):
             note = f"The model is not known to be convex, so the optimum of {self.name} may be only local."
             return replace(result, notes=(note,))
         bound = _dual_bound(answer) if "integer" in asked else None
@@ -213,10 +210,3 @@ def _typed(value: Any) -> Any:
         with suppress(ValueError):
             return kind(value)
     return value
-
-
-def _quiet() -> Any:
-    """Pyomo logs to standard output, which is kept for results."""
-    from pyomo.common.log import LoggingIntercept
-
-    return LoggingIntercept(module="pyomo", level=logging.CRITICAL)

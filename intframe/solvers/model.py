@@ -1,7 +1,8 @@
-"""The Pyomo model of a fit: building it with the user's changes, and what it asks of a solver."""
+"""The Pyomo model of a fit: building it with the user's changes, and checking that it can be solved."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from intframe.solvers.threads import highs_threads_released
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
+    from intframe.solvers.matrices import MatrixForm
 
 MAX_MODEL_CELLS = 20_000_000
 """The most rows times columns for which a Pyomo model is built. Each takes some 200 bytes."""
@@ -20,6 +22,8 @@ MAX_MODEL_CELLS = 20_000_000
 @highs_threads_released()
 def built_model(method: Method, problem: Problem) -> ConcreteModel:
     """The method's model with the side constraints, checked to be one that an answer can be read from."""
+    from pyomo.common.gc_manager import PauseGC
+
     if problem.design.size > MAX_MODEL_CELLS:
         raise InputError(
             f"A Pyomo model of {len(problem):,} rows and {len(problem.names):,} features is past the limit "
@@ -30,7 +34,8 @@ def built_model(method: Method, problem: Problem) -> ConcreteModel:
             f"The method {method.name} has no Pyomo model, so a function in {setting('constraints')} would "
             "have nothing to change. Give linear constraints as text, or use another method."
         )
-    model = method.build(problem)
+    with PauseGC():  # Python's collector would pass over the growing model again and again.
+        model = method.build(problem)
     check_model(model)
     model.user_constraints = {}
     constraints = problem.constraints and problem.constraints.on(tuple(model.outputs), problem.budget)
@@ -38,7 +43,16 @@ def built_model(method: Method, problem: Problem) -> ConcreteModel:
         _add_constraints(model, constraints)
     if problem.amend:
         _amend(model, problem.amend, problem.unit ** method.objective_degree(problem))
+    if has_integers(model):  # A search may go on to fix or relax them.
+        model.needs_vertex = "it takes no integer variables"
     return model
+
+
+def pyomo_silenced() -> Any:
+    """A context in which Pyomo logs nothing. It logs to standard output, which is kept for results."""
+    from pyomo.common.log import LoggingIntercept
+
+    return LoggingIntercept(module="pyomo", level=logging.CRITICAL)
 
 
 def _amend(model: ConcreteModel, amend: Callable[[ConcreteModel], None], unit: float) -> None:
@@ -98,24 +112,15 @@ def _add_constraints(model: ConcreteModel, constraints: LinearConstraints) -> No
 
 
 def demands(model: ConcreteModel) -> dict[str, str]:
-    """What the model has beyond a linear program, in words, by Pyomo's name for the capability."""
-    import pyomo.environ as pyo
+    """As in `MatrixForm`."""
+    return compiled(model).demands
 
-    found = {"integer": "integer variables"} if has_integers(model) else {}
-    for kind in (pyo.Objective, pyo.Constraint):
-        for each in model.component_data_objects(kind, active=True):
-            degree = (each.expr if kind is pyo.Objective else each.body).polynomial_degree()
-            if degree is None or degree > 2:
-                found.setdefault("nonlinear", f"nonlinear terms, as in {each.name}")
-            elif degree == 2 and kind is pyo.Constraint:
-                found.setdefault("quadratic_constraint", f"quadratic constraints, such as {each.name}")
-            elif degree == 2:
-                found["quadratic_objective"] = (
-                    f"quadratic objective (the penalty is one, unless {setting('l2', 0)})"
-                )
-    for each in model.component_data_objects(pyo.SOSConstraint, active=True):
-        found[f"sos{each.level}"] = f"special ordered sets, such as {each.name}"
-    return found
+
+def compiled(model: ConcreteModel) -> MatrixForm:
+    """The model as matrices."""
+    from intframe.solvers.compiler import CompiledModel
+
+    return CompiledModel(model).form()
 
 
 def check_model(model: object) -> None:
@@ -124,7 +129,9 @@ def check_model(model: object) -> None:
 
     if not isinstance(model, pyo.ConcreteModel):
         raise PluginError(f"build() returned {type(model).__name__}, not a Pyomo ConcreteModel.")
-    if not len(model.component("outputs") or ()):
+    if not len(model.component("outputs") or ()) or getattr(model, "output_rows", {}).keys() != {
+        *model.outputs
+    }:
         raise PluginError("The model has no outputs. Make it with new_model() and add_linear().")
     objectives = list(model.component_data_objects(pyo.Objective, active=True))
     if model.component("loss") is None or objectives != [model.component("objective")]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from importlib import import_module
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from intframe.contract import (
     SEARCH_SECONDS,
+    InfeasibleError,
     InputError,
     Job,
     Method,
@@ -22,16 +24,19 @@ from intframe.contract import (
     Solver,
     setting,
 )
+from intframe.contract.modelling import TOLERANCE, output_variables
 from intframe.contract.solver import Report, silent
 from intframe.solvers import intframe_solvers
 from intframe.solvers.dispatch import solve_job
 from intframe.solvers.external import PyomoSolver
+from intframe.solvers.highs import Highs
 from intframe.solvers.interior import InteriorPoint
-from intframe.solvers.model import built_model, check_model, has_integers
-from intframe.solvers.verify import admits
+from intframe.solvers.model import built_model, check_model, compiled
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
+
+    from intframe.solvers.matrices import MatrixForm
 
 
 def open_session(
@@ -80,6 +85,10 @@ class SolverSession:
     log: Report | None = None
     import_seconds: list[float] = field(default_factory=list)
     """The time spent importing Pyomo. Every copy of this session shares it, and adds it to its deadline."""
+    models: dict[Hashable, Any] = field(default_factory=dict)
+    """The compiled models that `reuse.py` keeps. Every copy shares these too."""
+    latest: deque[tuple[Method | None, Job, Result]] = field(default_factory=lambda: deque(maxlen=0))
+    """If it has room, the latest solve: its method, unless it was given a model; its job; and its result."""
 
     @property
     def solver(self) -> str:
@@ -90,7 +99,16 @@ class SolverSession:
         return built_model(method, problem)
 
     def solve(self, method: Method, problem: Problem) -> Result:
-        return solve_job(self.job(method, problem), self.chosen)
+        return self._solve(method, self.job(method, problem))
+
+    def solve_model(self, model: ConcreteModel, problem: Problem) -> Result:
+        check_model(model)
+        return self._solve(None, self._job(problem, None, lambda: model, cache(partial(compiled, model))))
+
+    def _solve(self, method: Method | None, job: Job) -> Result:
+        result = solve_job(job, self.chosen)
+        self.latest.append((method, job, result))
+        return result
 
     def job(self, method: Method, problem: Problem) -> Job:
         """The job of solving a method. It has no piecewise statement if the Pyomo model was changed."""
@@ -99,15 +117,34 @@ class SolverSession:
             piecewise = replace(
                 piecewise, constraints=problem.constraints.on(piecewise.outputs, problem.budget)
             )
-        return self._job(problem, piecewise, lambda: self.build(method, problem))
+        if isinstance(self.chosen, InteriorPoint | Highs | None):
+            matrices = cache(partial(self._matrices, method, problem))
+            return self._job(problem, piecewise, lambda: matrices().model, matrices)
+        build = cache(
+            partial(self.build, method, problem)
+        )  # Other solvers get plain numbers, and may alter it.
+        return self._job(problem, piecewise, build, cache(lambda: compiled(build())))
 
-    def solve_model(self, model: ConcreteModel, problem: Problem) -> Result:
-        check_model(model)
-        return solve_job(self._job(problem, None, lambda: model), self.chosen)
+    def _matrices(self, method: Method, problem: Problem) -> MatrixForm:
+        from intframe.solvers.reuse import matrix_form
 
-    def admits(self, method: Method, problem: Problem, result: Result) -> bool:
-        """Whether the method's Pyomo model has a feasible point with the result's coefficients."""
-        return admits(self.build(method, problem), problem, result, self)
+        return matrix_form(method, problem, self.models)
+
+    def admits(self, model: ConcreteModel, problem: Problem, result: Result) -> bool:
+        """Whether the model has a feasible point with the result's coefficients. This alters the model."""
+        import pyomo.environ as pyo
+
+        named = dict(zip(result.outputs, result.coefficients, strict=True))
+        model.pinned, model.needs_vertex = pyo.ConstraintList(), "the coefficients are pinned"
+        for name in named.keys() & set(model.outputs):
+            for variable, value in zip(output_variables(model, name), named[name], strict=True):
+                model.pinned.add((value - TOLERANCE, variable, value + TOLERANCE))
+        model.objective.expr = 0
+        try:
+            self.automatic().at_least(SEARCH_SECONDS).solve_model(model, replace(problem, l2=0.0))
+        except InfeasibleError:
+            return False
+        return True
 
     def remaining(self) -> float:
         return max(self.deadline - self._now(), 0.0)
@@ -126,14 +163,29 @@ class SolverSession:
             self.log(f"{text}\n")
         self.progress(text)
 
-    def _job(self, problem: Problem, piecewise: Piecewise | None, build: Callable[[], ConcreteModel]) -> Job:
+    def _job(
+        self,
+        problem: Problem,
+        piecewise: Piecewise | None,
+        build: Callable[[], ConcreteModel],
+        matrices: Callable[[], MatrixForm],
+    ) -> Job:
         if piecewise is None or not isinstance(self.chosen, InteriorPoint | None):
             self._load_pyomo()
-        build, deadline = cache(build), self.deadline + sum(self.import_seconds)
-        if piecewise is None and math.isinf(deadline) and has_integers(build()):
+        deadline = self.deadline + sum(self.import_seconds)
+        if piecewise is None and matrices().integer.any() and math.isinf(deadline):
             deadline = time.monotonic() + SEARCH_SECONDS
         return Job(
-            problem, piecewise, build, deadline, self.report, self.options, self.log, self.jobs, self.gap
+            problem,
+            piecewise,
+            build,
+            deadline,
+            self.report,
+            self.options,
+            self.log,
+            self.jobs,
+            self.gap,
+            matrices,
         )
 
     def _now(self) -> float:
@@ -142,7 +194,7 @@ class SolverSession:
     def _load_pyomo(self) -> None:
         if not self.import_seconds:
             began = time.monotonic()
-            import_module("intframe.solvers.highs.solve")
+            import_module("intframe.solvers.compiler")
             self.import_seconds.append(time.monotonic() - began)
 
 

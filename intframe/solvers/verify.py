@@ -1,23 +1,18 @@
-"""Checking answers. No solver's status and no method's objective is taken on trust.
-
-`checked_answer` checks one solver's answer against the problem that it was given. `solve_checked` runs a
-whole method, which may call several solvers, and checks its result against the data.
-"""
+"""Running a whole method, which may call several solvers, and checking its result against the data."""
 
 from __future__ import annotations
 
 import math
+from collections import deque
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from intframe.contract import (
-    SEARCH_SECONDS,
     InfeasibleError,
     InputError,
     IntframeError,
-    Job,
     LinearConstraints,
     Method,
     PluginError,
@@ -28,9 +23,11 @@ from intframe.contract import (
     Status,
     Task,
 )
-from intframe.contract.modelling import output_variables
+from intframe.contract.modelling import TOLERANCE
 from intframe.contract.result import centre_and_width
+from intframe.solvers.answers import well_formed
 from intframe.solvers.model import demands
+from intframe.solvers.session import SolverSession
 from intframe.solvers.threads import highs_threads_released
 
 if TYPE_CHECKING:
@@ -39,9 +36,6 @@ if TYPE_CHECKING:
 
 _TRIAL_SECONDS = 2.0
 """For each solve that looks for a conflict. One that runs out of time counts as feasible."""
-
-TOLERANCE = 1e-6
-"""How far a constraint may be broken, in scaled units."""
 
 
 @highs_threads_released()
@@ -56,26 +50,24 @@ def solve_checked(method: Method, problem: Problem, session: Session) -> Result:
 
 
 def _solve(method: Method, problem: Problem, session: Session) -> Result:
-    has_own_solve = type(method).solve is not Method.solve
-    changed = method.model_changed(problem, "solve" if has_own_solve else "piecewise")
-    if changed and not has_own_solve:
-        model = session.build(method, problem)
-        return _bound_on_loss(checked_result(method, problem, session.solve_model(model, problem)), model)
-    result = checked_result(method, problem, well_formed(method.solve(problem, session), problem))
-    if not changed:
+    assert isinstance(session, SolverSession)
+    session = replace(session, latest=deque(maxlen=1))
+    answer = well_formed(method.solve(problem, session), problem)
+    result, by_model = checked_result(method, problem, answer), False
+    for solved, job, found in session.latest:
+        by_model, kept = job.piecewise is None, answer.coefficients[: len(found.outputs)]
+        if solved is method and job.problem is problem and np.array_equal(kept, found.coefficients):
+            return _bound_on_loss(result, job.model) if by_model else result  # The session has checked it.
+    if not method.model_changed(problem):
         return result
-    return _checked_against(session.build(method, problem), problem, result, session)
 
-
-def _checked_against(model: ConcreteModel, problem: Problem, result: Result, session: Session) -> Result:
-    """The result of a method's own `solve`, which may have ignored the change to its Pyomo model."""
+    # The method's own `solve` may have ignored the change to its Pyomo model.
+    model = session.build(method, problem)
     result = _bound_on_loss(result, model)
-    # The session gives a linear or quadratic program to one of these, so no other's proof is about it.
-    unproved = result.status is Status.OPTIMAL and result.solver not in ("highs", session.solver)
-    if unproved and demands(model).keys() <= {"quadratic_objective"}:
+    if result.status is Status.OPTIMAL and not by_model and demands(model).keys() <= {"quadratic_objective"}:
         note = f"The answer of {result.solver} is not proved optimal for the changed Pyomo model."
         result = replace(result, status=Status.FEASIBLE, bound=None, notes=(*result.notes, note))
-    if not admits(_linear_part(model), problem, result, session):
+    if not session.admits(_linear_part(model), problem, result):
         raise PluginError(
             "Its answer breaks the Pyomo model, which a subclass or a function has changed. Where "
             "self.model_changed(problem) is true, solve() must return session.solve(self, problem)."
@@ -86,23 +78,6 @@ def _checked_against(model: ConcreteModel, problem: Problem, result: Result, ses
 def _bound_on_loss(result: Result, model: ConcreteModel) -> Result:
     """A proof about a changed objective bounds nothing about the loss, which is what is reported."""
     return result if model.objective.expr is model.loss else replace(result, bound=None)
-
-
-def admits(model: ConcreteModel, problem: Problem, result: Result, session: Session) -> bool:
-    """Whether the model has a feasible point with the result's coefficients. This alters the model."""
-    import pyomo.environ as pyo
-
-    named = dict(zip(result.outputs, result.coefficients, strict=True))
-    model.pinned = pyo.ConstraintList()
-    for name in named.keys() & set(model.outputs):
-        for variable, value in zip(output_variables(model, name), named[name], strict=True):
-            model.pinned.add((value - TOLERANCE, variable, value + TOLERANCE))
-    model.objective.expr = 0
-    try:
-        session.automatic().at_least(SEARCH_SECONDS).solve_model(model, replace(problem, l2=0.0))
-    except InfeasibleError:
-        return False
-    return True
 
 
 def _linear_part(model: ConcreteModel) -> ConcreteModel:
@@ -209,99 +184,3 @@ def _within_budget(result: Result, problem: Problem) -> Result:
         return result
     factors = [[problem.budget / spent if name == "width" else 1.0] for name in result.outputs]
     return replace(result, coefficients=result.coefficients * factors)
-
-
-def checked_answer(job: Job, result: Result) -> Result:
-    """A solver's result, if it keeps the constraints of the statement that was solved."""
-    result = well_formed(result, job.problem)
-    if job.piecewise is None:
-        broken = _broken_constraint(job.model)
-    else:
-        result = _with_scalars(result, job)
-        if result.status is Status.FEASIBLE and result.outputs == ("centre", "width"):
-            result = _repaired(result, job)
-        slack = TOLERANCE * max(1, job.problem.budget or 0) + 1e-13 * np.abs(result.coefficients).max()
-        violation = job.piecewise.violation(job.problem, result.coefficients)
-        if job.piecewise.constraints:
-            violation = max(violation, job.piecewise.constraints.violation(result.coefficients))
-        broken = None if violation <= slack else f"a constraint by {violation:.2g}"
-    if broken:
-        cause = "ran out of time while its answer still broke" if not job.remaining() else "broke"
-        raise SolveError(f"The solver {result.solver} {cause} {broken}.")
-    return result
-
-
-def gap_is_closed(value: float, bound: float) -> bool:
-    """Whether a dual bound proves that a value, summed over the rows, is optimal."""
-    return value - bound <= TOLERANCE * max(abs(value), 1)
-
-
-def well_formed(result: object, problem: Problem) -> Result:
-    """What a plugin returned, if it is a result with finite coefficients of the right shape."""
-    if not isinstance(result, Result):
-        raise PluginError(f"solve() returned {type(result).__name__}, not a Result.")
-    shape = (len(result.outputs), problem.design.shape[1])
-    if np.shape(result.coefficients) != shape:
-        raise PluginError(f"The coefficients have the shape {np.shape(result.coefficients)}, not {shape}.")
-    if not np.isfinite(result.coefficients).all():
-        raise SolveError(f"The solver {result.solver} gave coefficients that are not finite.")
-    return result
-
-
-def _with_scalars(result: Result, job: Job) -> Result:
-    """The result with the statement's scalars, which a Pyomo model may hold as plain variables."""
-    assert job.piecewise is not None
-    names = job.piecewise.outputs[len(result.outputs) :]
-    if not names:
-        return result
-    scalars = np.zeros((len(names), result.coefficients.shape[1]))
-    for row, name in zip(scalars, names, strict=True):
-        if job.model.component(name) is None:
-            raise PluginError(f"piecewise() has the output {name}, and build() has no variable of that name.")
-        row[0] = job.model.component(name)()
-    return replace(
-        result, outputs=job.piecewise.outputs, coefficients=np.vstack([result.coefficients, scalars])
-    )
-
-
-def _repaired(result: Result, job: Job) -> Result:
-    """An unfinished answer with its widths lifted to 0 and shrunk to the budget."""
-    assert job.piecewise is not None
-    problem, (centre, width) = job.problem, result.coefficients.copy()
-    if job.piecewise.nonnegative:
-        width[0] -= min((problem.design @ width).min(), 0)
-    spent = problem.mean(np.maximum(problem.design @ width, 0))
-    if problem.budget is not None and spent > problem.budget:
-        width *= problem.budget / spent
-    coefficients = np.array([centre, width])
-    return replace(result, coefficients=coefficients, objective=job.piecewise.loss(problem, coefficients))
-
-
-def _broken_constraint(model: ConcreteModel) -> str | None:
-    import pyomo.environ as pyo
-
-    for variable in model.component_data_objects(pyo.Var):
-        if variable.value is None:
-            raise PluginError("The solver did not leave its answer in the model's variables.")
-        fraction = abs(variable.value - round(variable.value)) if variable.is_integer() else 0
-        if max(_excess(variable, variable.value), fraction) > TOLERANCE:
-            return f"the domain of {variable.name}"
-    for constraint in model.component_data_objects(pyo.Constraint, active=True):
-        excess = _excess(constraint, pyo.value(constraint.body))
-        if excess > TOLERANCE and excess > TOLERANCE + 1e-7 * _magnitude(constraint):
-            return f"the constraint {constraint.name} by {excess:.2g}"
-    return None
-
-
-def _excess(component: Any, value: float) -> float:
-    lower, upper = component.lb, component.ub
-    return float(max(0 if lower is None else lower - value, 0 if upper is None else value - upper))
-
-
-def _magnitude(constraint: Any) -> float:
-    """The size of a constraint's continuous terms, which sets the rounding error that it is allowed."""
-    from pyomo.repn import generate_standard_repn
-
-    terms = generate_standard_repn(constraint.body, quadratic=False)
-    pairs = zip(terms.linear_coefs, terms.linear_vars, strict=True)
-    return float(sum(abs(number * v.value) for number, v in pairs if v.is_continuous()))

@@ -106,7 +106,9 @@ class MethodSuite(Suite):
     def check_keeps_its_constraints(self) -> None:
         proved = self.result.status is Status.OPTIMAL
         self.check_builds()
-        if not open_session(seconds=SECONDS).admits(self.plugin, self.problem, self.result):
+        if not open_session(seconds=SECONDS).admits(
+            built_model(self.plugin, self.problem), self.problem, self.result
+        ):
             expect(not proved, "the answer is infeasible in the method's own Pyomo model")
             raise NotApplicableError("its answer, for which it claims no proof, lies outside its Pyomo model")
 

@@ -22,6 +22,10 @@ def flatten(model):
     model.flat = pyo.Constraint(expr=slope[model.features.first()] == 0)
 
 
+def whole(model):
+    model.centre_intercept.domain = pyo.Integers
+
+
 def subclass(parent, change=flatten):
     @dataclass(frozen=True)
     class Changed(parent):
@@ -122,7 +126,7 @@ def test_a_solve_that_ignores_text_constraints_is_refused(method):
 
 def test_a_named_solver_that_cannot_take_the_change_refuses():
     with pytest.raises(InputError, match=r"interior-point cannot take .* Try solver='auto'"):
-        IntervalPredictor(subclass(Surrogate), budget=3, l2=0, solver="interior-point").fit(*fan(30))
+        IntervalPredictor(subclass(Surrogate, whole), budget=3, l2=0, solver="interior-point").fit(*fan(30))
 
 
 def test_a_check_of_constraints_that_has_no_model_to_check_is_skipped():

@@ -15,7 +15,7 @@ from scipy.optimize import brentq
 from intframe import InputError, IntervalPredictor, IntframeWarning, SolveError
 from intframe.contract import Job, Status
 from intframe.solvers import dispatch
-from intframe.solvers.highs import engine
+from intframe.solvers.highs import OuterApproximation, engine
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
 from intframe_plugins.prediction_intervals.baselines import LinReg, Svr
@@ -61,7 +61,7 @@ def test_slopes_in_a_ball_are_those_of_a_ridge_whose_penalty_is_the_dual_price(s
         size = sum(slope**2 for slope in model.centre_slope.values())
         model.ball = pyo.Constraint(expr=size <= 0.1 if sign > 0 else -size >= -0.1)
 
-    result = solve_checked(LinReg(), replace(POSED, amend=ball), open_session())
+    result = solve_checked(LinReg(), replace(POSED, amend=ball), open_session(OuterApproximation()))
     l2 = brentq(lambda l2: np.square(ridge((1, 2, 3), l2)[0][1:]).sum() - 0.1, 0, 1e3)
     assert result.coefficients[0] == pytest.approx(ridge((1, 2, 3), l2)[0], abs=1e-3)
     assert (result.status, result.duals["ball"]) == (Status.OPTIMAL, pytest.approx(-sign * l2 / 2, rel=1e-3))

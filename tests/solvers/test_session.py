@@ -73,7 +73,7 @@ def small_model(posed):
 @pytest.mark.parametrize(
     ("constraint", "cause"),
     [
-        (lambda x: x <= np.inf, "ended without a solution"),
+        (lambda x: x <= np.inf, "unbounded"),
         (lambda x: 1e16 * x >= 1, "1e15"),
         (lambda x: (1, x - x, 2), "No model meets"),
     ],
@@ -83,7 +83,7 @@ def test_highs_never_calls_a_hopeless_model_solved(posed, constraint, cause):
     model.only = pyo.Constraint(expr=constraint(model.centre_intercept))
     minimise(model, posed, model.centre_intercept)
     with pytest.raises(SolveError, match=cause):
-        open_session().solve_model(model, posed)
+        open_session("highs").solve_model(model, posed)
 
 
 def test_a_variable_in_no_constraint_is_zero(posed):
@@ -95,7 +95,7 @@ def test_a_variable_in_no_constraint_is_zero(posed):
 
 def test_a_solver_says_why_it_cannot_take_a_problem(posed):
     with pytest.raises(InputError, match="interior-point cannot take this problem, because"):
-        open_session("interior-point").solve_model(Surrogate().build(posed), posed)
+        open_session("interior-point").solve_model(Exact(big_m=20.0).build(posed), posed)
 
 
 def test_a_method_that_does_without_the_chosen_solver_says_so():

@@ -31,7 +31,8 @@ from intframe.fit.matching import stretch_to_cover
 from intframe.fit.model import Model
 from intframe.fit.recipe import Recipe
 from intframe.fit.task import Solution
-from intframe.solvers.verify import checked_result, well_formed
+from intframe.solvers.answers import well_formed
+from intframe.solvers.verify import checked_result
 from intframe.tasks.intervals.band import Band
 from intframe.tasks.intervals.predictor import BandPredictor
 from intframe.tasks.targets import PointPredictor

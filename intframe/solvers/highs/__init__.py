@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from intframe.contract import Job, LinearConstraints, Result, Solver, setting
-from intframe.solvers.model import demands
 from intframe.solvers.threads import highs_threads_released
 
 
@@ -16,14 +15,11 @@ class Highs(Solver):
     name = "highs"
 
     def refusal(self, job: Job) -> str | None:
-        if job.piecewise is not None:  # which is a linear or a convex quadratic program
-            return None
-        asked = demands(job.model)
-        for capability in asked.keys() - {"integer", "quadratic_objective"}:
-            return f"it takes no {asked[capability]}"
-        if len(asked) == 2:
+        form = job.matrices()
+        if form.demands.keys() == {"integer", "quadratic_objective"}:
             return f"it takes no quadratic term beside integers ({setting('l2', 0)} has none)"
-        return OuterApproximation().refusal(job) if "quadratic_objective" in asked else None
+        reason: str | None = form.refusal("integer", "quadratic_objective")
+        return reason
 
     def check_options(self, options: Mapping[str, Any]) -> None:
         from intframe.solvers.highs.engine import new_highs
@@ -42,13 +38,8 @@ class OuterApproximation(Solver):
     name = "highs"
 
     def refusal(self, job: Job) -> str | None:
-        from intframe.solvers.highs.matrices import nonconvex_part
-
-        asked = demands(job.model)
-        for capability in asked.keys() - {"integer", "quadratic_objective", "quadratic_constraint"}:
-            return f"it takes no {asked[capability]}"
-        part = nonconvex_part(job.model)
-        return part and f"{part} is not convex"
+        reason: str | None = job.matrices().refusal("integer", "quadratic_objective", "quadratic_constraint")
+        return reason
 
     def solve(self, job: Job) -> Result:
         from intframe.solvers.highs.solve import solve_by_tangents

@@ -18,8 +18,8 @@ import highspy
 import numpy as np
 
 from intframe.contract import Array, InfeasibleError, InputError, Job, SolveError, setting
-from intframe.contract.solver import silent
-from intframe.solvers.highs.matrices import MatrixForm
+from intframe.contract.solver import UnboundedError, silent
+from intframe.solvers.matrices import OBJECTIVE, MatrixForm
 
 _DEFAULTS = {
     "output_flag": False,
@@ -48,18 +48,20 @@ def new_highs(options: Mapping[str, Any]) -> Any:
 
 
 def loaded(form: MatrixForm, job: Job) -> Any:
-    """A solver that holds the linear part of the model, with integers relaxed."""
+    """A solver that holds the linear part of the model, with integers relaxed.
+
+    HiGHS's tolerances are absolute, so its objective is a sum over the rows and not a mean.
+    """
+    flat, (count, size), rows = form.flat, (len(form.constraints), len(form.variables)), len(job.problem)
     own = {"threads": job.threads, "mip_rel_gap": max(job.gap, 1e-7), "output_flag": job.log is not None}
-    # The active-set method can cycle for ever.
-    own["qp_iteration_limit"] = 10_000 + 50 * sum(form.matrix.shape)
-    highs, matrix, size = new_highs(own | dict(job.options)), form.matrix, len(form.variables)
+    own["qp_iteration_limit"] = 10_000 + 50 * (count + size)  # The active-set method can cycle for ever.
+    highs, matrix = new_highs(own | dict(job.options)), flat.linear[:count].sorted_indices()
+    limits = (form.limits.T - flat.constants)[:, :count].copy()
     outcomes = [
         highs.addVars(size, *form.bounds.T.copy()),
-        highs.changeColsCost(size, np.arange(size), form.cost),
-        highs.changeObjectiveOffset(form.offset),
-        highs.addRows(
-            matrix.shape[0], *form.row_bounds.T.copy(), matrix.nnz, matrix.indptr, matrix.indices, matrix.data
-        ),
+        highs.changeColsCost(size, np.arange(size), rows * flat.linear[[OBJECTIVE]].toarray()[0]),
+        highs.changeObjectiveOffset(rows * flat.constants[OBJECTIVE]),
+        highs.addRows(count, *limits, matrix.nnz, matrix.indptr, matrix.indices, matrix.data),
     ]
     if highspy.HighsStatus.kError in outcomes:
         raise SolveError("HiGHS refused the model. It takes no coefficient of 1e15 or more, and no NaN.")
@@ -89,6 +91,8 @@ class RunResult:
         """The feasible point, or the error that says why there is none."""
         if self.status == "infeasible":
             raise InfeasibleError("No model meets the constraints.")
+        if self.status == "unbounded":
+            raise UnboundedError
         stopped = re.search("optimal|limit|interrupt|target", self.status)
         if stopped and self.x is not None:
             return self.x

@@ -16,9 +16,10 @@ import numpy as np
 from scipy import sparse
 
 from intframe.contract import Array, Indices, InfeasibleError, Job, Result, SolveError, sample, setting
+from intframe.contract.modelling import TOLERANCE
+from intframe.solvers.answers import gap_is_closed
 from intframe.solvers.highs.engine import RunResult, loaded, require_integers, run
-from intframe.solvers.highs.matrices import MatrixForm, square_root
-from intframe.solvers.verify import gap_is_closed
+from intframe.solvers.matrices import LOSS, OBJECTIVE, MatrixForm, square_root
 
 _MAX_ROUNDS = 200
 _TANGENT_TOLERANCE = 2e-9
@@ -27,18 +28,18 @@ _TANGENT_TOLERANCE = 2e-9
 
 def run_highs(job: Job, name: str) -> Result:
     """Solve the job's model, and leave the answer in its variables."""
-    form = MatrixForm.of(job)
-    highs = loaded(form, job)
-    if form.hessian.nnz:
-        half, triangular = sparse.tril(form.hessian, format="csc"), highspy.HessianFormat.kTriangular
-        passed = highs.passHessian(len(form.cost), half.nnz, triangular, half.indptr, half.indices, half.data)
+    form: MatrixForm = job.matrices()
+    highs, hessian = loaded(form, job), len(job.problem) * form.flat.hessian(form.flat.weights[[OBJECTIVE]])
+    if hessian.nnz:
+        half, triangular = sparse.tril(hessian, format="csc"), highspy.HessianFormat.kTriangular
+        passed = highs.passHessian(half.shape[0], half.nnz, triangular, half.indptr, half.indices, half.data)
         if passed == highspy.HighsStatus.kError:
             raise SolveError(
                 "HiGHS refused the objective. It takes no coefficient of 1e15 or more, and no NaN."
             )
     if form.integer.any():
-        require_integers(highs, form, form.start)
-    linear = not (form.integer.any() or form.hessian.nnz)
+        require_integers(highs, form, _start(form))
+    linear = not (form.integer.any() or hessian.nnz)
     ill_conditioned = linear and _is_ill_conditioned(job.problem.design)
     if ill_conditioned and "solver" not in job.options:
         # Every vertex is ill-conditioned too, so the simplex method and the crossover stall and fail.
@@ -49,17 +50,44 @@ def run_highs(job: Job, name: str) -> Result:
     if form.integer.any():
         proved, bound = ended.status == "optimal" and gap_is_closed(ended.value, ended.bound), ended.bound
     else:
-        proved, bound = ended.status == "optimal" and form.proves(ended.point(), ended.duals), -math.inf
+        proved, bound = ended.status == "optimal" and _proves(form, job, ended), -math.inf
     # The active-set method fails on some harmless programs, such as one with a tiny bound.
     stopped = ended.interrupted or "time limit" in ended.status or "qp_iteration_limit" in job.options
-    if form.hessian.nnz and not proved and not stopped:
+    if hessian.nnz and not proved and not stopped:
         return solve_by_tangents(job, name)
     # Coefficients of 1e8 turn the tolerance on the duals into whole percents of the objective.
-    result = form.result(job, name, ended.point(), proved and not ill_conditioned, bound, ended.duals)
+    result = _result(job, name, ended.point(), proved and not ill_conditioned, ended.duals, bound)
     if ill_conditioned:
         note = f"The terms are nearly dependent, so no optimum can be proved. Give {setting('l2')} above 0."
         result = replace(result, notes=(*result.notes, note))
     return replace(result, interrupted=ended.interrupted)
+
+
+def _start(form: MatrixForm) -> Array | None:
+    """The variables' values, if every one has a value."""
+    values = [variable.value for variable in form.variables]
+    return None if None in values else np.array(values, float)
+
+
+def _result(job: Job, name: str, x: Array, proved: bool, duals: Array, bound: float) -> Result:
+    form: MatrixForm = job.matrices()
+    rows = len(job.problem)
+    return form.result(name, x, proved, duals / rows, bound / rows if math.isfinite(bound) else None)
+
+
+def _proves(form: MatrixForm, job: Job, ended: RunResult) -> bool:
+    """Whether the constraints' duals certify that the point, if it is feasible, is optimal."""
+    # KKT: each dual or reduced cost pushes against a finite limit, and their products with the slacks add
+    # up to the duality gap.
+    x, duals, rows = ended.point(), ended.duals, len(job.problem)
+    values, jacobian = form.flat(x), form.flat.jacobian(x)
+    cost = rows * jacobian[[OBJECTIVE]].toarray()[0]
+    multipliers, (lower, upper) = np.append(duals, cost - duals @ jacobian[: len(duals)]), form.limits.T
+    slack = np.where(multipliers > 0, (values - lower)[:LOSS], (upper - values)[:LOSS])
+    dual_infeasibility = np.abs(multipliers[np.isinf(slack)]).max(initial=0)
+    gap = np.abs(multipliers * np.where(np.isinf(slack), 0, slack)).sum()
+    size, value = np.abs(np.append(cost, duals)).max(initial=1), rows * values[OBJECTIVE]
+    return bool(dual_infeasibility <= TOLERANCE * size) and gap_is_closed(value, value - gap)
 
 
 def _is_ill_conditioned(design: Array) -> bool:
@@ -74,8 +102,7 @@ def _is_ill_conditioned(design: Array) -> bool:
 
 def solve_by_tangents(job: Job, name: str) -> Result:
     """Solve the job's model, and leave the answer in its variables."""
-    form = MatrixForm.of(job)
-    search = _Relaxation(job, form)
+    search = _Relaxation(job, job.matrices())
     interrupted = False
     try:
         search.run()
@@ -87,8 +114,8 @@ def solve_by_tangents(job: Job, name: str) -> Result:
         if search.best is None:
             raise
     assert search.best is not None
-    x, proved = search.best[: len(form.cost)], gap_is_closed(search.value, search.bound)
-    result = form.result(job, name, x, proved, search.bound, search.duals)
+    x, proved = search.best[: len(search.form.variables)], gap_is_closed(search.value, search.bound)
+    result = _result(job, name, x, proved, search.duals, search.bound)
     return replace(result, interrupted=interrupted)
 
 
@@ -100,11 +127,14 @@ class _Relaxation:
         self.best: Array | None = None
         self.value, self.bound, self.duals = math.inf, -math.inf, np.empty(0)
 
-        # A convex term has an upper limit and a concave one a lower. Row -1 is the objective.
-        roots = []
-        for row, hessian in {-1: form.hessian, **form.row_hessians}.items():
-            sign, entries = 1.0 if row < 0 or np.isfinite(form.row_bounds[row, 1]) else -1.0, int(row >= 0)
-            root = square_root(sign * hessian)
+        # A convex term has an upper limit and a concave one a lower.
+        roots, flat = [], form.flat
+        for row in (
+            OBJECTIVE,
+            *np.flatnonzero(flat.is_quadratic[:LOSS] & np.isfinite(form.limits[:LOSS]).any(axis=1)),
+        ):
+            sign, entries = 1.0 if row < 0 or np.isfinite(form.limits[row, 1]) else -1.0, int(row >= 0)
+            root = square_root((sign if entries else len(job.problem)) * flat.hessian(flat.weights[[row]]))
             assert root is not None
             roots.append(root)
             for _ in range(root.shape[0]):
@@ -123,7 +153,7 @@ class _Relaxation:
             self._keep(self._refined())
             self.bound = self.linear.getObjectiveValue()
             return
-        proposal, tried = form.start, set()
+        proposal, tried = _start(form), set()
         for _ in range(_MAX_ROUNDS):
             if proposal is not None:
                 fixed = proposal[integers].round()
@@ -153,7 +183,7 @@ class _Relaxation:
 
     def _refined(self) -> Array:
         """The optimum within the present bounds, with each t set to its square."""
-        size = len(self.form.cost)
+        size = len(self.form.variables)
         for _ in range(_MAX_ROUNDS):
             ended = _uninterrupted(run(self.linear, self.job))
             x, t = np.split(ended.point(), [size])
@@ -168,7 +198,7 @@ class _Relaxation:
         raise SolveError("HiGHS stopped before its tangents met the quadratic terms.")
 
     def _keep(self, point: Array) -> None:
-        value = self.form.value(point[: len(self.form.cost)])
+        value = len(self.job.problem) * self.form.flat(point[: len(self.form.variables)])[OBJECTIVE]
         if value < self.value:
             self.best, self.value = point, value
 

@@ -4,46 +4,34 @@ from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Job, Result, SolveError, Solver, Status, setting
+from intframe.contract import Job, Piecewise, Result, SolveError, Solver, Status, setting
 from intframe.solvers.interior.chunks import Clock, OutOfTime, running
 from intframe.solvers.threads import single_blas_thread
 
-__all__ = ["InteriorPoint"]
-
 
 class InteriorPoint(Solver):
-    """Solves a method's piecewise statement, in time linear in the rows."""
+    """Solves a piecewise statement or a row-wise convex Pyomo model, in time linear in the rows."""
 
     name = "interior-point"
 
     def refusal(self, job: Job) -> str | None:
-        return "the method has no piecewise statement" if job.piecewise is None else None
+        if job.piecewise is not None:
+            return None
+        from intframe.solvers.interior.blocks import refusal
+
+        return refusal(job.matrices())
 
     def solve(self, job: Job) -> Result:
         from intframe.solvers.interior.coordinates import Spectrum
-        from intframe.solvers.interior.routes import minimise
-        from intframe.solvers.interior.standard_form import usable_start
 
-        piecewise, problem = job.piecewise, job.problem
-        assert piecewise is not None
-        start = usable_start(piecewise, problem)
-        zero = np.zeros((len(piecewise.outputs), problem.design.shape[1]))
-        clock = Clock(job, zero if start is None else start)
-        with single_blas_thread():
-            try:
-                with running(clock), np.errstate(all="ignore"):
-                    optimum = minimise(piecewise, problem)
-                if optimum is None:
-                    raise SolveError("The interior-point solver did not converge.")
-                coefficients, status, duals = optimum.coefficients, Status.OPTIMAL, optimum.side_duals()
-            except OutOfTime:
-                coefficients, status, duals = clock.latest, Status.FEASIBLE, {}
-            objective = piecewise.loss(problem, coefficients)
-        result = Result(piecewise.outputs, coefficients, objective, status, self.name, duals=duals)
+        with single_blas_thread(), np.errstate(all="ignore"):
+            result = (
+                self._solve_model(job) if job.piecewise is None else self._solve_piecewise(job, job.piecewise)
+            )
         if (
-            status is Status.OPTIMAL
-            and not problem.penalised
-            and Spectrum.lost_real_direction(problem.design)
+            result.status is Status.OPTIMAL
+            and not job.problem.penalised
+            and Spectrum.lost_real_direction(job.problem.design)
         ):
             note = (
                 "Some terms are so nearly dependent that the optimum cannot be proved without a penalty. "
@@ -51,3 +39,27 @@ class InteriorPoint(Solver):
             )
             return replace(result, status=Status.FEASIBLE, notes=(note,))
         return result
+
+    def _solve_model(self, job: Job) -> Result:
+        from intframe.solvers.interior.rowwise import solve_model
+
+        return solve_model(job, self.name)
+
+    def _solve_piecewise(self, job: Job, piecewise: Piecewise) -> Result:
+        from intframe.solvers.interior.routes import minimise
+        from intframe.solvers.interior.standard_form import usable_start
+
+        problem, start = job.problem, usable_start(piecewise, job.problem)
+        clock = Clock(
+            job, np.zeros((len(piecewise.outputs), problem.design.shape[1])) if start is None else start
+        )
+        try:
+            with running(clock):
+                optimum = minimise(piecewise, problem)
+            if optimum is None:
+                raise SolveError("The interior-point solver did not converge.")
+            coefficients, status, duals = optimum.coefficients, Status.OPTIMAL, optimum.side_duals()
+        except OutOfTime:
+            coefficients, status, duals = clock.latest, Status.FEASIBLE, {}
+        objective = piecewise.loss(problem, coefficients)
+        return Result(piecewise.outputs, coefficients, objective, status, self.name, duals=duals)

@@ -1,147 +1,118 @@
-"""Mehrotra's predictor-corrector method: the first iterate, the steps, and the test of convergence."""
+"""Mehrotra's predictor-corrector method. A program takes part by giving Newton's equations at a point."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import reduce
-from typing import Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from intframe.contract import Array
-from intframe.solvers.interior.chunks import Float32Array, record_progress
-from intframe.solvers.interior.newton import Iterate, NewtonSystem
-from intframe.solvers.interior.program import Program
-from intframe.solvers.interior.standard_form import StandardForm
-from intframe.solvers.interior.terms import TermKind
+from intframe.solvers.interior.chunks import record_progress
 
-_TOLERANCE = 1e-8
-"""The relative error at which the iteration stops."""
-_PENALISED_TOLERANCE = 1e-11
-"""The same with a penalty. Loss can be traded for penalty, so the loss alone is known to fewer digits."""
-_ACCEPTABLE_ERROR = 2e-7
+ACCEPTABLE_ERROR = 2e-7
 """The relative error that still counts as converged, if rounding allows no better."""
-
-_LIMIT_GAP_SHARE = 0.05
-"""Each limit's part of the first duality gap."""
+_PROXIMAL_WEIGHT = 1e-3
 
 
-@dataclass(frozen=True, eq=False)
-class WarmStart:
-    """Coefficients, and how far they may be from the optimum.
+@dataclass(eq=False)
+class Iterate:
+    """An iterate, or a step. `slacks` and `duals` are those of the inequalities."""
+
+    unknowns: Array
+    slacks: Array
+    duals: Array
+    equation_duals: Array
+
+    def multipliers(self, inequalities: int | None = None) -> Array:
+        """The duals of the first inequalities, with 0 where one does not bind, and those of the equations."""
+        duals, slacks = self.duals[:inequalities], self.slacks[:inequalities]
+        return np.append(np.where(duals < 1e-3 * slacks, 0.0, duals), self.equation_duals)
+
+
+class Newton(Protocol):
+    """The optimality conditions at one iterate.
 
     Attributes
     ----------
-    errors
-        For each term, (n,) the likely error in each row's pieces.
-    epsilon
-        The likely error in a slope. An absolute value `|w|` is smoothed to `hypot(w, epsilon)`.
-    duals : ndarray of shape (functions,)
-        1, then each constraint's Lagrange multiplier; None if they are unknown.
-    row_duals
-        The multipliers of the constraint rows that bind, by the number of the term and the row.
+    error
+        As `relative_error` gives it.
+    gap
+        How far the objective can be from the optimum, if the Lagrangian's gradient is 0.
+    size
+        1 more than the largest unknown.
+    answer
+        What to return if the time runs out now.
     """
 
-    coefficients: Array
-    errors: Sequence[Float32Array]
-    epsilon: float
-    duals: Array | None = None
-    row_duals: Mapping[tuple[int, int], float] = field(default_factory=dict)
+    error: float
+    gap: float
+    size: float
+    answer: Array
 
-    @classmethod
-    def cold(cls, form: StandardForm) -> Self:
-        """Zero, with an error as large as the pieces are there, or as the side constraints' excess."""
-        zero = np.zeros((form.outputs, form.problem.design.shape[1]))
-        error = max(0.5, form.side.violation(zero))
-        for term in form.terms:
-            power = 2 if term.kind is TermKind.SQUARED else 1
-            sizes = np.abs(reduce(np.maximum, term.offsets)) ** power
-            error = max(error, float(np.average(sizes, weights=term.costs)) ** (1 / power))
-        return cls(zero, [np.full(len(term), error, np.float32) for term in form.terms], error)
+    def step(self, wanted: Array) -> Iterate:
+        """The step that changes each `slack * dual` by `wanted`, and removes every residual."""
 
-    def widened(self, factor: float) -> Self:
-        """The same start with larger errors."""
-        return replace(self, errors=[factor * errors for errors in self.errors])
+    def drift(self, step: Iterate) -> float:
+        """The most by which the step's unknowns move the Lagrangian's gradient."""
 
 
-@dataclass(frozen=True, eq=False)
-class IterationResult:
-    """Where an iteration ended. If it `converged`, the coefficients are proved optimal for the program."""
+def relative_error(
+    objective: float, gap: float, dual: float, primal: float, size: float, most: float
+) -> float:
+    """The largest of the duality gap, the dual residual and the primal residual, each relative to its scale.
 
-    program: Program
-    point: Iterate
-    coefficients: Array
-    converged: bool
+    The objective's scale is capped, so that one outlier cannot excuse poor coefficients, and has a floor, so
+    that a loss of 0 can be reached. `most` is the size of the parts that cancel in the dual residual.
+    """
+    scale = min(abs(objective), size * size) + 1e-6 * size
+    errors = gap / scale, dual / min(max(scale / size, 1e-4), most), 30 * primal / max(1, 1e-5 * size)
+    return max(errors) if math.isfinite(sum(errors)) else math.inf
 
-    def side_duals(self) -> dict[str, float]:
-        """The optimum's derivative by the limit of each side constraint."""
-        side, count = self.program.form.side, self.program.inequalities
-        multipliers = self.point.multipliers(self.program)[1:]
-        # One of each slack and its dual goes to 0. Where that is the dual, the constraint does not bind.
-        multipliers[:count][self.point.duals[:count] < 1e-3 * self.point.slacks[:count]] = 0
-        return side.duals(multipliers[len(multipliers) - len(side) :])
 
-    def looks_infeasible(self) -> bool:
-        """Whether the duals have diverged, as they do when the constraints conflict."""
-        return not self.converged and bool(np.abs(self.point.multipliers(self.program)).max() > 1e6)
+def proximal_weight(newton: Newton) -> float:
+    """Curvature that bounds the step in the directions that have none. It vanishes with the gap."""
+    return _PROXIMAL_WEIGHT * min(newton.gap / newton.size / newton.size, 1.0)
 
 
 def follow_path(
-    program: Program, start: WarmStart, iterations: int, max_growth: float = 1e30
-) -> IterationResult:
-    """The last point of the iteration.
-
-    It gives up once the unknowns grow `max_growth` times, as a program with too few rows is unbounded.
-    """
-    form, point = program.form, first_point(program, start)
-    weights, max_size = point.slacks * point.duals, max_growth * point.size()
-    activity = f"solving {len(point.slacks):,} inequalities"
-    tolerance = _PENALISED_TOLERANCE if form.problem.penalised else _TOLERANCE
-    coefficients, best, error = start.coefficients, point, np.inf
+    linearise: Callable[[Iterate], Newton],
+    point: Iterate,
+    iterations: int,
+    tolerance: float,
+    max_growth: float,
+) -> tuple[Iterate, float]:
+    """The last point and its error. It gives up once the unknowns have grown `max_growth` times."""
+    weights, max_size = point.slacks * point.duals, max_growth * (1 + np.abs(point.unknowns).max())
+    weights /= weights.sum() or 1.0
+    activity, best, error = f"solving {len(point.slacks):,} inequalities", point, math.inf
     for _ in range(iterations):
-        newton, latest = NewtonSystem(program, point), form.coefficients(point.unknowns)
-        new_error = _error(newton, point, form.penalty(latest))
-        if not np.isfinite(new_error) or (error <= _ACCEPTABLE_ERROR and new_error >= error):
+        newton = linearise(point)
+        if math.isinf(newton.error) or error <= min(newton.error, ACCEPTABLE_ERROR):
             break
-        coefficients, best, error = latest, point, new_error
-        if newton.objective <= 2 * newton.gap and form.has_zero_cost(coefficients):
-            # The optimal set is unbounded, so further steps would only drift. No constraint binds.
-            no_duals = Iterate(point.unknowns, point.slacks, 0 * point.duals, 0 * point.equation_duals)
-            return IterationResult(program, no_duals, coefficients, True)
-        if error <= tolerance or point.size() > max_size:
+        best, error = point, newton.error
+        if error <= tolerance or newton.size > max_size:
             break
-        record_progress(activity, coefficients)
+        record_progress(activity, newton.answer)
         try:
-            point = _advance(newton, point, weights, form)
+            point = _advance(newton, point, weights)
         except np.linalg.LinAlgError:
             break
-    return IterationResult(program, best, coefficients, error <= _ACCEPTABLE_ERROR)
+    return best, error
 
 
-def _error(newton: NewtonSystem, point: Iterate, penalty: float) -> float:
-    """The largest of the duality gap, the dual residual and the primal residual, each relative to its scale.
-
-    The gap is relative to the loss, since that is what is reported. The scale is capped, so that one outlier
-    cannot excuse poor coefficients, and has a floor, so that a loss of 0 can be reached.
-    """
-    size = point.size()
-    scale = min(abs(newton.objective - penalty) + penalty / 100, size * size) + 1e-6 * size
-    dual = float(np.abs(newton.gradient).max()) / min(max(scale / size, 1e-4), newton.gradient_scale)
-    return float(np.max([newton.gap / scale, dual, 30 * newton.violation() / max(1, 1e-5 * size)]))
-
-
-def _advance(newton: NewtonSystem, point: Iterate, weights: Array, form: StandardForm) -> Iterate:
+def _advance(newton: Newton, point: Iterate, weights: Array) -> Iterate:
     """One predictor-corrector step. Its target for `slacks * duals` is in proportion to `weights`."""
     products = point.slacks * point.duals
     step = newton.step(-products)  # The affine-scaling predictor.
-    primal, dual = _step_lengths(point, step, 1.0, form, newton.gap)
-    gap = float(products.sum()) or 1.0
+    primal, dual = _step_lengths(newton, point, step, 1.0)
+    gap = float(point.slacks @ point.duals) or 1.0
     predicted = float((point.slacks + primal * step.slacks) @ (point.duals + dual * step.duals))
     # Mehrotra's centring: sigma = (predicted gap / gap)^3, and the corrector aims at sigma * mu.
-    target = min(predicted / gap, 0.67) ** 3 * gap / (weights.sum() or 1.0)
+    target = min(predicted / gap, 0.67) ** 3 * gap
     trust = min(2 * math.sqrt(primal * dual), 1.0)  # Damp the correction after a short predictor step.
     step = newton.step(target * weights - products - trust * step.slacks * step.duals)
-    primal, dual = _step_lengths(point, step, 0.995, form, newton.gap)
+    primal, dual = _step_lengths(newton, point, step, 0.995)
     return Iterate(
         point.unknowns + primal * step.unknowns,
         point.slacks + primal * step.slacks,
@@ -150,83 +121,10 @@ def _advance(newton: NewtonSystem, point: Iterate, weights: Array, form: Standar
     )
 
 
-def _step_lengths(
-    point: Iterate, step: Iterate, share: float, form: StandardForm, gap: float
-) -> tuple[float, float]:
+def _step_lengths(newton: Newton, point: Iterate, step: Iterate, share: float) -> tuple[float, float]:
     """Primal and dual lengths, a share of the way to the boundary."""
     primal = share / -float((step.slacks / point.slacks).min(initial=-share))
     dual = share / -float((step.duals / point.duals).min(initial=-share))
     # Unequal lengths add (primal - dual) * Hessian @ step to the dual residual, which must follow the gap.
-    drift = abs(primal - dual) * np.abs(form.ridge_gradient(step.unknowns[: form.head])).max()
-    tied = form.squared or drift > 0.1 * gap
+    tied = abs(primal - dual) * newton.drift(step) > 0.1 * newton.gap
     return (min(primal, dual),) * 2 if tied else (primal, dual)
-
-
-def first_point(program: Program, start: WarmStart) -> Iterate:
-    """A point whose duals nearly balance, if the warm start is close."""
-    unknowns = program.form.unknowns(start.coefficients, start.epsilon)
-    values = [block.change(unknowns) + block.offsets for block in program.blocks]
-    floors = _minimum_slacks(program, start)
-    functions, gaps = program.linear @ unknowns + program.constants, np.zeros(len(program.constants))
-    for block, own, floor in zip(program.blocks, values, floors, strict=True):
-        functions[block.function] += block.costs @ own.max(axis=0)
-        gaps[block.function] += (block.costs * floor).sum()
-
-    known = np.ones(len(functions)) if start.duals is None else start.duals
-    limits = slice(1, 1 + program.inequalities)
-    product, room = _LIMIT_GAP_SHARE * (known @ gaps or start.epsilon), np.abs(functions[limits])
-    if start.duals is None:
-        multipliers = np.eye(1, len(functions))[0]
-        multipliers[limits] = product / np.maximum(room, product)
-    else:
-        multipliers = start.duals.copy()
-        multipliers[limits] = np.maximum(known[limits], product / np.maximum(room, 1.0))
-    pairs = [(np.maximum(room, product / multipliers[limits]), multipliers[limits])]
-
-    gradient = multipliers @ program.linear + program.quadratic.times(unknowns)
-    for number, (block, own, floor) in enumerate(zip(program.blocks, values, floors, strict=True)):
-        tail = block.piece_map.tail
-        if block.kind is TermKind.LINEAR:
-            if number >= len(program.origins):  # The rows of a slight l1 penalty would shorten every step.
-                floor = np.maximum(floor, product / block.costs.sum())
-            slacks, duals = _split(own.max(axis=0) - own + floor, multipliers[block.function] * block.costs)
-        elif block.kind is TermKind.SQUARED:
-            slacks, duals = _squared(own, floor, block.costs)
-        elif tail:  # The slope bounds come last. Their duals cancel the rest of the bounds' gradient.
-            totals = np.abs(gradient[tail.start : tail.stop]) + product / floor.sum() / len(own)
-            slacks, duals = _split(np.maximum(-own, 0.3 * start.epsilon).reshape(2, -1), totals)
-        else:
-            term, rows = program.origins[number]
-            slacks = np.maximum(np.abs(own), floor)
-            duals = 0.3 * block.costs * floor / slacks
-            for (number_of_term, row), dual in start.row_duals.items():
-                duals += dual * (number_of_term == term) * (rows == row)
-        if tail:
-            block.add_gradient(duals.reshape(own.shape), gradient)
-        pairs.append((slacks.ravel(), duals.ravel()))
-    slacks, duals = map(np.concatenate, zip(*pairs, strict=True))
-    return Iterate(unknowns, slacks, duals, multipliers[limits.stop :])
-
-
-def _minimum_slacks(program: Program, start: WarmStart) -> list[Array]:
-    """The least slack of each block's rows.
-
-    They vary less than the errors do: a row with a far larger slack than the rest bends the central path.
-    """
-    logs = [np.log(start.errors[term][rows], dtype=float) for term, rows in program.origins]
-    typical = np.concatenate(logs).mean() if logs else 0.0
-    on_rows = [2 * np.exp(0.6 * typical + 0.4 * each) for each in logs]
-    return on_rows + [np.full(len(block.costs), start.epsilon) for block in program.blocks[len(logs) :]]
-
-
-def _split(slacks: Array, totals: Array) -> tuple[Array, Array]:
-    """The slacks, and duals that add up to each row's total and give its pieces equal products."""
-    return slacks, totals / (slacks * (1 / slacks).sum(axis=0))
-
-
-def _squared(values: Array, floors: Array, costs: Array) -> tuple[Array, Array]:
-    """The epigraph variable is above both 0 and the largest piece, by the least slack or more."""
-    largest = values.max(axis=0)
-    above = np.maximum(largest, 0) + floors
-    t = np.where(largest > 0, above, floors**2 / (floors + np.abs(largest)))
-    return _split(np.maximum(-largest, 0) + np.minimum(t, floors) + (largest - values), 2 * costs * t)

@@ -17,7 +17,7 @@ from intframe.contract import Array, Indices, Problem
 from intframe.contract.design import SparseDesign
 from intframe.solvers.interior.chunks import slices
 from intframe.solvers.interior.coordinates import MAX_EIGENPROBLEM, Coordinates
-from intframe.solvers.interior.matrices import Columns, PieceMap, factorise, subtract_gram
+from intframe.solvers.interior.matrices import Columns, PieceMap, factorise, inverse_factors, subtract_gram
 from intframe.solvers.interior.terms import Term
 
 
@@ -109,7 +109,7 @@ class LevelCholesky:
     def __init__(self, grams: Array, shift: Array) -> None:
         outputs, shared = len(grams), grams.shape[3] - 1
         self._shape, self._shared = shift.shape, shared
-        self._inverses = _inverse_factors(grams[:, :, shared:, -1], shift[:, shared:])
+        self._inverses = inverse_factors(grams[:, :, shared:, -1], shift[:, shared:])
         cross = grams[:, :, shared:, :-1].transpose(2, 0, 1, 3).reshape(-1, outputs, outputs * shared)
         self._reduced = (self._inverses.transpose(2, 0, 1).copy() @ cross).reshape(-1, outputs * shared)
         head = grams[:, :, :shared, :-1].transpose(0, 2, 1, 3).reshape(outputs * shared, -1)
@@ -126,16 +126,6 @@ class LevelCholesky:
         levels -= (self._reduced @ head).reshape(-1, len(levels)).T
         levels = (self._inverses * levels[:, None]).sum(axis=0)
         return np.hstack([head.reshape(len(right), -1), levels]).ravel()
-
-
-def _inverse_factors(blocks: Array, shift: Array) -> Array:
-    """The inverses of the Cholesky factors of (k, k, levels) blocks, by eliminating in `[block, I]`."""
-    size = len(blocks)
-    work = np.concatenate([blocks, np.broadcast_to(np.eye(size)[:, :, None], blocks.shape)], axis=1)
-    for row in range(size):
-        work[row] /= np.sqrt(np.maximum(work[row, row], 0) + 1e-15 * blocks[row, row] + shift[row])
-        work[row + 1 :] -= work[row, row + 1 : size, None] * work[row]
-    return work[:, size:]
 
 
 class LevelCoordinates:

@@ -180,6 +180,16 @@ class Cholesky:
         return solution
 
 
+def inverse_factors(blocks: Array, shift: Array) -> Array:
+    """The inverses of the Cholesky factors of (k, k, n) blocks, whose diagonals get a (k, n) shift."""
+    size = len(blocks)
+    work = np.concatenate([blocks, np.broadcast_to(np.eye(size)[:, :, None], blocks.shape)], axis=1)
+    for row in range(size):  # Gaussian elimination in [block, I].
+        work[row] /= np.sqrt(np.maximum(work[row, row], 0) + 1e-15 * blocks[row, row] + shift[row])
+        work[row + 1 :] -= work[row, row + 1 : size, None] * work[row]
+    return work[:, size:]
+
+
 def subtract_gram(matrix: Array, rows: Array) -> None:
     """Subtract `rows.T @ rows` in place."""
     for part in chunks(*rows.shape):

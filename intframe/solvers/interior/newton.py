@@ -10,45 +10,17 @@ are thirty orders of magnitude apart. A row that costs `cost * t^2` has one more
 with the weight `2 * cost`. A constraint row has `t` fixed at 0, so each piece pairs only with that constant.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
 from intframe.contract import Array
+from intframe.solvers.interior.iteration import Iterate, proximal_weight, relative_error
 from intframe.solvers.interior.levels import LevelCholesky, LevelMatrix
 from intframe.solvers.interior.matrices import ArrowheadMatrix, Cholesky, factorise
 from intframe.solvers.interior.program import Program, RowBlock
 from intframe.solvers.interior.terms import TermKind
-
-_PROXIMAL_WEIGHT = 1e-3
-
-
-@dataclass(frozen=True, eq=False)
-class Iterate:
-    """An iterate, or a step.
-
-    Attributes
-    ----------
-    slacks, duals
-        Flat, for the functions that are inequalities and then for each block.
-    equation_duals
-        For the functions that are equations. They may have either sign.
-    """
-
-    unknowns: Array
-    slacks: Array
-    duals: Array
-    equation_duals: Array
-
-    def multipliers(self, program: Program) -> Array:
-        """(functions,) what each function is multiplied by in the Lagrangian."""
-        return np.concatenate([[1.0], self.duals[: program.inequalities], self.equation_duals])
-
-    def size(self) -> float:
-        """The scale of the unknowns, which is at least 1."""
-        return 1 + float(np.abs(self.unknowns).max())
 
 
 class EliminatedBlock:
@@ -119,7 +91,10 @@ class NewtonSystem:
 
     def __init__(self, program: Program, point: Iterate) -> None:
         self._program, self._point = program, point
-        self._limits, multipliers = slice(program.inequalities), point.multipliers(program)
+        self._limits, multipliers = (
+            slice(program.inequalities),
+            np.concatenate([[1.0], point.duals[: program.inequalities], point.equation_duals]),
+        )
         curved = program.quadratic.times(point.unknowns)
         functions = program.linear @ point.unknowns + program.constants
         self.gradient = curved + multipliers @ program.linear
@@ -139,6 +114,21 @@ class NewtonSystem:
         self._residual = np.concatenate([excess, *(rows.residual.ravel() for rows, _ in self._parts)])
         self.gap = float(point.duals @ (point.slacks + np.abs(self._residual)))
         self.gap += float(np.abs(point.equation_duals) @ np.abs(self._equations))
+        self.size, self.answer = (
+            1 + float(np.abs(point.unknowns).max()),
+            program.form.coefficients(point.unknowns),
+        )
+        loss = abs(self.objective - (penalty := program.form.penalty(self.answer))) + penalty / 100
+        dual = float(np.abs(self.gradient).max())
+        self.error = relative_error(loss, self.gap, dual, self.violation(), self.size, self.gradient_scale)
+        if self.objective <= 2 * self.gap and program.form.has_zero_cost(self.answer):
+            self.error = 0.0  # The optimal set is unbounded, so further steps would only drift.
+
+    def drift(self, step: Iterate) -> float:
+        form = self._program.form
+        return (
+            np.inf if form.squared else float(np.abs(form.ridge_gradient(step.unknowns[: form.head])).max())
+        )
 
     def violation(self) -> float:
         """The most by which an inequality or an equation is broken."""
@@ -161,11 +151,7 @@ class NewtonSystem:
             if block.function:
                 block.add_gradient(rows.shares * block.costs, border[block.function - 1])
                 corner[block.function - 1] += block.costs**2 @ rows.inverse_weight
-        # The proximal term bounds the step in directions without curvature, and vanishes with the gap.
-        proximal = (
-            _PROXIMAL_WEIGHT * min(self.gap / self._point.size() ** 2, 1.0) if form.regularised else 0.0
-        )
-        cholesky = matrix.factorise(form.shift(proximal))
+        cholesky = matrix.factorise(form.shift(proximal_weight(self) if form.regularised else 0.0))
         solved = np.array([cholesky.solve(row) for row in border]).reshape(border.shape)
         schur = np.diag(corner) + border @ solved.T
         return cholesky, border, solved, schur

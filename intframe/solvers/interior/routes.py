@@ -16,9 +16,9 @@ from intframe.contract import Array, Indices, InfeasibleError, Largest, Penalty,
 from intframe.solvers.highs import contradictory
 from intframe.solvers.interior.chunks import OutOfTime, record_progress
 from intframe.solvers.interior.coordinates import Coordinates
-from intframe.solvers.interior.iteration import IterationResult, WarmStart, follow_path
 from intframe.solvers.interior.program import KeptPieces, Program
 from intframe.solvers.interior.standard_form import StandardForm, usable_start
+from intframe.solvers.interior.start import IterationResult, WarmStart, solve_program
 from intframe.solvers.interior.terms import LargestPieces, TermKind, has_boxes, negated
 from intframe.solvers.interior.warm_start import smoothed_optimum
 
@@ -56,7 +56,7 @@ def attempts_on_all_rows(form: StandardForm) -> Iterator[IterationResult | None]
     if form.start is not None:
         attempts.insert(0, (replace(cold.widened(0.05), coefficients=form.start), 30))
     for start, iterations in attempts:
-        solution = follow_path(program, start, iterations)
+        solution = solve_program(program, start, iterations)
         yield solution if solution.converged else None
 
 
@@ -85,7 +85,7 @@ def solve_screened(form: StandardForm) -> IterationResult | None:
     thresholds = [room * errors for errors in start.errors]
     for _ in range(_MAX_SCREENING_ROUNDS):
         selections = list(map(KeptPieces.within, rankings, thresholds))
-        solution = follow_path(Program(form, selections), start, iterations=60, max_growth=100)
+        solution = solve_program(Program(form, selections), start, iterations=60, max_growth=100)
         coefficients, converged = solution.coefficients, solution.converged
         if solution.looks_infeasible():  # More rows would only add constraints.
             return None
@@ -169,7 +169,7 @@ def _on_columns(piecewise: Piecewise, problem: Problem, columns: Indices) -> Sta
 def _gradient_by_outputs(solution: IterationResult) -> Array:
     """(outputs, m) the Lagrangian's derivative by each row's outputs, in a program with every piece."""
     program, point = solution.program, solution.point
-    form, multipliers = program.form, point.multipliers(program)
+    form, multipliers = program.form, np.append(1.0, point.duals[: program.inequalities])
     gradient = np.zeros((form.outputs, len(form.problem)))
     for term in (*form.terms, *form.means):
         if term.kind is TermKind.LINEAR:  # A row with only one piece pays for that.

@@ -147,8 +147,9 @@ class StandardForm:
 
 
 def usable_start(piecewise: Piecewise, problem: Problem) -> Array | None:
-    """The problem's `start`, if it is finite and has the shape of an answer."""
+    """The problem's `start`, if it is finite and has the shape of an answer, or has further outputs."""
     start, shape = problem.start, (len(piecewise.outputs), problem.design.shape[1])
+    start = None if start is None else start[: shape[0]]
     return start if start is not None and np.shape(start) == shape and np.isfinite(start).all() else None
 
 

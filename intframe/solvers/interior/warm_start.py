@@ -13,10 +13,10 @@ import numpy as np
 
 from intframe.contract import Array
 from intframe.solvers.interior.chunks import chunks, mean_squares, record_progress
-from intframe.solvers.interior.iteration import WarmStart
 from intframe.solvers.interior.matrices import Cholesky
 from intframe.solvers.interior.smoothing import Bandwidths, SmoothedLoss, probe_count
 from intframe.solvers.interior.standard_form import StandardForm, solve_dual
+from intframe.solvers.interior.start import WarmStart
 from intframe.solvers.interior.terms import LargestPieces, Term, TermKind
 
 _SAMPLE_GROWTH = 8

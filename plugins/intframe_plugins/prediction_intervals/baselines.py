@@ -128,11 +128,6 @@ class LinReg(Method):
         return 2
 
 
-def _centre_problem(problem: Problem) -> Problem:
-    """The problem of fitting only the centre, for a method that then finds the width by itself."""
-    return replace(problem, start=None if problem.start is None else problem.start[:1])
-
-
 def _with_width(result: Result, width: float) -> Result:
     """A fitted centre, with a constant width as its second output."""
     coefficients = np.vstack([result.coefficients, np.zeros_like(result.coefficients)])
@@ -241,7 +236,7 @@ class _SplitConformal(Method):
                 f"The method {self.name} holds out half of the rows, in whole groups, and that leaves "
                 "none to fit. Give more rows or smaller groups."
             )
-        return _centre_problem(problem.take(~held))
+        return problem.take(~held)
 
 
 @dataclass(frozen=True)
@@ -299,7 +294,7 @@ class Gaussian(LinReg):
         assert problem.coverage is not None
         if problem.coverage >= 1:
             raise InputError("No normal interval has a coverage of 1. Give gaussian a lower coverage.")
-        result = session.solve(self, _centre_problem(problem))
+        result = session.solve(self, problem)
         # A weight of 2 is two rows, but weights that are shares must not make the rows vanish.
         rows = max(float(problem.weights.sum()), len(problem))
         parameters = _effective_coefficients(problem, result.coefficients[0])

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from intframe.contract import InfeasibleError, Job, Largest, Piece, Piecewise, SolveError, Status
-from intframe.solvers.interior import InteriorPoint
+from intframe.contract import InfeasibleError, Largest, Piece, Piecewise, SolveError, Status
 from support import statements
 from support.problems import fan
 from support.statements import SHAPES, budget, fan_rows, rows_of, simplex_optimum, solve
@@ -146,7 +145,3 @@ def test_a_long_solve_reports_progress(monkeypatch):
     rows, lines = fan_rows(60), []
     solve(budget(rows), rows, report=lines.append)
     assert "241 inequalities" in lines[-1]
-
-
-def test_a_method_without_a_piecewise_statement_is_refused():
-    assert "no piecewise" in InteriorPoint().refusal(Job(fan_rows(5), None, build=None))

@@ -8,10 +8,10 @@ import pytest
 
 from intframe.contract import Penalty
 from intframe.solvers.interior import routes
-from intframe.solvers.interior.iteration import WarmStart, follow_path
 from intframe.solvers.interior.program import KeptPieces, Program
 from intframe.solvers.interior.routes import attempts_on_all_rows
 from intframe.solvers.interior.standard_form import StandardForm
+from intframe.solvers.interior.start import WarmStart, solve_program
 from support.problems import fan
 from support.statements import SHAPES, budget, constrained, coverage, fan_rows, rows_of, solve
 
@@ -96,7 +96,7 @@ def test_a_gentle_slope_towards_a_far_outlier_is_not_taken_for_the_optimum():
     statement = StandardForm(piecewise, rows)
     program = Program(statement, [KeptPieces.everything(term) for term in statement.terms])
     on_the_way = replace(WarmStart.cold(statement).widened(1e-9), coefficients=np.array([[0, 0], [1e8, 0]]))
-    assert not follow_path(program, on_the_way, iterations=3).converged
+    assert not solve_program(program, on_the_way, iterations=3).converged
 
 
 def test_new_weights_on_the_same_design_are_not_mistaken_for_the_old():

@@ -1,0 +1,156 @@
+"""Reading a Pyomo model's expressions into a `MatrixForm`.
+
+Pyomo's own compilers write out each output in its coefficients and evaluate every parameter. This one keeps
+an output's value as one column, and a parameter as an expression, so one reading serves all its values.
+"""
+
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.common.gc_manager import PauseGC
+from pyomo.common.numeric_types import native_types
+from pyomo.core import expr as nodes
+
+from intframe.contract import Array
+from intframe.contract.modelling import output_variables
+from intframe.solvers.matrices import Functions, Matrix, MatrixForm, diagonal
+
+_CONSTANT = -1
+"""The column of the constant terms, which is the last."""
+
+
+class CompiledModel:
+    """The terms of a model's functions. Each factor of a product is a further row, after the functions."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, self._column_of = model, {}
+        self._designs: list[Array] = []
+        self._variables: list[Any] = []
+        self._width = 0
+        for name in model.outputs:
+            design, expressions = model.output_rows[name]
+            self._designs.append(design)
+            for i, each in expressions.items():
+                self._column_of[id(each)] = self._width + i
+            self._width += len(design)
+            self._add_variables(output_variables(model, name))
+        everything = model.component_data_objects(pyo.Var)
+        self._add_variables([v for v in everything if not v.fixed and id(v) not in self._column_of])
+
+        self._constraints = list(model.component_data_objects(pyo.Constraint, active=True))
+        self._terms: list[Any] = []  # The row, the column and the coefficient of one term after another.
+        self._products: list[Any] = []  # Likewise the function and the weight of each product.
+        self._nonlinear: dict[int, Any] = {}
+        with PauseGC():
+            self._bounded = [each.to_bounded_expression() for each in self._constraints]
+            self._bounded += [(v.value, v, v.value) if v.fixed else (v.lb, v, v.ub) for v in self._variables]
+            self._bounded += [(None, model.loss, None), (None, model.objective.expr, None)]
+            for function, (_, body, _) in enumerate(self._bounded):
+                if not self._read(function, body):
+                    self._nonlinear[function] = body
+
+    def _add_variables(self, variables: list[Any]) -> None:
+        self._column_of |= {id(variable): self._width + j for j, variable in enumerate(variables)}
+        self._variables += variables
+        self._width += len(variables)
+
+    def _read(self, row: int, expression: Any) -> bool:
+        """Add an expression's terms, and say whether it is at most quadratic, or as a factor, linear."""
+        stack = [(1.0, expression)]
+        while stack:
+            weight, node = stack.pop()
+            column = self._column_of.get(id(node))
+            if column is not None:
+                self._terms += row, column, weight
+            elif node.__class__ in native_types or not node.is_potentially_variable():
+                self._terms += row, _CONSTANT, weight * node
+            elif isinstance(node, nodes.SumExpression):
+                stack += zip(repeat(weight), node.args)
+            elif isinstance(node, nodes.NegationExpression):
+                stack.append((-weight, node.args[0]))
+            elif isinstance(node, nodes.ProductExpression):
+                first, second = node.args
+                if _is_number(first) or (not _is_number(second) and first.is_fixed()):
+                    stack.append((weight * first, second))
+                elif _is_fixed(second):
+                    stack.append((weight * second, first))
+                elif not self._read_product(row, weight, first, second):
+                    return False
+            elif isinstance(node, nodes.DivisionExpression) and _is_fixed(node.args[1]):
+                stack.append((weight / node.args[1], node.args[0]))
+            elif isinstance(node, nodes.Expr_ifExpression) and _is_fixed(node.arg(0)):
+                stack.append((weight, node.arg(1 if pyo.value(node.arg(0)) else 2)))
+            elif node.is_named_expression_type() or _has_power(node, 1):
+                stack.append((weight, node.arg(0)))
+            elif not (_has_power(node, 2) and self._read_product(row, weight, node.arg(0), node.arg(0))):
+                if not node.is_fixed():
+                    return False
+                self._terms += row, _CONSTANT, weight * node
+        return True
+
+    def _read_product(self, row: int, weight: Any, first: Any, second: Any) -> bool:
+        if row >= len(self._bounded):
+            return False
+        factor, terms = len(self._bounded) + len(self._products), len(self._terms)
+        if self._read(factor, first) and self._read(factor + 1, second):
+            self._products += row, weight
+            return True
+        del self._terms[terms:]
+        return False
+
+    def form(self) -> MatrixForm:
+        """The matrices, at the values that the model's parameters have now."""
+        count, products = len(self._bounded), len(self._products) // 2
+        places = np.array(self._terms[::3]), np.array(self._terms[1::3]) % (self._width + 1)
+        terms = Matrix((_numbers(self._terms[2::3]), places), (count + 2 * products, self._width + 1))
+        terms.eliminate_zeros()
+        places = np.array(self._products[::2], int), np.arange(products)
+        weights = Matrix((_numbers(self._products[1::2]), places), (count, products))
+
+        # (a + l.z) (b + r.z) = a b + (b l + a r).z + (l.z) (r.z)
+        constants, linear = terms[:, [_CONSTANT]].toarray().ravel(), terms[:, :_CONSTANT]
+        a, b, left, right = (
+            constants[count::2],
+            constants[count + 1 :: 2],
+            linear[count::2],
+            linear[count + 1 :: 2],
+        )
+        constants, linear = constants[:count], linear[:count]
+        if products:
+            constants = constants + weights @ (a * b)
+            linear = linear + weights @ (diagonal(b) @ left + diagonal(a) @ right)
+            weights = weights @ diagonal((np.diff(left.indptr) > 0) & (np.diff(right.indptr) > 0))
+
+        limits = _numbers([end for lower, _, upper in self._bounded for end in (lower, upper)]).reshape(-1, 2)
+        return MatrixForm(
+            self.model,
+            Functions(constants, linear, weights, left, right),
+            np.where(np.isnan(limits), [-np.inf, np.inf], limits),
+            self._designs,
+            self._variables,
+            np.array([self._column_of[id(variable)] for variable in self._variables]),
+            np.array([variable.is_integer() and not variable.fixed for variable in self._variables]),
+            self._constraints,
+            self._nonlinear,
+        )
+
+
+def _is_number(node: Any) -> bool:
+    return node.__class__ in native_types or not node.is_potentially_variable()
+
+
+def _is_fixed(node: Any) -> bool:
+    return _is_number(node) or bool(node.is_fixed())
+
+
+def _has_power(node: Any, power: int) -> bool:
+    return (
+        isinstance(node, nodes.PowExpression) and _is_fixed(node.arg(1)) and pyo.value(node.arg(1)) == power
+    )
+
+
+def _numbers(items: list[Any]) -> Array:
+    """The values of numbers and of fixed expressions, with NaN for None."""
+    return np.array([each if each.__class__ in native_types else pyo.value(each) for each in items], float)

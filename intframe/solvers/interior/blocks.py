@@ -1,0 +1,199 @@
+"""Recognising a row-wise model: its variables fall into small blocks, once a few are set aside.
+
+The coefficients are *shared*, and so is a variable that is in many constraints, such as a threshold. A
+constraint on many other variables is *spanning*, such as a limit on a group's mean. What is left falls into
+connected components, the blocks: usually one for each row of the data. Only the pattern of the whole matrix
+is read, so rows may differ from each other, and names and indices do not matter.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from intframe.contract import Indices, Mask
+from intframe.solvers.interior.matrices import inverse_factors
+from intframe.solvers.matrices import LOSS, OBJECTIVE, Functions, Matrix, MatrixForm, diagonal, selection
+
+_MANY = (3, 8, 40)
+"""The counts that are tried for what "many" is."""
+MAX_BLOCK, MAX_SHARED = 100, 3_000
+"""The most unknowns in one block, and outside all blocks. The time is cubic in both."""
+
+
+@dataclass(frozen=True, eq=False)
+class OneSidedForm:
+    """Minimise the last function. The `equations` before it are 0, and the others are at most 0.
+
+    Attributes
+    ----------
+    origins
+        The matrix that made the functions from those of the `MatrixForm`.
+    is_value
+        For each of the first columns, which are the outputs', whether it is a value and not a coefficient.
+    """
+
+    functions: Functions
+    equations: int
+    origins: Matrix
+    is_value: Mask
+
+    @classmethod
+    def of(cls, form: MatrixForm) -> Self:
+        """The model with each constraint and its loss scaled, so that their entries add up to about 1."""
+        functions, (lower, upper) = _with_sums_on_coefficients(form), form.limits.T
+        factors = abs(functions.left).sum(axis=1) * abs(functions.right).sum(axis=1)
+        sizes = abs(functions.linear).sum(axis=1) + abs(functions.weights) @ factors
+        sizes[OBJECTIVE] = min(sizes[LOSS] or np.inf, sizes[OBJECTIVE])
+        equal, last = lower == upper, np.arange(len(sizes)) == len(sizes) - 1
+        kinds, rows = np.nonzero([np.isfinite(lower) & ~equal, np.isfinite(upper) & ~equal, equal, last])
+        scales = np.where(kinds == 0, -1.0, 1.0) / np.where(sizes > 0, sizes, 1.0)[rows]
+        limits = np.choose(kinds, [lower[rows], upper[rows], upper[rows], 0.0])
+        origins = diagonal(scales) @ selection(rows, len(sizes))
+        is_value = np.concatenate([np.repeat([True, False], design.shape) for design in form.designs])
+        return cls(functions.mixed(origins, -scales * limits), int(equal.sum()), origins, is_value)
+
+    @property
+    def output_columns(self) -> int:
+        return len(self.is_value)
+
+    @property
+    def inequalities(self) -> int:
+        return len(self.functions.constants) - 1 - self.equations
+
+
+def _with_sums_on_coefficients(form: MatrixForm) -> Functions:
+    """The functions, with any sum of the outputs over many rows written in the coefficients."""
+    is_value = np.ones(form.functions.linear.shape[1])
+    is_value[form.columns] = 0
+
+    def rewritten(matrix: Matrix) -> Matrix:
+        many = (matrix != 0) @ is_value > _MANY[-1]
+        if not many.any():
+            return matrix
+        sums = diagonal(many) @ matrix @ form.expansion @ selection(form.columns, len(is_value))
+        return diagonal(~many) @ matrix + sums
+
+    parts = {name: rewritten(getattr(form.functions, name)) for name in ("linear", "left", "right")}
+    return replace(form.functions, **parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """Where each unknown of Newton's equations belongs, apart from the outputs' columns.
+
+    Attributes
+    ----------
+    inner, sizes
+        The columns in blocks, block by block and small blocks first; and the size of each one's block.
+    shared
+        The other columns; and then, counted on from the last column, the constraints that are solved for
+        their multipliers. Those are the spanning ones, and equations on shared variables if they are few.
+    """
+
+    inner: Indices
+    sizes: Indices
+    shared: Indices
+    max_shared: int
+
+    @classmethod
+    def of(cls, form: OneSidedForm) -> Self:
+        """The cheapest of a few ways to split a model."""
+        functions = form.functions
+        factors = abs(functions.left) + abs(functions.right)
+        constraints = (abs(functions.linear) + abs(functions.weights) @ factors)[:OBJECTIVE]
+        ties = (
+            sparse.vstack([constraints, factors[functions.weights[[OBJECTIVE]].indices]], format="csr") != 0
+        )
+        splits = []
+        for many in _MANY:
+            splits.append(cls._split(form, ties, many))
+            if splits[-1].is_small and len(splits[-1].shared) <= 50:
+                break
+        return min(
+            splits, key=lambda each: (not each.is_small, each.is_small and each.cost, len(each.shared))
+        )
+
+    @classmethod
+    def _split(cls, form: OneSidedForm, ties: Matrix, many: int) -> Self:
+        """`ties` is the pattern of the constraints, and then of the objective's products."""
+        rows, columns = np.arange(ties.shape[0]), np.arange(ties.shape[1])
+        other, is_constraint = columns >= form.output_columns, rows < form.inequalities + form.equations
+        own = other & (np.bincount(ties.indices, minlength=len(columns)) <= many)
+        counts, equation = ties @ own.astype(int), is_constraint & (rows >= form.inequalities)
+        spanning: Mask = is_constraint & (counts > many)
+        if np.count_nonzero(equation & (counts == 0)) <= MAX_BLOCK:
+            spanning |= equation & (counts == 0)
+
+        row, column = ties.nonzero()
+        local = own[column] & ~spanning[row]
+        edges = np.ones(local.sum()), (column[local], len(columns) + row[local])
+        labels = connected_components(Matrix(edges, (sum(ties.shape),) * 2), directed=False)[1]
+        inner = np.flatnonzero(own)
+        sizes = np.bincount(labels[inner])[labels[inner]]
+        coefficients = int(np.count_nonzero(~form.is_value))
+        most = min(MAX_BLOCK + 5 * coefficients + int(form.is_value.argmin()) // 4, MAX_SHARED - coefficients)
+        order = np.lexsort((labels[inner], sizes))
+        return cls(inner[order], sizes[order], np.flatnonzero(np.append(other & ~own, spanning)), most)
+
+    @cached_property
+    def _pattern(self) -> tuple[Matrix, Indices, list[tuple[int, int]]]:
+        """A block-diagonal matrix; where column 0 would be in each row's entries; and each size's count."""
+        rows, starts = np.arange(len(self.sizes)), np.append(0, np.cumsum(self.sizes))
+        origins = starts[:-1] - rows + (rows - self.sizes.searchsorted(self.sizes)) % self.sizes
+        indices = np.arange(starts[-1]) - np.repeat(origins, self.sizes)
+        matrix = Matrix((np.zeros(len(indices)), indices, starts), (len(rows), len(rows)))
+        return matrix, origins, list(zip(*np.unique(self.sizes, return_counts=True), strict=True))
+
+    def inverse_factor(self, matrix: Matrix, shift: float) -> Matrix:
+        """The inverse of the Cholesky factor of a matrix with these blocks. The next call overwrites it."""
+        factor, origins, runs = self._pattern
+        factor.data = entries = np.zeros(len(factor.data))
+        entries[np.repeat(origins, np.diff(matrix.indptr)) + matrix.indices] = matrix.data
+        for size, count in runs:
+            run, entries = entries[: size * count].reshape(-1, size, size).T, entries[size * count :]
+            run[:] = inverse_factors(run, np.full(size, shift)).swapaxes(0, 1)
+        return factor
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the blocks and the shared unknowns are within the limits."""
+        return bool(self.sizes.max(initial=0) <= MAX_BLOCK and len(self.shared) <= self.max_shared)
+
+    @property
+    def cost(self) -> float:
+        """The time of a step, in multiplications of dense algebra. Those in blocks are far slower."""
+        return float(100 * np.square(self.sizes).sum() + len(self.shared) ** 3)
+
+
+_RECOGNISED: WeakKeyDictionary[MatrixForm, tuple[OneSidedForm, Blocks]] = WeakKeyDictionary()
+
+
+def recognised(form: MatrixForm) -> tuple[OneSidedForm, Blocks]:
+    """A model's scaled functions and its blocks, which are found once."""
+    if form not in _RECOGNISED:
+        _RECOGNISED[form] = (sided := OneSidedForm.of(form)), Blocks.of(sided)
+    return _RECOGNISED[form]
+
+
+def refusal(form: MatrixForm) -> str | None:
+    """Why the interior point cannot take a model, or None."""
+    if reason := form.refusal("quadratic_objective", "quadratic_constraint") or getattr(
+        form.model, "needs_vertex", None
+    ):
+        return reason
+    sided, blocks = recognised(form)
+    if not np.isfinite(sided.functions(np.ones(sided.functions.linear.shape[1]))).all():
+        return "the model holds a number that is not finite"
+    if blocks.max_shared < 0:
+        return f"it takes no Pyomo model with more than {MAX_SHARED:,} coefficients"
+    if blocks.sizes.max(initial=0) > MAX_BLOCK:
+        example = form.variables[form.columns.searchsorted(blocks.inner[-blocks.sizes[-1]])].name
+        return f"the model ties the rows together: {example} is one of {blocks.sizes[-1]:,} linked variables"
+    if not blocks.is_small:
+        return f"the model ties the rows together by {len(blocks.shared):,} variables and constraints"
+    return None

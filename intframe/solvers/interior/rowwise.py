@@ -1,0 +1,300 @@
+"""Newton's equations for a row-wise Pyomo model.
+
+With `W = duals / slacks`, the equations' matrix is `J' W J + Hessian`, bordered by the constraints whose
+multipliers are unknowns. It is sparse, since an output's value on a row is one column. Each block is
+eliminated by its own small inverse, and only then do the features enter, as `X' S X` for a sparse `S`.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import accumulate, pairwise, starmap
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from intframe.contract import Array, InfeasibleError, Job, Problem, Result, SolveError
+from intframe.contract.solver import UnboundedError
+from intframe.solvers.interior.blocks import Blocks, OneSidedForm, recognised
+from intframe.solvers.interior.chunks import Clock, OutOfTime, product, running
+from intframe.solvers.interior.coordinates import Coordinates
+from intframe.solvers.interior.iteration import (
+    ACCEPTABLE_ERROR,
+    Iterate,
+    follow_path,
+    proximal_weight,
+    relative_error,
+)
+from intframe.solvers.matrices import OBJECTIVE, Functions, Matrix, MatrixForm, diagonal, selection
+
+_TOLERANCE = 1e-10
+_LEAST_OBJECTIVE = 1e-3
+"""Below this, the error in a scaled objective is measured absolutely."""
+_LEAST_CURVATURE = 1e-7
+"""It keeps the directions that no constraint holds from magnifying rounding errors."""
+
+
+class RowwiseProgram:
+    """A model in the order of its blocks, with whitened coefficients.
+
+    The *nodes* are the blocks' unknowns, the outputs' columns, and the shared unknowns. A vector of unknowns
+    is the same, with each output's coordinates in place of its columns.
+
+    Attributes
+    ----------
+    designs
+        For each output, the matrix that takes its coordinates to its columns.
+    bordered, slots
+        The constraints whose multipliers are unknowns, and where those are. In an iterate they are 0.
+    """
+
+    def __init__(self, form: OneSidedForm, blocks: Blocks, designs: list[Array]) -> None:
+        self.form, self.blocks, self.designs, self.inner = form, blocks, designs, len(blocks.inner)
+        rows, columns = form.functions.linear.shape
+        order = np.concatenate([blocks.inner, np.arange(form.output_columns), blocks.shared])
+        self.from_nodes = Matrix(selection(order, columns + rows).T)[:columns]
+        self.functions = form.functions.substituted(self.from_nodes)
+        self.curved = bool(self.functions.is_quadratic[:OBJECTIVE].any())
+        self.parts = list(starmap(slice, pairwise(accumulate(map(len, designs), initial=0))))
+        self.head, nodes = sum(design.shape[1] for design in designs), np.flatnonzero(order >= columns)
+        self.bordered = order[nodes] - columns
+        self.slots = nodes - form.output_columns + self.head
+        self.border = Matrix((np.ones(len(nodes)), (nodes, self.bordered)), (len(order), rows))
+        self.at_zero = _Derivatives(self, np.zeros(len(order)), np.eye(1, rows, rows - 1)[0])
+
+    def spread(self, unknowns: Array, first: int) -> Array:
+        """From unknowns to nodes, for a vector with `first` entries before the outputs."""
+        values = map(np.dot, self.designs, unknowns[first : first + self.head].reshape(len(self.designs), -1))
+        return np.concatenate([unknowns[:first], *values, unknowns[first + self.head :]])
+
+    def gather(self, nodes: Array, first: int) -> Array:
+        """The transpose of `spread`, which also takes a matrix."""
+        sums = [design.T @ nodes[first:][part] for design, part in zip(self.designs, self.parts, strict=True)]
+        return np.concatenate([nodes[:first], *sums, nodes[first + self.form.output_columns :]])
+
+    def solve(self, widening: float) -> Iterate | None:
+        """The optimum, from 0 with slacks of at least this many times the mean violation there."""
+        form, count = self.form, self.form.inequalities
+        excess = self.functions.constants[:count]
+        floor = widening * max(0.5, np.maximum(excess, 0).sum() / max(np.count_nonzero(excess > 0), 1))
+        # A constraint on many rows has a multiplier as large as all of theirs together.
+        on_rows = self.from_nodes[:, : self.inner].sum(axis=1)
+        on_rows[: form.output_columns] = form.is_value
+        wide = (abs(form.functions.linear) @ on_rows == 0)[:count]
+        wide[self.bordered[self.bordered < count]] = True
+        slacks, shares = (
+            np.maximum(np.abs(excess), floor),
+            1 / max(count, 1) + 0.1 * wide / max(wide.sum(), 1),
+        )
+        unknowns = np.zeros(self.inner + self.head + len(self.blocks.shared))
+        start = Iterate(unknowns, slacks, floor * shares / slacks, np.zeros(form.equations))
+        point, error = follow_path(partial(_Newton, self), start, 150, _TOLERANCE, 1e9 * floor)
+        return point if error <= ACCEPTABLE_ERROR else None
+
+
+class _Derivatives:
+    """The Jacobian and the Lagrangian's Hessian, and from them Newton's matrix for any weights.
+
+    That matrix is `[J' W, bordered Hessian] @ [J; I]`, with the bordered constraints left out of J. Its
+    factors are split once between the blocks and the rest, since slicing costs as much as a small product.
+    """
+
+    def __init__(self, program: RowwiseProgram, z: Array, multipliers: Array) -> None:
+        functions, inner, self.jacobian = program.functions, program.inner, program.functions.jacobian(z)
+        self.transposed, border = Matrix(self.jacobian.T), program.border @ self.jacobian
+        self.hessian = functions.hessian(Matrix(np.maximum(multipliers, 0)[None]) @ functions.weights)
+        self.local = np.arange(len(multipliers)) < len(multipliers) - 1
+        self.local[program.bordered] = False
+        left = sparse.hstack(
+            [self.transposed @ diagonal(self.local), self.hessian + border + border.T], "csr"
+        )
+        right = sparse.vstack([self.jacobian, sparse.eye_array(len(z), format="csr")], "csr")
+        self._left, self._right = (left[:inner], left[inner:]), (right[:, :inner], right[:, inner:])
+        self._entries = [part.data.copy() for part in self._left]
+
+    def matrices(self, weights: Array) -> tuple[Matrix, Matrix, Matrix]:
+        """The blocks against themselves and against the rest, and the rest against itself."""
+        weights = np.append(weights, np.ones(self.jacobian.shape[1]))
+        for part, entries in zip(self._left, self._entries, strict=True):
+            part.data = entries * weights[part.indices]
+        (top, bottom), (inner, outer) = self._left, self._right
+        return top @ inner, top @ outer, bottom @ outer
+
+
+class _Newton:
+    """As `Newton` in `iteration.py`. The answer is the vector of nodes."""
+
+    def __init__(self, program: RowwiseProgram, point: Iterate) -> None:
+        self._program, self._point, inner, count = program, point, program.inner, len(point.slacks)
+        self.answer = z = program.spread(point.unknowns, inner)
+        multipliers = np.concatenate([point.duals, point.equation_duals, [1.0]])
+        self._derivatives = derivatives = (
+            _Derivatives(program, z, multipliers) if program.curved else program.at_zero
+        )
+        gradient = derivatives.transposed @ multipliers + (0 if program.curved else derivatives.hessian @ z)
+        self._gradient, self._residual = program.gather(gradient, inner), program.functions(z)
+
+        objective, self._residual[OBJECTIVE] = abs(float(self._residual[OBJECTIVE])) + _LEAST_OBJECTIVE, 0
+        violation = max(self._residual.max(), -self._residual[count:].min())
+        self._residual[:count] += point.slacks
+        self.gap = float(point.duals @ point.slacks + np.abs(multipliers) @ np.abs(self._residual))
+        self.size, errors = 1 + float(np.abs(point.unknowns[inner:]).max()), np.abs(self._gradient)
+        dual = max(errors[:inner].sum(), errors[inner:].max())
+        self.error = relative_error(objective, self.gap, dual, violation, self.size, 1 + point.duals.sum())
+
+    @cached_property
+    def _weights(self) -> Array:
+        """Each constraint's. An equation's is large, and grows as that of an inequality that binds does."""
+        equations = np.full(
+            len(self._point.equation_duals) + 1, (1e5 + 1 / max(self.gap, 1e-10)) / len(self._residual)
+        )
+        return np.append(self._point.duals / self._point.slacks, equations)
+
+    @cached_property
+    def _solver(self) -> Callable[[Array], Array]:
+        """Solves Newton's equations, by eliminating the blocks and factorising what is left."""
+        program, inner = self._program, self._program.inner
+        proximal = max(proximal_weight(self), _LEAST_CURVATURE / self.size)
+        shift = np.full(len(self._gradient), proximal)
+        # An equation's slight entry keeps those that repeat each other from making the matrix singular.
+        shift[program.slots] = np.where(
+            program.bordered < len(self._point.duals), -1 / self._weights[program.bordered], -1e-12
+        )
+
+        blocks, cross, rest = self._derivatives.matrices(self._weights)
+        factor = program.blocks.inverse_factor(blocks, proximal / max(inner, 1))
+        reduced = factor @ cross
+        factor_transposed, reduced_transposed = factor.T, reduced.T
+        dense = self._dense(rest - reduced_transposed @ reduced)
+        dense.flat[:: len(dense) + 1] += shift[inner:] + 2e-15 * dense.diagonal()
+        scales = np.maximum(np.abs(dense.diagonal()), 1e-6) ** -0.5
+        factors, pivots, _ = lapack.dgetrf(dense * scales * scales[:, None])
+
+        def solve(right: Array) -> Array:
+            own = factor @ right[:inner]
+            outer = right[inner:] - program.gather(reduced_transposed @ own, 0)
+            outer = scales * lapack.dgetrs(factors, pivots, scales * outer)[0]
+            return np.concatenate([factor_transposed @ (own - reduced @ program.spread(outer, 0)), outer])
+
+        return solve
+
+    def _dense(self, complement: Matrix) -> Array:
+        """The Schur complement in the coordinates and the shared unknowns."""
+        program, shared = self._program, slice(self._program.form.output_columns, None)
+        pairs = zip(program.designs, program.parts, strict=True)
+        dense = np.hstack([program.gather(complement[:, part] @ design, 0) for design, part in pairs])
+        if len(program.blocks.shared):
+            dense = np.hstack(
+                [dense, np.vstack([dense[program.head :].T, complement[shared, shared].toarray()])]
+            )
+        return dense
+
+    def step(self, wanted: Array) -> Iterate:
+        program, point, derivatives, count = self._program, self._point, self._derivatives, len(wanted)
+        moves, weights = self._residual.copy(), self._weights * derivatives.local
+        moves[:count] += wanted / point.duals
+        right = -self._gradient - program.gather(derivatives.transposed @ (weights * moves), program.inner)
+        right[program.slots] = -moves[program.bordered]
+        unknowns = self._solver(right)
+        duals = weights * (moves + derivatives.jacobian @ program.spread(unknowns, program.inner))
+        duals[program.bordered], unknowns[program.slots] = unknowns[program.slots], 0
+        slacks = (wanted - point.slacks * duals[:count]) / point.duals
+        return Iterate(unknowns, slacks, duals[:count], duals[count:OBJECTIVE])
+
+    def drift(self, step: Iterate) -> float:
+        hessian, program = self._derivatives.hessian, self._program
+        return (
+            float(np.abs(hessian @ program.spread(step.unknowns, program.inner)).sum())
+            if hessian.nnz
+            else 0.0
+        )
+
+
+def solve_model(job: Job, name: str) -> Result:
+    """Solve a model that has been recognised, and leave the answer in its variables."""
+    form: MatrixForm = job.matrices()
+    sided, blocks = recognised(form)
+    clock, x, duals, proved = Clock(job, np.empty(0)), np.zeros(len(form.variables)), np.empty(0), False
+    try:
+        with running(clock):
+            program = RowwiseProgram(sided, blocks, _whitened(form, job.problem))
+            point = _optimum(program)
+        clock.latest, proved = program.spread(point.unknowns, program.inner), True
+        duals = -(np.append(point.multipliers(), 0) @ sided.origins) / sided.origins[-1, -1]
+    except OutOfTime:
+        pass
+    if len(clock.latest) and len(clock.latest) == program.from_nodes.shape[1]:
+        x = (program.from_nodes @ clock.latest)[form.columns]
+    for bound, side in zip(
+        form.bounds.T, (1, -1), strict=True
+    ):  # An interior point stops just short of them.
+        x = np.where(side * (x - bound) < 1e-9, bound, x)
+    return form.result(name, x, proved, duals)
+
+
+def _whitened(form: MatrixForm, problem: Problem) -> list[Array]:
+    """For each output, the matrix that takes whitened coordinates to its values and its coefficients."""
+    own = form.designs[0]
+    if own is not problem.design:
+        problem = Problem(own, problem.names, np.ones(len(own)), l1=problem.l1, l2=problem.l2)
+    axes = Coordinates(problem, True, np.empty(0)).axes
+    distinct = {id(design): design for design in form.designs}
+    turned = {key: np.vstack([product(design, axes), axes]) for key, design in distinct.items()}
+    return [turned[id(design)] for design in form.designs]
+
+
+def _optimum(program: RowwiseProgram) -> Iterate:
+    """The optimal iterate. If the first attempt fails, the model is tested for having no optimum."""
+    found = program.solve(2)
+    if found is None:
+        _diagnose(program.form, program.designs)
+        found = program.solve(300)
+    if found is None:
+        raise SolveError("The interior-point solver did not converge.")
+    return found
+
+
+def _diagnose(form: OneSidedForm, designs: list[Array]) -> None:
+    """Raise if solved problems prove that the model is infeasible or unbounded."""
+    functions, count = form.functions, len(form.functions.constants) - 1
+    equations = np.arange(form.inequalities, count)
+    sides = sparse.vstack(
+        [selection(np.arange(count), count + 1), -selection(equations, count + 1)], format="csr"
+    )
+
+    def least_excess(functions: Functions) -> float:
+        """The least t >= 0 that keeps every function at most t, or NaN."""
+        rows, columns = functions.linear.shape
+        wider = functions.substituted(sparse.eye_array(columns, columns + 1, format="csr"))
+        wider = wider.mixed(sparse.eye_array(rows + 2, rows, format="csr"))
+        on_t = Matrix(np.append(np.full(rows + 1, -1.0), 1.0)[:, None]) @ selection(
+            np.array([columns]), columns + 1
+        )
+        trial = replace(form, functions=replace(wider, linear=wider.linear + on_t), equations=0)
+        program = RowwiseProgram(trial, Blocks.of(trial), designs)
+        found = program.solve(2)
+        return (
+            np.nan
+            if found is None
+            else program.functions(program.spread(found.unknowns, program.inner))[OBJECTIVE]
+        )
+
+    excess = least_excess(functions.mixed(sides))
+    if excess > 1e-6:
+        raise InfeasibleError("No model meets the constraints. Loosen the budget or the other limits.")
+    # Along a ray, no constraint tightens, no product changes, and the objective falls by 1.
+    used = np.unique(functions.weights.indices)
+    factors = sparse.vstack([functions.left[used], functions.right[used]])
+    linear = sparse.vstack(
+        [sides @ functions.linear, factors, -factors, functions.linear[[OBJECTIVE]]], format="csr"
+    )
+    rows = linear.shape[0]
+    ray = replace(
+        functions,
+        constants=np.eye(1, rows, rows - 1)[0],
+        linear=linear,
+        weights=Matrix((rows, functions.left.shape[0])),
+    )
+    if excess < 1e-9 and least_excess(ray) < 1e-9:
+        raise UnboundedError
