@@ -11,6 +11,7 @@ from .api.evaluation import evaluate as evaluate
 from .api.studies.frames import compare as compare
 from .api.studies.frames import curve as curve
 from .api.studies.frames import study as study
+from .api.trust.report import report as report
 from .contract import InputError as InputError
 from .contract import IntframeError as IntframeError
 from .contract import IntframeWarning as IntframeWarning

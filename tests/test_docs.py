@@ -13,6 +13,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIALS = (
     "getting-started",
     "how-to",
+    "trust",
     "interval-data",
     "modelling",
     "scripts",

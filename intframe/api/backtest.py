@@ -10,7 +10,7 @@ from intframe.api.evaluation import Evaluation
 from intframe.api.fitting import Source, fit
 from intframe.api.recalibration import band_predictor
 from intframe.blame import blaming
-from intframe.contract import Array, Bands, Calibrator, Dataset, Indices, InputError, Side, setting
+from intframe.contract import Array, Bands, Calibrator, Dataset, Indices, InputError, Mask, Side, setting
 from intframe.contract.notes import issuing_warnings, note, quietly
 from intframe.contract.solver import Report, silent
 from intframe.data.arrays import is_frame
@@ -24,7 +24,16 @@ from intframe.tasks.intervals.predictor import BandPredictor
 
 
 @issuing_warnings()
-def backtest(estimator: Any, X: Any, y: Any, *, start: float = 0.5, delay: int | None = None) -> Any:
+def backtest(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    start: float = 0.5,
+    delay: int | None = None,
+    by: Any = None,
+    bins: int | None = None,
+) -> Any:
     """Fit on the first rows, then predict each later row before its outcome arrives.
 
     Parameters
@@ -37,6 +46,8 @@ def backtest(estimator: Any, X: Any, y: Any, *, start: float = 0.5, delay: int |
         The share of the rows to fit on.
     delay : int, optional
         How many rows after its prediction an outcome arrives. By default, the estimator's own.
+    by, bins
+        As for `evaluate`. The metrics of each value are listed under ``groups`` in the metrics.
 
     Returns
     -------
@@ -66,7 +77,7 @@ def backtest(estimator: Any, X: Any, y: Any, *, start: float = 0.5, delay: int |
     rows = later.as_measured
     ends = dict(zip(source.roles.ends, (rows.lower, rows.upper), strict=False))
     frame = quietly(beside, ends, columns, source.table.columns)
-    frame.attrs["metrics"] = later.report()
+    frame.attrs["metrics"] = later.grouped(by, bins)
     return frame.set_axis(X.index[rows.places] if is_frame(X) and hasattr(X, "index") else rows.places)
 
 
@@ -120,9 +131,8 @@ def _as_issued(fitted: BandPredictor, later: HeldOutPredictions, shown: slice) -
     assert predictor.calibrator is not None
     held = held_out(predictor, later)
     shifts, quantiles = predictor.calibrator.replay(held)
-    by_goal = dict(zip(held.goals, quantiles[:, shown], strict=True))
-    issued = _Issued(shifts[shown], by_goal, frozenset(later.rows.strata.tolist()))
-    return _Replayed(**vars(replace(predictor, calibrator=issued)), cut=cut)
+    issued = _Issued(shifts[shown], quantiles[:, shown], held.goals, frozenset(later.rows.strata.tolist()))
+    return _Replayed(**vars(replace(predictor, calibrator=issued)), places=later.rows.places[shown], cut=cut)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,14 +142,15 @@ class _Issued(Calibrator):
     name = "issued"
 
     shifts: Array
-    quantiles: dict[tuple[float, Side], Array]
+    quantiles: Array
+    goals: tuple[tuple[float, Side], ...]
     series: frozenset[str]
 
     def shift(self, bands: Bands) -> Array:
         return self.shifts
 
     def quantile(self, bands: Bands, level: float, side: Side) -> Array:
-        return self.quantiles[level, side]
+        return np.asarray(self.quantiles[self.goals.index((level, side))])
 
     def strata(self) -> frozenset[str]:
         return self.series
@@ -147,19 +158,28 @@ class _Issued(Calibrator):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Replayed(BandPredictor):
-    """A predictor whose first `cut` rows are cut at 0, because no negative outcome had arrived by then."""
+    """A predictor of any of the rows at these `places`, which gives each what was issued for it.
 
+    The first `cut` of them are cut at 0, because no negative outcome had arrived by then.
+    """
+
+    calibrator: _Issued
+    places: Indices
     cut: int
 
     def intervals(self, rows: Dataset, outputs: Array | None = None) -> Intervals:
-        return _Cut(**vars(super().intervals(rows, outputs)), cut=self.cut)
+        order, issued = np.argsort(self.places), self.calibrator
+        own = order[np.searchsorted(self.places, rows.places, sorter=order)]
+        issued = replace(issued, shifts=issued.shifts[own], quantiles=issued.quantiles[:, own])
+        outputs = self.outputs(rows) if outputs is None else outputs
+        return _Cut(replace(self, calibrator=issued), rows, outputs, cut=own < self.cut)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Cut(Intervals):
-    cut: int
+    cut: Mask
 
     def written(self, edges: Edges, prediction: Array) -> Edges:
-        least = np.where(np.arange(len(self.rows)) < self.cut, 0.0, -np.inf)
+        least = np.where(self.cut, 0.0, -np.inf)
         lower, upper = super().written(edges, prediction)
         return np.maximum(lower, least), np.maximum(upper, least)

@@ -1,27 +1,35 @@
 """Predictions against labelled rows, as a whole and group by group: `evaluate` and `score`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from intframe.api.fitting import Source
+from intframe.api.trust.conditions import other_variables
+from intframe.api.trust.drift import changed_columns
+from intframe.api.trust.explanation import widths
+from intframe.api.trust.slices import weak_slices
+from intframe.api.trust.text import verdict
 from intframe.contract import Array, Dataset, Indices, InputError, Metric, Predictions, Side, setting
 from intframe.contract.limits import MAX_CATEGORIES
-from intframe.contract.notes import issuing_warnings
+from intframe.contract.notes import issuing_warnings, note
 from intframe.contract.sampling import independent_rows
 from intframe.data.arrays import as_cells
 from intframe.data.column import finite, holds_dates, read_dates, read_numbers
 from intframe.data.notation import spell
-from intframe.data.outcomes import bare_rows
+from intframe.data.outcomes import bare_rows, with_groups
+from intframe.data.roles import Roles
 from intframe.data.table import Table
+from intframe.data.variables import Variable, feature_variables
 from intframe.fit.linear import Predictor, measure
 from intframe.fit.model import Model
 from intframe.registry import Registry
 from intframe.tasks import PREDICTION_INTERVALS
 from intframe.tasks.intervals.goals import checked_share
+from intframe.tasks.intervals.predictor import BandPredictor
 from intframe.tasks.recipes import metrics_of
 
 LEVEL = 0.95
@@ -47,16 +55,19 @@ def evaluate(
     X, y, sample_weight
         As for ``fit``.
     by : str or array-like of shape (n,), optional
-        Report each value apart: those of a column of `X`, those given, or for "prediction", the model's own.
+        Report each value apart: those of a column of `X`, those given, or the model's own "prediction" or
+        "width".
     groups : array-like of shape (n,), optional
         Rows of one group are not independent, which widens the confidence limits.
     bins : int, optional
-        Cut the number that `by` gives into this many equal shares of the rows.
+        Cut the number that `by` gives into this many equal shares of the rows. Widths are cut into 5.
 
     Returns
     -------
     DataFrame
-        The metrics with confidence limits: one row, ``all``, or one for each value of `by`.
+        The metrics with confidence limits: one row, ``all``, or one for each value of `by`. In its ``attrs``,
+        ``drift`` says which ``columns`` differ from training, and whether the ``misses`` do. For prediction
+        intervals, ``weak_slices`` lists the kinds of row whose coverage fails, and ``verdict`` sums up.
 
     Examples
     --------
@@ -71,35 +82,53 @@ def evaluate(
 
     model, source = estimator._model, estimator._source(X, y, sample_weight, groups)
     report = Evaluation.of_model(model, source, Registry.installed()).report(by, bins)
+    findings: dict[Any, Any] = {
+        name: report.pop(name) for name in ("verdict", "weak_slices", "drift") if name in report
+    }
     records = {"all": report} if by is None else {each.pop("value"): each for each in report["groups"]}
     frame = pd.DataFrame(records.values(), pd.Index(list(records), name=None if by is None else "value"))
+    frame.attrs.update(findings)
     # A table within the report, such as that of the classes, has no place in a cell.
     return frame.drop(columns=[name for name in frame if isinstance(frame[name].iloc[0], list)])
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """The labelled `rows` of a `table`, and their predictions. Another tool's have no `predictor`."""
+    """The labelled `rows` of a `table`, and their predictions. Another tool's have no `predictor`.
+
+    Attributes
+    ----------
+    model : Model or None
+        The one whose training the rows are compared with.
+    roles : Roles
+        Those of the table's columns.
+    """
 
     table: Table
     rows: Dataset
     predicted: Predictions
     metrics: Sequence[Metric]
     predictor: Predictor | None = None
+    model: Model | None = None
+    roles: Roles = field(default_factory=Roles)
 
     @classmethod
     def of_model(cls, model: Model, source: Source, registry: Registry) -> Self:
         """What `evaluate` measures."""
         rows, predictor = source.rows_for(model), model.predictor
         model.schema.require(rows, "weight")
-        return cls(source.table, rows, predictor.predict(rows), metrics_of(registry, model.task), predictor)
+        roles = source.roles if source.roles.ends else model.schema.roles
+        metrics = metrics_of(registry, model.task)
+        return cls(source.table, rows, predictor.predict(rows), metrics, predictor, model, roles)
 
     @classmethod
     def of_intervals(cls, source: Source, coverage: float, registry: Registry) -> Self:
         """What `score` measures: the roles name a target, and the lower and upper bounds around it."""
         target, lower, upper = source.roles.ends
         rows, predicted = given_intervals(source.table, target, lower, upper, coverage, source.roles.weight)
-        return cls(source.table, rows, predicted, metrics_of(registry, PREDICTION_INTERVALS))
+        rows = with_groups(rows, source.table, source.roles.group)
+        metrics = metrics_of(registry, PREDICTION_INTERVALS)
+        return cls(source.table, rows, predicted, metrics, roles=source.roles)
 
     @property
     def as_measured(self) -> Dataset:
@@ -107,18 +136,63 @@ class Evaluation:
         return self.predictor.measured(self.rows) if self.predictor else self.rows
 
     def report(self, by: Any = None, bins: int | None = None) -> dict[str, Any]:
-        """The report of all the rows, with one for each value of `by`, or for each of its `bins`.
+        """The metrics of `grouped`, with a model's drift, and for intervals the weak slices and a verdict."""
+        found, model, rows = self.grouped(by, bins), self.model, self.as_measured
+        if model is None or model.task is PREDICTION_INTERVALS:
+            slices, others = weak_slices(self._variables(), rows, self.predicted)
+            found["weak_slices"] = [
+                {"description": text, "columns": names, **self.measured(own)} for text, names, own in slices
+            ]
+            rest = self.measured(np.flatnonzero(others)) if slices and others.any() else found
+            found["verdict"] = verdict(found, rest, self.predicted.coverage, len(slices))
+        if model is not None:
+            changes = changed_columns(model.schema, model.profile, rows) if model.profile else []
+            found["drift"] = {"columns": [each["column"] for each in changes], "changes": changes}
+            found["drift"] |= {"compared": bool(model.profile), "misses": None}
+            if isinstance(model.predictor, BandPredictor) and (own := model.predictor.calibration):
+                # The calibration rows were a sample too, so the two sets of limits must not meet.
+                found["drift"]["misses"] = found["coverage_high"] < share_limits(own.coverage, own.groups)[0]
+            if model.schema.roles.group and not len(rows.groups) and (changes or found.get("weak_slices")):
+                note("The model was fitted with groups. These rows have none, so findings may be chance.")
+        return found
 
-        `by` is an array, the name of a column, or "prediction".
+    def _variables(self) -> Iterator[Variable]:
+        """What rows may be sliced by: a model's features, and the other columns that hold no outcome."""
+        used = [*self.roles.reserved, self.roles.flag or ""]
+        if self.model is not None:
+            schema, joint = self.model.schema, getattr(self.predictor, "joint", False)
+            yield from feature_variables(schema.features, self.rows)
+            if not all(map(self.table.matches, schema.inputs)):  # They were matched by position.
+                return
+            # Each of several targets ignores the others.
+            used += [*schema.inputs, *schema.roles.reserved, *schema.roles.ignore * joint]
+        yield from other_variables(self.table, used, self.as_measured, self.predicted)
+
+    def grouped(self, by: Any = None, bins: int | None = None) -> dict[str, Any]:
+        """The metrics of all the rows, with those of each value of `by`, or of each of its `bins`.
+
+        `by` is an array, the name of a column, "prediction" or "width".
         """
         if by is None and bins is not None:
             raise InputError(f"{setting('bins')} needs {setting('by')}, the number to cut.")
         whole = self.measured(slice(None))
         if by is None:
             return whole
+        if isinstance(by, str) and by == "width" and not self.table.matches(by):
+            return whole | self.by_width(bins)
         name, values = self._values(by, bins is not None)
-        groups = _distinct(values) if bins is None else _binned(values, bins)
-        return whole | {"by": name, "groups": [{"value": key, **self.measured(own)} for key, own in groups]}
+        return whole | self._by(name, _distinct(values) if bins is None else _binned(values, bins))
+
+    def by_width(self, bins: int | None = None) -> dict[str, Any]:
+        """The metrics from the narrowest intervals to the widest."""
+        if not len(self.predicted.lower) or not (self.predictor or self.predicted.side == "both"):
+            raise InputError(f"These predictions have no widths. Give {setting('by')} a column.")
+        # In single precision, widths that differ only by rounding share a bin.
+        values = widths(self.predicted).astype(np.float32)
+        return self._by("width", _binned(values, 5 if bins is None else bins))
+
+    def _by(self, name: str, groups: list[tuple[str, Indices]]) -> dict[str, Any]:
+        return {"by": name, "groups": [{"value": key, **self.measured(own)} for key, own in groups]}
 
     def measured(self, chosen: Indices | slice) -> dict[str, Any]:
         """The count of these rows and their metrics, with confidence limits on those that are shares."""

@@ -21,6 +21,7 @@ _CSS = """
 .intframe :is(h1, h2, p, figcaption) { max-width: 46rem; overflow-wrap: anywhere; }
 .intframe h1 { font-size: 1.7em; line-height: 1.2; }
 .intframe h2 { font-size: 1.25em; margin: 2em 0 0.5em; }
+.intframe .lead { padding: 0.7em 1em; border-left: 4px solid; background: #f5f5f5; font-size: 1.15em; }
 .intframe figure { margin: 1.2em 0; }
 .intframe figure > div { overflow-x: auto; }
 .intframe figcaption { margin-top: 0.5em; font-size: 0.875em; color: #555; }
@@ -107,6 +108,10 @@ class Page:
     def paragraph(self, text: str) -> None:
         """Add plain text."""
         self._parts.append(f"<p>{_escaped(text)}</p>")
+
+    def lead(self, text: str) -> None:
+        """Add the conclusion, set apart from the rest."""
+        self._parts.append(f'<p class="lead">{_escaped(text)}</p>')
 
     def table(self, table: TextTable) -> None:
         """Add a table, which is scrolled sideways if the screen is too narrow."""

@@ -16,6 +16,7 @@ from intframe.cli.terminal import finish, say, warn
 from intframe.settings import DEFAULT_COVERAGE
 
 if TYPE_CHECKING:
+    from intframe.api.evaluation import Evaluation
     from intframe.cli.flags import Flags
     from intframe.fit.model import Model
 
@@ -109,6 +110,7 @@ def _by_target(models: list[Model], records: Iterable[Any]) -> dict[str, Any]:
 @option("--quantiles", "Q,Q", "Add these quantiles.", options.Numbers(always=True))
 @option("--exceeds", "T", "Add the chance that the target is above T.", float)
 @click.option("--impute", is_flag=True, help="Add the expected value inside each row's own interval target.")
+@click.option("--explain", is_flag=True, help="Add what each column adds to the width, as why_<column>.")
 @options.reading
 def predict(flags: Flags) -> None:
     """Write one prediction for each row of DATA, in order.
@@ -117,6 +119,7 @@ def predict(flags: Flags) -> None:
     Example:
       intframe predict model.json new_houses.csv --keep id -o intervals.csv
     """
+    from intframe.api.trust.explanation import explain
     from intframe.data.reading import read_batches
     from intframe.data.writing import beside, write_table
     from intframe.fit.linear import Query
@@ -134,9 +137,9 @@ def predict(flags: Flags) -> None:
                 rows, prefix = model.encode(table), f"{model.schema.roles.target}_" * (len(models) > 1)
                 if query.impute and not model.schema.classes:
                     rows = model.schema.with_targets(rows, table)
-                own |= {
-                    prefix + name: values for name, values in model.predictor.columns(rows, query).items()
-                }
+                own |= {prefix + name: each for name, each in model.predictor.columns(rows, query).items()}
+                effects = explain(model, rows, query)[0] if flags.get("explain") else {}
+                own |= {f"{prefix}why_{name}": each for name, each in effects.items()}
             kept = {name: table.copied(name) for name in map(table.find, flags.get("keep"))}
             yield beside(kept, own, table.columns)
             done += len(table)
@@ -151,6 +154,7 @@ def predict(flags: Flags) -> None:
 @options.labelled
 @options.by
 @options.plot
+@options.report
 @options.as_json
 def evaluate(flags: Flags) -> None:
     """Measure a model on labelled rows. The target's columns default to those of the fit.
@@ -161,7 +165,6 @@ def evaluate(flags: Flags) -> None:
     """
     from intframe.api.evaluation import Evaluation
     from intframe.api.joint import joint_report
-    from intframe.api.plots.predictions import plot_evaluation
 
     models, by = flags.models(), (flags.get("by"), flags.get("bins"))
     with progress("evaluating"):
@@ -171,9 +174,23 @@ def evaluate(flags: Flags) -> None:
     if len(models) > 1:
         flags.refuse_for_several("plot", "report")
         report |= joint_report(evaluations)
-    elif flags.plot:
-        plot_evaluation(evaluations[0], report, models[0], flags.plot)
-    finish(report, text.print_each, text.print_report, evaluations[0].predicted.coverage)
+    _finish_evaluation(flags, evaluations[0], report)
+
+
+def _finish_evaluation(flags: Flags, evaluation: Evaluation, report: dict[str, Any]) -> None:
+    """Write any page and picture, and print the report."""
+    from intframe.api.plots.predictions import plot_evaluation
+    from intframe.api.trust.report import report_page
+    from intframe.contract.errors import with_flags
+    from intframe.data.writing import together
+
+    with together():
+        if flags.get("report"):
+            with progress("writing the report"):
+                report_page(evaluation, report, with_flags).save(flags.get("report"))
+        if flags.plot:
+            plot_evaluation(evaluation, report, flags.plot)
+        finish(report, text.print_each, text.print_report, evaluation.predicted.coverage)
 
 
 @command(rewrites_model=True)
@@ -228,6 +245,7 @@ def update(flags: Flags) -> None:
 @options.training
 @option("--start", "SHARE", "The rows to fit on.", float, default=0.5)
 @options.output("rows.csv", "Write each predicted row, with its target.")
+@options.by
 @options.plot
 @options.as_json
 def backtest(flags: Flags) -> None:
@@ -245,6 +263,7 @@ def backtest(flags: Flags) -> None:
     with progress("reading") as shown:
         source, recipe = flags.training(PREDICTION_INTERVALS)
         later, columns = run_backtest(source, recipe, flags.get("start"), shown.report)
+    report = later.grouped(flags.get("by"), flags.get("bins"))
     table, roles = source.table, source.roles_under(recipe).resolve(source.table)
     if flags.get("output"):
         names = filter(None, (roles.time, *roles.strata, *roles.ends))
@@ -252,7 +271,7 @@ def backtest(flags: Flags) -> None:
         write_table([beside(kept, columns, table.columns)], flags.get("output"))
     if flags.plot:
         plot_backtest(later, " to ".join(roles.ends), flags.plot)
-    finish(later.report(), text.print_report)
+    finish(report, text.print_report)
 
 
 @command()
@@ -262,9 +281,11 @@ def backtest(flags: Flags) -> None:
 @option("--upper", "COLUMN", "The upper bounds; inf for none.", required=True)
 @option("--coverage", "C", "The level of the interval score.", float, default=DEFAULT_COVERAGE)
 @option("--weight", "COLUMN", "Row weights.")
+@option("--group", "COLUMN", "Groups whose rows are not independent.")
 @options.by
 @options.reading
 @options.plot
+@options.report
 @options.as_json
 def score(flags: Flags) -> None:
     """Measure intervals from any tool. A missing value is an error, and an infinite metric is null in JSON.
@@ -274,15 +295,11 @@ def score(flags: Flags) -> None:
       intframe score forecasts.csv --target sales --lower p05 --upper p95 --by store
     """
     from intframe.api.evaluation import Evaluation
-    from intframe.api.plots.predictions import plot_evaluation
 
     if flags.plot and flags.get("by") is None:
         raise click.UsageError("--plot draws the coverage of each group, so it needs --by.")
     evaluation = Evaluation.of_intervals(flags.source(), flags.get("coverage"), flags.registry)
-    report = evaluation.report(flags.get("by"), flags.get("bins"))
-    if flags.plot:
-        plot_evaluation(evaluation, report, None, flags.plot)
-    finish(report, text.print_report)
+    _finish_evaluation(flags, evaluation, evaluation.report(flags.get("by"), flags.get("bins")))
 
 
 @command(writes_report=True)

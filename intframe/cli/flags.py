@@ -64,11 +64,12 @@ class Flags(Given):
         check_output("/dev/stdout", inputs)
         meta["json"] = as_json
         written = model_files(output) if self.writes_pyomo else [output]
-        outputs = [path for path in (*written, self.plot, self.get("solver_log")) if path not in (None, "-")]
+        others = self.among(["plot", "report", "solver_log"]).values()
+        outputs = [path for path in (*written, *others) if path not in (None, "-")]
         for path in outputs:
             check_output(path, inputs)
         if len({Path(path).resolve() for path in outputs}) < len(outputs):
-            raise InputError("Two of -o, --plot and --solver-log name the same file. Give each its own.")
+            raise InputError("Two outputs, such as -o and --plot, name the same file. Give each its own.")
         if self.plot:
             check_picture(self.plot)
         if self.writes_report and output:

@@ -182,6 +182,7 @@ def several_targets(command: Function) -> Function:
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 details = click.option("--details", is_flag=True, help="Print the full report.")
 plot = option("--plot", "FILE", "Draw a picture: .png, .svg or .pdf.", FILE)
+report = option("--report", "FILE.html", "Write a page on coverage, weak slices and widths.", FILE)
 data = click.argument("data", type=FILE)
 model_file = click.argument("model_file", metavar="MODEL", type=FILE)
 model_output = output("model.json", "Save the model here, which may be MODEL itself.", required=True)
@@ -218,7 +219,9 @@ target = together(
     ),
 )
 by = together(
-    option("--by", "COLUMN", "Also give the metrics for each value of this column, or of the prediction."),
+    option(
+        "--by", "COLUMN", "Also give the metrics for each value of this column, or of prediction or width."
+    ),
     option("--bins", "N", "Cut the numbers or dates of --by into N equal shares of the rows.", int),
 )
 columns = together(

@@ -200,6 +200,9 @@ def print_bounds(document: Record) -> None:
 
 def print_report(document: Record, level: float | None = None) -> None:
     """Print the metrics, with their confidence limits. `level` is the coverage that was asked for."""
+    from intframe.api.trust.text import drift_lines, slice_lines
+    from intframe.contract.errors import with_flags
+
     if level is not None and "coverage_high" in document and "groups" not in document:
         short = " That is lower than chance explains." * (document["coverage_high"] < level)
         mean_width = document.get("mean_width")
@@ -208,7 +211,7 @@ def print_report(document: Record, level: float | None = None) -> None:
             f"was asked for.{short}" + f" The mean width is {cell(mean_width)}." * (mean_width is not None)
         )
         say()
-    numbers = (name for name, value in document.items() if not isinstance(value, str | list))
+    numbers = (name for name, value in document.items() if not isinstance(value, str | list | dict))
     names = [name for name in numbers if not name.endswith(("_low", "_high"))]
 
     def shown(entry: Record, name: str) -> str:
@@ -232,6 +235,10 @@ def print_report(document: Record, level: float | None = None) -> None:
     if document.get("classes"):
         say()
         _print_records(document["classes"])
+    drift = drift_lines(document["drift"], 3) if "drift" in document else ()
+    if found := [*filter(None, [document.get("verdict")]), *slice_lines(document), *drift]:
+        for line in ("", *found):
+            say(with_flags(line))
 
 
 def _print_lines(lines: Iterable[tuple[str, str]]) -> None:

@@ -9,6 +9,7 @@ from intframe.data.roles import Roles
 from intframe.data.schema import Schema
 from intframe.data.table import Table
 from intframe.fit.linear import Metrics, Predictor
+from intframe.fit.profile import Profile
 from intframe.fit.task import LearningTask
 from intframe.fit.user_model import UserModel
 from intframe.settings import Settings
@@ -36,6 +37,8 @@ class Model:
         The metrics on the rows that were fitted.
     choices : dict
         What ``method="auto"`` chose.
+    profile : Profile or None
+        A summary of the training rows. Files of formats 1 and 2 have none.
     user_model : UserModel or None
         The user's own regressor, which the intervals surround.
     """
@@ -51,6 +54,7 @@ class Model:
     warnings: tuple[str, ...]
     choices: dict[str, str] = field(default_factory=dict)
     user_model: UserModel | None = None
+    profile: Profile | None = None
 
     @property
     def basis(self) -> Basis:

@@ -21,6 +21,7 @@ from intframe.data.schema import Schema
 from intframe.fit.candidate import Prepared, Trial, pose, prepare
 from intframe.fit.linear import HeldOutPredictions, LinearModel, Metrics, Predictor
 from intframe.fit.model import Model
+from intframe.fit.profile import profile_of
 from intframe.fit.recipe import Recipe
 from intframe.fit.selection import choices, select
 from intframe.fit.splitters import folds_of, out_of_fold, split_rows
@@ -90,6 +91,7 @@ def fit(
         warnings=tuple(noted()),
         choices=choices(chosen, split.plan.kind.name, split.folds),
         user_model=user_model,
+        profile=profile_of(schema, rows, solution.rows),
     )
     return model, solution
 

@@ -80,13 +80,13 @@ class UserModel:
 
             fitted = self._fitted(rows)
             tested, values = out_of_fold(folds_of(rows, recipe, 5), predictions)
-            training = _with_predictions(rows.take(tested), values)
+            training = with_predictions(rows.take(tested), values)
         calibration = None if split.calibration is None else fitted.attach(split.calibration, self.X)
         return replace(fitted, X=None), replace(split, training=training, calibration=calibration)
 
     def attach(self, rows: Dataset, X: Any) -> Dataset:
         """The rows, which were read from `X`, with the regressor's predictions."""
-        return _with_predictions(rows, self._predictions(rows, X))
+        return with_predictions(rows, self._predictions(rows, X))
 
     def _fitted(self, rows: Dataset) -> Self:
         from sklearn.base import clone
@@ -205,7 +205,7 @@ def _rows_of(X: Any, places: Indices) -> Any:
     return _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, places)
 
 
-def _with_predictions(rows: Dataset, predictions: Array) -> Dataset:
+def with_predictions(rows: Dataset, predictions: Array) -> Dataset:
     """The predictions are what the intervals surround, and the last feature of the widths."""
     features = np.column_stack([rows.features, predictions])
     return replace(rows, features=features, names=(*rows.names, "prediction"), around=predictions)

@@ -21,6 +21,7 @@ from intframe.data.schema import Schema
 from intframe.fit.formula_basis import FormulaBasis
 from intframe.fit.linear import Predictor, Query
 from intframe.fit.model import Model
+from intframe.fit.profile import Profile
 from intframe.modelfile.migration import OneLevel
 from intframe.registry import KINDS, Registry, checked
 from intframe.settings import Settings
@@ -66,6 +67,7 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     train: dict[str, float | None]
     warnings: list[str]
     choices: dict[str, str]
+    profile: Profile | None = None
 
 
 def to_record(model: Model) -> Record:
@@ -93,7 +95,7 @@ def to_record(model: Model) -> Record:
         "calibrator": calibrator and _plugin_record(calibrator, "calibrator", model),
         "predictor": {"task": model.task.kind, **stored, "result": result},
         "warnings": list(map(with_flags, model.warnings)),
-        **{name: getattr(model, name) for name in ("tuned", "rows", "train", "choices")},
+        **{name: getattr(model, name) for name in ("tuned", "rows", "train", "choices", "profile")},
     }
     return msgspec.convert(to_plain(record), Record)
 
@@ -129,6 +131,7 @@ def from_record(record: Record, plugins: Plugins) -> Model:
         train=record.train,
         warnings=tuple(record.warnings),
         choices=record.choices,
+        profile=record.profile,
     )
 
 

@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import RegressorMixin
 
-from intframe.api.estimators.distribution import DistributionEstimator
+from intframe.api.estimators.distribution import DistributionEstimator, shaped_like
 from intframe.api.recalibration import recalibrate, update
+from intframe.api.trust.explanation import explain
 from intframe.contract import Task
 from intframe.contract.notes import issuing_warnings
+from intframe.data.arrays import is_frame
+from intframe.fit.linear import Query
 from intframe.registry import Registry
 from intframe.tasks.intervals.calibration import Calibration
 from intframe.tasks.intervals.predictor import BandPredictor
@@ -89,6 +93,28 @@ class IntervalPredictor(RegressorMixin, DistributionEstimator, task=Task.PREDICT
         """
         self.model_, _ = update(self._model, self._source(X, y), batch_id)
         return self
+
+    @issuing_warnings()
+    def explain(self, X: Any, coverage: float | None = None) -> Any:
+        """Say what each column adds to the width of each row's interval, over that of a typical row.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n, d)
+        coverage : float, optional
+            Another level than the model's own, or its highest.
+
+        Returns
+        -------
+        DataFrame
+            Shapley values in the target's units, with a column for each one that the model reads. A row's sum
+            and ``attrs["typical_width"]`` add up to its width, which for one bound alone is the distance from
+            the prediction. ``attrs["typical_row"]`` holds that row. A Polars frame gets one, without those.
+        """
+        effects, typical = explain(self._model, self._encoded(X), Query(coverage=coverage))
+        frame = shaped_like(X, effects) if is_frame(X) else pd.DataFrame(effects)
+        getattr(frame, "attrs", {}).update(typical)
+        return frame
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return minus the mean interval score, so that higher is better.

@@ -1,6 +1,6 @@
 """Pictures of predictions beside their targets: after a fit, an evaluation or a backtest."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from intframe.api.evaluation import Evaluation
+from intframe.api.page import Drawing
 from intframe.api.plots import BLUE, GREY, MOST_POINTS, ORANGE, label, legend, picture
 from intframe.api.plots.residuals import plot_class_pboxes, plot_residuals
 from intframe.contract import Array, Dataset, Mask, Predictions, TracePoint, sample
@@ -46,10 +47,11 @@ def plot_fit(model: Model, rows: Dataset, path: Path) -> None:
         axes.set_title(f"{model.settings.method}: {metric} {share:.1%} on {len(rows):,} rows")
 
 
-def plot_evaluation(evaluation: Evaluation, report: dict[str, Any], model: Model | None, path: Path) -> None:
+def plot_evaluation(evaluation: Evaluation, report: dict[str, Any], path: Path) -> None:
     """Draw the report's groups if it has any, and otherwise what suits the model."""
+    model = evaluation.model
     if model is None or "groups" in report:
-        _plot_groups(report, evaluation.predicted.coverage, path)
+        groups_drawing(report, evaluation.predicted.coverage).save(path)
     elif isinstance(model.predictor, ClassPredictor):
         plot_class_pboxes(model.predictor, evaluation.rows, model.settings.method, path)
     elif isinstance(model.predictor, PointPredictor):
@@ -76,16 +78,16 @@ def plot_backtest(later: Evaluation, target: str, path: Path) -> None:
         recent.set(ylabel=label(target), title="The last rows")
 
 
-def _plot_groups(report: dict[str, Any], aim: float | None, path: Path) -> None:
-    """Draw each group's share with its confidence limits. Of too many groups, the worst are drawn."""
+def groups_drawing(report: Mapping[str, Any], aim: float | None) -> Drawing:
+    """Each group's share with its confidence limits. Of too many groups, the worst are drawn."""
     groups, column = report["groups"], report["by"]
     name = next(key for key in groups[0] if f"{key}_low" in groups[0])
     if len(groups) > _MOST_GROUPS:
         groups = sorted(groups, key=lambda group: group[f"{name}_high"])[:_MOST_GROUPS]
     share, low, high = (np.array([group[name + end] for group in groups]) for end in ("", "_low", "_high"))
-    with picture(path, height=1.8 + 0.3 * len(groups)) as (axes,):
-        positions = np.arange(len(groups))
-        short = high < (aim or 0)
+
+    def draw(figure: Any) -> None:
+        axes, positions, short = figure.subplots(), np.arange(len(groups)), high < (aim or 0)
         axes.hlines(positions, low, high, color=np.where(short, ORANGE, BLUE))
         axes.scatter(share, positions, color=np.where(short, ORANGE, BLUE), zorder=3)
         if aim is not None:
@@ -93,6 +95,9 @@ def _plot_groups(report: dict[str, Any], aim: float | None, path: Path) -> None:
         axes.set_yticks(positions, [f"{label(group['value'])} ({group['rows']:,})" for group in groups])
         axes.set(xlabel=f"{name}, with 95% limits", title=f"{name.capitalize()} by {label(column)} (rows)")
         axes.set_ylim(len(groups) - 0.5, -0.5)
+
+    caption = f"{name.capitalize()} by {column}." + " The dashed line is the promised level." * bool(aim)
+    return Drawing(draw, caption, (7.2, 1.4 + 0.3 * len(groups)))
 
 
 def _targets(axes: Any, rows: Dataset, predicted: Predictions, right: Mask) -> dict[str, Any]:
