@@ -17,6 +17,8 @@ from intframe.tasks.intervals.goals import checked_share
 
 __all__ = ["coverage", "interval_score", "joint_coverage", "mean_width", "missed_above", "missed_below"]
 
+_ENDS = ("lower", "upper")
+
 
 def coverage(y: Any, intervals: Any, *, sample_weight: Any = None) -> float:
     """Return the share of targets that lie inside their intervals.
@@ -59,12 +61,9 @@ def joint_coverage(Y: Any, intervals: Any, *, sample_weight: Any = None) -> floa
     0.5
     """
     if is_frame(intervals):
-        table, names = (
-            as_table(intervals),
-            Y.columns if is_frame(Y) else [f"y{1 + j}" for j in range(len(Y[0]))],
-        )
-        ends = [[table.column(f"{name}_{end}").cells for name in names] for end in ("lower", "upper")]
-        intervals = np.moveaxis(ends, -1, 0)
+        names = Y.columns if is_frame(Y) else [f"y{1 + j}" for j in range(len(Y[0]))]
+        ends = [[as_table(intervals).column(f"{name}_{end}").cells for name in names] for end in _ENDS]
+        intervals = np.transpose(np.array(ends), (2, 0, 1))
     targets, bounds = np.asarray(Y, float), np.asarray(intervals, float)
     if targets.ndim != 2 or bounds.shape != (len(targets), 2, targets.shape[1]):
         raise InputError(

@@ -14,6 +14,7 @@ TUTORIALS = (
     "getting-started",
     "how-to",
     "trust",
+    "guarantees",
     "interval-data",
     "modelling",
     "scripts",
