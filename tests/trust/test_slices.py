@@ -113,6 +113,7 @@ def test_columns_made_from_the_target_are_not_searched():
     given = model.predict_interval(X, prediction=True)
     made = {"copy": y, "exp": np.exp(y), "band": pd.qcut(y, 4, labels=list("dacb")), "high": y > 3}
     made |= {"error": y - given["prediction"], "size": (y - given["prediction"]).abs()}
+    made |= {"ratio": y / X["x"], "margin": (y - X["x"]).round(2)}
     made["covered"] = y.between(given["lower"], given["upper"])
     with pytest.warns(IntframeWarning, match="made from the target"):
         assert evaluate(model, X.assign(**made), y).attrs["weak_slices"] == []

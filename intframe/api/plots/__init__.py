@@ -54,7 +54,7 @@ def legend(axes: Any, entries: dict[str, Any]) -> None:
     )
 
 
-def label(text: str) -> str:
+def label(text: str, most: int = 48) -> str:
     """A user's text, short enough for a picture and free of control characters."""
     shown = "".join(character if character.isprintable() else " " for character in text)
-    return shown if len(shown) <= 48 else shown[:45] + "..."
+    return shown if len(shown) <= most else shown[: most - 3] + "..."

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,8 @@ def groups_drawing(report: Mapping[str, Any], aim: float | None) -> Drawing:
     if len(groups) > _MOST_GROUPS:
         groups = sorted(groups, key=lambda group: group[f"{name}_high"])[:_MOST_GROUPS]
     share, low, high = (np.array([group[name + end] for group in groups]) for end in ("", "_low", "_high"))
+    labels = [fill(f"{label(group['value'], 72)} ({group['rows']:,})", 30) for group in groups]
+    lines = 1 + max(each.count("\n") for each in labels)
 
     def draw(figure: Any) -> None:
         axes, positions, short = figure.subplots(), np.arange(len(groups)), high < (aim or 0)
@@ -92,12 +95,13 @@ def groups_drawing(report: Mapping[str, Any], aim: float | None) -> Drawing:
         axes.scatter(share, positions, color=np.where(short, ORANGE, BLUE), zorder=3)
         if aim is not None:
             axes.axvline(aim, color=GREY, linestyle="--")
-        axes.set_yticks(positions, [f"{label(group['value'])} ({group['rows']:,})" for group in groups])
-        axes.set(xlabel=f"{name}, with 95% limits", title=f"{name.capitalize()} by {label(column)} (rows)")
+        axes.set_yticks(positions, labels)
+        axes.set_xlabel(f"{name}, with 95% limits")
+        figure.suptitle(f"{name.capitalize()} by {label(column)} (rows)")
         axes.set_ylim(len(groups) - 0.5, -0.5)
 
     caption = f"{name.capitalize()} by {column}." + " The dashed line is the promised level." * bool(aim)
-    return Drawing(draw, caption, (7.2, 1.4 + 0.3 * len(groups)))
+    return Drawing(draw, caption, (6, 1.3 + (0.12 + 0.18 * lines) * len(groups)))
 
 
 def _targets(axes: Any, rows: Dataset, predicted: Predictions, right: Mask) -> dict[str, Any]:

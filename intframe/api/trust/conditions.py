@@ -14,7 +14,7 @@ FINE = tuple(np.linspace(0.0125, 0.9875, 79).tolist())
 COARSE = (0.02, 0.05, *np.linspace(0.1, 0.9, 9).tolist(), 0.95, 0.98)
 """The quantiles at which a number is cut: alone, and in a pair of columns."""
 
-_TELLING_CORRELATION = 0.9
+_TELLING_CORRELATION, _COMBINED_FEATURES = 0.9, 100
 
 
 class Conditions:
@@ -89,26 +89,34 @@ def other_variables(
 
 
 def _follows_target(variable: Variable, rows: Dataset, predicted: Predictions) -> bool:
-    """Whether the column is a function of the target, such as its logarithm or its band, or nearly its error.
+    """Whether the column is a function of the target, such as its band or its ratio, or nearly its error.
 
     Rows that are chosen by their outcome are missed more often under any model, so that is no fault.
     """
     cut = Conditions(variable, FINE)
     chosen = np.flatnonzero(cut.bins < len(cut.edges) - bool(variable.levels))
-    chosen = chosen[sample(len(chosen), 5_000)]
+    chosen = chosen[sample(len(chosen), 2_000)]
+    chosen = chosen[cut.bins[chosen].argsort()]
     bins, rows, predicted = cut.bins[chosen], rows.take(chosen), predicted.take(chosen)
-    present, target = np.unique(bins), np.where(np.isfinite(rows.lower), rows.lower, rows.upper)
+    present, starts = np.unique(bins, return_index=True)
+    target = np.where(np.isfinite(rows.lower), rows.lower, rows.upper)
     worded = bool({level.lower() for level in variable.levels} - {"true", "false", ""})
     if len(present) < 2 + worded:
         return False
 
-    def separates(values: Array) -> bool:
-        low, high = np.array(sorted((values[bins == at].min(), values[bins == at].max()) for at in present)).T
-        return bool((high[:-1] <= low[1:]).all())
+    def separates(values: Array) -> Mask:
+        """Whether no two bins overlap: in the values, and in their ratio to, or sum with, each feature."""
+        features = rows.features.T[: _COMBINED_FEATURES * (len(present) > 10)]
+        forms = np.vstack(
+            [values, values / features, values * features, values - features, values + features]
+        )
+        forms = np.where(np.isfinite(forms), forms, np.nan)
+        low, high = (np.sort(end.reduceat(forms, starts, axis=1)) for end in (np.fmin, np.fmax))
+        return np.asarray((high[:, :-1] <= low[:, 1:]).all(axis=1))
 
     with np.errstate(all="ignore"):
         error, width = target - predicted.prediction, predicted.upper - predicted.lower
         errors = [each / unit for each in (error, np.abs(error)) for unit in (1, width, np.abs(target))]
         ranks = [np.searchsorted(np.sort(each), each) for each in (bins, predicted.covers(rows), *errors)]
         is_error = not worded and (np.abs(np.asarray(np.corrcoef(ranks))[0, 1:]) > _TELLING_CORRELATION).any()
-    return bool(is_error) or (separates(target) and not separates(predicted.prediction))
+        return bool(is_error or (separates(target) & ~separates(predicted.prediction)).any())

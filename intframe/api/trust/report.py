@@ -9,6 +9,7 @@ import numpy as np
 
 from intframe.api.evaluation import Evaluation
 from intframe.api.page import Drawing, Page
+from intframe.api.plots import label
 from intframe.api.plots.predictions import groups_drawing
 from intframe.api.recalibration import band_predictor
 from intframe.api.tables import TextTable, cell
@@ -136,7 +137,10 @@ def _causes(model: Model, rows: Dataset) -> Blocks:
     cells, width = typical["typical_row"], typical["typical_width"]
     sizes = {name: np.average(np.abs(own), weights=rows.weights) for name, own in effects.items()}
     names = sorted((name for name in sizes if sizes[name] > 1e-9 * width), key=lambda name: -sizes[name])
-    lines = [[name, cells.get(name), sizes[name], effects[name].min(), effects[name].max()] for name in names]
+    lines = [
+        [label(name), cells.get(name), sizes[name], effects[name].min(), effects[name].max()]
+        for name in names
+    ]
     yield f"A typical row has a width of {cell(width)}." + " No column changes it." * (not lines)
     if lines:
         header = ["column", "typical value", "mean size of effect", "least effect", "greatest effect"]
