@@ -16,7 +16,7 @@ from intframe.api.trust.text import verdict
 from intframe.contract import Array, Dataset, Indices, InputError, Metric, Predictions, Side, setting
 from intframe.contract.limits import MAX_CATEGORIES
 from intframe.contract.notes import issuing_warnings, note
-from intframe.contract.sampling import independent_rows
+from intframe.contract.sampling import effective_groups, independent_rows
 from intframe.data.arrays import as_cells
 from intframe.data.column import finite, holds_dates, read_dates, read_numbers
 from intframe.data.notation import spell
@@ -29,6 +29,7 @@ from intframe.fit.model import Model
 from intframe.registry import Registry
 from intframe.tasks import PREDICTION_INTERVALS
 from intframe.tasks.intervals.goals import checked_share
+from intframe.tasks.intervals.joint import common_places
 from intframe.tasks.intervals.predictor import BandPredictor
 from intframe.tasks.recipes import metrics_of
 
@@ -51,7 +52,8 @@ def evaluate(
 
     Parameters
     ----------
-    estimator : IntervalPredictor, IntervalTargetRegressor or IntervalFeatureClassifier
+    estimator : estimator
+        Any of intframe's, fitted.
     X, y, sample_weight
         As for ``fit``.
     by : str or array-like of shape (n,), optional
@@ -68,6 +70,8 @@ def evaluate(
         The metrics with confidence limits: one row, ``all``, or one for each value of `by`. In its ``attrs``,
         ``drift`` says which ``columns`` differ from training, and whether the ``misses`` do. For prediction
         intervals, ``weak_slices`` lists the kinds of row whose coverage fails, and ``verdict`` sums up.
+        Several targets get a row each, with those findings under ``attrs["targets"]``, and the row ``all``
+        has their ``joint_coverage``.
 
     Examples
     --------
@@ -80,12 +84,23 @@ def evaluate(
     """
     import pandas as pd
 
-    model, source = estimator._model, estimator._source(X, y, sample_weight, groups)
-    report = Evaluation.of_model(model, source, Registry.installed()).report(by, bins)
-    findings: dict[Any, Any] = {
-        name: report.pop(name) for name in ("verdict", "weak_slices", "drift") if name in report
-    }
-    records = {"all": report} if by is None else {each.pop("value"): each for each in report["groups"]}
+    def split_off_findings(report: dict[str, Any]) -> dict[Any, Any]:
+        return {name: report.pop(name) for name in ("verdict", "weak_slices", "drift") if name in report}
+
+    if by is None and hasattr(estimator, "estimators_"):
+        pairs, registry = estimator._paired(X, y, sample_weight, groups), Registry.installed()
+        parts = [Evaluation.of_model(each._model, source, registry) for each, source in pairs]
+        records = {
+            name: each.report(by, bins) for name, each in zip(estimator.estimators_, parts, strict=True)
+        }
+        findings: dict[Any, Any] = {
+            "targets": {name: split_off_findings(own) for name, own in records.items()}
+        }
+        records["all" + "_" * ("all" in records)] = joint_report(parts)
+    else:
+        report = Evaluation.of_estimator(estimator, X, y, sample_weight, groups).report(by, bins)
+        findings = split_off_findings(report)
+        records = {"all": report} if by is None else {each.pop("value"): each for each in report["groups"]}
     frame = pd.DataFrame(records.values(), pd.Index(list(records), name=None if by is None else "value"))
     frame.attrs.update(findings)
     # A table within the report, such as that of the classes, has no place in a cell.
@@ -122,6 +137,16 @@ class Evaluation:
         return cls(source.table, rows, predictor.predict(rows), metrics, predictor, model, roles)
 
     @classmethod
+    def of_estimator(cls, estimator: Any, *arguments: Any) -> Self:
+        """The same from Python, with the arguments of the estimator's `fit`."""
+        if hasattr(estimator, "estimators_") or not hasattr(estimator, "_source"):
+            raise InputError(
+                f"This needs an intframe estimator of one target, not a {type(estimator).__name__}. Give a "
+                "pipeline's last step, or for several targets, one of the models in estimators_."
+            )
+        return cls.of_model(estimator._model, estimator._source(*arguments), Registry.installed())
+
+    @classmethod
     def of_intervals(cls, source: Source, coverage: float, registry: Registry) -> Self:
         """What `score` measures: the roles name a target, and the lower and upper bounds around it."""
         target, lower, upper = source.roles.ends
@@ -150,8 +175,13 @@ class Evaluation:
             found["drift"] = {"columns": [each["column"] for each in changes], "changes": changes}
             found["drift"] |= {"compared": bool(model.profile), "misses": None}
             if isinstance(model.predictor, BandPredictor) and (own := model.predictor.calibration):
-                # The calibration rows were a sample too, so the two sets of limits must not meet.
-                found["drift"]["misses"] = found["coverage_high"] < share_limits(own.coverage, own.groups)[0]
+                # The calibration rows were a sample too, with weights and groups like these.
+                size = own.rows * effective_groups(rows.weights, rows.groups) / len(rows)
+                found["drift"]["misses"] = found["coverage_high"] < share_limits(own.coverage, size)[0]
+                if found["coverage_high"] < own.coverage and not (found["drift"]["misses"] or slices):
+                    found["verdict"] += (
+                        f" A calibration on {own.rows:,} rows can miss by this much by chance."
+                    )
             if model.schema.roles.group and not len(rows.groups) and (changes or found.get("weak_slices")):
                 note("The model was fitted with groups. These rows have none, so findings may be chance.")
         return found
@@ -218,6 +248,20 @@ class Evaluation:
         if as_numbers and holds_dates(column):
             return column.name, np.round(86_400 * read_dates(column)).astype("datetime64[s]")[positions]
         return column.name, (finite(column, read_numbers(column)) if as_numbers else column.texts)[positions]
+
+
+def joint_report(evaluations: Sequence[Evaluation]) -> dict[str, Any]:
+    """The share of the rows that have every target and are covered on all, with its confidence limits."""
+    common = common_places(each.rows for each in evaluations)
+    inside = np.ones(len(common), bool)
+    for each in evaluations:
+        own = np.isin(each.rows.places, common)
+        rows, predicted = each.as_measured.take(own), each.predicted.take(own)
+        inside &= predicted.covers(rows)
+    share = float(np.average(inside, weights=rows.weights))
+    limits = share_limits(share, independent_rows(inside, rows.weights, rows.groups))
+    names = ("joint_coverage", "joint_coverage_low", "joint_coverage_high")
+    return {"rows": len(rows), **dict(zip(names, (share, *limits), strict=True))}
 
 
 def given_intervals(

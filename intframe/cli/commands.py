@@ -163,8 +163,7 @@ def evaluate(flags: Flags) -> None:
     Example:
       intframe evaluate model.json test.csv --by region --plot regions.png
     """
-    from intframe.api.evaluation import Evaluation
-    from intframe.api.joint import joint_report
+    from intframe.api.evaluation import Evaluation, joint_report
 
     models, by = flags.models(), (flags.get("by"), flags.get("bins"))
     with progress("evaluating"):

@@ -66,9 +66,10 @@ def test_a_change_states_the_shares_of_its_description():
 
 
 def test_a_change_in_the_outcomes_alone_shows_in_the_misses():
-    model = fitted(*source(rng := np.random.default_rng(3), 1_500))
+    rng = np.random.default_rng(3)
+    model = IntervalPredictor("linreg", l2=0.01, calibrate_by="town").fit(*source(rng, 1_500))
     X, y = source(rng, 500)
-    drift = evaluate(model, X, y + 1.5).attrs["drift"]
+    drift = evaluate(model, X, y + 2.5).attrs["drift"]
     assert (drift["columns"], drift["misses"]) == ([], True)
 
 

@@ -58,6 +58,18 @@ def test_only_prediction_intervals_have_a_report():
         intframe.report(model, X, np.c_[Y, Y + 1])
 
 
+def test_several_targets_get_a_row_each_and_a_joint_coverage_but_no_page():
+    targets = pd.DataFrame({"a": Y, "b": Y + RNG.standard_normal(2_000)})
+    model = intframe.JointIntervalPredictor(IntervalPredictor("quantile", l2=0)).fit(X, targets)
+    found, given = evaluate(model, X, targets[["b", "a"]]), model.predict_interval(X)
+    a, b = (targets[name].between(given[f"{name}_lower"], given[f"{name}_upper"]) for name in "ab")
+    assert found["coverage"][["a", "b"]].tolist() == pytest.approx([a.mean(), b.mean()])
+    assert found.loc["all", "joint_coverage"] == pytest.approx((a & b).mean())
+    assert found.attrs["targets"]["b"]["weak_slices"] == []
+    with pytest.raises(InputError, match="one target"):
+        intframe.report(model, X, targets)
+
+
 def test_by_width_cuts_the_widths_unless_a_column_has_that_name():
     model = IntervalPredictor("quantile", l2=0).fit(X, Y)
     given = model.predict_interval(X)

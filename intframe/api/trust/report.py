@@ -20,7 +20,6 @@ from intframe.contract.errors import with_keywords
 from intframe.contract.notes import issuing_warnings, noted, quietly
 from intframe.fit.linear import Query
 from intframe.fit.model import Model
-from intframe.registry import Registry
 from intframe.tasks.intervals.predictor import BandPredictor
 
 Blocks = Iterator[str | TextTable | Drawing]
@@ -66,8 +65,7 @@ def report(
     >>> "The intervals keep their promise" in report(model, X[1500:], y[1500:]).html()
     True
     """
-    source = estimator._source(X, y, sample_weight, groups)
-    evaluation = Evaluation.of_model(estimator._model, source, Registry.installed())
+    evaluation = Evaluation.of_estimator(estimator, X, y, sample_weight, groups)
     return report_page(evaluation, evaluation.report(by, bins), with_keywords)
 
 
