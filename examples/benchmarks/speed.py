@@ -1,15 +1,12 @@
-"""The speed of whole fits, beside R's quantreg and the Python peers. Every side has one thread.
+"""The CPU time of whole fits, beside R's quantreg and the Python peers. Every side has one thread.
 
-python examples/benchmarks/speed.py DATA_FOLDER [--cpu]
-    [--sections quantreg,python,cvxpy,growth,warm,constraints,levels]
+python examples/benchmarks/speed.py DATA_FOLDER [--sections small,quantreg,python,cvxpy,growth,warm,constraints,levels]
 
-The folder holds `point/<name>.csv`, each with its target last. The first section needs R with quantreg.
-`--cpu` counts the CPU time of this process in place of the time that passes, for a machine that is busy.
+The folder holds `point/<name>.csv`, each with its target last. The first two sections need R with quantreg.
 """
 
 import argparse
 import os
-import time
 import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
@@ -26,6 +23,7 @@ from threadpoolctl import threadpool_limits
 
 from intframe import IntervalFeatureClassifier, IntervalPredictor, IntervalTargetRegressor, curve
 from intframe.contract import Array, Problem, Result, Session
+from intframe.solvers.session import open_session
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 
 Row = tuple[object, ...]
@@ -66,6 +64,18 @@ def pinball(features: Array, y: Array, edges: Array) -> float:
     """The sum of two quantiles' mean losses. It is the surrogate's objective, if the edges do not cross."""
     residuals = y - edges[:, 1:] @ features.T - edges[:, :1]
     return float((residuals * (np.array(LEVELS)[:, None] - (residuals < 0))).mean(axis=1).sum())
+
+
+def small(_: Path) -> Iterator[Row]:
+    """A budget, at the sizes that tuning and studies solve. They repeat only the solve, not the whole fit."""
+    yield "Data", "Whole fit (ms)", "Solve (ms)", "quantreg (ms)", "Whole fit / quantreg", "Solve / quantreg"
+    for rows, columns in (500, 5), (2_400, 9), (5_000, 40):
+        features, y = synthetic(rows, columns)
+        whole = timed(partial(surrogate, features, y, budget=1.5))[0]
+        IntervalPredictor(Recording, budget=1.5, l2=0).fit(features, y)
+        solve = timed(partial(open_session().solve, Surrogate(), Recording.problems.pop()))[0]
+        theirs = min(peers.quantreg(features, y, method)[0] for method in ("fn", "pfn"))
+        yield f"{rows:,} x {columns}", 1e3 * whole, 1e3 * solve, 1e3 * theirs, whole / theirs, solve / theirs
 
 
 def against_quantreg(folder: Path) -> Iterator[Row]:
@@ -247,6 +257,7 @@ def levels(folder: Path) -> Iterator[Row]:
 
 
 SECTIONS = {
+    "small": small,
     "quantreg": against_quantreg,
     "python": against_python,
     "cvxpy": against_cvxpy,
@@ -257,23 +268,24 @@ SECTIONS = {
 }
 
 
+def print_table(name: str, rows: Iterator[Row]) -> None:
+    """Print a header and the rows after it as Markdown, each as soon as it is ready."""
+    header = next(rows)
+    print(f"\n## {name}\n\n| {' | '.join(map(str, header))} |\n{'|---' * len(header)}|")
+    for row in rows:
+        print("|", " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in row), "|", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sections", default=",".join(SECTIONS))
-    parser.add_argument("--cpu", action="store_true")
     arguments = parser.parse_args()
-    peers.clock = time.process_time if arguments.cpu else time.perf_counter
     warnings.simplefilter("ignore")
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     threadpool_limits(1)
     for name in arguments.sections.split(","):
-        header = next(rows := SECTIONS[name](arguments.folder))
-        print(f"\n## {name}\n\n| {' | '.join(map(str, header))} |\n{'|---' * len(header)}|")
-        for row in rows:
-            print(
-                "|", " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in row), "|", flush=True
-            )
+        print_table(name, SECTIONS[name](arguments.folder))
 
 
 if __name__ == "__main__":

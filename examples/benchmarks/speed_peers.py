@@ -15,21 +15,19 @@ LEVELS = (0.05, 0.95)
 Constraint = tuple[dict[tuple[str, int], float], str, float]
 """The multipliers of some outputs' slopes, a sense such as `<=`, and a limit."""
 
-clock = time.perf_counter
-
 
 def timed(work: Callable[[], Any], seconds: float = 3) -> tuple[float, Any]:
-    """The least seconds of up to seven runs, stopping once so many are spent, and the last answer."""
+    """The least CPU seconds of up to seven runs, stopping once so many are spent, and the last answer."""
     times: list[float] = []
     while len(times) < 7 and sum(times) < seconds:
-        began = clock()
+        began = time.process_time()
         answer = work()
-        times.append(clock() - began)
+        times.append(time.process_time() - began)
     return min(times), answer
 
 
 def quantreg(features: Array, y: Array, method: str) -> tuple[float, Array]:
-    """R's Frisch-Newton method, `fn`, or the same with preprocessing, `pfn`. R's start-up is not counted."""
+    """The CPU time of R's Frisch-Newton method, `fn`, or of the same with preprocessing, `pfn`."""
     with tempfile.TemporaryDirectory() as folder:
         np.vstack([features.T, y]).tofile(file := Path(folder, "rows"))
         repeats = 3 if features.size < 5e6 else 1
