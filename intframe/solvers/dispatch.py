@@ -17,43 +17,37 @@ _EXTERNAL_SOLVERS = ("gurobi", "cplex", "scip", "scip_direct", "ipopt")
 
 
 def solve_job(job: Job, chosen: Solver | None) -> Result:
-    """The checked answer. Its `solver_reason` says why the solver before it did not give one."""
+    """The checked answer. It says why its solver ran, with a warning if that is a slower one than need be."""
     failure: SolveError | None = None
-    reason, notes = "it was asked for" if chosen else "", list[str]()
+    reason = "it was asked for" if chosen else ""
     for solver in _candidates(chosen):
-        if refusal := solver.refusal(job):
-            if solver is chosen:
-                raise InputError(
-                    f"The solver {solver.name} cannot take this problem, because {refusal}. "
-                    f"Try {setting('solver', 'auto')}."
-                )
+        if (refusal := solver.refusal(job)) and solver is chosen:
+            remedy = f"Try {setting('solver', 'auto')}."
+            raise InputError(
+                f"The solver {solver.name} cannot take this problem, because {refusal}. {remedy}"
+            )
+        if refusal:
             reason = reason or f"{solver.name} cannot take the model, as {refusal}"
             continue
         try:
             result = _attempt(solver, job)
+        except (InfeasibleError, UnboundedError):
+            raise
         except SolveError as error:
-            if (
-                isinstance(error, InfeasibleError | UnboundedError)
-                or not job.remaining()
-                or isinstance(solver, Highs)
-            ):
+            if isinstance(solver, Highs) or not job.remaining():
                 raise
             reason, failure, job = f"{solver.name} gave no answer", failure or error, replace(job, options={})
             job.report(reason)
             continue
+        notes, name = tuple(result.notes), "HiGHS" if solver.name == Highs.name else solver.name
         if failure:
-            fallback = "HiGHS" if solver.name == Highs.name else solver.name
-            notes.append(f"{failure.message} {fallback} solved the problem instead.")
-        elif (
-            not chosen and reason and not (job.matrices().integer.any() or hasattr(job.model, "needs_vertex"))
-        ):
-            notes.append(f"The solver {solver.name} ran, because {reason}.")
+            notes += (f"{failure.message} {name} solved the problem instead.",)
+        elif reason and not (chosen or job.matrices().integer.any() or hasattr(job.model, "needs_vertex")):
+            notes += (f"The solver {solver.name} ran, because {reason}.",)
         shape = (
-            "the method has a piecewise statement"
-            if job.piecewise
-            else "the Pyomo model is convex and row-wise"
+            "the method has a piecewise statement" if job.piecewise else "the model is convex and row-wise"
         )
-        return replace(result, notes=(*result.notes, *notes), solver_reason=with_keywords(reason or shape))
+        return replace(result, notes=notes, solver_reason=with_keywords(reason or shape))
     raise failure or InputError(
         f"No solver here can take this model. HiGHS cannot, because {refusal}. "
         f"Install SCIP, or name another solver, as in {setting('solver', 'baron')}."

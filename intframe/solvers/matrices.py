@@ -24,7 +24,9 @@ LOSS, OBJECTIVE = -2, -1
 
 def diagonal(values: Array | Mask) -> Matrix:
     """A sparse diagonal matrix."""
-    return sparse.diags_array(values.astype(float), format="csr")
+    return Matrix(
+        (values.astype(float), np.arange(len(values)), np.arange(len(values) + 1)), (len(values),) * 2
+    )
 
 
 def selection(positions: Indices, size: int) -> Matrix:

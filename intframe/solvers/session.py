@@ -103,7 +103,7 @@ class SolverSession:
 
     def solve_model(self, model: ConcreteModel, problem: Problem) -> Result:
         check_model(model)
-        return self._solve(None, self._job(problem, None, lambda: model, cache(partial(compiled, model))))
+        return self._solve(None, self._job(problem, None, lambda: model))
 
     def _solve(self, method: Method | None, job: Job) -> Result:
         result = solve_job(job, self.chosen)
@@ -114,16 +114,12 @@ class SolverSession:
         """The job of solving a method. It has no piecewise statement if the Pyomo model was changed."""
         piecewise = None if method.model_changed(problem, "piecewise") else method.piecewise(problem)
         if piecewise and problem.constraints:
-            piecewise = replace(
-                piecewise, constraints=problem.constraints.on(piecewise.outputs, problem.budget)
-            )
-        if isinstance(self.chosen, InteriorPoint | Highs | None):
-            matrices = cache(partial(self._matrices, method, problem))
-            return self._job(problem, piecewise, lambda: matrices().model, matrices)
-        build = cache(
-            partial(self.build, method, problem)
-        )  # Other solvers get plain numbers, and may alter it.
-        return self._job(problem, piecewise, build, cache(lambda: compiled(build())))
+            constraints = problem.constraints.on(piecewise.outputs, problem.budget)
+            piecewise = replace(piecewise, constraints=constraints)
+        if not isinstance(self.chosen, InteriorPoint | Highs | None):  # It gets a model of plain numbers.
+            return self._job(problem, piecewise, cache(partial(self.build, method, problem)))
+        matrices = cache(partial(self._matrices, method, problem))
+        return self._job(problem, piecewise, lambda: matrices().model, matrices)
 
     def _matrices(self, method: Method, problem: Problem) -> MatrixForm:
         from intframe.solvers.reuse import matrix_form
@@ -167,26 +163,19 @@ class SolverSession:
         self,
         problem: Problem,
         piecewise: Piecewise | None,
-        build: Callable[[], ConcreteModel],
-        matrices: Callable[[], MatrixForm],
+        build: Callable[[], Any],
+        matrices: Callable[[], MatrixForm] | None = None,
     ) -> Job:
         if piecewise is None or not isinstance(self.chosen, InteriorPoint | None):
             self._load_pyomo()
-        deadline = self.deadline + sum(self.import_seconds)
+        deadline, matrices = (
+            self.deadline + sum(self.import_seconds),
+            matrices or cache(lambda: compiled(build())),
+        )
         if piecewise is None and matrices().integer.any() and math.isinf(deadline):
             deadline = time.monotonic() + SEARCH_SECONDS
-        return Job(
-            problem,
-            piecewise,
-            build,
-            deadline,
-            self.report,
-            self.options,
-            self.log,
-            self.jobs,
-            self.gap,
-            matrices,
-        )
+        wishes = self.options, self.log, self.jobs, self.gap
+        return Job(problem, piecewise, build, deadline, self.report, *wishes, matrices)
 
     def _now(self) -> float:
         return time.monotonic() - sum(self.import_seconds)

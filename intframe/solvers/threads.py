@@ -20,42 +20,26 @@ def _pools(scipy_is_loaded: bool) -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _SharedLimit:
-    """The limit is the whole process's, so the first to enter sets it and the last to leave lifts it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._limited: Any = None
-        self._undo = ExitStack()
-
-    def enter(self) -> None:
-        with self._lock:
-            pools = _pools("scipy.linalg" in sys.modules)
-            if pools is not self._limited:
-                self._undo.enter_context(pools.limit(limits=1))
-                self._limited = pools
-            self._holders += 1
-
-    def leave(self) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                self._limited = None
-                self._undo.close()
-
-
-_LIMIT = _SharedLimit()
+_LOCK, _UNDO = threading.Lock(), ExitStack()
+_HOLDERS: list[Any] = []
+"""The pools that each present holder has limited. The limit is the whole process's, so the last lifts it."""
 
 
 @contextmanager
 def single_blas_thread() -> Iterator[None]:
     """Limit BLAS to one thread. It may be nested, and entered from several threads at once."""
-    _LIMIT.enter()
+    with _LOCK:
+        pools = _pools("scipy.linalg" in sys.modules)
+        if pools not in _HOLDERS:
+            _UNDO.enter_context(pools.limit(limits=1))
+        _HOLDERS.append(pools)
     try:
         yield
     finally:
-        _LIMIT.leave()
+        with _LOCK:
+            _HOLDERS.remove(pools)
+            if not _HOLDERS:
+                _UNDO.close()
 
 
 @contextmanager

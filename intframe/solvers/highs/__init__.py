@@ -55,15 +55,12 @@ def contradictory(constraints: LinearConstraints) -> bool:
     # Independent constraints always hold together, which spares most fits the loading of a solver.
     if not len(matrix) or np.linalg.matrix_rank(matrix) == len(matrix):
         return False
-    import highspy
+    from intframe.solvers.highs.engine import new_highs
 
-    highs, size = highspy.Highs(), matrix.shape[1]
-    highs.setOptionValue("output_flag", False)
-    highs.setOptionValue("small_matrix_value", 1e-12)
-    highs.setOptionValue("primal_feasibility_tolerance", 1e-9)
+    highs, size = new_highs({}), matrix.shape[1]
     highs.addVars(size, np.full(size, -np.inf), np.full(size, np.inf))
     for row, lower, upper in zip(matrix, constraints.lower, constraints.upper, strict=True):
         highs.addRow(lower, upper, np.count_nonzero(row), np.flatnonzero(row), row[row != 0])
     with highs_threads_released():
         highs.run()
-    return bool(highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible)
+    return bool(highs.modelStatusToString(highs.getModelStatus()) == "Infeasible")

@@ -72,7 +72,7 @@ def _with_sums_on_coefficients(form: MatrixForm) -> Functions:
     is_value[form.columns] = 0
 
     def rewritten(matrix: Matrix) -> Matrix:
-        many = (matrix != 0) @ is_value > _MANY[-1]
+        many = abs(matrix.sign()) @ is_value > _MANY[-1]
         if not many.any():
             return matrix
         sums = diagonal(many) @ matrix @ form.expansion @ selection(form.columns, len(is_value))

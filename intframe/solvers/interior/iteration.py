@@ -106,8 +106,8 @@ def _advance(newton: Newton, point: Iterate, weights: Array) -> Iterate:
     products = point.slacks * point.duals
     step = newton.step(-products)  # The affine-scaling predictor.
     primal, dual = _step_lengths(newton, point, step, 1.0)
-    gap = float(point.slacks @ point.duals) or 1.0
-    predicted = float((point.slacks + primal * step.slacks) @ (point.duals + dual * step.duals))
+    gap = float(point.slacks.dot(point.duals)) or 1.0
+    predicted = float((point.slacks + primal * step.slacks).dot(point.duals + dual * step.duals))
     # Mehrotra's centring: sigma = (predicted gap / gap)^3, and the corrector aims at sigma * mu.
     target = min(predicted / gap, 0.67) ** 3 * gap
     trust = min(2 * math.sqrt(primal * dual), 1.0)  # Damp the correction after a short predictor step.

@@ -16,6 +16,8 @@ from intframe.solvers.interior.chunks import MAX_PRODUCTS, chunks, gram, slices
 
 _MAX_COLUMNS_AT_ONCE = 1_000
 """With more, the pieces' Gram matrices would decide the peak of memory, so they are made one at a time."""
+_SMALL_CELLS = 2**15
+"""On columns of up to so many cells, the time of a Gram matrix is mostly that of calling numpy."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,7 @@ class PieceMap:
 
     def read(self, unknowns: Array) -> Array:
         """(pieces, columns) coefficients."""
-        head = self.slopes @ unknowns[: self.slopes.shape[1] * self.rank].reshape(-1, self.rank)
+        head: Array = self.slopes.dot(unknowns[: self.slopes.shape[1] * self.rank].reshape(-1, self.rank))
         if not self.tail:
             return head
         bounds = unknowns[self.tail.start : self.tail.stop].reshape(self.radius_mix.shape[1], -1)
@@ -59,7 +61,7 @@ class PieceMap:
 
     def add_gradient(self, sums: Array, gradient: Array) -> None:
         """The transpose of `read`: add (pieces, columns) sums over rows to a gradient."""
-        head = (self.slopes.T @ sums[:, : self.rank]).ravel()
+        head = self.slopes.T.dot(sums[:, : self.rank]).ravel()
         gradient[: len(head)] += head
         if self.tail:
             gradient[self.tail.start : self.tail.stop] += (self.radius_mix.T @ sums[:, self.rank :]).ravel()
@@ -73,14 +75,16 @@ class Columns:
 
     def values(self, lines: Array) -> Array:
         """(k, n) `lines @ matrix`."""
-        return lines @ self.matrix
+        return lines.dot(self.matrix)
 
     def sums(self, weights: Array) -> Array:
         """(k, columns) `weights @ matrix.T`."""
-        return weights @ self.matrix.T
+        return weights.dot(self.matrix.T)
 
     def grams(self, weights: Array) -> Array:
         """`matrix @ diag(w) @ matrix.T` for each `w` of the (k, n) weights."""
+        if self.matrix.size <= _SMALL_CELLS:
+            return np.asarray((self.matrix * weights[:, None]) @ self.matrix.T)
         return np.array([gram(self.matrix.T, each) for each in weights])
 
 

@@ -10,6 +10,7 @@ are thirty orders of magnitude apart. A row that costs `cost * t^2` has one more
 with the weight `2 * cost`. A constraint row has `t` fixed at 0, so each piece pairs only with that constant.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -17,8 +18,8 @@ from scipy.linalg import lapack
 
 from intframe.contract import Array
 from intframe.solvers.interior.iteration import Iterate, proximal_weight, relative_error
-from intframe.solvers.interior.levels import LevelCholesky, LevelMatrix
-from intframe.solvers.interior.matrices import ArrowheadMatrix, Cholesky, factorise
+from intframe.solvers.interior.levels import LevelCholesky
+from intframe.solvers.interior.matrices import Cholesky, factorise
 from intframe.solvers.interior.program import Program, RowBlock
 from intframe.solvers.interior.terms import TermKind
 
@@ -28,112 +29,101 @@ class EliminatedBlock:
 
     Attributes
     ----------
+    part
+        Where its slacks and duals are.
     value
         The rows' total cost.
-    residual : ndarray of shape (pieces, n)
-        `piece + slack - t`, which is 0 at a feasible point.
-    dual_residual : ndarray of shape (n,)
-        For linear rows, the Lagrangian's derivative by `t`.
     shares : ndarray of shape (pieces, n)
         For linear rows, `w_p / sum(w)`.
-    inverse_weight : ndarray of shape (n,)
-        For linear rows, `1 / sum(w)`.
+    inverse_weight, dual_residual : ndarray of shape (n,)
+        For linear rows, `1 / sum(w)`, and the Lagrangian's derivative by `t`.
     """
 
     def __init__(
-        self, block: RowBlock, unknowns: Array, slacks: Array, duals: Array, multiplier: float
+        self, block: RowBlock, part: slice, point: Iterate, multiplier: float, residuals: Array
     ) -> None:
-        self.block = block
-        weights = duals / slacks
-        self.residual = block.change(unknowns) + block.offsets + slacks
+        """This also writes the block's `piece + slack - t` into `residuals`."""
+        self.block, self.part, self.value = block, part, 0.0
+        slacks, self.duals, residual = map(self.own, (point.slacks, point.duals, residuals))
+        self.pair_weights = weights = self.duals / slacks
+        np.add(block.change(point.unknowns), block.offsets + slacks, out=residual)
         if block.kind is TermKind.CONSTRAINT:
-            self.value, self._pair_weights = 0.0, weights
             return
         if block.kind is TermKind.SQUARED:
             weights = np.vstack([weights, 2 * block.costs])
-        self.inverse_weight = 1 / weights.sum(axis=0)
+        self.inverse_weight = 1 / _total(weights)
         self.shares = weights * self.inverse_weight
-        self._pair_weights = self.shares[block.first] * weights[block.second]
+        self.pair_weights = self.shares.take(block.first, 0) * weights.take(block.second, 0)
         if block.kind is TermKind.SQUARED:
-            t = duals.sum(axis=0) / weights[-1]  # From 2 * cost * t = sum(duals).
-            self.value = float(block.costs @ t**2)
+            t = _total(self.duals) / weights[-1]  # From 2 * cost * t = sum(duals).
+            self.value = block.costs.dot(t * t)
         else:
-            t = (self.shares * self.residual).sum(axis=0)  # Any t gives the same step. This one fits best.
-            self.value = float(block.costs @ t)
-            self.dual_residual = multiplier * block.costs - duals.sum(axis=0)
-        self.residual -= t
+            t = _total(self.shares * residual)  # Any t gives the same step. This one fits best.
+            self.value, self.dual_residual = block.costs.dot(t), multiplier * block.costs - _total(self.duals)
+        residual -= t
 
-    def add_curvature(self, matrix: ArrowheadMatrix | LevelMatrix) -> None:
-        """Add one weighted Gram matrix for each pair of pieces."""
-        matrix.add_rows(self.block.differences, self.block.columns, self._pair_weights)
+    def own(self, flat: Array) -> Array:
+        """(pieces, n) a view of the block's part of a vector over all inequalities."""
+        return flat[self.part].reshape(self.block.offsets.shape)
 
     def dual_change(self, moves: Array) -> Array:
         """(pieces, n) how the duals change when the pieces move."""
-        incidence = self.block.incidence
-        change: Array = np.dot(incidence.T, self._pair_weights * np.dot(incidence, moves))
+        if self.block.kind is TermKind.CONSTRAINT:
+            return self.pair_weights * moves
+        change: Array = self.block.incidence.T.dot(self.pair_weights * self.block.incidence.dot(moves))
         return change
 
 
-class NewtonSystem:
-    """The residuals at a point, and the equations for a step from it.
+_total = np.add.reduce
 
-    Attributes
-    ----------
-    objective
-        The objective, with the penalty.
-    gap
-        How far it can be from the optimum, if the gradient is 0.
-    gradient
-        The Lagrangian's gradient in the unknowns.
-    gradient_scale
-        The size of the parts that cancel in it.
-    """
+
+class NewtonSystem:
+    """As `Newton` in `iteration.py`. The answer is the coefficients."""
 
     def __init__(self, program: Program, point: Iterate) -> None:
-        self._program, self._point = program, point
-        self._limits, multipliers = (
-            slice(program.inequalities),
-            np.concatenate([[1.0], point.duals[: program.inequalities], point.equation_duals]),
-        )
+        self._program, self._point, form, count = program, point, program.form, program.inequalities
+        multipliers = np.concatenate([[1.0], point.duals[:count], point.equation_duals])
         curved = program.quadratic.times(point.unknowns)
-        functions = program.linear @ point.unknowns + program.constants
-        self.gradient = curved + multipliers @ program.linear
-        self._parts: list[tuple[EliminatedBlock, slice]] = []
+        functions = program.linear.dot(point.unknowns) + program.constants
+        self._gradient, self._residual = curved + multipliers.dot(program.linear), np.empty(len(point.slacks))
+        self._blocks = []
         for block, part in zip(program.blocks, program.parts, strict=True):
-            shape = block.offsets.shape
-            slacks, duals = point.slacks[part].reshape(shape), point.duals[part].reshape(shape)
-            rows = EliminatedBlock(block, point.unknowns, slacks, duals, multipliers[block.function])
-            block.add_gradient(duals, self.gradient)
+            self._blocks.append(
+                rows := EliminatedBlock(block, part, point, multipliers[block.function], self._residual)
+            )
+            block.add_gradient(rows.duals, self._gradient)
             functions[block.function] += rows.value
-            self._parts.append((rows, part))
-        self.objective = float(functions[0] + curved @ point.unknowns / 2)
-        self.gradient_scale = 1 + float(np.abs(curved).max() + point.duals.sum())
-        self.gradient[: program.form.head][program.form.fixed] = 0
-        self._equations = functions[1 + program.inequalities :]
-        excess = functions[1:][self._limits] + point.slacks[self._limits]
-        self._residual = np.concatenate([excess, *(rows.residual.ravel() for rows, _ in self._parts)])
-        self.gap = float(point.duals @ (point.slacks + np.abs(self._residual)))
-        self.gap += float(np.abs(point.equation_duals) @ np.abs(self._equations))
-        self.size, self.answer = (
-            1 + float(np.abs(point.unknowns).max()),
-            program.form.coefficients(point.unknowns),
+        self._gradient[: form.head][form.fixed] = 0
+        self._residual[:count], self._equations = (
+            functions[1 : 1 + count] + point.slacks[:count],
+            functions[1 + count :],
         )
-        loss = abs(self.objective - (penalty := program.form.penalty(self.answer))) + penalty / 100
-        dual = float(np.abs(self.gradient).max())
-        self.error = relative_error(loss, self.gap, dual, self.violation(), self.size, self.gradient_scale)
-        if self.objective <= 2 * self.gap and program.form.has_zero_cost(self.answer):
+
+        objective, unequal = float(functions[0] + curved.dot(point.unknowns) / 2), np.abs(self._equations)
+        self.gap = float(
+            point.duals.dot(point.slacks + np.abs(self._residual)) + np.abs(point.equation_duals).dot(unequal)
+        )
+        self.size, self.answer = 1 + float(np.abs(point.unknowns).max()), form.coefficients(point.unknowns)
+        self.error = 1.0 if math.isfinite(self.gap) else math.inf
+        if self.gap <= 1e-3 * (
+            abs(objective) + self.size
+        ):  # Before that, the gap alone shows that it is not done.
+            # The gap is relative to the loss, since that is what is reported.
+            loss = abs(objective - (penalty := form.penalty(self.answer))) + penalty / 100
+            violation = float((self._residual - point.slacks).max(initial=unequal.max(initial=0.0)))
+            dual, cancelling = (
+                float(np.abs(self._gradient).max()),
+                1 + np.abs(curved).max() + point.duals.sum(),
+            )
+            self.error = relative_error(loss, self.gap, dual, violation, self.size, cancelling)
+        if objective <= 2 * self.gap and form.has_zero_cost(self.answer):
             self.error = 0.0  # The optimal set is unbounded, so further steps would only drift.
 
     def drift(self, step: Iterate) -> float:
         form = self._program.form
-        return (
-            np.inf if form.squared else float(np.abs(form.ridge_gradient(step.unknowns[: form.head])).max())
-        )
-
-    def violation(self) -> float:
-        """The most by which an inequality or an equation is broken."""
-        unequal = np.abs(self._equations).max(initial=0.0)
-        return float((self._residual - self._point.slacks).max(initial=unequal))
+        if form.squared or not form.problem.l2:
+            return np.inf if form.squared else 0.0
+        return float(np.abs(form.ridge_gradient(step.unknowns[: form.head])).max())
 
     @cached_property
     def _factors(self) -> tuple[Cholesky | LevelCholesky, Array, Array, Array]:
@@ -142,50 +132,52 @@ class NewtonSystem:
         [ matrix  border' ] [ unknowns    ]     [ gradient ]
         [ border  -corner ] [ multipliers ] = - [ excess   ]
         """
-        matrix, border = self._program.quadratic.copy(), self._program.linear[1:].copy()
-        corner, form = np.zeros(len(border)), self._program.form
-        corner[self._limits] = self._point.slacks[self._limits] / self._point.duals[self._limits]
-        for rows, _ in self._parts:
-            rows.add_curvature(matrix)
+        program, point, count = self._program, self._point, self._program.inequalities
+        matrix, border, corner = (
+            program.quadratic.copy(),
+            program.linear[1:].copy(),
+            np.zeros(len(program.linear) - 1),
+        )
+        corner[:count] = point.slacks[:count] / point.duals[:count]
+        for rows in self._blocks:
             block = rows.block
+            matrix.add_rows(block.differences, block.columns, rows.pair_weights)
             if block.function:
                 block.add_gradient(rows.shares * block.costs, border[block.function - 1])
                 corner[block.function - 1] += block.costs**2 @ rows.inverse_weight
-        cholesky = matrix.factorise(form.shift(proximal_weight(self) if form.regularised else 0.0))
+        cholesky = matrix.factorise(
+            program.form.shift(proximal_weight(self) if program.form.regularised else 0.0)
+        )
         solved = np.array([cholesky.solve(row) for row in border]).reshape(border.shape)
-        schur = np.diag(corner) + border @ solved.T
-        return cholesky, border, solved, schur
+        return cholesky, border, solved, np.diag(corner) + border.dot(solved.T)
 
     def step(self, wanted: Array) -> Iterate:
-        """The step that changes each `slack * dual` by `wanted`, and removes every residual."""
         cholesky, border, solved, schur = self._factors
-        point, duals = self._point, np.empty_like(wanted)
-        moves = wanted / point.duals + self._residual
-        gradient, excess = self.gradient.copy(), np.append(moves[self._limits], self._equations)
-        for rows, part in self._parts:
-            block = rows.block
-            own = moves[part].reshape(block.offsets.shape)
+        point, count, duals = self._point, self._program.inequalities, np.empty(len(wanted))
+        freed = wanted / point.duals
+        moves = freed + self._residual
+        gradient, excess = self._gradient.copy(), np.concatenate([moves[:count], self._equations])
+        for rows in self._blocks:
+            block, own = rows.block, rows.own(moves)
             change = rows.dual_change(own)
             if block.kind is TermKind.LINEAR:
                 change += rows.shares * rows.dual_residual
                 if block.function:
-                    t = (rows.shares * own).sum(axis=0) - rows.inverse_weight * rows.dual_residual
-                    excess[block.function - 1] += block.costs @ t
+                    t = _total(rows.shares * own) - rows.inverse_weight * rows.dual_residual
+                    excess[block.function - 1] += block.costs.dot(t)
             block.add_gradient(change, gradient)
-            duals[part] = change.ravel()
+            duals[rows.part] = change.ravel()
         unknowns = -cholesky.solve(gradient)
-        multipliers = _solve_small(schur, border @ unknowns + excess)
-        unknowns -= multipliers @ solved
-        duals[self._limits] = multipliers[self._limits]
-        for rows, part in self._parts:
+        multipliers = _solve_small(schur, border.dot(unknowns) + excess)
+        unknowns -= multipliers.dot(solved)
+        duals[:count] = multipliers[:count]
+        for rows in self._blocks:
             block = rows.block
             change = rows.dual_change(block.change(unknowns))
             if block.function:
                 change += rows.shares * (block.costs * duals[block.function - 1])
-            duals[part] += change.ravel()
-        return Iterate(
-            unknowns, (wanted - point.slacks * duals) / point.duals, duals, multipliers[self._limits.stop :]
-        )
+            duals[rows.part] += change.ravel()
+        return Iterate(unknowns, freed - point.slacks / point.duals * duals, duals, multipliers[count:])
 
 
 def _solve_small(matrix: Array, right: Array) -> Array:

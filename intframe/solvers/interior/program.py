@@ -1,6 +1,6 @@
 """The program that the iteration solves: blocks of rows that have a kink, plus linear and quadratic terms.
 
-It may keep only some pieces of some rows. Every other row is assumed to stay on one known piece.
+It may keep only some of the rows. Every other row is assumed to stay on one known piece.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,20 +18,17 @@ from intframe.solvers.interior.matrices import Columns, PieceMap
 from intframe.solvers.interior.standard_form import StandardForm
 from intframe.solvers.interior.terms import LargestPieces, Term, TermKind
 
-_MAX_SCREENED_PIECES = 4
-"""With more pieces than this a chosen row keeps them all, as there would be too many sets of pieces."""
-
 
 @dataclass(frozen=True, eq=False)
-class KeptPieces:
-    """The rows of a term that keep several pieces in a program. Every other row has one known piece.
+class KeptRows:
+    """The rows of a term that keep their choice of pieces in a program. Every other row has one known piece.
 
     Attributes
     ----------
     own : ndarray of shape (k,)
         The rows that have a choice.
     pieces : ndarray of shape (pieces, k)
-        Which pieces each of them keeps.
+        Which of their pieces are finite.
     largest : ndarray of shape (n,)
         A piece for each row of the term.
     """
@@ -49,31 +46,26 @@ class KeptPieces:
 
     @classmethod
     def within(cls, ranking: LargestPieces, thresholds: Float32Array) -> Self:
-        """The pieces that are less than each row's threshold behind its largest."""
+        """The rows whose second piece is less than their threshold behind the largest."""
         chosen = ranking.margins < thresholds
         if ranking.term.kind is TermKind.CONSTRAINT:
             chosen |= ranking.largest > 0
         own = np.flatnonzero(chosen)
-        values = ranking.values(own)
-        pieces = values.max(axis=0) - values < (
-            thresholds[own] if len(values) <= _MAX_SCREENED_PIECES else np.inf
-        )
-        pieces[0] |= ranking.term.kind is not TermKind.LINEAR
+        pieces = np.array([offsets[own] > -np.inf for offsets in ranking.term.offsets])
         choice = pieces.sum(axis=0) > 1
         return cls(own[choice], pieces[:, choice], ranking.largest)
 
     def mistakes(self, ranking: LargestPieces, tolerance: float) -> Indices:
         """The rows whose largest piece the selection lacks, at the ranking's coefficients."""
         lacking = ranking.largest != self.largest
-        lacking[self.own] = ~self.pieces[ranking.largest[self.own], np.arange(len(self.own))]
+        lacking[self.own] = False
         own, term = np.flatnonzero(lacking), ranking.term
         values, largest = ranking.values(own), self.largest[own]
         assumed = values[largest, np.arange(len(own))]
-        if (
-            term.kind is TermKind.SQUARED and not term.radius_scale
-        ):  # A piece and its negative have one square.
+        # A piece and its negative have one square.
+        if term.kind is TermKind.SQUARED and not term.radius_scale:
             mirrored = ~(term.slopes[largest] + term.slopes[ranking.largest[own]]).any(axis=1)
-            assumed = np.where(mirrored & ~np.isin(own, self.own), np.abs(assumed), assumed)
+            assumed = np.where(mirrored, np.abs(assumed), assumed)
         wrong: Indices = own[np.abs(values.max(axis=0) - assumed) > tolerance]
         return wrong
 
@@ -122,7 +114,7 @@ class RowBlock:
 
 
 class Program:
-    """A `StandardForm` with only the kept pieces of each term.
+    """A `StandardForm` with only the kept rows of each term.
 
     Attributes
     ----------
@@ -140,7 +132,7 @@ class Program:
         Where each block's slacks and duals are in a `Iterate`.
     """
 
-    def __init__(self, form: StandardForm, selections: Sequence[KeptPieces]) -> None:
+    def __init__(self, form: StandardForm, selections: Sequence[KeptRows]) -> None:
         self.form, self.quadratic = form, form.curvature()
         self.linear, self.constants = form.linear.copy(), form.constants.copy()
         self.blocks: list[RowBlock] = []
@@ -172,7 +164,7 @@ class Program:
         chosen = piece_map.mix(np.eye(len(term.slopes))[pieces])
         self.blocks.append(RowBlock(term.kind, chosen, columns, offsets, costs, term.function))
 
-    def _sum_linear_rows(self, term: Term, piece_map: PieceMap, selection: KeptPieces) -> None:
+    def _sum_linear_rows(self, term: Term, piece_map: PieceMap, selection: KeptRows) -> None:
         """Rows with one known piece add up to a linear function."""
         problem, costs = self.form.problem, term.costs.copy()
         costs[selection.own] = 0
@@ -186,7 +178,7 @@ class Program:
         totals = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
         piece_map.add_gradient(self.form.coordinates.transform(*totals).T, self.linear[term.function])
 
-    def _sum_squared_rows(self, term: Term, piece_map: PieceMap, selection: KeptPieces) -> None:
+    def _sum_squared_rows(self, term: Term, piece_map: PieceMap, selection: KeptRows) -> None:
         """Squared rows with one known piece add up to a quadratic function."""
         largest = selection.largest.copy()
         largest[selection.own] = 0

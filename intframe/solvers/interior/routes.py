@@ -16,7 +16,7 @@ from intframe.contract import Array, Indices, InfeasibleError, Largest, Penalty,
 from intframe.solvers.highs import contradictory
 from intframe.solvers.interior.chunks import OutOfTime, record_progress
 from intframe.solvers.interior.coordinates import Coordinates
-from intframe.solvers.interior.program import KeptPieces, Program
+from intframe.solvers.interior.program import KeptRows, Program
 from intframe.solvers.interior.standard_form import StandardForm, usable_start
 from intframe.solvers.interior.start import IterationResult, WarmStart, solve_program
 from intframe.solvers.interior.terms import LargestPieces, TermKind, has_boxes, negated
@@ -50,7 +50,7 @@ def _attempts(piecewise: Piecewise, problem: Problem) -> Iterator[IterationResul
 
 def attempts_on_all_rows(form: StandardForm) -> Iterator[IterationResult | None]:
     """The optimum from each of a few starts, or None. Larger first slacks are slower but more robust."""
-    program = Program(form, [KeptPieces.everything(term) for term in form.terms])
+    program = Program(form, [KeptRows.everything(term) for term in form.terms])
     cold = WarmStart.cold(form)
     attempts = [(cold.widened(3), 60), (cold.widened(1000), 300)]
     if form.start is not None:
@@ -68,10 +68,10 @@ def should_screen(form: StandardForm) -> bool:
 
 
 def solve_screened(form: StandardForm) -> IterationResult | None:
-    """Solve with only the pieces that are nearly the largest at a warm start.
+    """Solve with only the rows that are near a kink at a warm start.
 
-    If every row's largest piece at the answer was among those kept, the two problems have the same
-    subgradient there, so the answer is optimal for both. If not, more pieces are kept.
+    If every other row has the same largest piece at the answer, the two problems have the same
+    subgradient there, so the answer is optimal for both. If not, more rows are kept.
     """
     problem, terms = form.problem, form.terms
     try:
@@ -84,7 +84,7 @@ def solve_screened(form: StandardForm) -> IterationResult | None:
     room = 3 + 100 / form.head + (len(problem) / form.head) ** 0.5 / 20
     thresholds = [room * errors for errors in start.errors]
     for _ in range(_MAX_SCREENING_ROUNDS):
-        selections = list(map(KeptPieces.within, rankings, thresholds))
+        selections = list(map(KeptRows.within, rankings, thresholds))
         solution = solve_program(Program(form, selections), start, iterations=60, max_growth=100)
         coefficients, converged = solution.coefficients, solution.converged
         if solution.looks_infeasible():  # More rows would only add constraints.
@@ -126,13 +126,11 @@ def solve_on_working_set(piecewise: Piecewise, problem: Problem) -> IterationRes
     for number in range(_PRUNING_ROUNDS + len(chosen)):
         columns = np.flatnonzero(chosen)
         try:
-            solution = next(
-                filter(None, attempts_on_all_rows(_on_columns(piecewise, problem, columns))), None
-            )
+            attempts = attempts_on_all_rows(_on_columns(piecewise, problem, columns))
+            solution = next(filter(None, attempts), None)
         except OutOfTime:
-            record_progress(
-                "choosing the features", coefficients
-            )  # The latest iterate lacks the other columns.
+            # The latest iterate lacks the other columns.
+            record_progress("choosing the features", coefficients)
             raise
         if solution is None:
             break
@@ -173,14 +171,11 @@ def _gradient_by_outputs(solution: IterationResult) -> Array:
     gradient = np.zeros((form.outputs, len(form.problem)))
     for term in (*form.terms, *form.means):
         if term.kind is TermKind.LINEAR:  # A row with only one piece pays for that.
-            selection = KeptPieces.everything(term)
+            selection = KeptRows.everything(term)
             costs = multipliers[term.function] * term.costs
             costs[selection.own] = 0
-            np.add.at(
-                gradient.T,
-                term.positions(np.arange(len(term))),
-                term.slopes[selection.largest] * costs[:, None],
-            )
+            slopes = term.slopes[selection.largest] * costs[:, None]
+            np.add.at(gradient.T, term.positions(np.arange(len(term))), slopes)
     for block, part, (number, own) in zip(program.blocks, program.parts, program.origins, strict=False):
         duals = point.duals[part].reshape(block.offsets.shape)
         np.add.at(gradient.T, form.terms[number].positions(own), duals.T @ block.piece_map.slopes)

@@ -142,25 +142,6 @@ class SmoothedTerm:
         return jacobian.reshape(len(each), -1)
 
 
-@dataclass(frozen=True, eq=False)
-class SmoothedAbs:
-    """A cost on the absolute slopes of some mixes of outputs, each smoothed to `hypot(slope, epsilon)`.
-
-    Attributes
-    ----------
-    mixes : ndarray of shape (mixes, outputs)
-    signs : ndarray of shape (mixes, d)
-        The derivative of each smoothed absolute value.
-    weights : ndarray of shape (mixes, d)
-        Its cost over its size.
-    """
-
-    function: int
-    mixes: Array
-    signs: Array
-    weights: Array
-
-
 class SmoothedLoss:
     """The functions at one value of the head. Constraint terms are left to `ActiveSet`.
 
@@ -179,7 +160,7 @@ class SmoothedLoss:
         self.values = form.constants + linear @ head
         ridge = form.ridge_gradient(head)
         self.values[0] += ridge @ head / 2
-        self.abs_terms: list[SmoothedAbs] = []
+        self._abs_terms: list[tuple[int, Array, Array, Array]] = []
         self._parts: list[tuple[SmoothedTerm, Array]] = []
         gradients = np.zeros((len(linear), *self.coefficients.shape))
         if len(form.l1_mixes):
@@ -199,14 +180,15 @@ class SmoothedLoss:
         self.gradients[0] += ridge
 
     def _add_abs(self, function: int, mixes: Array, costs: Array | float, gradients: Array) -> Array:
+        """Add a cost on the smoothed absolute slopes of some mixes of outputs, and return their signs."""
         slopes = mixes @ self.coefficients[:, 1:]
         sizes = np.hypot(slopes, self.epsilon)
         signs: Array = slopes / sizes
-        self.abs_terms.append(SmoothedAbs(function, mixes, signs, costs / sizes))
+        self._abs_terms.append((function, mixes, signs, costs / sizes))
         gradients[function, :, 1:] += mixes.T @ (costs * signs)
         return signs
 
-    def hessian(self, duals: Array, earlier: Sequence[SmoothedAbs]) -> tuple[ArrowheadMatrix, float]:
+    def hessian(self, duals: Array, earlier: Self) -> tuple[ArrowheadMatrix, float]:
         """The Lagrangian's Hessian, and the sum of the rows' curvatures.
 
         A slope whose sign has changed since the `earlier` point gets more curvature, to damp oscillation.
@@ -217,9 +199,10 @@ class SmoothedLoss:
         total = sum(
             part.add_curvature(matrix, duals[part.term.function], signs) for part, signs in self._parts
         )
-        for now, before in zip(self.abs_terms, earlier, strict=True):
+        for (function, mixes, signs, weights), before in zip(
+            self._abs_terms, earlier._abs_terms, strict=True
+        ):
             # The second derivative of hypot(w, epsilon) is (1 - sign^2) / hypot(w, epsilon).
-            curvatures = duals[now.function] * now.weights * np.maximum(1 - now.signs * before.signs, 0)
-            grams = np.array([gram(form.axes[1:], each) for each in curvatures])
-            matrix.add(form.piece_map(now.mixes), grams)
+            curvatures = duals[function] * weights * np.maximum(1 - signs * before[2], 0)
+            matrix.add_rows(form.piece_map(mixes), form.coordinates.slope_columns(), curvatures)
         return matrix, total

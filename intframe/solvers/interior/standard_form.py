@@ -96,7 +96,7 @@ class StandardForm:
     def coefficients(self, unknowns: Array) -> Array:
         """(outputs, 1 + d) the head, in the problem's own coordinates."""
         head = np.where(self.fixed, 0.0, unknowns[: self.head])
-        return np.ascontiguousarray((self.axes @ head.reshape(self.outputs, -1).T).T)
+        return np.ascontiguousarray(head.reshape(self.outputs, -1) @ self.axes.T)
 
     def unknowns(self, coefficients: Array, epsilon: float) -> Array:
         """The inverse of `coefficients`, with the bounds at `hypot(slope, epsilon)`."""

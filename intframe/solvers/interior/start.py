@@ -133,7 +133,7 @@ def first_point(program: Program, start: WarmStart) -> Iterate:
         else:
             term, rows = program.origins[number]
             slacks = np.maximum(np.abs(own), floor)
-            duals = 0.3 * block.costs * floor / slacks
+            duals = 0.1 * block.costs * floor / slacks
             for (number_of_term, row), dual in start.row_duals.items():
                 duals += dual * (number_of_term == term) * (rows == row)
         if tail:

@@ -17,10 +17,10 @@ from intframe.solvers.interior.matrices import Cholesky
 from intframe.solvers.interior.smoothing import Bandwidths, SmoothedLoss, probe_count
 from intframe.solvers.interior.standard_form import StandardForm, solve_dual
 from intframe.solvers.interior.start import WarmStart
-from intframe.solvers.interior.terms import LargestPieces, Term, TermKind
+from intframe.solvers.interior.terms import Term, TermKind
 
 _SAMPLE_GROWTH = 8
-_FIRST_BANDWIDTH = 0.5
+_COLD_BANDWIDTH, _WARM_BANDWIDTH = 0.5, 0.1
 
 _MAX_STEPS = 40
 _BANDWIDTH_SHRINKAGE = 3.0
@@ -50,12 +50,11 @@ def smoothed_optimum(form: StandardForm) -> WarmStart:
         level = max(1.0, rows_each**0.75 / 30)
         if number:
             bandwidths = descent.influences(costs, rows).at_level(max(level, 0.4 * rows_each**0.5))
-        elif start is None:
-            distance = form.side.violation(form.coefficients(head))
-            bandwidths = Bandwidths.constant(costs, _FIRST_BANDWIDTH * max(1.0, distance))
         else:
-            margin = _margin_of_rank(6 * level * form.head, form, costs, start)
-            bandwidths = Bandwidths.constant(costs, margin)
+            first = _COLD_BANDWIDTH if start is None else _WARM_BANDWIDTH
+            bandwidths = Bandwidths.constant(
+                costs, first * max(1.0, form.side.violation(form.coefficients(head)))
+            )
         bandwidths, influences = descent.run(bandwidths, active_set, rows, level)
 
     # The smoothing's noise averages out over the rows near a kink: error = sqrt(influence * bandwidth).
@@ -93,13 +92,6 @@ def _samples(form: StandardForm, generator: np.random.Generator) -> Iterator[tup
     yield everything, terms
 
 
-def _margin_of_rank(rows: float, form: StandardForm, terms: Sequence[Term], coefficients: Array) -> float:
-    """The distance from a kink within which so many rows lie."""
-    margins = np.concatenate([LargestPieces(form.problem, term, coefficients).margins for term in terms])
-    rank = min(int(rows), len(margins) // 2)
-    return float(np.clip(np.partition(margins, rank)[rank], 1e-3, _FIRST_BANDWIDTH))
-
-
 class SmoothedNewton:
     """Newton's method on the smoothed loss, first on samples of the rows and then on all of them.
 
@@ -131,17 +123,15 @@ class SmoothedNewton:
         form = self._form
         last_move = _LAST_MOVE if rows == len(form.problem) else _SHORT_MOVE
         here = SmoothedLoss(form, bandwidths, self.head)
-        abs_terms, longest, sharp = here.abs_terms, _LONGEST_MOVE, False
+        earlier, longest, sharp = here, _LONGEST_MOVE, False
         for _ in range(_MAX_STEPS):
             record_progress(f"finding a start on {rows:,} rows", here.coefficients)
             bandwidth, self.epsilon = bandwidths.typical, here.epsilon
-            matrix, curvature = here.hessian(self.duals, abs_terms)
+            (matrix, curvature), earlier = here.hessian(self.duals, earlier), here
             least_curvature = self._row_cost(rows) * form.head / bandwidth
             self._cholesky = matrix.factorise(form.shift(_DAMPING * least_curvature))
-            abs_terms = here.abs_terms
             step = active_set.step(self._cholesky, here, self.duals)
-            self.duals, decrement = step.duals, -step.slope(here)
-            move = decrement / (curvature + least_curvature / 2) / bandwidth**2
+            self.duals, move = step.duals, step.decrement / (curvature + least_curvature / 2) / bandwidth**2
             if not np.isfinite(move):
                 raise np.linalg.LinAlgError("The step is not finite.")
 
@@ -159,7 +149,7 @@ class SmoothedNewton:
                     here = SmoothedLoss(form, bandwidths, self.head)
                     continue
             first_length = 1.0 if form.squared else np.sqrt(longest / max(move, longest))
-            here, length = self._search(here, step, decrement, first_length)
+            here, length = self._search(here, step, first_length)
             if not length:
                 break
             self.head, longest = here.head, 4 * longest if length == first_length else _LONGEST_MOVE
@@ -171,34 +161,15 @@ class SmoothedNewton:
         typical = max(self.duals[t.function] * t.costs[:: len(t) // 256 + 1].mean() for t in terms)
         return float(typical * len(self._form.problem) / rows)
 
-    def _search(
-        self, here: SmoothedLoss, step: SqpStep, decrement: float, length: float
-    ) -> tuple[SmoothedLoss, float]:
-        """A point along the step where the Lagrangian has fallen by enough, and the length to it, or 0.
-
-        Once a trial has gone too far, the next is where the tangents on either side of the minimum cross.
-        That lands on the kink that stopped the step, so the next Hessian includes it.
-        """
-        short, long = (0.0, 0.0, -decrement), None
+    def _search(self, here: SmoothedLoss, step: SqpStep, length: float) -> tuple[SmoothedLoss, float]:
+        """A point along the step where the Lagrangian has fallen by enough, and the length to it, or 0."""
         for _ in range(8):
             trial = SmoothedLoss(self._form, here.bandwidths, here.head + length * step.change)
             rise = step.duals @ (trial.values - here.values) + length * step.row_gradient @ step.change
-            slope = step.slope(trial)
-            if rise > -0.1 * length * decrement:
-                long = (length, rise, slope)
-            elif long and slope < -0.6 * decrement:
-                short = (length, rise, slope)
-            else:
+            if rise <= -0.1 * length * step.decrement:
                 return trial, length
-            length = _crossing(short, long)
-        return (trial, length) if short[0] else (here, 0.0)
-
-
-def _crossing(short: tuple[float, float, float], long: tuple[float, float, float]) -> float:
-    """Where two tangents cross, each given as a length, a value and a slope. It is kept well between them."""
-    span = long[0] - short[0]
-    share = (long[2] - (long[1] - short[1]) / span) / np.subtract(long[2], short[2])
-    return short[0] + span * float(np.clip(np.nan_to_num(share), 0.05, 0.9))
+            length *= 0.4
+        return here, 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,6 +182,8 @@ class SqpStep:
         As in `WarmStart`.
     row_gradient : ndarray of shape (head,)
         The constraint rows' part of the Lagrangian's gradient.
+    decrement
+        The rate at which the Lagrangian falls along the step.
     settled
         Whether the step keeps every constraint, to first order.
     """
@@ -218,11 +191,8 @@ class SqpStep:
     change: Array
     duals: Array
     row_gradient: Array
+    decrement: float
     settled: bool
-
-    def slope(self, point: SmoothedLoss) -> float:
-        """The Lagrangian's derivative along the step, at a point."""
-        return float((self.duals @ point.gradients + self.row_gradient) @ self.change)
 
 
 class ActiveSet:
@@ -259,7 +229,7 @@ class ActiveSet:
             if not np.array_equal(duals[1:], wanted):
                 row_duals = _multipliers(cholesky, duals @ here.gradients, self._normals, values)
             row_gradient = row_duals @ self._normals
-            change = -cholesky.solve(duals @ here.gradients + row_gradient)
+            change = -cholesky.solve(gradient := duals @ here.gradients + row_gradient)
             tolerance = 0.3 * here.bandwidths.typical
             if np.any(values + self._normals @ change > tolerance):  # The set would grow to all the rows.
                 raise np.linalg.LinAlgError("No step keeps the constraints.")
@@ -270,7 +240,9 @@ class ActiveSet:
         self._normals, self._offsets = self._normals[near], self._offsets[near]
         self._origins = self._origins[near]
         held = (wanted > highest) | ((wanted < lowest) & (lowest > 1e-3))
-        return SqpStep(change, duals, row_gradient, passes_left > 0 and not held.any())
+        return SqpStep(
+            change, duals, row_gradient, -float(gradient @ change), passes_left > 0 and not held.any()
+        )
 
     def _add_broken(self, head: Array, tolerance: float) -> bool:
         """Add the rows that `head` breaks most, and say whether there were any."""

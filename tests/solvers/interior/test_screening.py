@@ -8,7 +8,7 @@ import pytest
 
 from intframe.contract import Penalty
 from intframe.solvers.interior import routes
-from intframe.solvers.interior.program import KeptPieces, Program
+from intframe.solvers.interior.program import KeptRows, Program
 from intframe.solvers.interior.routes import attempts_on_all_rows
 from intframe.solvers.interior.standard_form import StandardForm
 from intframe.solvers.interior.start import WarmStart, solve_program
@@ -94,7 +94,7 @@ def test_a_gentle_slope_towards_a_far_outlier_is_not_taken_for_the_optimum():
     rows = rows_of(features, np.append(-1e12, target[1:]))
     piecewise = coverage(rows, 0.999)
     statement = StandardForm(piecewise, rows)
-    program = Program(statement, [KeptPieces.everything(term) for term in statement.terms])
+    program = Program(statement, [KeptRows.everything(term) for term in statement.terms])
     on_the_way = replace(WarmStart.cold(statement).widened(1e-9), coefficients=np.array([[0, 0], [1e8, 0]]))
     assert not solve_program(program, on_the_way, iterations=3).converged
 
