@@ -85,6 +85,10 @@ def coefficient_bounds(
 
 def bounds_of(source: Source, settings: Settings) -> pd.DataFrame:
     """The frame of `coefficient_bounds`, with the number of rows that were used in its `attrs`."""
+    if source.roles.entry is not None:
+        raise InputError(
+            f"Least squares cannot allow for {setting('entry')}. Fit {setting('method', 'tobit')}."
+        )
     schema, rows, recipe = source.training(make_recipe(Registry.installed(), settings, INTERVAL_TARGETS))
     recipe.target.check(rows)
     rows = recipe.target.fitted(recipe.target.closed(rows))
@@ -107,7 +111,7 @@ def bounds_of(source: Source, settings: Settings) -> pd.DataFrame:
             f"Least squares cannot determine {first_few(free)}, so their bounds are infinite. "
             "Leave out columns that are constant or collinear, or give more rows than terms."
         )
-    frame.attrs["rows"] = len(rows)
+    frame.attrs["rows"] = rows.units()
     return frame
 
 

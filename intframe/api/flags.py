@@ -6,11 +6,11 @@ from typing import Any
 
 from intframe.contract import InputError
 from intframe.data.reading import ReadOptions
-from intframe.data.roles import Roles
+from intframe.data.roles import BESIDE_X, Roles
 from intframe.settings import ABOUT, Settings, flag
 
 _TARGET = ("target", "lower", "upper", "censored", "censoring", "event")
-_ROLES = (*_TARGET, "weight", "group", "features", "missing")
+_ROLES = (*_TARGET, *BESIDE_X, "features", "missing")
 
 
 def keys_and_values(pairs: tuple[str, ...], name: str = "options") -> dict[str, str]:

@@ -111,6 +111,9 @@ def _by_target(models: list[Model], records: Iterable[Any]) -> dict[str, Any]:
 @option("--exceeds", "T", "Add the chance that the target is above T.", float)
 @click.option("--impute", is_flag=True, help="Add the expected value inside each row's own interval target.")
 @click.option("--explain", is_flag=True, help="Add what each column adds to the width, as why_<column>.")
+@click.option("--mean", is_flag=True, help="Add the mean of the fitted distribution.")
+@option("--limits", "L", "Add confidence limits to the mean, the quantiles and the chance.", _SHARE)
+@options.errors
 @options.reading
 def predict(flags: Flags) -> None:
     """Write one prediction for each row of DATA, in order.
@@ -376,29 +379,44 @@ def show(flags: Flags) -> None:
 @click.argument("data", type=options.FILE, required=False)
 @options.output("FILE", _TABLE)
 @option("--level", "L", "The confidence of the limits.", _SHARE, default=0.95)
+@options.errors
+@click.option("--tests", is_flag=True, help="Test each term: by likelihood ratio given DATA, else by Wald.")
+@option("--contrast", "TEXT", "Add a row such as 'land=farm - land=town'. May be repeated.", multiple=True)
 @option("--replicates", "N", "The fits of the bootstrap.  [default: 200]", int)
 @options.reading
 @options.as_json
 def summary(flags: Flags) -> None:
     """Print a regression's estimates with their standard errors, tests and confidence limits.
 
-    The errors are those of the likelihood. Given DATA, the rows of the fit, they are bootstrap errors.
+    The errors are those of the likelihood. Given DATA, the rows of the fit, they are bootstrap errors,
+    unless DATA is there for --tests. With --tests, -o writes the tests in place of the estimates.
 
     \b
     Example:
       intframe fit wells.csv --target arsenic -o model.json
-      intframe summary model.json -o table.csv
+      intframe summary model.json --contrast 'land=farm - land=town' -o table.tex
+      intframe summary model.json wells.csv --tests
     """
-    from intframe.api.inference import bootstrap, estimates_frame, summarise
+    from intframe.api.inference import point_predictor, summarise, terms_frame
+    from intframe.api.refits import bootstrap, term_tests
     from intframe.tasks.recipes import make_recipe
 
-    if flags.get("data") is None and flags.get("replicates") is not None:
+    tests, errors, replicates = flags.get("tests"), flags.get("errors"), flags.get("replicates")
+    if flags.get("data") is None and replicates is not None:
         raise click.UsageError("The bootstrap needs the rows of the fit. Give their file after the model.")
-    model, estimates = flags.model(), None
-    if flags.get("data") is not None:
-        with progress("bootstrap") as shown:
-            recipe, replicates = make_recipe(flags.registry, model.settings), flags.get("replicates", 200)
-            estimates = bootstrap(model, flags.labelled(), recipe, replicates, shown.advance)
-    report = summarise(model, flags.get("level"), estimates)
-    flags.write(estimates_frame(report).reset_index(), text.estimates_note(report))
+    model = flags.model()
+    estimates = point_predictor(model).estimates
+    training = flags.get("data") and (flags.labelled(), make_recipe(flags.registry, model.settings))
+    with progress("fitting again") as shown:
+        if training and (replicates is not None or not (estimates and (tests or errors))):
+            estimates = bootstrap(
+                model, training[0], training[1], flags.get("replicates", 200), shown.advance
+            )
+        report = summarise(model, flags.get("level"), estimates, errors, flags.get("contrast"))
+        if tests:
+            report |= term_tests(
+                model, (estimates or point_predictor(model).covaried()).using(errors), training
+            )
+    table = report["tests"] if tests else report["terms"] + report["contrasts"]
+    flags.write(terms_frame({"terms": table}).reset_index(), text.estimates_note(report))
     finish(report, text.print_estimates)

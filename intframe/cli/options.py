@@ -58,8 +58,8 @@ _TYPES: dict[Any, Any] = {
 
 _SECTIONS = {
     "Options": "",
-    "Columns": "features ignore categorical weight group time around intercept_only boxes",
-    "Censored targets": "lower upper censored censoring event blank_ends",
+    "Columns": "features ignore categorical weight count group time around intercept_only boxes",
+    "Censored targets": "lower upper censored censoring event entry blank_ends",
     "Intervals": "calibrate calibration calibrate_by assurance side tails delay integer",
     "Model": "terms basis log_target min max l1 l2 options constraints cv random_state",
     "Solving": "solver time_limit gap n_jobs solver_options solver_log",
@@ -130,14 +130,6 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     return decorate
 
 
-def _refuse_counts(_: click.Context, __: click.Parameter, value: str | None) -> None:
-    if value is not None:
-        raise click.UsageError(
-            "--count is not supported. Repeat each row as often as its count says. --weight gives the same "
-            "estimates, but its standard errors take the counts for sampling weights."
-        )
-
-
 def option(
     name: str, metavar: str | None, help: str, kind: Any = str, **keywords: Any
 ) -> Callable[[Function], Function]:
@@ -180,6 +172,12 @@ def several_targets(command: Function) -> Function:
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
+errors = option(
+    "--errors",
+    None,
+    "The kind of standard errors.  [default: robust with groups or weights]",
+    click.Choice(["model", "robust"]),
+)
 details = click.option("--details", is_flag=True, help="Print the full report.")
 plot = option("--plot", "FILE", "Draw a picture: .png, .svg or .pdf.", FILE)
 report = option("--report", "FILE.html", "Write a page on coverage, weak slices and widths.", FILE)
@@ -228,7 +226,8 @@ columns = together(
     option("--features", "A,B", "The columns to use.  [default: all but the target]", multiple=True),
     option("--ignore", "A,B", "Columns to leave out.", multiple=True),
     option("--weight", "COLUMN", "Row weights."),
-    click.option("--count", hidden=True, expose_value=False, callback=_refuse_counts),
+    option("--count", "COLUMN", "How many rows each row stands for."),
+    option("--entry", "COLUMN", "Delayed entry: a row was seen only because its target is above this."),
 )
 
 _METHOD = ("method", "n_jobs")

@@ -77,6 +77,7 @@ def _solve_lines(fit: Record, solve: bool) -> Lines:
         yield "tuned", _listed(fit["tuned"])
     if solve or not fit["calibration"]:
         yield "training", _listed(fit["train"])
+    yield from _mean_lines(fit)
     yield "note", fit.get("note", "")
 
 
@@ -167,8 +168,9 @@ def print_estimates(report: Record) -> None:
     """The table of `summary`, and the facts of its fit."""
     say(_estimates_title(report))
     say()
-    _print_records(report["terms"])
-    say()
+    for table in filter(None, (report["terms"] + report["contrasts"], report.get("tests"))):
+        _print_records(table)
+        say()
     _print_lines(_estimate_lines(report))
 
 
@@ -176,6 +178,13 @@ def _estimate_lines(report: Record) -> Lines:
     yield from (("reference", f"{column}={level}") for column, level in report["references"].items())
     if report["weights"]:
         yield "weights", "sampling weights, not counts: only their ratios matter"
+    if report["counts"]:
+        yield "counts", f"each row stands for as many as {report['counts']} says"
+    if report["entry"]:
+        yield "delayed entry", f"at {report['entry']}"
+    if "test" in report:
+        yield "tests", f"{report['test']}, each without the interactions that contain its term"
+    yield from _mean_lines(report)
     if report["covariance"]:
         student = f" from t on {report['groups'] - 1} df" if report["groups"] else ""
         yield "errors", f"{report['covariance']}, with {100 * report['level']:g}% limits{student}"
@@ -184,6 +193,12 @@ def _estimate_lines(report: Record) -> Lines:
     yield from ((key, f"{report[key]:.3f}") for key in ("log_likelihood", "aic") if report[key] is not None)
     if test := report["likelihood_ratio"]:
         yield "against a constant", f"chi2 {cell(test['chi2'])} on {test['df']} df, p {cell(test['p_value'])}"
+
+
+def _mean_lines(report: Record) -> Lines:
+    if mean := report.get("mean"):
+        limit = f"its one-sided {100 * mean['level']:g}% upper confidence limit is {cell(mean['upper'])}"
+        yield "mean", f"{cell(mean['estimate'])}, and {limit}"
 
 
 def bounds_caption(rows: int) -> str:

@@ -16,7 +16,14 @@ from intframe.contract.errors import (
 )
 from intframe.contract.extras import require_extra
 from intframe.contract.hooks import hookimpl
-from intframe.contract.likelihood import interval_loss, likelihood_covariance, loss_derivatives, row_losses
+from intframe.contract.likelihood import (
+    ENTRIES,
+    interval_loss,
+    likelihood_covariance,
+    loss_derivatives,
+    row_counts,
+    row_losses,
+)
 from intframe.contract.loss import Loss, LossName, MarginLossName
 from intframe.contract.method import SEARCH_SECONDS, Method, Session, Takes
 from intframe.contract.metric import Metric, Predictions
@@ -62,6 +69,7 @@ from intframe.contract.task_hooks import ClassifierHooks, IntervalHooks, TargetH
 
 __all__ = [
     "EDGE_TOLERANCE",
+    "ENTRIES",
     "SEARCH_SECONDS",
     "Array",
     "Bands",
@@ -135,6 +143,7 @@ __all__ = [
     "option",
     "read_result",
     "require_extra",
+    "row_counts",
     "row_losses",
     "rows_to_calibrate",
     "sample",

@@ -58,6 +58,11 @@ class Dataset:
         Those of the `gaps` that stand for a category which training did not have. Empty if there are none.
     weighted : bool
         Whether the user gave the weights.
+    entries : ndarray of shape (m,)
+        Under delayed entry, the value that each target had to be above for its row to be seen.
+    counts : ndarray of shape (m,)
+        If the user gave counts, the units that each row stands for, by which `weights` are multiplied. The
+        rows have been repeated, so it is 1 unless the counts were too large for that.
 
     Examples
     --------
@@ -88,9 +93,15 @@ class Dataset:
     gaps: Mask = absent()
     unknown: Mask = absent()
     weighted: bool = False
+    entries: Array = absent()
+    counts: Array = absent()
 
     def __len__(self) -> int:
         return len(self.features)
+
+    def units(self, rows: Mask | slice = slice(None)) -> int:
+        """How many rows these are in the table that the counts stand for."""
+        return round(self.counts[rows].sum()) if len(self.counts) else len(self.places[rows])
 
     @property
     def exchangeable(self) -> bool:
@@ -107,15 +118,14 @@ class Dataset:
             "open_above": above,
             "bracketed": ~(exact | below | above),
         }
-        return {kind: int(rows.sum()) for kind, rows in kinds.items()}
+        return {kind: self.units(rows) for kind, rows in kinds.items()}
 
     def take(self, rows: Indices | Mask | slice) -> Self:
         """Some of the rows."""
         per_row = ("features", "weights", "places", "lower", "upper", "radii", "labels", "groups", "strata")
+        others = ("times", "around", "gaps", "unknown", "entries", "counts")
         columns = {name: values[rows] for name, values in self.columns.items()}
-        return replace(
-            self, columns=columns, **take_rows(self, rows, *per_row, "times", "around", "gaps", "unknown")
-        )
+        return replace(self, columns=columns, **take_rows(self, rows, *per_row, *others))
 
     def digest(self) -> str:
         """One short digest of all the features and targets, whatever the order of the rows."""
@@ -140,7 +150,8 @@ class Dataset:
 
 def name_places(word: str, places: Indices) -> str:
     """The first few places, in words."""
-    return f"{word}{'s' if len(places) > 1 else ''} {first_few(places.tolist())}"
+    distinct = list(dict.fromkeys(places.tolist()))
+    return f"{word}{'s' if len(distinct) > 1 else ''} {first_few(distinct)}"
 
 
 def target_scale(rows: Dataset) -> tuple[float, float]:

@@ -14,6 +14,9 @@ from intframe.contract.problem import Array, Indices, Problem
 from intframe.contract.result import Result, Status
 from intframe.contract.sampling import group_codes
 
+ENTRIES, COUNTS = "intframe:entries", "intframe:counts"
+"""The keys of `Problem.columns` that hold `Dataset.entries`, scaled like the target, and `Dataset.counts`."""
+
 _NARROW = 1e-4
 """An interval that holds less than this share of the tail beyond it counts as density times width."""
 _CERTAIN = 1e-9
@@ -38,8 +41,9 @@ def row_losses(problem: Problem, location: Array, errors: ErrorModel, derivative
     -------
     ndarray of shape (6, m), or (1, m) without the derivatives
     """
-    sigma = errors.sigma(problem.features)
-    return interval_loss(errors.distribution, problem.lower, problem.upper, location, sigma, derivatives)
+    sigma, entries = errors.sigma(problem.features), problem.columns.get(ENTRIES, np.empty(0))
+    ends = problem.lower, problem.upper
+    return interval_loss(errors.distribution, *ends, location, sigma, derivatives, entries)
 
 
 def interval_loss(
@@ -49,6 +53,7 @@ def interval_loss(
     location: Array,
     sigma: Array,
     derivatives: bool = True,
+    entries: Array | None = None,
 ) -> Array:
     """Return minus the log-likelihood of each interval, and its derivatives.
 
@@ -60,6 +65,8 @@ def interval_loss(
     location, sigma : ndarray of shape (m,)
     derivatives : bool, default=True
         Without them, the result has the shape (1, m).
+    entries : ndarray of shape (m,), optional
+        For delayed entry, none above `lower`. Each likelihood is divided by the chance of lying above it.
 
     Returns
     -------
@@ -77,6 +84,11 @@ def interval_loss(
     for first in range(0, len(lower), _BLOCK_ROWS):
         rows = slice(first, first + _BLOCK_ROWS)
         _fill(losses[:, rows], family, lower[rows], upper[rows], location[rows], sigma[rows])
+    if entries is not None and len(entries):
+        with np.errstate(invalid="ignore"):
+            losses -= interval_loss(
+                distribution, entries, np.full_like(upper, np.inf), location, sigma, derivatives
+            )
     return losses
 
 
@@ -170,7 +182,7 @@ def _gram(design: Array, weights: Array) -> Array:
     return np.block([[dense], [mixed.T, sparse]])[np.ix_(places, places)]
 
 
-def likelihood_covariance(problem: Problem, result: Result) -> Array:
+def likelihood_covariance(problem: Problem, result: Result, robust: bool | None = None) -> Array:
     """Return the covariance of a maximum-likelihood estimate, for `TargetHooks.covariance`.
 
     It is the inverse of the observed information H. With groups or unequal weights it is the sandwich
@@ -183,6 +195,8 @@ def likelihood_covariance(problem: Problem, result: Result) -> Array:
     problem : Problem
     result : Result
         With an `error_model`.
+    robust : bool, optional
+        Whether to give the sandwich, whatever the groups and weights.
 
     Returns
     -------
@@ -202,14 +216,31 @@ def likelihood_covariance(problem: Problem, result: Result) -> Array:
 
         axes = axes @ null_space(np.pad(held, ((0, 0), (0, scale_terms))))
     inverse = axes @ np.linalg.pinv(axes.T @ hessian @ axes, _FLAT, hermitian=True) @ axes.T
-    if not needs_sandwich(problem):
-        return np.asarray(inverse / len(problem))
-    by_location, by_scale = losses[1:3, :, None] * problem.shares[:, None]
-    scores = np.hstack([by_location * design, by_scale * design[:, :scale_terms]])
+    if not (needs_sandwich(problem) if robust is None else robust):
+        return np.asarray(inverse / row_counts(problem).sum())
+    u, s = losses[1:3]
     if len(problem.groups):
         codes = group_codes(len(problem), problem.groups)
-        scores = np.column_stack([np.bincount(codes, column) for column in scores.T])
-    return np.asarray(inverse @ (scores.T @ scores) @ inverse)
+        pairs = [(u, column) for column in design.T] + [(s, column) for column in design.T[:scale_terms]]
+        scores = np.array([np.bincount(codes, problem.shares * by * column) for by, column in pairs])
+        return np.asarray(inverse @ (scores @ scores.T) @ inverse)
+    # Over single rows, the sum has the form of the Hessian, with products of scores as second derivatives.
+    losses[3:] = np.array([u * u, u * s, s * s]) * (problem.shares / row_counts(problem))
+    return np.asarray(inverse @ loss_derivatives(problem, losses, scale_terms)[1] @ inverse)
+
+
+def row_counts(problem: Problem) -> Array:
+    """Return how many observations each row stands for, by which its weight is multiplied.
+
+    Parameters
+    ----------
+    problem : Problem
+
+    Returns
+    -------
+    ndarray of shape (m,)
+    """
+    return problem.columns.get(COUNTS, np.ones(len(problem)))
 
 
 def null_directions(design: Array) -> Array:
@@ -238,7 +269,8 @@ def unbounded_directions(problem: Problem, result: Result) -> Array:
 
 def needs_sandwich(problem: Problem) -> bool:
     """Whether the rows have groups or unequal weights, so that the information alone misstates the errors."""
-    return bool(len(problem.groups) or np.ptp(problem.weights))
+    weights = problem.weights / row_counts(problem)
+    return bool(len(problem.groups) or np.ptp(weights) > 1e-12 * weights.max())
 
 
 def binding_constraints(problem: Problem, coefficients: Array) -> Array:

@@ -95,6 +95,8 @@ class Metric:
     greater_is_better : bool
     in_training : bool
         Whether every fit measures it on its own rows. Turn that off for a costly one.
+    takes_entry : bool
+        Whether it allows for ``rows.entries``. Under delayed entry, the other metrics are left out.
     """
 
     name: ClassVar[str]
@@ -102,6 +104,7 @@ class Metric:
     share: ClassVar[bool] = False
     greater_is_better: ClassVar[bool] = False
     in_training: ClassVar[bool] = True
+    takes_entry: ClassVar[bool] = False
 
     def per_row(self, rows: Dataset, predicted: Predictions) -> Array | Mask | None:
         """Measure each row.

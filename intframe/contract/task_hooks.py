@@ -54,6 +54,9 @@ class TargetHooks(_Hooks):
     """It fits a distribution, and returns it as `Result.error_model`. The target's limits then only cut
     predictions: closing an open end with one would erase the censoring."""
 
+    takes_entry: ClassVar[bool] = False
+    """Its likelihood allows for delayed entry, as one that is made of `row_losses` does."""
+
     def residual_loss(self) -> Loss:
         """The loss by which the fitted model's lower and upper risks are reported."""
         return Loss()

@@ -14,7 +14,7 @@ from intframe.data.roles import Roles
 from intframe.data.table import Table
 
 _ONE_CELL = (str, bytes, Mapping)
-_ROLES = {"y": "target", "values": "target", "sample_weight": "weight", "groups": "group"}
+_ROLES = {"y": "target", "values": "target", "sample_weight": "weight", "groups": "group", "counts": "count"}
 """The roles of the arguments that are not named after theirs."""
 
 
@@ -58,17 +58,19 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 
 def from_arrays(
-    X: Any, y: Any, task: Task, sample_weight: Any = None, groups: Any = None
+    X: Any, y: Any, task: Task, sample_weight: Any = None, groups: Any = None, **others: Any
 ) -> tuple[Table, Roles]:
     """The arguments of an estimator's `fit` as one table, and the roles of its columns.
 
-    Rows are matched by position. A model without features may be given None for `X`.
+    Rows are matched by position. A model without features may be given None for `X`. The `others` are
+    `entry` and `counts`.
     """
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
     table = as_table(np.empty((len(y), 0)) if X is None and hasattr(y, "__len__") else X)
     weights = np.full(len(table), sample_weight) if np.isscalar(sample_weight) else sample_weight
-    return with_arguments(table, {"y": y, "sample_weight": weights, "groups": groups}, 2 - task.has_classes)
+    arguments = {"y": y, "sample_weight": weights, "groups": groups, **others}
+    return with_arguments(table, arguments, 2 - task.has_classes)
 
 
 def with_arguments(table: Table, arguments: dict[str, Any], ends: int = 2) -> tuple[Table, Roles]:

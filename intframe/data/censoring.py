@@ -87,8 +87,10 @@ def as_intervals(
 
 
 def has_interval_target(table: Table, roles: Roles) -> bool:
-    """Whether the target is two ends, has flags beside it, or has a cell that is a limit or a bracket."""
-    return roles.target is None or roles.flag is not None or holds_intervals(table.column(roles.target))
+    """Whether the target is two ends, has flags or entries beside it, or has a limit or a bracket."""
+    return (
+        roles.target is None or bool(roles.flag or roles.entry) or holds_intervals(table.column(roles.target))
+    )
 
 
 def read_ends(table: Table, roles: Roles) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from intframe.contract import Dataset, InputError, Mask, setting
 from intframe.contract.limits import check_categories
-from intframe.contract.notes import note_rows
+from intframe.contract.notes import note, note_rows
 from intframe.data.censoring import read_ends
 from intframe.data.codes import refuse_codes, refuse_possible_zeros
 from intframe.data.column import Cells, Column, finite, holds_dates, parse_numbers, read_dates, read_numbers
@@ -23,6 +23,9 @@ from intframe.data.totals import total_rows
 
 ClassType = Literal["text", "integer", "float", "boolean"]
 
+_MOST_COPIES = 100_000
+"""Counts repeat their rows until about so many have been added. Beyond, each copy stands for several."""
+
 
 def bare_rows(table: Table) -> Dataset:
     """Every row with its place and a weight of 1, and as yet nothing else."""
@@ -31,10 +34,15 @@ def bare_rows(table: Table) -> Dataset:
 
 
 def weighted_rows(table: Table, roles: Roles, levels: Mapping[str, Sequence[str]]) -> Dataset:
-    """The rows of data that have a positive weight, as yet without features. `levels` label no total."""
+    """The rows of data with a positive weight, each as often as its count says, as yet without features.
+
+    `levels` label no total.
+    """
     if not len(table):
         raise InputError("The table has a header but no rows.")
     rows = _take(bare_rows(table), ~total_rows(table, [*roles.ends, *roles.offered(table.columns)], levels))
+    if roles.count is not None:
+        rows = _repeated(rows, table.at(rows.places).column(roles.count))
     if roles.weight is None:
         return rows
     column = table.at(rows.places).column(roles.weight)
@@ -43,7 +51,28 @@ def weighted_rows(table: Table, roles: Roles, levels: Mapping[str, Sequence[str]
     if not weights.any():
         raise InputError(f"Every weight in {column.name!r} is zero. Give some rows a positive weight.")
     note_rows(f"Rows whose weight {column.name!r} is 0 were left out", table.from_file * (weights == 0).sum())
-    return _take(replace(rows, weights=weights, weighted=True), weights > 0)
+    return _take(replace(rows, weights=rows.weights * weights, weighted=True), weights > 0)
+
+
+def _repeated(rows: Dataset, column: Column) -> Dataset:
+    """The table that the counts stand for, so that every later step gives the result of that table."""
+    counts = read_numbers(column)
+    whole = (counts >= 0) & (counts < 2**53) & (counts == np.floor(counts))
+    column.refuse(
+        ~whole, f"A count is a whole number of 0 or more. For shares, give {setting('sample_weight')}"
+    )
+    if not counts.any():
+        raise InputError(f"Every count in {column.name!r} is zero. Give some rows a positive count.")
+    most = np.ceil(counts.sum() / (len(rows) + _MOST_COPIES))
+    if most > 1:
+        note(
+            f"The counts add up to {counts.sum():,.0f}. Estimates and their errors allow for them all, but "
+            f"splits, calibration and the limits of metrics take up to {most:,.0f} equal units as one row."
+        )
+    copies = np.ceil(counts / most).astype(np.intp)
+    positions = np.repeat(np.arange(len(rows)), copies)
+    each = counts[positions] / copies[positions]
+    return replace(rows.take(positions), weights=each, counts=each)
 
 
 def with_ends(rows: Dataset, table: Table, roles: Roles) -> Dataset:
@@ -53,7 +82,24 @@ def with_ends(rows: Dataset, table: Table, roles: Roles) -> Dataset:
         refuse_codes(table.column(name), values)
     if roles.target is not None:
         refuse_possible_zeros(table.column(roles.target), lower)
-    return _with_target(replace(rows, lower=lower, upper=upper), np.isnan(lower), roles.ends)
+    rows = with_entries(replace(rows, lower=lower, upper=upper), table, roles.entry)
+    return _with_target(rows, np.isnan(lower), roles.ends)
+
+
+def with_entries(rows: Dataset, table: Table, name: str | None) -> Dataset:
+    """The rows with their entries. An interval that begins below its entry is cut there."""
+    if name is None:
+        return rows
+    entries = read_numbers(column := table.column(name))
+    advice = "For a row that was seen from the start, give -inf, or 0 for a time"
+    column.refuse(~(entries < np.inf) & ~np.isnan(rows.lower), advice)
+    reported = np.where(np.isposinf(rows.upper) & np.isfinite(rows.lower), rows.lower, rows.upper)
+    column.refuse(
+        (reported < entries) | ((rows.lower < rows.upper) & (rows.upper == entries)),
+        "A row is seen only if its target is above its entry, so measure both from the same origin",
+        "is above the target",
+    )
+    return replace(rows, lower=np.maximum(rows.lower, entries), entries=entries)
 
 
 def with_labels(rows: Dataset, column: Column, classes: Sequence[str], kind: ClassType) -> Dataset:

@@ -6,9 +6,11 @@ from typing import Any, Literal, Self
 from intframe.contract import InputError, setting
 from intframe.data.table import Table
 
-_NOT_THE_TARGET = ("around", "censored", "event")
+_NOT_THE_TARGET = ("around", "censored", "event", "entry", "count")
 _ONE_COLUMN = ("target", "lower", "upper", "weight", "group", "time", *_NOT_THE_TARGET)
 """The roles that each name one column."""
+BESIDE_X = ("weight", "group", "entry", "count")
+"""The roles that Python passes as further arguments of `fit`."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class Roles:
         Columns that a method wants beside the features. Only training rows need them.
     not_na
         Numbers that are real values, though they look like codes for "missing".
+    entry
+        The value that a target had to be above for its row to be seen. Not a feature.
+    count
+        How many rows each row stands for. Not a feature.
     """
 
     target: str | None = None
@@ -76,6 +82,8 @@ class Roles:
     boxes: bool = False
     side_columns: tuple[str, ...] = ()
     not_na: tuple[float, ...] = ()
+    entry: str | None = None
+    count: str | None = None
 
     @property
     def ends(self) -> tuple[str, ...]:
@@ -85,7 +93,7 @@ class Roles:
     @property
     def reserved(self) -> tuple[str, ...]:
         """The columns that are never features, and in Python no part of `X`."""
-        return self.ends + tuple(name for name in (self.weight, self.group) if name is not None)
+        return self.ends + tuple(name for role in BESIDE_X if (name := getattr(self, role)) is not None)
 
     @property
     def strata(self) -> tuple[str, ...]:

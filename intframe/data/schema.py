@@ -18,15 +18,17 @@ from intframe.data.column import listed
 from intframe.data.features import Box, Category, Feature, Number, find_gaps, singles, spans, with_features
 from intframe.data.inference import box_pairs, join_boxes, learn_features
 from intframe.data.notation import loosely
-from intframe.data.roles import Roles
+from intframe.data.roles import BESIDE_X, Roles
 from intframe.data.table import Table
 from intframe.data.totals import total_rows
 
 Features = tuple[Feature, ...]
 
 _SIDE_COLUMNS = {
-    "weight": ("sample_weight", "these rows all count alike, give each the weight 1"),
-    "group": ("groups", "these rows are independent, give each a group of its own"),
+    "weight": ("weights", "sample_weight", "these rows all count alike, give each the weight 1"),
+    "group": ("groups", "groups", "these rows are independent, give each a group of its own"),
+    "entry": ("entries", "entry", "these rows were seen from the start, give each -inf, or 0 for a time"),
+    "count": ("counts", "counts", "each row stands for itself, give each the count 1"),
 }
 
 
@@ -111,7 +113,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
 
     @property
     def offered(self) -> tuple[str, ...]:
-        """The training table's columns but for target, weight and group: those of `X`, in Python."""
+        """The training table's columns but for the reserved ones: those of `X`, in Python."""
         return tuple(name for name in self.header if name not in self.roles.reserved)
 
     def class_values(self) -> NDArray[Any]:
@@ -149,13 +151,13 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         return self.complete(rows, table.at(rows.places), self.roles, features)
 
     def require(self, rows: Dataset, *roles: Literal["weight", "group"]) -> None:
-        """Refuse labelled rows that lack the weights or the groups which the training rows had."""
-        lacking = {"weight": not rows.weighted, "group": not len(rows.groups)}
-        for role in roles:
-            if (name := getattr(self.roles, role)) is not None and lacking[role]:
-                keyword, plain = _SIDE_COLUMNS[role]
+        """Refuse labelled rows that lack the entries, the counts or these `roles` of the training rows."""
+        for role in (*roles, "entry", "count"):
+            plural, keyword, plain = _SIDE_COLUMNS[role]
+            given = rows.weighted if role == "weight" else len(getattr(rows, plural))
+            if (name := getattr(self.roles, role)) is not None and not given:
                 raise InputError(
-                    f"The model was fitted with the {role}s {name!r}, and these rows have none. "
+                    f"The model was fitted with the {plural} {name!r}, and these rows have none. "
                     f"{either(f'Pass {keyword}', f'Add the column {name!r}')}. If {plain}."
                 )
 
@@ -164,11 +166,12 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         table = self._like_training(table)
         if not table.named and table.from_file and len(table.columns) == len(self.header):
             table = replace(table, columns=self.header)
-        roles = roles_like_training(table, roles or self.roles, self.roles)
+        roles = roles_like_training(table, self._roles_in(table, roles), self.roles)
         lower, upper = read_ends(table, roles)
         absent = np.isnan(lower)
         note_rows("Rows without a target are taken to be open at both ends", int(absent.sum()))
-        return replace(rows, lower=np.where(absent, -np.inf, lower), upper=np.where(absent, np.inf, upper))
+        rows = replace(rows, lower=np.where(absent, -np.inf, lower), upper=np.where(absent, np.inf, upper))
+        return outcomes.with_entries(rows, table, roles.entry)
 
     def complete(self, rows: Dataset, table: Table, roles: Roles, features: Features | None) -> Dataset:
         """The rows with their times, strata and features.
@@ -187,12 +190,12 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         return replace(table, notation=notation)
 
     def _roles_in(self, table: Table, given: Roles | None) -> Roles:
-        """The roles given, or else the stored ones, with any stored weight and group that is there."""
-        stored = self.roles.weight, self.roles.group
-        weight, group = (name if name and table.matches(name) else None for name in stored)
-        if given is None:
-            return replace(self.roles, weight=weight, group=group)
-        return replace(given, weight=given.weight or weight, group=given.group or group)
+        """The roles given, or else the stored ones, with each stored role of `BESIDE_X` that is there."""
+        found: dict[str, Any] = {}
+        for role in BESIDE_X:
+            name = getattr(self.roles, role)
+            found[role] = getattr(given, role, None) or (name if name and table.matches(name) else None)
+        return replace(given or self.roles, **found)
 
 
 def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Dataset]:

@@ -168,8 +168,8 @@ class Table:
         return np.searchsorted(self.places, places)
 
     def at(self, places: Indices) -> Self:
-        """The rows with these places, which are in order."""
-        if len(places) == len(self):
+        """The rows with these places, which are in order and may repeat."""
+        if np.array_equal(places, self.places):
             return self
         rows = self.rows_at(places)
         matrix = None if self.matrix is None else self.matrix[rows]

@@ -49,6 +49,13 @@ class Query:
         Add the chance that the target is above this.
     impute : bool
         Add the expected value inside each row's own interval target.
+    mean : bool
+        Add the mean of the target.
+    limits : float or None
+        Add confidence limits at this level to the mean, the quantiles and the chance; or without any of
+        them, to the prediction.
+    errors : str or None
+        "model" or "robust", for the limits.
     """
 
     budget: float | None = None
@@ -57,6 +64,9 @@ class Query:
     quantiles: tuple[float, ...] = ()
     exceeds: float | None = None
     impute: bool = False
+    mean: bool = False
+    limits: float | None = None
+    errors: str | None = None
 
     def allow(self, *names: str, because: str) -> None:
         """Refuse whatever is asked for beyond `names`."""
@@ -192,9 +202,9 @@ class HeldOutPredictions:
 
 
 def measure(rows: Dataset, predicted: Predictions, metrics: Iterable[Metric]) -> Metrics:
-    """The value of each metric that applies. One that fails is left out, with a warning."""
+    """The value of each metric that applies, also under any delayed entry. One that fails gets a warning."""
     found = {}
-    for metric in metrics:
+    for metric in (each for each in metrics if each.takes_entry or not len(rows.entries)):
         try:
             with np.errstate(invalid="ignore"):
                 value = metric.value(rows, predicted)

@@ -86,7 +86,7 @@ def fit(
             predictor, result=replace(predictor.result, seconds=time.monotonic() - began, notes=messages)
         ),
         tuned=chosen.tuned(problem),
-        rows=len(rows),
+        rows=rows.units(),
         train=train,
         warnings=tuple(noted()),
         choices=choices(chosen, split.plan.kind.name, split.folds),

@@ -7,6 +7,7 @@ import numpy as np
 
 from intframe.contract import Array, InputError, LinearConstraints, Method, Problem, Result
 from intframe.contract.dataset import Dataset, target_scale
+from intframe.contract.likelihood import COUNTS, ENTRIES
 
 AnyMethod = TypeVar("AnyMethod", bound=Method)
 
@@ -57,6 +58,7 @@ class Scaling:
             centred *= factors
             design[block, 0], design[block, 1:] = 1.0, centred
         lower = (rows.lower - self.centre) / self.unit
+        own = {ENTRIES: (rows.entries - self.centre) / self.unit, COUNTS: rows.counts}
         return Problem(
             design,
             rows.names,
@@ -70,7 +72,7 @@ class Scaling:
             budget=None if budget is None else budget / self.unit,
             coverage=coverage,
             unit=self.unit,
-            columns=rows.columns,
+            columns={**rows.columns, **{key: values for key, values in own.items() if len(values)}},
         )
 
     def constraints(self, given: LinearConstraints) -> tuple[LinearConstraints, Array]:

@@ -149,6 +149,11 @@ def with_user_folds(recipe: Recipe, X: Any, y: Any, groups: Any) -> Recipe:
 
 def split_rows(schema: Schema, rows: Dataset, recipe: Recipe) -> Split:
     """Check the targets, find the rows that belong together, and hold out what the calibrator asks for."""
+    if len(rows.entries) and not recipe.task.takes_entry:
+        raise InputError(
+            f"Only a likelihood can allow for {setting('entry')}, and the methods for {recipe.task.kind} "
+            f"have none. Give {setting('method', 'tobit')}, and ask for its intervals when you predict."
+        )
     recipe.task.targets(rows, recipe.target, recipe.method, recipe.settings)
     digest = rows.digest()
     rows, kept_together, clock = with_dependence(rows, schema, recipe)

@@ -95,9 +95,8 @@ class TargetScale:
         if self.is_linear:
             return rows
         lower = self.forward(rows.lower)
-        return replace(
-            rows, lower=lower, upper=lower if rows.lower is rows.upper else self.forward(rows.upper)
-        )
+        upper = lower if rows.lower is rows.upper else self.forward(rows.upper)
+        return replace(rows, lower=lower, upper=upper, entries=self.forward(rows.entries))
 
     def forward(self, values: Array) -> Array:
         """The target's own values on the fitted scale."""

@@ -138,6 +138,8 @@ class LearningTask(ABC):
         Whether `auto` tunes the penalty on plenty of rows too, as a fit that may have no optimum needs.
     stays_linear : bool
         Whether it takes only the features themselves as terms, so that `auto` tries no other basis.
+    takes_entry : bool
+        Whether any of its methods can allow for delayed entry.
     constrained : tuple of str
         The outputs that constraints given as text are about; none if the task takes no such text.
     """
@@ -154,6 +156,7 @@ class LearningTask(ABC):
     marks_gaps: ClassVar[bool] = False
     always_tunes: ClassVar[bool] = True
     stays_linear: ClassVar[bool] = False
+    takes_entry: ClassVar[bool] = False
     constrained: ClassVar[tuple[str, ...]] = ("prediction",)
 
     def usual_method(self, settings: Settings) -> str:

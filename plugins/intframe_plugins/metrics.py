@@ -121,13 +121,13 @@ def pbox_upper_risk(rows: Dataset, predicted: Predictions) -> float:
     return PBox(*predicted.residuals(rows), rows.weights).upper_risk(predicted.loss)
 
 
-@_metric(_TARGETS, greater_is_better=True, in_training=False)
+@_metric(_TARGETS, greater_is_better=True, in_training=False, takes_entry=True)
 def log_likelihood(rows: Dataset, predicted: Predictions) -> Array | None:
     """The mean log-likelihood of a row, in the target's own units."""
     return predicted.log_likelihood if len(predicted.log_likelihood) else None
 
 
-@_metric(_TARGETS, greater_is_better=True, in_training=False)
+@_metric(_TARGETS, greater_is_better=True, in_training=False, takes_entry=True)
 def log_likelihood_gain(rows: Dataset, predicted: Predictions) -> Array | None:
     """The mean log-likelihood beyond that of the same distribution fitted without features."""
     constant = predicted.constant_log_likelihood

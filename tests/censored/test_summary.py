@@ -72,7 +72,7 @@ def test_tests_and_limits_follow_from_the_errors_and_survive_the_file(tmp_path):
         table = load(tmp_path / "model.json").summary(level=0.9)
     pd.testing.assert_frame_equal(table, model.summary(level=0.9))
     assert list(table.index) == ["intercept", "depth", "site=north", "site=west", "log(sigma)"]
-    assert list(table) == ["estimate", "std_error", "z", "p_value", "lower", "upper"]
+    assert " ".join(table) == "estimate std_error z p_value lower upper ratio ratio_lower ratio_upper"
     assert table[["lower", "upper"]].T.to_numpy() == pytest.approx(
         np.array(norm.interval(0.9, table.estimate, table.std_error))
     )

@@ -55,7 +55,15 @@ class IntervalEstimator(BaseEstimator):
 
     @issuing_warnings()
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, solution: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        entry: Any = None,
+        counts: Any = None,
+        solution: Any = None,
     ) -> Self:
         """Fit the model.
 
@@ -69,6 +77,10 @@ class IntervalEstimator(BaseEstimator):
             A weight of 2 counts as the row twice.
         groups : array-like of shape (n,), optional
             Rows of one group stay on one side of every split.
+        entry : array-like of shape (n,), optional
+            Delayed entry, for ``tobit``: a row was seen only because its target is above this.
+        counts : array-like of shape (n,), optional
+            How many rows each row stands for. The result is that of the table with the rows repeated.
         solution : str or Path, optional
             The file of another solver's solution of the model that `export` wrote for these rows. It is
             checked against that model, and takes the place of the final solve.
@@ -81,7 +93,8 @@ class IntervalEstimator(BaseEstimator):
             text = "A column-vector y was passed when a 1d array was expected. It is read as one."
             warnings.warn(text, DataConversionWarning, stacklevel=2)
         recipe = self._recipe(one_model=solution is not None)
-        self.model_, _ = fit(self._source(X, y, sample_weight, groups), recipe, solution=solution)
+        source = self._source(X, y, sample_weight, groups, entry=entry, counts=counts)
+        self.model_, _ = fit(source, recipe, solution=solution)
         return self
 
     @issuing_warnings()
@@ -197,8 +210,9 @@ class IntervalEstimator(BaseEstimator):
     def _predictor(self) -> Any:
         return self._model.predictor
 
-    def _source(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Source:
-        return Source(*from_arrays(self._readable(X), y, self.task, sample_weight, groups), X, y, groups)
+    def _source(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **others: Any) -> Source:
+        table, roles = from_arrays(self._readable(X), y, self.task, sample_weight, groups, **others)
+        return Source(table, roles, X, y, groups)
 
     def _recipe(self, one_model: bool = False) -> Recipe:
         # Not get_params: a subclass may have keywords of its own, and pass others up.

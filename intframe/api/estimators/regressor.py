@@ -1,5 +1,6 @@
 """Regression on interval-valued targets."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,18 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from intframe.api.estimators.distribution import DistributionEstimator, shaped_like
-from intframe.api.inference import bootstrap, estimates_frame, summarise
+from intframe.api.inference import covariance_frame, summarise, terms_frame
+from intframe.api.refits import bootstrap, term_tests
 from intframe.contract import Array, ErrorModel, InputError, Loss, PBox, Task, setting
 from intframe.contract.notes import issuing_warnings
+from intframe.data.arrays import is_frame
 from intframe.fit.linear import Query
 from intframe.settings import DEFAULT_COVERAGE
 from intframe.tasks.targets import PointPredictor, best_point
+
+
+class _NoCovarianceError(InputError, AttributeError):
+    """As an `AttributeError`, it lets `hasattr` and a notebook's display pass over `covariance_`."""
 
 
 class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.INTERVAL_TARGETS):
@@ -43,23 +50,26 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         return self._predictor.error_model
 
     @issuing_warnings()
-    def summary(self, *, level: float = 0.95) -> pd.DataFrame:
+    def summary(self, *, level: float = 0.95, errors: str | None = None) -> pd.DataFrame:
         """Return the estimates with their standard errors, tests and confidence limits.
 
         The errors need a likelihood, no penalty and a basis that is not learned. Otherwise they are NaN,
-        and a warning names the remedy. After a fit with groups or unequal weights they are the sandwich
-        form. Weights are sampling weights, of which only the ratios matter.
+        and a warning names the remedy. Weights are sampling weights, of which only the ratios matter.
 
         Parameters
         ----------
         level : float, default=0.95
             The confidence of the limits.
+        errors : {"model", "robust"}, optional
+            From the observed information, or the sandwich. The default is robust after a fit with groups or
+            unequal weights, and else model.
 
         Returns
         -------
         DataFrame
             ``estimate``, ``std_error``, ``z``, ``p_value``, ``lower`` and ``upper``, indexed by term: the
             intercept, the slopes and ``log(sigma)``. Each category is stated against its reference level.
+            Under a log target, ``ratio``, ``ratio_lower`` and ``ratio_upper`` are the exponentials.
             Its ``attrs`` hold the log-likelihood, the AIC, the reference levels and the kind of errors.
 
         See Also
@@ -73,7 +83,131 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         >>> model.summary()["std_error"].round(2).tolist()
         [0.85, 0.36, 0.45]
         """
-        return estimates_frame(summarise(self._model, level))
+        return terms_frame(summarise(self._model, level, errors=errors))
+
+    @property
+    def covariance_(self) -> pd.DataFrame:
+        """The covariance of the estimates of `summary`, with its terms as index and as columns."""
+        try:
+            return covariance_frame(self._model)
+        except InputError as error:
+            raise _NoCovarianceError(error.message) from None
+
+    @issuing_warnings()
+    def contrast(self, text: str, *, level: float = 0.95, errors: str | None = None) -> pd.Series:
+        """Estimate a linear function of the coefficients, and test whether it is 0.
+
+        Parameters
+        ----------
+        text : str
+            Such as ``"land=farm - land=town"`` or ``"10 * depth"``, with the terms as `summary` names them.
+            A reference level stands for 0.
+        level, errors
+            As for `summary`.
+
+        Returns
+        -------
+        Series
+            A row like those of `summary`.
+
+        Examples
+        --------
+        >>> y = [[-np.inf, 1], [2, 2], [2, 3], [6, 6], [7, np.inf]]
+        >>> model = IntervalTargetRegressor().fit(np.arange(5.0).reshape(-1, 1), y)
+        >>> model.contrast("10 * x1")[["std_error"]].round().tolist()
+        [4.0]
+        """
+        return terms_frame(summarise(self._model, level, None, errors, [text]), "contrasts").iloc[0]
+
+    @issuing_warnings()
+    def test_terms(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        entry: Any = None,
+        counts: Any = None,
+        errors: str | None = None,
+    ) -> pd.DataFrame:
+        """Test each term, with the levels of a category or the columns of a spline together.
+
+        A term is tested in the model without the interactions that contain it (type II). The test is by
+        likelihood ratio if the rows are given. Without them, or with robust errors or constraints, it is
+        Wald's.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups, entry, counts : optional
+            Those of `fit`.
+        errors : {"model", "robust"}, optional
+            As for `summary`.
+
+        Returns
+        -------
+        DataFrame
+            ``df``, ``statistic`` and ``p_value``, indexed by term. ``attrs["test"]`` names the test.
+        """
+        estimates, training = self._predictor.covaried(errors), None
+        if X is not None or y is not None:
+            training = self._source(X, y, sample_weight, groups, entry=entry, counts=counts), self._recipe()
+        return terms_frame(term_tests(self._model, estimates, training), "tests")
+
+    def estimate(
+        self,
+        X: Any,
+        what: str | None = None,
+        *,
+        quantile: float | None = None,
+        exceeds: float | None = None,
+        level: float | None = 0.95,
+        errors: str | None = None,
+    ) -> Any:
+        """Estimate each row's mean, a quantile or a chance of exceeding, with confidence limits.
+
+        The limits allow for the uncertainty of the coefficients and of sigma. They are no prediction
+        interval. Give one of `what`, `quantile` and `exceeds`.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n, d)
+            None stands for one row of a model without features.
+        what : {"mean"}, optional
+            The mean of the target as it is observed, which is within any `min` and `max`.
+        quantile : float, optional
+            The level of a quantile.
+        exceeds : float, optional
+            The value that the target is to be above.
+        level : float or None, default=0.95
+            The confidence of the two limits together. None leaves them out, as a fit without errors must.
+        errors : {"model", "robust"}, optional
+            As for `summary`.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> y = ["<1", "<1", 1.5, 2, 2.5, 4]
+        >>> model = IntervalTargetRegressor(log_target=True, intercept_only=True).fit(None, y)
+        >>> model.estimate(None, "mean", level=0.9).round(1).to_numpy().tolist()
+        [[2.0, 1.2, 3.3]]
+        """
+        given = [each for each in (quantile, exceeds) if each is not None]
+        if (
+            len(given) + (what is not None) != 1
+            or what not in (None, "mean")
+            or not all(isinstance(each, Real) for each in given)
+        ):
+            raise InputError("Ask for one thing: 'mean', a number as quantile, or a number as exceeds.")
+        query = {"mean": bool(what), "quantiles": () if quantile is None else (quantile,), "exceeds": exceeds}
+        columns = self._columns(np.empty((1, 0)) if X is None else X, limits=level, errors=errors, **query)
+        own = list(columns.values())[-1 if level is None else -3 :]
+        named = dict(zip(("estimate", "lower", "upper"), own, strict=False))
+        return shaped_like(X, named) if is_frame(X) else pd.DataFrame(named)
 
     @issuing_warnings()
     def bootstrap(
@@ -83,6 +217,8 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         sample_weight: Any = None,
         groups: Any = None,
         *,
+        entry: Any = None,
+        counts: Any = None,
         replicates: int = 200,
         level: float = 0.95,
         progress: bool = True,
@@ -91,7 +227,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
 
         Parameters
         ----------
-        X, y, sample_weight, groups
+        X, y, sample_weight, groups, entry, counts
             Those of `fit`. A group's rows share one random weight.
         replicates : int, default=200
         level : float, default=0.95
@@ -105,12 +241,13 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         from rich.console import Console
         from rich.progress import Progress
 
-        model, source, console = self._model, self._source(X, y, sample_weight, groups), Console(stderr=True)
+        model, console = self._model, Console(stderr=True)
+        source = self._source(X, y, sample_weight, groups, entry=entry, counts=counts)
         shown = progress and (console.is_terminal or console.is_jupyter)
         with Progress(console=console, transient=True, disable=not shown) as bar:
             task = bar.add_task("bootstrap", total=replicates)
             estimates = bootstrap(model, source, self._recipe(), replicates, lambda *_: bar.advance(task))
-        return estimates_frame(summarise(model, level, estimates))
+        return terms_frame(summarise(model, level, estimates))
 
     def _intervals(self, X: Any, like: Any, coverage: Any = None, **query: Any) -> Any:
         usual = None if self._predictor.bound else DEFAULT_COVERAGE
@@ -142,12 +279,12 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         return shaped_like(X, {name: columns[name] for name in ("lower", "upper")})
 
     @issuing_warnings()
-    def impute(self, X: Any, y: Any) -> Array:
+    def impute(self, X: Any, y: Any, *, entry: Any = None) -> Array:
         """Return the expected value of each target, given its features and its own interval.
 
         Parameters
         ----------
-        X, y
+        X, y, entry
             As for `fit`.
 
         Returns
@@ -155,7 +292,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         ndarray of shape (n,)
             An exact value is kept, and a missing one gets the mean given its features.
         """
-        source = self._source(X, y)
+        source = self._source(X, y, entry=entry)
         encoded = self._encoded(np.empty((len(source.table), 0)) if X is None else X)
         rows = self._model.schema.with_targets(encoded, source.table, source.roles)
         imputed: Array = self._predictor.columns(rows, Query(impute=True))["imputed"]

@@ -29,7 +29,7 @@ def plot_residuals(predictor: PointPredictor, rows: Dataset, path: Path) -> None
         return
     predictor.target.check(rows)
     own, rows = predictor.conditional(predictor.outputs(rows)), censored_at_limits(rows, predictor.target)
-    box = PBox(own.standardised(rows.lower), own.standardised(rows.upper), rows.weights)
+    box = PBox(own.residuals(rows.lower, rows.entries), own.residuals(rows.upper, rows.entries), rows.weights)
     distribution, chosen = own.distribution, sample(len(rows), _MOST_RESIDUALS)
     start, end, masses = turnbull(box.lower[chosen], box.upper[chosen], box.weights[chosen])
     reached = np.cumsum(masses)

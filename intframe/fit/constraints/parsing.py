@@ -1,9 +1,11 @@
-"""Reading a linear constraint from text. Nothing in it is ever run.
+"""Reading a linear constraint, or a contrast, from text. Nothing in it is ever run.
 
 constraint = sum ("<=" | ">=" | "==") sum  |  number "<=" sum "<=" number
 sum        = product {("+" | "-") product}
 product    = factor {("*" | "/") factor}
 factor     = {"+" | "-"} (number | output "[" term "]" | "(" sum ")")
+
+A contrast is a sum in which a term stands by itself, without an output and brackets.
 """
 
 import difflib
@@ -33,8 +35,20 @@ def parse_linear(text: str, terms: Sequence[str], outputs: Sequence[str]) -> tup
         return _Parser(text, terms, outputs).constraint()
 
 
+def parse_contrast(text: str, terms: Sequence[str]) -> Array:
+    """(2 + terms,) what multiplies the intercept and each term, and last a constant."""
+    parser = _ContrastParser(str(text), terms, ["prediction"])
+    with np.errstate(all="ignore"):
+        value = parser.sum(0)
+    if not parser.sees(r"\Z"):
+        raise parser.expected("an operator or the end")
+    return value
+
+
 class _Parser:
     """Recursive descent. A value is a vector: what multiplies each coefficient, and last a constant."""
+
+    what = "constraint"
 
     def __init__(self, text: str, terms: Sequence[str], outputs: Sequence[str]) -> None:
         self.text, self.at, self.shape = text, 0, (len(outputs), 1 + len(terms))
@@ -91,9 +105,13 @@ class _Parser:
         return value
 
     def factor(self, depth: int) -> Array:
-        sign, value = 1.0, np.zeros(self.shape[0] * self.shape[1] + 1)
+        sign = 1.0
         while self.sees(_SIGN):
             sign *= 1 if self.take(_SIGN) == "+" else -1
+        return sign * self.finite(self.operand(depth))
+
+    def operand(self, depth: int) -> Array:
+        value = np.zeros(self.shape[0] * self.shape[1] + 1)
         if self.sees(_NUMBER):
             value[-1] = float(self.take(_NUMBER))
         elif self.take(r"\("):
@@ -105,7 +123,7 @@ class _Parser:
         else:
             shares = self.output()
             value[self.term() : -1 : self.shape[1]] = shares
-        return sign * self.finite(value)
+        return value
 
     def output(self) -> tuple[float, ...]:
         if not self.sees(r"\w+\s*\["):
@@ -155,7 +173,22 @@ class _Parser:
         return self.error(f"{place} there should be {what}.")
 
     def error(self, fault: str) -> InputError:
-        return InputError(f"Cannot read the constraint {_shortened(self.text, 200)!r}. {fault}")
+        return InputError(f"Cannot read the {self.what} {_shortened(self.text, 200)!r}. {fault}")
+
+
+class _ContrastParser(_Parser):
+    what = "contrast"
+
+    def operand(self, depth: int) -> Array:
+        """The longest term that stands here. One that is spelled like a number needs quotes."""
+        names = sorted((name for name in self.spellings if not re.fullmatch(_NUMBER, name)), key=len)
+        if name := self.take(rf"(?:{'|'.join(map(re.escape, names[::-1]))})(?![\w=.:])"):
+            return np.eye(1, self.shape[1] + 1, self.spellings[name]).ravel()
+        if self.sees(rf"{_NUMBER}|\("):
+            return super().operand(depth)
+        if not (name := self.take(r"\S+")):
+            raise self.expected("a number or a term")
+        raise self.error(f"There is no term {name!r}. {_nearest(name, ['intercept', *self.terms], 'terms')}")
 
 
 def _nearest(name: str, known: Iterable[str], what: str) -> str:

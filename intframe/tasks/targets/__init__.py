@@ -41,7 +41,7 @@ class IntervalTargets(LearningTask):
     judged_by = ("log_likelihood", "interval_mse")
     constant = ConstantPoint()
     predictor_type = PointPredictor
-    has_row_losses = True
+    has_row_losses = takes_entry = True
 
     def usual_method(self, settings: Settings) -> str:
         return "minimax" if settings.boxes else self.default_method
@@ -68,6 +68,8 @@ class IntervalTargets(LearningTask):
 
     def targets(self, rows: Dataset, target: TargetScale, method: Method, settings: Settings) -> Dataset:
         target.check(rows)
+        if len(rows.entries):
+            _check_entry(method, settings)
         if TargetHooks.of(method).has_likelihood:
             rows = censored_at_limits(rows, target)
         else:
@@ -99,6 +101,19 @@ class IntervalTargets(LearningTask):
 
     def finish(self, solution: Solution) -> PointPredictor:
         return finished(solution)
+
+
+def _check_entry(method: Method, settings: Settings) -> None:
+    if not TargetHooks.of(method).takes_entry:
+        raise InputError(
+            f"The method {method.name} takes no {setting('entry')}, because it cannot allow for the rows "
+            f"that were never seen. Give {setting('method', 'tobit')}."
+        )
+    if settings.side != "both":
+        raise InputError(
+            f"No bound can be calibrated with {setting('entry')}, because the held-out rows lack the low "
+            f"targets. Leave out {setting('side')}, and ask for {setting('quantiles')} when you predict."
+        )
 
 
 def _with_goal(settings: Settings, method: Method) -> Settings:

@@ -17,17 +17,25 @@ from intframe.contract import (
 from intframe.contract.notes import note_rows
 from intframe.fit.target import TargetScale
 
+_STEP = 1e-5
+"""That of a central difference in log sigma."""
+
 
 def censored_at_limits(rows: Dataset, target: TargetScale, marked: Mask | bool = True) -> Dataset:
     """The rows, with each `marked` one open where it reaches the target's least or greatest value.
 
     Predictions are cut at those limits, so a target at one stands for every value of the line beyond it.
+    An entry below the least value keeps no row from being seen.
     """
     if target.min is None and target.max is None:
         return rows
     least, greatest = target.limits
     lower = np.where(marked & (rows.lower <= least), -np.inf, rows.lower)
-    return replace(rows, lower=lower, upper=np.where(marked & (rows.upper >= greatest), np.inf, rows.upper))
+    upper = np.where(marked & (rows.upper >= greatest), np.inf, rows.upper)
+    entries = np.where(rows.entries < least, -np.inf, rows.entries)
+    return replace(
+        rows, lower=np.maximum(lower, entries) if len(entries) else lower, upper=upper, entries=entries
+    )
 
 
 def held_out_likelihood(rows: Dataset, location: Array, target: TargetScale) -> float:
@@ -62,7 +70,11 @@ class Conditional:
 
     def quantile(self, level: float) -> Array:
         """(m,) the values that the targets stay below with this probability."""
-        return self.target.restore(self.location + self.sigma * self.distribution.quantile(np.array([level])))
+        return self.target.restore(self.location + self.offset(level))
+
+    def offset(self, level: float) -> Array:
+        """(m,) from the location to a quantile on the fitted scale, and so its derivative by log sigma."""
+        return self.sigma * self.distribution.quantile(np.array([level]))
 
     def exceedance(self, threshold: float) -> Array:
         """(m,) the chances that the targets are above the threshold."""
@@ -73,15 +85,67 @@ class Conditional:
             return np.full(len(self.location), float(threshold < least))
         return self.distribution.survival(self.standardised(np.array(threshold)))
 
+    def mean(self) -> Array:
+        """(m,) the means of the targets as they are observed, which is within their limits."""
+        (start, end), (least, greatest) = self._between_limits(), self.target.limits
+        above_least, above_greatest = self.distribution.survival(start), self.distribution.survival(end)
+        inner = self.target.restore(self.location + self._shift(self.sigma))
+        at_least = np.where(np.isfinite(start), least, 0) * (1 - above_least)
+        at_greatest = np.where(np.isfinite(end), greatest, 0) * above_greatest
+        return np.asarray(at_least + inner * (above_least - above_greatest) + at_greatest)
+
+    def mean_offset(self) -> Array:
+        """(m,) the derivative of `mean` by log sigma, over its derivative by the location.
+
+        Only targets between the limits move with either, so this is the derivative of their `_shift`.
+        """
+        return (self._shift(self.sigma * np.exp(_STEP)) - self._shift(self.sigma * np.exp(-_STEP))) / (
+            2 * _STEP
+        )
+
+    def _between_limits(self) -> tuple[Array, Array]:
+        start, end = (self.standardised(np.array(limit)) for limit in self.target.limits)
+        return start, end
+
+    def _shift(self, scale: Array) -> Array:
+        """(m,) from the location to the mean of the targets between the limits, on the fitted scale."""
+        start, end = self._between_limits()
+        if self._has_no_mean(start, end).any():
+            raise InputError(
+                f"The fitted {self.distribution.name} distribution has too heavy a tail to have a mean. Ask "
+                f"for a quantile, or fit another distribution or with {setting('max')}."
+            )
+        cases = np.array([start, end, scale])
+        # With one sigma and no limits, all rows have the same integral.
+        start, end, scale = cases[:, :1] if (cases == cases[:, :1]).all() else cases
+        return self.distribution.truncated_mean(start, end, scale, self.target.log)
+
+    def _has_no_mean(self, start: Array, end: Array) -> Mask:
+        """(m,) whether Z is open towards a tail that is too heavy for the target to have a mean."""
+        log = self.target.log
+        return ~self.distribution.has_mean(self.sigma, log) & (np.isinf(end) | (np.isinf(start) & (not log)))
+
     def standardised(self, values: Array) -> Array:
         """(m,) the Z at which the targets have these values."""
         return (self.target.forward(values) - self.location) / self.sigma
 
+    @np.errstate(all="ignore")
+    def residuals(self, values: Array, entries: Array) -> Array:
+        """(m,) `standardised`, and under delayed entry, the Z that has the same chance above it.
+
+        That chance is taken given the entry, so the residuals of the rows that were seen are like Z.
+        """
+        z, family = self.standardised(values), self.distribution.family
+        if not len(entries):
+            return z
+        hazards = np.maximum(family.above(z)[0] - family.above(self.standardised(entries))[0], 0)
+        return np.where(np.isinf(z), z, family.inverse_above(hazards))
+
     def log_likelihood(self, rows: Dataset) -> Array:
         """(m,) the logarithm of each interval's probability, or of an exact value's density."""
         rows = censored_at_limits(rows, self.target)
-        lower, upper = self.target.forward(rows.lower), self.target.forward(rows.upper)
-        loss = interval_loss(self.distribution, lower, upper, self.location, self.sigma, derivatives=False)[0]
+        lower, upper, entries = map(self.target.forward, (rows.lower, rows.upper, rows.entries))
+        (loss,) = interval_loss(self.distribution, lower, upper, self.location, self.sigma, False, entries)
         if self.target.log:  # the density of y is that of log y, over y
             loss = np.where(rows.upper > 0, loss, np.inf) + np.where(
                 (lower == upper) & (rows.upper > 0), lower, 0
@@ -93,7 +157,7 @@ class Conditional:
         self.target.check(rows)
         law, log, wide = self.distribution, self.target.log, rows.lower < rows.upper
         start, end = self.standardised(rows.lower), self.standardised(rows.upper)
-        endless = wide & ~law.has_mean(self.sigma, log) & (np.isinf(end) | (np.isinf(start) & (not log)))
+        endless = wide & self._has_no_mean(start, end)
         note_rows(
             "The fitted tail is too heavy to have a mean beyond an open end, so the median there is imputed",
             int(endless.sum()),

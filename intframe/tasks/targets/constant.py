@@ -1,10 +1,11 @@
 """The best prediction that ignores the features, and whether a fit beats it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from intframe.contract import Array, ErrorModel, Loss, Method, Problem, Result, Session, Task, row_losses
+from intframe.contract.likelihood import row_counts
 from intframe.contract.sampling import effective_rows
 from intframe.fit.task import ENOUGH_GAIN, Constant, Solution
 from intframe.solvers.session import open_session
@@ -17,6 +18,7 @@ class ConstantPoint(Constant):
     """The same number for every row."""
 
     task = Task.INTERVAL_TARGETS
+    takes_entry = True  # Every comparison fits it. Without a likelihood, it then gets no metric.
 
     def solve(self, problem: Problem, session: Session) -> Result:
         point = best_point(problem.lower, problem.upper, problem.weights)
@@ -42,10 +44,8 @@ def best_point(lower: Array, upper: Array, weights: Array) -> float:
 
 def one_sample_fit(method: Method, problem: Problem) -> Result:
     """The method's own fit to the targets alone."""
-    bare = Problem(
-        problem.design[:, :1], (), problem.weights, problem.lower, problem.upper, unit=problem.unit
-    )
-    return method.solve(bare, open_session())
+    bare = replace(problem, design=problem.design[:, :1], names=(), constraints=None, amend=None, start=None)
+    return method.solve(replace(bare, l1=0.0, l2=0.0), open_session())
 
 
 def beats_constant(solution: Solution, problem: Problem, predictions: Array) -> bool:
@@ -74,7 +74,8 @@ def _gain(method: Method, problem: Problem, locations: Array, errors: ErrorModel
 
     constant = one_sample_fit(method, problem)
     baseline = loss(np.full(len(problem), constant.coefficients[0, 0]), constant.error_model or errors)
-    return effective_rows(problem.weights) * (baseline - loss(locations, errors))
+    rows = effective_rows(problem.weights) * float(row_counts(problem).mean())
+    return rows * (baseline - loss(locations, errors))
 
 
 def _spread(problem: Problem, predictions: Array) -> float:

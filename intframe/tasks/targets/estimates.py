@@ -1,12 +1,16 @@
-"""Coefficients as a statistician reports them: against reference levels, and with standard errors."""
+"""Coefficients as a statistician reports them: against reference levels, and with their covariance.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+Every limit and Wald test follows from `Estimates.errors_of`, which is the delta method.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 
-from intframe.contract import Array, Basis, Indices, Problem, Result, Status
+from intframe.contract import Array, Basis, Indices, InputError, Problem, Result, Status, setting
 from intframe.contract.likelihood import binding_constraints, null_directions, unbounded_directions
 from intframe.data.features import Category
 from intframe.data.schema import Schema
@@ -15,6 +19,11 @@ from intframe.fit.scaling import Scaling
 from intframe.fit.task import Solution
 
 ErrorKind = Literal["observed information", "sandwich", "bootstrap"]
+KINDS: dict[str, ErrorKind] = {"model": "observed information", "robust": "sandwich"}
+"""The kinds of errors that a user can ask for."""
+
+MOST_COVARIED = 1_000
+"""A model of more coefficients keeps only their standard errors. The covariances of so many take 11 MB."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,11 @@ class Estimates:
         The side constraints that hold with equality.
     slopes : int
         The free parameters beyond those of a constant.
+    places : tuple of int
+        That of each line among all the coefficients and then those of log sigma, reference levels included.
+    roots : dict
+        For each kind of errors, the lower triangle of `root`, row by row, as little-endian doubles. Formats
+        1 and 2 did not keep them.
     """
 
     lines: tuple[Estimate, ...]
@@ -49,6 +63,8 @@ class Estimates:
     groups: int = 0
     binding: int = 0
     slopes: int = 0
+    places: tuple[int, ...] = ()
+    roots: dict[ErrorKind, bytes] = field(default_factory=dict)
 
     @classmethod
     def without_errors(cls, schema: Schema, linear: LinearModel, blocks: Sequence[Array]) -> Self:
@@ -68,37 +84,115 @@ class Estimates:
         return cls(tuple(lines))
 
     @classmethod
-    def with_errors(cls, solution: Solution, covariance: Array, kind: ErrorKind) -> Self:
-        """Those of a solve, whose scaled coefficients and log sigma have this covariance."""
-        problem, result, terms = solution.problem, solution.result, solution.linear.terms
-        references = [reference for _, reference in _categories(solution.schema, terms)]
-        # Among collinear columns, reference levels and their products give way first, and then the last.
-        named = {terms[j - 1] for j in references}
-        order = sorted(
-            range(1, 1 + len(terms)), key=lambda j: (named.isdisjoint(terms[j - 1].split("*")), -j)
-        )
-        folding, aliased = _fold_aliases(null_directions(problem.design), order)
-        binding = binding_constraints(problem, result.coefficients[0])
-        unbounded, groups = unbounded_directions(problem, result), len(np.unique(problem.groups))
+    def with_errors(cls, solution: Solution, covariances: Mapping[ErrorKind, Array]) -> Self:
+        """Those of a solve, whose scaled coefficients and log sigma have these covariances.
 
-        lines, first, basis = [], 0, solution.linear.basis
-        for position, block in enumerate(blocks_of(result)):
-            size, scaling = len(block), _scaling_of(solution.scaling, position, len(block))
-            own, first = covariance[first : first + size, first : first + size], first + size
-            values = as_named(basis, _restored(scaling, (folding[:size, :size] @ block)[None]))[0]
-            jacobian = as_named(basis, _restored(replace(scaling, centre=0.0), folding[:size, :size].T)).T
-            variances = ((jacobian @ own) * jacobian).sum(axis=1)
-            rounding = 1e-14 * np.square(jacobian).sum(axis=1) * own.max() * bool(len(binding))
-            drifts = np.abs(jacobian @ unbounded[:, :size].T).sum(axis=1) * (position == 0)
-            drifting = drifts > 1e-7 * np.abs(jacobian).sum(axis=1)
-            errors = np.sqrt(np.where((variances > rounding) & ~drifting & (groups != 1), variances, np.nan))
-            for j in range(size):
-                if j not in aliased:
-                    lines.append(Estimate(_name(terms, position, j), float(values[j]), finite(errors[j])))
-                elif named.isdisjoint(terms[j - 1].split("*")):
-                    lines.append(Estimate(_name(terms, position, j), None))
-        slopes = free_parameters(problem, result) - len(blocks_of(result))
-        return cls(tuple(lines), kind, groups, len(binding), slopes)
+        The first kind is the one that the table shows unless another is asked for.
+        """
+        problem, result, terms = solution.problem, solution.result, solution.linear.terms
+        references = {terms[reference - 1] for _, reference in _categories(solution.schema, terms)}
+        shown = [True, *(references.isdisjoint(term.split("*")) for term in terms)]
+        # Among collinear columns, reference levels and their products give way first, and then the last.
+        order = sorted(range(1, len(shown)), key=lambda j: (shown[j], -j))
+        folding, aliased = _fold_aliases(null_directions(problem.design), order)
+
+        blocks, basis, lines, places = blocks_of(result), solution.linear.basis, [], []
+        jacobian = np.zeros((sum(map(len, blocks)),) * 2)
+        for position, block in enumerate(blocks):
+            size, first = len(block), position * len(shown)
+            scaling, folded = _scaling_of(solution.scaling, position, size), folding[:size, :size]
+            values = as_named(basis, _restored(scaling, (folded @ block)[None]))[0].tolist()
+            own = slice(first, first + size)
+            jacobian[own, own] = as_named(basis, _restored(replace(scaling, centre=0.0), folded.T)).T
+            kept = [j for j in range(size) if shown[j] or j not in aliased]
+            lines += [Estimate(_name(terms, position, j), None if j in aliased else values[j]) for j in kept]
+            places += [first + j for j in kept]
+
+        jacobian, groups = jacobian[places], len(np.unique(problem.groups))
+        drifts = np.abs(jacobian[:, : len(shown)] @ unbounded_directions(problem, result).T).sum(axis=1)
+        unknown = drifts > 1e-7 * np.abs(jacobian).sum(axis=1)
+        binding, roots = len(binding_constraints(problem, result.coefficients[0])), {}
+        for kind, covariance in covariances.items():
+            root = _root(jacobian, covariance, constrained=bool(binding))
+            root[unknown | (groups == 1 and kind != KINDS["model"])] = np.nan
+            roots[kind] = root[np.tril_indices(len(root))].astype("<f8").tobytes()
+        slopes = free_parameters(problem, result) - len(blocks)
+        return cls(tuple(lines), None, groups, binding, slopes, tuple(places), roots)._of_kind(
+            next(iter(roots))
+        )
+
+    def using(self, errors: str | None) -> Self:
+        """The same estimates with "model" or "robust" errors. None keeps their own."""
+        if errors not in (None, *KINDS):
+            raise InputError(f"{setting('errors')} must be model or robust, not {errors!r}.")
+        return self if errors is None or KINDS[errors] == self.kind else self._of_kind(KINDS[errors])
+
+    def _of_kind(self, kind: ErrorKind) -> Self:
+        chosen = replace(self, kind=kind, groups=0 if kind == KINDS["model"] else self.groups)
+        errors = np.linalg.norm(chosen.root, axis=1)
+        lines = (
+            replace(line, std_error=finite(error) or None)
+            for line, error in zip(self.lines, errors, strict=True)
+        )
+        return replace(chosen, lines=tuple(lines))
+
+    @cached_property
+    def values(self) -> Array:
+        """(lines,) NaN for a term that others repeat."""
+        return np.array([line.value for line in self.lines], float)
+
+    @cached_property
+    def root(self) -> Array:
+        """(lines, lines) R, where R R' is the covariance. A fixed estimate has 0s, and an unbounded one NaNs.
+
+        Unlike the covariance itself, it keeps the digits of a prediction from a feature far from 0.
+        """
+        if self.kind not in self.roots:
+            reason = "it was saved in format 1 or 2. Fit it again"
+            if len(self.lines) > MOST_COVARIED:
+                reason = f"it has more than {MOST_COVARIED:,} coefficients. Fit fewer"
+            elif self.roots:
+                reason = f"its errors are of another kind. Leave out {setting('errors')}"
+            raise InputError(f"The model holds no covariance for this, because {reason}.")
+        root = np.zeros((len(self.lines),) * 2)
+        root[np.tril_indices(len(root))] = np.frombuffer(self.roots[self.kind], "<f8")
+        return root
+
+    def errors_of(self, gradients: Array) -> Array:
+        """(m,) the standard errors of quantities that have these (m, lines) derivatives by the estimates."""
+        sizes = np.linalg.norm(self.root, axis=1)
+        errors = np.linalg.norm(gradients @ np.nan_to_num(self.root), axis=1)
+        errors[errors < 1e-13 * np.abs(gradients) @ np.nan_to_num(sizes)] = 0  # A constraint fixes it.
+        return np.where((np.abs(gradients[:, np.isnan(sizes)]) > 1e-9).any(axis=1), np.nan, errors)
+
+    def critical(self, level: float) -> float:
+        """The number of standard errors between an estimate and its two-sided limits. See `p_value`."""
+        from scipy.special import ndtri, stdtrit
+
+        if self.groups < 2:
+            return float(ndtri((1 + level) / 2))
+        return float(np.sqrt(self.groups / (self.groups - 1)) * stdtrit(self.groups - 1, (1 + level) / 2))
+
+    def p_value(self, statistic: Array, df: Array | int = 1) -> Array:
+        """Those of chi-squared statistics. With G groups they are Hotelling's, on G - df degrees of freedom.
+
+        That is exact for means of equal groups, whose sandwich divides by G. With one df it is Student's t.
+        """
+        from scipy.special import chdtrc, fdtrc
+
+        if self.groups < 2:
+            return np.asarray(chdtrc(df, statistic))
+        return np.asarray(fdtrc(df, self.groups - df, statistic * (1 / df - 1 / self.groups)))
+
+
+def _root(jacobian: Array, covariance: Array, constrained: bool) -> Array:
+    """The lower triangular root of ``jacobian @ covariance @ jacobian.T``, which may be singular."""
+    sizes = np.sqrt(np.maximum(np.diag(covariance), 1e-300))
+    variances, axes = np.linalg.eigh(covariance / sizes / sizes[:, None])
+    root = jacobian @ (sizes[:, None] * axes * np.sqrt(np.where(variances > 1e-13, variances, 0)))
+    rounding = 1e-7 * np.linalg.norm(jacobian, axis=1) * sizes.max() * constrained
+    root[np.linalg.norm(root, axis=1) < rounding] = 0
+    return np.asarray(np.linalg.qr(root.T, "r")).T
 
 
 def blocks_of(result: Result) -> list[Array]:

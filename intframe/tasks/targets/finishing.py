@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from intframe.contract import ErrorModel, HeldOut, InputError, PluginError, TargetHooks, setting
-from intframe.contract.likelihood import needs_sandwich
+from intframe.contract.likelihood import likelihood_covariance, needs_sandwich
 from intframe.contract.notes import quietly
 from intframe.fit.linear import HeldOutPredictions, finite
 from intframe.fit.task import Solution
 from intframe.tasks.targets.conditional import censored_at_limits
 from intframe.tasks.targets.constant import one_sample_fit
 from intframe.tasks.targets.estimates import (
-    ErrorKind,
+    KINDS,
+    MOST_COVARIED,
     Estimates,
     blocks_of,
     free_parameters,
@@ -60,7 +61,7 @@ def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: Erro
         predictor = replace(predictor, one_sample=(float(location), float(sigma)))
 
     fitted = quietly(predictor.predict, rows, predictor.on_terms(solution.terms))
-    weights = rows.weights / rows.weights.mean()  # Only their ratios matter: each row is one observation.
+    weights = problem.shares * rows.units()  # Only the ratios of sampling weights matter.
     total = float(weights @ fitted.log_likelihood)
     found = {"log_likelihood": total}
     if not (predictor.penalties or predictor.basis.learns):  # Else the parameters cannot be counted.
@@ -79,8 +80,13 @@ def _estimates(solution: Solution) -> Estimates | None:
     size = sum(map(len, blocks_of(solution.result)))
     if np.shape(covariance) != (size, size):
         raise PluginError(f"The covariance has the shape {np.shape(covariance)}, not {(size, size)}.")
-    kind: ErrorKind = "sandwich" if needs_sandwich(solution.problem) else "observed information"
-    return Estimates.with_errors(solution, covariance, kind)
+    robust = needs_sandwich(solution.problem)
+    own, other = map(KINDS.__getitem__, ("robust", "model") if robust else ("model", "robust"))
+    covariances = {own: covariance}
+    if solution.result.error_model and size <= MOST_COVARIED:
+        covariances[other] = likelihood_covariance(solution.problem, solution.result, not robust)
+    estimates = Estimates.with_errors(solution, covariances)
+    return estimates if len(estimates.lines) <= MOST_COVARIED else replace(estimates, roots={})
 
 
 def _with_bound(predictor: PointPredictor, solution: Solution, unseen: HeldOutPredictions) -> PointPredictor:

@@ -1,7 +1,8 @@
 """A fitted model of interval targets."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,17 +18,23 @@ from intframe.contract import (
     PBox,
     Predictions,
     Side,
+    either,
     setting,
 )
 from intframe.contract.errors import with_flags
-from intframe.contract.notes import quietly
-from intframe.fit.linear import Predictor, Query, percent
+from intframe.contract.notes import note, note_rows, quietly
+from intframe.fit.linear import Predictor, Query, finite, percent
 from intframe.tasks.intervals.goals import checked_coverage, checked_share
 from intframe.tasks.targets.conditional import Conditional
 from intframe.tasks.targets.estimates import Estimates
 
 OPEN_SCORE = 1e100
 """Stands for the infinite score of an open end, since a model file holds only finite numbers."""
+
+Quantity = tuple[str, Callable[[Conditional], Array], Callable[[Conditional], Array]]
+"""A column's name, its values, and the change of the location that does as much as one of 1 in log sigma."""
+
+_BOOTSTRAP = either("call bootstrap(X, y)", "give summary the training data after the model")
 
 
 @dataclass(frozen=True)
@@ -118,17 +125,72 @@ class PointPredictor(Predictor):
         for level in np.ravel(coverage).tolist() if coverage else ():
             suffix = f"_{percent(level)}" * isinstance(coverage, tuple)
             columns[f"lower{suffix}"], columns[f"upper{suffix}"] = self._edges(
-                outputs, _below_1("coverage", level)
+                outputs, below_1("coverage", level)
             )
-        levels = [_below_1("quantile", level) for level in query.quantiles]
-        if len(set(levels)) < len(levels):
-            raise InputError(f"Give different quantiles, not {levels}.")
-        columns |= {f"q_{percent(level)}": self.conditional(outputs).quantile(level) for level in levels}
-        if query.exceeds is not None:
-            columns["exceeds"] = self.conditional(outputs).exceedance(query.exceeds)
+        if self.error_model:
+            columns |= self._estimated(rows, self.conditional(outputs), query)
         if query.impute:
             columns["imputed"] = self.conditional(outputs).imputed(rows)
         return columns
+
+    def _estimated(self, rows: Dataset, own: Conditional, query: Query) -> dict[str, Array]:
+        """The mean, quantiles and chance that are asked for, each followed by any confidence limits.
+
+        The limits are those of the delta method on the scale of the location, so they stay in range.
+        """
+        quantities = list(_quantities(query))
+        if query.limits is None:
+            return {name: value(own) for name, value, _ in quantities}
+        estimates, columns = self.covaried(query.errors), {}
+        critical = estimates.critical(below_1("confidence level", query.limits))
+        design = np.insert(self.basis.transform(rows.features), 0, 1.0, axis=1)
+        design = design @ np.linalg.inv(self.basis.as_named(np.eye(design.shape[1]))).T
+        for name, value, offset in quantities:
+            gradients = np.hstack([design, offset(own)[..., None] * design])[:, estimates.places]
+            margin = critical * estimates.errors_of(gradients)
+            note_rows("Limits that depend on an estimate without an error are blank", np.isnan(margin).sum())
+            columns[name] = value(own)
+            for end, sign in (("lower", -1), ("upper", 1)):
+                moved = value(replace(own, location=own.location + sign * np.nan_to_num(margin)))
+                columns[f"{name}_{end}"] = np.where(np.isnan(margin), np.nan, moved)
+        return columns
+
+    def covaried(self, errors: str | None = None) -> Estimates:
+        """The estimates with "model" or "robust" errors, or their own. A fit without any is refused."""
+        if self.estimates is None:
+            raise InputError(self.why_no_errors)
+        return self.estimates.using(errors)
+
+    @property
+    def why_no_errors(self) -> str:
+        """Sentences for a model without `estimates`."""
+        if self.basis.learns:
+            return (
+                f"The {self.basis.name} basis is learned from the rows, so it has no standard errors. "
+                f"Fit with {setting('basis', 'linear')}."
+            )
+        if self.error_model and self.result.notes:
+            return f"There are no standard errors. {' '.join(self.result.notes)}"
+        if self.shrinkage:
+            return f"{self.shrinkage} Only that has standard errors."
+        if self.error_model is None:
+            unpenalised = f", best after a fit with {setting('l2', 0)}" * bool(self.penalties)
+            return (
+                "The model's method has no formula for standard errors. For bootstrap errors, "
+                f"{_BOOTSTRAP}{unpenalised}. Or fit with {setting('method', 'tobit')}."
+            )
+        return f"The model holds no standard errors. Fit it again, or for bootstrap errors, {_BOOTSTRAP}."
+
+    def one_sample_mean(self, level: float = 0.95, errors: str | None = None) -> dict[str, Any] | None:
+        """For a model without terms, its mean and the one-sided upper confidence limit, if it has them."""
+        if self.terms or level <= 0.5:
+            return None
+        row = Dataset(np.empty((1, 0)), (), np.ones(1), np.arange(1))
+        try:
+            found = quietly(self.columns, row, Query(mean=True, limits=2 * level - 1, errors=errors))
+        except InputError:
+            return None
+        return {"estimate": finite(found["mean"][0]), "upper": finite(found["mean_upper"][0]), "level": level}
 
     def functions(self) -> dict[str, Array]:
         functions = {"prediction": self.result.coefficients[0]}
@@ -149,7 +211,7 @@ class PointPredictor(Predictor):
         return f"The estimates are shrunk by a penalty. A fit with {remedy} gives the maximum likelihood."
 
     def summary(self) -> dict[str, Any]:
-        report: dict[str, Any] = {"censoring": self.censoring}
+        report: dict[str, Any] = {"censoring": self.censoring, "mean": self.one_sample_mean()}
         if self.shrinkage:
             report["note"] = with_flags(self.shrinkage)
         if self.bound is None:
@@ -169,6 +231,8 @@ class PointPredictor(Predictor):
         return []
 
     def report(self, rows: Dataset, predicted: Predictions, metrics: Iterable[Metric]) -> dict[str, Any]:
+        if len(rows.entries):
+            note("Only the likelihood allows for delayed entry, so the other metrics are left out.")
         if self.bound is None or self.level is None:
             return {}
         # Only a row whose whole interval is within the bound is known to be covered.
@@ -183,6 +247,11 @@ class PointPredictor(Predictor):
             raise ValueError("the scale does not match the terms")
         if self.error_model and not self.error_model.distribution.df > 0:
             raise ValueError("the degrees of freedom are not positive")
+        if (estimates := self.estimates) and estimates.roots:
+            lines, known = len(estimates.lines), range(2 * (1 + len(self.terms)))
+            sizes = {len(root) for root in estimates.roots.values()}
+            if sizes != {4 * lines * (lines + 1)} or sum(j in known for j in estimates.places) != lines:
+                raise ValueError("the covariance does not match the estimates")
 
     def residual_pbox(self, rows: Dataset) -> PBox:
         """The p-box of the residuals `y - prediction`, over each row's box if it has one."""
@@ -190,7 +259,11 @@ class PointPredictor(Predictor):
 
     def _check_query(self, query: Query) -> None:
         reason = "it predicts one number for each row, and not prediction intervals"
-        query.allow("coverage", "quantiles", "exceeds", "impute", because=reason)
+        query.allow("coverage", "quantiles", "exceeds", "impute", "mean", "limits", "errors", because=reason)
+        if query.errors and query.limits is None:
+            raise InputError(
+                f"{setting('errors')} is for confidence limits. Give {setting('limits', 0.95)} too."
+            )
         if self.error_model is None or not self.error_model.estimated:
             reason = f"its method fits no distribution. Fit with {setting('method', 'tobit')}"
             reason = "its fit gave no estimate of sigma" if self.error_model else reason
@@ -210,11 +283,37 @@ class PointPredictor(Predictor):
         return (edge, np.full_like(edge, greatest)) if lower else (np.full_like(edge, least), edge)
 
 
+def _quantities(query: Query) -> Iterator[Quantity]:
+    levels, threshold = [below_1("quantile", level) for level in query.quantiles], query.exceeds
+    if len(set(levels)) < len(levels):
+        raise InputError(f"Give different quantiles, not {levels}.")
+    if query.mean:
+        yield "mean", Conditional.mean, Conditional.mean_offset
+    for level in levels:
+        yield (
+            f"q_{percent(level)}",
+            partial(Conditional.quantile, level=level),
+            partial(Conditional.offset, level=level),
+        )
+    if (
+        threshold is not None
+    ):  # A threshold beyond the target's range has a certain chance, whatever the offset.
+        yield (
+            "exceeds",
+            partial(Conditional.exceedance, threshold=threshold),
+            lambda own: np.nan_to_num(
+                own.target.forward(np.array(threshold)) - own.location, posinf=0, neginf=0
+            ),
+        )
+    elif not (query.mean or levels):
+        yield "prediction", lambda own: own.target.restore(own.location), lambda own: 0 * own.sigma
+
+
 def _sigma(outputs: Array) -> Array:
     return np.exp(np.clip(outputs[1], -300, 300)) if len(outputs) > 1 else np.ones(outputs.shape[1])
 
 
-def _below_1(name: str, value: Any) -> float:
+def below_1(name: str, value: Any) -> float:
     level = checked_share(name, value)
     if level == 1:
         raise InputError(f"A {name} of 1 is infinitely far out. Give a lower one.")

@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from intframe.contract import (
+    ENTRIES,
     Array,
     Distribution,
     ErrorModel,
@@ -202,8 +203,9 @@ class _Newton:
             if constant.ending not in SETTLED:
                 return constant
             return self.run(np.append(constant.point, np.zeros(self.terms - 1)))
-        if not self.distribution.log_concave:
-            convex = replace(self, distribution=Distribution("logistic")).in_stages(False)
+        if not self.distribution.log_concave or ENTRIES in problem.columns:
+            law = self.distribution if self.distribution.log_concave else Distribution("logistic")
+            convex = replace(self, problem=replace(problem, columns={}), distribution=law).in_stages(False)
             if convex.ending in SETTLED:
                 return self.run(convex.point)
         return self.run(self.first_point())

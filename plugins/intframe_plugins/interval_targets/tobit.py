@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from intframe.contract import (
+    ENTRIES,
     Array,
     Distribution,
     DistributionName,
@@ -22,6 +23,7 @@ from intframe.contract import (
     Task,
     likelihood_covariance,
     option,
+    row_counts,
     row_losses,
     setting,
 )
@@ -42,8 +44,9 @@ class Tobit(Method, TargetHooks):
 
     over the linear f and sigma, with the density in place of P on exact rows. With a log target, normal,
     logistic and extreme errors make it log-normal, log-logistic and Weibull. The penalties are on the
-    slopes divided by sigma, which keeps the problem convex, and on the slopes of log sigma. With t errors
-    or scale=features it is not convex, so a maximum is only `feasible`. There is no Pyomo model.
+    slopes divided by sigma, which keeps the problem convex, and on the slopes of log sigma. With t errors,
+    scale=features or delayed entry it is not convex, so a maximum is only `feasible`. There is no Pyomo
+    model.
 
     It has no penalty unless one is given, the basis is learned, the rows are too few or there is no maximum.
     """
@@ -51,7 +54,7 @@ class Tobit(Method, TargetHooks):
     name = "tobit"
     task = Task.INTERVAL_TARGETS
     takes = Takes.L1 | Takes.L2 | Takes.INTERVALS | Takes.OPEN_ENDS
-    has_likelihood = True
+    has_likelihood = takes_entry = True
     default_l2 = 0.0
 
     distribution: DistributionName = option("normal", "the distribution of the errors Z")
@@ -80,7 +83,8 @@ class Tobit(Method, TargetHooks):
                 "Give more time, fewer features or another method."
             )
         found = maximise_likelihood(problem, distribution, scale_slopes, lambda: session.remaining() > 0)
-        doubt, convex = found.ending.value, distribution.log_concave and not scale_slopes
+        doubt = found.ending.value
+        convex = distribution.log_concave and not scale_slopes and ENTRIES not in problem.columns
         return Result(
             ("prediction",),
             found.coefficients[None],
@@ -110,18 +114,19 @@ class Tobit(Method, TargetHooks):
         if result is not None:
             failed = result.notes and problem.names
             return "no maximum of its likelihood was found without one" if failed else None
-        lower, upper = (int(np.isfinite(ends).sum()) for ends in (problem.lower, problem.upper))
+        every = (np.zeros(len(problem)), problem.lower, problem.upper)
+        rows, lower, upper = (round(row_counts(problem)[np.isfinite(ends)].sum()) for ends in every)
         if not (lower and upper):
             raise InputError(
                 f"Every target is open {'above' if lower else 'below'}, so no value can be estimated. Add "
                 f"rows that are not, or give {setting('method', 'minimin')} to keep the limits alone."
             )
-        most = min(len(problem) / _ROWS_A_SLOPE, min(lower, upper) / _ENDS_A_SLOPE)
+        most = min(rows / _ROWS_A_SLOPE, min(lower, upper) / _ENDS_A_SLOPE)
         if len(problem.names) <= most or (slopes := np.linalg.matrix_rank(problem.features)) <= most:
             return None
-        censored = len(problem) - min(lower, upper)
+        censored = rows - min(lower, upper)
         counted = f", of which {censored:,} are open on one side," * bool(censored)
-        return f"{len(problem):,} rows{counted} are too few for {slopes:,} slope{'s' * int(slopes > 1)}"
+        return f"{rows:,} rows{counted} are too few for {slopes:,} slope{'s' * int(slopes > 1)}"
 
     def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
         if self.df is None or self.distribution == "t":

@@ -1,0 +1,249 @@
+"""Covariances, contrasts, tests of terms and confidence limits, against R's survival and closed forms."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import integrate, special, stats
+
+from intframe import InputError, IntervalTargetRegressor, IntframeWarning, load
+from support.command import ROOT, refusal, run, run_json
+
+FOLDER = Path(__file__).parent / "survreg"
+ROWS, IN_R = pd.read_csv(FOLDER / "rows.csv"), json.loads((FOLDER / "analysis.json").read_text())
+X, Y = ROWS[["depth", "site"]], np.column_stack([ROWS.right_lower, ROWS.right_upper.fillna(np.inf)])
+WELLS = ROOT / "examples" / "censored" / "synthetic_wells.csv"
+LOG_SCALE = {"lognormal": "normal", "loglogistic": "logistic", "weibull": "extreme"}
+Z = stats.norm.ppf(0.975)
+
+
+def tobit(dist="weibull", scale="constant", **settings):
+    options = {"distribution": {"gaussian": "normal", **LOG_SCALE}.get(dist, dist), "scale": scale}
+    return IntervalTargetRegressor(
+        "tobit", options=options, log_target=dist in LOG_SCALE, **{"l2": 0, **settings}
+    )
+
+
+@pytest.fixture(scope="module")
+def weibull(tmp_path_factory):
+    path = tmp_path_factory.mktemp("analysis") / "model.json"
+    tobit().fit(X, Y).save(path)
+    return load(path)
+
+
+def test_the_covariance_and_the_robust_errors_equal_survregs(weibull):
+    assert weibull.covariance_.to_numpy().ravel() == pytest.approx(IN_R["covariance"], rel=1e-6)
+    assert list(weibull.covariance_) == list(weibull.covariance_.index) == list(weibull.summary().index)
+    table = weibull.summary(errors="robust")
+    assert table.std_error.to_numpy() ** 2 == pytest.approx(IN_R["robust_covariance"][::6], rel=1e-6)
+    assert (table.attrs["covariance"], table.attrs["likelihood_ratio"]) == ("sandwich", None)
+    ratios, logs = table[["ratio", "ratio_lower", "ratio_upper"]], table[["estimate", "lower", "upper"]]
+    assert ratios.to_numpy() == pytest.approx(np.exp(logs.to_numpy()))
+    grouped = tobit().fit(X, Y, groups=ROWS.well)
+    pd.testing.assert_frame_equal(grouped.summary(errors="model"), weibull.summary())
+
+
+@pytest.mark.parametrize(
+    ("text", "weights", "constant"),
+    [
+        ("site=west - site=north", [0, 0, -1, 1, 0], 0),
+        ("site=east-site=west", [0, 0, 0, -1, 0], 0),
+        ("intercept + 40 * depth + (site=west + 'site=north') / 2 - 1", [1, 40, 0.5, 0.5, 0], -1),
+        ("-log(sigma)", [0, 0, 0, 0, -1], 0),
+    ],
+)
+def test_a_contrast_follows_from_survregs_covariance(weibull, text, weights, constant):
+    row, table = weibull.contrast(text), weibull.summary()
+    variance = weights @ np.reshape(IN_R["covariance"], (5, 5)) @ weights
+    assert [row.estimate, row.std_error**2] == pytest.approx(
+        [table.estimate @ weights + constant, variance], rel=1e-6
+    )
+    assert list(row.index) == list(table)
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("site=wests", "no term 'site=wests'. Did you mean 'site=west'"),
+        ("depth * site=west", "not linear"),
+        ("depth -", "should be a number or a term"),
+        ("depth depth", "an operator or the end"),
+        ("site=east + 1", "needs terms that have an estimate"),
+    ],
+)
+def test_a_bad_contrast_is_explained(weibull, text, fault):
+    with pytest.raises(InputError, match=fault):
+        weibull.contrast(text)
+
+
+def test_the_tests_of_terms_equal_those_in_r(weibull):
+    for name, test, table in (
+        ("ratios", "likelihood ratio", weibull.test_terms(X, Y)),
+        ("wald", "Wald", weibull.test_terms()),
+        ("robust_wald", "Wald", weibull.test_terms(X, Y, errors="robust")),
+    ):
+        assert (table.df.to_dict(), table.attrs["test"]) == ({"depth": 1, "site": 2}, test)
+        assert table.statistic.tolist() == pytest.approx(IN_R[name], rel=1e-6)
+        assert table.p_value.tolist() == pytest.approx(stats.chi2.sf(IN_R[name], [1, 2]), rel=1e-5)
+    with pytest.raises(InputError, match="do not give this model"):
+        weibull.test_terms(X, Y[::-1])
+
+
+def test_a_main_effect_is_tested_without_its_interaction_whatever_the_origin_or_reference():
+    model = tobit(terms="depth * site").fit(X, Y)
+    table = model.test_terms(X, Y)
+    assert table.df.to_dict() == {"depth": 1, "site": 2, "depth:site": 2}
+    assert table.statistic.tolist() == pytest.approx(IN_R["ratios"] + IN_R["crossed_ratio"], rel=1e-6)
+    assert model.test_terms().statistic.iloc[2:].tolist() == pytest.approx(IN_R["crossed_wald"], rel=1e-6)
+    moved = tobit(terms="depth * site", categorical=["site=west"]).fit(X.assign(depth=X.depth - 40), Y)
+    pd.testing.assert_frame_equal(moved.test_terms(), model.test_terms())
+    pairwise, named = (
+        tobit(basis="pairwise").fit(X, Y),
+        tobit(terms="poly(depth, 2) + site + depth:site").fit(X, Y),
+    )
+    assert pairwise.test_terms(X, Y).statistic["depth*site"] == pytest.approx(
+        named.test_terms(X, Y).statistic.iloc[-1]
+    )
+    pd.testing.assert_frame_equal(pairwise.estimate(X, "mean"), named.estimate(X, "mean"))
+
+
+def test_a_term_is_tested_in_the_location_and_the_scale_together():
+    full, reduced = (tobit(scale="features").fit(own, Y) for own in (X, X[["depth"]]))
+    gain = 2 * (full.result_.details["log_likelihood"] - reduced.result_.details["log_likelihood"])
+    assert full.test_terms(X, Y).loc["site", ["df", "statistic"]].tolist() == pytest.approx([4, gain])
+
+
+@pytest.mark.parametrize("dist", ["gaussian", "t", *LOG_SCALE])
+def test_the_limits_of_a_quantile_equal_survregs(dist):
+    value, error = np.reshape(IN_R[f"quantile_{dist}"], (2, 3, 1))
+    expected = (np.exp if dist in LOG_SCALE else np.asarray)(value + Z * error * [0, -1, 1])
+    assert tobit(dist).fit(X, Y).estimate(X[:3], quantile=0.1).to_numpy() == pytest.approx(expected, rel=1e-6)
+
+
+def by_the_delta_method(model, function, point):
+    """The function of the estimates, less and plus its error, with a numerical gradient."""
+    gradient = (
+        np.array([function(point + step) - function(point - step) for step in 1e-6 * np.eye(len(point))])
+        / 2e-6
+    )
+    return function(point) + Z * np.sqrt(gradient @ model.covariance_.to_numpy() @ gradient) * np.array(
+        [0, -1, 1]
+    )
+
+
+@pytest.mark.parametrize("scale", ["constant", "features"])
+def test_the_limits_of_a_weibull_mean_and_chance_follow_from_their_formulas(scale):
+    model, row, terms = tobit(scale=scale).fit(X, Y), {"depth": 55, "site": "west"}, np.array([1, 55, 0, 1])
+    point = model.summary().estimate.to_numpy()
+
+    def sigma(point):
+        return np.exp(terms[: len(point) - 4] @ point[4:])
+
+    log_mean = by_the_delta_method(model, lambda p: terms @ p[:4] + special.gammaln(1 + sigma(p)), point)
+    assert model.estimate(row, "mean").iloc[0].tolist() == pytest.approx(np.exp(log_mean), rel=1e-6)
+    z = by_the_delta_method(model, lambda p: (terms @ p[:4] - np.log(9)) / sigma(p), point)
+    assert model.estimate(row, exceeds=9).iloc[0].tolist() == pytest.approx(np.exp(-np.exp(-z)), rel=1e-6)
+    assert model.estimate(row, exceeds=-1).iloc[0].tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("dist", ["gaussian", "lognormal"])
+def test_under_limits_the_mean_is_that_of_what_is_observed(dist):
+    model = tobit(dist, min=5, max=9, intercept_only=True).fit(None, ROWS.left_upper.clip(5, 9))
+    point, back = model.summary().estimate.to_numpy(), np.exp if dist == "lognormal" else float
+
+    def mean(location, log_sigma):
+        ends = np.log([5, 9]) if dist == "lognormal" else [5, 9]
+        law = stats.norm(location, np.exp(log_sigma))
+        return (
+            5 * law.cdf(ends[0])
+            + integrate.quad(lambda v: back(v) * law.pdf(v), *ends)[0]
+            + 9 * law.sf(ends[1])
+        )
+
+    slope = (mean(point[0] + 1e-5, point[1]) - mean(point[0] - 1e-5, point[1])) / 2e-5
+    shifts = (by_the_delta_method(model, lambda p: mean(*p), point) - mean(*point)) / slope
+    expected = [mean(point[0] + shift, point[1]) for shift in shifts]
+    assert model.estimate(None, "mean").iloc[0].tolist() == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_feature_far_from_zero_costs_the_limits_no_digits(weibull):
+    far = X.assign(depth=X.depth + 1e9)
+    pd.testing.assert_frame_equal(
+        tobit().fit(far, Y).estimate(far, "mean"), weibull.estimate(X, "mean"), rtol=1e-6
+    )
+
+
+def test_only_what_depends_on_an_unbounded_coefficient_loses_its_limits():
+    y, rare = Y.copy(), X.assign(site=X.site.mask(X.index < 2, "other"))
+    y[:2] = 15, np.inf
+    with pytest.warns(IntframeWarning, match="without an error are blank"):
+        found = tobit().fit(rare, y).estimate(rare, quantile=0.5)
+    assert found.lower[:2].isna().all()
+    pd.testing.assert_frame_equal(
+        found[2:], tobit().fit(X[2:], y[2:]).estimate(X[2:], quantile=0.5), rtol=1e-4
+    )
+
+
+def test_what_a_constraint_fixes_has_no_error_and_no_test():
+    model = tobit(constraints=["prediction[site=west] == prediction[site=north]"]).fit(X, Y)
+    assert np.isnan(model.contrast("site=west - site=north").std_error)
+    assert model.test_terms(X, Y).statistic.isna().tolist() == [False, True]
+
+
+def test_what_cannot_be_given_says_why(weibull):
+    shrunk, old = tobit(l2=0.1).fit(X, Y), load(ROOT / "tests" / "estimators" / "format_2" / "tobit.json")
+    for model, reason in ((shrunk, "shrunk"), (old, "format 1 or 2")):
+        for ask in (model.test_terms, lambda m=model: m.contrast("intercept"), lambda m=model: m.covariance_):
+            with pytest.raises(InputError, match=reason):
+                ask()
+        assert not hasattr(model, "covariance_")
+    assert old.summary().std_error.notna().all()
+    assert list(shrunk.estimate(X, "mean", level=None)) == ["estimate"]
+    for ask, reason in (
+        (lambda: shrunk.estimate(X, "mean"), "shrunk"),
+        (lambda: weibull.estimate(X, "mean", quantile=0.5), "one thing"),
+        (lambda: weibull.summary(errors="hc3"), "model or robust"),
+        (lambda: tobit("t").set_params(log_target=True).fit(X, Y).estimate(X, "mean"), "too heavy a tail"),
+    ):
+        with pytest.raises(InputError, match=reason):
+            ask()
+
+
+def test_the_commands_give_the_numbers_of_python(tmp_path):
+    path, wells = tmp_path / "model.json", pd.read_csv(WELLS)
+    run("fit", WELLS, "--target", "arsenic", "--ignore", "well", "--log-target", "-o", path)
+    model, rows, text = load(path), wells[["depth", "land"]], "land=farm - land=town"
+    report = run_json("summary", path, WELLS, "--tests", "--contrast", text, "-o", tmp_path / "tests.md")
+    assert (report["test"], report["covariance"]) == ("likelihood ratio", "observed information")
+    expected = model.test_terms(rows, wells.arsenic).statistic.tolist()
+    assert [each["statistic"] for each in report["tests"]] == pytest.approx(expected)
+    assert report["contrasts"] == [{"term": text, **model.contrast(text)}]
+    assert "| land | 2 |" in (tmp_path / "tests.md").read_text()
+    assert run_json("summary", path, "--tests", "--errors", "robust")["test"] == "Wald"
+    resampled = run_json("summary", path, WELLS, "--tests", "--replicates", 20)
+    assert (resampled["test"], resampled["covariance"]) == ("Wald", "bootstrap")
+
+    asked = ["--mean", "--quantiles", "0.9", "--exceeds", 2, "--limits", 0.8, "--errors", "robust"]
+    table = pd.read_csv(io.StringIO(run("predict", path, WELLS, *asked).stdout))
+    for name, what in (("mean", {"what": "mean"}), ("q_90", {"quantile": 0.9}), ("exceeds", {"exceeds": 2})):
+        expected = model.estimate(rows, **what, level=0.8, errors="robust").to_numpy()
+        assert table[[name, f"{name}_lower", f"{name}_upper"]].to_numpy() == pytest.approx(expected)
+    assert "prediction_upper" in run("predict", path, WELLS, "--limits", 0.9).stdout
+    assert "--limits" in refusal("predict", path, WELLS, "--errors", "robust")
+
+
+def test_one_command_gives_the_upper_limit_of_a_mean(tmp_path):
+    logs = np.random.default_rng(0).normal(size=40)
+    pd.DataFrame({"y": np.exp(logs)}).to_csv(data := tmp_path / "y.csv", index=False)
+    command = ["fit", data, "--target", "y", "--method", "tobit", "--log-target", "--intercept-only"]
+    centre, error = logs.mean() + logs.var() / 2, np.sqrt((logs.var() + logs.var() ** 2 / 2) / 40)
+    expected = {
+        "estimate": np.exp(centre),
+        "upper": np.exp(centre + stats.norm.ppf(0.95) * error),
+        "level": 0.95,
+    }
+    assert run_json(*command)["mean"] == pytest.approx(expected)
+    assert f"upper confidence limit is {expected['upper']:.4g}" in run(*command).stdout
