@@ -2,7 +2,10 @@
 
     python examples/benchmarks/censored.py speed       beside survreg (needs Rscript) and lifelines
     python examples/benchmarks/censored.py memory
-    python examples/benchmarks/censored.py coverage
+    python examples/benchmarks/censored.py coverage    of the limits on coefficients
+    python examples/benchmarks/censored.py limits      on a contrast, a mean, a quantile and a chance
+    python examples/benchmarks/censored.py mean        the upper limit of a mean from non-detects
+    python examples/benchmarks/censored.py entry       the estimates under delayed entry, beside lifelines
     python examples/benchmarks/censored.py bounds      calibrated lower bounds on censored times
 
 All data is synthetic and seeded.
@@ -18,6 +21,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from intframe import IntervalTargetRegressor
 
@@ -162,6 +166,111 @@ def coverage(draws):
         )
 
 
+def sample_for_limits(rng, law, design):
+    """X, the ends and the further arguments of a fit to 400 rows, of which the first column is 0 or 1."""
+    X = np.column_stack([rng.integers(2, size=4000), rng.standard_normal(4000)])
+    if design == "counts":
+        X[:, 1] = X[:, 1].round()
+    y, given = X @ [0.5, -0.3] + 0.7 * law.rvs(size=4000, random_state=rng), {}
+    entry = rng.normal(-1, 0.7, 4000) if design == "entry" else np.full(4000, -np.inf)
+    seen = np.flatnonzero(y > entry)[:400]
+    X, y, entry = X[seen], y[seen], entry[seen]
+    if design == "entry":
+        last = entry + rng.exponential(3, 400)
+        ends, given = (
+            np.column_stack([np.minimum(y, last), np.where(y > last, np.inf, y)]),
+            {"entry": np.exp(entry)},
+        )
+    elif design == "counts":
+        rows, counts = np.unique(np.hstack([X, censor(y, "interval", rng)]), axis=0, return_counts=True)
+        X, ends, given = rows[:, :2], rows[:, 2:], {"counts": counts}
+    else:
+        ends = np.column_stack([np.maximum(y, -0.5)] * 2) if design == "floor" else censor(y, design, rng)
+    return X, np.where(np.isinf(ends), ends, np.exp(ends)), given
+
+
+def limits(draws):
+    """The target is exp(0.5 x1 - 0.3 x2 + 0.7 Z), and the estimates are those at x1 = x2 = 1."""
+    print("| Errors | Rows | Coefficients | Contrast | Mean | Quantile 0.9 | Chance above 2 |")
+    laws, row = {"normal": stats.norm, "logistic": stats.logistic, "extreme": stats.gumbel_l}, [[1, 1]]
+    for name, design, errors in (
+        ("normal", "left", "model"),
+        ("normal", "left", "robust"),
+        ("normal", "floor", "model"),
+        ("extreme", "right", "model"),
+        ("extreme", "entry", "model"),
+        ("normal", "entry", "model"),
+        ("logistic", "counts", "model"),
+    ):
+        law, least, held = laws[name], np.exp(-0.5) if design == "floor" else None, []
+        mean = law.expect(
+            lambda z, least=least: max(np.exp(0.2 + 0.7 * z), least or 0), lb=-200, ub=200, points=[-5, 0, 5]
+        )
+        truth = [
+            0,
+            0.5,
+            -0.3,
+            np.log(0.7),
+            0.8,
+            mean,
+            np.exp(0.2 + 0.7 * law.ppf(0.9)),
+            law.sf((np.log(2) - 0.2) / 0.7),
+        ]
+        for seed in range(draws):
+            X, ends, given = sample_for_limits(np.random.default_rng(seed), law, design)
+            model = IntervalTargetRegressor(log_target=True, min=least, options={"distribution": name})
+            asked = ({"what": "mean"}, {"quantile": 0.9}, {"exceeds": 2})
+            tables = [
+                model.fit(X, ends, **given).summary(errors=errors),
+                model.contrast("x1 - x2", errors=errors),
+            ]
+            tables += [model.estimate(row, **each, errors=errors) for each in asked]
+            lower, upper = (np.hstack([table[end] for table in tables]) for end in ("lower", "upper"))
+            held.append((lower <= truth) & (truth <= upper))
+        shares = np.mean(held, axis=0)
+        cells = [f"{shares[:4].min():.3f} to {shares[:4].max():.3f}", *(f"{each:.3f}" for each in shares[4:])]
+        print(f"| {name}{', robust' * (errors == 'robust')} | {design} | {' | '.join(cells)} |", flush=True)
+
+
+def mean(draws):
+    """One log-normal sample with a sigma of 1, of which 30% is below the detection limit."""
+    print("| Rows | The one-sided 95% limit is above the mean |")
+    for rows in (20, 50, 400):
+        held, limit = [], np.exp(stats.norm.ppf(0.3))
+        for seed in range(draws):
+            y = np.random.default_rng(seed).lognormal(size=rows)
+            ends = np.column_stack([np.where(y < limit, -np.inf, y), np.maximum(y, limit)])
+            model = IntervalTargetRegressor(log_target=True, intercept_only=True).fit(None, ends)
+            held.append(model.summary().attrs["mean"]["upper"] >= np.exp(0.5))
+        print(f"| {rows} | {np.mean(held):.3f} |", flush=True)
+
+
+def entry():
+    from lifelines import LogLogisticAFTFitter, LogNormalAFTFitter, WeibullAFTFitter
+
+    print("| Errors | Greatest difference from lifelines: estimates | Errors | Log-likelihood |")
+    X, ends, given = sample_for_limits(np.random.default_rng(0), stats.gumbel_l, "entry")
+    table = pd.DataFrame(
+        {"x1": X[:, 0], "x2": X[:, 1], "time": ends[:, 0], "event": ends[:, 1] < np.inf, **given}
+    )
+    for name, fitter in (
+        ("normal", LogNormalAFTFitter),
+        ("logistic", LogLogisticAFTFitter),
+        ("extreme", WeibullAFTFitter),
+    ):
+        theirs = fitter().fit(table, "time", "event", entry_col="entry", fit_options={"ftol": 1e-15})
+        own = (
+            IntervalTargetRegressor(log_target=True, options={"distribution": name})
+            .fit(X, ends, **given)
+            .summary()
+        )
+        # lifelines puts the intercept after the slopes, and may state log sigma with the other sign.
+        expected = theirs.summary[["coef", "se(coef)"]].abs().to_numpy()[[2, 0, 1, 3]]
+        gaps = np.abs(own[["estimate", "std_error"]].abs().to_numpy() - expected).max(axis=0)
+        total = abs(own.attrs["log_likelihood"] - theirs.log_likelihood_)
+        print(f"| {name} | {gaps[0]:.0e} | {gaps[1]:.0e} | {total:.0e} |")
+
+
 def bounds(draws):
     """Weibull times under a log-normal model, which is wrong on purpose."""
     print("| Asked | The model's own quantile | Calibrated |")
@@ -186,7 +295,7 @@ def bounds(draws):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["speed", "memory", "coverage", "bounds"])
+    parser.add_argument("part", choices=["speed", "memory", "coverage", "limits", "mean", "entry", "bounds"])
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--draws", type=int, default=500)
@@ -196,5 +305,8 @@ if __name__ == "__main__":
         "speed": lambda: speed(asked.rows, asked.repeats),
         "memory": lambda: memory(asked.rows),
         "coverage": lambda: coverage(asked.draws),
+        "limits": lambda: limits(2 * asked.draws),
+        "mean": lambda: mean(2 * asked.draws),
+        "entry": entry,
         "bounds": lambda: bounds(asked.draws // 10),
     }[asked.part]()
