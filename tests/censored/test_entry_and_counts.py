@@ -35,6 +35,8 @@ def test_a_fit_with_delayed_entry_equals_the_maximum_found_in_r(name, distributi
     model = tobit(distribution).fit(X, Y, entry=ENTRY)
     assert numbers(model) == pytest.approx(IN_R[f"entry_{name}"], rel=1e-5)
     assert model.result_.status == "feasible"
+    with pytest.raises(InputError, match="cannot allow for delayed entry"):
+        model.score(X, Y)
     without = tobit(distribution).fit(X[["depth"]], Y, entry=ENTRY).result_.details["log_likelihood"]
     ratio = 2 * (model.result_.details["log_likelihood"] - without)
     assert model.test_terms(X, Y, entry=ENTRY).statistic["site"] == pytest.approx(ratio)
@@ -57,6 +59,8 @@ def test_the_commands_honour_delayed_entry_or_say_why_not(tmp_path):
     TABLE.to_csv(plain, index=False)
     given = [data, *TARGET, "--entry", "since"]
     assert run_json("fit", *given, "-o", path)["columns"] == ["depth", "site"]
+    TABLE.assign(since=Y[:, 0]).to_csv(ties := tmp_path / "ties.csv", index=False)
+    run("evaluate", path, ties, "--plot", tmp_path / "ties.png")
     total = IN_R["entry_lognormal"][-1]
     report = run_json("evaluate", path, data, "--plot", tmp_path / "residuals.png")
     assert report["log_likelihood"] == pytest.approx(total / 90)
@@ -111,7 +115,7 @@ def test_the_errors_of_a_life_test_of_five_rows():
     "flags",
     [
         [],
-        ["--weight", "w", "--group", "well"],
+        ["--weight", "w", "--group", "well", "--terms", "ns(depth, 3) + site"],
         ["--method", "minimin"],
         ["--method", "tobit", "--side", "lower"],
     ],
@@ -121,18 +125,9 @@ def test_counts_give_the_results_of_the_expanded_table(tmp_path, flags):
     table = TABLE.assign(n=np.arange(90) % 3, w=ROWS.weight, well=ROWS.well)  # As many units as rows.
     found = []
     for rows, count in ((table, ["--count", "n"]), (table.loc[table.index.repeat(table.n)], [])):
-        rows.to_csv(data := tmp_path / "data.csv", index=False)
-        run(
-            "fit",
-            data,
-            *TARGET,
-            "--features",
-            "depth,site",
-            *flags,
-            *count,
-            "-o",
-            path := tmp_path / "m.json",
-        )
+        rows = rows if "--group" in flags else rows.drop(columns=["w", "well"])
+        rows.drop(columns=[] if count else "n").to_csv(data := tmp_path / "data.csv", index=False)
+        run("fit", data, *TARGET, *flags, *count, "-o", path := tmp_path / "m.json")
         resampled = run_json("summary", path, data, "--replicates", 20)
         found.append([run_json("evaluate", path, data), resampled["terms"], load(path).summary().to_csv()])
     assert found[0] == found[1]

@@ -311,6 +311,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         -------
         PBox
         """
+        self._refuse_entry("pbox")
         return self._predictor.residual_pbox(self._source(X, y, sample_weight).rows_for(self._model))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -326,8 +327,13 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         float
             R^2 for exact values. Where one constant lies in every interval, one less the distance itself.
         """
+        self._refuse_entry("score")
         rows, metrics = self._scored(X, y, sample_weight)
         constant = best_point(rows.lower, rows.upper, rows.weights)
         distances = Loss("squared").least(rows.lower - constant, rows.upper - constant)
         own = metrics["interval_mse"]
         return -np.inf if own is None else 1 - own / (float(np.average(distances, weights=rows.weights)) or 1)
+
+    def _refuse_entry(self, name: str) -> None:
+        if self._model.schema.roles.entry is not None:
+            raise InputError(f"{name} cannot allow for delayed entry. Use the log_likelihood of evaluate.")

@@ -138,7 +138,7 @@ class Conditional:
         z, family = self.standardised(values), self.distribution.family
         if not len(entries):
             return z
-        hazards = np.maximum(family.above(z)[0] - family.above(self.standardised(entries))[0], 0)
+        hazards = np.maximum(family.above(z)[0] - family.above(self.standardised(entries))[0], 1e-12)
         return np.where(np.isinf(z), z, family.inverse_above(hazards))
 
     def log_likelihood(self, rows: Dataset) -> Array:

@@ -10,7 +10,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from intframe.contract import Array, Basis, Indices, InputError, Problem, Result, Status, setting
+from intframe.contract import Array, Basis, Indices, InputError, Problem, Result, setting
 from intframe.contract.likelihood import binding_constraints, null_directions, unbounded_directions
 from intframe.data.features import Category
 from intframe.data.schema import Schema
@@ -100,10 +100,10 @@ class Estimates:
         jacobian = np.zeros((sum(map(len, blocks)),) * 2)
         for position, block in enumerate(blocks):
             size, first = len(block), position * len(shown)
-            scaling, folded = _scaling_of(solution.scaling, position, size), folding[:size, :size]
-            values = as_named(basis, _restored(scaling, (folded @ block)[None]))[0].tolist()
+            slope, shift = unscaling(solution.scaling, position, size)
             own = slice(first, first + size)
-            jacobian[own, own] = as_named(basis, _restored(replace(scaling, centre=0.0), folded.T)).T
+            jacobian[own, own] = as_named(basis, (slope @ folding[:size, :size]).T).T
+            values = (jacobian[own, own] @ block + shift).tolist()
             kept = [j for j in range(size) if shown[j] or j not in aliased]
             lines += [Estimate(_name(terms, position, j), None if j in aliased else values[j]) for j in kept]
             places += [first + j for j in kept]
@@ -117,9 +117,8 @@ class Estimates:
             root[unknown | (groups == 1 and kind != KINDS["model"])] = np.nan
             roots[kind] = root[np.tril_indices(len(root))].astype("<f8").tobytes()
         slopes = free_parameters(problem, result) - len(blocks)
-        return cls(tuple(lines), None, groups, binding, slopes, tuple(places), roots)._of_kind(
-            next(iter(roots))
-        )
+        estimates = cls(tuple(lines), None, groups, binding, slopes, tuple(places), roots)
+        return estimates._of_kind(next(iter(roots)))
 
     def using(self, errors: str | None) -> Self:
         """The same estimates with "model" or "robust" errors. None keeps their own."""
@@ -129,12 +128,8 @@ class Estimates:
 
     def _of_kind(self, kind: ErrorKind) -> Self:
         chosen = replace(self, kind=kind, groups=0 if kind == KINDS["model"] else self.groups)
-        errors = np.linalg.norm(chosen.root, axis=1)
-        lines = (
-            replace(line, std_error=finite(error) or None)
-            for line, error in zip(self.lines, errors, strict=True)
-        )
-        return replace(chosen, lines=tuple(lines))
+        pairs = zip(self.lines, np.linalg.norm(chosen.root, axis=1), strict=True)
+        return replace(chosen, lines=tuple(replace(line, std_error=finite(v) or None) for line, v in pairs))
 
     @cached_property
     def values(self) -> Array:
@@ -205,9 +200,15 @@ def as_named(basis: Basis, block: Array) -> Array:
     return basis.as_named(block) if block.shape[1] > 1 else block
 
 
-def restored_log_scale(scaling: Scaling, log_scale: Array) -> Array:
-    """The coefficients of log sigma in the data's own units."""
-    return np.asarray(_restored(_scaling_of(scaling, 1, len(log_scale)), log_scale[None])[0])
+def unscaling(scaling: Scaling, block: int, size: int) -> tuple[Array, Array]:
+    """The matrix and the shift that unscale the coefficients (block 0), or those of log sigma.
+
+    A change of the target's unit multiplies the coefficients, and adds to log sigma.
+    """
+    matrix = np.diag(np.append(1.0, 1 / scaling.deviations)[:size])
+    matrix[0, 1:] = -(scaling.means / scaling.deviations)[: size - 1]
+    factor, shift = (1.0, np.log(scaling.unit)) if block else (scaling.unit, scaling.centre)
+    return factor * matrix, shift * np.eye(1, size)[0]
 
 
 def free_parameters(problem: Problem, result: Result) -> int:
@@ -244,21 +245,6 @@ def _name(terms: Sequence[str], block: int, place: int) -> str:
     if block:
         return f"log(sigma):{terms[place - 1]}" if place else "log(sigma)"
     return terms[place - 1] if place else "intercept"
-
-
-def _scaling_of(scaling: Scaling, block: int, size: int) -> Scaling:
-    """A change of the target's unit multiplies the coefficients, and adds to log sigma."""
-    if not block:
-        return scaling
-    return Scaling(
-        scaling.means[: size - 1], scaling.deviations[: size - 1], float(np.log(scaling.unit)), 1.0
-    )
-
-
-def _restored(scaling: Scaling, coefficients: Array) -> Array:
-    return scaling.restore(
-        Result(("",) * len(coefficients), coefficients, 0.0, Status.FEASIBLE, ""), 0
-    ).coefficients
 
 
 def _fold_aliases(null: Array, order: Sequence[int]) -> tuple[Array, set[int]]:

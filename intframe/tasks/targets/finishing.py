@@ -18,7 +18,7 @@ from intframe.tasks.targets.estimates import (
     Estimates,
     blocks_of,
     free_parameters,
-    restored_log_scale,
+    unscaling,
 )
 from intframe.tasks.targets.predictor import OPEN_SCORE, Bound, PointPredictor
 
@@ -52,8 +52,8 @@ def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: Erro
         raise PluginError(
             f"The error model needs 1 or {problem.design.shape[1]} finite numbers in log_scale."
         )
-    restored = replace(errors, log_scale=restored_log_scale(scaling, errors.log_scale))
-    predictor = replace(predictor, error_model=restored)
+    matrix, shift = unscaling(scaling, 1, len(errors.log_scale))
+    predictor = replace(predictor, error_model=replace(errors, log_scale=matrix @ errors.log_scale + shift))
     constant = one_sample_fit(solution.method, problem) if problem.names else solution.result
     if constant.error_model is not None:
         location = scaling.restore_outputs(constant.outputs, constant.coefficients)[0, 0]

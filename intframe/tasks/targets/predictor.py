@@ -1,6 +1,6 @@
 """A fitted model of interval targets."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -30,9 +30,6 @@ from intframe.tasks.targets.estimates import Estimates
 
 OPEN_SCORE = 1e100
 """Stands for the infinite score of an open end, since a model file holds only finite numbers."""
-
-Quantity = tuple[str, Callable[[Conditional], Array], Callable[[Conditional], Array]]
-"""A column's name, its values, and the change of the location that does as much as one of 1 in log sigma."""
 
 _BOOTSTRAP = either("call bootstrap(X, y)", "give summary the training data after the model")
 
@@ -138,15 +135,33 @@ class PointPredictor(Predictor):
 
         The limits are those of the delta method on the scale of the location, so they stay in range.
         """
-        quantities = list(_quantities(query))
+        levels = [below_1("quantile", level) for level in query.quantiles]
+        if len(set(levels)) < len(levels):
+            raise InputError(f"Give different quantiles, not {levels}.")
+        asked: dict[str, Callable[[Conditional], Array]] = {"mean": Conditional.mean} if query.mean else {}
+        asked |= {f"q_{percent(level)}": partial(Conditional.quantile, level=level) for level in levels}
+        if query.exceeds is not None:
+            asked["exceeds"] = partial(Conditional.exceedance, threshold=query.exceeds)
         if query.limits is None:
-            return {name: value(own) for name, value, _ in quantities}
+            return {name: value(own) for name, value in asked.items()}
+
+        # For each, the change of the location that does as much as a change of 1 in log sigma.
+        offsets = [own.mean_offset()] if query.mean else []
+        offsets += map(own.offset, levels)
+        if query.exceeds is not None:  # It is infinite only where the chance is certain.
+            distances = self.target.forward(np.array(query.exceeds)) - own.location
+            offsets.append(np.nan_to_num(distances, posinf=0, neginf=0))
+        if not asked:
+            asked, offsets = (
+                {"prediction": lambda moved: self.target.restore(moved.location)},
+                [0 * own.sigma],
+            )
         estimates, columns = self.covaried(query.errors), {}
         critical = estimates.critical(below_1("confidence level", query.limits))
         design = np.insert(self.basis.transform(rows.features), 0, 1.0, axis=1)
         design = design @ np.linalg.inv(self.basis.as_named(np.eye(design.shape[1]))).T
-        for name, value, offset in quantities:
-            gradients = np.hstack([design, offset(own)[..., None] * design])[:, estimates.places]
+        for (name, value), offset in zip(asked.items(), offsets, strict=True):
+            gradients = np.hstack([design, offset[:, None] * design])[:, estimates.places]
             margin = critical * estimates.errors_of(gradients)
             note_rows("Limits that depend on an estimate without an error are blank", np.isnan(margin).sum())
             columns[name] = value(own)
@@ -261,9 +276,7 @@ class PointPredictor(Predictor):
         reason = "it predicts one number for each row, and not prediction intervals"
         query.allow("coverage", "quantiles", "exceeds", "impute", "mean", "limits", "errors", because=reason)
         if query.errors and query.limits is None:
-            raise InputError(
-                f"{setting('errors')} is for confidence limits. Give {setting('limits', 0.95)} too."
-            )
+            raise InputError(f"{setting('errors')} needs {setting('limits')}. Give both or neither.")
         if self.error_model is None or not self.error_model.estimated:
             reason = f"its method fits no distribution. Fit with {setting('method', 'tobit')}"
             reason = "its fit gave no estimate of sigma" if self.error_model else reason
@@ -281,32 +294,6 @@ class PointPredictor(Predictor):
         edge = self.target.restore(edge + (-1e-12 if lower else 1e-12) * (np.abs(edge) + bands.above))
         least, greatest = self.target.restore(np.array(-np.inf)), self.target.limits[1]
         return (edge, np.full_like(edge, greatest)) if lower else (np.full_like(edge, least), edge)
-
-
-def _quantities(query: Query) -> Iterator[Quantity]:
-    levels, threshold = [below_1("quantile", level) for level in query.quantiles], query.exceeds
-    if len(set(levels)) < len(levels):
-        raise InputError(f"Give different quantiles, not {levels}.")
-    if query.mean:
-        yield "mean", Conditional.mean, Conditional.mean_offset
-    for level in levels:
-        yield (
-            f"q_{percent(level)}",
-            partial(Conditional.quantile, level=level),
-            partial(Conditional.offset, level=level),
-        )
-    if (
-        threshold is not None
-    ):  # A threshold beyond the target's range has a certain chance, whatever the offset.
-        yield (
-            "exceeds",
-            partial(Conditional.exceedance, threshold=threshold),
-            lambda own: np.nan_to_num(
-                own.target.forward(np.array(threshold)) - own.location, posinf=0, neginf=0
-            ),
-        )
-    elif not (query.mean or levels):
-        yield "prediction", lambda own: own.target.restore(own.location), lambda own: 0 * own.sigma
 
 
 def _sigma(outputs: Array) -> Array:
