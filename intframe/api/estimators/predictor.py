@@ -47,7 +47,7 @@ class IntervalPredictor(RegressorMixin, DistributionEstimator, task=Task.PREDICT
     def calibrate(self) -> Calibrate:
         """Call ``calibrate(X, y)`` to calibrate on rows of your choice. As a truth value, it is the keyword.
 
-        The call takes ``sample_weight`` and ``groups`` as `fit` does, and a new ``coverage`` or
+        The call takes `fit`'s ``sample_weight``, ``groups`` and ``counts``, and a new ``coverage`` or
         ``assurance``. It replaces any earlier calibration, and returns the model.
         """
         return Calibrate(self)
@@ -153,10 +153,11 @@ class Calibrate:
         sample_weight: Any = None,
         groups: Any = None,
         *,
+        counts: Any = None,
         coverage: Any = None,
         assurance: Any = None,
     ) -> IntervalPredictor:
-        model, source = self._owner._model, self._owner._source(X, y, sample_weight, groups)
+        model, source = self._owner._model, self._owner._source(X, y, sample_weight, groups, counts=counts)
         self._owner.model_, _ = recalibrate(model, source, Registry.installed(), coverage, assurance)
         return self._owner
 
