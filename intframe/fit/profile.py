@@ -81,5 +81,5 @@ def column_shares(
             cells = values <= (edges + 1e-7 * np.abs(edges))[:, None]
         cells = np.vstack([cells, gaps])
         sizes = (independent_rows(cell, weights, rows.groups) if len(rows.groups) else size for cell in cells)
-        shares = (round(float(weights[cell].sum()), 5) for cell in cells)
+        shares = (round(float(weights @ cell), 5) for cell in cells)
         yield variable, Shares(edges, tuple(shares), tuple(map(round, sizes)))

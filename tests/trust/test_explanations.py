@@ -66,6 +66,13 @@ def test_many_columns_add_up_in_any_batch_and_find_the_cause():
     assert effects.abs().mean().idxmax() == "x4"
 
 
+def test_a_model_without_features_has_only_a_typical_width():
+    model = IntervalPredictor("quantile", l2=0, intercept_only=True).fit(X, Y)
+    effects = model.explain(X[:3])
+    assert effects.shape == (3, 0)
+    assert effects.attrs["typical_width"] == pytest.approx(width(model, X[:1]).item())
+
+
 def test_the_prediction_of_your_own_estimator_is_a_further_column():
     model = IntervalPredictor("quantile", l2=0.001, estimator=MINE).fit(X, Y)
     effects = model.explain(X[10:20], coverage=0.8)

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from itertools import permutations
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from intframe.fit.model import Model
 from intframe.fit.user_model import with_predictions
 from intframe.settings import as_levels
 
-_EXACT_COLUMNS = 6
+_EXACT_COLUMNS = 9
 _STEPS = 160
 """With more columns, about so many columns are added one by one in random orders, and again in reverse."""
 _BLOCK_CELLS = 2**23
@@ -53,7 +53,7 @@ def explain(model: Model, rows: Dataset, query: Query) -> tuple[dict[str, Array]
         cells[around] = model.profile.prediction
         typical = with_predictions(typical, np.array([cells[around]]))
     names = list(dict.fromkeys([*owners, *roles.strata, *filter(None, [around])]))
-    coalitions, before, after = _coalitions(len(names))
+    coalitions, before, after, weights = _coalitions(len(names))
     strata = _strata_columns(roles.strata, rows.strata)
 
     def effects(chosen: Indices) -> Array:
@@ -70,7 +70,7 @@ def explain(model: Model, rows: Dataset, query: Query) -> tuple[dict[str, Array]
         table, alone = Table(roles.strata, texts, mixed.places), Roles(calibrate_by=roles.calibrate_by)
         values = width(with_context(mixed, table, alone, None, schema.literal_strata))
         values = values.reshape(len(chosen), -1)
-        return np.asarray((values[:, after] - values[:, before]).mean(axis=1))
+        return np.asarray(np.average(values[:, after] - values[:, before], axis=2, weights=weights))
 
     blocks = len(rows) * len(coalitions) * (len(owners) + 64) // _BLOCK_CELLS + 1
     found = np.concatenate([effects(own) for own in np.array_split(np.arange(len(rows)), blocks) if len(own)])
@@ -102,18 +102,25 @@ def _strata_columns(names: tuple[str, ...], strata: Any) -> dict[str, Any]:
     return {n: np.array([json.loads(s)[n] for s in strata] if names[1:] else strata, object) for n in names}
 
 
-def _coalitions(count: int) -> tuple[Mask, Indices, Indices]:
-    """(k, count) sets of columns; and (orders, count) the set before each column in an order, and with it.
+def _coalitions(count: int) -> tuple[Mask, Indices, Indices, list[float]]:
+    """(k, count) sets of columns; (count, j) the sets that each column joins, and makes; and their j weights.
 
-    A column's effect is what it adds to the columns before it, on average over the orders. So the effects add
-    up whichever orders are taken. An order and its reverse are exact for interactions of two columns.
+    A column's effect is what it adds to the columns before it, on average over their orders. So the effects
+    add up whichever orders are sampled. An order and its reverse are exact for interactions of two columns.
     """
-    if count <= _EXACT_COLUMNS:
-        places = np.array(list(permutations(range(count))), int)
-    else:
-        places = np.random.default_rng(0).random((max(_STEPS // count, 2), count)).argsort(axis=1)
-        places = np.r_[places, count - 1 - places]
+    if 0 < count <= _EXACT_COLUMNS:
+        bits = 1 << np.arange(count)[:, None]
+        held = np.arange(2**count) & bits > 0
+        before = np.nonzero(~held)[1].reshape(count, -1)
+        return (
+            held.T,
+            before,
+            before + bits,
+            [1 / comb(count - 1, size) for size in held.sum(axis=0)[before[0]]],
+        )
+    places = np.random.default_rng(0).random((max(_STEPS // (count or 1), 2), count)).argsort(axis=1)
+    places = np.r_[places, count - 1 - places]
     prefixes = np.concatenate(places[:, None] < np.arange(count + 1)[:, None])
     coalitions, which = np.unique(prefixes, axis=0, return_inverse=True)
-    starts = (count + 1) * np.arange(len(places))[:, None]
-    return coalitions, which.ravel()[starts + places], which.ravel()[starts + places + 1]
+    before = (count + 1) * np.arange(len(places)) + places.T
+    return coalitions, which.ravel()[before], which.ravel()[before + 1], [1.0] * len(places)

@@ -36,14 +36,11 @@ def slice_lines(document: Record) -> Iterator[str]:
         sides = f"{each['missed_below']:.0%} fall below their intervals and {each['missed_above']:.0%} above"
         yield f"Where {each['description']}, {covered}: {sides}."
     if found and "drift" in document:
-        name, *second = found[0]["columns"]
-        plain = not second and found[0]["description"].startswith(f"{name} = ")
-        how = (
-            setting("calibrate_by", name)
-            if plain
-            else f"{setting('calibrate_by')} and a column that marks them"
-        )
-        yield f"To cover such rows, fit again with {how}."
+        (name, *second), first = found[0]["columns"], found[0]["description"]
+        how = f"a column that marks them in {setting('calibrate_by')}"
+        if not second and first.startswith(f"{name} = "):
+            how = setting("calibrate_by", name)
+        yield f"To cover the rows where {first}, fit again with {how}."
 
 
 def drift_lines(drift: Record, most: int) -> Iterator[str]:
