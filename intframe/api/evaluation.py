@@ -47,6 +47,8 @@ def evaluate(
     sample_weight: Any = None,
     groups: Any = None,
     bins: int | None = None,
+    entry: Any = None,
+    counts: Any = None,
 ) -> Any:
     """Measure a fitted estimator on labelled rows.
 
@@ -54,7 +56,7 @@ def evaluate(
     ----------
     estimator : estimator
         Any of intframe's, fitted.
-    X, y, sample_weight
+    X, y, sample_weight, entry, counts
         As for ``fit``.
     by : str or array-like of shape (n,), optional
         Report each value apart: those of a column of `X`, those given, or the model's own "prediction" or
@@ -88,7 +90,7 @@ def evaluate(
         return {name: report.pop(name) for name in ("verdict", "weak_slices", "drift") if name in report}
 
     if by is None and hasattr(estimator, "estimators_"):
-        pairs, registry = estimator._paired(X, y, sample_weight, groups), Registry.installed()
+        pairs, registry = estimator._paired(X, y, sample_weight, groups, counts), Registry.installed()
         parts = [Evaluation.of_model(each._model, source, registry) for each, source in pairs]
         records = {
             name: each.report(by, bins) for name, each in zip(estimator.estimators_, parts, strict=True)
@@ -98,7 +100,8 @@ def evaluate(
         }
         records["all" + "_" * ("all" in records)] = joint_report(parts)
     else:
-        report = Evaluation.of_estimator(estimator, X, y, sample_weight, groups).report(by, bins)
+        whole = Evaluation.of_estimator(estimator, X, y, sample_weight, groups, entry=entry, counts=counts)
+        report = whole.report(by, bins)
         findings = split_off_findings(report)
         records = {"all": report} if by is None else {each.pop("value"): each for each in report["groups"]}
     frame = pd.DataFrame(records.values(), pd.Index(list(records), name=None if by is None else "value"))
@@ -137,14 +140,14 @@ class Evaluation:
         return cls(source.table, rows, predictor.predict(rows), metrics, predictor, model, roles)
 
     @classmethod
-    def of_estimator(cls, estimator: Any, *arguments: Any) -> Self:
+    def of_estimator(cls, estimator: Any, *arguments: Any, **others: Any) -> Self:
         """The same from Python, with the arguments of the estimator's `fit`."""
         if hasattr(estimator, "estimators_") or not hasattr(estimator, "_source"):
             raise InputError(
                 f"This needs an intframe estimator of one target, not a {type(estimator).__name__}. Give a "
                 "pipeline's last step, or for several targets, one of the models in estimators_."
             )
-        return cls.of_model(estimator._model, estimator._source(*arguments), Registry.installed())
+        return cls.of_model(estimator._model, estimator._source(*arguments, **others), Registry.installed())
 
     @classmethod
     def of_intervals(cls, source: Source, coverage: float, registry: Registry) -> Self:
@@ -228,7 +231,7 @@ class Evaluation:
         """The count of these rows and their metrics, with confidence limits on those that are shares."""
         given, predicted, predictor = self.rows.take(chosen), self.predicted.take(chosen), self.predictor
         rows = predictor.measured(given) if predictor else given
-        found: dict[str, Any] = {"rows": len(rows), **measure(rows, predicted, self.metrics)}
+        found: dict[str, Any] = {"rows": rows.units(), **measure(rows, predicted, self.metrics)}
         for metric in self.metrics:
             if metric.share and found.get(metric.name) is not None:
                 right = np.asarray(metric.per_row(rows, predicted), bool)
@@ -253,15 +256,15 @@ class Evaluation:
 def joint_report(evaluations: Sequence[Evaluation]) -> dict[str, Any]:
     """The share of the rows that have every target and are covered on all, with its confidence limits."""
     common = common_places(each.rows for each in evaluations)
-    inside = np.ones(len(common), bool)
+    inside = np.array(True)
     for each in evaluations:
         own = np.isin(each.rows.places, common)
         rows, predicted = each.as_measured.take(own), each.predicted.take(own)
-        inside &= predicted.covers(rows)
+        inside = inside & predicted.covers(rows)
     share = float(np.average(inside, weights=rows.weights))
     limits = share_limits(share, independent_rows(inside, rows.weights, rows.groups))
     names = ("joint_coverage", "joint_coverage_low", "joint_coverage_high")
-    return {"rows": len(rows), **dict(zip(names, (share, *limits), strict=True))}
+    return {"rows": rows.units(), **dict(zip(names, (share, *limits), strict=True))}
 
 
 def given_intervals(

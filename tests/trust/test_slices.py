@@ -147,3 +147,15 @@ def test_a_column_that_is_no_feature_is_found_and_the_remedy_works(tmp_path):
     assert "--calibrate-by site" in printed
     run(*fit, "--calibrate-by", "site")
     assert run_json("evaluate", tmp_path / "m.json", new)["weak_slices"] == []
+
+
+def test_counted_rows_give_the_findings_of_the_expanded_table():
+    rng = np.random.default_rng(10)
+    X, counts = columns(rng, 900)[["a", "b"]], rng.permutation(np.arange(900) % 3)
+    model = IntervalPredictor("linreg", l2=0).fit(X[["a"]], rng.standard_normal(900))
+    X, y = X.assign(a=X["a"] + 2), np.where(X["b"] > 8, 4, 1) * rng.standard_normal(900)
+    counted = evaluate(model, X, y, counts=counts, by="b", bins=3)
+    expanded = evaluate(model, X.loc[X.index.repeat(counts)], y.repeat(counts), by="b", bins=3)
+    assert counted.attrs["weak_slices"][0]["columns"] == ["b"]
+    assert counted.attrs == expanded.attrs
+    pd.testing.assert_frame_equal(counted, expanded)

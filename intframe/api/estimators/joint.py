@@ -46,12 +46,12 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.estimator = estimator
 
     @issuing_warnings()
-    def fit(self, X: Any, Y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, Y: Any, sample_weight: Any = None, groups: Any = None, counts: Any = None) -> Self:
         """Fit a model of each target, and calibrate them together.
 
         Parameters
         ----------
-        X, sample_weight, groups
+        X, sample_weight, groups, counts
             As for `IntervalPredictor.fit`.
         Y : array-like or DataFrame of shape (n, k)
             One column for each target. A row that lacks any of them is left out.
@@ -60,7 +60,7 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         -------
         self
         """
-        models = fit_targets(self._sources(X, Y, sample_weight, groups), self._template._recipe())
+        models = fit_targets(self._sources(X, Y, sample_weight, groups, counts), self._template._recipe())
         self.estimators_ = {model.schema.roles.ends[0]: clone(self._template) for model in models}
         for estimator, model in zip(self.estimators_.values(), models, strict=True):
             estimator.model_ = model
@@ -136,14 +136,16 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             )
         return self.estimator or IntervalPredictor()
 
-    def _sources(self, X: Any, Y: Any, sample_weight: Any = None, groups: Any = None) -> list[Source]:
+    def _sources(
+        self, X: Any, Y: Any, sample_weight: Any = None, groups: Any = None, counts: Any = None
+    ) -> list[Source]:
         """One for each target."""
         if not is_frame(Y) and np.ndim(Y) != 2:
             raise InputError(f"Y must have a column for each target, but its shape is {np.shape(Y)}.")
         table = as_table(Y)
         names = table.columns if table.named else [f"y{1 + j}" for j in range(len(table.columns))]
         targets = [pd.Series(cells, name=name) for name, cells in zip(names, table.cells, strict=True)]
-        return [self._template._source(X, y, sample_weight, groups) for y in targets]
+        return [self._template._source(X, y, sample_weight, groups, counts=counts) for y in targets]
 
     def _paired(self, *arguments: Any) -> list[tuple[IntervalPredictor, Source]]:
         """Each target's estimator with its labelled rows, matched by name or else by position."""

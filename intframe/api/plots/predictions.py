@@ -12,7 +12,7 @@ from intframe.api.evaluation import Evaluation
 from intframe.api.page import Drawing
 from intframe.api.plots import BLUE, GREY, MOST_POINTS, ORANGE, label, legend, picture
 from intframe.api.plots.residuals import plot_class_pboxes, plot_residuals
-from intframe.contract import Array, Dataset, Mask, Predictions, TracePoint, sample
+from intframe.contract import Array, Dataset, InputError, Mask, Predictions, TracePoint, sample, setting
 from intframe.contract.notes import quietly
 from intframe.fit.model import Model
 from intframe.tasks.boxes import ClassPredictor
@@ -51,6 +51,8 @@ def plot_fit(model: Model, rows: Dataset, path: Path) -> None:
 def plot_evaluation(evaluation: Evaluation, report: dict[str, Any], path: Path) -> None:
     """Draw the report's groups if it has any, and otherwise what suits the model."""
     model = evaluation.model
+    if "groups" in report and len(evaluation.rows.entries):
+        raise InputError(f"Under delayed entry no share can be drawn by group. Leave out {setting('by')}.")
     if model is None or "groups" in report:
         groups_drawing(report, evaluation.predicted.coverage).save(path)
     elif isinstance(model.predictor, ClassPredictor):

@@ -42,13 +42,14 @@ def report(
     sample_weight: Any = None,
     groups: Any = None,
     bins: int | None = None,
+    counts: Any = None,
 ) -> Page:
     """Make a page on a model's coverage, weak slices, widths, drift and guarantee, with a verdict.
 
     Parameters
     ----------
     estimator : IntervalPredictor
-    X, y, by, sample_weight, groups, bins
+    X, y, by, sample_weight, groups, bins, counts
         As for `evaluate`. Give rows that the model was not fitted to.
 
     Returns
@@ -65,7 +66,7 @@ def report(
     >>> "The intervals keep their promise" in report(model, X[1500:], y[1500:]).html()
     True
     """
-    evaluation = Evaluation.of_estimator(estimator, X, y, sample_weight, groups)
+    evaluation = Evaluation.of_estimator(estimator, X, y, sample_weight, groups, counts=counts)
     return report_page(evaluation, evaluation.report(by, bins), with_keywords)
 
 
