@@ -16,6 +16,7 @@ from intframe.contract import InputError
 from intframe.contract.notes import collecting, note
 from intframe.data.arrays import as_table, is_frame
 from intframe.data.reading import read_table
+from intframe.data.roles import BESIDE_X
 from intframe.fit.constraints import parse_constraints
 from intframe.fit.validation import validated
 from intframe.registry import Registry
@@ -38,7 +39,7 @@ KEYS: Mapping[str, About] = {
     **{key: _KINDS[ABOUT[name].kind] for key, name in _SETTINGS.items()},
     **{key: _TEXTS for key, name in _SETTINGS.items() if ABOUT[name].repeats and ABOUT[name].kind is str},
     **dict.fromkeys(("file", "name", "methods", "folds", "metric", "sep", "decimal", "sheet"), _TEXT),
-    **dict.fromkeys(("target", "lower", "upper", "censored", "censoring", "event", "weight", "group"), _TEXT),
+    **dict.fromkeys(("target", "lower", "upper", "censored", "censoring", "event", *BESIDE_X), _TEXT),
     **dict.fromkeys(("features", "ignore", "na"), _TEXTS),
     **dict.fromkeys(("splits", "header-row", "skip-rows", "skip-footer"), _WHOLE),
     **dict.fromkeys(("budgets", "relative-budgets", "not-na"), _NUMBERS),
@@ -180,7 +181,8 @@ def _naming(place: str, keys: str | Mapping[str, Any]) -> Iterator[None]:
     except InputError as error:
         named = [keys] if isinstance(keys, str) else [key for key in keys if _quotes(error, keys[key])]
         at = f", at the key {' or '.join(map(repr, named))}" * bool(named)
-        raise InputError(f"In {place}{at}: {error.message}") from error
+        # The keys are flags, in Python too.
+        raise InputError(f"In {place}{at}: {error.with_flags()}") from error
 
 
 def _quotes(error: InputError, value: object) -> bool:

@@ -68,7 +68,8 @@ def compare(
     by_split : bool
         Give one row for each method and split, in place of the means.
     **keywords
-        Those of the estimators, such as ``budget``, ``coverage``, ``basis`` and ``l2``.
+        Those of the estimators, such as ``budget``, ``coverage``, ``basis`` and ``l2``; and ``entry`` and
+        ``counts``, as for ``fit``.
 
     Returns
     -------
@@ -207,11 +208,12 @@ def study(
 def _design(
     X: Any, y: Any, sample_weight: Any, groups: Any, own: dict[str, Any], keywords: dict[str, Any]
 ) -> Design:
+    others = {name: keywords.pop(name, None) for name in ("entry", "counts")}
     for name in keywords.keys() - DEFAULTS.keys():
         nearest = get_close_matches(name, [*DEFAULTS, *_ARGUMENTS, *own], 1)
         remedy = f"Did you mean {nearest[0]}?" if nearest else "It takes those of the estimators."
         raise InputError(f"A study has no keyword {name!r}. {remedy}")
-    table, roles = from_arrays(X, y, Task.INTERVAL_TARGETS, sample_weight, groups)
+    table, roles = from_arrays(X, y, Task.INTERVAL_TARGETS, sample_weight, groups, **others)
     roles = replace(roles, ignore=(own["folds"],) if isinstance(own["folds"], str) else ())
     if np.iterable(keywords.get("cv")):
         keywords["cv"] = list(keywords["cv"])  # A generator would serve only the first method.

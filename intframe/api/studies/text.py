@@ -106,7 +106,7 @@ def study_table(findings: Findings) -> TextTable:
     rows = []
     for table, own in findings.by_table.items():
         for size, each in zip(table.sizes, own, strict=True):
-            start = {"table": table.name, "metric": words(own[0].metric)}
+            start: Record = {"table": table.name, "metric": words(own[0].metric)}
             start["budget"] = f"{size:g}\N{MULTIPLICATION SIGN}" if table.reference else size
             rows.append([*map(start.get, keys), *_means(each, own[0].metric, labels, errors)])
     ranks = (findings.tests["friedman"] or {}).get("mean_ranks", {})
