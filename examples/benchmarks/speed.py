@@ -1,6 +1,7 @@
 """The CPU time of whole fits, beside R's quantreg and the Python peers. Every side has one thread.
 
-python examples/benchmarks/speed.py DATA_FOLDER [--sections small,quantreg,python,cvxpy,growth,warm,constraints,levels]
+python examples/benchmarks/speed.py DATA_FOLDER
+    [--sections small,quantreg,python,cvxpy,growth,warm,constraints,levels]
 
 The folder holds `point/<name>.csv`, each with its target last. The first two sections need R with quantreg.
 """
@@ -67,7 +68,7 @@ def pinball(features: Array, y: Array, edges: Array) -> float:
 
 
 def small(_: Path) -> Iterator[Row]:
-    """A budget, at the sizes that tuning and studies solve. They repeat only the solve, not the whole fit."""
+    """A budget, at the sizes that tuning and studies solve. They repeat only the solve."""
     yield "Data", "Whole fit (ms)", "Solve (ms)", "quantreg (ms)", "Whole fit / quantreg", "Solve / quantreg"
     for rows, columns in (500, 5), (2_400, 9), (5_000, 40):
         features, y = synthetic(rows, columns)

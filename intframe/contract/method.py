@@ -16,9 +16,6 @@ from intframe.contract.result import Result
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
-    from intframe.contract.problem import Problem
-    from intframe.contract.result import Result
-
 _L1_GRID = (0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 0.0)
 _L2_GRID = (10.0, 1.0, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
 
@@ -80,6 +77,7 @@ class Method:
         -------
         ConcreteModel
             Made with `new_model`, `add_linear` and `minimise`. It is the authority on what the method solves.
+            It must depend only on the method and the problem, since one model may serve several solves.
         """
         raise InputError(
             f"The method {self.name} has no Pyomo model, so there is nothing to export. Use fit and show."
@@ -87,6 +85,8 @@ class Method:
 
     def piecewise(self, problem: Problem) -> Piecewise | None:
         """The same formulation as plain data, if it is convex and has that shape.
+
+        A convex method is fast without it. It saves the time and the memory of building the Pyomo model.
 
         Parameters
         ----------

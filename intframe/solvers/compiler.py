@@ -4,7 +4,8 @@ Pyomo's own compilers write out each output in its coefficients and evaluate eve
 an output's value as one column, and a parameter as an expression, so one reading serves all its values.
 """
 
-from itertools import repeat
+from collections.abc import Iterable
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -46,10 +47,18 @@ class CompiledModel:
         with PauseGC():
             self._bounded = [each.to_bounded_expression() for each in self._constraints]
             self._bounded += [(v.value, v, v.value) if v.fixed else (v.lb, v, v.ub) for v in self._variables]
-            self._bounded += [(None, model.loss, None), (None, model.objective.expr, None)]
+            # The objective is usually the loss plus a penalty. The loss is long, so it is read only once.
+            total = model.objective.expr
+            parts = list(total.args) if isinstance(total, nodes.SumExpression) else [total]
+            others = [part for part in parts if part is not model.loss]
+            self._losses = len(parts) - len(others)
+            self._bounded += [(None, model.loss, None), (None, nodes.SumExpression(others), None)]
             for function, (_, body, _) in enumerate(self._bounded):
                 if not self._read(function, body):
                     self._nonlinear[function] = body
+        last = len(self._bounded) - 1
+        if last in self._nonlinear or (self._losses and last - 1 in self._nonlinear):
+            self._nonlinear[last] = total
 
     def _add_variables(self, variables: list[Any]) -> None:
         self._column_of |= {id(variable): self._width + j for j, variable in enumerate(variables)}
@@ -123,11 +132,16 @@ class CompiledModel:
             linear = linear + weights @ (diagonal(b) @ left + diagonal(a) @ right)
             weights = weights @ diagonal((np.diff(left.indptr) > 0) & (np.diff(right.indptr) > 0))
 
-        limits = _numbers([end for lower, _, upper in self._bounded for end in (lower, upper)]).reshape(-1, 2)
+        with_loss = diagonal(np.ones(count)) + Matrix(
+            ([self._losses], ([count - 1], [count - 2])), (count, count)
+        )
+        limits = [
+            (-np.inf if low is None else low, np.inf if up is None else up) for low, _, up in self._bounded
+        ]
         return MatrixForm(
             self.model,
-            Functions(constants, linear, weights, left, right),
-            np.where(np.isnan(limits), [-np.inf, np.inf], limits),
+            Functions(constants, linear, weights, left, right).mixed(with_loss),
+            _numbers(chain.from_iterable(limits)).reshape(-1, 2),
             self._designs,
             self._variables,
             np.array([self._column_of[id(variable)] for variable in self._variables]),
@@ -151,6 +165,6 @@ def _has_power(node: Any, power: int) -> bool:
     )
 
 
-def _numbers(items: list[Any]) -> Array:
-    """The values of numbers and of fixed expressions, with NaN for None."""
+def _numbers(items: Iterable[Any]) -> Array:
+    """The values of numbers and of fixed expressions."""
     return np.array([each if each.__class__ in native_types else pyo.value(each) for each in items], float)

@@ -184,8 +184,9 @@ class MatrixForm:
     def broken(self) -> str | None:
         """What the variables' values break the most, in words, or None."""
         values, variables = self.values(), slice(len(self.constraints), LOSS)
-        x, excess = values[variables], np.maximum(self.limits[:, 0] - values, values - self.limits[:, 1])
+        x, excess = values[variables], np.fmax(self.limits[:, 0] - values, values - self.limits[:, 1])
         excess[variables] = np.maximum(excess[variables], self.integer * np.abs(x - x.round()))
+        excess[np.isnan(excess)] = np.inf
         if excess.max() > TOLERANCE:  # Large continuous terms are allowed their rounding error.
             excess[excess <= TOLERANCE + 1e-7 * (abs(self.flat.linear) @ np.abs(x * ~self.integer))] = 0
         return (

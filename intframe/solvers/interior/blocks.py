@@ -187,7 +187,8 @@ def refusal(form: MatrixForm) -> str | None:
     ):
         return reason
     sided, blocks = recognised(form)
-    if not np.isfinite(sided.functions(np.ones(sided.functions.linear.shape[1]))).all():
+    values = sided.functions(np.ones(sided.functions.linear.shape[1]))
+    if np.isnan(form.limits).any() or not np.isfinite(values).all():
         return "the model holds a number that is not finite"
     if blocks.max_shared < 0:
         return f"it takes no Pyomo model with more than {MAX_SHARED:,} coefficients"

@@ -6,6 +6,7 @@ eliminated by its own small inverse, and only then do the features enter, as `X'
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise, starmap
@@ -215,22 +216,21 @@ def solve_model(job: Job, name: str) -> Result:
     """Solve a model that has been recognised, and leave the answer in its variables."""
     form: MatrixForm = job.matrices()
     sided, blocks = recognised(form)
-    clock, x, duals, proved = Clock(job, np.empty(0)), np.zeros(len(form.variables)), np.empty(0), False
-    try:
-        with running(clock):
-            program = RowwiseProgram(sided, blocks, _whitened(form, job.problem))
+    x, duals, clock = np.zeros(len(form.variables)), np.empty(0), Clock(job, np.empty(0))
+    with suppress(OutOfTime), running(clock):
+        program = RowwiseProgram(sided, blocks, _whitened(form, job.problem))
+        try:
             point = _optimum(program)
-        clock.latest, proved = program.spread(point.unknowns, program.inner), True
-        duals = -(np.append(point.multipliers(), 0) @ sided.origins) / sided.origins[-1, -1]
-    except OutOfTime:
-        pass
-    if len(clock.latest) and len(clock.latest) == program.from_nodes.shape[1]:
-        x = (program.from_nodes @ clock.latest)[form.columns]
+            clock.latest = program.spread(point.unknowns, program.inner)
+            duals = -(np.append(point.multipliers(), 0) @ sided.origins) / sided.origins[-1, -1]
+        finally:
+            if len(clock.latest) == program.from_nodes.shape[1]:  # and not a point of `_diagnose`
+                x = (program.from_nodes @ clock.latest)[form.columns]
     for bound, side in zip(
         form.bounds.T, (1, -1), strict=True
     ):  # An interior point stops just short of them.
         x = np.where(side * (x - bound) < 1e-9, bound, x)
-    return form.result(name, x, proved, duals)
+    return form.result(name, x, len(duals) > 0, duals)
 
 
 def _whitened(form: MatrixForm, problem: Problem) -> list[Array]:

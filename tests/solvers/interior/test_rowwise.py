@@ -323,6 +323,15 @@ def test_an_unbounded_model_is_named(gain, solver, l2, tmp_path):
     assert (tmp_path / "log").read_text().count("== ") == 1
 
 
+@pytest.mark.parametrize("constraint", [lambda m: m.hinge[0] <= np.nan, lambda m: np.nan * m.hinge[0] <= 1])
+def test_a_constraint_with_a_nan_is_refused_and_never_dropped(constraint):
+    rows = fan_rows(20, budget=1.0)
+    model = Band().build(rows)
+    model.bad = pyo.Constraint(expr=constraint(model))
+    with pytest.raises(SolveError, match=r"NaN|constraint bad"):
+        open_session().solve_model(model, rows)
+
+
 def test_a_passed_deadline_is_not_taken_for_an_answer():
     with pytest.raises(SolveError, match="ran out of time"):
         replace(open_session(), deadline=time.monotonic() - 100).solve(Band(), problem(*fan(60), budget=1.0))
