@@ -38,8 +38,15 @@ class _Parameter(NumericValue):  # type: ignore[misc]
     def __bool__(self) -> bool:
         return True
 
+    # These evaluate it where Pyomo would raise an error, which `build` might catch.
+    def __float__(self) -> float:
+        return float(self())
+
     def __gt__(self, other: Any) -> Any:
-        return (isinstance(other, int | float) and other <= 0) or super().__gt__(other)
+        return (isinstance(other, int | float) and other <= 0) or self() > other
+
+    def __lt__(self, other: Any) -> Any:
+        return self() < other
 
     def is_fixed(self) -> bool:
         return True

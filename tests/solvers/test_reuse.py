@@ -39,7 +39,7 @@ def swallowing(problem):
     try:
         return problem.budget if problem.budget < 1.2 else 0.5
     except Exception:
-        return 0.1
+        return problem.budget
 
 
 def own_penalty(problem):
@@ -70,6 +70,7 @@ REBUILT = {
     "a swallowed error": with_budget(swallowing),
     "math": with_budget(lambda p: math.sqrt(p.budget)),
     "its value": with_budget(lambda p: round(pyo.value(p.budget))),
+    "a table": with_budget(lambda p: {2.0: 0.5}.get(p.budget, p.budget)),
     "its type": with_budget(lambda p: p.budget if isinstance(p.budget, float) else 3.0),
     "the penalty's value": with_budget(lambda p: 1 + np.log10(1 + p.l2)),
     "the start": with_budget(lambda p: p.budget + (0 if p.start is None else abs(p.start[0, 0]))),
@@ -80,7 +81,7 @@ REBUILT = {
 @pytest.mark.parametrize("name", [*REUSED, *REBUILT])
 def test_a_session_gives_the_answers_of_new_builds_however_the_numbers_are_read(name):
     method, builds = counting((REUSED | REBUILT)[name])
-    rows, session, found = fan_rows(30, 1), open_session(), []
+    rows, session = fan_rows(30, 1), open_session()
     posed = [
         replace(rows, budget=budget, l2=l2, start=np.full((2, 2), l2))
         for budget, l2 in [(1.0, 0.1), (1.1, 0.3), (2.0, 0.3), (0.4, 2.0)]

@@ -75,11 +75,11 @@ class Columns:
 
     def values(self, lines: Array) -> Array:
         """(k, n) `lines @ matrix`."""
-        return lines.dot(self.matrix)
+        return lines @ self.matrix
 
     def sums(self, weights: Array) -> Array:
         """(k, columns) `weights @ matrix.T`."""
-        return weights.dot(self.matrix.T)
+        return weights @ self.matrix.T
 
     def grams(self, weights: Array) -> Array:
         """`matrix @ diag(w) @ matrix.T` for each `w` of the (k, n) weights."""

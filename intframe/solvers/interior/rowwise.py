@@ -226,9 +226,8 @@ def solve_model(job: Job, name: str) -> Result:
         finally:
             if len(clock.latest) == program.from_nodes.shape[1]:  # and not a point of `_diagnose`
                 x = (program.from_nodes @ clock.latest)[form.columns]
-    for bound, side in zip(
-        form.bounds.T, (1, -1), strict=True
-    ):  # An interior point stops just short of them.
+    # An interior point stops just short of the bounds.
+    for bound, side in zip(form.bounds.T, (1, -1), strict=True):
         x = np.where(side * (x - bound) < 1e-9, bound, x)
     return form.result(name, x, len(duals) > 0, duals)
 
@@ -257,44 +256,29 @@ def _optimum(program: RowwiseProgram) -> Iterate:
 
 def _diagnose(form: OneSidedForm, designs: list[Array]) -> None:
     """Raise if solved problems prove that the model is infeasible or unbounded."""
-    functions, count = form.functions, len(form.functions.constants) - 1
-    equations = np.arange(form.inequalities, count)
-    sides = sparse.vstack(
-        [selection(np.arange(count), count + 1), -selection(equations, count + 1)], format="csr"
-    )
-
-    def least_excess(functions: Functions) -> float:
-        """The least t >= 0 that keeps every function at most t, or NaN."""
-        rows, columns = functions.linear.shape
-        wider = functions.substituted(sparse.eye_array(columns, columns + 1, format="csr"))
-        wider = wider.mixed(sparse.eye_array(rows + 2, rows, format="csr"))
-        on_t = Matrix(np.append(np.full(rows + 1, -1.0), 1.0)[:, None]) @ selection(
-            np.array([columns]), columns + 1
-        )
-        trial = replace(form, functions=replace(wider, linear=wider.linear + on_t), equations=0)
-        program = RowwiseProgram(trial, Blocks.of(trial), designs)
-        found = program.solve(2)
-        return (
-            np.nan
-            if found is None
-            else program.functions(program.spread(found.unknowns, program.inner))[OBJECTIVE]
-        )
-
-    excess = least_excess(functions.mixed(sides))
+    functions, each = form.functions, diagonal(np.ones(len(form.functions.constants)))
+    sides = functions.mixed(sparse.vstack([each[:OBJECTIVE], -each[form.inequalities : OBJECTIVE]], "csr"))
+    excess = _least_excess(form, sides, designs)
     if excess > 1e-6:
         raise InfeasibleError("No model meets the constraints. Loosen the budget or the other limits.")
     # Along a ray, no constraint tightens, no product changes, and the objective falls by 1.
     used = np.unique(functions.weights.indices)
     factors = sparse.vstack([functions.left[used], functions.right[used]])
-    linear = sparse.vstack(
-        [sides @ functions.linear, factors, -factors, functions.linear[[OBJECTIVE]]], format="csr"
-    )
-    rows = linear.shape[0]
-    ray = replace(
-        functions,
-        constants=np.eye(1, rows, rows - 1)[0],
-        linear=linear,
-        weights=Matrix((rows, functions.left.shape[0])),
-    )
-    if excess < 1e-9 and least_excess(ray) < 1e-9:
+    linear = sparse.vstack([sides.linear, factors, -factors, functions.linear[[OBJECTIVE]]], "csr")
+    rows, none = linear.shape[0], linear[:0]
+    ray = Functions(np.eye(1, rows, rows - 1)[0], linear, Matrix((rows, 0)), none, none)
+    if excess < 1e-9 and _least_excess(form, ray, designs) < 1e-9:
         raise UnboundedError
+
+
+def _least_excess(form: OneSidedForm, functions: Functions, designs: list[Array]) -> float:
+    """The least t >= 0 that keeps all these functions of the form's columns at most t, or NaN."""
+    rows, columns = functions.linear.shape
+    wider = functions.substituted(sparse.eye_array(columns, columns + 1, format="csr"))
+    wider = wider.mixed(sparse.eye_array(rows + 2, rows, format="csr"))  # t's bound, and the objective
+    on_t = diagonal(np.append(-np.ones(rows + 1), 1)) @ selection(np.full(rows + 2, columns), columns + 1)
+    trial = replace(form, functions=replace(wider, linear=wider.linear + on_t), equations=0)
+    program = RowwiseProgram(trial, Blocks.of(trial), designs)
+    if (found := program.solve(2)) is None:
+        return np.nan
+    return float(program.functions(program.spread(found.unknowns, program.inner))[OBJECTIVE])
