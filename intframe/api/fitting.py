@@ -78,6 +78,7 @@ def summary(model: Model) -> dict[str, Any]:
         "method": model.settings.method,
         "task": str(model.task.kind),
         "solver": result.solver,
+        "solver_reason": result.solver_reason,
         "status": str(result.status),
         **{name: finite(getattr(result, name)) for name in ("objective", "bound", "gap")},
         "rows": model.rows,

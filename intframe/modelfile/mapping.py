@@ -32,7 +32,7 @@ Plugins = Iterable[str | Path | type[Stateful]]
 
 _OF_A_RESULT = (
     *("outputs", "coefficients", "objective", "status", "solver"),
-    *("bound", "interrupted", "notes", "details"),
+    *("solver_reason", "bound", "interrupted", "notes", "details"),
 )
 """What is stored of the final solve. Without its timing, the same seed gives the same file."""
 
