@@ -1,6 +1,6 @@
 """The program that the iteration solves: blocks of rows that have a kink, plus linear and quadratic terms.
 
-It may keep only some of the rows. Every other row is assumed to stay on one known piece.
+It may keep only some pieces of some rows. Every other row is assumed to stay on one known piece.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,6 +18,10 @@ from intframe.solvers.interior.matrices import Columns, PieceMap
 from intframe.solvers.interior.standard_form import StandardForm
 from intframe.solvers.interior.terms import LargestPieces, Term, TermKind
 
+_MAX_SCREENED_PIECES, _MIN_SCREENED_COLUMNS = 4, 50
+"""Leaving pieces out of a kept row saves Gram matrices, but makes a block for each set of pieces. That pays
+only with few pieces and many columns."""
+
 
 @dataclass(frozen=True, eq=False)
 class KeptRows:
@@ -28,7 +32,7 @@ class KeptRows:
     own : ndarray of shape (k,)
         The rows that have a choice.
     pieces : ndarray of shape (pieces, k)
-        Which of their pieces are finite.
+        Which pieces each of them keeps.
     largest : ndarray of shape (n,)
         A piece for each row of the term.
     """
@@ -51,21 +55,24 @@ class KeptRows:
         if ranking.term.kind is TermKind.CONSTRAINT:
             chosen |= ranking.largest > 0
         own = np.flatnonzero(chosen)
-        pieces = np.array([offsets[own] > -np.inf for offsets in ranking.term.offsets])
+        values = ranking.values(own)
+        apart = len(values) <= _MAX_SCREENED_PIECES and ranking.lines.shape[1] >= _MIN_SCREENED_COLUMNS
+        pieces = values.max(axis=0) - values < (thresholds[own] if apart else np.inf)
+        pieces[0] |= ranking.term.kind is not TermKind.LINEAR
         choice = pieces.sum(axis=0) > 1
         return cls(own[choice], pieces[:, choice], ranking.largest)
 
     def mistakes(self, ranking: LargestPieces, tolerance: float) -> Indices:
         """The rows whose largest piece the selection lacks, at the ranking's coefficients."""
         lacking = ranking.largest != self.largest
-        lacking[self.own] = False
+        lacking[self.own] = ~self.pieces[ranking.largest[self.own], np.arange(len(self.own))]
         own, term = np.flatnonzero(lacking), ranking.term
         values, largest = ranking.values(own), self.largest[own]
         assumed = values[largest, np.arange(len(own))]
         # A piece and its negative have one square.
         if term.kind is TermKind.SQUARED and not term.radius_scale:
             mirrored = ~(term.slopes[largest] + term.slopes[ranking.largest[own]]).any(axis=1)
-            assumed = np.where(mirrored, np.abs(assumed), assumed)
+            assumed = np.where(mirrored & ~np.isin(own, self.own), np.abs(assumed), assumed)
         wrong: Indices = own[np.abs(values.max(axis=0) - assumed) > tolerance]
         return wrong
 

@@ -70,7 +70,7 @@ def should_screen(form: StandardForm) -> bool:
 def solve_screened(form: StandardForm) -> IterationResult | None:
     """Solve with only the rows that are near a kink at a warm start.
 
-    If every other row has the same largest piece at the answer, the two problems have the same
+    If every row's largest piece at the answer was among those kept, the two problems have the same
     subgradient there, so the answer is optimal for both. If not, more rows are kept.
     """
     problem, terms = form.problem, form.terms

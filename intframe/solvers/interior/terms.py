@@ -167,7 +167,7 @@ class LargestPieces:
     """
 
     def __init__(self, problem: Problem, term: Term, coefficients: Array, epsilon: float = 0.0) -> None:
-        self._problem, self.term, self._lines = problem, term, term.lines(coefficients, epsilon)
+        self._problem, self.term, self.lines = problem, term, term.lines(coefficients, epsilon)
         self.largest = np.zeros(len(term), np.min_scalar_type(len(term.slopes)))
         self.margins = np.empty(len(term), np.float32)
         for own in chunks(len(term), problem.design.shape[1]):
@@ -182,4 +182,4 @@ class LargestPieces:
 
     def values(self, own: Rows) -> Array:
         """(pieces, rows) the pieces on some of the term's rows."""
-        return self.term.values(self._lines, *self.term.data(self._problem, own), own)
+        return self.term.values(self.lines, *self.term.data(self._problem, own), own)

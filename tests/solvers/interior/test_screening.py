@@ -48,6 +48,12 @@ def test_every_shape_has_the_same_optimum_screened(shape, changes):
     assert_screening_is_exact(SHAPES[shape](rows), rows)
 
 
+@pytest.mark.parametrize("shape", ["budget", "squared_distance"])
+def test_many_columns_have_the_same_optimum_with_pieces_screened_too(shape):
+    rows = fan_rows(1500, 50)
+    assert_screening_is_exact(SHAPES[shape](rows), rows)
+
+
 @pytest.mark.parametrize("shape", ["budget", "max_loss", "squared_boxes"])
 def test_side_constraints_and_separate_penalties_have_the_same_optimum_screened(shape):
     rows = fan_rows(3500, 2, l1=0.01, l2=0.01)
