@@ -76,10 +76,9 @@ def column_shares(
             if not trained:
                 known = np.sort(values[~gaps])
                 places = (int(q * len(known)) for q in _QUANTILES if min(q, 1 - q) * len(known) >= 5)
-                edges = tuple(sorted({float(np.sum(known[at - 2 : at + 3] / 5)) for at in places}))
+                edges = tuple(sorted({sum((known[at - 2 : at + 3] / 5).tolist()) for at in places}))
             # A value at an edge must stay there after a trip through single precision.
             cells = values <= (edges + 1e-7 * np.abs(edges))[:, None]
         cells = np.vstack([cells, gaps])
         sizes = (independent_rows(cell, weights, rows.groups) if len(rows.groups) else size for cell in cells)
-        shares = (round(float(weights @ cell), 5) for cell in cells)
-        yield variable, Shares(edges, tuple(shares), tuple(map(round, sizes)))
+        yield variable, Shares(edges, tuple((cells @ weights).round(5).tolist()), tuple(map(round, sizes)))

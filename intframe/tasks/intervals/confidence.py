@@ -66,7 +66,7 @@ class Confidence:
         cells = np.unique(_bins(half, knots[0]) + 100 * _bins(centre, knots[1]), return_inverse=True)[1]
         sizes = _sums(cells, weights[None])[0]
         pooled, shares = (_sums(cells, weights * table) / sizes for table in (terms.T, covered))
-        priors = np.array([_prior(*knots, np.abs(half).mean() or 1, each) for each in _KNOT_VARIANCES])
+        priors = _priors(*knots, np.abs(half).mean() or 1)
         evidence = _regress(pooled.T, shares[[_USUAL] * len(priors)], sizes, priors)[1]
         coefficients = _regress(pooled.T, shares, sizes, priors[evidence.argmax()])[0]
         return cls(source, _STRETCHES, *knots, coefficients, _bends(coefficients @ terms.T, covered, weights))
@@ -88,15 +88,16 @@ class Confidence:
         return np.asarray((np.abs(centre - (low + high) / 2) > high - low) & (low < high))
 
 
-def _prior(width_knots: Array, centre_knots: Array, mean_half: float, variance: float) -> Array:
-    """The coefficients' covariance. Neighbouring knots of one function are correlated."""
+def _priors(width_knots: Array, centre_knots: Array, mean_half: float) -> Array:
+    """The coefficients' covariance for each variance. Neighbouring knots of one function are correlated."""
     widths, centres = len(width_knots), len(centre_knots)
     places = np.r_[np.arange(widths), 1_000 + np.arange(centres)]
-    knots = variance * np.exp(-np.abs(places[:, None] - places) / _CORRELATED_KNOTS)
+    correlations = np.exp(-np.abs(places[:, None] - places) / _CORRELATED_KNOTS)
+    knots = np.multiply.outer(_KNOT_VARIANCES, correlations)
     # Without the trend, the few narrowest rows would be shrunk towards the coverage of all the others.
     trend = np.r_[np.log(np.maximum(width_knots / mean_half, 1e-3)), np.zeros(centres)]
-    covariance = np.pad(knots + _TREND_VARIANCE * np.outer(trend, trend), (1, 0))
-    covariance[0, 0] = _LEVEL_VARIANCE
+    covariance = np.pad(knots + _TREND_VARIANCE * np.outer(trend, trend), ((0, 0), (1, 0), (1, 0)))
+    covariance[:, 0, 0] = _LEVEL_VARIANCE
     return covariance
 
 
@@ -110,7 +111,7 @@ def _bends(odds: Array, covered: Mask, weights: Array) -> Array:
 
 
 def _regress(
-    terms: Array, shares: Array, sizes: Array, prior: Array, offset: Array | float = 0.0
+    terms: Array, shares: Array, sizes: Array, prior: Array, offset: Array | None = None
 ) -> tuple[Array, Array]:
     """One binomial regression for each row of the (k, n) `shares`, on (n, p) or (k, n, p) terms.
 
@@ -118,6 +119,9 @@ def _regress(
     """
     precision, across = np.linalg.inv(prior), terms.swapaxes(-1, -2)
     modes = np.zeros((len(shares), terms.shape[-1], 1))
+    if offset is None:  # The first term is the intercept, which starts at the overall log-odds.
+        offset, hits = np.zeros(1), shares @ sizes
+        modes[:, 0, 0] = np.log((hits + 0.1) / (sizes.sum() - hits + 0.1))
     for _ in range(30):
         chances = _logistic(offset + (terms @ modes)[..., 0])
         curvature = across @ (terms * (sizes * chances * (1 - chances))[..., None]) + precision
