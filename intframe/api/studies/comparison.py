@@ -10,7 +10,7 @@ import numpy as np
 
 from intframe.api.studies.design import AT_EQUAL_WIDTH, Experiment
 from intframe.api.studies.entrants import CONSTANT
-from intframe.api.studies.fits import Record, Run
+from intframe.api.studies.fits import Record, Run, error_at_width
 from intframe.api.studies.statistics import CONFIDENCE, averaged, friedman, paired_differences
 from intframe.contract import Array, Mask, Status
 from intframe.contract.notes import note
@@ -109,7 +109,7 @@ class Comparison:
             name, above_bound = "width", value - bound
             if self.budget is not None:
                 name, above_bound, run.train["misses"] = "misses", round(above_bound, 9), finite(value)
-            if self.budget is not None or run.band:
+            if self.budget is not None or run.edges:
                 run.train[f"{name}_above_best"] = finite(value - best)
                 run.train[f"{name}_above_bound"] = finite(above_bound)
 
@@ -117,10 +117,10 @@ class Comparison:
         """Wider always covers more, so errors are also taken with all at the methods' median width."""
         methods = [run for label, run in rivals.items() if label != CONSTANT] or list(rivals.values())
         for run in rivals.values():
-            if run.band:
+            if run.edges:
                 common = float(np.median([each.test.get("mean_width") or 0 for each in methods]))
-                rows = self.experiment.shared.target.closed(self.experiment.rows.take(test))
-                run.test[AT_EQUAL_WIDTH] = run.band.error_at_width(rows, run.unit, common)
+                rows = self.experiment.rows.take(test)
+                run.test[AT_EQUAL_WIDTH] = error_at_width(run.edges, run.target, rows, run.unit, common)
                 run.test["equal_width"] = common
 
 

@@ -20,6 +20,7 @@ from intframe.contract import (
     Problem,
     Report,
     Result,
+    covered,
 )
 from intframe.contract.notes import collecting, noted, quietly
 from intframe.contract.result import centre_and_width
@@ -30,10 +31,11 @@ from intframe.fit.linear import LinearModel, finite
 from intframe.fit.matching import stretch_to_cover
 from intframe.fit.model import Model
 from intframe.fit.recipe import Recipe
+from intframe.fit.target import TargetScale
 from intframe.fit.task import Solution
 from intframe.solvers.answers import well_formed
 from intframe.solvers.verify import checked_result
-from intframe.tasks.intervals.band import Band
+from intframe.tasks.intervals.intervals import MOST_STRETCH, Edges, largest_stretch, restored, stretched
 from intframe.tasks.intervals.predictor import BandPredictor
 from intframe.tasks.targets import PointPredictor
 
@@ -71,9 +73,10 @@ class Standing:
 
 @dataclass
 class Run:
-    """One fit, or the `error` in its place. Under a coverage, `band` is the test rows' intervals.
+    """One fit, or the `error` in its place. Under a coverage, `edges` are the test rows' intervals.
 
-    Their width at which methods are compared is known only when all have run. `unit` is their edges' scale.
+    Their width at which methods are compared is known only when all have run. They are on the scale of
+    `target`, and `unit` is the size of the target.
     """
 
     status: str = "failed"
@@ -89,7 +92,8 @@ class Run:
     chosen: Record = field(default_factory=dict)
     warnings: Sequence[str] = ()
     standing: Standing | None = None
-    band: Band | None = None
+    edges: Edges | None = None
+    target: TargetScale = field(default_factory=TargetScale)
     unit: float = 1.0
     reused: bool = False
 
@@ -154,13 +158,28 @@ def _measured(model: Model, solution: Solution, recipe: Recipe, test: Dataset, l
     if isinstance(predictor, BandPredictor) and predictor.side == "both":
         bound = model.result.bound if IntervalHooks.of(solution.method).zero_one else None
         run.standing = _standing(recipe, solution.problem, solution.result, solution.linear, bound)
-        band = predictor.intervals(test, outputs).band()
+        edges = predictor.intervals(test, outputs).edges(predictor.level)
         if budget is None:
-            run.band, run.unit = band, predictor.unit
+            run.edges, run.target, run.unit = edges, predictor.target, predictor.unit
         else:
-            error = band.error_at_width(recipe.target.closed(test), predictor.unit, budget)
+            error = error_at_width(edges, predictor.target, test, predictor.unit, budget)
             run.test |= {AT_EQUAL_WIDTH: error, "equal_width": budget}
     return run
+
+
+def _errors(edges: Edges, target: TargetScale, rows: Dataset, unit: float) -> Record:
+    """The weighted share of the rows that these edges on the fitted scale miss, and their mean width."""
+    (lower, upper), rows = restored(edges, target), target.closed(rows)
+    error = np.average(~covered(lower, upper, rows.lower, rows.upper, unit), weights=rows.weights)
+    return {"error": float(error), "mean_width": float(np.average(upper - lower, weights=rows.weights))}
+
+
+def error_at_width(
+    edges: Edges, target: TargetScale, rows: Dataset, unit: float, width: float
+) -> float | None:
+    """The error once the mean width is `width`, if the target's limits allow that."""
+    factor = largest_stretch(lambda each: restored(stretched(edges, each), target), width, rows.weights)
+    return None if factor == MOST_STRETCH else _errors(stretched(edges, factor), target, rows, unit)["error"]
 
 
 def _standing(
@@ -222,15 +241,17 @@ def _point(chosen: Prepared, result: Result, budget: float, test: Dataset) -> Ru
     problem, linear = chosen.problem, chosen.unscaled(chosen.problem, result)
     run = _run_of(linear.result, tuned=chosen.tuned(problem), warnings=result.notes)
 
-    def measured(rows: Dataset, outputs: Array) -> tuple[Band, Record]:
-        centre, width = outputs[0] + (rows.around if len(rows.around) else 0), np.maximum(outputs[1], 0)
-        band = Band(centre, width / 2, linear.target)
-        return band, {"error": band.error(rows, linear.unit), "mean_width": band.mean_width(rows.weights)}
+    def edges(rows: Dataset, outputs: Array) -> Edges:
+        centre, half = outputs[0] + (rows.around if len(rows.around) else 0), np.maximum(outputs[1], 0) / 2
+        return centre - half, centre + half
 
-    test = linear.target.closed(test)
-    _, run.train = measured(linear.target.closed(chosen.rows), linear.on_terms(chosen.terms.features))
-    band, run.test = measured(test, linear.outputs(test))
-    run.test[AT_EQUAL_WIDTH] = band.error_at_width(test, linear.unit, budget)
+    fitted, tested = (
+        edges(chosen.rows, linear.on_terms(chosen.terms.features)),
+        edges(test, linear.outputs(test)),
+    )
+    run.train = _errors(fitted, linear.target, chosen.rows, linear.unit)
+    run.test = _errors(tested, linear.target, test, linear.unit)
+    run.test[AT_EQUAL_WIDTH] = error_at_width(tested, linear.target, test, linear.unit, budget)
     # Only the 0/1 problem's bound is about the error. Where its search has none, 0 is one.
     is_exact = IntervalHooks.of(chosen.method).zero_one and not problem.penalised
     run.bound = (result.bound or 0.0) if is_exact else None

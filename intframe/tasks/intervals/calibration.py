@@ -3,13 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from intframe.contract import (
-    Array,
-    Bands,
-    Calibrator,
-    Side,
-    rows_to_calibrate,
-)
+from intframe.contract import Array, Bands, Calibrator, Side, rows_to_calibrate
 from intframe.fit.constraints.reports import allowed_move
 from intframe.fit.gaps import PossibleValues
 from intframe.fit.linear import Predictor
@@ -18,6 +12,9 @@ from intframe.tasks.intervals.confidence import Confidence
 from intframe.tasks.intervals.estimate import Estimate
 from intframe.tasks.intervals.guarantees import Sample
 from intframe.tasks.intervals.masses import Mass
+
+FLOOR = 0.1
+"""Before calibration, no width is taken as less than this share of the mean training width."""
 
 
 @dataclass(frozen=True)

@@ -28,12 +28,12 @@ from intframe.fit.gaps import possible_values
 from intframe.fit.linear import HeldOutPredictions, finite
 from intframe.fit.task import Solution
 from intframe.settings import Settings
-from intframe.tasks.intervals.band import FLOOR, largest_stretch
-from intframe.tasks.intervals.calibration import Calibration
+from intframe.tasks.intervals.calibration import FLOOR, Calibration
 from intframe.tasks.intervals.confidence import Confidence, Source
 from intframe.tasks.intervals.estimate import Estimate
 from intframe.tasks.intervals.goals import checked_coverage
 from intframe.tasks.intervals.guarantees import Sample
+from intframe.tasks.intervals.intervals import Edges, largest_stretch
 from intframe.tasks.intervals.masses import Mass
 from intframe.tasks.intervals.predictor import BandPredictor
 from intframe.tasks.intervals.targets import fitted_targets
@@ -109,12 +109,12 @@ def _spending_budget(predictor: BandPredictor, rows: Dataset, terms: Array, budg
         coefficients = predictor.result.coefficients * [[1], [factor]]
         return replace(predictor, result=replace(predictor.result, coefficients=coefficients))
 
-    def mean_width(factor: float) -> float:
+    def edges(factor: float) -> Edges:
         own = stretched(factor)
         predicted = quietly(own.intervals(rows, own.on_terms(terms)).at_level, None)
-        return float(np.average(predicted.upper - predicted.lower, weights=rows.weights))
+        return predicted.lower, predicted.upper
 
-    return stretched(largest_stretch(mean_width, budget))
+    return stretched(largest_stretch(edges, budget, rows.weights, in_steps=True))
 
 
 def recalibrated(

@@ -1,5 +1,7 @@
 """What a fitted model says of some rows: edges at any level, quantiles, and chances."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -11,11 +13,13 @@ from intframe.contract import EDGE_TOLERANCE, Array, Bands, Dataset, InputError,
 from intframe.contract.notes import note, note_rows, quietly
 from intframe.fit.calibration import quantiles_for
 from intframe.fit.gaps import unlearned_gaps
-from intframe.tasks.intervals.band import Band, largest_stretch
+from intframe.fit.target import TargetScale
 from intframe.tasks.intervals.calibration import CalibratedBand
 from intframe.tasks.intervals.goals import checked_share
 
 Edges = tuple[Array, Array]
+
+MOST_STRETCH = 2.0**60
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,34 +53,39 @@ class Intervals:
     def at_level(self, level: float | None) -> Predictions:
         """The predictions for one coverage; None is that of a model with a budget."""
         prediction = self.prediction(level)
-        lower, upper = self.written(self.edges(level), prediction)
+        edges = self._own_edges[level] if level in self.model.levels else self.edges(level)
+        lower, upper = self.written(edges, prediction)
         return Predictions(prediction, lower, upper, coverage=level, side=self.model.side)
-
-    def band(self) -> Band:
-        """The two-sided intervals of the highest level on the fitted scale, for rescaling to a budget."""
-        if self.model.side != "both":
-            raise InputError(f"One bound has no width, so this model cannot meet a {setting('budget')}.")
-        lower, upper = self.edges(self.model.level)
-        return Band((lower + upper) / 2, (upper - lower) / 2, self.model.target)
 
     def edges_for_budget(self, budget: float) -> Edges:
         """On the fitted scale, stretched alike until the mean width in the target's units is the budget."""
-        model, band = self.model, self.band().with_mean_width(budget, np.ones(len(self.rows)))
-        if not (model.target.counts or model.holds_edges) or not len(self.rows):
-            return band.centre - band.half, band.centre + band.half
-        own = model.score_at(self.bands, model.level, "both") if model.level and model.holds_edges else None
-        centre = model.target.restore(band.centre)
+        model, own = self.model, self.edges(self.model.level)
+        centre, in_steps = (
+            model.target.restore((own[0] + own[1]) / 2),
+            model.target.counts or model.holds_edges,
+        )
+        scores = (
+            model.score_at(self.bands, model.level, "both") if model.level and model.holds_edges else None
+        )
 
         def edges(factor: float) -> Edges:
-            if own is not None:
-                return self._edges_at_masses(factor * np.maximum(own, 1e-3))
-            return band.centre - factor * band.half, band.centre + factor * band.half
+            if scores is None:
+                return stretched(own, factor)
+            return self._edges_at_masses(factor * np.maximum(scores, 1e-3))
 
-        def mean_width(factor: float) -> float:
-            lower, upper = quietly(self.written, edges(factor), centre)
-            return float(np.mean(upper - lower))
+        def in_target_units(factor: float) -> Edges:
+            if in_steps:
+                return quietly(self.written, edges(factor), centre)
+            return restored(edges(factor), model.target)
 
-        return edges(largest_stretch(mean_width, budget))
+        factor = (
+            largest_stretch(in_target_units, budget, self.rows.weights, in_steps) if len(self.rows) else 1
+        )
+        if factor == MOST_STRETCH:
+            raise InputError(
+                f"Within the target's limits, no mean width of {budget:g} can be reached. Give less."
+            )
+        return edges(factor)
 
     def edges(self, level: float | None) -> Edges:
         """On the fitted scale. The edge of a side that is not bounded is infinite."""
@@ -105,7 +114,7 @@ class Intervals:
     def written(self, edges: Edges, prediction: Array) -> Edges:
         """The edges in the target's own units, as they are given out and as metrics count them."""
         target = self.model.target
-        lower, upper = map(target.restore, edges)
+        lower, upper = restored(edges, target)
         least, greatest = target.limits
         if target.min is not None or target.max is not None:
             limits = f"{setting('min')} or {setting('max')}"
@@ -228,6 +237,10 @@ class Intervals:
         return np.where(unclaimed, np.nan, learned.of(bands.centre, (bands.below + bands.above) / 2, stretch))
 
     @cached_property
+    def _own_edges(self) -> dict[float, Edges]:
+        return self.nested(self.model.levels)
+
+    @cached_property
     def _centre(self) -> Array:
         """The fitted one, before any calibration."""
         centre: Array = self.outputs[0]
@@ -274,3 +287,41 @@ class Intervals:
     def _edge(self, score: Array | float, side: Literal["upper", "lower"]) -> Array:
         margin = self.model.margin
         return self._shifted.edge(score, side) + (margin if side == "upper" else -margin)
+
+
+def restored(edges: Edges, target: TargetScale) -> Edges:
+    """The edges in the target's own units, before any rounding."""
+    return target.restore(edges[0]), target.restore(edges[1])
+
+
+def stretched(edges: Edges, factor: float) -> Edges:
+    """The edges with their distances multiplied alike. If all of those are 0, they become equal."""
+    centre, half = (edges[0] + edges[1]) / 2, (edges[1] - edges[0]) / 2
+    half = factor * (half if half.any() else np.ones_like(half))
+    return centre - half, centre + half
+
+
+def largest_stretch(
+    edges: Callable[[float], Edges], budget: float, weights: Array, in_steps: bool = False
+) -> float:
+    """The largest factor at which the mean width is within the budget; `MOST_STRETCH` if none reaches it.
+
+    A mean width that rises `in_steps` cannot meet the budget exactly, so its search stops sooner.
+    """
+
+    def mean_width(factor: float) -> float:
+        lower, upper = edges(factor)
+        return float(np.average(upper - lower, weights=weights))
+
+    proportional = budget / (mean_width(1.0) or 1.0)
+    if math.isclose(mean_width(proportional), budget, rel_tol=1e-13):
+        return proportional
+    low, high = 0.0, 1.0
+    while mean_width(high) < budget:
+        if high == MOST_STRETCH:
+            return high
+        low, high = high, 2 * high
+    for _ in range(30 if in_steps else 60):
+        middle = (low + high) / 2
+        low, high = (middle, high) if mean_width(middle) <= budget else (low, middle)
+    return low

@@ -179,18 +179,29 @@ class BandPredictor(CalibratedBand):
         if self.follows_drift:
             reason = "that is learned once, and would not follow drift"
             query.allow("budget", "coverage", "quantiles", "exceeds", because=reason)
-        if query.budget is not None and query.coverage is not None:
-            raise InputError("Give a budget or a coverage, not both: each decides the other.")
-        if query.budget is not None and self.step:
-            raise InputError(
-                f"Rescaling the widths to a {setting('budget')} could break the model's constraints. Fit it "
-                "again with that budget."
-            )
         if query.budget is not None:
+            self._check_budget(query.budget, query.coverage)
             return self.level
         if query.coverage is None:
             return self.coverage
         return checked_coverage(query.coverage, self.calibration is not None)
+
+    def _check_budget(self, budget: float, coverage: object) -> None:
+        least, greatest = self.target.limits
+        if coverage is not None:
+            raise InputError("Give a budget or a coverage, not both: each decides the other.")
+        if self.side != "both":
+            raise InputError(f"One bound has no width, so this model cannot meet a {setting('budget')}.")
+        if self.step:
+            raise InputError(
+                f"Rescaling the widths to a {setting('budget')} could break the model's constraints. Fit it "
+                "again with that budget."
+            )
+        if not 0 <= budget < np.inf or budget > greatest - least:
+            raise InputError(
+                f"The budget is a mean width, so it cannot be {budget:g}. "
+                f"Give 0 or more, and no more than the range from {setting('min')} to {setting('max')}."
+            )
 
     def _reviewed(self, rows: Dataset, outputs: Array | None = None) -> Intervals:
         """The rows' intervals, with warnings about those that deserve less trust."""

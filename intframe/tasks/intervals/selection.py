@@ -13,7 +13,7 @@ from intframe.fit.linear import HeldOutPredictions
 from intframe.fit.target import TargetScale
 from intframe.fit.task import Score
 from intframe.settings import DEFAULT_COVERAGE, Settings
-from intframe.tasks.intervals.band import FLOOR
+from intframe.tasks.intervals.calibration import FLOOR
 from intframe.tasks.intervals.targets import one_end, ridge
 
 _SKEWED = 0.2
