@@ -234,15 +234,16 @@ def limits(draws):
 
 def mean(draws):
     """One log-normal sample with a sigma of 1, of which 30% is below the detection limit."""
-    print("| Rows | The one-sided 95% limit is above the mean |")
+    print("| Rows | The limit of fit and summary | The upper one of 90% limits by the delta method |")
     for rows in (20, 50, 400):
         held, limit = [], np.exp(stats.norm.ppf(0.3))
         for seed in range(draws):
             y = np.random.default_rng(seed).lognormal(size=rows)
             ends = np.column_stack([np.where(y < limit, -np.inf, y), np.maximum(y, limit)])
             model = IntervalTargetRegressor(log_target=True, intercept_only=True).fit(None, ends)
-            held.append(model.summary().attrs["mean"]["upper"] >= np.exp(0.5))
-        print(f"| {rows} | {np.mean(held):.3f} |", flush=True)
+            uppers = model.summary().attrs["mean"]["upper"], model.estimate(None, "mean", level=0.9).upper[0]
+            held.append(np.array(uppers) >= np.exp(0.5))
+        print(f"| {rows} | {' | '.join(f'{share:.3f}' for share in np.mean(held, axis=0))} |", flush=True)
 
 
 def entry():

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, special, stats
+from scipy import integrate, optimize, special, stats
 
 from intframe import InputError, IntervalTargetRegressor, IntframeWarning, load
 from support.command import ROOT, refusal, run, run_json
@@ -239,11 +239,13 @@ def test_one_command_gives_the_upper_limit_of_a_mean(tmp_path):
     logs = np.random.default_rng(0).normal(size=40)
     pd.DataFrame({"y": np.exp(logs)}).to_csv(data := tmp_path / "y.csv", index=False)
     command = ["fit", data, "--target", "y", "--method", "tobit", "--log-target", "--intercept-only"]
-    centre, error = logs.mean() + logs.var() / 2, np.sqrt((logs.var() + logs.var() ** 2 / 2) / 40)
-    expected = {
-        "estimate": np.exp(centre),
-        "upper": np.exp(centre + stats.norm.ppf(0.95) * error),
-        "level": 0.95,
-    }
-    assert run_json(*command)["mean"] == pytest.approx(expected)
-    assert f"upper confidence limit is {expected['upper']:.4g}" in run(*command).stdout
+    found, radius = run_json(*command)["mean"], np.sqrt(40 / 39) * stats.t.ppf(0.95, 39)
+
+    def negative_log_mean(angle):
+        location = logs.mean() + radius * np.cos(angle) * logs.std() / np.sqrt(40)
+        return -location - logs.var() * np.exp(2 * radius * np.sin(angle) / np.sqrt(80)) / 2
+
+    upper = np.exp(-optimize.minimize_scalar(negative_log_mean, bounds=(0, np.pi / 2)).fun)
+    expected = {"estimate": np.exp(logs.mean() + logs.var() / 2), "upper": upper, "level": 0.95}
+    assert found == pytest.approx(expected, rel=1e-4)
+    assert f"upper confidence limit is {found['upper']:.4g}" in run(*command).stdout

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from intframe import InputError, IntervalTargetRegressor, IntframeWarning, load
+from intframe import InputError, IntervalTargetRegressor, IntframeWarning, evaluate, load
 from support.command import refusal, run, run_json
 
 FOLDER = Path(__file__).parent / "survreg"
@@ -144,6 +144,8 @@ def test_counts_too_large_to_repeat_still_give_exact_errors_and_tests():
     assert many.summary().attrs["log_likelihood"] == pytest.approx(
         1e10 * few.summary().attrs["log_likelihood"]
     )
+    measured = evaluate(few, X, Y, entry=ENTRY, counts=COUNTS).loc["all"]
+    assert measured.rows * measured.log_likelihood == pytest.approx(few.summary().attrs["log_likelihood"])
     with pytest.raises(InputError, match="Pass entry"):
         few.test_terms(X, Y, counts=COUNTS)
 

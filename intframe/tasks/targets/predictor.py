@@ -197,15 +197,23 @@ class PointPredictor(Predictor):
         return f"The model holds no standard errors. Fit it again, or for bootstrap errors, {_BOOTSTRAP}."
 
     def one_sample_mean(self, level: float = 0.95, errors: str | None = None) -> dict[str, Any] | None:
-        """For a model without terms, its mean and the one-sided upper confidence limit, if it has them."""
-        if self.terms or level <= 0.5:
+        """For a model without terms, its mean and the one-sided upper confidence limit, if it has them.
+
+        The limit is the greatest mean on the confidence ellipse of the location and log sigma, with Student's
+        t for its radius. In small samples, one side of the delta method falls well short of its level.
+        """
+        if self.terms or level <= 0.5 or not (self.error_model and self.estimates and self.estimates.roots):
             return None
-        row = Dataset(np.empty((1, 0)), (), np.ones(1), np.arange(1))
+        estimates, angles = self.covaried(errors), np.radians(np.arange(360))
+        units = estimates.groups or sum((self.censoring or {}).values())
+        radius = replace(estimates, groups=units).critical(2 * level - 1)
+        moves = np.insert(radius * estimates.root @ [np.cos(angles), np.sin(angles)], 0, 0.0, axis=1)
         try:
-            found = quietly(self.columns, row, Query(mean=True, limits=2 * level - 1, errors=errors))
-        except InputError:
+            means = self.conditional(estimates.values[:, None] + moves).mean()
+        except InputError:  # The tail is too heavy.
             return None
-        return {"estimate": finite(found["mean"][0]), "upper": finite(found["mean_upper"][0]), "level": level}
+        means[means > 1e300] = np.inf  # The target's exponential stops there.
+        return {"estimate": finite(means[0]), "upper": finite(means.max()), "level": level}
 
     def functions(self) -> dict[str, Array]:
         functions = {"prediction": self.result.coefficients[0]}
