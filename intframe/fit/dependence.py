@@ -45,21 +45,23 @@ def with_dependence(rows: Dataset, schema: Schema, recipe: Recipe) -> tuple[Data
         return rows, folds or "random", clock
     if folds is not None:
         return _with_copies_merged(rows), folds, clock
-    firsts, runs = _first_equal_rows(rows), _runs(rows)
-    if runs is not None:
-        return replace(rows, groups=runs[firsts]), "runs of neighbouring rows together", clock
-    if _many_repeat(firsts):
-        return replace(rows, groups=firsts), "equal rows together", clock
-    units = _panel_units(rows)
-    if units is not None:
-        return replace(rows, groups=units), "the rows that recur in each period together", clock
-    return rows, "random", clock
+    rows, kept_together = with_related_rows(rows)
+    return rows, kept_together or "random", clock
 
 
-def repeated_rows(rows: Dataset) -> Indices | None:
-    """(m,) codes that equal rows and copies share, if so many repeat that a split must keep them together."""
+def with_related_rows(rows: Dataset, by_order: bool = True) -> tuple[Dataset, str | None]:
+    """The rows with any groups that a split must keep together, and those groups in words.
+
+    Unless `by_order`, the order of the rows is taken to mean nothing, and only equal rows form groups.
+    """
     firsts = _first_equal_rows(rows)
-    return firsts if _many_repeat(firsts) else None
+    if by_order and (runs := _runs(rows)) is not None:
+        return replace(rows, groups=runs[firsts]), "runs of neighbouring rows together"
+    if _many_repeat(firsts):
+        return replace(rows, groups=firsts), "equal rows together"
+    if by_order and (units := _panel_units(rows)) is not None:
+        return replace(rows, groups=units), "the rows that recur in each period together"
+    return rows, None
 
 
 def _given_folds(rows: Dataset, schema: Schema, recipe: Recipe) -> str | None:

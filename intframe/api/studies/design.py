@@ -27,7 +27,7 @@ from intframe.contract.notes import note
 from intframe.data.roles import Roles
 from intframe.data.schema import Schema, learn_schema
 from intframe.data.table import Table
-from intframe.fit.dependence import repeated_rows
+from intframe.fit.dependence import with_related_rows
 from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import Scaling
 from intframe.fit.splitters import Fold, RandomSplitter, TimeSplitter
@@ -279,8 +279,8 @@ def _fresh_splits(rows: Dataset, count: Any, seed: int) -> dict[int | str, Fold]
         # Fewer than four splits test on the last fifths, so that they too train on most of the rows.
         return dict(enumerate(TimeSplitter(False).folds(rows, max(int(count), 4))[-int(count) :], 1))
     # Whatever the methods are, so that adding one leaves the splits as they were.
-    if not len(rows.groups) and (repeats := repeated_rows(rows)) is not None:
-        rows = replace(rows, groups=repeats)
+    rows, kept_together = (rows, None) if len(rows.groups) else with_related_rows(rows, by_order=False)
+    if kept_together:
         note("Many rows are copies or have equal features, so each split keeps such rows on one side.")
     rounds = (RandomSplitter(seed + 1 + turn).folds(rows, 5) for turn in range(count))
     return dict(enumerate(islice(chain.from_iterable(rounds), int(count)), 1))
