@@ -7,10 +7,10 @@ from .api.estimators.distribution import predict_interval as predict_interval
 from .api.estimators.joint import JointIntervalPredictor as JointIntervalPredictor
 from .api.estimators.predictor import IntervalPredictor as IntervalPredictor
 from .api.estimators.regressor import IntervalTargetRegressor as IntervalTargetRegressor
-from .api.evaluation import evaluate as evaluate
 from .api.studies.frames import compare as compare
 from .api.studies.frames import curve as curve
 from .api.studies.frames import study as study
+from .api.trust.findings import evaluate as evaluate
 from .api.trust.report import report as report
 from .contract import InputError as InputError
 from .contract import IntframeError as IntframeError

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from intframe.api.evaluation import given_intervals
-from intframe.contract import InputError
+from intframe.contract import Dataset, InputError, Predictions
 from intframe.data.arrays import as_cells, as_table, is_frame
 from intframe.data.table import Table
 from intframe.registry import Registry
@@ -64,13 +64,14 @@ def joint_coverage(Y: Any, intervals: Any, *, sample_weight: Any = None) -> floa
         names = Y.columns if is_frame(Y) else [f"y{1 + j}" for j in range(len(Y[0]))]
         ends = [[as_table(intervals).column(f"{name}_{end}").cells for name in names] for end in _ENDS]
         intervals = np.transpose(np.array(ends), (2, 0, 1))
-    targets, bounds = np.asarray(Y, float), np.asarray(intervals, float)
-    if targets.ndim != 2 or bounds.shape != (len(targets), 2, targets.shape[1]):
+    targets, bounds = np.asarray(as_cells(Y, "Y")), np.asarray(as_cells(intervals, "intervals"))
+    if targets.ndim != 2 or not targets.size or bounds.shape != (len(targets), 2, targets.shape[1]):
         raise InputError(
             f"Y has the shape {targets.shape}, and the intervals {bounds.shape}. Give (n, k) and (n, 2, k)."
         )
-    outside = np.maximum(bounds[:, 0] - targets, targets - bounds[:, 1]).max(axis=1, initial=0)
-    return coverage(outside, np.zeros((len(outside), 2)), sample_weight=sample_weight)
+    given = [_given(y, bounds[..., j], sample_weight) for j, y in enumerate(targets.T)]
+    inside = np.all([predicted.covers(rows) for rows, predicted in given], axis=0)
+    return float(np.average(inside, weights=given[0][0].weights))
 
 
 def mean_width(intervals: Any, *, sample_weight: Any = None) -> float:
@@ -157,6 +158,13 @@ def _bounds(intervals: Any) -> np.ndarray:
 
 
 def _measured(name: str, y: Any, intervals: Any, sample_weight: Any, level: float | None = None) -> float:
+    metric = Registry.installed(only=["metrics"]).find("metrics", name)
+    return float(metric.value(*_given(y, intervals, sample_weight, level)))
+
+
+def _given(
+    y: Any, intervals: Any, sample_weight: Any, level: float | None = None
+) -> tuple[Dataset, Predictions]:
     bounds = _bounds(intervals)
     columns = {"lower": bounds[:, 0], "upper": bounds[:, 1]}
     weights = np.ones(len(bounds)) if sample_weight is None else sample_weight
@@ -167,5 +175,4 @@ def _measured(name: str, y: Any, intervals: Any, sample_weight: Any, level: floa
             raise InputError(f"There are {len(bounds)} intervals, but {what} has {found}.")
         columns[what] = cells.ravel()
     table = Table(tuple(columns), tuple(columns.values()), np.arange(len(bounds)))
-    rows, predicted = given_intervals(table, "y", "lower", "upper", level, "sample_weight")
-    return float(Registry.installed(only=["metrics"]).find("metrics", name).value(rows, predicted))
+    return given_intervals(table, "y", "lower", "upper", level, "sample_weight")

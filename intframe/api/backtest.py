@@ -10,7 +10,7 @@ from intframe.api.evaluation import Evaluation
 from intframe.api.fitting import Source, fit
 from intframe.api.recalibration import band_predictor
 from intframe.blame import blaming
-from intframe.contract import Array, Bands, Calibrator, Dataset, Indices, InputError, Mask, Side, setting
+from intframe.contract import Array, Bands, Calibrator, Indices, InputError, Predictions, Side, setting
 from intframe.contract.notes import issuing_warnings, note, quietly
 from intframe.contract.solver import Report, silent
 from intframe.data.arrays import is_frame
@@ -19,7 +19,6 @@ from intframe.data.writing import beside
 from intframe.fit.linear import HeldOutPredictions, Query
 from intframe.fit.recipe import Recipe
 from intframe.tasks.intervals.finishing import held_out
-from intframe.tasks.intervals.intervals import Edges, Intervals
 from intframe.tasks.intervals.predictor import BandPredictor
 
 
@@ -103,15 +102,26 @@ def run_backtest(
 
     report("predicting the later rows")
     later = model.labelled(table.at(table.places[~early]), model.schema.roles, source.X).in_time_order()
-    outputs, shown = predictor.outputs(later), slice(delay - 1, None)
+    outputs, shown, cut = predictor.outputs(later), slice(delay - 1, None), 0
     if predictor.follows_drift:
         with blaming(model.providers):
-            predictor = _as_issued(predictor, HeldOutPredictions(later, outputs), shown)
+            predictor, cut = _as_issued(predictor, HeldOutPredictions(later, outputs), shown)
     else:
         note(f"The model never learned from the later outcomes. {setting('calibration', 'online')} would.")
     rows, outputs = later.take(shown), outputs[:, shown]
-    evaluation = Evaluation(table, rows, predictor.predict(rows, outputs), recipe.metrics, predictor)
-    return evaluation, quietly(predictor.columns, rows, Query(), outputs)
+
+    def issued(named: dict[str, Any]) -> dict[str, Any]:
+        """The values with the first rows cut at 0. The user's own predictions stay as they are."""
+        names = ("lower", "upper") if predictor.anchored else ("lower", "upper", "prediction")
+        least = np.where(np.arange(len(rows)) < cut, 0, -np.inf)
+        return named | {name: np.maximum(named[name], least) for name in named if name.startswith(names)}
+
+    predicted = Predictions(**issued(vars(predictor.predict(rows, outputs))))
+    levels = {
+        level: Predictions(**issued(vars(own))) for level, own in predictor.by_level(rows, outputs).items()
+    }
+    columns = issued(quietly(predictor.columns, rows, Query(), outputs))
+    return Evaluation(table, rows, predicted, recipe.metrics, predictor, levels=levels), columns
 
 
 def _places_in_order(source: Source, recipe: Recipe) -> Indices:
@@ -122,17 +132,19 @@ def _places_in_order(source: Source, recipe: Recipe) -> Indices:
     return learn_schema(source.table, roles, recipe.task.kind)[1].in_time_order().places
 
 
-def _as_issued(fitted: BandPredictor, later: HeldOutPredictions, shown: slice) -> BandPredictor:
-    """A predictor of the `shown` rows alone, which gives each what it would have got at the time."""
+def _as_issued(fitted: BandPredictor, later: HeldOutPredictions, shown: slice) -> tuple[BandPredictor, int]:
+    """A predictor of the `shown` rows alone, which gives each what it would have got at the time.
+
+    It comes with the number of first rows that are still cut at 0, because no negative outcome had arrived.
+    """
     predictor = fitted.allowing_for(later.rows)
     # The first of the later rows to be shown is predicted just before the first one's outcome arrives.
     lifted = predictor.target.nonnegative != fitted.target.nonnegative
     cut = int(np.argmax(later.rows.lower < 0)) + 1 if lifted else 0
-    assert predictor.calibrator is not None
     held = held_out(predictor, later)
-    shifts, quantiles = predictor.calibrator.replay(held)
+    shifts, quantiles = predictor.plugin().replay(held)
     issued = _Issued(shifts[shown], quantiles[:, shown], held.goals, frozenset(later.rows.strata.tolist()))
-    return _Replayed(**vars(replace(predictor, calibrator=issued)), places=later.rows.places[shown], cut=cut)
+    return replace(predictor, calibrator=issued), cut
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,32 +166,3 @@ class _Issued(Calibrator):
 
     def strata(self) -> frozenset[str]:
         return self.series
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Replayed(BandPredictor):
-    """A predictor of any of the rows at these `places`, which gives each what was issued for it.
-
-    The first `cut` of them are cut at 0, because no negative outcome had arrived by then.
-    """
-
-    calibrator: _Issued
-    places: Indices
-    cut: int
-
-    def intervals(self, rows: Dataset, outputs: Array | None = None) -> Intervals:
-        order, issued = np.argsort(self.places), self.calibrator
-        own = order[np.searchsorted(self.places, rows.places, sorter=order)]
-        issued = replace(issued, shifts=issued.shifts[own], quantiles=issued.quantiles[:, own])
-        outputs = self.outputs(rows) if outputs is None else outputs
-        return _Cut(replace(self, calibrator=issued), rows, outputs, cut=own < self.cut)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Cut(Intervals):
-    cut: Mask
-
-    def written(self, edges: Edges, prediction: Array) -> Edges:
-        least = np.where(self.cut, 0.0, -np.inf)
-        lower, upper = super().written(edges, prediction)
-        return np.maximum(lower, least), np.maximum(upper, least)

@@ -1,6 +1,6 @@
-"""Predictions against labelled rows, as a whole and group by group: `evaluate` and `score`."""
+"""Predictions against labelled rows, as a whole and group by group, with confidence limits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -8,106 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.api.fitting import Source
-from intframe.api.trust.conditions import other_variables
-from intframe.api.trust.drift import changed_columns
 from intframe.api.trust.explanation import widths
-from intframe.api.trust.slices import weak_slices
-from intframe.api.trust.text import verdict
 from intframe.contract import Array, Dataset, Indices, InputError, Metric, Predictions, Side, setting
 from intframe.contract.limits import MAX_CATEGORIES
-from intframe.contract.notes import issuing_warnings, note
-from intframe.contract.sampling import effective_groups, independent_rows
+from intframe.contract.notes import quietly
+from intframe.contract.sampling import independent_rows
 from intframe.data.arrays import as_cells
 from intframe.data.column import finite, holds_dates, read_dates, read_numbers
 from intframe.data.notation import spell
 from intframe.data.outcomes import bare_rows, with_groups
 from intframe.data.roles import Roles
 from intframe.data.table import Table
-from intframe.data.variables import Variable, feature_variables
-from intframe.fit.linear import Predictor, measure
+from intframe.fit.linear import Predictor, measure, percent
 from intframe.fit.model import Model
 from intframe.registry import Registry
 from intframe.tasks import PREDICTION_INTERVALS
 from intframe.tasks.intervals.goals import checked_share
-from intframe.tasks.intervals.joint import common_places
 from intframe.tasks.intervals.predictor import BandPredictor
 from intframe.tasks.recipes import metrics_of
 
 LEVEL = 0.95
 """The confidence of the limits on a share."""
-
-
-@issuing_warnings()
-def evaluate(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    *,
-    by: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
-    bins: int | None = None,
-    entry: Any = None,
-    counts: Any = None,
-) -> Any:
-    """Measure a fitted estimator on labelled rows.
-
-    Parameters
-    ----------
-    estimator : estimator
-        Any of intframe's, fitted.
-    X, y, sample_weight, entry, counts
-        As for ``fit``.
-    by : str or array-like of shape (n,), optional
-        Report each value apart: those of a column of `X`, those given, or the model's own "prediction" or
-        "width".
-    groups : array-like of shape (n,), optional
-        Rows of one group are not independent, which widens the confidence limits.
-    bins : int, optional
-        Cut the number that `by` gives into this many equal shares of the rows. Widths are cut into 5.
-
-    Returns
-    -------
-    DataFrame
-        The metrics with confidence limits: one row, ``all``, or one for each value of `by`. In its ``attrs``,
-        ``drift`` says which ``columns`` differ from training, and whether the ``misses`` do. For prediction
-        intervals, ``weak_slices`` lists the kinds of row whose coverage fails, and ``verdict`` sums up.
-        Several targets get a row each, with those findings under ``attrs["targets"]``, and the row ``all``
-        has their ``joint_coverage``.
-
-    Examples
-    --------
-    >>> from intframe import IntervalPredictor
-    >>> X = np.arange(200.0).reshape(-1, 1)
-    >>> y = X[:, 0] + np.tile([-1.0, 1.0], 100)
-    >>> model = IntervalPredictor("linreg", budget=3, l2=0).fit(X, y)
-    >>> evaluate(model, X, y, by="prediction", bins=2)[["rows", "coverage"]].values.tolist()
-    [[100.0, 1.0], [100.0, 1.0]]
-    """
-    import pandas as pd
-
-    def split_off_findings(report: dict[str, Any]) -> dict[Any, Any]:
-        return {name: report.pop(name) for name in ("verdict", "weak_slices", "drift") if name in report}
-
-    if by is None and hasattr(estimator, "estimators_"):
-        pairs, registry = estimator._paired(X, y, sample_weight, groups, counts), Registry.installed()
-        parts = [Evaluation.of_model(each._model, source, registry) for each, source in pairs]
-        records = {
-            name: each.report(by, bins) for name, each in zip(estimator.estimators_, parts, strict=True)
-        }
-        findings: dict[Any, Any] = {
-            "targets": {name: split_off_findings(own) for name, own in records.items()}
-        }
-        records["all" + "_" * ("all" in records)] = joint_report(parts)
-    else:
-        whole = Evaluation.of_estimator(estimator, X, y, sample_weight, groups, entry=entry, counts=counts)
-        report = whole.report(by, bins)
-        findings = split_off_findings(report)
-        records = {"all": report} if by is None else {each.pop("value"): each for each in report["groups"]}
-    frame = pd.DataFrame(records.values(), pd.Index(list(records), name=None if by is None else "value"))
-    frame.attrs.update(findings)
-    # A table within the report, such as that of the classes, has no place in a cell.
-    return frame.drop(columns=[name for name in frame if isinstance(frame[name].iloc[0], list)])
+_SHARES = ("coverage", "missed_below", "missed_above")
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +42,8 @@ class Evaluation:
         The one whose training the rows are compared with.
     roles : Roles
         Those of the table's columns.
+    levels : dict
+        The predictions at each level, if the model has several.
     """
 
     table: Table
@@ -129,25 +53,34 @@ class Evaluation:
     predictor: Predictor | None = None
     model: Model | None = None
     roles: Roles = field(default_factory=Roles)
+    levels: Mapping[float, Predictions] = field(default_factory=dict)
 
     @classmethod
     def of_model(cls, model: Model, source: Source, registry: Registry) -> Self:
         """What `evaluate` measures."""
         rows, predictor = source.rows_for(model), model.predictor
         model.schema.require(rows, "weight")
+        if len(rows.entries) and not model.task.takes_entry:
+            raise InputError(
+                f"A model for {model.task.kind} allows for no delayed {setting('entry')}. Leave it out."
+            )
         roles = source.roles if source.roles.ends else model.schema.roles
         metrics = metrics_of(registry, model.task)
-        return cls(source.table, rows, predictor.predict(rows), metrics, predictor, model, roles)
+        levels = predictor.by_level(rows) if isinstance(predictor, BandPredictor) else {}
+        return cls(source.table, rows, predictor.predict(rows), metrics, predictor, model, roles, levels)
 
     @classmethod
-    def of_estimator(cls, estimator: Any, *arguments: Any, **others: Any) -> Self:
-        """The same from Python, with the arguments of the estimator's `fit`."""
-        if hasattr(estimator, "estimators_") or not hasattr(estimator, "_source"):
-            raise InputError(
-                f"This needs an intframe estimator of one target, not a {type(estimator).__name__}. Give a "
-                "pipeline's last step, or for several targets, one of the models in estimators_."
-            )
-        return cls.of_model(estimator._model, estimator._source(*arguments, **others), Registry.installed())
+    def together(cls, parts: Sequence["Evaluation"], places: Indices) -> Self:
+        """Several targets at these places as one. It is 0, and is missed on each side on which any is."""
+        below, above = np.array(False), np.array(False)
+        for each in parts:
+            own = np.isin(each.rows.places, places)
+            rows, predicted = each.as_measured.take(own), each.predicted.take(own)
+            below, above = below | (rows.lower < predicted.lower), above | (rows.upper > predicted.upper)
+        zeros = np.zeros(len(rows))
+        predicted = Predictions(zeros, zeros + below, zeros - above, coverage=predicted.coverage)
+        metrics = [metric for metric in each.metrics if metric.name in _SHARES]
+        return cls(each.table, replace(rows, lower=zeros, upper=zeros), predicted, metrics)
 
     @classmethod
     def of_intervals(cls, source: Source, coverage: float, registry: Registry) -> Self:
@@ -162,44 +95,6 @@ class Evaluation:
     def as_measured(self) -> Dataset:
         """The rows as metrics see them, with open ends closed at the target's limits."""
         return self.predictor.measured(self.rows) if self.predictor else self.rows
-
-    def report(self, by: Any = None, bins: int | None = None) -> dict[str, Any]:
-        """The metrics of `grouped`, with a model's drift, and for intervals the weak slices and a verdict."""
-        found, model, rows = self.grouped(by, bins), self.model, self.as_measured
-        if model is None or model.task is PREDICTION_INTERVALS:
-            slices, others = weak_slices(self._variables(), rows, self.predicted)
-            found["weak_slices"] = [
-                {"description": text, "columns": names, **self.measured(own)} for text, names, own in slices
-            ]
-            rest = self.measured(np.flatnonzero(others)) if slices and others.any() else found
-            found["verdict"] = verdict(found, rest, self.predicted.coverage, len(slices))
-        if model is not None:
-            changes = changed_columns(model.schema, model.profile, rows) if model.profile else []
-            found["drift"] = {"columns": [each["column"] for each in changes], "changes": changes}
-            found["drift"] |= {"compared": bool(model.profile), "misses": None}
-            if isinstance(model.predictor, BandPredictor) and (own := model.predictor.calibration):
-                # The calibration rows were a sample too, with weights and groups like these.
-                size = own.rows * effective_groups(rows.weights, rows.groups) / len(rows)
-                found["drift"]["misses"] = found["coverage_high"] < share_limits(own.coverage, size)[0]
-                if found["coverage_high"] < own.coverage and not (found["drift"]["misses"] or slices):
-                    found["verdict"] += (
-                        f" A calibration on {own.rows:,} rows can miss by this much by chance."
-                    )
-            if model.schema.roles.group and not len(rows.groups) and (changes or found.get("weak_slices")):
-                note("The model was fitted with groups. These rows have none, so findings may be chance.")
-        return found
-
-    def _variables(self) -> Iterator[Variable]:
-        """What rows may be sliced by: a model's features, and the other columns that hold no outcome."""
-        used = [*self.roles.reserved, self.roles.flag or ""]
-        if self.model is not None:
-            schema, joint = self.model.schema, getattr(self.predictor, "joint", False)
-            yield from feature_variables(schema.features, self.rows)
-            if not all(map(self.table.matches, schema.inputs)):  # They were matched by position.
-                return
-            # Each of several targets ignores the others.
-            used += [*schema.inputs, *schema.roles.reserved, *schema.roles.ignore * joint]
-        yield from other_variables(self.table, used, self.as_measured, self.predicted)
 
     def grouped(self, by: Any = None, bins: int | None = None) -> dict[str, Any]:
         """The metrics of all the rows, with those of each value of `by`, or of each of its `bins`.
@@ -237,6 +132,9 @@ class Evaluation:
                 right = np.asarray(metric.per_row(rows, predicted), bool)
                 limits = share_limits(found[metric.name], independent_rows(right, rows.weights, rows.groups))
                 found[f"{metric.name}_low"], found[f"{metric.name}_high"] = limits
+        for level, each in self.levels.items():
+            own = quietly(measure, rows, each.take(chosen), self.metrics)
+            found |= {f"{name}_{percent(level)}": value for name, value in own.items()}
         return found | (predictor.report(given, predicted, self.metrics) if predictor else {})
 
     def _values(self, by: Any, as_numbers: bool) -> tuple[str, NDArray[Any]]:
@@ -251,20 +149,6 @@ class Evaluation:
         if as_numbers and holds_dates(column):
             return column.name, np.round(86_400 * read_dates(column)).astype("datetime64[s]")[positions]
         return column.name, (finite(column, read_numbers(column)) if as_numbers else column.texts)[positions]
-
-
-def joint_report(evaluations: Sequence[Evaluation]) -> dict[str, Any]:
-    """The share of the rows that have every target and are covered on all, with its confidence limits."""
-    common = common_places(each.rows for each in evaluations)
-    inside = np.array(True)
-    for each in evaluations:
-        own = np.isin(each.rows.places, common)
-        rows, predicted = each.as_measured.take(own), each.predicted.take(own)
-        inside = inside & predicted.covers(rows)
-    share = float(np.average(inside, weights=rows.weights))
-    limits = share_limits(share, independent_rows(inside, rows.weights, rows.groups))
-    names = ("joint_coverage", "joint_coverage_low", "joint_coverage_high")
-    return {"rows": rows.units(), **dict(zip(names, (share, *limits), strict=True))}
 
 
 def given_intervals(

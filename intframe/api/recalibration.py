@@ -47,6 +47,8 @@ def recalibrate(
     settings = (
         replace(settings, coverage=done.coverage, calibrate=True) if settings.coverage else model.settings
     )
+    if settings.assurance and settings.calibration:  # A refit could not keep it by the former calibration.
+        settings = replace(settings, calibration=kind.name)
     choices = model.choices and model.choices | {"calibration": kind.name}
     model = replace(model, settings=settings, providers=providers, warnings=warnings, choices=choices)
     return replace(model, predictor=replace(done, batches=())), len(rows)

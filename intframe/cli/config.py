@@ -26,6 +26,8 @@ def configured(path: str, ctx: click.Context, skip: Container[str | None]) -> It
         flag, name = flags[key], flags[key].opts[-1]
         if flag.is_flag != isinstance(value, bool):
             ctx.fail(f"In {path}, {key} takes {'' if flag.is_flag else 'a value, not '}true or false.")
+        if isinstance(value, list) and len(value) > 1 and not (flag.multiple or "," in (flag.metavar or "")):
+            ctx.fail(f"In {path}, {key} has {len(value)} values, and {ctx.info_name} takes one.")
         if flag.name in skip or value is False:
             continue
         texts = _texts(value) if flag.multiple else [",".join(_texts(value))]

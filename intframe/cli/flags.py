@@ -1,6 +1,6 @@
 """From flags to the objects that the library takes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,7 +26,7 @@ from intframe.fit.recipe import Recipe
 from intframe.fit.task import LearningTask
 from intframe.modelfile import load_models, save_models
 from intframe.registry import Registry
-from intframe.tasks import usual_task
+from intframe.tasks import PREDICTION_INTERVALS, usual_task
 from intframe.tasks.recipes import make_recipe
 
 
@@ -81,6 +81,11 @@ class Flags(Given):
         return None if self.get("plot") is None else Path(self.get("plot"))
 
     @property
+    def targets(self) -> list[str]:
+        """The different values of a --target that may be repeated."""
+        return list(dict.fromkeys(self.get("targets", ())))
+
+    @property
     def registry(self) -> Registry:
         """The installed plugins and those of `--plugin`. Broken ones become warnings."""
         registry = Registry.installed(plugin_files())
@@ -93,15 +98,18 @@ class Flags(Given):
 
     def source(self) -> Source:
         """DATA, with the roles that the flags give."""
-        return Source(self.table(), self.roles)
+        return Source(
+            self.table(), replace(self.roles, target=self.targets[0]) if self.targets else self.roles
+        )
 
     def labelled(self) -> Source:
         """DATA, to be read as `model` reads it."""
         return Source(self.table())
 
-    def training(self, task: LearningTask | None = None, one_model: bool = False) -> tuple[Source, Recipe]:
+    def training(self, only_intervals: bool = False, one_model: bool = False) -> tuple[Source, Recipe]:
         """What a fit takes. With `one_model`, the default method is one that has a Pyomo model."""
         registry, source, settings = self.registry, self.source(), self.settings
+        task: LearningTask | None = PREDICTION_INTERVALS if only_intervals else None
         if task is None and settings.method in (None, "auto"):
             task = usual_task(source.table, source.roles, settings)
         return source, make_recipe(registry, settings, task, one_model)
@@ -123,9 +131,9 @@ class Flags(Given):
             raise InputError("The model has several targets. Give their columns the names that they had.")
         return list(map(self._with_roles, self.saved))
 
-    def refuse_for_several(self, *names: str) -> None:
+    def refuse_for_several(self, targets: Sized, *names: str) -> None:
         """Refuse these flags, where there are several targets."""
-        for name in self.among(names):
+        for name in self.among(names) if len(targets) > 1 else ():
             raise InputError(f"--{name} is for one target. Leave it out, or fit a model for each.")
 
     def _with_roles(self, model: Model) -> Model:

@@ -2,16 +2,21 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any, TypeVar
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from intframe.settings import ABOUT, DEFAULTS, flag
 
+if TYPE_CHECKING:
+    from intframe.cli.flags import Flags
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 FILE = click.Path(readable=False)
 """A name that a shell completes as a file's. Whoever opens it says what is wrong with it."""
+SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 
 class Numbers(click.ParamType):  # type: ignore[type-arg]  # generic only in newer releases of click
@@ -113,6 +118,21 @@ class Command(click.Command):
                     formatter.write_dl(records)
 
 
+def command(**about: bool) -> Callable[[Callable[["Flags"], None]], click.Command]:
+    """Make a command of a function that takes its `Flags`, which get these keywords."""
+
+    def decorate(function: Callable[["Flags"], None]) -> click.Command:
+        @wraps(function)
+        def run(**given: Any) -> None:
+            from intframe.cli.flags import Flags
+
+            function(Flags(given, **about))
+
+        return click.command(cls=Command)(run)
+
+    return decorate
+
+
 def _refuse_repeats(option: click.Option, texts: list[Any], ctx: click.Context) -> None:
     values = list({option.type(text, option, ctx): text for text in texts}.values())
     if len(values) > 1:
@@ -160,17 +180,6 @@ def settings(*names: str) -> Callable[[Function], Function]:
     return together(*map(_setting, names))
 
 
-def several_targets(command: Function) -> Function:
-    """Let the command's --target repeat."""
-    for each in vars(command)["__click_params__"]:
-        if each.name == "target":
-            each.multiple, each.help = (
-                True,
-                f"{each.help} Repeat it for intervals that cover several at once.",
-            )
-    return command
-
-
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 errors = option(
     "--errors",
@@ -199,8 +208,8 @@ reading = together(
     settings("not_na", "missing"),
     option("--blank-ends", None, "Read a blank end of a target as infinite.", click.Choice(["open"])),
 )
-target = together(
-    option("--target", "COLUMN", "The column to predict: numbers, cells such as <0.5 or 10-20, or labels."),
+_TARGET = "The column to predict: numbers, cells such as <0.5 or 10-20, or labels."
+_interval_target = together(
     option("--lower", "COLUMN", "The lower end of an interval target."),
     option("--upper", "COLUMN", "The upper end of an interval target."),
     option("--censored", "COLUMN", "Flags or signs that mark a target as only a limit."),
@@ -216,6 +225,7 @@ target = together(
         "Flags that are true, or have this value, where a time is exact. Other times are lower limits.",
     ),
 )
+target = together(option("--target", "COLUMN", _TARGET), _interval_target)
 by = together(
     option(
         "--by", "COLUMN", "Also give the metrics for each value of this column, or of prediction or width."
@@ -250,7 +260,13 @@ model = together(
     option("--group", "COLUMN", "Groups that stay on one side of every split."),
     settings(*(name for name, about in ABOUT.items() if about.flag is not None and name not in _ELSEWHERE)),
 )
-training = together(data, target, settings(*_METHOD), goal, model, reading)
+_fitting = together(_interval_target, settings(*_METHOD), goal, model, reading)
+training = together(data, option("--target", "COLUMN", _TARGET), _fitting)
 """What a command that fits takes."""
+training_on_several = together(
+    data,
+    option("--target targets", "COLUMN", f"{_TARGET} Repeat it to cover several at once.", multiple=True),
+    _fitting,
+)
 labelled = together(model_file, data, target, reading)
 """What a command takes that gives labelled rows to a saved model."""

@@ -195,3 +195,7 @@ def test_a_latex_table_is_one_that_latex_can_set(tabulating, folder):
 def test_an_unknown_ending_is_refused(tabulating, folder):
     assert ".tex or .md" in refusal(*tabulating, "-o", "table.docx")
     assert not (folder / "table.docx").exists()
+
+
+def test_a_list_is_refused_for_a_flag_of_one_value(config):
+    assert "target has 2 values" in refusal("backtest", "-", *config('target = ["a", "b"]'))

@@ -8,11 +8,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 from scipy.optimize import linprog
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
-from intframe import InputError, IntervalPredictor, IntervalTargetRegressor, IntframeWarning, load
+from intframe import InputError, IntervalPredictor, IntervalTargetRegressor, IntframeWarning, evaluate, load
 from intframe.contract import Bands, HeldOut
 from intframe_plugins.calibrators.conformal import Split
 from support.command import refusal, run, run_json
@@ -194,3 +195,27 @@ class TestAssurance:
     def test_what_cannot_be_assured_is_refused(self, keywords, cause):
         with pytest.raises(InputError, match=cause):
             quick("linreg", **{"assurance": 0.95, **keywords}).fit(*draw(200, 0))
+
+
+def test_evaluate_counts_the_nested_edges_that_predict_writes():
+    levels = [0.85, 0.86, 0.87, 0.88, 0.89, 0.9]
+    X, y = draw(600, 0)
+    X["shift"] = np.arange(600) % 3
+    model = quick("linreg", calibrate_by=[*BOTH, "shift"], coverage=levels).fit(X, y)
+    written, found = model.predict_interval(X), evaluate(model, X, y).iloc[0]
+    widths = [(written[f"upper_{name}"] - written[f"lower_{name}"]).mean() for name in range(85, 91)]
+    alone = [np.diff(model.predict_interval(X, level)).mean() for level in levels]
+    assert not np.allclose(alone, widths)  # The regressions of some levels cross.
+    assert [found[f"mean_width_{name}"] for name in range(85, 91)] == pytest.approx(widths)
+
+
+def test_a_model_that_gains_an_assurance_can_be_fitted_again(tmp_path):
+    model = quick("linreg", calibration="cross").fit(*draw(200, 1))
+    model.calibrate(*draw(200, 2), assurance=0.9).save(tmp_path / "m.json")
+    again = clone(load(tmp_path / "m.json")).fit(*draw(300, 3))
+    assert again.calibration_.guarantee.startswith("With probability at least 0.9")
+
+
+def test_an_assurance_is_not_claimed_for_all_values_at_once():
+    model = quick("linreg", calibrate_by="flag", assurance=0.8).fit(*draw(900, 4))
+    assert "not for all at once" in model.calibration_.guarantee

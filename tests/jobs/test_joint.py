@@ -9,8 +9,10 @@ import pytest
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from intframe import InputError, JointIntervalPredictor, load
+from intframe import InputError, JointIntervalPredictor, evaluate, load, predict_interval
 from intframe.metrics import coverage, joint_coverage
 from support.command import refusal, run, run_json
 from support.methods import quick
@@ -112,3 +114,61 @@ def test_the_command_line_agrees_with_python_and_no_target_is_a_feature(tmp_path
 def test_what_cannot_hold_jointly_is_refused(keywords, cause):
     with pytest.raises(InputError, match=cause):
         joint(**keywords).fit(*draw(100, 7))
+
+
+def test_a_kind_of_row_that_fails_only_jointly_is_found():
+    X, Y = draw(6_000, 8, shared=0)
+    model = joint().fit(X[:3_000], Y[:3_000])
+    X, Y = X[3_000:], Y[3_000:].copy()
+    for first, name in enumerate(Y):  # Each target misses a different 4% more of the flagged rows.
+        Y.loc[(X["flag"] == 1) & (X.index % 25 == first), name] *= 50
+    intervals, found = model.predict_interval(X), evaluate(model, X, Y, by="flag")
+    recounted = [joint_coverage(Y[X["flag"] == flag], intervals[X["flag"] == flag]) for flag in (0, 1)]
+    assert found["joint_coverage"].tolist() == pytest.approx(recounted)
+    assert [each["description"] for each in found.attrs["weak_slices"]] == ["flag = 1"]
+    assert "fall short" in found.attrs["verdict"]
+    assert [own["weak_slices"] for own in found.attrs["targets"].values()] == [[], [], []]
+    with pytest.raises(InputError, match="its own width"):
+        evaluate(model, X, Y, by="width")
+
+
+def test_targets_are_matched_by_all_their_names_or_by_none():
+    X, Y = draw(300, 9)
+    model = joint().fit(X, Y)
+    assert model.score(X, Y[["c", "a", "b"]]) == model.score(X, Y.to_numpy()) == model.score(X, Y)
+    with pytest.raises(InputError, match="targets are a, b, c"):
+        model.score(X, Y.set_axis(["b", "c", "d"], axis=1))
+
+
+def test_a_pipeline_gives_the_intervals_of_its_last_step():
+    X, Y = draw(300, 10)
+    steps = make_pipeline(StandardScaler(), joint()).fit(X, Y)
+    expected = steps[-1].predict_interval(steps[0].transform(X), prediction=True)
+    found = predict_interval(steps, X)
+    assert list(found)[:3] == ["a_prediction", "a_lower", "a_upper"]
+    assert np.array_equal(found[["b_lower", "b_upper", "b_prediction"]], expected[:, :, 1])
+
+
+def test_a_warning_counts_its_rows_once_for_all_targets(tmp_path):
+    X, Y = draw(300, 11)
+    joint().fit(X, Y).save(path := tmp_path / "m.json")
+    X.assign(x=X["x"].mask(X.index < 7)).join(Y).to_csv(data := tmp_path / "d.csv", index=False)
+    for command in ("predict", "evaluate"):
+        assert "filled in (7 rows)" in run(command, path, data).stderr
+
+
+def test_delayed_entry_is_refused_for_one_target_and_for_several():
+    X, Y = draw(300, 12)
+    model = joint().fit(X, Y)
+    for estimator, y in (model, Y), (model.estimators_["a"], Y["a"]):
+        with pytest.raises(InputError, match="no delayed entry"):
+            evaluate(estimator, X, y, entry=np.full(300, -1e4))
+
+
+@pytest.mark.parametrize(
+    ("Y", "intervals", "cause"),
+    [([["many", 1]], [[[0, 0], [2, 2]]], "many"), ([[1, 1]], [[[3, 0], [2, 2]]], "swapped")],
+)
+def test_joint_coverage_refuses_what_coverage_does(Y, intervals, cause):
+    with pytest.raises(InputError, match=cause):
+        joint_coverage(Y, intervals)

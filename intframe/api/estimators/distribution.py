@@ -133,7 +133,7 @@ def predict_interval(estimator: Any, X: Any, **keywords: Any) -> Any:
     array([[39., 41.]])
     """
     given = X
-    while not isinstance(estimator, DistributionEstimator):
+    while not hasattr(estimator, "_intervals"):
         if isinstance(estimator, FrozenEstimator):
             estimator = estimator.estimator
         elif isinstance(estimator, Pipeline):

@@ -15,6 +15,7 @@ from intframe.api.joint import fit_targets
 from intframe.contract import InputError
 from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import as_table, is_frame
+from intframe.fit.model import Model
 from intframe.modelfile import save_models
 
 
@@ -60,7 +61,8 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         -------
         self
         """
-        models = fit_targets(self._sources(X, Y, sample_weight, groups, counts), self._template._recipe())
+        sources = self._sources(X, Y, sample_weight, groups, counts=counts)
+        models = fit_targets(sources, self._template._recipe())
         self.estimators_ = {model.schema.roles.ends[0]: clone(self._template) for model in models}
         for estimator, model in zip(self.estimators_.values(), models, strict=True):
             estimator.model_ = model
@@ -79,7 +81,9 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """
         return np.column_stack([each.predict(X) for each in self._fitted.values()])
 
-    def predict_interval(self, X: Any, coverage: Any = None) -> Any:
+    def predict_interval(
+        self, X: Any, coverage: Any = None, *, confidence: bool = False, prediction: bool = False
+    ) -> Any:
         """Predict an interval for each target.
 
         Parameters
@@ -87,6 +91,8 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         X : array-like or DataFrame of shape (n, d)
         coverage : float or list of float, optional
             Other levels than the model's own.
+        confidence, prediction : bool, default=False
+            As for `IntervalPredictor.predict_interval`, for each target. A frame always has the predictions.
 
         Returns
         -------
@@ -94,11 +100,19 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             Lower and upper edges, of shape (n, 2, k); a list of levels adds a last axis. For a frame, a frame
             with the columns ``A_prediction``, ``A_lower`` and ``A_upper`` for each target ``A``.
         """
-        if not is_frame(X):
-            return np.stack([each.predict_interval(X, coverage) for each in self._fitted.values()], axis=2)
-        levels = tuple(coverage) if np.ndim(coverage) else coverage
-        parts = {target: each._columns(X, coverage=levels) for target, each in self._fitted.items()}
-        return shaped_like(X, {f"{target}_{key}": own[key] for target, own in parts.items() for key in own})
+        return self._intervals(X, X, coverage, confidence=confidence, prediction=prediction)
+
+    def _intervals(self, X: Any, like: Any, coverage: Any = None, **query: Any) -> Any:
+        """The intervals of `X`, as a frame if `like` is one."""
+        if not is_frame(like):
+            return np.stack(
+                [each._intervals(X, like, coverage, **query) for each in self._fitted.values()], axis=2
+            )
+        columns: dict[str, Any] = {}
+        for target, each in self._fitted.items():
+            own = each._intervals(X, like, coverage, **query | {"prediction": True})
+            columns |= {f"{target}_{name}": own[name].to_numpy() for name in ("prediction", *own.columns)}
+        return shaped_like(like, columns)
 
     def score(self, X: Any, Y: Any, sample_weight: Any = None) -> float:
         """Return the mean of the targets' `IntervalPredictor.score`, each in its own units.
@@ -112,7 +126,8 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         -------
         float
         """
-        return float(np.mean([each.score(X, source.y, sample_weight) for each, source in self._paired(X, Y)]))
+        pairs = zip(self._fitted.values(), self._paired(X, Y), strict=True)
+        return float(np.mean([each.score(X, source.y, sample_weight) for each, (_, source) in pairs]))
 
     def save(self, path: str | Path) -> None:
         """Write all the targets' models as one file, for `intframe.load` and the command line.
@@ -136,24 +151,25 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             )
         return self.estimator or IntervalPredictor()
 
-    def _sources(
-        self, X: Any, Y: Any, sample_weight: Any = None, groups: Any = None, counts: Any = None
-    ) -> list[Source]:
+    def _sources(self, X: Any, Y: Any, *arguments: Any, **others: Any) -> list[Source]:
         """One for each target."""
         if not is_frame(Y) and np.ndim(Y) != 2:
             raise InputError(f"Y must have a column for each target, but its shape is {np.shape(Y)}.")
         table = as_table(Y)
         names = table.columns if table.named else [f"y{1 + j}" for j in range(len(table.columns))]
         targets = [pd.Series(cells, name=name) for name, cells in zip(names, table.cells, strict=True)]
-        return [self._template._source(X, y, sample_weight, groups, counts=counts) for y in targets]
+        return [self._template._source(X, y, *arguments, **others) for y in targets]
 
-    def _paired(self, *arguments: Any) -> list[tuple[IntervalPredictor, Source]]:
-        """Each target's estimator with its labelled rows, matched by name or else by position."""
-        fitted, sources = self._fitted, self._sources(*arguments)
-        if len(sources) != len(fitted):
+    def _paired(self, X: Any, Y: Any, *arguments: Any, **others: Any) -> list[tuple[Model, Source]]:
+        """Each target's model with its labelled rows: by name, or else by position."""
+        fitted, given = (
+            self._fitted,
+            {each.y.name: each for each in self._sources(X, Y, *arguments, **others)},
+        )
+        if len(given) == len(fitted) and (given.keys().isdisjoint(fitted) or not as_table(Y).named):
+            given = dict(zip(fitted, given.values(), strict=True))
+        if given.keys() != fitted.keys():
             raise InputError(
-                f"Y has {len(sources)} columns, and the model's targets are {', '.join(fitted)}."
+                f"Y has the columns {', '.join(given)}. The model's targets are {', '.join(fitted)}."
             )
-        named = {source.y.name: source for source in sources}
-        sources = [named[name] for name in fitted] if named.keys() == fitted.keys() else sources
-        return list(zip(fitted.values(), sources, strict=True))
+        return [(each.model_, given[name]) for name, each in fitted.items()]

@@ -14,6 +14,7 @@ from intframe.api.plots.predictions import groups_drawing
 from intframe.api.recalibration import band_predictor
 from intframe.api.tables import TextTable, cell
 from intframe.api.trust.explanation import explain, widths
+from intframe.api.trust.findings import evaluations, full_report
 from intframe.api.trust.text import Record, drift_lines, slice_lines
 from intframe.contract import Dataset, InputError, sample, weighted_quantile
 from intframe.contract.errors import with_keywords
@@ -66,8 +67,10 @@ def report(
     >>> "The intervals keep their promise" in report(model, X[1500:], y[1500:]).html()
     True
     """
-    evaluation = Evaluation.of_estimator(estimator, X, y, sample_weight, groups, counts=counts)
-    return report_page(evaluation, evaluation.report(by, bins), with_keywords)
+    parts = evaluations(estimator, X, y, sample_weight, groups, counts=counts)
+    if len(parts) > 1:
+        raise InputError("A report is on one target. Give one of the models in estimators_, or use evaluate.")
+    return report_page(parts[0], full_report(parts, by, bins), with_keywords)
 
 
 def report_page(evaluation: Evaluation, document: Record, spell: Callable[[str], str]) -> Page:
@@ -103,7 +106,7 @@ def _coverage(evaluation: Evaluation, document: Record, predictor: BandPredictor
     measured = {own or 0: document}
     if predictor and predictor.calibration:
         intervals = predictor.intervals(evaluation.rows)
-        plain = replace(evaluation, rows=evaluation.as_measured, predictor=None)
+        plain = replace(evaluation, levels={})
         for level in {*predictor.levels, *(() if predictor.follows_drift else _OTHER_LEVELS)}:
             with suppress(InputError):  # The calibration rows may be too few for it.
                 measured[level] = replace(plain, predicted=quietly(intervals.at_level, level)).grouped()

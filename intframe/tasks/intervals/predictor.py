@@ -1,6 +1,5 @@
 """A fitted model of prediction intervals."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +11,6 @@ from intframe.contract import (
     Bands,
     Dataset,
     InputError,
-    Metric,
     Predictions,
     by_stratum,
     setting,
@@ -46,6 +44,13 @@ class BandPredictor(CalibratedBand):
 
     def predict(self, rows: Dataset, outputs: Array | None = None) -> Predictions:
         return self._reviewed(rows, outputs).at_level(self.level)
+
+    def by_level(self, rows: Dataset, outputs: Array | None = None) -> dict[float, Predictions]:
+        """The predictions at each level, if a list of them was given."""
+        if not isinstance(self.coverage, tuple):
+            return {}
+        intervals = self.intervals(rows, outputs)
+        return {level: quietly(intervals.at_level, level) for level in self.levels}
 
     def allowing_for(self, rows: Dataset) -> Self:
         """The predictor without what it took from the training targets, if these labelled rows refute it."""
@@ -132,16 +137,6 @@ class BandPredictor(CalibratedBand):
     def at_training_time(self) -> Predictor:
         # A tracker has moved on to the latest rows, so it would miss the earlier ones by all their drift.
         return replace(self, calibration=None, calibrator=None) if self.follows_drift else self
-
-    def report(self, rows: Dataset, predicted: Predictions, metrics: Iterable[Metric]) -> dict[str, Any]:
-        if not isinstance(self.coverage, tuple):
-            return {}
-        intervals = self.intervals(rows)
-        found: dict[str, Any] = {}
-        for level in self.levels:
-            measured = quietly(self.measure, rows, quietly(intervals.at_level, level), metrics)
-            found |= {f"{name}_{percent(level)}": value for name, value in measured.items()}
-        return found
 
     def check(self) -> None:
         if len(self.result.outputs) != 2 or self.confidence is None or not self.floor > 0:

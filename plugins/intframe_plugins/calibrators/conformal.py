@@ -140,6 +140,8 @@ class Split(Calibrator):
         if self.overlap:
             caveat += " A combination of values that is too rare to bound gets the widest of the others."
         if rows.assurance:
+            if len(rows.bands.strata) or len({level for level, _ in rows.goals}) > 1:
+                caveat += " That probability is for each value or level on its own, not for all at once."
             return (
                 f"With probability {chance} {rows.assurance:g} over the {len(rows)} calibration rows, "
                 f"at least {coverage:g} of new rows from the same source are covered"
