@@ -9,9 +9,9 @@ from .api.estimators.predictor import IntervalPredictor as IntervalPredictor
 from .api.estimators.regressor import IntervalTargetRegressor as IntervalTargetRegressor
 from .api.studies.frames import compare as compare
 from .api.studies.frames import curve as curve
-from .api.studies.frames import study as study
 from .api.trust.findings import evaluate as evaluate
 from .api.trust.report import report as report
+from .cli.study_file import study as study
 from .contract import InputError as InputError
 from .contract import IntframeError as IntframeError
 from .contract import IntframeWarning as IntframeWarning

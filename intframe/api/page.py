@@ -60,8 +60,7 @@ class Drawing:
         """The figure in a format such as "svg" or "pdf"."""
         import matplotlib
 
-        # Publishers refuse the Type 3 fonts that matplotlib embeds by default.
-        with matplotlib.rc_context({**STYLE, "pdf.fonttype": 42, "svg.hashsalt": "intframe"}):
+        with matplotlib.rc_context(STYLE):
             self._figure.savefig(content := io.BytesIO(), format=kind, metadata=_REPEATABLE.get(kind))
         return content.getvalue()
 
@@ -82,6 +81,9 @@ class Drawing:
             temporary.write_bytes(self.rendered(temporary.suffix[1:].lower()))
 
 
+Block = str | TextTable | Drawing
+
+
 class Page:
     """A self-contained HTML page, which a notebook shows in place.
 
@@ -92,7 +94,7 @@ class Page:
     Examples
     --------
     >>> page = Page("Prices")
-    >>> page.paragraph("Rows with size <50")
+    >>> page.add("Rows with size <50")
     >>> "size &lt;50" in page.html()
     True
     """
@@ -101,37 +103,19 @@ class Page:
         self._title = _escaped(title)
         self._parts = [f"<h1>{self._title}</h1>"]
 
-    def heading(self, text: str) -> None:
-        """Start a section."""
-        self._parts.append(f"<h2>{_escaped(text)}</h2>")
-
-    def paragraph(self, text: str) -> None:
-        """Add plain text."""
-        self._parts.append(f"<p>{_escaped(text)}</p>")
-
     def lead(self, text: str) -> None:
         """Add the conclusion, set apart from the rest."""
         self._parts.append(f'<p class="lead">{_escaped(text)}</p>')
 
-    def table(self, table: TextTable) -> None:
-        """Add a table, which is scrolled sideways if the screen is too narrow."""
-        self._captioned(table.html(), table.caption)
+    def add(self, *blocks: Block) -> None:
+        """Add paragraphs of plain text, tables and figures."""
+        self._parts += map(_markup, blocks)
 
-    def figure(self, drawing: Drawing) -> None:
-        """Add a figure or, without matplotlib, a line that says it is left out."""
-        if not has_extra("plot"):
-            self.paragraph("A figure is left out here, because matplotlib is not installed.")
-            return
-        source = "data:image/svg+xml;base64," + base64.b64encode(drawing.rendered("svg")).decode()
-        style = f"min-width: {_LEAST_PIXELS_PER_INCH * drawing.size[0]:.0f}px"
-        image = f'<img src="{source}" style="{style}" alt="{_escaped(drawing.caption)}">'
-        self._captioned(image, drawing.caption)
-
-    def add(self, *blocks: str | TextTable | Drawing) -> None:
-        """Add paragraphs, tables and figures."""
-        adders: dict[type, Any] = {str: self.paragraph, TextTable: self.table, Drawing: self.figure}
-        for block in blocks:
-            adders[type(block)](block)
+    def section(self, heading: str, *blocks: Block | None) -> None:
+        """Add blocks under a heading. None is passed over, and a section without blocks is left out."""
+        if any(blocks):
+            self._parts.append(f"<h2>{_escaped(heading)}</h2>")
+            self.add(*filter(None, blocks))
 
     def html(self) -> str:
         """The whole document."""
@@ -154,9 +138,20 @@ class Page:
         # The other two classes keep a notebook's MathJax from reading a user's "$" as a formula.
         return '<div class="intframe tex2jax_ignore mathjax_ignore">\n' + "\n".join(self._parts) + "\n</div>"
 
-    def _captioned(self, content: str, caption: str) -> None:
-        under = f"<figcaption>{_escaped(caption)}</figcaption>" if caption else ""
-        self._parts.append(f"<figure><div>{content}</div>{under}</figure>")
+
+def _markup(block: Block) -> str:
+    if isinstance(block, str):
+        return f"<p>{_escaped(block)}</p>"
+    if isinstance(block, TextTable):
+        content = block.html()
+    elif has_extra("plot"):
+        source = "data:image/svg+xml;base64," + base64.b64encode(block.rendered("svg")).decode()
+        style = f"min-width: {_LEAST_PIXELS_PER_INCH * block.size[0]:.0f}px"
+        content = f'<img src="{source}" style="{style}" alt="{_escaped(block.caption)}">'
+    else:
+        return "<p>A figure is left out here, because matplotlib is not installed.</p>"
+    caption = f"<figcaption>{_escaped(block.caption)}</figcaption>" if block.caption else ""
+    return f"<figure><div>{content}</div>{caption}</figure>"
 
 
 def _escaped(text: str) -> str:

@@ -12,9 +12,9 @@ from msgspec import structs
 
 from intframe.api.export import model_files
 from intframe.api.fitting import Source
-from intframe.api.flags import Given
 from intframe.api.plots import check_picture
 from intframe.api.tables import TextTable, check_table_ending, save_table
+from intframe.cli.given import Given
 from intframe.cli.progress import progress
 from intframe.contract import InputError
 from intframe.contract.notes import note

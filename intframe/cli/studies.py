@@ -6,44 +6,25 @@ from typing import Any
 
 import click
 
-from intframe.cli import options
+from intframe.cli import options, study_options
 from intframe.cli.options import option
 from intframe.cli.progress import progress
 from intframe.cli.terminal import finish, print_table, say, tell, width
 
-_RELATIVE = "of the width that sqrconf needs for a coverage of 90%"
-_NUMBERS = options.Numbers(always=True)
-
-_running = options.together(
-    option("--jobs", "N", "Processes; -1 for one on each core.  [default: 1]", int),
-    option("--scheduler", "ADDRESS", "Run on the Dask cluster with this scheduler."),
-)
-_one_table = options.together(
-    options.data,
-    options.target,
-    option(
-        "--methods",
-        "A,B",
-        "The methods. Each may carry options, penalties, solver and basis: surrogate:l2=0:basis=rbf.",
-        options.Plugins("methods", "auto"),
-    ),
-    option("--splits", "N", "The number of 80/20 splits.  [default: 5]", int),
-    option("--folds", "COLUMN", "Stored folds, in place of random splits."),
-    _running,
+_outputs = options.together(
+    study_options.running,
     options.output("FILE", "Write each method and split as .csv or .parquet, or the means as .tex or .md."),
-    options.model,
-    options.reading,
     options.plot,
+    options.as_json,
 )
 
 
 @click.command(cls=options.Command)
-@_one_table
-@option("--metric", "NAME", "The test metric on which differences are tested.")
-@options.goal
-@option("--relative-budget", "R", f"The budget, as a multiple {_RELATIVE}.", float)
+@options.data
+@study_options.table
+@study_options.one_goal
+@_outputs
 @options.details
-@options.as_json
 def compare(**given: Any) -> None:
     """Fit several methods on the same splits, beside a constant.
 
@@ -56,7 +37,7 @@ def compare(**given: Any) -> None:
     """
     from intframe.api.studies import figures, text
 
-    (comparison,) = _run(given, tunes_once=False)
+    (comparison,) = _run(given)
     records, tests = comparison.summary(), comparison.tests()
     _write(
         given, comparison.rows(), text.comparison_table(records, tests), figures.comparison_figure(records)
@@ -68,10 +49,10 @@ def compare(**given: Any) -> None:
 
 
 @click.command(cls=options.Command)
-@_one_table
-@option("--budgets", "B1,B2", "Mean widths.  [default: eight that suit the data]", _NUMBERS)
-@option("--relative-budgets", "R1,R2", f"The budgets, as multiples {_RELATIVE}.", _NUMBERS)
-@options.as_json
+@options.data
+@study_options.table
+@study_options.budgets
+@_outputs
 def curve(**given: Any) -> None:
     """Trace error against budget. Without --methods, for surrogate and direct.
 
@@ -84,7 +65,7 @@ def curve(**given: Any) -> None:
     from intframe.api.studies import figures, text
     from intframe.api.studies.comparison import curve_points, curve_rows
 
-    points = curve_points(comparisons := _run(given, tunes_once=True))
+    points = curve_points(comparisons := _run(given | {"tune_once": True}))
     _write(given, curve_rows(comparisons), table := text.curve_table(points), figures.curve_figure(points))
     finish({"points": points}, lambda _: _print([table]))
 
@@ -95,7 +76,7 @@ def curve(**given: Any) -> None:
     "-o --output folder", "FOLDER", "Keep the fits and write the results here.", options.FILE, required=True
 )
 @option("--data", "FOLDER", "Where the tables' files are.  [default: beside STUDY.toml]", options.FILE)
-@_running
+@study_options.running
 @options.as_json
 def study(**given: Any) -> None:
     """Run methods on several tables, and write a paper's tables, figures and tests.
@@ -115,16 +96,15 @@ def study(**given: Any) -> None:
       target = "strength"
     """
     from intframe.api.studies import text
-    from intframe.api.studies.file import read_study
-    from intframe.api.studies.folder import run_study
     from intframe.api.studies.runner import Runner
     from intframe.cli.flags import plugin_files
+    from intframe.cli.study_file import read_study
 
     with progress("reading") as shown:
-        file, folder = read_study(given["source"], given["data"], plugin_files()), Path(given["folder"])
-        runner = Runner(*file.where(given["jobs"], given["scheduler"]), shown.report, shown.advance)
+        stated, folder = read_study(given["source"], given["data"], plugin_files()), Path(given["folder"])
+        runner = Runner(*stated.where(given["jobs"], given["scheduler"]), shown.report, shown.advance)
         try:
-            findings = run_study(file, folder, runner)
+            findings = stated.run(folder, runner)
         except KeyboardInterrupt:
             tell("The finished fits are kept. The same command does the rest.")
             raise
@@ -139,17 +119,17 @@ def study(**given: Any) -> None:
     finish(document, lambda _: _print([*blocks, f"Fits: {counts}. The report is {folder / 'report.html'}."]))
 
 
-def _run(given: dict[str, Any], tunes_once: bool) -> Any:
+def _run(given: dict[str, Any]) -> Any:
     """The comparisons of one table, one for each budget."""
-    from intframe.api.studies.design import Design
     from intframe.api.studies.runner import Runner
     from intframe.cli.flags import Flags
+    from intframe.cli.study_file import experiment_of
     from intframe.contract.errors import with_flags
 
     flags = Flags(given, prints_table=True, writes_report=True)
     with progress("reading") as shown:
         runner = Runner(flags.get("jobs", 1), given["scheduler"], shown.report, shown.advance, with_flags)
-        return runner.run(Design.of_flags(flags.registry, flags.table(), flags).set_up(tunes_once))
+        return runner.run(experiment_of(flags, flags.registry, flags.table()))
 
 
 def _write(given: dict[str, Any], rows: Any, table: Any, figure: Any) -> None:

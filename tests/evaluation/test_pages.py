@@ -64,9 +64,8 @@ def test_the_ending_gives_the_format(tmp_path):
 def test_a_page_holds_all_that_it_shows(tmp_path, monkeypatch, matplotlib):
     monkeypatch.setattr("intframe.api.page.has_extra", lambda _: matplotlib)
     page = Page(AWKWARD[2])
-    page.heading(AWKWARD[2])
-    page.table(TABLE)
-    page.figure(Drawing(lambda figure: figure.subplots().set_title("$\\nothing$"), '"><script>'))
+    page.section(AWKWARD[2], TABLE)
+    page.add(Drawing(lambda figure: figure.subplots().set_title("$\\nothing$"), '"><script>'))
     page.save(tmp_path / "page.html")
     for markup in ((tmp_path / "page.html").read_text(), page._repr_html_()):
         parsed = Parsed(markup)

@@ -93,9 +93,22 @@ def test_repeated_rows_stay_on_one_side_though_no_group_is_named():
     rng = np.random.default_rng(0)
     copies = rng.permutation(np.repeat(np.arange(30), 4))
     X, y = rng.normal(size=(30, 40))[copies], rng.normal(size=30)[copies]
-    with pytest.warns(IntframeWarning, match="keeps such rows on one side"):
+    with pytest.warns(IntframeWarning, match="keeps equal rows together"):
         row = compare(X, y, ["linreg"], budget=0.001, l2=1e-9).loc["linreg"]
     assert (row["train_coverage"], row["test_coverage"]) == (1, 0)
+
+
+@pytest.mark.parametrize("order", ["runs", "panel"])
+def test_related_neighbours_and_the_units_of_a_panel_stay_on_one_side_unless_shuffled(order):
+    rng = np.random.default_rng(0)
+    units = np.repeat(np.arange(40), 5) if order == "runs" else np.tile(np.arange(40), 5)
+    # Each unit has a level of its own, which only a fit that has seen the unit can know.
+    X, y = rng.normal(size=(40, 60))[units], rng.normal(size=40)[units] + 0.01 * rng.normal(size=200)
+    X[:, -1] = rng.normal(size=200)
+    keywords = {"methods": ["linreg"], "budget": 0.1, "l2": 1e-6, "splits": 2}
+    with pytest.warns(IntframeWarning, match="each split keeps"):
+        assert compare(X, y, **keywords).loc["linreg", "test_coverage"] < 0.3
+    assert compare(X, y, shuffle=True, **keywords).loc["linreg", "test_coverage"] > 0.9
 
 
 def test_auto_is_left_out_of_the_usual_methods_where_the_settings_do_not_allow_it():
@@ -132,6 +145,8 @@ def test_the_means_can_be_written_for_a_paper(command, houses_csv, tmp_path):
         ({"relative_budget": -1}, "each of 0 or more"),
         ({"methods": ["svr", "minimin"]}, "all for one task"),
         ({"methods": ["svr"], "options": {"nothing": 1}}, "None of these methods"),
+        ({"shuffle": True, "folds": np.arange(30) % 2}, "Leave out shuffle"),
+        ({"methods": ["minimin"], "tails": "equal"}, "The method minimin takes no tails"),
         ({"splits": 0}, "from 1 to"),
         ({"splits": 2, "folds": np.arange(30) % 2}, "not both"),
         ({"folds": np.arange(30) % 2, "groups": np.arange(30) // 2}, "divide a group"),

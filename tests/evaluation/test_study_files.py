@@ -13,9 +13,9 @@ from scipy import stats
 
 import intframe
 from intframe import InputError, IntframeWarning, compare, curve, study
-from intframe.api.studies.file import KEYS, read_study
 from intframe.api.studies.statistics import critical_difference, friedman
-from intframe.cli import main
+from intframe.cli import main, study_options
+from intframe.cli.study_file import read_study
 from intframe_plugins.prediction_intervals.baselines import LinReg
 from support.command import ROOT, refusal, run, run_json
 from support.problems import fan
@@ -273,10 +273,10 @@ def test_the_folder_has_figures_and_keeps_users_text_as_text(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("splits = 2", "split = 2", "no key 'split'. Did you mean splits?"),
-        ("splits = 2", 'splits = "2"', "at the key 'splits': It takes a whole number"),
+        ("splits = 2", "split = 2", "key 'split', and compare has no such flag. Did you mean splits?"),
+        ("splits = 2", "splits = 2.5", "at the key 'splits': '2.5' is not a valid integer"),
         ("splits = 2", "splits = 0", "splits takes a whole number from 1"),
-        ("splits = 2", "splits = ", "not valid TOML: Invalid value (at line 4"),
+        ("splits = 2", "splits = ", "as TOML: Invalid value (at line 4"),
         ("splits = 2", "time-limit = -1", "at the key 'time-limit'"),
         ("splits = 2", "coverage = 0.9", "a budget or a coverage, not both"),
         ("splits = 2", "set = { nothing = 1 }", "at the key 'set'"),
@@ -290,6 +290,9 @@ def test_the_folder_has_figures_and_keeps_users_text_as_text(tmp_path):
         ('file = "b.csv"', "", "In table 2 of study.toml, the key 'file' is missing"),
         ('"b.csv"', '"b.csv"\ntarget = "z"', "In table 2 of study.toml, at the key 'target'"),
         ('"b.csv"', '"b.csv"\nignore = ["x", "w"]', "'ignore'"),
+        ('"b.csv"', '"b.csv"\ntarget = ["y", "x"]', "In table 2 of study.toml, target takes one value"),
+        ('"b.csv"', '"b.csv"\nmax = -9', "In table 2 of study.toml: No method can run"),
+        ("splits = 2", "time-limit = 1\ntime_limit = 2", "--time-limit under two keys"),
         ('"b.csv"', '"b.csv"\njobs = 2', "'jobs' is for the whole study"),
     ],
 )
@@ -311,7 +314,8 @@ def test_no_output_replaces_a_table(home):
 
 def test_the_keys_are_the_flags_of_compare_and_the_data_may_be_elsewhere(home):
     flags = {each.opts[-1].lstrip("-") for each in main.commands["compare"].params if each.expose_value}
-    assert flags - KEYS.keys() <= {"data", "output", "plot", "details", "json", "config"}
+    keys = {each.opts[-1].lstrip("-") for each in study_options.keys.params}
+    assert flags - keys <= {"data", "output", "plot", "details", "json", "config"}
     (home / "data").mkdir()
     frame(0).to_csv(home / "data/d.csv", index=False, sep=";", header=False)
     keys = {"file": "d.csv", "no_header": True, "sep": ";", "target": "c2", "na": -1, "methods": "linreg"}

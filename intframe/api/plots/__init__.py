@@ -24,6 +24,8 @@ STYLE: dict[Any, Any] = {
     "grid.color": "#eeeeee",
     "legend.frameon": False,
     "savefig.dpi": 130,
+    "pdf.fonttype": 42,  # Publishers refuse the Type 3 fonts that matplotlib embeds by default.
+    "svg.hashsalt": "intframe",
 }
 
 
@@ -35,14 +37,14 @@ def check_picture(path: Path) -> None:
 
 
 @contextmanager
-def picture(path: Path, panels: int = 1, height: float = 4.4, share_y: bool = False) -> Iterator[list[Any]]:
+def picture(path: Path, panels: int = 1, height: float = 4.4) -> Iterator[list[Any]]:
     """Axes side by side, written to `path` atomically at the end."""
     import matplotlib
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(3 + 4.2 * panels if panels < 3 else 12, height), layout="constrained")
-        yield list(figure.subplots(1, panels, squeeze=False, sharey=share_y)[0])
+        yield list(figure.subplots(1, panels, squeeze=False)[0])
         with atomic(path) as temporary:
             figure.savefig(temporary)
 

@@ -16,9 +16,19 @@ from intframe.contract import Array, Mask, Status
 from intframe.contract.notes import note
 from intframe.fit.linear import finite
 
-_MEASURED = ("seconds", "error", "train", "test")
-_ROW = ("status", "solver", "objective", "bound", "gap", *_MEASURED, "tuned", "chosen")
-_CURVE_ROW = ("status", "bound", *_MEASURED)
+_ROW = (
+    "status",
+    "solver",
+    "objective",
+    "bound",
+    "gap",
+    "seconds",
+    "error",
+    "train",
+    "test",
+    "tuned",
+    "chosen",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,13 +148,9 @@ def curve_points(comparisons: Sequence[Comparison]) -> list[Record]:
 
 def curve_rows(comparisons: Sequence[Comparison]) -> list[Record]:
     """A record for each method, split and budget of one table."""
-    return [
-        {"method": label, "split": split, "budget": each.budget}
-        | {name: getattr(each.runs[label][place], name) for name in _CURVE_ROW}
-        for label in comparisons[0].runs
-        for place, split in enumerate(comparisons[0].experiment.splits)
-        for each in comparisons
-    ]
+    first = dict.fromkeys(("method", "split"))
+    by_budget = ([first | {"budget": each.budget} | row for row in each.rows()] for each in comparisons)
+    return [row for rows in zip(*by_budget, strict=True) for row in rows]
 
 
 def flat_table(records: Sequence[Record]) -> Any:

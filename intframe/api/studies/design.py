@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from intframe.api.evaluation import row_values
-from intframe.api.flags import Given
 from intframe.api.studies.entrants import CONSTANT, entrants
 from intframe.contract import (
     Dataset,
@@ -23,24 +23,24 @@ from intframe.contract import (
     setting,
     weighted_quantile,
 )
-from intframe.contract.notes import note
+from intframe.contract.notes import note, quietly
 from intframe.data.roles import Roles
 from intframe.data.schema import Schema, learn_schema
 from intframe.data.table import Table
 from intframe.fit.dependence import with_related_rows
 from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import Scaling
-from intframe.fit.splitters import Fold, RandomSplitter, TimeSplitter
-from intframe.fit.task import LearningTask
+from intframe.fit.splitters import Fold, RandomSplitter, TimeSplitter, split_rows
+from intframe.fit.validation import validated
 from intframe.registry import Registry
 from intframe.settings import Settings
 from intframe.tasks import usual_task
 from intframe.tasks.recipes import make_recipe
 
 AT_EQUAL_WIDTH = "error_at_equal_width"
-BUDGET_KEYWORDS = ("budgets", "relative_budget", "relative_budgets")
 
 _DEFAULT_SPLITS, _MAX_SPLITS = 5, 1_000
+_BUDGET_KEYWORDS = ("budgets", "relative_budget", "relative_budgets")
 _CURVE_METHODS = ("surrogate", "direct")
 _REFERENCE = Settings(method="sqrconf", coverage=0.9, calibrate=False)
 """The fit to a whole table whose mean width is the unit of its relative budgets."""
@@ -66,7 +66,6 @@ class Experiment:
         The one that the user wants the differences tested on.
     """
 
-    name: str
     schema: Schema
     rows: Dataset
     splits: Mapping[int | str, Fold]
@@ -75,6 +74,7 @@ class Experiment:
     reference: Recipe | None
     tunes_once: bool
     metric: str | None
+    name: str = ""
     unit: float = 1.0
 
     @property
@@ -110,75 +110,76 @@ class Experiment:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """One table's study as the user states it.
+    """The keywords that `compare` and `curve` have beyond those of a fit, as the user gave them."""
 
-    Attributes
-    ----------
-    settings : Settings
-        Shared by all methods.
-    own : dict
-        The keywords that only a study has, such as ``methods``, ``splits`` and ``budgets``. Any may be None.
-    adapt : callable
-        Finishes each recipe, for what only a Python caller can give.
-    """
+    methods: Any = None
+    splits: Any = None
+    folds: Any = None
+    shuffle: bool = False
+    budgets: Any = None
+    relative_budgets: Any = None
+    relative_budget: Any = None
+    metric: str | None = None
+    tune_once: bool = False
 
-    registry: Registry
-    table: Table
-    roles: Roles
-    settings: Settings
-    own: Mapping[str, Any]
-    adapt: Callable[[Recipe], Recipe] = lambda recipe: recipe
+    def set_up(
+        self,
+        registry: Registry,
+        table: Table,
+        roles: Roles,
+        settings: Settings,
+        adapt: Callable[[Recipe], Recipe] = lambda recipe: recipe,
+    ) -> Experiment:
+        """Check all that can be checked without a fit, read the columns, and split the rows.
 
-    @classmethod
-    def of_flags(cls, registry: Registry, table: Table, flags: Given) -> Self:
-        """The design that a command line or a study file states."""
-        return cls(registry, table, flags.roles, flags.settings, flags.given)
-
-    def set_up(self, tunes_once: bool = False, name: str = "") -> Experiment:
-        """Check all that can be checked without a fit, read the columns, and split the rows."""
-        _refuse_what_is_for_one_fit(self.settings)
-        sizes, relative = self._budgets(tunes_once)
-        # Each job puts its own budget in the place of this one.
-        settings = replace(self.settings, budget=0.0) if sizes or tunes_once else self.settings
-        methods = self._methods(settings, tunes_once)
-        recipes = {label: self.adapt(each) for label, each in methods.items() if isinstance(each, Recipe)}
+        All methods share the `settings`. `adapt` finishes each recipe, for what only Python can give.
+        """
+        _refuse_what_is_for_one_fit(settings := validated(settings))
+        sizes, relative = self._budgets(settings)
+        if sizes or self.tune_once:
+            settings = replace(settings, budget=0.0)  # Each job puts its own in the place of this one.
+        entries = _CURVE_METHODS if self.methods is None and self.tune_once else self.methods
+        methods = entrants(registry, entries, settings, partial(usual_task, table, roles, settings))
+        recipes = {label: adapt(each) for label, each in methods.items() if isinstance(each, Recipe)}
         shared = recipes[CONSTANT]
         # All methods get the same features, so a column that one wants beside them is a feature of none.
         beside = dict.fromkeys(name for recipe in recipes.values() for name in recipe.method.side_columns())
-        roles = replace(shared.roles(self.roles), side_columns=tuple(beside))
-        schema, rows = learn_schema(self.table, roles, shared.task.kind)
+        roles = replace(shared.roles(roles), side_columns=tuple(beside))
+        schema, rows = learn_schema(table, roles, shared.task.kind)
         if any(recipe.follows_drift for recipe in recipes.values()):
             rows = rows if len(rows.times) else replace(rows, times=np.arange(len(rows), dtype=float))
             note("A calibration that follows drift sees no test outcome here. backtest feeds it those.")
-        if tunes_once and not sizes:
+        _refuse_rows_that_none_takes(schema, rows, list(recipes.values()))
+        if self.tune_once and not sizes:
             exact = any(IntervalHooks.of(recipe.method).zero_one for recipe in recipes.values())
             sizes = _usual_budgets(shared.target.closed(rows), exact)
         reference = replace(_REFERENCE, basis=settings.basis, terms=settings.terms, around=settings.around)
         experiment = Experiment(
-            name=name,
             schema=schema,
             rows=rows,
-            splits=self._splits(rows, shared.seed),
+            splits=self._splits(table, rows, shared.seed),
             methods=methods | recipes,
             sizes=sizes or (shared.settings.budget,),
-            reference=make_recipe(self.registry, reference) if relative else None,
-            tunes_once=tunes_once,
-            metric=self.own.get("metric"),
+            reference=make_recipe(registry, reference) if relative else None,
+            tunes_once=self.tune_once,
+            metric=self.metric,
         )
-        if experiment.metric is not None and str(experiment.metric) not in experiment.signs:
+        if self.metric is not None and str(self.metric) not in experiment.signs:
             known = ", ".join(experiment.signs)
-            raise InputError(f"{setting('metric')} must be one of {known}, not {experiment.metric!r}.")
+            raise InputError(f"{setting('metric')} must be one of {known}, not {self.metric!r}.")
+        if relative and (rows.lower != rows.upper).any():
+            raise InputError("Relative budgets need a point target. Give budgets in the target's units.")
         return experiment
 
-    def _budgets(self, tunes_once: bool) -> tuple[tuple[float, ...], bool]:
+    def _budgets(self, settings: Settings) -> tuple[tuple[float, ...], bool]:
         """Those of the study's own keywords, in order and without repeats; and whether they are relative."""
-        single = [name for name in ("budget", "coverage") if getattr(self.settings, name) is not None]
-        names = [name for name in BUDGET_KEYWORDS if self.own.get(name) is not None]
-        if tunes_once and single:
+        single = [name for name in ("budget", "coverage") if getattr(settings, name) is not None]
+        names = [name for name in _BUDGET_KEYWORDS if getattr(self, name) is not None]
+        if self.tune_once and single:
             raise InputError(
                 f"A curve has many budgets and no coverage. Give {setting('budgets')}, or leave the goal out."
             )
-        if (tunes_once or names) and self.settings.side != "both":
+        if (self.tune_once or names) and settings.side != "both":
             raise InputError(
                 f"A budget is a mean width, and one bound has none. Leave out {setting('side')}."
             )
@@ -187,43 +188,39 @@ class Design:
         name, *others = names + single
         if others:
             raise InputError(f"Give {setting(name)} or {setting(others[0])}, not both.")
-        given, relative = self.own[name], name != "budgets"
+        given, relative = getattr(self, name), name != "budgets"
         sizes = list(given) if name != "relative_budget" and np.iterable(given) else [given]
         if not sizes or not all(isinstance(size, Real) and 0 <= float(size) < np.inf for size in sizes):
             what = "multiples of a width" if relative else "mean widths"
             raise InputError(f"{setting(name)} takes {what}, each of 0 or more, not {given!r}.")
         return tuple(sorted(set(map(float, sizes)))), relative
 
-    def _methods(self, settings: Settings, tunes_once: bool) -> dict[str, Recipe | str]:
-        def task() -> LearningTask:
-            return usual_task(self.table, self.roles, settings)
-
-        given = self.own.get("methods")
-        if given is None and not tunes_once:
-            usual = task()
-            names = list(dict.fromkeys([*usual.compared, usual.default_method]))
-            found = entrants(self.registry, names, settings, task)
-            # The method of a plain fit joins the usual ones wherever the settings allow it.
-            if names[-1] not in usual.compared and isinstance(found[names[-1]], str):
-                note(f"{names[-1]} is left out. {found.pop(names[-1])}")
-            return found
-        if isinstance(given, str):
-            given = [entry for entry in given.split(",") if entry.strip()]
-        entries: Sequence[Any] = list(given) if np.iterable(given) else [given]
-        return entrants(self.registry, _CURVE_METHODS if given is None else entries, settings, task)
-
-    def _splits(self, rows: Dataset, seed: int) -> dict[int | str, Fold]:
-        count, folds = self.own.get("splits"), self.own.get("folds")
-        if folds is None:
-            splits = _fresh_splits(rows, _DEFAULT_SPLITS if count is None else count, seed)
-        elif count is None:
-            stored = row_values(self.table, folds, "folds")
-            splits = _stored_splits(rows, stored[self.table.rows_at(rows.places)])
+    def _splits(self, table: Table, rows: Dataset, seed: int) -> dict[int | str, Fold]:
+        if self.shuffle and (self.folds is not None or len(rows.times)):
+            raise InputError(
+                f"Stored folds and splits in time are not random. Leave out {setting('shuffle')}."
+            )
+        if self.folds is None:
+            count = _DEFAULT_SPLITS if self.splits is None else self.splits
+            splits = _fresh_splits(rows, count, seed, self.shuffle)
+        elif self.splits is None:
+            splits = _stored_splits(rows, row_values(table, self.folds, "folds")[table.rows_at(rows.places)])
         else:
             raise InputError(f"Give {setting('splits')} or {setting('folds')}, not both.")
         if not splits:
             raise InputError("A split needs at least two rows, groups or times. Give more.")
         return splits
+
+
+def _refuse_rows_that_none_takes(schema: Schema, rows: Dataset, recipes: Sequence[Recipe]) -> None:
+    """Make the checks with which a fit begins, on the whole table. The constant's recipe is the last."""
+    for recipe in recipes:
+        try:
+            quietly(split_rows, schema, rows, recipe)
+            return
+        except InputError as error:
+            reason = error.message
+    raise InputError(f"No method can run, not even a constant. {reason}")
 
 
 def _refuse_what_is_for_one_fit(settings: Settings) -> None:
@@ -267,21 +264,18 @@ def _usual_budgets(rows: Dataset, few_misses: bool) -> tuple[float, ...]:
     return tuple(float(f"{step * multiple:.6g}") for multiple in range(1, 9))
 
 
-def _fresh_splits(rows: Dataset, count: Any, seed: int) -> dict[int | str, Fold]:
+def _fresh_splits(rows: Dataset, count: Any, seed: int, shuffle: bool) -> dict[int | str, Fold]:
     """Random fifths, of which five test every row once; or in time, later stretches after all before."""
     if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= int(count) <= _MAX_SPLITS:
         raise InputError(f"{setting('splits')} takes a whole number from 1 to {_MAX_SPLITS}, not {count!r}.")
-    if len(rows.times) and len(rows.groups):
-        raise InputError(
-            f"A split cannot keep both the order of time and whole groups. Leave out {setting('groups')}."
-        )
     if len(rows.times):
         # Fewer than four splits test on the last fifths, so that they too train on most of the rows.
         return dict(enumerate(TimeSplitter(False).folds(rows, max(int(count), 4))[-int(count) :], 1))
     # Whatever the methods are, so that adding one leaves the splits as they were.
-    rows, kept_together = (rows, None) if len(rows.groups) else with_related_rows(rows, by_order=False)
-    if kept_together:
-        note("Many rows are copies or have equal features, so each split keeps such rows on one side.")
+    if not len(rows.groups):
+        rows, kept_together = with_related_rows(rows, by_order=not shuffle)
+        if kept_together:
+            note(f"Some rows are related, so each split keeps {kept_together}.")
     rounds = (RandomSplitter(seed + 1 + turn).folds(rows, 5) for turn in range(count))
     return dict(enumerate(islice(chain.from_iterable(rounds), int(count)), 1))
 

@@ -1,6 +1,6 @@
 """The methods of a study, each with its own settings over the shared ones."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,13 +48,23 @@ class _Entrant:
 
 
 def entrants(
-    registry: Registry, entries: Sequence[Entry], settings: Settings, usual_task: Callable[[], LearningTask]
+    registry: Registry, given: object, settings: Settings, usual_task: Callable[[], LearningTask]
 ) -> dict[str, Recipe | str]:
     """Each entry's recipe or the reason that it has none, by label, and last the constant's.
 
-    A shared option or penalty goes to the methods that take it. `usual_task` serves `auto` alone.
+    The entries are `given` as a list, as text with commas, or as None for those of the `usual_task`. A shared
+    option or penalty goes to the methods that take it.
     """
-    parsed = [_parsed(registry, entry) for entry in entries]
+    if given is None:
+        task = usual_task()
+        found = entrants(registry, dict.fromkeys([*task.compared, task.default_method]), settings, usual_task)
+        # The method of a plain fit joins the usual ones wherever the settings allow it.
+        if task.default_method not in task.compared and isinstance(found[task.default_method], str):
+            note(f"{task.default_method} is left out. {found.pop(task.default_method)}")
+        return found
+    if isinstance(given, str):
+        given = [entry for entry in given.split(",") if entry.strip()]
+    parsed = [_parsed(registry, entry) for entry in (given if isinstance(given, Iterable) else [given])]
     tasks = {each.method.task: each.label for each in parsed if each.method}
     if len(tasks) > 1 or not parsed:
         mixed = ", ".join(f"{label} is for {task}" for task, label in tasks.items())
@@ -67,9 +77,12 @@ def entrants(
         )
     # Whatever is wrong for the constant is wrong for all, and stops the whole study.
     plain = replace(settings, method=task.constant, options=None, l1=0, l2=0, constraints=None)
-    make_recipe(registry, plain)
-    if not isinstance(settings.options, Mapping | None):
-        raise InputError(f"options must be a dict such as {{'loss': 'squared'}}, not {settings.options!r}.")
+    try:
+        constant = make_recipe(registry, _over(plain, {"basis": "linear", "solver": "auto"}))
+        make_recipe(registry, plain)
+    except InputError:  # The same error is clearer if it names a method that the user asked for.
+        make_recipe(registry, replace(plain, method=parsed[0].method or task.constant))
+        raise
     shared = {str(key).replace("-", "_"): value for key, value in (settings.options or {}).items()}
     plugins = (*registry.bases.values(), *registry.calibrators.values())
     of_plugins = {
@@ -99,7 +112,7 @@ def entrants(
             found[label] = make_recipe(registry, _over(settings, own | each.settings), task)
         except InputError as error:
             found[label] = error.message
-    return found | {CONSTANT: make_recipe(registry, _over(plain, {"basis": "linear", "solver": "auto"}))}
+    return found | {CONSTANT: constant}
 
 
 def _parsed(registry: Registry, entry: object) -> _Entrant:

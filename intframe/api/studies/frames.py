@@ -1,20 +1,18 @@
-"""`compare`, `curve` and `study` for Python callers, as DataFrames."""
+"""`compare` and `curve` for Python callers, as DataFrames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
-from pathlib import Path
+from inspect import signature
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from intframe.api.studies.comparison import curve_points, curve_rows, flat_table
+from intframe.api.studies.comparison import Comparison, curve_points, curve_rows, flat_table
 from intframe.api.studies.design import Design
 from intframe.api.studies.entrants import Entry
-from intframe.api.studies.file import read_study
-from intframe.api.studies.folder import run_study
 from intframe.api.studies.runner import Runner
 from intframe.contract import InputError, Task
 from intframe.contract.notes import issuing_warnings
@@ -22,8 +20,6 @@ from intframe.data.arrays import from_arrays
 from intframe.fit.splitters import with_user_folds
 from intframe.registry import Registry
 from intframe.settings import DEFAULTS, Settings
-
-_ARGUMENTS = ("sample_weight", "groups", "jobs", "scheduler", "by_split")
 
 
 @issuing_warnings()
@@ -34,6 +30,7 @@ def compare(
     *,
     splits: int | None = None,
     folds: Any = None,
+    shuffle: bool = False,
     sample_weight: Any = None,
     groups: Any = None,
     jobs: int = 1,
@@ -55,6 +52,8 @@ def compare(
         The number of 80/20 splits; 5 if there are no `folds`. Under ``time`` they keep the rows' order.
     folds : str or array-like of shape (n,), optional
         Stored folds, or the name of their column in `X`.
+    shuffle : bool
+        Split at random even if neighbouring rows are related. Copies of a row still stay on one side.
     sample_weight, groups : array-like of shape (n,), optional
         As for an estimator's ``fit``.
     jobs : int
@@ -88,14 +87,8 @@ def compare(
     >>> table.attrs["tests"]["metric"], table.attrs["tests"]["best"]
     ('interval_score', 'surrogate')
     """
-    own = {
-        "methods": methods,
-        "splits": splits,
-        "folds": folds,
-        "metric": metric,
-        "relative_budget": relative_budget,
-    }
-    (comparison,) = Runner(jobs, scheduler).run(_design(X, y, sample_weight, groups, own, keywords).set_up())
+    design = Design(methods, splits, folds, shuffle, metric=metric, relative_budget=relative_budget)
+    (comparison,) = _run(design, Runner(jobs, scheduler), X, y, sample_weight, groups, keywords)
     table: pd.DataFrame = flat_table(comparison.rows() if by_split else comparison.summary())
     table = table if by_split else table.set_index("method", drop=False).rename_axis(None)
     table.attrs["tests"] = comparison.tests()
@@ -112,6 +105,7 @@ def curve(
     relative_budgets: Sequence[float] | None = None,
     splits: int | None = None,
     folds: Any = None,
+    shuffle: bool = False,
     sample_weight: Any = None,
     groups: Any = None,
     jobs: int = 1,
@@ -129,7 +123,7 @@ def curve(
         Mean widths; by default, eight that suit the data.
     relative_budgets : sequence of float, optional
         In their place, multiples of the width that ``sqrconf`` needs on all the rows for a coverage of 90%.
-    splits, folds, sample_weight, groups, jobs, scheduler, by_split, **keywords
+    splits, folds, shuffle, sample_weight, groups, jobs, scheduler, by_split, **keywords
         As for `compare`, without a goal.
 
     Returns
@@ -145,77 +139,24 @@ def curve(
     >>> points.query("method == 'svr' and budget == 3")["train_error"].item()
     0.0
     """
-    own = {
-        "methods": methods,
-        "splits": splits,
-        "folds": folds,
-        "budgets": budgets,
-        "relative_budgets": relative_budgets,
-    }
-    design = _design(X, y, sample_weight, groups, own, keywords)
-    comparisons = Runner(jobs, scheduler).run(design.set_up(tunes_once=True))
+    design = Design(methods, splits, folds, shuffle, budgets, relative_budgets, tune_once=True)
+    comparisons = _run(design, Runner(jobs, scheduler), X, y, sample_weight, groups, keywords)
     table: pd.DataFrame = flat_table((curve_rows if by_split else curve_points)(comparisons))
     return table
 
 
-@issuing_warnings()
-def study(
-    source: str | Path | Mapping[str, Any],
-    folder: str | Path,
-    *,
-    data: str | Path | None = None,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-) -> pd.DataFrame:
-    """Run methods on several tables, and write the tables, figures and tests that a paper needs.
-
-    Each fit is kept in the folder as it ends, so a second call makes only those that are missing or outdated.
-
-    Parameters
-    ----------
-    source : str, Path or dict
-        A study file, or a dict of its keys. In a dict, a table's ``file`` may be a DataFrame, and ``methods``
-        may hold `Method` objects.
-    folder : str or Path
-        Gets ``runs.csv``, ``report.html``, ``table.tex``, ``table.md`` and the figures.
-    data : str or Path, optional
-        The folder of the tables' files. By default it is the study file's, and for a dict the current one.
-    jobs, scheduler : optional
-        As for `compare`.
-
-    Returns
-    -------
-    DataFrame
-        One row for each table, budget, method and split. ``attrs`` has the counts ``fitted``, ``reused`` and
-        ``failed``, the ``tests`` over the tables, and the ``proofs``.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> frame = pd.DataFrame({"x": np.arange(40.0), "y": np.arange(40.0) % 7})
-    >>> keys = {"methods": ["svr"], "budget": 4, "l2": 0, "table": [{"file": frame, "target": "y"}]}
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     [study(keys | {"splits": splits}, folder).attrs["reused"] for splits in (2, 3)]
-    [0, 4]
-    """
-    file = read_study(source, data, ())
-    findings = run_study(file, Path(folder), Runner(*file.where(jobs, scheduler)))
-    runs: pd.DataFrame = flat_table(findings.rows())
-    runs.attrs.update(findings.counts, tests=findings.tests, proofs=findings.proofs)
-    return runs
-
-
-def _design(
-    X: Any, y: Any, sample_weight: Any, groups: Any, own: dict[str, Any], keywords: dict[str, Any]
-) -> Design:
+def _run(
+    design: Design, runner: Runner, X: Any, y: Any, sample_weight: Any, groups: Any, keywords: dict[str, Any]
+) -> list[Comparison]:
     others = {name: keywords.pop(name, None) for name in ("entry", "counts")}
     for name in keywords.keys() - DEFAULTS.keys():
-        nearest = get_close_matches(name, [*DEFAULTS, *_ARGUMENTS, *own], 1)
+        own = signature(curve if design.tune_once else compare).parameters
+        nearest = get_close_matches(name, [*DEFAULTS, *own], 1)
         remedy = f"Did you mean {nearest[0]}?" if nearest else "It takes those of the estimators."
         raise InputError(f"A study has no keyword {name!r}. {remedy}")
     table, roles = from_arrays(X, y, Task.INTERVAL_TARGETS, sample_weight, groups, **others)
-    roles = replace(roles, ignore=(own["folds"],) if isinstance(own["folds"], str) else ())
+    roles = replace(roles, ignore=(design.folds,) if isinstance(design.folds, str) else ())
     if np.iterable(keywords.get("cv")):
         keywords["cv"] = list(keywords["cv"])  # A generator would serve only the first method.
     adapt = partial(with_user_folds, X=X, y=y, groups=groups)
-    return Design(Registry.installed(), table, roles, Settings(**keywords), own, adapt)
+    return runner.run(design.set_up(Registry.installed(), table, roles, Settings(**keywords), adapt))

@@ -94,9 +94,7 @@ def report_page(evaluation: Evaluation, document: Record, spell: Callable[[str],
         "Warnings": noted(),
     }
     for heading, section in sections.items():
-        if blocks := [spell(block) if isinstance(block, str) else block for block in section or ()]:
-            page.heading(heading)
-            page.add(*blocks)
+        page.section(heading, *(spell(each) if isinstance(each, str) else each for each in section or ()))
     return page
 
 
