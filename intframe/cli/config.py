@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click import UsageError
 
 
 def configured(path: str, ctx: click.Context, skip: Container[str | None]) -> list[str]:
@@ -24,7 +25,7 @@ def read_keys(path: str | Path) -> dict[str, Any]:
         return tomllib.loads(Path(path).read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
-        raise click.UsageError(f"Cannot read {path} as TOML: {reason}.") from error
+        raise UsageError(f"Cannot read {path} as TOML: {reason}.") from error
 
 
 def flag_words(keys: Mapping[str, Any], command: click.Command, place: str) -> dict[click.Option, list[str]]:
@@ -35,15 +36,13 @@ def flag_words(keys: Mapping[str, Any], command: click.Command, place: str) -> d
     for key, value in keys.items():
         if (flag := flags.get(str(key).replace("_", "-"))) is None:
             remedy = "".join(f" Did you mean {near}?" for near in get_close_matches(str(key), flags, 1))
-            raise click.UsageError(
-                f"{place} has the key {key!r}, and {command.name} has no such flag.{remedy}"
-            )
+            raise UsageError(f"{place} has the key {key!r}, and {command.name} has no such flag.{remedy}")
         name, texts = flag.opts[-1], _texts(value)
         if flag in found:
-            raise click.UsageError(f"{place} gives {name} under two keys. Give it once.")
+            raise UsageError(f"{place} gives {name} under two keys. Give it once.")
         if flag.is_flag != isinstance(value, bool):
             takes = "true or false" if flag.is_flag else "a value, not true or false"
-            raise click.UsageError(f"In {place}, {key} takes {takes}.")
+            raise UsageError(f"In {place}, {key} takes {takes}.")
         if flag.is_flag:
             found[flag] = [name] if value else []
         elif flag.multiple:
@@ -51,7 +50,7 @@ def flag_words(keys: Mapping[str, Any], command: click.Command, place: str) -> d
         elif len(texts) == 1 or "," in (flag.metavar or ""):
             found[flag] = [f"{name}={','.join(texts)}"]
         else:
-            raise click.UsageError(f"In {place}, {key} takes one value, not {value!r}.")
+            raise UsageError(f"In {place}, {key} takes one value, not {value!r}.")
     return found
 
 

@@ -85,7 +85,8 @@ def test_groups_never_reach_both_sides_so_copies_cannot_be_memorised():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(10), 5)
     X, y = rng.normal(size=(10, 12))[groups], rng.normal(size=10)[groups]
-    leaky, grouped = (compare(X, y, ["linreg"], budget=0.01, l2=0, groups=g) for g in (None, groups))
+    keywords = {"budget": 0.01, "l2": 0, "shuffle": True}
+    leaky, grouped = (compare(X, y, ["linreg"], groups=each, **keywords) for each in (None, groups))
     assert (leaky.loc["linreg", "test_coverage"], grouped.loc["linreg", "test_coverage"]) == (1, 0)
 
 

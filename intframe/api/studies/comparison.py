@@ -16,19 +16,7 @@ from intframe.contract import Array, Mask, Status
 from intframe.contract.notes import note
 from intframe.fit.linear import finite
 
-_ROW = (
-    "status",
-    "solver",
-    "objective",
-    "bound",
-    "gap",
-    "seconds",
-    "error",
-    "train",
-    "test",
-    "tuned",
-    "chosen",
-)
+_FACTS = ("status", "solver", "objective", "bound", "gap", "seconds", "error")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +42,7 @@ class Comparison:
         """A record for each method and split."""
         return [
             {"method": label, "split": split, "train_rows": int(training.sum()), "test_rows": int(test.sum())}
-            | {name: getattr(run, name) for name in _ROW}
+            | {name: getattr(run, name) for name in (*_FACTS, "train", "test", "tuned", "chosen")}
             for label, own in self.runs.items()
             for (split, (training, test)), run in zip(self.experiment.splits.items(), own, strict=True)
         ]

@@ -197,9 +197,7 @@ class Design:
 
     def _splits(self, table: Table, rows: Dataset, seed: int) -> dict[int | str, Fold]:
         if self.shuffle and (self.folds is not None or len(rows.times)):
-            raise InputError(
-                f"Stored folds and splits in time are not random. Leave out {setting('shuffle')}."
-            )
+            raise InputError(f"Folds and splits in time are not random. Leave out {setting('shuffle')}.")
         if self.folds is None:
             count = _DEFAULT_SPLITS if self.splits is None else self.splits
             splits = _fresh_splits(rows, count, seed, self.shuffle)
@@ -275,7 +273,8 @@ def _fresh_splits(rows: Dataset, count: Any, seed: int, shuffle: bool) -> dict[i
     if not len(rows.groups):
         rows, kept_together = with_related_rows(rows, by_order=not shuffle)
         if kept_together:
-            note(f"Some rows are related, so each split keeps {kept_together}.")
+            remedy = "" if shuffle else f" To ignore the order of the rows, give {setting('shuffle', True)}."
+            note(f"Some rows are related, so each split keeps {kept_together}.{remedy}")
     rounds = (RandomSplitter(seed + 1 + turn).folds(rows, 5) for turn in range(count))
     return dict(enumerate(islice(chain.from_iterable(rounds), int(count)), 1))
 

@@ -56,12 +56,7 @@ def entrants(
     option or penalty goes to the methods that take it.
     """
     if given is None:
-        task = usual_task()
-        found = entrants(registry, dict.fromkeys([*task.compared, task.default_method]), settings, usual_task)
-        # The method of a plain fit joins the usual ones wherever the settings allow it.
-        if task.default_method not in task.compared and isinstance(found[task.default_method], str):
-            note(f"{task.default_method} is left out. {found.pop(task.default_method)}")
-        return found
+        return _usual_entrants(registry, settings, usual_task())
     if isinstance(given, str):
         given = [entry for entry in given.split(",") if entry.strip()]
     parsed = [_parsed(registry, entry) for entry in (given if isinstance(given, Iterable) else [given])]
@@ -113,6 +108,15 @@ def entrants(
         except InputError as error:
             found[label] = error.message
     return found | {CONSTANT: constant}
+
+
+def _usual_entrants(registry: Registry, settings: Settings, task: LearningTask) -> dict[str, Recipe | str]:
+    """The task's own, and the method of a plain fit wherever the settings allow it."""
+    default = task.default_method
+    found = entrants(registry, dict.fromkeys([*task.compared, default]), settings, lambda: task)
+    if default not in task.compared and isinstance(found[default], str):
+        note(f"{default} is left out. {found.pop(default)}")
+    return found
 
 
 def _parsed(registry: Registry, entry: object) -> _Entrant:

@@ -27,7 +27,7 @@ _FILES = ("runs.csv", "table.tex", "table.md", "report.html")
 
 @dataclass(frozen=True)
 class Study:
-    """A checked study. For its report, `keys` are those at the top of its file, and `table_keys` the others."""
+    """A checked study. The keys, of the file's top and of each table, are kept for the report."""
 
     keys: Mapping[str, Any]
     table_keys: Sequence[Mapping[str, Any]]

@@ -74,12 +74,10 @@ class Runner:
         ]
         # Every table's first split comes first, so that the early jobs show how long the rest will take.
         jobs.sort(key=lambda job: list(job.experiment.splits).index(job.split))
-        done, runs = (
-            self._done(jobs),
-            defaultdict[tuple[Experiment, float | None], dict[str, list[Run]]](dict),
-        )
+        done = self._done(jobs)
         if all(run.error for own in done.values() for run in own):
             raise InputError(f"No method can run, not even a constant. {done[jobs[0]][0].error}")
+        runs: dict[tuple[Experiment, float | None], dict[str, list[Run]]] = defaultdict(dict)
         for job in jobs:
             for budget, run in zip(job.budgets, done[job], strict=True):
                 run.error = run.error and self.spell(run.error)
