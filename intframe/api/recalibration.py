@@ -11,12 +11,14 @@ from intframe.api.fitting import Source
 from intframe.blame import blaming
 from intframe.contract import Dataset, InputError, by_stratum, setting
 from intframe.contract.notes import note
+from intframe.fit.calibration import CalibrationPlan, check_assurance
 from intframe.fit.linear import HeldOutPredictions
 from intframe.fit.model import Model
 from intframe.fit.validation import validated
 from intframe.registry import Registry
 from intframe.settings import DEFAULT_CALIBRATION, DEFAULT_COVERAGE, Settings
-from intframe.tasks.intervals.finishing import held_out, recalibrated
+from intframe.tasks.intervals.finishing import calibrated, held_out
+from intframe.tasks.intervals.goals import checked_coverage
 from intframe.tasks.intervals.predictor import BandPredictor
 
 _REMEMBERED_BATCHES = 100
@@ -30,28 +32,41 @@ def recalibrate(
     """The model calibrated on these rows, and their count. None keeps the model's own goal."""
     predictor, rows = band_predictor(model, "calibrated"), source.rows_for(model)
     model.schema.require(rows, "weight", "group")
+    if predictor.joint:
+        raise InputError("This model was calibrated together with those of other targets. Fit them again.")
+    if rows.digest() == predictor.digest:
+        raise InputError(
+            "These are the rows that the model was fitted to, and it errs less on them than on new ones. "
+            "Calibrate it on rows that it has not seen."
+        )
     own = predictor.calibrator
     successor = DEFAULT_CALIBRATION if own is None else own.successor
     kind = registry.find("calibrators", successor or type(own))
+    level = checked_coverage((predictor.coverage or DEFAULT_COVERAGE) if coverage is None else coverage)
+    assurance = validated(Settings(assurance=assurance)).assurance or model.settings.assurance
+    settings = replace(model.settings, coverage=level, calibrate=True, assurance=assurance)
+    check_assurance(settings, kind)
+    if assurance and settings.calibration:  # A refit could not keep the assurance by the former calibration.
+        settings = replace(settings, calibration=kind.name)
+
+    if predictor.clock is not None and not len(rows.groups):
+        rows = replace(rows, times=rows.features[:, predictor.clock])
+    rows = rows.in_time_order()
+    plan = CalibrationPlan(
+        kind, settings.options or {}, settings, rows.exchangeable and not len(rows.times), given=True
+    )
     providers = {f"calibrator {kind.name}": registry.distribution(kind), **model.providers}
-    level = (predictor.coverage or DEFAULT_COVERAGE) if coverage is None else coverage
-    settings = model.settings
-    if assurance is not None:
-        settings = replace(settings, assurance=validated(Settings(assurance=assurance)).assurance)
     with blaming(providers):
-        done = recalibrated(predictor, rows, kind, replace(settings, coverage=level, calibrate=True))
+        unseen = HeldOutPredictions(rows, predictor.outputs(rows))
+        done = calibrated(replace(predictor, coverage=level, batches=()), unseen, plan)
     # A warning about the last calibration is not one about this.
     stale = predictor.calibration.guarantee if predictor.calibration else ""
     warnings = tuple(text for text in model.warnings if text not in stale)
     # A fit for a budget takes no coverage, and stays described as it was.
-    settings = (
-        replace(settings, coverage=done.coverage, calibrate=True) if settings.coverage else model.settings
-    )
-    if settings.assurance and settings.calibration:  # A refit could not keep it by the former calibration.
-        settings = replace(settings, calibration=kind.name)
+    settings = settings if model.settings.coverage else model.settings
     choices = model.choices and model.choices | {"calibration": kind.name}
     model = replace(model, settings=settings, providers=providers, warnings=warnings, choices=choices)
-    return replace(model, predictor=replace(done, batches=())), len(rows)
+    return replace(model, predictor=done), len(rows)
 
 
 def update(model: Model, source: Source, batch_id: object, version: str | None = None) -> tuple[Model, int]:

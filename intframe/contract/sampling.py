@@ -151,10 +151,6 @@ def weighted_median(values: Array, weights: Array) -> float:
     >>> weighted_median(np.array([1.0, 2.0, 4.0]), np.array([1.0, 1.0, 2.0]))
     3.0
     """
-    if weights.min() == weights.max():
-        middle = (len(values) - 1) // 2, len(values) // 2
-        low, high = np.partition(values, middle)[[*middle]]
-        return float((low + high) / 2)
     return (weighted_quantile(values, weights, 0.5) - weighted_quantile(-values, weights, 0.5)) / 2
 
 
@@ -288,7 +284,4 @@ def conformal_quantile(scores: Array, weights: Array, coverage: float) -> float:
             f"A coverage of {coverage:g} needs at least {needed} calibration rows, but there are "
             f"{len(scores)}{weighted}. Give more rows or a lower coverage."
         )
-    if rows != len(scores):
-        return weighted_quantile(scores, weights, min(coverage * (rows + 1) / rows, 1.0))
-    position = math.ceil(as_fraction(coverage) * (len(scores) + 1)) - 1
-    return float(np.partition(scores, position)[position])
+    return weighted_quantile(scores, weights, min(float(as_fraction(coverage)) * (rows + 1) / rows, 1.0))

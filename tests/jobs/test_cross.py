@@ -39,7 +39,7 @@ def test_every_method_takes_groups_and_weights(method):
     model = quick(method, coverage=0.7, calibration="cross", cv=GroupKFold(3))
     model.fit(X, y, sample_weight=1 + np.arange(24) % 2, groups=np.arange(24) // 2)
     assert (model.calibration_.rows, model.calibration_.groups) == (24, 12)
-    assert not model.calibration_.too_few_groups
+    assert "not guaranteed" not in model.calibration_.guarantee
 
 
 def test_a_basis_that_sees_the_target_is_fitted_again_in_each_fold():

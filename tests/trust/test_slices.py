@@ -149,6 +149,14 @@ def test_a_column_that_is_no_feature_is_found_and_the_remedy_works(tmp_path):
     assert run_json("evaluate", tmp_path / "m.json", new)["weak_slices"] == []
 
 
+def test_the_verdict_says_when_the_rows_are_those_of_the_fit():
+    X, noise = np.random.default_rng(0).standard_normal((2, 600, 1))
+    y = (X + noise).ravel()
+    model = IntervalPredictor("linreg", l2=0).fit(X[:300], y[:300])
+    assert "these very rows" in evaluate(model, X[:300], y[:300]).attrs["verdict"]
+    assert "these very rows" not in evaluate(model, X[300:], y[300:]).attrs["verdict"]
+
+
 def test_counted_rows_give_the_findings_of_the_expanded_table():
     rng = np.random.default_rng(10)
     X, counts = columns(rng, 900)[["a", "b"]], rng.permutation(np.arange(900) % 3)

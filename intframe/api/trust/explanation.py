@@ -74,10 +74,8 @@ def explain(model: Model, rows: Dataset, query: Query) -> tuple[dict[str, Array]
 
     blocks = len(rows) * len(coalitions) * (len(owners) + 64) // _BLOCK_CELLS + 1
     found = np.concatenate([effects(own) for own in np.array_split(np.arange(len(rows)), blocks) if len(own)])
-    return dict(zip(names, found.T, strict=True)), {
-        "typical_row": cells,
-        "typical_width": width(typical).item(),
-    }
+    baseline = {"typical_row": cells, "typical_width": width(typical).item()}
+    return dict(zip(names, found.T, strict=True)), baseline
 
 
 def _typical_cells(model: Model) -> dict[str, Any]:
@@ -88,12 +86,11 @@ def _typical_cells(model: Model) -> dict[str, Any]:
         if isinstance(one, Date):
             cells[one.column] = np.datetime64(round(86_400 * one.fill), "s")
     if model.profile:
-        cells |= {
-            name: own[0] for name, own in _strata_columns(roles.strata, [model.profile.stratum]).items()
-        }
+        strata = _strata_columns(roles.strata, [model.profile.stratum])
+        cells |= {name: values[0] for name, values in strata.items()}
         cells |= {roles.around: cells.get(roles.around, model.profile.prediction)} if roles.around else {}
-    for name in {*roles.strata, roles.around} - {*cells, None}:
-        raise InputError(f"This model's file is too old to hold a typical value of {name!r}. Fit it again.")
+    if unknown := [name for name in (*roles.strata, roles.around) if name and name not in cells]:
+        raise InputError(f"This model's file is too old for a typical value of {unknown[0]!r}. Fit it again.")
     return cells
 
 
@@ -112,12 +109,8 @@ def _coalitions(count: int) -> tuple[Mask, Indices, Indices, list[float]]:
         bits = 1 << np.arange(count)[:, None]
         held = np.arange(2**count) & bits > 0
         before = np.nonzero(~held)[1].reshape(count, -1)
-        return (
-            held.T,
-            before,
-            before + bits,
-            [1 / comb(count - 1, size) for size in held.sum(axis=0)[before[0]]],
-        )
+        sizes = held.sum(axis=0)[before[0]]
+        return held.T, before, before + bits, [1 / comb(count - 1, size) for size in sizes]
     places = np.random.default_rng(0).random((max(_STEPS // (count or 1), 2), count)).argsort(axis=1)
     places = np.r_[places, count - 1 - places]
     prefixes = np.concatenate(places[:, None] < np.arange(count + 1)[:, None])

@@ -146,6 +146,8 @@ def _report(evaluation: Evaluation, variables: Iterable[Variable], by: Any, bins
             found["verdict"] += f" A calibration on {own.rows:,} rows can miss by this much by chance."
         if model.predictor.joint:
             found["verdict"] += " That is for this target alone, and the promise is for all together."
+    if isinstance(model.predictor, BandPredictor) and evaluation.rows.digest() == model.predictor.digest:
+        found["verdict"] += " But the model was fitted to these very rows, so new ones may be covered less."
     if model.schema.roles.group and not len(rows.groups) and (changes or found.get("weak_slices")):
         note("The model was fitted with groups. These rows have none, so findings may be chance.")
     return found

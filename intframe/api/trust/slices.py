@@ -14,7 +14,7 @@ import numpy as np
 
 from intframe.api.trust.conditions import COARSE, FINE, Conditions
 from intframe.contract import Array, Dataset, Indices, Mask, Predictions
-from intframe.contract.sampling import effective_rows, group_codes
+from intframe.contract.sampling import effective_groups, effective_rows, group_codes
 from intframe.data.variables import Variable
 
 _FALSE_REPORTS = {1: 0.09, 2: 0.01}
@@ -111,7 +111,7 @@ def _p_value(rows: Dataset, missed: Mask, usual: float) -> float:
         return binomial
     # A few heavy rows or groups make the binomial tail too thin, so Student's test on their sums must agree.
     codes, weights = group_codes(len(rows), rows.groups), rows.weights / rows.weights.sum()
-    units = effective_rows(np.bincount(codes, weights).astype(float))
+    units = effective_groups(weights, rows.groups)
     if units < 2:
         return 1.0
     variance = np.square(np.bincount(codes, weights * (missed - share))).sum() * units / (units - 1)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from intframe.contract import Array, Bands, Calibrator, Side, rows_to_calibrate
+from intframe.contract import Array, Bands, Calibrator, Side
 from intframe.fit.constraints.reports import allowed_move
 from intframe.fit.gaps import PossibleValues
 from intframe.fit.linear import Predictor
@@ -56,11 +56,6 @@ class Calibration:
     guarantee: str
     uniform: bool = True
     one_end: bool = False
-
-    @property
-    def too_few_groups(self) -> bool:
-        """Whether there were fewer groups than the conformal rank needs of independent rows."""
-        return self.groups < rows_to_calibrate(self.coverage)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

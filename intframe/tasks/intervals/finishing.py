@@ -22,16 +22,14 @@ from intframe.contract import (
 )
 from intframe.contract.notes import note, quietly
 from intframe.contract.sampling import effective_groups, effective_rows
-from intframe.fit.calibration import CalibrationPlan, check_assurance, quantiles_for
+from intframe.fit.calibration import CalibrationPlan, quantiles_for
 from intframe.fit.constraints.reports import needs_shift
 from intframe.fit.gaps import possible_values
 from intframe.fit.linear import HeldOutPredictions, finite
 from intframe.fit.task import Solution
-from intframe.settings import Settings
 from intframe.tasks.intervals.calibration import FLOOR, Calibration
 from intframe.tasks.intervals.confidence import Confidence, Source
 from intframe.tasks.intervals.estimate import Estimate
-from intframe.tasks.intervals.goals import checked_coverage
 from intframe.tasks.intervals.guarantees import Sample
 from intframe.tasks.intervals.intervals import Edges, largest_stretch
 from intframe.tasks.intervals.masses import Mass
@@ -115,27 +113,6 @@ def _spending_budget(predictor: BandPredictor, rows: Dataset, terms: Array, budg
         return predicted.lower, predicted.upper
 
     return stretched(largest_stretch(edges, budget, rows.weights, in_steps=True))
-
-
-def recalibrated(
-    predictor: BandPredictor, rows: Dataset, calibrator: type[Calibrator], settings: Settings
-) -> BandPredictor:
-    """The predictor calibrated on these labelled rows, in place of any earlier calibration."""
-    aiming = replace(predictor, coverage=checked_coverage(settings.coverage))
-    check_assurance(replace(settings, coverage=aiming.coverage), calibrator)
-    if predictor.joint:
-        raise InputError("This model was calibrated together with those of other targets. Fit them again.")
-    if rows.digest() == predictor.digest:
-        raise InputError(
-            "These are the rows that the model was fitted to, and it errs less on them than on new ones. "
-            "Calibrate it on rows that it has not seen."
-        )
-    if predictor.clock is not None and not len(rows.groups):
-        rows = replace(rows, times=rows.features[:, predictor.clock])
-    rows = rows.in_time_order()
-    exchangeable = rows.exchangeable and not len(rows.times)
-    plan = CalibrationPlan(calibrator, settings.options or {}, settings, exchangeable, given=True)
-    return calibrated(aiming, HeldOutPredictions(rows, predictor.outputs(rows)), plan)
 
 
 def calibrated(

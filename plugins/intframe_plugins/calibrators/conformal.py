@@ -64,24 +64,20 @@ class Split(Calibrator):
                 pool.append(value)
         if not scores or effective_rows(rows.weights[small]) >= needed:
             scores[pool[0]] = Scores.of(rows.take(small))
-        return cls(
-            scores, tuple(pool), assurances=dict.fromkeys(sorted(sides), assurance) if assurance else {}
-        )
+        assurances = dict.fromkeys(sorted(sides), assurance) if assurance else {}
+        return cls(scores, tuple(pool), assurances=assurances)
 
     def strata(self) -> Collection[str]:
         return self.overlap or {*self.scores, *self.pool}
 
     def quantile(self, bands: Bands, level: float, side: Side) -> Array | float:
         if not len(bands.strata):
-            return max(self._quantile(value, level, side) for value in self.scores)
+            return self._widest(self.scores, level, side)
         strata, quantiles = dict(by_stratum(bands.strata)), np.empty(len(bands))
         if self.overlap:
             found = self.overlap.quantiles(self.scores[""], [*strata], self._level("", level), side)
         else:
-            found = [
-                max(self._quantile(known, level, side) for known in self._standing_for(value))
-                for value in strata
-            ]
+            found = [self._widest(self._standing_for(value), level, side) for value in strata]
         for own, quantile in zip(strata.values(), found, strict=True):
             quantiles[own] = quantile
         return quantiles
@@ -128,11 +124,10 @@ class Split(Calibrator):
         )
 
     def _within(self, rows: HeldOut) -> str:
-        pooling = f" (but for the {len(self._small)} smallest)" * bool(self._small)
+        pooling = f" (but for the {len(self._small)} smallest)" if self._small else ""
         columns = "each column" if self.overlap else "the column"
-        return f", within each value of {columns} that it was calibrated by{pooling}" * bool(
-            len(rows.bands.strata)
-        )
+        within = f", within each value of {columns} that it was calibrated by{pooling}"
+        return within if len(rows.bands.strata) else ""
 
     def _promise(self, rows: HeldOut, coverage: float) -> str:
         chance = "at least" if rows.exchangeable else "about"
@@ -161,14 +156,16 @@ class Split(Calibrator):
         """The level at which a stratum's scores are read."""
         return level
 
-    def _quantile(self, value: str, level: float, side: Side) -> float:
+    def _widest(self, values: Collection[str], level: float, side: Side) -> float:
+        """The largest quantile of these strata."""
+        quantiles, assurance = [], self.assurances.get(side, 0.0)
         try:
-            return self.scores[value].quantile(
-                self._level(value, level), side, self.assurances.get(side, 0.0)
-            )
+            for value in values:
+                quantiles.append(self.scores[value].quantile(self._level(value, level), side, assurance))
         except InputError as error:
             place = f"For the value {value!r} of {setting('calibrate_by')}: " if value else ""
             raise InputError(place + error.message) from None
+        return max(quantiles)
 
 
 @dataclass(frozen=True, eq=False)
