@@ -166,30 +166,30 @@ def coverage(draws):
         )
 
 
-def sample_for_limits(rng, law, design):
-    """X, the ends and the further arguments of a fit to 400 rows, of which the first column is 0 or 1."""
+def sample_for_limits(rng, law, design, rows=400):
+    """X, the ends and the further arguments of a fit, of which the first column is 0 or 1."""
     X = np.column_stack([rng.integers(2, size=4000), rng.standard_normal(4000)])
     if design == "counts":
         X[:, 1] = X[:, 1].round()
     y, given = X @ [0.5, -0.3] + 0.7 * law.rvs(size=4000, random_state=rng), {}
     entry = rng.normal(-1, 0.7, 4000) if design == "entry" else np.full(4000, -np.inf)
-    seen = np.flatnonzero(y > entry)[:400]
+    seen = np.flatnonzero(y > entry)[:rows]
     X, y, entry = X[seen], y[seen], entry[seen]
     if design == "entry":
-        last = entry + rng.exponential(3, 400)
+        last = entry + rng.exponential(3, rows)
         ends, given = (
             np.column_stack([np.minimum(y, last), np.where(y > last, np.inf, y)]),
             {"entry": np.exp(entry)},
         )
     elif design == "counts":
-        rows, counts = np.unique(np.hstack([X, censor(y, "interval", rng)]), axis=0, return_counts=True)
-        X, ends, given = rows[:, :2], rows[:, 2:], {"counts": counts}
+        kinds, counts = np.unique(np.hstack([X, censor(y, "interval", rng)]), axis=0, return_counts=True)
+        X, ends, given = kinds[:, :2], kinds[:, 2:], {"counts": counts}
     else:
         ends = np.column_stack([np.maximum(y, -0.5)] * 2) if design == "floor" else censor(y, design, rng)
     return X, np.where(np.isinf(ends), ends, np.exp(ends)), given
 
 
-def limits(draws):
+def limits(draws, rows):
     """The target is exp(0.5 x1 - 0.3 x2 + 0.7 Z), and the estimates are those at x1 = x2 = 1."""
     print("| Errors | Rows | Coefficients | Contrast | Mean | Quantile 0.9 | Chance above 2 |")
     laws, row = {"normal": stats.norm, "logistic": stats.logistic, "extreme": stats.gumbel_l}, [[1, 1]]
@@ -217,8 +217,8 @@ def limits(draws):
             law.sf((np.log(2) - 0.2) / 0.7),
         ]
         for seed in range(draws):
-            X, ends, given = sample_for_limits(np.random.default_rng(seed), law, design)
-            model = IntervalTargetRegressor(log_target=True, min=least, options={"distribution": name})
+            X, ends, given = sample_for_limits(np.random.default_rng(seed), law, design, rows)
+            model = IntervalTargetRegressor(log_target=True, min=least, l2=0, options={"distribution": name})
             asked = ({"what": "mean"}, {"quantile": 0.9}, {"exceeds": 2})
             tables = [
                 model.fit(X, ends, **given).summary(errors=errors),
@@ -232,18 +232,25 @@ def limits(draws):
         print(f"| {name}{', robust' * (errors == 'robust')} | {design} | {' | '.join(cells)} |", flush=True)
 
 
+def mean_is_covered(seed, rows, sigma, share):
+    """Whether the one-sided 95% limit is above the mean of a log-normal sample."""
+    y, limit = np.random.default_rng(seed).lognormal(0, sigma, rows), np.exp(sigma * stats.norm.ppf(share))
+    if (y >= limit).sum() < 2:
+        return np.nan
+    ends = np.column_stack([np.where(y < limit, -np.inf, y), np.maximum(y, limit)])
+    model = IntervalTargetRegressor(log_target=True, intercept_only=True).fit(None, ends)
+    return model.estimate(None, "mean", level=0.9).upper[0] >= np.exp(sigma**2 / 2)
+
+
 def mean(draws):
-    """One log-normal sample with a sigma of 1, of which 30% is below the detection limit."""
-    print("| Rows | The limit of fit and summary | The upper one of 90% limits by the delta method |")
-    for rows in (20, 50, 400):
-        held, limit = [], np.exp(stats.norm.ppf(0.3))
-        for seed in range(draws):
-            y = np.random.default_rng(seed).lognormal(size=rows)
-            ends = np.column_stack([np.where(y < limit, -np.inf, y), np.maximum(y, limit)])
-            model = IntervalTargetRegressor(log_target=True, intercept_only=True).fit(None, ends)
-            uppers = model.summary().attrs["mean"]["upper"], model.estimate(None, "mean", level=0.9).upper[0]
-            held.append(np.array(uppers) >= np.exp(0.5))
-        print(f"| {rows} | {' | '.join(f'{share:.3f}' for share in np.mean(held, axis=0))} |", flush=True)
+    """One log-normal sample, of which a share is below the detection limit. It needs two detects."""
+    print("| Rows | Non-detects | sigma 0.5 | sigma 1 | sigma 2 |")
+    for rows, share in ((20, 0.3), (20, 0.6), (50, 0.3), (50, 0.6), (400, 0.3)):
+        cells = []
+        for sigma in (0.5, 1, 2):
+            held = [mean_is_covered(seed, rows, sigma, share) for seed in range(draws)]
+            cells.append(f"{np.nanmean(held):.3f}")
+        print(f"| {rows} | {share:.0%} | {' | '.join(cells)} |", flush=True)
 
 
 def entry():
@@ -297,16 +304,16 @@ def bounds(draws):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=["speed", "memory", "coverage", "limits", "mean", "entry", "bounds"])
-    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--rows", type=int, help="for speed, memory and limits")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--draws", type=int, default=500)
     asked = parser.parse_args()
     warnings.simplefilter("ignore")
     {
-        "speed": lambda: speed(asked.rows, asked.repeats),
-        "memory": lambda: memory(asked.rows),
+        "speed": lambda: speed(asked.rows or 100_000, asked.repeats),
+        "memory": lambda: memory(asked.rows or 100_000),
         "coverage": lambda: coverage(asked.draws),
-        "limits": lambda: limits(2 * asked.draws),
+        "limits": lambda: limits(2 * asked.draws, asked.rows or 400),
         "mean": lambda: mean(2 * asked.draws),
         "entry": entry,
         "bounds": lambda: bounds(asked.draws // 10),

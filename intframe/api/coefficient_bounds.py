@@ -33,6 +33,7 @@ def coefficient_bounds(
     y: Any,
     *,
     sample_weight: Any = None,
+    counts: Any = None,
     min: float | None = None,
     max: float | None = None,
     log_target: bool = False,
@@ -52,6 +53,8 @@ def coefficient_bounds(
         Interval targets, in any form that `IntervalTargetRegressor` takes.
     sample_weight : array-like of shape (n,), optional
         A weight of 2 counts as the row twice.
+    counts : array-like of shape (n,), optional
+        How many rows each row stands for.
     min, max : float, optional
         The least and the greatest value that the target can have. Open ends need them.
     log_target : bool, default=False
@@ -79,7 +82,7 @@ def coefficient_bounds(
     {'intercept': {'lower': 1.0, 'upper': 3.0}, 'dose': {'lower': 2.0, 'upper': 6.0}}
     """
     columns = Settings(categorical=categorical, intercept_only=intercept_only, missing=missing)
-    source = Source(*from_arrays(X, y, INTERVAL_TARGETS.kind, sample_weight))
+    source = Source(*from_arrays(X, y, INTERVAL_TARGETS.kind, sample_weight, counts=counts))
     return bounds_of(source, replace(columns, min=min, max=max, log_target=log_target))
 
 

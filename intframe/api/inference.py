@@ -94,6 +94,8 @@ def _contrast(text: str, estimates: Estimates, model: Model) -> tuple[float, flo
     """The value and the standard error of a linear function of the estimates. A reference level is 0."""
     terms = [line.term for line in estimates.lines]
     references = [f"{column}={level}" for column, level in reference_levels(model.schema).items()]
+    if "log(sigma)" in terms[:-1]:  # It has slopes too.
+        references += [f"log(sigma):{name}" for name in references]
     parsed = parse_contrast(text, terms[1:] + [name for name in references if name not in terms])
     weights, constant = parsed[: len(terms)], parsed[-1]
     value = weights[weights != 0] @ estimates.values[weights != 0]

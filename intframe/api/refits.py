@@ -13,13 +13,22 @@ import numpy as np
 from intframe.api.fitting import Source
 from intframe.api.inference import point_predictor
 from intframe.blame import blaming
-from intframe.contract import InputError, Problem, Result, group_codes, row_counts, row_losses, setting
+from intframe.contract import (
+    Dataset,
+    InputError,
+    Problem,
+    Result,
+    group_codes,
+    row_counts,
+    row_losses,
+    setting,
+)
 from intframe.contract.notes import note, quietly
 from intframe.data.features import Box, spans
 from intframe.data.outcomes import side_values
 from intframe.fit import pipeline
 from intframe.fit.candidate import PENALTIES
-from intframe.fit.linear import finite
+from intframe.fit.linear import Predictor, finite
 from intframe.fit.model import Model
 from intframe.fit.recipe import Recipe
 from intframe.fit.task import Solution
@@ -79,7 +88,7 @@ def _fitted_again(model: Model, source: Source, recipe: Recipe) -> tuple[Model, 
         is_auto=False,
     )
     again, solution = quietly(pipeline.fit, model.schema, rows, fixed)
-    if again.rows != model.rows or not np.isclose(again.result.objective, model.result.objective, 1e-5, 1e-9):
+    if not _is_same_fit(model, again, solution.rows, recipe):
         raise InputError("These rows do not give this model. Give the rows and weights of the fit.")
 
     def solve(problem: Problem) -> Result:
@@ -90,6 +99,23 @@ def _fitted_again(model: Model, source: Source, recipe: Recipe) -> tuple[Model, 
         return result
 
     return again, solution, solve
+
+
+def _is_same_fit(model: Model, again: Model, rows: Dataset, recipe: Recipe) -> bool:
+    """Whether a fit to these rows has the model's objective, and the model itself fits them as it should.
+
+    A shifted column leaves the objective as it was. The coefficients are no test, since optima may tie.
+    """
+
+    def measured(predictor: Predictor, name: str) -> float | None:
+        metrics = [each for each in recipe.metrics if each.name == name]
+        return predictor.measure(rows, quietly(predictor.predict, rows), metrics).get(name)
+
+    name = "log_likelihood" if point_predictor(model).error_model else "interval_mse"
+    expected = measured(again.predictor, name) if name == "log_likelihood" else model.train.get(name)
+    found = np.array([again.result.objective, measured(model.predictor, name)], float)
+    stored = np.array([model.result.objective, expected], float)
+    return again.rows == model.rows and np.allclose(found, stored, 1e-5, 1e-9, equal_nan=True)
 
 
 def term_tests(model: Model, estimates: Estimates, training: tuple[Source, Recipe] | None) -> dict[str, Any]:

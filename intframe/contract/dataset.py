@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract.errors import first_few
+from intframe.contract.errors import InputError, first_few, setting
+from intframe.contract.limits import MAX_COPIES
 from intframe.contract.problem import Array, Indices, Mask, absent, take_rows
 from intframe.contract.sampling import weighted_median
 
@@ -102,6 +103,14 @@ class Dataset:
     def units(self, rows: Mask | slice = slice(None)) -> int:
         """How many rows these are in the table that the counts stand for."""
         return round(self.counts[rows].sum()) if len(self.counts) else len(self.places[rows])
+
+    def require_repeated(self, step: str) -> None:
+        """Refuse a step that needs a row for each unit, if the counts were too large for that."""
+        if (self.counts > 1).any():
+            raise InputError(
+                f"The counts add over {MAX_COPIES:,} rows, which is too many to repeat for {step}. Give a "
+                f"sample of the units. Or fit {setting('method', 'tobit')} without that, on any counts."
+            )
 
     @property
     def exchangeable(self) -> bool:

@@ -15,6 +15,9 @@ MAX_COLUMNS = 5_000
 MAX_CELLS = 500_000_000
 """Training rows times features, which is 4 GB of numbers."""
 
+MAX_COPIES = 1_000_000
+"""Rows that counts may add to a table."""
+
 _FIT_BYTES = 80
 """The memory that a fit with tuning takes for each number of a swollen table: nine copies, and one spare."""
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import Dataset, InputError, Mask, setting
-from intframe.contract.limits import check_categories
-from intframe.contract.notes import note, note_rows
+from intframe.contract.limits import MAX_COPIES, check_categories
+from intframe.contract.notes import note_rows
 from intframe.data.censoring import read_ends
 from intframe.data.codes import refuse_codes, refuse_possible_zeros
 from intframe.data.column import Cells, Column, finite, holds_dates, parse_numbers, read_dates, read_numbers
@@ -23,8 +23,8 @@ from intframe.data.totals import total_rows
 
 ClassType = Literal["text", "integer", "float", "boolean"]
 
-_MOST_COPIES = 100_000
-"""Counts repeat their rows until about so many have been added. Beyond, each copy stands for several."""
+_MERGED_COPIES = 100_000
+"""About so many rows are added where the counts are too large to repeat, and a copy stands for several."""
 
 
 def bare_rows(table: Table) -> Dataset:
@@ -63,12 +63,8 @@ def _repeated(rows: Dataset, column: Column) -> Dataset:
     )
     if not counts.any():
         raise InputError(f"Every count in {column.name!r} is zero. Give some rows a positive count.")
-    most = np.ceil(counts.sum() / (len(rows) + _MOST_COPIES))
-    if most > 1:
-        note(
-            f"The counts add up to {counts.sum():,.0f}. Estimates and their errors allow for them all, but "
-            f"splits, calibration and the limits of metrics take up to {most:,.0f} equal units as one row."
-        )
+    repeats = counts.sum() <= len(rows) + MAX_COPIES
+    most = 1 if repeats else np.ceil(counts.sum() / (len(rows) + _MERGED_COPIES))
     copies = np.ceil(counts / most).astype(np.intp)
     positions = np.repeat(np.arange(len(rows)), copies)
     each = counts[positions] / copies[positions]

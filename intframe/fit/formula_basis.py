@@ -102,6 +102,7 @@ def _codings(node: Node, columns: _Columns, rows: Dataset) -> list[tuple[Node, l
     names = [f"{node.text}{j + 1}" for j in range(node.size)] if node.size > 1 else [node.text]
     if node.op not in CURVES:
         return [(_on_features(node, columns), names)] * 2
+    rows.require_repeated(node.text)
     inner = _on_features(node.args[0], columns)
     read = [columns[name][1].start for name in inner.columns()]
     known = ~rows.gaps[:, read].any(axis=1) if len(rows.gaps) else slice(None)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import integrate, optimize, special, stats
+from scipy import integrate, special, stats
 
 from intframe import InputError, IntervalTargetRegressor, IntframeWarning, load
 from support.command import ROOT, refusal, run, run_json
@@ -88,8 +88,20 @@ def test_the_tests_of_terms_equal_those_in_r(weibull):
         assert (table.df.to_dict(), table.attrs["test"]) == ({"depth": 1, "site": 2}, test)
         assert table.statistic.tolist() == pytest.approx(IN_R[name], rel=1e-6)
         assert table.p_value.tolist() == pytest.approx(stats.chi2.sf(IN_R[name], [1, 2]), rel=1e-5)
-    with pytest.raises(InputError, match="do not give this model"):
-        weibull.test_terms(X, Y[::-1])
+
+
+@pytest.mark.parametrize("method", ["tobit", "minimin"])
+def test_only_the_rows_of_the_fit_are_taken_for_them(method):
+    model = IntervalTargetRegressor(method, l2=0).fit(X, Y)
+    assert model.bootstrap(X[::-1], Y[::-1], replicates=20).std_error.notna().all()
+    for rows in (
+        (X, Y[::-1]),
+        (X, Y + 1),
+        (X.assign(depth=X.depth + 9), Y),
+        (X.assign(depth=2 * X.depth), Y),
+    ):
+        with pytest.raises(InputError, match="do not give this model"):
+            model.bootstrap(*rows, replicates=20)
 
 
 def test_a_main_effect_is_tested_without_its_interaction_whatever_the_origin_or_reference():
@@ -114,6 +126,8 @@ def test_a_term_is_tested_in_the_location_and_the_scale_together():
     full, reduced = (tobit(scale="features").fit(own, Y) for own in (X, X[["depth"]]))
     gain = 2 * (full.result_.details["log_likelihood"] - reduced.result_.details["log_likelihood"])
     assert full.test_terms(X, Y).loc["site", ["df", "statistic"]].tolist() == pytest.approx([4, gain])
+    against = full.contrast("log(sigma):site=west - log(sigma):site=east")
+    assert against.tolist() == pytest.approx(full.summary().loc["log(sigma):site=west"].tolist())
 
 
 @pytest.mark.parametrize("dist", ["gaussian", "t", *LOG_SCALE])
@@ -142,8 +156,15 @@ def test_the_limits_of_a_weibull_mean_and_chance_follow_from_their_formulas(scal
     def sigma(point):
         return np.exp(terms[: len(point) - 4] @ point[4:])
 
-    log_mean = by_the_delta_method(model, lambda p: terms @ p[:4] + special.gammaln(1 + sigma(p)), point)
-    assert model.estimate(row, "mean").iloc[0].tolist() == pytest.approx(np.exp(log_mean), rel=1e-6)
+    def log_mean(point):
+        return terms @ point[:4] + special.gammaln(1 + sigma(point))
+
+    assert model.estimate(row, "mean").estimate[0] == pytest.approx(np.exp(log_mean(point)))
+    # On many rows, the mean's limits are those of the delta method.
+    many = tobit(scale=scale).fit(X, Y, counts=np.full(len(X), 10**8))
+    expected = by_the_delta_method(many, log_mean, point)
+    found = np.log(many.estimate(row, "mean").iloc[0].to_numpy())
+    assert found - found[0] == pytest.approx(expected - expected[0], rel=1e-4)
     z = by_the_delta_method(model, lambda p: (terms @ p[:4] - np.log(9)) / sigma(p), point)
     assert model.estimate(row, exceeds=9).iloc[0].tolist() == pytest.approx(np.exp(-np.exp(-z)), rel=1e-6)
     assert model.estimate(row, exceeds=-1).iloc[0].tolist() == [1, 1, 1]
@@ -151,7 +172,8 @@ def test_the_limits_of_a_weibull_mean_and_chance_follow_from_their_formulas(scal
 
 @pytest.mark.parametrize("dist", ["gaussian", "lognormal"])
 def test_under_limits_the_mean_is_that_of_what_is_observed(dist):
-    model = tobit(dist, min=5, max=9, intercept_only=True).fit(None, ROWS.left_upper.clip(5, 9))
+    model = tobit(dist, min=5, max=9, intercept_only=True)
+    model.fit(None, ROWS.left_upper.clip(5, 9), counts=np.full(len(ROWS), 10**8))
     point, back = model.summary().estimate.to_numpy(), np.exp if dist == "lognormal" else float
 
     def mean(location, log_sigma):
@@ -163,10 +185,26 @@ def test_under_limits_the_mean_is_that_of_what_is_observed(dist):
             + 9 * law.sf(ends[1])
         )
 
-    slope = (mean(point[0] + 1e-5, point[1]) - mean(point[0] - 1e-5, point[1])) / 2e-5
-    shifts = (by_the_delta_method(model, lambda p: mean(*p), point) - mean(*point)) / slope
-    expected = [mean(point[0] + shift, point[1]) for shift in shifts]
-    assert model.estimate(None, "mean").iloc[0].tolist() == pytest.approx(expected, rel=1e-6)
+    expected = by_the_delta_method(model, lambda p: mean(*p), point)
+    found = model.estimate(None, "mean").iloc[0].to_numpy()
+    assert found[0] == pytest.approx(expected[0], rel=1e-6)
+    assert found - found[0] == pytest.approx(expected - expected[0], rel=1e-4)
+
+
+def test_the_mean_of_complete_normal_rows_has_the_limits_of_least_squares():
+    y, design = Y[:, 0], np.column_stack([np.ones(len(X)), X.depth])
+    coefficients, (squares,), *_ = np.linalg.lstsq(design, y)
+    leverage = design[0] @ np.linalg.solve(design.T @ design, design[0])
+    expected = stats.t.interval(0.95, 88, design[0] @ coefficients, np.sqrt(squares / 88 * leverage))
+    found = tobit("gaussian").fit(X[["depth"]], y).estimate(X[:1], "mean")
+    assert found[["lower", "upper"]].iloc[0].tolist() == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_mean_has_no_upper_limit_where_sigma_may_be_too_large_for_a_mean():
+    y = np.exp(0.8 * stats.logistic.ppf(np.linspace(0.04, 0.96, 12)))
+    model = tobit("loglogistic", intercept_only=True).fit(None, y)
+    estimate, lower, upper = model.estimate(None, "mean").iloc[0]
+    assert 0 < lower < estimate < upper == np.inf
 
 
 def test_a_feature_far_from_zero_costs_the_limits_no_digits(weibull):
@@ -239,13 +277,14 @@ def test_one_command_gives_the_upper_limit_of_a_mean(tmp_path):
     logs = np.random.default_rng(0).normal(size=40)
     pd.DataFrame({"y": np.exp(logs)}).to_csv(data := tmp_path / "y.csv", index=False)
     command = ["fit", data, "--target", "y", "--method", "tobit", "--log-target", "--intercept-only"]
-    found, radius = run_json(*command)["mean"], np.sqrt(40 / 39) * stats.t.ppf(0.95, 39)
-
-    def negative_log_mean(angle):
-        location = logs.mean() + radius * np.cos(angle) * logs.std() / np.sqrt(40)
-        return -location - logs.var() * np.exp(2 * radius * np.sin(angle) / np.sqrt(80)) / 2
-
-    upper = np.exp(-optimize.minimize_scalar(negative_log_mean, bounds=(0, np.pi / 2)).fun)
-    expected = {"estimate": np.exp(logs.mean() + logs.var() / 2), "upper": upper, "level": 0.95}
-    assert found == pytest.approx(expected, rel=1e-4)
+    found = run_json(*command, "-o", path := tmp_path / "model.json")["mean"]
+    # Zou and Donner's limit for a complete sample, but around the maximum-likelihood estimate.
+    by_location = stats.t.ppf(0.95, 39) * stats.sem(logs)
+    by_sigma = logs.var() / 2 * (40 / stats.chi2.ppf(0.05, 39) - 1)
+    mean = np.exp(logs.mean() + logs.var() / 2)
+    expected = {"estimate": mean, "upper": mean * np.exp(np.hypot(by_location, by_sigma)), "level": 0.95}
+    assert found == pytest.approx(expected, rel=1e-6)
     assert f"upper confidence limit is {found['upper']:.4g}" in run(*command).stdout
+    assert run_json("summary", path)["mean"] == found
+    table = pd.read_csv(io.StringIO(run("predict", path, data, "--mean", "--limits", 0.9).stdout))
+    assert table.mean_upper[0] == pytest.approx(found["upper"], rel=1e-12)

@@ -8,7 +8,14 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from intframe import InputError, IntervalTargetRegressor, IntframeWarning, evaluate, load
+from intframe import (
+    InputError,
+    IntervalPredictor,
+    IntervalTargetRegressor,
+    coefficient_bounds,
+    evaluate,
+    load,
+)
 from support.command import refusal, run, run_json
 
 FOLDER = Path(__file__).parent / "survreg"
@@ -135,8 +142,7 @@ def test_counts_give_the_results_of_the_expanded_table(tmp_path, flags):
 
 def test_counts_too_large_to_repeat_still_give_exact_errors_and_tests():
     few = tobit().fit(X, Y, counts=COUNTS, entry=ENTRY)
-    with pytest.warns(IntframeWarning, match="counts add up to"):
-        many = tobit().fit(X, Y, counts=10**10 * COUNTS, entry=ENTRY)
+    many = tobit().fit(X, Y, counts=10**10 * COUNTS, entry=ENTRY)
     for errors in ("model", "robust"):
         scaled = many.summary(errors=errors)[["estimate", "std_error"]] * [1, 1e5]
         pd.testing.assert_frame_equal(scaled, few.summary(errors=errors)[["estimate", "std_error"]])
@@ -148,6 +154,30 @@ def test_counts_too_large_to_repeat_still_give_exact_errors_and_tests():
     assert measured.rows * measured.log_likelihood == pytest.approx(few.summary().attrs["log_likelihood"])
     with pytest.raises(InputError, match="Pass entry"):
         few.test_terms(X, Y, counts=COUNTS)
+
+
+def test_counts_too_large_to_repeat_give_the_same_bounds_and_metrics():
+    closed, many = np.minimum(Y, 30), 10**7 * COUNTS
+    expected = coefficient_bounds(X.loc[X.index.repeat(COUNTS)], closed.repeat(COUNTS, axis=0))
+    pd.testing.assert_frame_equal(coefficient_bounds(X, closed, counts=many), expected)
+    model, names = tobit().fit(X, Y), ["log_likelihood", "interval_mse", "inside"]
+    found, expected = (evaluate(model, X, Y, counts=counts)[names] for counts in (many, COUNTS))
+    pd.testing.assert_frame_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        tobit(l2="cv"),
+        tobit(method="tobit", side="lower"),
+        tobit(terms="ns(depth, 3)"),
+        IntervalPredictor("surrogate"),
+    ],
+    ids=["tuned", "bound", "spline", "intervals"],
+)
+def test_counts_too_large_to_repeat_are_refused_where_each_unit_needs_its_row(model):
+    with pytest.raises(InputError, match="too many to repeat"):
+        model.fit(X, Y[:, 0], counts=10**7 * COUNTS)
 
 
 def test_a_missing_target_is_imputed_above_its_entry():

@@ -17,9 +17,6 @@ from intframe.contract import (
 from intframe.contract.notes import note_rows
 from intframe.fit.target import TargetScale
 
-_STEP = 1e-5
-"""That of a central difference in log sigma."""
-
 
 def censored_at_limits(rows: Dataset, target: TargetScale, marked: Mask | bool = True) -> Dataset:
     """The rows, with each `marked` one open where it reaches the target's least or greatest value.
@@ -88,42 +85,37 @@ class Conditional:
     def mean(self) -> Array:
         """(m,) the means of the targets as they are observed, which is within their limits."""
         (start, end), (least, greatest) = self._between_limits(), self.target.limits
+        if self._has_no_mean(start, end, self.sigma).any():
+            raise InputError(
+                f"The fitted {self.distribution.name} distribution has too heavy a tail to have a mean. Ask "
+                f"for a quantile, or fit another distribution or with {setting('max')}."
+            )
         above_least, above_greatest = self.distribution.survival(start), self.distribution.survival(end)
-        inner = self.target.restore(self.location + self._shift(self.sigma))
+        inner = self.target.restore(self.location + self.mean_shift(self.sigma))
         at_least = np.where(np.isfinite(start), least, 0) * (1 - above_least)
         at_greatest = np.where(np.isfinite(end), greatest, 0) * above_greatest
         return np.asarray(at_least + inner * (above_least - above_greatest) + at_greatest)
 
-    def mean_offset(self) -> Array:
-        """(m,) the derivative of `mean` by log sigma, over its derivative by the location.
+    def mean_shift(self, sigma: Array) -> Array:
+        """(m,) from the location to the mean of the targets between the limits, on the fitted scale.
 
-        Only targets between the limits move with either, so this is the derivative of their `_shift`.
+        Only those targets move with the location or with sigma. So to first order, another `sigma` changes
+        `mean` as much as moving the location by the change in this. It is infinite where there is no mean.
         """
-        return (self._shift(self.sigma * np.exp(_STEP)) - self._shift(self.sigma * np.exp(-_STEP))) / (
-            2 * _STEP
-        )
+        cases = np.array([*self._between_limits(), sigma])
+        # With one sigma and no limits, all rows have the same integral.
+        start, end, scale = cases[:, :1] if (cases == cases[:, :1]).all() else cases
+        shift = self.distribution.truncated_mean(start, end, scale, self.target.log)
+        return np.where(self._has_no_mean(*cases), np.inf, shift)
 
     def _between_limits(self) -> tuple[Array, Array]:
         start, end = (self.standardised(np.array(limit)) for limit in self.target.limits)
         return start, end
 
-    def _shift(self, scale: Array) -> Array:
-        """(m,) from the location to the mean of the targets between the limits, on the fitted scale."""
-        start, end = self._between_limits()
-        if self._has_no_mean(start, end).any():
-            raise InputError(
-                f"The fitted {self.distribution.name} distribution has too heavy a tail to have a mean. Ask "
-                f"for a quantile, or fit another distribution or with {setting('max')}."
-            )
-        cases = np.array([start, end, scale])
-        # With one sigma and no limits, all rows have the same integral.
-        start, end, scale = cases[:, :1] if (cases == cases[:, :1]).all() else cases
-        return self.distribution.truncated_mean(start, end, scale, self.target.log)
-
-    def _has_no_mean(self, start: Array, end: Array) -> Mask:
+    def _has_no_mean(self, start: Array, end: Array, sigma: Array) -> Mask:
         """(m,) whether Z is open towards a tail that is too heavy for the target to have a mean."""
         log = self.target.log
-        return ~self.distribution.has_mean(self.sigma, log) & (np.isinf(end) | (np.isinf(start) & (not log)))
+        return ~self.distribution.has_mean(sigma, log) & (np.isinf(end) | (np.isinf(start) & (not log)))
 
     def standardised(self, values: Array) -> Array:
         """(m,) the Z at which the targets have these values."""
@@ -157,7 +149,7 @@ class Conditional:
         self.target.check(rows)
         law, log, wide = self.distribution, self.target.log, rows.lower < rows.upper
         start, end = self.standardised(rows.lower), self.standardised(rows.upper)
-        endless = wide & self._has_no_mean(start, end)
+        endless = wide & self._has_no_mean(start, end, self.sigma)
         note_rows(
             "The fitted tail is too heavy to have a mean beyond an open end, so the median there is imputed",
             int(endless.sum()),

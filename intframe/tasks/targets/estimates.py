@@ -1,6 +1,6 @@
 """Coefficients as a statistician reports them: against reference levels, and with their covariance.
 
-Every limit and Wald test follows from `Estimates.errors_of`, which is the delta method.
+Every confidence limit and Wald test follows from `Estimates.root`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -147,7 +147,7 @@ class Estimates:
             if len(self.lines) > MOST_COVARIED:
                 reason = f"it has more than {MOST_COVARIED:,} coefficients. Fit fewer"
             elif self.roots:
-                reason = f"its errors are of another kind. Leave out {setting('errors')}"
+                reason = f"its errors are not a likelihood's. Leave out {setting('errors')}, or any bootstrap"
             raise InputError(f"The model holds no covariance for this, because {reason}.")
         root = np.zeros((len(self.lines),) * 2)
         root[np.tril_indices(len(root))] = np.frombuffer(self.roots[self.kind], "<f8")

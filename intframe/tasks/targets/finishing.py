@@ -26,6 +26,8 @@ from intframe.tasks.targets.predictor import OPEN_SCORE, Bound, PointPredictor
 def finished(solution: Solution) -> PointPredictor:
     """The fitted predictor of a solve."""
     problem, result = solution.problem, solution.result
+    if solution.tuning or solution.calibration or solution.linear.basis.learns:
+        solution.rows.require_repeated("tuning, calibration or a learned basis")
     has_likelihood = result.error_model is not None
     rows = censored_at_limits(solution.rows, solution.linear.target) if has_likelihood else solution.rows
     counts = rows.censoring

@@ -22,11 +22,12 @@ from intframe.contract import (
     setting,
 )
 from intframe.contract.errors import with_flags
-from intframe.contract.notes import note, note_rows, quietly
+from intframe.contract.notes import note, quietly
 from intframe.fit.linear import Predictor, Query, finite, percent
 from intframe.tasks.intervals.goals import checked_coverage, checked_share
 from intframe.tasks.targets.conditional import Conditional
 from intframe.tasks.targets.estimates import Estimates
+from intframe.tasks.targets.limits import Limits
 
 OPEN_SCORE = 1e100
 """Stands for the infinite score of an open end, since a model file holds only finite numbers."""
@@ -131,44 +132,38 @@ class PointPredictor(Predictor):
         return columns
 
     def _estimated(self, rows: Dataset, own: Conditional, query: Query) -> dict[str, Array]:
-        """The mean, quantiles and chance that are asked for, each followed by any confidence limits.
-
-        The limits are those of the delta method on the scale of the location, so they stay in range.
-        """
+        """The mean, quantiles and chance that are asked for, each followed by any confidence limits."""
         levels = [below_1("quantile", level) for level in query.quantiles]
         if len(set(levels)) < len(levels):
             raise InputError(f"Give different quantiles, not {levels}.")
-        asked: dict[str, Callable[[Conditional], Array]] = {"mean": Conditional.mean} if query.mean else {}
-        asked |= {f"q_{percent(level)}": partial(Conditional.quantile, level=level) for level in levels}
+        # Each has its function, and for the delta method, its distance from the location.
+        asked: dict[str, tuple[Callable[[Conditional], Array], Array | None]] = {}
+        if query.mean:
+            asked["mean"] = Conditional.mean, None
+        for level in levels:
+            asked[f"q_{percent(level)}"] = partial(Conditional.quantile, level=level), own.offset(level)
         if query.exceeds is not None:
-            asked["exceeds"] = partial(Conditional.exceedance, threshold=query.exceeds)
+            distance = self.target.forward(np.array(query.exceeds)) - own.location
+            distance[np.isinf(distance)] = 0  # The chance is certain there.
+            asked["exceeds"] = partial(Conditional.exceedance, threshold=query.exceeds), distance
         if query.limits is None:
-            return {name: value(own) for name, value in asked.items()}
+            return {name: value(own) for name, (value, _) in asked.items()}
 
-        # For each, the change of the location that does as much as a change of 1 in log sigma.
-        offsets = [own.mean_offset()] if query.mean else []
-        offsets += map(own.offset, levels)
-        if query.exceeds is not None:  # It is infinite only where the chance is certain.
-            distances = self.target.forward(np.array(query.exceeds)) - own.location
-            offsets.append(np.nan_to_num(distances, posinf=0, neginf=0))
-        if not asked:
-            asked, offsets = (
-                {"prediction": lambda moved: self.target.restore(moved.location)},
-                [0 * own.sigma],
-            )
-        estimates, columns = self.covaried(query.errors), {}
-        critical = estimates.critical(below_1("confidence level", query.limits))
-        design = np.insert(self.basis.transform(rows.features), 0, 1.0, axis=1)
-        design = design @ np.linalg.inv(self.basis.as_named(np.eye(design.shape[1]))).T
-        for (name, value), offset in zip(asked.items(), offsets, strict=True):
-            gradients = np.hstack([design, offset[:, None] * design])[:, estimates.places]
-            margin = critical * estimates.errors_of(gradients)
-            note_rows("Limits that depend on an estimate without an error are blank", np.isnan(margin).sum())
+        limits, columns = self._limits(self.basis.transform(rows.features), query.limits, query.errors), {}
+        asked = asked or {"prediction": (lambda moved: self.target.restore(moved.location), 0 * own.sigma)}
+        for name, (value, offset) in asked.items():
             columns[name] = value(own)
-            for end, sign in (("lower", -1), ("upper", 1)):
-                moved = value(replace(own, location=own.location + sign * np.nan_to_num(margin)))
-                columns[f"{name}_{end}"] = np.where(np.isnan(margin), np.nan, moved)
+            ends = limits.of_mean() if offset is None else limits.by_delta_method(value, offset)
+            columns[f"{name}_lower"], columns[f"{name}_upper"] = ends
         return columns
+
+    def _limits(self, terms: Array, level: float, errors: str | None) -> Limits:
+        """Those of rows that have been through the basis."""
+        estimates, level = self.covaried(errors), below_1("confidence level", level)
+        design = np.insert(terms, 0, 1.0, axis=1)
+        design = design @ np.linalg.inv(self.basis.as_named(np.eye(design.shape[1]))).T
+        fitted = sum((self.censoring or {}).values()) - (self.bound.rows if self.bound else 0)
+        return Limits(self.conditional(self.on_terms(terms)), estimates, design, level, fitted)
 
     def covaried(self, errors: str | None = None) -> Estimates:
         """The estimates with "model" or "robust" errors, or their own. A fit without any is refused."""
@@ -197,23 +192,14 @@ class PointPredictor(Predictor):
         return f"The model holds no standard errors. Fit it again, or for bootstrap errors, {_BOOTSTRAP}."
 
     def one_sample_mean(self, level: float = 0.95, errors: str | None = None) -> dict[str, Any] | None:
-        """For a model without terms, its mean and the one-sided upper confidence limit, if it has them.
-
-        The limit is the greatest mean on the confidence ellipse of the location and log sigma, with Student's
-        t for its radius. In small samples, one side of the delta method falls well short of its level.
-        """
+        """For a model without terms, its mean and the one-sided upper confidence limit, if it has them."""
         if self.terms or level <= 0.5 or not (self.error_model and self.estimates and self.estimates.roots):
             return None
-        estimates, angles = self.covaried(errors), np.radians(np.arange(360))
-        units = estimates.groups or sum((self.censoring or {}).values())
-        radius = replace(estimates, groups=units).critical(2 * level - 1)
-        moves = np.insert(radius * estimates.root @ [np.cos(angles), np.sin(angles)], 0, 0.0, axis=1)
-        try:
-            means = self.conditional(estimates.values[:, None] + moves).mean()
-        except InputError:  # The tail is too heavy.
+        limits = self._limits(np.empty((1, 0)), 2 * level - 1, errors)
+        if np.isinf(limits.own.mean_shift(limits.own.sigma)).any():
             return None
-        means[means > 1e300] = np.inf  # The target's exponential stops there.
-        return {"estimate": finite(means[0]), "upper": finite(means.max()), "level": level}
+        mean, upper = limits.own.mean()[0], quietly(limits.of_mean)[1, 0]
+        return {"estimate": finite(mean), "upper": finite(upper), "level": level}
 
     def functions(self) -> dict[str, Array]:
         functions = {"prediction": self.result.coefficients[0]}
