@@ -1,4 +1,4 @@
-"""What the values of flags mean, whether they come from a command line or from a study file."""
+"""What the values of flags mean, whether a command line or a study file gives them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields

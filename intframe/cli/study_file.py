@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
-import pandas as pd
 
 from intframe.api.studies.comparison import flat_table
 from intframe.api.studies.design import Design, Experiment
@@ -25,6 +24,9 @@ from intframe.data.table import Table
 from intframe.fit.constraints import parse_constraints
 from intframe.fit.validation import validated
 from intframe.registry import Registry
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Keys = Mapping[str, Any]
 
@@ -45,7 +47,7 @@ def study(
     data: str | Path | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """Run methods on several tables, and write the tables, figures and tests that a paper needs.
 
     Each fit is kept in the folder as it ends, so a second call makes only those that are missing or outdated.
@@ -71,7 +73,8 @@ def study(
     Examples
     --------
     >>> import tempfile
-    >>> frame = pd.DataFrame({"x": np.arange(40.0), "y": np.arange(40.0) % 7})
+    >>> import pandas as pd
+    >>> frame = pd.DataFrame({"x": range(40), "y": [each % 7 for each in range(40)]})
     >>> keys = {"methods": ["svr"], "budget": 4, "l2": 0, "table": [{"file": frame, "target": "y"}]}
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     [study(keys | {"splits": splits}, folder).attrs["reused"] for splits in (2, 3)]
