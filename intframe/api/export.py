@@ -12,7 +12,7 @@ from intframe.data.writing import atomic, together
 from intframe.fit.candidate import Prepared
 from intframe.fit.constraints import add_data_units
 from intframe.fit.matching import needs_matching
-from intframe.solvers.model import demands
+from intframe.solvers.model import compiled
 
 _LONGEST_NAME = 80
 _SMALLEST_COST = 1e-6
@@ -58,7 +58,7 @@ def write_model(model: Any, name: str | Path) -> list[Path]:
     from pyomo.opt import WriterFactory
 
     path, *side_files = model_files(name)
-    kind, asked, names = path.suffix.lower()[1:], demands(model), names_in_files(model)
+    kind, asked, names = path.suffix.lower()[1:], compiled(model).demands, names_in_files(model)
     if kind != "nl" and "nonlinear" in asked:
         raise InputError(f"The model has {asked['nonlinear']}, which only an .nl file can hold.")
     with together(), atomic(path) as temporary:

@@ -43,7 +43,6 @@ def new_model(problem: Problem) -> ConcreteModel:
     model.rows = pyo.Set(initialize=range(len(problem)))
     model.features = pyo.Set(initialize=problem.names, dimen=1)
     model.outputs = pyo.Set(dimen=1)
-    model.output_rows = {}  # Each output's design and expressions, by which the compiler knows them.
     return model
 
 
@@ -78,7 +77,8 @@ def add_linear(model: ConcreteModel, problem: Problem, name: str) -> Expression:
     variables = output_variables(model, name)
     lines = without_residue(problem.design).tolist()
     expressions = {i: _linear(lines[i], variables) for i in model.rows}
-    model.output_rows[name] = problem.design, expressions
+    # The compiler knows an output's values by these, and so need not read their terms.
+    model.output_rows = getattr(model, "output_rows", {}) | {name: (problem.design, expressions)}
     model.add_component(name, pyo.Expression(model.rows, initialize=expressions))
     return model.component(name)
 
@@ -130,8 +130,8 @@ def mean(problem: Problem, values: Any) -> Any:
     7.0
     """
     model = values.model() if hasattr(values, "model") else None
-    if model is not None and values.name in model.outputs:
-        return dot(problem.shares @ problem.design, output_variables(model, values.name))
+    if model is not None and values.name in getattr(model, "output_rows", ()):
+        return dot(problem.shares @ model.output_rows[values.name][0], output_variables(model, values.name))
     return sum(share * values[i] for i, share in enumerate(problem.shares.tolist()))
 
 

@@ -29,6 +29,7 @@ from intframe.fit.matching import solve_for_goal
 from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import Scaling
 from intframe.fit.target import TargetScale
+from intframe.solvers.verify import confirmed
 
 PENALTIES = ("l2", "l1")
 
@@ -117,7 +118,7 @@ class Prepared:
 
     def solve(self, session: Session) -> tuple[Problem, Result]:
         """The problem that the method was given, and its checked result."""
-        return solve_for_goal(self.recipe.task.solve, self.method, self.problem, session)
+        return confirmed(partial(solve_for_goal, self.recipe.task.solve, self.method, self.problem), session)
 
     def unscaled(self, problem: Problem, result: Result) -> LinearModel:
         """What `solve` gave, in the data's own units."""

@@ -20,6 +20,7 @@ from intframe.contract import (
 from intframe.fit.candidate import Prepared, Trial, with_values
 from intframe.fit.matching import needs_matching
 from intframe.fit.splitters import folds_of
+from intframe.solvers.session import reusing
 
 FOLDS = 5
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_TERM = 10_000, 50
@@ -43,7 +44,7 @@ def tune(prepared: Prepared, session: Session, always: bool = False) -> Prepared
         guessed = prepared.with_trial(Trial(first_guess(method, problem, names)))
         problem = guessed.solve(session.within(session.remaining() / 4))[0]
 
-    folds = _Folds(prepared, problem, session)
+    folds = _Folds(prepared, problem, reusing(session))
     best, small = folds.trial(first_guess(method, problem, names)), len(problem) < _FEW_ROWS
     for name in names * 2 if small else names:
         grid = list(method.grid(name, problem))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import Job, Piecewise, PluginError, Problem, Result, SolveError, Status
+from intframe.contract import Job, Piecewise, PluginError, Problem, Result, SolveError, Status, setting
 from intframe.contract.modelling import TOLERANCE
 
 
@@ -21,8 +21,12 @@ def checked_answer(job: Job, result: Result) -> Result:
         violation = piecewise.violation(job.problem, result.coefficients)
         broken = None if violation <= slack else f"a constraint by {violation:.2g}"
     if broken:
-        cause = "ran out of time while its answer still broke" if not job.remaining() else "broke"
-        raise SolveError(f"The solver {result.solver} {cause} {broken}.")
+        if job.remaining():
+            raise SolveError(f"The solver {result.solver} broke {broken}.")
+        raise SolveError(
+            f"The solver {result.solver} ran out of time while its answer still broke {broken}. "
+            f"Allow more time with {setting('time_limit')}, or give fewer rows."
+        )
     return result
 
 

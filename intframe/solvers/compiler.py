@@ -14,7 +14,7 @@ from pyomo.common.gc_manager import PauseGC
 from pyomo.common.numeric_types import native_types
 from pyomo.core import expr as nodes
 
-from intframe.contract import Array
+from intframe.contract import Array, SolveError
 from intframe.contract.modelling import output_variables
 from intframe.solvers.matrices import Functions, Matrix, MatrixForm, diagonal
 
@@ -26,17 +26,19 @@ class CompiledModel:
     """The terms of a model's functions. Each factor of a product is a further row, after the functions."""
 
     def __init__(self, model: Any) -> None:
-        self.model, self._column_of = model, {}
+        self.model = model
+        self._column_of: dict[int, int] = {}
         self._designs: list[Array] = []
         self._variables: list[Any] = []
         self._width = 0
         for name in model.outputs:
-            design, expressions = model.output_rows[name]
+            coefficients = output_variables(model, name)
+            by_hand: Any = np.empty((0, len(coefficients))), {}  # Unless `add_linear` made it.
+            design, expressions = getattr(model, "output_rows", {}).get(name, by_hand)
             self._designs.append(design)
-            for i, each in expressions.items():
-                self._column_of[id(each)] = self._width + i
+            self._column_of |= {id(each): self._width + i for i, each in expressions.items()}
             self._width += len(design)
-            self._add_variables(output_variables(model, name))
+            self._add_variables(coefficients)
         everything = model.component_data_objects(pyo.Var)
         self._add_variables([v for v in everything if not v.fixed and id(v) not in self._column_of])
 
@@ -120,27 +122,22 @@ class CompiledModel:
 
         # (a + l.z) (b + r.z) = a b + (b l + a r).z + (l.z) (r.z)
         constants, linear = terms[:, [_CONSTANT]].toarray().ravel(), terms[:, :_CONSTANT]
-        a, b, left, right = (
-            constants[count::2],
-            constants[count + 1 :: 2],
-            linear[count::2],
-            linear[count + 1 :: 2],
-        )
+        a, left = constants[count::2], linear[count::2]
+        b, right = constants[count + 1 :: 2], linear[count + 1 :: 2]
         constants, linear = constants[:count], linear[:count]
         if products:
             constants = constants + weights @ (a * b)
             linear = linear + weights @ (diagonal(b) @ left + diagonal(a) @ right)
             weights = weights @ diagonal((np.diff(left.indptr) > 0) & (np.diff(right.indptr) > 0))
 
-        with_loss = diagonal(np.ones(count)) + Matrix(
-            ([self._losses], ([count - 1], [count - 2])), (count, count)
-        )
+        add_loss = Matrix(([self._losses], ([count - 1], [count - 2])), (count, count))
+        functions = Functions(constants, linear, weights, left, right)
         limits = [
             (-np.inf if low is None else low, np.inf if up is None else up) for low, _, up in self._bounded
         ]
-        return MatrixForm(
+        form = MatrixForm(
             self.model,
-            Functions(constants, linear, weights, left, right).mixed(with_loss),
+            functions.mixed(diagonal(np.ones(count)) + add_loss),
             _numbers(chain.from_iterable(limits)).reshape(-1, 2),
             self._designs,
             self._variables,
@@ -149,6 +146,14 @@ class CompiledModel:
             self._constraints,
             self._nonlinear,
         )
+        lower, upper = form.limits.T
+        finite = np.isfinite(form.functions(np.ones(self._width))) & (lower < np.inf) & (upper > -np.inf)
+        if not finite.all():
+            raise SolveError(
+                f"There is an infinite number or a NaN in {form.name(int(finite.argmin()))} of the Pyomo "
+                "model. Where a target has an open end, skip the constraint on that end."
+            )
+        return form.rescaled()
 
 
 def _is_number(node: Any) -> bool:

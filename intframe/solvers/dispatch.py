@@ -9,18 +9,18 @@ from intframe.contract.errors import with_keywords
 from intframe.contract.solver import UnboundedError, silent
 from intframe.solvers.answers import checked_answer
 from intframe.solvers.external import PyomoSolver
-from intframe.solvers.highs import Highs, OuterApproximation
+from intframe.solvers.highs import Highs, in_one_run
 from intframe.solvers.interior import InteriorPoint
 
 _EXTERNAL_SOLVERS = ("gurobi", "cplex", "scip", "scip_direct", "ipopt")
-"""Where `auto` looks for a solver of a model that HiGHS does not take."""
+"""Where `auto` looks for a solver of a model that HiGHS does not take in one run."""
 
 
 def solve_job(job: Job, chosen: Solver | None) -> Result:
     """The checked answer. It says why its solver ran, with a warning if that is a slower one than need be."""
     failure: SolveError | None = None
     reason = "it was asked for" if chosen else ""
-    for solver in _candidates(chosen):
+    for solver in _candidates(job, chosen):
         if (refusal := solver.refusal(job)) and solver is chosen:
             remedy = f"Try {setting('solver', 'auto')}."
             raise InputError(
@@ -44,22 +44,20 @@ def solve_job(job: Job, chosen: Solver | None) -> Result:
             notes += (f"{failure.message} {name} solved the problem instead.",)
         elif reason and not (chosen or job.matrices().integer.any() or hasattr(job.model, "needs_vertex")):
             notes += (f"The solver {solver.name} ran, because {reason}.",)
-        shape = (
-            "the method has a piecewise statement" if job.piecewise else "the model is convex and row-wise"
-        )
-        return replace(result, notes=notes, solver_reason=with_keywords(reason or shape))
+        shape = "has a piecewise statement" if job.piecewise else "is convex and row-wise"
+        return replace(result, notes=notes, solver_reason=with_keywords(reason or f"the model {shape}"))
     raise failure or InputError(
         f"No solver here can take this model. HiGHS cannot, because {refusal}. "
         f"Install SCIP, or name another solver, as in {setting('solver', 'baron')}."
     )
 
 
-def _candidates(chosen: Solver | None) -> Iterator[Solver]:
+def _candidates(job: Job, chosen: Solver | None) -> Iterator[Solver]:
     yield chosen or InteriorPoint()
     if isinstance(chosen, InteriorPoint | None):
+        if not in_one_run(job):
+            yield from filter(PyomoSolver.installed, map(PyomoSolver, _EXTERNAL_SOLVERS))
         yield Highs()
-        yield from filter(PyomoSolver.installed, map(PyomoSolver, _EXTERNAL_SOLVERS))
-        yield OuterApproximation()
 
 
 def _attempt(solver: Solver, job: Job) -> Result:

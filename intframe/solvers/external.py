@@ -118,7 +118,7 @@ class PyomoSolver(Solver):
         import pyomo.environ as pyo
 
         model, solver, asked = job.model, pyo.SolverFactory(self.name), job.matrices().demands
-        if user_constraints(model) and self._traits.duals and asked.keys() <= {"quadratic_objective"}:
+        if user_constraints(model) and self._traits.duals and job.matrices().is_plain:
             model.del_component("dual")
             model.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
         keywords: dict[str, Any] = {}

@@ -20,6 +20,7 @@ Matrix: TypeAlias = sparse.csr_array
 
 LOSS, OBJECTIVE = -2, -1
 """The positions of these two among a model's functions."""
+_TINY = 1e-3
 
 
 def diagonal(values: Array | Mask) -> Matrix:
@@ -88,6 +89,8 @@ class MatrixForm:
         For each output, the matrix that takes its coefficients to its values.
     variables, columns
         The Pyomo variables, with the coefficients first, and their columns.
+    units
+        What each variable is, per unit of its column. See `rescaled`.
     nonlinear
         By position, the Pyomo expression of each function that the matrices cannot hold.
     """
@@ -101,6 +104,27 @@ class MatrixForm:
     integer: Mask
     constraints: list[Any]
     nonlinear: dict[int, Any]
+    units: Array | float = 1.0
+
+    def rescaled(self) -> Self:
+        """The form with a larger unit for each variable whose entries are all tiny.
+
+        A solver's tolerances would take those entries for 0, and so prove a wrong point optimal.
+        """
+        functions, own = self.functions, slice(len(self.constraints), LOSS)
+        counted = np.ones(len(self.limits))
+        counted[own] = 0
+        squares = counted @ abs(functions.weights) @ abs(functions.left * functions.right)
+        sizes = (counted @ abs(functions.linear) + np.sqrt(squares))[self.columns]
+        tiny = (sizes > 0) & (sizes < _TINY) & ~self.integer
+        tiny[: sum(design.shape[1] for design in self.designs)] = False
+        if not tiny.any():
+            return self
+        units = 1 / np.where(tiny, sizes, 1)
+        by_column, by_row = np.ones(functions.linear.shape[1]), np.ones(len(self.limits))
+        by_column[self.columns], by_row[own] = units, 1 / units
+        functions = functions.substituted(diagonal(by_column)).mixed(diagonal(by_row))
+        return replace(self, functions=functions, limits=self.limits * by_row[:, None], units=units)
 
     def name(self, function: int) -> str:
         """A function, in words."""
@@ -122,16 +146,17 @@ class MatrixForm:
         for function in sorted(self.nonlinear.keys() - {len(self.limits) + LOSS})[:1]:
             found["nonlinear"] = f"nonlinear terms, as in {self.name(function)}"
         for function in np.flatnonzero(self.functions.is_quadratic[:LOSS])[:1].tolist():
-            found["quadratic_constraint"] = (
-                f"quadratic constraints, such as {self.constraints[function].name}"
-            )
+            found["quadratic_constraint"] = f"quadratic constraints, as in {self.name(function)}"
         if self.functions.is_quadratic[OBJECTIVE]:
-            found["quadratic_objective"] = (
-                f"quadratic objective (the penalty is one, unless {setting('l2', 0)})"
-            )
+            found["quadratic_objective"] = f"quadratic objective (a penalty, unless {setting('l2', 0)})"
         for each in self.model.component_data_objects(pyo.SOSConstraint, active=True):
             found[f"sos{each.level}"] = f"special ordered sets, such as {each.name}"
         return found
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a linear or a quadratic program, with no integers."""
+        return self.demands.keys() <= {"quadratic_objective"}
 
     def refusal(self, *capabilities: str) -> str | None:
         """Why a solver of convex models that has only these capabilities cannot take this one."""
@@ -167,10 +192,14 @@ class MatrixForm:
         """The functions of the variables alone."""
         return self.functions.substituted(self.expansion)
 
+    def point(self) -> Array | None:
+        """The variables' values, if every one has a value."""
+        x = np.array([variable.value for variable in self.variables], float) / self.units
+        return None if np.isnan(x).any() else x
+
     def values(self) -> Array:
         """The functions at the values that the Pyomo variables have."""
-        x = np.array([variable.value for variable in self.variables], float)
-        if np.isnan(x).any():
+        if (x := self.point()) is None:
             raise PluginError("The solver did not leave its answer in the model's variables.")
         z, first = np.empty(self.functions.linear.shape[1]), 0
         z[self.columns] = x
@@ -189,14 +218,13 @@ class MatrixForm:
         excess[np.isnan(excess)] = np.inf
         if excess.max() > TOLERANCE:  # Large continuous terms are allowed their rounding error.
             excess[excess <= TOLERANCE + 1e-7 * (abs(self.flat.linear) @ np.abs(x * ~self.integer))] = 0
-        return (
-            f"{self.name(int(excess.argmax()))} by {excess.max():.2g}" if excess.max() > TOLERANCE else None
-        )
+        worst = int(excess.argmax())
+        return f"{self.name(worst)} by {excess[worst]:.2g}" if excess[worst] > TOLERANCE else None
 
     def result(self, solver: str, x: Array, proved: bool, duals: Array, bound: float | None = None) -> Result:
         """Leave x in the variables, and read the result. `duals` starts with those of the constraints."""
         x = np.where(self.integer, x.round(), x)
-        for variable, value in zip(self.variables, x.tolist(), strict=True):
+        for variable, value in zip(self.variables, (x * self.units).tolist(), strict=True):
             variable.set_value(value, skip_validation=True)
         outputs, named = tuple(self.model.outputs), {}
         if user_constraints(self.model) and proved and not self.integer.any():

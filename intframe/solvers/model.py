@@ -111,11 +111,6 @@ def _add_constraints(model: ConcreteModel, constraints: LinearConstraints) -> No
         model.user_constraints[name] = model.side_constraints[name], 1.0
 
 
-def demands(model: ConcreteModel) -> dict[str, str]:
-    """As in `MatrixForm`."""
-    return compiled(model).demands
-
-
 def compiled(model: ConcreteModel) -> MatrixForm:
     """The model as matrices."""
     from intframe.solvers.compiler import CompiledModel
@@ -129,10 +124,11 @@ def check_model(model: object) -> None:
 
     if not isinstance(model, pyo.ConcreteModel):
         raise PluginError(f"build() returned {type(model).__name__}, not a Pyomo ConcreteModel.")
-    if not len(model.component("outputs") or ()) or getattr(model, "output_rows", {}).keys() != {
-        *model.outputs
-    }:
+    if not len(model.component("outputs") or ()):
         raise PluginError("The model has no outputs. Make it with new_model() and add_linear().")
+    for name in model.outputs:
+        if model.component(f"{name}_intercept") is None or model.component(f"{name}_slope") is None:
+            raise PluginError(f"The output {name} has no {name}_intercept or {name}_slope. Use add_linear().")
     objectives = list(model.component_data_objects(pyo.Objective, active=True))
     if model.component("loss") is None or objectives != [model.component("objective")]:
         raise PluginError("The model needs exactly one objective, set with minimise().")

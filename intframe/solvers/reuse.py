@@ -4,22 +4,23 @@ The first request for some rows is built from plain numbers. When a later one di
 `build` is called once more, with Pyomo parameters in their place. That model serves all further requests,
 but only if `build` never looked at a parameter's value, and if it gives the first model again at the first
 numbers. Otherwise every request is built afresh.
+
+Those tests cannot see everything that `build` may do. So a reused model only steers a search: an answer that
+is kept must pass `ReusedModel.confirms`.
 """
 
-import threading
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
-from pyomo.common.gc_manager import PauseGC
 from pyomo.core.expr.numvalue import NumericValue
 
 from intframe.contract import Method, Problem
 from intframe.solvers.compiler import CompiledModel
 from intframe.solvers.matrices import LOSS, MatrixForm
-from intframe.solvers.model import MAX_MODEL_CELLS, built_model, pyomo_silenced
+from intframe.solvers.model import MAX_MODEL_CELLS, built_model, compiled, pyomo_silenced
 
 _VARIED = ("l1", "l2", "budget", "coverage")
 _MAX_MODELS = 12
@@ -62,74 +63,85 @@ class _HiddenStart:
         raise TypeError("The model depends on the warm start.")
 
 
-@dataclass
-class _Entry:
-    """The latest request for some rows, with its matrices, and the model with parameters if there is one."""
+class ReusedModel:
+    """One method on one set of rows.
 
-    method: Method
-    problem: Problem
-    form: MatrixForm
-    reusable: bool
-    compiled: CompiledModel | None = None
-    parameters: dict[str, _Parameter] = field(default_factory=dict)
+    Attributes
+    ----------
+    problem
+        The first request.
+    served
+        The requests that got the model with parameters, and no build of their own.
+    """
 
-    def at(self, problem: Problem) -> MatrixForm | None:
-        """The matrices for other numbers, or None if they must be built."""
+    def __init__(self, method: Method, problem: Problem) -> None:
+        self._method, self.problem = method, problem
+        self._first = compiled(built_model(method, problem))
+        self._reusable = self._first.is_plain
+        self._parameters: dict[str, _Parameter] = {}
+        self.served: list[Problem] = []
+
+    def form(self, problem: Problem) -> MatrixForm:
+        """The matrices for a request."""
+        if problem is self.problem:
+            return self._first
         changed = {name for name in _VARIED if getattr(problem, name) != getattr(self.problem, name)}
-        # The same request twice suggests that something else has changed, such as a list of cuts.
-        if changed and self.reusable:
-            with (
-                pyomo_silenced(),
-                suppress(Exception),
-            ):  # A fault of the method's own recurs in a plain build.
-                if changed <= self.parameters.keys() or self._parametrise(changed | self.parameters.keys()):
-                    return self._evaluate(problem)
-        return None
+        if self._reusable and changed:
+            with pyomo_silenced(), suppress(Exception):  # A fault of the method's own recurs below.
+                if changed <= self._parameters.keys() or self._parametrise(changed, problem):
+                    self.served.append(problem)
+                    return self._at(problem)
+            self._reusable = False
+        return compiled(built_model(self._method, problem))
 
-    def _parametrise(self, names: Iterable[str]) -> bool:
-        self.parameters = {name: _Parameter(getattr(self.problem, name)) for name in names}
-        symbolic: dict[str, Any] = {**self.parameters, "start": _HiddenStart()}
-        self.compiled = CompiledModel(built_model(self.method, replace(self.problem, **symbolic)))
-        looked = any(parameter.evaluated for parameter in self.parameters.values())
-        return not looked and _agree(self.compiled.form(), self.form)
+    def confirms(self, problem: Problem) -> bool:
+        """Whether a request got the model that a build of its own gives."""
+        if problem not in self.served:
+            return True
+        return self._reusable and _agree(self._at(problem), compiled(built_model(self._method, problem)))
 
-    def _evaluate(self, problem: Problem) -> MatrixForm:
-        assert self.compiled is not None
-        for name, parameter in self.parameters.items():
+    def _parametrise(self, changed: set[str], problem: Problem) -> bool:
+        """Build at the new numbers and test at the first, which a copy of a parameter would fail."""
+        self._parameters = {
+            name: _Parameter(getattr(problem, name)) for name in {*changed, *self._parameters}
+        }
+        symbolic: dict[str, Any] = {**self._parameters, "start": _HiddenStart()}
+        self._compiled = CompiledModel(built_model(self._method, replace(problem, **symbolic)))
+        looked = any(parameter.evaluated for parameter in self._parameters.values())
+        if looked or not _agree(again := self._at(self.problem), self._first):
+            return False
+        self._first = again  # This frees the first model.
+        return True
+
+    def _at(self, problem: Problem) -> MatrixForm:
+        for name, parameter in self._parameters.items():
             parameter.number = getattr(problem, name)
-        self.problem, self.form = problem, self.compiled.form()
-        return self.form
+        return self._compiled.form()
 
 
-def matrix_form(method: Method, problem: Problem, recent: dict[Hashable, _Entry]) -> MatrixForm:
-    """The matrices of `built_model`. `recent` is a session's store of the latest models, oldest first."""
+def matrix_form(method: Method, problem: Problem, recent: dict[Hashable, ReusedModel]) -> MatrixForm:
+    """The matrices of `built_model`. `recent` is a search's store of the latest models, oldest first."""
     # An entry keeps its method and problem alive, so these identities cannot pass to other objects.
     parts = [getattr(problem, each.name) for each in fields(problem) if each.name not in (*_VARIED, "start")]
     given = [bool(getattr(problem, name)) for name in _VARIED]
-    key = (threading.get_ident(), type(method), *map(id, [*parts, *vars(method).values()]), *given)
-    entry = recent.pop(key, None)
-    if entry is None or entry.at(problem) is None:
-        with PauseGC():
-            form = CompiledModel(built_model(method, problem)).form()
-        entry = _Entry(
-            method, problem, form, entry is None and form.demands.keys() <= {"quadratic_objective"}
-        )
-    cells = 0
-    for age, (old, each) in enumerate(reversed(list(recent.items()))):
-        cells += each.problem.design.size
-        if age >= _MAX_MODELS or cells > MAX_MODEL_CELLS / 4:
-            recent.pop(old, None)
-    recent[key] = entry
-    return entry.form
+    key = (type(method), *map(id, [*parts, *vars(method).values()]), *given)
+    entry = recent[key] = recent.pop(key) if key in recent else ReusedModel(method, problem)
+    while len(recent) > max(min(_MAX_MODELS, MAX_MODEL_CELLS / 4 / problem.design.size), 1):
+        del recent[next(iter(recent))]
+    return entry.form(problem)
 
 
 def _agree(first: MatrixForm, second: MatrixForm) -> bool:
     """Whether two forms state one problem, judged by every function's slack at a random point."""
-    z = np.random.default_rng(0).standard_normal(first.functions.linear.shape[1])
+    shape = first.functions.linear.shape
+    z = np.random.default_rng(0).standard_normal(shape[1])
 
     def slacks(form: MatrixForm) -> Any:
         values = form.functions(z)
         return np.append(form.limits - values[:, None], values[LOSS:])
 
-    alike = first.demands == second.demands and all(map(np.array_equal, first.designs, second.designs))
-    return alike and np.allclose(slacks(first), slacks(second), rtol=1e-10, atol=1e-12)
+    return (
+        (shape, first.demands) == (second.functions.linear.shape, second.demands)
+        and all(map(np.array_equal, first.designs, second.designs))
+        and np.allclose(slacks(first), slacks(second), rtol=1e-10, atol=1e-12)
+    )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-from collections import deque
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -21,6 +20,7 @@ from intframe.contract import (
     Piecewise,
     Problem,
     Result,
+    Session,
     Solver,
     setting,
 )
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
     from intframe.solvers.matrices import MatrixForm
+    from intframe.solvers.reuse import ReusedModel
 
 
 def open_session(
@@ -72,6 +73,25 @@ def _append(path: Path, text: str) -> None:
         ) from None
 
 
+@dataclass
+class MethodRun:
+    """A call of a method's `solve`, which may ask the session for any number of solves.
+
+    Attributes
+    ----------
+    job, result
+        The latest of those solves.
+    is_own
+        Whether that was of this method on this problem.
+    """
+
+    method: Method
+    problem: Problem
+    job: Job | None = None
+    result: Result | None = None
+    is_own: bool = False
+
+
 @dataclass(frozen=True)
 class SolverSession:
     """The core's `Session`. Unless a solver is `chosen`, each job goes to the first that can take it."""
@@ -85,10 +105,9 @@ class SolverSession:
     log: Report | None = None
     import_seconds: list[float] = field(default_factory=list)
     """The time spent importing Pyomo. Every copy of this session shares it, and adds it to its deadline."""
-    models: dict[Hashable, Any] = field(default_factory=dict)
-    """The compiled models that `reuse.py` keeps. Every copy shares these too."""
-    latest: deque[tuple[Method | None, Job, Result]] = field(default_factory=lambda: deque(maxlen=0))
-    """If it has room, the latest solve: its method, unless it was given a model; its job; and its result."""
+    models: dict[Hashable, ReusedModel] | None = None
+    """The compiled models of a search over penalties or goals. Outside one, every model is built afresh."""
+    run: MethodRun | None = None
 
     @property
     def solver(self) -> str:
@@ -99,32 +118,33 @@ class SolverSession:
         return built_model(method, problem)
 
     def solve(self, method: Method, problem: Problem) -> Result:
-        return self._solve(method, self.job(method, problem))
+        # The same request twice suggests that something else has changed, such as a list of cuts.
+        run = self.run
+        is_own = run is not None and run.method is method and run.problem is problem
+        reuse = run is not None and is_own and run.job is None
+        return self._solve(self.job(method, problem, reuse), is_own)
 
     def solve_model(self, model: ConcreteModel, problem: Problem) -> Result:
         check_model(model)
-        return self._solve(None, self._job(problem, None, lambda: model))
+        return self._solve(self._job(problem, None, lambda: model), False)
 
-    def _solve(self, method: Method | None, job: Job) -> Result:
+    def _solve(self, job: Job, is_own: bool) -> Result:
         result = solve_job(job, self.chosen)
-        self.latest.append((method, job, result))
+        if self.run:
+            self.run.job, self.run.result, self.run.is_own = job, result, is_own
         return result
 
-    def job(self, method: Method, problem: Problem) -> Job:
+    def job(self, method: Method, problem: Problem, reuse: bool = False) -> Job:
         """The job of solving a method. It has no piecewise statement if the Pyomo model was changed."""
         piecewise = None if method.model_changed(problem, "piecewise") else method.piecewise(problem)
         if piecewise and problem.constraints:
             constraints = problem.constraints.on(piecewise.outputs, problem.budget)
             piecewise = replace(piecewise, constraints=constraints)
-        if not isinstance(self.chosen, InteriorPoint | Highs | None):  # It gets a model of plain numbers.
+        # Only the built-in solvers read the matrices. Any other gets a model of plain numbers.
+        if not reuse or self.models is None or not isinstance(self.chosen, InteriorPoint | Highs | None):
             return self._job(problem, piecewise, cache(partial(self.build, method, problem)))
-        matrices = cache(partial(self._matrices, method, problem))
+        matrices = cache(partial(_reused_form, method, problem, self.models))
         return self._job(problem, piecewise, lambda: matrices().model, matrices)
-
-    def _matrices(self, method: Method, problem: Problem) -> MatrixForm:
-        from intframe.solvers.reuse import matrix_form
-
-        return matrix_form(method, problem, self.models)
 
     def admits(self, model: ConcreteModel, problem: Problem, result: Result) -> bool:
         """Whether the model has a feasible point with the result's coefficients. This alters the model."""
@@ -168,10 +188,8 @@ class SolverSession:
     ) -> Job:
         if piecewise is None or not isinstance(self.chosen, InteriorPoint | None):
             self._load_pyomo()
-        deadline, matrices = (
-            self.deadline + sum(self.import_seconds),
-            matrices or cache(lambda: compiled(build())),
-        )
+        matrices = matrices or cache(lambda: compiled(build()))
+        deadline = self.deadline + sum(self.import_seconds)
         if piecewise is None and matrices().integer.any() and math.isinf(deadline):
             deadline = time.monotonic() + SEARCH_SECONDS
         wishes = self.options, self.log, self.jobs, self.gap
@@ -185,6 +203,18 @@ class SolverSession:
             began = time.monotonic()
             import_module("intframe.solvers.compiler")
             self.import_seconds.append(time.monotonic() - began)
+
+
+def _reused_form(method: Method, problem: Problem, models: dict[Hashable, ReusedModel]) -> MatrixForm:
+    from intframe.solvers.reuse import matrix_form
+
+    return matrix_form(method, problem, models)
+
+
+def reusing(session: Session) -> SolverSession:
+    """The same session for a search, in which one compiled model may serve many penalties and goals."""
+    assert isinstance(session, SolverSession)
+    return replace(session, models={})
 
 
 def find_solver(name: str | Solver | None) -> Solver | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -26,8 +26,8 @@ from intframe.contract import (
 from intframe.contract.modelling import TOLERANCE
 from intframe.contract.result import centre_and_width
 from intframe.solvers.answers import well_formed
-from intframe.solvers.model import demands
-from intframe.solvers.session import SolverSession
+from intframe.solvers.model import compiled
+from intframe.solvers.session import MethodRun, SolverSession, reusing
 from intframe.solvers.threads import highs_threads_released
 
 if TYPE_CHECKING:
@@ -36,6 +36,22 @@ if TYPE_CHECKING:
 
 _TRIAL_SECONDS = 2.0
 """For each solve that looks for a conflict. One that runs out of time counts as feasible."""
+
+
+def confirmed(
+    search: Callable[[Session], tuple[Problem, Result]], session: Session
+) -> tuple[Problem, Result]:
+    """Run a search that reuses compiled models, and again without if its answer is not that of `build`."""
+    shared = reusing(session)
+    assert shared.models is not None
+    try:
+        problem, result = search(shared)
+        if all(model.confirms(problem) for model in shared.models.values()):
+            return problem, result
+    except SolveError:
+        if not any(model.served for model in shared.models.values()):
+            raise
+    return search(replace(shared, models=None))
 
 
 @highs_threads_released()
@@ -51,20 +67,20 @@ def solve_checked(method: Method, problem: Problem, session: Session) -> Result:
 
 def _solve(method: Method, problem: Problem, session: Session) -> Result:
     assert isinstance(session, SolverSession)
-    session = replace(session, latest=deque(maxlen=1))
-    answer = well_formed(method.solve(problem, session), problem)
+    run = MethodRun(method, problem)
+    answer = well_formed(method.solve(problem, replace(session, run=run)), problem)
     result, by_model = checked_result(method, problem, answer), False
-    for solved, job, found in session.latest:
-        by_model, kept = job.piecewise is None, answer.coefficients[: len(found.outputs)]
-        if solved is method and job.problem is problem and np.array_equal(kept, found.coefficients):
-            return _bound_on_loss(result, job.model) if by_model else result  # The session has checked it.
+    if run.job and run.result:
+        by_model, kept = run.job.piecewise is None, answer.coefficients[: len(run.result.outputs)]
+        if run.is_own and np.array_equal(kept, run.result.coefficients):  # The session has checked it.
+            return _bound_on_loss(result, run.job.model) if by_model else result
     if not method.model_changed(problem):
         return result
 
     # The method's own `solve` may have ignored the change to its Pyomo model.
     model = session.build(method, problem)
     result = _bound_on_loss(result, model)
-    if result.status is Status.OPTIMAL and not by_model and demands(model).keys() <= {"quadratic_objective"}:
+    if result.status is Status.OPTIMAL and not by_model and compiled(model).is_plain:
         note = f"The answer of {result.solver} is not proved optimal for the changed Pyomo model."
         result = replace(result, status=Status.FEASIBLE, bound=None, notes=(*result.notes, note))
     if not session.admits(_linear_part(model), problem, result):
@@ -103,7 +119,7 @@ def _conflict_error(
     """The error that names the side constraints without which the method would have an answer."""
 
     def infeasible(kept: LinearConstraints) -> bool:
-        brief = session.automatic().at_least(_TRIAL_SECONDS).within(_TRIAL_SECONDS)
+        brief = reusing(session).automatic().at_least(_TRIAL_SECONDS).within(_TRIAL_SECONDS)
         try:
             _solve(method, replace(problem, constraints=kept if kept.names else None), brief)
         except IntframeError as error:

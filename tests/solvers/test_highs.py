@@ -15,7 +15,7 @@ from scipy.optimize import brentq
 from intframe import InputError, IntervalPredictor, IntframeWarning, SolveError
 from intframe.contract import Job, Status
 from intframe.solvers import dispatch
-from intframe.solvers.highs import OuterApproximation, engine
+from intframe.solvers.highs import engine
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
 from intframe_plugins.prediction_intervals.baselines import LinReg, Svr
@@ -45,14 +45,13 @@ def at_most_two_slopes(model):
     model.few = pyo.Constraint(expr=sum(model.used.values()) <= 2)
 
 
-def test_a_quadratic_program_with_integers_has_the_optimum_of_brute_force():
+@pytest.mark.parametrize("solver", ["auto", "highs"])
+def test_a_quadratic_program_with_integers_has_the_optimum_of_brute_force(solver):
     posed = replace(POSED, l2=0.1, amend=at_most_two_slopes)
-    result = solve_checked(LinReg(), posed, open_session())
+    result = solve_checked(LinReg(), posed, open_session(solver))
     best = min(ridge(pair, 0.1)[1] for pair in combinations((1, 2, 3), 2))
     assert result.status is Status.OPTIMAL
     assert result.objective + posed.penalty(result.coefficients) == pytest.approx(best)
-    with pytest.raises(InputError, match=r"highs cannot take .* beside integers \(l2=0"):
-        solve_checked(LinReg(), posed, open_session("highs"))
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -61,7 +60,7 @@ def test_slopes_in_a_ball_are_those_of_a_ridge_whose_penalty_is_the_dual_price(s
         size = sum(slope**2 for slope in model.centre_slope.values())
         model.ball = pyo.Constraint(expr=size <= 0.1 if sign > 0 else -size >= -0.1)
 
-    result = solve_checked(LinReg(), replace(POSED, amend=ball), open_session(OuterApproximation()))
+    result = solve_checked(LinReg(), replace(POSED, amend=ball), open_session("highs"))
     l2 = brentq(lambda l2: np.square(ridge((1, 2, 3), l2)[0][1:]).sum() - 0.1, 0, 1e3)
     assert result.coefficients[0] == pytest.approx(ridge((1, 2, 3), l2)[0], abs=1e-3)
     assert (result.status, result.duals["ball"]) == (Status.OPTIMAL, pytest.approx(-sign * l2 / 2, rel=1e-3))

@@ -9,7 +9,8 @@ import pytest
 
 from intframe import IntervalPredictor
 from intframe.contract import Method, Takes, Task, minimise
-from intframe.solvers.session import open_session
+from intframe.solvers.session import open_session, reusing
+from intframe.solvers.verify import solve_checked
 from intframe_plugins.prediction_intervals.baselines import Quantile, Svr
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from support.problems import fan
@@ -32,7 +33,8 @@ def counting(make):
 
 
 def with_budget(change):
-    return lambda problem: Surrogate().build(replace(problem, budget=change(problem)))
+    """The surrogate's `build` at a tenth of some number, which is within every budget here."""
+    return lambda problem: Surrogate().build(replace(problem, budget=change(problem) / 10))
 
 
 def swallowing(problem):
@@ -75,29 +77,30 @@ REBUILT = {
     "the penalty's value": with_budget(lambda p: 1 + np.log10(1 + p.l2)),
     "the start": with_budget(lambda p: p.budget + (0 if p.start is None else abs(p.start[0, 0]))),
     "a bound": bounded,
+    "a clone": lambda problem: Surrogate().build(problem).clone(),
 }
 
 
 @pytest.mark.parametrize("name", [*REUSED, *REBUILT])
-def test_a_session_gives_the_answers_of_new_builds_however_the_numbers_are_read(name):
+def test_a_search_gives_the_answers_of_new_builds_however_the_numbers_are_read(name):
     method, builds = counting((REUSED | REBUILT)[name])
-    rows, session = fan_rows(30, 1), open_session()
+    rows, session = fan_rows(30, 1), reusing(open_session())
     posed = [
         replace(rows, budget=budget, l2=l2, start=np.full((2, 2), l2))
         for budget, l2 in [(1.0, 0.1), (1.1, 0.3), (2.0, 0.3), (0.4, 2.0)]
     ]
-    found = [session.solve(method, each).objective for each in posed]
+    found = [solve_checked(method, each, session).objective for each in posed]
     assert len(builds) == (2 if name in REUSED else 5)
     assert found == pytest.approx([open_session().solve(method, each).objective for each in posed], rel=1e-8)
 
 
 def test_coverages_share_a_model_and_a_penalty_of_zero_has_its_own():
     method, builds = counting(Quantile().build)
-    rows, session = fan_rows(30, 1), open_session()
+    rows, session = fan_rows(30, 1), reusing(open_session())
     for coverage, l1 in [(0.5, 0.1), (0.6, 0.2), (0.9, 0.01), (0.9, 0.0)]:
         posed = replace(rows, coverage=coverage, l1=l1)
         expected = session.solve(Quantile(), posed).objective
-        assert session.solve(method, posed).objective == pytest.approx(expected, rel=1e-6)
+        assert solve_checked(method, posed, session).objective == pytest.approx(expected, rel=1e-6)
     assert len(builds) == 3
 
 
@@ -111,14 +114,33 @@ def test_a_method_that_changes_between_equal_requests_is_built_each_time():
             model.cuts = pyo.Constraint(self.cuts, rule=lambda m, least: m.centre_intercept >= least)
             return model
 
-    method, rows, session = Cutting(), fan_rows(20, 1, budget=1.0), open_session()
-    for least in 1, 2, 3:
-        method.cuts.append(least)
-        assert session.solve(method, rows).coefficients[0, 0] == pytest.approx(least)
+        def solve(self, problem, session):
+            for least in 1, 2, 3:
+                self.cuts.append(least)
+                result = session.solve(self, problem)
+                assert result.coefficients[0, 0] == pytest.approx(least)
+            return result
+
+    solve_checked(Cutting(), fan_rows(20, 1, budget=1.0), reusing(open_session()))
 
 
 def test_tuning_and_the_search_for_a_coverage_build_twice_for_each_set_of_rows():
     method, builds = counting(Surrogate().build)
     model = IntervalPredictor(method, coverage=0.8, cv=2).fit(*fan(60, 1))
     assert model.result_.solver == "interior-point"
-    assert len(builds) <= 2 * 3 + 1  # The last search varies the penalty too.
+    assert len(builds) <= 2 * 2 + 2 * 3  # Two folds; and two searches, which each confirm their answer.
+
+
+@pytest.mark.parametrize("shortfall", [0, 100], ids=["another optimum", "infeasible"])
+def test_a_build_that_tells_numbers_from_parameters_gets_the_answer_to_its_own_model(shortfall):
+    def spent(problem):
+        """The two cases agree at 3, where a search starts."""
+        if isinstance(problem.budget, float):
+            return problem.budget - abs(problem.budget - 3) / 10
+        return problem.budget - shortfall * (problem.budget - 3) ** 2
+
+    method, _ = counting(with_budget(lambda problem: 10 * spent(problem)))
+    (X, y), plain = fan(60, 1), {"l2": 0, "calibrate": False}
+    found = IntervalPredictor(method, coverage=0.6, **plain).fit(X, y)
+    expected = IntervalPredictor(method, budget=found.tuned_["budget"], **plain).fit(X, y)
+    assert found.result_.objective == pytest.approx(expected.result_.objective, rel=1e-6)

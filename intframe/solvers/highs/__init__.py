@@ -5,20 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from intframe.contract import Job, LinearConstraints, Result, Solver, setting
+from intframe.contract import Job, LinearConstraints, Result, Solver
 from intframe.solvers.threads import highs_threads_released
 
 
 class Highs(Solver):
-    """HiGHS, for any linear, mixed-integer or convex quadratic Pyomo model."""
+    """HiGHS. What it does not take as it is, it solves by outer approximation."""
 
     name = "highs"
 
     def refusal(self, job: Job) -> str | None:
-        form = job.matrices()
-        if form.demands.keys() == {"integer", "quadratic_objective"}:
-            return f"it takes no quadratic term beside integers ({setting('l2', 0)} has none)"
-        reason: str | None = form.refusal("integer", "quadratic_objective")
+        reason: str | None = job.matrices().refusal("integer", "quadratic_objective", "quadratic_constraint")
         return reason
 
     def check_options(self, options: Mapping[str, Any]) -> None:
@@ -27,24 +24,15 @@ class Highs(Solver):
         new_highs(options)
 
     def solve(self, job: Job) -> Result:
-        from intframe.solvers.highs.solve import run_highs
+        from intframe.solvers.highs.solve import run_highs, solve_by_tangents
 
-        return run_highs(job, self.name)
+        return (run_highs if in_one_run(job) else solve_by_tangents)(job, self.name)
 
 
-class OuterApproximation(Solver):
-    """HiGHS on tangents to convex quadratic terms, for the models that it does not take as they are."""
-
-    name = "highs"
-
-    def refusal(self, job: Job) -> str | None:
-        reason: str | None = job.matrices().refusal("integer", "quadratic_objective", "quadratic_constraint")
-        return reason
-
-    def solve(self, job: Job) -> Result:
-        from intframe.solvers.highs.solve import solve_by_tangents
-
-        return solve_by_tangents(job, self.name)
+def in_one_run(job: Job) -> bool:
+    """Whether the model is a mixed-integer linear program or a convex quadratic one."""
+    form = job.matrices()
+    return not (form.refusal("integer") and form.refusal("quadratic_objective"))
 
 
 def contradictory(constraints: LinearConstraints) -> bool:

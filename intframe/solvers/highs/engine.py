@@ -64,7 +64,7 @@ def loaded(form: MatrixForm, job: Job) -> Any:
         highs.addRows(count, *limits, matrix.nnz, matrix.indptr, matrix.indices, matrix.data),
     ]
     if highspy.HighsStatus.kError in outcomes:
-        raise SolveError("HiGHS refused the model. It takes no coefficient of 1e15 or more, and no NaN.")
+        raise SolveError("HiGHS refused the model. It takes no coefficient of 1e15 or more.")
     return highs
 
 

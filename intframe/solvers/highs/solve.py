@@ -19,7 +19,7 @@ from intframe.contract import Array, Indices, InfeasibleError, Job, Result, Solv
 from intframe.contract.modelling import TOLERANCE
 from intframe.solvers.answers import gap_is_closed
 from intframe.solvers.highs.engine import RunResult, loaded, require_integers, run
-from intframe.solvers.matrices import LOSS, OBJECTIVE, MatrixForm, square_root
+from intframe.solvers.matrices import LOSS, OBJECTIVE, Matrix, MatrixForm, square_root
 
 _MAX_ROUNDS = 200
 _TANGENT_TOLERANCE = 2e-9
@@ -34,11 +34,9 @@ def run_highs(job: Job, name: str) -> Result:
         half, triangular = sparse.tril(hessian, format="csc"), highspy.HessianFormat.kTriangular
         passed = highs.passHessian(half.shape[0], half.nnz, triangular, half.indptr, half.indices, half.data)
         if passed == highspy.HighsStatus.kError:
-            raise SolveError(
-                "HiGHS refused the objective. It takes no coefficient of 1e15 or more, and no NaN."
-            )
+            raise SolveError("HiGHS refused the objective. It takes no coefficient of 1e15 or more.")
     if form.integer.any():
-        require_integers(highs, form, _start(form))
+        require_integers(highs, form, form.point())
     linear = not (form.integer.any() or hessian.nnz)
     ill_conditioned = linear and _is_ill_conditioned(job.problem.design)
     if ill_conditioned and "solver" not in job.options:
@@ -61,12 +59,6 @@ def run_highs(job: Job, name: str) -> Result:
         note = f"The terms are nearly dependent, so no optimum can be proved. Give {setting('l2')} above 0."
         result = replace(result, notes=(*result.notes, note))
     return replace(result, interrupted=ended.interrupted)
-
-
-def _start(form: MatrixForm) -> Array | None:
-    """The variables' values, if every one has a value."""
-    values = [variable.value for variable in form.variables]
-    return None if None in values else np.array(values, float)
 
 
 def _result(job: Job, name: str, x: Array, proved: bool, duals: Array, bound: float) -> Result:
@@ -106,13 +98,10 @@ def solve_by_tangents(job: Job, name: str) -> Result:
     interrupted = False
     try:
         search.run()
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SolveError) as stop:
         if search.best is None:
             raise
-        interrupted = True
-    except SolveError:
-        if search.best is None:
-            raise
+        interrupted = isinstance(stop, KeyboardInterrupt)
     assert search.best is not None
     x, proved = search.best[: len(search.form.variables)], gap_is_closed(search.value, search.bound)
     result = _result(job, name, x, proved, search.duals, search.bound)
@@ -128,23 +117,23 @@ class _Relaxation:
         self.value, self.bound, self.duals = math.inf, -math.inf, np.empty(0)
 
         # A convex term has an upper limit and a concave one a lower.
-        roots, flat = [], form.flat
-        for row in (
-            OBJECTIVE,
-            *np.flatnonzero(flat.is_quadratic[:LOSS] & np.isfinite(form.limits[:LOSS]).any(axis=1)),
-        ):
-            sign, entries = 1.0 if row < 0 or np.isfinite(form.limits[row, 1]) else -1.0, int(row >= 0)
-            root = square_root((sign if entries else len(job.problem)) * flat.hessian(flat.weights[[row]]))
-            assert root is not None
-            roots.append(root)
-            for _ in range(root.shape[0]):
-                self.linear.addCol(
-                    1 - entries, 0, np.inf, entries, np.full(entries, row), np.full(entries, sign)
-                )
+        flat, limited = form.flat, np.isfinite(form.limits[:LOSS])
+        roots = [self._add_squares(len(job.problem) * flat.hessian(flat.weights[[OBJECTIVE]]), 1.0, {})]
+        for row in np.flatnonzero(flat.is_quadratic[:LOSS] & limited.any(axis=1)):
+            sign = 1.0 if limited[row, 1] else -1.0
+            roots.append(self._add_squares(sign * flat.hessian(flat.weights[[row]]), 0.0, {int(row): sign}))
         self.root = sparse.vstack(roots, format="csr")
         # Steep tangents keep the first relaxation bounded.
         for steepness in (-1e3, 1e3):
             self._add_tangents(np.full(self.root.shape[0], steepness), np.arange(self.root.shape[0]))
+
+    def _add_squares(self, hessian: Matrix, cost: float, entries: dict[int, float]) -> Matrix:
+        """Add a variable for each square, with this cost and these entries by row, and return F."""
+        root = square_root(hessian)
+        assert root is not None
+        for _ in range(root.shape[0]):
+            self.linear.addCol(cost, 0, np.inf, len(entries), list(entries), list(entries.values()))
+        return root
 
     def run(self) -> None:
         """Go on until the gap is closed. Raises `SolveError` if the time runs out first."""
@@ -153,7 +142,7 @@ class _Relaxation:
             self._keep(self._refined())
             self.bound = self.linear.getObjectiveValue()
             return
-        proposal, tried = _start(form), set()
+        proposal, tried = form.point(), set()
         for _ in range(_MAX_ROUNDS):
             if proposal is not None:
                 fixed = proposal[integers].round()

@@ -106,9 +106,8 @@ class Blocks:
         functions = form.functions
         factors = abs(functions.left) + abs(functions.right)
         constraints = (abs(functions.linear) + abs(functions.weights) @ factors)[:OBJECTIVE]
-        ties = (
-            sparse.vstack([constraints, factors[functions.weights[[OBJECTIVE]].indices]], format="csr") != 0
-        )
+        products = factors[functions.weights[[OBJECTIVE]].indices]
+        ties = sparse.vstack([constraints, products], format="csr") != 0
         splits = []
         for many in _MANY:
             splits.append(cls._split(form, ties, many))
@@ -182,14 +181,10 @@ def recognised(form: MatrixForm) -> tuple[OneSidedForm, Blocks]:
 
 def refusal(form: MatrixForm) -> str | None:
     """Why the interior point cannot take a model, or None."""
-    if reason := form.refusal("quadratic_objective", "quadratic_constraint") or getattr(
-        form.model, "needs_vertex", None
-    ):
+    reason = form.refusal("quadratic_objective", "quadratic_constraint")
+    if reason := reason or getattr(form.model, "needs_vertex", None):
         return reason
-    sided, blocks = recognised(form)
-    values = sided.functions(np.ones(sided.functions.linear.shape[1]))
-    if np.isnan(form.limits).any() or not np.isfinite(values).all():
-        return "the model holds a number that is not finite"
+    blocks = recognised(form)[1]
     if blocks.max_shared < 0:
         return f"it takes no Pyomo model with more than {MAX_SHARED:,} coefficients"
     if blocks.sizes.max(initial=0) > MAX_BLOCK:

@@ -234,9 +234,6 @@ def solve_model(job: Job, name: str) -> Result:
 
 def _whitened(form: MatrixForm, problem: Problem) -> list[Array]:
     """For each output, the matrix that takes whitened coordinates to its values and its coefficients."""
-    own = form.designs[0]
-    if own is not problem.design:
-        problem = Problem(own, problem.names, np.ones(len(own)), l1=problem.l1, l2=problem.l2)
     axes = Coordinates(problem, True, np.empty(0)).axes
     distinct = {id(design): design for design in form.designs}
     turned = {key: np.vstack([product(design, axes), axes]) for key, design in distinct.items()}

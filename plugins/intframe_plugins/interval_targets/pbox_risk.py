@@ -126,9 +126,9 @@ class _Tangent(Method):
     name = "minimax"
     task = Task.INTERVAL_TARGETS
 
+    method: Method
     risk: PBoxRisk
     rest: Piecewise
-    model: Callable[[], Any]
     anchor: float
 
     def tangent(self) -> tuple[float, float]:
@@ -150,7 +150,7 @@ class _Tangent(Method):
         return replace(self.rest, outputs=("prediction", "s"), losses=losses, scalars=1)
 
     def build(self, problem: Problem) -> ConcreteModel:
-        model = self.model()
+        model = self.method.build(problem)
         add_linear(model, problem, "s")
         model.s_slope.fix(0)
         model.excess_over_threshold.deactivate()
@@ -166,52 +166,21 @@ class _Tangent(Method):
 
 
 def minimise_risk(
-    method: Method, risk: PBoxRisk, rest: Piecewise, problem: Problem, session: Session, changed: bool
+    method: Method, risk: PBoxRisk, rest: Piecewise, problem: Problem, session: Session
 ) -> Result:
-    """Solve the method's model, whose loss is `risk` plus the losses of `rest`.
-
-    `changed` says that a subclass or the user has changed that model, so that only its Pyomo form will do.
-    """
-    if changed and (risk.power == 1 or not _keeps_its_shape(session.build(method, problem))):
-        return session.solve(method, problem)
-
-    # The session adds the side constraints to a method that it solves, and they must not come twice.
-    built_for = problem if changed else replace(problem, constraints=None)
+    """Solve the method's model, whose loss is `risk` plus the losses of `rest`."""
 
     def solve_at(anchor: float, start: Array | None) -> tuple[Result, float]:
-        program = _Tangent(risk, rest, lambda: session.build(method, built_for), anchor)
         if start is not None:
             start = np.vstack([start, anchor * np.eye(1, start.shape[1])])
-        if changed:
-            result = session.solve_model(program.build(problem), problem)
-        else:
-            result = session.solve(program, replace(problem, start=start))
-        s = max(float(result.coefficients[1, 0]), 0.0)
-        coefficients = result.coefficients[:1]
-        if changed:  # The loss may have changed too. The tangent overstates it by this much.
-            objective = result.objective - risk.weight * (s - anchor) ** 2
-        else:
-            objective = risk.value(problem, coefficients) + rest.loss(problem, coefficients)
+        result = session.solve(_Tangent(method, risk, rest, anchor), replace(problem, start=start))
+        coefficients, s = result.coefficients[:1], max(float(result.coefficients[1, 0]), 0.0)
+        objective = risk.value(problem, coefficients) + rest.loss(problem, coefficients)
         return replace(result, outputs=rest.outputs, coefficients=coefficients, objective=objective), s
 
     usable = problem.start is not None and problem.start.shape == (1, problem.design.shape[1])
     start = problem.start if usable else None
     return solve_at(0.0, start)[0] if risk.power == 1 else _find_anchor(solve_at, risk, problem, start)
-
-
-def _keeps_its_shape(model: ConcreteModel) -> bool:
-    """Whether the changes leave the model continuous, and use t only through the risk."""
-    import pyomo.environ as pyo
-    from pyomo.util.vars_from_expressions import get_vars_from_components
-
-    model.excess_over_threshold.deactivate()
-    model.pbox_risk.expr = 0
-    used = get_vars_from_components(model, (pyo.Constraint, pyo.Objective), active=True)
-    own = [model.threshold, *model.excess.values()]
-    bounded = any(variable.fixed or variable.bounds != (0, None) for variable in own)
-    return not bounded and not any(
-        v.is_integer() or v is model.threshold or v.parent_component() is model.excess for v in used
-    )
 
 
 def _find_anchor(

@@ -210,10 +210,9 @@ class Minimax(_Strategy):
 
     def solve(self, problem: Problem, session: Session) -> Result:
         risk = self._pbox_risk(problem)
-        if risk is None:
+        if risk is None or self.model_changed(problem, Minimax):
             return session.solve(self, problem)
-        changed = self.model_changed(problem, Minimax)
-        return minimise_risk(self, risk, self._row_risks(problem), problem, session, changed)
+        return minimise_risk(self, risk, self._row_risks(problem), problem, session)
 
     def objective(self, problem: Problem, result: Result) -> float | None:
         risk = self._pbox_risk(problem)

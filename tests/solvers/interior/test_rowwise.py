@@ -87,10 +87,15 @@ def random_model(seed, odd=None):
 
 def reference(model):
     """The optimum that Pyomo's own interface to HiGHS finds."""
-    copy = model.clone()
-    copy.objective.expr = 100 * copy.objective.expr  # Its tolerances are absolute.
-    pyo.assert_optimal_termination(pyo.SolverFactory("highs").solve(copy, options={"mip_rel_gap": 1e-9}))
-    return copy.objective() / 100
+    # Its tolerances are absolute. Its active-set method can fail at one scale and not at another.
+    for factor in 100, 1:
+        copy = model.clone()
+        copy.objective.expr = factor * copy.objective.expr
+        ended = pyo.SolverFactory("highs").solve(copy, load_solutions=False, options={"mip_rel_gap": 1e-9})
+        if pyo.check_optimal_termination(ended):
+            break
+    pyo.assert_optimal_termination(ended)
+    return ended.problem.upper_bound / factor
 
 
 def assert_solved(model, rows, solver="interior-point"):
@@ -102,7 +107,7 @@ def assert_solved(model, rows, solver="interior-point"):
     return result
 
 
-@pytest.mark.parametrize("seed", [*range(7), *range(8, 21)])  # On 7, HiGHS's active-set method fails.
+@pytest.mark.parametrize("seed", range(21))
 def test_a_random_row_wise_model_has_the_optimum_of_highs(seed):
     rows, model = random_model(seed, [None, None, "pattern", "tie", "fixed"][seed % 5])
     assert "row-wise" in assert_solved(model, rows).solver_reason
@@ -208,6 +213,24 @@ def test_a_limit_for_each_group_is_recognised_whatever_the_size_of_the_groups(si
 
     model.objective.expr += model.worst
     assert_solved(model, rows)
+
+
+@pytest.mark.parametrize("solver", ["interior-point", "highs"])
+@pytest.mark.parametrize("power", [1, 2])
+def test_variables_in_a_tiny_unit_have_the_same_optimum(power, solver):
+    def in_unit(unit):
+        model = Band().build(rows)
+        model.gain = pyo.Var(bounds=(0, 1 / unit))
+        model.again = pyo.Var(model.rows, within=pyo.NonNegativeReals)
+        model.copy = pyo.Constraint(model.rows, rule=lambda m, i: unit * m.again[i] >= m.hinge[i])
+        again = mean(rows, [(unit * each) ** power for each in model.again.values()])
+        model.objective.expr += again - unit * model.gain
+        return model
+
+    rows = fan_rows(30, budget=1.0)
+    model = in_unit(1e-9)
+    assert open_session(solver).solve_model(model, rows).status is Status.OPTIMAL
+    assert (model.objective(), model.gain.value) == pytest.approx((reference(in_unit(1)), 1e9))
 
 
 def test_an_equation_on_every_row_may_repeat_the_others():
@@ -323,18 +346,58 @@ def test_an_unbounded_model_is_named(gain, solver, l2, tmp_path):
     assert (tmp_path / "log").read_text().count("== ") == 1
 
 
-@pytest.mark.parametrize("constraint", [lambda m: m.hinge[0] <= np.nan, lambda m: np.nan * m.hinge[0] <= 1])
-def test_a_constraint_with_a_nan_is_refused_and_never_dropped(constraint):
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        lambda m: m.hinge[0] <= np.nan,
+        lambda m: np.nan * m.hinge[0] <= 1,
+        lambda m: m.hinge[0] >= m.width[0] - np.inf,
+    ],
+)
+def test_a_constraint_that_is_not_finite_is_named_and_never_dropped(constraint):
     rows = fan_rows(20, budget=1.0)
     model = Band().build(rows)
     model.bad = pyo.Constraint(expr=constraint(model))
-    with pytest.raises(SolveError, match=r"NaN|constraint bad"):
+    with pytest.raises(SolveError, match="NaN in the constraint bad"):
         open_session().solve_model(model, rows)
 
 
 def test_a_passed_deadline_is_not_taken_for_an_answer():
     with pytest.raises(SolveError, match="ran out of time"):
         replace(open_session(), deadline=time.monotonic() - 100).solve(Band(), problem(*fan(60), budget=1.0))
+
+
+@dataclass(frozen=True)
+class ByHand(Band):
+    """`Band` without the contract's helpers."""
+
+    def build(self, problem):
+        model = pyo.ConcreteModel()
+        model.outputs = pyo.Set(initialize=["centre", "width"])
+        model.features = pyo.Set(initialize=problem.names)
+        model.centre_intercept, model.centre_slope = pyo.Var(), pyo.Var(model.features)
+        model.width_intercept, model.width_slope = pyo.Var(), pyo.Var(model.features)
+        centre = problem.design @ [model.centre_intercept, *model.centre_slope.values()]
+        width = problem.design @ [model.width_intercept, *model.width_slope.values()]
+        model.miss, model.limits = pyo.Var(range(len(problem)), bounds=(0, None)), pyo.ConstraintList()
+        for i, miss in model.miss.items():
+            model.limits.add(width[i] >= 0)
+            for side in -1, 1:
+                model.limits.add(miss >= side * (problem.y[i] - centre[i]) - width[i] / 2)
+        model.limits.add(problem.shares @ width <= problem.budget)
+        model.loss = pyo.Expression(expr=problem.shares @ list(model.miss.values()))
+        model.objective = pyo.Objective(expr=model.loss)
+        return model
+
+
+@pytest.mark.parametrize("solver", ["interior-point", "highs"])
+def test_a_model_that_is_written_without_the_helpers_is_solved(solver):
+    found, expected = (
+        IntervalPredictor(method, budget=1, l2=0, solver=solver, constraints="centre[x1] >= 1").fit(*fan(50))
+        for method in (ByHand, "surrogate")
+    )
+    assert (found.result_.solver, found.result_.status) == (solver, "optimal")
+    assert found.result_.objective == pytest.approx(expected.result_.objective)
 
 
 def test_a_subclass_of_a_built_in_method_gets_the_interior_point():
