@@ -17,7 +17,7 @@ from intframe.contract.errors import first_few
 from intframe.contract.notes import issuing_warnings, note
 from intframe.data.arrays import from_arrays
 from intframe.data.features import Category, spans
-from intframe.fit.scaling import feature_scale
+from intframe.fit.scaling import Scaling
 from intframe.registry import Registry
 from intframe.settings import Settings
 from intframe.tasks import INTERVAL_TARGETS
@@ -119,26 +119,18 @@ def bounds_of(source: Source, settings: Settings) -> pd.DataFrame:
 
 
 def _bounds(rows: Dataset) -> Array:
-    """(1 + d, 2) the bounds, for finite ends. A constant column is left out of the fit."""
-    means, deviations = feature_scale(rows)
-    shares = rows.weights / rows.weights.sum()
-    roots = np.sqrt(shares)
-    standardised = (rows.features - means) / deviations
-    u, spreads, directions = np.linalg.svd(roots[:, None] * standardised, full_matrices=False)
-    seen = spreads > _RANK_TOLERANCE * spreads.max(initial=0.0)
-    directions = directions[seen]
+    """(1 + d, 2) the bounds, for finite ends."""
+    scaling = Scaling.learn(rows)
+    problem, (matrix, shift) = scaling.problem(rows), scaling.unscaling(1 + len(rows.names))
+    roots = np.sqrt(problem.shares)
+    u, spreads, directions = np.linalg.svd(roots[:, None] * problem.design, full_matrices=False)
+    seen = spreads > _RANK_TOLERANCE * spreads.max()
+    along = matrix @ directions[seen].T
+    operator = (along / spreads[seen]) @ (roots * u.T[seen])
+    middle = (problem.lower + problem.upper) / 2
+    centres, radii = operator @ middle + shift, np.abs(operator) @ (problem.upper - middle)
 
-    # Each coefficient as a mix of the standardised slopes. The intercept is the mean target plus its mix.
-    mixes = np.vstack([-means / deviations, np.diag(1 / deviations)])
-    operator = (mixes @ directions.T / spreads[seen]) @ (roots * u.T[seen])
-    operator[0] += shares
-    middle = (rows.lower + rows.upper) / 2
-    mean = shares @ middle  # A maps a constant to the intercept alone. Taking it out saves digits.
-    centres, radii = operator @ (middle - mean), np.abs(operator) @ (rows.upper - middle)
-    centres[0] += mean
-
-    # The rows determine a mix only if it lies among the directions in which they spread.
-    unseen = np.linalg.norm(mixes - mixes @ directions.T @ directions, axis=1)
-    sizes = np.r_[1 + np.linalg.norm(mixes[0]), 1 / deviations]
-    radii[(unseen > 1e-7 * sizes) | (sizes == 0)] = np.inf
+    # The rows determine a coefficient only if it lies among the directions in which they spread.
+    unseen, sizes = np.linalg.norm([matrix - along @ directions[seen], matrix], axis=2)
+    radii[unseen >= 1e-7 * sizes] = np.inf
     return np.column_stack([centres - radii, centres + radii])

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from intframe.contract import Array, InputError, setting
+from intframe.contract import InputError, setting
 from intframe.contract.errors import first_few
 from intframe.contract.notes import note
 from intframe.fit.constraints.parsing import parse_contrast
@@ -29,11 +30,8 @@ def summarise(
     contrasts: Sequence[str] = (),
 ) -> dict[str, Any]:
     """The report of `summary`, with the model's own `estimates` unless others are given."""
-    predictor, details, level = (
-        point_predictor(model),
-        model.result.details,
-        below_1("confidence level", level),
-    )
+    predictor, details = point_predictor(model), model.result.details
+    level = below_1("confidence level", level)
     predictor = replace(predictor, estimates=estimates or predictor.estimates)
     if predictor.estimates or errors or contrasts:
         estimates = predictor.covaried(errors)
@@ -43,12 +41,7 @@ def summarise(
         note(predictor.why_no_errors)
     _note_caveats(estimates, predictor)
 
-    def row(term: str, value: float | None, error: float | None) -> dict[str, Any]:
-        return {
-            "term": term,
-            **_statistics(np.array([value, error], float), estimates, level, predictor.target.log),
-        }
-
+    row = partial(_row, estimates, level, predictor.target.log)
     test, roles = None, model.schema.roles
     # The ratio is chi-squared only for independent rows and a free maximum.
     if estimates.kind == KINDS["model"] and estimates.slopes and not model.settings.constraints:
@@ -76,18 +69,18 @@ def summarise(
 
 
 @np.errstate(over="ignore")
-def _statistics(pair: Array, estimates: Estimates, level: float, log: bool) -> dict[str, float | None]:
+def _row(
+    estimates: Estimates, level: float, log: bool, term: str, value: float | None, error: float | None
+) -> dict[str, Any]:
     """The columns of the table, for an estimate and its standard error."""
-    value, error = pair
-    z, margin = value / error, estimates.critical(level) * error
-    found = {"estimate": value, "std_error": error, "z": z, "p_value": estimates.p_value(z * z)}
-    found |= {"lower": value - margin, "upper": value + margin}
+    estimate, std_error = np.array([value, error], float)
+    z, margin = estimate / std_error, estimates.critical(level) * std_error
+    found = {"estimate": estimate, "std_error": std_error, "z": z, "p_value": estimates.p_value(z * z)}
+    found |= {"lower": estimate - margin, "upper": estimate + margin}
     if log:
-        found |= {
-            "ratio": np.exp(value),
-            **{f"ratio_{end}": np.exp(found[end]) for end in ("lower", "upper")},
-        }
-    return {name: finite(each) for name, each in found.items()}
+        found["ratio"] = np.exp(estimate)
+        found |= {f"ratio_{end}": np.exp(found[end]) for end in ("lower", "upper")}
+    return {"term": term} | {name: finite(each) for name, each in found.items()}
 
 
 def _contrast(text: str, estimates: Estimates, model: Model) -> tuple[float, float | None]:

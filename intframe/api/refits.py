@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from intframe.api.fitting import Source
-from intframe.api.inference import point_predictor
+from intframe.api.inference import point_predictor, summarise
 from intframe.blame import blaming
 from intframe.contract import (
     Dataset,
@@ -38,6 +38,30 @@ from intframe.tasks.targets.estimates import KINDS, Estimates, blocks_of
 _MOST_FITS = 100_000
 
 Solve = Callable[[Problem], Result]
+
+
+def full_summary(
+    model: Model,
+    training: tuple[Source, Recipe] | None,
+    advance: Callable[[int, int], object],
+    *,
+    level: float,
+    errors: str | None = None,
+    tests: bool = False,
+    contrast: tuple[str, ...] = (),
+    replicates: int | None = None,
+) -> dict[str, Any]:
+    """The report of `summary`. The `training` rows give bootstrap errors, unless they are there for tests."""
+    predictor = point_predictor(model)
+    estimates = predictor.estimates
+    if errors and replicates is not None:
+        raise InputError(f"Give {setting('errors')} or {setting('replicates')}: each chooses the errors.")
+    if training and (replicates is not None or not (estimates and (tests or errors))):
+        estimates = bootstrap(model, *training, 200 if replicates is None else replicates, advance)
+    report = summarise(model, level, estimates, errors, contrast)
+    if tests:
+        report |= term_tests(model, (estimates or predictor.covaried()).using(errors), training)
+    return report
 
 
 def bootstrap(

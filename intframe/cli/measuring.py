@@ -150,27 +150,17 @@ def summary(flags: Flags) -> None:
       intframe summary model.json --contrast 'land=farm - land=town' -o table.tex
       intframe summary model.json wells.csv --tests
     """
-    from intframe.api.inference import point_predictor, summarise, terms_frame
-    from intframe.api.refits import bootstrap, term_tests
+    from intframe.api.inference import terms_frame
+    from intframe.api.refits import full_summary
     from intframe.tasks.recipes import make_recipe
 
-    tests, errors, replicates = flags.get("tests"), flags.get("errors"), flags.get("replicates")
-    if flags.get("data") is None and replicates is not None:
+    if flags.get("data") is None and flags.get("replicates") is not None:
         raise click.UsageError("The bootstrap needs the rows of the fit. Give their file after the model.")
-    model = flags.model()
-    estimates = point_predictor(model).estimates
+    model, asked = flags.model(), flags.among(["level", "errors", "tests", "contrast", "replicates"])
     training = flags.get("data") and (flags.labelled(), make_recipe(flags.registry, model.settings))
     with progress("fitting again") as shown:
-        if training and (replicates is not None or not (estimates and (tests or errors))):
-            estimates = bootstrap(
-                model, training[0], training[1], flags.get("replicates", 200), shown.advance
-            )
-        report = summarise(model, flags.get("level"), estimates, errors, flags.get("contrast"))
-        if tests:
-            report |= term_tests(
-                model, (estimates or point_predictor(model).covaried()).using(errors), training
-            )
-    table = report["tests"] if tests else report["terms"] + report["contrasts"]
+        report = full_summary(model, training, shown.advance, **asked)
+    table = report["tests"] if flags.get("tests") else report["terms"] + report["contrasts"]
     flags.write(terms_frame({"terms": table}).reset_index(), text.estimates_note(report))
     finish(report, text.print_estimates)
 

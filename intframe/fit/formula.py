@@ -1,9 +1,8 @@
 """Reading a formula, as R does, into the terms that it stands for. Nothing in it is run as code."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import reduce
 
 import numpy as np
@@ -13,6 +12,7 @@ from intframe.contract import InputError, setting
 from intframe.contract.limits import MAX_COLUMNS
 from intframe.data.notation import loosely
 from intframe.data.roles import Roles
+from intframe.fit.constraints.parsing import nearest
 
 FUNCTIONS = {"log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "exp": np.exp}
 FUNCTIONS |= {"sqrt": np.sqrt, "abs": np.abs, "I": np.positive}
@@ -148,7 +148,8 @@ class Formula:
 
     def _call(self, name: str, depth: int) -> Node:
         if name not in (known := (*FUNCTIONS, *CURVES, *_FACTORS)):
-            raise refusal(f"There is no function {name!r}. {_ADVICE.get(name) or nearest(name, known)}")
+            advice = _ADVICE.get(name) or nearest(name, known, "functions")
+            raise refusal(f"There is no function {name!r}. {advice}")
         self._tokens.pop()
         inner, rest = self._expression(0, depth), []
         while self._tokens[-1] not in ("", ")"):
@@ -201,12 +202,6 @@ def _combined(left: list[Term], op: str, right: list[Term]) -> list[Term]:
         if len(terms) > MAX_COLUMNS:
             raise refusal(f"It has more terms than the limit of {MAX_COLUMNS:,}. Use fewer interactions.")
     return list(terms)
-
-
-def nearest(name: str, known: Iterable[str]) -> str:
-    """What to tell someone who wrote a name that is not among these."""
-    near = get_close_matches(name, known, 1)
-    return f"Did you mean {near[0]!r}?" if near else f"Choose from {', '.join([*known][:20])}."
 
 
 def refusal(reason: str) -> InputError:

@@ -14,7 +14,8 @@ from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, b
 from intframe.contract.limits import MAX_CELLS, MAX_COLUMNS
 from intframe.data.features import Category, Single, singles, spans
 from intframe.data.schema import Schema
-from intframe.fit.formula import CURVES, FUNCTIONS, Formula, Node, nearest, refusal
+from intframe.fit.constraints.parsing import nearest
+from intframe.fit.formula import CURVES, FUNCTIONS, Formula, Node, refusal
 
 _OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
 _OPERATORS |= {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal, "==": np.equal}
@@ -61,7 +62,7 @@ class FormulaBasis(Basis):
         for position, term in enumerate(formula.terms):
             # R's rule: a category loses its reference level if an earlier term holds the rest of this one.
             earlier = [frozenset(), *formula.terms[:position]]
-            parts = [coded[j][any(map((term - {j}).issubset, earlier))] for j in sorted(term)]
+            parts = [coded[j][any(term - {j} <= other for other in earlier)] for j in sorted(term)]
             size = math.prod(len(own) for _, own in parts)
             if len(names) + size > min(MAX_COLUMNS, MAX_CELLS / len(rows)):
                 raise refusal(
@@ -117,7 +118,8 @@ def _on_features(node: Node, columns: _Columns) -> Node:
     if node.op != "column":
         return replace(node, args=tuple(_on_features(arg, columns) for arg in node.args))
     if node.text not in columns:
-        raise refusal(f"There is no column {node.text!r} among the features. {nearest(node.text, columns)}")
+        advice = nearest(node.text, columns, "features")
+        raise refusal(f"There is no column {node.text!r} among the features. {advice}")
     one, own = columns[node.text]
     if isinstance(one, Category):
         raise refusal(f"Column {node.text!r} holds categories, so it cannot stand inside a function.")
@@ -169,7 +171,9 @@ def _values(node: Node, features: Array) -> Array:
     if node.op in CURVES:
         return _natural_spline(args[0][:, 0], node.numbers)
     values = reduce(_OPERATORS[node.op], args) if node.op in _OPERATORS else args[0]
-    return np.asarray(FUNCTIONS.get(node.op, np.positive)(values + 0.0) + sum(0 * arg for arg in args))
+    if node.op in FUNCTIONS:
+        values = FUNCTIONS[node.op](values)
+    return np.where(np.isfinite(args).all(axis=0), values, np.nan)
 
 
 def _natural_spline(x: Array, knots: Sequence[float]) -> Array:

@@ -82,10 +82,8 @@ class Scaling:
         """
         on_intercepts = given.matrix[:, :, :1]
         on_slopes = (given.matrix[:, :, 1:] - on_intercepts * self.means) / self.deviations
-        matrix, shift = (
-            self.unit * np.concatenate([on_intercepts, on_slopes], 2),
-            self.centre * on_intercepts[:, 0, 0],
-        )
+        matrix = self.unit * np.concatenate([on_intercepts, on_slopes], 2)
+        shift = self.centre * on_intercepts[:, 0, 0]
         norms = np.hypot.reduce(matrix.reshape(len(matrix), -1), axis=1, initial=0.0)
         norms[norms == 0] = 1.0
         lower, upper = (given.lower - shift) / norms, (given.upper - shift) / norms
@@ -103,6 +101,16 @@ class Scaling:
         """(outputs, m) values in the target's units. A width is a distance, so it is not shifted."""
         shifts = np.array([[0.0 if name == "width" else self.centre] for name in names])
         return np.asarray(self.unit * values + shifts)
+
+    def unscaling(self, size: int, of_log_sigma: bool = False) -> tuple[Array, Array]:
+        """The matrix and the shift that unscale the first `size` coefficients, or those of log sigma.
+
+        A change of the target's unit multiplies the coefficients, and adds to log sigma.
+        """
+        matrix = np.diag(np.append(1.0, 1 / self.deviations)[:size])
+        matrix[0, 1:] = -(self.means / self.deviations)[: size - 1]
+        factor, shift = (1.0, np.log(self.unit)) if of_log_sigma else (self.unit, self.centre)
+        return factor * matrix, shift * np.eye(1, size)[0]
 
     def restore(self, result: Result, degree: int) -> Result:
         """The result in the data's own units, for an objective of the given degree."""

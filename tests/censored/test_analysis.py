@@ -263,6 +263,9 @@ def test_the_commands_give_the_numbers_of_python(tmp_path):
     assert run_json("summary", path, "--tests", "--errors", "robust")["test"] == "Wald"
     resampled = run_json("summary", path, WELLS, "--tests", "--replicates", 20)
     assert (resampled["test"], resampled["covariance"]) == ("Wald", "bootstrap")
+    assert "--errors or --replicates" in refusal(
+        "summary", path, WELLS, "--errors", "robust", "--replicates", 20
+    )
 
     asked = ["--mean", "--quantiles", "0.9", "--exceeds", 2, "--limits", 0.8, "--errors", "robust"]
     table = pd.read_csv(io.StringIO(run("predict", path, WELLS, *asked).stdout))

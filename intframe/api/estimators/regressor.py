@@ -167,7 +167,8 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         """Estimate each row's mean, a quantile or a chance of exceeding, with confidence limits.
 
         The limits allow for the uncertainty of the coefficients and of sigma. They are no prediction
-        interval. Give one of `what`, `quantile` and `exceeds`.
+        interval. Those of a quantile or a chance come from the delta method, and are too narrow on few
+        rows. Give one of `what`, `quantile` and `exceeds`.
 
         Parameters
         ----------
@@ -194,14 +195,10 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         >>> y = ["<1", "<1", 1.5, 2, 2.5, 4]
         >>> model = IntervalTargetRegressor(log_target=True, intercept_only=True).fit(None, y)
         >>> model.estimate(None, "mean", level=0.9).round(1).to_numpy().tolist()
-        [[2.0, 1.2, 3.3]]
+        [[2.0, 1.0, 18.8]]
         """
-        given = [each for each in (quantile, exceeds) if each is not None]
-        if (
-            len(given) + (what is not None) != 1
-            or what not in (None, "mean")
-            or not all(isinstance(each, Real) for each in given)
-        ):
+        given = [each for each in (what, quantile, exceeds) if each is not None]
+        if len(given) != 1 or not (what == "mean" if what is not None else isinstance(given[0], Real)):
             raise InputError("Ask for one thing: 'mean', a number as quantile, or a number as exceeds.")
         query = {"mean": bool(what), "quantiles": () if quantile is None else (quantile,), "exceeds": exceeds}
         columns = self._columns(np.empty((1, 0)) if X is None else X, limits=level, errors=errors, **query)

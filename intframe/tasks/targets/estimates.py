@@ -15,7 +15,6 @@ from intframe.contract.likelihood import binding_constraints, null_directions, u
 from intframe.data.features import Category
 from intframe.data.schema import Schema
 from intframe.fit.linear import LinearModel, finite
-from intframe.fit.scaling import Scaling
 from intframe.fit.task import Solution
 
 ErrorKind = Literal["observed information", "sandwich", "bootstrap"]
@@ -100,7 +99,7 @@ class Estimates:
         jacobian = np.zeros((sum(map(len, blocks)),) * 2)
         for position, block in enumerate(blocks):
             size, first = len(block), position * len(shown)
-            slope, shift = unscaling(solution.scaling, position, size)
+            slope, shift = solution.scaling.unscaling(size, of_log_sigma=position > 0)
             own = slice(first, first + size)
             jacobian[own, own] = as_named(basis, (slope @ folding[:size, :size]).T).T
             values = (jacobian[own, own] @ block + shift).tolist()
@@ -147,7 +146,7 @@ class Estimates:
             if len(self.lines) > MOST_COVARIED:
                 reason = f"it has more than {MOST_COVARIED:,} coefficients. Fit fewer"
             elif self.roots:
-                reason = f"its errors are not a likelihood's. Leave out {setting('errors')}, or any bootstrap"
+                reason = f"its errors are of another kind. Leave out {setting('errors')}"
             raise InputError(f"The model holds no covariance for this, because {reason}.")
         root = np.zeros((len(self.lines),) * 2)
         root[np.tril_indices(len(root))] = np.frombuffer(self.roots[self.kind], "<f8")
@@ -198,17 +197,6 @@ def blocks_of(result: Result) -> list[Array]:
 def as_named(basis: Basis, block: Array) -> Array:
     """(k, 1 + terms) coefficients of the terms as they are named. A lone intercept stays as it is."""
     return basis.as_named(block) if block.shape[1] > 1 else block
-
-
-def unscaling(scaling: Scaling, block: int, size: int) -> tuple[Array, Array]:
-    """The matrix and the shift that unscale the coefficients (block 0), or those of log sigma.
-
-    A change of the target's unit multiplies the coefficients, and adds to log sigma.
-    """
-    matrix = np.diag(np.append(1.0, 1 / scaling.deviations)[:size])
-    matrix[0, 1:] = -(scaling.means / scaling.deviations)[: size - 1]
-    factor, shift = (1.0, np.log(scaling.unit)) if block else (scaling.unit, scaling.centre)
-    return factor * matrix, shift * np.eye(1, size)[0]
 
 
 def free_parameters(problem: Problem, result: Result) -> int:

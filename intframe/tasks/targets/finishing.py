@@ -12,14 +12,7 @@ from intframe.fit.linear import HeldOutPredictions, finite
 from intframe.fit.task import Solution
 from intframe.tasks.targets.conditional import censored_at_limits
 from intframe.tasks.targets.constant import one_sample_fit
-from intframe.tasks.targets.estimates import (
-    KINDS,
-    MOST_COVARIED,
-    Estimates,
-    blocks_of,
-    free_parameters,
-    unscaling,
-)
+from intframe.tasks.targets.estimates import KINDS, MOST_COVARIED, Estimates, blocks_of, free_parameters
 from intframe.tasks.targets.predictor import OPEN_SCORE, Bound, PointPredictor
 
 
@@ -47,14 +40,10 @@ def finished(solution: Solution) -> PointPredictor:
 
 def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: ErrorModel) -> PointPredictor:
     problem, scaling, rows = solution.problem, solution.scaling, solution.rows
-    if (
-        np.shape(errors.log_scale) not in ((1,), problem.design.shape[1:])
-        or not np.isfinite(errors.log_scale).all()
-    ):
-        raise PluginError(
-            f"The error model needs 1 or {problem.design.shape[1]} finite numbers in log_scale."
-        )
-    matrix, shift = unscaling(scaling, 1, len(errors.log_scale))
+    size = problem.design.shape[1]
+    if np.shape(errors.log_scale) not in ((1,), (size,)) or not np.isfinite(errors.log_scale).all():
+        raise PluginError(f"The error model needs 1 or {size} finite numbers in log_scale.")
+    matrix, shift = scaling.unscaling(len(errors.log_scale), of_log_sigma=True)
     predictor = replace(predictor, error_model=replace(errors, log_scale=matrix @ errors.log_scale + shift))
     constant = one_sample_fit(solution.method, problem) if problem.names else solution.result
     if constant.error_model is not None:
@@ -83,9 +72,9 @@ def _estimates(solution: Solution) -> Estimates | None:
     if np.shape(covariance) != (size, size):
         raise PluginError(f"The covariance has the shape {np.shape(covariance)}, not {(size, size)}.")
     robust = needs_sandwich(solution.problem)
-    own, other = map(KINDS.__getitem__, ("robust", "model") if robust else ("model", "robust"))
-    covariances = {own: covariance}
+    covariances = {KINDS["robust" if robust else "model"]: covariance}
     if solution.result.error_model and size <= MOST_COVARIED:
+        other = KINDS["model" if robust else "robust"]
         covariances[other] = likelihood_covariance(solution.problem, solution.result, not robust)
     estimates = Estimates.with_errors(solution, covariances)
     return estimates if len(estimates.lines) <= MOST_COVARIED else replace(estimates, roots={})

@@ -115,16 +115,13 @@ class PointPredictor(Predictor):
         columns = {"prediction": predicted.prediction}
         if len(rows.radii):
             return columns | {"lower": predicted.lower, "upper": predicted.upper}
-        coverage = (
-            self.bound and self.bound.coverage
-            if query.coverage is None
-            else checked_coverage(query.coverage, False)
-        )
-        for level in np.ravel(coverage).tolist() if coverage else ():
+        coverage = self.bound.coverage if self.bound else ()
+        if query.coverage is not None:
+            coverage = checked_coverage(query.coverage, False)
+        for level in np.ravel(coverage).tolist():
             suffix = f"_{percent(level)}" * isinstance(coverage, tuple)
-            columns[f"lower{suffix}"], columns[f"upper{suffix}"] = self._edges(
-                outputs, below_1("coverage", level)
-            )
+            edges = self._edges(outputs, below_1("coverage", level))
+            columns[f"lower{suffix}"], columns[f"upper{suffix}"] = edges
         if self.error_model:
             columns |= self._estimated(rows, self.conditional(outputs), query)
         if query.impute:
