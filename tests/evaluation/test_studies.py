@@ -148,6 +148,7 @@ def test_the_means_can_be_written_for_a_paper(command, houses_csv, tmp_path):
         ({"methods": ["svr"], "options": {"nothing": 1}}, "None of these methods"),
         ({"shuffle": True, "folds": np.arange(30) % 2}, "Leave out shuffle"),
         ({"methods": ["minimin"], "tails": "equal"}, "The method minimin takes no tails"),
+        ({"methods": "tobit", "counts": np.full(30, 10**7)}, "a comparison on held-out rows"),
         ({"splits": 0}, "from 1 to"),
         ({"splits": 2, "folds": np.arange(30) % 2}, "not both"),
         ({"folds": np.arange(30) % 2, "groups": np.arange(30) // 2}, "divide a group"),

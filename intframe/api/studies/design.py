@@ -167,8 +167,6 @@ class Design:
         if self.metric is not None and str(self.metric) not in experiment.signs:
             known = ", ".join(experiment.signs)
             raise InputError(f"{setting('metric')} must be one of {known}, not {self.metric!r}.")
-        if relative and (rows.lower != rows.upper).any():
-            raise InputError("Relative budgets need a point target. Give budgets in the target's units.")
         return experiment
 
     def _budgets(self, settings: Settings) -> tuple[tuple[float, ...], bool]:
@@ -196,6 +194,7 @@ class Design:
         return tuple(sorted(set(map(float, sizes)))), relative
 
     def _splits(self, table: Table, rows: Dataset, seed: int) -> dict[int | str, Fold]:
+        rows.require_repeated("a comparison on held-out rows")
         if self.shuffle and (self.folds is not None or len(rows.times)):
             raise InputError(f"Folds and splits in time are not random. Leave out {setting('shuffle')}.")
         if self.folds is None:
