@@ -130,7 +130,10 @@ class Evaluation:
         for metric in self.metrics:
             if metric.share and found.get(metric.name) is not None:
                 right = np.asarray(metric.per_row(rows, predicted), bool)
-                limits = share_limits(found[metric.name], independent_rows(right, rows.weights, rows.groups))
+                size = independent_rows(right, rows.weights, rows.groups)
+                if len(rows.counts) and not len(rows.groups):  # A row may stand for several units.
+                    size = rows.weights.sum() ** 2 / (rows.weights**2 / rows.counts).sum()
+                limits = share_limits(found[metric.name], size)
                 found[f"{metric.name}_low"], found[f"{metric.name}_high"] = limits
         for level, each in self.levels.items():
             own = quietly(measure, rows, each.take(chosen), self.metrics)

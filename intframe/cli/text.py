@@ -197,7 +197,8 @@ def _estimate_lines(report: Record) -> Lines:
 
 def _mean_lines(report: Record) -> Lines:
     if mean := report.get("mean"):
-        limit = f"its one-sided {100 * mean['level']:g}% upper confidence limit is {cell(mean['upper'])}"
+        upper = "unknown on so little data" if mean["upper"] is None else cell(mean["upper"])
+        limit = f"its one-sided {100 * mean['level']:g}% upper confidence limit is {upper}"
         yield "mean", f"{cell(mean['estimate'])}, and {limit}"
 
 
@@ -245,8 +246,10 @@ def print_report(document: Record, level: float | None = None) -> None:
             print_table([document["by"], *columns], lines)
     else:
         _print_lines((name, shown(document, name)) for name in names)
-    endless = any(document[name] is None for name in names)
-    say("In brackets: 95% confidence limits." + " A dash is infinite or undefined." * endless)
+    legend = ["In brackets: 95% confidence limits."] * any(f"{name}_low" in document for name in names)
+    legend += ["A dash is infinite or undefined."] * any(document[name] is None for name in names)
+    if legend:
+        say(" ".join(legend))
     if document.get("classes"):
         say()
         _print_records(document["classes"])
