@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from pyomo.environ import SolverFactory
 
-from intframe.contract import Array, Basis, Calibrator, Metric, Task
+from intframe.contract import Array, Basis, Calibrator, Metric, Status, Task, read_result
 from intframe.registry import Registry
 from intframe.solvers.highs import Highs
 from intframe.testing import check_basis, check_calibrator, check_metric, check_solver
@@ -65,15 +66,19 @@ def variant(parent, **members):
     return dataclass(frozen=True, eq=False)(kind) if issubclass(parent, Basis | Calibrator) else kind()
 
 
+def solved_after(change, job):
+    """HiGHS's answer to a model that is not quite the job's."""
+    change(job.model)
+    SolverFactory("highs").solve(job.model)
+    return read_result(job.model, "variant", Status.OPTIMAL)
+
+
 def ignoring_constraints(self, job):
-    for each in job.model.component("side_constraints") or ():
-        job.model.side_constraints[each].deactivate()
-    return Highs().solve(job)
+    return solved_after(lambda model: model.del_component("side_constraints"), job)
 
 
 def stopping_short(self, job):
-    job.model.prediction_intercept.fix(0.3)
-    return Highs().solve(job)
+    return solved_after(lambda model: model.prediction_intercept.fix(0.3), job)
 
 
 def in_place(self, features):

@@ -211,7 +211,10 @@ def test_a_method_whose_source_is_not_known_and_a_damaged_file_are_fitted_again(
 
 
 @pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
-def test_after_an_interrupt_or_a_kill_only_the_rest_is_done(home, how):
+def test_after_an_interrupt_or_a_kill_only_the_rest_is_done(home, how, request):
+    # A test run in the background of a shell starts with SIGINT ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     (home / f"{how}-at-3").touch()
     if how == "SIGINT":
         assert "fits are kept" in run("study", "study.toml", "-o", "out", code=130).stderr

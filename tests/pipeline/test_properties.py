@@ -147,8 +147,9 @@ def test_clipped_widths_are_a_relaxation():
     assert clipped.train_metrics_["mean_width"] <= 0.4 + 1e-9
 
 
-def test_an_interval_target_is_covered_only_as_a_whole():
-    X, y = fan(80)
+@pytest.mark.parametrize("seed", range(5))
+def test_an_interval_target_is_covered_only_as_a_whole(seed):
+    X, y = fan(80, seed=seed)
     ends = np.c_[y - 0.3, y + 0.3]
     model = quick("surrogate", budget=2).fit(X, ends)
     lower, upper = model.predict_interval(X).T
