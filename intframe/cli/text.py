@@ -220,7 +220,11 @@ def print_report(document: Record, level: float | None = None) -> None:
     from intframe.contract.errors import with_flags
 
     if level is not None and "coverage_high" in document and "groups" not in document:
-        short = " That is lower than chance explains." * (document["coverage_high"] < level)
+        # A calibration is a sample too, and the test of drift in the misses allows for that.
+        misses = document.get("drift", {}).get("misses")
+        short = " That is lower than chance explains." * (
+            document["coverage_high"] < level and misses is not False
+        )
         mean_width = document.get("mean_width")
         say(
             f"{document['coverage']:.1%} of {document['rows']:,} rows are covered, where {100 * level:g}% "
