@@ -53,9 +53,8 @@ def _with_scalars(result: Result, piecewise: Piecewise, job: Job) -> Result:
         if job.model.component(name) is None:
             raise PluginError(f"piecewise() has the output {name}, and build() has no variable of that name.")
         row = job.model.component(name)() * np.eye(1, result.coefficients.shape[1])
-        result = replace(
-            result, outputs=(*result.outputs, name), coefficients=np.vstack([result.coefficients, row])
-        )
+        coefficients = np.vstack([result.coefficients, row])
+        result = replace(result, outputs=(*result.outputs, name), coefficients=coefficients)
     return result
 
 

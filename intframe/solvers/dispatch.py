@@ -22,9 +22,9 @@ def solve_job(job: Job, chosen: Solver | None) -> Result:
     reason = "it was asked for" if chosen else ""
     for solver in _candidates(job, chosen):
         if (refusal := solver.refusal(job)) and solver is chosen:
-            remedy = f"Try {setting('solver', 'auto')}."
             raise InputError(
-                f"The solver {solver.name} cannot take this problem, because {refusal}. {remedy}"
+                f"The solver {solver.name} cannot take this problem, because {refusal}. "
+                f"Try {setting('solver', 'auto')}."
             )
         if refusal:
             reason = reason or f"{solver.name} cannot take the model, as {refusal}"

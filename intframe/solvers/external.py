@@ -122,9 +122,7 @@ class PyomoSolver(Solver):
             model.del_component("dual")
             model.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
         keywords: dict[str, Any] = {}
-        started = "integer" in asked and all(
-            v.value is not None for v in model.component_data_objects(pyo.Var)
-        )
+        started = "integer" in asked and job.matrices().point() is not None
         if started and getattr(solver, "warm_start_capable", bool)():
             keywords["warmstart"] = True
         notes = []
@@ -190,9 +188,8 @@ class PyomoSolver(Solver):
             return replace(result, notes=(note,))
         bound = _dual_bound(answer) if "integer" in asked else None
         if bound is not None:
-            proved = proved and gap_is_closed(
-                len(job.problem) * pyo.value(model.objective), len(job.problem) * bound
-            )
+            rows = len(job.problem)
+            proved = proved and gap_is_closed(rows * pyo.value(model.objective), rows * bound)
         elif "integer" in asked:  # a looser gap ends as "optimal" too
             proved = proved and not job.gap and self._traits.gap not in job.options
         return replace(result, status=Status.OPTIMAL if proved else Status.FEASIBLE, bound=bound)

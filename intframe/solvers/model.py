@@ -73,9 +73,7 @@ def _amend(model: ConcreteModel, amend: Callable[[ConcreteModel], None], unit: f
             "To change the objective, set model.objective.expr."
         ) from None
     model.objective.expr = scaled if model.objective.expr is shown else model.objective.expr / unit
-    added = (
-        each for each in model.component_data_objects(pyo.Constraint, active=True) if id(each) not in before
-    )
+    added = [c for c in model.component_data_objects(pyo.Constraint, active=True) if id(c) not in before]
     model.user_bounds = [v for v, old in zip(coefficients, bounds, strict=True) if (v.bounds, v.fixed) != old]
     model.user_constraints |= {each.name: (each, _rescale(each)) for each in added}
 
@@ -105,8 +103,7 @@ def _add_constraints(model: ConcreteModel, constraints: LinearConstraints) -> No
     model.side_constraints = pyo.Constraint(constraints.names)
     for k, name in enumerate(constraints.names):
         body = dot(constraints.matrix[k].ravel(), variables)
-        lower = constraints.lower[k]
-        upper = constraints.upper[k]
+        lower, upper = constraints.lower[k], constraints.upper[k]
         model.side_constraints[name] = body == lower if lower == upper else (lower, body, upper)
         model.user_constraints[name] = model.side_constraints[name], 1.0
 

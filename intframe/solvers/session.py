@@ -190,8 +190,12 @@ class SolverSession:
             self._load_pyomo()
         matrices = matrices or cache(lambda: compiled(build()))
         deadline = self.deadline + sum(self.import_seconds)
-        if piecewise is None and matrices().integer.any() and math.isinf(deadline):
-            deadline = time.monotonic() + SEARCH_SECONDS
+        if piecewise is None:
+            from pyomo.common.gc_manager import PauseGC
+
+            with PauseGC():  # Once for both the build and the compile.
+                if matrices().integer.any() and math.isinf(deadline):
+                    deadline = time.monotonic() + SEARCH_SECONDS
         wishes = self.options, self.log, self.jobs, self.gap
         return Job(problem, piecewise, build, deadline, self.report, *wishes, matrices)
 

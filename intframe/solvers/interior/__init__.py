@@ -25,14 +25,14 @@ class InteriorPoint(Solver):
         from intframe.solvers.interior.coordinates import Spectrum
 
         with single_blas_thread(), np.errstate(all="ignore"):
-            result = (
-                self._solve_model(job) if job.piecewise is None else self._solve_piecewise(job, job.piecewise)
-            )
-        if (
-            result.status is Status.OPTIMAL
-            and not job.problem.penalised
-            and Spectrum.lost_real_direction(job.problem.design)
-        ):
+            if job.piecewise is None:
+                from intframe.solvers.interior.rowwise import solve_model
+
+                result = solve_model(job, self.name)
+            else:
+                result = self._solve_piecewise(job, job.piecewise)
+        proved_without_penalty = result.status is Status.OPTIMAL and not job.problem.penalised
+        if proved_without_penalty and Spectrum.lost_real_direction(job.problem.design):
             note = (
                 "Some terms are so nearly dependent that the optimum cannot be proved without a penalty. "
                 f"Give a small {setting('l2')}."
@@ -40,19 +40,13 @@ class InteriorPoint(Solver):
             return replace(result, status=Status.FEASIBLE, notes=(note,))
         return result
 
-    def _solve_model(self, job: Job) -> Result:
-        from intframe.solvers.interior.rowwise import solve_model
-
-        return solve_model(job, self.name)
-
     def _solve_piecewise(self, job: Job, piecewise: Piecewise) -> Result:
         from intframe.solvers.interior.routes import minimise
         from intframe.solvers.interior.standard_form import usable_start
 
         problem, start = job.problem, usable_start(piecewise, job.problem)
-        clock = Clock(
-            job, np.zeros((len(piecewise.outputs), problem.design.shape[1])) if start is None else start
-        )
+        zero = np.zeros((len(piecewise.outputs), problem.design.shape[1]))
+        clock = Clock(job, zero if start is None else start)
         try:
             with running(clock):
                 optimum = minimise(piecewise, problem)

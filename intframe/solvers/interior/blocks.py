@@ -113,9 +113,8 @@ class Blocks:
             splits.append(cls._split(form, ties, many))
             if splits[-1].is_small and len(splits[-1].shared) <= 50:
                 break
-        return min(
-            splits, key=lambda each: (not each.is_small, each.is_small and each.cost, len(each.shared))
-        )
+        small = [each for each in splits if each.is_small]
+        return min(small or splits, key=lambda each: each.cost if small else len(each.shared))
 
     @classmethod
     def _split(cls, form: OneSidedForm, ties: Matrix, many: int) -> Self:

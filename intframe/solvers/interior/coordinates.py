@@ -36,8 +36,6 @@ class Spectrum:
         (d, r) and (r,).
     visible : ndarray of shape (r,)
         Whether the rows differ along each direction.
-    rotated
-        Whether the features are uncorrelated along them.
     """
 
     @classmethod
@@ -67,8 +65,7 @@ class Spectrum:
         self._shares, features = shares, design[:, 1:]
         basis = _row_space(features, shares) if thin else None
         size = features.shape[1] if basis is None else basis.shape[1]
-        self.rotated = size <= MAX_EIGENPROBLEM
-        if not self.rotated:
+        if size > MAX_EIGENPROBLEM:
             self.means = shares @ features
             self.directions, self.variances = np.eye(size) if basis is None else basis, np.ones(size)
         else:
@@ -116,8 +113,6 @@ class Coordinates:
         `coefficients = point @ axes.T` and `point = coefficients @ inverse`.
     mean_row : ndarray of shape (rank,)
         The mean of the design's rows.
-    whitened
-        Whether all the columns are orthonormal.
     """
 
     def __init__(self, problem: Problem, complete: bool, normals: Array) -> None:
@@ -136,7 +131,7 @@ class Coordinates:
             axes[1:, 1:][rows], inverse[1:, 1:][rows] = directions[rows] / spreads, directions[rows] * spreads
         axes[0, 1:], inverse[1:, 0] = -means @ axes[1:, 1:], means
         axes[0, 0] = inverse[0, 0] = 1.0
-        self.axes, self.inverse, self.whitened = axes, inverse, spectrum.rotated
+        self.axes, self.inverse = axes, inverse
         self.mean_row = np.eye(1, axes.shape[1])[0]
 
     def transform(self, design: Array, radii: Array) -> Array:

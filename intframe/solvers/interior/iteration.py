@@ -43,18 +43,18 @@ class Newton(Protocol):
         1 more than the largest unknown.
     answer
         What to return if the time runs out now.
+    curved
+        Whether the Lagrangian has a Hessian.
     """
 
     error: float
     gap: float
     size: float
     answer: Array
+    curved: bool
 
     def step(self, wanted: Array) -> Iterate:
         """The step that changes each `slack * dual` by `wanted`, and removes every residual."""
-
-    def drift(self, step: Iterate) -> float:
-        """The most by which the step's unknowns move the Lagrangian's gradient."""
 
 
 def relative_error(
@@ -125,6 +125,5 @@ def _step_lengths(newton: Newton, point: Iterate, step: Iterate, share: float) -
     """Primal and dual lengths, a share of the way to the boundary."""
     primal = share / -float((step.slacks / point.slacks).min(initial=-share))
     dual = share / -float((step.duals / point.duals).min(initial=-share))
-    # Unequal lengths add (primal - dual) * Hessian @ step to the dual residual, which must follow the gap.
-    tied = abs(primal - dual) * newton.drift(step) > 0.1 * newton.gap
-    return (min(primal, dual),) * 2 if tied else (primal, dual)
+    # Unequal lengths would add (primal - dual) * Hessian @ step to the dual residual.
+    return (min(primal, dual),) * 2 if newton.curved else (primal, dual)

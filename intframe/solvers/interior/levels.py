@@ -134,18 +134,15 @@ class LevelCoordinates:
     `axes` and `inverse` are sparse matrices. The sparse columns' usual values go into the intercept.
     """
 
-    whitened = False
-
     def __init__(self, problem: Problem, design: SparseDesign) -> None:
         self._problem, self._design = problem, design
         self._dense = Coordinates(replace(problem, design=design.dense), True, np.empty(0))
         shape, identity = (len(self._dense.axes), len(design.base)), sparse.eye_array(len(design.base))
         base = sparse.coo_array((design.base, (np.zeros(shape[1], int), np.arange(shape[1]))), shape)
         rows = np.argsort(design.order)
-        self.axes = sparse.block_array([[self._dense.axes, -base], [None, identity]], format="csr")[rows]
-        self.inverse = sparse.block_array([[self._dense.inverse, None], [base.T, identity]], format="csr")[
-            rows
-        ]
+        axes = sparse.block_array([[self._dense.axes, -base], [None, identity]], format="csr")
+        inverse = sparse.block_array([[self._dense.inverse, None], [base.T, identity]], format="csr")
+        self.axes, self.inverse = axes[rows], inverse[rows]
         self.mean_row = np.append(self._dense.mean_row, problem.shares @ design.sparse)
 
     @cached_property

@@ -39,10 +39,8 @@ class EliminatedBlock:
         For linear rows, `1 / sum(w)`, and the Lagrangian's derivative by `t`.
     """
 
-    def __init__(
-        self, block: RowBlock, part: slice, point: Iterate, multiplier: float, residuals: Array
-    ) -> None:
-        """This also writes the block's `piece + slack - t` into `residuals`."""
+    def __init__(self, block: RowBlock, part: slice, point: Iterate, price: float, residuals: Array) -> None:
+        """`price` is its function's multiplier. This also writes `piece + slack - t` into `residuals`."""
         self.block, self.part, self.value = block, part, 0.0
         slacks, self.duals, residual = map(self.own, (point.slacks, point.duals, residuals))
         self.pair_weights = weights = self.duals / slacks
@@ -59,7 +57,7 @@ class EliminatedBlock:
             self.value = block.costs.dot(t * t)
         else:
             t = _total(self.shares * residual)  # Any t gives the same step. This one fits best.
-            self.value, self.dual_residual = block.costs.dot(t), multiplier * block.costs - _total(self.duals)
+            self.value, self.dual_residual = block.costs.dot(t), price * block.costs - _total(self.duals)
         residual -= t
 
     def own(self, flat: Array) -> Array:
@@ -82,48 +80,37 @@ class NewtonSystem:
 
     def __init__(self, program: Program, point: Iterate) -> None:
         self._program, self._point, form, count = program, point, program.form, program.inequalities
+        self.curved = form.squared or form.problem.l2 > 0
         multipliers = np.concatenate([[1.0], point.duals[:count], point.equation_duals])
-        curved = program.quadratic.times(point.unknowns)
+        of_quadratic = program.quadratic.times(point.unknowns)
         functions = program.linear.dot(point.unknowns) + program.constants
-        self._gradient, self._residual = curved + multipliers.dot(program.linear), np.empty(len(point.slacks))
-        self._blocks = []
+        self._gradient = of_quadratic + multipliers.dot(program.linear)
+        self._blocks, self._residual = [], np.empty(len(point.slacks))
         for block, part in zip(program.blocks, program.parts, strict=True):
-            self._blocks.append(
-                rows := EliminatedBlock(block, part, point, multipliers[block.function], self._residual)
-            )
+            rows = EliminatedBlock(block, part, point, multipliers[block.function], self._residual)
+            self._blocks.append(rows)
             block.add_gradient(rows.duals, self._gradient)
             functions[block.function] += rows.value
         self._gradient[: form.head][form.fixed] = 0
-        self._residual[:count], self._equations = (
-            functions[1 : 1 + count] + point.slacks[:count],
-            functions[1 + count :],
-        )
+        self._residual[:count] = functions[1 : 1 + count] + point.slacks[:count]
+        self._equations = functions[1 + count :]
 
-        objective, unequal = float(functions[0] + curved.dot(point.unknowns) / 2), np.abs(self._equations)
-        self.gap = float(
-            point.duals.dot(point.slacks + np.abs(self._residual)) + np.abs(point.equation_duals).dot(unequal)
-        )
+        objective = float(functions[0] + of_quadratic.dot(point.unknowns) / 2)
+        unequal = np.abs(self._equations)
+        self.gap = float(point.duals.dot(point.slacks + np.abs(self._residual)))
+        self.gap += float(np.abs(point.equation_duals).dot(unequal))
         self.size, self.answer = 1 + float(np.abs(point.unknowns).max()), form.coefficients(point.unknowns)
         self.error = 1.0 if math.isfinite(self.gap) else math.inf
-        if self.gap <= 1e-3 * (
-            abs(objective) + self.size
-        ):  # Before that, the gap alone shows that it is not done.
+        if self.gap <= 1e-3 * (abs(objective) + self.size):  # A larger gap alone shows that it is not done.
             # The gap is relative to the loss, since that is what is reported.
-            loss = abs(objective - (penalty := form.penalty(self.answer))) + penalty / 100
+            penalty = form.penalty(self.answer)
+            loss = abs(objective - penalty) + penalty / 100
             violation = float((self._residual - point.slacks).max(initial=unequal.max(initial=0.0)))
-            dual, cancelling = (
-                float(np.abs(self._gradient).max()),
-                1 + np.abs(curved).max() + point.duals.sum(),
-            )
+            dual = float(np.abs(self._gradient).max())
+            cancelling = 1 + np.abs(of_quadratic).max() + point.duals.sum()
             self.error = relative_error(loss, self.gap, dual, violation, self.size, cancelling)
         if objective <= 2 * self.gap and form.has_zero_cost(self.answer):
             self.error = 0.0  # The optimal set is unbounded, so further steps would only drift.
-
-    def drift(self, step: Iterate) -> float:
-        form = self._program.form
-        if form.squared or not form.problem.l2:
-            return np.inf if form.squared else 0.0
-        return float(np.abs(form.ridge_gradient(step.unknowns[: form.head])).max())
 
     @cached_property
     def _factors(self) -> tuple[Cholesky | LevelCholesky, Array, Array, Array]:
@@ -133,11 +120,8 @@ class NewtonSystem:
         [ border  -corner ] [ multipliers ] = - [ excess   ]
         """
         program, point, count = self._program, self._point, self._program.inequalities
-        matrix, border, corner = (
-            program.quadratic.copy(),
-            program.linear[1:].copy(),
-            np.zeros(len(program.linear) - 1),
-        )
+        matrix, border = program.quadratic.copy(), program.linear[1:].copy()
+        corner = np.zeros(len(border))
         corner[:count] = point.slacks[:count] / point.duals[:count]
         for rows in self._blocks:
             block = rows.block
@@ -145,9 +129,7 @@ class NewtonSystem:
             if block.function:
                 block.add_gradient(rows.shares * block.costs, border[block.function - 1])
                 corner[block.function - 1] += block.costs**2 @ rows.inverse_weight
-        cholesky = matrix.factorise(
-            program.form.shift(proximal_weight(self) if program.form.regularised else 0.0)
-        )
+        cholesky = matrix.factorise(program.form.shift(proximal_weight(self)))
         solved = np.array([cholesky.solve(row) for row in border]).reshape(border.shape)
         return cholesky, border, solved, np.diag(corner) + border.dot(solved.T)
 

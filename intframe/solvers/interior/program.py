@@ -66,14 +66,10 @@ class KeptRows:
         """The rows whose largest piece the selection lacks, at the ranking's coefficients."""
         lacking = ranking.largest != self.largest
         lacking[self.own] = ~self.pieces[ranking.largest[self.own], np.arange(len(self.own))]
-        own, term = np.flatnonzero(lacking), ranking.term
-        values, largest = ranking.values(own), self.largest[own]
-        assumed = values[largest, np.arange(len(own))]
-        # A piece and its negative have one square.
-        if term.kind is TermKind.SQUARED and not term.radius_scale:
-            mirrored = ~(term.slopes[largest] + term.slopes[ranking.largest[own]]).any(axis=1)
-            assumed = np.where(mirrored & ~np.isin(own, self.own), np.abs(assumed), assumed)
-        wrong: Indices = own[np.abs(values.max(axis=0) - assumed) > tolerance]
+        own = np.flatnonzero(lacking)
+        values = ranking.values(own)
+        assumed = values[self.largest[own], np.arange(len(own))]
+        wrong: Indices = own[values.max(axis=0) - assumed > tolerance]
         return wrong
 
 
@@ -214,9 +210,7 @@ class Program:
         """A constraint row for each feature, which holds each piece's slope `w` to `-bound <= w <= bound`."""
         slopes, axes = piece_map.bounded, self.form.axes[1:]
         bounds, offsets = -np.eye(len(slopes)), np.zeros((2 * len(slopes), len(axes)))
-        bound_map = replace(
-            piece_map, slopes=np.vstack([slopes, -slopes]), radius_mix=np.vstack([bounds] * 2)
-        )
+        bound_map = replace(piece_map, slopes=np.r_[slopes, -slopes], radius_mix=np.r_[bounds, bounds])
         columns = Columns(np.vstack([axes.T, np.eye(len(axes))]))
         self.blocks.append(RowBlock(TermKind.CONSTRAINT, bound_map, columns, offsets, np.zeros(len(axes))))
 

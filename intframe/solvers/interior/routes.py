@@ -159,9 +159,8 @@ def _on_columns(piecewise: Piecewise, problem: Problem, columns: Indices) -> Sta
     if side is not None:
         piecewise = replace(piecewise, constraints=replace(side, matrix=side.matrix[:, :, columns]))
     names = tuple(problem.names[column - 1] for column in columns[1:])
-    return StandardForm(
-        piecewise, replace(problem, design=problem.design[:, columns], names=names, start=None)
-    )
+    narrower = replace(problem, design=problem.design[:, columns], names=names, start=None)
+    return StandardForm(piecewise, narrower)
 
 
 def _gradient_by_outputs(solution: IterationResult) -> Array:

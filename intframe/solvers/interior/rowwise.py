@@ -84,10 +84,8 @@ class RowwiseProgram:
         on_rows[: form.output_columns] = form.is_value
         wide = (abs(form.functions.linear) @ on_rows == 0)[:count]
         wide[self.bordered[self.bordered < count]] = True
-        slacks, shares = (
-            np.maximum(np.abs(excess), floor),
-            1 / max(count, 1) + 0.1 * wide / max(wide.sum(), 1),
-        )
+        slacks = np.maximum(np.abs(excess), floor)
+        shares = 1 / max(count, 1) + 0.1 * wide / max(wide.sum(), 1)
         unknowns = np.zeros(self.inner + self.head + len(self.blocks.shared))
         start = Iterate(unknowns, slacks, floor * shares / slacks, np.zeros(form.equations))
         point, error = follow_path(partial(_Newton, self), start, 150, _TOLERANCE, 1e9 * floor)
@@ -107,9 +105,8 @@ class _Derivatives:
         self.hessian = functions.hessian(Matrix(np.maximum(multipliers, 0)[None]) @ functions.weights)
         self.local = np.arange(len(multipliers)) < len(multipliers) - 1
         self.local[program.bordered] = False
-        left = sparse.hstack(
-            [self.transposed @ diagonal(self.local), self.hessian + border + border.T], "csr"
-        )
+        bordered_hessian = self.hessian + border + border.T
+        left = sparse.hstack([self.transposed @ diagonal(self.local), bordered_hessian], "csr")
         right = sparse.vstack([self.jacobian, sparse.eye_array(len(z), format="csr")], "csr")
         self._left, self._right = (left[:inner], left[inner:]), (right[:, :inner], right[:, inner:])
         self._entries = [part.data.copy() for part in self._left]
@@ -130,9 +127,8 @@ class _Newton:
         self._program, self._point, inner, count = program, point, program.inner, len(point.slacks)
         self.answer = z = program.spread(point.unknowns, inner)
         multipliers = np.concatenate([point.duals, point.equation_duals, [1.0]])
-        self._derivatives = derivatives = (
-            _Derivatives(program, z, multipliers) if program.curved else program.at_zero
-        )
+        derivatives = _Derivatives(program, z, multipliers) if program.curved else program.at_zero
+        self._derivatives, self.curved = derivatives, bool(derivatives.hessian.nnz)
         gradient = derivatives.transposed @ multipliers + (0 if program.curved else derivatives.hessian @ z)
         self._gradient, self._residual = program.gather(gradient, inner), program.functions(z)
 
@@ -147,10 +143,8 @@ class _Newton:
     @cached_property
     def _weights(self) -> Array:
         """Each constraint's. An equation's is large, and grows as that of an inequality that binds does."""
-        equations = np.full(
-            len(self._point.equation_duals) + 1, (1e5 + 1 / max(self.gap, 1e-10)) / len(self._residual)
-        )
-        return np.append(self._point.duals / self._point.slacks, equations)
+        point, large = self._point, (1e5 + 1 / max(self.gap, 1e-10)) / len(self._residual)
+        return np.append(point.duals / point.slacks, np.full(len(point.equation_duals) + 1, large))
 
     @cached_property
     def _solver(self) -> Callable[[Array], Array]:
@@ -159,9 +153,8 @@ class _Newton:
         proximal = max(proximal_weight(self), _LEAST_CURVATURE / self.size)
         shift = np.full(len(self._gradient), proximal)
         # An equation's slight entry keeps those that repeat each other from making the matrix singular.
-        shift[program.slots] = np.where(
-            program.bordered < len(self._point.duals), -1 / self._weights[program.bordered], -1e-12
-        )
+        is_inequality = program.bordered < len(self._point.duals)
+        shift[program.slots] = np.where(is_inequality, -1 / self._weights[program.bordered], -1e-12)
 
         blocks, cross, rest = self._derivatives.matrices(self._weights)
         factor = program.blocks.inverse_factor(blocks, proximal / max(inner, 1))
@@ -186,9 +179,8 @@ class _Newton:
         pairs = zip(program.designs, program.parts, strict=True)
         dense = np.hstack([program.gather(complement[:, part] @ design, 0) for design, part in pairs])
         if len(program.blocks.shared):
-            dense = np.hstack(
-                [dense, np.vstack([dense[program.head :].T, complement[shared, shared].toarray()])]
-            )
+            last_columns = np.vstack([dense[program.head :].T, complement[shared, shared].toarray()])
+            dense = np.hstack([dense, last_columns])
         return dense
 
     def step(self, wanted: Array) -> Iterate:
@@ -202,14 +194,6 @@ class _Newton:
         duals[program.bordered], unknowns[program.slots] = unknowns[program.slots], 0
         slacks = (wanted - point.slacks * duals[:count]) / point.duals
         return Iterate(unknowns, slacks, duals[:count], duals[count:OBJECTIVE])
-
-    def drift(self, step: Iterate) -> float:
-        hessian, program = self._derivatives.hessian, self._program
-        return (
-            float(np.abs(hessian @ program.spread(step.unknowns, program.inner)).sum())
-            if hessian.nnz
-            else 0.0
-        )
 
 
 def solve_model(job: Job, name: str) -> Result:

@@ -196,12 +196,9 @@ class SmoothedLoss:
         form = self._form
         matrix = form.curvature()
         assert isinstance(matrix, ArrowheadMatrix)  # Designs with sparse levels are not screened.
-        total = sum(
-            part.add_curvature(matrix, duals[part.term.function], signs) for part, signs in self._parts
-        )
-        for (function, mixes, signs, weights), before in zip(
-            self._abs_terms, earlier._abs_terms, strict=True
-        ):
+        total = sum(t.add_curvature(matrix, duals[t.term.function], signs) for t, signs in self._parts)
+        for now, before in zip(self._abs_terms, earlier._abs_terms, strict=True):
+            function, mixes, signs, weights = now
             # The second derivative of hypot(w, epsilon) is (1 - sign^2) / hypot(w, epsilon).
             curvatures = duals[function] * weights * np.maximum(1 - signs * before[2], 0)
             matrix.add_rows(form.piece_map(mixes), form.coordinates.slope_columns(), curvatures)

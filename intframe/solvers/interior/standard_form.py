@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, null_space
 
 from intframe.contract import Array, Indices, Mask, Penalty, Piecewise, Problem
 from intframe.solvers.interior.coordinates import Coordinates
 from intframe.solvers.interior.levels import LevelMatrix, level_coordinates
-from intframe.solvers.interior.matrices import ArrowheadMatrix, Columns, PieceMap
+from intframe.solvers.interior.matrices import ArrowheadMatrix, PieceMap
 from intframe.solvers.interior.terms import Term, TermKind, is_zero, read_terms, with_zero_limits_on_rows
 
 
@@ -35,8 +35,6 @@ class StandardForm:
         The unknowns that stay at 0: the slopes of scalars.
     l1_mixes : ndarray of shape (k, outputs)
         The l1 penalty is `l1` times the absolute slopes of these mixes.
-    regularised
-        Whether Newton's equations can be singular, and so need a proximal term.
     """
 
     def __init__(self, piecewise: Piecewise, problem: Problem) -> None:
@@ -54,8 +52,6 @@ class StandardForm:
         self.size = self.head = self.outputs * self.rank
         self.fixed = np.zeros(self.head, bool)
         self.fixed.reshape(self.outputs, -1)[self.outputs - piecewise.scalars :, 1:] = True
-        plain = self.coordinates.whitened and not (len(side) or piecewise.penalties or piecewise.scalars)
-        self.regularised = not plain
 
         self.terms = [term for term in terms if not _is_plain_mean(term)]
         self.means = list(filter(_is_plain_mean, terms))
@@ -67,7 +63,7 @@ class StandardForm:
             self.maps.append(PieceMap(term.slopes, self.rank, term.radius_scale * radius_mix, tail))
             self.size = tail.stop
         self._set_linear_parts()
-        self._set_penalty(terms)
+        self._set_penalty()
 
     def _set_linear_parts(self) -> None:
         limits = [-limit.at_most for limit in self._piecewise.limits]
@@ -80,7 +76,7 @@ class StandardForm:
             self.linear[term.function, : self.head] += term.costs.sum() * mean
             self.constants[term.function] += (term.costs * term.offsets[0]).sum()
 
-    def _set_penalty(self, terms: list[Term]) -> None:
+    def _set_penalty(self) -> None:
         """The axes' slopes are orthogonal, so the l2 penalty's Hessian is `kron(mix, diag(ridge))`."""
         penalties = self._piecewise.penalties or Penalty.on_each(self._piecewise.outputs)
         mixes = np.array([each.mix for each in penalties], float)
@@ -88,10 +84,6 @@ class StandardForm:
         self.l1_mixes = weighted[weighted.any(axis=1) & (self.problem.l1 > 0)]
         self._ridge_mix = self.problem.l2 * mixes.T @ weighted
         self._ridge = (self.axes[1:] ** 2).sum(axis=0)
-        # A mix of outputs that no piece reads, such as the sum of the classes' scores, is pinned to 0.
-        slopes = np.vstack([np.zeros(self.outputs), *(term.slopes for term in terms)])
-        sizes, directions = np.linalg.eigh(slopes.T @ slopes)
-        self._unused_mixes = directions.T[(sizes <= 1e-14 * sizes.max()) & (not self.regularised)]
 
     def coefficients(self, unknowns: Array) -> Array:
         """(outputs, 1 + d) the head, in the problem's own coordinates."""
@@ -113,15 +105,8 @@ class StandardForm:
         return np.ravel(self._ridge_mix @ head.reshape(self.outputs, -1) * self._ridge)
 
     def curvature(self) -> ArrowheadMatrix | LevelMatrix:
-        """The Hessian of the l2 penalty, plus curvature for the mixes of outputs that no piece reads."""
-        matrix = self.coordinates.diagonal_matrix(self._ridge_mix, self._ridge)
-        if len(self._unused_mixes):
-            pinned = np.arange(self.rank) < (1 if self.problem.l1 else self.rank)
-            columns = Columns(np.eye(self.rank)[:, pinned])
-            matrix.add_rows(
-                self.piece_map(self._unused_mixes), columns, np.ones((len(self._unused_mixes), pinned.sum()))
-            )
-        return matrix
+        """The Hessian of the l2 penalty."""
+        return self.coordinates.diagonal_matrix(self._ridge_mix, self._ridge)
 
     def shift(self, proximal: float) -> Array:
         """(head,) what to add to a Hessian's diagonal. A huge entry keeps a fixed unknown from moving."""
@@ -140,7 +125,12 @@ class StandardForm:
         return piecewise.violation(problem, coefficients) <= (1e-12 if self.side.equations else 0)
 
     def least_norm(self, coefficients: Array) -> Array:
-        """Of the optima that differ from this one only through collinear columns, the least."""
+        """The least of the optima that give every piece the same values as this one does."""
+        if not (len(self.side) or self._piecewise.scalars):
+            # A mix of outputs that no piece reads, such as the sum of the classes' scores, becomes 0.
+            slopes = np.vstack([np.zeros(self.outputs), *(t.slopes for t in (*self.terms, *self.means))])
+            unread, free = null_space(slopes), slice(1 if self.problem.penalised else None)
+            coefficients[:, free] -= unread @ unread.T @ coefficients[:, free]
         if self.problem.penalised or self._boxes:
             return coefficients
         return self.side.least_norm(coefficients, self.coordinates.null_space())
@@ -154,9 +144,8 @@ def usable_start(piecewise: Piecewise, problem: Problem) -> Array | None:
 
 
 def _is_plain_mean(term: Term) -> bool:
-    return (
-        term.kind is TermKind.LINEAR and len(term.slopes) == 1 and term.rows is None and not term.radius_scale
-    )
+    one_piece = term.kind is TermKind.LINEAR and len(term.slopes) == 1
+    return one_piece and term.rows is None and not term.radius_scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,9 +176,7 @@ class CoefficientConstraints:
         if given is None:
             return cls(np.empty((0, len(piecewise.outputs), columns)), none, 0, (), none.astype(int), none)
         equal = given.lower == given.upper
-        kinds, sources = np.nonzero(
-            [np.isfinite(given.lower) & ~equal, np.isfinite(given.upper) & ~equal, equal]
-        )
+        kinds, sources = np.nonzero([*(np.isfinite([given.lower, given.upper]) & ~equal), equal])
         signs = np.where(kinds == 0, -1.0, 1.0)
         offsets = np.where(kinds == 0, given.lower[sources], -given.upper[sources])
         normals = signs[:, None, None] * given.matrix[sources]
@@ -208,15 +195,15 @@ class CoefficientConstraints:
         derivatives = np.bincount(self.sources, -self.signs * multipliers, len(self.names))
         return dict(zip(self.names, derivatives.tolist(), strict=True))
 
-    def least_norm(self, coefficients: Array, null_space: Array) -> Array:
+    def least_norm(self, coefficients: Array, directions: Array) -> Array:
         """The least slopes that keep the constraints and differ only by (1 + d, q) null directions.
 
         The directions' slopes are orthonormal.
         """
-        if not null_space.size:
+        if not directions.size:
             return coefficients
-        gradient = (coefficients[:, 1:] @ null_space[1:]).ravel()
-        normals = (self.normals @ null_space).reshape(len(self), len(gradient))
+        gradient = (coefficients[:, 1:] @ directions[1:]).ravel()
+        normals = (self.normals @ directions).reshape(len(self), len(gradient))
         values = np.minimum(np.tensordot(self.normals, coefficients, 2) + self.offsets, 0)
         values[self.is_equation] = 0
         moved = np.linalg.norm(normals, axis=1) > 1e-9
@@ -224,7 +211,7 @@ class CoefficientConstraints:
         step = -gradient
         for _ in range(2):  # Project on the constraints. The second time removes the error of the first.
             step -= solve_dual(0 * step, normals.T, values + normals @ step, equations) @ normals
-        least: Array = coefficients + step.reshape(len(coefficients), -1) @ null_space.T
+        least: Array = coefficients + step.reshape(len(coefficients), -1) @ directions.T
         return least if self.violation(least) <= self.violation(coefficients) + 1e-9 else coefficients
 
     def violation(self, coefficients: Array) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Self
 
 import numpy as np
@@ -78,9 +78,8 @@ class IterationResult:
 
     def looks_infeasible(self) -> bool:
         """Whether the duals have diverged, as they do when the constraints conflict."""
-        return not self.converged and bool(
-            np.abs(self.point.multipliers(self.program.inequalities)).max(initial=0) > 1e6
-        )
+        multipliers = self.point.multipliers(self.program.inequalities)
+        return not self.converged and bool(np.abs(multipliers).max(initial=0) > 1e6)
 
 
 def solve_program(
@@ -89,9 +88,8 @@ def solve_program(
     """The last point. It gives up once the unknowns grow `max_growth` times, as they do with too few rows."""
     form = program.form
     tolerance = _PENALISED_TOLERANCE if form.problem.penalised else _TOLERANCE
-    point, error = follow_path(
-        lambda at: NewtonSystem(program, at), first_point(program, start), iterations, tolerance, max_growth
-    )
+    first = first_point(program, start)
+    point, error = follow_path(partial(NewtonSystem, program), first, iterations, tolerance, max_growth)
     if not error:  # At no cost, no constraint binds.
         point = replace(point, duals=0 * point.duals, equation_duals=0 * point.equation_duals)
     return IterationResult(program, point, form.coefficients(point.unknowns), error <= ACCEPTABLE_ERROR)
@@ -101,11 +99,14 @@ def first_point(program: Program, start: WarmStart) -> Iterate:
     """A point whose duals nearly balance, if the warm start is close."""
     unknowns = program.form.unknowns(start.coefficients, start.epsilon)
     values = [block.change(unknowns) + block.offsets for block in program.blocks]
-    floors = _minimum_slacks(program, start)
+    # All rows have one least slack, since a row with a far larger one than the rest bends the central path.
+    errors = [start.errors[term][rows] for term, rows in program.origins]
+    on_rows = 2 * float(np.exp(np.log(np.concatenate(errors)).mean())) if errors else 0.0
+    floors = [on_rows] * len(errors) + [start.epsilon] * (len(values) - len(errors))
     functions, gaps = program.linear @ unknowns + program.constants, np.zeros(len(program.constants))
     for block, own, floor in zip(program.blocks, values, floors, strict=True):
         functions[block.function] += block.costs @ own.max(axis=0)
-        gaps[block.function] += (block.costs * floor).sum()
+        gaps[block.function] += floor * block.costs.sum()
 
     known = np.ones(len(functions)) if start.duals is None else start.duals
     limits = slice(1, 1 + program.inequalities)
@@ -123,12 +124,12 @@ def first_point(program: Program, start: WarmStart) -> Iterate:
         tail = block.piece_map.tail
         if block.kind is TermKind.LINEAR:
             if number >= len(program.origins):  # The rows of a slight l1 penalty would shorten every step.
-                floor = np.maximum(floor, product / block.costs.sum())
+                floor = max(floor, product / block.costs.sum())
             slacks, duals = _split(own.max(axis=0) - own + floor, multipliers[block.function] * block.costs)
         elif block.kind is TermKind.SQUARED:
             slacks, duals = _squared(own, floor, block.costs)
         elif tail:  # The slope bounds come last. Their duals cancel the rest of the bounds' gradient.
-            totals = np.abs(gradient[tail.start : tail.stop]) + product / floor.sum() / len(own)
+            totals = np.abs(gradient[tail.start : tail.stop]) + product / floor / own.size
             slacks, duals = _split(np.maximum(-own, 0.3 * start.epsilon).reshape(2, -1), totals)
         else:
             term, rows = program.origins[number]
@@ -143,25 +144,13 @@ def first_point(program: Program, start: WarmStart) -> Iterate:
     return Iterate(unknowns, slacks, duals, multipliers[limits.stop :])
 
 
-def _minimum_slacks(program: Program, start: WarmStart) -> list[Array]:
-    """The least slack of each block's rows.
-
-    They vary less than the errors do: a row with a far larger slack than the rest bends the central path.
-    """
-    logs = [np.log(start.errors[term][rows], dtype=float) for term, rows in program.origins]
-    typical = np.concatenate(logs).mean() if logs else 0.0
-    on_rows = [2 * np.exp(0.6 * typical + 0.4 * each) for each in logs]
-    return on_rows + [np.full(len(block.costs), start.epsilon) for block in program.blocks[len(logs) :]]
-
-
 def _split(slacks: Array, totals: Array) -> tuple[Array, Array]:
     """The slacks, and duals that add up to each row's total and give its pieces equal products."""
     return slacks, totals / (slacks * (1 / slacks).sum(axis=0))
 
 
-def _squared(values: Array, floors: Array, costs: Array) -> tuple[Array, Array]:
+def _squared(values: Array, floor: float, costs: Array) -> tuple[Array, Array]:
     """The epigraph variable is above both 0 and the largest piece, by the least slack or more."""
     largest = values.max(axis=0)
-    above = np.maximum(largest, 0) + floors
-    t = np.where(largest > 0, above, floors**2 / (floors + np.abs(largest)))
-    return _split(np.maximum(-largest, 0) + np.minimum(t, floors) + (largest - values), 2 * costs * t)
+    t = np.where(largest > 0, largest + floor, floor**2 / (floor + np.abs(largest)))
+    return _split(np.maximum(-largest, 0) + np.minimum(t, floor) + (largest - values), 2 * costs * t)

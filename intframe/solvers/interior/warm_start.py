@@ -52,9 +52,8 @@ def smoothed_optimum(form: StandardForm) -> WarmStart:
             bandwidths = descent.influences(costs, rows).at_level(max(level, 0.4 * rows_each**0.5))
         else:
             first = _COLD_BANDWIDTH if start is None else _WARM_BANDWIDTH
-            bandwidths = Bandwidths.constant(
-                costs, first * max(1.0, form.side.violation(form.coefficients(head)))
-            )
+            violation = form.side.violation(form.coefficients(head))
+            bandwidths = Bandwidths.constant(costs, first * max(1.0, violation))
         bandwidths, influences = descent.run(bandwidths, active_set, rows, level)
 
     # The smoothing's noise averages out over the rows near a kink: error = sqrt(influence * bandwidth).
@@ -143,9 +142,8 @@ class SmoothedNewton:
                 if sharp and move <= last_move:
                     return bandwidths, influences
                 if not sharp:
-                    bandwidths = influences.at_level(
-                        max(level, bandwidth / influences.typical / _BANDWIDTH_SHRINKAGE)
-                    )
+                    narrower = bandwidth / influences.typical / _BANDWIDTH_SHRINKAGE
+                    bandwidths = influences.at_level(max(level, narrower))
                     here = SmoothedLoss(form, bandwidths, self.head)
                     continue
             first_length = 1.0 if form.squared else np.sqrt(longest / max(move, longest))
@@ -240,9 +238,8 @@ class ActiveSet:
         self._normals, self._offsets = self._normals[near], self._offsets[near]
         self._origins = self._origins[near]
         held = (wanted > highest) | ((wanted < lowest) & (lowest > 1e-3))
-        return SqpStep(
-            change, duals, row_gradient, -float(gradient @ change), passes_left > 0 and not held.any()
-        )
+        settled = passes_left > 0 and not held.any()
+        return SqpStep(change, duals, row_gradient, -float(gradient @ change), settled)
 
     def _add_broken(self, head: Array, tolerance: float) -> bool:
         """Add the rows that `head` breaks most, and say whether there were any."""
