@@ -23,7 +23,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from intframe import IntervalTargetRegressor
+from intframe import InputError, IntervalTargetRegressor
 
 NOISE = {
     "normal": lambda rng, rows: rng.standard_normal(rows),
@@ -189,6 +189,14 @@ def sample_for_limits(rng, law, design, rows=400):
     return X, np.where(np.isinf(ends), ends, np.exp(ends)), given
 
 
+def estimate(model, row, **asked):
+    """A fitted tail that is too heavy to have a mean counts as a miss."""
+    try:
+        return model.estimate(row, **asked)
+    except InputError:
+        return {"lower": np.nan, "upper": np.nan}
+
+
 def limits(draws, rows):
     """The target is exp(0.5 x1 - 0.3 x2 + 0.7 Z), and the estimates are those at x1 = x2 = 1."""
     print("| Errors | Rows | Coefficients | Contrast | Mean | Quantile 0.9 | Chance above 2 |")
@@ -224,7 +232,7 @@ def limits(draws, rows):
                 model.fit(X, ends, **given).summary(errors=errors),
                 model.contrast("x1 - x2", errors=errors),
             ]
-            tables += [model.estimate(row, **each, errors=errors) for each in asked]
+            tables += [estimate(model, row, **each, errors=errors) for each in asked]
             lower, upper = (np.hstack([table[end] for table in tables]) for end in ("lower", "upper"))
             held.append((lower <= truth) & (truth <= upper))
         shares = np.mean(held, axis=0)

@@ -142,7 +142,7 @@ def summary(flags: Flags) -> None:
     """Print a regression's estimates with their standard errors, tests and confidence limits.
 
     The errors are those of the likelihood. Given DATA, the rows of the fit, they are bootstrap errors,
-    unless DATA is there for --tests. With --tests, -o writes the tests in place of the estimates.
+    unless you give --tests or --errors. With --tests, -o writes the tests in place of the estimates.
 
     \b
     Example:

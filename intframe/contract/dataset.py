@@ -109,7 +109,7 @@ class Dataset:
         if (self.counts > 1).any():
             raise InputError(
                 f"The counts add over {MAX_COPIES:,} rows, which is too many to repeat for {step}. Give a "
-                f"sample of the units. Or fit {setting('method', 'tobit')} without that, on any counts."
+                f"sample of the units. Or fit a plain {setting('method', 'tobit')}, which takes any counts."
             )
 
     @property

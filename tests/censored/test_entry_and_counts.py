@@ -72,6 +72,7 @@ def test_the_commands_honour_delayed_entry_or_say_why_not(tmp_path):
     report = run_json("evaluate", path, data, "--plot", tmp_path / "residuals.png")
     assert report["log_likelihood"] == pytest.approx(total / 90)
     assert "concordance" not in report
+    assert "In brackets" not in run("evaluate", path, data).stdout
     assert len(run("predict", path, plain, "--mean").stdout.splitlines()) == 91
     resampled = run_json("summary", path, data, "--replicates", 20)
     assert [each["estimate"] for each in resampled["terms"]] == pytest.approx(
@@ -163,6 +164,8 @@ def test_counts_too_large_to_repeat_give_the_same_bounds_and_metrics():
     model, names = tobit().fit(X, Y), ["log_likelihood", "interval_mse", "inside"]
     found, expected = (evaluate(model, X, Y, counts=counts)[names] for counts in (many, COUNTS))
     pd.testing.assert_frame_equal(found, expected)
+    share, low = evaluate(model, X, Y, counts=many).loc["all", ["inside", "inside_low"]]
+    assert share - low == pytest.approx(1.96 * np.sqrt(share * (1 - share) / many.sum()), rel=1e-3)
 
 
 @pytest.mark.parametrize(
