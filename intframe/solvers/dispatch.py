@@ -34,7 +34,8 @@ def solve_job(job: Job, chosen: Solver | None) -> Result:
         except (InfeasibleError, UnboundedError):
             raise
         except SolveError as error:
-            if isinstance(solver, Highs) or not job.remaining():
+            is_last = isinstance(solver, Highs) or not isinstance(chosen, InteriorPoint | None)
+            if is_last or not job.remaining():
                 raise
             reason, failure, job = f"{solver.name} gave no answer", failure or error, replace(job, options={})
             job.report(reason)

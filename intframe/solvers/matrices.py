@@ -112,7 +112,8 @@ class MatrixForm:
         A solver's tolerances would take those entries for 0, and so prove a wrong point optimal.
         """
         functions, own = self.functions, slice(len(self.constraints), LOSS)
-        counted = np.ones(len(self.limits))
+        # An entry of a mean is small only because there are many, so each counts times their number.
+        counted = np.diff(functions.linear.indptr) + np.diff(functions.weights.indptr)
         counted[own] = 0
         squares = counted @ abs(functions.weights) @ abs(functions.left * functions.right)
         sizes = (counted @ abs(functions.linear) + np.sqrt(squares))[self.columns]
