@@ -5,7 +5,6 @@ an output's value as one column, and a parameter as an expression, so one readin
 """
 
 from collections.abc import Iterable
-from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -69,16 +68,18 @@ class CompiledModel:
 
     def _read(self, row: int, expression: Any) -> bool:
         """Add an expression's terms, and say whether it is at most quadratic, or as a factor, linear."""
-        stack = [(1.0, expression)]
+        stack, terms, column_of = [(1.0, expression)], self._terms, self._column_of
         while stack:
             weight, node = stack.pop()
-            column = self._column_of.get(id(node))
-            if column is not None:
-                self._terms += row, column, weight
+            if id(node) in column_of:
+                terms += row, column_of[id(node)], weight
             elif node.__class__ in native_types or not node.is_potentially_variable():
-                self._terms += row, _CONSTANT, weight * node
+                terms += row, _CONSTANT, weight * node
+            elif node.is_named_expression_type():
+                stack.append((weight, node.args[0]))
             elif isinstance(node, nodes.SumExpression):
-                stack += zip(repeat(weight), node.args)
+                for part in node.args:
+                    stack.append((weight, part))
             elif isinstance(node, nodes.NegationExpression):
                 stack.append((-weight, node.args[0]))
             elif isinstance(node, nodes.ProductExpression):
@@ -93,12 +94,12 @@ class CompiledModel:
                 stack.append((weight / node.args[1], node.args[0]))
             elif isinstance(node, nodes.Expr_ifExpression) and _is_fixed(node.arg(0)):
                 stack.append((weight, node.arg(1 if pyo.value(node.arg(0)) else 2)))
-            elif node.is_named_expression_type() or _has_power(node, 1):
+            elif _has_power(node, 1):
                 stack.append((weight, node.arg(0)))
             elif not (_has_power(node, 2) and self._read_product(row, weight, node.arg(0), node.arg(0))):
                 if not node.is_fixed():
                     return False
-                self._terms += row, _CONSTANT, weight * node
+                terms += row, _CONSTANT, weight * node
         return True
 
     def _read_product(self, row: int, weight: Any, first: Any, second: Any) -> bool:
@@ -132,13 +133,12 @@ class CompiledModel:
 
         add_loss = Matrix(([self._losses], ([count - 1], [count - 2])), (count, count))
         functions = Functions(constants, linear, weights, left, right)
-        limits = [
-            (-np.inf if low is None else low, np.inf if up is None else up) for low, _, up in self._bounded
-        ]
+        lower = _numbers(-np.inf if low is None else low for low, _, _ in self._bounded)
+        upper = _numbers(np.inf if up is None else up for _, _, up in self._bounded)
         form = MatrixForm(
             self.model,
             functions.mixed(diagonal(np.ones(count)) + add_loss),
-            _numbers(chain.from_iterable(limits)).reshape(-1, 2),
+            np.column_stack([lower, upper]),
             self._designs,
             self._variables,
             np.array([self._column_of[id(variable)] for variable in self._variables]),
@@ -146,7 +146,6 @@ class CompiledModel:
             self._constraints,
             self._nonlinear,
         )
-        lower, upper = form.limits.T
         finite = np.isfinite(form.functions(np.ones(self._width))) & (lower < np.inf) & (upper > -np.inf)
         if not finite.all():
             raise SolveError(

@@ -159,7 +159,7 @@ class _Newton:
         blocks, cross, rest = self._derivatives.matrices(self._weights)
         factor = program.blocks.inverse_factor(blocks, proximal / max(inner, 1))
         reduced = factor @ cross
-        factor_transposed, reduced_transposed = factor.T, reduced.T
+        factor_transposed, reduced_transposed = factor.T, reduced.T.tocsr()
         dense = self._dense(rest - reduced_transposed @ reduced)
         dense.flat[:: len(dense) + 1] += shift[inner:] + 2e-15 * dense.diagonal()
         scales = np.maximum(np.abs(dense.diagonal()), 1e-6) ** -0.5
