@@ -26,8 +26,9 @@ _TABLE = "Write the table here too: .csv, .tsv, .parquet, .tex or .md."
 @options.report
 @options.as_json
 def evaluate(flags: Flags) -> None:
-    """Measure a model on labelled rows, and find where its coverage fails and which columns have drifted.
+    """Measure a model on labelled rows.
 
+    It also finds where the coverage fails, and which columns have drifted.
     The target's columns default to those of the fit.
 
     \b
@@ -59,9 +60,10 @@ def evaluate(flags: Flags) -> None:
 @options.report
 @options.as_json
 def score(flags: Flags) -> None:
-    """Measure intervals from any tool, and find where their coverage fails.
+    """Measure intervals from any tool.
 
-    A missing value is an error, and an infinite metric is null in JSON.
+    It also finds where their coverage fails. A missing value is an error, and an infinite metric is null
+    in JSON.
 
     \b
     Example:
@@ -97,13 +99,15 @@ def _finish_evaluation(flags: Flags, parts: list[Evaluation]) -> None:
 
 @command()
 @options.training
-@option("--start", "SHARE", "The rows to fit on.", float, default=0.5)
+@option("--start", "SHARE", "The share of the rows to fit on.", float, default=0.5)
 @options.output("rows.csv", "Write each predicted row, with its target.")
 @options.by
 @options.plot
 @options.as_json
 def backtest(flags: Flags) -> None:
-    """Fit on the first rows, then predict each later row before its outcome arrives.
+    """Show what a fit would have done as outcomes arrived.
+
+    It fits on the first rows, then predicts each later row before its outcome is known.
 
     \b
     Example:
@@ -139,7 +143,7 @@ def backtest(flags: Flags) -> None:
 @options.reading
 @options.as_json
 def summary(flags: Flags) -> None:
-    """Print a regression's estimates with their standard errors, tests and confidence limits.
+    """Print a regression's estimates, standard errors and tests.
 
     The errors are those of the likelihood. Given DATA, the rows of the fit, they are bootstrap errors,
     unless you give --tests or --errors. With --tests, -o writes the tests in place of the estimates.
@@ -174,9 +178,9 @@ def summary(flags: Flags) -> None:
 @options.output("FILE", _TABLE)
 @options.as_json
 def bounds(flags: Flags) -> None:
-    """Bound each least-squares coefficient over all targets inside the intervals.
+    """Bound the least-squares coefficients of an interval target.
 
-    Nothing is assumed about where a value lies in its interval. Open ends need --min and --max.
+    The bounds hold wherever each value lies in its interval. Open ends need --min and --max.
 
     \b
     Example:

@@ -24,7 +24,7 @@ _OPTION_KEYS = ("name", "default", "values", "help")
 @option("--metric metrics", "NAME", "A metric to check.", Plugins("metrics"))
 @options.as_json
 def methods(name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """List the methods and the other plugins, describe one method, or check a plugin.
+    """List the plugins, describe one method, or check a plugin.
 
     \b
     Example:

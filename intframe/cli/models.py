@@ -114,7 +114,9 @@ def predict(flags: Flags) -> None:
 @options.details
 @options.as_json
 def show(flags: Flags) -> None:
-    """Print a model's columns, its coefficients in the data's own units, and its guarantees.
+    """Print a model's columns, coefficients and guarantees.
+
+    The coefficients are in the data's own units.
 
     \b
     Example:
@@ -136,7 +138,9 @@ def show(flags: Flags) -> None:
 @options.model_output
 @options.as_json
 def calibrate(flags: Flags) -> None:
-    """Calibrate a model again, on labelled rows that it was not fitted to.
+    """Calibrate a model again, on new labelled rows.
+
+    The model must not have been fitted to them.
 
     \b
     Example:
@@ -158,8 +162,9 @@ def calibrate(flags: Flags) -> None:
 @options.model_output
 @options.as_json
 def update(flags: Flags) -> None:
-    """Feed outcomes, in order, to a model that was fitted with --calibration online.
+    """Feed outcomes, in order, to an online model.
 
+    The model must have been fitted with --calibration online.
     A batch that the model has already learned from changes nothing, so a job can be retried.
 
     \b
@@ -183,6 +188,8 @@ def update(flags: Flags) -> None:
 @options.as_json
 def export(flags: Flags) -> None:
     """Write the model that fit would solve, for another solver.
+
+    It needs a method with one Pyomo model, so the default here is direct, minimin or minimax-classifier.
 
     With --l2 0 and no --l1, the file's optimal value is the objective of a fit that is optimal, unless
     the file is a big-M model. Such a model may cut off the optimum, so its bound proves nothing.

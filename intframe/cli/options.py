@@ -202,7 +202,7 @@ reading = together(
     click.option("--no-header", is_flag=True, help="The first row is data. Columns are c1, c2, ..."),
     option("--header-row", "N", "The header's line, from 1.  [default: detected]", click.IntRange(1)),
     option("--skip-rows", "N", "Rows to skip under the header, such as units.", click.IntRange(0)),
-    option("--skip-footer", "N", "Rows to skip at the end, such as totals.", click.IntRange(0)),
+    option("--skip-footer", "N", "Rows to skip at the end, such as notes.", click.IntRange(0)),
     option("--na", "VALUE", "A further spelling of missing. May be repeated.", multiple=True),
     option("--dates", None, "The order in 01/02/2024.", click.Choice(["day-first", "month-first"])),
     settings("not_na", "missing"),
@@ -212,11 +212,11 @@ _TARGET = "The column to predict: numbers, cells such as <0.5 or 10-20, or label
 _interval_target = together(
     option("--lower", "COLUMN", "The lower end of an interval target."),
     option("--upper", "COLUMN", "The upper end of an interval target."),
-    option("--censored", "COLUMN", "Flags or signs that mark a target as only a limit."),
+    option("--censored", "COLUMN[=VALUE]", "Flags, signs or this value mark a target as only a limit."),
     option(
         "--censoring",
         None,
-        "The side of a flagged limit. Detection limits are left without it.",
+        "The side of a flagged limit.  [default: left, for what are plainly detection limits]",
         click.Choice(["left", "right"]),
     ),
     option(
@@ -233,7 +233,7 @@ by = together(
     option("--bins", "N", "Cut the numbers or dates of --by into N equal shares of the rows.", int),
 )
 columns = together(
-    option("--features", "A,B", "The columns to use.  [default: all but the target]", multiple=True),
+    option("--features", "A,B", "The columns to use.  [default: all without another role]", multiple=True),
     option("--ignore", "A,B", "Columns to leave out.", multiple=True),
     option("--weight", "COLUMN", "Row weights."),
     option("--count", "COLUMN", "How many rows each row stands for."),

@@ -79,8 +79,9 @@ def curve(**given: Any) -> None:
 @study_options.running
 @options.as_json
 def study(**given: Any) -> None:
-    """Run methods on several tables, and write a paper's tables, figures and tests.
+    """Compare methods over several tables, for a paper.
 
+    It writes the tables, the figures and the tests.
     Each fit is kept as it ends, so the same command later does only what is missing or outdated. The keys of
     STUDY.toml are the flags of compare, at the top or for one table.
 
