@@ -41,6 +41,11 @@ class Task(StrEnum):
         """Whether the target is a class rather than a number."""
         return self is Task.INTERVAL_FEATURES
 
+    @property
+    def takes_counts(self) -> bool:
+        """Whether one row can stand for several without being repeated."""
+        return self is Task.INTERVAL_TARGETS
+
 
 def absent() -> Any:
     """The default of a per-row field that a task does not use: an empty array."""

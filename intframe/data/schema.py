@@ -178,7 +178,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
 
         New rows come with the `features` that `_align` found for their table, and training rows with None.
         """
-        if self.task is not Task.INTERVAL_TARGETS:
+        if not self.task.takes_counts:
             rows.require_repeated(str(self.task))
         rows = outcomes.with_context(rows, table, roles, self.time_day_first, self.literal_strata)
         rows = with_features(rows, table, features or self.features, self.boxed, new=features is not None)

@@ -200,4 +200,4 @@ def test_an_unknown_ending_is_refused(tabulating, folder):
 
 
 def test_a_list_is_refused_for_a_flag_of_one_value(config):
-    assert "target has 2 values" in refusal("backtest", "-", *config('target = ["a", "b"]'))
+    assert "target takes one value" in refusal("backtest", "-", *config('target = ["a", "b"]'))

@@ -156,9 +156,7 @@ def test_an_interval_target_is_covered_only_as_a_whole(seed):
     assert model.result_.objective == pytest.approx(
         np.max([0 * y, lower - ends[:, 0], ends[:, 1] - upper], axis=0).mean()
     )
-    assert model.train_metrics_["coverage"] == np.mean(
-        (lower <= ends[:, 0] + 1e-6) & (ends[:, 1] - 1e-6 <= upper)
-    )
+    assert model.train_metrics_["coverage"] == np.mean((lower <= ends[:, 0]) & (ends[:, 1] <= upper))
     ends[[3, 5], 1] = np.inf
     with pytest.raises(InputError, match=r"open on rows 3, 5.*the ends with max"):
         model.fit(X, ends)

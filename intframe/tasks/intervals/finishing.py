@@ -241,9 +241,9 @@ def _with_confidence(
 def _margin(solution: Solution, rows: Dataset, centre: Array, half: Array) -> float:
     """Enough to bring in every training row that a solver left on an edge, whatever the rounding."""
     outside = np.r_[centre - half - rows.lower, rows.upper - centre - half]
-    # Under a budget, the edges of a convex fit are padded only by the interior point's last digits.
+    # Under a budget, the edges are padded by the solver's tolerance only for 0/1 objectives.
     promised = solution.settings.budget is None or solution.method.objective_degree(solution.problem) == 0
-    on_edge = outside[outside <= (2 * EDGE_TOLERANCE if promised else 1e-8) * solution.scaling.unit]
+    on_edge = outside[outside <= (2 * EDGE_TOLERANCE if promised else 1e-10) * solution.scaling.unit]
     # The rounding of a sum follows the size of its terms, which may cancel.
     sizes = np.abs(solution.terms[sample(len(rows), _SIZED_ROWS)]).mean(axis=0)
     rounding = 1e-14 * (np.abs(solution.linear.result.coefficients) @ np.r_[1, sizes]).sum()
