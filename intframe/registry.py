@@ -1,6 +1,5 @@
 """Finding plugins through pluggy."""
 
-import difflib
 import inspect
 import sys
 from collections.abc import Callable, Iterable
@@ -25,6 +24,7 @@ from intframe.contract import (
     Task,
     hooks,
 )
+from intframe.contract.errors import did_you_mean
 
 GROUP = "intframe"
 """The entry-point group, and the distribution of the built-in plugins."""
@@ -108,8 +108,7 @@ class Registry:
         known = getattr(self, kind)
         if given in known:
             return known[given]
-        near = difflib.get_close_matches(given.lower(), known, 1)
-        hint = f"Did you mean {near[0]}?" if near else f"The {kind} are {', '.join(known)}."
+        hint = did_you_mean(given, known, kind)
         raise InputError(" ".join([f"There is no {KINDS[kind][0]} {given!r}.", hint, *map(str, self.broken)]))
 
     def method(self, given: object) -> Method:

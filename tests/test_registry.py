@@ -80,7 +80,7 @@ def test_an_installed_plugin_that_fails_to_import_is_listed_and_fits_go_on(tmp_p
 
 
 def test_a_mistyped_method_gets_a_suggestion():
-    with pytest.raises(InputError, match="Did you mean surrogate"):
+    with pytest.raises(InputError, match="Did you mean 'surrogate'"):
         Registry.installed().method("surogate")
 
 

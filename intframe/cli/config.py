@@ -2,12 +2,13 @@
 
 import tomllib
 from collections.abc import Container, Iterable, Mapping
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import click
 from click import UsageError
+
+from intframe.contract.errors import did_you_mean
 
 
 def configured(path: str, ctx: click.Context, skip: Container[str | None]) -> list[str]:
@@ -35,8 +36,8 @@ def flag_words(keys: Mapping[str, Any], command: click.Command, place: str) -> d
     found: dict[click.Option, list[str]] = {}
     for key, value in keys.items():
         if (flag := flags.get(str(key).replace("_", "-"))) is None:
-            remedy = "".join(f" Did you mean {near}?" for near in get_close_matches(str(key), flags, 1))
-            raise UsageError(f"{place} has the key {key!r}, and {command.name} has no such flag.{remedy}")
+            remedy = did_you_mean(str(key), flags, "keys")
+            raise UsageError(f"{place} has the key {key!r}, and {command.name} has no such flag. {remedy}")
         name, texts = flag.opts[-1], _texts(value)
         if flag in found:
             raise UsageError(f"{place} gives {name} under two keys. Give it once.")

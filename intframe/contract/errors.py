@@ -6,7 +6,8 @@ text cannot pose as a setting.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 
 from intframe.settings import flag
 
@@ -107,10 +108,19 @@ def setting(keyword: str, value: object = None) -> str:
     )
 
 
-def first_few(items: Sequence[object]) -> str:
-    """Up to five of the items, and how many more there are."""
-    more = f" and {len(items) - 5} more" if len(items) > 5 else ""
-    return ", ".join(map(str, items[:5])) + more
+def first_few(items: Sequence[object], most: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
+
+
+def did_you_mean(name: str, known: Iterable[str], what: str) -> str:
+    """A sentence for someone who wrote an unknown name: the nearest known one, or else a list of `what`."""
+    folded, name = {each.casefold(): each for each in known}, name.casefold()
+    near = get_close_matches(name, folded, 1) or [each for each in folded if name and each.startswith(name)]
+    if near:
+        return f"Did you mean {folded[near[0]]!r}?"
+    return f"The {what} are {first_few([repr(each[:60]) for each in folded.values()], 20)}."
 
 
 def with_keywords(message: str) -> str:

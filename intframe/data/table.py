@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, InputError, Mask, either, setting
-from intframe.data.column import Cells, Column, listed, parse_numbers, quoted
+from intframe.contract.errors import did_you_mean
+from intframe.data.column import Cells, Column, parse_numbers, quoted
 from intframe.data.notation import Notation, is_number, loosely
 
 
@@ -111,8 +111,7 @@ class Table:
 
     def advice(self, name: str) -> str:
         """What to tell someone who asked for a column that is not there."""
-        near = [quoted(self._loose[key][0]) for key in get_close_matches(loosely(name), self._loose)]
-        advice = f"Did you mean {' or '.join(near)}?" if near else f"The columns are {listed(self.columns)}."
+        advice = did_you_mean(name, self.columns, "columns")
         for row, place in enumerate(self.places[:20].tolist() if self.from_file and self.named else ()):
             if any(loosely(str(cells[row])) == loosely(name) for cells in self.cells):
                 flag = setting("header_row", place)

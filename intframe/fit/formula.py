@@ -9,10 +9,10 @@ import numpy as np
 from msgspec import Struct
 
 from intframe.contract import InputError, setting
+from intframe.contract.errors import did_you_mean
 from intframe.contract.limits import MAX_COLUMNS
 from intframe.data.notation import loosely
 from intframe.data.roles import Roles
-from intframe.fit.constraints.parsing import nearest
 
 FUNCTIONS = {"log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "exp": np.exp}
 FUNCTIONS |= {"sqrt": np.sqrt, "abs": np.abs, "I": np.positive}
@@ -148,7 +148,7 @@ class Formula:
 
     def _call(self, name: str, depth: int) -> Node:
         if name not in (known := (*FUNCTIONS, *CURVES, *_FACTORS)):
-            advice = _ADVICE.get(name) or nearest(name, known, "functions")
+            advice = _ADVICE.get(name) or did_you_mean(name, known, "functions")
             raise refusal(f"There is no function {name!r}. {advice}")
         self._tokens.pop()
         inner, rest = self._expression(0, depth), []

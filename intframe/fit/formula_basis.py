@@ -11,10 +11,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, blurred_quantile
+from intframe.contract.errors import did_you_mean
 from intframe.contract.limits import MAX_CELLS, MAX_COLUMNS
 from intframe.data.features import Category, Single, singles, spans
 from intframe.data.schema import Schema
-from intframe.fit.constraints.parsing import nearest
 from intframe.fit.formula import CURVES, FUNCTIONS, Formula, Node, refusal
 
 _OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
@@ -118,7 +118,7 @@ def _on_features(node: Node, columns: _Columns) -> Node:
     if node.op != "column":
         return replace(node, args=tuple(_on_features(arg, columns) for arg in node.args))
     if node.text not in columns:
-        advice = nearest(node.text, columns, "features")
+        advice = did_you_mean(node.text, columns, "features")
         raise refusal(f"There is no column {node.text!r} among the features. {advice}")
     one, own = columns[node.text]
     if isinstance(one, Category):

@@ -68,7 +68,7 @@ def test_every_command_refuses_an_unknown_key(command, config):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("timelimit = 5", "Did you mean time-limit?"),
+        ("timelimit = 5", "Did you mean 'time-limit'?"),
         ("time_limit = 5\ntime-limit = 6", "under two keys"),
         ("method = ['svr', 'direct']", "takes one value"),
         ("config = 'other.toml'", "no such flag"),

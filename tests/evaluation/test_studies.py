@@ -155,7 +155,7 @@ def test_the_means_can_be_written_for_a_paper(command, houses_csv, tmp_path):
         ({"coverage": 90}, "Did you mean"),
         ({"solver": "nosuch"}, "no solver"),
         ({"splits": 2.5}, "splits takes a whole number"),
-        ({"bugdet": 3}, "no keyword 'bugdet'. Did you mean budget"),
+        ({"bugdet": 3}, "no keyword 'bugdet'. Did you mean 'budget'"),
         ({"methods": [IntervalPredictor()]}, "methods takes names"),
         ({"methods": 3}, "methods takes names"),
         ({"methods": []}, "one or more methods"),

@@ -276,7 +276,7 @@ def test_the_folder_has_figures_and_keeps_users_text_as_text(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("splits = 2", "split = 2", "key 'split', and compare has no such flag. Did you mean splits?"),
+        ("splits = 2", "split = 2", "key 'split', and compare has no such flag. Did you mean 'splits'?"),
         ("splits = 2", "splits = 2.5", "at the key 'splits': '2.5' is not a valid integer"),
         ("splits = 2", "splits = 0", "splits takes a whole number from 1"),
         ("splits = 2", "splits = ", "as TOML: Invalid value (at line 4"),
@@ -284,7 +284,7 @@ def test_the_folder_has_figures_and_keeps_users_text_as_text(tmp_path):
         ("splits = 2", "coverage = 0.9", "a budget or a coverage, not both"),
         ("splits = 2", "set = { nothing = 1 }", "at the key 'set'"),
         ("splits = 2", "basis = 'cubic'", "at the key 'basis'"),
-        ('"svr"', '"svm"', "at the key 'methods': There is no method 'svm'. Did you mean svr?"),
+        ('"svr"', '"svm"', "at the key 'methods': There is no method 'svm'. Did you mean 'svr'?"),
         ('"svr"', '"svr:log_target=true"', "at the key 'methods': --methods svr:log_target=true cannot"),
         ('"svr"', '"auto:fixed=x"', "at the key 'methods': 'auto:fixed=x' cannot run"),
         ("splits = 2", "constraint = 'centre[z] <= 1'", "at the key 'constraint'"),

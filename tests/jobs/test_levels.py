@@ -139,7 +139,7 @@ def test_evaluate_is_a_recount_of_the_written_edges(flags, limit, tmp_path):
         ({"coverage": [0.9, 0.9]}, "different coverages"),
         ({"coverage": [0.5, 0.999]}, "at least 999 calibration rows"),
         ({"calibration": "cross", "budget": 1}, "needs calibration"),
-        ({"calibration": "crosss"}, "Did you mean cross"),
+        ({"calibration": "crosss"}, "Did you mean 'cross'"),
         ({"calibrate": "no"}, "True or False"),
         ({"log_target": "false"}, "True or False"),
     ],

@@ -111,7 +111,7 @@ def test_options_reach_highs_and_its_log_reaches_the_file(tmp_path):
 @pytest.mark.parametrize(
     ("solver", "options", "cause"),
     [
-        ("highs", {"presolv": "off"}, "no option 'presolv'. Did you mean presolve"),
+        ("highs", {"presolv": "off"}, "no option 'presolv'. Did you mean 'presolve'"),
         ("appsi_highs", {"presolv": "off"}, "no option 'presolv'"),
         ("highs", {"presolve": "perhaps"}, "cannot be 'perhaps'"),
         ("interior-point", {"presolve": "off"}, "no option 'presolve'"),

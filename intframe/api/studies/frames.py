@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import partial
 from inspect import signature
 from typing import Any
@@ -15,6 +14,7 @@ from intframe.api.studies.design import Design
 from intframe.api.studies.entrants import Entry
 from intframe.api.studies.runner import Runner
 from intframe.contract import InputError, Task
+from intframe.contract.errors import did_you_mean
 from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import from_arrays
 from intframe.fit.splitters import with_user_folds
@@ -151,8 +151,7 @@ def _run(
     others = {name: keywords.pop(name, None) for name in ("entry", "counts")}
     for name in keywords.keys() - DEFAULTS.keys():
         own = signature(curve if design.tune_once else compare).parameters
-        nearest = get_close_matches(name, [*DEFAULTS, *own], 1)
-        remedy = f"Did you mean {nearest[0]}?" if nearest else "It takes those of the estimators."
+        remedy = did_you_mean(name, [*DEFAULTS, *own], "keywords")
         raise InputError(f"A study has no keyword {name!r}. {remedy}")
     table, roles = from_arrays(X, y, Task.INTERVAL_TARGETS, sample_weight, groups, **others)
     roles = replace(roles, ignore=(design.folds,) if isinstance(design.folds, str) else ())

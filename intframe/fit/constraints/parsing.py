@@ -8,13 +8,13 @@ factor     = {"+" | "-"} (number | output "[" term "]" | "(" sum ")")
 A contrast is a sum in which a term stands by itself, without an output and brackets.
 """
 
-import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from intframe.contract import Array, InputError
+from intframe.contract.errors import did_you_mean
 
 MAX_CHARACTERS, MAX_DEPTH = 100_000, 50
 
@@ -130,7 +130,7 @@ class _Parser:
             raise self.expected(f"a number, or a coefficient such as {self.example}")
         name = self.take(r"\w+")
         if name not in self.outputs:
-            raise self.error(f"There is no output {name!r}. {nearest(name, self.outputs, 'outputs')}")
+            raise self.error(f"There is no output {name!r}. {did_you_mean(name, self.outputs, 'outputs')}")
         self.take(r"\[")
         return self.outputs[name]
 
@@ -146,7 +146,9 @@ class _Parser:
         if not inside:
             raise self.expected("a term's name and then ]")
         name = next((name for name in inside if name.count("[") == name.count("]")), inside[0]).strip()
-        raise self.error(f"There is no term {name!r}. {nearest(name, ['intercept', *self.terms], 'terms')}")
+        raise self.error(
+            f"There is no term {name!r}. {did_you_mean(name, ['intercept', *self.terms], 'terms')}"
+        )
 
     def sees(self, pattern: str) -> re.Match[str] | None:
         while self.text[self.at : self.at + 1].isspace():
@@ -188,17 +190,9 @@ class _ContrastParser(_Parser):
             return super().operand(depth)
         if not (name := self.take(r"\S+")):
             raise self.expected("a number or a term")
-        raise self.error(f"There is no term {name!r}. {nearest(name, ['intercept', *self.terms], 'terms')}")
-
-
-def nearest(name: str, known: Iterable[str], what: str) -> str:
-    """What to tell someone who wrote a name that is not among these."""
-    folded = {each.casefold(): each for each in known}
-    near = difflib.get_close_matches(name.casefold(), folded, 1, cutoff=0.5)
-    near = near or [each for each in folded if name and each.startswith(name.casefold())]
-    if near:
-        return f"Did you mean {folded[near[0]]!r}?"
-    return f"The {what} are {_shortened(', '.join(map(repr, folded.values())), 200)}."
+        raise self.error(
+            f"There is no term {name!r}. {did_you_mean(name, ['intercept', *self.terms], 'terms')}"
+        )
 
 
 def _shortened(text: str, most: int) -> str:

@@ -5,7 +5,6 @@ solve at once, passes only the integers of a start, and loses the incumbent on C
 """
 
 import atexit
-import difflib
 import gc
 import math
 import re
@@ -18,6 +17,7 @@ import highspy
 import numpy as np
 
 from intframe.contract import Array, InfeasibleError, InputError, Job, SolveError, setting
+from intframe.contract.errors import did_you_mean
 from intframe.contract.solver import UnboundedError, silent
 from intframe.solvers.matrices import OBJECTIVE, MatrixForm
 
@@ -39,8 +39,7 @@ def new_highs(options: Mapping[str, Any]) -> Any:
     highs = highspy.Highs()
     for key, value in (_DEFAULTS | dict(options)).items():
         if highs.getOptionType(key)[0] == highspy.HighsStatus.kError:
-            near = difflib.get_close_matches(key, dir(highs.getOptions()), 1)
-            hint = f"Did you mean {near[0]}?" if near else "Its manual lists them."
+            hint = did_you_mean(key, [each for each in dir(highs.getOptions()) if each[0] != "_"], "options")
             raise InputError(f"The solver highs has no option {key!r}. {hint}")
         if highs.setOptionValue(key, str(value)) == highspy.HighsStatus.kError:
             raise InputError(f"The option {key} of the solver highs cannot be {value!r}.")
