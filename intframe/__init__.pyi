@@ -2,10 +2,10 @@ from . import metrics as metrics
 from .api.backtest import backtest as backtest
 from .api.coefficient_bounds import coefficient_bounds as coefficient_bounds
 from .api.estimators import load as load
+from .api.estimators.base import predict_interval as predict_interval
 from .api.estimators.classifier import IntervalFeatureClassifier as IntervalFeatureClassifier
-from .api.estimators.distribution import predict_interval as predict_interval
-from .api.estimators.joint import JointIntervalPredictor as JointIntervalPredictor
 from .api.estimators.predictor import IntervalPredictor as IntervalPredictor
+from .api.estimators.predictor import JointIntervalPredictor as JointIntervalPredictor
 from .api.estimators.regressor import IntervalTargetRegressor as IntervalTargetRegressor
 from .api.studies.frames import compare as compare
 from .api.studies.frames import curve as curve

@@ -1,15 +1,17 @@
-"""The way from a user's table to a fitted model, and the records of it that `fit` and `show` print."""
+"""From a table to a fitted model of each target, and the records that `fit` and `show` print."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from intframe.api.export import exported
 from intframe.api.solution import SolutionFile
-from intframe.contract import Dataset
-from intframe.contract.solver import Report, silent
+from intframe.contract import Dataset, InputError, Report
+from intframe.contract.notes import collecting, note
+from intframe.contract.solver import silent
 from intframe.data.roles import Roles
 from intframe.data.schema import Schema, learn_schema
 from intframe.data.table import Table
@@ -19,6 +21,7 @@ from intframe.fit.model import Model
 from intframe.fit.recipe import Recipe
 from intframe.fit.splitters import with_user_folds
 from intframe.fit.user_model import UserModel, roles_for_widths
+from intframe.tasks.intervals.joint import fit_jointly
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,3 +127,41 @@ def description(model: Model, epsilon: float, delta: float) -> dict[str, Any]:
         "guarantees": None,
         **predictor.description(epsilon, delta),
     }
+
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+
+def sources_of(source: Source, targets: Sequence[str], recipe: Recipe) -> list[Source]:
+    """The table once for each of its targets, none of which is a feature of another."""
+    roles = recipe.roles(source.roles)
+    # This also refuses a target that has another role, such as that of a feature.
+    names = dict.fromkeys(replace(roles, target=name).resolve(source.table).ends[0] for name in targets)
+    if roles.flag:
+        raise InputError(f"The flags in {roles.flag!r} are those of one target. Fit a model for each.")
+    ignored = {name: (*roles.ignore, *(other for other in names if other != name)) for name in names}
+    return [replace(source, roles=replace(roles, target=name, ignore=ignored[name])) for name in names]
+
+
+def fit_targets(sources: Sequence[Source], recipe: Recipe, report: Report = silent) -> list[Model]:
+    """A model of each source's target."""
+    prepared = for_each_target(lambda source: source.training(recipe), sources)
+    tables, recipe = [each[:2] for each in prepared], prepared[0][2]
+    return fit_jointly(tables, recipe, report, UserModel.of(recipe, sources[0].X))
+
+
+def by_target(models: Sequence[Model], records: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """The record of a lone model, or else those of all its targets by name."""
+    named = {model.schema.roles.ends[0]: record for model, record in zip(models, records, strict=True)}
+    return {"targets": named} if len(named) > 1 else named.popitem()[1]
+
+
+def for_each_target(read: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
+    """Read one table for each target. A warning that they share counts its rows only once."""
+    values = []
+    for item in items:
+        with collecting() as notes:
+            values.append(read(item))
+        note(*notes)
+    return values

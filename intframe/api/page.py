@@ -2,14 +2,9 @@
 
 import base64
 import html
-import io
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from intframe.api.plots import STYLE
+from intframe.api.drawing import Drawing
 from intframe.api.tables import TextTable, cell
 from intframe.contract.extras import has_extra
 from intframe.data.writing import atomic
@@ -37,49 +32,6 @@ _CSS = """
 """
 _LEAST_PIXELS_PER_INCH = 60
 """On a narrow screen a figure shrinks to this, and is then scrolled, so that its text can still be read."""
-_REPEATABLE: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-
-
-@dataclass(frozen=True)
-class Drawing:
-    """A figure that is yet to be drawn.
-
-    Attributes
-    ----------
-    draw : callable
-        Gets an empty matplotlib `Figure`.
-    size : pair of float
-        Its width and height in inches.
-    """
-
-    draw: Callable[[Any], object]
-    caption: str = ""
-    size: tuple[float, float] = (8.0, 4.0)
-
-    def rendered(self, kind: str) -> bytes:
-        """The figure in a format such as "svg" or "pdf"."""
-        import matplotlib
-
-        with matplotlib.rc_context(STYLE):
-            self._figure.savefig(content := io.BytesIO(), format=kind, metadata=_REPEATABLE.get(kind))
-        return content.getvalue()
-
-    @cached_property
-    def _figure(self) -> Any:
-        """Drawn and laid out once for all formats, since that takes most of the time."""
-        from matplotlib.figure import Figure
-        from matplotlib.layout_engine import ConstrainedLayoutEngine
-
-        self.draw(figure := Figure(figsize=self.size, layout=(layout := ConstrainedLayoutEngine())))
-        layout.execute(figure)
-        figure.set_layout_engine(None)
-        return figure
-
-    def save(self, path: str | Path) -> None:
-        """Write the figure in the format of the name's ending."""
-        with atomic(path) as temporary:
-            temporary.write_bytes(self.rendered(temporary.suffix[1:].lower()))
-
 
 Block = str | TextTable | Drawing
 

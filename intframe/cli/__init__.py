@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from intframe.cli import measuring, methods, models, studies
+from intframe.cli import commands, methods, studies
 from intframe.cli.terminal import BAD_INPUT, INTERRUPTED, NO_SOLUTION, cell, discard, print_error, tell
 
 
@@ -102,7 +102,7 @@ def main(context: click.Context, plugins: tuple[str, ...]) -> None:
     context.obj = plugins
 
 
-for _module in (models, measuring, studies, methods):
+for _module in (commands, studies, methods):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             main.add_command(_command)

@@ -1,8 +1,8 @@
-"""From flags to the objects that the library takes."""
+"""From the values of flags, on a command line or in a study file, to the objects that the library takes."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,15 @@ from typing import Any
 import click
 from msgspec import structs
 
+from intframe.api.drawing import check_picture
 from intframe.api.export import model_files
 from intframe.api.fitting import Source
-from intframe.api.plots import check_picture
 from intframe.api.tables import TextTable, check_table_ending, save_table
-from intframe.cli.given import Given
 from intframe.cli.progress import progress
 from intframe.contract import InputError
 from intframe.contract.notes import note
-from intframe.data.reading import read_table
+from intframe.data.reading import ReadOptions, read_table
+from intframe.data.roles import BESIDE_X, Roles
 from intframe.data.table import Table
 from intframe.data.writing import check_output, rewriting
 from intframe.fit.model import Model
@@ -26,8 +26,58 @@ from intframe.fit.recipe import Recipe
 from intframe.fit.task import LearningTask
 from intframe.modelfile import load_models, save_models
 from intframe.registry import Registry
+from intframe.settings import ABOUT, Settings, flag
 from intframe.tasks import PREDICTION_INTERVALS, usual_task
 from intframe.tasks.recipes import make_recipe
+
+_TARGET = ("target", "lower", "upper", "censored", "censoring", "event")
+_ROLES = (*_TARGET, *BESIDE_X, "features", "missing")
+
+
+def keys_and_values(pairs: tuple[str, ...], name: str = "options") -> dict[str, str]:
+    """The values of a flag such as `--set`."""
+    values: dict[str, str] = {}
+    for pair in pairs:
+        key, equals, value = map(str.strip, pair.partition("="))
+        if not equals:
+            raise InputError(f"{flag(name)} takes KEY=VALUE, not {pair!r}.")
+        if values.setdefault(key, value) != value:
+            raise InputError(f"{flag(name)} gives {key!r} as {values[key]!r} and as {value!r}. Give one.")
+    return values
+
+
+@dataclass(frozen=True)
+class Given:
+    """The values of flags, by the names that click gives them."""
+
+    given: Mapping[str, Any]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """A flag's value; the `default` if it was not given, or if the command has no such flag."""
+        return default if self.given.get(name) is None else self.given[name]
+
+    def among(self, names: Iterable[str]) -> dict[str, Any]:
+        """The values of those of these flags that were given."""
+        return {name: self.given[name] for name in names if self.get(name, ()) != ()}
+
+    @property
+    def reading(self) -> ReadOptions:
+        """How to read the data."""
+        given = self.among(each.name for each in fields(ReadOptions))
+        return ReadOptions(header=not self.get("no_header"), **given)
+
+    @property
+    def roles(self) -> Roles:
+        """What the columns are for."""
+        ignored = (*self.get("ignore", ()), *self.among(["folds"]).values())
+        return Roles(ignore=ignored, blank_ends_open=bool(self.get("blank_ends")), **self.among(_ROLES))
+
+    @property
+    def settings(self) -> Settings:
+        """The settings that were given, over their defaults."""
+        given = self.among(ABOUT)
+        given |= {name: keys_and_values(given[name], name) for name in given if ABOUT[name].kind is dict}
+        return Settings(**given)
 
 
 def plugin_files() -> tuple[str, ...]:

@@ -32,8 +32,7 @@ def methods(name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool
       intframe --plugin mine.py methods mine --check
       intframe --plugin mine.py methods --check --solver mine
     """
-    from intframe.cli.flags import Flags
-    from intframe.cli.given import keys_and_values
+    from intframe.cli.flags import Flags, keys_and_values
     from intframe.contract import PluginError
 
     named = {kind: given[kind] for kind in _KINDS if given[kind] is not None}

@@ -14,8 +14,8 @@ from intframe.api.studies.design import Design, Experiment
 from intframe.api.studies.folder import Study
 from intframe.api.studies.runner import Runner
 from intframe.cli import study_options
-from intframe.cli.config import flag_words, read_keys
-from intframe.cli.given import Given
+from intframe.cli.flags import Given
+from intframe.cli.options import flag_words, read_keys
 from intframe.contract import InputError
 from intframe.contract.notes import collecting, issuing_warnings, note
 from intframe.data.arrays import as_table, is_frame

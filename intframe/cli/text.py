@@ -216,7 +216,7 @@ def print_bounds(document: Record) -> None:
 
 def print_report(document: Record, level: float | None = None) -> None:
     """Print the metrics, with their confidence limits. `level` is the coverage that was asked for."""
-    from intframe.api.trust.text import drift_lines, slice_lines
+    from intframe.api.trust.findings import drift_lines, slice_lines
     from intframe.contract.errors import with_flags
 
     if level is not None and "coverage_high" in document and "groups" not in document:

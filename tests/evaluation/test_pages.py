@@ -9,7 +9,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from intframe import InputError
-from intframe.api.page import Drawing, Page
+from intframe.api.drawing import Drawing
+from intframe.api.page import Page
 from intframe.api.tables import Bold, TextTable, save_table
 
 AWKWARD = [

@@ -6,8 +6,7 @@ from typing import Any, cast, get_args
 from sklearn.base import clone
 
 from intframe.api.estimators.classifier import IntervalFeatureClassifier
-from intframe.api.estimators.joint import JointIntervalPredictor
-from intframe.api.estimators.predictor import IntervalPredictor
+from intframe.api.estimators.predictor import IntervalPredictor, JointIntervalPredictor
 from intframe.api.estimators.regressor import IntervalTargetRegressor
 from intframe.fit.model import Model
 from intframe.modelfile import load_models

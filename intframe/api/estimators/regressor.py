@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
 
-from intframe.api.estimators.distribution import DistributionEstimator, shaped_like
+from intframe.api.estimators.base import DistributionEstimator, shaped_like
 from intframe.api.inference import covariance_frame, summarise, terms_frame
 from intframe.api.refits import bootstrap, term_tests
 from intframe.contract import Array, ErrorModel, InputError, Loss, PBox, Task, setting

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from intframe.api.page import Drawing
-from intframe.api.plots import BLUE, GREY, ORANGE, label, legend
+from intframe.api.drawing import BLUE, GREY, ORANGE, Drawing, label, legend
 from intframe.api.studies.design import AT_EQUAL_WIDTH
 from intframe.api.studies.entrants import CONSTANT
 from intframe.api.studies.findings import Findings

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from intframe.api.page import Drawing, Page
+from intframe.api.drawing import Drawing
+from intframe.api.page import Page
 from intframe.api.studies.cache import Cache, versions
 from intframe.api.studies.comparison import flat_table
 from intframe.api.studies.design import Experiment

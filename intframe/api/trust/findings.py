@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from intframe.api.evaluation import Evaluation, share_limits
-from intframe.api.fitting import Source
-from intframe.api.joint import by_target, for_each_target
-from intframe.api.trust.conditions import other_variables
-from intframe.api.trust.drift import changed_columns
-from intframe.api.trust.slices import weak_slices
-from intframe.api.trust.text import verdict
-from intframe.contract import InputError, setting
+from intframe.api.fitting import Source, by_target, for_each_target
+from intframe.api.trust.slices import TOLERATED_MISSES, divergence, other_variables, weak_slices
+from intframe.contract import Dataset, InputError, setting
 from intframe.contract.notes import issuing_warnings, note
 from intframe.contract.sampling import effective_groups
+from intframe.data.column import listed
+from intframe.data.schema import Schema
 from intframe.data.variables import Variable, feature_variables
 from intframe.fit.model import Model
+from intframe.fit.profile import Profile, column_shares
 from intframe.registry import Registry
 from intframe.tasks.intervals.joint import common_places
 from intframe.tasks.intervals.predictor import BandPredictor
@@ -165,3 +164,78 @@ def _variables(evaluation: Evaluation) -> Iterator[Variable]:
         if getattr(evaluation.predictor, "joint", False):  # Each of several targets ignores the others.
             used += schema.roles.ignore
     yield from other_variables(table, used, evaluation.as_measured, evaluation.predicted)
+
+
+_FALSE_ALARMS = 0.05
+"""The chance of naming any column, for rows from the same source, is kept below this."""
+_LEAST_CHANGE, _LEAST_RATIO = 0.05, 2
+"""A change is worth reporting if a share moves by this much, or is multiplied or divided by this."""
+
+
+def changed_columns(schema: Schema, profile: Profile, rows: Dataset) -> list[dict[str, Any]]:
+    """For each column that differs, the clearest of its changes. The largest come first."""
+    found: list[dict[str, Any]] = []
+    for old, (variable, new) in zip(profile.columns, column_shares(schema, rows, profile), strict=True):
+        shares, sizes = np.array([old.shares, new.shares]), np.array([old.rows, new.rows])
+        if variable.levels:  # It is no change to have fewer new levels than were expected.
+            shares[1, -2] = shares[:, -2].max()
+        evidence = (sizes * divergence(shares, np.average(shares, axis=0, weights=sizes))).sum(axis=0)
+        multiplied = [side.max(axis=0) > _LEAST_RATIO * side.min(axis=0) for side in (shares, 1 - shares)]
+        evidence *= np.any([np.ptp(shares, axis=0) >= _LEAST_CHANGE, *multiplied], axis=0)
+        # The likelihood ratio of two shares must pass a bound that allows for all cells of all columns.
+        if evidence[cell := evidence.argmax()] > np.log(len(profile.columns) * len(evidence) / _FALSE_ALARMS):
+            if cell < len(old.edges):
+                above = shares[0, cell] > 0.5  # The smaller side reads better.
+                text = f"{'>' if above else '<='} {variable.text(float(f'{old.edges[cell]:.6g}'))}"
+                shares = np.abs(1 - shares - shares[:, -1:]).round(5) if above else shares
+            else:
+                text = f"= {variable.levels[cell]}" if cell < len(variable.levels) else "is missing"
+            change = {"column": variable.name, "description": f"{variable.name} {text}"}
+            found.append(change | {"training": shares[0, cell].item(), "now": shares[1, cell].item()})
+    return sorted(found, key=lambda change: -abs(change["now"] - change["training"]))
+
+
+def verdict(whole: Record, others: Record, level: float | None, slices: int) -> str:
+    """Whether the promise was kept, by the metrics of all the rows and of those outside the weak slices."""
+    kinds = "one kind of row" if slices == 1 else f"{slices} kinds of row"
+    worse = f"It is clearly lower for {kinds}." if slices else "No kind of row stands out."
+    if level is None:
+        return f"This model was fitted for a width, and promises no coverage. {worse}"
+    if others["coverage_high"] < level and 1 - others["coverage"] > TOLERATED_MISSES * (1 - level):
+        return f"The intervals fall short: coverage is low throughout the table. {worse}"
+    if whole["coverage_high"] < level:
+        if slices:
+            return f"The intervals fall short for {kinds}. They cover {others['coverage']:.1%} of the rest."
+        return f"The intervals fall slightly short of their level. {worse}"
+    if slices:
+        return f"The intervals keep their promise on average, but fall short for {kinds}."
+    if whole["coverage_low"] < 1 - 2.5 * (1 - level) and level < 1:
+        return "These rows are too few to tell whether the intervals keep their promise."
+    return f"The intervals keep their promise on these rows. {worse}"
+
+
+def slice_lines(document: Record) -> Iterator[str]:
+    """A line for each weak slice, and for a model, what to do about them."""
+    for each in (found := document.get("weak_slices", ())):
+        covered = f"{each['coverage']:.1%} of {each['rows']:,} rows are covered"
+        sides = f"{each['missed_below']:.0%} fall below their intervals and {each['missed_above']:.0%} above"
+        yield f"Where {each['description']}, {covered}: {sides}."
+    if found and "drift" in document:
+        (name, *second), first = found[0]["columns"], found[0]["description"]
+        how = f"a column that marks them in {setting('calibrate_by')}"
+        if not second and first.startswith(f"{name} = "):
+            how = setting("calibrate_by", name)
+        yield f"To cover the rows where {first}, fit again with {how}."
+
+
+def drift_lines(drift: Record, most: int) -> Iterator[str]:
+    """A line for each of the `most` changed columns, and one if the misses have changed too."""
+    if not drift["compared"]:
+        yield "This model's file is too old to hold a summary of its columns. To see drift, fit it again."
+    for each in drift["changes"][:most]:
+        shares = f"{each['now']:.1%} of these rows, against {each['training']:.1%} in training"
+        yield f"Drift: {each['description']} in {shares}."
+    if drift["columns"][most:]:
+        yield f"There is also drift in {listed(drift['columns'][most:])}."
+    if drift["misses"]:
+        yield "Misses are more frequent than the calibration explains. Calibrate again on recent rows."

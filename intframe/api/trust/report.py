@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from intframe.api.drawing import Drawing, label
 from intframe.api.evaluation import Evaluation
-from intframe.api.page import Drawing, Page
-from intframe.api.plots import label
-from intframe.api.plots.predictions import groups_drawing
+from intframe.api.page import Page
+from intframe.api.plots import groups_drawing
 from intframe.api.recalibration import band_predictor
 from intframe.api.tables import TextTable, cell
 from intframe.api.trust.explanation import explain, widths
-from intframe.api.trust.findings import evaluations, full_report
-from intframe.api.trust.text import Record, drift_lines, slice_lines
+from intframe.api.trust.findings import Record, drift_lines, evaluations, full_report, slice_lines
 from intframe.contract import Dataset, InputError, sample, weighted_quantile
 from intframe.contract.errors import with_keywords
 from intframe.contract.notes import issuing_warnings, noted, quietly
