@@ -22,7 +22,6 @@ from intframe.contract import (
     Solver,
     Takes,
     Task,
-    hooks,
 )
 from intframe.contract.errors import did_you_mean
 
@@ -141,17 +140,13 @@ class Registry:
 def _offered_by(plugin: object, key: str) -> list[tuple[str, Any]]:
     """The kinds and checked items of a plugin."""
     manager = pluggy.PluginManager(GROUP)
-    manager.add_hookspecs(hooks)
     manager.register(plugin, key)
-    manager.check_pending()
-    if not manager.get_hookcallers(plugin):
+    hooks = {hook.name.removeprefix("intframe_"): hook for hook in manager.get_hookcallers(plugin) or ()}
+    if not hooks:
         raise PluginError("it has no hook, such as intframe_methods, marked with @hookimpl.")
-    return [
-        (kind, checked(kind, item))
-        for kind in KINDS
-        for items in getattr(manager.hook, f"intframe_{kind}")()
-        for item in items
-    ]
+    for kind in hooks.keys() - KINDS.keys():
+        raise PluginError(f"it has the unknown hook {hooks[kind].name}. {did_you_mean(kind, KINDS, 'kinds')}")
+    return [(kind, checked(kind, item)) for kind, hook in hooks.items() for items in hook() for item in items]
 
 
 _offered_once = lru_cache(_offered_by)

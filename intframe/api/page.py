@@ -6,7 +6,7 @@ from pathlib import Path
 
 from intframe.api.drawing import Drawing
 from intframe.api.tables import TextTable, cell
-from intframe.contract.extras import has_extra
+from intframe.contract.errors import has_extra
 from intframe.data.writing import atomic
 
 # Every rule is within .intframe, so that a notebook which shows the page keeps its own style.

@@ -1,5 +1,7 @@
 """Everything that a plugin sees. Plugins import from here and from nowhere else in intframe."""
 
+import pluggy
+
 from intframe.contract.basis import Basis, BasisContext, Gradient
 from intframe.contract.calibrator import Bands, Calibrator, HeldOut, Side, by_stratum
 from intframe.contract.dataset import Dataset, target_scale
@@ -12,10 +14,9 @@ from intframe.contract.errors import (
     PluginError,
     SolveError,
     either,
+    require_extra,
     setting,
 )
-from intframe.contract.extras import require_extra
-from intframe.contract.hooks import hookimpl
 from intframe.contract.likelihood import (
     ENTRIES,
     interval_loss,
@@ -25,7 +26,15 @@ from intframe.contract.likelihood import (
     row_losses,
 )
 from intframe.contract.loss import Loss, LossName, MarginLossName
-from intframe.contract.method import SEARCH_SECONDS, Method, Session, Takes
+from intframe.contract.method import (
+    SEARCH_SECONDS,
+    ClassifierHooks,
+    IntervalHooks,
+    Method,
+    Session,
+    Takes,
+    TargetHooks,
+)
 from intframe.contract.metric import Metric, Predictions
 from intframe.contract.modelling import (
     add_linear,
@@ -65,7 +74,9 @@ from intframe.contract.sampling import (
     weighted_quantile,
 )
 from intframe.contract.solver import Job, Report, Solver
-from intframe.contract.task_hooks import ClassifierHooks, IntervalHooks, TargetHooks
+
+hookimpl = pluggy.HookimplMarker("intframe")
+"""Marks a plugin's hook: ``intframe_methods``, ``_bases``, ``_calibrators``, ``_metrics`` or ``_solvers``."""
 
 __all__ = [
     "EDGE_TOLERANCE",

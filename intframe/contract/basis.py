@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 from intframe.contract.dataset import Dataset
 from intframe.contract.errors import InputError, PluginError, setting
 from intframe.contract.limits import MAX_CELLS, MAX_COLUMNS
+from intframe.contract.options import Stateful
 from intframe.contract.problem import Array, Mask
 from intframe.contract.solver import Report, silent
-from intframe.contract.state import Stateful
 
 Gradient = Callable[[Array], Array]
 """From scaled predictions to each row's derivative of the loss."""

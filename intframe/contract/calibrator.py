@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from intframe.contract.errors import PluginError
 from intframe.contract.limits import check_categories
+from intframe.contract.options import Stateful
 from intframe.contract.problem import Array, Indices, Mask, absent, take_rows
-from intframe.contract.state import Stateful
 
 Side = Literal["both", "upper", "lower"]
 """The edges that a score or a quantile is about."""

@@ -8,6 +8,7 @@ text cannot pose as a setting.
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 from intframe.settings import flag
 
@@ -131,3 +132,32 @@ def with_keywords(message: str) -> str:
 def with_flags(message: str) -> str:
     """The message for the command line."""
     return _BOTH.sub(r"\2", message)
+
+
+_MODULES = {
+    "dask": "distributed",
+    "excel": "python_calamine",
+    "parquet": "pyarrow",
+    "plot": "matplotlib",
+}
+
+
+def has_extra(extra: str) -> bool:
+    """Whether the extra is installed."""
+    return find_spec(_MODULES[extra]) is not None
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    """Refuse `purpose` unless the extra is installed.
+
+    Parameters
+    ----------
+    extra : {"dask", "excel", "parquet", "plot"}
+    purpose : str
+        What needs it, as the subject of a sentence.
+    """
+    if not has_extra(extra):
+        raise InputError(
+            f"{purpose} needs the '{extra}' extra, which is not installed. "
+            f'Run pip install ".[{extra}]" in a checkout of intframe.'
+        )

@@ -18,6 +18,11 @@ TOLERANCE = 1e-6
 """How far a constraint may be broken, in scaled units."""
 
 
+def gap_is_closed(value: float, bound: float) -> bool:
+    """Whether a dual bound proves that a value, summed over the rows, is optimal."""
+    return bool(value - bound <= TOLERANCE * max(abs(value), 1))
+
+
 def new_model(problem: Problem) -> ConcreteModel:
     """Start a method's Pyomo model.
 

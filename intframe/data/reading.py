@@ -19,7 +19,7 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from intframe.contract import InputError, setting
-from intframe.contract.extras import require_extra
+from intframe.contract.errors import require_extra
 from intframe.contract.limits import MAX_CELLS, MAX_LINE, MAX_LINE_CELLS, MAX_SHEET_CELLS
 from intframe.data.arrays import as_cells
 from intframe.data.brackets import readings

@@ -23,7 +23,7 @@ import msgspec
 import numpy as np
 
 from intframe.contract import InputError
-from intframe.contract.extras import require_extra
+from intframe.contract.errors import require_extra
 from intframe.contract.notes import note
 from intframe.data.notation import is_number, spell
 

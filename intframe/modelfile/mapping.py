@@ -16,7 +16,7 @@ import numpy as np
 from intframe.contract import Dataset, InputError, PluginError, Task, either
 from intframe.contract.errors import with_flags
 from intframe.contract.notes import quietly
-from intframe.contract.state import Stateful, from_plain, to_plain
+from intframe.contract.options import Stateful, from_plain, to_plain
 from intframe.data.schema import Schema
 from intframe.fit.formula_basis import FormulaBasis
 from intframe.fit.linear import Predictor, Query

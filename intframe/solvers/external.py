@@ -19,8 +19,7 @@ from intframe.contract import (
     read_result,
     setting,
 )
-from intframe.contract.modelling import user_constraints
-from intframe.solvers.answers import gap_is_closed
+from intframe.contract.modelling import gap_is_closed, user_constraints
 from intframe.solvers.highs import Highs
 from intframe.solvers.model import pyomo_silenced
 

@@ -1,15 +1,17 @@
-"""One fit's solver, clock and log."""
+"""The solvers, clock and log of one fit. Each job goes to a solver that can take it, and is checked."""
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from intframe.contract import (
     SEARCH_SECONDS,
@@ -18,18 +20,21 @@ from intframe.contract import (
     Job,
     Method,
     Piecewise,
+    PluginError,
     Problem,
     Result,
     Session,
+    SolveError,
     Solver,
+    Status,
     setting,
 )
+from intframe.contract.errors import with_keywords
 from intframe.contract.modelling import TOLERANCE, output_variables
-from intframe.contract.solver import Report, silent
+from intframe.contract.solver import Report, UnboundedError, silent
 from intframe.solvers import intframe_solvers
-from intframe.solvers.dispatch import solve_job
 from intframe.solvers.external import PyomoSolver
-from intframe.solvers.highs import Highs
+from intframe.solvers.highs import Highs, in_one_run
 from intframe.solvers.interior import InteriorPoint
 from intframe.solvers.model import built_model, check_model, compiled
 
@@ -237,3 +242,120 @@ def find_solver(name: str | Solver | None) -> Solver | None:
             "or a solver that Pyomo knows and that is installed."
         )
     return external
+
+
+_EXTERNAL_SOLVERS = ("gurobi", "cplex", "scip", "scip_direct", "ipopt")
+"""Where `auto` looks for a solver of a model that HiGHS does not take in one run."""
+
+
+def solve_job(job: Job, chosen: Solver | None) -> Result:
+    """The checked answer. It says why its solver ran, with a warning if that is a slower one than need be."""
+    failure: SolveError | None = None
+    reason = "it was asked for" if chosen else ""
+    for solver in _candidates(job, chosen):
+        if (refusal := solver.refusal(job)) and solver is chosen:
+            raise InputError(
+                f"The solver {solver.name} cannot take this problem, because {refusal}. "
+                f"Try {setting('solver', 'auto')}."
+            )
+        if refusal:
+            reason = reason or f"{solver.name} cannot take the model, as {refusal}"
+            continue
+        try:
+            result = _attempt(solver, job)
+        except (InfeasibleError, UnboundedError):
+            raise
+        except SolveError as error:
+            is_last = isinstance(solver, Highs) or not isinstance(chosen, InteriorPoint | None)
+            if is_last or not job.remaining():
+                raise
+            reason, failure, job = f"{solver.name} gave no answer", failure or error, replace(job, options={})
+            job.report(reason)
+            continue
+        notes, name = tuple(result.notes), "HiGHS" if solver.name == Highs.name else solver.name
+        if failure:
+            notes += (f"{failure.message} {name} solved the problem instead.",)
+        elif reason and not (chosen or job.matrices().integer.any() or hasattr(job.model, "needs_vertex")):
+            notes += (f"The solver {solver.name} ran, because {reason}.",)
+        shape = "has a piecewise statement" if job.piecewise else "is convex and row-wise"
+        return replace(result, notes=notes, solver_reason=with_keywords(reason or f"the model {shape}"))
+    raise failure or InputError(
+        f"No solver here can take this model. HiGHS cannot, because {refusal}. "
+        f"Install SCIP, or name another solver, as in {setting('solver', 'baron')}."
+    )
+
+
+def _candidates(job: Job, chosen: Solver | None) -> Iterator[Solver]:
+    yield chosen or InteriorPoint()
+    if isinstance(chosen, InteriorPoint | None):
+        if not in_one_run(job):
+            yield from filter(PyomoSolver.installed, map(PyomoSolver, _EXTERNAL_SOLVERS))
+        yield Highs()
+
+
+def _attempt(solver: Solver, job: Job) -> Result:
+    log, problem, began = job.log or silent, job.problem, time.monotonic()
+    size = f"{len(problem)} rows, {len(problem.names)} terms"
+    log(f"== {solver.name}: {size}, l1 {problem.l1:g}, l2 {problem.l2:g}\n")
+    result = checked_answer(job, solver.solve(job))
+    log(f"== {result.status}, scaled objective {result.objective:.10g}, {time.monotonic() - began:.3f} s\n")
+    if result.status is Status.FEASIBLE and not job.remaining():
+        return replace(result, notes=(*result.notes, "The time limit ended the solve before a proof."))
+    return result
+
+
+def checked_answer(job: Job, result: Result) -> Result:
+    """A solver's result, if it keeps the constraints of the statement that was solved."""
+    result, piecewise = well_formed(result, job.problem), job.piecewise
+    if piecewise is None:
+        broken = job.matrices().broken()
+    else:
+        result = _with_scalars(result, piecewise, job)
+        if result.status is Status.FEASIBLE and result.outputs == ("centre", "width"):
+            result = _repaired(result, piecewise, job.problem)
+        slack = TOLERANCE * max(1, job.problem.budget or 0) + 1e-13 * np.abs(result.coefficients).max()
+        violation = piecewise.violation(job.problem, result.coefficients)
+        broken = None if violation <= slack else f"a constraint by {violation:.2g}"
+    if broken:
+        if job.remaining():
+            raise SolveError(f"The solver {result.solver} broke {broken}.")
+        raise SolveError(
+            f"The solver {result.solver} ran out of time while its answer still broke {broken}. "
+            f"Allow more time with {setting('time_limit')}, or give fewer rows."
+        )
+    return result
+
+
+def well_formed(result: object, problem: Problem) -> Result:
+    """What a plugin returned, if it is a result with finite coefficients of the right shape."""
+    if not isinstance(result, Result):
+        raise PluginError(f"solve() returned {type(result).__name__}, not a Result.")
+    shape = (len(result.outputs), problem.design.shape[1])
+    if np.shape(result.coefficients) != shape:
+        raise PluginError(f"The coefficients have the shape {np.shape(result.coefficients)}, not {shape}.")
+    if not np.isfinite(result.coefficients).all():
+        raise SolveError(f"The solver {result.solver} gave coefficients that are not finite.")
+    return result
+
+
+def _with_scalars(result: Result, piecewise: Piecewise, job: Job) -> Result:
+    """The result with the statement's scalars, which a Pyomo model may hold as plain variables."""
+    for name in piecewise.outputs[len(result.outputs) :]:
+        if job.model.component(name) is None:
+            raise PluginError(f"piecewise() has the output {name}, and build() has no variable of that name.")
+        row = job.model.component(name)() * np.eye(1, result.coefficients.shape[1])
+        coefficients = np.vstack([result.coefficients, row])
+        result = replace(result, outputs=(*result.outputs, name), coefficients=coefficients)
+    return result
+
+
+def _repaired(result: Result, piecewise: Piecewise, problem: Problem) -> Result:
+    """An unfinished answer with its widths lifted to 0 and shrunk to the budget."""
+    centre, width = result.coefficients.copy()
+    if piecewise.nonnegative:
+        width[0] -= min((problem.design @ width).min(), 0)
+    spent = problem.mean(np.maximum(problem.design @ width, 0))
+    if problem.budget is not None and spent > problem.budget:
+        width *= problem.budget / spent
+    coefficients = np.array([centre, width])
+    return replace(result, coefficients=coefficients, objective=piecewise.loss(problem, coefficients))

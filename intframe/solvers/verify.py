@@ -25,9 +25,8 @@ from intframe.contract import (
 )
 from intframe.contract.modelling import TOLERANCE
 from intframe.contract.result import centre_and_width
-from intframe.solvers.answers import well_formed
 from intframe.solvers.model import compiled
-from intframe.solvers.session import MethodRun, SolverSession, reusing
+from intframe.solvers.session import MethodRun, SolverSession, reusing, well_formed
 from intframe.solvers.threads import highs_threads_released
 
 if TYPE_CHECKING:

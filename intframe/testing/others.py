@@ -9,7 +9,7 @@ import numpy as np
 
 from intframe.contract import Array, Bands, BasisContext, Calibrator, Dataset, HeldOut, InputError, Side, Task
 from intframe.contract.metric import Predictions
-from intframe.contract.state import to_plain
+from intframe.contract.options import to_plain
 from intframe.testing.suite import NotApplicableError, Suite, expect, expect_equal, sample_rows
 
 _ROWS, _NEW_ROWS = (sample_rows(count, np.random.default_rng(count)) for count in (120, 30))

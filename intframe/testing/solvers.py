@@ -9,8 +9,7 @@ import numpy as np
 from intframe.contract import InputError, Job, LinearConstraints, Method, SolveError, Status
 from intframe.fit.scaling import Scaling
 from intframe.registry import Registry
-from intframe.solvers.answers import checked_answer
-from intframe.solvers.session import find_solver, open_session
+from intframe.solvers.session import checked_answer, find_solver, open_session
 from intframe.testing.suite import SECONDS, Check, NotApplicableError, Suite, expect_equal, sample_rows
 
 _CONTRADICTION = LinearConstraints(

@@ -203,7 +203,7 @@ def test_excel_cells_keep_their_types_beside_text():
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr("intframe.contract.extras.find_spec", lambda _: None)
+    monkeypatch.setattr("intframe.contract.errors.find_spec", lambda _: None)
     for way in ("Excel", "Parquet"):
         with refused(f"'{way.lower()}' extra"):
             table_from(SAVED[way])

@@ -14,7 +14,7 @@ from scipy.optimize import brentq
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, SolveError
 from intframe.contract import Job, Status
-from intframe.solvers import dispatch
+from intframe.solvers import session as session_module
 from intframe.solvers.highs import engine
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
@@ -26,7 +26,7 @@ POSED = problem(*fan(20), budget=1.0)
 
 @pytest.fixture(autouse=True)
 def no_outside_solver(monkeypatch):
-    monkeypatch.setattr(dispatch, "_EXTERNAL_SOLVERS", ())
+    monkeypatch.setattr(session_module, "_EXTERNAL_SOLVERS", ())
 
 
 def ridge(columns, l2):

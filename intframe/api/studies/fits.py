@@ -33,7 +33,7 @@ from intframe.fit.model import Model
 from intframe.fit.recipe import Recipe
 from intframe.fit.target import TargetScale
 from intframe.fit.task import Solution
-from intframe.solvers.answers import well_formed
+from intframe.solvers.session import well_formed
 from intframe.solvers.verify import checked_result
 from intframe.tasks.intervals.intervals import MOST_STRETCH, Edges, largest_stretch, restored, stretched
 from intframe.tasks.intervals.predictor import BandPredictor

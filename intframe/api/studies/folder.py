@@ -18,8 +18,7 @@ from intframe.api.studies.findings import Findings
 from intframe.api.studies.runner import Runner
 from intframe.api.studies.text import study_proofs, study_table, study_tests
 from intframe.api.tables import TextTable, save_table
-from intframe.contract.errors import with_flags
-from intframe.contract.extras import has_extra
+from intframe.contract.errors import has_extra, with_flags
 from intframe.contract.notes import note, noted
 from intframe.data.writing import check_output, reported, rewriting, write_table
 

@@ -21,8 +21,7 @@ from intframe.api.studies.comparison import Comparison, note_troubles
 from intframe.api.studies.design import Experiment
 from intframe.api.studies.fits import Job, Run, decoded, failed, run_job
 from intframe.contract import InputError, Report, SolveError, setting
-from intframe.contract.errors import with_keywords
-from intframe.contract.extras import require_extra
+from intframe.contract.errors import require_extra, with_keywords
 from intframe.contract.solver import silent
 
 _CONNECT_SECONDS, _WORKER_SECONDS = 10, 60

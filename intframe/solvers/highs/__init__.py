@@ -24,7 +24,7 @@ class Highs(Solver):
         new_highs(options)
 
     def solve(self, job: Job) -> Result:
-        from intframe.solvers.highs.solve import run_highs, solve_by_tangents
+        from intframe.solvers.highs.engine import run_highs, solve_by_tangents
 
         return (run_highs if in_one_run(job) else solve_by_tangents)(job, self.name)
 
