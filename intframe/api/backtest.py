@@ -16,7 +16,7 @@ from intframe.contract.solver import Report, silent
 from intframe.data.arrays import is_frame
 from intframe.data.schema import learn_schema
 from intframe.data.writing import beside
-from intframe.fit.linear import HeldOutPredictions, Query
+from intframe.fit.model import HeldOutPredictions, Query
 from intframe.fit.recipe import Recipe
 from intframe.tasks.intervals.finishing import held_out
 from intframe.tasks.intervals.predictor import BandPredictor

@@ -19,10 +19,9 @@ from intframe.data.notation import spell
 from intframe.data.outcomes import bare_rows, with_groups
 from intframe.data.roles import Roles
 from intframe.data.table import Table
-from intframe.fit.linear import Predictor, measure, percent
-from intframe.fit.model import Model
+from intframe.fit.model import Model, Predictor, measure, percent
 from intframe.registry import Registry
-from intframe.tasks import PREDICTION_INTERVALS
+from intframe.tasks import PREDICTION_INTERVALS, TASKS
 from intframe.tasks.intervals.goals import checked_share
 from intframe.tasks.intervals.predictor import BandPredictor
 from intframe.tasks.recipes import metrics_of
@@ -60,9 +59,9 @@ class Evaluation:
         """What `evaluate` measures."""
         rows, predictor = source.rows_for(model), model.predictor
         model.schema.require(rows, "weight")
-        if len(rows.entries) and not model.task.takes_entry:
+        if len(rows.entries) and not TASKS[model.task].takes_entry:
             raise InputError(
-                f"A model for {model.task.kind} allows for no delayed {setting('entry')}. Leave it out."
+                f"A model for {model.task} allows for no delayed {setting('entry')}. Leave it out."
             )
         roles = source.roles if source.roles.ends else model.schema.roles
         metrics = metrics_of(registry, model.task)
@@ -88,7 +87,7 @@ class Evaluation:
         target, lower, upper = source.roles.ends
         rows, predicted = given_intervals(source.table, target, lower, upper, coverage, source.roles.weight)
         rows = with_groups(rows, source.table, source.roles.group)
-        metrics = metrics_of(registry, PREDICTION_INTERVALS)
+        metrics = metrics_of(registry, PREDICTION_INTERVALS.kind)
         return cls(source.table, rows, predicted, metrics, roles=source.roles)
 
     @property

@@ -16,11 +16,10 @@ from intframe.data.roles import Roles
 from intframe.data.schema import Schema, learn_schema
 from intframe.data.table import Table
 from intframe.fit import pipeline
-from intframe.fit.linear import finite
-from intframe.fit.model import Model
+from intframe.fit.model import Model, finite
 from intframe.fit.recipe import Recipe
-from intframe.fit.splitters import with_user_folds
-from intframe.fit.user_model import UserModel, roles_for_widths
+from intframe.fit.splitters import split_rows
+from intframe.fit.user_objects import roles_for_widths
 from intframe.tasks.intervals.joint import fit_jointly
 
 
@@ -50,7 +49,7 @@ class Source:
     def training(self, recipe: Recipe) -> tuple[Schema, Dataset, Recipe]:
         """What the pipeline takes."""
         schema, rows = learn_schema(self.table, self.roles_under(recipe), recipe.task.kind)
-        return schema, rows, with_user_folds(recipe, self.X, self.y, self.groups)
+        return schema, rows, recipe.with_arguments(self.X, self.y, self.groups)
 
     def rows_for(self, model: Model) -> Dataset:
         """The rows as a fitted model reads them."""
@@ -63,14 +62,15 @@ def fit(
     """The model, and the rows that it was given. A `solution` file takes the place of the final solve."""
     solve = None if solution is None else SolutionFile(solution, recipe).final_solve
     schema, rows, recipe = source.training(recipe)
-    return pipeline.fit(schema, rows, recipe, report, UserModel.of(recipe, source.X), solve)[0], rows
+    return pipeline.fit(schema, rows, recipe, report, solve)[0], rows
 
 
 def pyomo_model(source: Source, recipe: Recipe, report: Report = silent) -> Any:
     """The model that `fit` would solve, after any tuning and without the calibration rows."""
     schema, rows, recipe = source.training(recipe)
     session = recipe.session(report)
-    with pipeline.choose(schema, rows, recipe, session, UserModel.of(recipe, source.X)) as (_, chosen, _):
+    _, chosen = pipeline.choose(split_rows(schema, rows, recipe), recipe, session)
+    with recipe.running():
         return exported(chosen, session)[1]
 
 
@@ -79,7 +79,7 @@ def summary(model: Model) -> dict[str, Any]:
     result = model.result
     return {
         "method": model.settings.method,
-        "task": str(model.task.kind),
+        "task": str(model.task),
         "solver": result.solver,
         "solver_reason": result.solver_reason,
         "status": str(result.status),
@@ -148,7 +148,7 @@ def fit_targets(sources: Sequence[Source], recipe: Recipe, report: Report = sile
     """A model of each source's target."""
     prepared = for_each_target(lambda source: source.training(recipe), sources)
     tables, recipe = [each[:2] for each in prepared], prepared[0][2]
-    return fit_jointly(tables, recipe, report, UserModel.of(recipe, sources[0].X))
+    return fit_jointly(tables, recipe, report)
 
 
 def by_target(models: Sequence[Model], records: Iterable[dict[str, Any]]) -> dict[str, Any]:

@@ -11,8 +11,7 @@ from intframe.contract import InputError, setting
 from intframe.contract.errors import first_few
 from intframe.contract.notes import note
 from intframe.fit.constraints.parsing import parse_contrast
-from intframe.fit.linear import finite
-from intframe.fit.model import Model
+from intframe.fit.model import Model, finite
 from intframe.tasks.targets.estimates import KINDS, Estimates, blocks_of, reference_levels
 from intframe.tasks.targets.predictor import PointPredictor, below_1
 
@@ -121,7 +120,7 @@ def point_predictor(model: Model) -> PointPredictor:
     """The model's predictor, if it is a regression on intervals."""
     if not isinstance(model.predictor, PointPredictor):
         raise InputError(
-            f"Only a model of interval targets has a summary, and this one is for {model.task.kind}. "
+            f"Only a model of interval targets has a summary, and this one is for {model.task}. "
             f"Use show, or fit with {setting('method', 'tobit')}, which takes exact targets too."
         )
     return model.predictor

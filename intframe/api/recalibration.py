@@ -12,14 +12,13 @@ from intframe.blame import blaming
 from intframe.contract import Dataset, InputError, by_stratum, setting
 from intframe.contract.notes import note
 from intframe.fit.calibration import CalibrationPlan, check_assurance
-from intframe.fit.linear import HeldOutPredictions
-from intframe.fit.model import Model
-from intframe.fit.validation import validated
+from intframe.fit.model import HeldOutPredictions, Model
 from intframe.registry import Registry
 from intframe.settings import DEFAULT_CALIBRATION, DEFAULT_COVERAGE, Settings
 from intframe.tasks.intervals.finishing import calibrated, held_out
 from intframe.tasks.intervals.goals import checked_coverage
 from intframe.tasks.intervals.predictor import BandPredictor
+from intframe.tasks.recipes import validated
 
 _REMEMBERED_BATCHES = 100
 _MIN_BATCH_BYTES = 24
@@ -125,5 +124,5 @@ def _values(rows: Dataset) -> str | None:
 def band_predictor(model: Model, verb: str) -> BandPredictor:
     """The model's predictor, if it makes prediction intervals."""
     if not isinstance(model.predictor, BandPredictor):
-        raise InputError(f"Only prediction intervals can be {verb}, and this model is for {model.task.kind}.")
+        raise InputError(f"Only prediction intervals can be {verb}, and this model is for {model.task}.")
     return model.predictor

@@ -28,8 +28,7 @@ from intframe.data.features import Box, spans
 from intframe.data.outcomes import side_values
 from intframe.fit import pipeline
 from intframe.fit.candidate import PENALTIES
-from intframe.fit.linear import Predictor, finite
-from intframe.fit.model import Model
+from intframe.fit.model import Model, Predictor, finite
 from intframe.fit.recipe import Recipe
 from intframe.fit.task import Solution
 from intframe.solvers.threads import single_blas_thread

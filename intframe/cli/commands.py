@@ -92,7 +92,7 @@ def predict(flags: Flags) -> None:
     from intframe.contract.notes import quietly
     from intframe.data.reading import read_batches
     from intframe.data.writing import beside, write_table
-    from intframe.fit.linear import Query
+    from intframe.fit.model import Query
 
     models, query = flags.models(), Query(**flags.among(vars(Query())))
     # A budget is a mean over all the rows, so they cannot come in batches.

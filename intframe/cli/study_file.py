@@ -22,8 +22,8 @@ from intframe.data.arrays import as_table, is_frame
 from intframe.data.reading import read_table
 from intframe.data.table import Table
 from intframe.fit.constraints import parse_constraints
-from intframe.fit.validation import validated
 from intframe.registry import Registry
+from intframe.tasks.recipes import validated
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,11 +5,15 @@ fits take to run.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from intframe.contract.errors import InputError
 from intframe.contract.problem import Array, Indices, Mask, as_fraction
+
+Fold = tuple[Mask, Mask]
+"""Training rows and test rows."""
 
 
 def group_codes(rows: int, groups: Indices) -> Indices:
@@ -53,6 +57,22 @@ def hold_out(rows: int, count: int, groups: Indices, seed: int) -> Mask:
     chosen = np.zeros(len(sizes), bool)
     chosen[order] = np.cumsum(sizes[order]) - sizes[order] < count
     return chosen[codes]
+
+
+def out_of_fold(folds: list[Fold], predict: Callable[[int, Mask, Mask], Array]) -> tuple[Mask, Array]:
+    """The rows that some fold tests, and their (..., rows) values from the first fold that does.
+
+    `predict` takes a fold's number, its training rows and its test rows.
+    """
+    if not folds:
+        raise InputError("Cross-fitting needs rows that can be split into folds. Give more rows or groups.")
+    tested, positions, values = np.zeros_like(folds[0][0]), [], []
+    for number, (train, test) in enumerate(folds):
+        if (new := test & ~tested).any():
+            positions.append(np.flatnonzero(new))
+            values.append(predict(number, train, new))
+        tested |= test
+    return tested, np.hstack(values)[..., np.argsort(np.concatenate(positions))]
 
 
 def folds(rows: int, count: int, groups: Indices, labels: Indices, seed: int) -> list[Mask]:

@@ -24,8 +24,8 @@ from intframe.contract import (
 from intframe.fit.constraints import SideConstraints, parse_constraints
 from intframe.fit.gaps import common_gaps, with_gap_features
 from intframe.fit.gradient import loss_gradient
-from intframe.fit.linear import HeldOutPredictions, LinearModel, finite
 from intframe.fit.matching import solve_for_goal
+from intframe.fit.model import HeldOutPredictions, LinearModel, finite
 from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import Scaling
 from intframe.fit.target import TargetScale

@@ -6,30 +6,27 @@ Export and the budget curve stop after `choose`, and the bootstrap solves the ch
 """
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from intframe.blame import blaming
 from intframe.contract import Array, Dataset, Mask, Problem, Report, Result, Session, TargetHooks, sample
 from intframe.contract.errors import with_keywords
 from intframe.contract.notes import note, noted
+from intframe.contract.sampling import out_of_fold
 from intframe.contract.solver import silent
 from intframe.data.schema import Schema
 from intframe.fit.candidate import Prepared, Trial, pose, prepare
-from intframe.fit.linear import HeldOutPredictions, LinearModel, Metrics, Predictor
-from intframe.fit.model import Model
+from intframe.fit.model import HeldOutPredictions, LinearModel, Metrics, Model, Predictor
 from intframe.fit.profile import profile_of
 from intframe.fit.recipe import Recipe
 from intframe.fit.selection import choices, select
-from intframe.fit.splitters import folds_of, out_of_fold, split_rows
+from intframe.fit.splitters import folds_of, split_rows
 from intframe.fit.task import Solution, Split
 from intframe.fit.tuning import tune
-from intframe.fit.user_model import UserModel
 from intframe.solvers.session import SolverSession
-from intframe.solvers.threads import single_blas_thread
 
 _JUDGED_ROWS = 2_500
 _TEN_FOLD_ROWS = 2_000
@@ -38,29 +35,51 @@ _ROWS_TO_REUSE = 500
 """On more rows, choosing among a few candidates hardly flatters the folds of `auto`, so they serve again."""
 
 
-def fit(
-    schema: Schema,
-    rows: Dataset,
-    recipe: Recipe,
-    report: Report = silent,
-    user_model: UserModel | None = None,
-    solve: Callable[[Prepared, SolverSession], tuple[Prepared, Problem, Result]] | None = None,
-    split: Split | None = None,
-) -> tuple[Model, Solution]:
-    """The model, and the solve behind it. It keeps the warnings that have been collected so far.
+Solve = Callable[[Prepared, SolverSession], tuple[Prepared, Problem, Result]]
 
-    `solve` takes the place of the final solve, for an answer that another solver has found. `split` is one
-    that several targets share.
-    """
+
+def fit(
+    schema: Schema, rows: Dataset, recipe: Recipe, report: Report = silent, solve: Solve | None = None
+) -> tuple[Model, Solution]:
+    """The model, and the solve behind it. `solve` replaces the final solve, to take another solver's."""
+    chosen, solution = solved(split_rows(schema, rows, recipe), recipe, report, solve)
+    with recipe.running():
+        return model_of(chosen, solution, recipe.task.finish(solution)), solution
+
+
+def choose(split: Split, recipe: Recipe, session: Session) -> tuple[Split, Prepared]:
+    """Select a candidate. If the intervals surround the user's own regressor, that is fitted first."""
+    if recipe.user_model is not None:
+        fitted, training, held_out = recipe.user_model.fit(
+            split.training, split.calibration, partial(folds_of, recipe=recipe, usual=5), session.report
+        )
+        recipe, split = (
+            replace(recipe, user_model=fitted),
+            replace(split, training=training, calibration=held_out),
+        )
+    # Selection leaves time for the final solve, and more where cross calibration must repeat that. The
+    # folds of `auto` usually serve again.
+    share = 0.8 if recipe.is_auto else 0.4 if split.cross_calibrates else 0.7
+    with recipe.running():
+        return split, select(
+            split.training, recipe.over(split.schema), session.within(share * session.remaining())
+        )
+
+
+def solved(
+    split: Split, recipe: Recipe, report: Report, solve: Solve | None = None
+) -> tuple[Prepared, Solution]:
+    """Choose a candidate, solve it, and predict the calibration rows: all but the task's `finish`."""
     began, session = time.monotonic(), recipe.session(report)
-    with choose(schema, rows, recipe, session, user_model, split) as (split, chosen, user_model):
+    split, chosen = choose(split, recipe, session)
+    with recipe.running():
         share = session.within(session.remaining() / 3) if split.cross_calibrates else session
         chosen, problem, result = (solve or _solve)(chosen, share)
         if result.interrupted and split.cross_calibrates:
             raise KeyboardInterrupt
         linear, tuning = _reviewed(chosen, problem, result, split, session), chosen.cross_validated()
-        solution = Solution(
-            schema=schema,
+        return chosen, Solution(
+            began=began,
             settings=recipe.settings,
             is_auto=recipe.is_auto,
             split=split,
@@ -73,54 +92,28 @@ def fit(
             tuning=tuning,
             calibration=_calibration_rows(chosen, linear, tuning, split, session),
         )
-        predictor = recipe.task.finish(solution)
-        train = _training_metrics(chosen, solution, predictor.at_training_time())
 
+
+def model_of(chosen: Prepared, solution: Solution, predictor: Predictor) -> Model:
+    """The finished predictor with the record of its fit, which keeps the warnings collected so far."""
+    recipe, split = chosen.recipe, solution.split
+    train = _training_metrics(chosen, solution, predictor.at_training_time())
     messages = tuple(map(with_keywords, predictor.result.notes))
-    model = Model(
-        task=recipe.task,
+    result = replace(predictor.result, seconds=time.monotonic() - solution.began, notes=messages)
+    return Model(
+        task=recipe.task.kind,
         settings=recipe.remembered(chosen.candidate.method, chosen.candidate.l2),
         providers=recipe.providers,
-        schema=schema,
-        predictor=replace(
-            predictor, result=replace(predictor.result, seconds=time.monotonic() - began, notes=messages)
-        ),
-        tuned=chosen.tuned(problem),
-        rows=rows.units(),
+        schema=split.schema,
+        predictor=replace(predictor, result=result),
+        tuned=chosen.tuned(solution.problem),
+        rows=split.rows.units(),
         train=train,
         warnings=tuple(noted()),
         choices=choices(chosen, split.plan.kind.name, split.folds),
-        user_model=user_model,
-        profile=profile_of(schema, rows, solution.rows),
+        user_model=recipe.user_model,
+        profile=profile_of(split.schema, split.rows, solution.rows),
     )
-    return model, solution
-
-
-@contextmanager
-def choose(
-    schema: Schema,
-    rows: Dataset,
-    recipe: Recipe,
-    session: Session,
-    user_model: UserModel | None = None,
-    split: Split | None = None,
-) -> Iterator[tuple[Split, Prepared, UserModel | None]]:
-    """Split the rows, fit the user's own model, and select a candidate. The caller solves it in the block.
-
-    Within the block, linear algebra has one thread, and an error in a plugin is reported as that plugin's.
-    """
-    split = split or split_rows(schema, rows, recipe)
-    if user_model is not None:
-        user_model, split = user_model.fit(split, recipe, session)
-    with single_blas_thread(), blaming(recipe.providers, recipe.method):
-        # Selection leaves time for the final solve, and more where cross calibration must repeat that. The
-        # folds of `auto` usually serve again.
-        share = 0.8 if recipe.is_auto else 0.4 if split.cross_calibrates else 0.7
-        yield (
-            split,
-            select(split.training, recipe.over(schema), session.within(share * session.remaining())),
-            user_model,
-        )
 
 
 def _solve(chosen: Prepared, session: Session) -> tuple[Prepared, Problem, Result]:

@@ -1,10 +1,12 @@
 """The settings of one fit, checked and with their plugins found."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from intframe.blame import blaming
 from intframe.contract import Basis, Calibrator, Indices, Method, Metric, Report, Solver, Tunable
 from intframe.contract.solver import silent
 from intframe.data.roles import Roles
@@ -14,8 +16,10 @@ from intframe.fit.formula import Formula
 from intframe.fit.formula_basis import FormulaBasis
 from intframe.fit.target import TargetScale
 from intframe.fit.task import LearningTask
+from intframe.fit.user_objects import UserModel, user_folds
 from intframe.settings import DEFAULTS, Settings
 from intframe.solvers.session import SolverSession, open_session
+from intframe.solvers.threads import single_blas_thread
 
 _ROLES = ("calibrate_by", "missing", "time", "around", "intercept_only", "boxes")
 """The settings that are about columns, and go to the reader."""
@@ -50,6 +54,8 @@ class Recipe:
         The choices that the user has taken from `auto`.
     folds : tuple of pairs of arrays
         The row numbers of the training and test rows of the user's own splitter, if there is one.
+    user_model : UserModel or None
+        The user's own regressor, which the intervals surround.
     """
 
     settings: Settings
@@ -66,6 +72,7 @@ class Recipe:
     is_auto: bool = False
     fixed: frozenset[str] = frozenset()
     folds: tuple[tuple[Indices, Indices], ...] = ()
+    user_model: UserModel | None = None
 
     @property
     def method(self) -> Method:
@@ -98,6 +105,20 @@ class Recipe:
         seconds, jobs = settings.time_limit or math.inf, settings.n_jobs or 1
         return open_session(
             self.solver, seconds, report, jobs, settings.gap, settings.solver_options, settings.solver_log
+        )
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Within the block, linear algebra has one thread, and a plugin's error is reported as its own."""
+        with single_blas_thread(), blaming(self.providers, self.method):
+            yield
+
+    def with_arguments(self, X: Any, y: Any, groups: Any) -> "Recipe":
+        """With the user's own splitter and regressor, which get the arguments of `fit` as they were given."""
+        cv, estimator = self.settings.cv, self.settings.estimator
+        folds = () if isinstance(cv, int | None) else user_folds(cv, X, y, groups)
+        return replace(
+            self, folds=folds, user_model=None if estimator is None else UserModel.of(estimator, X)
         )
 
     def roles(self, roles: Roles) -> Roles:

@@ -1,16 +1,14 @@
 """Which rows a fit may see: the rows held out for calibration, and the folds of cross-validation."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any
 
 import numpy as np
 
-from intframe.contract import Array, Dataset, InputError, Mask, by_stratum, folds, hold_out, setting
+from intframe.contract import Dataset, InputError, Mask, by_stratum, folds, hold_out, setting
 from intframe.contract.notes import note
-from intframe.contract.sampling import effective_groups, effective_rows
+from intframe.contract.sampling import Fold, effective_groups, effective_rows
 from intframe.data.schema import Schema
 from intframe.fit.calibration import CalibrationPlan, rows_needed
 from intframe.fit.dependence import with_dependence
@@ -18,10 +16,6 @@ from intframe.fit.recipe import Recipe
 from intframe.fit.task import Split
 from intframe.settings import Settings
 
-Fold = tuple[Mask, Mask]
-"""Training rows and test rows."""
-
-MAX_FOLDS = 1_000
 _CROSS_ROWS = 10_000
 """Up to here `auto` fits on every row. Beyond, a split's guarantee costs a tenth of them or less."""
 
@@ -111,42 +105,6 @@ def folds_of(rows: Dataset, recipe: Recipe, usual: int) -> list[Fold]:
     return given
 
 
-def out_of_fold(folds: list[Fold], predict: Callable[[int, Mask, Mask], Array]) -> tuple[Mask, Array]:
-    """The rows that some fold tests, and their (..., rows) values from the first fold that does.
-
-    `predict` takes a fold's number, its training rows and its test rows.
-    """
-    if not folds:
-        raise InputError("Cross-fitting needs rows that can be split into folds. Give more rows or groups.")
-    tested, positions, values = np.zeros_like(folds[0][0]), [], []
-    for number, (train, test) in enumerate(folds):
-        if (new := test & ~tested).any():
-            positions.append(np.flatnonzero(new))
-            values.append(predict(number, train, new))
-        tested |= test
-    return tested, np.hstack(values)[..., np.argsort(np.concatenate(positions))]
-
-
-def with_user_folds(recipe: Recipe, X: Any, y: Any, groups: Any) -> Recipe:
-    """The recipe with the folds that a splitter in `cv` makes of the data as the user passed it."""
-    cv = recipe.settings.cv
-    if cv is None or isinstance(cv, int):
-        return recipe
-    from sklearn.model_selection import check_cv
-
-    try:
-        pairs = check_cv(cv).split(X, y, *([] if groups is None else [groups]))
-        rows = np.arange(np.shape(y)[0])
-        given = tuple((rows[train], rows[test]) for train, test in islice(pairs, MAX_FOLDS + 1))
-    except (ValueError, TypeError, IndexError) as error:
-        raise InputError(f"cv could not split the rows. {error}") from error
-    if not 0 < len(given) <= MAX_FOLDS or any(np.isin(test, train).any() for train, test in given):
-        raise InputError(
-            f"cv must give from 1 to {MAX_FOLDS} folds, each with no test row in its training rows."
-        )
-    return replace(recipe, folds=given)
-
-
 def split_rows(schema: Schema, rows: Dataset, recipe: Recipe) -> Split:
     """Check the targets, find the rows that belong together, and hold out what the calibrator asks for."""
     if len(rows.entries) and not recipe.task.takes_entry:
@@ -155,7 +113,7 @@ def split_rows(schema: Schema, rows: Dataset, recipe: Recipe) -> Split:
             f"have none. Give {setting('method', 'tobit')}, and ask for its intervals when you predict."
         )
     recipe.task.targets(rows, recipe.target, recipe.method, recipe.settings)
-    digest = rows.digest()
+    as_read = rows
     rows, kept_together, clock = with_dependence(rows, schema, recipe)
     if recipe.follows_drift and not len(rows.times):
         rows = replace(rows, times=np.arange(len(rows), dtype=float))
@@ -175,7 +133,7 @@ def split_rows(schema: Schema, rows: Dataset, recipe: Recipe) -> Split:
         _check_enough(rows, recipe.settings)
         if not cross:
             rows, held = _held_out(rows, recipe)
-    return Split(rows, held, plan, cross, kept_together, clock, digest)
+    return Split(schema, as_read, rows, held, plan, cross, kept_together, clock)
 
 
 def _held_out(rows: Dataset, recipe: Recipe) -> tuple[Dataset, Dataset]:

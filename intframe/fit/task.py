@@ -24,7 +24,7 @@ from intframe.contract import (
 )
 from intframe.data.schema import Schema
 from intframe.fit.calibration import CalibrationPlan
-from intframe.fit.linear import HeldOutPredictions, LinearModel, Predictor
+from intframe.fit.model import HeldOutPredictions, LinearModel, Predictor
 from intframe.fit.scaling import Scaling
 from intframe.fit.target import TargetScale
 from intframe.settings import Settings
@@ -54,6 +54,8 @@ class Split:
 
     Attributes
     ----------
+    schema, rows
+        All the rows, as they were read.
     plan : CalibrationPlan
     cross_calibrates : bool
         Whether the training rows calibrate too, out of fold.
@@ -61,17 +63,16 @@ class Split:
         Which rows every split keeps together, in words.
     clock : int or None
         The feature that is a date by which the rows turned out to be sorted.
-    digest : str
-        That of all the rows.
     """
 
+    schema: Schema
+    rows: Dataset
     training: Dataset
     calibration: Dataset | None
     plan: CalibrationPlan
     cross_calibrates: bool
     folds: str
     clock: int | None
-    digest: str
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -80,6 +81,8 @@ class Solution:
 
     Attributes
     ----------
+    began : float
+        When the fit began, by `time.monotonic`.
     terms : ndarray of shape (m, terms)
         Those of the training rows, out of fold where the basis learns from the target.
     method, problem, result
@@ -92,7 +95,7 @@ class Solution:
         The rows that the calibrator asked for.
     """
 
-    schema: Schema
+    began: float
     settings: Settings
     is_auto: bool
     split: Split

@@ -19,8 +19,7 @@ from intframe.contract.notes import quietly
 from intframe.contract.options import Stateful, from_plain, to_plain
 from intframe.data.schema import Schema
 from intframe.fit.formula_basis import FormulaBasis
-from intframe.fit.linear import Predictor, Query
-from intframe.fit.model import Model
+from intframe.fit.model import Model, Predictor, Query
 from intframe.fit.profile import Profile
 from intframe.modelfile.migration import OneLevel
 from intframe.registry import KINDS, Registry, checked
@@ -93,7 +92,7 @@ def to_record(model: Model) -> Record:
         "schema": model.schema,
         "basis": _plugin_record(basis, "basis", model),
         "calibrator": calibrator and _plugin_record(calibrator, "calibrator", model),
-        "predictor": {"task": model.task.kind, **stored, "result": result},
+        "predictor": {"task": model.task, **stored, "result": result},
         "warnings": list(map(with_flags, model.warnings)),
         **{name: getattr(model, name) for name in ("tuned", "rows", "train", "choices", "profile")},
     }
@@ -121,7 +120,7 @@ def from_record(record: Record, plugins: Plugins) -> Model:
     _try_calibrator(predictor, schema)
     used: dict[str, Any] = {"method": method, "basis": record.basis, "calibrator": record.calibrator}
     return Model(
-        task=task,
+        task=task.kind,
         settings=Settings(method.name, options=method.options, **record.settings),
         providers={f"{word} {each.name}": each.distribution for word, each in used.items() if each},
         schema=schema,

@@ -24,7 +24,7 @@ from intframe.contract import (
     setting,
 )
 from intframe.contract.pbox import ClassPBox
-from intframe.fit.linear import HeldOutPredictions, Predictor, Query, finite
+from intframe.fit.model import HeldOutPredictions, Predictor, Query, finite
 from intframe.fit.target import TargetScale
 from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution
 from intframe.settings import Settings

@@ -1,8 +1,13 @@
 """From settings to a recipe: what must go together, the defaults, and the plugins."""
 
-from collections.abc import Iterable
+import math
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 from intframe.contract import (
     Basis,
@@ -19,14 +24,13 @@ from intframe.contract import (
 )
 from intframe.fit.calibration import check_assurance
 from intframe.fit.constraints import sort_constraints
-from intframe.fit.custom_basis import Custom
 from intframe.fit.formula_basis import FormulaBasis
 from intframe.fit.recipe import Recipe
 from intframe.fit.target import TargetScale
 from intframe.fit.task import LearningTask
-from intframe.fit.validation import validated
+from intframe.fit.user_objects import Custom
 from intframe.registry import Registry
-from intframe.settings import ABOUT, DEFAULT_BASIS, DEFAULT_CALIBRATION, INTERVALS, Settings
+from intframe.settings import ABOUT, DEFAULT_BASIS, DEFAULT_CALIBRATION, DEFAULTS, INTERVALS, Settings
 from intframe.solvers.session import find_solver
 from intframe.tasks import TASKS
 
@@ -95,7 +99,7 @@ def make_recipe(
         bases=bases,
         calibrators=tuple(calibrators),
         solver=solver,
-        metrics=metrics_of(registry, task),
+        metrics=metrics_of(registry, task.kind),
         target=_target(settings),
         providers={f"{word} {one.name}": registry.distribution(one) for word in used for one in used[word]},
         options=others,
@@ -198,9 +202,9 @@ def _fixed_choices(settings: Settings, options: dict[str, Any], plugins: _Plugin
     return fixed.union(*(_PINS.get(name, ()) for name in settings.changed()))
 
 
-def metrics_of(registry: Registry, task: LearningTask) -> tuple[Metric, ...]:
+def metrics_of(registry: Registry, task: Task) -> tuple[Metric, ...]:
     """The task's metrics. The first is the share of rows that a model gets right."""
-    return tuple(metric for metric in registry.metrics.values() if metric.task is task.kind)
+    return tuple(metric for metric in registry.metrics.values() if metric.task is task)
 
 
 def penalty(name: str, value: Tunable | str) -> Tunable:
@@ -244,3 +248,88 @@ def _target(settings: Settings) -> TargetScale:
     if least >= greatest:
         raise InputError(f"{setting('min', least)} must be below {setting('max', greatest)}.")
     return target
+
+
+def validated(settings: Settings) -> Settings:
+    """The settings as values of their usual types, unless one is out of its range."""
+    values = dict(vars(settings))
+    for name, value in values.items():
+        about = ABOUT[name]
+        if about.choices and (not isinstance(value, str) or value not in about.choices):
+            raise InputError(f"{setting(name)} must be {' or '.join(about.choices)}, not {value!r}.")
+        if about.kind is bool and value is not DEFAULTS[name]:
+            if not isinstance(value, np.bool_ | Integral | None):
+                raise InputError(f"{name} must be True or False, not {value!r}.")
+            values[name] = bool(value)
+        if about.kind is dict and not isinstance(value, Mapping | None):
+            raise InputError(f"{name} must be a dict such as {{'loss': 'squared'}}, not {value!r}.")
+        if about.metavar == "COLUMN" and about.repeats and isinstance(value, list | tuple):
+            names = tuple(dict.fromkeys(map(str, value)))
+            values[name] = names if len(names) > 1 else next(iter(names), None)
+        elif about.metavar == "COLUMN" and not isinstance(value, str | None):
+            raise InputError(
+                f"{name} must be the name of a column of X, not a value of type {type(value).__name__}."
+            )
+    if values["time_limit"] == math.inf:
+        values["time_limit"] = None
+    for name in ("budget", "time_limit", "min", "max", "gap", "assurance"):
+        values[name] = _number(name, values[name])
+    if values["time_limit"] is not None and values["time_limit"] <= 0:
+        raise InputError(f"The time limit must be above 0 seconds, not {values['time_limit']:g}.")
+    if not 0 <= (values["gap"] or 0) < 1:
+        raise InputError(f"The gap is a share from 0 to below 1, not {values['gap']:g}. For 5%, give 0.05.")
+    if values["assurance"] is not None:
+        if not 0 < values["assurance"] < 1:
+            raise InputError(
+                f"The assurance lies between 0 and 1, as 0.95 does, not at {settings.assurance}."
+            )
+        values["calibration"] = settings.calibration or DEFAULT_CALIBRATION
+    if not isinstance(settings.terms, str | None):
+        raise InputError(f"terms must be one text, such as 'log(x) + a * b', not {settings.terms!r}.")
+    if isinstance(settings.cv, Real):
+        values["cv"] = _whole("cv", settings.cv, 2, 1_000)
+    return replace(
+        Settings(**values),
+        gap=values["gap"] or 0.0,
+        n_jobs=_threads(settings.n_jobs),
+        random_state=_seed(settings.random_state),
+        delay=_whole("delay", settings.delay, 1, 100_000),
+        categorical=_categorical(settings.categorical),
+        features=_categorical(settings.features),
+        not_na=None
+        if settings.not_na is None
+        else tuple(_number("not_na", each) or 0.0 for each in np.ravel(settings.not_na).tolist()),
+        constraints=settings.constraints if any(sort_constraints(settings.constraints)) else None,
+    )
+
+
+def _number(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"The {name.replace('_', ' ')} must be a finite number, not {value!r}.")
+    # Through text, so that a float32 of 0.9 means 0.9.
+    return float(str(value)) if hasattr(value, "dtype") else float(value)
+
+
+def _whole(name: str, value: Any, least: int, most: int) -> int:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{setting(name)} must be a whole number from {least} to {most}, not {value!r}.")
+    return int(value)
+
+
+def _threads(n_jobs: Any) -> int | None:
+    return os.cpu_count() if n_jobs == -1 else _whole("n_jobs", 1 if n_jobs is None else n_jobs, 1, 1_024)
+
+
+def _seed(random_state: Any) -> int:
+    if random_state is None or isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes((random_state or np.random.default_rng()).bytes(3))
+    return _whole("random_state", random_state, 0, 2**31 - 1)
+
+
+def _categorical(given: Any) -> tuple[str, ...] | None:
+    """Entries of the form `COLUMN` or `COLUMN=LEVEL`."""
+    if isinstance(given, Mapping):
+        return tuple(str(name) if level is None else f"{name}={level}" for name, level in given.items())
+    return None if given is None else tuple(map(str, np.atleast_1d(given).tolist()))

@@ -77,7 +77,7 @@ def test_what_cannot_work_with_an_estimator_says_why(tmp_path):
         )
     with pytest.raises(InputError, match="not both"):
         quick("linreg", estimator=own_pipeline(), around="x").fit(X, y)
-    with pytest.raises(InputError, match=r"LinearRegression\(\), and not a class"):
+    with pytest.raises(InputError, match=r"an instance of a regressor .* not <class .*LinearRegression"):
         quick("linreg", estimator=LinearRegression).fit(X, y)
     with pytest.raises(InputError, match="fit and predict"):
         quick("linreg", estimator="lightgbm").fit(X, y)

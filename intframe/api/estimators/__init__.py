@@ -41,7 +41,7 @@ def load(path: str | Path, plugins: Plugins = ()) -> AnyEstimator | JointInterva
 
 
 def _estimator_of(model: Model, plugins: Plugins) -> Any:
-    estimator: AnyEstimator = next(kind() for kind in get_args(AnyEstimator) if kind.task is model.task.kind)
+    estimator: AnyEstimator = next(kind() for kind in get_args(AnyEstimator) if kind.task is model.task)
     keywords = {name: getattr(model.settings, name) for name in estimator.get_params(deep=False)}
     parts = {"basis": model.basis, "calibration": model.predictor.calibrator}
     if model.choices:  # A refit is to choose afresh.

@@ -21,10 +21,9 @@ from intframe.contract import Array, Dataset, InputError, Result, Task
 from intframe.contract.notes import issuing_warnings, quietly
 from intframe.data.arrays import as_table, from_arrays, is_frame
 from intframe.fit.constraints.reports import ConstraintReport
-from intframe.fit.linear import Metrics, Query
-from intframe.fit.model import Model
+from intframe.fit.model import Metrics, Model, Query
 from intframe.fit.recipe import Recipe
-from intframe.fit.user_model import table_for_widths
+from intframe.fit.user_objects import table_for_widths
 from intframe.modelfile import save_models
 from intframe.registry import Registry
 from intframe.settings import ABOUT, DEFAULTS, Settings

@@ -18,8 +18,7 @@ from intframe.api.trust.explanation import explain
 from intframe.contract import InputError, Task
 from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import as_table, is_frame
-from intframe.fit.linear import Query
-from intframe.fit.model import Model
+from intframe.fit.model import Model, Query
 from intframe.modelfile import save_models
 from intframe.registry import Registry
 from intframe.tasks.intervals.calibration import Calibration

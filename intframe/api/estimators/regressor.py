@@ -13,7 +13,7 @@ from intframe.api.refits import bootstrap, term_tests
 from intframe.contract import Array, ErrorModel, InputError, Loss, PBox, Task, setting
 from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import is_frame
-from intframe.fit.linear import Query
+from intframe.fit.model import Query
 from intframe.settings import DEFAULT_COVERAGE
 from intframe.tasks.targets import PointPredictor, best_point
 

@@ -14,7 +14,7 @@ from intframe.api.studies.fits import Record, Run, error_at_width
 from intframe.api.studies.statistics import CONFIDENCE, averaged, friedman, paired_differences
 from intframe.contract import Array, Mask, Status
 from intframe.contract.notes import note
-from intframe.fit.linear import finite
+from intframe.fit.model import finite
 
 _FACTS = ("status", "solver", "objective", "bound", "gap", "seconds", "error")
 

@@ -24,18 +24,18 @@ from intframe.contract import (
     weighted_quantile,
 )
 from intframe.contract.notes import note, quietly
+from intframe.contract.sampling import Fold
 from intframe.data.roles import Roles
 from intframe.data.schema import Schema, learn_schema
 from intframe.data.table import Table
 from intframe.fit.dependence import with_related_rows
 from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import Scaling
-from intframe.fit.splitters import Fold, RandomSplitter, TimeSplitter, split_rows
-from intframe.fit.validation import validated
+from intframe.fit.splitters import RandomSplitter, TimeSplitter, split_rows
 from intframe.registry import Registry
 from intframe.settings import Settings
 from intframe.tasks import usual_task
-from intframe.tasks.recipes import make_recipe
+from intframe.tasks.recipes import make_recipe, validated
 
 AT_EQUAL_WIDTH = "error_at_equal_width"
 

@@ -15,7 +15,7 @@ from intframe.api.studies.fits import Record
 from intframe.api.studies.statistics import critical_difference, friedman, signed_rank_tests
 from intframe.contract import IntervalHooks, Status
 from intframe.contract.notes import note, quietly
-from intframe.fit.linear import finite
+from intframe.fit.model import finite
 
 
 @dataclass(frozen=True, eq=False)

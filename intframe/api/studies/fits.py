@@ -27,10 +27,10 @@ from intframe.contract.result import centre_and_width
 from intframe.contract.solver import silent
 from intframe.fit import pipeline
 from intframe.fit.candidate import Prepared
-from intframe.fit.linear import LinearModel, finite
 from intframe.fit.matching import stretch_to_cover
-from intframe.fit.model import Model
+from intframe.fit.model import LinearModel, Model, finite
 from intframe.fit.recipe import Recipe
+from intframe.fit.splitters import split_rows
 from intframe.fit.target import TargetScale
 from intframe.fit.task import Solution
 from intframe.solvers.session import well_formed
@@ -129,7 +129,10 @@ def run_job(
         if not experiment.tunes_once:
             model, solution = pipeline.fit(experiment.schema, training, recipe, progress)
             return encoded([_measured(model, solution, recipe, test, experiment.loss)])
-        with pipeline.choose(experiment.schema, training, recipe, recipe.session(progress)) as (_, chosen, _):
+        _, chosen = pipeline.choose(
+            split_rows(experiment.schema, training, recipe), recipe, recipe.session(progress)
+        )
+        with recipe.running():
             return encoded(list(_traced(chosen, [each or 0.0 for each in budgets], test, progress)))
     except IntframeError as error:
         return failed(budgets, error.message)

@@ -17,7 +17,7 @@ from intframe.contract import InputError, Task
 from intframe.contract.errors import did_you_mean
 from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import from_arrays
-from intframe.fit.splitters import with_user_folds
+from intframe.fit.recipe import Recipe
 from intframe.registry import Registry
 from intframe.settings import DEFAULTS, Settings
 
@@ -157,5 +157,5 @@ def _run(
     roles = replace(roles, ignore=(design.folds,) if isinstance(design.folds, str) else ())
     if np.iterable(keywords.get("cv")):
         keywords["cv"] = list(keywords["cv"])  # A generator would serve only the first method.
-    adapt = partial(with_user_folds, X=X, y=y, groups=groups)
+    adapt = partial(Recipe.with_arguments, X=X, y=y, groups=groups)
     return runner.run(design.set_up(Registry.installed(), table, roles, Settings(**keywords), adapt))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from intframe.contract import Array
-from intframe.fit.linear import Metrics, finite
+from intframe.fit.model import Metrics, finite
 
 CONFIDENCE = 0.95
 

@@ -14,9 +14,8 @@ from intframe.data.features import Category, Date, singles
 from intframe.data.outcomes import with_context
 from intframe.data.roles import Roles
 from intframe.data.table import Table
-from intframe.fit.linear import Query
-from intframe.fit.model import Model
-from intframe.fit.user_model import with_predictions
+from intframe.fit.model import Model, Query
+from intframe.fit.user_objects import with_predictions
 from intframe.settings import as_levels
 
 _EXACT_COLUMNS = 9

@@ -18,8 +18,7 @@ from intframe.api.trust.findings import Record, drift_lines, evaluations, full_r
 from intframe.contract import Dataset, InputError, sample, weighted_quantile
 from intframe.contract.errors import with_keywords
 from intframe.contract.notes import issuing_warnings, noted, quietly
-from intframe.fit.linear import Query
-from intframe.fit.model import Model
+from intframe.fit.model import Model, Query
 from intframe.tasks.intervals.predictor import BandPredictor
 
 Blocks = Iterator[str | TextTable | Drawing]

@@ -20,7 +20,7 @@ from intframe.contract import (
     setting,
 )
 from intframe.contract.result import centre_and_width
-from intframe.fit.linear import HeldOutPredictions
+from intframe.fit.model import HeldOutPredictions
 from intframe.fit.target import TargetScale
 from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, refuse_open_ends
 from intframe.settings import Settings

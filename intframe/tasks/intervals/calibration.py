@@ -6,7 +6,7 @@ from typing import Literal
 from intframe.contract import Array, Bands, Calibrator, Side
 from intframe.fit.constraints.reports import allowed_move
 from intframe.fit.gaps import PossibleValues
-from intframe.fit.linear import Predictor
+from intframe.fit.model import Predictor
 from intframe.settings import as_levels
 from intframe.tasks.intervals.confidence import Confidence
 from intframe.tasks.intervals.estimate import Estimate

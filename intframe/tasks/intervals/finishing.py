@@ -25,7 +25,7 @@ from intframe.contract.sampling import effective_groups, effective_rows
 from intframe.fit.calibration import CalibrationPlan, quantiles_for
 from intframe.fit.constraints.reports import needs_shift
 from intframe.fit.gaps import possible_values
-from intframe.fit.linear import HeldOutPredictions, finite
+from intframe.fit.model import HeldOutPredictions, finite
 from intframe.fit.task import Solution
 from intframe.tasks.intervals.calibration import FLOOR, Calibration
 from intframe.tasks.intervals.confidence import Confidence, Source
@@ -72,14 +72,16 @@ def finished(solution: Solution) -> BandPredictor:
         delay=settings.delay,
         sample=for_bounds,
         clock=solution.split.clock,
-        digest=solution.split.digest,
+        digest=solution.split.rows.digest(),
         estimate=Estimate.learn(solution) if estimates else None,
     )
     if settings.delay > 1 and solution.split.plan.kind.holds_out != "latest":
         note(f"{setting('delay')} changes nothing in a fit without {setting('calibration', 'online')}.")
     chosen = sample(len(rows), _CONFIDENCE_ROWS)
     training = HeldOutPredictions(rows.take(chosen), outputs[:, chosen])
-    possible = possible_values(solution.schema, rows, predictor.outputs, inside=settings.terms is not None)
+    possible = possible_values(
+        solution.split.schema, rows, predictor.outputs, inside=settings.terms is not None
+    )
     predictor = replace(predictor, possible=possible)
     if settings.budget is not None and linear.target.counts:
         predictor = _spending_budget(predictor, rows, solution.terms, settings.budget)

@@ -7,7 +7,6 @@ stays an ordinary model, and whatever a calibration promises of one target holds
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import cast
 
 import numpy as np
 
@@ -15,21 +14,17 @@ from intframe.contract import Bands, Dataset, HeldOut, Indices, InputError, Repo
 from intframe.contract.notes import quietly
 from intframe.data.schema import Schema
 from intframe.fit import pipeline
-from intframe.fit.linear import HeldOutPredictions
-from intframe.fit.model import Model
+from intframe.fit.model import HeldOutPredictions, Model
 from intframe.fit.recipe import Recipe
 from intframe.fit.splitters import split_rows
 from intframe.fit.task import Split
-from intframe.fit.user_model import UserModel
-from intframe.tasks.intervals.finishing import calibrated, held_out
+from intframe.tasks.intervals.finishing import calibrated, finished, held_out
 from intframe.tasks.intervals.predictor import BandPredictor
 
 
-def fit_jointly(
-    tables: Sequence[tuple[Schema, Dataset]], recipe: Recipe, report: Report, user_model: UserModel | None
-) -> list[Model]:
+def fit_jointly(tables: Sequence[tuple[Schema, Dataset]], recipe: Recipe, report: Report) -> list[Model]:
     """A model of each target, from the rows that have them all."""
-    _check(recipe, user_model)
+    _check(recipe)
     settings, common = recipe.settings, common_places(rows for _, rows in tables)
     tables = [(schema, rows.take(np.isin(rows.places, common))) for schema, rows in tables]
     # Any one target may show that rows belong together.
@@ -38,25 +33,22 @@ def fit_jointly(
     shared = split_rows(*tables[leader], recipe)
     limit = settings.time_limit and settings.time_limit / len(tables)
     recipe = replace(recipe, settings=replace(settings, time_limit=limit))
-    fits = [
-        pipeline.fit(*table, recipe, report, user_model, split=_like(shared, table[1])) for table in tables
-    ]
-    if any(model.result.interrupted for model, _ in fits):
+    fits = [pipeline.solved(_like(shared, *table), recipe, report) for table in tables]
+    if any(solution.result.interrupted for _, solution in fits):
         raise KeyboardInterrupt
 
     unseen = [_in_order(solution.calibration) for _, solution in fits]
-    predictors = [
-        replace(cast(BandPredictor, model.predictor).allowing_for(own.rows), joint=True)
-        for (model, _), own in zip(fits, unseen, strict=True)
-    ]
-    scores, models = _largest(list(map(held_out, predictors, unseen))), []
-    for (model, solution), predictor, own in zip(fits, predictors, unseen, strict=True):
-        predictor = calibrated(predictor, own, shared.plan, joint=scores)
-        training = quietly(predictor.predict, solution.rows, predictor.on_terms(solution.terms))
-        train = predictor.measure(solution.rows, training, (m for m in recipe.metrics if m.in_training))
-        asked = replace(model.settings, time_limit=settings.time_limit)
-        models.append(replace(model, predictor=predictor, train=train, settings=asked))
-    return models
+    with recipe.running():
+        predictors = [
+            replace(finished(solution).allowing_for(own.rows), joint=True)
+            for (_, solution), own in zip(fits, unseen, strict=True)
+        ]
+        scores = _largest(list(map(held_out, predictors, unseen)))
+        models = [
+            pipeline.model_of(*fit, calibrated(predictor, own, shared.plan, joint=scores))
+            for fit, predictor, own in zip(fits, predictors, unseen, strict=True)
+        ]
+    return [replace(each, settings=replace(each.settings, time_limit=settings.time_limit)) for each in models]
 
 
 def common_places(tables: Iterable[Dataset]) -> Indices:
@@ -67,29 +59,28 @@ def common_places(tables: Iterable[Dataset]) -> Indices:
     return common
 
 
-def _check(recipe: Recipe, user_model: UserModel | None) -> None:
+def _check(recipe: Recipe) -> None:
     kind = recipe.calibrators[0]
     if recipe.task.predictor_type is not BandPredictor or not recipe.calibrates:
         reason = f"are calibrated together, so they need prediction intervals with a {setting('coverage')}"
     elif not kind.conformal:
         reason = f"cannot be calibrated by {kind.name}. Give {setting('calibration', 'split')}"
-    elif recipe.settings.around or (user_model and user_model.is_frozen):
+    elif recipe.settings.around or (recipe.user_model and recipe.user_model.is_frozen):
         reason = "cannot all surround one prediction. Fit a model for each"
     else:
         return
     raise InputError(f"Several targets {reason}.")
 
 
-def _like(split: Split, rows: Dataset) -> Split:
+def _like(split: Split, schema: Schema, rows: Dataset) -> Split:
     """The same split of another target's rows."""
 
     def same(part: Dataset) -> Dataset:
         own = rows.take(np.searchsorted(rows.places, part.places))
         return replace(own, weights=part.weights, groups=part.groups, times=part.times)
 
-    return replace(
-        split, training=same(split.training), calibration=split.calibration and same(split.calibration)
-    )
+    held = split.calibration and same(split.calibration)
+    return replace(split, schema=schema, rows=rows, training=same(split.training), calibration=held)
 
 
 def _in_order(unseen: HeldOutPredictions | None) -> HeldOutPredictions:

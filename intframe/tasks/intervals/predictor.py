@@ -18,7 +18,7 @@ from intframe.contract import (
 from intframe.contract.notes import note, note_rows, quietly
 from intframe.fit.calibration import quantiles_for
 from intframe.fit.gaps import widths_for_any_value
-from intframe.fit.linear import Predictor, Query, percent
+from intframe.fit.model import Predictor, Query, percent
 from intframe.settings import as_levels
 from intframe.tasks.intervals.calibration import CalibratedBand
 from intframe.tasks.intervals.goals import checked_coverage

@@ -9,7 +9,7 @@ import numpy as np
 
 from intframe.contract import Array, Dataset, Mask, Problem, blurred_quantile, weighted_quantile
 from intframe.contract.sampling import effective_rows
-from intframe.fit.linear import HeldOutPredictions
+from intframe.fit.model import HeldOutPredictions
 from intframe.fit.target import TargetScale
 from intframe.fit.task import Score
 from intframe.settings import DEFAULT_COVERAGE, Settings

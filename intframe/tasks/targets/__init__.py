@@ -18,7 +18,7 @@ from intframe.contract import (
     Task,
     setting,
 )
-from intframe.fit.linear import HeldOutPredictions
+from intframe.fit.model import HeldOutPredictions
 from intframe.fit.target import TargetScale
 from intframe.fit.task import LearningTask, Score, Solution, refuse_open_ends
 from intframe.settings import DEFAULT_COVERAGE, Settings

@@ -14,7 +14,7 @@ from intframe.contract import Array, Basis, Indices, InputError, Problem, Result
 from intframe.contract.likelihood import binding_constraints, null_directions, unbounded_directions
 from intframe.data.features import Category
 from intframe.data.schema import Schema
-from intframe.fit.linear import LinearModel, finite
+from intframe.fit.model import LinearModel, finite
 from intframe.fit.task import Solution
 
 ErrorKind = Literal["observed information", "sandwich", "bootstrap"]
@@ -89,7 +89,7 @@ class Estimates:
         The first kind is the one that the table shows unless another is asked for.
         """
         problem, result, terms = solution.problem, solution.result, solution.linear.terms
-        references = {terms[reference - 1] for _, reference in _categories(solution.schema, terms)}
+        references = {terms[reference - 1] for _, reference in _categories(solution.split.schema, terms)}
         shown = [True, *(references.isdisjoint(term.split("*")) for term in terms)]
         # Among collinear columns, reference levels and their products give way first, and then the last.
         order = sorted(range(1, len(shown)), key=lambda j: (shown[j], -j))

@@ -8,7 +8,7 @@ import numpy as np
 from intframe.contract import ErrorModel, HeldOut, InputError, PluginError, TargetHooks, setting
 from intframe.contract.likelihood import likelihood_covariance, needs_sandwich
 from intframe.contract.notes import quietly
-from intframe.fit.linear import HeldOutPredictions, finite
+from intframe.fit.model import HeldOutPredictions, finite
 from intframe.fit.task import Solution
 from intframe.tasks.targets.conditional import censored_at_limits
 from intframe.tasks.targets.constant import one_sample_fit

@@ -17,8 +17,8 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from intframe import IntervalPredictor, IntervalTargetRegressor, load
 from intframe.contract import BasisContext, InputError, IntframeWarning
-from intframe.fit.custom_basis import Custom
 from intframe.fit.splitters import RandomSplitter
+from intframe.fit.user_objects import Custom
 from intframe.modelfile import digest
 from intframe_plugins.bases import Boosted, Pairwise, Rbf, network, ridge, stacking
 from support.problems import dataset

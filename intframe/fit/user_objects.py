@@ -1,24 +1,35 @@
-"""The user's own regressor, whose predictions the intervals surround."""
+"""The user's own scikit-learn objects: a regressor for the intervals to surround, a basis, and a splitter."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from itertools import islice
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from intframe.contract import Array, Dataset, Indices, InputError, Mask, Session, setting
+from intframe.contract import (
+    Array,
+    Basis,
+    BasisContext,
+    Dataset,
+    Indices,
+    InputError,
+    Mask,
+    Report,
+    folds,
+    setting,
+)
 from intframe.contract.notes import note, quietly
+from intframe.contract.sampling import Fold, out_of_fold
 from intframe.data.arrays import as_table, is_frame
 from intframe.data.column import listed
 from intframe.data.inference import learn_features
 from intframe.data.roles import Roles
 from intframe.data.table import Table
-from intframe.fit.recipe import Recipe
-from intframe.fit.splitters import folds_of, out_of_fold
-from intframe.fit.task import Split
 
+MAX_FOLDS = 1_000
 _MOST_FEATURES = 1_000
 """Around the user's regressor, the widths are fitted to no more encoded features than this."""
 
@@ -40,11 +51,12 @@ class UserModel:
     layout: Any = None
 
     @classmethod
-    def of(cls, recipe: Recipe, X: Any) -> Self | None:
-        """That of the recipe, if it has one."""
-        estimator = recipe.settings.estimator
-        if estimator is None:
-            return None
+    def of(cls, estimator: Any, X: Any) -> Self:
+        """The setting `estimator`, checked, with the rows that it is to be fitted to."""
+        if isinstance(estimator, type) or not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
+            raise InputError(
+                f"estimator must be an instance of a regressor with fit and predict, not {estimator!r}."
+            )
         if isinstance(X, Mapping):
             import pandas as pd
 
@@ -58,46 +70,39 @@ class UserModel:
 
         return isinstance(self.estimator, FrozenEstimator)
 
-    def fit(self, split: Split, recipe: Recipe, session: Session) -> tuple[Self, Split]:
-        """The fitted regressor, and the rows with its predictions, none from a fit that saw its row.
+    def fit(
+        self,
+        rows: Dataset,
+        held_out: Dataset | None,
+        folds_of: Callable[[Dataset], list[Fold]],
+        report: Report,
+    ) -> tuple[Self, Dataset, Dataset | None]:
+        """The fitted regressor, and both sets of rows with its predictions, none from a fit that saw its row.
 
         Training rows that no fold tests, as the first in time, are left out of the fit of the widths.
         """
-        if isinstance(self.estimator, type):
-            raise InputError(
-                f"estimator must be an instance, such as {self.estimator.__name__}(), and not a class."
-            )
-        if not (hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict")):
-            raise InputError(f"estimator must be a regressor with fit and predict, not {self.estimator!r}.")
-        rows = split.training
+
+        def predictions(_: int, train: Mask, test: Mask) -> Array:
+            report(f"fitting {type(self.estimator).__name__} out of fold")
+            return self._fitted(rows.take(train))._predictions(rows.take(test), self.X)
+
         if self.is_frozen:
             fitted, training = self, self.attach(rows, self.X)
         else:
-
-            def predictions(_: int, train: Mask, test: Mask) -> Array:
-                session.report(f"fitting {type(self.estimator).__name__} out of fold")
-                return self._fitted(rows.take(train))._predictions(rows.take(test), self.X)
-
-            fitted = self._fitted(rows)
-            tested, values = out_of_fold(folds_of(rows, recipe, 5), predictions)
+            fitted, (tested, values) = self._fitted(rows), out_of_fold(folds_of(rows), predictions)
             training = with_predictions(rows.take(tested), values)
-        calibration = None if split.calibration is None else fitted.attach(split.calibration, self.X)
-        return replace(fitted, X=None), replace(split, training=training, calibration=calibration)
+        return replace(fitted, X=None), training, held_out and fitted.attach(held_out, self.X)
 
     def attach(self, rows: Dataset, X: Any) -> Dataset:
         """The rows, which were read from `X`, with the regressor's predictions."""
         return with_predictions(rows, self._predictions(rows, X))
 
     def _fitted(self, rows: Dataset) -> Self:
-        from sklearn.base import clone
-
         if (rows.lower != rows.upper).any():
             raise InputError(
                 "An unfitted estimator needs point targets. Fit it, and put it in a FrozenEstimator."
             )
-        estimator = clone(self.estimator)
-        estimator.fit(_rows_of(self.X, rows.places), rows.lower, **_fit_keywords(estimator, rows))
-        return replace(self, estimator=estimator)
+        return replace(self, estimator=_fitted(self.estimator, _rows_of(self.X, rows.places), rows))
 
     def _arranged(self, X: Any) -> Any:
         """`X` as a frame with the columns that the regressor was fitted to, in their order."""
@@ -166,6 +171,118 @@ def roles_for_widths(table: Table, roles: Roles) -> Roles:
     return replace(roles, ignore=(*roles.ignore, *unused))
 
 
+@dataclass(frozen=True, eq=False)
+class Custom(Basis):
+    """A transformer gives its output as terms. A regressor gives one term, out of fold on the training rows.
+
+    Both see the encoded features as an array, and the middle of each target.
+    """
+
+    name = "custom"
+    unfitted: ClassVar[tuple[Any, ...]] = ()
+
+    parts: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, parts: object) -> type["Custom"]:
+        """The basis class that fits this estimator, or these."""
+        listed = tuple(parts) if isinstance(parts, list | tuple) else (parts,)
+        if not listed or not all(
+            hasattr(part, "fit") and (_predicts(part) or hasattr(part, "transform")) for part in listed
+        ):
+            raise InputError(
+                f"The basis cannot be {parts!r}. Give linear, pairwise, rbf, boosted or auto; or in Python, "
+                "a Basis class, a scikit-learn transformer or regressor, or a list of them."
+            )
+        return type("Custom", (cls,), {"unfitted": listed})
+
+    @classmethod
+    def fit_transform(cls, rows: Dataset, context: BasisContext) -> tuple["Custom", Array]:
+        try:
+            fitted = [
+                (_regressor_term if _predicts(part) else _transformer_terms)(part, rows, context)
+                for part in cls.unfitted
+            ]
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"The basis could not be fitted. {type(error).__name__}: {error}") from error
+        return Custom(tuple(part for part, _ in fitted)), np.column_stack([terms for _, terms in fitted])
+
+    def transform(self, features: Array) -> Array:
+        return np.column_stack(
+            [_dense((part.predict if _predicts(part) else part.transform)(features)) for part in self.parts]
+        )
+
+    def state(self) -> dict[str, Any]:
+        raise InputError(
+            "A model whose basis is your own scikit-learn estimator cannot be saved, because a model file "
+            "holds only data and no code. Use pickle, or write the basis as a plugin."
+        )
+
+
+def _transformer_terms(part: Any, rows: Dataset, context: BasisContext) -> tuple[Any, Array]:
+    """The fitted transformer, and its output on the training rows."""
+    from sklearn.base import clone
+    from sklearn.utils.validation import has_fit_parameter
+
+    part, middle = (
+        clone(part),
+        (rows.lower + rows.upper) / 2 if np.isfinite([rows.lower, rows.upper]).all() else None,
+    )
+    weighted = np.ptp(rows.weights) and has_fit_parameter(part, "sample_weight")
+    keywords = {"sample_weight": rows.weights} if weighted else {}
+    # An encoder of the target cross-fits in fit_transform, and leaks in fit and then transform.
+    if hasattr(part, "fit_transform"):
+        return part, _dense(part.fit_transform(rows.features, middle, **keywords))
+    return part, _dense(part.fit(rows.features, middle, **keywords).transform(rows.features))
+
+
+def _regressor_term(part: Any, rows: Dataset, context: BasisContext) -> tuple[Any, Array]:
+    """The fitted regressor, and its predictions of the training rows, out of fold if those can be split."""
+    if (open_ended := np.isinf(rows.lower) | np.isinf(rows.upper)).any():
+        raise InputError(
+            f"A regressor in the basis needs finite targets, unlike those on {rows.where(open_ended)}. "
+            f"Use the boosted basis, or close the ends with {setting('min')} and {setting('max')}."
+        )
+
+    def predictions(_: int, train: Mask, test: Mask) -> Array:
+        context.report(f"fitting {type(part).__name__} out of fold")
+        return _dense(
+            _fitted(part, rows.features[train], rows.take(train)).predict(rows.features[test])
+        ).ravel()
+
+    whole = _fitted(part, rows.features, rows)
+    own = [(~test, test) for test in folds(len(rows), 5, rows.groups, rows.labels, context.seed)]
+    return whole, out_of_fold(own, predictions)[1] if own else _dense(whole.predict(rows.features)).ravel()
+
+
+def user_folds(cv: Any, X: Any, y: Any, groups: Any) -> tuple[tuple[Indices, Indices], ...]:
+    """The row numbers of the training and test rows of each fold that a splitter makes."""
+    from sklearn.model_selection import check_cv
+
+    try:
+        pairs = check_cv(cv).split(X, y, *([] if groups is None else [groups]))
+        rows = np.arange(np.shape(y)[0])
+        given = tuple((rows[train], rows[test]) for train, test in islice(pairs, MAX_FOLDS + 1))
+    except (ValueError, TypeError, IndexError) as error:
+        raise InputError(f"cv could not split the rows. {error}") from error
+    if not 0 < len(given) <= MAX_FOLDS or any(np.isin(test, train).any() for train, test in given):
+        raise InputError(
+            f"cv must give from 1 to {MAX_FOLDS} folds, each with no test row in its training rows."
+        )
+    return given
+
+
+def _fitted(estimator: Any, X: Any, rows: Dataset) -> Any:
+    """A copy of the regressor, fitted to the middle of each target."""
+    from sklearn.base import clone
+
+    estimator = clone(estimator)
+    estimator.fit(X, rows.lower / 2 + rows.upper / 2, **_fit_keywords(estimator, rows))
+    return estimator
+
+
 def _fit_keywords(estimator: Any, rows: Dataset) -> dict[str, Any]:
     """The rows' weights and groups, under the names by which scikit-learn passes them on."""
     from sklearn import get_config
@@ -209,3 +326,13 @@ def with_predictions(rows: Dataset, predictions: Array) -> Dataset:
     """The predictions are what the intervals surround, and the last feature of the widths."""
     features = np.column_stack([rows.features, predictions])
     return replace(rows, features=features, names=(*rows.names, "prediction"), around=predictions)
+
+
+def _predicts(part: Any) -> bool:
+    from sklearn.base import is_regressor
+
+    return hasattr(part, "predict") and (not hasattr(part, "transform") or bool(is_regressor(part)))
+
+
+def _dense(terms: Any) -> Array:
+    return np.asarray(terms.toarray() if hasattr(terms, "toarray") else terms, float)
