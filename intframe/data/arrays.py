@@ -22,6 +22,9 @@ def as_table(X: Any) -> Table:
     """A frame, dicts, an (n, d) array, list or sparse matrix, or an (n, d, 2) array of boxes, as a table."""
     if isinstance(X, Table):
         return X
+    if hasattr(X, "iloc") and X.ndim == 2 and set(X.dtypes) == {np.dtype(float)}:  # It is one matrix.
+        table, given = as_table(X.to_numpy()), _column_names(labels := X.columns.tolist())
+        return replace(table, columns=given or tuple(map(str, labels)), named=bool(given), numbered=not given)
     if found := _named_columns(X, "X"):
         labels, series = found
         _check_shape(shape := X.shape if is_frame(X) else (len(series[0]) if series else 1, len(series)))

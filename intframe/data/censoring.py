@@ -3,6 +3,7 @@
 import re
 import shlex
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -276,6 +277,7 @@ def _values(flags: Column) -> set[str]:
     return {canonical(word).lower() for word in flags.present_words()}
 
 
+@lru_cache(maxsize=4096)
 def _is_named(name: str, pattern: str) -> bool:
     """Whether a name matches as words in lower case, where `TCECen` and `tce_cen` are both `tce cen`."""
     return bool(re.search(pattern, " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()))

@@ -1,6 +1,6 @@
 """Refusals and warnings for training features that can be read, but are probably not what the user meant."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import compress
 
 import numpy as np
@@ -64,6 +64,7 @@ def _check_pairs(features: Sequence[Feature], table: Table, boxes: bool) -> None
         )
 
 
+@np.errstate(all="ignore")
 def _copies_of_target(rows: Dataset, table: Table, features: Sequence[Feature], roles: Roles) -> list[str]:
     """The columns that hold the target again.
 
@@ -75,9 +76,9 @@ def _copies_of_target(rows: Dataset, table: Table, features: Sequence[Feature], 
     pairs += [(name, roles.ends[0]) for name in offered if searched and rows.classes]
     found = [name for name, end in pairs if _same_cells(table.column(name), table.column(end))]
     if searched and not rows.classes:
-        numbers = {feature.column for feature in features if isinstance(feature, Number)}
-        ends = [rows.lower] if rows.lower is rows.upper else [rows.lower, rows.upper]
-        found += [name for end in ends for name in _conversions(rows, end) if name in numbers]
+        numbers = {own.start: one.column for one, own in spans(features) if isinstance(one, Number)}
+        for end in [rows.lower] if rows.lower is rows.upper else [rows.lower, rows.upper]:
+            found += [numbers[j] for j in _conversions(rows, end, numbers)]
     return found
 
 
@@ -85,25 +86,19 @@ def _same_cells(first: Column, second: Column) -> bool:
     return all(first.cells[:count].tolist() == second.cells[:count].tolist() for count in (20, None))
 
 
-@np.errstate(all="ignore")
-def _conversions(rows: Dataset, y: Array) -> list[str]:
-    """The features that are a linear function of `y`, or its logarithm or exponential."""
+def _conversions(rows: Dataset, y: Array, numbers: Container[int]) -> Iterator[int]:
+    """The features in `numbers` that are a linear function of `y`, or its logarithm or exponential."""
+    # From each row of a sample to the next, such a feature moves with `y` throughout, or else against it.
+    sample = slice(None, None, len(rows) // 250 + 1)
     gaps = rows.gaps if len(rows.gaps) else np.broadcast_to(False, rows.features.shape)
-    sample, found = slice(None, None, len(rows) // 500 + 1), []  # It rules out nearly every feature.
-    x = np.where(gaps[sample], np.nan, rows.features[sample])
-    for of_x, of_y in _TRANSFORMS:
-        for j in np.flatnonzero(_correlations(of_x(x), of_y(y[sample, None])) ** 2 > 0.999):
-            known = np.isfinite(y) & ~gaps[:, j]
-            if _is_rounded_line(rows.features[known, j], y[known], of_x, of_y):
-                found.append(rows.names[j])
-    return found
-
-
-def _correlations(x: Array, y: Array) -> Array:
-    """(d,) that of each column of `x` with (n, 1) `y`, on the rows in which both are finite."""
-    known = np.isfinite(x) & np.isfinite(y)
-    x, y = (np.where(known, v - np.where(known, v, 0).sum(axis=0) / known.sum(axis=0), 0) for v in (x, y))
-    return np.asarray((x * y).sum(axis=0) / np.sqrt((x * x).sum(axis=0) * (y * y).sum(axis=0)))
+    x, lacking = rows.features[sample], gaps[sample]
+    moves = np.sign(x[1:] - x[:-1]) * ~(lacking[1:] | lacking[:-1])
+    own = np.sign(np.diff(y[sample].clip(-1e300, 1e300)))
+    follows = abs(own @ moves) > 0.9 * (abs(own) @ abs(moves))
+    for j in np.flatnonzero(follows | (lacking.mean(axis=0) >= 0.5)).tolist():
+        known = np.isfinite(y) & ~gaps[:, j]
+        if j in numbers and any(_is_rounded_line(rows.features[known, j], y[known], *t) for t in _TRANSFORMS):
+            yield j
 
 
 def _is_rounded_line(x: Array, y: Array, of_x: Transform, of_y: Transform) -> bool:
@@ -114,7 +109,7 @@ def _is_rounded_line(x: Array, y: Array, of_x: Transform, of_y: Transform) -> bo
     u, v = of_x(x) - of_x(x).mean(), of_y(y) - of_y(y).mean()
     slope = u @ v / (v @ v)
     errors = np.abs(u - slope * v)
-    if len(x) < _MIN_ROWS_FOR_LEAKS or not np.isfinite(slope):
+    if len(x) < _MIN_ROWS_FOR_LEAKS or not errors @ errors < 1e-3 * (u @ u):
         return False
     digit_x, digit_y = of_x(x + _last_digit(x)) - of_x(x), abs(slope) * (of_y(y + _last_digit(y)) - of_y(y))
     shares = (errors / digit for digit in (digit_x, digit_y, digit_x + digit_y))
@@ -129,7 +124,7 @@ def _last_digit(values: Array) -> float:
 def _note_unusual(rows: Dataset, table: Table, features: Sequence[Feature]) -> None:
     """Warn of categories that can be fitted exactly, and of values so far out that they decide a slope."""
     # A column with an outlier has a range far beyond that of the central rows of a sample.
-    sample = np.sort(rows.features[:: len(rows) // 1_000 + 1], axis=0)
+    sample = np.sort(rows.features[:: len(rows) // 250 + 1], axis=0)
     cut = int(2 * _OUTLIER_SHARE * len(sample))
     reach = [_OUTLIER_DISTANCE * half for half in (sample[-1 - cut] / 2 - sample[cut] / 2).tolist()]
     for feature, own in spans(features):

@@ -13,13 +13,19 @@ _USUAL_CODE = re.compile(r"-?(9{2,}[78]?(\.9+)?|8{3,}|7{3,})|-9")
 """The usual codes: nines, and those that surveys put beside them."""
 
 
+@np.errstate(all="ignore")
 def refuse_codes(column: Column, values: Array, ends: Sequence[float] = ()) -> None:
     """Refuse a code among (n,) values, if there are ten. `ends` are the least and the greatest, if known."""
-    if not ends:
-        ends = [f.reduce(values, where=np.isfinite(values), initial=np.nan) for f in (np.fmin, np.fmax)]
-    if len(values) >= 10 and any(end.is_integer() or _is_usual(end) for end in ends):
-        sample = np.concatenate([values[:: len(values) // 1_000 + 1], *[ends] * 3])
-        for code in _codes(values) if _codes(sample) else ():  # The sample spares most columns a sort.
+    low, high = ends or [
+        float(f.reduce(values[np.isfinite(values)], initial=np.nan)) for f in (np.fmin, np.fmax)
+    ]
+    sample, fifth = values[:: len(values) // 1_000 + 1], high / 5 - low / 5
+    # Any but a usual code leaves the middle fifth of the range empty. The sample spares most columns a sort.
+    apart = (low.is_integer() or high.is_integer()) and not (
+        abs(sample - low - 2.5 * fifth) < fifth / 2
+    ).any()
+    if len(values) >= 10 and (apart or _is_usual(low) or _is_usual(high)):
+        for code in _codes(values) if _codes(np.append(sample, [low, high] * 3)) else ():
             _refuse(column, values, code, "its other values")
 
 
@@ -69,7 +75,7 @@ def _gap(value: float, others: Array) -> float:
 
 
 def _is_usual(value: float) -> bool:
-    return bool(_USUAL_CODE.fullmatch(spell_short(value)))
+    return abs(value) >= 9 and bool(_USUAL_CODE.fullmatch(spell_short(value)))
 
 
 def _refuse(column: Column, values: Array, code: float, others: str) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property, lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Self, TypeVar
 
 import numpy as np
@@ -199,8 +199,8 @@ def singles(features: Sequence[Feature]) -> list[Single]:
 
 def spans(features: Sequence[_Kind]) -> list[tuple[_Kind, slice]]:
     """Each feature with its run of encoded features."""
-    edges = accumulate((len(feature.names) for feature in features), initial=0)
-    return [(feature, slice(*ends)) for feature, ends in zip(features, pairwise(edges), strict=True)]
+    edges = list(accumulate([len(feature.names) for feature in features], initial=0))
+    return list(zip(features, map(slice, edges, edges[1:]), strict=True))
 
 
 def with_features(

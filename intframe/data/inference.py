@@ -49,17 +49,17 @@ class _UselessColumnError(Exception):
     """A column is no feature. The arguments are the kind of warning, the reason, and how to keep it."""
 
 
-def learn_features(table: Table, roles: Roles, weights: Array) -> tuple[list[Single], dict[str, Mask]]:
-    """A feature for each useful column, and its (n,) gaps, which are left out for a finite matrix."""
+def learn_features(table: Table, roles: Roles, weights: Array) -> list[Single]:
+    """A feature for each useful column."""
     names, references = roles.offered(table.columns), roles.references(table)
     without = f"For a model without any, give {setting('intercept_only', True)}."
     if not table.width and not roles.intercept_only:
         empty = f"X has 0 feature(s) (shape=({len(table)}, 0)) while a minimum of 1 is required."
         raise InputError(f"{empty} {without}")
     check_size(len(table), dict.fromkeys(names, 1))
-    if not references and table.is_finite_matrix(names):
-        return _learn_matrix(table, weights), {}
-    features, gaps, left_out = [], {}, []
+    if not (references or table.named or table.numbered) and table.is_finite_matrix(names):
+        return _learn_matrix(table, weights)
+    features, left_out, unequal = [], [], weights if np.ptp(weights) else None
     for column in map(table.column, names):
         name, named = column.name, column.name in (*roles.features, *references, roles.around)
         if name in table.index and not named:
@@ -69,9 +69,8 @@ def learn_features(table: Table, roles: Roles, weights: Array) -> tuple[list[Sin
                 raise _UselessColumnError("untitled", "has no name in the header", " To use it, name it.")
             column = replace(column, categorical=True) if name in references else column
             leading = name == table.columns[0] and len(names) > 1
-            measure = _learn_measure(column, weights, named, leading)
-            feature, gaps[name] = measure or _learn_category(column, weights, named, references.get(name))
-            features.append(feature)
+            measure = _learn_measure(column, unequal, named, leading)
+            features.append(measure or _learn_category(column, weights, named, references.get(name)))
         except _UselessColumnError as useless:
             kind, reason, remedy = useless.args
             left_out.append(f"Column {name!r} {reason}, and was left out.{remedy}")
@@ -79,43 +78,45 @@ def learn_features(table: Table, roles: Roles, weights: Array) -> tuple[list[Sin
     if not features and (names or not (roles.ignore or roles.intercept_only)):
         reasons = " ".join(left_out[:3] or [without, table.hint()])
         raise InputError(f"No column is left to use as a feature. {reasons}".strip())
-    return features, gaps
+    return features
 
 
 def _learn_matrix(table: Table, weights: Array) -> list[Single]:
     """A feature for each column of a finite matrix. No training row needs a fill, so a sample gives those."""
+    matrix, ranges = np.asarray(table.matrix), table.ranges.T.tolist()
     rows = np.linspace(0, len(table) - 1, min(len(table), 1_000)).astype(np.intp)
     features: list[Single] = []
-    matrix = np.asarray(table.matrix)
-    for name, values, ends in zip(table.columns, matrix.T, table.ranges.T.tolist(), strict=False):
+    sampled = weights[rows] if np.ptp(weights[rows]) else None
+    for name, values, sample, ends in zip(table.columns, matrix.T, matrix[rows].T, ranges, strict=False):
         refuse_codes(table.column(name), values, ends)
-        features.append(Number(name, _central_mean(values[rows], weights[rows]), *ends))
+        features.append(Number(name, _summary(sample, sampled)[0], *ends))
     return features
 
 
-def _learn_measure(column: Column, weights: Array, named: bool, leading: bool) -> tuple[Single, Mask] | None:
-    """The column as numbers or dates, and (n,) its gaps. None if it holds categories.
+def _learn_measure(column: Column, weights: Array | None, named: bool, leading: bool) -> Single | None:
+    """The column as numbers or dates. None if it holds categories.
 
     An identifier is kept if the user `named` it. A `leading` column is the first, and other features follow.
     """
     if column.categorical or _holds_codes(column):
         return None
     values, strays = parse_numbers(column)
-    if strays.any() and holds_dates(column):
-        _refuse_split_century(column, days := read_dates(column))
-        order = column.notation.day_firsts.get(column.name)
-        return Date(column.name, *_summary(days, weights), order), np.isnan(days)
-    if strays.any() and not _meant_as_numbers(column, values, strays):
-        return None
-    column.refuse_strays(strays, "a number")
+    if np.count_nonzero(strays):
+        if holds_dates(column):
+            _refuse_split_century(column, days := read_dates(column))
+            return Date(column.name, *_summary(days, weights), column.notation.day_firsts.get(column.name))
+        if not _meant_as_numbers(column, values, strays):
+            return None
+        column.refuse_strays(strays, "a number")
     # A single value among many rows has no slope, and the model would store it as the fill.
     if (count := np.count_nonzero(~np.isnan(values))) <= (len(values) >= 20):
         raise _UselessColumnError("empty", "is empty" + " but for one row" * count, "")
     if not named and _numbers_the_rows(column.name, values, leading):
         remedy = f" To use it, name it in {setting('features')}."
         raise _UselessColumnError("identifier", "numbers the rows", remedy)
-    refuse_codes(column, finite(column, values))
-    return Number(column.name, *_summary(values, weights)), np.isnan(values)
+    fill, low, high = _summary(finite(column, values), weights)
+    refuse_codes(column, values, (low, high))
+    return Number(column.name, fill, low, high)
 
 
 def _numbers_the_rows(name: str, values: Array, leading: bool) -> bool:
@@ -130,7 +131,7 @@ def _numbers_the_rows(name: str, values: Array, leading: bool) -> bool:
 
 def _holds_codes(column: Column) -> bool:
     """Whether the cells are digits of one length with leading zeros, as postcodes and serial numbers are."""
-    first = (cell for cell in column.cells[:20] if cell is not None and str(cell))
+    first = (cell for cell in column.cells[:20] if cell is not None and cell != "")
     if not all(isinstance(cell, str) and re.fullmatch(r"\d{4,}", cell.strip()) for cell in first):
         return False
     words = list(filter(None, column.words))
@@ -155,26 +156,24 @@ def _refuse_split_century(column: Column, days: Array) -> None:
         column.refuse(latest, "Its century is in doubt, as two digits mean 1969 to 2068. Write years in full")
 
 
-def _summary(values: Array, weights: Array) -> tuple[float, float, float]:
-    present = ~np.isnan(values)
-    values, weights = values[present], weights[present]
-    return _central_mean(values, weights), float(values.min()), float(values.max())
+def _summary(values: Array, weights: Array | None) -> tuple[float, float, float]:
+    """The fill, the least and the greatest of the values that are not NaN. Equal weights are given as None.
 
-
-def _central_mean(values: Array, weights: Array) -> float:
-    """The mean of the five or six values around the weighted median, which alone would be one row's value."""
-    if weights.min() == weights.max():
-        ordered, first, last = np.sort(values), (len(values) - 1) // 2, len(values) // 2
-    else:
-        order = np.lexsort((weights, values))
-        ordered, below = values[order], np.cumsum(weights[order] / weights.max())
+    The fill is the mean of the five or six values around the median, which alone would be one row's value.
+    """
+    ordered = np.sort(values)
+    count = int(ordered.searchsorted(np.nan))
+    first, last = (count - 1) // 2, count // 2
+    if weights is not None:
+        below = np.cumsum(weights[np.lexsort((weights, values))[:count]] / weights.max())
         first, last = np.searchsorted(below, below[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12])).tolist()
-    central = ordered[max(min(first - 2, len(values) - 5), 0) : max(last + 3, 5)].tolist()
-    return float(min(max(math.fsum(value / len(central) for value in central), central[0]), central[-1]))
+    central = ordered[max(min(first - 2, count - 5), 0) : min(max(last + 3, 5), count)].tolist()
+    mean = math.fsum(value / len(central) for value in central)
+    return min(max(mean, central[0]), central[-1]), float(ordered[0]), float(ordered[count - 1])
 
 
-def _learn_category(column: Column, weights: Array, named: bool, level: str | None) -> tuple[Single, Mask]:
-    """The column as categories, with `level` as their reference if that is given, and (n,) its gaps."""
+def _learn_category(column: Column, weights: Array, named: bool, level: str | None) -> Single:
+    """The column as categories, with `level` as their reference if that is given."""
     words, gaps, given = column.words, column.absent(MISSING), column.present_words()
     if column.categorical and given and all(re.fullmatch(r"-?\d+(\.0)?", word) for word in given):
         # Codes that passed through floats are written 1.0, and their gaps NA.
@@ -197,7 +196,7 @@ def _learn_category(column: Column, weights: Array, named: bool, level: str | No
         lacking = f"Column {column.name!r} has no category {quoted(level)} to be its reference"
         raise InputError(f"{lacking}. Choose one of {listed(values)}.")
     shares = tuple(merged[value] / total for value in values)
-    return Category(column.name, values, shares, None if level is None else values[position]), gaps
+    return Category(column.name, values, shares, None if level is None else values[position])
 
 
 def _refuse_non_categories(name: str, values: tuple[str, ...], rows: int) -> None:
@@ -232,7 +231,7 @@ def _note_odd_categories(name: str, values: tuple[str, ...]) -> None:
 def box_pairs(table: Table) -> list[tuple[str, str, str]]:
     """The name of each box in the table, and its lower and upper column."""
     pairs, taken = [], set[str]()
-    for lower in table.columns:
+    for lower in filter(re.compile(_END).search, table.columns):
         for found in filter(None, (re.fullmatch(pattern, lower) for pattern in _LOWER_ENDS)):
             other = lower[: found.start("word")] + _ENDS[found["word"].lower()] + lower[found.end("word") :]
             upper = next(iter(table.matches(other)), None)

@@ -218,12 +218,13 @@ def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Datase
         rows = outcomes.with_ends(rows, table, roles)
 
     table = table.at(rows.places)
-    learned, gaps = learn_features(table, roles, rows.weights)
+    learned = learn_features(table, roles, rows.weights)
     if roles.missing != "impute":
-        rows = outcomes.whole_rows(rows, table, gaps, roles.missing)
+        rows = outcomes.whole_rows(rows, table, find_gaps(table, learned), roles.missing)
+    used = tuple(one.column for one in learned)
     if len(rows) < len(table):  # What only the dropped rows held is forgotten.
         table = table.at(rows.places)
-        learned, gaps = quietly(learn_features, table, replace(roles, features=tuple(gaps)), rows.weights)
+        learned = quietly(learn_features, table, replace(roles, features=used), rows.weights)
         seen, positions = np.unique(rows.labels.astype(np.intp), return_inverse=True)
         rows, classes = replace(rows, labels=positions), tuple(classes[label] for label in seen)
     if len(classes) == 1:
@@ -231,7 +232,7 @@ def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Datase
     check_size(len(rows), {one.column: len(one.names) for one in learned})
 
     # A stored index is no column of X, and nor is a flag that came in y.
-    outside = (table.index - set(gaps)) | ({roles.event} & {*table.columns[table.width :]})
+    outside = (table.index - set(used)) | ({roles.event} & {*table.columns[table.width :]})
     notation = table.notation
     stored = [one if isinstance(one, Category) else one.rounded() for one in learned]
     schema = Schema(

@@ -168,7 +168,7 @@ class Table:
 
     def at(self, places: Indices) -> Self:
         """The rows with these places, which are in order and may repeat."""
-        if np.array_equal(places, self.places):
+        if places is self.places or np.array_equal(places, self.places):
             return self
         rows = self.rows_at(places)
         matrix = None if self.matrix is None else self.matrix[rows]

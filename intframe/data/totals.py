@@ -1,7 +1,7 @@
 """Recognising the rows of a table that are totals or footnotes."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -12,7 +12,7 @@ from intframe.contract import Array, Indices, InputError, Mask
 from intframe.contract.dataset import name_places
 from intframe.contract.notes import note
 from intframe.data.brackets import readings
-from intframe.data.column import parse_numbers
+from intframe.data.column import Column, parse_numbers
 from intframe.data.notation import NO_NUMBER, is_number, spell
 from intframe.data.table import Table
 
@@ -22,11 +22,11 @@ _NOTE = re.compile(r"[*#†(©]|[^\W\d]+:|(\S+ ){3}")
 
 _LONGEST_FOOTER = 20
 _SUMMED_COLUMNS = 12
-_END_ROWS = 1_000
-"""A long table is searched for sums only if this many rows at each end show some."""
-
+_END_ROWS = 500
+"""A long table is searched for sums only if this many rows at each end show a sign of them."""
 
 Levels = Mapping[str, Sequence[str]]
+Labelled = Callable[[int, bool], bool]
 
 
 def total_rows(table: Table, numbers: Sequence[str], known: Levels, kept: bool = False) -> Mask:
@@ -41,8 +41,7 @@ def total_rows(table: Table, numbers: Sequence[str], known: Levels, kept: bool =
         if not (_TOTAL.fullmatch(label) or (alone and _NOTE.match(label))):
             break
         found[row] = True
-    if len(table) <= 2 * _END_ROWS or _ends_show_sums(table, numbers, known, found):
-        _mark_sums(table, numbers, known, found)
+    _mark_sums(table, numbers, known, found)
     if found.any():
         where, many = name_places(table.place_word, table.places[found]).capitalize(), found.sum() > 1
         what = "look like totals or notes" if many else "looks like a total or a note"
@@ -52,79 +51,85 @@ def total_rows(table: Table, numbers: Sequence[str], known: Levels, kept: bool =
     return found
 
 
-def _ends_show_sums(table: Table, numbers: Sequence[str], known: Levels, footer: Mask) -> bool:
-    """Whether the first or the last row stands out, or the rows near either hold sums."""
-    ends = table.at(table.places[np.r_[:_END_ROWS, -_END_ROWS : -np.count_nonzero(footer)]])
-    values, found = np.abs(_numbers(ends, numbers)), np.zeros(len(ends), dtype=bool)
-    _mark_sums(ends, numbers, known, found)
-    return bool(found.any() or (values[[0, -1]] > 1.5 * values[1:-1].max(axis=0)).any())
-
-
 def _label(table: Table, row: int, known: Levels) -> tuple[str, bool]:
     """The row's first text, if it is a word that its column has nowhere else, and whether it stands alone."""
-    filled = [c for c in map(table.column, table.columns) if spell(c.cells[row]).strip() not in ("", "NaT")]
-    if not filled or not isinstance(cell := filled[0].cells[row], str):
+    filled = (c for c in map(table.column, table.columns) if spell(c.cells[row]).strip() not in ("", "NaT"))
+    if (first := next(filled, None)) is None or not isinstance(cell := first.cells[row], str):
         return "", False
     label = cell.strip()
     value = label.lower() in NO_NUMBER or is_number(label) or readings(label)
-    if value or label in known.get(filled[0].name, ()) or np.count_nonzero(filled[0].cells == cell) > 1:
+    if value or label in known.get(first.name, ()) or np.count_nonzero(first.cells == cell) > 1:
         return "", False
-    return label, len(filled) == 1 < len(table.columns)
+    return label, len(table.columns) > 1 and next(filled, None) is None
 
 
-def _numbers(table: Table, names: Sequence[str]) -> Array:
-    """(n, k) the first few of these columns that hold numbers, with 0 for any other cell."""
+def _starts_with_numbers(column: Column) -> bool:
+    return column.cells.dtype.kind in "fiu" or any(is_number(spell(cell)) for cell in column.cells[:3])
+
+
+def _numbers(table: Table, names: Sequence[str], rows: Indices) -> Array:
+    """(k, rows) the first few of these columns that hold numbers, with 0 for any other cell."""
     # Totals must not decide a column's decimal mark, so the notation is a copy.
-    notation, columns = replace(table.notation, decimals={}), [np.zeros(len(table))]
-    numeric = (c for c in map(table.column, names) if any(is_number(spell(cell)) for cell in c.cells[:3]))
-    for column in islice(numeric, _SUMMED_COLUMNS):
+    notation, places, columns = replace(table.notation, decimals={}), table.places[rows], []
+    for column in islice(filter(_starts_with_numbers, map(table.column, names)), _SUMMED_COLUMNS):
         with suppress(InputError):
-            columns.append(parse_numbers(replace(column, notation=notation))[0])
-    return np.nan_to_num(np.column_stack(columns), posinf=0, neginf=0)
+            columns.append(parse_numbers(Column(column.name, column.cells[rows], places, "", notation))[0])
+    values = np.reshape(columns, (len(columns), len(rows)))
+    return np.where(np.isfinite(values), values, 0.0)
 
 
-def _mark_sums(table: Table, numbers: Sequence[str], known: Levels, found: Mask) -> None:
+@np.errstate(all="ignore")
+def _mark_sums(table: Table, names: Sequence[str], known: Levels, found: Mask) -> None:
     """Add to the rows `found` those that hold the sums of the other rows above or below them."""
-    values = _numbers(table, numbers)
+    texts, rows = [cells for cells in table.cells if cells.dtype.kind in "OTU"], np.flatnonzero(~found)
 
     def labelled(row: int, most: bool) -> bool:
         """Whether the row is called a total, or if `most` columns add up, has its own label at an end."""
-        worded = any(isinstance(cells[row], str) and _TOTAL.search(cells[row]) for cells in table.cells)
+        worded = any(isinstance(cells[row], str) and _TOTAL.search(cells[row]) for cells in texts)
         return worded or (most and row in (rows[0], rows[-1]) and bool(_label(table, row, known)[0]))
 
-    while len(rows := np.flatnonzero(~found)):  # Without the subtotals, their total is the sum of the rest.
-        totals = _closing_rows(values, rows, labelled) or _closing_rows(values, rows[::-1], labelled)
-        if not totals:
+    if len(rows) > 2 * _END_ROWS:  # The sum of a short run is near an end, and that of a long one stands out.
+        ends = np.array([rows[:_END_ROWS], rows[::-1][:_END_ROWS]])
+        top, bottom = np.hsplit(_numbers(table, names, ends.ravel()), 2)
+        stands_out = any((abs(end[:, 0]) > 3 * abs(end[:, 1:]).max(axis=1)).any() for end in (top, bottom))
+        if not (stands_out or any(_sums(top, ends[0], labelled)) or any(_sums(bottom, ends[1], labelled))):
             return
-        found[totals] = True
+    values = _numbers(table, names, rows)
+    while totals := _totals(values, rows, labelled) or _totals(values[:, ::-1], rows[::-1], labelled):
+        found[totals] = True  # Without the subtotals, their total is the sum of the rest.
+        values, rows = values[:, ~found[rows]], rows[~found[rows]]
 
 
-def _closing_rows(values: Array, rows: Indices, labelled: Callable[[int, bool], bool]) -> list[int]:
-    """The `rows` that each hold the sums of those since the last one, unless chance could explain them.
+def _totals(values: Array, rows: Indices, labelled: Labelled) -> list[int]:
+    """The `rows` that hold sums, unless chance could explain them: there are several, or one is the last."""
+    sums = list(_sums(values, rows, labelled))
+    end = max(sums, default=0) + 1
+    several = len(sums) > 1 and 3 * end >= len(rows) and np.ptp(values[:, sums], axis=1).any()
+    return rows[sums].tolist() if several or end == len(rows) > 5 * len(sums) else []
+
+
+def _sums(values: Array, rows: Indices, labelled: Labelled) -> Iterator[int]:
+    """The positions of those `rows` whose (k, rows) values are the sums of all since the last such row.
 
     Two columns must add up, and half of those that the row fills. With a label, one is enough.
     """
-    closing: list[int] = []
-    start, length = 0, 256
+    start, length = 0, _END_ROWS
     while start < len(rows):
-        block = rows[start : start + length]
-        above, cells = values[block[:-1]], values[block[1:]]
-        with np.errstate(all="ignore"):
-            equal = np.abs(above.cumsum(axis=0) - cells) < 1e-3 * np.abs(cells)
+        block = values[:, start : start + length]
+        above, sizes = block[:, :-1], abs(block[:, 1:])
+        equal = abs(above.cumsum(axis=1) - block[:, 1:]) < 1e-3 * sizes
+        at = np.flatnonzero(equal.any(axis=0))
         # Small whole numbers often add up by chance, unless the sum is larger than each of them.
-        largest = np.minimum(np.maximum.accumulate(np.abs(above)), 100)
-        equal &= (np.abs(cells) > largest) | (cells != np.rint(cells))
-        added, filled = equal.sum(axis=1), np.count_nonzero(cells, axis=1)
-        plain = (added >= 2) & (2 * added >= filled)
-        plain[:1] &= bool(closing)  # Two equal rows are no sum.
-        candidates = np.flatnonzero(added).tolist()
-        sums = (i for i in candidates if plain[i] or labelled(block[i + 1], 2 * added[i] > filled[i]))
-        if (position := next(sums, None)) is not None:
-            closing.append(block[position + 1])
-            start, length = start + position + 2, 256
-        elif start + length < len(rows):
-            length *= 8
+        largest = np.maximum.accumulate(abs(above[:, : at.max(initial=0) + 1]), axis=1)[:, at]
+        sizes = sizes[:, at]
+        counted = equal[:, at] & ((sizes > np.minimum(largest, 100)) | (sizes != np.rint(sizes)))
+        for position, added, filled in zip(start + at + 1, counted.sum(0), (sizes > 0).sum(0), strict=True):
+            plain = added >= 2 and 2 * added >= filled and position > 1  # Two equal rows are no sum.
+            if plain or (added and labelled(rows[position], 2 * added > filled)):
+                yield position
+                start, length = position + 1, _END_ROWS
+                break
         else:
-            break
-    several = len(closing) > 1 and 3 * start >= len(rows) and np.ptp(values[closing], axis=0).any()
-    return closing if several or start == len(rows) > 5 * len(closing) else []
+            if start + length >= len(rows):
+                return
+            length *= 8

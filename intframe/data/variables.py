@@ -7,7 +7,7 @@ import numpy as np
 
 from intframe.contract import Array, Dataset
 from intframe.data.column import holds_dates, parse_numbers, read_dates
-from intframe.data.features import Category, Date, Feature, singles, spans
+from intframe.data.features import Category, Date, Feature, spans
 from intframe.data.notation import MISSING, spell
 from intframe.data.table import Table
 
@@ -40,8 +40,11 @@ def feature_variables(features: Sequence[Feature], rows: Dataset) -> Iterator[Va
             levels = (*feature.values, "a new category")
             yield Variable(feature.column, np.where(new, len(feature.values), codes), levels)
         else:
-            dated = isinstance(singles([feature])[0], Date)
-            yield Variable(feature.names[0], np.where(gap, np.nan, rows.features[:, own.start]), dated=dated)
+            dated = isinstance(getattr(feature, "lower", feature), Date)
+            values = rows.features[:, own.start]
+            yield Variable(
+                feature.names[0], np.where(gap, np.nan, values) if len(rows.gaps) else values, dated=dated
+            )
 
 
 def read_variable(table: Table, name: str) -> Variable:

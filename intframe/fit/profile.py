@@ -1,11 +1,12 @@
 """What a model remembers of its training columns, to tell whether new rows differ. It holds no row."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 from msgspec import Struct
 
-from intframe.contract import Dataset, by_stratum, sample
+from intframe.contract import Array, Dataset, Indices, Mask, by_stratum, sample
 from intframe.contract.sampling import effective_rows, independent_rows
 from intframe.data.schema import Schema
 from intframe.data.variables import Variable, feature_variables
@@ -64,21 +65,39 @@ def column_shares(
 ) -> Iterator[tuple[Variable, Shares]]:
     """Each feature's shares: in the cells of a `trained` profile, or else in cells made for these rows."""
     rows = rows.take(sample(len(rows), _MOST_ROWS))
-    weights, size = rows.weights / rows.weights.sum(), effective_rows(rows.weights)
+    weights, size = rows.weights / rows.weights.sum(), round(effective_rows(rows.weights))
+    alike, grouped = rows.exchangeable, len(rows.groups) > 0
     for position, variable in enumerate(feature_variables(schema.features, rows)):
-        values, gaps = variable.values, np.isnan(variable.values)
-        edges = trained.columns[position].edges if trained else ()
-        if variable.levels:
-            cells = values == np.arange(len(variable.levels))[:, None]
-            if not trained:  # New levels are expected as often as a level has one row (Good and Turing).
-                cells[-1] = cells[cells.sum(axis=1) == 1].any(axis=0)
+        values, ordered = variable.values, np.sort(variable.values)
+        known = ordered[: ordered.searchsorted(np.nan)]
+        edges = () if variable.levels else trained.columns[position].edges if trained else _edges(known)
+        # A value at an edge must stay there after a trip through single precision.
+        limits = np.array([edge + 1e-7 * abs(edge) for edge in edges])
+        if alike and not variable.levels:  # To count is much quicker than to weigh.
+            counts = np.array([*known.searchsorted(limits, "right").tolist(), len(values) - len(known)])
+            shares, sizes = counts / len(values), [size] * len(counts)
         else:
-            if not trained:
-                known = np.sort(values[~gaps])
-                places = (int(q * len(known)) for q in _QUANTILES if min(q, 1 - q) * len(known) >= 5)
-                edges = tuple(sorted({sum((known[at - 2 : at + 3] / 5).tolist()) for at in places}))
-            # A value at an edge must stay there after a trip through single precision.
-            cells = values <= (edges + 1e-7 * np.abs(edges))[:, None]
-        cells = np.vstack([cells, gaps])
-        sizes = (independent_rows(cell, weights, rows.groups) if len(rows.groups) else size for cell in cells)
-        yield variable, Shares(edges, tuple((cells @ weights).round(5).tolist()), tuple(map(round, sizes)))
+            cells = _level_cells(variable, trained) if variable.levels else values <= limits[:, None]
+            cells = np.vstack([cells, np.isnan(values)])
+            shares = cells @ weights
+            sizes = [round(independent_rows(c, weights, rows.groups)) if grouped else size for c in cells]
+        yield variable, Shares(edges, tuple(shares.round(5).tolist()), tuple(sizes))
+
+
+def _level_cells(variable: Variable, trained: Profile | None) -> Mask:
+    """(levels, m) the rows of each level. The last stands for new ones."""
+    cells = variable.values == np.arange(len(variable.levels))[:, None]
+    if not trained:  # New levels are expected as often as a level has one row (Good and Turing).
+        cells[-1] = cells[cells.sum(axis=1) == 1].any(axis=0)
+    return np.asarray(cells)
+
+
+def _edges(ordered: Array) -> tuple[float, ...]:
+    return tuple(sorted(set(map(sum, (ordered[_around_quantiles(len(ordered))] / 5).tolist()))))
+
+
+@lru_cache(maxsize=1)
+def _around_quantiles(count: int) -> Indices:
+    """(quantiles, 5) positions among so many sorted values."""
+    middles = np.array([q * count for q in _QUANTILES if min(q, 1 - q) * count >= 5], np.intp)
+    return middles[:, None] + np.arange(-2, 3)

@@ -159,7 +159,7 @@ def roles_for_widths(table: Table, roles: Roles) -> Roles:
         cells = table.cells[table.columns.index(name)]
         alone = replace(table, columns=(name,), cells=(cells,), appended=0, matrix=None)
         try:
-            width = len(quietly(learn_features, alone, Roles(), np.ones(len(table)))[0][0].names)
+            width = len(quietly(learn_features, alone, Roles(), np.ones(len(table)))[0].names)
         except InputError:
             width = room + 1
         if width > room:
