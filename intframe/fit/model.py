@@ -181,11 +181,6 @@ class Predictor(LinearModel, ABC):
         """The coverage that the predictions aim at, if any."""
         return None
 
-    @property
-    def added_terms(self) -> int:
-        """How many of the `terms` the task adds to those of the basis."""
-        return 0
-
     def remarks(self) -> list[str]:
         """Sentences that tell how to read `functions`."""
         return []

@@ -111,13 +111,10 @@ def from_record(record: Record, plugins: Plugins) -> Model:
     schema = from_plain(record.schema, Schema)
     if predictor.result.coefficients.shape != (len(predictor.result.outputs), 1 + len(predictor.terms)):
         raise ValueError("the coefficients do not match the terms")
-    terms = predictor.basis.transform(np.zeros((1, len(schema.names) + len(predictor.marked))))
-    if terms.shape != (1, len(predictor.terms) - predictor.added_terms):
-        raise ValueError("the basis does not match the terms")
     if schema.task != task.kind or schema.classes != tuple(stored.get("classes", ())):
         raise ValueError("the columns do not suit the task")
     predictor.check()
-    _try_calibrator(predictor, schema)
+    _try_predicting(predictor, schema)
     used: dict[str, Any] = {"method": method, "basis": record.basis, "calibrator": record.calibrator}
     return Model(
         task=task.kind,
@@ -134,13 +131,13 @@ def from_record(record: Record, plugins: Plugins) -> Model:
     )
 
 
-def _try_calibrator(predictor: Predictor, schema: Schema) -> None:
-    """Predict a row of each stratum, since only its use shows whether a calibrator's state is whole."""
-    if predictor.calibrator is None:
-        return
-    strata = np.array([*(predictor.calibrator.strata() or ()), ""], dtype=object)
-    ones = np.ones(len(strata))
-    rows = Dataset(np.zeros((len(ones), len(schema.names))), schema.names, ones, np.arange(len(ones)))
+def _try_predicting(predictor: Predictor, schema: Schema) -> None:
+    """Predict a row of each stratum, since only their use shows whether the plugins' states are whole."""
+    strata = np.array([*((predictor.calibrator and predictor.calibrator.strata()) or ()), ""], dtype=object)
+    ones, zeros = np.ones(len(strata)), np.zeros((len(strata), len(schema.names)))
+    rows = Dataset(
+        zeros, schema.names, ones, np.arange(len(ones)), radii=zeros if schema.boxed else zeros[:0]
+    )
     if schema.roles.calibrate_by is not None:
         rows = replace(rows, strata=strata)
     if schema.roles.around is not None:

@@ -57,10 +57,6 @@ class ClassPredictor(Predictor):
         """Whether the scores give probabilities."""
         return self.loss == "logistic" or self.sharpness is not None
 
-    @property
-    def added_terms(self) -> int:
-        return len(self.widths)
-
     def outputs(self, rows: Dataset) -> Array:
         return super().outputs(_with_widths(rows, self.widths))
 

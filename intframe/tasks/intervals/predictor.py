@@ -144,7 +144,6 @@ class BandPredictor(CalibratedBand):
         if (self.calibration is None) != (self.calibrator is None):
             raise ValueError("the calibration is incomplete")
         self.confidence.of(*np.ones((3, 1)))
-        self.on_terms(np.zeros((1, len(self.terms))))
         if self.calibration:
             for level, side in quantiles_for(self.calibration.coverage, self.side, self.tails):
                 self.score_at(Bands(*np.ones((3, 1))), level, side)
