@@ -19,8 +19,7 @@ from msgspec import Struct, structs
 from intframe.contract import Array, Dataset, Indices, Mask
 from intframe.contract.errors import first_few
 from intframe.contract.notes import note_rows
-from intframe.data.codes import refuse_new_codes
-from intframe.data.column import Column, finite, quoted, read_dates, read_numbers
+from intframe.data.column import Column, finite, quoted, read_dates, read_numbers, refuse_new_codes
 from intframe.data.notation import FIRST_YEAR, MISSING, NO_NUMBER, canonical, parse_number
 from intframe.data.table import Table
 

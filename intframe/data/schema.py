@@ -13,14 +13,13 @@ from intframe.contract.limits import check_size
 from intframe.contract.notes import note, note_rows, quietly
 from intframe.data import outcomes
 from intframe.data.censoring import read_ends, roles_like_training, survival_roles
-from intframe.data.checks import check_features
 from intframe.data.column import listed
 from intframe.data.features import Box, Category, Feature, Number, find_gaps, singles, spans, with_features
-from intframe.data.inference import box_pairs, join_boxes, learn_features
+from intframe.data.inference import box_pairs, check_features, join_boxes, learn_features
 from intframe.data.notation import loosely
+from intframe.data.outcomes import total_rows
 from intframe.data.roles import BESIDE_X, Roles
 from intframe.data.table import Table
-from intframe.data.totals import total_rows
 
 Features = tuple[Feature, ...]
 

@@ -1,6 +1,7 @@
-"""What a model remembers of its training columns, to tell whether new rows differ. It holds no row."""
+"""Columns as plain values to compare rows by, and the summary of them that a model keeps. It holds no row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -8,8 +9,57 @@ from msgspec import Struct
 
 from intframe.contract import Array, Dataset, Indices, Mask, by_stratum, sample
 from intframe.contract.sampling import effective_rows, independent_rows
+from intframe.data.column import holds_dates, parse_numbers, read_dates
+from intframe.data.features import Category, Date, Feature, spans
+from intframe.data.notation import MISSING, spell
 from intframe.data.schema import Schema
-from intframe.data.variables import Variable, feature_variables
+from intframe.data.table import Table
+
+_FEW_WORDS = 40
+"""Numbers among words are categories too, if the column has no more different texts than this."""
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A column's (m,) `values`, NaN where missing: numbers, days if `dated`, or positions in `levels`."""
+
+    name: str
+    values: Array
+    levels: Sequence[str] = ()
+    dated: bool = False
+
+    def text(self, value: float) -> str:
+        """A value as the user would write it."""
+        if self.levels:
+            return self.levels[int(value)]
+        return spell(np.datetime64(round(86_400 * value), "s").item() if self.dated else value)
+
+
+def feature_variables(features: Sequence[Feature], rows: Dataset) -> Iterator[Variable]:
+    """One for each feature. A category's last level stands for all that training did not have."""
+    for feature, own in spans(features):
+        gap, new = (marks[:, own.start] if len(marks) else False for marks in (rows.gaps, rows.unknown))
+        if isinstance(feature, Category):
+            codes = np.where(gap, np.nan, rows.features[:, own].argmax(axis=1))
+            levels = (*feature.values, "a new category")
+            yield Variable(feature.column, np.where(new, len(feature.values), codes), levels)
+        else:
+            dated = isinstance(getattr(feature, "lower", feature), Date)
+            values = rows.features[:, own.start]
+            yield Variable(
+                feature.names[0], np.where(gap, np.nan, values) if len(rows.gaps) else values, dated=dated
+            )
+
+
+def read_variable(table: Table, name: str) -> Variable:
+    """A column that no model has learned how to read."""
+    values, strays = parse_numbers(column := table.column(name))
+    if strays.any() and holds_dates(column):
+        return Variable(name, read_dates(column), dated=True)
+    if table.is_text(name) or (strays.any() and len(column.words) <= _FEW_WORDS):
+        return Variable(name, np.where(column.absent(MISSING), np.nan, column.codes), column.words)
+    return Variable(name, np.where(np.isfinite(values), values, np.nan))
+
 
 _MOST_ROWS = 10_000
 """A sample of this size shows any difference that is large enough to report."""

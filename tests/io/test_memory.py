@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 
 from intframe.contract import limits
-from intframe.data import layout, reading
+from intframe.data import reading
 from intframe.data.reading import ReadOptions, read_batches
 from support.tables import new_notes, prepared
 
@@ -44,7 +44,7 @@ def test_a_table_past_the_column_limit_is_refused_before_its_features_take_memor
 
 
 def test_four_times_the_rows_take_about_the_same_memory_in_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(layout, "_BLOCK_CELLS", 2**10)
+    monkeypatch.setattr(reading, "_BLOCK_CELLS", 2**10)
     monkeypatch.setattr(reading, "_BATCH_CELLS", 2**11)
     monkeypatch.setattr(reading, "_SAMPLE_BYTES", 2**10)
     schema, _, _ = prepared("x,town,y\n0,a,1\n50000,b,2\n")

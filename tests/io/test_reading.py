@@ -13,7 +13,7 @@ import pytest
 
 from intframe.contract import InputError
 from intframe.contract.notes import quietly
-from intframe.data import layout, reading
+from intframe.data import reading
 from intframe.data.reading import ReadOptions, read_batches, read_table
 from support.tables import by_name, encoded, new_notes, prepared, refused, table_from
 
@@ -161,7 +161,7 @@ def test_a_skipped_row_as_wide_as_the_table_gets_a_warning():
 
 @pytest.mark.parametrize("rows", [3, 4])
 def test_every_row_with_separators_or_quotes_is_predicted_in_any_batch(rows, tmp_path, monkeypatch):
-    monkeypatch.setattr(layout, "_BLOCK_CELLS", 4)
+    monkeypatch.setattr(reading, "_BLOCK_CELLS", 4)
     monkeypatch.setattr(reading, "_BATCH_CELLS", 4)
     schema, _, _ = prepared("a,b,y\n1,2,1\n3,1,2\n")
     (tmp_path / "new").write_text("a,b\n" + "1,2\n,\n" * rows + '""\n\n  \n')

@@ -14,9 +14,8 @@ from intframe.contract.notes import issuing_warnings, note
 from intframe.contract.sampling import effective_groups
 from intframe.data.column import listed
 from intframe.data.schema import Schema
-from intframe.data.variables import Variable, feature_variables
 from intframe.fit.model import Model
-from intframe.fit.profile import Profile, column_shares
+from intframe.fit.profile import Profile, Variable, column_shares, feature_variables
 from intframe.registry import Registry
 from intframe.tasks.intervals.joint import common_places
 from intframe.tasks.intervals.predictor import BandPredictor

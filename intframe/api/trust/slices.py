@@ -19,7 +19,7 @@ from intframe.contract import Array, Dataset, Indices, InputError, Mask, Predict
 from intframe.contract.notes import note
 from intframe.contract.sampling import effective_groups, effective_rows, group_codes
 from intframe.data.table import Table
-from intframe.data.variables import Variable, read_variable
+from intframe.fit.profile import Variable, read_variable
 
 _FALSE_REPORTS = {1: 0.09, 2: 0.01}
 """The chances allowed for a false report on one column and on two. So a pair must earn its second column."""
