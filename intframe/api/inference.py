@@ -1,17 +1,38 @@
-"""A model's table of estimates, its contrasts and its covariance."""
+"""A model's table of estimates, its contrasts, its tests of terms and its bootstrap."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from intframe.contract import InputError, setting
+from intframe.api.fitting import Source
+from intframe.blame import blaming
+from intframe.contract import (
+    Dataset,
+    InputError,
+    Problem,
+    Result,
+    group_codes,
+    row_counts,
+    row_losses,
+    setting,
+)
 from intframe.contract.errors import first_few
-from intframe.contract.notes import note
+from intframe.contract.notes import note, quietly
+from intframe.data.features import Box, spans
+from intframe.data.outcomes import side_values
+from intframe.fit import pipeline
+from intframe.fit.candidate import PENALTIES
 from intframe.fit.constraints.parsing import parse_contrast
-from intframe.fit.model import Model, finite
+from intframe.fit.model import Model, Predictor, finite
+from intframe.fit.recipe import Recipe
+from intframe.fit.task import Solution
+from intframe.solvers.threads import single_blas_thread
 from intframe.tasks.targets.estimates import KINDS, Estimates, blocks_of, reference_levels
 from intframe.tasks.targets.predictor import PointPredictor, below_1
 
@@ -141,3 +162,180 @@ def _note_caveats(estimates: Estimates, predictor: PointPredictor) -> None:
             "The errors treat each constraint that binds as an equation, so a coefficient that one fixes has "
             "none. For an inequality, they leave out the chance that other data would not reach it."
         )
+
+
+_MOST_FITS = 100_000
+
+Solve = Callable[[Problem], Result]
+
+
+def full_summary(
+    model: Model,
+    training: tuple[Source, Recipe] | None,
+    advance: Callable[[int, int], object],
+    *,
+    level: float,
+    errors: str | None = None,
+    tests: bool = False,
+    contrast: tuple[str, ...] = (),
+    replicates: int | None = None,
+) -> dict[str, Any]:
+    """The report of `summary`. The `training` rows give bootstrap errors, unless they are there for tests."""
+    predictor = point_predictor(model)
+    estimates = predictor.estimates
+    if errors and replicates is not None:
+        raise InputError(f"Give {setting('errors')} or {setting('replicates')}: each chooses the errors.")
+    if training and (replicates is not None or not (estimates and (tests or errors))):
+        estimates = bootstrap(model, *training, 200 if replicates is None else replicates, advance)
+    report = summarise(model, level, estimates, errors, contrast)
+    if tests:
+        report |= term_tests(model, (estimates or predictor.covaried()).using(errors), training)
+    return report
+
+
+def bootstrap(
+    model: Model, source: Source, recipe: Recipe, replicates: int, advance: Callable[[int, int], object]
+) -> Estimates:
+    """The estimates, with errors from fits to the training rows under random weights.
+
+    Each row or group is weighted by an exponential variable (Rubin, 1981), and a row that stands for several
+    by the mean of as many. Unlike a resample, that never loses a rare category.
+    """
+    predictor = point_predictor(model)
+    if not isinstance(replicates, Integral) or not 20 <= replicates <= _MOST_FITS:
+        raise InputError(f"{setting('replicates')} must be from 20 to {_MOST_FITS:,}, not {replicates!r}.")
+    if predictor.basis.learns or (predictor.error_model and not predictor.error_model.estimated):
+        raise InputError(predictor.why_no_errors)
+    _, solution, solve = _fitted_again(model, source, recipe)
+    problem, random = solution.problem, np.random.default_rng(model.settings.random_state or 0)
+    codes, draws, doubtful = group_codes(len(problem), problem.groups), [], 0
+    counts = np.ones(codes.max() + 1) if len(problem.groups) else row_counts(problem)
+    with single_blas_thread():
+        for done in range(replicates):
+            advance(done, replicates)
+            result = solve(replace(problem, weights=problem.weights * (random.gamma(counts) / counts)[codes]))
+            draws.append(np.concatenate(blocks_of(result)))
+            doubtful += bool(result.notes)
+    if doubtful:
+        note(f"{doubtful} of the {replicates} fits ended with a warning, so the errors may mislead.")
+    if predictor.penalties:
+        remedy = " and ".join(setting(name, 0) for name in predictor.penalties)
+        note(f"The estimates are shrunk by a penalty, and the limits leave out that bias. Fit with {remedy}.")
+    return Estimates.with_errors(solution, {"bootstrap": np.atleast_2d(np.cov(draws, rowvar=False))})
+
+
+def _fitted_again(model: Model, source: Source, recipe: Recipe) -> tuple[Model, Solution, Solve]:
+    """The same fit, and a way to solve variants of its problem. Whatever was tuned stays fixed."""
+    predictor, rows = model.predictor, source.rows_for(model)
+    model.schema.require(rows, "weight", "group")
+    column = source.table.at(rows.places).column
+    rows = replace(rows, columns={name: side_values(column(name)) for name in recipe.method.side_columns()})
+    options = {name: value for name, value in model.tuned.items() if name not in PENALTIES}
+    l1, l2 = model.tuned.get("l1", recipe.settings.l1), model.tuned.get("l2", recipe.methods[0][1])
+    fixed = replace(
+        recipe,
+        settings=replace(recipe.settings, random_state=model.settings.random_state, l1=l1),
+        methods=((recipe.method.configured(options), l2),),
+        bases=tuple(basis for basis in recipe.bases if basis.name == predictor.basis.name),
+        target=predictor.target,
+        is_auto=False,
+    )
+    again, solution = quietly(pipeline.fit, model.schema, rows, fixed)
+    if not _is_same_fit(model, again, solution.rows, recipe):
+        raise InputError("These rows do not give this model. Give the rows and weights of the fit.")
+
+    def solve(problem: Problem) -> Result:
+        with blaming(fixed.providers, fixed.method):
+            result = fixed.task.solve(solution.method, problem, fixed.session())
+        if result.interrupted:
+            raise KeyboardInterrupt
+        return result
+
+    return again, solution, solve
+
+
+def _is_same_fit(model: Model, again: Model, rows: Dataset, recipe: Recipe) -> bool:
+    """Whether a fit to these rows has the model's objective, and the model itself fits them as it should.
+
+    A shifted column leaves the objective as it was. The coefficients are no test, since optima may tie.
+    """
+
+    def measured(predictor: Predictor, name: str) -> float | None:
+        metrics = [each for each in recipe.metrics if each.name == name]
+        return predictor.measure(rows, quietly(predictor.predict, rows), metrics).get(name)
+
+    name = "log_likelihood" if point_predictor(model).error_model else "interval_mse"
+    expected = measured(again.predictor, name) if name == "log_likelihood" else model.train.get(name)
+    found = np.array([again.result.objective, measured(model.predictor, name)], float)
+    stored = np.array([model.result.objective, expected], float)
+    return again.rows == model.rows and np.allclose(found, stored, 1e-5, 1e-9, equal_nan=True)
+
+
+def term_tests(model: Model, estimates: Estimates, training: tuple[Source, Recipe] | None) -> dict[str, Any]:
+    """A test of each effect, in the model without the interactions that contain it (type II).
+
+    It is by likelihood ratio where that is chi-squared and the training rows are given, and else by Wald.
+    """
+    if not model.predictor.terms:
+        raise InputError("The model has only an intercept, so it has no term to test.")
+    name, cost = "Wald", partial(_wald, estimates)
+    if training and estimates.kind == KINDS["model"] and not model.settings.constraints:
+        again, solution, solve = _fitted_again(model, *training)
+        estimates = point_predictor(again).covaried("model")  # An old file lacks their places.
+        name, cost = "likelihood ratio", partial(_deviance, estimates, solution.problem, solve)
+    else:
+        cost(())  # This refuses a model that holds no covariance.
+    effects, remembered = _effects(model, estimates), cache(cost)
+    factors = {label: Counter(re.split("[:*]", label)) for label in effects}
+    tests = []
+    with single_blas_thread():
+        for label, own in effects.items():
+            wider = tuple(j for other in effects if factors[other] > factors[label] for j in effects[other])
+            statistic = np.maximum(remembered(own + wider) - remembered(wider), 0) if own else np.nan
+            p_value = estimates.p_value(np.array(statistic), max(len(own), 1)).item()
+            tests.append(
+                {"term": label, "df": len(own), "statistic": finite(statistic), "p_value": finite(p_value)}
+            )
+    return {"test": name, "tests": tests}
+
+
+def _effects(model: Model, estimates: Estimates) -> dict[str, tuple[int, ...]]:
+    """For each effect, its lines of the table that have an estimate, those of log sigma included."""
+    schema, terms = model.schema, model.predictor.terms
+    columns = {
+        name: one.name if isinstance(one, Box) else one.column
+        for one, own in spans(schema.features)
+        for name in schema.names[own]
+    }
+    # The pairwise basis names a product by its two features.
+    labels = [
+        "*".join(columns.get(part, part) for part in each.split("*"))
+        for each in model.basis.effects(terms, columns)
+    ]
+    effects: dict[str, tuple[int, ...]] = dict.fromkeys(labels, ())
+    for line, place in enumerate(estimates.places):
+        if (term := place % (1 + len(terms))) and np.isfinite(estimates.values[line]):
+            effects[labels[term - 1]] += (line,)
+    return effects
+
+
+def _wald(estimates: Estimates, lines: tuple[int, ...]) -> float:
+    """Wald's statistic for all these estimates being 0. It is NaN if their covariance is singular."""
+    root, values = estimates.root[list(lines)], estimates.values[list(lines)]
+    errors = np.linalg.norm(root, axis=1)
+    if not (errors > 0).all():
+        return np.nan
+    whitened, _, rank, _ = np.linalg.lstsq(root / errors[:, None], values / errors, rcond=1e-10)
+    return float(whitened @ whitened) if rank == len(lines) else np.nan
+
+
+def _deviance(estimates: Estimates, problem: Problem, solve: Solve, lines: tuple[int, ...]) -> float:
+    """Minus twice the greatest log-likelihood without these estimates, but for a constant."""
+    places = np.delete(np.where(np.isnan(estimates.values), 0, estimates.places), list(lines))
+    kept = np.unique(places[places <= len(problem.names)])
+    names = tuple(problem.names[j - 1] for j in kept[1:])
+    result = solve(smaller := replace(problem, design=problem.design[:, kept], names=names, start=None))
+    if not (result.error_model and result.error_model.estimated):
+        return np.nan
+    (losses,) = row_losses(smaller, smaller.design @ result.coefficients[0], result.error_model, False)
+    return float(2 * row_counts(problem).sum() * problem.mean(losses))

@@ -23,8 +23,8 @@ from intframe.contract import (
     sample,
     setting,
 )
+from intframe.contract.loss import CdfBounds
 from intframe.contract.notes import quietly
-from intframe.contract.pbox import CdfBounds
 from intframe.fit.model import Model
 from intframe.tasks.boxes import ClassPredictor
 from intframe.tasks.targets.conditional import censored_at_limits

@@ -361,8 +361,7 @@ def summary(flags: Flags) -> None:
       intframe summary model.json --contrast 'land=farm - land=town' -o table.tex
       intframe summary model.json wells.csv --tests
     """
-    from intframe.api.inference import terms_frame
-    from intframe.api.refits import full_summary
+    from intframe.api.inference import full_summary, terms_frame
     from intframe.tasks.recipes import make_recipe
 
     if flags.get("data") is None and flags.get("replicates") is not None:

@@ -25,7 +25,7 @@ from intframe.contract.likelihood import (
     row_counts,
     row_losses,
 )
-from intframe.contract.loss import Loss, LossName, MarginLossName
+from intframe.contract.loss import Loss, LossName, MarginLossName, PBox
 from intframe.contract.method import (
     SEARCH_SECONDS,
     ClassifierHooks,
@@ -46,7 +46,6 @@ from intframe.contract.modelling import (
     set_coefficients,
 )
 from intframe.contract.options import Option, Tunable, option
-from intframe.contract.pbox import PBox
 from intframe.contract.piecewise import Largest, Limit, Penalty, Piece, Piecewise
 from intframe.contract.problem import (
     EDGE_TOLERANCE,

@@ -23,7 +23,7 @@ from intframe.contract import (
     Task,
     setting,
 )
-from intframe.contract.pbox import ClassPBox
+from intframe.contract.loss import ClassPBox
 from intframe.fit.model import HeldOutPredictions, Predictor, Query, finite
 from intframe.fit.target import TargetScale
 from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution

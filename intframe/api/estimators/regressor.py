@@ -8,8 +8,7 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from intframe.api.estimators.base import DistributionEstimator, shaped_like
-from intframe.api.inference import covariance_frame, summarise, terms_frame
-from intframe.api.refits import bootstrap, term_tests
+from intframe.api.inference import bootstrap, covariance_frame, summarise, term_tests, terms_frame
 from intframe.contract import Array, ErrorModel, InputError, Loss, PBox, Task, setting
 from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import is_frame

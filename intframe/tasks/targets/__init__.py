@@ -1,7 +1,7 @@
 """Regression on interval-valued targets, or on interval-valued features."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,26 +9,49 @@ from intframe.contract import (
     Array,
     Basis,
     Dataset,
+    ErrorModel,
+    HeldOut,
     InputError,
     Loss,
     Method,
+    PluginError,
     Problem,
+    Result,
+    Session,
     Takes,
     TargetHooks,
     Task,
+    row_losses,
     setting,
 )
-from intframe.fit.model import HeldOutPredictions
+from intframe.contract.likelihood import likelihood_covariance, needs_sandwich, row_counts
+from intframe.contract.notes import quietly
+from intframe.contract.sampling import effective_rows
+from intframe.fit.model import HeldOutPredictions, finite
 from intframe.fit.target import TargetScale
-from intframe.fit.task import LearningTask, Score, Solution, refuse_open_ends
+from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, refuse_open_ends
 from intframe.settings import DEFAULT_COVERAGE, Settings
+from intframe.solvers.session import open_session
 from intframe.tasks.intervals.goals import checked_coverage
 from intframe.tasks.targets.conditional import censored_at_limits, held_out_likelihood
-from intframe.tasks.targets.constant import ConstantPoint, beats_constant, best_point
-from intframe.tasks.targets.finishing import finished
-from intframe.tasks.targets.predictor import PointPredictor
+from intframe.tasks.targets.estimates import KINDS, MOST_COVARIED, Estimates, blocks_of, free_parameters
+from intframe.tasks.targets.predictor import OPEN_SCORE, Bound, PointPredictor
 
 __all__ = ["IntervalTargets", "PointPredictor", "best_point"]
+
+_SIGNIFICANCE = 0.05
+
+
+@dataclass(frozen=True)
+class ConstantPoint(Constant):
+    """The same number for every row."""
+
+    task = Task.INTERVAL_TARGETS
+    takes_entry = True  # Every comparison fits it. Without a likelihood, it then gets no metric.
+
+    def solve(self, problem: Problem, session: Session) -> Result:
+        point = best_point(problem.lower, problem.upper, problem.weights)
+        return self._result(problem, {"prediction": point})
 
 
 class IntervalTargets(LearningTask):
@@ -135,3 +158,151 @@ def _with_goal(settings: Settings, method: Method) -> Settings:
         settings,
         coverage=checked_coverage(DEFAULT_COVERAGE if settings.coverage is None else settings.coverage),
     )
+
+
+def best_point(lower: Array, upper: Array, weights: Array) -> float:
+    """The number with the least mean squared distance to the intervals; the middle one, if several."""
+    ends = np.concatenate([lower, upper])
+    ends = ends[np.isfinite(ends)]
+    if not len(ends):
+        return 0.0
+    low, high = float(ends.min()), float(ends.max())
+    if lower.max() <= upper.min():
+        return (max(float(lower.max()), low) + min(float(upper.min()), high)) / 2
+    from scipy.optimize import brentq
+
+    def derivative(point: float) -> float:
+        return float(weights @ (point - np.clip(point, lower, upper)))
+
+    return float(brentq(derivative, low, high, xtol=1e-13 * (high - low), maxiter=500))
+
+
+def one_sample_fit(method: Method, problem: Problem) -> Result:
+    """The method's own fit to the targets alone."""
+    bare = replace(problem, design=problem.design[:, :1], names=(), constraints=None, amend=None, start=None)
+    return method.solve(replace(bare, l1=0.0, l2=0.0), open_session())
+
+
+def beats_constant(solution: Solution, problem: Problem, predictions: Array) -> bool:
+    """Whether scaled predictions for the problem's rows clearly beat a constant: by likelihood, if any."""
+    errors = solution.result.error_model
+    if errors is None:
+        # A fit to open ends may spread its predictions far wider than squared distance would.
+        best = min(_spread(problem, shrink * predictions) for shrink in (1, 0.3))
+        return best < ENOUGH_GAIN * _spread(problem, np.zeros(len(problem)))
+    gain, scale_slopes = _gain(solution.method, problem, predictions, errors), len(errors.log_scale) - 1
+    if solution.tuning is not None:
+        return gain > scale_slopes  # only the locations are out of fold, so sigma's slopes pay as in AIC
+    from scipy.special import chdtri
+
+    # The likelihood-ratio test. The rows are a sample, so a weak effect may show only on them all.
+    whole, needed = solution.problem, chdtri(max(len(problem.names) + scale_slopes, 1), _SIGNIFICANCE) / 2
+    fitted = whole.design @ solution.result.coefficients[0]
+    return bool(gain > needed or _gain(solution.method, whole, fitted, errors) > needed)
+
+
+def _gain(method: Method, problem: Problem, locations: Array, errors: ErrorModel) -> float:
+    """The log-likelihood beyond that of the method's fit to these targets alone."""
+
+    def loss(locations: Array, errors: ErrorModel) -> float:
+        return problem.mean(row_losses(problem, locations, errors, derivatives=False)[0])
+
+    constant = one_sample_fit(method, problem)
+    baseline = loss(np.full(len(problem), constant.coefficients[0, 0]), constant.error_model or errors)
+    rows = effective_rows(problem.weights) * float(row_counts(problem).mean())
+    return rows * (baseline - loss(locations, errors))
+
+
+def _spread(problem: Problem, predictions: Array) -> float:
+    """The mean squared error after the best shift, so that a deliberate bias does not count against a fit."""
+    lower, upper = problem.lower - predictions, problem.upper - predictions
+    if np.isfinite(lower).all() and np.isfinite(upper).all():
+        lower = upper = (lower + upper) / 2
+    shift = best_point(lower, upper, problem.weights)
+    return problem.mean(Loss("squared").least(lower - shift, upper - shift))
+
+
+def finished(solution: Solution) -> PointPredictor:
+    """The fitted predictor of a solve."""
+    problem, result = solution.problem, solution.result
+    if solution.tuning or solution.calibration or solution.linear.basis.learns:
+        solution.rows.require_repeated("tuning, calibration or a learned basis")
+    has_likelihood = result.error_model is not None
+    rows = censored_at_limits(solution.rows, solution.linear.target) if has_likelihood else solution.rows
+    counts = rows.censoring
+    held = solution.calibration.rows.censoring if solution.calibration else {}
+    predictor = PointPredictor(
+        **vars(solution.linear),
+        loss=TargetHooks.of(solution.scaling.restore_method(solution.method)).residual_loss(),
+        censoring={kind: count + held.get(kind, 0) for kind, count in counts.items()},
+        penalties=tuple(name for name in ("l1", "l2") if getattr(problem, name) and problem.names),
+    )
+    if result.error_model is not None:
+        predictor = _with_likelihood(predictor, solution, result.error_model)
+    if not (predictor.penalties or predictor.basis.learns):
+        predictor = replace(predictor, estimates=_estimates(solution))
+    return _with_bound(predictor, solution, solution.calibration) if solution.calibration else predictor
+
+
+def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: ErrorModel) -> PointPredictor:
+    problem, scaling, rows = solution.problem, solution.scaling, solution.rows
+    size = problem.design.shape[1]
+    if np.shape(errors.log_scale) not in ((1,), (size,)) or not np.isfinite(errors.log_scale).all():
+        raise PluginError(f"The error model needs 1 or {size} finite numbers in log_scale.")
+    matrix, shift = scaling.unscaling(len(errors.log_scale), of_log_sigma=True)
+    predictor = replace(predictor, error_model=replace(errors, log_scale=matrix @ errors.log_scale + shift))
+    constant = one_sample_fit(solution.method, problem) if problem.names else solution.result
+    if constant.error_model is not None:
+        location = scaling.restore_outputs(constant.outputs, constant.coefficients)[0, 0]
+        sigma = scaling.unit * np.exp(constant.error_model.log_scale[0])
+        predictor = replace(predictor, one_sample=(float(location), float(sigma)))
+
+    fitted = quietly(predictor.predict, rows, predictor.on_terms(solution.terms))
+    weights = problem.shares * rows.units()  # Only the ratios of sampling weights matter.
+    total = float(weights @ fitted.log_likelihood)
+    found = {"log_likelihood": total}
+    if not (predictor.penalties or predictor.basis.learns):  # Else the parameters cannot be counted.
+        found["aic"] = 2 * free_parameters(problem, solution.result) - 2 * total
+    if predictor.one_sample:
+        found["constant_log_likelihood"] = float(weights @ fitted.constant_log_likelihood)
+    details = {name: value for name, value in found.items() if finite(value) is not None}
+    result = replace(predictor.result, details={**predictor.result.details, **details}, error_model=None)
+    return replace(predictor, result=result)
+
+
+def _estimates(solution: Solution) -> Estimates | None:
+    covariance = TargetHooks.of(solution.method).covariance(solution.problem, solution.result)
+    if covariance is None:
+        return None
+    size = sum(map(len, blocks_of(solution.result)))
+    if np.shape(covariance) != (size, size):
+        raise PluginError(f"The covariance has the shape {np.shape(covariance)}, not {(size, size)}.")
+    robust = needs_sandwich(solution.problem)
+    covariances = {KINDS["robust" if robust else "model"]: covariance}
+    if solution.result.error_model and size <= MOST_COVARIED:
+        other = KINDS["model" if robust else "robust"]
+        covariances[other] = likelihood_covariance(solution.problem, solution.result, not robust)
+    estimates = Estimates.with_errors(solution, covariances)
+    return estimates if len(estimates.lines) <= MOST_COVARIED else replace(estimates, roots={})
+
+
+def _with_bound(predictor: PointPredictor, solution: Solution, unseen: HeldOutPredictions) -> PointPredictor:
+    """A bound needs only one end of each row. A censored end falls short, which only adds cover."""
+    settings, target = solution.settings, predictor.target
+    rows, levels, side = target.fitted(target.closed(unseen.rows)), sorted(settings.levels), settings.side
+    bands = predictor.bands(predictor.outputs(unseen.rows))
+    ends = rows.lower if side == "lower" else rows.upper
+    finite_ends = np.clip(ends, -OPEN_SCORE * bands.below, OPEN_SCORE * bands.above)
+    goals = tuple((level, side) for level in levels)
+    held = HeldOut(bands, finite_ends, finite_ends, rows.weights, goals, rows.groups)
+    calibrator, held = solution.split.plan.fit(held, levels[-1])
+    if np.max(calibrator.quantile(bands, levels[-1], side)) >= OPEN_SCORE / 2:
+        other = "upper" if side == "lower" else "lower"
+        raise InputError(
+            f"No {side} bound can be shown to cover {levels[-1]:g}, because the {side} end is open on "
+            f"{np.isinf(ends).sum()} of the {len(ends)} calibration rows. Give {setting('side', other)}, or "
+            f"a lower {setting('coverage')}."
+        )
+    coverage = settings.levels if isinstance(settings.coverage, Sequence) else levels[0]
+    bound = Bound(side, coverage, len(rows), calibrator.guarantee(held, levels[-1]))
+    return replace(predictor, calibrator=calibrator, bound=bound)

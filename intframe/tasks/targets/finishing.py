@@ -10,8 +10,8 @@ from intframe.contract.likelihood import likelihood_covariance, needs_sandwich
 from intframe.contract.notes import quietly
 from intframe.fit.model import HeldOutPredictions, finite
 from intframe.fit.task import Solution
+from intframe.tasks.targets import one_sample_fit
 from intframe.tasks.targets.conditional import censored_at_limits
-from intframe.tasks.targets.constant import one_sample_fit
 from intframe.tasks.targets.estimates import KINDS, MOST_COVARIED, Estimates, blocks_of, free_parameters
 from intframe.tasks.targets.predictor import OPEN_SCORE, Bound, PointPredictor
 
