@@ -12,8 +12,8 @@ from intframe.api.evaluation import given_intervals
 from intframe.contract import Dataset, InputError, Predictions
 from intframe.data.arrays import as_cells, as_table, is_frame
 from intframe.data.table import Table
+from intframe.fit.calibration import checked_share
 from intframe.registry import Registry
-from intframe.tasks.intervals.goals import checked_share
 
 __all__ = ["coverage", "interval_score", "joint_coverage", "mean_width", "missed_above", "missed_below"]
 

@@ -19,10 +19,10 @@ from intframe.data.notation import spell
 from intframe.data.outcomes import bare_rows, with_groups
 from intframe.data.roles import Roles
 from intframe.data.table import Table
+from intframe.fit.calibration import checked_share
 from intframe.fit.model import Model, Predictor, measure, percent
 from intframe.registry import Registry
 from intframe.tasks import PREDICTION_INTERVALS, TASKS
-from intframe.tasks.intervals.goals import checked_share
 from intframe.tasks.intervals.predictor import BandPredictor
 from intframe.tasks.recipes import metrics_of
 

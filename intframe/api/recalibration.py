@@ -11,12 +11,11 @@ from intframe.api.fitting import Source
 from intframe.blame import blaming
 from intframe.contract import Dataset, InputError, by_stratum, setting
 from intframe.contract.notes import note
-from intframe.fit.calibration import CalibrationPlan, check_assurance
+from intframe.fit.calibration import CalibrationPlan, check_assurance, checked_coverage
 from intframe.fit.model import HeldOutPredictions, Model
 from intframe.registry import Registry
 from intframe.settings import DEFAULT_CALIBRATION, DEFAULT_COVERAGE, Settings
 from intframe.tasks.intervals.finishing import calibrated, held_out
-from intframe.tasks.intervals.goals import checked_coverage
 from intframe.tasks.intervals.predictor import BandPredictor
 from intframe.tasks.recipes import validated
 

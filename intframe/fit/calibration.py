@@ -1,12 +1,46 @@
 """What a calibration aims at, and fitting a calibrator for it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from intframe.contract import Calibrator, HeldOut, InputError, Side, as_fraction, rows_to_calibrate, setting
 from intframe.contract.notes import note
 from intframe.settings import Settings
+
+MAX_LEVELS = 99
+
+
+def checked_coverage(coverage: Any, calibrate: bool = True) -> float | tuple[float, ...]:
+    """One share or several, that calibration can promise if it is to."""
+    if not np.iterable(coverage) or isinstance(coverage, str):
+        level = checked_share("coverage", coverage)
+        if as_fraction(level) == 1 and calibrate:
+            raise InputError(
+                "No calibration can promise a coverage of 1 on new rows. Give a lower coverage, "
+                f"or {setting('calibrate', False)} to cover every training row."
+            )
+        return level
+    levels = [checked_coverage(level, calibrate) for level in coverage]
+    if not 0 < len(set(levels)) == len(levels) <= MAX_LEVELS or any(map(np.ndim, levels)):
+        raise InputError(f"Give from 1 to {MAX_LEVELS} different coverages, not {coverage!r}.")
+    return tuple(np.array(levels).tolist())
+
+
+def checked_share(name: str, value: Any) -> float:
+    """A number above 0 and at most 1."""
+    is_number = isinstance(value, Real) or (isinstance(value, np.ndarray) and value.ndim == 0)
+    if isinstance(value, bool) or not is_number or not math.isfinite(value):
+        raise InputError(f"The {name} must be a finite number, not {value!r}.")
+    share = float(str(value)) if hasattr(value, "dtype") else float(value)  # so a float32 of 0.9 means 0.9
+    if not 0 < share <= 1:
+        hint = f" Did you mean {share / 100:g}?" if 1 < share <= 100 else " For 90%, give 0.9."
+        raise InputError(f"The {name} is a share between 0 and 1, so it cannot be {share:g}.{hint}")
+    return share
 
 
 def quantiles_for(coverage: float, side: Side, tails: str) -> tuple[tuple[float, Side], ...]:

@@ -21,8 +21,7 @@ from intframe.data.arrays import as_table, is_frame
 from intframe.fit.model import Model, Query
 from intframe.modelfile import save_models
 from intframe.registry import Registry
-from intframe.tasks.intervals.calibration import Calibration
-from intframe.tasks.intervals.predictor import BandPredictor
+from intframe.tasks.intervals.predictor import BandPredictor, Calibration
 
 
 class IntervalPredictor(RegressorMixin, DistributionEstimator, task=Task.PREDICTION_INTERVALS):

@@ -35,8 +35,14 @@ from intframe.fit.target import TargetScale
 from intframe.fit.task import Solution
 from intframe.solvers.session import well_formed
 from intframe.solvers.verify import checked_result
-from intframe.tasks.intervals.intervals import MOST_STRETCH, Edges, largest_stretch, restored, stretched
-from intframe.tasks.intervals.predictor import BandPredictor
+from intframe.tasks.intervals.predictor import (
+    MOST_STRETCH,
+    BandPredictor,
+    Edges,
+    largest_stretch,
+    restored,
+    stretched,
+)
 from intframe.tasks.targets import PointPredictor
 
 Record = dict[str, Any]

@@ -27,13 +27,11 @@ from intframe.fit.constraints.reports import needs_shift
 from intframe.fit.gaps import possible_values
 from intframe.fit.model import HeldOutPredictions, finite
 from intframe.fit.task import Solution
-from intframe.tasks.intervals.calibration import FLOOR, Calibration
 from intframe.tasks.intervals.confidence import Confidence, Source
 from intframe.tasks.intervals.estimate import Estimate
 from intframe.tasks.intervals.guarantees import Sample
-from intframe.tasks.intervals.intervals import Edges, largest_stretch
 from intframe.tasks.intervals.masses import Mass
-from intframe.tasks.intervals.predictor import BandPredictor
+from intframe.tasks.intervals.predictor import FLOOR, BandPredictor, Calibration, Edges, largest_stretch
 from intframe.tasks.intervals.targets import fitted_targets
 
 _CONFIDENCE_ROWS, _ROWS_A_TERM = 6_000, 50

@@ -27,12 +27,12 @@ from intframe.contract import (
 from intframe.contract.likelihood import likelihood_covariance, needs_sandwich, row_counts
 from intframe.contract.notes import quietly
 from intframe.contract.sampling import effective_rows
+from intframe.fit.calibration import checked_coverage
 from intframe.fit.model import HeldOutPredictions, finite
 from intframe.fit.target import TargetScale
 from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, refuse_open_ends
 from intframe.settings import DEFAULT_COVERAGE, Settings
 from intframe.solvers.session import open_session
-from intframe.tasks.intervals.goals import checked_coverage
 from intframe.tasks.targets.conditional import censored_at_limits, held_out_likelihood
 from intframe.tasks.targets.estimates import KINDS, MOST_COVARIED, Estimates, blocks_of, free_parameters
 from intframe.tasks.targets.predictor import OPEN_SCORE, Bound, PointPredictor

@@ -23,8 +23,8 @@ from intframe.contract import (
 )
 from intframe.contract.errors import with_flags
 from intframe.contract.notes import note, quietly
+from intframe.fit.calibration import checked_coverage, checked_share
 from intframe.fit.model import Predictor, Query, finite, percent
-from intframe.tasks.intervals.goals import checked_coverage, checked_share
 from intframe.tasks.targets.conditional import Conditional
 from intframe.tasks.targets.estimates import Estimates
 from intframe.tasks.targets.limits import Limits
