@@ -16,20 +16,18 @@ _FIRST_LINE_SECONDS, _LINE_SECONDS = 2.0, 5.0
 _INTERRUPT_SECONDS = 1.0
 
 
-class _Lines:
-    """Progress for a log: a plain line every few seconds."""
+class Progress:
+    """What is being done, after the count of the steps if those are known."""
 
-    def __init__(self) -> None:
-        self._began, self._count = time.monotonic(), ""
-        self._due = self._began + _FIRST_LINE_SECONDS
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show, self._began, self._count = show, time.monotonic(), ""
 
     def report(self, text: str) -> None:
-        if time.monotonic() >= self._due:
-            tell(f"{self._count}{cell(text)}")
-            self._due = time.monotonic() + _LINE_SECONDS
+        """Say what is being done."""
+        self._show(self._count + cell(text))
 
     def advance(self, done: int, total: int) -> None:
-        """Count the jobs, and estimate the time left from the mean time of those that are done."""
+        """Count the steps, and estimate the time left from the mean time of those that are done."""
         if not done:
             self._began, self._count = time.monotonic(), f"[0/{total}] "
             return
@@ -38,48 +36,32 @@ class _Lines:
         self.report("fitting")
 
 
-class _Bar(_Lines):
-    """Progress for a terminal: one live line."""
-
-    def __init__(self, first: str) -> None:
-        from rich import progress
-        from rich.console import Console
-
-        super().__init__()
-        self.display = progress.Progress(
-            progress.BarColumn(20),
-            progress.TaskProgressColumn(),
-            progress.TimeElapsedColumn(),
-            progress.TextColumn("{task.description}", markup=False),
-            console=Console(stderr=True),
-            transient=True,
-            redirect_stdout=False,
-        )
-        self._task = self.display.add_task(first, total=None)
-
-    def report(self, text: str) -> None:
-        self.display.update(self._task, description=self._count + cell(text))
-
-    def advance(self, done: int, total: int) -> None:
-        super().advance(done, total)
-        self.display.update(self._task, completed=done, total=total)
-
-
 @contextmanager
-def progress(first: str, prints: bool = False) -> Iterator[_Lines]:
+def progress(first: str, prints: bool = False) -> Iterator[Progress]:
     """Progress for the length of the block, which Ctrl-C ends promptly.
 
-    Unless the block `prints` results, what a plugin prints in it goes to standard error. If it does, even a
-    terminal gets plain lines.
+    A terminal gets one live line, and a log a plain line every few seconds. Unless the block `prints`
+    results, what a plugin prints in it goes to standard error. If it does, even a terminal gets plain lines.
     """
+    due = time.monotonic() + _FIRST_LINE_SECONDS
+
+    def log(line: str) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            tell(line)
+            due = time.monotonic() + _LINE_SECONDS
+
     with ExitStack() as stack, _prompt_interrupt(tidy=stack.close):
         if not prints:
             stack.enter_context(redirect_stdout(sys.stderr))
         if prints or not sys.stderr.isatty():
-            yield _Lines()
+            yield Progress(log)
         else:
-            stack.enter_context((bar := _Bar(first)).display)
-            yield bar
+            from rich.console import Console
+            from rich.text import Text
+
+            status = stack.enter_context(Console(stderr=True).status(first))
+            yield Progress(lambda line: status.update(Text(line)))
 
 
 @contextmanager

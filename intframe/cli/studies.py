@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +10,9 @@ from intframe.cli import options, study_options
 from intframe.cli.options import option
 from intframe.cli.progress import progress
 from intframe.cli.terminal import finish, print_table, say, tell, width
+
+if TYPE_CHECKING:
+    from intframe.cli.flags import Flags
 
 _outputs = options.together(
     study_options.running,
@@ -19,13 +22,13 @@ _outputs = options.together(
 )
 
 
-@click.command(cls=options.Command)
+@options.command(prints_table=True, writes_report=True)
 @options.data
 @study_options.table
 @study_options.one_goal
 @_outputs
 @options.details
-def compare(**given: Any) -> None:
+def compare(flags: "Flags") -> None:
     """Fit several methods on the same splits, beside a constant.
 
     Without --methods, a point target compares exact, surrogate, direct and auto. The time limit is for each
@@ -37,23 +40,21 @@ def compare(**given: Any) -> None:
     """
     from intframe.api.studies import figures, text
 
-    (comparison,) = _run(given)
+    (comparison,) = comparisons = _run(flags)
     records, tests = comparison.summary(), comparison.tests()
-    _write(
-        given, comparison.rows(), text.comparison_table(records, tests), figures.comparison_figure(records)
-    )
+    _write(flags, comparisons, text.comparison_table(records, tests), figures.comparison_figure(records))
     blocks = text.short_comparison(records, tests)
-    if given["details"]:
+    if flags.get("details"):
         blocks = text.full_comparison(records, tests, per_table=max((width() - 25) // 19, 1))
     finish({"methods": records, "tests": tests}, lambda _: _print(blocks))
 
 
-@click.command(cls=options.Command)
+@options.command(prints_table=True, writes_report=True)
 @options.data
 @study_options.table
 @study_options.budgets
 @_outputs
-def curve(**given: Any) -> None:
+def curve(flags: "Flags") -> None:
     """Trace error against budget. Without --methods, for surrogate and direct.
 
     With exact, one search on each split serves all the budgets, and each point has a proved bound.
@@ -62,11 +63,10 @@ def curve(**given: Any) -> None:
     Example:
       intframe curve houses.csv --target price --budgets 20000,40000,80000 --plot curve.png
     """
-    from intframe.api.studies import figures, text
-    from intframe.api.studies.comparison import curve_points, curve_rows
+    from intframe.api.studies import figures, results, text
 
-    points = curve_points(comparisons := _run(given | {"tune_once": True}))
-    _write(given, curve_rows(comparisons), table := text.curve_table(points), figures.curve_figure(points))
+    points = results.curve_points(comparisons := _run(flags, tune_once=True))
+    _write(flags, comparisons, table := text.curve_table(points), figures.curve_figure(points))
     finish({"points": points}, lambda _: _print([table]))
 
 
@@ -78,7 +78,7 @@ def curve(**given: Any) -> None:
 @option("--data", "FOLDER", "Where the tables' files are.  [default: beside STUDY.toml]", options.FILE)
 @study_options.running
 @options.as_json
-def study(**given: Any) -> None:
+def study(source: str, **given: Any) -> None:
     """Compare methods over several tables, for a paper.
 
     It writes the tables, the figures and the tests.
@@ -97,50 +97,46 @@ def study(**given: Any) -> None:
       target = "strength"
     """
     from intframe.api.studies import text
-    from intframe.api.studies.runner import Runner
-    from intframe.cli.flags import plugin_files
-    from intframe.cli.study_file import read_study
+    from intframe.cli.flags import Given, plugin_files
+    from intframe.cli.study_file import run_file
+    from intframe.contract.notes import quietly
 
     with progress("reading") as shown:
-        stated, folder = read_study(given["source"], given["data"], plugin_files()), Path(given["folder"])
-        runner = Runner(*stated.where(given["jobs"], given["scheduler"]), shown.report, shown.advance)
         try:
-            findings = stated.run(folder, runner)
+            found = run_file(source, Given(given), plugin_files(), report=shown.report, advance=shown.advance)
         except KeyboardInterrupt:
             tell("The finished fits are kept. The same command does the rest.")
             raise
-    counts = ", ".join(f"{count:,} {kind}" for kind, count in findings.counts.items())
-    blocks = [text.study_table(findings), *text.study_tests(findings), *text.study_proofs(findings)]
-    document = {
-        **findings.counts,
-        "tests": findings.tests,
-        "proofs": findings.proofs,
-        "tables": findings.means(),
-    }
-    finish(document, lambda _: _print([*blocks, f"Fits: {counts}. The report is {folder / 'report.html'}."]))
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in found.counts.items())
+    blocks = [text.study_table(found), *text.study_tests(found), *text.study_proofs(found)]
+    blocks.append(f"Fits: {counts}. The report is {Path(given['folder'], 'report.html')}.")
+    tables = [
+        {"table": c.experiment.name, "budget": c.budget, "methods": c.summary(), "tests": quietly(c.tests)}
+        for c in found.comparisons
+    ]
+    document = {**found.counts, "tests": found.tests, "proofs": found.proofs, "tables": tables}
+    finish(document, lambda _: _print(blocks))
 
 
-def _run(given: dict[str, Any]) -> Any:
+def _run(flags: "Flags", tune_once: bool = False) -> Any:
     """The comparisons of one table, one for each budget."""
     from intframe.api.studies.runner import Runner
-    from intframe.cli.flags import Flags
     from intframe.cli.study_file import experiment_of
     from intframe.contract.errors import with_flags
 
-    flags = Flags(given, prints_table=True, writes_report=True)
     with progress("reading") as shown:
-        runner = Runner(flags.get("jobs", 1), given["scheduler"], shown.report, shown.advance, with_flags)
-        return runner.run(experiment_of(flags, flags.registry, flags.table()))
+        runner = Runner(flags.get("jobs", 1), flags.get("scheduler"), shown.report, shown.advance, with_flags)
+        return runner.run(experiment_of(flags, flags.registry, flags.table(), tune_once=tune_once))[0]
 
 
-def _write(given: dict[str, Any], rows: Any, table: Any, figure: Any) -> None:
-    from intframe.api.studies.comparison import flat_table
+def _write(flags: "Flags", comparisons: Any, table: Any, figure: Any) -> None:
+    from intframe.api.studies.results import flat_table
     from intframe.api.tables import save_table
 
-    if given["plot"]:
-        figure.save(given["plot"])
-    if given["output"]:
-        save_table(given["output"], table, flat_table(rows))
+    if flags.plot:
+        figure.save(flags.plot)
+    if output := flags.get("output"):
+        save_table(output, table, flat_table(row for each in comparisons for row in each.rows()))
 
 
 def _print(blocks: Iterable[Any]) -> None:

@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from intframe.api.studies.comparison import flat_table
-from intframe.api.studies.design import Design, Experiment
-from intframe.api.studies.folder import Study
+from intframe.api.studies.cache import Cache
+from intframe.api.studies.design import GOALS, Design, Experiment
+from intframe.api.studies.folder import Keys, run_study
+from intframe.api.studies.results import Findings, flat_table
 from intframe.api.studies.runner import Runner
-from intframe.cli import study_options
 from intframe.cli.flags import Given
 from intframe.cli.options import flag_words, read_keys
+from intframe.cli.study_options import KEYS
 from intframe.contract import InputError
+from intframe.contract.errors import with_flags
 from intframe.contract.notes import collecting, issuing_warnings, note
 from intframe.data.arrays import as_table, is_frame
 from intframe.data.reading import read_table
@@ -28,14 +30,9 @@ from intframe.tasks.recipes import validated
 if TYPE_CHECKING:
     import pandas as pd
 
-Keys = Mapping[str, Any]
-
-_KEY_OF = {each.name: each.opts[-1].lstrip("-") for each in study_options.keys.params}
+_KEY_OF = {each.name: each.opts[-1].lstrip("-") for each in KEYS.params}
 _OF_THE_STUDY = {"title", "plugin", "jobs", "scheduler"}
-_ALTERNATIVES = (
-    {"budget", "budgets", "relative_budget", "relative_budgets", "coverage"},
-    {"splits", "folds"},
-)
+_ALTERNATIVES = ({*GOALS}, {"splits", "folds"})
 """A table that has one of these takes none of the others from the top of the file."""
 
 
@@ -80,15 +77,17 @@ def study(
     ...     [study(keys | {"splits": splits}, folder).attrs["reused"] for splits in (2, 3)]
     [0, 4]
     """
-    stated = read_study(source, data, ())
-    findings = stated.run(Path(folder), Runner(*stated.where(jobs, scheduler)))
+    findings = run_file(source, Given({"folder": folder, "data": data, "jobs": jobs, "scheduler": scheduler}))
     runs: pd.DataFrame = flat_table(findings.rows())
     runs.attrs.update(findings.counts, tests=findings.tests, proofs=findings.proofs)
     return runs
 
 
-def read_study(source: str | Path | Keys, data: str | Path | None, plugin_files: Sequence[str]) -> Study:
-    """Read and check the keys and the tables. Paths are from the file's folder; tables' from any `data`."""
+def run_file(source: str | Path | Keys, given: Given, plugins: Sequence[str] = (), **shown: Any) -> Findings:
+    """Check the keys and the tables, and run the study. Paths are from the file's folder.
+
+    `given` holds the flags of `study`, and `shown` the runner's callbacks for progress.
+    """
     if isinstance(source, Mapping):
         top, place, home, inputs = dict(source), "the study", Path(), []
     else:
@@ -100,35 +99,38 @@ def read_study(source: str | Path | Keys, data: str | Path | None, plugin_files:
         raise InputError(f"In {place}, give each table a section [[table]], with its file and target.")
     shared = _parsed(top, place)
     with _naming(place, "plugin"):
-        files = [*map(Path, plugin_files), *(home / name for name in shared.get("plugin", ()))]
+        files = [*map(Path, plugins), *(home / name for name in shared.get("plugin", ()))]
         files = list(dict.fromkeys(file.resolve() for file in files))
         registry = Registry.installed(files)
     note(*map(str, registry.broken))
 
-    experiments: list[Experiment] = []
+    experiments: dict[Experiment, Keys] = {}
     for number, own in enumerate(tables, 1):
         where = f"table {number} of {place}"
         flags = Given(_over(shared, _parsed(own, where), where))
         with _naming(where, "file"):
             if isinstance(file := flags.get("file"), str):
-                inputs.append(Path(home if data is None else data) / file)
+                inputs.append(Path(given.get("data", home), file))
                 table, name = read_table(inputs[-1], flags.reading), Path(file.removesuffix(".gz")).stem
             else:
                 table, name = as_table(file), "table"
         name = flags.get("name") or name
-        if any(each.name == name for each in experiments):
-            name += f" ({number})"
+        name += f" ({number})" * any(each.name == name for each in experiments)
         with _naming(where, flags.given), collecting() as notes:
-            experiments.append(replace(experiment_of(flags, registry, table), name=name))
-            _check_methods(experiments[-1])
+            _check_methods(experiment := replace(experiment_of(flags, registry, table), name=name))
+        experiments[experiment] = own
         note(*(f"{name}: {text}" for text in notes))
-    whole = {name: shared[name] for name in ("title", "jobs", "scheduler") if name in shared}
-    return Study(top, tables, experiments, files, [*inputs, *files], **whole)
+
+    # If the caller says where to run, the file's own keys for that are set aside.
+    running = given.among(["jobs", "scheduler"]) or Given(shared).among(["jobs", "scheduler"])
+    folder = Path(given.get("folder"))
+    runner = Runner(**running, **shown, spell=with_flags, cache=Cache(folder / "fits", files))
+    return run_study(experiments, top, runner, folder, [*inputs, *files])
 
 
-def experiment_of(flags: Given, registry: Registry, table: Table) -> Experiment:
+def experiment_of(flags: Given, registry: Registry, table: Table, **more: Any) -> Experiment:
     """The experiment that a command line, or a table's keys, state."""
-    design = Design(**flags.among(each.name for each in fields(Design)))
+    design = Design(**flags.among(each.name for each in fields(Design)), **more)
     return design.set_up(registry, table, flags.roles, flags.settings)
 
 
@@ -138,10 +140,10 @@ def _parsed(keys: Keys, place: str) -> dict[str, Any]:
     given = {"file": keys["file"]} if is_frame(keys.get("file")) else {}
     given |= {"methods": keys["methods"]} if isinstance(keys.get("methods"), list | tuple) else {}
     with _as_input_error():
-        by_flag = flag_words({key: keys[key] for key in keys if key not in given}, study_options.keys, place)
+        by_flag = flag_words({key: keys[key] for key in keys if key not in given}, KEYS, place)
     for flag, words in by_flag.items():
         with _naming(place, name := str(flag.name)), _as_input_error():
-            given[name] = study_options.keys.make_context(None, words).params[name]
+            given[name] = KEYS.make_context(None, words).params[name]
             validated(Given({name: given[name]}).settings)
     return given
 

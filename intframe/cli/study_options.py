@@ -36,16 +36,13 @@ budgets = options.together(
     option("--relative-budgets", "R1,R2", f"The budgets, as multiples {_RELATIVE}.", _NUMBERS),
 )
 
-
-@click.command("compare")
-@table
-@one_goal
-@budgets
-@running
-@click.option("--file")
-@click.option("--name")
-@click.option("--tune-once", is_flag=True)
-@click.option("--title")
-@click.option("--plugin", multiple=True)
-def keys() -> None:
-    """Never run. Its flags are the keys of a study file, and it has the name that errors should refer to."""
+KEYS = options.together(
+    table,
+    one_goal,
+    budgets,
+    running,
+    *map(click.option, ("--file", "--name", "--title")),
+    click.option("--tune-once", is_flag=True),
+    click.option("--plugin", multiple=True),
+)(click.Command("compare"))
+"""Never run. Its flags are the keys of a study file, and it has the name that errors should refer to."""

@@ -112,10 +112,10 @@ def test_related_neighbours_and_the_units_of_a_panel_stay_on_one_side_unless_shu
     assert compare(X, y, shuffle=True, **keywords).loc["linreg", "test_coverage"] > 0.9
 
 
-def test_auto_is_left_out_of_the_usual_methods_where_the_settings_do_not_allow_it():
-    with pytest.warns(IntframeWarning, match="auto is left out"):
+def test_a_usual_method_that_the_settings_do_not_allow_fails_and_the_others_go_on():
+    with pytest.warns(IntframeWarning, match="auto failed.*does not know 'nothing'"):
         table = compare(*fan(25, 1), budget=1.0, splits=1, options={"fixed": "nothing"}, l2=0)
-    assert "auto" not in table.index
+    assert table["failed_splits"].tolist() == [0, 0, 0, 1, 0]
 
 
 def test_relative_budgets_are_multiples_of_the_width_of_sqrconf():
@@ -326,7 +326,7 @@ def test_an_unproved_curve_has_a_bound_under_its_error_and_a_band_in_its_plot(tm
 
 
 @pytest.mark.parametrize(
-    ("keywords", "cause"), [({"side": "upper"}, "has none"), ({"methods": "tobit"}, "no curve")]
+    ("keywords", "cause"), [({"side": "upper"}, "no width"), ({"methods": "tobit"}, "no budget")]
 )
 def test_what_has_no_width_has_no_curve(keywords, cause):
     with pytest.raises(InputError, match=cause):

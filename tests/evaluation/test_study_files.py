@@ -15,7 +15,6 @@ import intframe
 from intframe import InputError, IntframeWarning, compare, curve, study
 from intframe.api.studies.statistics import critical_difference, friedman
 from intframe.cli import main, study_options
-from intframe.cli.study_file import read_study
 from intframe_plugins.prediction_intervals.baselines import LinReg
 from support.command import ROOT, refusal, run, run_json
 from support.problems import fan
@@ -281,7 +280,7 @@ def test_the_folder_has_figures_and_keeps_users_text_as_text(tmp_path):
         ("splits = 2", "splits = 0", "splits takes a whole number from 1"),
         ("splits = 2", "splits = ", "as TOML: Invalid value (at line 4"),
         ("splits = 2", "time-limit = -1", "at the key 'time-limit'"),
-        ("splits = 2", "coverage = 0.9", "a budget or a coverage, not both"),
+        ("splits = 2", "coverage = 0.9", "--budget or --coverage, not both"),
         ("splits = 2", "set = { nothing = 1 }", "at the key 'set'"),
         ("splits = 2", "basis = 'cubic'", "at the key 'basis'"),
         ('"svr"', '"svm"', "at the key 'methods': There is no method 'svm'. Did you mean 'svr'?"),
@@ -306,7 +305,8 @@ def test_a_mistake_is_named_before_any_fit(home, old, new, message):
 
 
 def test_the_small_example_finds_its_tables_from_any_folder(home):
-    assert len(read_study(ROOT / "examples/studies/small.toml", None, ()).experiments) == 6
+    # The number of processes is the last thing to be checked.
+    assert "--jobs cannot be 0" in refusal("study", ROOT / "examples/studies/small.toml", "-oout", "--jobs=0")
 
 
 def test_no_output_replaces_a_table(home):
@@ -317,7 +317,7 @@ def test_no_output_replaces_a_table(home):
 
 def test_the_keys_are_the_flags_of_compare_and_the_data_may_be_elsewhere(home):
     flags = {each.opts[-1].lstrip("-") for each in main.commands["compare"].params if each.expose_value}
-    keys = {each.opts[-1].lstrip("-") for each in study_options.keys.params}
+    keys = {each.opts[-1].lstrip("-") for each in study_options.KEYS.params}
     assert flags - keys <= {"data", "output", "plot", "details", "json", "config"}
     (home / "data").mkdir()
     frame(0).to_csv(home / "data/d.csv", index=False, sep=";", header=False)

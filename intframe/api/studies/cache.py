@@ -1,6 +1,5 @@
 """Finished fits on disk, each under a digest of everything that decides its result."""
 
-import hashlib
 import inspect
 import platform
 import re
@@ -17,12 +16,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import joblib
-import msgspec
 import numpy as np
+from msgspec import DecodeError, msgpack
 
 import intframe
 from intframe.api.studies.design import Experiment
-from intframe.api.studies.fits import Job, Run, decoded
+from intframe.api.studies.fits import Job, Run
+from intframe.contract import TargetHooks
 from intframe.data.writing import atomic
 
 _LIBRARIES = ("numpy", "scipy", "numba", "highspy", "pyomo", "scikit-learn")
@@ -38,38 +38,42 @@ def versions() -> dict[str, str]:
 
 
 class Cache:
-    """A folder with a file for each job. A file appears whole or not at all, so several runs can share it."""
+    """A folder with a file for each job. A file appears whole or not at all, so several runs can share it.
+
+    Unlike a pickle, a file can hold no code.
+    """
 
     def __init__(self, folder: Path, plugin_files: Sequence[Path]) -> None:
         own_code = [file.read_bytes() for package in _OWN_PACKAGES for file in _files(package)]
-        self._folder, self._software = folder, _digest([versions(), own_code])
-        self._plugin_files = {f"intframe_file_{file.stem}": file for file in plugin_files}
+        self._folder, self._software = folder, joblib.hash([versions(), own_code])
+        self._plugin_files = {f"intframe_file_{file.stem}": [file] for file in plugin_files}
         # These serve many jobs, and are computed once for each study, since a file may change between two.
         self._code, self._inputs = cache(self._code_of), cache(self._inputs_of)
-        self._rows = cache(lambda experiment: joblib.hash((experiment.schema, experiment.rows), "sha1"))
 
     def get(self, job: Job) -> list[Run] | None:
         """The job's runs, unless its file is missing or damaged."""
-        with suppress(OSError, msgspec.DecodeError):
-            return [replace(run, reused=True) for run in decoded(self._path(job).read_bytes())]
+        with suppress(OSError, DecodeError):
+            return msgpack.decode(
+                self._path(job).read_bytes(), type=list[Run], dec_hook=lambda _, v: np.array(v)
+            )
         return None
 
-    def put(self, job: Job, content: bytes) -> None:
-        """Keep the job's encoded runs."""
+    def put(self, job: Job, runs: Sequence[Run]) -> None:
+        """Keep the job's runs, marked as they will be when they are read."""
+        kept = [replace(run, reused=True) for run in runs]
         with atomic(self._path(job)) as temporary:
-            temporary.write_bytes(content)
+            temporary.write_bytes(msgpack.encode(kept, enc_hook=lambda array: array.tolist()))
 
     def _path(self, job: Job) -> Path:
         split = np.packbits(job.experiment.splits[job.split]).tobytes()
-        key = _digest([self._inputs(job.experiment, job.label), split, job.budgets])
+        key = joblib.hash([self._inputs(job.experiment, job.label), split, job.budgets])
         return self._folder / f"{key}.msgpack"
 
     def _inputs_of(self, experiment: Experiment, label: str) -> str:
         """A digest of all that a method's jobs on one table share. Names and other methods play no part."""
-        recipe = experiment.recipes[label]
-        recipe = replace(recipe, settings=replace(recipe.settings, budget=None))
-        described = self._described([self._software, recipe, experiment.loss, experiment.tunes_once])
-        return _digest([self._rows(experiment), described])
+        loss = TargetHooks.of(experiment.first).residual_loss()
+        described = self._described([experiment.recipes[label], loss, experiment.tunes_once])
+        return str(joblib.hash([self._software, experiment.schema, experiment.rows, described]))
 
     def _described(self, value: object) -> object:
         """The value as plain lists and text, with the source code behind each class in it."""
@@ -95,8 +99,8 @@ class Cache:
         package = module.partition(".")[0]
         if package in (*sys.stdlib_module_names, *_OWN_PACKAGES):
             return ""
-        files = [self._plugin_files[package]] if package in self._plugin_files else _files(package)
-        return _digest(list(_with_imports(files, {package}))) if files else secrets.token_hex()
+        files = self._plugin_files.get(package) or _files(package)
+        return joblib.hash(list(_with_imports(files, {package}))) if files else secrets.token_hex()
 
 
 def _files(package: str) -> list[Path]:
@@ -124,7 +128,3 @@ def _with_imports(files: Sequence[Path], seen: set[str]) -> Iterator[object]:
         else:
             with suppress(metadata.PackageNotFoundError):
                 yield metadata.version(name)
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(msgspec.msgpack.encode(value)).hexdigest()[:32]

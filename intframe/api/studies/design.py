@@ -1,30 +1,18 @@
-"""One table's part in a study: its rows, their splits, the methods and the budgets."""
+"""From what the user states to one table's part in a study: its rows, splits, methods and budgets."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from intframe.api.evaluation import row_values
-from intframe.api.studies.entrants import CONSTANT, entrants
-from intframe.contract import (
-    Dataset,
-    InputError,
-    IntervalHooks,
-    Loss,
-    TargetHooks,
-    either,
-    sample,
-    setting,
-    weighted_quantile,
-)
+from intframe.contract import Dataset, InputError, IntervalHooks, Method, Option, Takes, either, setting
 from intframe.contract.notes import note, quietly
-from intframe.contract.sampling import Fold
+from intframe.contract.sampling import Fold, sample, weighted_quantile
 from intframe.data.roles import Roles
 from intframe.data.schema import Schema, learn_schema
 from intframe.data.table import Table
@@ -32,18 +20,30 @@ from intframe.fit.dependence import with_related_rows
 from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import Scaling
 from intframe.fit.splitters import RandomSplitter, TimeSplitter, split_rows
+from intframe.fit.task import LearningTask
 from intframe.registry import Registry
 from intframe.settings import Settings
-from intframe.tasks import usual_task
-from intframe.tasks.recipes import make_recipe, validated
+from intframe.tasks import TASKS, usual_task
+from intframe.tasks.recipes import make_recipe, penalty, validated
 
+CONSTANT = "constant"
 AT_EQUAL_WIDTH = "error_at_equal_width"
 
 _DEFAULT_SPLITS, _MAX_SPLITS = 5, 1_000
-_BUDGET_KEYWORDS = ("budgets", "relative_budget", "relative_budgets")
+GOALS = ("budgets", "relative_budgets", "relative_budget", "budget", "coverage")
 _CURVE_METHODS = ("surrogate", "direct")
 _REFERENCE = Settings(method="sqrconf", coverage=0.9, calibrate=False)
 """The fit to a whole table whose mean width is the unit of its relative budgets."""
+
+_PENALTIES = {"l1": Takes.L1, "l2": Takes.L2}
+_OWN_SETTINGS: Mapping[str, Callable[[str], object]] = {
+    **{name: partial(penalty, name) for name in _PENALTIES},
+    **dict.fromkeys(("solver", "basis", "calibration"), str),
+    "time_limit": Option("time_limit", float, None, low=0).read,
+    "gap": Option("gap", float, 0.0, low=0, high=1).read,
+    "log_target": Option("log_target", bool, False).read,
+}
+"""The settings that one method may carry, and how each is read from text."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +77,9 @@ class Experiment:
     name: str = ""
     unit: float = 1.0
 
-    @property
-    def budgets(self) -> tuple[float | None, ...]:
-        """The mean widths, in the target's units."""
-        if self.reference is None:
-            return self.sizes
-        return tuple(size and float(f"{size * self.unit:.12g}") for size in self.sizes)
+    def budget(self, size: float | None) -> float | None:
+        """One of the `sizes` as a mean width in the target's units."""
+        return float(f"{size * self.unit:.12g}") if size and self.reference else size
 
     @property
     def recipes(self) -> dict[str, Recipe]:
@@ -95,16 +92,15 @@ class Experiment:
         return self.recipes[CONSTANT]
 
     @property
-    def loss(self) -> Loss:
-        """The first method's, under which all risks are taken so that they can stand side by side."""
-        return TargetHooks.of(next(iter(self.recipes.values())).method).residual_loss()
+    def first(self) -> Method:
+        """The method under whose loss all risks are taken, so that they can stand side by side."""
+        return next(iter(self.recipes.values())).method
 
     @property
     def signs(self) -> dict[str, int]:
         """For each metric that differences can be tested on, 1 if less is better, and else -1."""
         signs = {metric.name: -1 if metric.greater_is_better else 1 for metric in self.shared.metrics}
-        if self.tunes_once:
-            signs = {"error": 1, "mean_width": 1}
+        signs = {"error": 1, "mean_width": 1} if self.tunes_once else signs
         return signs | ({AT_EQUAL_WIDTH: 1} if "mean_width" in signs else {})
 
 
@@ -135,11 +131,11 @@ class Design:
         All methods share the `settings`. `adapt` finishes each recipe, for what only Python can give.
         """
         _refuse_what_is_for_one_fit(settings := validated(settings))
-        sizes, relative = self._budgets(settings)
+        sizes, relative = self._sizes(settings)
         if sizes or self.tune_once:
             settings = replace(settings, budget=0.0)  # Each job puts its own in the place of this one.
         entries = _CURVE_METHODS if self.methods is None and self.tune_once else self.methods
-        methods = entrants(registry, entries, settings, partial(usual_task, table, roles, settings))
+        methods = _methods(registry, entries, settings, partial(usual_task, table, roles, settings))
         recipes = {label: adapt(each) for label, each in methods.items() if isinstance(each, Recipe)}
         shared = recipes[CONSTANT]
         # All methods get the same features, so a column that one wants beside them is a feature of none.
@@ -153,41 +149,29 @@ class Design:
         if self.tune_once and not sizes:
             exact = any(IntervalHooks.of(recipe.method).zero_one for recipe in recipes.values())
             sizes = _usual_budgets(shared.target.closed(rows), exact)
-        reference = replace(_REFERENCE, basis=settings.basis, terms=settings.terms, around=settings.around)
+        terms = {name: getattr(settings, name) for name in ("basis", "terms", "around")}
+        reference = make_recipe(registry, replace(_REFERENCE, **terms)) if relative else None
+        splits = self._splits(table, rows, shared.seed)
         experiment = Experiment(
-            schema=schema,
-            rows=rows,
-            splits=self._splits(table, rows, shared.seed),
-            methods=methods | recipes,
-            sizes=sizes or (shared.settings.budget,),
-            reference=make_recipe(registry, reference) if relative else None,
-            tunes_once=self.tune_once,
-            metric=self.metric,
+            schema, rows, splits, methods | recipes, sizes or (None,), reference, self.tune_once, self.metric
         )
         if self.metric is not None and str(self.metric) not in experiment.signs:
             known = ", ".join(experiment.signs)
             raise InputError(f"{setting('metric')} must be one of {known}, not {self.metric!r}.")
         return experiment
 
-    def _budgets(self, settings: Settings) -> tuple[tuple[float, ...], bool]:
-        """Those of the study's own keywords, in order and without repeats; and whether they are relative."""
-        single = [name for name in ("budget", "coverage") if getattr(settings, name) is not None]
-        names = [name for name in _BUDGET_KEYWORDS if getattr(self, name) is not None]
-        if self.tune_once and single:
-            raise InputError(
-                f"A curve has many budgets and no coverage. Give {setting('budgets')}, or leave the goal out."
-            )
-        if (self.tune_once or names) and settings.side != "both":
-            raise InputError(
-                f"A budget is a mean width, and one bound has none. Leave out {setting('side')}."
-            )
-        if not names:
-            return (), False
-        name, *others = names + single
+    def _sizes(self, settings: Settings) -> tuple[tuple[float, ...], bool]:
+        """The budgets that were given, in order and without repeats; and whether they are relative."""
+        stated = vars(settings) | vars(self)
+        name, *others = [name for name in GOALS if stated[name] is not None] or [""]
         if others:
             raise InputError(f"Give {setting(name)} or {setting(others[0])}, not both.")
-        given, relative = getattr(self, name), name != "budgets"
-        sizes = list(given) if name != "relative_budget" and np.iterable(given) else [given]
+        if self.tune_once and name in ("budget", "coverage"):
+            raise InputError(f"A curve has many budgets. Give {setting('budgets')}, not {setting(name)}.")
+        if name in ("", "coverage"):
+            return (), False
+        given, relative = stated[name], name.startswith("relative")
+        sizes = list(given) if name.endswith("budgets") and np.iterable(given) else [given]
         if not sizes or not all(isinstance(size, Real) and 0 <= float(size) < np.inf for size in sizes):
             what = "multiples of a width" if relative else "mean widths"
             raise InputError(f"{setting(name)} takes {what}, each of 0 or more, not {given!r}.")
@@ -207,6 +191,100 @@ class Design:
         if not splits:
             raise InputError("A split needs at least two rows, groups or times. Give more.")
         return splits
+
+
+class _Entry(NamedTuple):
+    """A method as the user named it, such as `surrogate:l2=0:widths=clipped`. `method` is None for `auto`."""
+
+    label: str
+    method: Method | None
+    options: dict[str, Any]
+    settings: dict[str, Any]
+
+    @property
+    def option_names(self) -> set[str]:
+        return {"fixed"} if self.method is None else {option.name for option in self.method.options()}
+
+
+def _methods(
+    registry: Registry, given: object, settings: Settings, usual: Callable[[], LearningTask]
+) -> dict[str, Recipe | str]:
+    """Each method's recipe or the reason that it has none, by label, and last the constant's.
+
+    They are `given` as a list, as text with commas, or as None for those of the `usual` task. A shared option
+    or penalty goes to the methods that take it.
+    """
+    if given is None:
+        given = dict.fromkeys([*(task := usual()).compared, task.default_method])
+    if isinstance(given, str):
+        given = [entry for entry in given.split(",") if entry.strip()]
+    entries = [_parsed(registry, entry) for entry in (given if isinstance(given, Iterable) else [given])]
+    tasks = {entry.method.task: entry.label for entry in entries if entry.method}
+    if len(tasks) > 1 or not entries:
+        mixed = "".join(f" {label} is for {task}." for task, label in tasks.items())
+        raise InputError(f"Name one or more methods, all for one task.{mixed}")
+    task = TASKS[next(iter(tasks))] if tasks else usual()
+    shared = {str(key).replace("-", "_"): value for key, value in (settings.options or {}).items()}
+    plugins = (*registry.bases.values(), *registry.calibrators.values())
+    for_all = {
+        each.name: shared[each.name] for own in plugins for each in own.options() if each.name in shared
+    }
+    for key in shared.keys() - for_all.keys() - {name for entry in entries for name in entry.option_names}:
+        raise InputError(f"None of these methods has the option {key!r}. `intframe methods NAME` lists them.")
+
+    def recipe(own: Mapping[str, Any]) -> Recipe | str:
+        options = settings.solver_options if own.get("solver", settings.solver) == settings.solver else None
+        try:
+            return make_recipe(registry, replace(settings, solver_options=options, **own), task)
+        except InputError as error:
+            return error.message
+
+    constant = {"method": task.constant, "options": None, "l1": 0, "l2": 0, "constraints": None}
+    found: dict[str, Recipe | str] = {}
+    for entry in entries:
+        label = entry.label
+        while label in found or label == CONSTANT:
+            label += "'"
+        options = {name: shared[name] for name in entry.option_names & shared.keys()} | entry.options
+        own: dict[str, Any] = {"method": "auto", "options": for_all | options or None}
+        if entry.method:
+            own = {"method": (method := entry.method.configured(options)), "options": for_all or None}
+            own |= {name: 0 for name, kind in _PENALTIES.items() if method.refusal(kind)}
+        found[label] = recipe(own | entry.settings)
+        # What not even the constant can take is a mistake, which is better found before the others have run.
+        if isinstance(reason := found[label], str) and isinstance(recipe(entry.settings | constant), str):
+            raise InputError(
+                f"{setting('methods', entry.label)} cannot run. " * bool(entry.settings) + reason
+            )
+    if isinstance(plain := recipe(constant | {"basis": "linear", "solver": "auto"}), str):
+        raise InputError(plain)
+    return found | {CONSTANT: plain}
+
+
+def _parsed(registry: Registry, given: object) -> _Entry:
+    if isinstance(given, Method) or (isinstance(given, type) and issubclass(given, Method)):
+        return _Entry((method := registry.method(given)).name, method, {}, {})
+    if not isinstance(given, str):
+        raise InputError(
+            "methods takes names such as 'direct' or 'surrogate:l2=0:basis=rbf', and Method objects, but one "
+            f"is of the type {type(given).__name__}. Give an estimator's keywords beside the methods."
+        )
+    name, *pairs = (part.strip() for part in given.split(":"))
+    entry = _Entry(given.strip(), None if name == "auto" else registry.method(name), {}, {})
+    for pair in pairs:
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if (key := key.replace("-", "_")) in entry.options | entry.settings:
+            raise InputError(f"{setting('methods', given)} gives {key!r} twice. Give it once.")
+        if equals and key in entry.option_names:
+            entry.options[key] = value
+        elif equals and key in _OWN_SETTINGS:
+            entry.settings[key] = _OWN_SETTINGS[key](value)
+        else:
+            raise InputError(
+                f"The method {name} has no option {pair!r}, in {setting('methods', given)}. After a colon, "
+                f"give KEY=VALUE for one of {', '.join([*sorted(entry.option_names), *_OWN_SETTINGS])}."
+            )
+    return entry
 
 
 def _refuse_rows_that_none_takes(schema: Schema, rows: Dataset, recipes: Sequence[Recipe]) -> None:
@@ -278,7 +356,7 @@ def _fresh_splits(rows: Dataset, count: Any, seed: int, shuffle: bool) -> dict[i
     return dict(enumerate(islice(chain.from_iterable(rounds), int(count)), 1))
 
 
-def _stored_splits(rows: Dataset, stored: NDArray[Any]) -> dict[int | str, Fold]:
+def _stored_splits(rows: Dataset, stored: Any) -> dict[int | str, Fold]:
     """Each fold against the others; or in time, against the rows before it."""
     names, codes = np.unique(stored.astype(str), return_inverse=True)
     if "" in names:

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from intframe.api.drawing import BLUE, GREY, ORANGE, Drawing, label, legend
-from intframe.api.studies.design import AT_EQUAL_WIDTH
-from intframe.api.studies.entrants import CONSTANT
-from intframe.api.studies.findings import Findings
+from intframe.api.studies.design import AT_EQUAL_WIDTH, CONSTANT
 from intframe.api.studies.fits import Record
+from intframe.api.studies.results import Findings
 from intframe.api.studies.text import words
 from intframe.contract import Array
 
@@ -68,7 +67,7 @@ def curve_figure(points: Sequence[Record]) -> Drawing:
 
 def study_figures(findings: Findings) -> dict[str, Drawing | None]:
     """By name, each figure that a study can have; None for those that do not apply to this one."""
-    tables, tests = findings.by_table, findings.tests
+    tables, tests = findings.tables, findings.tests
     figures: dict[str, Drawing | None] = dict.fromkeys(("budgets", "tables", "ranks"))
     height = max(2.4, 1 + 0.22 * len(findings.labels)) * math.ceil(len(tables) / _COLUMNS) + 0.6
     caption = "Each table's metric, with one standard error over the splits either side."
@@ -78,9 +77,7 @@ def study_figures(findings: Findings) -> dict[str, Drawing | None]:
     ranks, critical = tests["friedman"]["mean_ranks"], tests["critical_difference"]
     caption = "Mean ranks, of which 1 is the best. A bar joins methods that Nemenyi's test cannot tell apart."
     figures["ranks"] = Drawing(partial(_draw_ranks, ranks, critical), caption, (8, 1.4 + 0.25 * len(ranks)))
-    (sizes, metric), *others = {
-        (each.reference and each.sizes, own[0].metric) for each, own in tables.items()
-    }
+    (sizes, metric), *others = {(c.experiment.reference and c.experiment.sizes, c.metric) for c, *_ in tables}
     if not others and len(sizes or ()) > 1 and metric == AT_EQUAL_WIDTH:
         caption = "Test error at equal width: on each table, by budget, and relative to the first method."
         figures["budgets"] = Drawing(partial(_draw_budgets, findings), caption, (10, 7))
@@ -89,25 +86,20 @@ def study_figures(findings: Findings) -> dict[str, Drawing | None]:
 
 def _draw_tables(findings: Findings, figure: Any) -> None:
     """A panel for each table: lines over its budgets, or else dots. The constant is left out."""
-    count, styles, entries = len(findings.by_table), _styles(findings.labels), dict[str, Any]()
-    for place, (table, own) in enumerate(findings.by_table.items(), 1):
+    count, styles, entries = len(findings.tables), _styles(findings.labels), dict[str, Any]()
+    for place, own in enumerate(findings.tables, 1):
         axes = figure.add_subplot(math.ceil(count / _COLUMNS), min(count, _COLUMNS), place)
-        records = [record | {"budget": each.budget} for each in own for record in each.summary()[:-1]]
-        metric = own[0].metric
-        if len(own) > 1:
-            entries |= _lines(axes, records, "test", metric, styles)
-        else:
-            entries |= _dots(axes, records, metric)
-        axes.set(title=label(table.name), **{"ylabel" if len(own) > 1 else "xlabel": words(metric)})
+        records, metric = [record for each in own for record in each.summary()[:-1]], own[0].metric
+        entries |= _lines(axes, records, "test", metric, styles) if own[1:] else _dots(axes, records, metric)
+        axes.set(title=label(own[0].experiment.name), **{"ylabel" if own[1:] else "xlabel": words(metric)})
     legend(axes, entries)
 
 
 def _draw_budgets(findings: Findings, figure: Any) -> None:
     """The three panels of the first paper's Figure 1, for the methods that have a result on every table."""
-    labels, tables = list(findings.tests["friedman"]["mean_ranks"]), findings.by_table
-    scores = [[each.scores(AT_EQUAL_WIDTH) for each in own] for own in tables.values()]
-    errors = np.array([[[each[method].mean() for each in own] for own in scores] for method in labels])
-    sizes, styles = np.array(next(iter(tables)).sizes), _styles(findings.labels)
+    labels, tables = list(findings.tests["friedman"]["mean_ranks"]), findings.tables
+    errors = np.array([[[each.scores()[k].mean() for each in own] for own in tables] for k in labels])
+    sizes, styles = np.array([each.size for each in tables[0]]), _styles(findings.labels)
     focal, means, first = np.abs(sizes - 1).argmin(), errors.mean(axis=1), label(labels[0])
     ratios = np.divide(means, means[0], out=np.full_like(means, np.nan), where=means[0] > 0)
     bars, by_budget, relative = figure.subplot_mosaic("AA;BC").values()
@@ -117,7 +109,9 @@ def _draw_budgets(findings: Findings, figure: Any) -> None:
         bars.bar(across, errors[place, :, focal], step, color=styles[method]["color"])
         (entries[label(method)],) = by_budget.plot(sizes, means[place], markersize=4, **styles[method])
         relative.plot(means[0], ratios[place], markersize=4, **styles[method])
-    bars.set_xticks(range(len(tables)), [label(table.name) for table in tables], rotation=20, ha="right")
+    bars.set_xticks(
+        range(len(tables)), [label(c.experiment.name) for c, *_ in tables], rotation=20, ha="right"
+    )
     bars.set(title=f"A. Each table, at the relative budget {sizes[focal]:g}", ylabel="test error")
     by_budget.set(title="B. Mean over the tables", xlabel="relative budget", ylabel="test error")
     relative.set(title=f"C. Relative to {first}", xlabel=f"test error of {first}", ylabel="ratio of errors")

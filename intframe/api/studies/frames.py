@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from intframe.api.studies.comparison import Comparison, curve_points, curve_rows, flat_table
 from intframe.api.studies.design import Design
-from intframe.api.studies.entrants import Entry
+from intframe.api.studies.results import Comparison, curve_points, flat_table
 from intframe.api.studies.runner import Runner
-from intframe.contract import InputError, Task
+from intframe.contract import InputError, Method, Task
 from intframe.contract.errors import did_you_mean
 from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import from_arrays
@@ -26,7 +25,7 @@ from intframe.settings import DEFAULTS, Settings
 def compare(
     X: Any,
     y: Any,
-    methods: Sequence[Entry] | None = None,
+    methods: Sequence[str | Method | type[Method]] | None = None,
     *,
     splits: int | None = None,
     folds: Any = None,
@@ -99,7 +98,7 @@ def compare(
 def curve(
     X: Any,
     y: Any,
-    methods: Sequence[Entry] | None = None,
+    methods: Sequence[str | Method | type[Method]] | None = None,
     *,
     budgets: Sequence[float] | None = None,
     relative_budgets: Sequence[float] | None = None,
@@ -141,7 +140,8 @@ def curve(
     """
     design = Design(methods, splits, folds, shuffle, budgets, relative_budgets, tune_once=True)
     comparisons = _run(design, Runner(jobs, scheduler), X, y, sample_weight, groups, keywords)
-    table: pd.DataFrame = flat_table((curve_rows if by_split else curve_points)(comparisons))
+    rows = (row for each in comparisons for row in each.rows())
+    table: pd.DataFrame = flat_table(rows if by_split else curve_points(comparisons))
     return table
 
 
@@ -158,4 +158,4 @@ def _run(
     if np.iterable(keywords.get("cv")):
         keywords["cv"] = list(keywords["cv"])  # A generator would serve only the first method.
     adapt = partial(Recipe.with_arguments, X=X, y=y, groups=groups)
-    return runner.run(design.set_up(Registry.installed(), table, roles, Settings(**keywords), adapt))
+    return runner.run(design.set_up(Registry.installed(), table, roles, Settings(**keywords), adapt))[0]

@@ -10,16 +10,16 @@ from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import groupby
+from itertools import product
 from numbers import Integral
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
 from intframe.api.studies.cache import Cache
-from intframe.api.studies.comparison import Comparison, note_troubles
 from intframe.api.studies.design import Experiment
-from intframe.api.studies.fits import Job, Run, decoded, failed, run_job
+from intframe.api.studies.fits import Job, Run, run_job
+from intframe.api.studies.results import Comparison, note_troubles
 from intframe.contract import InputError, Report, SolveError, setting
 from intframe.contract.errors import require_extra, with_keywords
 from intframe.contract.solver import silent
@@ -55,22 +55,17 @@ class Runner:
 
     def __post_init__(self) -> None:
         if isinstance(self.jobs, bool) or not isinstance(self.jobs, Integral) or self.jobs == 0:
-            raise InputError(
-                f"{setting('jobs')} cannot be {self.jobs!r}. "
-                "Give a number of processes, or -1 for one on each core."
-            )
-        if not isinstance(self.scheduler, str | None):
-            raise InputError(f"scheduler takes an address as text, not a {type(self.scheduler).__name__}.")
+            raise InputError(f"{setting('jobs')} cannot be {self.jobs!r}. Give a count, or -1 for all cores.")
 
-    def run(self, *experiments: Experiment) -> list[Comparison]:
-        """A comparison for each experiment and budget, whose failures and warnings have been noted."""
-        jobs = [
-            Job(each, label, split, budgets)
-            for each in map(self._with_unit, experiments)
-            for split in each.splits
-            for budgets in ([each.budgets] if each.tunes_once else [(budget,) for budget in each.budgets])
-            for label in each.methods
-        ]
+    def run(self, *experiments: Experiment) -> list[list[Comparison]]:
+        """For each experiment, a comparison at each budget. Their failures and warnings have been noted."""
+        tables, jobs = list(map(self._with_unit, experiments)), list[Job]()
+        for table in tables:
+            budgets = tuple(map(table.budget, table.sizes))
+            batches = [budgets] if table.tunes_once else [(budget,) for budget in budgets]
+            jobs += (
+                Job(table, k, split, own) for split, own, k in product(table.splits, batches, table.methods)
+            )
         # Every table's first split comes first, so that the early jobs show how long the rest will take.
         jobs.sort(key=lambda job: list(job.experiment.splits).index(job.split))
         done = self._done(jobs)
@@ -81,10 +76,10 @@ class Runner:
             for budget, run in zip(job.budgets, done[job], strict=True):
                 run.error = run.error and self.spell(run.error)
                 runs[job.experiment, budget].setdefault(job.label, []).append(run)
-        comparisons = [Comparison(*key, own) for key, own in runs.items()]
-        for _, of_table in groupby(comparisons, lambda each: each.experiment):
-            note_troubles(list(of_table))
-        return comparisons
+        found = [[Comparison(t, size, runs[t, t.budget(size)]) for size in t.sizes] for t in tables]
+        for comparisons in found:
+            note_troubles(comparisons)
+        return found
 
     def _with_unit(self, experiment: Experiment) -> Experiment:
         """The experiment with the width of its reference fit, if its budgets are relative."""
@@ -106,40 +101,43 @@ class Runner:
         done: dict[Job, list[Run]] = {}
         for job in jobs:
             if isinstance(reason := job.experiment.methods[job.label], str):
-                done[job] = decoded(failed(job.budgets, reason))
+                done[job] = [Run(error=reason)] * len(job.budgets)
             elif self.cache and (kept := self.cache.get(job)):
                 done[job] = kept
         left = [job for job in jobs if job not in done]
         self.advance(0, len(left))
         results = self._on_dask(left) if self.scheduler and left else self._locally(left)
-        for count, (job, content) in enumerate(results, 1):
-            done[job] = decoded(content)
+        for count, (job, runs) in enumerate(results, 1):
+            done[job] = runs or [Run(error=_DIED)] * len(job.budgets)
             if self.cache and not any(run.error for run in done[job]):
-                self.cache.put(job, content)
+                self.cache.put(job, runs)
             self.advance(count, len(left))
         return done
 
-    def _locally(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, bytes]]:
-        """If a process dies, the jobs that may have been running are run alone, to find any at fault."""
+    def _locally(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, list[Run]]]:
+        """If a process dies, the jobs that may have been running are run alone, to find any at fault.
+
+        Such a job has no runs.
+        """
         left, count = dict(enumerate(jobs)), effective_n_jobs(self.jobs)
         report = self.report if count == 1 else silent
         # After Ctrl-C, joblib would advise on the jobs that it cancels.
         warnings.filterwarnings("ignore", r"\d+ tasks ", UserWarning, "joblib")
 
-        def results(places: Sequence[int]) -> Iterator[tuple[Job, bytes]]:
+        def results(places: Sequence[int]) -> Iterator[tuple[Job, list[Run]]]:
             calls = (delayed(_numbered)(place, jobs[place], report, os.getpid()) for place in places)
             with suppress(BrokenExecutor):
-                for place, content in Parallel(count, return_as="generator_unordered", batch_size=1)(calls):
-                    yield left.pop(place), content
+                for place, runs in Parallel(count, return_as="generator_unordered", batch_size=1)(calls):
+                    yield left.pop(place), runs
 
         while left:
             yield from results(list(left))
             for place in list(left)[:count]:
                 yield from results([place])
                 if job := left.pop(place, None):
-                    yield job, failed(job.budgets, _DIED)
+                    yield job, []
 
-    def _on_dask(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, bytes]]:
+    def _on_dask(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, list[Run]]]:
         # Not joblib's Dask backend: that runs the jobs in this process if the cluster has one thread, and it
         # either sends the data with every job or scatters it, so that it is lost with its workers.
         require_extra("dask", setting("scheduler"))
@@ -147,20 +145,18 @@ class Runner:
 
         try:
             client = distributed.Client(self.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"No Dask scheduler answers at {self.scheduler}. Check the address. ({error})"
-            ) from error
+        except (OSError, TypeError, ValueError) as error:
+            raise InputError(f"No Dask scheduler answers at {self.scheduler}: {error}") from error
         with client:
             try:
                 client.wait_for_workers(1, timeout=_WORKER_SECONDS)
                 # Tasks and not scattered data, so that the scheduler can restore them when a worker dies.
                 tables = {job.experiment for job in jobs}
-                sent = {each: client.submit(_same, each, pure=False) for each in tables}
+                sent = {each: client.submit(lambda table: table, each, pure=False) for each in tables}
                 futures = {client.submit(run_job, sent[job[0]], *job[1:], pure=False): job for job in jobs}
                 for future in distributed.as_completed(futures, loop=client.loop):
-                    job, died = futures[future], isinstance(future.exception(), distributed.KilledWorker)
-                    yield job, failed(job.budgets, _DIED) if died else future.result()
+                    died = isinstance(future.exception(), distributed.KilledWorker)
+                    yield futures[future], [] if died else future.result()
             except Exception as error:
                 raise SolveError(
                     f"The Dask cluster could not finish the work ({type(error).__name__}: {error}). "
@@ -168,7 +164,7 @@ class Runner:
                 ) from error
 
 
-def _numbered(place: int, job: Job, report: Report, parent: int) -> tuple[int, bytes]:
+def _numbered(place: int, job: Job, report: Report, parent: int) -> tuple[int, list[Run]]:
     _end_with(parent)
     return place, run_job(*job, report)
 
@@ -184,7 +180,3 @@ def _end_with(parent: int) -> None:
 
     if os.getppid() == parent:
         threading.Thread(target=watch, daemon=True).start()
-
-
-def _same(experiment: Experiment) -> Experiment:
-    return experiment

@@ -4,11 +4,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from intframe.api.studies.comparison import Comparison
-from intframe.api.studies.design import AT_EQUAL_WIDTH
-from intframe.api.studies.entrants import CONSTANT
-from intframe.api.studies.findings import Findings
+from intframe.api.studies.design import AT_EQUAL_WIDTH, CONSTANT
 from intframe.api.studies.fits import Record
+from intframe.api.studies.results import Comparison, Findings
 from intframe.api.tables import Bold, TextTable, cell
 from intframe.contract.notes import quietly
 
@@ -18,6 +16,7 @@ Blocks = Iterator[str | TextTable]
 _MAIN = ("coverage", "mean_width", "inside", "concordance", "accuracy", "certified_accuracy")
 """The test metrics of the short comparison, where the methods have them."""
 _ERRORS = "Means over the splits, ± one standard error."
+_TIMES = "\N{MULTIPLICATION SIGN}"
 _MOST_WITH_ERRORS = 5
 """A study's table has standard errors for up to this many methods. With more it would not fit a page."""
 
@@ -104,27 +103,24 @@ def study_table(findings: Findings) -> TextTable:
     errors, budgets = len(labels) <= _MOST_WITH_ERRORS, any(each.budget for each in findings.comparisons)
     keys = ["table", *["metric"] * (len(metrics) > 1), *["budget"] * budgets]
     rows = []
-    for table, own in findings.by_table.items():
-        for size, each in zip(table.sizes, own, strict=True):
-            start: Record = {"table": table.name, "metric": words(own[0].metric)}
-            start["budget"] = f"{size:g}\N{MULTIPLICATION SIGN}" if table.reference else size
-            rows.append([*map(start.get, keys), *_means(each, own[0].metric, labels, errors)])
+    for each in findings.comparisons:
+        budget = f"{each.size:g}{_TIMES}" if each.experiment.reference else each.size
+        start = {"table": each.experiment.name, "metric": words(each.metric), "budget": budget}
+        rows.append([*map(start.get, keys), *_means(each, labels, errors)])
     ranks = (findings.tests["friedman"] or {}).get("mean_ranks", {})
     mean_ranks = [f"{ranks[label]:.2f}" if label in ranks else None for label in labels]
     footer = [["mean rank", *[""] * (len(keys) - 1), *mean_ranks]] if ranks else []
     caption = f"Test {_joined(sorted(map(words, metrics)))}. The best of each row is bold. "
     caption += _ERRORS if errors else "Means over the splits."
-    if any(table.reference for table in findings.by_table):
-        caption += (
-            " A budget with \N{MULTIPLICATION SIGN} is a multiple of the width of sqrconf at 90% coverage."
-        )
+    if any(each.experiment.reference for each in findings.comparisons):
+        caption += f" A budget with {_TIMES} is a multiple of the width of sqrconf at 90% coverage."
     return TextTable([*keys, *labels], rows, len(keys) - budgets, caption, footer)
 
 
-def _means(comparison: Comparison, metric: str, labels: Sequence[str], errors: bool) -> Iterator[object]:
+def _means(comparison: Comparison, labels: Sequence[str], errors: bool) -> Iterator[object]:
     """One row's cells, all with the decimals that give its best three digits."""
-    scores, sign = comparison.scores(metric), comparison.experiment.signs[metric]
-    best = min((own.mean() for own in scores.values()), key=lambda mean: sign * mean, default=0)
+    scores = comparison.scores()
+    best = min((own.mean() for own in scores.values()), key=lambda mean: comparison.sign * mean, default=0)
     # Shares such as 0.06 and 0.12 stand in one column, and get the same decimals.
     places = 3 if 0.001 <= abs(best) < 1 or not best else max(2 - math.floor(math.log10(abs(best))), 0)
     for label in labels:
@@ -140,8 +136,6 @@ def _means(comparison: Comparison, metric: str, labels: Sequence[str], errors: b
 def study_tests(findings: Findings) -> Blocks:
     """The tests over the tables; or for one table, those over its splits."""
     tests = findings.tests
-    if left_out := _joined(tests["left_out"]):
-        yield f"The tests leave out {left_out}, for want of a result on every table and split."
     if tests["tables"] == 1:
         for each in findings.comparisons:
             yield from [f"At the budget {cell(each.budget)}:"] * (each.budget is not None)
