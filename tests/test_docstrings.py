@@ -15,7 +15,7 @@ import intframe.testing
 PUBLIC = {
     f"{module.__name__}.{name}": value
     for module in (intframe, intframe.contract, intframe.metrics, intframe.testing)
-    for name in module.__all__
+    for name in getattr(module, "__all__", dir(module))
     if (inspect.isfunction(value := getattr(module, name)) or inspect.isclass(value))
     and value.__module__.startswith("intframe")
 }

@@ -12,6 +12,8 @@ from intframe.contract.limits import check_categories
 from intframe.contract.options import Stateful
 from intframe.contract.problem import Array, Indices, Mask, absent, take_rows
 
+__all__ = ["Bands", "Calibrator", "HeldOut", "Side", "by_stratum"]
+
 Side = Literal["both", "upper", "lower"]
 """The edges that a score or a quantile is about."""
 

@@ -13,6 +13,8 @@ from intframe.contract.limits import MAX_COPIES
 from intframe.contract.problem import Array, Indices, Mask, absent, take_rows
 from intframe.contract.sampling import weighted_median
 
+__all__ = ["Dataset", "target_scale"]
+
 _DIGESTED_FEATURES = 4
 
 

@@ -12,6 +12,8 @@ import numpy as np
 
 from intframe.contract.problem import Array, Mask
 
+__all__ = ["Distribution", "DistributionName", "ErrorModel"]
+
 DistributionName = Literal["normal", "logistic", "extreme", "t"]
 
 Curve = tuple[Array, Array, Array]

@@ -12,6 +12,18 @@ from importlib.util import find_spec
 
 from intframe.settings import flag
 
+__all__ = [
+    "InfeasibleError",
+    "InputError",
+    "IntframeError",
+    "IntframeWarning",
+    "PluginError",
+    "SolveError",
+    "either",
+    "require_extra",
+    "setting",
+]
+
 _BOTH = re.compile("\ue000([^\ue000-\ue002]*)\ue001([^\ue000-\ue002]*)\ue002")
 
 

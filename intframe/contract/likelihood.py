@@ -14,6 +14,15 @@ from intframe.contract.problem import Array, Indices, Problem
 from intframe.contract.result import Result, Status
 from intframe.contract.sampling import group_codes
 
+__all__ = [
+    "ENTRIES",
+    "interval_loss",
+    "likelihood_covariance",
+    "loss_derivatives",
+    "row_counts",
+    "row_losses",
+]
+
 ENTRIES, COUNTS = "intframe:entries", "intframe:counts"
 """The keys of `Problem.columns` that hold `Dataset.entries`, scaled like the target, and `Dataset.counts`."""
 

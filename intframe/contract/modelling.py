@@ -14,6 +14,8 @@ from intframe.contract.result import Result, Status
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel, Expression
 
+__all__ = ["add_linear", "dot", "mean", "minimise", "new_model", "read_result", "set_coefficients"]
+
 TOLERANCE = 1e-6
 """How far a constraint may be broken, in scaled units."""
 

@@ -1,4 +1,4 @@
-"""The dataclass fields of a plugin: its options, and the fitted state that a model file stores."""
+"""What a plugin declares: its hooks, its options, and the fitted state that a model file stores."""
 
 import math
 from collections.abc import Mapping
@@ -9,8 +9,14 @@ from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin, ge
 
 import msgspec
 import numpy as np
+import pluggy
 
 from intframe.contract.errors import InputError, PluginError
+
+__all__ = ["Option", "Tunable", "hookimpl", "option"]
+
+hookimpl = pluggy.HookimplMarker("intframe")
+"""Marks a plugin's hook: ``intframe_methods``, ``_bases``, ``_calibrators``, ``_metrics`` or ``_solvers``."""
 
 Tunable = float | Literal["cv"]
 """A number, or `cv`. The core replaces `cv` by a number before the method sees the problem."""

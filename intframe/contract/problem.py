@@ -18,6 +18,18 @@ from intframe.contract.errors import InfeasibleError, PluginError
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
+__all__ = [
+    "EDGE_TOLERANCE",
+    "Array",
+    "Indices",
+    "LinearConstraints",
+    "Mask",
+    "Problem",
+    "Task",
+    "as_fraction",
+    "covered",
+]
+
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]

@@ -18,6 +18,8 @@ from intframe.contract.result import Result
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
+__all__ = ["Job", "Report", "Solver"]
+
 Report = Callable[[str], None]
 """Shows a line of progress."""
 
