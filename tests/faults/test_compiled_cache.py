@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from intframe_plugins.compiled import compiled
+from intframe.contract.compiled import compiled
 
 
 def doubled(values):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe_plugins.compiled import compiled, in_place
+from intframe.contract.compiled import compiled, in_place
 
 Numbers = NDArray[Any]
 

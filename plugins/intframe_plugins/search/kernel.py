@@ -11,7 +11,7 @@ import numpy as np
 from numpy import uintp  # An unsigned index saves numba the test for a negative one.
 
 from intframe.contract import Array, Indices
-from intframe_plugins.compiled import in_place, inner
+from intframe.contract.compiled import in_place, inner
 from intframe_plugins.search.arrays import MAX_DEPTH, Leaves, Path, Rows, Staircase, Tree
 
 _FINE, _SMALL, _TINY = 2.0**-7, 2.0**-10, 2.0**-38
