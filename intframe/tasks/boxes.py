@@ -43,19 +43,16 @@ class ClassPredictor(Predictor):
         That of class risks.
     widths : Widths
         Those that are further terms.
-    sharpness : float or None
-        What turns the scores of another loss than the logistic into log-odds, if that was learned.
     """
 
     classes: tuple[str, ...]
     loss: MarginLossName
     widths: Widths = ()
-    sharpness: float | None = None
 
     @property
     def has_probabilities(self) -> bool:
         """Whether the scores give probabilities."""
-        return self.loss == "logistic" or self.sharpness is not None
+        return self.loss == "logistic"
 
     def outputs(self, rows: Dataset) -> Array:
         return super().outputs(_with_widths(rows, self.widths))
@@ -91,7 +88,7 @@ class ClassPredictor(Predictor):
 
     def probabilities(self, rows: Dataset, scores: Array) -> Array:
         """(classes, 3, m) each class's least probability on the box, that at its centre, and its greatest."""
-        scores, radii = (each * (self.sharpness or 1.0) for each in (scores, self.radii(rows)))
+        radii = self.radii(rows)
         log_odds = [self._margins(own, scores, radii, soft=True) for own in range(len(self.classes))]
         return np.exp(-np.logaddexp(0, -np.array(log_odds)))
 
@@ -198,8 +195,11 @@ class IntervalFeatures(LearningTask):
     def score(
         self, unseen: HeldOutPredictions, target: TargetScale, settings: Settings, unit: float
     ) -> Score:
-        """The log loss at the best sharpness, which puts all losses on one scale. A constant comes last."""
-        return Score(_sharpened(unseen)[1], even=bool(np.ptp(winners(unseen.outputs))))
+        """The log loss, with a constant last."""
+        rows = unseen.rows
+        scores = np.eye(len(rows.classes))[:, -len(unseen.outputs) :] @ unseen.outputs
+        losses = np.logaddexp.reduce(scores - scores[rows.labels, np.arange(len(rows))], axis=0)
+        return Score(float(np.average(losses, weights=rows.weights)), bool(np.ptp(winners(unseen.outputs))))
 
     def is_degenerate(self, problem: Problem, result: Result) -> bool:
         return bool(np.ptp(winners(problem.outputs(result.coefficients))) == 0)
@@ -210,14 +210,8 @@ class IntervalFeatures(LearningTask):
 
     def finish(self, solution: Solution) -> ClassPredictor:
         classes, loss = solution.problem.classes, ClassifierHooks.of(solution.method).margin_loss()
-        tuning = solution.tuning if solution.is_auto and loss != "logistic" else None
-        return ClassPredictor(
-            **vars(solution.linear),
-            classes=classes,
-            loss=loss,
-            widths=_widths_for(solution.method, solution.rows),
-            sharpness=_sharpened(tuning)[0] if tuning else None,
-        )
+        widths = _widths_for(solution.method, solution.rows)
+        return ClassPredictor(**vars(solution.linear), classes=classes, loss=loss, widths=widths)
 
 
 def winners(scores: Array) -> Indices:
@@ -257,25 +251,6 @@ def _with_widths(rows: Dataset, usual: Widths) -> Dataset:
         gaps=np.hstack([rows.gaps, gaps]) if len(rows.gaps) else rows.gaps,
         names=(*rows.names, *(f"width({rows.names[each]})" for each in columns)),
     )
-
-
-def _sharpened(unseen: HeldOutPredictions) -> tuple[float, float]:
-    """The factor that turns held-out scores into log-odds, and the log loss there.
-
-    As in Platt's scaling, the labels are smoothed by one row, so that the factor is finite without errors.
-    """
-    from scipy.optimize import minimize_scalar
-
-    rows = unseen.rows
-    scores = np.eye(len(rows.classes))[:, -len(unseen.outputs) :] @ unseen.outputs
-    own = (len(rows) * scores[rows.labels, np.arange(len(rows))] + scores.mean(axis=0)) / (len(rows) + 1)
-
-    def log_loss(log_factor: float) -> float:
-        losses = np.logaddexp.reduce(np.exp(log_factor) * (scores - own), axis=0)
-        return float(np.average(losses, weights=rows.weights))
-
-    best = minimize_scalar(log_loss, bounds=(-7, 7), method="bounded")
-    return float(np.exp(best.x)), float(best.fun)
 
 
 def _scored(classes: tuple[str, ...]) -> tuple[str, ...]:

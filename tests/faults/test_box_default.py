@@ -10,7 +10,6 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
 from intframe import InputError, IntervalFeatureClassifier, load
-from intframe_plugins.interval_features.classifier import MinimaxClassifier
 from support.command import refusal, run, run_json
 
 
@@ -40,23 +39,6 @@ def test_the_default_matches_logistic_regression_on_midpoints_and_widths(tmp_pat
     assert model.score(new, truth) > peer.score(midpoints_and_widths(new), truth) - 0.02
     theirs = log_loss(truth, peer.predict_proba(midpoints_and_widths(new)))
     assert log_loss(truth, model.predict_proba(new)) < theirs + 0.02
-
-
-def test_the_default_gives_probabilities_under_a_hinge_too(monkeypatch, tmp_path):
-    offer = [MinimaxClassifier("squared-hinge", radius_scale=0.0, widths=True)]
-    monkeypatch.setattr(MinimaxClassifier, "offer", classmethod(lambda cls, goal: offer))
-    (boxes, labels), (new, truth) = wide_boxes(400, 0), wide_boxes(2_000, 1)
-    assert hasattr(IntervalFeatureClassifier(), "predict_proba")
-    IntervalFeatureClassifier().fit(boxes, labels).save(tmp_path / "model.json")
-    model = load(tmp_path / "model.json")
-    peer = LogisticRegression(C=100).fit(midpoints_and_widths(boxes), labels)
-    theirs = log_loss(truth, peer.predict_proba(midpoints_and_widths(new)))
-    assert log_loss(truth, model.predict_proba(new)) == pytest.approx(theirs, abs=0.02)
-    corners = [
-        model.predict_proba(new + np.ptp(new, axis=2, keepdims=True) / 2 * np.reshape(signs, (2, 1)))[:, 1]
-        for signs in product([-1, 1], repeat=2)
-    ]
-    assert np.allclose(model.predict_proba_range(new)[:, 1].T, [np.min(corners, 0), np.max(corners, 0)])
 
 
 def test_the_papers_classifier_refuses_to_hand_over_a_constant_unasked(tmp_path):

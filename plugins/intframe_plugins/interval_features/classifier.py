@@ -88,11 +88,7 @@ class MinimaxClassifier(Method, ClassifierHooks):
 
     @classmethod
     def offer(cls, goal: Takes) -> Sequence[MinimaxClassifier]:
-        return [
-            cls("logistic", radius_scale="cv"),
-            cls("logistic", radius_scale="cv", widths=True),
-            _Quick("squared-hinge", radius_scale=0.0, widths=True),  # With radii it is ten times as slow.
-        ]
+        return [cls("logistic", radius_scale="cv", widths=widths) for widths in (False, True)]
 
     @property
     def radius_share(self) -> float:
@@ -235,16 +231,6 @@ class MinimaxClassifier(Method, ClassifierHooks):
                 "radius_scale to 1."
             )
         return [f"{cause}."]
-
-
-@dataclass(frozen=True)
-class _Quick(MinimaxClassifier):
-    """The classifier for `auto`, which passes over a hinge where its solves would take most of the time."""
-
-    def solve(self, problem: Problem, session: Session) -> Result:
-        if len(problem.classes) > 4 or len(problem.classes) * len(problem.names) > 200:
-            raise InputError("The hinge is too slow to try on so many classes and features.")
-        return super().solve(problem, session)
 
 
 def _without_residue(method: Method, problem: Problem, result: Result, likeliest: int) -> Result:

@@ -1,4 +1,11 @@
-"""The two strategies for interval targets, and the blends between them."""
+"""The two strategies for interval targets, and the blends between them.
+
+Minimax may take the upper risk over the p-box of the residuals (sections 2 and 3.1). A row's interval of
+residuals [l, u] has two losses: ``L(min(l, 0))`` where the prediction is too high, and ``L(max(u, 0))`` where
+it is too low. That risk is the mean of the larger half of all these, which is
+
+    the least, over t, of  t + mean(max(0, L(min(l, 0)) - t) + max(0, L(max(u, 0)) - t)).
+"""
 
 from __future__ import annotations
 
@@ -15,11 +22,13 @@ from intframe.contract import (
     Loss,
     LossName,
     Method,
+    PBox,
     Piece,
     Piecewise,
     Problem,
     Result,
     Session,
+    Status,
     Takes,
     TargetHooks,
     Task,
@@ -31,13 +40,17 @@ from intframe.contract import (
     new_model,
     option,
     setting,
+    weighted_median,
 )
-from intframe_plugins.interval_targets.pbox_risk import PBoxRisk, minimise_risk
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
 _PESSIMISM = "the weight of the worst case; the best case has the rest"
+_SIDES = ("too_low", "too_high")
+"""The cases that take the worst case's place under the p-box's risk."""
+_GAP, _MOST_SOLVES = 1e-8, 40
+"""The search for the p-box's threshold ends at this relative gap, or after so many solves."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,9 +162,9 @@ class _Strategy(Method, TargetHooks):
 
         def risk(case: _Case) -> Largest:
             pieces = [Piece((0,))]
-            if under:  # A free side is left out, because 0 times an open end is not a number.
+            if under and np.isfinite(case.floor).any():  # 0 times an open end is not a number.
                 pieces.append(Piece((-under,), under * (case.floor - epsilon)))
-            if over:
+            if over and np.isfinite(case.ceiling).any():
                 pieces.append(Piece((over,), -over * (case.ceiling + epsilon)))
             return Largest(pieces, squared=self.loss == "squared", factor=case.weight)
 
@@ -189,44 +202,74 @@ class Minimax(_Strategy):
     def _radius_scale(self, problem: Problem) -> float:
         return (1.0 if self.radius_scale is None else self.radius_scale) if problem.radii.any() else 0.0
 
-    def _pbox_risk(self, problem: Problem) -> PBoxRisk | None:
-        """What stands in place of the rows' worst case, if anything does."""
-        if self.risk == "rows" or not self.pessimism:
-            return None
-        return PBoxRisk(self.residual_loss(), self.pessimism, self._radius_scale(problem))
+    @property
+    def _over_pbox(self) -> bool:
+        return self.risk == "p-box" and self.pessimism > 0
 
     def _cases(self, problem: Problem) -> dict[str, _Case]:
         cases = super()._cases(problem)
-        return {name: case for name, case in cases.items() if name == "best" or self.risk == "rows"}
+        if self._over_pbox:
+            worst, far = cases.pop("worst"), np.full(len(problem), np.inf)
+            cases |= {"too_low": replace(worst, ceiling=far), "too_high": replace(worst, floor=-far)}
+        return cases
 
     def build(self, problem: Problem) -> ConcreteModel:
-        model, risk = super().build(problem), self._pbox_risk(problem)
-        if risk:
-            risk.add_to(model, problem)
+        import pyomo.environ as pyo
+
+        model = super().build(problem)
+        if not self._over_pbox:
+            return model
+        model.threshold = pyo.Var(within=pyo.NonNegativeReals)
+        model.excess = pyo.Var(_SIDES, model.rows, within=pyo.NonNegativeReals)
+
+        @model.Constraint(_SIDES, model.rows)
+        def excess_over_threshold(model: ConcreteModel, side: str, i: int) -> Any:
+            loss = model.slack[side, i] ** self.objective_degree(problem)
+            return loss - model.threshold <= model.excess[side, i]
+
+        for side in _SIDES:
+            model.risk[side] = model.threshold / 2 + mean(problem, list(model.excess[side, :]))
         return model
 
     def piecewise(self, problem: Problem) -> Piecewise | None:
-        return None if self._pbox_risk(problem) else self._row_risks(problem)
+        return None if self._over_pbox else self._row_risks(problem)
 
     def solve(self, problem: Problem, session: Session) -> Result:
-        risk = self._pbox_risk(problem)
-        if risk is None or self.model_changed(problem, Minimax):
+        if not self._over_pbox or self.model_changed(problem, Minimax):
             return session.solve(self, problem)
-        return minimise_risk(self, risk, self._row_risks(problem), problem, session)
+        if self.loss == "squared":
+            return _search_anchors(self, problem, session)
+        return _at_anchor(self, problem, session, 0.0)[0]
 
     def objective(self, problem: Problem, result: Result) -> float | None:
-        risk = self._pbox_risk(problem)
-        if risk is None:
-            return super().objective(problem, result)
-        rest = self._row_risks(problem).loss(problem, result.coefficients)
-        return risk.value(problem, result.coefficients) + rest
+        return self._pbox_risk(problem, result) if self._over_pbox else super().objective(problem, result)
+
+    def _residuals(self, problem: Problem, coefficients: Array) -> tuple[Array, Array]:
+        centre, scale = problem.design @ coefficients[0], self._radius_scale(problem)
+        radius = scale * (problem.radii @ np.abs(coefficients[0, 1:])) if scale else 0
+        return problem.lower - centre - radius, problem.upper - centre + radius
+
+    def _pbox_risk(self, problem: Problem, result: Result) -> float:
+        box, loss = (
+            PBox(*self._residuals(problem, result.coefficients), problem.weights),
+            self.residual_loss(),
+        )
+        return self.pessimism * box.upper_risk(loss) + (1 - self.pessimism) * box.lower_risk(loss)
+
+    def _threshold(self, problem: Problem, lower: Array, upper: Array) -> float:
+        """The best t for these residuals: the median of the losses at their ends."""
+        losses = self.residual_loss()(np.append(np.minimum(lower, 0), np.maximum(upper, 0)))
+        return weighted_median(losses, np.tile(problem.weights, 2))
 
     def gradient(self, problem: Problem, predictions: Array) -> Array | None:
-        risk = self._pbox_risk(problem)
-        if risk is None:
+        if not self._over_pbox:
             return None
-        lower, upper = problem.lower - predictions, problem.upper - predictions
-        return risk.gradient(lower, upper, problem.weights)
+        loss, lower, upper = self.residual_loss(), problem.lower - predictions, problem.upper - predictions
+        # Each row's residuals at its two ends, of which the larger half count, and at its best point.
+        z = np.array([np.minimum(lower, 0), np.maximum(upper, 0), np.clip(0.0, lower, upper)])
+        slopes = -z if self.loss == "squared" else -np.sign(z) * np.where(z > 0, *loss.slopes) * (loss(z) > 0)
+        worst = np.sum(slopes[:2] * (loss(z[:2]) >= self._threshold(problem, lower, upper)), axis=0)
+        return np.asarray(self.pessimism * worst + (1 - self.pessimism) * slopes[2])
 
     def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
         warnings = list(super().review(problem, result, session))
@@ -249,6 +292,87 @@ class Minimax(_Strategy):
 
 def _is_constant(result: Result) -> bool:
     return bool(np.abs(result.coefficients[:, 1:]).max(initial=0.0) < 1e-6)
+
+
+@dataclass(frozen=True)
+class _Tangent(Method):
+    """Minimax over the p-box, in a form that the interior point takes without Pyomo.
+
+    Write ``L = distance ** p`` and ``t = s ** p``, where p is 2 for the squared loss and else 1. The risk is
+
+        mean(max(s, one distance) ** p + max(s, the other) ** p) - s ** p,
+
+    with s as a second, constant output. For p = 2 the last term is concave, so its tangent at ``s = anchor``
+    takes its place. The answer is then optimal if its s equals the anchor.
+    """
+
+    name, task = Minimax.name, Minimax.task
+
+    method: Minimax
+    anchor: float
+
+    def tangent(self) -> tuple[float, float]:
+        """The slope and the intercept of the tangent to `-s ** p`."""
+        return (-2 * self.anchor, self.anchor**2) if self.method.loss == "squared" else (-1.0, 0.0)
+
+    def piecewise(self, problem: Problem) -> Piecewise:
+        rows, (slope, intercept) = self.method._row_risks(problem), self.tangent()
+        losses = [Largest([Piece((0, slope), intercept)], factor=self.method.pessimism)]
+        for case, term in zip(self.method._cases(problem), rows.losses, strict=True):
+            pieces = [Piece((*piece.slopes, 0), piece.offset) for piece in term.pieces]
+            losses.append(replace(term, pieces=[*pieces, Piece((0, 1))] if case in _SIDES else pieces))
+        return replace(rows, outputs=("prediction", "s"), losses=losses, scalars=1)
+
+    def build(self, problem: Problem) -> ConcreteModel:
+        model, (slope, intercept) = self.method.build(problem), self.tangent()
+        add_linear(model, problem, "s")
+        model.s_slope.fix(0)
+        for (side, i), constraint in model.excess_over_threshold.items():
+            constraint.set_value(model.slack[side, i] >= model.s_intercept)
+        for side in _SIDES:
+            losses = [slack ** self.method.objective_degree(problem) for slack in model.slack[side, :]]
+            model.risk[side] = mean(problem, losses) + (slope * model.s_intercept + intercept) / 2
+        return model
+
+
+def _at_anchor(method: Minimax, problem: Problem, session: Session, anchor: float) -> tuple[Result, float]:
+    """The tangent's answer as the method's own, and its s."""
+    start = problem.start
+    start = None if start is None else np.vstack([start, anchor * np.eye(1, start.shape[1])])
+    found = session.solve(_Tangent(method, anchor), replace(problem, start=start))
+    result = replace(found, outputs=("prediction",), coefficients=found.coefficients[:1])
+    return replace(result, objective=method._pbox_risk(problem, result)), max(found.coefficients[1, 0], 0.0)
+
+
+def _search_anchors(method: Minimax, problem: Problem, session: Session) -> Result:
+    """The secant method on `s - anchor`, inside a bracket that holds the best s."""
+
+    def best_s(coefficients: Array) -> float:
+        return float(np.sqrt(method._threshold(problem, *method._residuals(problem, coefficients))))
+
+    anchor = best_s(0 * problem.design[:1] if problem.start is None else problem.start)
+    low, high, last, best = 0.0, np.inf, (np.nan, np.nan), None
+    for _ in range(_MOST_SOLVES):
+        anchor = max(min(anchor, high), low, 1e-5 * min(high, 1))  # 0 is always a root, and seldom the best.
+        result, s = _at_anchor(method, problem, session, anchor)
+        if result.status is not Status.OPTIMAL:
+            break
+        # The objective is at least pessimism * t. And s lies between the anchor and the best s.
+        total = result.objective + problem.penalty(result.coefficients)
+        high = min(high, np.sqrt(total / method.pessimism), s if s <= anchor else np.inf)
+        low = s if s > anchor else low
+        # The least objective is convex in t = s ** 2, with the slope pessimism * (anchor / s - 1) here.
+        if method.pessimism * abs(anchor - s) * (high**2 - low**2) <= _GAP * s * max(total, 1e-4):
+            return result
+        run, rise = anchor - last[0], s - anchor - last[1]
+        best, last, problem = result, (anchor, s - anchor), replace(problem, start=result.coefficients)
+        if run * rise < 0:
+            anchor -= (s - anchor) * run / rise
+        else:
+            anchor = best_s(result.coefficients) if np.isnan(run) else (low + high) / 2
+    notes = result.notes or ("The search for the p-box's threshold ended before a proof.",)
+    kept = replace(best or result, status=Status.FEASIBLE, bound=None, duals={})
+    return replace(kept, notes=notes, interrupted=result.interrupted)
 
 
 @dataclass(frozen=True)

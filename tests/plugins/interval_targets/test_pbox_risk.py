@@ -96,17 +96,17 @@ def test_the_exported_squared_model_holds_the_fit_at_the_same_objective():
     scaled, method = nested(), over_the_pbox("squared")
     result, model = solve(method, scaled), method.build(scaled)
     model.prediction_intercept.value, model.prediction_slope["x1"].value = result.coefficients[0]
-    for (side, i), distance in model.distance.items():
+    for (side, i), distance in model.slack.items():
         distance.value = 0
-        distance.value = max(-model.distance_to_end[side, i].slack(), 0)
+        distance.value = max(-model.component(side)[side, i].slack(), 0)
 
     def loss_at(threshold):
         model.threshold.value = threshold
-        model.excess.set_values({at: max(d.value**2 - threshold, 0) for at, d in model.distance.items()})
+        model.excess.set_values({at: max(d.value**2 - threshold, 0) for at, d in model.slack.items()})
         assert min(limit.slack() for limit in model.excess_over_threshold.values()) > -1e-12
         return pyo.value(model.loss)
 
-    assert min(loss_at(d.value**2) for d in model.distance.values()) == pytest.approx(result.objective)
+    assert min(loss_at(d.value**2) for d in model.slack.values()) == pytest.approx(result.objective)
 
 
 @dataclass(frozen=True)
