@@ -4,13 +4,14 @@
 ``upper`` may have others, and MAPIE's shape (n, 2, 1) is taken too. A missing value is an error.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from intframe.api.evaluation import given_intervals
 from intframe.contract import Dataset, InputError, Predictions
-from intframe.data.arrays import as_cells, as_table, is_frame
+from intframe.data.arrays import as_cells, as_table, is_frame, with_arguments
 from intframe.data.table import Table
 from intframe.fit.calibration import checked_share
 from intframe.registry import Registry
@@ -66,9 +67,7 @@ def joint_coverage(Y: Any, intervals: Any, *, sample_weight: Any = None) -> floa
         intervals = np.transpose(np.array(ends), (2, 0, 1))
     targets, bounds = np.asarray(as_cells(Y, "Y")), np.asarray(as_cells(intervals, "intervals"))
     if targets.ndim != 2 or not targets.size or bounds.shape != (len(targets), 2, targets.shape[1]):
-        raise InputError(
-            f"Y has the shape {targets.shape}, and the intervals {bounds.shape}. Give (n, k) and (n, 2, k)."
-        )
+        raise InputError(f"Give the shapes (n, k) and (n, 2, k), not {targets.shape} and {bounds.shape}.")
     given = [_given(y, bounds[..., j], sample_weight) for j, y in enumerate(targets.T)]
     inside = np.all([predicted.covers(rows) for rows, predicted in given], axis=0)
     return float(np.average(inside, weights=given[0][0].weights))
@@ -148,6 +147,11 @@ def missed_above(y: Any, intervals: Any, *, sample_weight: Any = None) -> float:
     return _measured("missed_above", y, intervals, sample_weight)
 
 
+def _measured(name: str, y: Any, intervals: Any, sample_weight: Any, level: float | None = None) -> float:
+    metric = Registry.installed(only=["metrics"]).find("metrics", name)
+    return float(metric.value(*_given(y, intervals, sample_weight, level)))
+
+
 def _bounds(intervals: Any) -> np.ndarray:
     if is_frame(intervals) and {"lower", "upper"} <= set(intervals.columns):
         intervals = intervals[["lower", "upper"]]
@@ -157,22 +161,8 @@ def _bounds(intervals: Any) -> np.ndarray:
     return cells.reshape(-1, 2)
 
 
-def _measured(name: str, y: Any, intervals: Any, sample_weight: Any, level: float | None = None) -> float:
-    metric = Registry.installed(only=["metrics"]).find("metrics", name)
-    return float(metric.value(*_given(y, intervals, sample_weight, level)))
-
-
-def _given(
-    y: Any, intervals: Any, sample_weight: Any, level: float | None = None
-) -> tuple[Dataset, Predictions]:
-    bounds = _bounds(intervals)
-    columns = {"lower": bounds[:, 0], "upper": bounds[:, 1]}
-    weights = np.ones(len(bounds)) if sample_weight is None else sample_weight
-    for what, values in (("y", y), ("sample_weight", weights)):
-        cells = np.asarray(as_cells(values, what))
-        if cells.shape not in ((len(bounds),), (len(bounds), 1)):
-            found = f"{len(cells)} values" if cells.ndim == 1 else f"the shape {cells.shape}"
-            raise InputError(f"There are {len(bounds)} intervals, but {what} has {found}.")
-        columns[what] = cells.ravel()
-    table = Table(tuple(columns), tuple(columns.values()), np.arange(len(bounds)))
-    return given_intervals(table, "y", "lower", "upper", level, "sample_weight")
+def _given(y: Any, intervals: Any, weights: Any, level: float | None = None) -> tuple[Dataset, Predictions]:
+    """Read the arguments as `score` reads a file, so that the same values are refused."""
+    bounds = Table(_ENDS, tuple((cells := _bounds(intervals)).T), np.arange(len(cells)))
+    table, roles = with_arguments(bounds, {"y": as_cells(y, "y"), "sample_weight": weights}, ends=1)
+    return given_intervals(table, replace(roles, lower="lower", upper="upper"), level)

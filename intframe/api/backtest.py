@@ -97,7 +97,7 @@ def run_backtest(
     if not recipe.follows_drift:  # the delay then only decides which rows are fitted
         recipe = replace(recipe, settings=replace(recipe.settings, delay=1))
     early = np.isin(table.places, places[:known])
-    model, _ = fit(replace(source, table=table.at(table.places[early])), recipe, report)
+    (model,) = fit([replace(source, table=table.at(table.places[early]))], recipe, report)
     predictor = band_predictor(model, "backtested")
 
     report("predicting the later rows")

@@ -1,8 +1,7 @@
 """Pictures: their common style, and how they are written. Only drawing one imports matplotlib."""
 
 import io
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -81,24 +80,15 @@ def check_picture(path: Path) -> None:
         raise InputError(f"Cannot tell the format of the picture {path}. End it in .png, .svg or .pdf.")
 
 
-@contextmanager
-def picture(path: Path, panels: int = 1, height: float = 4.4) -> Iterator[list[Any]]:
-    """Axes side by side, written to `path` atomically at the end."""
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(3 + 4.2 * panels if panels < 3 else 12, height), layout="constrained")
-        yield list(figure.subplots(1, panels, squeeze=False)[0])
-        with atomic(path) as temporary:
-            figure.savefig(temporary)
+def panels(figure: Any, count: int = 1, height: float = 4.4) -> list[Any]:
+    """Give an empty figure this many axes side by side, and a size that suits them."""
+    figure.set_size_inches(min(3 + 4.2 * count, 12), height)
+    return list(figure.subplots(1, count, squeeze=False)[0])
 
 
-def legend(axes: Any, entries: dict[str, Any]) -> None:
+def legend(axes: Any, entries: dict[str, Any], most: int = 4) -> None:
     """A legend under the panels. Entries are explicit, because matplotlib hides labels that start with _."""
-    axes.figure.legend(
-        list(entries.values()), list(entries), loc="outside lower center", ncols=min(len(entries), 4)
-    )
+    axes.figure.legend(entries.values(), entries, loc="outside lower center", ncols=min(len(entries), most))
 
 
 def label(text: str, most: int = 48) -> str:

@@ -11,7 +11,7 @@ from intframe.api.fitting import Source
 from intframe.api.trust.explanation import widths
 from intframe.contract import Array, Dataset, Indices, InputError, Metric, Predictions, Side, setting
 from intframe.contract.limits import MAX_CATEGORIES
-from intframe.contract.notes import quietly
+from intframe.contract.notes import quietly, sharing_warnings
 from intframe.contract.sampling import independent_rows
 from intframe.data.arrays import as_cells
 from intframe.data.column import finite, holds_dates, read_dates, read_numbers
@@ -60,9 +60,7 @@ class Evaluation:
         rows, predictor = source.rows_for(model), model.predictor
         model.schema.require(rows, "weight")
         if len(rows.entries) and not TASKS[model.task].takes_entry:
-            raise InputError(
-                f"A model for {model.task} allows for no delayed {setting('entry')}. Leave it out."
-            )
+            raise InputError(f"A model for {model.task} allows no delayed {setting('entry')}. Leave it out.")
         roles = source.roles if source.roles.ends else model.schema.roles
         metrics = metrics_of(registry, model.task)
         levels = predictor.by_level(rows) if isinstance(predictor, BandPredictor) else {}
@@ -84,9 +82,7 @@ class Evaluation:
     @classmethod
     def of_intervals(cls, source: Source, coverage: float, registry: Registry) -> Self:
         """What `score` measures: the roles name a target, and the lower and upper bounds around it."""
-        target, lower, upper = source.roles.ends
-        rows, predicted = given_intervals(source.table, target, lower, upper, coverage, source.roles.weight)
-        rows = with_groups(rows, source.table, source.roles.group)
+        rows, predicted = given_intervals(source.table, source.roles, coverage)
         metrics = metrics_of(registry, PREDICTION_INTERVALS.kind)
         return cls(source.table, rows, predicted, metrics, roles=source.roles)
 
@@ -102,24 +98,25 @@ class Evaluation:
         """
         if by is None and bins is not None:
             raise InputError(f"{setting('bins')} needs {setting('by')}, the number to cut.")
-        whole = self.measured(slice(None))
-        if by is None:
-            return whole
-        if isinstance(by, str) and by == "width" and not self.table.matches(by):
-            return whole | self.by_width(bins)
-        name, values = self._values(by, bins is not None)
-        return whole | self._by(name, _distinct(values) if bins is None else _binned(values, bins))
+        return self.measured(slice(None)) | ({} if by is None else self.groups(by, bins))
 
-    def by_width(self, bins: int | None = None) -> dict[str, Any]:
-        """The metrics from the narrowest intervals to the widest."""
-        if not len(self.predicted.lower) or not (self.predictor or self.predicted.side == "both"):
+    def groups(self, by: Any, bins: int | None, own: bool = False) -> dict[str, Any]:
+        """The metrics of each value of `by`. A column of that name wins over the model's `own` values."""
+        rows, prediction = self.rows, self.predicted.prediction
+        if not isinstance(by, str):
+            by, values = "by", row_values(self.table, by, "by")[rows.places]
+        elif by not in ("prediction", "width") or (self.table.matches(by) and not own):
+            table, by = self.table.at(np.sort(rows.places)), self.table.find(by)
+            values = (table.text(by) if bins is None else _numbers(table, by))[table.rows_at(rows.places)]
+        elif by == "prediction":
+            values = np.array(rows.classes, object)[prediction] if rows.classes else prediction
+        elif len(self.predicted.lower) and (self.predictor or self.predicted.side == "both"):
+            # In single precision, widths that differ only by rounding share a bin.
+            values, bins = widths(self.predicted).astype(np.float32), 5 if bins is None else bins
+        else:
             raise InputError(f"These predictions have no widths. Give {setting('by')} a column.")
-        # In single precision, widths that differ only by rounding share a bin.
-        values = widths(self.predicted).astype(np.float32)
-        return self._by("width", _binned(values, 5 if bins is None else bins))
-
-    def _by(self, name: str, groups: list[tuple[str, Indices]]) -> dict[str, Any]:
-        return {"by": name, "groups": [{"value": key, **self.measured(own)} for key, own in groups]}
+        groups = _distinct(values) if bins is None else _binned(values, bins)
+        return {"by": by, "groups": [{"value": value, **self.measured(chosen)} for value, chosen in groups]}
 
     def measured(self, chosen: Indices | slice) -> dict[str, Any]:
         """The count of these rows and their metrics, with confidence limits on those that are shares."""
@@ -139,25 +136,15 @@ class Evaluation:
             found |= {f"{name}_{percent(level)}": value for name, value in own.items()}
         return found | (predictor.report(given, predicted, self.metrics) if predictor else {})
 
-    def _values(self, by: Any, as_numbers: bool) -> tuple[str, NDArray[Any]]:
-        """The name of `by`, and its (m,) values."""
-        rows, prediction = self.rows, self.predicted.prediction
-        if not isinstance(by, str):
-            return "by", row_values(self.table, by, "by")[rows.places]
-        if by == "prediction" and not self.table.matches(by):
-            return by, np.array(rows.classes, object)[prediction] if rows.classes else prediction
-        table = self.table.at(np.sort(rows.places))
-        column, positions = table.column(by), table.rows_at(rows.places)
-        if as_numbers and holds_dates(column):
-            return column.name, np.round(86_400 * read_dates(column)).astype("datetime64[s]")[positions]
-        return column.name, (finite(column, read_numbers(column)) if as_numbers else column.texts)[positions]
+
+def evaluations(pairs: Sequence[tuple[Model, Source]], registry: Registry) -> list[Evaluation]:
+    """Each target's model on its labelled rows."""
+    return [Evaluation.of_model(model, source, registry) for model, source in sharing_warnings(pairs)]
 
 
-def given_intervals(
-    table: Table, target: str, lower: str, upper: str, coverage: object, weight: str | None = None
-) -> tuple[Dataset, Predictions]:
+def given_intervals(table: Table, roles: Roles, coverage: object) -> tuple[Dataset, Predictions]:
     """The targets and the intervals of any tool, read from a table. A missing value is an error."""
-    rows = bare_rows(table)
+    rows, target = bare_rows(table), roles.ends[0]
 
     def refuse(marked: np.ndarray, what: str, remedy: str) -> None:
         if marked.any():
@@ -169,11 +156,11 @@ def given_intervals(
         refuse(np.isnan(values), f"{table.find(name)!r} is missing", remedy)
         return values
 
-    y, low, high = numbers(target), numbers(lower), numbers(upper)
+    y, low, high = map(numbers, roles.ends)
     refuse(np.isinf(y), f"{table.find(target)!r} is infinite", "Give the value that was observed.")
     empty = (low > high) | (low == np.inf) | (high == -np.inf)
     refuse(empty, "The lower bound is above the upper, or beyond all numbers,", "Are the two swapped?")
-    weights = rows.weights if weight is None else numbers(weight)
+    weights = rows.weights if roles.weight is None else numbers(roles.weight)
     useless = ~np.isfinite(weights) | (weights < 0) | (weights.max() <= 0)
     refuse(useless, "The weight is of no use", "Give finite weights of 0 or more, and not all 0.")
 
@@ -186,10 +173,10 @@ def given_intervals(
     elif np.isinf(high).all() and np.isfinite(low).all():
         side = "lower"
     with np.errstate(invalid="ignore"):
-        middle = high if side == "upper" else low if side == "lower" else (low + high) / 2
-    labelled = replace(rows, weights=weights, lower=y, upper=y)
-    predicted = Predictions(middle, low, high, coverage=level, side=side)
-    return labelled.take(weights > 0), predicted.take(weights > 0)
+        middle = {"upper": high, "lower": low, "both": (low + high) / 2}[side]
+    labelled = replace(rows, weights=weights, lower=y, upper=y).take(weights > 0)
+    predicted = Predictions(middle, low, high, coverage=level, side=side).take(weights > 0)
+    return with_groups(labelled, table, roles.group), predicted
 
 
 def row_values(table: Table, given: Any, what: str) -> NDArray[Any]:
@@ -198,10 +185,15 @@ def row_values(table: Table, given: Any, what: str) -> NDArray[Any]:
         return table.text(given)
     values = np.asarray(as_cells(given, what))
     if values.shape != (len(table),):
-        raise InputError(
-            f"X has {len(table)} rows, so {what} must have the shape ({len(table)},), not {values.shape}."
-        )
+        raise InputError(f"{what} must have the shape ({len(table)},), not {values.shape}.")
     return values
+
+
+def _numbers(table: Table, name: str) -> NDArray[Any]:
+    """(n,) a column of numbers or of dates."""
+    if holds_dates(column := table.column(name)):
+        return np.round(86_400 * read_dates(column)).astype("datetime64[s]")
+    return finite(column, read_numbers(column))
 
 
 def _distinct(values: NDArray[Any]) -> list[tuple[str, Indices]]:

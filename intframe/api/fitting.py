@@ -1,16 +1,15 @@
 """From a table to a fitted model of each target, and the records that `fit` and `show` print."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from intframe.api.export import exported
 from intframe.api.solution import SolutionFile
 from intframe.contract import Dataset, InputError, Report
-from intframe.contract.notes import collecting, note
+from intframe.contract.notes import sharing_warnings
 from intframe.contract.solver import silent
 from intframe.data.roles import Roles
 from intframe.data.schema import Schema, learn_schema
@@ -51,18 +50,30 @@ class Source:
         schema, rows = learn_schema(self.table, self.roles_under(recipe), recipe.task.kind)
         return schema, rows, recipe.with_arguments(self.X, self.y, self.groups)
 
+    def for_each(self, targets: Sequence[str], recipe: Recipe) -> list[Self]:
+        """The table once for each of its targets, none of which is a feature of another."""
+        if len(targets) < 2:
+            return [self]
+        roles = recipe.roles(self.roles)
+        # This also refuses a target that has another role, such as that of a feature.
+        names = dict.fromkeys(replace(roles, target=name).resolve(self.table).ends[0] for name in targets)
+        if roles.flag:
+            raise InputError(f"The flags in {roles.flag!r} are those of one target. Fit a model for each.")
+        ignored = {name: (*roles.ignore, *(other for other in names if other != name)) for name in names}
+        return [replace(self, roles=replace(roles, target=name, ignore=ignored[name])) for name in names]
+
     def rows_for(self, model: Model) -> Dataset:
         """The rows as a fitted model reads them."""
         return model.labelled(self.table, self.roles if self.roles.ends else None, self.X)
 
 
-def fit(
-    source: Source, recipe: Recipe, report: Report = silent, solution: str | Path | None = None
-) -> tuple[Model, Dataset]:
-    """The model, and the rows that it was given. A `solution` file takes the place of the final solve."""
+def fit(sources: list[Source], recipe: Recipe, report: Report = silent, solution: Any = None) -> list[Model]:
+    """A model of each source's target. For one alone, a `solution` file may replace the final solve."""
     solve = None if solution is None else SolutionFile(solution, recipe).final_solve
-    schema, rows, recipe = source.training(recipe)
-    return pipeline.fit(schema, rows, recipe, report, solve)[0], rows
+    read = [source.training(recipe) for source in sharing_warnings(sources)]
+    if len(read) > 1:
+        return fit_jointly([each[:2] for each in read], read[0][2], report)
+    return [pipeline.fit(*read[0], report, solve)[0]]
 
 
 def pyomo_model(source: Source, recipe: Recipe, report: Report = silent) -> Any:
@@ -129,39 +140,7 @@ def description(model: Model, epsilon: float, delta: float) -> dict[str, Any]:
     }
 
 
-Item = TypeVar("Item")
-Value = TypeVar("Value")
-
-
-def sources_of(source: Source, targets: Sequence[str], recipe: Recipe) -> list[Source]:
-    """The table once for each of its targets, none of which is a feature of another."""
-    roles = recipe.roles(source.roles)
-    # This also refuses a target that has another role, such as that of a feature.
-    names = dict.fromkeys(replace(roles, target=name).resolve(source.table).ends[0] for name in targets)
-    if roles.flag:
-        raise InputError(f"The flags in {roles.flag!r} are those of one target. Fit a model for each.")
-    ignored = {name: (*roles.ignore, *(other for other in names if other != name)) for name in names}
-    return [replace(source, roles=replace(roles, target=name, ignore=ignored[name])) for name in names]
-
-
-def fit_targets(sources: Sequence[Source], recipe: Recipe, report: Report = silent) -> list[Model]:
-    """A model of each source's target."""
-    prepared = for_each_target(lambda source: source.training(recipe), sources)
-    tables, recipe = [each[:2] for each in prepared], prepared[0][2]
-    return fit_jointly(tables, recipe, report)
-
-
 def by_target(models: Sequence[Model], records: Iterable[dict[str, Any]]) -> dict[str, Any]:
     """The record of a lone model, or else those of all its targets by name."""
     named = {model.schema.roles.ends[0]: record for model, record in zip(models, records, strict=True)}
     return {"targets": named} if len(named) > 1 else named.popitem()[1]
-
-
-def for_each_target(read: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
-    """Read one table for each target. A warning that they share counts its rows only once."""
-    values = []
-    for item in items:
-        with collecting() as notes:
-            values.append(read(item))
-        note(*notes)
-    return values

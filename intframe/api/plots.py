@@ -2,20 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from textwrap import fill
 from typing import Any
 
 import numpy as np
 
-from intframe.api.drawing import BLUE, GREY, MOST_POINTS, ORANGE, Drawing, label, legend, picture
+from intframe.api.drawing import BLUE, GREY, MOST_POINTS, ORANGE, label, legend, panels
 from intframe.api.evaluation import Evaluation
+from intframe.api.fitting import Source
 from intframe.contract import (
     Array,
     Dataset,
     Indices,
     InputError,
-    Loss,
     Mask,
     PBox,
     Predictions,
@@ -26,96 +25,90 @@ from intframe.contract import (
 from intframe.contract.loss import CdfBounds
 from intframe.contract.notes import quietly
 from intframe.fit.model import Model
+from intframe.registry import Registry
 from intframe.tasks.boxes import ClassPredictor
 from intframe.tasks.targets.conditional import censored_at_limits
 from intframe.tasks.targets.predictor import PointPredictor
 
-_MOST_GROUPS, _LAST_ROWS = 60, 200
+_MOST_GROUPS, _MOST_CLASSES, _MOST_RESIDUALS, _LAST_ROWS = 60, 10, 20_000, 200
+_SHARE = "cumulative share"
+_ITERATIONS, _GAP = 500, 1e-7
+"""Turnbull's estimate is final once its mean log-likelihood is proved to be within the gap of its maximum."""
 
 
-def plot_fit(model: Model, rows: Dataset, path: Path) -> None:
-    """Draw a sample of the rows with their predictions, beside the progress of any search."""
-    predictor = model.predictor
-    predicted = quietly(predictor.predict, rows)
-    rows, trace = predictor.measured(rows), model.result.trace
-    if isinstance(predictor, ClassPredictor):
-        metric, right = "accuracy", predicted.prediction == rows.labels
-    elif isinstance(predictor, PointPredictor):
-        metric, right = "inside", (rows.lower <= predicted.prediction) & (predicted.prediction <= rows.upper)
-        predicted, trace = Predictions(predicted.prediction), []
-    else:
-        metric, right = "coverage", predicted.covers(rows)
-
-    with picture(path, 2 if trace else 1) as (axes, *beside):
-        if isinstance(predictor, ClassPredictor):
-            chosen = sample(len(rows), MOST_POINTS // 5)
-            slopes = model.result.coefficients[:, 1 : 1 + len(rows.names)]
-            entries = _boxes(axes, rows.take(chosen), slopes, right[chosen])
-        else:
-            chosen = sample(len(rows), MOST_POINTS)
-            entries = _targets(axes, rows.take(chosen), predicted.take(chosen), right[chosen])
-            axes.set_ylabel(label(" to ".join(model.schema.roles.ends)))
-        legend(axes, entries | (_trace(beside[0], trace) if trace else {}))
-        share = np.average(right, weights=rows.weights)
-        axes.set_title(f"{model.settings.method}: {metric} {share:.1%} on {len(rows):,} rows")
+def draw_fit(figure: Any, model: Model, source: Source, registry: Registry) -> None:
+    """Draw the rows that a model was fitted to."""
+    _draw_rows(figure, model, quietly(Evaluation.of_model, model, source, registry))
 
 
-def plot_evaluation(evaluation: Evaluation, report: dict[str, Any], path: Path) -> None:
+def draw_evaluation(figure: Any, evaluation: Evaluation, report: Mapping[str, Any]) -> None:
     """Draw the report's groups if it has any, and otherwise what suits the model."""
-    model = evaluation.model
-    if "groups" in report and len(evaluation.rows.entries):
+    model, predictor, rows = evaluation.model, evaluation.predictor, evaluation.rows
+    if "groups" in report and len(rows.entries):
         raise InputError(f"Under delayed entry no share can be drawn by group. Leave out {setting('by')}.")
     if model is None or "groups" in report:
-        groups_drawing(report, evaluation.predicted.coverage).save(path)
-    elif isinstance(model.predictor, ClassPredictor):
-        plot_class_pboxes(model.predictor, evaluation.rows, model.settings.method, path)
-    elif isinstance(model.predictor, PointPredictor):
-        plot_residuals(model.predictor, evaluation.rows, path)
+        draw_groups(figure, report, evaluation.predicted.coverage)
+    elif isinstance(predictor, ClassPredictor):
+        _draw_class_pboxes(figure, predictor, rows)
+    elif isinstance(predictor, PointPredictor):
+        (_draw_residuals if predictor.error_model else _draw_pbox)(figure, predictor, rows)
     else:
-        plot_fit(model, evaluation.rows, path)
+        _draw_rows(figure, model, evaluation)
 
 
-def plot_backtest(later: Evaluation, target: str, path: Path) -> None:
+def _draw_rows(figure: Any, model: Model, evaluation: Evaluation) -> None:
+    """Draw a sample of the rows with their predictions, beside the progress of any search."""
+    rows, predicted, trace = evaluation.as_measured, evaluation.predicted, model.result.trace
+    if isinstance(model.predictor, PointPredictor):
+        predicted, trace = Predictions(predicted.prediction), []
+    right = np.asarray((metric := evaluation.metrics[0]).per_row(rows, predicted))
+    axes, *beside = panels(figure, 2 if trace else 1)
+    chosen = sample(len(rows), MOST_POINTS // 5 if rows.classes else MOST_POINTS)
+    if rows.classes:
+        entries = _boxes(axes, rows.take(chosen), model.result.coefficients, right[chosen])
+    else:
+        entries = _targets(axes, rows.take(chosen), predicted.take(chosen), right[chosen])
+        axes.set_ylabel(label(" to ".join(model.schema.roles.ends)))
+    legend(axes, entries | (_trace(beside[0], trace) if trace else {}))
+    share = np.average(right, weights=rows.weights)
+    axes.set_title(f"{model.settings.method}: {metric.name} {share:.1%} on {len(rows):,} rows")
+
+
+def draw_backtest(figure: Any, later: Evaluation, target: str) -> None:
     """Draw the rolling coverage, beside the last rows with their intervals."""
-    rows, predicted = later.as_measured, later.predicted
+    rows, predicted, (rolling, recent) = later.as_measured, later.predicted, panels(figure, 2)
     inside, window = predicted.covers(rows), min(max(len(rows) // 20, 50), len(rows))
     running = np.r_[0, np.cumsum(inside)]
     ends = np.unique(np.linspace(window, len(rows), MOST_POINTS).astype(int))
-    with picture(path, 2) as (rolling, recent):
-        rolling.plot(ends, (running[ends] - running[ends - window]) / window, color=BLUE)
-        if predicted.coverage:
-            rolling.axhline(predicted.coverage, color=GREY, linestyle="--")
-        rolling.set(xlabel="predicted row", ylabel=f"coverage of the last {window:,} rows", ylim=(None, 1.01))
-        rolling.set_title(f"Coverage {inside.mean():.1%} on {len(rows):,} rows")
-        last = np.arange(len(rows))[-_LAST_ROWS:]
-        in_order = replace(rows.take(last), features=last[:, None].astype(float), names=("predicted row",))
-        legend(recent, _targets(recent, in_order, predicted.take(last), inside[last]))
-        recent.set(ylabel=label(target), title="The last rows")
+    rolling.plot(ends, (running[ends] - running[ends - window]) / window, color=BLUE)
+    if predicted.coverage:
+        rolling.axhline(predicted.coverage, color=GREY, linestyle="--")
+    rolling.set(xlabel="predicted row", ylabel=f"coverage of the last {window:,} rows", ylim=(None, 1.01))
+    rolling.set_title(f"Coverage {inside.mean():.1%} on {len(rows):,} rows")
+    last = np.arange(len(rows))[-_LAST_ROWS:]
+    in_order = replace(rows.take(last), features=last[:, None].astype(float), names=("predicted row",))
+    legend(recent, _targets(recent, in_order, predicted.take(last), inside[last]))
+    recent.set(ylabel=label(target), title="The last rows")
 
 
-def groups_drawing(report: Mapping[str, Any], aim: float | None) -> Drawing:
+def draw_groups(figure: Any, report: Mapping[str, Any], aim: float | None) -> None:
     """Each group's share with its confidence limits. Of too many groups, the worst are drawn."""
-    groups, column = report["groups"], report["by"]
+    groups = report["groups"]
     name = next(key for key in groups[0] if f"{key}_low" in groups[0])
     if len(groups) > _MOST_GROUPS:
         groups = sorted(groups, key=lambda group: group[f"{name}_high"])[:_MOST_GROUPS]
     share, low, high = (np.array([group[name + end] for group in groups]) for end in ("", "_low", "_high"))
     labels = [fill(f"{label(group['value'], 72)} ({group['rows']:,})", 30) for group in groups]
     lines = 1 + max(each.count("\n") for each in labels)
-
-    def draw(figure: Any) -> None:
-        axes, positions, short = figure.subplots(), np.arange(len(groups)), high < (aim or 0)
-        axes.hlines(positions, low, high, color=np.where(short, ORANGE, BLUE))
-        axes.scatter(share, positions, color=np.where(short, ORANGE, BLUE), zorder=3)
-        if aim is not None:
-            axes.axvline(aim, color=GREY, linestyle="--")
-        axes.set_yticks(positions, labels)
-        axes.set_xlabel(f"{name}, with 95% limits")
-        figure.suptitle(f"{name.capitalize()} by {label(column)} (rows)")
-        axes.set_ylim(len(groups) - 0.5, -0.5)
-
-    caption = f"{name.capitalize()} by {column}." + " The dashed line is the promised level." * bool(aim)
-    return Drawing(draw, caption, (6, 1.3 + (0.12 + 0.18 * lines) * len(groups)))
+    figure.set_size_inches(6, 1.3 + (0.12 + 0.18 * lines) * len(groups))
+    axes, positions, colours = figure.subplots(), range(len(low)), np.where(high < (aim or 0), ORANGE, BLUE)
+    axes.hlines(positions, low, high, color=colours)
+    axes.scatter(share, positions, color=colours, zorder=3)
+    if aim is not None:
+        axes.axvline(aim, color=GREY, linestyle="--")
+    axes.set_yticks(positions, labels)
+    axes.set(xlabel=f"{name}, with 95% limits", ylim=(len(groups) - 0.5, -0.5))
+    figure.suptitle(f"{name.capitalize()} by {label(report['by'])} (rows)")
 
 
 def _targets(axes: Any, rows: Dataset, predicted: Predictions, right: Mask) -> dict[str, Any]:
@@ -149,21 +142,17 @@ def _targets(axes: Any, rows: Dataset, predicted: Predictions, right: Mask) -> d
     return entries
 
 
-def _boxes(axes: Any, rows: Dataset, slopes: Array, right: Mask) -> dict[str, Any]:
+def _boxes(axes: Any, rows: Dataset, coefficients: Array, right: Mask) -> dict[str, Any]:
     """The boxes on the two features that move the scores most."""
-    from matplotlib.patches import Rectangle
-
-    influence = np.abs(slopes).sum(axis=0) * rows.features.std(axis=0)
-    shown = np.sort(np.argsort(-influence, kind="stable")[:2])
+    influence = np.abs(coefficients[:, 1 : 1 + len(rows.names)]).sum(axis=0) * rows.features.std(axis=0)
+    shown, entries = np.sort(np.argsort(-influence, kind="stable")[:2]), {}
     centres, radii = np.zeros((2, len(rows), 2))
     centres[:, 1] = rows.labels
     centres[:, : len(shown)], radii[:, : len(shown)] = rows.features[:, shown], rows.radii[:, shown]
-    for centre, radius, code in zip(centres, radii, rows.labels, strict=True):
-        axes.add_patch(Rectangle(centre - radius, *2 * radius, fill=False, color=f"C{code % 10}", alpha=0.3))
-    entries = {
-        label(name): axes.scatter(*centres[rows.labels == code].T, s=14, color=f"C{code % 10}", zorder=3)
-        for code, name in enumerate(rows.classes)
-    }
+    for code, name in enumerate(rows.classes):
+        (x, y), (across, up) = centres[rows.labels == code].T, radii[rows.labels == code].T
+        axes.bar(x, 2 * up, 2 * across, y - up, fill=False, edgecolor=f"C{code}", alpha=0.3)
+        entries[label(name)] = axes.scatter(x, y, s=14, color=f"C{code}", zorder=3)
     entries["misclassified"] = axes.scatter(*centres[~right].T, s=30, marker="x", c="black", lw=0.7, zorder=4)
     names = [label(rows.names[column]) for column in shown] + ["class", "class"]
     axes.set(xlabel=names[0], ylabel=names[1])
@@ -182,21 +171,8 @@ def _trace(axes: Any, trace: Sequence[TracePoint]) -> dict[str, Any]:
     }
 
 
-_MOST_CLASSES, _MOST_RESIDUALS = 10, 20_000
-_SHARE = "cumulative share"
-_ITERATIONS = 500
-_GAP = 1e-7
-"""The search ends once the mean log-likelihood is proved to be within this of its maximum."""
-
-
-def plot_residuals(predictor: PointPredictor, rows: Dataset, path: Path) -> None:
-    """Draw the distribution of standardised residuals three ways, and a quantile plot for its tails.
-
-    Without a likelihood there is only the p-box to draw.
-    """
-    if predictor.error_model is None:
-        _plot_pbox(predictor.residual_pbox(rows), predictor.loss, path)
-        return
+def _draw_residuals(figure: Any, predictor: PointPredictor, rows: Dataset) -> None:
+    """Draw the distribution of standardised residuals three ways, and a quantile plot for its tails."""
     predictor.target.check(rows)
     own, rows = predictor.conditional(predictor.outputs(rows)), censored_at_limits(rows, predictor.target)
     box = PBox(own.residuals(rows.lower, rows.entries), own.residuals(rows.upper, rows.entries), rows.weights)
@@ -209,54 +185,52 @@ def plot_residuals(predictor: PointPredictor, rows: Dataset, path: Path) -> None
     least, most = (np.append(0, reached)[np.searchsorted(ends, z, "right")] for ends in (end, start))
     name = f"t ({distribution.df:g} df)" if distribution.name == "t" else distribution.name
 
-    with picture(path, panels=2) as (cdf, tails):
-        entries = {
-            "p-box": cdf.fill_between(z, box.belief(z), box.plausibility(z), step="post", color="#dddddd"),
-            "Turnbull's estimate": cdf.fill_between(z, least, most, step="post", color=BLUE, linewidth=1.2),
-            f"fitted {name}": cdf.plot(z, 1 - distribution.survival(z), color=ORANGE)[0],
-        }
-        legend(cdf, entries)
-        cdf.set(xlabel="residual / sigma", ylabel=_SHARE, title=f"Residuals of {len(rows):,} rows")
+    cdf, tails = panels(figure, 2)
+    entries = {
+        "p-box": cdf.fill_between(z, box.belief(z), box.plausibility(z), step="post", color="#dddddd"),
+        "Turnbull's estimate": cdf.fill_between(z, least, most, step="post", color=BLUE, linewidth=1.2),
+        f"fitted {name}": cdf.plot(z, 1 - distribution.survival(z), color=ORANGE)[0],
+    }
+    legend(cdf, entries)
+    cdf.set(xlabel="residual / sigma", ylabel=_SHARE, title=f"Residuals of {len(rows):,} rows")
 
-        middle, levels = start / 2 + end / 2, reached - masses / 2
-        known = np.flatnonzero(np.isfinite(middle))
-        known = known[np.unique(np.linspace(0, len(known) - 1, min(len(known), MOST_POINTS)).astype(int))]
-        tails.scatter(distribution.quantile(levels[known]), middle[known], s=10, color=BLUE, linewidths=0)
-        tails.axline((0, 0), slope=1, color=ORANGE)
-        tails.set(xlabel=f"quantile of {name}", ylabel="Turnbull's quantile")
-        tails.set_title("Points near the line support the fit")
+    middle, levels = start / 2 + end / 2, reached - masses / 2
+    known = np.flatnonzero(np.isfinite(middle))
+    known = known[np.unique(np.linspace(0, len(known) - 1, min(len(known), MOST_POINTS)).astype(int))]
+    tails.scatter(distribution.quantile(levels[known]), middle[known], s=10, color=BLUE, linewidths=0)
+    tails.axline((0, 0), slope=1, color=ORANGE)
+    tails.set(xlabel=f"quantile of {name}", ylabel="Turnbull's quantile")
+    tails.set_title("Points near the line support the fit")
 
 
-def _plot_pbox(box: PBox, loss: Loss, path: Path) -> None:
+def _draw_pbox(figure: Any, predictor: PointPredictor, rows: Dataset) -> None:
     """Draw the residuals' p-box with the worst and the best CDF inside it."""
-    z = _grid([box])
-    with picture(path) as (axes,):
-        between = axes.fill_between(z, box.belief(z), box.plausibility(z), step="post", color="#dddddd")
-        (worst,) = axes.step(z, box.worst_cdf(z, loss), where="post", color=ORANGE, linewidth=2)
-        (best,) = axes.step(z, box.best_cdf(z), where="post", color=BLUE, linestyle="--")
-        legend(axes, {"p-box, from Bel to Pl": between, "worst CDF, F_U": worst, "best CDF, F_L": best})
-        risks = f"({loss.name} loss): from {box.lower_risk(loss):.3g} to {box.upper_risk(loss):.3g}"
-        axes.set(xlabel="residual", ylabel=_SHARE, title=f"Risk over the p-box {risks}")
+    box, loss = predictor.residual_pbox(rows), predictor.loss
+    z, (axes,) = _grid([box]), panels(figure)
+    between = axes.fill_between(z, box.belief(z), box.plausibility(z), step="post", color="#dddddd")
+    (worst,) = axes.step(z, box.worst_cdf(z, loss), where="post", color=ORANGE, linewidth=2)
+    (best,) = axes.step(z, box.best_cdf(z), where="post", color=BLUE, linestyle="--")
+    legend(axes, {"p-box, from Bel to Pl": between, "worst CDF, F_U": worst, "best CDF, F_L": best})
+    risks = f"({loss.name} loss): from {box.lower_risk(loss):.3g} to {box.upper_risk(loss):.3g}"
+    axes.set(xlabel="residual", ylabel=_SHARE, title=f"Risk over the p-box {risks}")
 
 
-def plot_class_pboxes(predictor: ClassPredictor, rows: Dataset, method: str, path: Path) -> None:
+def _draw_class_pboxes(figure: Any, predictor: ClassPredictor, rows: Dataset) -> None:
     """Draw each class's p-box, with a line on its worst CDF. Of too many classes, the riskiest are drawn."""
     boxes = {predictor.classes[own]: box for own, box in predictor.class_pboxes(rows).items()}
     two, soft = len(predictor.classes) == 2, predictor.loss == "logistic"
     quantity = "score" if two else "log-odds of the class" if soft else "margin over the best other class"
-    riskiest = sorted(boxes, key=lambda name: -boxes[name].upper_risk())[:_MOST_CLASSES]
-    shown = {name: box for name, box in boxes.items() if name in riskiest}
-    z, entries = _grid(shown.values()), {}
-    with picture(path, height=4.2 + 0.2 * len(shown)) as (axes,):
-        for position, (name, box) in enumerate(shown.items()):
-            belief, plausibility, colour = box.belief(z), box.plausibility(z), f"C{position}"
-            axes.fill_between(z, belief, plausibility, step="post", color=colour, alpha=0.15, linewidth=0)
-            (worst,) = axes.step(z, plausibility if box.sign > 0 else belief, where="post", color=colour)
-            entries[f"class {label(name)}: risk {box.lower_risk():.3g} to {box.upper_risk():.3g}"] = worst
-        axes.axvline(0, color=GREY, linestyle="--")
-        axes.figure.legend(entries.values(), entries, loc="outside lower center", ncols=2)
-        title = f"{method}: risk over each p-box ({predictor.loss} loss)"
-        axes.set(xlabel=f"{quantity}; each line is a worst CDF", ylabel=_SHARE, title=title)
+    shown = dict(sorted(boxes.items(), key=lambda pair: -pair[1].upper_risk())[:_MOST_CLASSES])
+    z, entries, (axes,) = _grid(shown.values()), {}, panels(figure, height=4.2 + 0.2 * len(shown))
+    for position, (name, box) in enumerate(shown.items()):
+        belief, plausibility, colour = box.belief(z), box.plausibility(z), f"C{position}"
+        axes.fill_between(z, belief, plausibility, step="post", color=colour, alpha=0.15, linewidth=0)
+        (worst,) = axes.step(z, plausibility if box.sign > 0 else belief, where="post", color=colour)
+        entries[f"class {label(name)}: risk {box.lower_risk():.3g} to {box.upper_risk():.3g}"] = worst
+    axes.axvline(0, color=GREY, linestyle="--")
+    legend(axes, entries, most=2)
+    title = f"Risk over each p-box ({predictor.loss} loss)"
+    axes.set(xlabel=f"{quantity}; each line is a worst CDF", ylabel=_SHARE, title=title)
 
 
 def _grid(boxes: Iterable[CdfBounds]) -> Array:

@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from intframe.cli import options, text
 from intframe.cli.options import SHARE, command, option
-from intframe.cli.progress import progress
-from intframe.cli.terminal import finish, say, warn
+from intframe.cli.terminal import say
 from intframe.settings import DEFAULT_COVERAGE
 
 if TYPE_CHECKING:
-    from intframe.api.evaluation import Evaluation
     from intframe.cli.flags import Flags
+
+Printed = tuple[Any, ...]
+"""What a command returns: its document, and any function that prints it as text, with further arguments."""
 
 _OF_THE_SOLVE = ("solution", "solver", "constraints", "options", "gap", "details")
 """With one of these flags, or a named method, `fit` also prints the status and the objective."""
 
+_model_output = options.output("model.json", "Save the model here, which may be MODEL itself.", required=True)
+_table_output = options.output("FILE", "Write the table here too: .csv, .tsv, .parquet, .tex or .md.")
+_report = option("--report", "FILE.html", "Write a page on coverage, weak slices and widths.", options.FILE)
+
 
 @command()
-@options.training_on_several
+@options.data
+@option("--target targets", "COLUMN", f"{options.TARGET} Repeat it to cover several at once.", multiple=True)
+@options.censoring
+@options.settings("method")
+@options.fitting
 @options.output("model.json", "Save the model.")
 @option("--solution", "FILE", "Another solver's solution of the model that export wrote.", options.FILE)
 @options.plot
 @options.details
 @options.as_json
-def fit(flags: Flags) -> None:
+def fit(flags: Flags) -> Printed:
     """Fit a model to the table DATA, or to standard input for -.
 
     \b
@@ -37,38 +45,23 @@ def fit(flags: Flags) -> None:
       intframe fit houses.csv --target price --budget 40000 -o model.json
       intframe fit incomes.csv --lower from --upper to --set loss=squared
     """
-    from intframe.api import fitting
-    from intframe.api.plots import plot_fit
-    from intframe.data.writing import together
+    from intframe.api import fitting, plots
 
-    solution, targets = flags.get("solution"), flags.targets
-    solve = flags.get("method") not in (None, "auto") or any(map(flags.get, _OF_THE_SOLVE))
+    solution, targets = flags.get("solution"), list(dict.fromkeys(flags.get("targets")))
     flags.refuse_for_several(targets, "solution", "plot")
-    with progress("reading") as shown:
-        source, recipe = flags.training(only_intervals=len(targets) > 1, one_model=solution is not None)
-        if len(targets) > 1:
-            models = fitting.fit_targets(fitting.sources_of(source, targets, recipe), recipe, shown.report)
-        else:
-            model, rows = fitting.fit(source, recipe, shown.report, solution)
-            models = [model]
-    with together():
-        flags.save(*models)
-        if flags.plot:
-            plot_fit(model, rows, flags.plot)
-        finish(
-            fitting.by_target(models, map(fitting.summary, models)),
-            text.print_each,
-            text.print_summary,
-            solve,
-        )
-    if models[0].result.interrupted:
-        raise KeyboardInterrupt
+    source, recipe = flags.training(only_intervals=len(targets) > 1, one_model=solution is not None)
+    models = fitting.fit(source.for_each(targets, recipe), recipe, flags.progress.report, solution)
+    flags.failure = KeyboardInterrupt() if models[0].result.interrupted else None
+    flags.save(*models)
+    flags.plot(plots.draw_fit, models[0], source, flags.registry)
+    solve = flags.get("method") not in (None, "auto") or any(map(flags.get, _OF_THE_SOLVE))
+    return fitting.by_target(models, map(fitting.summary, models)), text.print_summary, solve
 
 
-@command(prints_table=True)
+@command(writes="table")
 @options.model_file
 @options.data
-@options.output("out.csv", "Write here.  [default: standard output]")
+@options.output("out.csv", "Write here, or to standard output for -.", default="-")
 @option("--keep", "COLUMN", "Copy a column of DATA. May be repeated.", multiple=True)
 @option("--budget", "B", "Rescale the widths so that their mean here is B.", float)
 @click.option("--confidence", is_flag=True, help="Add the estimated chance that each interval covers.")
@@ -81,7 +74,7 @@ def fit(flags: Flags) -> None:
 @option("--limits", "L", "Add confidence limits to the mean, the quantiles and the chance.", SHARE)
 @options.errors
 @options.reading
-def predict(flags: Flags) -> None:
+def predict(flags: Flags) -> Printed:
     """Write one prediction for each row of DATA, in order.
 
     \b
@@ -89,38 +82,34 @@ def predict(flags: Flags) -> None:
       intframe predict model.json new_houses.csv --keep id -o intervals.csv
     """
     from intframe.api.trust.explanation import explain
-    from intframe.contract.notes import quietly
+    from intframe.contract.notes import sharing_warnings
     from intframe.data.reading import read_batches
     from intframe.data.writing import beside, write_table
     from intframe.fit.model import Query
 
     models, query = flags.models(), Query(**flags.among(vars(Query())))
+
+    def predictions(table: Any) -> Any:
+        """A frame of a batch's kept columns, and then its predictions."""
+        columns: dict[str, Any] = {}
+        for model in sharing_warnings(models):
+            rows = model.encode(table)
+            if query.impute and not model.schema.classes:
+                rows = model.schema.with_targets(rows, table)
+            own = model.predictor.columns(rows, query)
+            if flags.get("explain"):
+                own |= {f"why_{name}": effects for name, effects in explain(model, rows, query)[0].items()}
+            prefix = f"{model.schema.roles.target}_" if len(models) > 1 else ""
+            columns |= {prefix + name: values for name, values in own.items()}
+        flags.progress.report(f"predicted up to {table.place_word} {table.places.max(initial=0):,}")
+        kept = {name: table.copied(name) for name in map(table.find, flags.get("keep"))}
+        return beside(kept, columns, table.columns)
+
     # A budget is a mean over all the rows, so they cannot come in batches.
     expansion = models[0].schema.expansion if query.budget is None else None
-
-    def predictions() -> Iterator[Any]:
-        """For each batch, a frame of its kept columns and then its predictions."""
-        done = 0
-        for table in read_batches(flags.get("data"), flags.reading, expansion):
-            own: dict[str, Any] = {}
-            for model in models:
-                # All targets read the same features, so one warning about them is enough.
-                rows = quietly(model.encode, table) if own else model.encode(table)
-                if query.impute and not model.schema.classes:
-                    rows = model.schema.with_targets(rows, table)
-                columns = model.predictor.columns(rows, query)
-                if flags.get("explain"):
-                    columns |= {f"why_{name}": each for name, each in explain(model, rows, query)[0].items()}
-                prefix = f"{model.schema.roles.target}_" if len(models) > 1 else ""
-                own |= {prefix + name: values for name, values in columns.items()}
-            kept = {name: table.copied(name) for name in map(table.find, flags.get("keep"))}
-            yield beside(kept, own, table.columns)
-            done += len(table)
-            shown.report(f"{done:,} rows predicted")
-
-    with progress("predicting", prints=flags.get("output") in (None, "-")) as shown:
-        write_table(predictions(), flags.get("output"))
-    warn()
+    batches = read_batches(flags.get("data"), flags.reading, expansion)
+    write_table(map(predictions, batches), flags.get("output"))
+    return ({},)
 
 
 @command()
@@ -129,7 +118,7 @@ def predict(flags: Flags) -> None:
 @option("--delta", "D", "The chance that a bound fails.", SHARE, default=0.05)
 @options.details
 @options.as_json
-def show(flags: Flags) -> None:
+def show(flags: Flags) -> Printed:
     """Print a model's columns, coefficients and guarantees.
 
     The coefficients are in the data's own units.
@@ -143,16 +132,16 @@ def show(flags: Flags) -> None:
 
     note(*(warning for model in flags.saved for warning in model.warnings))
     described = (description(model, flags.get("epsilon"), flags.get("delta")) for model in flags.saved)
-    finish(by_target(flags.saved, described), text.print_each, text.print_description, flags.get("details"))
+    return by_target(flags.saved, described), text.print_description, flags.get("details")
 
 
-@command(rewrites_model=True)
+@command(writes="model")
 @options.labelled
 @option("--coverage", "C[,C]", "[default: the model's own, or 0.9]", options.Numbers())
 @options.settings("assurance")
-@options.model_output
+@_model_output
 @options.as_json
-def calibrate(flags: Flags) -> None:
+def calibrate(flags: Flags) -> Printed:
     """Calibrate a model again, on new labelled rows.
 
     The model must not have been fitted to them.
@@ -163,20 +152,18 @@ def calibrate(flags: Flags) -> None:
     """
     from intframe.api.recalibration import recalibrate
 
-    with flags.rewriting() as source:
-        with progress("calibrating"):
-            goal = flags.get("coverage"), flags.get("assurance")
-            model, rows = recalibrate(flags.model(), source, flags.registry, *goal)
-        flags.save(model)
-        finish({"rows": rows, **model.predictor.summary()}, text.print_calibration)
+    source, goal = flags.rewriting(), (flags.get("coverage"), flags.get("assurance"))
+    model, rows = recalibrate(flags.model(), source, flags.registry, *goal)
+    flags.save(model)
+    return {"rows": rows, **model.predictor.summary()}, text.print_calibration
 
 
-@command(rewrites_model=True)
+@command(writes="model")
 @options.labelled
 @option("--batch-id", "TEXT", "A name by which a retry is recognised.  [default: the outcomes' values]")
-@options.model_output
+@_model_output
 @options.as_json
-def update(flags: Flags) -> None:
+def update(flags: Flags) -> Printed:
     """Feed outcomes, in order, to an online model.
 
     The model must have been fitted with --calibration online.
@@ -189,22 +176,23 @@ def update(flags: Flags) -> None:
     from intframe.api import recalibration
     from intframe.data.writing import version
 
-    with flags.rewriting() as source:
-        file = None if flags.get("data") == "-" else version(flags.get("data"))
-        with progress("updating"):
-            model, rows = recalibration.update(flags.model(), source, flags.get("batch_id"), file)
-        flags.save(model)
-        finish({"rows": rows}, lambda _: say(f"Learned from {rows:,} outcomes."))
+    source, file = flags.rewriting(), None if flags.get("data") == "-" else version(flags.get("data"))
+    model, rows = recalibration.update(flags.model(), source, flags.get("batch_id"), file)
+    flags.save(model)
+    return {"rows": rows}, lambda _: say(f"Learned from {rows:,} outcomes.")
 
 
-@command(writes_pyomo=True)
-@options.training
+@command(writes="pyomo")
+@options.data
+@options.target
+@option("--method", "NAME", "A method that has a Pyomo model.", options.Plugins("methods"))
+@options.fitting
 @options.output("FILE", "The file to write: .lp, .mps or .nl.", required=True)
 @options.as_json
-def export(flags: Flags) -> None:
+def export(flags: Flags) -> Printed:
     """Write the model that fit would solve, for another solver.
 
-    It needs a method with one Pyomo model, so the default here is direct, minimin or minimax-classifier.
+    The default method here is direct, minimin or minimax-classifier.
 
     With --l2 0 and no --l1, the file's optimal value is the objective of a fit that is optimal, unless
     the file is a big-M model. Such a model may cut off the optimum, so its bound proves nothing.
@@ -218,21 +206,17 @@ def export(flags: Flags) -> None:
     from intframe.api.export import write_model
     from intframe.api.fitting import pyomo_model
 
-    with progress("building the model") as shown:
-        files = write_model(pyomo_model(*flags.training(one_model=True), shown.report), flags.get("output"))
-    finish({"files": list(map(str, files))}, lambda _: None)
-
-
-_TABLE = "Write the table here too: .csv, .tsv, .parquet, .tex or .md."
+    model = pyomo_model(*flags.training(one_model=True), flags.progress.report)
+    return ({"files": list(map(str, write_model(model, flags.get("output"))))},)
 
 
 @command()
 @options.labelled
 @options.by
 @options.plot
-@options.report
+@_report
 @options.as_json
-def evaluate(flags: Flags) -> None:
+def evaluate(flags: Flags) -> Printed:
     """Measure a model on labelled rows.
 
     It also finds where the coverage fails, and which columns have drifted.
@@ -242,15 +226,10 @@ def evaluate(flags: Flags) -> None:
     Example:
       intframe evaluate model.json test.csv --by region --plot regions.png
     """
-    from intframe.api.evaluation import Evaluation
-    from intframe.api.fitting import for_each_target
+    from intframe.api.evaluation import evaluations
 
-    models = flags.models()
-    flags.refuse_for_several(models, "plot", "report")
-    with progress("reading"):
-        source, registry = flags.labelled(), flags.registry
-        parts = for_each_target(lambda model: Evaluation.of_model(model, source, registry), models)
-    _finish_evaluation(flags, parts)
+    models, source = flags.models(), flags.labelled()
+    return _evaluated(flags, evaluations([(model, source) for model in models], flags.registry))
 
 
 @command()
@@ -264,9 +243,9 @@ def evaluate(flags: Flags) -> None:
 @options.by
 @options.reading
 @options.plot
-@options.report
+@_report
 @options.as_json
-def score(flags: Flags) -> None:
+def score(flags: Flags) -> Printed:
     """Measure intervals from any tool.
 
     It also finds where their coverage fails. A missing value is an error, and an infinite metric is null
@@ -278,40 +257,35 @@ def score(flags: Flags) -> None:
     """
     from intframe.api.evaluation import Evaluation
 
-    if flags.plot and flags.get("by") is None:
+    if flags.get("plot") and flags.get("by") is None:
         raise click.UsageError("--plot draws the coverage of each group, so it needs --by.")
-    _finish_evaluation(
-        flags, [Evaluation.of_intervals(flags.source(), flags.get("coverage"), flags.registry)]
-    )
+    return _evaluated(flags, [Evaluation.of_intervals(flags.source(), flags.get("coverage"), flags.registry)])
 
 
-def _finish_evaluation(flags: Flags, parts: list[Evaluation]) -> None:
-    """Write any page and picture, and print the report."""
-    from intframe.api.plots import plot_evaluation
-    from intframe.api.trust.findings import full_report
-    from intframe.api.trust.report import report_page
+def _evaluated(flags: Flags, parts: list[Any]) -> Printed:
+    """The findings of each target's `Evaluation`, with any page and picture written."""
+    from intframe.api import plots
+    from intframe.api.trust import findings, report
     from intframe.contract.errors import with_flags
-    from intframe.data.writing import together
 
-    with progress("evaluating"):
-        evaluation, report = parts[0], full_report(parts, flags.get("by"), flags.get("bins"))
-    with together():
-        if flags.get("report"):
-            with progress("writing the report"):
-                report_page(evaluation, report, with_flags).save(flags.get("report"))
-        if flags.plot:
-            plot_evaluation(evaluation, report, flags.plot)
-        finish(report, text.print_each, text.print_report, evaluation.predicted.coverage)
+    document = findings.full_report(parts, flags.get("by"), flags.get("bins"))
+    if flags.get("report"):
+        report.report_page(parts[0], document, with_flags).save(flags.get("report"))
+    flags.plot(plots.draw_evaluation, parts[0], document)
+    return document, text.print_report
 
 
 @command()
-@options.training
+@options.data
+@options.target
+@options.settings("method")
+@options.fitting
 @option("--start", "SHARE", "The share of the rows to fit on.", float, default=0.5)
 @options.output("rows.csv", "Write each predicted row, with its target.")
 @options.by
 @options.plot
 @options.as_json
-def backtest(flags: Flags) -> None:
+def backtest(flags: Flags) -> Printed:
     """Show what a fit would have done as outcomes arrived.
 
     It fits on the first rows, then predicts each later row before its outcome is known.
@@ -321,27 +295,24 @@ def backtest(flags: Flags) -> None:
       intframe backtest demand.csv --target load --time hour --calibration online --delay 24 --plot drift.png
     """
     from intframe.api.backtest import run_backtest
-    from intframe.api.plots import plot_backtest
+    from intframe.api.plots import draw_backtest
     from intframe.data.writing import beside, write_table
 
-    with progress("reading") as shown:
-        source, recipe = flags.training(only_intervals=True)
-        later, columns = run_backtest(source, recipe, flags.get("start"), shown.report)
-    report = later.grouped(flags.get("by"), flags.get("bins"))
+    source, recipe = flags.training(only_intervals=True)
+    later, columns = run_backtest(source, recipe, flags.get("start"), flags.progress.report)
     table, roles = source.table, source.roles_under(recipe).resolve(source.table)
     if flags.get("output"):
         names = filter(None, (roles.time, *roles.strata, *roles.ends))
         kept = {name: table.copied(name)[table.rows_at(later.rows.places)] for name in names}
         write_table([beside(kept, columns, table.columns)], flags.get("output"))
-    if flags.plot:
-        plot_backtest(later, " to ".join(roles.ends), flags.plot)
-    finish(report, text.print_report)
+    flags.plot(draw_backtest, later, " to ".join(roles.ends))
+    return later.grouped(flags.get("by"), flags.get("bins")), text.print_report
 
 
-@command(prints_table=True, writes_report=True)
+@command(writes="report")
 @options.model_file
 @click.argument("data", type=options.FILE, required=False)
-@options.output("FILE", _TABLE)
+@_table_output
 @option("--level", "L", "The confidence of the limits.", SHARE, default=0.95)
 @options.errors
 @click.option("--tests", is_flag=True, help="Test each term: by likelihood ratio given DATA, else by Wald.")
@@ -349,7 +320,7 @@ def backtest(flags: Flags) -> None:
 @option("--replicates", "N", "The fits of the bootstrap.  [default: 200]", int)
 @options.reading
 @options.as_json
-def summary(flags: Flags) -> None:
+def summary(flags: Flags) -> Printed:
     """Print a regression's estimates, standard errors and tests.
 
     The errors are those of the likelihood. Given DATA, the rows of the fit, they are bootstrap errors,
@@ -368,22 +339,21 @@ def summary(flags: Flags) -> None:
         raise click.UsageError("The bootstrap needs the rows of the fit. Give their file after the model.")
     model, asked = flags.model(), flags.among(["level", "errors", "tests", "contrast", "replicates"])
     training = flags.get("data") and (flags.labelled(), make_recipe(flags.registry, model.settings))
-    with progress("fitting again") as shown:
-        report = full_summary(model, training, shown.advance, **asked)
+    report = full_summary(model, training, flags.progress.advance, **asked)
     table = report["tests"] if flags.get("tests") else report["terms"] + report["contrasts"]
     flags.write(terms_frame({"terms": table}).reset_index(), text.estimates_note(report))
-    finish(report, text.print_estimates)
+    return report, text.print_estimates
 
 
-@command(writes_report=True)
+@command(writes="report")
 @options.data
 @options.target
 @options.columns
 @options.settings("min", "max", "log_target", "categorical", "intercept_only")
 @options.reading
-@options.output("FILE", _TABLE)
+@_table_output
 @options.as_json
-def bounds(flags: Flags) -> None:
+def bounds(flags: Flags) -> Printed:
     """Bound the least-squares coefficients of an interval target.
 
     The bounds hold wherever each value lies in its interval. Open ends need --min and --max.
@@ -394,7 +364,7 @@ def bounds(flags: Flags) -> None:
     """
     from intframe.api.coefficient_bounds import bounds_of
 
-    with progress("bounding"):
-        table = bounds_of(flags.source(), flags.settings).reset_index()
-    flags.write(table, text.bounds_caption(table.attrs["rows"]))
-    finish({"rows": table.attrs["rows"], "terms": table.to_dict("records")}, text.print_bounds)
+    table = bounds_of(flags.source(), flags.settings).reset_index()
+    scope = f"These hold for all targets inside the intervals of the {table.attrs['rows']:,} rows."
+    flags.write(table, caption := f"{scope} They are not confidence limits.")
+    return {"rows": table.attrs["rows"], "terms": table.to_dict("records")}, text.print_bounds, caption

@@ -1,7 +1,7 @@
 """From the values of flags, on a command line or in a study file, to the objects that the library takes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sized
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sized
+from contextlib import ExitStack
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,17 +10,17 @@ from typing import Any
 import click
 from msgspec import structs
 
-from intframe.api.drawing import check_picture
+from intframe.api.drawing import Drawing, check_picture
 from intframe.api.export import model_files
 from intframe.api.fitting import Source
 from intframe.api.tables import TextTable, check_table_ending, save_table
 from intframe.cli.progress import progress
+from intframe.cli.terminal import finish
 from intframe.contract import InputError
 from intframe.contract.notes import note
 from intframe.data.reading import ReadOptions, read_table
 from intframe.data.roles import BESIDE_X, Roles
-from intframe.data.table import Table
-from intframe.data.writing import check_output, rewriting
+from intframe.data.writing import check_output, rewriting, together
 from intframe.fit.model import Model
 from intframe.fit.recipe import Recipe
 from intframe.fit.task import LearningTask
@@ -30,8 +30,7 @@ from intframe.settings import ABOUT, Settings, flag
 from intframe.tasks import PREDICTION_INTERVALS, usual_task
 from intframe.tasks.recipes import make_recipe
 
-_TARGET = ("target", "lower", "upper", "censored", "censoring", "event")
-_ROLES = (*_TARGET, *BESIDE_X, "features", "missing")
+_ROLES = ("lower", "upper", "censored", "censoring", "event", *BESIDE_X, "features", "missing")
 
 
 def keys_and_values(pairs: tuple[str, ...], name: str = "options") -> dict[str, str]:
@@ -46,11 +45,62 @@ def keys_and_values(pairs: tuple[str, ...], name: str = "options") -> dict[str, 
     return values
 
 
-@dataclass(frozen=True)
-class Given:
-    """The values of flags, by the names that click gives them."""
+def plugin_files() -> tuple[str, ...]:
+    """The files of `--plugin`."""
+    return click.get_current_context().obj or ()
+
+
+@dataclass
+class Flags:
+    """The values of a command's flags, by the names that click gives them.
+
+    Attributes
+    ----------
+    failure : exception or None
+        What the command is to end with, once its result has been printed and saved.
+    """
 
     given: Mapping[str, Any]
+    failure: BaseException | None = None
+
+    def run(self, command: Callable[["Flags"], Any], writes: str) -> None:
+        """Check the outputs, run the command, and give what it returns to `finish`.
+
+        Its files are put in place only if all of that succeeds. `writes` says what -o is: a "file"; a
+        "model", which may replace MODEL; a "pyomo" model, which may have further files; a "table", which may
+        go to standard output; or a "report", which is a table that may also be LaTeX or Markdown.
+        """
+        self._check_outputs(writes)
+        with together(), ExitStack() as self._locks:
+            with progress("working", prints=self.get("output") == "-") as self.progress:
+                result = command(self)
+            finish(*result)
+        if self.failure:
+            raise self.failure
+
+    def _check_outputs(self, writes: str) -> None:
+        """Refuse outputs that could not be written or would replace an input, before any work is done."""
+        output = self.get("output")
+        if output == "-" and (writes not in ("table", "report") or self.get("as_json")):
+            raise InputError("Standard output is for the report, as text or under --json. Give -o a file.")
+        read = ["data", "config", "solution", *([] if writes == "model" else ["model_file"])]
+        inputs = [*self.among(read).values(), *plugin_files()]
+        # If standard output is an input, not even the error may be printed there.
+        meta = click.get_current_context().meta
+        as_json = meta.pop("json", False)
+        check_output("/dev/stdout", inputs)
+        meta["json"] = as_json
+        written = model_files(output) if writes == "pyomo" else [output]
+        others = self.among(["plot", "report", "solver_log"]).values()
+        outputs = [path for path in (*written, *others) if path not in (None, "-")]
+        for path in outputs:
+            check_output(path, inputs)
+        if len({Path(path).resolve() for path in outputs}) < len(outputs):
+            raise InputError("Two outputs, such as -o and --plot, name the same file. Give each its own.")
+        if self.get("plot") is not None:
+            check_picture(Path(self.get("plot")))
+        if writes == "report" and output:
+            check_table_ending(output)
 
     def get(self, name: str, default: Any = None) -> Any:
         """A flag's value; the `default` if it was not given, or if the command has no such flag."""
@@ -68,9 +118,10 @@ class Given:
 
     @property
     def roles(self) -> Roles:
-        """What the columns are for."""
+        """What the columns are for. Of several targets, the first stands for all."""
         ignored = (*self.get("ignore", ()), *self.among(["folds"]).values())
-        return Roles(ignore=ignored, blank_ends_open=bool(self.get("blank_ends")), **self.among(_ROLES))
+        target, open_ends = next(iter(self.get("targets", ())), self.get("target")), self.get("blank_ends")
+        return Roles(target, ignore=ignored, blank_ends_open=bool(open_ends), **self.among(_ROLES))
 
     @property
     def settings(self) -> Settings:
@@ -79,82 +130,26 @@ class Given:
         given |= {name: keys_and_values(given[name], name) for name in given if ABOUT[name].kind is dict}
         return Settings(**given)
 
-
-def plugin_files() -> tuple[str, ...]:
-    """The files of `--plugin`."""
-    return click.get_current_context().obj or ()
-
-
-@dataclass(frozen=True)
-class Flags(Given):
-    """One command's flags. Making it refuses outputs that could not be written, before any work is done.
-
-    No output may be an input, but for the model of a command that `rewrites_model`. Only a command that
-    `prints_table` takes `-o -`. One that `writes_pyomo` may write further files beside -o, and
-    one that `writes_report` may write its table as LaTeX or Markdown.
-    """
-
-    rewrites_model: bool = False
-    prints_table: bool = False
-    writes_pyomo: bool = False
-    writes_report: bool = False
-
-    def __post_init__(self) -> None:
-        output = self.get("output")
-        if output == "-" and not self.prints_table:
-            instead = " For the report on standard output, give --json." * ("as_json" in self.given)
-            raise InputError(f"-o takes the name of a file.{instead}")
-        if output == "-" and self.get("as_json"):
-            raise InputError("-o - and --json both print to standard output. Give -o a file.")
-        read = ["data", "config", "solution", *([] if self.rewrites_model else ["model_file"])]
-        inputs = [*self.among(read).values(), *plugin_files()]
-        # If standard output is an input, not even the error may be printed there.
-        meta = click.get_current_context().meta
-        as_json = meta.pop("json", False)
-        check_output("/dev/stdout", inputs)
-        meta["json"] = as_json
-        written = model_files(output) if self.writes_pyomo else [output]
-        others = self.among(["plot", "report", "solver_log"]).values()
-        outputs = [path for path in (*written, *others) if path not in (None, "-")]
-        for path in outputs:
-            check_output(path, inputs)
-        if len({Path(path).resolve() for path in outputs}) < len(outputs):
-            raise InputError("Two outputs, such as -o and --plot, name the same file. Give each its own.")
-        if self.plot:
-            check_picture(self.plot)
-        if self.writes_report and output:
-            check_table_ending(output)
-
-    @property
-    def plot(self) -> Path | None:
-        """Where to draw."""
-        return None if self.get("plot") is None else Path(self.get("plot"))
-
-    @property
-    def targets(self) -> list[str]:
-        """The different values of a --target that may be repeated."""
-        return list(dict.fromkeys(self.get("targets", ())))
-
-    @property
+    @cached_property
     def registry(self) -> Registry:
         """The installed plugins and those of `--plugin`. Broken ones become warnings."""
         registry = Registry.installed(plugin_files())
         note(*map(str, registry.broken))
         return registry
 
-    def table(self) -> Table:
-        """The whole of DATA."""
-        return read_table(self.get("data"), self.reading)
-
     def source(self) -> Source:
         """DATA, with the roles that the flags give."""
-        return Source(
-            self.table(), replace(self.roles, target=self.targets[0]) if self.targets else self.roles
-        )
+        return Source(read_table(self.get("data"), self.reading), self.roles)
 
     def labelled(self) -> Source:
         """DATA, to be read as `model` reads it."""
-        return Source(self.table())
+        return Source(self.source().table)
+
+    def rewriting(self) -> Source:
+        """Like `labelled`. The command then holds the lock on -o, so it may read MODEL and save it."""
+        source = self.labelled()
+        self._locks.enter_context(rewriting(self.get("output")))
+        return source
 
     def training(self, only_intervals: bool = False, one_model: bool = False) -> tuple[Source, Recipe]:
         """What a fit takes. With `one_model`, the default method is one that has a Pyomo model."""
@@ -177,14 +172,13 @@ class Flags(Given):
 
     def models(self) -> list[Model]:
         """The model of each target in MODEL, with any roles of columns that the flags give anew."""
-        if len(self.saved) > 1 and self.roles.ends:
-            raise InputError("The model has several targets. Give their columns the names that they had.")
+        self.refuse_for_several(self.saved, "target", "lower", "upper", "plot", "report")
         return list(map(self._with_roles, self.saved))
 
     def refuse_for_several(self, targets: Sized, *names: str) -> None:
         """Refuse these flags, where there are several targets."""
         for name in self.among(names) if len(targets) > 1 else ():
-            raise InputError(f"--{name} is for one target. Leave it out, or fit a model for each.")
+            raise InputError(f"--{name} is not for several targets. Leave it out, or fit a model for each.")
 
     def _with_roles(self, model: Model) -> Model:
         given, roles = self.roles, model.schema.roles
@@ -201,18 +195,10 @@ class Flags(Given):
         roles = replace(roles, not_na=(*roles.not_na, *self.get("not_na", ())), **self.among(["missing"]))
         return replace(model, schema=structs.replace(model.schema, roles=roles))
 
-    @contextmanager
-    def rewriting(self) -> Iterator[Source]:
-        """Read DATA, and then hold the lock on -o while the block reads MODEL and saves it."""
-        with progress("reading"):
-            source = self.labelled()
-        with rewriting(self.get("output")):
-            yield source
-
     def save(self, *models: Model) -> None:
-        """Write a model to -o, if that is given. Roles that the flags gave anew to MODEL are not kept."""
+        """Write the models to -o, if that is given. Roles that the flags gave anew to MODEL are not kept."""
         if self.get("output"):
-            kept = [replace(models[0], schema=self.saved[0].schema)] if self.rewrites_model else models
+            kept = [replace(models[0], schema=self.saved[0].schema)] if self.get("model_file") else models
             save_models(kept, self.get("output"))
 
     def write(self, table: Any, caption: str) -> None:
@@ -220,3 +206,8 @@ class Flags(Given):
         if self.get("output"):
             shown = TextTable(list(table), table.to_numpy().tolist(), caption=caption)
             save_table(self.get("output"), shown, table)
+
+    def plot(self, draw: Callable[..., object], *arguments: Any) -> None:
+        """If --plot is given, call `draw` with a figure and the arguments, and write the picture there."""
+        if self.get("plot"):
+            Drawing(lambda figure: draw(figure, *arguments)).save(self.get("plot"))

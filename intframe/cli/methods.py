@@ -7,14 +7,13 @@ import click
 
 from intframe.cli import options
 from intframe.cli.options import Plugins, option
-from intframe.cli.progress import progress
-from intframe.cli.terminal import print_json, print_table, say, warn
+from intframe.cli.terminal import print_table, say
 
 _KINDS = ("solvers", "bases", "calibrators", "metrics")
 _OPTION_KEYS = ("name", "default", "values", "help")
 
 
-@click.command(cls=options.Command)
+@options.command()
 @click.argument("name", type=Plugins("methods"), required=False)
 @click.option("--check", is_flag=True, help="Check that the named plugin conforms. A failure exits with 2.")
 @option("--set pairs", "KEY=VALUE", "An option to check the method with.", multiple=True)
@@ -23,7 +22,7 @@ _OPTION_KEYS = ("name", "default", "values", "help")
 @option("--calibration calibrators", "NAME", "A calibrator to check.", Plugins("calibrators"))
 @option("--metric metrics", "NAME", "A metric to check.", Plugins("metrics"))
 @options.as_json
-def methods(name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool, **given: Any) -> None:
+def methods(flags: Any) -> Any:
     """List the plugins, describe one method, or check a plugin.
 
     \b
@@ -32,32 +31,27 @@ def methods(name: str | None, check: bool, pairs: tuple[str, ...], as_json: bool
       intframe --plugin mine.py methods mine --check
       intframe --plugin mine.py methods --check --solver mine
     """
-    from intframe.cli.flags import Flags, keys_and_values
+    from intframe.cli.flags import keys_and_values
     from intframe.contract import PluginError
 
-    named = {kind: given[kind] for kind in _KINDS if given[kind] is not None}
+    name, check, named, registry = flags.get("name"), flags.get("check"), flags.among(_KINDS), flags.registry
     if (named and not check) or (check and not named and name is None):
         raise click.UsageError("Give --check with a NAME, or --solver, --basis, --calibration or --metric.")
-    with progress("checking" if check else "loading plugins"):
-        registry = Flags(given).registry
-        kinds = [kind for kind in _KINDS if name in getattr(registry, kind) and kind not in named]
-        if check and kinds and name not in registry.methods:
-            name, named[kinds[0]] = None, name
-        own = [registry.method(name).configured(keys_and_values(pairs))] if name else []
-        document: dict[str, Any] = {"methods": list(map(registry.describe, own or registry.methods.values()))}
-        for kind in _KINDS:
-            document[kind] = [_listing(registry, each) for each in getattr(registry, kind).values()]
-        document["broken"] = list(map(asdict, registry.broken))
-        chosen = [*(("methods", each) for each in own), *named.items()] if check else []
-        outcomes = [_checked(registry, kind, plugin) for kind, plugin in chosen]
-    if check:
-        document["checks"] = [each for records, _ in outcomes for each in records]
+    kinds = [kind for kind in _KINDS if name in getattr(registry, kind) and kind not in named]
+    if check and kinds and name not in registry.methods:
+        name, named[kinds[0]] = None, name
+    own = [registry.method(name).configured(keys_and_values(flags.get("pairs")))] if name else []
+    document: dict[str, Any] = {"methods": list(map(registry.describe, own or registry.methods.values()))}
+    for kind in _KINDS:
+        document[kind] = [_listing(registry, each) for each in getattr(registry, kind).values()]
+    document["broken"] = list(map(asdict, registry.broken))
+    if not check:
+        return document, _print_one if name else _print_all
+    outcomes = [_checked(registry, *each) for each in (*(("methods", each) for each in own), *named.items())]
+    document["checks"] = [each for records, _ in outcomes for each in records]
     if failure := " ".join(sentence for _, sentence in outcomes if sentence):
-        document["error"] = {"kind": "plugin", "message": failure}
-    warn()
-    (print_json if as_json else _print_checks if check else _print_one if name else _print_all)(document)
-    if failure:
-        raise PluginError(failure)
+        flags.failure, document["error"] = PluginError(failure), {"kind": "plugin", "message": failure}
+    return document, _print_checks
 
 
 def _listing(registry: Any, plugin: Any) -> dict[str, Any]:
@@ -90,10 +84,13 @@ def _print_all(document: dict[str, Any]) -> None:
     say(f"Solvers: auto, {names.pop('solvers')}, or any of Pyomo's.")
     for kind, listed in names.items():
         say(f"{kind.capitalize()}: {listed}.")
-    plugins = (*document["bases"], *document["calibrators"])
-    if own := [[each["name"], *option.values()] for each in plugins for option in each["options"]]:
+    _print_options([*document["bases"], *document["calibrators"]])
+
+
+def _print_options(plugins: list[dict[str, Any]]) -> None:
+    if rows := [[each["name"], *option.values()] for each in plugins for option in each["options"]]:
         say()
-        print_table(["plugin", "--set", "default", "values", "meaning"], own, words=5)
+        print_table(["plugin", "--set", "default", "values", "meaning"], rows, words=5)
 
 
 def _print_checks(document: dict[str, Any]) -> None:
@@ -104,8 +101,6 @@ def _print_checks(document: dict[str, Any]) -> None:
 def _print_one(document: dict[str, Any]) -> None:
     (method,) = document["methods"]
     say(f"{method['name']}, from {method['distribution']}, takes: {', '.join(method['takes'])}")
-    for line in ["", *method["description"].splitlines(), ""]:
+    for line in ["", *method["description"].splitlines()]:
         say(line)
-    if method["options"]:
-        rows = ([option[key] for key in _OPTION_KEYS] for option in method["options"])
-        print_table(["--set", "default", "values", "meaning"], rows, words=4)
+    _print_options([method])

@@ -4,11 +4,10 @@ Those of a fit's settings are made from `Settings`.
 """
 
 import tomllib
-from collections.abc import Callable, Container, Iterable, Mapping
-from copy import copy
-from functools import wraps
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 from click import UsageError
@@ -18,7 +17,7 @@ from intframe.settings import ABOUT, DEFAULTS, flag
 if TYPE_CHECKING:
     from intframe.cli.flags import Flags
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 FILE = click.Path(readable=False)
 """A name that a shell completes as a file's. Whoever opens it says what is wrong with it."""
@@ -71,40 +70,22 @@ _SECTIONS = {
     "Options": "",
     "Columns": "features ignore categorical weight count group time around intercept_only boxes",
     "Censored targets": "lower upper censored censoring event entry blank_ends",
-    "Intervals": "calibrate calibration calibrate_by assurance side tails delay integer",
-    "Model": "terms basis log_target min max l1 l2 options constraints cv random_state",
+    "Intervals": "calibrate calibration calibrate_by assurance side tails delay",
+    "Model": "terms basis log_target integer min max l1 l2 options constraints cv random_state",
     "Solving": "solver time_limit gap n_jobs solver_options solver_log",
     "Reading DATA": "sep decimal encoding sheet no_header header_row skip_rows skip_footer "
     "na not_na missing dates",
 }
-"""The sections of `--help`. The first has the flags that no other names, which are those most used."""
-
-_REMEDIES = {
-    "--target": "Only fit takes several. Here, give one target, and leave the other out with --ignore.",
-}
+"""The sections of `--help`. The first has the required flags, and those that no other names."""
 
 
 class Command(click.Command):
-    """A command that takes --config, refuses repeated flags, collects its warnings, and groups its help."""
+    """A command that takes --config, collects its warnings, and groups its help."""
 
     def __init__(self, *args: Any, **keywords: Any) -> None:
         super().__init__(*args, **keywords)
-        option("--config", "FILE.toml", "Take flags from a file. Those on the line win.", FILE)(self)
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        # Click keeps the last value of a flag, so the line is first read as if all of them could repeat.
-        flags = [each for each in self.params if isinstance(each, click.Option)]
-        gathering = click.Command(None, params=[copy(each) for each in flags])
-        for each in gathering.params:
-            each.multiple = True
-        lenient = click.Context(gathering, resilient_parsing=True)
-        given = gathering.make_parser(lenient).parse_args(list(args))[0]
-        for each in flags:
-            if not each.multiple and not ctx.resilient_parsing:
-                _refuse_repeats(each, given.get(each.name or "", ()), ctx)
-        if "config" in given and not ctx.resilient_parsing:
-            args = [*configured(given["config"][0], ctx, skip=given), *args]
-        return super().parse_args(ctx, args)
+        help = "Take flags from a file. Those on the line win."
+        option("--config", "FILE.toml", help, FILE, is_eager=True, callback=_configure)(self)
 
     def invoke(self, ctx: click.Context) -> Any:
         from intframe.contract.notes import collecting
@@ -114,60 +95,69 @@ class Command(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         homes = {name: title for title, names in _SECTIONS.items() for name in names.split()}
-        flags = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
-        for title in _SECTIONS:
-            own = [each for each in flags if homes.get(each.name or "", "Options") == title]
-            if records := [record for each in own if (record := each.get_help_record(ctx))]:
-                with formatter.section(title):
-                    formatter.write_dl(records)
+        sections: dict[str, list[Any]] = {title: [] for title in _SECTIONS}
+        for each in (each for each in self.get_params(ctx) if isinstance(each, click.Option)):
+            title = "Options" if each.required else homes.get(str(each.name), "Options")
+            sections[title].append(each.get_help_record(ctx))
+        for title in filter(sections.get, sections):
+            with formatter.section(title):
+                formatter.write_dl(sections[title])
 
 
-def command(**about: bool) -> Callable[[Callable[["Flags"], None]], click.Command]:
-    """Make a command of a function that takes its `Flags`, which get these keywords."""
+def command(writes: str = "file") -> Callable[[Callable[["Flags"], Any]], click.Command]:
+    """Make a command of a function that takes its `Flags`, and returns what to print. See `Flags.run`."""
 
-    def decorate(function: Callable[["Flags"], None]) -> click.Command:
+    def decorate(function: Callable[["Flags"], Any]) -> click.Command:
         @wraps(function)
         def run(**given: Any) -> None:
             from intframe.cli.flags import Flags
 
-            function(Flags(given, **about))
+            Flags(given).run(function, writes)
 
         return click.command(cls=Command)(run)
 
     return decorate
 
 
-def _refuse_repeats(option: click.Option, texts: list[Any], ctx: click.Context) -> None:
-    values = list({option.type(text, option, ctx): text for text in texts}.values())
-    if len(values) > 1:
-        name, several = option.opts[-1], " Where the command takes several, put commas between them."
-        remedy = _REMEDIES.get(name, "Give it once." + several * ("," in (option.metavar or "")))
-        ctx.fail(f"{name} was given as {values[0]!r} and again as {values[1]!r}. {remedy}")
+def _once(ctx: click.Context, flag: click.Parameter, values: Sequence[Any]) -> Any:
+    """The one value of a flag, if it has any. Click itself would keep the last of several."""
+    first, *others = dict.fromkeys(values or [None])
+    if others:
+        remedy = " Where the command takes a list, put commas in it." * ("," in (flag.metavar or ""))
+        remedy += " Only fit takes several. Leave the other out with --ignore." * (flag.name == "target")
+        ctx.fail(f"{flag.opts[-1]} takes one value, but was given {first!r} and {others[0]!r}.{remedy}")
+    return first
 
 
-def together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
-    def decorate(command: Function) -> Function:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
-
-
-def option(
-    name: str, metavar: str | None, help: str, kind: Any = str, **keywords: Any
-) -> Callable[[Function], Function]:
-    """A flag that takes a value."""
-    shown = f"  [default: {keywords['default']}]" if "default" in keywords else ""
-    return click.option(*name.split(), metavar=metavar, help=help + shown, type=kind, **keywords)
+def _configure(ctx: click.Context, flag: click.Parameter, paths: Sequence[str]) -> Any:
+    """Make the keys of a `--config` file the defaults of the other flags."""
+    if (path := _once(ctx, flag, paths)) is not None:
+        keys = read_keys(path)
+        ctx.meta["json"] = ctx.meta["json"] or keys.get("json") is True
+        ctx.default_map = flag_values(keys, ctx.command, path)
+    return path
 
 
-def output(metavar: str, help: str, required: bool = False) -> Callable[[Function], Function]:
+def together(*options: Decorator) -> Decorator:
+    """Several flags as one decorator, in this order."""
+    return lambda command: reduce(lambda function, option: option(function), reversed(options), command)
+
+
+def option(name: str, metavar: str | None, help: str, kind: Any = str, **keywords: Any) -> Decorator:
+    """A flag that takes one value, or is `multiple`."""
+    if "default" in keywords:
+        help, keywords["default"] = f"{help}  [default: {keywords['default']}]", [keywords["default"]]
+    if not keywords.get("multiple"):
+        keywords = {"callback": _once, **keywords, "multiple": True}
+    return click.option(*name.split(), metavar=metavar, help=help, type=kind, **keywords)
+
+
+def output(metavar: str, help: str, **keywords: Any) -> Decorator:
     """The flag `-o`."""
-    return option("-o --output", metavar, help, FILE, required=required)
+    return option("-o --output", metavar, help, FILE, **keywords)
 
 
-def _setting(name: str) -> Callable[[Any], Any]:
+def _setting(name: str) -> Decorator:
     """The flag of a setting. Its value is None, or an empty tuple, unless it is given."""
     about, default = ABOUT[name], DEFAULTS[name]
     if about.kind is bool:
@@ -179,24 +169,22 @@ def _setting(name: str) -> Callable[[Any], Any]:
     return option(f"{flag(name)} {name}", about.metavar or None, help, kind, multiple=about.repeats)
 
 
-def settings(*names: str) -> Callable[[Function], Function]:
+def settings(*names: str) -> Decorator:
     """The flags of these settings."""
     return together(*map(_setting, names))
 
 
+def choice(name: str, values: str, help: str) -> Decorator:
+    """A flag that takes one of a few words."""
+    return option(name, None, help, click.Choice(values.split()))
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
-errors = option(
-    "--errors",
-    None,
-    "The kind of standard errors.  [default: robust with groups or weights]",
-    click.Choice(["model", "robust"]),
-)
+errors = choice("--errors", "model robust", "Standard errors.  [default: robust with groups or weights]")
 details = click.option("--details", is_flag=True, help="Print the full report.")
 plot = option("--plot", "FILE", "Draw a picture: .png, .svg or .pdf.", FILE)
-report = option("--report", "FILE.html", "Write a page on coverage, weak slices and widths.", FILE)
 data = click.argument("data", type=FILE)
 model_file = click.argument("model_file", metavar="MODEL", type=FILE)
-model_output = output("model.json", "Save the model here, which may be MODEL itself.", required=True)
 
 reading = together(
     option("--sep", None, "The separator between cells.  [default: detected]"),
@@ -208,32 +196,21 @@ reading = together(
     option("--skip-rows", "N", "Rows to skip under the header, such as units.", click.IntRange(0)),
     option("--skip-footer", "N", "Rows to skip at the end, such as notes.", click.IntRange(0)),
     option("--na", "VALUE", "A further spelling of missing. May be repeated.", multiple=True),
-    option("--dates", None, "The order in 01/02/2024.", click.Choice(["day-first", "month-first"])),
+    choice("--dates", "day-first month-first", "The order in 01/02/2024."),
     settings("not_na", "missing"),
-    option("--blank-ends", None, "Read a blank end of a target as infinite.", click.Choice(["open"])),
+    choice("--blank-ends", "open", "Read a blank end of a target as infinite."),
 )
-_TARGET = "The column to predict: numbers, cells such as <0.5 or 10-20, or labels."
-_interval_target = together(
+TARGET = "The column to predict: numbers, cells such as <0.5 or 10-20, or labels."
+censoring = together(
     option("--lower", "COLUMN", "The lower end of an interval target."),
     option("--upper", "COLUMN", "The upper end of an interval target."),
     option("--censored", "COLUMN[=VALUE]", "Flags, signs or this value mark a target as only a limit."),
-    option(
-        "--censoring",
-        None,
-        "The side of a flagged limit.  [default: left, for what are plainly detection limits]",
-        click.Choice(["left", "right"]),
-    ),
-    option(
-        "--event",
-        "COLUMN[=VALUE]",
-        "Flags that are true, or have this value, where a time is exact. Other times are lower limits.",
-    ),
+    choice("--censoring", "left right", "The side of a flagged limit.  [default: left for detection limits]"),
+    option("--event", "COLUMN[=VALUE]", "Flags or this value mark a time as exact, and not a lower limit."),
 )
-target = together(option("--target", "COLUMN", _TARGET), _interval_target)
+target = together(option("--target", "COLUMN", TARGET), censoring)
 by = together(
-    option(
-        "--by", "COLUMN", "Also give the metrics for each value of this column, or of prediction or width."
-    ),
+    option("--by", "COLUMN", "Also measure each value of this column, or of prediction or width."),
     option("--bins", "N", "Cut the numbers or dates of --by into N equal shares of the rows.", int),
 )
 columns = together(
@@ -244,19 +221,8 @@ columns = together(
     option("--entry", "COLUMN", "Delayed entry: a row was seen only because its target is above this."),
 )
 
-_METHOD = ("method", "n_jobs")
-_GOAL = (
-    "budget",
-    "coverage",
-    "calibrate",
-    "calibration",
-    "calibrate_by",
-    "assurance",
-    "side",
-    "tails",
-    "delay",
-)
-_ELSEWHERE = (*_METHOD, *_GOAL, "not_na", "missing")
+_GOAL = ("budget", "coverage", *_SECTIONS["Intervals"].split())
+_ELSEWHERE = ("method", "n_jobs", *_GOAL, "not_na", "missing")
 
 goal = settings(*_GOAL)
 model = together(
@@ -264,25 +230,10 @@ model = together(
     option("--group", "COLUMN", "Groups that stay on one side of every split."),
     settings(*(name for name, about in ABOUT.items() if about.flag is not None and name not in _ELSEWHERE)),
 )
-_fitting = together(_interval_target, settings(*_METHOD), goal, model, reading)
-training = together(data, option("--target", "COLUMN", _TARGET), _fitting)
-"""What a command that fits takes."""
-training_on_several = together(
-    data,
-    option("--target targets", "COLUMN", f"{_TARGET} Repeat it to cover several at once.", multiple=True),
-    _fitting,
-)
+fitting = together(goal, model, settings("n_jobs"), reading)
+"""What a command that fits takes, besides the target and the method."""
 labelled = together(model_file, data, target, reading)
 """What a command takes that gives labelled rows to a saved model."""
-
-
-def configured(path: str, ctx: click.Context, skip: Container[str | None]) -> list[str]:
-    """The words that a `--config` file adds to the line. The flags to `skip` stay out."""
-    keys = read_keys(path)
-    if keys.get("json") is True:
-        ctx.meta["json"] = True
-    by_flag = flag_words(keys, ctx.command, path)
-    return [word for flag, words in by_flag.items() if flag.name not in skip for word in words]
 
 
 def read_keys(path: str | Path) -> dict[str, Any]:
@@ -294,31 +245,24 @@ def read_keys(path: str | Path) -> dict[str, Any]:
         raise UsageError(f"Cannot read {path} as TOML: {reason}.") from error
 
 
-def flag_words(keys: Mapping[str, Any], command: click.Command, place: str) -> dict[click.Option, list[str]]:
-    """Each key's flag, with the words that would give it that value. `place` is for messages."""
+def flag_values(keys: Mapping[str, Any], command: click.Command, place: str) -> dict[str, Any]:
+    """The keys as a `default_map`, for click to convert and check. `place` is for messages."""
     from intframe.contract.errors import did_you_mean
 
     options = [each for each in command.params if isinstance(each, click.Option)]
     flags = {name.lstrip("-"): each for each in options for name in each.opts if name != "--config"}
-    found: dict[click.Option, list[str]] = {}
+    found: dict[str, Any] = {}
     for key, value in keys.items():
         if (flag := flags.get(str(key).replace("_", "-"))) is None:
             remedy = did_you_mean(str(key), flags, "keys")
             raise UsageError(f"{place} has the key {key!r}, and {command.name} has no such flag. {remedy}")
-        name, texts = flag.opts[-1], _texts(value)
-        if flag in found:
-            raise UsageError(f"{place} gives {name} under two keys. Give it once.")
+        if flag.name in found:
+            raise UsageError(f"{place} gives {flag.opts[-1]} under two keys. Give it once.")
         if flag.is_flag != isinstance(value, bool):
             takes = "true or false" if flag.is_flag else "a value, not true or false"
             raise UsageError(f"In {place}, {key} takes {takes}.")
-        if flag.is_flag:
-            found[flag] = [name] if value else []
-        elif flag.multiple:
-            found[flag] = [f"{name}={text}" for text in texts]
-        elif len(texts) == 1 or "," in (flag.metavar or ""):
-            found[flag] = [f"{name}={','.join(texts)}"]
-        else:
-            raise UsageError(f"In {place}, {key} takes one value, not {value!r}.")
+        texts = [",".join(_texts(value))] if flag.callback and "," in (flag.metavar or "") else _texts(value)
+        found[str(flag.name)] = (flag.flag_value if value else None) if flag.is_flag else texts
     return found
 
 

@@ -22,13 +22,13 @@ _outputs = options.together(
 )
 
 
-@options.command(prints_table=True, writes_report=True)
+@options.command(writes="report")
 @options.data
 @study_options.table
 @study_options.one_goal
 @_outputs
 @options.details
-def compare(flags: "Flags") -> None:
+def compare(flags: "Flags") -> Any:
     """Fit several methods on the same splits, beside a constant.
 
     Without --methods, a point target compares exact, surrogate, direct and auto. The time limit is for each
@@ -46,15 +46,15 @@ def compare(flags: "Flags") -> None:
     blocks = text.short_comparison(records, tests)
     if flags.get("details"):
         blocks = text.full_comparison(records, tests, per_table=max((width() - 25) // 19, 1))
-    finish({"methods": records, "tests": tests}, lambda _: _print(blocks))
+    return {"methods": records, "tests": tests}, lambda _: _print(blocks)
 
 
-@options.command(prints_table=True, writes_report=True)
+@options.command(writes="report")
 @options.data
 @study_options.table
 @study_options.budgets
 @_outputs
-def curve(flags: "Flags") -> None:
+def curve(flags: "Flags") -> Any:
     """Trace error against budget. Without --methods, for surrogate and direct.
 
     With exact, one search on each split serves all the budgets, and each point has a proved bound.
@@ -67,7 +67,7 @@ def curve(flags: "Flags") -> None:
 
     points = results.curve_points(comparisons := _run(flags, tune_once=True))
     _write(flags, comparisons, table := text.curve_table(points), figures.curve_figure(points))
-    finish({"points": points}, lambda _: _print([table]))
+    return {"points": points}, lambda _: _print([table])
 
 
 @click.command(cls=options.Command)
@@ -97,13 +97,13 @@ def study(source: str, **given: Any) -> None:
       target = "strength"
     """
     from intframe.api.studies import text
-    from intframe.cli.flags import Given, plugin_files
+    from intframe.cli.flags import Flags, plugin_files
     from intframe.cli.study_file import run_file
     from intframe.contract.notes import quietly
 
     with progress("reading") as shown:
         try:
-            found = run_file(source, Given(given), plugin_files(), report=shown.report, advance=shown.advance)
+            found = run_file(source, Flags(given), plugin_files(), report=shown.report, advance=shown.advance)
         except KeyboardInterrupt:
             tell("The finished fits are kept. The same command does the rest.")
             raise
@@ -124,17 +124,17 @@ def _run(flags: "Flags", tune_once: bool = False) -> Any:
     from intframe.cli.study_file import experiment_of
     from intframe.contract.errors import with_flags
 
-    with progress("reading") as shown:
-        runner = Runner(flags.get("jobs", 1), flags.get("scheduler"), shown.report, shown.advance, with_flags)
-        return runner.run(experiment_of(flags, flags.registry, flags.table(), tune_once=tune_once))[0]
+    shown = flags.progress
+    runner = Runner(flags.get("jobs", 1), flags.get("scheduler"), shown.report, shown.advance, with_flags)
+    return runner.run(experiment_of(flags, flags.registry, flags.source().table, tune_once=tune_once))[0]
 
 
 def _write(flags: "Flags", comparisons: Any, table: Any, figure: Any) -> None:
     from intframe.api.studies.results import flat_table
     from intframe.api.tables import save_table
 
-    if flags.plot:
-        figure.save(flags.plot)
+    if flags.get("plot"):
+        figure.save(flags.get("plot"))
     if output := flags.get("output"):
         save_table(output, table, flat_table(row for each in comparisons for row in each.rows()))
 

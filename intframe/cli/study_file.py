@@ -14,8 +14,8 @@ from intframe.api.studies.design import GOALS, Design, Experiment
 from intframe.api.studies.folder import Keys, run_study
 from intframe.api.studies.results import Findings, flat_table
 from intframe.api.studies.runner import Runner
-from intframe.cli.flags import Given
-from intframe.cli.options import flag_words, read_keys
+from intframe.cli.flags import Flags
+from intframe.cli.options import flag_values, read_keys
 from intframe.cli.study_options import KEYS
 from intframe.contract import InputError
 from intframe.contract.errors import with_flags
@@ -77,13 +77,13 @@ def study(
     ...     [study(keys | {"splits": splits}, folder).attrs["reused"] for splits in (2, 3)]
     [0, 4]
     """
-    findings = run_file(source, Given({"folder": folder, "data": data, "jobs": jobs, "scheduler": scheduler}))
+    findings = run_file(source, Flags({"folder": folder, "data": data, "jobs": jobs, "scheduler": scheduler}))
     runs: pd.DataFrame = flat_table(findings.rows())
     runs.attrs.update(findings.counts, tests=findings.tests, proofs=findings.proofs)
     return runs
 
 
-def run_file(source: str | Path | Keys, given: Given, plugins: Sequence[str] = (), **shown: Any) -> Findings:
+def run_file(source: str | Path | Keys, given: Flags, plugins: Sequence[str] = (), **shown: Any) -> Findings:
     """Check the keys and the tables, and run the study. Paths are from the file's folder.
 
     `given` holds the flags of `study`, and `shown` the runner's callbacks for progress.
@@ -107,7 +107,7 @@ def run_file(source: str | Path | Keys, given: Given, plugins: Sequence[str] = (
     experiments: dict[Experiment, Keys] = {}
     for number, own in enumerate(tables, 1):
         where = f"table {number} of {place}"
-        flags = Given(_over(shared, _parsed(own, where), where))
+        flags = Flags(_over(shared, _parsed(own, where), where))
         with _naming(where, "file"):
             if isinstance(file := flags.get("file"), str):
                 inputs.append(Path(given.get("data", home), file))
@@ -122,13 +122,13 @@ def run_file(source: str | Path | Keys, given: Given, plugins: Sequence[str] = (
         note(*(f"{name}: {text}" for text in notes))
 
     # If the caller says where to run, the file's own keys for that are set aside.
-    running = given.among(["jobs", "scheduler"]) or Given(shared).among(["jobs", "scheduler"])
+    running = given.among(["jobs", "scheduler"]) or Flags(shared).among(["jobs", "scheduler"])
     folder = Path(given.get("folder"))
     runner = Runner(**running, **shown, spell=with_flags, cache=Cache(folder / "fits", files))
     return run_study(experiments, top, runner, folder, [*inputs, *files])
 
 
-def experiment_of(flags: Given, registry: Registry, table: Table, **more: Any) -> Experiment:
+def experiment_of(flags: Flags, registry: Registry, table: Table, **more: Any) -> Experiment:
     """The experiment that a command line, or a table's keys, state."""
     design = Design(**flags.among(each.name for each in fields(Design)), **more)
     return design.set_up(registry, table, flags.roles, flags.settings)
@@ -140,11 +140,11 @@ def _parsed(keys: Keys, place: str) -> dict[str, Any]:
     given = {"file": keys["file"]} if is_frame(keys.get("file")) else {}
     given |= {"methods": keys["methods"]} if isinstance(keys.get("methods"), list | tuple) else {}
     with _as_input_error():
-        by_flag = flag_words({key: keys[key] for key in keys if key not in given}, KEYS, place)
-    for flag, words in by_flag.items():
-        with _naming(place, name := str(flag.name)), _as_input_error():
-            given[name] = KEYS.make_context(None, words).params[name]
-            validated(Given({name: given[name]}).settings)
+        values = flag_values({key: keys[key] for key in keys if key not in given}, KEYS, place)
+    for name, value in values.items():
+        with _naming(place, name), _as_input_error():
+            given[name] = KEYS.make_context(None, [], default_map={name: value}).params[name]
+            validated(Flags({name: given[name]}).settings)
     return given
 
 

@@ -41,7 +41,7 @@ KEYS = options.together(
     one_goal,
     budgets,
     running,
-    *map(click.option, ("--file", "--name", "--title")),
+    *(option(name, None, "") for name in ("--file", "--name", "--title")),
     click.option("--tune-once", is_flag=True),
     click.option("--plugin", multiple=True),
 )(click.Command("compare"))

@@ -13,27 +13,27 @@ import click
 BAD_INPUT, NO_SOLUTION, INTERRUPTED = 2, 3, 130
 
 
-def finish(document: Mapping[str, Any], show: Callable[..., None], *arguments: Any) -> None:
+def finish(document: Mapping[str, Any], show: Callable[..., None] | None = None, *arguments: Any) -> None:
     """Print the running command's warnings and its result: as JSON under --json, or else through `show`.
 
+    `show` gets the record of each of several targets, and then what holds for all of them together.
     Under `-o -` the command's table is on standard output already, so only the warnings are printed.
     """
-    given, warnings = click.get_current_context().params, warn()
-    if given["as_json"]:
-        print_json({**document, "warnings": warnings})
-    elif given.get("output") != "-":
-        show(document, *arguments)
-
-
-def warn() -> list[str]:
-    """Print the warnings, with settings spelled as flags, and return them."""
     from intframe.contract.errors import with_flags
     from intframe.contract.notes import noted
 
-    warnings = list(map(with_flags, noted()))
+    given, warnings = click.get_current_context().params, list(map(with_flags, noted()))
     for text in warnings:
         tell(f"Warning: {cell(text)}")
-    return warnings
+    if given.get("as_json"):
+        print_json({**document, "warnings": warnings})
+    elif show and given.get("output") != "-":
+        for target, record in document.get("targets", {}).items():
+            say(f"The target {target}:")
+            show(record, *arguments)
+            say()
+        if document.keys() != {"targets"}:
+            show(document, *arguments)
 
 
 def tell(line: str) -> None:
@@ -68,11 +68,6 @@ def cell(value: object) -> str:
     from intframe.api import tables
 
     return tables.cell(value)
-
-
-def joined(words: Sequence[str]) -> str:
-    """A list in words: "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def width() -> int:

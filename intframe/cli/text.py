@@ -1,35 +1,16 @@
 """The text of the reports on one model: its fit, its coefficients and its metrics."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
-from intframe.cli.terminal import cell, joined, print_table, say
+from intframe.cli.terminal import cell, print_table, say
 
 Record = Mapping[str, Any]
 Lines = Iterator[tuple[str, str]]
 
 _SHOWN_COLUMNS = 8
-_CALIBRATIONS = {
-    "split": "on rows that were set aside",
-    "cross": "on all rows, each predicted by a fit to the other folds",
-    "online": "on the latest rows; update keeps it current",
-}
-
-
-def print_each(document: Record, show: Callable[..., None], *arguments: Any) -> None:
-    """Show the record of a lone target; or that of each of several, and then what holds for them together."""
-    if "targets" not in document:
-        show(document, *arguments)
-        return
-    for target, record in document["targets"].items():
-        say(f"The target {cell(target)}:")
-        show(record, *arguments)
-        say()
-    if "joint_coverage" in document:
-        say("All the targets together:")
-        show({name: value for name, value in document.items() if name != "targets"})
 
 
 def print_summary(fit: Record, solve: bool = True, most: int = _SHOWN_COLUMNS) -> None:
@@ -44,26 +25,16 @@ def print_calibration(model: Record) -> None:
 
 def _model_lines(fit: Record, most: int) -> Lines:
     """What is predicted from what, by which model, and whatever else ``auto`` chose."""
-    columns, choices = fit["columns"], fit["choices"]
-    if len(columns) > most + 1:
-        columns = [*columns[:most], f"{len(columns) - most} more columns"]
-    source = joined(columns) or "no other column"
+    *columns, last = fit["columns"] or ["no other column"]
+    if len(columns) > most:
+        columns, last = columns[:most], f"{len(columns) + 1 - most} more columns"
+    source = " and ".join(filter(None, [", ".join(columns), last]))
     yield "predicts", f"{' to '.join(fit['predicts'])} from {source} ({fit['rows']:,} rows)"
     yield "targets", _listed(fit.get("censoring") or {})
     terms = "linear in the columns" if fit["basis"] == "linear" else f"on the {fit['basis']} basis"
-    if fit["stacked"]:
-        terms = f"on the predictions of a stack of learners (the {fit['basis']} basis)"
-    yield "model", f"the method {fit['method']}, {terms}"
-    target = ["treated as a count"] * (choices.get("target") == "count")
-    if (transform := choices.get("transform", "none")) != "none":
-        target.append("fitted as its logarithm" if transform == "log" else f"fitted as {transform}")
-    yield "target", joined(target)
-    if choices.get("folds", "random") != "random":
-        yield "folds", choices["folds"]
-    if calibration := choices.get("calibration"):
-        yield "calibrated", _CALIBRATIONS.get(calibration, f"by {calibration}")
-    worded = ("method", "basis", "target", "transform", "folds", "calibration", "fixed")
-    yield "chosen", _listed({name: value for name, value in choices.items() if name not in worded})
+    yield "model", f"the method {fit['method']}, {terms}" + ", a stack of learners" * fit["stacked"]
+    others = {name: value for name, value in fit["choices"].items() if name not in ("method", "basis")}
+    yield "chosen", _listed(others, but=("none", "random"))
 
 
 def _solve_lines(fit: Record, solve: bool) -> Lines:
@@ -90,30 +61,23 @@ def _calibration_lines(model: Record) -> Lines:
         yield "guarantee", calibration["guarantee"]
 
 
-def print_description(model: Record, details: bool = False) -> None:
+def print_description(model: Record, details: bool) -> None:
     """The summary, the coefficients and the guarantees.
 
     The coefficients of a stack are those of its learners and not of the columns, so they need `details`.
     """
-    if model["stacked"] and not (details or model["constraints"]):
-        print_summary(model, solve=False, most=len(model["columns"]))
-        say()
+    short = model["stacked"] and not (details or model["constraints"])
+    print_summary(model, solve=not short, most=len(model["columns"]))
+    say()
+    if short:
         say("The coefficients belong to the learners, not to the columns. --details prints them.")
         return
-    print_summary(model)
-    own = model["options"] | model["details"]
-    if listed := _listed({name: value for name, value in own.items() if value not in (None, "cv")}):
-        say(f"With {listed}.")
-    say()
-    functions = model["coefficients"]
+    functions, stage = model["coefficients"], " before calibration" if model["calibration"] else ""
     terms = next(iter(functions.values()))["slopes"]
     rows = [[term, *(function["slopes"][term] for function in functions.values())] for term in terms]
     print_table(["term", *functions], [["intercept", *(f["intercept"] for f in functions.values())], *rows])
     say()
-    stage = " before calibration" if model["calibration"] else ""
-    if model["constraints"]:
-        _print_records(model["constraints"], ["constraint", f"slack{stage}", "dual price"])
-        say()
+    _print_records(model["constraints"], ["constraint", f"slack{stage}", "dual price"])
     for remark in _remarks(model):
         say(remark)
     if "levels" in model:
@@ -122,11 +86,13 @@ def print_description(model: Record, details: bool = False) -> None:
 
 def _remarks(model: Record) -> Iterator[str]:
     target, factors = model["target"], (model["calibration"] or {}).get("factors")
+    if listed := _listed(model["options"] | model["details"], but=(None, "cv")):
+        yield f"It was fitted with {listed}."
     yield from model["remarks"]
     if target["log"]:
         yield "The coefficients and the objective are those of the target's logarithm."
-    if limits := {name: target[name] for name in ("min", "max") if target[name] is not None}:
-        yield f"Predictions are cut to {_listed(limits)}."
+    if limits := _listed({name: target[name] for name in ("min", "max")}, but=(None,)):
+        yield f"Predictions are cut to {limits}."
     if model["least_width"]:
         yield f"No width is taken as less than {cell(model['least_width'])}."
     if factors and model["step"]:
@@ -168,9 +134,8 @@ def print_estimates(report: Record) -> None:
     """The table of `summary`, and the facts of its fit."""
     say(_estimates_title(report))
     say()
-    for table in filter(None, (report["terms"] + report["contrasts"], report.get("tests"))):
-        _print_records(table)
-        say()
+    _print_records(report["terms"] + report["contrasts"])
+    _print_records(report.get("tests"))
     _print_lines(_estimate_lines(report))
 
 
@@ -202,34 +167,19 @@ def _mean_lines(report: Record) -> Lines:
         yield "mean", f"{cell(mean['estimate'])}, and {limit}"
 
 
-def bounds_caption(rows: int) -> str:
-    """What the table of `bounds` means."""
-    scope = f"These hold for all targets inside the intervals of the {rows:,} rows."
-    return f"{scope} They are not confidence limits."
-
-
-def print_bounds(document: Record) -> None:
+def print_bounds(document: Record, caption: str) -> None:
     """The table of `bounds`."""
     _print_records(document["terms"])
-    say(bounds_caption(document["rows"]))
+    say(caption)
 
 
-def print_report(document: Record, level: float | None = None) -> None:
-    """Print the metrics, with their confidence limits. `level` is the coverage that was asked for."""
+def print_report(document: Record) -> None:
+    """Any verdict, the metrics with their confidence limits, and what else was found."""
     from intframe.api.trust.findings import drift_lines, slice_lines
     from intframe.contract.errors import with_flags
 
-    if level is not None and "coverage_high" in document and "groups" not in document:
-        # A calibration is a sample too, and the test of drift in the misses allows for that.
-        misses = document.get("drift", {}).get("misses")
-        short = " That is lower than chance explains." * (
-            document["coverage_high"] < level and misses is not False
-        )
-        mean_width = document.get("mean_width")
-        say(
-            f"{document['coverage']:.1%} of {document['rows']:,} rows are covered, where {100 * level:g}% "
-            f"was asked for.{short}" + f" The mean width is {cell(mean_width)}." * (mean_width is not None)
-        )
+    if "verdict" in document:
+        say("All the targets together: " * ("targets" in document) + document["verdict"])
         say()
     numbers = (name for name, value in document.items() if not isinstance(value, str | list | dict))
     names = [name for name in numbers if not name.endswith(("_low", "_high"))]
@@ -242,36 +192,31 @@ def print_report(document: Record, level: float | None = None) -> None:
     if "groups" in document:
         entries = [*document["groups"], {**document, "value": "(all)"}]
         # Several levels side by side would not fit a terminal, so each has its own table.
-        for position, (_, own) in enumerate(groupby(names, lambda name: re.findall(r"_[\d.]+$", name))):
-            columns = list(own)
-            if position:
-                say()
-            lines = ([entry["value"], *(shown(entry, name) for name in columns)] for entry in entries)
-            print_table([document["by"], *columns], lines)
+        for own in (list(own) for _, own in groupby(names, lambda name: re.findall(r"_[\d.]+$", name))):
+            rows = ([entry["value"], *(shown(entry, name) for name in own)] for entry in entries)
+            print_table([document["by"], *own], rows)
     else:
         _print_lines((name, shown(document, name)) for name in names)
-    legend = ["In brackets: 95% confidence limits."] * any(f"{name}_low" in document for name in names)
-    legend += ["A dash is infinite or undefined."] * any(document[name] is None for name in names)
-    if legend:
-        say(" ".join(legend))
-    if document.get("classes"):
-        say()
-        _print_records(document["classes"])
-    drift = drift_lines(document["drift"], 3) if "drift" in document else ()
-    if found := [*filter(None, [document.get("verdict")]), *slice_lines(document), *drift]:
-        for line in ("", *found):
-            say(with_flags(line))
+    if any(f"{name}_low" in document for name in names):
+        say("In brackets: 95% confidence limits. A dash is infinite or undefined.")
+    say()
+    _print_records(document.get("classes"))
+    for line in (*slice_lines(document), *drift_lines(document, most=3)):
+        say(with_flags(line))
 
 
 def _print_lines(lines: Iterable[tuple[str, str]]) -> None:
     """Print each name beside its text, unless that is empty."""
-    if filled := [line for line in lines if line[1]]:
-        print_table(None, filled, words=2)
+    print_table(None, [line for line in lines if line[1]], words=2)
 
 
-def _print_records(records: list[Record], header: list[str] | None = None) -> None:
-    print_table(header or list(records[0]), (list(each.values()) for each in records))
+def _print_records(records: list[Record] | None, header: list[str] | None = None) -> None:
+    """Print any records as a table, and a blank line."""
+    if records:
+        print_table(header or list(records[0]), (list(each.values()) for each in records))
+        say()
 
 
-def _listed(values: Record) -> str:
-    return ", ".join(f"{name} {cell(value)}" for name, value in values.items())
+def _listed(values: Record, but: Container[Any] = ()) -> str:
+    """Each name with its value, `but` for these values."""
+    return ", ".join(f"{name} {cell(value)}" for name, value in values.items() if value not in but)

@@ -1,7 +1,7 @@
 """Warnings, gathered on the way and shown once at the end."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import ParamSpec, TypeVar
@@ -88,6 +88,17 @@ def issuing_warnings(depth: int = 1) -> Iterator[None]:
         yield
     for text in notes:
         warnings.warn(with_keywords(text), IntframeWarning, stacklevel=3 + depth)
+
+
+def sharing_warnings(items: Iterable[Value]) -> Iterator[Value]:
+    """Yield the items, such as the targets of one table. A warning that they share counts its rows once."""
+    counts = COLLECTOR.get(Notes())._rows
+    before, most = dict(counts), dict[str, int]()
+    for item in items:
+        counts.update({text: before.get(text, 0) for text in counts})
+        yield item
+        most = {text: max(rows, most.get(text, 0)) for text, rows in counts.items()}
+    counts.update(most)
 
 
 def quietly(

@@ -259,7 +259,7 @@ def test_a_closed_pipe_ends_predict_quietly(model, houses, tmp_path):
     pd.concat([houses] * 100).to_csv(many := tmp_path / "many.csv", index=False)
     ran = shell(f"intframe predict {model} {many} | head -n 1")
     # A slow machine may report its progress.
-    complaints = [line for line in ran.stderr.splitlines() if not line.endswith(" rows predicted")]
+    complaints = [line for line in ran.stderr.splitlines() if not line.startswith("predicted up to")]
     assert (ran.returncode, ran.stdout, complaints) == (0, "prediction,lower,upper\n", [])
 
 

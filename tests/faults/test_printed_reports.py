@@ -33,10 +33,10 @@ def test_show_names_the_columns_of_a_stack_and_its_coefficients_on_request(house
 def test_evaluate_says_when_the_coverage_is_too_low(houses, houses_csv, tmp_path):
     run("fit", houses_csv, "--target", "price", *QUICK, "-o", model := tmp_path / "m.json")
     houses.assign(price=houses["price"] + 1000).to_csv(moved := tmp_path / "moved.csv", index=False)
-    assert "chance" not in run("evaluate", model, houses_csv).stdout
-    assert run("evaluate", model, moved).stdout.startswith(
-        "0.0% of 150 rows are covered, where 90% was asked for. That is lower than chance explains."
-    )
+    assert "fall short" not in run("evaluate", model, houses_csv).stdout
+    first = run("evaluate", model, moved).stdout.split("\n\n")[0].replace("\n", " ")
+    assert first.startswith("The intervals fall short: coverage is low throughout the table.")
+    assert "Of 150 outcomes, 0.0% lie inside their intervals, where 90% was promised." in first
 
 
 def test_compare_answers_in_a_few_lines_and_gives_the_rest_on_request():

@@ -4,18 +4,23 @@ import click
 import pytest
 
 from intframe.cli import main
+from intframe.settings import ABOUT
 from support.command import ENGEL, QUICK, refusal, run_json
+
+REPEATED = {"targets", "features", "ignore", "keep", "na", "contrast", "pairs"}
+REPEATED |= {name for name, about in ABOUT.items() if about.repeats}
 
 
 @pytest.mark.parametrize("command", main.commands)
 def test_every_flag_of_one_value_refuses_a_second(command):
     options = [each for each in main.commands[command].params if isinstance(each, click.Option)]
-    for option in (each for each in options if not (each.multiple or each.is_flag)):
+    for option in (each for each in options if not (each.is_flag or each.name in REPEATED)):
         shares = isinstance(option.type, click.FloatRange)
         values = getattr(option.type, "choices", ("0.1", "0.2") if shares else ("1", "2"))
         if len(values) > 1:
             message = refusal(command, option.opts[0], values[0], f"{option.opts[-1]}={values[1]}")
-            assert f"{option.opts[-1]} was given as {values[0]!r} and again as {values[1]!r}" in message
+            assert f"{option.opts[-1]} takes one value, but was given" in message
+            assert all(value in message.partition("was given")[2] for value in values[:2])
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,7 @@ def test_the_default_fit_saves_loads_and_refits(tmp_path):
     model.save(tmp_path / "m.json")
     loaded = load(tmp_path / "m.json")
     assert loaded.predict_interval(X).equals(found)
+    assert (loaded.n_features_in_, list(model.feature_names_in_)) == (2, ["x", "flag"])
     assert loaded.score(X, Y[["b", "a"]]) == model.score(X, Y[["a", "b"]])
     assert np.allclose(clone(loaded).fit(X, Y[["a", "b"]]).predict(X), model.predict(X))
 

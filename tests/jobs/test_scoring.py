@@ -34,7 +34,7 @@ def test_infinite_bounds_count_as_they_are():
     [
         ([1, np.nan], [[0, 2], [0, 2]], "'y' is missing on row 1"),
         ([1, 1], [[0, 2], [None, 2]], "'lower' is missing on row 1"),
-        ([1, 1, 1], [[0, 2], [0, 2]], "2 intervals, but y has 3"),
+        ([1, 1, 1], [[0, 2], [0, 2]], r"2 rows, so y must have the shape \(2,\), not \(3,\)"),
         ([1], [[2, 0]], "above the upper.*row 0"),
         ([1], [0, 2], r"shape \(n, 2\)"),
     ],

@@ -115,8 +115,27 @@ def test_columns_made_from_the_target_are_not_searched():
     made |= {"error": y - given["prediction"], "size": (y - given["prediction"]).abs()}
     made |= {"ratio": y / X["x"], "margin": (y - X["x"]).round(2)}
     made["covered"] = y.between(given["lower"], given["upper"])
-    with pytest.warns(IntframeWarning, match="made from the target"):
+    with pytest.warns(IntframeWarning, match="follows the target"):
         assert evaluate(model, X.assign(**made), y).attrs["weak_slices"] == []
+
+
+@pytest.mark.parametrize("correlation", [0.9, 0.5, -0.7])
+def test_a_second_outcome_is_no_slice_and_hides_none(correlation):
+    X = columns(rng := np.random.default_rng(11), 8_000)
+    noise = np.where(X["store"] == "s7", 2, 1) * rng.standard_normal(8_000)
+    y = X["a"] + noise
+    X["second"] = 3 * X["b"] + correlation * noise + np.sqrt(1 - correlation**2) * rng.standard_normal(8_000)
+    model = IntervalPredictor("linreg", l2=0).fit(X[["a", "b"]][:4_000], y[:4_000])
+    with pytest.warns(IntframeWarning, match="'second' follows the target or its errors"):
+        found = evaluate(model, X[4_000:], y[4_000:]).attrs["weak_slices"]
+    assert [each["description"] for each in found] == ["store = s7"]
+
+
+@pytest.mark.parametrize("edge", [5, 7, 9])
+def test_a_bias_in_a_range_is_not_taken_for_an_outcome(edge, scored):
+    table = columns(rng := np.random.default_rng(12))
+    document = scored(table, 0.6 * rng.standard_normal(4_000) + 1.5 * (table["a"] > edge))
+    assert (document["weak_slices"][0]["columns"], document["warnings"]) == (["a"], [])
 
 
 def test_a_column_that_is_no_feature_is_found_and_the_remedy_works(tmp_path):

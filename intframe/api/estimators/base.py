@@ -31,7 +31,37 @@ from intframe.tasks import TASKS
 from intframe.tasks.recipes import make_recipe, metrics_of
 
 
-class IntervalEstimator(BaseEstimator):
+class ModelEstimator(BaseEstimator):
+    """An estimator that holds a model of each of its targets, once it is fitted."""
+
+    @property
+    def _models(self) -> list[Model]:
+        check_is_fitted(self)
+        return [each.model_ for each in getattr(self, "estimators_", {"": self}).values()]
+
+    def save(self, path: str | Path) -> None:
+        """Write the model as JSON, for `intframe.load` and the command line.
+
+        Parameters
+        ----------
+        path : str or Path
+        """
+        save_models(self._models, path)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of `X` in `fit`."""
+        return len(self._models[0].schema.offered)
+
+    @property
+    def feature_names_in_(self) -> Any:
+        """The names of the columns of `X` in `fit`, if it had any."""
+        if not self._models[0].schema.named:
+            raise AttributeError("The model was fitted without column names.")
+        return np.array(self._models[0].schema.offered, object)
+
+
+class IntervalEstimator(ModelEstimator):
     """An estimator whose keywords are the command line's flags.
 
     A subclass that names a `task` gets a keyword for each of that task's settings, and their descriptions in
@@ -96,7 +126,7 @@ class IntervalEstimator(BaseEstimator):
             warnings.warn(text, DataConversionWarning, stacklevel=2)
         recipe = self._recipe(one_model=solution is not None)
         source = self._source(X, y, sample_weight, groups, entry=entry, counts=counts)
-        self.model_, _ = fit(source, recipe, solution=solution)
+        (self.model_,) = fit([source], recipe, solution=solution)
         return self
 
     @issuing_warnings()
@@ -127,15 +157,6 @@ class IntervalEstimator(BaseEstimator):
             As for `fit`.
         """
         write_model(self.to_pyomo(X, y, sample_weight, groups), path)
-
-    def save(self, path: str | Path) -> None:
-        """Write the model as JSON, for `intframe.load` and the command line.
-
-        Parameters
-        ----------
-        path : str or Path
-        """
-        save_models([self._model], path)
 
     def predict(self, X: Any) -> Any:
         """Predict one value for each row.
@@ -184,18 +205,6 @@ class IntervalEstimator(BaseEstimator):
     def train_metrics_(self) -> Metrics:
         """The metrics on the rows that were fitted."""
         return self._model.train
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of columns of `X` in `fit`."""
-        return len(self._model.schema.offered)
-
-    @property
-    def feature_names_in_(self) -> Any:
-        """The names of the columns of `X` in `fit`, if it had any."""
-        if not self._model.schema.named:
-            raise AttributeError("The model was fitted without column names.")
-        return np.array(self._model.schema.offered, object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin, clone
+from sklearn.base import MultiOutputMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from intframe.api.estimators.base import DistributionEstimator, shaped_like
-from intframe.api.fitting import Source, fit_targets
+from intframe.api.estimators.base import DistributionEstimator, ModelEstimator, shaped_like
+from intframe.api.fitting import Source, fit
 from intframe.api.recalibration import recalibrate, update
 from intframe.api.trust.explanation import explain
 from intframe.contract import InputError, Task
 from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import as_table, is_frame
 from intframe.fit.model import Model, Query
-from intframe.modelfile import save_models
 from intframe.registry import Registry
 from intframe.tasks.intervals.predictor import BandPredictor, Calibration
 
@@ -167,14 +165,8 @@ class Calibrate:
     def __bool__(self) -> bool:
         return bool(vars(self._owner)["calibrate"])
 
-    def __eq__(self, other: object) -> bool:
-        return bool(self) == other
 
-    def __repr__(self) -> str:
-        return repr(bool(self))
-
-
-class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, ModelEstimator):
     """Prediction intervals that cover all of a row's targets at once.
 
     Parameters
@@ -216,8 +208,7 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         -------
         self
         """
-        sources = self._sources(X, Y, sample_weight, groups, counts=counts)
-        models = fit_targets(sources, self._template._recipe())
+        models = fit(self._sources(X, Y, sample_weight, groups, counts=counts), self._template._recipe())
         self.estimators_ = {model.schema.roles.ends[0]: clone(self._template) for model in models}
         for estimator, model in zip(self.estimators_.values(), models, strict=True):
             estimator.model_ = model
@@ -259,12 +250,11 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _intervals(self, X: Any, like: Any, coverage: Any = None, **query: Any) -> Any:
         """The intervals of `X`, as a frame if `like` is one."""
+        fitted = self._fitted
         if not is_frame(like):
-            return np.stack(
-                [each._intervals(X, like, coverage, **query) for each in self._fitted.values()], axis=2
-            )
+            return np.stack([each._intervals(X, like, coverage, **query) for each in fitted.values()], axis=2)
         columns: dict[str, Any] = {}
-        for target, each in self._fitted.items():
+        for target, each in fitted.items():
             own = each._intervals(X, like, coverage, **query | {"prediction": True})
             columns |= {f"{target}_{name}": own[name].to_numpy() for name in ("prediction", *own.columns)}
         return shaped_like(like, columns)
@@ -284,15 +274,6 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         pairs = zip(self._fitted.values(), self._paired(X, Y), strict=True)
         return float(np.mean([each.score(X, source.y, sample_weight) for each, (_, source) in pairs]))
 
-    def save(self, path: str | Path) -> None:
-        """Write all the targets' models as one file, for `intframe.load` and the command line.
-
-        Parameters
-        ----------
-        path : str or Path
-        """
-        save_models([each.model_ for each in self._fitted.values()], path)
-
     @property
     def _fitted(self) -> dict[str, IntervalPredictor]:
         check_is_fitted(self)
@@ -301,9 +282,7 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     @property
     def _template(self) -> IntervalPredictor:
         if not isinstance(self.estimator, IntervalPredictor | None):
-            raise InputError(
-                "estimator must be an IntervalPredictor, such as IntervalPredictor(estimator=yours)."
-            )
+            raise InputError("Give an IntervalPredictor, such as IntervalPredictor(estimator=yours).")
         return self.estimator or IntervalPredictor()
 
     def _sources(self, X: Any, Y: Any, *arguments: Any, **others: Any) -> list[Source]:
@@ -317,14 +296,10 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _paired(self, X: Any, Y: Any, *arguments: Any, **others: Any) -> list[tuple[Model, Source]]:
         """Each target's model with its labelled rows: by name, or else by position."""
-        fitted, given = (
-            self._fitted,
-            {each.y.name: each for each in self._sources(X, Y, *arguments, **others)},
-        )
+        fitted = self._fitted
+        given = {each.y.name: each for each in self._sources(X, Y, *arguments, **others)}
         if len(given) == len(fitted) and (given.keys().isdisjoint(fitted) or not as_table(Y).named):
             given = dict(zip(fitted, given.values(), strict=True))
         if given.keys() != fitted.keys():
-            raise InputError(
-                f"Y has the columns {', '.join(given)}. The model's targets are {', '.join(fitted)}."
-            )
+            raise InputError(f"Y has the columns {', '.join(given)}. The targets are {', '.join(fitted)}.")
         return [(each.model_, given[name]) for name, each in fitted.items()]

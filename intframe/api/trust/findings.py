@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from intframe.api.evaluation import Evaluation, share_limits
-from intframe.api.fitting import Source, by_target, for_each_target
+from intframe.api.evaluation import Evaluation, evaluations, share_limits
+from intframe.api.fitting import by_target
 from intframe.api.trust.slices import TOLERATED_MISSES, divergence, other_variables, weak_slices
 from intframe.contract import Dataset, InputError, setting
 from intframe.contract.notes import issuing_warnings, note
 from intframe.contract.sampling import effective_groups
 from intframe.data.column import listed
 from intframe.data.schema import Schema
-from intframe.fit.model import Model
 from intframe.fit.profile import Profile, Variable, column_shares, feature_variables
 from intframe.registry import Registry
 from intframe.tasks.intervals.joint import common_places
@@ -74,7 +73,7 @@ def evaluate(
     """
     import pandas as pd
 
-    parts = evaluations(estimator, X, y, sample_weight, groups, entry=entry, counts=counts)
+    parts = evaluations_of(estimator, X, y, sample_weight, groups, entry=entry, counts=counts)
     report = full_report(parts, by, bins)
     targets = report.get("targets", {})
     if by is None:
@@ -83,22 +82,20 @@ def evaluate(
         records = {each.pop("value"): each for each in report["groups"]}
     frame = pd.DataFrame(records.values(), pd.Index(list(records), name=None if by is None else "value"))
     frame.attrs.update({name: report[name] for name in _FINDINGS if name in report})
-    # A table within the report, such as that of the classes, has no place in a cell.
-    return frame.drop(
-        columns=[name for name in frame if name in _FINDINGS or isinstance(frame[name].iloc[0], list)]
-    )
+    # The table of the classes has no place in a cell.
+    return frame.drop(columns=[*_FINDINGS, "classes"], errors="ignore")
 
 
-def evaluations(estimator: Any, *arguments: Any, **others: Any) -> list[Evaluation]:
+def evaluations_of(estimator: Any, *arguments: Any, **others: Any) -> list[Evaluation]:
     """One for each target of a fitted estimator, from the arguments of its `fit`."""
     if hasattr(estimator, "_paired"):
-        pairs: list[tuple[Model, Source]] = estimator._paired(*arguments, **others)
+        pairs = estimator._paired(*arguments, **others)
     elif hasattr(estimator, "_source"):
         pairs = [(estimator._model, estimator._source(*arguments, **others))]
     else:
         kind = type(estimator).__name__
         raise InputError(f"This needs an intframe estimator, not a {kind}. Give a pipeline's last step.")
-    return for_each_target(lambda pair: Evaluation.of_model(*pair, Registry.installed()), pairs)
+    return evaluations(pairs, Registry.installed())
 
 
 def full_report(parts: Sequence[Evaluation], by: Any, bins: int | None) -> Record:
@@ -130,22 +127,26 @@ def _report(evaluation: Evaluation, variables: Iterable[Variable], by: Any, bins
             {"description": text, "columns": names, **evaluation.measured(own)} for text, names, own in slices
         ]
         rest = evaluation.measured(np.flatnonzero(others)) if slices and others.any() else found
-        found["verdict"] = verdict(found, rest, evaluation.predicted.coverage, len(slices))
+        level = evaluation.predicted.coverage
+        promise = f", where {100 * level:g}% was promised." if level else "."
+        covered = f"Of {found['rows']:,} outcomes, {found['coverage']:.1%} lie inside their intervals"
+        found["verdict"] = f"{_verdict(found, rest, level, len(slices))} {covered}{promise}"
     if model is None:
         return found
     changes = changed_columns(model.schema, model.profile, rows) if model.profile else []
     columns = [each["column"] for each in changes]
     found["drift"] = {"columns": columns, "changes": changes, "compared": bool(model.profile), "misses": None}
-    if isinstance(model.predictor, BandPredictor) and (own := model.predictor.calibration):
-        # The calibration rows were a sample too, with weights and groups like these.
-        size = own.rows * effective_groups(rows.weights, rows.groups) / len(rows)
-        found["drift"]["misses"] = found["coverage_high"] < share_limits(own.coverage, size)[0]
-        if found["coverage_high"] < own.coverage and not (found["drift"]["misses"] or slices):
-            found["verdict"] += f" A calibration on {own.rows:,} rows can miss by this much by chance."
-        if model.predictor.joint:
+    if isinstance(predictor := model.predictor, BandPredictor):
+        if own := predictor.calibration:
+            # The calibration rows were a sample too, with weights and groups like these.
+            size = own.rows * effective_groups(rows.weights, rows.groups) / len(rows)
+            found["drift"]["misses"] = found["coverage_high"] < share_limits(own.coverage, size)[0]
+            if found["coverage_high"] < own.coverage and not (found["drift"]["misses"] or slices):
+                found["verdict"] += f" A calibration on {own.rows:,} rows can miss by this much by chance."
+        if predictor.joint:
             found["verdict"] += " That is for this target alone, and the promise is for all together."
-    if isinstance(model.predictor, BandPredictor) and evaluation.rows.digest() == model.predictor.digest:
-        found["verdict"] += " But the model was fitted to these very rows, so new ones may be covered less."
+        if evaluation.rows.digest() == predictor.digest:
+            found["verdict"] += " The model was fitted to these very rows, so new ones may be covered less."
     if model.schema.roles.group and not len(rows.groups) and (changes or found.get("weak_slices")):
         note("The model was fitted with groups. These rows have none, so findings may be chance.")
     return found
@@ -194,7 +195,7 @@ def changed_columns(schema: Schema, profile: Profile, rows: Dataset) -> list[dic
     return sorted(found, key=lambda change: -abs(change["now"] - change["training"]))
 
 
-def verdict(whole: Record, others: Record, level: float | None, slices: int) -> str:
+def _verdict(whole: Record, others: Record, level: float | None, slices: int) -> str:
     """Whether the promise was kept, by the metrics of all the rows and of those outside the weak slices."""
     kinds = "one kind of row" if slices == 1 else f"{slices} kinds of row"
     worse = f"It is clearly lower for {kinds}." if slices else "No kind of row stands out."
@@ -227,8 +228,10 @@ def slice_lines(document: Record) -> Iterator[str]:
         yield f"To cover the rows where {first}, fit again with {how}."
 
 
-def drift_lines(drift: Record, most: int) -> Iterator[str]:
+def drift_lines(document: Record, most: int) -> Iterator[str]:
     """A line for each of the `most` changed columns, and one if the misses have changed too."""
+    if (drift := document.get("drift")) is None:
+        return
     if not drift["compared"]:
         yield "This model's file is too old to hold a summary of its columns. To see drift, fit it again."
     for each in drift["changes"][:most]:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from intframe.api.drawing import Drawing, label
+from intframe.api.drawing import Drawing
 from intframe.api.evaluation import Evaluation
 from intframe.api.page import Page
-from intframe.api.plots import groups_drawing
+from intframe.api.plots import draw_groups
 from intframe.api.recalibration import band_predictor
 from intframe.api.tables import TextTable, cell
 from intframe.api.trust.explanation import explain, widths
-from intframe.api.trust.findings import Record, drift_lines, evaluations, full_report, slice_lines
+from intframe.api.trust.findings import Record, drift_lines, evaluations_of, full_report, slice_lines
 from intframe.contract import Dataset, InputError, sample, weighted_quantile
 from intframe.contract.errors import with_keywords
 from intframe.contract.notes import issuing_warnings, noted, quietly
@@ -32,24 +32,16 @@ _SCOPE = "The figures on this page hold for rows like these, if none of them was
 
 
 @issuing_warnings()
-def report(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    *,
-    by: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
-    bins: int | None = None,
-    counts: Any = None,
-) -> Page:
+def report(estimator: Any, X: Any, y: Any, *, by: Any = None, bins: int | None = None, **others: Any) -> Page:
     """Make a page on a model's coverage, weak slices, widths, drift and guarantee, with a verdict.
 
     Parameters
     ----------
     estimator : IntervalPredictor
-    X, y, by, sample_weight, groups, bins, counts
+    X, y, by, bins
         As for `evaluate`. Give rows that the model was not fitted to.
+    **others
+        ``sample_weight``, ``groups`` and ``counts``, as for ``fit``.
 
     Returns
     -------
@@ -65,7 +57,7 @@ def report(
     >>> "The intervals keep their promise" in report(model, X[1500:], y[1500:]).html()
     True
     """
-    parts = evaluations(estimator, X, y, sample_weight, groups, counts=counts)
+    parts = evaluations_of(estimator, X, y, **others)
     if len(parts) > 1:
         raise InputError("A report is on one target. Give one of the models in estimators_, or use evaluate.")
     return report_page(parts[0], full_report(parts, by, bins), with_keywords)
@@ -76,18 +68,16 @@ def report_page(evaluation: Evaluation, document: Record, spell: Callable[[str],
     model, level = evaluation.model, evaluation.predicted.coverage
     predictor = band_predictor(model, "reported on") if model else None
     page = Page("Prediction intervals for " + " to ".join(evaluation.roles.ends[: 2 if model else 1]))
-    covered = f"Of {document['rows']:,} outcomes, {document['coverage']:.1%} lie inside their intervals"
     page.lead(document["verdict"])
-    page.add(covered + (f", where {100 * level:g}% was promised." if level else "."))
     calibration, drift = predictor and predictor.calibration, document.get("drift")
     slices = [each | {"value": each["description"]} for each in document["weak_slices"]]
-    drawn = groups_drawing({"by": "kind of row", "groups": slices}, level) if slices else _EVEN
+    drawn = _drawing({"by": "kind of row", "groups": slices}, level) if slices else _EVEN
     sections: dict[str, Any] = {
         "Coverage": _coverage(evaluation, document, predictor),
         "Where coverage fails": [*slice_lines(document), drawn, _SEARCH],
         "Widths": _widths(evaluation) if model or evaluation.predicted.side == "both" else (),
         "What makes an interval wide": model and _causes(model, evaluation.rows),
-        "Changes since training": drift and ([*drift_lines(drift, _SHOWN_COLUMNS)] or [_NO_DRIFT]),
+        "Changes since training": drift and ([*drift_lines(document, _SHOWN_COLUMNS)] or [_NO_DRIFT]),
         "What is guaranteed": [calibration.guarantee if calibration else _UNCALIBRATED, _SCOPE],
         "Warnings": noted(),
     }
@@ -112,7 +102,12 @@ def _coverage(evaluation: Evaluation, document: Record, predictor: BandPredictor
     caption = "An outcome is covered if it lies inside its interval. The limits have 95% confidence."
     yield TextTable(["level", "covered", "lower limit", "upper limit", "below", "above"], rows, 1, caption)
     if document.get("by", "width") != "width":
-        yield groups_drawing(document, own)
+        yield _drawing(document, own)
+
+
+def _drawing(groups: Record, level: float | None) -> Drawing:
+    caption = f"Coverage by {groups['by']}." + " The dashed line is the promised level." * bool(level)
+    return Drawing(lambda figure: draw_groups(figure, groups, level), caption, (6, 4))
 
 
 def _widths(evaluation: Evaluation) -> Blocks:
@@ -121,8 +116,8 @@ def _widths(evaluation: Evaluation) -> Blocks:
     if evaluation.predicted.side != "both":
         yield "There is one bound, so a width here is its distance from the prediction."
     yield f"The median width is {middle}, in the outcome's units. Nine in ten lie between {low} and {high}."
-    if len((by_width := evaluation.by_width())["groups"]) > 1:
-        yield groups_drawing(by_width, evaluation.predicted.coverage)
+    if len((by_width := evaluation.groups("width", None, own=True))["groups"]) > 1:
+        yield _drawing(by_width, evaluation.predicted.coverage)
 
 
 def _causes(model: Model, rows: Dataset) -> Blocks:
@@ -135,10 +130,7 @@ def _causes(model: Model, rows: Dataset) -> Blocks:
     cells, width = typical["typical_row"], typical["typical_width"]
     sizes = {name: np.average(np.abs(own), weights=rows.weights) for name, own in effects.items()}
     names = sorted((name for name in sizes if sizes[name] > 1e-9 * width), key=lambda name: -sizes[name])
-    lines = [
-        [label(name), cells.get(name), sizes[name], effects[name].min(), effects[name].max()]
-        for name in names
-    ]
+    lines = [[name, cells.get(name), sizes[name], effects[name].min(), effects[name].max()] for name in names]
     yield f"A typical row has a width of {cell(width)}." + " No column changes it." * (not lines)
     if lines:
         header = ["column", "typical value", "mean size of effect", "least effect", "greatest effect"]

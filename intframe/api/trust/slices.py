@@ -128,7 +128,9 @@ FINE = tuple(np.linspace(0.0125, 0.9875, 79).tolist())
 COARSE = (0.02, 0.05, *np.linspace(0.1, 0.9, 9).tolist(), 0.95, 0.98)
 """The quantiles at which a number is cut: alone, and in a pair of columns."""
 
-_TELLING_CORRELATION, _COMBINED_FEATURES = 0.9, 100
+_NEARLY_EQUAL, _RELATED = 0.9, 0.2
+"""The rank correlations above which a column is the size of the errors, or rises and falls with them."""
+_JUDGED_ROWS, _JUDGED_FEATURES = 2_000, 100
 
 
 class Conditions:
@@ -195,42 +197,55 @@ def other_variables(
     known, table = {name for each in used for name in table.matches(each)}, table.at(rows.places)
     for name in (name for name in table.columns if name not in known):
         with suppress(InputError):  # A column that no model needs may be unreadable.
-            if _follows_target(variable := read_variable(table, name), rows, predicted):
-                text = f"Column {name!r} seems to be made from the target, so no weak slice is sought in it."
-                note(text, about=("made from the target", name))
+            if _follows_outcome(variable := read_variable(table, name), rows, predicted):
+                text = f"Column {name!r} follows the target or its errors, so no weak slice is sought in it."
+                note(f"{text} If it is known before the outcome, make it a feature.", about=("outcome", name))
             else:
                 yield variable
 
 
-def _follows_target(variable: Variable, rows: Dataset, predicted: Predictions) -> bool:
-    """Whether the column is a function of the target, such as its band or its ratio, or nearly its error.
+def _follows_outcome(variable: Variable, rows: Dataset, predicted: Predictions) -> bool:
+    """Whether the column is a band of the target, the size of its error, or a number that moves with that.
 
     Rows that are chosen by their outcome are missed more often under any model, so that is no fault.
     """
     cut = Conditions(variable, FINE)
     chosen = np.flatnonzero(cut.bins < len(cut.edges) - bool(variable.levels))
-    chosen = chosen[sample(len(chosen), 2_000)]
+    chosen = chosen[sample(len(chosen), _JUDGED_ROWS)]
     chosen = chosen[cut.bins[chosen].argsort()]
-    bins, rows, predicted = cut.bins[chosen], rows.take(chosen), predicted.take(chosen)
-    present, starts = np.unique(bins, return_index=True)
+    starts = np.unique(cut.bins[chosen], return_index=True)[1]
+    values, rows, predicted = variable.values[chosen], rows.take(chosen), predicted.take(chosen)
     target = np.where(np.isfinite(rows.lower), rows.lower, rows.upper)
-    worded = bool({level.lower() for level in variable.levels} - {"true", "false", ""})
-    if len(present) < 2 + worded:
+
+    def is_banded(numbers: Array) -> bool:
+        low, high = (np.sort(end.reduceat(numbers, starts)) for end in (np.fmin, np.fmax))
+        return bool((high[:-1] <= low[1:]).all())
+
+    if len(starts) < 2:
         return False
-
-    def separates(values: Array) -> Mask:
-        """Whether no two bins overlap: in the values, and in their ratio to, or sum with, each feature."""
-        features = rows.features.T[: _COMBINED_FEATURES * (len(present) > 10)]
-        forms = np.vstack(
-            [values, values / features, values * features, values - features, values + features]
-        )
-        forms = np.where(np.isfinite(forms), forms, np.nan)
-        low, high = (np.sort(end.reduceat(forms, starts, axis=1)) for end in (np.fmin, np.fmax))
-        return np.asarray((high[:, :-1] <= low[:, 1:]).all(axis=1))
-
+    if {level.lower() for level in variable.levels} - {"true", "false", ""}:
+        return len(starts) > 2 and is_banded(target) and not is_banded(predicted.prediction)
     with np.errstate(all="ignore"):
-        error, width = target - predicted.prediction, predicted.upper - predicted.lower
-        errors = [each / unit for each in (error, np.abs(error)) for unit in (1, width, np.abs(target))]
-        ranks = [np.searchsorted(np.sort(each), each) for each in (bins, predicted.covers(rows), *errors)]
-        is_error = not worded and (np.abs(np.asarray(np.corrcoef(ranks))[0, 1:]) > _TELLING_CORRELATION).any()
-        return bool(is_error or (separates(target) & ~separates(predicted.prediction)).any())
+        error = target - predicted.prediction
+        sizes = [np.abs(error / unit) for unit in (1, predicted.upper - predicted.lower, target)]
+        if (np.abs(np.corrcoef(_ranks(values, predicted.covers(rows), *sizes))[0, 1:]) > _NEARLY_EQUAL).any():
+            return True
+        known = _ranks(predicted.prediction, *rows.features.T[:_JUDGED_FEATURES])
+        moves = len(starts) > 10 and not variable.dated and _move_together(_ranks(values, error), known)
+    return moves or (is_banded(target) and not is_banded(predicted.prediction))
+
+
+def _move_together(pair: Array, known: Array) -> bool:
+    """Whether two (m,) variables are correlated given the (k, m) known ones, in both halves of the first.
+
+    A second outcome goes with the errors throughout, while a bias in a range of a column shows in one half.
+    """
+    rest = pair - np.linalg.lstsq(known.T, pair.T)[0].T @ known
+    halves = [np.corrcoef(rest[:, half])[0, 1] for half in np.array_split(rest[0].argsort(), 2)]
+    return bool(max(min(halves), -max(halves)) > _RELATED + 2 / math.sqrt(rest.shape[1]))
+
+
+def _ranks(*columns: Array | Mask) -> Array:
+    """(k, m) the ranks within each column, less their mean."""
+    ranks = np.array([np.searchsorted(np.sort(each), each) for each in columns])
+    return np.asarray(ranks - ranks.mean(axis=1, keepdims=True))
