@@ -262,7 +262,8 @@ def flag_values(keys: Mapping[str, Any], command: click.Command, place: str) -> 
             takes = "true or false" if flag.is_flag else "a value, not true or false"
             raise UsageError(f"In {place}, {key} takes {takes}.")
         texts = [",".join(_texts(value))] if flag.callback and "," in (flag.metavar or "") else _texts(value)
-        found[str(flag.name)] = (flag.flag_value if value else None) if flag.is_flag else texts
+        # A switch such as --no-calibrate gives its setting the value False.
+        found[str(flag.name)] = (flag.flag_value is not False if value else None) if flag.is_flag else texts
     return found
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from intframe import IntervalPredictor, load
 from intframe.cli import main
-from intframe.contract import extras
+from intframe.contract import errors
 from support.cases import FOLDER
 from support.command import ENGEL, QUICK, refusal, run, run_json, shell
 from support.problems import fan
@@ -234,7 +234,7 @@ def test_a_method_without_a_model_says_so_on_export(houses_csv, tmp_path):
 
 @pytest.mark.parametrize(("flags", "extra"), [("--plot fit.png", "plot")])
 def test_a_missing_extra_is_named(flags, extra, houses_csv, monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    monkeypatch.setattr(errors, "find_spec", lambda name: None)
     assert f"'{extra}' extra" in refusal("fit", houses_csv, "--target", "price", *flags.split())
 
 

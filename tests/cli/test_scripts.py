@@ -58,6 +58,8 @@ def test_a_flag_on_the_line_wins_wherever_it_stands(config):
     alone = run_json(*FIT, *line)["objective"]
     assert run_json(*FIT, *flags, *line)["objective"] == run_json(*FIT, *line, *flags)["objective"] == alone
     assert run_json(*FIT, *flags)["budget"] == 100
+    kept = [run_json(*FIT, *config(f"no-calibrate = {word}"))["calibration"] for word in ("true", "false")]
+    assert (kept[0], kept[1]["coverage"]) == (None, 0.9)
 
 
 @pytest.mark.parametrize("command", main.commands)
@@ -70,7 +72,7 @@ def test_every_command_refuses_an_unknown_key(command, config):
     [
         ("timelimit = 5", "Did you mean 'time-limit'?"),
         ("time_limit = 5\ntime-limit = 6", "under two keys"),
-        ("method = ['svr', 'direct']", "takes one value"),
+        ("basis = ['rbf', 'linear']", "takes one value"),
         ("config = 'other.toml'", "no such flag"),
         ("plugin = 'mine.py'", "no such flag"),
         ("budget = wide", "line 1"),
