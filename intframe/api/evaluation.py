@@ -14,7 +14,6 @@ from intframe.contract.limits import MAX_CATEGORIES
 from intframe.contract.notes import quietly, sharing_warnings
 from intframe.contract.sampling import independent_rows
 from intframe.data.arrays import as_cells
-from intframe.data.column import finite, holds_dates, read_dates, read_numbers
 from intframe.data.notation import spell
 from intframe.data.outcomes import bare_rows, with_groups
 from intframe.data.roles import Roles
@@ -151,7 +150,7 @@ def given_intervals(table: Table, roles: Roles, coverage: object) -> tuple[Datas
             raise InputError(f"{what} on {rows.where(marked)}. {remedy}")
 
     def numbers(name: str) -> Array:
-        values = read_numbers(table.column(name))
+        values = table.column(name).numbers()
         remedy = "Leave those rows out; for a side with no bound, give -inf or inf."
         refuse(np.isnan(values), f"{table.find(name)!r} is missing", remedy)
         return values
@@ -192,8 +191,8 @@ def row_values(table: Table, given: Any, what: str) -> NDArray[Any]:
 def _numbers(table: Table, name: str) -> NDArray[Any]:
     """(n,) a column of numbers or of dates."""
     if holds_dates(column := table.column(name)):
-        return np.round(86_400 * read_dates(column)).astype("datetime64[s]")
-    return finite(column, read_numbers(column))
+        return np.round(86_400 * column.dates()).astype("datetime64[s]")
+    return column.finite(column.numbers())
 
 
 def _distinct(values: NDArray[Any]) -> list[tuple[str, Indices]]:

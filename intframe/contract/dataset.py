@@ -123,20 +123,14 @@ class Dataset:
     def censoring(self) -> dict[str, int]:
         """How many targets are exact, open below, open above and bracketed. A row may be open both ways."""
         below, above, exact = np.isneginf(self.lower), np.isposinf(self.upper), self.lower == self.upper
-        kinds = {
-            "exact": exact,
-            "open_below": below,
-            "open_above": above,
-            "bracketed": ~(exact | below | above),
-        }
-        return {kind: self.units(rows) for kind, rows in kinds.items()}
+        counts = map(self.units, [exact, below, above, ~(exact | below | above)])
+        return dict(zip(["exact", "open_below", "open_above", "bracketed"], counts, strict=True))
 
     def take(self, rows: Indices | Mask | slice) -> Self:
         """Some of the rows."""
-        per_row = ("features", "weights", "places", "lower", "upper", "radii", "labels", "groups", "strata")
-        others = ("times", "around", "gaps", "unknown", "entries", "counts")
+        arrays = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
         columns = {name: values[rows] for name, values in self.columns.items()}
-        return replace(self, columns=columns, **take_rows(self, rows, *per_row, *others))
+        return replace(self, columns=columns, **take_rows(self, rows, *arrays))
 
     def digest(self) -> str:
         """One short digest of all the features and targets, whatever the order of the rows."""

@@ -1,10 +1,8 @@
 """How large a table may be. Each limit is checked before anything of that size is allocated."""
 
-import math
-
 import numpy as np
 
-from intframe.contract.errors import InputError, either
+from intframe.contract.errors import InputError
 
 MAX_CATEGORIES = 2_000
 """Distinct values of one text column, and classes of a classifier."""
@@ -18,9 +16,6 @@ MAX_CELLS = 500_000_000
 MAX_COPIES = 1_000_000
 """Rows that counts may add to a table."""
 
-_FIT_BYTES = 80
-"""The memory that a fit with tuning takes for each number of a swollen table: nine copies, and one spare."""
-
 MAX_SHEET_CELLS = 5_000_000
 """Cells in the rectangle that a sheet spans, if fewer than one in twenty are filled."""
 
@@ -31,47 +26,16 @@ MAX_LINE, MAX_LINE_CELLS = 10_000_000, 200_000
 def check_categories(column: str, count: int, remedy: str) -> None:
     """Refuse a text column with too many distinct values."""
     if count > MAX_CATEGORIES:
-        raise InputError(
-            f"Column {column!r} has {count:,} different values, and the limit is {MAX_CATEGORIES:,}. {remedy}"
-        )
+        limit = f"the limit of {MAX_CATEGORIES:,}"
+        raise InputError(f"Column {column!r} has {count:,} different values, past {limit}. {remedy}")
 
 
-def check_size(rows: int, widths: dict[str, int]) -> None:
-    """Refuse features that are too large together. `widths` is what each column expands to."""
-    total = sum(widths.values())
-    if total > MAX_COLUMNS:
-        excess = f"The table expands to {total:,} features, and the limit is {MAX_COLUMNS:,}."
-    elif rows * total > MAX_CELLS:
-        excess = f"{rows:,} rows of {total:,} features are over the limit of {MAX_CELLS:,} numbers."
-    elif total > 10 * len(widths) and not _can_allocate(_FIT_BYTES * rows * total):
-        gigabytes = _FIT_BYTES * rows * total / 1e9
-        excess = f"{rows:,} rows of {total:,} features need about {gigabytes:.1f} GB, and there is less."
-    else:
-        return
-    widest = max(widths, key=widths.__getitem__)
-    cause = (
-        f" Column {widest!r} alone has {widths[widest]:,} categories: merge the rare ones."
-        if widths[widest] > 1
-        else ""
-    )
-    rows_too = ", or fit on a sample of the rows" if total <= MAX_COLUMNS else ""
-    raise InputError(f"{excess}{cause} Use fewer columns{either('', ' (--features, --ignore)')}{rows_too}.")
-
-
-def check_dense(what: str, shape: tuple[int, ...]) -> None:
-    """Refuse a sparse matrix that is too large once its zeros are written out."""
-    cells = math.prod(shape)
-    if math.prod(shape[1:]) > MAX_COLUMNS or cells > MAX_CELLS or not _can_allocate(16 * cells):
-        raise InputError(
-            f"{what} is a sparse matrix of the shape {shape}, too large to make dense. The limits are "
-            f"{MAX_COLUMNS:,} columns, {MAX_CELLS:,} numbers and the free memory. Give fewer rows or columns."
-        )
-
-
-def _can_allocate(size: int) -> bool:
-    """Memory that is never written to costs nothing, so asking for it is instant."""
+def check_size(what: str, rows: int, columns: int, remedy: str, bytes_each: int = 0) -> None:
+    """Refuse `what` if it is past the limits, or if the system lacks `bytes_each` for each of its numbers."""
+    found = f"{what} would have {columns:,} columns of {rows:,} rows"
+    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise InputError(f"{found}, past the limit of {MAX_COLUMNS:,} or {MAX_CELLS:,} cells. {remedy}")
     try:
-        np.empty(size, np.uint8)
+        np.empty(size := bytes_each * rows * columns, np.uint8)  # It costs nothing until it is written to.
     except MemoryError:
-        return False
-    return True
+        raise InputError(f"{found} and need {size / 1e9:.1f} GB, but there is less. {remedy}") from None

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sized
 from dataclasses import replace
 from itertools import chain, compress
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from intframe.contract import InputError, Task
-from intframe.contract.limits import check_dense
+from intframe.contract.limits import check_size
 from intframe.data.column import Cells
 from intframe.data.roles import Roles
 from intframe.data.table import Table
@@ -132,7 +133,7 @@ def as_cells(values: Any, what: str) -> Cells:
     if type(values) is np.ndarray:
         cells = values
     elif hasattr(values, "toarray"):
-        check_dense(what, values.shape)
+        check_size(f"The sparse {what}", values.shape[0], prod(values.shape[1:]), "Give a part of it.", 16)
         cells = np.asarray(values.toarray())
     elif hasattr(values, "isna"):
         cells = _from_pandas(getattr(values, "array", values))

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal
@@ -10,10 +9,10 @@ from typing import Any, Literal
 import numpy as np
 
 from intframe.contract import Array, InputError, Mask, either, setting
-from intframe.contract.notes import issuing_warnings, note, note_rows, quietly
+from intframe.contract.notes import issuing_warnings, note
 from intframe.data.arrays import with_arguments
-from intframe.data.column import Column, finite, listed, parse_numbers, plain_numbers, quoted, without_codes
-from intframe.data.notation import canonical, is_number
+from intframe.data.column import SKIP_ADVICE, Column, listed, quoted
+from intframe.data.notation import Ends, canonical, interval_readings, is_number, lacks_limit
 from intframe.data.roles import Roles
 from intframe.data.table import Table
 
@@ -38,6 +37,9 @@ _TIME_NAME = (
     r"^(?!.*\b(log|ln)\b).*\b((fu|s|surv|life)?times?|^t$|duration|survival|life|tenure|follow ?up|cycles"
     r"|hours|days|weeks?|months|years)\b"
 )
+
+_THOUSANDS = re.compile(r"^-?[$£¥₹]|,(000|999)$")
+"""What shows that the comma in an end like 75,000 groups thousands."""
 
 
 @issuing_warnings()
@@ -89,9 +91,13 @@ def as_intervals(
 
 def has_interval_target(table: Table, roles: Roles) -> bool:
     """Whether the target is two ends, has flags or entries beside it, or has a limit or a bracket."""
-    return (
-        roles.target is None or bool(roles.flag or roles.entry) or holds_intervals(table.column(roles.target))
-    )
+    return not roles.target or bool(roles.flag or roles.entry) or _holds_limits(table.column(roles.target))
+
+
+def _holds_limits(column: Column) -> bool:
+    """Whether any cell is a limit or a bracket, with or without its number."""
+    words = column.present_words() if column.plain is None else []
+    return any(not is_number(word) and (interval_readings(word) or lacks_limit(word)) for word in words)
 
 
 def read_ends(table: Table, roles: Roles) -> tuple[Array, Array]:
@@ -99,7 +105,7 @@ def read_ends(table: Table, roles: Roles) -> tuple[Array, Array]:
     if roles.target is None:
         return _two_ends(table, roles)
     target = table.column(roles.target)
-    lower, upper = read_intervals(target)
+    lower, upper = _read_intervals(target)
     if roles.flag is None:
         return lower, upper
     flags, present = table.column(roles.flag), ~np.isnan(lower)
@@ -117,9 +123,64 @@ def read_ends(table: Table, roles: Roles) -> tuple[Array, Array]:
     return np.where(present & (sides < 0), -np.inf, lower), np.where(present & (sides > 0), np.inf, upper)
 
 
+def _read_intervals(column: Column) -> tuple[Array, Array]:
+    """(n,) lower and (n,) upper ends, NaN where missing. They are one array if all cells are numbers."""
+    if column.plain is not None or not (ends := _ends_by_text(column)):
+        points = column.finite(_read_end(column))
+        return points, points
+    # The ends are read as one column, so that they share a decimal mark with each other and the numbers.
+    texts = np.array([ends.get(word, ("", "")) for word in column.words], object)[column.codes]
+    split = texts[:, 0] != ""
+    cells = np.where(split, texts.T, column.cells.astype(object)).ravel()
+    notation = replace(column.notation, na=tuple(word for word in column.notation.na if not is_number(word)))
+    if any(_THOUSANDS.search(end) for pair in ends.values() for end in pair):
+        notation = replace(notation, trained=notation.trained or ".")
+    values, strays = replace(column, cells=cells, places=np.tile(column.places, 2), notation=notation).parsed
+    _refuse_unread(column, strays.reshape(2, -1).any(axis=0))
+    lower, upper = (np.where(split, end, column.without_codes(end)) for end in values.reshape(2, -1))
+    column.finite(np.where(lower == upper, lower, 0.0))
+    column.refuse(lower > upper, "Its lower end is above its upper end. Correct it")
+    return lower, upper
+
+
+def _ends_by_text(column: Column) -> dict[str, Ends]:
+    """The ends of those of the column's texts that are intervals. A text with two meanings is refused."""
+    words = column.present_words()
+    found = {word: meant for word in words if not is_number(word) and (meant := interval_readings(word))}
+    for word in words if found or all(word.startswith("(") for word in words) else ():
+        if len(found.get(word, ())) > 1:
+            doubt = " or ".join(map(" to ".join, found[word]))
+            column.refuse(column.texts == word, f"It is ambiguous, and could be {doubt}. Write it with 'to'")
+        # An accountant's 5- and (90,100) are negative numbers, but among intervals they may be intervals.
+        if is_number(word) and (word.endswith(("-", "\N{EN DASH}")) or interval_readings(word)):
+            advice = "Write an interval like 5+ or (90, 100), and a negative number like -5"
+            column.refuse(column.texts == word, f"It is ambiguous. {advice}")
+    return {word: meant[0] for word, meant in found.items()}
+
+
+def _read_end(column: Column) -> Array:
+    """(n,) the numbers of a column that is a point target, or one end of an interval target."""
+    _refuse_unread(column, column.parsed[1])
+    return column.parsed[0]
+
+
+def _refuse_unread(column: Column, strays: Mask) -> None:
+    """Refuse the marked cells of a target. Those that may be censored are never advised away as missing."""
+    word = column.texts[strays.argmax()] if strays.any() else ""
+    if lacks_limit(word):
+        column.refuse(strays, "It is censored but has no limit. Write the limit in the cell, as in <0.5")
+    if interval_readings(word):
+        target = either("Give it as a single y", "Name the column with --target")
+        column.refuse(strays, f"A number is expected there. {target}, or check its decimal mark")
+    if re.search(r"[<>≤≥\d]", word):
+        advice = "Write it like <0.5, >=4, 10-20 or [10, 20), without units" + either("", SKIP_ADVICE)
+        column.refuse(strays, f"It is neither a number nor an interval. {advice}")
+    column.refuse_strays(strays, "a number")
+
+
 def _two_ends(table: Table, roles: Roles) -> tuple[Array, Array]:
     columns, ends = list(map(table.column, roles.ends)), []
-    lower, upper = map(read_end, columns)
+    lower, upper = map(_read_end, columns)
     for column, end, infinity in zip(columns, (lower, upper), (-np.inf, np.inf), strict=True):
         blank = np.isnan(end) & ~(np.isnan(lower) & np.isnan(upper))
         if not roles.blank_ends_open:
@@ -162,20 +223,16 @@ def survival_roles(table: Table, roles: Roles, expected: bool = False) -> Roles:
     if roles.target and roles.censored and roles.censoring is None:
         _refuse_doubtful_side(table, roles, roles.target, roles.censored)
     for flag, time in (roles.ends, roles.ends[::-1]) if roles.target is None else ():
-        if not _is_status(table.column(flag), table.column(time), expected):
-            continue
-        values, inverse = _values(table.column(flag)), _is_named(flag, _CENSORED_NAME)
-        found = f"{flag!r} looks like the flag of an event, and {time!r} like its time"
-        form = "[t, t] after an event and [t, inf) without one"
-        remedy = either("as_intervals(times, event=flags)", f"--target {time!r} --event {flag!r}")
-        if inverse or not values <= set(_EVENTS):
-            code = min(values) if inverse else max(values)
+        if _is_status(table.column(flag), table.column(time), expected):
+            values, inverse = _values(table.column(flag)), _is_named(flag, _CENSORED_NAME)
+            found = f"{flag!r} looks like the flag of an event, and {time!r} like its time"
+            code = min(values) if inverse else max(values, key=lambda value: (_EVENTS.get(value) != 1, value))
             remedy = either("", f"--target {time!r} ") + _advice_on_flag("event", flag, code)
-            remedy += f" if {code} marks an event"
-        elif not table.from_file:
+            form = "[t, t] after an event and [t, inf) without one"
+            if table.from_file or inverse or not values <= set(_EVENTS):
+                raise InputError(f"{found}. If {code} marks an event, give {remedy}, for {form}.")
             note(f"{found}, so each row is read as {form}. To say so, give {remedy}.")
             return replace(roles, target=time, lower=None, upper=None, event=flag)
-        raise InputError(f"{found}, not the ends of an interval. Give {remedy}, for {form}.")
     return roles
 
 
@@ -190,14 +247,12 @@ def roles_like_training(table: Table, roles: Roles, trained: Roles) -> Roles:
         roles = replace(roles, **{name: getattr(trained, name) for name in flags})
     if roles.flag is None or roles.flag != trained.flag or table.matches(roles.flag):
         return roles
-    if holds_intervals(table.column(roles.ends[0])):
+    if _holds_limits(table.column(roles.ends[0])):
         return replace(roles, censored=None, event=None)
-    fix = either(
-        "Give y as as_intervals(y, ...) with the flags, or without them if every value is exact.",
-        "Add that column, or name another with --censored or --event. If every value is exact, "
-        f"pass --lower {roles.target!r} --upper {roles.target!r}.",
-    )
-    raise InputError(f"The model was fitted with the flags {roles.flag!r}, and these rows have none. {fix}")
+    fix = either("Give y as as_intervals(y, ...)", "Add them, or name them with --censored or --event")
+    exact = either("as_intervals(y)", f"--lower {roles.target!r} --upper {roles.target!r}")
+    found = f"The model was fitted with the flags {roles.flag!r}, and these rows have none"
+    raise InputError(f"{found}. {fix}. If every value is exact, give {exact}.")
 
 
 def refuse_flag(column: Column, is_category: bool, roles: Roles, is_open: Mask, exact: bool) -> None:
@@ -212,64 +267,49 @@ def refuse_flag(column: Column, is_category: bool, roles: Roles, is_open: Mask, 
     values = _values(column)
     by_cells = (len(values) < 10 and not values.isdisjoint(_ONLY_IN_FLAGS)) or values - {"="} == {"nd"}
     fitting = (len(values) > 1 or not exact) and (values <= {*_SIDES, *_EVENTS} or values <= {*"012"})
-    if not (by_cells or (by_name and fitting)):
-        return
-    target, role = " and ".join(map(repr, roles.ends)), "event" if is_event and not by_cells else "censored"
-    keep = f"To keep it as a feature, name it in {setting('features')} or {setting('categorical')}."
-    if 0 < is_open.mean() < 1 and not np.isin(column.codes[is_open], column.codes[~is_open]).any():
-        raise InputError(
-            f"Column {column.name!r} tells which values of {target} are censored, which new rows will not "
-            f"know. Leave it out{either('', ' with --ignore')}. {keep}"
-        )
-    if exact:
+    tells = 0 < is_open.mean() < 1 and not np.isin(column.codes[is_open], column.codes[~is_open]).any()
+    if (by_cells or (by_name and fitting)) and (exact or tells):
+        role = "event" if is_event and not by_cells else "censored"
         remedy = either(f"y as as_intervals(y, {role}=flags), and X without it", f"--{role} {column.name!r}")
+        remedy = f"give {remedy}" if exact else f"leave it out{either('', ' with --ignore')}"
         raise InputError(
-            f"Column {column.name!r} looks like a flag of censoring, but the values of {target} would count "
-            f"as exact. If it is such a flag, give {remedy}. {keep}"
+            f"Column {column.name!r} looks like a flag that tells which values of the target are censored. "
+            f"If it is, {remedy}. To keep it, name it in {setting('features')} or {setting('categorical')}."
         )
 
 
 def _refuse_doubtful_side(table: Table, roles: Roles, target: str, flag: str) -> None:
     """A plain yes means an upper limit only where the flagged values look like detection limits."""
-    lower, upper = quietly(read_ends, table, roles)
-    if_right = quietly(read_ends, table, replace(roles, censoring="right"))[1]
+    lower, upper = read_ends(table, roles)
+    if_right = read_ends(table, replace(roles, censoring="right"))[1]
     limits, exact = upper[np.isneginf(lower) & np.isposinf(if_right)], np.sort(lower[lower == upper])
     if not len(limits) or _is_named(flag, _LEFT_NAME):
         return
-    if len(exact) and not _is_named(target, _TIME_NAME):
-        # The chance that a flagged value exceeds an exact one. It is a half for times censored at random.
-        higher = np.mean([np.searchsorted(exact, limits, side) for side in ("left", "right")]) / len(exact)
-        few_limits = len(np.unique(limits)) <= min(len(np.unique(exact)), len(limits)) / 2
-        if higher < (0.6 if few_limits else 0.15):
-            return
-    raise InputError(
-        f"{flag!r} does not say on which side the values of {target!r} are censored, and they do "
-        f"not look like detection limits. Give {setting('censoring', 'right')} if the truth is above a "
-        f"flagged value, as for a time, or {setting('censoring', 'left')} if it is below."
-    )
+    # How many exact values lie below a flagged one: half of them, for times that are censored at random.
+    below = np.mean([np.searchsorted(exact, limits, side) for side in ("left", "right")])
+    few_limits = len(np.unique(limits)) <= min(len(np.unique(exact)), len(limits)) / 2
+    if _is_named(target, _TIME_NAME) or below >= (0.6 if few_limits else 0.15) * len(exact):
+        raise InputError(
+            f"The values of {target!r} that {flag!r} marks do not look like detection limits. Give "
+            f"{setting('censoring', 'right')} if the truth is above, or else {setting('censoring', 'left')}."
+        )
 
 
 def _is_status(flag: Column, time: Column, expected: bool) -> bool:
     """Whether `flag` holds the words or the few codes of a status, beside more times than brackets have."""
-    codes, strays = parse_numbers(flag)
-    values = _values(flag) if np.isin(codes[~np.isnan(codes)], range(10)).all() else set()
-    if not any(map(is_number, values)):
-        return bool(values) and values <= set(_EVENTS)
-    times = parse_numbers(time)[0]
-    if strays.any() or len(values) > 4 or np.isinf(times).any():
-        return False
+    codes, times = flag.parsed[0], time.parsed[0]
+    values = _values(flag) if np.isin(codes[~np.isnan(codes)], range(5)).all() else set()
+    if not all(map(is_number, values)) or not values or np.isinf(times).any():
+        return bool(values) and values <= set(_EVENTS) - {"0", "1"}
+    distinct = len(np.unique(times[~np.isnan(times)]))
     if expected and values <= {"0", "1"} and (times > 1).any():
         return True
-    distinct = len(np.unique(times[~np.isnan(times)]))
     if _is_named(flag.name, f"{_EVENT_NAME}|{_CENSORED_NAME}"):
         return distinct > len(values)
-    if values != {"0", "1"} and not (times > np.nanmax(codes)).any():
-        return False  # The codes may be upper ends.
-    if values in ({"0", "1"}, {"1", "2"}):
-        # Among many rows, even a few different times show that the two columns are no brackets.
-        shared = np.intersect1d(*(times[codes == int(value)] for value in values))
-        return distinct > 5 or (len(times) >= 30 and len(shared) > 2)
-    return len(values) > 1 and max(values) < "5" and distinct > 5 * len(values) - 5 and distinct > 10
+    # Among many rows, even a few times that go with each code show that the two columns are no brackets.
+    shared = np.intersect1d(times[codes == np.nanmin(codes)], times[codes == np.nanmax(codes)])
+    many = distinct > 5 * len(values) - 5 or (len(times) >= 30 and len(shared) > 2 == len(values))
+    return len(values) > 1 and many and (values == {"0", "1"} or bool((times > np.nanmax(codes)).any()))
 
 
 def _values(flags: Column) -> set[str]:
@@ -285,193 +325,5 @@ def _is_named(name: str, pattern: str) -> bool:
 
 def _advice_on_flag(role: str, column: str, value: str) -> str:
     """How to say that a column is a flag which is true at one value."""
-    literal, entry = value if is_number(value) else repr(value), f"{column}={value}"
-    word = entry if entry.isprintable() and shlex.quote(entry) == entry else repr(entry)
-    return either(f"as_intervals(values, {role}=flags == {literal})", f"--{role} {word}")
-
-
-Ends = tuple[str, str]
-"""The texts of a lower and an upper end, which are numbers with either decimal mark."""
-
-_ASCII = str.maketrans(
-    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212\ufe63\uff0d", "-")  # Hyphens, dashes and minus.
-    | dict.fromkeys("\u2264\u2266\u2a7d\uff1c", "<")
-    | dict.fromkeys("\u2265\u2267\u2a7e\uff1e", ">")
-)
-
-_NON_DETECT = (
-    r"(?:n[./]?d\.?|b[dq]l|blo?q|l?lo[dqr]|m?[dr]l"
-    r"|no[nt][- ]?detect(?:s|ed)?|(?:below )?detection(?: limit)?)"
-)
-_BELOW = (
-    r"(?:<=?|=<|(?:less|fewer|lower|younger) than(?: or equal to)?|under|below|up to(?: and including)?"
-    r"|at most|not? more than)"
-)
-_ABOVE = r"(?:>=?|=>|(?:more|greater|higher|older) than(?: or equal to)?|over|above|at least|not? less than)"
-_OPEN_BELOW = [
-    re.compile(rf"{_BELOW} ?(.+?)(?: ?\(?(?:{_NON_DETECT}|u)\)?)?"),
-    re.compile(rf"(?:{_BELOW} ?)?{_NON_DETECT}[ :,]*(?:{_BELOW}|at|@|=)? ?([^-(].*)"),
-    re.compile(rf"(?:{_BELOW} ?)?{_NON_DETECT} ?\( ?{_BELOW}? ?(.+?) ?\)"),
-    re.compile(r"(.+?) (?:or|and|&) (?:less|fewer|lower|younger|under|below)"),
-]
-_OPEN_ABOVE = [
-    re.compile(rf"{_ABOVE} ?(.+)"),
-    re.compile(r"(.+?) ?(?:\+|plus|(?:or|and|&) (?:more|greater|higher|older|over|above|up))"),
-]
-_BRACKETS = re.compile(r"[][(](.+)[][)]")
-_FROM = re.compile(rf"(?:between|from|{_ABOVE}) ?")
-_TO = re.compile(rf"(?:-|~|to|through|<=? ?[a-z]+ ?(?=<))(?: ?{_BELOW})?|\.\.|up to")
-_AND = re.compile(rf"{_TO.pattern}|(?:and|but|&)(?: ?{_BELOW})?|, ?{_BELOW}")
-_LIMITLESS = re.compile(rf"(?:{_BELOW}|{_ABOVE})? ?(?:{_NON_DETECT}|u?loq|tntc|trace)|[<>]=?")
-_PAIR = re.compile(r"\(\d+,\d+\)")
-_THOUSANDS = re.compile(r"^-?[$£¥₹]|,(000|999)$")
-"""What shows that the comma in an end like 75,000 groups thousands."""
-
-
-def holds_intervals(column: Column) -> bool:
-    """Whether any cell is a limit or a bracket, with or without its number."""
-    if plain_numbers(column) is not None:
-        return False
-    return any(map(_is_censored, column.present_words())) or _all_brackets(column)
-
-
-def read_intervals(column: Column) -> tuple[Array, Array]:
-    """(n,) lower and (n,) upper ends, NaN where missing. They are one array if all cells are numbers."""
-    for word in filter(_is_censored, column.notation.na):
-        found = f"{word!r} in {column.name!r} was declared missing, but leaving out censored rows biases"
-        advice = "Undeclared, a limit such as <0.5 is read as censored"
-        note_rows(f"{found} the fit. {advice}", int((column.texts == word).sum()))
-    plain = plain_numbers(column)
-    ends = _ends(column) if plain is None else {}
-    if not ends:
-        points = read_end(column) if plain is None else without_codes(column, plain)
-        return finite(column, points), points
-
-    # The ends are read as one column, so that they share a decimal mark with each other and the numbers.
-    texts = np.array([ends.get(word, ("", "")) for word in column.words], dtype=object)[column.codes]
-    split = texts[:, 0] != ""
-    cells = np.where(split, texts.T, column.cells.astype(object)).ravel()
-    notation = replace(column.notation, na=tuple(word for word in column.notation.na if not is_number(word)))
-    if any(_THOUSANDS.search(end) for pair in ends.values() for end in pair):
-        notation = replace(notation, trained=notation.trained or ".")
-    both = replace(column, cells=cells, places=np.tile(column.places, 2), notation=notation)
-    values, strays = parse_numbers(both)
-    _refuse_unread(column, np.logical_or(*strays.reshape(2, -1)))
-    lower, upper = (np.where(split, end, without_codes(column, end)) for end in values.reshape(2, -1))
-    finite(column, np.where(lower == upper, lower, 0.0))
-    column.refuse(lower > upper, "Its lower end is above its upper end. Correct it")
-    return lower, upper
-
-
-def read_end(column: Column) -> Array:
-    """(n,) the numbers of a column that is a point target, or one end of an interval target."""
-    values, strays = parse_numbers(column)
-    _refuse_unread(column, strays)
-    return values
-
-
-def _refuse_unread(column: Column, strays: Mask) -> None:
-    """Refuse the marked cells of a target. Those that may be censored are never advised away as missing."""
-    word = column.texts[strays.argmax()] if strays.any() else ""
-    if _lacks_limit(word):
-        column.refuse(strays, "It is censored but has no limit. Write the limit in the cell, as in <0.5")
-    if readings(word):
-        target = either("Give it as a single y", "Name the column with --target")
-        column.refuse(strays, f"A number is expected there. {target}, or check its decimal mark")
-    if re.search(r"[<>≤≥\d]", word):
-        advice = "Write it like <0.5, >=4, 10-20, 10 to 20 or [10, 20), without units"
-        layout = either("", column.advice_on_layout(strays))
-        column.refuse(strays, f"It is neither a number nor an interval. {advice}{layout}")
-    column.refuse_strays(strays, "a number")
-
-
-def _ends(column: Column) -> dict[str, Ends]:
-    """The ends of those of the column's texts that are intervals. A text with two meanings is refused."""
-    words, bracketed = column.present_words(), _all_brackets(column)
-    found = {word: meant for word in words if not is_number(word) and (meant := readings(word))}
-    if not (found or bracketed):
-        return {}
-    dashed = any(_has_dash(word) and "-inf" not in meant[0] for word, meant in found.items())
-    bracketed = (bracketed or any(word[0] in "[](" for word in found)) and column.notation.decimal != ","
-    for word in words:
-        doubt = ""
-        # An accountant's (90,100) is a negative number, but among brackets it is one of them.
-        if word[0] == "(" and word not in found and (meant := readings(word)):
-            found[word] = meant
-            if not bracketed or re.search(r",0\d", word):
-                doubt = "an interval or a negative number. Write it like (90, 100), or like -90100"
-        if len(found.get(word, ())) > 1:
-            doubt = " or ".join(map(" to ".join, found[word])) + ". Write it with 'to'"
-        if dashed and word not in found and _has_dash(word[-2:]) and is_number(word):
-            doubt = "a range or a negative number. Write it like 5+, or like -5"
-        if doubt:
-            column.refuse(column.texts == word, f"It is ambiguous, and could be {doubt}")
-    return {word: meant[0] for word, meant in found.items()}
-
-
-def _all_brackets(column: Column) -> bool:
-    """Whether every cell is like (90,100), and they are more plausibly brackets than negative amounts.
-
-    They are if each shares an end with another, or if their commas neither group thousands nor can mark
-    decimals.
-    """
-    words = column.present_words()
-    if not words or not all(map(_PAIR.fullmatch, words)):
-        return False
-    lower, upper = np.array([re.findall(r"\d+", word) for word in words], float).T
-    chained = (np.isin(lower, upper) | np.isin(upper, lower)).all()
-    may_be_numbers = all(word[-5] == "," for word in words) or column.notation.separator == ";"
-    return bool((lower < upper).all() and (chained or not may_be_numbers))
-
-
-def readings(text: str) -> list[Ends]:
-    """The intervals that a cell can mean: none if it is no interval, and several if it is ambiguous.
-
-    Whether an end is included makes no difference to a continuous target, and is not kept. An accountant's
-    negative number is no end, since it would be ambiguous.
-    """
-    found = dict.fromkeys(_candidates(_normalised(text)))
-    return [ends for ends in found if all(is_number(end) and not end.endswith(("-", ")")) for end in ends)]
-
-
-def _is_censored(text: str) -> bool:
-    return not is_number(text) and bool(readings(text) or _lacks_limit(text))
-
-
-def _lacks_limit(text: str) -> bool:
-    """Whether a cell says that a value is censored, but not where, as `ND` and `<LOD` do."""
-    return _LIMITLESS.fullmatch(_normalised(text)) is not None
-
-
-def _has_dash(text: str) -> bool:
-    """Whether there is a dash of any kind after the first character."""
-    return "-" in _normalised(text)[1:]
-
-
-def _normalised(text: str) -> str:
-    """The text in lower case and with plain signs, or nothing if it is too long to be an interval."""
-    return " ".join(text.translate(_ASCII).lower().split()) if len(text) <= 100 else ""
-
-
-def _candidates(text: str) -> Iterator[Ends]:
-    yield from (("-inf", match[1]) for match in (form.fullmatch(text) for form in _OPEN_BELOW) if match)
-    yield from ((match[1], "inf") for match in (form.fullmatch(text) for form in _OPEN_ABOVE) if match)
-    if text.startswith("="):
-        yield text[1:].strip(), text[1:].strip()
-    bracketed, opening = _BRACKETS.fullmatch(text), _FROM.match(text)
-    if bracketed:
-        # A comma may also group thousands or mark decimals, so a clearer separator goes first.
-        text = bracketed[1]
-        yield from _cuts(text, re.compile(next((mark for mark in (";", ", ") if mark in text), ",")))
-    yield from _cuts(text[opening.end() :], _AND) if opening else _cuts(text, _TO)
-
-
-def _cuts(text: str, separator: re.Pattern[str]) -> Iterator[Ends]:
-    """The two sides of each place where the separator stands."""
-    for match in filter(None, (separator.match(text, start) for start in range(1, len(text)))):
-        lower, upper = text[: match.start()].strip(), text[match.end() :].strip()
-        if lower.endswith("%") != upper.endswith("%") and "inf" not in lower + upper:  # 1-5% has one unit.
-            lower, upper = lower.rstrip("% ") + "%", upper.rstrip("% ") + "%"
-        yield lower, upper
-        if match[0] == "-" == lower[:1] and not upper.startswith(("-", "+")) and " - " not in text:
-            yield lower, "-" + upper  # In -5-10 the dash may be the sign of 10.
+    python = f"as_intervals(values, {role}=flags == {value if is_number(value) else repr(value)})"
+    return either(python, f"--{role} {shlex.quote(f'{column}={value}')}")

@@ -17,9 +17,8 @@ import numpy as np
 from msgspec import Struct, structs
 
 from intframe.contract import Array, Dataset, Indices, Mask
-from intframe.contract.errors import first_few
 from intframe.contract.notes import note_rows
-from intframe.data.column import Column, finite, quoted, read_dates, read_numbers, refuse_new_codes
+from intframe.data.column import Column, listed
 from intframe.data.notation import FIRST_YEAR, MISSING, NO_NUMBER, canonical, parse_number
 from intframe.data.table import Table
 
@@ -70,7 +69,7 @@ class Measure(Record, frozen=True):
 
     def read(self, column: Column) -> Array:
         """(n,) the numbers, NaN where missing."""
-        return finite(column, read_numbers(column))
+        return column.finite(column.numbers())
 
     def absent(self, column: Column) -> Mask:
         """(n,) the rows in which the column is missing."""
@@ -82,7 +81,7 @@ class Measure(Record, frozen=True):
         least, most = self.usual
         if np.count_nonzero((least <= values) & (values <= most)) < len(values):
             far, missing = (values < least) | (values > most), np.isnan(values)
-            refuse_new_codes(column, values, far)
+            column.refuse_new_codes(values, far)
             trouble = f"values far outside its training range, {self._range()}, so the model extrapolates"
             _count(self.column, "far", trouble, far)
             _count(self.column, "missing", "missing values, filled in", missing)
@@ -112,7 +111,7 @@ class Date(Measure, frozen=True, tag="date"):
 
     def read(self, column: Column) -> Array:
         """(n,) the days, NaN where missing."""
-        return read_dates(column, self.day_first, self.first_year)
+        return column.dates(self.day_first, self.first_year)
 
     def _range(self) -> str:
         days = np.clip([self.low, self.high], -1e9, 1e9).astype(np.int64)
@@ -166,9 +165,7 @@ class Category(Record, frozen=True, dict=True, tag="category"):
             new = filled & ~self.absent(column)
             out[filled], gaps[filled], unknown[new] = self.shares, True, True
             _count(self.column, "missing", "missing values, filled in", filled & ~new)
-            if len(counts := np.bincount(column.codes[new])):
-                commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), 5)]
-                examples = first_few([quoted(column.words[code]) for code in commonest])
+            if examples := listed([column.words[code] for code in np.unique(column.codes[new])[:5]]):
                 examples = column.notation.unknowns.setdefault(self.column, examples)
                 _count(self.column, "unknown", f"unknown categories, such as {examples}, filled in", new)
 
@@ -225,12 +222,6 @@ def with_features(
     if boxed and new and len(rows.gaps):
         _widen_gaps(rows, features)
     return rows
-
-
-def find_gaps(table: Table, features: Sequence[Feature]) -> dict[str, Mask]:
-    """For each column that the features read, (n,) the rows in which it is missing. Empty if none can be."""
-    columns = singles(features) if _ready_matrix(table, singles(features)) is None else []
-    return {one.column: one.absent(table.column(one.column)) for one in columns}
 
 
 def _ready_matrix(table: Table, columns: Sequence[Single]) -> Array | None:

@@ -2,41 +2,19 @@
 
 import math
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
-from intframe.contract import Array, Dataset, InputError, Mask, either, setting
+from intframe.contract import Array, Dataset, InputError, either, setting
 from intframe.contract.limits import check_categories, check_size
 from intframe.contract.notes import note
 from intframe.data.censoring import refuse_flag
-from intframe.data.column import (
-    Column,
-    finite,
-    holds_dates,
-    listed,
-    parse_numbers,
-    quoted,
-    read_dates,
-    refuse_codes,
-)
-from intframe.data.features import (
-    Box,
-    Category,
-    Date,
-    Feature,
-    Measure,
-    Number,
-    Single,
-    match,
-    singles,
-    spans,
-)
-from intframe.data.notation import MISSING, canonical, loosely
+from intframe.data.column import Column, listed, quoted
+from intframe.data.features import Box, Category, Date, Feature, Number, Single, match, singles, spans
+from intframe.data.notation import MISSING, canonical, composed, loosely
 from intframe.data.roles import Roles
 from intframe.data.table import Table
 
@@ -50,6 +28,9 @@ _COUNTER = re.compile(r"#|(.*[\W_])?(row(num)?|obs(ervation)?|record|serial|case
 _MADE_UP = re.compile(r"X(\.\d+)?|V1|\.\.\.1|Column1")
 """What R and spreadsheets call a first column without a name, which may hold the numbers of the rows."""
 
+_FIT_BYTES = 80
+"""The memory that a fit with tuning takes for each number: nine copies, and one spare."""
+_FEWER = f"Use fewer columns{either('', ' (--features, --ignore)')}, or fit on a sample of the rows."
 _LEAVE_OUT = "leave it out" + either("", " (--ignore)")
 _WITH_UNIT = re.compile(
     r"[-+]?(?:0|[1-9][\d,]*)(?:\.\d+)? ?([a-zµ°][a-zµ²³/]{0,7}|°[CF]|(?<= )[A-Z][A-Za-z]{0,3})"
@@ -65,9 +46,20 @@ _LOWER_ENDS = (
 )
 """The name of a box's lower end: size_min, then min_size or MinSize, then sizeMin."""
 
+_MIN_ROWS_FOR_WARNINGS, _MIN_ROWS_FOR_LEAKS = 20, 25
+"""In a smaller table, any value may stand apart, any category be rare, and a feature match by chance."""
+
+Transform = Callable[[Array], Array]
+_TRANSFORMS: list[tuple[Transform, Transform]] = [(np.asarray, np.asarray)]
+_TRANSFORMS += [pair for log in (np.log, np.log1p) for pair in ((log, np.asarray), (np.asarray, log))]
+"""What is applied to a feature and to the target before they are compared: at most one logarithm."""
+
+_OUTLIER_DISTANCE, _OUTLIER_SHARE = 5, 0.05
+"""Outliers are this many times as far from the median as any other value, and at most this share of rows."""
+
 
 class _UselessColumnError(Exception):
-    """A column is no feature. The arguments are the kind of warning, the reason, and how to keep it."""
+    """A column is no feature. The arguments are the kind of warning, and the reason."""
 
 
 def learn_features(table: Table, roles: Roles, weights: Array) -> list[Single]:
@@ -77,41 +69,42 @@ def learn_features(table: Table, roles: Roles, weights: Array) -> list[Single]:
     if not table.width and not roles.intercept_only:
         empty = f"X has 0 feature(s) (shape=({len(table)}, 0)) while a minimum of 1 is required."
         raise InputError(f"{empty} {without}")
-    check_size(len(table), dict.fromkeys(names, 1))
+    check_size("The features", len(table), len(names), _FEWER)
+    unequal = weights if np.ptp(weights) else None
     if not (references or table.named or table.numbered) and table.is_finite_matrix(names):
-        return _learn_matrix(table, weights)
-    features, left_out, unequal = [], [], weights if np.ptp(weights) else None
-    for column in map(table.column, names):
-        name, named = column.name, column.name in (*roles.features, *references, roles.around)
-        if name in table.index and not named:
-            continue
+        return _learn_matrix(table, unequal)
+    features, left_out, named = [], [], {*roles.features, *references, roles.around}
+    for name in (name for name in names if name in named or name not in table.index):
+        column = replace(table.column(name), categorical=True) if name in references else table.column(name)
         try:
-            if name in table.untitled and not named:
-                raise _UselessColumnError("untitled", "has no name in the header", " To use it, name it.")
-            column = replace(column, categorical=True) if name in references else column
-            leading = name == table.columns[0] and len(names) > 1
-            measure = _learn_measure(column, unequal, named, leading)
-            features.append(measure or _learn_category(column, weights, named, references.get(name)))
+            if name in table.untitled - named:
+                raise _UselessColumnError("untitled", "has no name in the header")
+            measure = _learn_measure(column, unequal, name in named, name == table.columns[0] != names[-1])
+            features.append(measure or _learn_category(column, weights, name in named, references.get(name)))
         except _UselessColumnError as useless:
-            kind, reason, remedy = useless.args
+            kind, reason = useless.args
+            remedy = "" if kind == "empty" else f" To use it, name it in {setting('features')}."
             left_out.append(f"Column {name!r} {reason}, and was left out.{remedy}")
             note(left_out[-1], about=(kind, name))
     if not features and (names or not (roles.ignore or roles.intercept_only)):
-        reasons = " ".join(left_out[:3] or [without, table.hint()])
-        raise InputError(f"No column is left to use as a feature. {reasons}".strip())
+        reasons = " ".join(left_out[:3]) or without + table.hint
+        raise InputError(f"No column is left to use as a feature. {reasons}")
+    if (total := sum(len(one.names) for one in features)) > len(features):
+        widest = max(features, key=lambda one: len(one.names))
+        remedy = f"Column {widest.column!r} alone has {len(widest.names):,} categories: merge the rare ones."
+        swollen = total > 10 * len(features)
+        check_size("The features", len(table), total, f"{remedy} {_FEWER}", _FIT_BYTES if swollen else 0)
     return features
 
 
-def _learn_matrix(table: Table, weights: Array) -> list[Single]:
-    """A feature for each column of a finite matrix. No training row needs a fill, so a sample gives those."""
-    matrix, ranges = np.asarray(table.matrix), table.ranges.T.tolist()
+def _learn_matrix(table: Table, weights: Array | None) -> list[Single]:
+    """A feature for each column of a finite array. No training row needs a fill, so a sample gives those."""
     rows = np.linspace(0, len(table) - 1, min(len(table), 1_000)).astype(np.intp)
-    features: list[Single] = []
-    sampled = weights[rows] if np.ptp(weights[rows]) else None
-    for name, values, sample, ends in zip(table.columns, matrix.T, matrix[rows].T, ranges, strict=False):
-        refuse_codes(table.column(name), values, ends)
-        features.append(Number(name, _summary(sample, sampled)[0], *ends))
-    return features
+    matrix, ranges = np.asarray(table.matrix), dict(zip(table.columns, table.ranges.T.tolist(), strict=False))
+    for name, values in zip(ranges, matrix.T, strict=True):
+        table.column(name).refuse_codes(values, ranges[name])
+    fills = (_summary(sample, None if weights is None else weights[rows])[0] for sample in matrix[rows].T)
+    return [Number(name, fill, *ranges[name]) for name, fill in zip(ranges, fills, strict=True)]
 
 
 def _learn_measure(column: Column, weights: Array | None, named: bool, leading: bool) -> Single | None:
@@ -121,22 +114,21 @@ def _learn_measure(column: Column, weights: Array | None, named: bool, leading: 
     """
     if column.categorical or _holds_codes(column):
         return None
-    values, strays = parse_numbers(column)
-    if np.count_nonzero(strays):
-        if holds_dates(column):
-            _refuse_split_century(column, days := read_dates(column))
-            return Date(column.name, *_summary(days, weights), column.notation.day_firsts.get(column.name))
-        if not _meant_as_numbers(column, values, strays):
-            return None
-        column.refuse_strays(strays, "a number")
+    values, strays = column.parsed
+    if strays.any() and column.holds_dates():
+        fill, low, high = _summary(days := column.dates(), weights)
+        if len(days) >= 10 and high - low > 90 * 365 and not re.search(r"\d{4}", column.quote(days == high)):
+            column.refuse(days == high, "Its century is in doubt, so write the years in full")
+        return Date(column.name, fill, low, high, column.notation.day_firsts.get(column.name))
+    if strays.any() and not _meant_as_numbers(column):
+        return None
     # A single value among many rows has no slope, and the model would store it as the fill.
-    if (count := np.count_nonzero(~np.isnan(values))) <= (len(values) >= 20):
-        raise _UselessColumnError("empty", "is empty" + " but for one row" * count, "")
+    if (count := np.count_nonzero(~np.isnan(column.numbers()))) <= (len(values) >= 20):
+        raise _UselessColumnError("empty", "is empty" + " but for one row" * count)
     if not named and _numbers_the_rows(column.name, values, leading):
-        remedy = f" To use it, name it in {setting('features')}."
-        raise _UselessColumnError("identifier", "numbers the rows", remedy)
-    fill, low, high = _summary(finite(column, values), weights)
-    refuse_codes(column, values, (low, high))
+        raise _UselessColumnError("identifier", "numbers the rows")
+    fill, low, high = _summary(column.finite(values), weights)
+    column.refuse_codes(values, (low, high))
     return Number(column.name, fill, low, high)
 
 
@@ -160,21 +152,15 @@ def _holds_codes(column: Column) -> bool:
     return same_length and all(map(str.isdigit, words)) and bool(re.match(r"0\d{3}", min(words)))
 
 
-def _meant_as_numbers(column: Column, values: Array, strays: Mask) -> bool:
+def _meant_as_numbers(column: Column) -> bool:
     """Whether the words in a column of numbers and words are mistakes rather than categories."""
+    values, strays = column.parsed
     numbers, words = values[~np.isnan(values)], np.flatnonzero(np.bincount(column.codes[strays]))
     if len(np.unique(numbers)) > max(_FEW_NUMBERS, len(words)):
         return True
     recurring = strays.sum() >= max(3 * len(words), 0.1 * len(values))
     worded = any(letter.isalnum() for code in words for letter in column.words[code])
     return bool(len(numbers) >= strays.sum() and not (recurring and worded))
-
-
-def _refuse_split_century(column: Column, days: Array) -> None:
-    """Refuse years of two digits on both sides of 1969, which would lie a century apart."""
-    latest, years = days == np.nanmax(days), (np.nanmax(days) - np.nanmin(days)) / 365
-    if len(days) >= 10 and years > 90 and not re.search(r"\d{4}", column.quote(latest)):
-        column.refuse(latest, "Its century is in doubt, as two digits mean 1969 to 2068. Write years in full")
 
 
 def _summary(values: Array, weights: Array | None) -> tuple[float, float, float]:
@@ -201,47 +187,31 @@ def _learn_category(column: Column, weights: Array, named: bool, level: str | No
         words, gaps = [word.removesuffix(".0") for word in words], column.absent()
     elif column.categorical and not isinstance(column.cells[gaps.argmin()], str):
         words = list(map(canonical, words))
-    totals = np.bincount(column.codes[~gaps], weights[~gaps], minlength=len(words))
-    merged: dict[str, float] = defaultdict(float)
-    for code in np.flatnonzero(totals):
-        merged[unicodedata.normalize("NFC", words[code])] += float(totals[code])
-    values, total = tuple(sorted(merged)), math.fsum(merged.values())
-    if not values:
-        raise _UselessColumnError("empty", "is empty", "")
-    if not (named or column.categorical):
-        _refuse_non_categories(column.name, values, int((~gaps).sum()))
-    check_categories(column.name, len(values), f"Merge the rare ones, or {_LEAVE_OUT}.")
+    spelled, codes = np.unique(np.array(list(map(composed, words)), object), return_inverse=True)
+    totals = np.bincount(codes[column.codes[~gaps]], weights[~gaps], minlength=len(spelled))
+    if not (values := tuple(spelled[totals > 0].tolist())):
+        raise _UselessColumnError("empty", "is empty")
     if not column.categorical:
-        _note_odd_categories(column.name, values)
+        _check_words(column.name, values, int((~gaps).sum()), named)
+    check_categories(column.name, len(values), f"Merge the rare ones, or {_LEAVE_OUT}.")
     if level is not None and (position := match([level], values)[0]) < 0:
         lacking = f"Column {column.name!r} has no category {quoted(level)} to be its reference"
         raise InputError(f"{lacking}. Choose one of {listed(values)}.")
-    shares = tuple(merged[value] / total for value in values)
+    shares = tuple((totals[totals > 0] / math.fsum(totals)).tolist())
     return Category(column.name, values, shares, None if level is None else values[position])
 
 
-def _refuse_non_categories(name: str, values: tuple[str, ...], rows: int) -> None:
-    """Refuse many different numbers with a unit, and leave out texts that hardly recur."""
+def _check_words(name: str, values: tuple[str, ...], rows: int, named: bool) -> None:
+    """Refuse many numbers with a unit, leave out texts that hardly recur, and warn of doubtful categories."""
     units = [found[1] for found in map(_WITH_UNIT.fullmatch, values) if found]
-    if len(units) > max(_FEW_NUMBERS, 0.9 * len(values)) and len(set(units)) <= 2:
-        raise InputError(
-            f"Column {name!r} has numbers with a unit, such as {quoted(values[-1])}. Write plain numbers, "
-            f"name it in {setting('categorical')}, or {_LEAVE_OUT}."
-        )
-    if len(values) >= max(0.9 * rows, 6) or len(values) > max(rows / 2, 50):
-        reason = f"looks like an identifier, with {len(values):,} different texts in {rows:,} rows"
-        remedy = f" To use it, name it in {setting('categorical')} or {setting('features')}."
-        raise _UselessColumnError("identifier", reason, remedy)
-
-
-def _note_odd_categories(name: str, values: tuple[str, ...]) -> None:
+    if not named and len(units) > max(_FEW_NUMBERS, 0.9 * len(values)) and len(set(units)) <= 2:
+        found = f"Column {name!r} has numbers with a unit, such as {quoted(values[-1])}"
+        raise InputError(f"{found}. Drop the unit, name it in {setting('categorical')}, or {_LEAVE_OUT}.")
+    if not named and (len(values) >= max(0.9 * rows, 6) or len(values) > max(rows / 2, 50)):
+        raise _UselessColumnError("identifier", f"looks like an identifier, with {len(values):,} texts")
     if sum(bool(_QUANTITY.fullmatch(value)) for value in values) >= max(len(values) / 2, 2):
-        note(
-            f"Column {name!r} was read as {len(values):,} categories, such as {quoted(values[0])} and "
-            f"{quoted(values[-1])}. If it is a quantity, write plain numbers{either('', ', or see --na')}."
-        )
-    elif len(values) > 100:
-        note(f"Column {name!r} has {len(values):,} categories, and each becomes a feature.")
+        found = f"Column {name!r} was read as {len(values):,} categories, such as {listed(values[:2])}"
+        note(f"{found}. If it is a quantity, write plain numbers{either('', ', or see --na')}.")
     spellings: dict[str, str] = {}
     for value in values:
         if (other := spellings.setdefault(loosely(value).rstrip(".,;"), value)) != value:
@@ -260,7 +230,7 @@ def box_pairs(table: Table) -> list[tuple[str, str, str]]:
                 continue
             # low_income and high_income are two quantities, which shows in rows that have them crossed.
             if found["end"].lower() in ("low", "lower", "lo") and not lower.endswith("_" + found["end"]):
-                least, most = (parse_numbers(table.column(name))[0] for name in (lower, upper))
+                least, most = (table.column(name).parsed[0] for name in (lower, upper))
                 if (least > most).sum() > 0.05 * len(table):
                     continue
             pairs.append((found["stem"], lower, upper))
@@ -279,20 +249,6 @@ def join_boxes(features: Sequence[Single], table: Table) -> tuple[Feature, ...]:
     return tuple(joined.values())
 
 
-_MIN_ROWS_FOR_WARNINGS, _MIN_ROWS_FOR_LEAKS = 20, 25
-"""In a smaller table, any value may stand apart, any category be rare, and a feature match by chance."""
-
-Transform = Callable[[Array], Array]
-_TRANSFORMS: list[tuple[Transform, Transform]] = [
-    (np.asarray, np.asarray),
-    *(pair for log in (np.log, np.log1p) for pair in ((log, np.asarray), (np.asarray, log))),
-]
-"""What is applied to a feature and to the target before they are compared: at most one logarithm."""
-
-_OUTLIER_DISTANCE, _OUTLIER_SHARE = 5, 0.05
-"""Outliers are this many times as far from the median as any other value, and at most this share of rows."""
-
-
 def check_features(rows: Dataset, table: Table, features: Sequence[Feature], roles: Roles) -> None:
     """Refuse features that give away the target, unless the user named them. Warn of those worth a look."""
     if not rows.classes:
@@ -300,33 +256,20 @@ def check_features(rows: Dataset, table: Table, features: Sequence[Feature], rol
         is_open, exact = np.isinf(rows.upper - rows.lower), rows.lower is rows.upper
         for one in (one for one in singles(features) if one.column not in named):
             refuse_flag(table.column(one.column), isinstance(one, Category), roles, is_open, exact)
-        _check_pairs(features, table, roles.boxes)
+        pairs = [box for box in join_boxes(singles(features), table) if isinstance(box, Box)]
+        if roles.boxes and not pairs:
+            raise InputError(f"{setting('boxes', True)} needs a pair such as size_lower and size_upper.")
+        for box in () if roles.boxes else pairs:
+            found = f"Columns {box.lower.column!r} and {box.upper.column!r} are two unrelated features"
+            remedy = either("IntervalTargetRegressor(boxes=True)", "a fit of interval targets with --boxes")
+            note(f"{found}. For one box, use the classifier or {remedy}.", about=("pair", box.name))
     for name in _copies_of_target(rows, table, features, roles):
         if name not in (*roles.features, roles.around):
-            raise InputError(
-                f"Column {name!r} is the target again, perhaps in other units. "
-                f"{either('Drop it from X', f'Pass --ignore {name!r}')}. If new rows do have it, list it in "
-                f"{setting('features')} with the other columns to use."
-            )
+            remedy = either("Drop it from X", f"Pass --ignore {name!r}")
+            keep = f"If new rows do have it, list it in {setting('features')} with the other columns to use"
+            raise InputError(f"Column {name!r} is the target again, in some units. {remedy}. {keep}.")
     if len(rows) >= _MIN_ROWS_FOR_WARNINGS:
         _note_unusual(rows, table, features)
-
-
-def _check_pairs(features: Sequence[Feature], table: Table, boxes: bool) -> None:
-    """Tell a regression of pairs of ends that it does not read as boxes. Refuse if it finds none to read."""
-    pairs = [box for box in join_boxes(singles(features), table) if isinstance(box, Box)]
-    if pairs and not boxes:
-        more = f", as are {len(pairs) - 1} more pairs" if len(pairs) > 1 else ""
-        note(
-            f"Columns {pairs[0].lower.column!r} and {pairs[0].upper.column!r} are read as two unrelated "
-            f"features{more}. Only the classifier reads such a pair as a box, and "
-            f"{either('IntervalTargetRegressor(boxes=True)', 'a fit of interval targets with --boxes')}."
-        )
-    if boxes and not pairs:
-        raise InputError(
-            f"{setting('boxes', True)} found no pair of columns such as size_lower and size_upper. "
-            "Name the ends like that, or fit without it."
-        )
 
 
 @np.errstate(all="ignore")
@@ -393,26 +336,21 @@ def _note_unusual(rows: Dataset, table: Table, features: Sequence[Feature]) -> N
     cut = int(2 * _OUTLIER_SHARE * len(sample))
     reach = [_OUTLIER_DISTANCE * half for half in (sample[-1 - cut] / 2 - sample[cut] / 2).tolist()]
     for feature, own in spans(features):
-        values = rows.features[:, own.start]
-        if isinstance(feature, Category):
-            if rare := list(compress(feature.values, (rows.features[:, own] == 1).sum(axis=0) < 3)):
-                found = f"Column {feature.column!r} has only one or two rows of {listed(rare)}"
-                advice = "They are kept as categories of their own. Merging them would give each more rows"
-                note(f"{found}. {advice} to learn from.", about=("rare", feature.column))
-        elif isinstance(feature, Box):
-            for end, sign in ((feature.lower, -1), (feature.upper, 1)):
-                _note_outliers(end, values + sign * rows.radii[:, own.start], table)
-        elif max(feature.high - feature.fill, feature.fill - feature.low) > reach[own.start]:
-            _note_outliers(feature, values, table)
+        for one in singles([feature]):
+            if not isinstance(one, Category):
+                if max(one.high - one.fill, one.fill - one.low) > reach[own.start]:
+                    _note_outliers(table.column(one.column), one.read(table.column(one.column)), one.fill)
+            elif rare := list(compress(one.values, (rows.features[:, own] == 1).sum(axis=0) < 3)):
+                found = f"Column {one.column!r} has only one or two rows of {listed(rare)}"
+                note(f"{found}. Consider merging them with others.", about=("rare", one.column))
 
 
-def _note_outliers(feature: Measure, values: Array, table: Table) -> None:
+def _note_outliers(column: Column, values: Array, fill: float) -> None:
     """Warn of the few values beyond a wide gap, if they make up a fifth of the sum of squares or more."""
-    distances, count = np.abs(values / 2 - feature.fill / 2), int(_OUTLIER_SHARE * len(values)) + 1
+    distances, count = np.nan_to_num(np.abs(values / 2 - fill / 2)), int(_OUTLIER_SHARE * len(values)) + 1
     largest = np.sort(np.partition(distances, -count)[-count:])
     for below in largest[:-1][(largest[1:] / _OUTLIER_DISTANCE > largest[:-1]) & (largest[:-1] > 0)][:1]:
         far, squares = distances > below, np.square(distances / largest[-1])
         if squares[far].sum() > squares.sum() / 5:
-            name, advice = feature.column, "They are used as they stand, so correct them if they are mistakes"
-            found = f"Column {name!r} has values far from its others in {table.column(name).where(far)}"
-            note(f"{found}. {advice}.", about=("wild", name))
+            found = f"Column {column.name!r} has values far from its others in {column.where(far)}"
+            note(f"{found}. They are used, so correct any mistake.", about=("wild", column.name))

@@ -1,8 +1,9 @@
-"""How people write a number, a date and a missing value in one cell."""
+"""How people write a number, a date, an interval and a missing value in one cell."""
 
 import math
 import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -46,6 +47,40 @@ _CLEAR_DATE = re.compile(
     re.IGNORECASE,
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+Ends = tuple[str, str]
+"""The texts of a lower and an upper end, which are numbers with either decimal mark."""
+
+_ASCII = str.maketrans(
+    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212\ufe63\uff0d", "-")  # Hyphens, dashes and minus.
+    | dict.fromkeys("\u2264\u2266\u2a7d\uff1c", "<")
+    | dict.fromkeys("\u2265\u2267\u2a7e\uff1e", ">")
+)
+
+_NON_DETECT = (
+    r"(?:n[./]?d\.?|b[dq]l|blo?q|l?lo[dqr]|m?[dr]l"
+    r"|no[nt][- ]?detect(?:s|ed)?|(?:below )?detection(?: limit)?)"
+)
+_BELOW = (
+    r"(?:<=?|=<|(?:less|fewer|lower|younger) than(?: or equal to)?|under|below|up to(?: and including)?"
+    r"|at most|not? more than)"
+)
+_ABOVE = r"(?:>=?|=>|(?:more|greater|higher|older) than(?: or equal to)?|over|above|at least|not? less than)"
+_OPEN_BELOW = [
+    re.compile(rf"{_BELOW} ?(.+?)(?: ?\(?(?:{_NON_DETECT}|u)\)?)?"),
+    re.compile(rf"(?:{_BELOW} ?)?{_NON_DETECT}[ :,]*(?:{_BELOW}|at|@|=)? ?([^-(].*)"),
+    re.compile(rf"(?:{_BELOW} ?)?{_NON_DETECT} ?\( ?{_BELOW}? ?(.+?) ?\)"),
+    re.compile(r"(.+?) (?:or|and|&) (?:less|fewer|lower|younger|under|below)"),
+]
+_OPEN_ABOVE = [
+    re.compile(rf"{_ABOVE} ?(.+)"),
+    re.compile(r"(.+?) ?(?:\+|plus|(?:or|and|&) (?:more|greater|higher|older|over|above|up))"),
+]
+_BRACKETS = re.compile(r"[][(](.+)[][)]")
+_FROM = re.compile(rf"(?:between|from|{_ABOVE}) ?")
+_TO = re.compile(rf"(?:-|~|to|through|<=? ?[a-z]+ ?(?=<))(?: ?{_BELOW})?|\.\.|up to")
+_AND = re.compile(rf"{_TO.pattern}|(?:and|but|&)(?: ?{_BELOW})?|, ?{_BELOW}")
+_LIMITLESS = re.compile(rf"(?:{_BELOW}|{_ABOVE})? ?(?:{_NON_DETECT}|u?loq|tntc|trace)|[<>]=?")
 
 
 @dataclass(frozen=True)
@@ -172,6 +207,50 @@ def parse_date(reading: str) -> float:
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / timedelta(days=1)
 
 
+def interval_readings(text: str) -> list[Ends]:
+    """The intervals that a cell can mean: none if it is no interval, and several if it is ambiguous.
+
+    Whether an end is included makes no difference to a continuous target, and is not kept. An accountant's
+    negative number is no end, since it would be ambiguous.
+    """
+    found = dict.fromkeys(_candidates(_normalised(text)))
+    return [ends for ends in found if all(is_number(end) and not end.endswith(("-", ")")) for end in ends)]
+
+
+def lacks_limit(text: str) -> bool:
+    """Whether a cell says that a value is censored, but not where, as `ND` and `<LOD` do."""
+    return _LIMITLESS.fullmatch(_normalised(text)) is not None
+
+
+def _normalised(text: str) -> str:
+    """The text in lower case and with plain signs, or nothing if it is too long to be an interval."""
+    return " ".join(text.translate(_ASCII).lower().split()) if len(text) <= 100 else ""
+
+
+def _candidates(text: str) -> Iterator[Ends]:
+    yield from (("-inf", match[1]) for match in (form.fullmatch(text) for form in _OPEN_BELOW) if match)
+    yield from ((match[1], "inf") for match in (form.fullmatch(text) for form in _OPEN_ABOVE) if match)
+    if text.startswith("="):
+        yield text[1:].strip(), text[1:].strip()
+    bracketed, opening = _BRACKETS.fullmatch(text), _FROM.match(text)
+    if bracketed:
+        # A comma may also group thousands or mark decimals, so a clearer separator goes first.
+        text = bracketed[1]
+        yield from _cuts(text, re.compile(next((mark for mark in (";", ", ") if mark in text), ",")))
+    yield from _cuts(text[opening.end() :], _AND) if opening else _cuts(text, _TO)
+
+
+def _cuts(text: str, separator: re.Pattern[str]) -> Iterator[Ends]:
+    """The two sides of each place where the separator stands."""
+    for match in filter(None, (separator.match(text, start) for start in range(1, len(text)))):
+        lower, upper = text[: match.start()].strip(), text[match.end() :].strip()
+        if lower.endswith("%") != upper.endswith("%") and "inf" not in lower + upper:  # 1-5% has one unit.
+            lower, upper = lower.rstrip("% ") + "%", upper.rstrip("% ") + "%"
+        yield lower, upper
+        if match[0] == "-" == lower[:1] and not upper.startswith(("-", "+")) and " - " not in text:
+            yield lower, "-" + upper  # In -5-10 the dash may be the sign of 10.
+
+
 def spell(cell: object) -> str:
     """A cell of any type as text, which is blank if the cell is missing. 3.0 is spelled 3."""
     if isinstance(cell, float | np.floating):
@@ -194,7 +273,12 @@ def canonical(word: str) -> str:
     number = parse_number(word, ".")
     if number is not None and abs(number) < 2**53:
         return spell_short(number)
-    return word.capitalize() if word.lower() in ("true", "false") else unicodedata.normalize("NFC", word)
+    return word.capitalize() if word.lower() in ("true", "false") else composed(word)
+
+
+def composed(word: str) -> str:
+    """One spelling for words that look the same, however their accents and spaces are encoded."""
+    return unicodedata.normalize("NFC", word).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def loosely(name: str) -> str:

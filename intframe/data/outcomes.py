@@ -6,30 +6,20 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract import Array, Dataset, Indices, InputError, Mask, setting
+from intframe.contract import Array, Dataset, Indices, InputError, Mask, either, setting
 from intframe.contract.dataset import name_places
 from intframe.contract.limits import MAX_COPIES, check_categories
 from intframe.contract.notes import note, note_rows
-from intframe.data.censoring import read_ends, readings
-from intframe.data.column import (
-    Cells,
-    Column,
-    finite,
-    holds_dates,
-    parse_numbers,
-    read_dates,
-    read_numbers,
-    refuse_codes,
-    refuse_possible_zeros,
-)
-from intframe.data.features import match
-from intframe.data.notation import MISSING, NO_NUMBER, canonical, is_number, spell
+from intframe.data import notation
+from intframe.data.censoring import read_ends
+from intframe.data.column import Cells, Column
+from intframe.data.features import Feature, match, singles
+from intframe.data.notation import MISSING, canonical, is_number, spell
 from intframe.data.roles import Roles
 from intframe.data.table import Table
 
@@ -38,6 +28,18 @@ ClassType = Literal["text", "integer", "float", "boolean"]
 _MERGED_COPIES = 100_000
 """About so many rows are added where the counts are too large to repeat, and a copy stands for several."""
 
+_TOTAL = re.compile(r"(?i)\b((grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt|average|mean)\b:?")
+_NOTE = re.compile(r"[*#†(©]|[^\W\d]+:|(\S+ ){3}")
+"""How a footnote starts: with a mark, with a word and a colon, or with several words."""
+
+_LONGEST_FOOTER = 20
+_SUMMED_COLUMNS = 12
+_END_ROWS = 500
+"""A long table is searched for sums only if this many rows at each end show a sign of them."""
+
+Levels = Mapping[str, Sequence[str]]
+Labelled = Callable[[int, bool], bool]
+
 
 def bare_rows(table: Table) -> Dataset:
     """Every row with its place and a weight of 1, and as yet nothing else."""
@@ -45,7 +47,7 @@ def bare_rows(table: Table) -> Dataset:
     return Dataset(np.empty((count, 0)), (), np.ones(count), table.places, place_word=table.place_word)
 
 
-def weighted_rows(table: Table, roles: Roles, levels: Mapping[str, Sequence[str]]) -> Dataset:
+def weighted_rows(table: Table, roles: Roles, levels: Levels) -> Dataset:
     """The rows of data with a positive weight, each as often as its count says, as yet without features.
 
     `levels` label no total.
@@ -58,7 +60,7 @@ def weighted_rows(table: Table, roles: Roles, levels: Mapping[str, Sequence[str]
     if roles.weight is None:
         return rows
     column = table.at(rows.places).column(roles.weight)
-    weights, fault = read_numbers(column), "is missing, negative or infinite"
+    weights, fault = column.numbers(), "is missing, negative or infinite"
     column.refuse(~((weights >= 0) & (weights < np.inf)), "Give each row a weight of 0 or more", fault)
     if not weights.any():
         raise InputError(f"Every weight in {column.name!r} is zero. Give some rows a positive weight.")
@@ -68,11 +70,9 @@ def weighted_rows(table: Table, roles: Roles, levels: Mapping[str, Sequence[str]
 
 def _repeated(rows: Dataset, column: Column) -> Dataset:
     """The table that the counts stand for, so that every later step gives the result of that table."""
-    counts = read_numbers(column)
+    counts = column.numbers()
     whole = (counts >= 0) & (counts < 2**53) & (counts == np.floor(counts))
-    column.refuse(
-        ~whole, f"A count is a whole number of 0 or more. For shares, give {setting('sample_weight')}"
-    )
+    column.refuse(~whole, f"A count is a whole number, 0 or more. For shares, use {setting('sample_weight')}")
     if not counts.any():
         raise InputError(f"Every count in {column.name!r} is zero. Give some rows a positive count.")
     repeats = counts.sum() <= len(rows) + MAX_COPIES
@@ -87,9 +87,13 @@ def with_ends(rows: Dataset, table: Table, roles: Roles) -> Dataset:
     """Those of the rows that have a point or interval target, with it."""
     lower, upper = read_ends(table, roles)
     for name, values in zip(roles.ends, (lower, upper), strict=False):
-        refuse_codes(table.column(name), values)
-    if roles.target is not None:
-        refuse_possible_zeros(table.column(roles.target), lower)
+        table.column(name).refuse_codes(values)
+    # A dash or "none" often means 0, unless the column writes its zeros out.
+    if roles.target and np.isnan(lower).sum() >= (many := max(0.1 * len(lower), 3)) and (lower != 0).all():
+        column = table.column(roles.target)
+        marked = column.absent(notation.MAYBE_ZERO) & ~column.absent(frozenset())
+        advice = "If it means missing, blank it" + either("", f" or pass --na {column.quote(marked)}")
+        column.refuse(marked & (marked.sum() >= many), f"That often means 0. If so, write 0. {advice}")
     rows = with_entries(replace(rows, lower=lower, upper=upper), table, roles.entry)
     return _with_target(rows, np.isnan(lower), roles.ends)
 
@@ -98,15 +102,12 @@ def with_entries(rows: Dataset, table: Table, name: str | None) -> Dataset:
     """The rows with their entries. An interval that begins below its entry is cut there."""
     if name is None:
         return rows
-    entries = read_numbers(column := table.column(name))
+    entries = (column := table.column(name)).numbers()
     advice = "For a row that was seen from the start, give -inf, or 0 for a time"
     column.refuse(~(entries < np.inf) & ~np.isnan(rows.lower), advice)
     reported = np.where(np.isposinf(rows.upper) & np.isfinite(rows.lower), rows.lower, rows.upper)
-    column.refuse(
-        (reported < entries) | ((rows.lower < rows.upper) & (rows.upper == entries)),
-        "A row is seen only if its target is above its entry, so measure both from the same origin",
-        "is above the target",
-    )
+    early = (reported < entries) | ((rows.lower < rows.upper) & (rows.upper == entries))
+    column.refuse(early, "A row is seen only above its entry, so give both one origin", "is above the target")
     return replace(rows, lower=np.maximum(rows.lower, entries), entries=entries)
 
 
@@ -114,7 +115,7 @@ def with_labels(rows: Dataset, column: Column, classes: Sequence[str], kind: Cla
     """Those of the rows that have a class, with its position in `classes`, or -1 for any other class."""
     labels, absent = match(column.words, classes)[column.codes], column.absent(MISSING)
     if kind != "text":  # A number may be spelled in a way that only its column explains, such as 1,0.
-        values, strays = parse_numbers(column)
+        values, strays = column.parsed
         absent, other = np.isnan(values) & ~strays, (labels < 0) & ~np.isnan(values)
         numbers = [spell(float(value)) for value in class_values(classes, kind)]
         labels[other] = match(list(map(spell, values[other])), numbers)
@@ -132,13 +133,13 @@ def _with_target(rows: Dataset, absent: Mask, names: Sequence[str]) -> Dataset:
     return _take(rows, ~absent)
 
 
-def whole_rows(rows: Dataset, table: Table, gaps: dict[str, Mask], missing: str) -> Dataset:
+def whole_rows(rows: Dataset, table: Table, features: Sequence[Feature], missing: str) -> Dataset:
     """The rows that lack no feature, where `missing` is "drop". Where it is "error", any other is refused."""
     whole, remedy = np.ones(len(rows), dtype=bool), setting("missing", "impute")
-    for name, absent in gaps.items():
-        if missing == "error":
-            table.column(name).refuse(absent, f"Fill it in, or give {remedy}", "is missing")
-        note_rows(f"Rows that lack {name!r} were left out", int((absent & whole).sum()))
+    for one in singles(features):
+        absent = one.absent(column := table.column(one.column))
+        column.refuse(absent & (missing == "error"), f"Fill it in, or give {remedy}", "is missing")
+        note_rows(f"Rows that lack {one.column!r} were left out", int((absent & whole).sum()))
         whole &= ~absent
     if len(rows) and not whole.any():
         raise InputError(f"Every row lacks a feature. Give {remedy}, or leave out the emptiest columns.")
@@ -164,26 +165,24 @@ def with_context(
 ) -> Dataset:
     """The rows with their times, given predictions and strata. The last two arguments are from training."""
     if roles.time is not None:
-        dated = holds_dates(column := table.column(roles.time))
-        rows = replace(rows, times=read_dates(column, day_first) if dated else read_numbers(column))
+        column = table.column(roles.time)
+        rows = replace(rows, times=column.dates(day_first) if column.holds_dates() else column.numbers())
         column.refuse(~np.isfinite(rows.times), "Give each row a time", "is missing")
     if roles.around is not None:
-        rows = replace(rows, around=read_numbers(column := table.column(roles.around)))
+        rows = replace(rows, around=(column := table.column(roles.around)).numbers())
         column.refuse(~np.isfinite(rows.around), "Give each row a prediction", "is missing")
     strata = {name: _stratum_texts(table.column(name), literal) for name in roles.strata}
     if len(strata) > 1:
         cells = list(zip(*strata.values(), strict=True))
-        texts = {
-            cell: json.dumps(dict(zip(strata, cell, strict=True)), ensure_ascii=False) for cell in set(cells)
-        }
-        return replace(rows, strata=np.array([texts[cell] for cell in cells], object))
+        texts = {row: json.dumps(dict(zip(strata, row, strict=True)), ensure_ascii=False) for row in {*cells}}
+        return replace(rows, strata=np.array([texts[row] for row in cells], object))
     return replace(rows, strata=strata[roles.strata[0]]) if strata else rows
 
 
 def _stratum_texts(column: Column, literal: Sequence[str]) -> Cells:
     """(n,) the values as text. A number is spelled one way in any source, and what is missing is blank."""
     texts = np.array([word if word in literal else canonical(word) for word in column.words], object)
-    return np.where(column.absent_words(MISSING), "", texts)[column.codes]
+    return np.where(column.absent(MISSING), "", texts[column.codes])
 
 
 def literal_strata(table: Table, names: Sequence[str]) -> tuple[str, ...]:
@@ -195,7 +194,7 @@ def literal_strata(table: Table, names: Sequence[str]) -> tuple[str, ...]:
 
 def side_values(column: Column) -> Cells:
     """(n,) the numbers, NaN where missing, or if there are words the texts, blank where missing."""
-    values, strays = parse_numbers(column)
+    values, strays = column.parsed
     return np.where(column.absent(MISSING), "", column.texts) if strays.any() else values
 
 
@@ -204,7 +203,7 @@ def learn_classes(column: Column, from_file: bool) -> tuple[tuple[str, ...], Cla
 
     In a file 1 and 2 are numbers, unless written 01 and 02. From Python, text stays text.
     """
-    values, strays = parse_numbers(column)
+    values, strays = column.parsed
     present = ~np.isnan(values)
     first = column.cells[int(present.argmax())]
     padded = any(len(word) > 1 and word[0] == "0" and word.isdigit() for word in column.words)
@@ -215,7 +214,7 @@ def learn_classes(column: Column, from_file: bool) -> tuple[tuple[str, ...], Cla
         kind, classes = "boolean", [str(bool(value)) for value in np.unique(values[present])]
     else:
         advice = "Unknown label type: a classifier needs classes, not continuous values. Use a regression"
-        column.refuse(present & (finite(column, values) != np.round(values)), advice)
+        column.refuse(present & (column.finite(values) != np.round(values)), advice)
         kind = "float" if isinstance(first, float | np.floating) and not from_file else "integer"
         # A long integer has all its digits only in its text.
         rows = np.flatnonzero(present)[np.unique(column.codes[present], return_index=True)[1]]
@@ -234,19 +233,6 @@ def class_values(classes: Sequence[str], kind: ClassType) -> NDArray[Any]:
     return np.array([float(name) if kind == "float" else int(name) for name in classes])
 
 
-_TOTAL = re.compile(r"(?i)\b((grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt|average|mean)\b:?")
-_NOTE = re.compile(r"[*#†(©]|[^\W\d]+:|(\S+ ){3}")
-"""How a footnote starts: with a mark, with a word and a colon, or with several words."""
-
-_LONGEST_FOOTER = 20
-_SUMMED_COLUMNS = 12
-_END_ROWS = 500
-"""A long table is searched for sums only if this many rows at each end show a sign of them."""
-
-Levels = Mapping[str, Sequence[str]]
-Labelled = Callable[[int, bool], bool]
-
-
 def total_rows(table: Table, numbers: Sequence[str], known: Levels, kept: bool = False) -> Mask:
     """(n,) the footnotes, totals and subtotals. A warning names them, and says whether they are `kept`.
 
@@ -263,9 +249,7 @@ def total_rows(table: Table, numbers: Sequence[str], known: Levels, kept: bool =
     if found.any():
         where, many = name_places(table.place_word, table.places[found]).capitalize(), found.sum() > 1
         what = "look like totals or notes" if many else "looks like a total or a note"
-        left_out = f", and {'were' if many else 'was'} left out"
-        predicted = f". Every row gets a prediction, so disregard {'those' if many else 'that one'}"
-        note(f"{where} {what}, not data{predicted if kept else left_out}.")
+        note(f"{where} {what}, not data. Such rows {'are predicted too' if kept else 'are left out'}.")
     return found
 
 
@@ -275,24 +259,19 @@ def _label(table: Table, row: int, known: Levels) -> tuple[str, bool]:
     if (first := next(filled, None)) is None or not isinstance(cell := first.cells[row], str):
         return "", False
     label = cell.strip()
-    value = label.lower() in NO_NUMBER or is_number(label) or readings(label)
+    value = label.lower() in notation.NO_NUMBER or is_number(label) or notation.interval_readings(label)
     if value or label in known.get(first.name, ()) or np.count_nonzero(first.cells == cell) > 1:
         return "", False
     return label, len(table.columns) > 1 and next(filled, None) is None
 
 
-def _starts_with_numbers(column: Column) -> bool:
-    return column.cells.dtype.kind in "fiu" or any(is_number(spell(cell)) for cell in column.cells[:3])
-
-
 def _numbers(table: Table, names: Sequence[str], rows: Indices) -> Array:
     """(k, rows) the first few of these columns that hold numbers, with 0 for any other cell."""
-    # Totals must not decide a column's decimal mark, so the notation is a copy.
-    notation, places, columns = replace(table.notation, decimals={}), table.places[rows], []
-    for column in islice(filter(_starts_with_numbers, map(table.column, names)), _SUMMED_COLUMNS):
+    numeric = (c for c in map(table.column, names) if c.plain is not None or any(map(is_number, c.words[:3])))
+    values = np.zeros((min(len(names), _SUMMED_COLUMNS), len(rows)))
+    for own, column in zip(values, numeric, strict=False):
         with suppress(InputError):
-            columns.append(parse_numbers(Column(column.name, column.cells[rows], places, "", notation))[0])
-    values = np.reshape(columns, (len(columns), len(rows)))
+            own[:] = column.parsed[0][rows]
     return np.where(np.isfinite(values), values, 0.0)
 
 

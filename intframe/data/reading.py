@@ -25,9 +25,8 @@ from intframe.contract.errors import require_extra
 from intframe.contract.limits import MAX_CELLS, MAX_LINE, MAX_LINE_CELLS, MAX_SHEET_CELLS
 from intframe.contract.notes import note
 from intframe.data.arrays import as_cells
-from intframe.data.censoring import readings
 from intframe.data.column import Cells, listed
-from intframe.data.notation import NO_NUMBER, Notation, decimal_shown, is_number, parse_number, spell
+from intframe.data.notation import NO_NUMBER, Notation, decimal_shown, interval_readings, is_number, spell
 from intframe.data.table import Table
 
 _BATCH_CELLS = 2**20
@@ -204,7 +203,7 @@ def _detect_separator(lines: list[str], header: bool) -> str:
 
     first, *data = (line[: 2 * _SAMPLE_CHARACTERS] for line in lines)
     # 1,5 and Very Good and 5 to 10 may be one cell each, so commas and spaces must show that they part cells.
-    data = [line for line in data if not readings(line) or all(map(is_number, line.split()))]
+    data = [line for line in data if not interval_readings(line) or all(map(is_number, line.split()))]
     commas = not header or "," in first or not all(map(is_number, data))
     spaces = any(
         is_number(word.strip('"')) for line in data[-3:] or [first] if " " in line for word in line.split()
@@ -365,11 +364,6 @@ def grid_tables(
     titles, body = [spell(cell).strip() for cell in head[start][1]] * header, head[start + header :]
     if separator == " " and titles[:1] == ["#"] and body and len(body[0][1]) < len(titles):
         del titles[0]  # The mark of a comment, which numpy puts before a header.
-    if header and not options.header_row and _is_data(titles, body):
-        raise InputError(
-            f"{source} starts with data, not with the names of its columns. Pass {setting('no_header')} to "
-            f"name them c1, c2, ... If those are the names, give {setting('header_row', head[start][0])}."
-        )
     needed = extent(titles) if header else max(extent(cells) for _, cells in body)
     width = len(titles) or max(len(cells) for _, cells in body)
     names = [title or f"c{i + 1}" for i, title in enumerate(titles or [""] * width)]
@@ -411,22 +405,6 @@ def _data_rows(rows: Iterator[Row], width: int, keep_empty: bool) -> Iterator[Ro
         note(f"The {len(empty):,} empty rows at the end are padding, and get no prediction.")
     elif width > 1:
         yield from ((held, [""] * width) for held in empty)
-
-
-def _is_data(titles: list[str], body: list[Row]) -> bool:
-    """Whether a header has a number above each column of numbers, and one that could be among them.
-
-    Whole numbers in rising order, as years are, count as names.
-    """
-    names, rows = [], [map(spell, cells) for _, cells in body[:50] if len(cells) == len(titles)]
-    for title, *cells in zip(titles, *rows, strict=True):
-        name, *values = (parse_number(text.strip(), decimal_shown(title) or ".") for text in [title, *cells])
-        below = [value for value in values if value is not None]
-        if name is not None and below and 2 * min(below) - max(below) <= name <= 2 * max(below) - min(below):
-            names.append(name)
-        elif name is not None or any(map(is_number, cells[:5])):
-            return False
-    return names != sorted(set(names)) or not all(name.is_integer() for name in names)
 
 
 def _blocks(rows: Iterator[Row], width: int, needed: int, source: str, sep: str | None) -> Iterator[Block]:

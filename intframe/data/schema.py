@@ -9,15 +9,13 @@ from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from intframe.contract import Dataset, InputError, Task, either, setting
-from intframe.contract.limits import check_size
 from intframe.contract.notes import note, note_rows, quietly
 from intframe.data import outcomes
 from intframe.data.censoring import read_ends, roles_like_training, survival_roles
 from intframe.data.column import listed
-from intframe.data.features import Box, Category, Feature, Number, find_gaps, singles, spans, with_features
+from intframe.data.features import Box, Category, Feature, Number, singles, spans, with_features
 from intframe.data.inference import box_pairs, check_features, join_boxes, learn_features
 from intframe.data.notation import loosely
-from intframe.data.outcomes import total_rows
 from intframe.data.roles import BESIDE_X, Roles
 from intframe.data.table import Table
 
@@ -124,10 +122,10 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         table, features = _align(self, self._like_training(table))
         if table.from_file:
             numbers = [one.column for one in singles(features) if isinstance(one, Number)]
-            total_rows(table, numbers, self.levels, kept=True)
+            outcomes.total_rows(table, numbers, self.levels, kept=True)
         rows = outcomes.bare_rows(table)
         if self.roles.missing == "error":
-            outcomes.whole_rows(rows, table, find_gaps(table, features), "error")
+            outcomes.whole_rows(rows, table, features, "error")
         roles = self.roles if table.matches(self.roles.time or "") else replace(self.roles, time=None)
         return self.complete(rows, table, roles, features)
 
@@ -145,7 +143,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             rows = outcomes.with_ends(rows, targets, roles_like_training(targets, roles, self.roles))
         if self.roles.missing != "impute":
             table = table.at(rows.places)
-            rows = outcomes.whole_rows(rows, table, find_gaps(table, features), self.roles.missing)
+            rows = outcomes.whole_rows(rows, table, features, self.roles.missing)
         rows = outcomes.with_groups(rows, beside, roles.group)
         return self.complete(rows, table.at(rows.places), self.roles, features)
 
@@ -219,7 +217,7 @@ def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Datase
     table = table.at(rows.places)
     learned = learn_features(table, roles, rows.weights)
     if roles.missing != "impute":
-        rows = outcomes.whole_rows(rows, table, find_gaps(table, learned), roles.missing)
+        rows = outcomes.whole_rows(rows, table, learned, roles.missing)
     used = tuple(one.column for one in learned)
     if len(rows) < len(table):  # What only the dropped rows held is forgotten.
         table = table.at(rows.places)
@@ -228,7 +226,6 @@ def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Datase
         rows, classes = replace(rows, labels=positions), tuple(classes[label] for label in seen)
     if len(classes) == 1:
         raise InputError(f"Column {roles.target!r} has one class, {classes[0]!r}. A classifier needs two.")
-    check_size(len(rows), {one.column: len(one.names) for one in learned})
 
     # A stored index is no column of X, and nor is a flag that came in y.
     outside = (table.index - set(used)) | ({roles.event} & {*table.columns[table.width :]})

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract import Array, Indices, InputError, Mask, either, setting
+from intframe.contract import Array, Indices, InputError, Mask, either
 from intframe.contract.errors import did_you_mean
-from intframe.data.column import Cells, Column, parse_numbers, quoted
-from intframe.data.notation import Notation, is_number, loosely
+from intframe.data.column import Cells, Column, quoted
+from intframe.data.notation import Notation, loosely
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +68,9 @@ class Table:
     stored: Any = None
 
     def __post_init__(self) -> None:
-        if len(self._positions) < len(self.columns):
+        if len(set(self.columns)) < len(self.columns):
             name, count = Counter(self.columns).most_common(1)[0]
-            raise InputError(f"{count} columns are named {quoted(name)}. Rename them. {self.hint()}".strip())
+            raise InputError(f"{count} columns are named {quoted(name)}. Rename them.{self.hint}")
 
     def __len__(self) -> int:
         return len(self.places)
@@ -80,14 +80,17 @@ class Table:
         """How many columns there are, but for those that were passed beside the features."""
         return len(self.columns) - self.appended
 
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {name: position for position, name in enumerate(self.columns)}
+    @property
+    def hint(self) -> str:
+        """A sentence to end an error that may come from reading the file wrongly."""
+        advice = " If the header was read wrongly, pass --header-row, --no-header or --sep."
+        return either("", advice) if self.from_file and self.stored is None else ""
 
     @cached_property
-    def _opened(self) -> dict[str, Column]:
-        """The columns that were asked for, kept for what they have worked out."""
-        return {}
+    def _by_name(self) -> dict[str, Column]:
+        shared = self.places, self.place_word, self.notation
+        pairs = zip(self.columns, self.cells, strict=True)
+        return {name: Column(name, cells, *shared, name in self.categorical) for name, cells in pairs}
 
     @cached_property
     def _loose(self) -> dict[str, list[str]]:
@@ -98,32 +101,23 @@ class Table:
 
     def matches(self, name: str) -> list[str]:
         """The column called `name`, or else those that differ from it only in case and spaces."""
-        return [name] if name in self._positions else self._loose.get(loosely(name), [])
+        return [name] if name in self._by_name else self._loose.get(loosely(name), [])
 
     def find(self, name: str) -> str:
         """The real name of the one column that `name` means."""
-        found = self.matches(name)
-        if len(found) == 1:
-            return found[0]
-        if found:
+        if len(found := self.matches(name)) > 1:
             raise InputError(f"{name!r} could mean {' or '.join(map(quoted, found))}. Use the exact name.")
-        raise InputError(f"There is no column {name!r}. {self.advice(name)}")
+        if not found:
+            raise InputError(f"There is no column {name!r}. {self.advice(name)}")
+        return found[0]
 
     def advice(self, name: str) -> str:
         """What to tell someone who asked for a column that is not there."""
-        advice = did_you_mean(name, self.columns, "columns")
-        for row, place in enumerate(self.places[:20].tolist() if self.from_file and self.named else ()):
-            if any(loosely(str(cells[row])) == loosely(name) for cells in self.cells):
-                flag = setting("header_row", place)
-                return f"{advice} If {self.place_word} {place} is the header, give {flag}."
-        return f"{advice} {self.hint()}".strip()
+        return did_you_mean(name, self.columns, "columns") + self.hint
 
     def column(self, name: str) -> Column:
         """The column that `name` means."""
-        if (name := self.find(name)) not in self._opened:
-            cells, declared = self.cells[self._positions[name]], name in self.categorical
-            self._opened[name] = Column(name, cells, self.places, self.place_word, self.notation, declared)
-        return self._opened[name]
+        return self._by_name[self.find(name)]
 
     def is_finite_matrix(self, names: Iterable[str]) -> bool:
         """Whether these are exactly the columns of `matrix`, and all its values are finite."""
@@ -134,10 +128,9 @@ class Table:
     def ranges(self) -> Array:
         """(2, k) the least and the greatest value in each column of `matrix`, NaN if it has a NaN."""
         matrix = np.asarray(self.matrix)
-        width = matrix.shape[1]
-        if matrix.flags.c_contiguous and len(matrix) > 128 > width:
+        if matrix.flags.c_contiguous and len(matrix) > 128 > (width := matrix.shape[1]):
             # Reducing short rows is slow, so many are first laid side by side.
-            wide, rest = matrix[: len(matrix) // 128 * 128].reshape(-1, 128 * width), matrix[-128:].ravel()
+            wide, rest = matrix[: len(matrix) // 32 * 32].reshape(-1, 32 * width), matrix[-32:].ravel()
             matrix = np.concatenate([wide.min(axis=0), wide.max(axis=0), rest]).reshape(-1, width)
         return np.array([matrix.min(axis=0), matrix.max(axis=0)])
 
@@ -152,15 +145,6 @@ class Table:
         if self.stored is None:
             return pd.array(self.text(name), dtype="string")
         return pd.arrays.ArrowExtensionArray(self.stored.column(self.find(name)))
-
-    def is_text(self, name: str) -> bool:
-        """Whether the column holds mostly words. True and False are words."""
-        column = self.column(name)
-        values, strays = parse_numbers(column)
-        numbers = np.flatnonzero(~np.isnan(values))
-        if column.categorical or strays.sum() > len(numbers):
-            return True
-        return len(numbers) > 0 and str(column.cells[numbers[0]]).strip().lower() in ("true", "false")
 
     def rows_at(self, places: Indices) -> Indices:
         """The positions of the rows with these places."""
@@ -179,12 +163,3 @@ class Table:
     def refuse_crossed(self, lower: str, upper: str, crossed: Mask) -> None:
         """Refuse the marked rows, in which an interval's lower end is above its upper end."""
         self.column(lower).refuse(crossed, "Swap or correct them", f"is above the upper end {upper!r}")
-
-    def hint(self) -> str:
-        """What the header suggests has gone wrong in reading the file."""
-        if not (self.from_file and self.named) or self.stored is not None:
-            return ""
-        if 2 * sum(map(is_number, self.columns)) >= len(self.columns):
-            return either("", "If the first row is data, pass --no-header: the columns are then c1, c2, ...")
-        split = f"If the columns were split wrongly, give {setting('sep')}. " * (len(self.columns) == 1)
-        return f"{split}If the header is in another {self.place_word}, give {setting('header_row')}."

@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from intframe.contract import Array, Dataset, Indices, Mask, by_stratum, sample
 from intframe.contract.sampling import effective_rows, independent_rows
-from intframe.data.column import holds_dates, parse_numbers, read_dates
 from intframe.data.features import Category, Date, Feature, spans
 from intframe.data.notation import MISSING, spell
 from intframe.data.schema import Schema
@@ -53,10 +52,10 @@ def feature_variables(features: Sequence[Feature], rows: Dataset) -> Iterator[Va
 
 def read_variable(table: Table, name: str) -> Variable:
     """A column that no model has learned how to read."""
-    values, strays = parse_numbers(column := table.column(name))
-    if strays.any() and holds_dates(column):
-        return Variable(name, read_dates(column), dated=True)
-    if table.is_text(name) or (strays.any() and len(column.words) <= _FEW_WORDS):
+    values, strays = (column := table.column(name)).parsed
+    if strays.any() and column.holds_dates():
+        return Variable(name, column.dates(), dated=True)
+    if column.holds_words() or (strays.any() and len(column.words) <= _FEW_WORDS):
         return Variable(name, np.where(column.absent(MISSING), np.nan, column.codes), column.words)
     return Variable(name, np.where(np.isfinite(values), values, np.nan))
 

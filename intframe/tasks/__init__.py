@@ -35,7 +35,7 @@ def usual_task(table: Table, roles: Roles, settings: Settings) -> LearningTask:
     intervals = has_interval_target(table, roles)
     if box_pairs(table) and not (roles.censored or roles.event):
         values = len(set(table.text(roles.target)) - {""})
-        if values == 2 or table.is_text(roles.target):
+        if values == 2 or table.column(roles.target).holds_words():
             return INTERVAL_FEATURES
         if values <= _FEW_VALUES and not intervals:
             note(

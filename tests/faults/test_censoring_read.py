@@ -125,7 +125,7 @@ def test_a_flag_among_the_features_is_refused_unless_it_is_named(name, flags, ta
 
 def test_a_flag_that_stays_in_x_is_refused_as_the_answer():
     X = pd.DataFrame({"age": AGE, "q": np.where(BELOW, "<", "=")})
-    with pytest.raises(InputError, match="'q' tells which values"):
+    with pytest.raises(InputError, match=r"'q' .* tells which values.*leave it out"):
         IntervalTargetRegressor("tobit").fit(X, as_intervals(REPORTED, censored=X["q"]))
 
 
@@ -136,24 +136,16 @@ def test_ordinary_columns_are_no_flags():
 
 
 @pytest.mark.parametrize(
-    ("cells", "ends"),
-    [
-        (["(80,90)", "(90,100)", "(100,110)"], [[80, 90], [90, 100], [100, 110]]),
-        (["(100,200)", "(200,300)"], [[100, 200], [200, 300]]),
-        (["(3,7)", "(90,100)"], [[3, 7], [90, 100]]),
-        (["[0,90]", "(90,100)", "120"], [[0, 90], [90, 100], [120, 120]]),
-        (["(1,234)", "(2,500)"], [[-1234] * 2, [-2500] * 2]),
-    ],
+    "cells", [["(80,90)", "(90,100)"], ["(3,7)", "(9,12)"], ["<90", "(90,100)"], ["[0, 1)", "(1,050)"]]
 )
-def test_parentheses_are_brackets_among_brackets_and_else_negative_amounts(cells, ends):
-    rows = prepared(one_column(*cells), Task.INTERVAL_TARGETS, target="x")[1]
-    assert np.c_[rows.lower, rows.upper].tolist() == ends
-
-
-@pytest.mark.parametrize("cells", [["<90", "(90,100)"], ["[0, 1)", "(1,050)"], ["[0, 1)", "(200,100)"]])
-def test_parentheses_that_could_be_either_are_refused(cells):
-    with refused("in line 3"):
+def test_parentheses_that_could_be_brackets_or_negative_amounts_are_refused(cells):
+    with refused(r"ambiguous.*\(90, 100\)"):
         prepared(one_column(*cells), Task.INTERVAL_TARGETS, target="x")
+
+
+def test_parentheses_among_numbers_are_negative_amounts():
+    rows = prepared(one_column("(1,234)", "2,500"), Task.INTERVAL_TARGETS, target="x")[1]
+    assert rows.lower.tolist() == rows.upper.tolist() == [-1234, 2500]
 
 
 @pytest.mark.parametrize("row", [np.argmax(DIED), np.argmin(DIED)], ids=["event", "censored"])

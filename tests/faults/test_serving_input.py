@@ -88,7 +88,7 @@ def test_a_sparse_matrix_is_its_dense_form(kind):
 
 @pytest.mark.parametrize("shape", [(10, 5_001), (10**6, 4_000)])
 def test_a_sparse_matrix_past_the_limits_is_refused(shape):
-    with pytest.raises(InputError, match="too large to make dense"):
+    with pytest.raises(InputError, match=r"sparse X would have .* past the limit"):
         fitted(sparse.coo_array(shape), np.zeros(shape[0]))
 
 

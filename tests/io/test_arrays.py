@@ -173,7 +173,7 @@ def test_labels_come_back_in_their_own_type_and_numpys_order(labels):
 @pytest.mark.parametrize(
     ("features", "y", "message"),
     [
-        (sparse.csr_array((30, 10**9)), Y, "too large to make dense"),
+        (sparse.csr_array((30, 10**9)), Y, "sparse X would have .* past the limit"),
         (X + 1j, Y, "Complex data not supported"),
         (Y, Y, "Reshape your data"),
         (X[:0], Y[:0], r"0 sample\(s\)"),

@@ -33,10 +33,10 @@ def sheet(text, **cells):
 @pytest.mark.parametrize(
     ("text", "advice", "options"),
     [
-        ("Station,North Bridge,2024\n" + HEADER + BODY, "--header-row 2", {"header_row": 2}),
-        (HEADER + "m,kg,s\n" + BODY, "--skip-rows 1", {"skip_rows": 1}),
-        (HEADER + "5s,15s,20d\n" + BODY, "--skip-rows 1", {"skip_rows": 1}),
-        (HEADER + BODY + "\nn,30,checked by hand\n\n", "--skip-footer 1", {"skip_footer": 1}),
+        ("Station,North Bridge,2024\n" + HEADER + BODY, "--header-row", {"header_row": 2}),
+        (HEADER + "m,kg,s\n" + BODY, "--skip-rows", {"skip_rows": 1}),
+        (HEADER + "5s,15s,20d\n" + BODY, "--skip-rows", {"skip_rows": 1}),
+        (HEADER + BODY + "\nn,30,checked by hand\n\n", "--skip-footer", {"skip_footer": 1}),
     ],
     ids=["notes", "units", "widths", "footer"],
 )
@@ -122,15 +122,7 @@ def test_a_line_of_too_many_cells_is_refused():
         table_from(HEADER + "1," * 300_000, sep=",")
 
 
-def test_categories_may_not_swell_a_table_beyond_the_memory(monkeypatch):
-    assert limits._can_allocate(10**6)
-    assert not limits._can_allocate(2**60)
-    monkeypatch.setattr(limits, "_can_allocate", lambda size: size < 4e9)
-    with refused("'g' alone has 1,500 categories"):
-        limits.check_size(60_000, {"a": 1, "b": 1, "g": 1_500})
-    limits.check_size(8_000, {"a": 1, "g": 549})
-    limits.check_size(50_000, {"a": 1, "b": 1, "g": 700})
-    with refused("'g' alone has 600 categories"):
-        limits.check_size(100_000, {"a": 1, "b": 1, "g": 600})
-    monkeypatch.setattr(limits, "_can_allocate", lambda size: size < 16e9)
-    limits.check_size(1_000_000, {"a": 1, "b": 1, "g": 100})
+def test_a_table_may_not_need_more_memory_than_there_is():
+    limits.check_size("The features", 8_000, 550, "", bytes_each=80)
+    with refused("550 columns of 8,000 rows and need .* GB, but there is less. Merge"):
+        limits.check_size("The features", 8_000, 550, "Merge some.", bytes_each=2**38)

@@ -40,7 +40,7 @@ def test_a_table_past_the_column_limit_is_refused_before_its_features_take_memor
         env=one_thread,
         check=True,
     )
-    assert "expands to 6,000 features, and the limit is 5,000" in done.stdout
+    assert "6,000 columns of 48,000 rows, past the limit of 5,000" in done.stdout
 
 
 def test_four_times_the_rows_take_about_the_same_memory_in_batches(tmp_path, monkeypatch):

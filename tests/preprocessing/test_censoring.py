@@ -107,10 +107,6 @@ def test_what_was_a_number_or_a_label_stays_one():
     assert prepared("x,y\n1,<5\n2,5-10\n", Task.INTERVAL_FEATURES)[1].classes == ("5-10", "<5")
 
 
-def test_declaring_a_limit_missing_gets_a_warning():
-    assert "biases the fit" in targets(table_from("x,y\n1,<1\n2,3\n", na=("<1",)))[1]
-
-
 def test_pandas_intervals_are_read_in_any_container():
     cut = pd.cut([0.5, 3, np.nan], [-INF, 1.234, 1000])
     for values in (cut, pd.Series(cut), list(cut), pd.arrays.IntervalArray(cut)):
@@ -175,7 +171,7 @@ def test_an_event_is_never_an_end(y, warns):
 
 def test_an_event_named_as_an_end_of_a_file_is_refused():
     text = FRAME.astype(int).assign(x=1).to_csv(index=False)
-    with refused(r"--target 'months' --event 'died'.*\[t, inf\)"):
+    with refused(r"--target 'months' --event died=1.*\[t, inf\)"):
         targets(text, lower="died", upper="months")
     assert targets(text, target="months", event="died")[0] == SURVIVAL
     assert ends(fitted(np.c_[0 * TIMES, TIMES])[1]) == [(0, time) for time in TIMES]

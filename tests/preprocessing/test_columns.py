@@ -103,8 +103,9 @@ def test_categories_that_are_nearly_the_same_get_a_warning(other):
     assert "as two categories" in prepared(one_column("Very Good", other, "Fair"))[2]
 
 
-def test_an_accent_is_the_same_however_unicode_composes_it():
+def test_an_accent_or_a_space_is_the_same_however_it_is_encoded():
     assert read("Cafe\N{COMBINING ACUTE ACCENT}", "Café", "Bar")["x=Café"] == [1, 1, 0]
+    assert read("New\N{NO-BREAK SPACE}York", "New York", "Leeds")["x=New York"] == [1, 1, 0]
 
 
 def test_true_and_false_are_numbers_from_a_file_as_from_python():
@@ -139,7 +140,9 @@ def test_ambiguous_dates_are_refused_until_the_order_is_stated():
 
 @pytest.mark.parametrize("stray", ["30/02/1970", "02/14/1970", "soon", "25000"])
 def test_a_stray_among_dates_is_an_error(stray):
-    with refused(f"'{stray}' where a date is expected, in line 4"):
+    with refused(
+        f"'{stray}' (where a date is expected, in line 4|in line 4. The column's dates are day-first)"
+    ):
         read("13/02/1970", "14/02/1970", stray)
 
 
@@ -169,4 +172,4 @@ def test_an_infinite_feature_is_an_error_with_its_line():
     ("cells", "wordy"), [(("a", "b", "1"), True), (("true", "false"), True), (("1", "2", "oops"), False)]
 )
 def test_a_column_is_text_when_it_is_mostly_words(cells, wordy):
-    assert table_from(one_column(*cells)).is_text("x") is wordy
+    assert table_from(one_column(*cells)).column("x").holds_words() is wordy

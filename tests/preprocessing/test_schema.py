@@ -188,7 +188,7 @@ def test_dates_against_the_trained_order_need_the_flag():
     schema, _, _ = prepared(one_column("01/13/1970", "02/01/1970"))
     assert encoded(schema, "x\n01/02/1970\n")[0].features.tolist() == [[1]]
     new = "x\n01/02/1970\n13/01/1970\n"
-    with refused(r"'13/01/1970' in line 3.*month-first in training.*--dates day-first"):
+    with refused(r"'13/01/1970' in line 3.*dates are month-first.*--dates day-first"):
         encoded(schema, new)
     assert encoded(schema, table_from(new, dates="day-first"))[0].features.tolist() == [[31], [12]]
 
@@ -208,15 +208,15 @@ def test_too_many_categories_or_columns_are_refused_with_the_remedy():
 
     with refused(r"'t0' has 2,001 different values.*--ignore"):
         prepared(table(1, limits.MAX_CATEGORIES + 1))
-    with refused(r"6,000 features.*'t0' alone has 2,000.*--ignore"):
+    with refused(r"6,000 columns.*'t0' alone has 2,000.*--ignore"):
         prepared(table(3, limits.MAX_CATEGORIES))
-    with refused("a sample of the rows"):
-        limits.check_size(10**6, {"town": 1_000})
+    with refused("1,000 columns of 1,000,000 rows, past the limit"):
+        limits.check_size("The features", 10**6, 1_000, "")
 
 
 def test_a_total_row_is_left_out_with_a_warning_unless_total_is_a_category():
     _, rows, notes = prepared("c,y\na,1\nb,2\nTotal,3\n")
-    assert (len(rows), notes) == (2, "Line 4 looks like a total or a note, not data, and was left out.")
+    assert (len(rows), notes) == (2, "Line 4 looks like a total or a note, not data. Such rows are left out.")
     assert len(prepared("c,y\nTotal,1\nb,2\nTotal,3\n")[1]) == 3
 
 
