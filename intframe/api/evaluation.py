@@ -190,7 +190,7 @@ def row_values(table: Table, given: Any, what: str) -> NDArray[Any]:
 
 def _numbers(table: Table, name: str) -> NDArray[Any]:
     """(n,) a column of numbers or of dates."""
-    if holds_dates(column := table.column(name)):
+    if (column := table.column(name)).holds_dates():
         return np.round(86_400 * column.dates()).astype("datetime64[s]")
     return column.finite(column.numbers())
 
