@@ -1,9 +1,11 @@
-"""Finding plugins through pluggy."""
+"""Finding plugins through pluggy, checking their form, and naming them when they fail."""
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, is_dataclass
 from functools import cache, lru_cache, partial
 from importlib import metadata
 from pathlib import Path
@@ -12,18 +14,8 @@ from typing import Any, Self
 
 import pluggy
 
-from intframe.contract import (
-    Basis,
-    Calibrator,
-    InputError,
-    Method,
-    Metric,
-    PluginError,
-    Solver,
-    Takes,
-    Task,
-)
-from intframe.contract.errors import did_you_mean
+from intframe.contract import Basis, Calibrator, Method, Metric, Solver, Takes, Task
+from intframe.contract.errors import InputError, IntframeError, PluginError, SolveError, did_you_mean
 
 GROUP = "intframe"
 """The entry-point group, and the distribution of the built-in plugins."""
@@ -119,22 +111,19 @@ class Registry:
         """Where a plugin's class or object came from; its module, if it is not registered."""
         return self._distributions.get(_class_of(item), _class_of(item).__module__)
 
-    def listing(self, item: Any) -> dict[str, Any]:
+    def describe(self, item: Any) -> dict[str, Any]:
         """Any plugin as a plain record."""
-        record = {"name": item.name, "distribution": self.distribution(item)}
-        task = {"task": str(item.task)} if isinstance(item, Method | Metric) else {}
-        return record | task | {"description": inspect.getdoc(item) or ""}
-
-    def describe(self, method: Method) -> dict[str, Any]:
-        """The method as a plain record."""
-        return {
-            **self.listing(method),
-            "takes": [str(kind.name).lower().replace("_", "-") for kind in Takes if not method.refusal(kind)],
-            "options": [
-                {"name": option.name, "default": option.default, "values": option.values, "help": option.help}
-                for option in method.options()
-            ],
-        }
+        record: dict[str, Any] = {"name": item.name, "distribution": self.distribution(item)}
+        if isinstance(item, Method | Metric):
+            record["task"] = str(item.task)
+        record["description"] = inspect.getdoc(item) or ""
+        if isinstance(item, Method):
+            record["takes"] = [str(k.name).lower().replace("_", "-") for k in Takes if not item.refusal(k)]
+        record["options"] = [
+            {"name": option.name, "default": option.default, "values": option.values, "help": option.help}
+            for option in (item.options() if hasattr(item, "configured") else ())
+        ]
+        return record
 
 
 def _offered_by(plugin: object, key: str) -> list[tuple[str, Any]]:
@@ -158,47 +147,53 @@ def checked(kind: str, item: Any) -> Any:
 
     That is a class for a basis or a calibrator, whose instances are fitted, and an instance for the rest.
     """
-    if kind == "methods":
-        return checked_method(item)
-    base, stateful = KINDS[kind][1], kind in ("bases", "calibrators")
-    if kind == "metrics" and isinstance(item, type) and issubclass(item, base):
-        item = item()
-    right = isinstance(item, type) and issubclass(item, base) if stateful else isinstance(item, base)
-    if not right or not isinstance(getattr(item, "name", None), str):
-        form = "a subclass" if stateful else "an instance"
-        raise PluginError(f"{item!r} is not {form} of {base.__name__} with a name.")
-    if stateful:
-        _check_dataclass(item)
-    if kind == "metrics" and not isinstance(getattr(item, "task", None), Task):
-        raise PluginError(f"{type(item).__name__} needs the class attribute task, a Task.")
-    return item
-
-
-def checked_method(method: object) -> Method:
-    """An instance of the method, which may be given as a class, if it keeps the contract."""
-    method = method() if isinstance(method, type) and issubclass(method, Method) else method
-    if not isinstance(method, Method):
-        raise PluginError(f"{method!r} is not a subclass of intframe.contract.Method.")
-    kind = type(method)
-    _check_dataclass(kind)
+    base, own, is_fitted = KINDS[kind][1], _class_of(item), kind in ("bases", "calibrators")
+    if not issubclass(own, base) or (is_fitted and item is not own):
+        raise PluginError(f"{item!r} is not a subclass of intframe.contract.{base.__name__}.")
+    if is_dataclass(base) and "__dataclass_fields__" not in vars(own):
+        raise PluginError(f"{own.__name__} needs the decorator @dataclass(frozen=True).")
+    item = own() if item is own and not is_fitted else item
     for attribute, wanted in (("name", str), ("task", Task), ("takes", Takes)):
-        if attribute in {option.name for option in kind.options()}:
-            raise PluginError(f"{kind.__name__}.{attribute} must have no annotation: it is not an option.")
-        if not isinstance(getattr(method, attribute, None), wanted):
-            raise PluginError(f"{kind.__name__} needs the class attribute {attribute}, a {wanted.__name__}.")
-    for option in kind.options():
-        if option.name in ("l1", "l2") or hasattr(Method, option.name):
+        needed = attribute == "name" or attribute in base.__annotations__
+        if needed and not isinstance(getattr(item, attribute, None), wanted):
+            raise PluginError(f"{own.__name__} needs the class attribute {attribute}, a {wanted.__name__}.")
+    if not isinstance(item, Method):
+        return item
+    for option in item.options():
+        if option.name in ("l1", "l2", "name", "task") or hasattr(Method, option.name):
             raise PluginError(
-                f"{kind.__name__} cannot have an option named {option.name}: the core uses that name."
+                f"{own.__name__} cannot have an option named {option.name}: the core uses that name. "
+                "Rename it, or if it is a class attribute, leave out its annotation."
             )
-    if method.task is Task.PREDICTION_INTERVALS and not method.takes & (Takes.BUDGET | Takes.COVERAGE):
-        raise PluginError(f"{kind.__name__}.takes needs Takes.BUDGET or Takes.COVERAGE.")
-    return method.configured({})
+    if item.task is Task.PREDICTION_INTERVALS and not item.takes & (Takes.BUDGET | Takes.COVERAGE):
+        raise PluginError(f"{own.__name__}.takes needs Takes.BUDGET or Takes.COVERAGE.")
+    return item.configured({})
 
 
-def _check_dataclass(kind: type) -> None:
-    if "__dataclass_fields__" not in vars(kind):
-        raise PluginError(f"{kind.__name__} needs the decorator @dataclass(frozen=True).")
+@contextmanager
+def blaming(providers: Mapping[str, str]) -> Iterator[None]:
+    """Put a broken contract or an unexpected exception down to the plugins in use that are not built in.
+
+    `providers` gives the distribution of a "method NAME", a "basis NAME" and so on.
+    """
+    outside = [f"{name} from {source}" for name, source in providers.items() if source.split(".")[0] != GROUP]
+    suspects = f"The {' or the '.join(outside)}"
+    try:
+        yield
+    except PluginError as error:
+        if not outside or isinstance(error.__cause__, PluginError):
+            raise
+        raise PluginError(f"{suspects} breaks the plugin contract. {error.message}") from error
+    except (IntframeError, MemoryError):
+        raise
+    except Exception as error:
+        lines = traceback.extract_tb(error.__traceback__)
+        libraries = sys.prefix, sys.base_prefix, str(Path(__file__).parent)
+        last = ([line for line in lines if not line.filename.startswith(libraries)] or lines)[-1]
+        failure = f"failed at {Path(last.filename).name}:{last.lineno} with {type(error).__name__}: {error}"
+        if outside:
+            raise SolveError(f"{suspects} {failure}") from error
+        raise SolveError(f"intframe {failure}. This is a bug in its core; please report it.") from error
 
 
 def _class_of(item: object) -> type:

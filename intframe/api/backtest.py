@@ -9,7 +9,6 @@ import numpy as np
 from intframe.api.evaluation import Evaluation
 from intframe.api.fitting import Source, fit
 from intframe.api.recalibration import band_predictor
-from intframe.blame import blaming
 from intframe.contract import Array, Bands, Calibrator, Indices, InputError, Predictions, Side, setting
 from intframe.contract.notes import issuing_warnings, note, quietly
 from intframe.contract.solver import Report, silent
@@ -18,6 +17,7 @@ from intframe.data.schema import learn_schema
 from intframe.data.writing import beside
 from intframe.fit.model import HeldOutPredictions, Query
 from intframe.fit.recipe import Recipe
+from intframe.registry import blaming
 from intframe.tasks.intervals.finishing import held_out
 from intframe.tasks.intervals.predictor import BandPredictor
 

@@ -12,7 +12,6 @@ from intframe.data.writing import atomic, together
 from intframe.fit.candidate import Prepared
 from intframe.fit.constraints import add_data_units
 from intframe.fit.matching import needs_matching
-from intframe.solvers.model import compiled
 
 _LONGEST_NAME = 80
 _SMALLEST_COST = 1e-6
@@ -56,6 +55,8 @@ def model_files(name: str | Path) -> list[Path]:
 def write_model(model: Any, name: str | Path) -> list[Path]:
     """Write the model as LP, MPS or NL, by the ending of the file's name, and return the files."""
     from pyomo.opt import WriterFactory
+
+    from intframe.solvers.model import compiled
 
     path, *side_files = model_files(name)
     kind, asked, names = path.suffix.lower()[1:], compiled(model).demands, names_in_files(model)

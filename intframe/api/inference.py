@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from intframe.api.fitting import Source
-from intframe.blame import blaming
 from intframe.contract import (
     Dataset,
     InputError,
@@ -32,7 +31,9 @@ from intframe.fit.constraints.parsing import parse_contrast
 from intframe.fit.model import Model, Predictor, finite
 from intframe.fit.recipe import Recipe
 from intframe.fit.task import Solution
+from intframe.registry import blaming
 from intframe.solvers.threads import single_blas_thread
+from intframe.solvers.verify import solve_checked
 from intframe.tasks.targets.estimates import KINDS, Estimates, blocks_of, reference_levels
 from intframe.tasks.targets.predictor import PointPredictor, below_1
 
@@ -245,8 +246,8 @@ def _fitted_again(model: Model, source: Source, recipe: Recipe) -> tuple[Model, 
         raise InputError("These rows do not give this model. Give the rows and weights of the fit.")
 
     def solve(problem: Problem) -> Result:
-        with blaming(fixed.providers, fixed.method):
-            result = fixed.task.solve(solution.method, problem, fixed.session())
+        with blaming(fixed.providers):
+            result = solve_checked(solution.method, problem, fixed.session())
         if result.interrupted:
             raise KeyboardInterrupt
         return result

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from intframe.api.fitting import Source
-from intframe.blame import blaming
 from intframe.contract import Dataset, InputError, by_stratum, setting
 from intframe.contract.notes import note
 from intframe.fit.calibration import CalibrationPlan, check_assurance, checked_coverage
 from intframe.fit.model import HeldOutPredictions, Model
-from intframe.registry import Registry
+from intframe.registry import Registry, blaming
 from intframe.settings import DEFAULT_CALIBRATION, DEFAULT_COVERAGE, Settings
 from intframe.tasks.intervals.finishing import calibrated, held_out
 from intframe.tasks.intervals.predictor import BandPredictor

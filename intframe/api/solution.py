@@ -14,8 +14,8 @@ from intframe.contract.modelling import output_variables, read_result
 from intframe.contract.notes import note, quietly
 from intframe.fit.candidate import Prepared, Trial
 from intframe.fit.recipe import Recipe
+from intframe.solvers.checks import checked_result
 from intframe.solvers.session import SolverSession
-from intframe.solvers.verify import checked_result
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _OBJECTIVE = re.compile(rf"^(?:# )?objective(?: value)?[ :=]+({_NUMBER})", re.IGNORECASE | re.MULTILINE)
@@ -59,7 +59,6 @@ class SolutionFile(Solver):
         if result.solver != self.name:
             raise InputError(f"The method {method.name} finds its own centre, so it cannot take a solution.")
         result = checked_result(method, problem, replace(result, status=Status.FEASIBLE, bound=None))
-        result = chosen.recipe.task.usual_outputs(problem, result)
         # The folds of tuning were solved here, so their predictions say nothing of this answer.
         return replace(chosen, trial=Trial(chosen.trial.values)), problem, result
 

@@ -43,7 +43,7 @@ def methods(flags: Any) -> Any:
     own = [registry.method(name).configured(keys_and_values(flags.get("pairs")))] if name else []
     document: dict[str, Any] = {"methods": list(map(registry.describe, own or registry.methods.values()))}
     for kind in _KINDS:
-        document[kind] = [_listing(registry, each) for each in getattr(registry, kind).values()]
+        document[kind] = [registry.describe(each) for each in getattr(registry, kind).values()]
     document["broken"] = list(map(asdict, registry.broken))
     if not check:
         return document, _print_one if name else _print_all
@@ -52,13 +52,6 @@ def methods(flags: Any) -> Any:
     if failure := " ".join(sentence for _, sentence in outcomes if sentence):
         flags.failure, document["error"] = PluginError(failure), {"kind": "plugin", "message": failure}
     return document, _print_checks
-
-
-def _listing(registry: Any, plugin: Any) -> dict[str, Any]:
-    """A plugin's record. A basis and a calibrator have options, as a method does."""
-    own = plugin.options() if hasattr(plugin, "options") else ()
-    records = [{key: getattr(option, key) for key in _OPTION_KEYS} for option in own]
-    return {**registry.listing(plugin), "options": records}
 
 
 def _checked(registry: Any, kind: str, given: Any) -> tuple[list[dict[str, Any]], str]:

@@ -118,7 +118,7 @@ class Prepared:
 
     def solve(self, session: Session) -> tuple[Problem, Result]:
         """The problem that the method was given, and its checked result."""
-        return confirmed(partial(solve_for_goal, self.recipe.task.solve, self.method, self.problem), session)
+        return confirmed(partial(solve_for_goal, self.method, self.problem), session)
 
     def unscaled(self, problem: Problem, result: Result) -> LinearModel:
         """What `solve` gave, in the data's own units."""

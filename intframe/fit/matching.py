@@ -1,6 +1,5 @@
 """Solving for the user's goal, a budget or a coverage, with a method that may take only the other."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from statistics import NormalDist
 
@@ -17,6 +16,7 @@ from intframe.contract import (
     Takes,
     weighted_quantile,
 )
+from intframe.solvers.verify import solve_checked
 
 _SEARCH_STEPS = 14
 _CLOSE_ENOUGH = 0.002
@@ -29,9 +29,7 @@ def needs_matching(method: Method, problem: Problem) -> bool:
     return problem.coverage is not None and method.refusal(Takes.COVERAGE) is not None
 
 
-def solve_for_goal(
-    solve: Callable[[Method, Problem, Session], Result], method: Method, problem: Problem, session: Session
-) -> tuple[Problem, Result]:
+def solve_for_goal(method: Method, problem: Problem, session: Session) -> tuple[Problem, Result]:
     """The problem that the method was given, and its result, which meets the goal of `problem` on its rows.
 
     If the method does not take that goal, this is a search over the other.
@@ -40,7 +38,7 @@ def solve_for_goal(
     not monotone in the size, so the best point that met the goal is kept.
     """
     if not needs_matching(method, problem):
-        return problem, solve(method, problem, session)
+        return problem, solve_checked(method, problem, session)
     by_budget = problem.budget is None
     size, low, high = (3.0 if by_budget else 1.0), 0.0, (np.inf if by_budget else 5.0)
     best: tuple[float, Problem, Result] | None = None
@@ -49,7 +47,9 @@ def solve_for_goal(
         budget, coverage = (size, None) if by_budget else (None, _coverage(size))
         trial = replace(problem, budget=budget, coverage=coverage, start=start)
         try:
-            result = solve(method, trial, session.within(session.remaining() / min(_SEARCH_STEPS - step, 4)))
+            result = solve_checked(
+                method, trial, session.within(session.remaining() / min(_SEARCH_STEPS - step, 4))
+            )
         except InputError:
             if by_budget or not step:
                 raise

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from intframe.blame import blaming
 from intframe.contract import Basis, Calibrator, Indices, Method, Metric, Report, Solver, Tunable
 from intframe.contract.solver import silent
 from intframe.data.roles import Roles
@@ -16,9 +15,10 @@ from intframe.fit.formula import Formula, FormulaBasis
 from intframe.fit.target import TargetScale
 from intframe.fit.task import LearningTask
 from intframe.fit.user_objects import UserModel, user_folds
+from intframe.registry import blaming
 from intframe.settings import DEFAULTS, Settings
 from intframe.solvers.session import SolverSession, open_session
-from intframe.solvers.threads import single_blas_thread
+from intframe.solvers.threads import highs_threads_released, single_blas_thread
 
 _ROLES = ("calibrate_by", "missing", "time", "around", "intercept_only", "boxes")
 """The settings that are about columns, and go to the reader."""
@@ -109,7 +109,7 @@ class Recipe:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Within the block, linear algebra has one thread, and a plugin's error is reported as its own."""
-        with single_blas_thread(), blaming(self.providers, self.method):
+        with single_blas_thread(), highs_threads_released(), blaming(self.providers):
             yield
 
     def with_arguments(self, X: Any, y: Any, groups: Any) -> "Recipe":

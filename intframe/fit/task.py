@@ -16,7 +16,6 @@ from intframe.contract import (
     Method,
     Problem,
     Result,
-    Session,
     Status,
     Takes,
     Task,
@@ -28,7 +27,6 @@ from intframe.fit.model import HeldOutPredictions, LinearModel, Predictor
 from intframe.fit.scaling import Scaling
 from intframe.fit.target import TargetScale
 from intframe.settings import Settings
-from intframe.solvers.verify import solve_checked
 
 ENOUGH_GAIN = 0.97
 """A fit counts as better than a constant if its loss is below this share of the constant's."""
@@ -180,14 +178,6 @@ class LearningTask(ABC):
         Its rows are those of `problem`, once or several times over.
         """
         return problem, 0.0
-
-    def solve(self, method: Method, problem: Problem, session: Session) -> Result:
-        """One checked solve, with the task's usual outputs."""
-        return self.usual_outputs(problem, solve_checked(method, problem, session))
-
-    def usual_outputs(self, problem: Problem, result: Result) -> Result:
-        """The result with the outputs that the task works with, whichever the method has."""
-        return result
 
     @abstractmethod
     def loss(self, problem: Problem, outputs: Array) -> float:

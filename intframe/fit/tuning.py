@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from intframe.contract import (
 from intframe.fit.candidate import Prepared, Trial, with_values
 from intframe.fit.matching import needs_matching
 from intframe.fit.splitters import folds_of
-from intframe.solvers.session import reusing
+from intframe.solvers.verify import confirmed, solve_checked
 
 FOLDS = 5
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_TERM = 10_000, 50
@@ -43,8 +44,12 @@ def tune(prepared: Prepared, session: Session, always: bool = False) -> Prepared
         # The folds are solved for the goal that the method takes, and judged by the user's.
         guessed = prepared.with_trial(Trial(first_guess(method, problem, names)))
         problem = guessed.solve(session.within(session.remaining() / 4))[0]
+    return prepared.with_trial(confirmed(partial(_walk, prepared, problem), session)[1])
 
-    folds = _Folds(prepared, problem, reusing(session))
+
+def _walk(prepared: Prepared, problem: Problem, session: Session) -> tuple[Problem, Trial]:
+    """The best trial on the grids, after `problem` with that trial's penalties."""
+    method, names, folds = prepared.method, prepared.candidate.untuned, _Folds(prepared, problem, session)
     best, small = folds.trial(first_guess(method, problem, names)), len(problem) < _FEW_ROWS
     for name in names * 2 if small else names:
         grid = list(method.grid(name, problem))
@@ -60,7 +65,7 @@ def tune(prepared: Prepared, session: Session, always: bool = False) -> Prepared
                 if not patience:
                     break
                 last = trial
-    return prepared.with_trial(best)
+    return with_values(method, problem, best.values)[1], best
 
 
 def first_guess(method: Method, problem: Problem, names: list[str]) -> dict[str, float]:
@@ -144,7 +149,7 @@ class _Folds:
                 with_values(self.prepared.method, rows, values) for rows in self._sides(fold)
             )
             share = self.session.within(self.session.remaining() / (2 * len(self.folds)))
-            result = task.solve(
+            result = solve_checked(
                 method,
                 replace(training, start=last.coefficients if (last := self.fitted[fold]) else None),
                 share,

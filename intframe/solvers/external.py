@@ -1,6 +1,7 @@
 """Any other solver that Pyomo knows, by name."""
 
 import io
+import logging
 import math
 import re
 from collections.abc import Mapping
@@ -8,20 +9,13 @@ from contextlib import nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from intframe.contract import (
-    InfeasibleError,
-    InputError,
-    Job,
-    Result,
-    SolveError,
-    Solver,
-    Status,
-    read_result,
-    setting,
-)
-from intframe.contract.modelling import gap_is_closed, user_constraints
+import pyomo.environ as pyo
+from pyomo.common.log import LoggingIntercept
+
+from intframe.contract import Job, Result, Solver, Status
+from intframe.contract.errors import InfeasibleError, InputError, SolveError, setting
+from intframe.contract.modelling import gap_is_closed, read_result, user_constraints
 from intframe.solvers.highs import Highs
-from intframe.solvers.model import pyomo_silenced
 
 
 @dataclass(frozen=True)
@@ -74,15 +68,11 @@ class PyomoSolver(Solver):
 
     def installed(self) -> bool:
         """Whether Pyomo knows the name and can run the solver."""
-        import pyomo.environ as pyo
-
         # Pyomo would try an unknown name as the path of a program.
-        with pyomo_silenced():
+        with _silenced():
             return self.name in pyo.SolverFactory and bool(pyo.SolverFactory(self.name).available(False))
 
     def refusal(self, job: Job) -> str | None:
-        import pyomo.environ as pyo
-
         # Only Pyomo's older interfaces say what they can do. The others fail with their own message.
         can, asked = getattr(pyo.SolverFactory(self.name), "has_capability", None), job.matrices().demands
         if "nonlinear" in asked and self._traits.nonlinear == "none" and "minlp" not in self.name:
@@ -94,8 +84,6 @@ class PyomoSolver(Solver):
 
     def check_options(self, options: Mapping[str, Any]) -> None:
         """Many solvers only print a line about a bad option, so each is tried on a model of one variable."""
-        import pyomo.environ as pyo
-
         if self._traits is _TRAITS["highs"]:  # which does not even print one
             Highs().check_options(options)
         for key, value in options.items():
@@ -114,8 +102,6 @@ class PyomoSolver(Solver):
                 raise InputError(f"The solver {self.name} does not take the option {key}={value}. {words}")
 
     def solve(self, job: Job) -> Result:
-        import pyomo.environ as pyo
-
         model, solver, asked = job.model, pyo.SolverFactory(self.name), job.matrices().demands
         if user_constraints(model) and self._traits.duals and job.matrices().is_plain:
             model.del_component("dual")
@@ -157,7 +143,7 @@ class PyomoSolver(Solver):
         self, solver: Any, model: Any, options: Mapping[str, Any], log: io.StringIO | None, **keywords: Any
     ) -> Any:
         """Pyomo's results, with any solution loaded into the model."""
-        with pyomo_silenced(), nullcontext() if log is None else redirect_stdout(log):
+        with _silenced(), nullcontext() if log is None else redirect_stdout(log):
             try:
                 solver.options.update({key: _typed(value) for key, value in options.items()})
                 answer = solver.solve(model, load_solutions=False, tee=log is not None, **keywords)
@@ -168,8 +154,6 @@ class PyomoSolver(Solver):
         return answer
 
     def _read(self, job: Job, answer: Any, asked: Mapping[str, str]) -> Result:
-        import pyomo.environ as pyo
-
         ended, model = str(answer.solver.termination_condition), job.model
         if ended == "infeasible":
             raise InfeasibleError("No model meets the constraints.")
@@ -192,6 +176,11 @@ class PyomoSolver(Solver):
         elif "integer" in asked:  # a looser gap ends as "optimal" too
             proved = proved and not job.gap and self._traits.gap not in job.options
         return replace(result, status=Status.OPTIMAL if proved else Status.FEASIBLE, bound=bound)
+
+
+def _silenced() -> Any:
+    """A context in which Pyomo logs nothing. It logs to standard output, which is kept for results."""
+    return LoggingIntercept(module="pyomo", level=logging.CRITICAL)
 
 
 def _dual_bound(answer: Any) -> float | None:

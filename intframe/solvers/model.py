@@ -1,29 +1,29 @@
 """The Pyomo model of a fit: building it with the user's changes, and checking that it can be solved."""
 
-from __future__ import annotations
+from collections.abc import Callable, Hashable
+from dataclasses import fields
 
-import logging
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+import pyomo.environ as pyo
+from pyomo.common.gc_manager import PauseGC
+from pyomo.core.expr import identify_variables
+from pyomo.environ import ConcreteModel
+from pyomo.repn import generate_standard_repn
 
-from intframe.contract import InputError, LinearConstraints, Method, PluginError, Problem, dot, setting
-from intframe.contract.modelling import output_variables
+from intframe.contract import InputError, LinearConstraints, Method, PluginError, Problem, Result, setting
+from intframe.contract.modelling import TOLERANCE, dot, output_variables
+from intframe.solvers.compiler import CompiledModel
+from intframe.solvers.matrices import MatrixForm
+from intframe.solvers.reuse import VARIED, ReusedModel
 from intframe.solvers.threads import highs_threads_released
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
-
-    from intframe.solvers.matrices import MatrixForm
 
 MAX_MODEL_CELLS = 20_000_000
 """The most rows times columns for which a Pyomo model is built. Each takes some 200 bytes."""
+_MAX_MODELS = 12
 
 
 @highs_threads_released()
 def built_model(method: Method, problem: Problem) -> ConcreteModel:
     """The method's model with the side constraints, checked to be one that an answer can be read from."""
-    from pyomo.common.gc_manager import PauseGC
-
     if problem.design.size > MAX_MODEL_CELLS:
         raise InputError(
             f"A Pyomo model of {len(problem):,} rows and {len(problem.names):,} features is past the limit "
@@ -43,22 +43,14 @@ def built_model(method: Method, problem: Problem) -> ConcreteModel:
         _add_constraints(model, constraints)
     if problem.amend:
         _amend(model, problem.amend, problem.unit ** method.objective_degree(problem))
-    if has_integers(model):  # A search may go on to fix or relax them.
+    if any(v.is_integer() and not v.fixed for v in model.component_data_objects(pyo.Var)):
+        # A search may go on to fix or relax them.
         model.needs_vertex = "it takes no integer variables"
     return model
 
 
-def pyomo_silenced() -> Any:
-    """A context in which Pyomo logs nothing. It logs to standard output, which is kept for results."""
-    from pyomo.common.log import LoggingIntercept
-
-    return LoggingIntercept(module="pyomo", level=logging.CRITICAL)
-
-
 def _amend(model: ConcreteModel, amend: Callable[[ConcreteModel], None], unit: float) -> None:
     """Run the user's function, which sees the objective in the target's units, as `to_pyomo` gives it."""
-    import pyomo.environ as pyo
-
     before = set(map(id, model.component_data_objects(pyo.Constraint)))
     coefficients = [variable for name in model.outputs for variable in output_variables(model, name)]
     bounds = [(variable.bounds, variable.fixed) for variable in coefficients]
@@ -78,13 +70,11 @@ def _amend(model: ConcreteModel, amend: Callable[[ConcreteModel], None], unit: f
     model.user_constraints |= {each.name: (each, _rescale(each)) for each in added}
 
 
-def _rescale(constraint: Any) -> float:
+def _rescale(constraint: pyo.Constraint) -> float:
     """Bring a constraint's numbers near 1 if all are far from it, and return the multiplier.
 
     In the data's own units they may all be 1e-9, which a solver's absolute tolerance takes for 0.
     """
-    from pyomo.repn import generate_standard_repn
-
     terms = generate_standard_repn(constraint.body)
     sizes = [abs(number) for number in (*terms.linear_coefs, *terms.quadratic_coefs)]
     if not sizes or terms.nonlinear_expr is not None or (max(sizes) > 1e-2 and min(sizes) < 1e2):
@@ -97,8 +87,6 @@ def _rescale(constraint: Any) -> float:
 
 
 def _add_constraints(model: ConcreteModel, constraints: LinearConstraints) -> None:
-    import pyomo.environ as pyo
-
     variables = [variable for name in model.outputs for variable in output_variables(model, name)]
     model.side_constraints = pyo.Constraint(constraints.names)
     for k, name in enumerate(constraints.names):
@@ -110,15 +98,33 @@ def _add_constraints(model: ConcreteModel, constraints: LinearConstraints) -> No
 
 def compiled(model: ConcreteModel) -> MatrixForm:
     """The model as matrices."""
-    from intframe.solvers.compiler import CompiledModel
-
     return CompiledModel(model).form()
+
+
+def matrix_form(method: Method, problem: Problem, recent: dict[Hashable, ReusedModel] | None) -> MatrixForm:
+    """The matrices of `built_model`. `recent` is a search's store of the latest models, oldest first."""
+
+    def build(posed: Problem) -> CompiledModel:
+        with PauseGC():  # Once for both steps.
+            return CompiledModel(built_model(method, posed))
+
+    if recent is None:
+        return build(problem).form()
+    # An entry keeps its method and problem alive, so these identities cannot pass to other objects.
+    parts = [getattr(problem, each.name) for each in fields(problem) if each.name not in (*VARIED, "start")]
+    given = [bool(getattr(problem, name)) for name in VARIED]
+    key = (type(method), *map(id, [*parts, *vars(method).values()]), *given)
+    if key in recent:
+        recent[key] = recent.pop(key)
+        return recent[key].form(problem)
+    recent[key] = ReusedModel(build, problem)
+    while len(recent) > max(min(_MAX_MODELS, MAX_MODEL_CELLS / 4 / problem.design.size), 1):
+        del recent[next(iter(recent))]
+    return recent[key].first_form
 
 
 def check_model(model: object) -> None:
     """Refuse what `build` returned unless the core can read an answer out of it."""
-    import pyomo.environ as pyo
-
     if not isinstance(model, pyo.ConcreteModel):
         raise PluginError(f"build() returned {type(model).__name__}, not a Pyomo ConcreteModel.")
     if not len(model.component("outputs") or ()):
@@ -138,8 +144,26 @@ def check_model(model: object) -> None:
         raise PluginError("The model's objective must be minimised. Negate it in place of maximising it.")
 
 
-def has_integers(model: ConcreteModel) -> bool:
-    """Whether any variable is an integer that is still free."""
-    import pyomo.environ as pyo
+def linear_part(model: ConcreteModel) -> ConcreteModel:
+    """The model with only its linear constraints on continuous variables left active.
 
-    return any(v.is_integer() and not v.fixed for v in model.component_data_objects(pyo.Var))
+    The others may need a search or another solver, and a right answer may lie beyond a big M.
+    """
+    for each in model.component_data_objects(pyo.Constraint, active=True):
+        integers = any(variable.is_integer() for variable in identify_variables(each.body))
+        if integers or each.body.polynomial_degree() not in (0, 1):
+            each.deactivate()
+    for each in model.component_data_objects(pyo.SOSConstraint):
+        each.deactivate()
+    return model
+
+
+def pinned(model: ConcreteModel, answer: Result) -> ConcreteModel:
+    """The model with no objective, and with its coefficients held to the answer's."""
+    named = dict(zip(answer.outputs, answer.coefficients, strict=True))
+    model.pinned, model.needs_vertex = pyo.ConstraintList(), "the coefficients are pinned"
+    for name in named.keys() & set(model.outputs):
+        for variable, value in zip(output_variables(model, name), named[name], strict=True):
+            model.pinned.add((value - TOLERANCE, variable, value + TOLERANCE))
+    model.objective.expr = 0
+    return model

@@ -5,25 +5,25 @@ The first request for some rows is built from plain numbers. When a later one di
 but only if `build` never looked at a parameter's value, and if it gives the first model again at the first
 numbers. Otherwise every request is built afresh.
 
-Those tests cannot see everything that `build` may do. So a reused model only steers a search: an answer that
-is kept must pass `ReusedModel.confirms`.
+Those tests cannot see everything that `build` may do. So a reused model only steers a search, and what the
+search chooses must pass `ReusedModel.confirms`.
 """
 
-from collections.abc import Hashable
+import logging
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from pyomo.common.log import LoggingIntercept
 from pyomo.core.expr.numvalue import NumericValue
 
-from intframe.contract import Method, Problem
+from intframe.contract import Problem
 from intframe.solvers.compiler import CompiledModel
 from intframe.solvers.matrices import LOSS, MatrixForm
-from intframe.solvers.model import MAX_MODEL_CELLS, built_model, compiled, pyomo_silenced
 
-_VARIED = ("l1", "l2", "budget", "coverage")
-_MAX_MODELS = 12
+VARIED = ("l1", "l2", "budget", "coverage")
 
 
 class _Parameter(NumericValue):  # type: ignore[misc]
@@ -56,61 +56,49 @@ class _Parameter(NumericValue):  # type: ignore[misc]
         return False
 
 
-class _HiddenStart:
-    """Stands for the warm start, which differs between requests, so that a `build` that uses it fails."""
-
-    def __getattr__(self, name: str) -> Any:
-        raise TypeError("The model depends on the warm start.")
-
-
 class ReusedModel:
     """One method on one set of rows.
 
     Attributes
     ----------
-    problem
-        The first request.
-    served
-        The requests that got the model with parameters, and no build of their own.
+    served : dict
+        By their numbers, the requests that got the model with parameters, and no build of their own.
     """
 
-    def __init__(self, method: Method, problem: Problem) -> None:
-        self._method, self.problem = method, problem
-        self._first = compiled(built_model(method, problem))
-        self._reusable = self._first.is_plain
+    def __init__(self, build: Callable[[Problem], CompiledModel], problem: Problem) -> None:
+        self._build, self._first, self._latest = build, problem, problem
+        self.first_form = build(problem).form()
+        self._reusable = self.first_form.is_plain
         self._parameters: dict[str, _Parameter] = {}
-        self.served: list[Problem] = []
+        self.served: dict[tuple[Any, ...], Problem] = {}
 
     def form(self, problem: Problem) -> MatrixForm:
-        """The matrices for a request."""
-        if problem is self.problem:
-            return self._first
-        changed = {name for name in _VARIED if getattr(problem, name) != getattr(self.problem, name)}
-        if self._reusable and changed:
-            with pyomo_silenced(), suppress(Exception):  # A fault of the method's own recurs below.
+        """The matrices for a further request."""
+        # The same request twice suggests that something else has changed, such as a list of cuts.
+        repeated, self._latest = _numbers(problem) == _numbers(self._latest), problem
+        changed = {name for name in VARIED if getattr(problem, name) != getattr(self._first, name)}
+        if self._reusable and changed and not repeated:
+            # A fault of the method's own recurs below.
+            with LoggingIntercept(module="pyomo", level=logging.CRITICAL), suppress(Exception):
                 if changed <= self._parameters.keys() or self._parametrise(changed, problem):
-                    self.served.append(problem)
+                    self.served[_numbers(problem)] = problem
                     return self._at(problem)
             self._reusable = False
-        return compiled(built_model(self._method, problem))
+        return self._build(problem).form()
 
-    def confirms(self, problem: Problem) -> bool:
-        """Whether a request got the model that a build of its own gives."""
-        if problem not in self.served:
-            return True
-        return self._reusable and _agree(self._at(problem), compiled(built_model(self._method, problem)))
+    def confirms(self, chosen: Problem) -> bool:
+        """Whether the request with these numbers, or else the last, got the model that a new build gives."""
+        problem = self.served.get(_numbers(chosen), [*self.served.values()][-1])
+        return self._reusable and _agree(self._at(problem), self._build(problem).form())
 
     def _parametrise(self, changed: set[str], problem: Problem) -> bool:
         """Build at the new numbers and test at the first, which a copy of a parameter would fail."""
-        self._parameters = {
-            name: _Parameter(getattr(problem, name)) for name in {*changed, *self._parameters}
-        }
-        symbolic: dict[str, Any] = {**self._parameters, "start": _HiddenStart()}
-        self._compiled = CompiledModel(built_model(self._method, replace(problem, **symbolic)))
-        looked = any(parameter.evaluated for parameter in self._parameters.values())
-        if looked or not _agree(again := self._at(self.problem), self._first):
+        parameters: Any = {name: _Parameter(getattr(problem, name)) for name in {*changed, *self._parameters}}
+        self._parameters, self._compiled = parameters, self._build(replace(problem, **parameters))
+        looked = any(parameter.evaluated for parameter in parameters.values())
+        if looked or not _agree(again := self._at(self._first), self.first_form):
             return False
-        self._first = again  # This frees the first model.
+        self.first_form = again  # This frees the first model.
         return True
 
     def _at(self, problem: Problem) -> MatrixForm:
@@ -119,16 +107,8 @@ class ReusedModel:
         return self._compiled.form()
 
 
-def matrix_form(method: Method, problem: Problem, recent: dict[Hashable, ReusedModel]) -> MatrixForm:
-    """The matrices of `built_model`. `recent` is a search's store of the latest models, oldest first."""
-    # An entry keeps its method and problem alive, so these identities cannot pass to other objects.
-    parts = [getattr(problem, each.name) for each in fields(problem) if each.name not in (*_VARIED, "start")]
-    given = [bool(getattr(problem, name)) for name in _VARIED]
-    key = (type(method), *map(id, [*parts, *vars(method).values()]), *given)
-    entry = recent[key] = recent.pop(key) if key in recent else ReusedModel(method, problem)
-    while len(recent) > max(min(_MAX_MODELS, MAX_MODEL_CELLS / 4 / problem.design.size), 1):
-        del recent[next(iter(recent))]
-    return entry.form(problem)
+def _numbers(problem: Problem) -> tuple[Any, ...]:
+    return tuple(getattr(problem, name) for name in VARIED)
 
 
 def _agree(first: MatrixForm, second: MatrixForm) -> bool:

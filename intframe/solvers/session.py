@@ -1,9 +1,10 @@
-"""The solvers, clock and log of one fit. Each job goes to a solver that can take it, and is checked."""
+"""The solvers, the clock and the log of one fit. Each job goes to the first solver that can take it."""
 
 from __future__ import annotations
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -11,38 +12,20 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from intframe.contract import (
-    SEARCH_SECONDS,
-    InfeasibleError,
-    InputError,
-    Job,
-    Method,
-    Piecewise,
-    PluginError,
-    Problem,
-    Result,
-    Session,
-    SolveError,
-    Solver,
-    Status,
-    setting,
-)
-from intframe.contract.errors import with_keywords
-from intframe.contract.modelling import TOLERANCE, output_variables
-from intframe.contract.solver import Report, UnboundedError, silent
-from intframe.solvers import intframe_solvers
-from intframe.solvers.external import PyomoSolver
+from intframe.contract import SEARCH_SECONDS, Method, Piecewise, Problem, Result, Status
+from intframe.contract.errors import InfeasibleError, InputError, SolveError, setting, with_keywords
+from intframe.contract.solver import Job, Report, Solver, UnboundedError, silent
+from intframe.solvers.checks import checked_answer
 from intframe.solvers.highs import Highs, in_one_run
 from intframe.solvers.interior import InteriorPoint
-from intframe.solvers.model import built_model, check_model, compiled
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
     from intframe.solvers.matrices import MatrixForm
-    from intframe.solvers.reuse import ReusedModel
+
+_EXTERNAL_SOLVERS = ("gurobi", "cplex", "scip", "scip_direct", "ipopt")
+"""Where `auto` looks for a solver of a model that HiGHS does not take in one run."""
 
 
 def open_session(
@@ -56,11 +39,10 @@ def open_session(
 ) -> SolverSession:
     """A session that ends `seconds` from now. It adds to the end of the `log` file."""
     chosen = find_solver(solver)
-    if options and chosen is None:
-        raise InputError(
-            f"{setting('solver_options')} is for one solver, so name it, as in {setting('solver', 'highs')}."
-        )
-    if options and chosen:
+    if options:
+        if chosen is None:
+            remedy = f"so name it, as in {setting('solver', 'highs')}"
+            raise InputError(f"{setting('solver_options')} is for one solver, {remedy}.")
         chosen.check_options(options)
     append = None if log is None else partial(_append, Path(log))
     if append:
@@ -68,51 +50,61 @@ def open_session(
     return SolverSession(chosen, time.monotonic() + seconds, report, jobs, gap, dict(options or {}), append)
 
 
+def find_solver(name: str | Solver | None) -> Solver | None:
+    """A solver object as it is, a built-in or Pyomo solver by name, or None for `auto`."""
+    if name is None or isinstance(name, Solver):
+        return name
+    built_in = {"auto": None, InteriorPoint.name: InteriorPoint(), Highs.name: Highs()}
+    if name in built_in:
+        return built_in[name]
+    if external := next(_installed(name), None):
+        return external
+    raise InputError(
+        f"There is no solver {name!r} here. Use {', '.join(built_in)}, a plugin's solver, "
+        "or a solver that Pyomo knows and that is installed."
+    )
+
+
+def _installed(*names: str) -> Iterator[Solver]:
+    from intframe.solvers.external import PyomoSolver
+
+    return filter(PyomoSolver.installed, map(PyomoSolver, names))
+
+
 def _append(path: Path, text: str) -> None:
     try:
         with path.open("a", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
-        raise InputError(
-            f"Cannot write {path}, which {setting('solver_log')} names: {error.strerror}."
-        ) from None
-
-
-@dataclass
-class MethodRun:
-    """A call of a method's `solve`, which may ask the session for any number of solves.
-
-    Attributes
-    ----------
-    job, result
-        The latest of those solves.
-    is_own
-        Whether that was of this method on this problem.
-    """
-
-    method: Method
-    problem: Problem
-    job: Job | None = None
-    result: Result | None = None
-    is_own: bool = False
+        raise InputError(f"Cannot write {path}, the {setting('solver_log')}: {error.strerror}.") from None
 
 
 @dataclass(frozen=True)
 class SolverSession:
-    """The core's `Session`. Unless a solver is `chosen`, each job goes to the first that can take it."""
+    """The core's `Session`.
+
+    Attributes
+    ----------
+    chosen
+        The solver that the user named, if any.
+    import_seconds
+        The time spent importing Pyomo. Every copy of the session shares it, and adds it to its deadline.
+    models
+        The compiled models of a search over penalties or goals. Outside one, every model is built afresh.
+    latest
+        The latest solve, if there was one: its method unless it was given as a model, its job and its answer.
+    """
 
     chosen: Solver | None
     deadline: float
     progress: Report
-    jobs: int = 1
-    gap: float = 0.0
-    options: Mapping[str, Any] = field(default_factory=dict)
-    log: Report | None = None
+    jobs: int
+    gap: float
+    options: Mapping[str, Any]
+    log: Report | None
     import_seconds: list[float] = field(default_factory=list)
-    """The time spent importing Pyomo. Every copy of this session shares it, and adds it to its deadline."""
-    models: dict[Hashable, ReusedModel] | None = None
-    """The compiled models of a search over penalties or goals. Outside one, every model is built afresh."""
-    run: MethodRun | None = None
+    models: dict[Hashable, Any] | None = None
+    latest: deque[tuple[Method | None, Job, Result]] = field(default_factory=lambda: deque(maxlen=0))
 
     @property
     def solver(self) -> str:
@@ -120,52 +112,34 @@ class SolverSession:
 
     def build(self, method: Method, problem: Problem) -> ConcreteModel:
         self._load_pyomo()
+        from intframe.solvers.model import built_model
+
         return built_model(method, problem)
 
     def solve(self, method: Method, problem: Problem) -> Result:
-        # The same request twice suggests that something else has changed, such as a list of cuts.
-        run = self.run
-        is_own = run is not None and run.method is method and run.problem is problem
-        reuse = run is not None and is_own and run.job is None
-        return self._solve(self.job(method, problem, reuse), is_own)
+        return self._solve(method, self.job(method, problem))
 
     def solve_model(self, model: ConcreteModel, problem: Problem) -> Result:
+        from intframe.solvers.model import check_model, compiled
+
         check_model(model)
-        return self._solve(self._job(problem, None, lambda: model), False)
+        return self._solve(None, self._job(problem, None, partial(compiled, model)))
 
-    def _solve(self, job: Job, is_own: bool) -> Result:
-        result = solve_job(job, self.chosen)
-        if self.run:
-            self.run.job, self.run.result, self.run.is_own = job, result, is_own
-        return result
-
-    def job(self, method: Method, problem: Problem, reuse: bool = False) -> Job:
+    def job(self, method: Method, problem: Problem) -> Job:
         """The job of solving a method. It has no piecewise statement if the Pyomo model was changed."""
         piecewise = None if method.model_changed(problem, "piecewise") else method.piecewise(problem)
         if piecewise and problem.constraints:
             constraints = problem.constraints.on(piecewise.outputs, problem.budget)
             piecewise = replace(piecewise, constraints=constraints)
-        # Only the built-in solvers read the matrices. Any other gets a model of plain numbers.
-        if not reuse or self.models is None or not isinstance(self.chosen, InteriorPoint | Highs | None):
-            return self._job(problem, piecewise, cache(partial(self.build, method, problem)))
-        matrices = cache(partial(_reused_form, method, problem, self.models))
-        return self._job(problem, piecewise, lambda: matrices().model, matrices)
 
-    def admits(self, model: ConcreteModel, problem: Problem, result: Result) -> bool:
-        """Whether the model has a feasible point with the result's coefficients. This alters the model."""
-        import pyomo.environ as pyo
+        def form() -> MatrixForm:
+            from intframe.solvers.model import matrix_form
 
-        named = dict(zip(result.outputs, result.coefficients, strict=True))
-        model.pinned, model.needs_vertex = pyo.ConstraintList(), "the coefficients are pinned"
-        for name in named.keys() & set(model.outputs):
-            for variable, value in zip(output_variables(model, name), named[name], strict=True):
-                model.pinned.add((value - TOLERANCE, variable, value + TOLERANCE))
-        model.objective.expr = 0
-        try:
-            self.automatic().at_least(SEARCH_SECONDS).solve_model(model, replace(problem, l2=0.0))
-        except InfeasibleError:
-            return False
-        return True
+            # Only the built-in solvers read the matrices. Any other gets a model of plain numbers.
+            built_in = isinstance(self.chosen, InteriorPoint | Highs | None)
+            return matrix_form(method, problem, self.models if built_in else None)
+
+        return self._job(problem, piecewise, form)
 
     def remaining(self) -> float:
         return max(self.deadline - self._now(), 0.0)
@@ -184,25 +158,51 @@ class SolverSession:
             self.log(f"{text}\n")
         self.progress(text)
 
-    def _job(
-        self,
-        problem: Problem,
-        piecewise: Piecewise | None,
-        build: Callable[[], Any],
-        matrices: Callable[[], MatrixForm] | None = None,
-    ) -> Job:
+    def _job(self, problem: Problem, piecewise: Piecewise | None, make: Callable[[], MatrixForm]) -> Job:
         if piecewise is None or not isinstance(self.chosen, InteriorPoint | None):
             self._load_pyomo()
-        matrices = matrices or cache(lambda: compiled(build()))
-        deadline = self.deadline + sum(self.import_seconds)
-        if piecewise is None:
-            from pyomo.common.gc_manager import PauseGC
-
-            with PauseGC():  # Once for both the build and the compile.
-                if matrices().integer.any() and math.isinf(deadline):
-                    deadline = time.monotonic() + SEARCH_SECONDS
+        form, deadline = cache(make), self.deadline + sum(self.import_seconds)
+        if piecewise is None and math.isinf(deadline) and form().integer.any():
+            deadline = time.monotonic() + SEARCH_SECONDS
         wishes = self.options, self.log, self.jobs, self.gap
-        return Job(problem, piecewise, build, deadline, self.report, *wishes, matrices)
+        return Job(problem, piecewise, lambda: form().model, deadline, self.report, *wishes, form)
+
+    def _solve(self, method: Method | None, job: Job) -> Result:
+        """The checked answer of the first solver that gives one, with the reason why that solver ran."""
+        reason, failure = "it was asked for" if self.chosen else "", None
+        for solver in self._solvers(job):
+            if refusal := solver.refusal(job):
+                if solver is self.chosen:
+                    raise InputError(
+                        f"The solver {solver.name} cannot take this problem, because {refusal}. "
+                        f"Try {setting('solver', 'auto')}."
+                    )
+                reason = reason or f"{solver.name} cannot take the model, as {refusal}"
+                continue
+            try:
+                result = _attempt(solver, job)
+            except SolveError as error:
+                is_final = isinstance(error, InfeasibleError | UnboundedError) or not job.remaining()
+                if is_final or isinstance(solver, Highs):
+                    raise
+                reason, failure = f"{solver.name} gave no answer", failure or error
+                job = replace(job, options={})
+                continue
+            notes = [f"{failure.message} The solver {solver.name} took its place."] if failure else []
+            reason = with_keywords(reason or "the model is convex and row-wise")
+            result = replace(result, notes=(*result.notes, *notes), solver_reason=reason)
+            self.latest.append((method, job, result))
+            return result
+        raise failure or InputError(
+            f"No solver here can take this model. HiGHS cannot, because {refusal}. "
+            f"Install SCIP, or name another solver, as in {setting('solver', 'baron')}."
+        )
+
+    def _solvers(self, job: Job) -> Iterator[Solver]:
+        yield self.chosen or InteriorPoint()
+        if isinstance(self.chosen, InteriorPoint | None):
+            yield from () if in_one_run(job) else _installed(*_EXTERNAL_SOLVERS)
+            yield Highs()
 
     def _now(self) -> float:
         return time.monotonic() - sum(self.import_seconds)
@@ -210,87 +210,8 @@ class SolverSession:
     def _load_pyomo(self) -> None:
         if not self.import_seconds:
             began = time.monotonic()
-            import_module("intframe.solvers.compiler")
+            import_module("intframe.solvers.model")
             self.import_seconds.append(time.monotonic() - began)
-
-
-def _reused_form(method: Method, problem: Problem, models: dict[Hashable, ReusedModel]) -> MatrixForm:
-    from intframe.solvers.reuse import matrix_form
-
-    return matrix_form(method, problem, models)
-
-
-def reusing(session: Session) -> SolverSession:
-    """The same session for a search, in which one compiled model may serve many penalties and goals."""
-    assert isinstance(session, SolverSession)
-    return replace(session, models={})
-
-
-def find_solver(name: str | Solver | None) -> Solver | None:
-    """A solver object as it is, a built-in or Pyomo solver by name, or None for `auto`."""
-    if name is None or isinstance(name, Solver):
-        return name
-    if name == "auto":
-        return None
-    built_in = {solver.name: solver for solver in intframe_solvers()}
-    if name in built_in:
-        return built_in[name]
-    external = PyomoSolver(name)
-    if not external.installed():
-        raise InputError(
-            f"There is no solver {name!r} here. Use auto, {', '.join(built_in)}, a plugin's solver, "
-            "or a solver that Pyomo knows and that is installed."
-        )
-    return external
-
-
-_EXTERNAL_SOLVERS = ("gurobi", "cplex", "scip", "scip_direct", "ipopt")
-"""Where `auto` looks for a solver of a model that HiGHS does not take in one run."""
-
-
-def solve_job(job: Job, chosen: Solver | None) -> Result:
-    """The checked answer. It says why its solver ran, with a warning if that is a slower one than need be."""
-    failure: SolveError | None = None
-    reason = "it was asked for" if chosen else ""
-    for solver in _candidates(job, chosen):
-        if (refusal := solver.refusal(job)) and solver is chosen:
-            raise InputError(
-                f"The solver {solver.name} cannot take this problem, because {refusal}. "
-                f"Try {setting('solver', 'auto')}."
-            )
-        if refusal:
-            reason = reason or f"{solver.name} cannot take the model, as {refusal}"
-            continue
-        try:
-            result = _attempt(solver, job)
-        except (InfeasibleError, UnboundedError):
-            raise
-        except SolveError as error:
-            is_last = isinstance(solver, Highs) or not isinstance(chosen, InteriorPoint | None)
-            if is_last or not job.remaining():
-                raise
-            reason, failure, job = f"{solver.name} gave no answer", failure or error, replace(job, options={})
-            job.report(reason)
-            continue
-        notes, name = tuple(result.notes), "HiGHS" if solver.name == Highs.name else solver.name
-        if failure:
-            notes += (f"{failure.message} {name} solved the problem instead.",)
-        elif reason and not (chosen or job.matrices().integer.any() or hasattr(job.model, "needs_vertex")):
-            notes += (f"The solver {solver.name} ran, because {reason}.",)
-        shape = "has a piecewise statement" if job.piecewise else "is convex and row-wise"
-        return replace(result, notes=notes, solver_reason=with_keywords(reason or f"the model {shape}"))
-    raise failure or InputError(
-        f"No solver here can take this model. HiGHS cannot, because {refusal}. "
-        f"Install SCIP, or name another solver, as in {setting('solver', 'baron')}."
-    )
-
-
-def _candidates(job: Job, chosen: Solver | None) -> Iterator[Solver]:
-    yield chosen or InteriorPoint()
-    if isinstance(chosen, InteriorPoint | None):
-        if not in_one_run(job):
-            yield from filter(PyomoSolver.installed, map(PyomoSolver, _EXTERNAL_SOLVERS))
-        yield Highs()
 
 
 def _attempt(solver: Solver, job: Job) -> Result:
@@ -302,60 +223,3 @@ def _attempt(solver: Solver, job: Job) -> Result:
     if result.status is Status.FEASIBLE and not job.remaining():
         return replace(result, notes=(*result.notes, "The time limit ended the solve before a proof."))
     return result
-
-
-def checked_answer(job: Job, result: Result) -> Result:
-    """A solver's result, if it keeps the constraints of the statement that was solved."""
-    result, piecewise = well_formed(result, job.problem), job.piecewise
-    if piecewise is None:
-        broken = job.matrices().broken()
-    else:
-        result = _with_scalars(result, piecewise, job)
-        if result.status is Status.FEASIBLE and result.outputs == ("centre", "width"):
-            result = _repaired(result, piecewise, job.problem)
-        slack = TOLERANCE * max(1, job.problem.budget or 0) + 1e-13 * np.abs(result.coefficients).max()
-        violation = piecewise.violation(job.problem, result.coefficients)
-        broken = None if violation <= slack else f"a constraint by {violation:.2g}"
-    if broken:
-        if job.remaining():
-            raise SolveError(f"The solver {result.solver} broke {broken}.")
-        raise SolveError(
-            f"The solver {result.solver} ran out of time while its answer still broke {broken}. "
-            f"Allow more time with {setting('time_limit')}, or give fewer rows."
-        )
-    return result
-
-
-def well_formed(result: object, problem: Problem) -> Result:
-    """What a plugin returned, if it is a result with finite coefficients of the right shape."""
-    if not isinstance(result, Result):
-        raise PluginError(f"solve() returned {type(result).__name__}, not a Result.")
-    shape = (len(result.outputs), problem.design.shape[1])
-    if np.shape(result.coefficients) != shape:
-        raise PluginError(f"The coefficients have the shape {np.shape(result.coefficients)}, not {shape}.")
-    if not np.isfinite(result.coefficients).all():
-        raise SolveError(f"The solver {result.solver} gave coefficients that are not finite.")
-    return result
-
-
-def _with_scalars(result: Result, piecewise: Piecewise, job: Job) -> Result:
-    """The result with the statement's scalars, which a Pyomo model may hold as plain variables."""
-    for name in piecewise.outputs[len(result.outputs) :]:
-        if job.model.component(name) is None:
-            raise PluginError(f"piecewise() has the output {name}, and build() has no variable of that name.")
-        row = job.model.component(name)() * np.eye(1, result.coefficients.shape[1])
-        coefficients = np.vstack([result.coefficients, row])
-        result = replace(result, outputs=(*result.outputs, name), coefficients=coefficients)
-    return result
-
-
-def _repaired(result: Result, piecewise: Piecewise, problem: Problem) -> Result:
-    """An unfinished answer with its widths lifted to 0 and shrunk to the budget."""
-    centre, width = result.coefficients.copy()
-    if piecewise.nonnegative:
-        width[0] -= min((problem.design @ width).min(), 0)
-    spent = problem.mean(np.maximum(problem.design @ width, 0))
-    if problem.budget is not None and spent > problem.budget:
-        width *= problem.budget / spent
-    coefficients = np.array([centre, width])
-    return replace(result, coefficients=coefficients, objective=piecewise.loss(problem, coefficients))

@@ -19,7 +19,7 @@ from intframe.fit.scaling import Scaling
 from intframe.fit.tuning import first_guess
 from intframe.solvers.model import built_model
 from intframe.solvers.session import open_session
-from intframe.solvers.verify import solve_checked
+from intframe.solvers.verify import admits, solve_checked
 from intframe.testing.suite import SECONDS, NotApplicableError, Suite, expect, expect_equal, sample_rows
 
 _FEW_ROWS = 9
@@ -104,12 +104,14 @@ class MethodSuite(Suite):
         expect(math.isfinite(self.result.objective), "the objective is not a finite number")
 
     def check_keeps_its_constraints(self) -> None:
-        proved = self.result.status is Status.OPTIMAL
-        self.check_builds()
-        if not open_session(seconds=SECONDS).admits(
-            built_model(self.plugin, self.problem), self.problem, self.result
-        ):
-            expect(not proved, "the answer is infeasible in the method's own Pyomo model")
+        model, session = self.check_builds(), open_session(seconds=SECONDS)
+        self.check_solves()
+        answer = self.plugin.solve(self.problem, session)  # with the model's own outputs
+        if not admits(model, self.problem, answer, session):
+            expect(
+                answer.status is not Status.OPTIMAL,
+                "the answer is infeasible in the method's own Pyomo model",
+            )
             raise NotApplicableError("its answer, for which it claims no proof, lies outside its Pyomo model")
 
     def check_respects_weights(self) -> None:

@@ -9,12 +9,16 @@ import pytest
 
 from intframe import IntervalPredictor
 from intframe.contract import Method, Takes, Task, minimise
-from intframe.solvers.session import open_session, reusing
+from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
 from intframe_plugins.prediction_intervals.baselines import Quantile, Svr
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from support.problems import fan
 from support.statements import fan_rows
+
+
+def reusing():
+    return replace(open_session(), models={})
 
 
 def counting(make):
@@ -84,7 +88,7 @@ REBUILT = {
 @pytest.mark.parametrize("name", [*REUSED, *REBUILT])
 def test_a_search_gives_the_answers_of_new_builds_however_the_numbers_are_read(name):
     method, builds = counting((REUSED | REBUILT)[name])
-    rows, session = fan_rows(30, 1), reusing(open_session())
+    rows, session = fan_rows(30, 1), reusing()
     posed = [
         replace(rows, budget=budget, l2=l2, start=np.full((2, 2), l2))
         for budget, l2 in [(1.0, 0.1), (1.1, 0.3), (2.0, 0.3), (0.4, 2.0)]
@@ -96,7 +100,7 @@ def test_a_search_gives_the_answers_of_new_builds_however_the_numbers_are_read(n
 
 def test_coverages_share_a_model_and_a_penalty_of_zero_has_its_own():
     method, builds = counting(Quantile().build)
-    rows, session = fan_rows(30, 1), reusing(open_session())
+    rows, session = fan_rows(30, 1), reusing()
     for coverage, l1 in [(0.5, 0.1), (0.6, 0.2), (0.9, 0.01), (0.9, 0.0)]:
         posed = replace(rows, coverage=coverage, l1=l1)
         expected = session.solve(Quantile(), posed).objective
@@ -121,14 +125,14 @@ def test_a_method_that_changes_between_equal_requests_is_built_each_time():
                 assert result.coefficients[0, 0] == pytest.approx(least)
             return result
 
-    solve_checked(Cutting(), fan_rows(20, 1, budget=1.0), reusing(open_session()))
+    solve_checked(Cutting(), fan_rows(20, 1, budget=1.0), reusing())
 
 
 def test_tuning_and_the_search_for_a_coverage_build_twice_for_each_set_of_rows():
     method, builds = counting(Surrogate().build)
     model = IntervalPredictor(method, coverage=0.8, cv=2).fit(*fan(60, 1))
     assert model.result_.solver == "interior-point"
-    assert len(builds) <= 2 * 2 + 2 * 3  # Two folds; and two searches, which each confirm their answer.
+    assert len(builds) <= 2 * 2 + 1 + 2 * 3  # Two folds and two searches; each choice is confirmed.
 
 
 @pytest.mark.parametrize("shortfall", [0, 100], ids=["another optimum", "infeasible"])
@@ -144,3 +148,15 @@ def test_a_build_that_tells_numbers_from_parameters_gets_the_answer_to_its_own_m
     found = IntervalPredictor(method, coverage=0.6, **plain).fit(X, y)
     expected = IntervalPredictor(method, budget=found.tuned_["budget"], **plain).fit(X, y)
     assert found.result_.objective == pytest.approx(expected.result_.objective, rel=1e-6)
+
+
+def test_a_build_that_tells_numbers_from_parameters_is_tuned_on_its_own_models():
+    def build(problem):
+        """The two cases agree at 0.01, where tuning starts. Given a parameter, it never leaves that value."""
+        return Svr().build(problem if isinstance(problem.l2, float) else replace(problem, l2=0.01))
+
+    X, y = fan(40, 8)
+    found, expected = (
+        IntervalPredictor(method, budget=1, cv=2).fit(X, y).tuned_ for method in (counting(build)[0], "svr")
+    )
+    assert found == expected != {"l2": 10.0}

@@ -43,7 +43,7 @@ def test_a_failed_interior_point_falls_back_to_highs_and_says_so(posed, monkeypa
     monkeypatch.setattr(InteriorPoint, "solve", fail)
     result = solve_checked(Surrogate(), posed, open_session())
     assert (result.solver, result.objective) == ("highs", pytest.approx(right.objective))
-    assert "did not converge. HiGHS solved" in result.notes[0]
+    assert "did not converge. The solver highs took its place" in result.notes[0]
 
 
 def test_a_false_objective_is_recounted_and_loses_its_proof(posed):

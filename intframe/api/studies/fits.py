@@ -29,8 +29,7 @@ from intframe.fit.model import LinearModel, finite
 from intframe.fit.recipe import Recipe
 from intframe.fit.splitters import split_rows
 from intframe.fit.target import TargetScale
-from intframe.solvers.session import well_formed
-from intframe.solvers.verify import checked_result
+from intframe.solvers.checks import checked_result
 from intframe.tasks.intervals.predictor import (
     MOST_STRETCH,
     BandPredictor,
@@ -187,8 +186,7 @@ def _traced(chosen: Prepared, budgets: Sequence[float], test: Dataset, report: R
             if result is None:
                 _, result = posed.solve(recipe.session(report))
             else:
-                result = checked_result(method, problem, well_formed(result, problem))
-                result = recipe.task.usual_outputs(problem, result)
+                result = checked_result(method, problem, result)
         except IntframeError as error:
             yield Run(error=error.message)
             continue

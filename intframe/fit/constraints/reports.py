@@ -16,7 +16,6 @@ import numpy as np
 from intframe.contract import Array, InputError, LinearConstraints, Result, setting
 from intframe.contract.modelling import output_variables, user_constraints
 from intframe.fit.constraints.parsing import AS_CENTRE_AND_WIDTH
-from intframe.solvers.model import has_integers
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -111,7 +110,9 @@ def added_by_functions(
     from pyomo.core.expr.visitor import identify_variables
     from pyomo.repn import generate_standard_repn
 
-    if has_integers(model):  # whose duals would be those of one choice of the integers
+    if hasattr(
+        model, "needs_vertex"
+    ):  # It has integers, and its duals would be those of one choice of the integers
         result = replace(result, duals={})
     intervals = result.outputs == ("centre", "width")
     places: dict[int, tuple[int, Array]] = {}  # each coefficient's column, and its share in each output

@@ -23,7 +23,6 @@ from intframe.contract import (
     weighted_quantile,
 )
 from intframe.contract import as_fraction as as_fraction
-from intframe.contract.result import centre_and_width
 from intframe.contract.sampling import effective_rows
 from intframe.fit.calibration import checked_coverage
 from intframe.fit.model import HeldOutPredictions
@@ -85,10 +84,6 @@ class PredictionIntervals(LearningTask):
 
     def pose(self, problem: Problem, method: Method, settings: Settings) -> tuple[Problem, Array | float]:
         return (problem, 0.0) if settings.side == "both" else folded(problem, method, settings.side)
-
-    def usual_outputs(self, problem: Problem, result: Result) -> Result:
-        coefficients = centre_and_width(result, problem.budget)
-        return replace(result, outputs=("centre", "width"), coefficients=coefficients)
 
     def loss(self, problem: Problem, outputs: Array) -> float:
         return tuning_loss(problem, outputs)

@@ -8,7 +8,7 @@ import pyomo.environ as pyo
 import pytest
 from scipy.optimize import brentq
 
-from intframe import InputError, IntervalPredictor, IntframeWarning, SolveError
+from intframe import InputError, IntervalPredictor, SolveError
 from intframe.contract import (
     InfeasibleError,
     Method,
@@ -191,8 +191,7 @@ def chain(model):
 
 
 def test_constraints_that_tie_all_rows_together_go_to_highs_and_the_result_says_why():
-    with pytest.warns(IntframeWarning, match=r"highs ran, because .* ties the rows together: hinge\[0\]"):
-        result = IntervalPredictor("surrogate", budget=1, l2=0, constraints=chain).fit(*fan(400)).result_
+    result = IntervalPredictor("surrogate", budget=1, l2=0, constraints=chain).fit(*fan(400)).result_
     assert (result.solver, "400 linked" in result.solver_reason) == ("highs", True)
     with pytest.raises(InputError, match=r"interior-point cannot take .* ties the rows .* Try solver='auto'"):
         IntervalPredictor(Band, budget=1, l2=0, constraints=chain, solver="interior-point").fit(*fan(400))
