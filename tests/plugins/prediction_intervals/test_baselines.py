@@ -8,7 +8,7 @@ from sklearn.svm import SVR
 
 from intframe.contract import InputError, hold_out
 from intframe.solvers.session import open_session
-from intframe.tasks import PREDICTION_INTERVALS
+from intframe.solvers.verify import solve_checked
 from intframe_plugins.prediction_intervals.baselines import (
     AbsConf,
     AbsReg,
@@ -28,7 +28,7 @@ def posed(rows=60, **fields):
 
 
 def fit(method, given, solver="auto"):
-    return PREDICTION_INTERVALS.solve(method, given, open_session(solver))
+    return solve_checked(method, given, open_session(solver))
 
 
 def coefficients_of(peer, given):
