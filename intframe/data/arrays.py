@@ -11,12 +11,12 @@ import numpy as np
 from intframe.contract import InputError, Task
 from intframe.contract.limits import check_size
 from intframe.data.column import Cells
-from intframe.data.roles import Roles
+from intframe.data.roles import BESIDE_X, Roles
 from intframe.data.table import Table
 
 _ONE_CELL = (str, bytes, Mapping)
-_ROLES = {"y": "target", "values": "target", "sample_weight": "weight", "groups": "group", "counts": "count"}
-"""The roles of the arguments that are not named after theirs."""
+_ROLES = {"y": "target", "values": "target"} | {keyword: role for role, keyword in BESIDE_X.items()}
+"""The roles of the arguments. Any other is named after its role."""
 
 
 def as_table(X: Any) -> Table:
@@ -50,13 +50,9 @@ def as_table(X: Any) -> Table:
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) < 2:
-        raise InputError(
-            f"X must be a table of rows and columns, but its shape is {shape}. Reshape your data with "
-            "X.reshape(-1, 1) for a single feature, or X.reshape(1, -1) for a single row."
-        )
-    if shape[2:] not in ((), (2,)):
-        raise InputError(f"X has the shape {shape}. Give (rows, features), or (rows, features, 2) for boxes.")
+    if len(shape) < 2 or shape[2:] not in ((), (2,)):
+        wanted = "(rows, features), or (rows, features, 2) for boxes"
+        raise InputError(f"X has the shape {shape}. Reshape your data to {wanted}.")
     if not shape[0]:
         raise InputError(f"X has 0 sample(s) (shape={shape}) while a minimum of 1 is required.")
 
@@ -180,8 +176,6 @@ def _named_columns(source: Any, what: str) -> tuple[list[Any], list[Any]] | None
         # To make a Series of each cell of one row would take longer than its prediction.
         if len(source) == 1 and pandas:
             return labels, list(source.to_numpy(object).T)
-        if len(source) == 1 and hasattr(source, "row"):
-            return labels, [[cell] for cell in source.row(0)]
         return labels, [each for _, each in source.items()] if pandas else [source[key] for key in labels]
     if _is_records(source):
         return list(source.dtype.names), [source[name] for name in source.dtype.names]

@@ -10,12 +10,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from itertools import chain, dropwhile, islice, zip_longest
-from operator import contains
-from pathlib import Path, PurePosixPath
+from itertools import chain, count, dropwhile, islice
+from pathlib import Path
 from statistics import multimode
-from typing import IO, Any, BinaryIO, Literal, TypeVar
-from xml.etree import ElementTree
+from typing import IO, Any, Literal
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -29,36 +27,26 @@ from intframe.data.column import Cells, listed
 from intframe.data.notation import NO_NUMBER, Notation, decimal_shown, interval_readings, is_number, spell
 from intframe.data.table import Table
 
-_BATCH_CELLS = 2**20
-_SAMPLE_BYTES = 2**25
-"""How much of a file its encoding is judged by."""
+_BATCH_CELLS, _BLOCK_CELLS = 2**20, 2**16
+"""How many cells are predicted at one time, and how many are Python objects at one time."""
+_SAMPLE_BYTES, _SAMPLE_CHARACTERS, _SAMPLE_ROWS = 2**25, 20_000, 200
+"""How much of a file its encoding is judged by, its separator, and its header."""
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", "\\s+": " "}
 _PADDING = re.compile(r" *([,;\t|\r\n]) *")
-_SAMPLE_CHARACTERS = 20_000
 _END = "\0"
 """A line added after the last. If it ends up inside a cell, a quote was left open."""
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c [^>]*?\br=["']([A-Z]{1,3})(\d{1,7})["'][^>]*(?<!/)>(?!</)""")
 
-
-_BLOCK_CELLS = 2**16
-"""How many cells are Python objects at one time."""
-
 Row = tuple[int, list[Any]]
 """A row's number in its source, and its cells."""
 
-Block = tuple[Indices, Cells]
-"""The (k,) places and the (k, width) cells of some rows."""
-
-QUOTED_BLANK = [""]
+_QUOTED_BLANK = [""]
 """The cells of the line `""`: in a table of one column, a missing value."""
-
-_WORD = re.compile(r"[#%/]* *\S*[^\s:]")
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -141,23 +129,20 @@ def _read(source: str | Path, options: ReadOptions, batch_cells: int | None) -> 
             if stream.peek().startswith(_PARQUET) and b"\0" in stream.peek():
                 whole = file if stream.raw is file and file.seekable() else io.BytesIO(stream.read())
                 yield from _parquet_tables(whole, name, options, batch_cells)
-            elif stream.peek().startswith(_WORKBOOKS):
-                rows = _sheet_rows(stream.read(), name, options)
-                yield from grid_tables(None, rows, name, options, batch_cells)
             else:
-                yield from grid_tables(*_text_rows(stream, name, options), name, options, batch_cells)
+                read = _sheet_rows if stream.peek().startswith(_WORKBOOKS) else _text_rows
+                yield from _grid_tables(*read(stream, name, options), name, options, batch_cells)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{name} is a damaged or cut gzip file: {error}. Copy it again.") from error
     except OSError as error:
-        remedy = "Download it first: only local files are read" if "://" in str(source) else "Check the path"
-        raise InputError(f"{name} cannot be read: {error.strerror or error}. {remedy}.") from error
+        raise InputError(f"{name} cannot be read: {error.strerror or error}. Give a local file.") from error
 
 
 def _text_rows(stream: io.BufferedReader, source: str, options: ReadOptions) -> tuple[str, Iterator[Row]]:
     """The separator, and the rows."""
     lines: Iterator[str] = islice(_lines(stream, source, options.encoding), options.lines_above, None)
     lines = _without_footer(lines, options.skip_footer) if options.skip_footer else lines
-    head, separator = take_head(lines) or [""], options.sep
+    head, separator = list(islice(lines, _SAMPLE_ROWS)) or [""], options.sep
     head[0] = head[0].removeprefix("\N{BYTE ORDER MARK}")  # An encoding that the user names leaves it in.
     if re.fullmatch("sep=.[\r\n]*", head[0], re.IGNORECASE):  # Excel's hint.
         separator, head[0] = separator or head[0][4], "\n"
@@ -188,12 +173,12 @@ def _lines(stream: io.BufferedReader, source: str, encoding: str | None) -> Iter
         raise InputError(f"{source} cannot be decoded: {error}. {remedy}") from error
 
 
-def _without_footer(lines: Iterator[str], count: int) -> Iterator[str]:
-    """The lines but for the blank ones at the end, and `count` more before those."""
+def _without_footer(lines: Iterator[str], footer: int) -> Iterator[str]:
+    """The lines but for the blank ones at the end, and `footer` more before those."""
     held: deque[str] = deque()
     for line in lines:
         held.append(line)
-        while len(held) > count and line.strip():
+        while len(held) > footer and line.strip():
             yield held.popleft()
 
 
@@ -201,17 +186,15 @@ def _detect_separator(lines: list[str], header: bool) -> str:
     """CleverCSV's choice of a separator. A single column, which has none, is read as tab-separated."""
     from clevercsv import Detector
 
-    first, *data = (line[: 2 * _SAMPLE_CHARACTERS] for line in lines)
+    # Spaces that only pad cells are taken out, or they would be taken for the separator.
+    sample = io.StringIO(_PADDING.sub(r"\1", "".join(lines)[: 2 * _SAMPLE_CHARACTERS]), newline="")
+    first, *data = lines = sample.readlines(_SAMPLE_CHARACTERS) or [""]
     # 1,5 and Very Good and 5 to 10 may be one cell each, so commas and spaces must show that they part cells.
     data = [line for line in data if not interval_readings(line) or all(map(is_number, line.split()))]
     commas = not header or "," in first or not all(map(is_number, data))
-    spaces = any(
-        is_number(word.strip('"')) for line in data[-3:] or [first] if " " in line for word in line.split()
-    )
-    # Spaces that only pad cells are taken out, or they would be taken for the separator.
-    sample = "".join(io.StringIO("".join(lines), newline="").readlines(_SAMPLE_CHARACTERS))
-    sample = _PADDING.sub(r"\1", sample[: 2 * _SAMPLE_CHARACTERS])
-    dialect = Detector().detect(sample, delimiters=list(";\t|" + "," * commas + " " * spaces))
+    words = (word for line in data[-3:] or [first] if " " in line for word in line.replace('"', "").split())
+    candidates = ";\t|" + "," * commas + " " * any(map(is_number, words))
+    dialect = Detector().detect("".join(lines), delimiters=list(candidates))
     return (dialect and dialect.delimiter) or "\t"
 
 
@@ -235,16 +218,17 @@ def _rows(lines: Iterable[str], source: str, separator: str, above: int) -> Iter
         raise InputError(f"{source} has a huge cell in line {place}. Is a quote left open?") from error
 
 
-def _sheet_rows(content: bytes, source: str, options: ReadOptions) -> Iterator[Row]:
-    """The rows of the chosen sheet, or else of the only visible one that holds more than a note."""
+def _sheet_rows(stream: IO[bytes], source: str, options: ReadOptions) -> tuple[None, Iterator[Row]]:
+    """No separator, and the rows of the chosen sheet, or else of the only visible one that holds a table."""
     require_extra("excel", "Reading an Excel file")
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        book = CalamineWorkbook.from_filelike(content := io.BytesIO(stream.read()))
         visible = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
         names = visible if options.sheet is None else [_sheet_name(book.sheet_names, options.sheet, source)]
-        _check_spans(content, names, source)
+        for name in names:
+            _check_span(content, book.sheet_names.index(name), f"The sheet {name!r} of {source}")
         sheets = [found for found in map(book.get_sheet_by_name, names) if found.height]
         sheets = [found for found in sheets if found.height > 1 and found.width > 1] or sheets
         if len(sheets) > 1:
@@ -256,10 +240,10 @@ def _sheet_rows(content: bytes, source: str, options: ReadOptions) -> Iterator[R
         raise InputError(f"{source} is not a readable Excel file: {error}. Unpack or resave it.") from error
     # A value that is merged downwards belongs to each of its rows. A row that is otherwise empty stays so.
     for (top, left), (bottom, _) in merged or ():
-        for cells in filter(extent, rows[top + 1 : bottom + 1]):
+        for cells in filter(_extent, rows[top + 1 : bottom + 1]):
             cells[left : left + 1] = rows[top][left : left + 1]
-    rows = rows[options.lines_above : max(len(rows) - options.skip_footer, 0)]
-    return enumerate(([] if cells == QUOTED_BLANK else cells for cells in rows), options.lines_above + 1)
+    numbered = [(place, [] if cells == _QUOTED_BLANK else cells) for place, cells in enumerate(rows, start=1)]
+    return None, iter(numbered[options.lines_above : max(len(rows) - options.skip_footer, 0)])
 
 
 def _sheet_name(names: list[str], wanted: str, source: str) -> str:
@@ -270,7 +254,7 @@ def _sheet_name(names: list[str], wanted: str, source: str) -> str:
     return by_key[key]
 
 
-def _parquet_tables(file: BinaryIO, source: str, options: ReadOptions, batch: int | None) -> Iterator[Table]:
+def _parquet_tables(file: IO[bytes], source: str, options: ReadOptions, batch: int | None) -> Iterator[Table]:
     """The table, in batches of about `batch` cells, or whole. There is always at least one."""
     require_extra("parquet", "Reading a Parquet file")
     if options.header_row or options.skip_rows or options.skip_footer:
@@ -280,14 +264,11 @@ def _parquet_tables(file: BinaryIO, source: str, options: ReadOptions, batch: in
 
     try:
         parquet = pq.ParquetFile(file, pre_buffer=False)
-        fields, count = parquet.schema_arrow, parquet.metadata.num_rows
+        fields, total = parquet.schema_arrow, parquet.metadata.num_rows
         names = tuple(name for name in fields.names if not name.startswith("__index_level_"))
-        if batch is None and (size := count * len(names)) > MAX_CELLS:
+        if batch is None and (size := total * len(names)) > MAX_CELLS:
             raise InputError(f"{source} has {size:,} cells, and the limit is {MAX_CELLS:,}. Take a sample.")
-        if batch is None or not count:
-            parts: Any = [parquet.read(names, use_threads=False)]
-        else:
-            parts = parquet.iter_batches(batch // max(len(names), 1) or 1, columns=names, use_threads=False)
+        parts = parquet.iter_batches((batch or 0) // (len(names) or 1) + 1, columns=names, use_threads=False)
         # pandas notes what Parquet has no type for: the frame's index, and categories that are numbers.
         frame = fields.pandas_metadata or {}
         levels, described = frame.get("index_columns", ()), frame.get("columns", ())
@@ -296,11 +277,11 @@ def _parquet_tables(file: BinaryIO, source: str, options: ReadOptions, batch: in
         # An index of evenly spaced integers is not stored, only described. A slice keeps a stale description.
         spaced = [one for one in levels if isinstance(one, dict) and one["name"] not in (None, *names)]
         ranges = {str(one["name"]): range(one["start"], one["stop"], one["step"]) for one in spaced}
-        ranges = {name: numbers for name, numbers in ranges.items() if len(numbers) == count}
+        ranges = {name: numbers for name, numbers in ranges.items() if len(numbers) == total}
         index, first = frozenset([*ranges, *(name for name in levels if name in names)]), 0
         empty = Table((), (), np.arange(0), notation=options.notation(), from_file=True, index=index)
         empty = replace(empty, categorical=frozenset(declared))
-        for part in parts:
+        for part in parts if batch and total else [parquet.read(names, use_threads=False)]:
             rows, first = np.arange(first, first + part.num_rows), first + part.num_rows
             for name, numbers in ranges.items():
                 part = part.append_column(name, pa.array(numbers.start + numbers.step * rows))
@@ -312,43 +293,24 @@ def _parquet_tables(file: BinaryIO, source: str, options: ReadOptions, batch: in
         raise InputError(f"{source} is not a readable Parquet file: {error} Copy it again.") from error
 
 
-def _check_spans(content: bytes, names: Sequence[str], source: str) -> None:
-    """Refuse a workbook if one of these sheets is huge but nearly empty, as a stray cell makes it.
-
-    The reader allocates the whole rectangle that a sheet spans, so this must be known beforehand.
-    """
+def _check_span(workbook: IO[bytes], position: int, sheet: str) -> None:
+    """Refuse a sheet that is huge but nearly empty, as a stray cell makes it, before it is allocated."""
+    filled, last_rows = 0, {b"A": b"1"}
     # Another kind of workbook passes, and so does a damaged one, which the reader reports.
-    damage = BadZipFile, KeyError, ElementTree.ParseError, zlib.error, EOFError, RuntimeError
-    with suppress(*damage), ZipFile(io.BytesIO(content)) as archive:
-        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-        files = {link.attrib["Id"]: str(PurePosixPath("/xl", link.attrib["Target"]))[1:] for link in links}
-        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
-            if (name := sheet.attrib["name"]) in names:
-                link = next((value for key, value in sheet.items() if key.endswith("}id")), "")
-                _check_span(archive.open(files[link]), f"The sheet {name!r} of {source}")
+    with suppress(BadZipFile, KeyError, zlib.error, EOFError, RuntimeError), ZipFile(workbook) as archive:
+        xml = archive.open(f"xl/worksheets/sheet{position + 1}.xml")
+        # The size that a sheet declares counts cells that are only formatted, so the filled ones are sought.
+        while chunk := xml.read(2**22):
+            last_rows.update(cells := _FILLED_CELL.findall(chunk))
+            filled += len(cells)
+    row, letters = max(map(int, last_rows.values())), max(last_rows, key=lambda text: (len(text), text))
+    width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+    if row * width > max(MAX_SHEET_CELLS, 20 * filled):
+        found = f"{sheet} is nearly empty, but reaches as far as column {letters.decode()} and row {row}"
+        raise InputError(f"{found}, past {MAX_SHEET_CELLS:,} cells. Delete what lies outside the table.")
 
 
-def _check_span(xml: IO[bytes], sheet: str) -> None:
-    # The size that a sheet declares counts cells that are only formatted, so the filled ones are sought.
-    filled, rest = 0, b""
-    last_rows: dict[bytes, bytes] = {}
-    for chunk in iter(lambda: xml.read(2**20), b""):
-        text = rest + chunk
-        cells = _FILLED_CELL.findall(text)
-        filled, rest = filled + len(cells), text[-200:]  # A cell may straddle two chunks.
-        last_rows.update(cells)
-    ends = [(letters.decode(), int(row)) for letters, row in last_rows.items()] or [("A", 1)]
-    lowest, rightmost = max(ends, key=lambda end: end[1]), max(ends, key=lambda end: (len(end[0]), end[0]))
-    width = sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(rightmost[0])))
-    if lowest[1] * width > max(MAX_SHEET_CELLS, 20 * filled):
-        cells = [f"{letters}{row}" for letters, row in dict.fromkeys([lowest, rightmost])]
-        raise InputError(
-            f"{sheet} has about {filled:,} filled cells, but reaches as far as {' and '.join(cells)}. "
-            f"A sheet so empty may span {MAX_SHEET_CELLS:,} cells. Delete what lies outside the table."
-        )
-
-
-def grid_tables(
+def _grid_tables(
     separator: str | None, rows: Iterator[Row], source: str, options: ReadOptions, batch: int | None
 ) -> Iterator[Table]:
     """The table in the rows of a text file, or of a sheet if there is no separator.
@@ -356,19 +318,19 @@ def grid_tables(
     It comes in batches of about `batch` cells, or whole. There is always at least one.
     """
     header, notation, word = options.header, options.notation(separator), "line" if separator else "row"
-    head = take_head(dropwhile(lambda row: not extent(row[1]) and (header or row[1] != QUOTED_BLANK), rows))
-    if not head:
+    rows = dropwhile(lambda row: not _extent(row[1]) and (header or row[1] != _QUOTED_BLANK), rows)
+    if not (head := list(islice(rows, _SAMPLE_ROWS))):
         skips = bool(options.lines_above or options.skip_footer)
         raise InputError(f"{source} is empty{', but for what is skipped' * skips}.")
     start = 0 if options.header_row else _first_row(head, header)
     titles, body = [spell(cell).strip() for cell in head[start][1]] * header, head[start + header :]
     if separator == " " and titles[:1] == ["#"] and body and len(body[0][1]) < len(titles):
         del titles[0]  # The mark of a comment, which numpy puts before a header.
-    needed = extent(titles) if header else max(extent(cells) for _, cells in body)
+    needed = _extent(titles) if header else max(_extent(cells) for _, cells in body)
     width = len(titles) or max(len(cells) for _, cells in body)
     names = [title or f"c{i + 1}" for i, title in enumerate(titles or [""] * width)]
     untitled = frozenset(names) - frozenset(titles) if header else frozenset()
-    for place in (place for place, cells in head[:start] if extent(cells) == needed > 0):
+    for place in (place for place, cells in head[:start] if _extent(cells) == needed > 0):
         doubt = f"{word.capitalize()} {place} is as wide as the table, but was skipped as a title or comment"
         note(f"{doubt}. If it is the header, give {setting('header_row', place)}.")
     skipped = options.skip_rows * header
@@ -376,14 +338,36 @@ def grid_tables(
     notation.shown.update(filter(None, map(decimal_shown, written - set(notation.na))))
 
     data = _data_rows(islice(chain(body, rows), skipped, None), width, options.empty_rows)
-    blocks = _blocks(data, width, needed, source, separator)
-    while taken := list(islice(blocks, batch and max(batch // _BLOCK_CELLS, 1))):
-        places = np.concatenate([block[0] for block in taken])
-        columns = [np.concatenate([block[1][:, i] for block in taken]) for i in range(width)]
-        del taken
-        kept = [i for i, name in enumerate(names) if name not in untitled or extent(columns[i])]
+    data = (row if len(row[1]) == width else _padded(row, width, needed, source) for row in data)
+    for number in count():
+        places, columns = _columns(islice(data, batch and batch // width + 1), width, separator is not None)
+        if number and not len(places):
+            return
+        kept = [i for i, name in enumerate(names) if name not in untitled or _extent(columns[i])]
         named, cells = tuple(names[i] for i in kept), tuple(columns[i] for i in kept)
         yield Table(named, cells, places, word, notation, header, from_file=True, untitled=untitled)
+
+
+def _padded(row: Row, width: int, needed: int, source: str) -> Row:
+    """A row of another length with this width, if only blanks without a name make the difference."""
+    place, cells = row
+    if len(cells) < needed or _extent(cells) > width:
+        remedy = "Quote any cell that holds the separator" if len(cells) > width else "Complete it"
+        raise InputError(
+            f"{source} has {needed} column{'s' * (needed > 1)}, but line {place} has {len(cells)}. {remedy}, "
+            f"or give {setting('sep')}. For notes, give {setting('header_row')} or {setting('skip_footer')}."
+        )
+    return place, (cells + [""] * width)[:width]
+
+
+def _columns(rows: Iterator[Row], width: int, is_text: bool) -> tuple[Indices, list[Cells]]:
+    """The places of the rows, and the cells of each column."""
+    dtype = np.dtypes.StringDType() if is_text else np.dtype(object)
+    places, blocks = [np.empty(0, np.intp)], [np.empty((0, width), dtype)]
+    while block := list(islice(rows, _BLOCK_CELLS // width + 1)):
+        places.append(np.array([place for place, _ in block]))
+        blocks.append(np.array([cells for _, cells in block], dtype))
+    return np.concatenate(places), [np.concatenate([each[:, i] for each in blocks]) for i in range(width)]
 
 
 def _data_rows(rows: Iterator[Row], width: int, keep_empty: bool) -> Iterator[Row]:
@@ -391,13 +375,12 @@ def _data_rows(rows: Iterator[Row], width: int, keep_empty: bool) -> Iterator[Ro
 
     In a table of one column, a blank line above another row is a missing value.
     """
-    empty: list[int] = []
+    empty: deque[int] = deque()
     for row in rows:
         place, cells = row
-        if cells and (width == 1 or str(cells[0]).strip() or extent(cells)):
-            if empty:
-                yield from ((held, [""] * width) for held in empty)
-                empty.clear()
+        if cells and (width == 1 or str(cells[0]).strip() or _extent(cells)):
+            while empty:
+                yield empty.popleft(), [""] * width
             yield row
         elif width == 1 or (cells and keep_empty):
             empty.append(place)
@@ -407,46 +390,14 @@ def _data_rows(rows: Iterator[Row], width: int, keep_empty: bool) -> Iterator[Ro
         yield from ((held, [""] * width) for held in empty)
 
 
-def _blocks(rows: Iterator[Row], width: int, needed: int, source: str, sep: str | None) -> Iterator[Block]:
-    """The rows, a few at a time. One may have another length, if only unnamed blanks make the difference."""
-    dtype = np.dtypes.StringDType() if sep else np.dtype(object)
-    places: list[int] = []
-    flat: list[object] = []
-    for place, cells in rows:
-        if len(flat) >= _BLOCK_CELLS:
-            yield np.array(places, np.intp), np.array(flat, dtype).reshape(-1, width)
-            places, flat = [], []
-        if len(cells) != width and (len(cells) < needed or extent(cells) > width):
-            remedy = "Quote any cell that holds the separator" if len(cells) > width else "Complete it"
-            raise InputError(
-                f"{source} has {needed} column{'s' * (needed > 1)}, but line {place} has {len(cells)} cell"
-                f"{'s' * (len(cells) > 1)}. {remedy}, or give {setting('sep')} if the split is wrong. For "
-                f"notes, give {setting('header_row')}, {setting('skip_rows')} or {setting('skip_footer')}."
-            )
-        places.append(place)
-        flat += cells if len(cells) == width else (cells + [""] * width)[:width]
-    yield np.array(places, np.intp), np.array(flat, dtype).reshape(-1, width)
-
-
-def extent(cells: Sequence[Any] | Cells) -> int:
+def _extent(cells: Sequence[Any] | Cells) -> int:
     """The length of a row or column without its blank end."""
     return next((i + 1 for i in range(len(cells) - 1, -1, -1) if str(cells[i]).strip()), 0)
 
 
-def take_head(items: Iterator[_T]) -> list[_T]:
-    """Take the lines or rows that show the separator and the header: 200, or fewer if they are very long."""
-    head, size = [], 0
-    for item in islice(items, 200):
-        head.append(item)
-        size += len(str(item))
-        if size > 2**22 and len(head) > 2:
-            break
-    return head
-
-
 def _first_row(head: list[Row], header: bool) -> int:
     """The position of the header, or of the first row of data if there is no header."""
-    rows = [c if c == QUOTED_BLANK else [spell(cell).strip() for cell in c[: extent(c)]] for _, c in head]
+    rows = [c if c == _QUOTED_BLANK else [spell(cell).strip() for cell in c[: _extent(c)]] for _, c in head]
     numeric = [i for i, row in enumerate(rows) if any(map(is_number, list(filter(None, row))[:100]))]
     if header:
         return _header(rows, numeric)
@@ -465,28 +416,11 @@ def _header(rows: list[list[str]], numeric: list[int]) -> int:
     found, *later = [i for i in top if len(rows[i]) >= width and sizes[i] >= max(width / 2, 2)] or top
     # A comment, or a row with an empty one below it, gives way to a later row of names.
     for i in later:
-        if (_is_comment(rows[found]) or not rows[i - 1]) and _heads(rows[i], rows[i + 1 :], rows[found]):
-            found = i
+        names = i not in numeric and i < max([0, *numeric]) and NO_NUMBER.isdisjoint(map(str.lower, rows[i]))
+        found = i if names and (_is_comment(rows[found]) or not rows[i - 1]) else found
     # Words just above numbers are the header even if they are one too few, or a row of data would be lost.
     short = found in numeric and found - 1 not in numeric and sizes.get(found - 1, -1) >= sizes[found] - 1
     return found - short
-
-
-def _heads(row: list[str], below: list[list[str]], rival: list[str]) -> bool:
-    """Whether the row names the columns below it, rather than being data under the header `rival`.
-
-    It is data if one of its words recurs in its column. It is too if the rival has one word for each column
-    and just one column has numbers, as when `more` stands over 3 and 4.
-    """
-    columns = list(zip_longest(*(other for other in below if other != row), fillvalue=""))
-    numeric = sum(any(map(is_number, column)) for column in columns)
-    recurs = any(map(contains, columns, row))
-    category = numeric == 1 < len(row) and _are_names(rival) and all(map(_WORD.fullmatch, rival))
-    return numeric > 0 and _are_names(row) and not (len(rival) == len(row) and (recurs or category))
-
-
-def _are_names(row: list[str]) -> bool:
-    return not any(is_number(text) or text.lower() in NO_NUMBER for text in row)
 
 
 def _is_comment(row: list[str]) -> bool:

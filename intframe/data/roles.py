@@ -9,8 +9,8 @@ from intframe.data.table import Table
 _NOT_THE_TARGET = ("around", "censored", "event", "entry", "count")
 _ONE_COLUMN = ("target", "lower", "upper", "weight", "group", "time", *_NOT_THE_TARGET)
 """The roles that each name one column."""
-BESIDE_X = ("weight", "group", "entry", "count")
-"""The roles that Python passes as further arguments of `fit`."""
+BESIDE_X = {"weight": "sample_weight", "group": "groups", "entry": "entry", "count": "counts"}
+"""The roles that Python passes as further arguments of `fit`, and the names of those."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +108,7 @@ class Roles:
     def check_target(self) -> None:
         """Refuse a target that is neither one column nor two ends."""
         if len(self.ends) != (2 if self.target is None else 1):
-            raise InputError(
-                f"Name the target with {setting('target')}, or {setting('lower')} and {setting('upper')}."
-            )
+            raise InputError(f"Give {setting('target')}, or {setting('lower')} and {setting('upper')}.")
 
     def resolve(self, table: Table) -> Self:
         """The same roles, checked, with the table's own spelling of each name."""
@@ -136,8 +134,6 @@ class Roles:
             if not isinstance(name := getattr(self, role), str | int | None):
                 raise InputError(f"{setting(role)} takes the name of a column, not a {type(name).__name__}.")
         censored, event = setting("censored"), setting("event")
-        if self.missing not in ("impute", "drop", "error"):
-            raise InputError(f"{setting('missing')} must be impute, drop or error, not {self.missing!r}.")
         if self.censoring not in (None, "left", "right"):
             raise InputError(f"{setting('censoring')} must be left or right, not {self.censoring!r}.")
         if self.censored is not None and self.event is not None:

@@ -21,13 +21,6 @@ from intframe.data.table import Table
 
 Features = tuple[Feature, ...]
 
-_SIDE_COLUMNS = {
-    "weight": ("weights", "sample_weight", "these rows all count alike, give each the weight 1"),
-    "group": ("groups", "groups", "these rows are independent, give each a group of its own"),
-    "entry": ("entries", "entry", "these rows were seen from the start, give each -inf, or 0 for a time"),
-    "count": ("counts", "counts", "each row stands for itself, give each the count 1"),
-}
-
 
 class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     """The meaning of each column. It is part of the model file.
@@ -149,14 +142,11 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
 
     def require(self, rows: Dataset, *roles: Literal["weight", "group"]) -> None:
         """Refuse labelled rows that lack the entries, the counts or these `roles` of the training rows."""
-        for role in (*roles, "entry", "count"):
-            plural, keyword, plain = _SIDE_COLUMNS[role]
-            given = rows.weighted if role == "weight" else len(getattr(rows, plural))
-            if (name := getattr(self.roles, role)) is not None and not given:
-                raise InputError(
-                    f"The model was fitted with the {plural} {name!r}, and these rows have none. "
-                    f"{either(f'Pass {keyword}', f'Add the column {name!r}')}. If {plain}."
-                )
+        given = [rows.weighted, len(rows.groups), len(rows.entries), len(rows.counts)]
+        for (role, keyword), present in zip(BESIDE_X.items(), given, strict=True):
+            if role in (*roles, "entry", "count") and (name := getattr(self.roles, role)) and not present:
+                found = f"The model was fitted with {name!r} as each row's {role}, and these rows have none"
+                raise InputError(f"{found}. {either(f'Pass {keyword}', f'Add the column {name!r}')}.")
 
     def with_targets(self, rows: Dataset, table: Table, roles: Roles | None = None) -> Dataset:
         """The encoded `rows` of the table, each with its target, which is (-inf, inf) where it is missing."""
@@ -201,10 +191,8 @@ def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Datase
     """Learn what the columns mean, and give the training rows."""
     table = replace(table, notation=replace(table.notation, not_na=roles.not_na))
     side_names, roles = roles.side_columns, roles.resolve(table)
-    if task.has_classes and roles.flag is not None:
-        raise InputError(f"A class cannot be censored. Give no {setting('censored')} or {setting('event')}.")
-    if task.has_classes and roles.target is None:
-        raise InputError(f"A classifier needs one column of classes, not two ends. Give {setting('target')}.")
+    if task.has_classes and (roles.flag or roles.target is None):
+        raise InputError(f"A classifier needs one column of classes. Give {setting('target')} alone.")
     rows = outcomes.weighted_rows(table, roles, {})
     table = table.at(rows.places)
     if task.has_classes:
@@ -275,10 +263,8 @@ def _align(schema: Schema, table: Table) -> tuple[Table, Features]:
         raise InputError(f"The model needs the {what}, which the table lacks. {table.advice(absent[0])}")
     if absent or not table.from_file:
         given, expected = (count // 2, len(schema.features)) if table.boxed else (count, len(schema.offered))
-        raise InputError(
-            f"X has {given} features, but intframe is expecting {expected} features as input. "
-            f"Give the model's columns in order ({listed(schema.offered)}), or by name."
-        )
+        found = f"X has {given} features, but intframe is expecting {expected} features as input"
+        raise InputError(f"{found}. Give its columns in order ({listed(schema.offered)}), or by name.")
     return table, features
 
 

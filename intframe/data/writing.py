@@ -48,13 +48,10 @@ def check_output(path: str | Path, inputs: Iterable[str | Path]) -> None:
             read = Path("/dev/stdin" if str(source) == "-" else source)
             if target.is_file() and read.exists() and target.samefile(read):
                 raise InputError(f"The output {str(path)!r} is also an input. Choose another name.")
-        if _is_stream(target):
-            return
-        folder = Path(os.path.realpath(target)).parent
-        if not folder.is_dir():
-            raise InputError(f"The folder of the output {str(path)!r} does not exist. Create it first.")
-        if not os.access(folder, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
-            raise InputError(f"There is no permission to write {str(path)!r}. Choose another place.")
+        if not _is_stream(target):
+            tempfile.TemporaryFile(dir=Path(os.path.realpath(target)).parent).close()
+            if target.exists():
+                target.open("ab").close()
 
 
 @contextmanager
@@ -110,9 +107,7 @@ def rewriting(path: str | Path) -> Iterator[None]:
         with together():
             yield
             if version(path) != locked:
-                raise InputError(
-                    f"Another program changed {str(path)!r} meanwhile, so nothing was saved. Run this again."
-                )
+                raise InputError(f"Another program changed {str(path)!r}, so nothing was saved. Try again.")
 
 
 def version(path: str | Path) -> str | None:
@@ -174,9 +169,7 @@ def table_format(path: str | Path) -> str:
     name = Path(path).name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix in _UNWRITTEN or name.endswith(".parquet.gz"):
-        raise InputError(
-            f"A table cannot be written as {str(path)!r}. End it in .csv, .tsv, .csv.gz or .parquet."
-        )
+        raise InputError(f"A table cannot be saved as {name!r}. End it in .csv, .tsv, .csv.gz or .parquet.")
     if suffix == ".parquet":
         require_extra("parquet", "Writing a Parquet file")
     return suffix
@@ -245,9 +238,8 @@ def reported(path: str | Path) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise InputError(
-            f"Cannot write {str(path)!r}: {error.strerror or error}. Free some space or choose another place."
-        ) from error
+        reason = error.strerror or error
+        raise InputError(f"Cannot write {str(path)!r}: {reason}. Fix that, or write elsewhere.") from error
 
 
 def beside(kept: Mapping[str, Any], own: Mapping[str, Any], taken: Sequence[str]) -> pd.DataFrame:

@@ -5,14 +5,12 @@ A random split puts such rows on both sides, and the held-out errors are then sm
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from intframe.contract import Array, Dataset, Indices, setting
 from intframe.contract.notes import note, note_rows
-from intframe.data.features import Date
+from intframe.data.features import Date, spans
 from intframe.data.schema import Schema
 from intframe.fit.recipe import Recipe
 
@@ -37,10 +35,8 @@ def with_dependence(rows: Dataset, schema: Schema, recipe: Recipe) -> tuple[Data
         clock = _ordering_date(rows, schema)
     if clock is not None and folds is None and recipe.settings.calibrate_by is None:
         rows, folds = replace(rows, times=rows.features[:, clock]), f"in the order of {rows.names[clock]!r}"
-        note(
-            f"The rows are sorted by {rows.names[clock]!r}, so every split keeps that order, and the latest "
-            f"rows calibrate. If the future may differ, give {setting('calibration', 'online')}."
-        )
+        remedy = f"If the future may differ, give {setting('calibration', 'online')}"
+        note(f"The rows are sorted by {rows.names[clock]!r}, so the latest ones calibrate. {remedy}.")
     if not by_heart:
         return rows, folds or "random", clock
     if folds is not None:
@@ -74,13 +70,10 @@ def _given_folds(rows: Dataset, schema: Schema, recipe: Recipe) -> str | None:
 
 def _ordering_date(rows: Dataset, schema: Schema) -> int | None:
     """The first feature that is a date by which the rows are sorted, from the oldest or from the latest."""
-    position = 0
-    for feature in schema.features:
-        if isinstance(feature, Date):
-            dates = rows.features[:, position]
-            if len(np.unique(dates)) >= _LEAST_DATES and _one_way_share(dates) >= _ORDERED_SHARE:
-                return position
-        position += len(feature.names)
+    for position in (own.start for feature, own in spans(schema.features) if isinstance(feature, Date)):
+        dates = rows.features[:, position]
+        if len(np.unique(dates)) >= _LEAST_DATES and _one_way_share(dates) >= _ORDERED_SHARE:
+            return position
     return None
 
 
@@ -91,9 +84,7 @@ def _first_equal_rows(rows: Dataset) -> Indices:
     """
     firsts = _firsts(_row_keys(rows))
     sizes = np.bincount(firsts)[np.unique(firsts)]
-    small = len(sizes) >= _LEAST_GROUPS and sizes.max() <= max(
-        len(rows) / _LEAST_GROUPS, 2 * np.median(sizes)
-    )
+    small = sizes.max() <= max(len(rows) / _LEAST_GROUPS, 2 * np.median(sizes))
     return firsts if small and _many_repeat(firsts) else _first_copies(rows)
 
 
@@ -106,40 +97,26 @@ def _first_copies(rows: Dataset) -> Indices:
     """
     outcomes = rows.labels if len(rows.labels) else np.arctan(rows.lower) + np.e * np.arctan(rows.upper)
     by_target = _firsts(outcomes)
-    if _many_repeat(by_target):
-        ties, pairs = _tied_pairs(by_target), len(rows) * (len(rows) - 1) / 2
-        some = rows.features[:, :_TESTED_FEATURES].T if ties < pairs / _LEAST_GROUPS else ()
-        for number, key in enumerate((_row_keys(rows), *some)):
-            firsts = _firsts(key + 1j * by_target)
-            # One feature must also account for most of the target's ties.
-            shared, key_ties = _tied_pairs(firsts), _tied_pairs(_firsts(key))
-            least = max(10 * ties * key_ties / pairs, ties / 2 if number else 0)
-            repeats = _many_repeat(firsts) and shared > least and len(set(firsts)) >= _LEAST_GROUPS
-            if repeats and (shared > key_ties / 2 or _are_alike(rows.features, firsts)):
-                return firsts
+    ties, pairs = _tied_pairs(by_target), len(rows) * (len(rows) - 1) / 2
+    some = rows.features[:, :_TESTED_FEATURES].T if ties < pairs / _LEAST_GROUPS else ()
+    for number, key in enumerate((_row_keys(rows), *some) if ties > _REPEATED_SHARE * len(rows) else ()):
+        firsts = _firsts(key + 1j * by_target)
+        shared, key_ties = _tied_pairs(firsts), _tied_pairs(_firsts(key))
+        # One feature must also account for most of the target's ties, and the target for most of its own.
+        least = max(10 * ties * key_ties / pairs, max(ties, key_ties) / 2 if number else 0)
+        if shared > least and _many_repeat(firsts):
+            return firsts
     return np.arange(len(rows))
-
-
-def _are_alike(features: Array, firsts: Indices) -> bool:
-    """Whether rows differ from their firsts in at most half as many features as random rows do."""
-    later = np.flatnonzero(firsts != np.arange(len(firsts)))
-    others = np.random.default_rng(0).integers(len(firsts), size=len(later))
-    own = features[later]
-    return bool(2 * np.sum(own != features[firsts[later]]) <= np.sum(own != features[others]))
 
 
 def _with_copies_merged(rows: Dataset) -> Dataset:
     """A split by time or by the user's groups cannot keep copies together, so each set becomes one row."""
     firsts = _first_copies(rows)
-    if len(rows.groups) and np.array_equal(rows.groups[firsts], rows.groups):
-        return rows
     kept = firsts == np.arange(len(rows))
+    if kept.all() or (len(rows.groups) and np.array_equal(rows.groups[firsts], rows.groups)):
+        return rows
     note_rows("Copies of earlier rows were merged into those, and add to their weights", int((~kept).sum()))
-    return (
-        rows
-        if kept.all()
-        else replace(rows.take(kept), weights=np.bincount(firsts, rows.weights)[firsts[kept]])
-    )
+    return replace(rows.take(kept), weights=np.bincount(firsts, rows.weights)[firsts[kept]])
 
 
 def _runs(rows: Dataset) -> Indices | None:
@@ -170,9 +147,8 @@ def _is_sorted(ranks: Array) -> bool:
     A panel's target may rise too, but the other units' values then lie between one row's and the next.
     """
     steps = np.abs(np.diff(np.unique(ranks, return_inverse=True)[1]))
-    if not steps.any():
-        return True
-    return _one_way_share(ranks) >= _SORTED_SHARE and bool(np.median(steps[steps > 0]) <= _LEAST_GROUPS / 2)
+    small = not steps.any() or np.median(steps[steps > 0]) <= _LEAST_GROUPS / 2
+    return bool(small) and _one_way_share(ranks) >= _SORTED_SHARE
 
 
 def _unit_starts(rows: Dataset, jumps: Array) -> Indices:
@@ -192,29 +168,27 @@ def _panel_units(rows: Dataset) -> Indices | None:
     for column in rows.features[:, :_TESTED_FEATURES].T:
         # The first row's next appearance gives the number of units.
         for period in np.flatnonzero(column[: len(rows) // 2 + 1] == column[0])[1:4]:
-            if (
-                len(set(column[:period])) >= _LEAST_UNITS
-                and np.mean(column[period:] == column[:-period]) > 0.8
-            ):
+            recurs = np.mean(column[period:] == column[:-period]) > 0.8
+            if recurs and len(set(column[:period])) >= _LEAST_UNITS:
                 return np.asarray(np.arange(len(rows)) % period)
     return None
 
 
 def _row_keys(rows: Dataset) -> Array:
     """(m,) numbers that are equal for rows with equal features."""
-    return np.asarray(
-        np.einsum("md,d->m", rows.features, np.random.default_rng(0).uniform(1, 2, len(rows.names)))
-    )
+    factors = np.random.default_rng(0).uniform(1, 2, len(rows.names))
+    return np.asarray(np.einsum("md,d->m", rows.features, factors))
 
 
-def _firsts(keys: NDArray[Any]) -> Indices:
+def _firsts(keys: np.ndarray) -> Indices:
     """(m,) the position of each key's first appearance."""
     _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
     return np.asarray(firsts[codes])
 
 
 def _many_repeat(firsts: Indices) -> bool:
-    return bool(np.mean(firsts != np.arange(len(firsts))) > _REPEATED_SHARE)
+    """Whether many rows repeat an earlier one, and enough different ones are left to split."""
+    return _LEAST_GROUPS <= len(np.unique(firsts)) < (1 - _REPEATED_SHARE) * len(firsts)
 
 
 def _tied_pairs(firsts: Indices) -> float:
@@ -225,7 +199,7 @@ def _tied_pairs(firsts: Indices) -> float:
 def _one_way_share(values: Array) -> float:
     """Of the steps between unequal neighbours, the share that goes the commoner way."""
     up, down = (values[1:] > values[:-1]).sum(), (values[1:] < values[:-1]).sum()
-    return float(max(up, down) / max(up + down, 1))
+    return float(max(up, down) / (up + down)) if up + down else 1.0
 
 
 def _ranks(values: Array) -> Array:

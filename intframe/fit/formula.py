@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import product
+from itertools import chain, product
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 
 from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, blurred_quantile, setting
 from intframe.contract.errors import did_you_mean
-from intframe.contract.limits import MAX_CELLS, MAX_COLUMNS
+from intframe.contract.limits import MAX_COLUMNS, check_size
 from intframe.data.features import Category, Single, singles, spans
 from intframe.data.notation import loosely
 from intframe.data.roles import Roles
@@ -24,16 +24,6 @@ FUNCTIONS |= {"sqrt": np.sqrt, "abs": np.abs, "I": np.positive}
 CURVES = {"poly": ("degree", 10), "spline": ("df", 50), "ns": ("df", 50)}
 """The functions that give several columns, with the keyword for how many, and its limit."""
 _FACTORS = ("factor", "as.factor", "C")
-
-_ADVICE = {
-    **dict.fromkeys(("bs", "cr", "pspline", "rcs", "s"), "Write spline(x, 4) for a natural cubic spline."),
-    "cluster": f"Give {setting('groups')} for errors that allow for clusters.",
-    "offset": "Write it as a term, and fix its coefficient at 1 with a constraint.",
-    "relevel": f"Name the reference level in {setting('categorical')}, as in land=town.",
-    "scale": "No method needs it. For a centred column, write poly(x, 1), or I(x - 50) with a number.",
-    "strata": "For a sigma that depends on the terms, give tobit the option scale=features.",
-}
-"""What to do in place of some functions of R."""
 
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.])"
 _NAME = r"`[^`]+`|[\w.]+"
@@ -85,10 +75,7 @@ class Formula:
     def __init__(self, text: str, columns: Sequence[str] = (".",)) -> None:
         tokens = re.findall(rf"{_NUMBER}|{_NAME}|[<>=]=|\*\*|\S", text.strip().removeprefix("~"))
         if "~" in tokens:
-            raise refusal(
-                "Write only what follows the ~. The target is given apart, and "
-                f"{setting('log_target', True)} fits its logarithm."
-            )
+            raise refusal(f"Write only what follows the ~. For log(y), give {setting('log_target', True)}.")
         self._tokens = ["", *("^" if token == "**" else token for token in reversed(tokens))]
         self._columns, self._spellings = columns, {loosely(name): name for name in columns}
         self._positions: dict[Node, int] = {}
@@ -115,10 +102,8 @@ class Formula:
     def _take(self, pattern: str) -> str:
         """The next token, which must match."""
         if not re.fullmatch(pattern, token := self._tokens.pop()):
-            raise refusal(
-                f"{repr(token) if token else 'The end'} is out of place. Write terms as in "
-                "log(x) + a * b + spline(z, 4), with backticks around a name that has spaces or signs."
-            )
+            example = "log(x) + a * b + spline(z, 4), with backticks around a name that has spaces or signs"
+            raise refusal(f"{repr(token) if token else 'The end'} is out of place. Write, say, {example}.")
         return token
 
     def _expression(self, binding: int, depth: int) -> Node:
@@ -153,8 +138,7 @@ class Formula:
 
     def _call(self, name: str, depth: int) -> Node:
         if name not in (known := (*FUNCTIONS, *CURVES, *_FACTORS)):
-            advice = _ADVICE.get(name) or did_you_mean(name, known, "functions")
-            raise refusal(f"There is no function {name!r}. {advice}")
+            raise refusal(f"There is no function {name!r}. The functions are {', '.join(known)}.")
         self._tokens.pop()
         inner, rest = self._expression(0, depth), []
         while self._tokens[-1] not in ("", ")"):
@@ -166,10 +150,8 @@ class Formula:
             if not found or not 1 <= int(found[2]) <= most:
                 raise refusal(f"Write {name}({inner.text}, K) with no other argument, K from 1 to {most}.")
             return Node(name, f"{name}({inner.text}, {found[1]})", (inner,), int(found[2]))
-        if name in _FACTORS and (rest or inner.op != "column"):
-            raise refusal(f"{name} takes one column alone. {_ADVICE['relevel']}")
-        if rest:
-            raise refusal(f"{name} takes one argument. Put backticks around a name that has spaces or signs.")
+        if rest or (name in _FACTORS and inner.op != "column"):
+            raise refusal(f"{name} takes one {'column' if name in _FACTORS else 'argument'} alone.")
         self._factors += [inner.text] * (name in _FACTORS)
         return inner if name in _FACTORS else Node(name, f"{name}({inner.text})", (inner,))
 
@@ -178,9 +160,7 @@ class Formula:
         if node.numbers == (1,):
             return []
         if node.numbers == (0,) or (node.op == "-" and (1,) in [arg.numbers for arg in node.args[1:]]):
-            raise refusal(
-                "Every model has an intercept. To fix it at 0, give a constraint: prediction[intercept] == 0."
-            )
+            raise refusal("Every model has an intercept. For none, constrain prediction[intercept] == 0.")
         if node.op in ("(", "+", "-", "*", "/", ":"):
             return reduce(lambda left, right: _combined(left, node.op, right), map(self._expanded, node.args))
         if node.op == "^" and re.fullmatch("[1-9]", power := node.args[1].text):
@@ -188,10 +168,7 @@ class Formula:
             if len(base) > 1 or "." in node.columns():  # R takes x^2 for x, which nobody means.
                 return reduce(lambda left, right: _combined(left, ":", right), [base] * int(power))
         if node.op in ("number", *_BINDING):
-            raise refusal(
-                f"{node.text} is no term. Put arithmetic inside I(), as in I(x^2), and backticks around a "
-                "name that has signs."
-            )
+            raise refusal(f"{node.text} is no term. Put arithmetic inside I(), or an odd name in backticks.")
         variables = [Node("column", name) for name in self._columns] if node.text == "." else [node]
         return [Term([self._positions.setdefault(each, len(self._positions))]) for each in variables]
 
@@ -261,11 +238,7 @@ class FormulaBasis(Basis):
             earlier = [frozenset(), *formula.terms[:position]]
             parts = [coded[j][any(term - {j} <= other for other in earlier)] for j in sorted(term)]
             size = math.prod(len(own) for _, own in parts)
-            if len(names) + size > min(MAX_COLUMNS, MAX_CELLS / len(rows)):
-                raise refusal(
-                    f"It has at least {len(names) + size:,} terms on {len(rows):,} rows, past the limit of "
-                    f"{MAX_COLUMNS:,} terms or {MAX_CELLS:,} cells. Use fewer interactions or categories."
-                )
+            check_size("The formula", len(rows), len(names) + size, "Use fewer interactions or categories.")
             interactions.append(tuple(node for node, _ in parts))
             names += [":".join(each[::-1]) for each in product(*(own for _, own in parts[::-1]))]
             labels += [":".join(node.text for node, _ in parts)] * size
@@ -278,9 +251,8 @@ class FormulaBasis(Basis):
         return np.hstack([*terms, features[:, self.count :]])
 
     def check_rows(self, rows: Dataset) -> None:
-        for nodes in self.interactions:
-            for node in nodes:
-                _checked_values(node, rows)
+        for node in chain(*self.interactions):
+            _checked_values(node, rows)
 
     def term_names(self, features: Sequence[str]) -> Sequence[str]:
         return [*self.names, *features[self.count :]]
@@ -330,9 +302,7 @@ def _curve(node: Node, x: Array, weights: Array) -> Array:
             upper = np.linalg.qr(np.vander((x - x.mean()) / x.std(), node.size + 1, increasing=True), "r")
             return np.append([x.mean(), x.std()], (np.linalg.inv(upper) * np.sign(np.diag(upper)))[:, 1:])
         shares = np.linspace(0, 1, node.size + 1)
-        knots = (
-            np.quantile(x, shares) if node.op == "ns" else [blurred_quantile(x, weights, q) for q in shares]
-        )
+        knots = [np.quantile(x, q) if node.op == "ns" else blurred_quantile(x, weights, q) for q in shares]
         if (np.diff(knots) > 0).all():
             return np.asarray(knots)
     raise refusal(f"{node.args[0].text} has too few different values for {node.text}. Lower the {node.size}.")
@@ -346,10 +316,8 @@ def _checked_values(node: Node, rows: Dataset) -> Array:
             _checked_values(arg, rows)
         needs = {"log1p": "above -1", "sqrt": "0 or more"}.get(node.op, "above 0" * node.op.startswith("log"))
         reason = f", because {node.args[0].text} must be {needs}" if needs else ""
-        raise InputError(
-            f"{node.text} has no finite value on {rows.where(broken)}{reason}. "
-            "Correct or remove such rows, or fit with another term."
-        )
+        remedy = "Correct or remove such rows, or fit with another term"
+        raise InputError(f"{node.text} has no finite value on {rows.where(broken)}{reason}. {remedy}.")
     return values
 
 

@@ -94,7 +94,7 @@ def test_backticks_take_any_name():
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("lg(depth)", "no function 'lg'. Did you mean 'log'"),
+        ("lg(depth)", "no function 'lg'. The functions are log, "),
         ("log(dept)", "no column 'dept'. Did you mean 'depth'"),
         (". + log(dept)", "no column 'dept' among the features. Did you mean 'depth'"),
         ("__import__('os').getcwd()", "no function '__import__'"),
@@ -111,8 +111,7 @@ def test_backticks_take_any_name():
         ("age^2", r"inside I\(\)"),
         ("age > 60", r"inside I\(\)"),
         ("2 * age", r"inside I\(\)"),
-        ("bs(age, 4)", r"Write spline\(x, 4\)"),
-        ("relevel(land, ref='town')", "categorical"),
+        ("bs(age, 4)", "no function 'bs'.* spline, ns"),
         ("factor(age > 60)", "one column alone"),
         ("log(depth, 2)", "one argument"),
         ("poly(age, 2, raw=TRUE)", "no other argument"),
@@ -123,7 +122,7 @@ def test_backticks_take_any_name():
         ("log(poly(age, 2))", "cannot stand inside"),
         ("(" * 2_000 + "age", "nested past the limit"),
         ("*".join(f"log(age + {k})" for k in range(40)), "more terms than the limit"),
-        ("spline(age, 20):spline(depth, 20):ns(age, 20)", "8,000 terms"),
+        ("spline(age, 20):spline(depth, 20):ns(age, 20)", "8,000 columns"),
         (["age"], "must be one text"),
     ],
     ids=lambda value: str(value)[:25],

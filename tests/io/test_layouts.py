@@ -51,7 +51,7 @@ def test_skipped_lines_need_not_be_rows_and_places_stay_the_files():
     table = table_from(text, header_row=3, skip_rows=1, skip_footer=1)
     assert (by_name(prepared(table)[1]), table.places[0]) == (FEATURES, 5)
     assert table_from("1,2,3\n" + BODY, header=False, skip_rows=1).places[0] == 2
-    with refused("line 32 has 1 cell.*--skip-footer"):
+    with refused("line 32 has 1.*--skip-footer"):
         table_from(HEADER + BODY + "Source: survey\n")
     with refused("empty, but for what is skipped"):
         table_from(HEADER + BODY, header_row=99)
@@ -97,10 +97,10 @@ def test_a_last_row_that_is_only_unusual_is_data():
     assert encoded(schema, "g\nGood\nGood\nAverage\n")[1] == ""
 
 
-@pytest.mark.parametrize("cell", ["AZ1048576", "XFD9000"])
-def test_a_stray_cell_far_out_in_a_sheet_is_named_before_the_sheet_is_read(cell):
-    with refused(f"reaches as far as {cell}"):
-        table_from(sheet(HEADER + BODY, **{cell: "x"}))
+@pytest.mark.parametrize(("column", "row"), [("AZ", 1048576), ("XFD", 9000)])
+def test_a_stray_cell_far_out_in_a_sheet_is_named_before_the_sheet_is_read(column, row):
+    with refused(f"reaches as far as column {column} and row {row}"):
+        table_from(sheet(HEADER + BODY, **{f"{column}{row}": "x"}))
 
 
 def test_a_giant_line_is_refused_before_it_is_held(monkeypatch):

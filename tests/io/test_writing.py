@@ -89,7 +89,10 @@ def test_an_input_is_never_an_output_under_any_name(earlier):
 
 
 def test_an_impossible_output_is_refused_early(tmp_path):
-    for path, message in [(tmp_path, "is a folder"), (tmp_path / "no" / "out.csv", "does not exist")]:
+    for path, message in [
+        (tmp_path, "is a folder"),
+        (tmp_path / "no" / "out.csv", "No such file or directory"),
+    ]:
         with pytest.raises(InputError, match=message):
             check_output(path, [])
     with pytest.raises(InputError, match=r"End it in \.csv"):
