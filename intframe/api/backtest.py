@@ -15,6 +15,7 @@ from intframe.contract.solver import Report, silent
 from intframe.data.arrays import is_frame
 from intframe.data.schema import learn_schema
 from intframe.data.writing import beside
+from intframe.fit.calibration import with_delay
 from intframe.fit.model import HeldOutPredictions, Query
 from intframe.fit.recipe import Recipe
 from intframe.registry import blaming
@@ -86,7 +87,8 @@ def run_backtest(
     """The predicted rows in time order, and the columns that `predict` would have written for them."""
     if not isinstance(start, Real) or not 0 < start < 1:
         raise InputError(f"{setting('start')} is a share of the rows, between 0 and 1, not {start!r}.")
-    table, delay, places = source.table, recipe.settings.delay, quietly(_places_in_order, source, recipe)
+    table, places = source.table, quietly(_places_in_order, source, recipe)
+    delay = with_delay(recipe.options, recipe.settings).get("delay", 1)
     # The last outcomes before the start have not arrived when its first row is predicted.
     known = int(start * len(places) + 1e-9) - delay + 1
     if known < 2:
@@ -105,7 +107,7 @@ def run_backtest(
     outputs, shown, cut = predictor.outputs(later), slice(delay - 1, None), 0
     if predictor.follows_drift:
         with blaming(model.providers):
-            predictor, cut = _as_issued(predictor, HeldOutPredictions(later, outputs), shown)
+            predictor, cut = _as_issued(predictor, HeldOutPredictions(later, outputs), delay)
     else:
         note(f"The model never learned from the later outcomes. {setting('calibration', 'online')} would.")
     rows, outputs = later.take(shown), outputs[:, shown]
@@ -132,8 +134,8 @@ def _places_in_order(source: Source, recipe: Recipe) -> Indices:
     return learn_schema(source.table, roles, recipe.task.kind)[1].in_time_order().places
 
 
-def _as_issued(fitted: BandPredictor, later: HeldOutPredictions, shown: slice) -> tuple[BandPredictor, int]:
-    """A predictor of the `shown` rows alone, which gives each what it would have got at the time.
+def _as_issued(fitted: BandPredictor, later: HeldOutPredictions, delay: int) -> tuple[BandPredictor, int]:
+    """A predictor of the rows from the `delay`-th on, which gives each what it would have got at the time.
 
     It comes with the number of first rows that are still cut at 0, because no negative outcome had arrived.
     """
@@ -141,8 +143,8 @@ def _as_issued(fitted: BandPredictor, later: HeldOutPredictions, shown: slice) -
     # The first of the later rows to be shown is predicted just before the first one's outcome arrives.
     lifted = predictor.target.nonnegative != fitted.target.nonnegative
     cut = int(np.argmax(later.rows.lower < 0)) + 1 if lifted else 0
-    held = held_out(predictor, later)
-    shifts, quantiles = predictor.plugin().replay(held)
+    held, shown = held_out(predictor, later), slice(delay - 1, None)
+    shifts, quantiles = predictor.plugin().replay(held, delay)
     issued = _Issued(shifts[shown], quantiles[:, shown], held.goals, frozenset(later.rows.strata.tolist()))
     return replace(predictor, calibrator=issued), cut
 

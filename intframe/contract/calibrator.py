@@ -1,7 +1,8 @@
 """What a calibrator provides: how far to stretch fitted intervals, learned on held-out rows."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -36,11 +37,9 @@ class Bands:
     step : float
         Above 0, each unit of score moves an edge by this distance in place of its half-width. Such a
         calibration changes no slope, which side constraints may need.
-    fixed : ndarray of shape (m, 2)
-        Whether the lower and the upper edge of a two-sided interval stay at an end of the target's range,
-        where they miss no row. Empty if none does.
-    slack : ndarray of shape (m,)
-        With `fixed`, what the other edge adds to its score, since it takes all the misses.
+    slack : ndarray of shape (m, 2)
+        What the lower and the upper edge add to their scores in a two-sided interval; empty for nothing. An
+        edge that stays at an end of the target's range misses no row, and has minus infinity.
     """
 
     centre: Array
@@ -48,11 +47,15 @@ class Bands:
     above: Array
     strata: NDArray[np.object_] = absent()
     step: float = 0.0
-    fixed: Mask = absent()
     slack: Array = absent()
 
     def __len__(self) -> int:
         return len(self.centre)
+
+    @cached_property
+    def half(self) -> Array:
+        """The (m,) means of the two half-widths."""
+        return (self.below + self.above) / 2
 
     def score(self, values: Array | float, side: Literal["upper", "lower"]) -> Array:
         """Return the (m,) scores at which one edge reaches these values."""
@@ -70,7 +73,14 @@ class Bands:
 
     def take(self, rows: Indices | Mask | slice) -> Self:
         """Return the bands of some of the rows."""
-        return replace(self, **take_rows(self, rows, "centre", "below", "above", "strata", "fixed", "slack"))
+        return replace(self, **take_rows(self, rows, "centre", "below", "above", "strata", "slack"))
+
+    def for_each_stratum(self, function: Callable[[str, Indices | slice], Array | float]) -> Array:
+        """Return the (m,) values of a function that takes each stratum and its rows, as in `by_stratum`."""
+        values = np.empty(len(self))
+        for stratum, rows in by_stratum(self.strata):
+            values[rows] = function(stratum, rows)
+        return values
 
     def _facing(self, side: str) -> tuple[int, Array, Array]:
         return (1, self.above, self.below) if side == "upper" else (-1, self.below, self.above)
@@ -92,14 +102,13 @@ class HeldOut:
         Codes of rows that are not independent of each other; empty if there are none.
     exchangeable : bool
         Whether the data had no unequal weights, no groups and no order in time.
-    delay : int
-        How many rows after its prediction an outcome arrives; 1 is in time for the next row.
     selected : bool
         Whether the model was chosen by its errors on these same rows, which flatters them a little.
     overlapping : bool
         Whether ``calibrate_by`` has several columns. Calibrating each combination of values apart serves too.
-    assurance : float or None
-        The probability with which the calibration must reach its coverage.
+    assurances : dict
+        For each side in `goals`, the probability with which its quantiles must reach their levels; empty
+        without an ``assurance``. Equal tails share the risk of falling short.
     options
         In `Calibrator.fit`, the calibrator's `Options` with the values that the user gave.
     """
@@ -111,10 +120,9 @@ class HeldOut:
     goals: tuple[tuple[float, Side], ...]
     groups: Indices = absent()
     exchangeable: bool = True
-    delay: int = 1
     selected: bool = False
     overlapping: bool = False
-    assurance: float | None = None
+    assurances: dict[Side, float] = field(default_factory=dict)
     options: Any = None
 
     def __len__(self) -> int:
@@ -138,12 +146,10 @@ class HeldOut:
         >>> HeldOut(bands, y, y, np.ones(2), goals=((0.9, "both"),)).scores()
         array([3. , 0.5])
         """
-        if side == "both":
-            each = np.column_stack([self.scores("lower"), self.scores("upper")])
-            if len(self.bands.fixed):
-                each = np.where(self.bands.fixed, 0, each + self.bands.slack[:, None])
-            return np.asarray(np.maximum(np.maximum(each[:, 0], each[:, 1]), 0))
-        return self.bands.score(self.upper if side == "upper" else self.lower, side)
+        if side != "both":
+            return self.bands.score(self.upper if side == "upper" else self.lower, side)
+        slacks = self.bands.slack.T if len(self.bands.slack) else (0, 0)
+        return np.maximum(np.maximum(self.scores("lower") + slacks[0], self.scores("upper") + slacks[1]), 0)
 
     def take(self, rows: Indices | Mask | slice) -> Self:
         """Return some of the rows."""
@@ -224,6 +230,10 @@ class Calibrator(Stateful):
         """Return the values of ``calibrate_by`` that are calibrated apart; None if it cannot do that."""
         return None
 
+    def uncalibrated(self, strata: Collection[str], level: float, side: Side) -> Collection[str]:
+        """Return those of these values whose quantile has no guarantee. Their rows get a warning."""
+        return set(strata).difference(self.strata() or ())
+
     def shift(self, bands: Bands) -> Array | float:
         """Return what to add to the centres before any quantile is applied."""
         return 0.0
@@ -244,16 +254,16 @@ class Calibrator(Stateful):
         """
         raise PluginError(f"{type(self).__name__} holds out the latest rows, so it needs a method update.")
 
-    def replay(self, rows: HeldOut) -> tuple[Array, Array]:
+    def replay(self, rows: HeldOut, delay: int) -> tuple[Array, Array]:
         """Return the (m,) shifts and (goals, m) quantiles that a backtest of these rows would issue.
 
-        Each row sees the outcomes of those at least ``rows.delay`` before it. This default calls `update`
+        Each row sees the outcomes of those at least `delay` before it. This default calls `update`
         for every row; override it only to be faster.
         """
         current, shifts, quantiles = self, np.empty(len(rows)), np.empty((len(rows.goals), len(rows)))
         for row in range(len(rows)):
-            if row >= rows.delay:
-                current = current.update(rows.take(np.array([row - rows.delay])))
+            if row >= delay:
+                current = current.update(rows.take(np.array([row - delay])))
             bands = rows.bands.take(np.array([row]))
             shifts[row] = np.sum(current.shift(bands))
             quantiles[:, row] = [np.sum(current.quantile(bands, *goal)) for goal in rows.goals]

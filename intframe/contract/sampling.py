@@ -232,7 +232,8 @@ def effective_rows(weights: Array) -> float:
 
 def effective_groups(weights: Array, groups: Indices) -> float:
     """`effective_rows` of the groups' total weights."""
-    return effective_rows(np.bincount(group_codes(len(weights), groups), weights).astype(float))
+    totals = np.bincount(group_codes(len(weights), groups), weights) if len(groups) else weights
+    return effective_rows(totals.astype(float))
 
 
 def independent_rows(marked: Mask, weights: Array, groups: Indices) -> float:

@@ -1,10 +1,10 @@
-"""What a calibration aims at, and fitting a calibrator for it."""
+"""What a calibration aims at: its checked coverages and their quantiles, and the plan to fit them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from intframe.contract.notes import note
 from intframe.settings import Settings
 
 MAX_LEVELS = 99
+NEEDS_CALIBRATION = f"needs calibration: give a coverage, and leave out {setting('calibrate', False)}"
+EDGES: tuple[Literal["lower", "upper"], ...] = ("lower", "upper")
 
 
 def checked_coverage(coverage: Any, calibrate: bool = True) -> float | tuple[float, ...]:
@@ -43,18 +45,28 @@ def checked_share(name: str, value: Any) -> float:
     return share
 
 
-def quantiles_for(coverage: float, side: Side, tails: str) -> tuple[tuple[float, Side], ...]:
-    """The levels and sides of the calibrator's quantiles that make an interval of this coverage."""
+def quantiles_for(levels: Iterable[float], side: Side, tails: str) -> tuple[tuple[float, Side], ...]:
+    """The levels and sides of the calibrator's quantiles that make intervals of these coverages, in order."""
     if tails == "free":
-        return ((coverage, side),)
-    each = float((1 + as_fraction(coverage)) / 2)
-    return (each, "lower"), (each, "upper")
+        return tuple((level, side) for level in sorted(levels))
+    return tuple((float((1 + as_fraction(level)) / 2), edge) for level in sorted(levels) for edge in EDGES)
+
+
+def assurances(settings: Settings) -> dict[Side, float]:
+    """The assurance of each side that is calibrated. Equal tails share the risk of falling short."""
+    sides: tuple[Side, ...] = EDGES if settings.tails == "equal" else (settings.side,)
+    return dict.fromkeys(sides, 1 - (1 - settings.assurance) / len(sides)) if settings.assurance else {}
 
 
 def rows_needed(settings: Settings) -> int:
-    """The fewest calibration rows for the highest coverage. Equal tails share the risk of falling short."""
-    goals = quantiles_for(max(settings.levels), settings.side, settings.tails)
-    return rows_to_calibrate(goals[0][0], settings.assurance and 1 - (1 - settings.assurance) / len(goals))
+    """The fewest calibration rows for the highest coverage."""
+    level, side = quantiles_for(settings.levels, settings.side, settings.tails)[-1]
+    return rows_to_calibrate(level, assurances(settings).get(side))
+
+
+def with_delay(options: Mapping[str, Any], settings: Settings) -> Mapping[str, Any]:
+    """The options of a calibrator, with the one that also has a keyword and a flag of its own."""
+    return {**options, "delay": settings.delay} if settings.delay > 1 else options
 
 
 def check_assurance(settings: Settings, calibrator: type[Calibrator]) -> None:
@@ -62,7 +74,7 @@ def check_assurance(settings: Settings, calibrator: type[Calibrator]) -> None:
     if not settings.assurance:
         return
     if not (settings.levels and settings.calibrate):
-        reason = f"needs calibration: give a coverage, and leave out {setting('calibrate', False)}"
+        reason = NEEDS_CALIBRATION
     elif not calibrator.conformal or calibrator.holds_out != "random":
         reason = f"needs rows that are held out at random: give {setting('calibration', 'split')}"
     elif settings.overlapping:
@@ -100,8 +112,8 @@ class CalibrationPlan:
             exchangeable=self.exchangeable,
             selected=self.selected,
             overlapping=self.settings.overlapping,
-            assurance=self.settings.assurance,
-            options=self.kind.configured(self.options),
+            assurances=assurances(self.settings),
+            options=self.kind.configured(with_delay(self.options, self.settings)),
         )
         calibrator = self.kind.fit(rows)
         if len(rows.bands.strata) and calibrator.strata() is None:

@@ -11,7 +11,8 @@ from intframe.data.schema import Schema
 
 _ROWS_TO_LEARN = 30
 """With so many missing values in training, a column gets a feature that marks them."""
-_NUMBERS_TRIED, _LEVELS_TRIED = 7, 12
+_SHARES, _LEVELS_TRIED = tuple(step / 6 for step in range(7)), 12
+"""The numbers tried for a gap, as shares of the column's range; and the most levels of a category."""
 _TAIL = 0.1
 """Where training had some gaps, a gap is taken to hide a usual value: one that is in neither such tail."""
 
@@ -68,9 +69,9 @@ class PossibleValues:
         """All the rows with the first value, then all with the second, and so on."""
         copies = rows.take(np.tile(np.arange(len(rows)), len(self.values)))
         values = np.repeat(self.values, len(rows))[:, None]
-        own, features = slice(self.first, self.last), copies.features
-        features[:, own] = values == np.arange(self.last - self.first) if self.categorical else values
-        copies.gaps[:, own] = False
+        if self.categorical:
+            values = values == np.arange(self.last - self.first)
+        copies.features[:, self.first : self.last] = values
         return copies
 
 
@@ -81,45 +82,34 @@ def possible_values(
 
     With `inside`, no number is beyond those of the rows, where a term such as a logarithm may have no value.
     """
-    gaps = rows.gaps if len(rows.gaps) else np.zeros((1, len(schema.names)), bool)
+    gaps = rows.gaps.sum(axis=0).tolist() if len(rows.gaps) else [0] * len(schema.names)
     found, first = [], 0
     for feature in singles(schema.features):
-        last, tail = first + len(feature.names), _TAIL * gaps[:, first].any()
+        last, caution = first + len(feature.names), 2 / gaps[first] ** 0.5 if gaps[first] else 0.0
         if isinstance(feature, Category):
-            possible = PossibleValues(first, last, tuple(range(last - first)), categorical=True)
-            if last - first > _LEVELS_TRIED:
-                # Where levels of one row are common, so are new levels, and they are like the known ones.
-                singletons = ((rows.features[:, first:last] == 1).sum(axis=0) == 1).sum()
-                possible = _extreme_levels(
-                    possible, _edges(outputs(possible.tried(_mean_row(rows, gaps)))), _TAIL * (singletons > 2)
-                )
+            every = PossibleValues(first, last, tuple(range(last - first)), True, caution)
+            found.append(_extreme_levels(every, rows, outputs) if last - first > _LEVELS_TRIED else every)
         else:
             low, high = feature.low, feature.high
-            if tail or inside:
-                known = ~gaps[:, first] if tail else slice(None)
+            if gaps[first] or inside:
+                known, tail = (~rows.gaps[:, first], _TAIL) if gaps[first] else (slice(None), 0.0)
                 values, weights = rows.features[known, first], rows.weights[known]
                 low, high = (blurred_quantile(values, weights, share) for share in (tail, 1 - tail))
-            shares = np.linspace(0, 1, _NUMBERS_TRIED)
-            possible = PossibleValues(
-                first, last, tuple((low * (1 - shares) + high * shares).tolist()), categorical=False
-            )
-        found.append(replace(possible, caution=2 / float(gaps[:, first].sum() or np.inf) ** 0.5))
+            numbers = tuple(low * (1 - share) + high * share for share in _SHARES)
+            found.append(PossibleValues(first, last, numbers, False, caution))
         first = last
     return tuple(found)
 
 
-def _mean_row(rows: Dataset, gaps: Mask) -> Dataset:
-    mean = replace(rows.take(slice(1)), features=rows.features.mean(axis=0, keepdims=True))
-    return replace(mean, gaps=np.zeros_like(gaps[:1]), unknown=rows.unknown[:0])
-
-
-def _extreme_levels(possible: PossibleValues, edges: Array, tail: float) -> PossibleValues:
-    """With the levels of the lowest lower edges and the highest upper edges, but for that share of each."""
-    skipped = int(tail * edges.shape[1])
-    kept = slice(skipped, skipped + _LEVELS_TRIED // 2)
-    return replace(
-        possible, values=tuple(np.union1d(np.argsort(edges[0])[kept], np.argsort(-edges[1])[kept]).tolist())
-    )
+def _extreme_levels(every: PossibleValues, rows: Dataset, outputs: Outputs) -> PossibleValues:
+    """With only the levels that give a mean row the lowest lower edges and the highest upper edges."""
+    mean = replace(rows.take(slice(1)), features=rows.features.mean(axis=0)[None], gaps=rows.gaps[:0])
+    lower, upper = _edges(outputs(every.tried(mean)))
+    # Where levels of one row are common, so are new levels, and they are like the usual ones.
+    singletons = ((rows.features[:, every.first : every.last] == 1).sum(axis=0) == 1).sum()
+    skipped = int(_TAIL * len(lower)) if singletons > 2 else 0
+    extreme = np.argsort([lower, -upper])[:, skipped : skipped + _LEVELS_TRIED // 2]
+    return replace(every, values=tuple(np.unique(extreme).tolist()))
 
 
 def unlearned_gaps(rows: Dataset, column: PossibleValues, marked: tuple[int, ...]) -> Mask:

@@ -15,8 +15,10 @@ from intframe.contract import (
     Basis,
     Calibrator,
     Dataset,
+    Indices,
     InputError,
     IntframeError,
+    Mask,
     Metric,
     Predictions,
     Result,
@@ -270,6 +272,10 @@ class HeldOutPredictions:
 
     rows: Dataset
     outputs: Array
+
+    def take(self, rows: Indices | Mask | slice) -> "HeldOutPredictions":
+        """Some of the rows."""
+        return HeldOutPredictions(self.rows.take(rows), self.outputs[:, rows])
 
 
 def measure(rows: Dataset, predicted: Predictions, metrics: Iterable[Metric]) -> Metrics:

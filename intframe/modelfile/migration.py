@@ -6,9 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from intframe.contract import Array, Bands, Calibrator, InputError, Side, by_stratum, rows_to_calibrate
+from intframe.contract import Array, Bands, Calibrator, InputError, Side, rows_to_calibrate
 from intframe.settings import DEFAULT_CALIBRATION
 
 Content = dict[str, Any]
@@ -33,10 +31,7 @@ class OneLevel(Calibrator):
                 f"This model was saved in format 1, which keeps only its coverage of {self.coverage}. "
                 "Calibrate it again on labelled rows, and it can give any level."
             )
-        factors = np.empty(len(bands))
-        for value, own in by_stratum(bands.strata):
-            factors[own] = self.factors.get(value, self.factor)
-        return factors
+        return bands.for_each_stratum(lambda value, _: self.factors.get(value, self.factor))
 
     def strata(self) -> Collection[str]:
         return self.factors.keys()
@@ -89,6 +84,8 @@ def from_format_2(old: Content) -> Content:
     for dates in _dates(old["schema"]):
         if dates.pop("sliding_century", False):  # It put 13-Feb-70 within 50 years of today.
             dates["first_year"] = time.localtime().tm_year - 50
+    if curves := predictor.get("confidence"):
+        predictor["confidence"] = {**curves, "usual": 3} if curves.get("bends") else _unbent(curves)
     # A stratum in single precision was stored with all its digits, and must still be spelled so.
     strata = list((predictor.get("calibration") or {}).get("factors", ()))
     if predictor.get("calibration") and old["calibrator"] is None:
@@ -105,6 +102,12 @@ def _dates(schema: Content) -> list[Content]:
     """The features, and the ends of boxes, that are dates."""
     parts = [(one["lower"], one["upper"]) if one["kind"] == "box" else (one,) for one in schema["features"]]
     return [end for ends in parts for end in ends if end["kind"] == "date"]
+
+
+def _unbent(curves: Content) -> Content:
+    """The first curves of confidence had no second regression, and were about the uncalibrated widths."""
+    source = "training" if curves["source"] == "training" else "cross-validation"
+    return {**curves, "source": source, "bends": [[0.0] * 4] * len(curves["stretches"]), "usual": 0}
 
 
 def _likelihood(old: Content) -> Content:

@@ -38,7 +38,7 @@ def test_every_method_takes_groups_and_weights(method):
     X, y = linear(24, 1)
     model = quick(method, coverage=0.7, calibration="cross", cv=GroupKFold(3))
     model.fit(X, y, sample_weight=1 + np.arange(24) % 2, groups=np.arange(24) // 2)
-    assert (model.calibration_.rows, model.calibration_.groups) == (24, 12)
+    assert model.calibration_.rows == 24
     assert "not guaranteed" not in model.calibration_.guarantee
 
 

@@ -121,6 +121,16 @@ class TestOverlappingGroups:
         with pytest.raises(InputError, match="at least 999 calibration rows in each group"):
             model.predict_interval(X, coverage=0.999)
 
+    @pytest.mark.filterwarnings("error:.*too rare")
+    def test_only_a_combination_that_cannot_be_bounded_warns_on_its_rows(self):
+        X, y = draw(900, 5)
+        X["town"] = X["region"] + np.where(X["flag"], " hill", " vale")
+        model = quick("linreg", calibrate_by=["town", "region"], calibration="cross").fit(X, y)
+        widest = np.diff(model.predict_interval(X)).max()
+        misplaced = X[:3].assign(town="west hill", region=["west", "north", "north"])
+        with pytest.warns(IntframeWarning, match=r"north.* too rare.*no guarantee \(2 rows"):
+            assert np.diff(model.predict_interval(misplaced))[1:] == pytest.approx(widest)
+
     def test_the_flag_repeats(self, tmp_path):
         X, y = draw(800, 4)
         X.assign(y=y).to_csv(data := tmp_path / "d.csv", index=False)
@@ -139,16 +149,23 @@ class TestAssurance:
         ("rows", "level", "assurance"), [(200, 0.9, 0.95), (29, 0.9, 0.95), (1000, 0.5, 0.99)]
     )
     def test_the_rank_is_the_least_whose_beta_quantile_reaches_the_level(self, rows, level, assurance):
-        scores = held(np.arange(1.0, rows + 1), goals=((level, "both"),), assurance=assurance)
-        rank = Split.fit(scores).quantile(scores.bands, level, "both")
+        scores = held(np.arange(1.0, rows + 1), goals=((level, "both"),), assurances={"both": assurance})
+        rank = Split.fit(scores).quantile(scores.bands, level, "both")[0]
         reached = [stats.beta.ppf(1 - assurance, k, rows + 1 - k) for k in (rank - 1, rank)]
         assert reached[0] < level <= reached[1]
 
     def test_equal_tails_reach_the_coverage_together(self):
-        rng, goals, short = np.random.default_rng(0), ((0.95, "lower"), (0.95, "upper")), []
+        model, short = quick("linreg", tails="equal", assurance=0.9).fit(*draw(400, 0)), []
+        assert "With probability at least 0.9 over" in model.calibration_.guarantee
+        X, y = draw(150, 1)
+        edges = model.calibrate(X, y).predict_interval(X)
+        inside = stats.binom.ppf(0.95, 150, 0.95) + 1  # Each tail takes half of the risk.
+        assert (y >= edges["lower"]).sum() == (y <= edges["upper"]).sum() == inside
+
+        rng, goals = np.random.default_rng(0), ((0.95, "lower"), (0.95, "upper"))
         for _ in range(400):
-            rows = held(rng.normal(size=150), goals=goals, assurance=0.9)
-            tails = [stats.norm.sf(Split.fit(rows).quantile(rows.bands, *goal)) for goal in goals]
+            rows = held(rng.normal(size=150), goals=goals, assurances={"lower": 0.95, "upper": 0.95})
+            tails = [stats.norm.sf(Split.fit(rows).quantile(rows.bands, *goal)[0]) for goal in goals]
             short.append(max(tails) > 0.05)
         assert np.mean(short) < 0.1
 

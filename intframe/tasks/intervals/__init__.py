@@ -1,4 +1,7 @@
-"""Prediction intervals, under a width budget or with a coverage."""
+"""Prediction intervals, under a width budget or with a coverage: what the pipeline asks of this task.
+
+Wider intervals always cover more, so candidates are compared at equal width or at equal coverage.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -22,17 +25,33 @@ from intframe.contract import (
     setting,
     weighted_quantile,
 )
-from intframe.contract import as_fraction as as_fraction
 from intframe.contract.sampling import effective_rows
-from intframe.fit.calibration import checked_coverage
+from intframe.fit.calibration import NEEDS_CALIBRATION, checked_coverage
 from intframe.fit.model import HeldOutPredictions
 from intframe.fit.target import TargetScale
 from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, refuse_open_ends
-from intframe.settings import DEFAULT_COVERAGE, Settings
+from intframe.settings import DEFAULT_COVERAGE, Settings, as_levels
 from intframe.tasks.intervals.finishing import finished
 from intframe.tasks.intervals.predictor import FLOOR, BandPredictor
 from intframe.tasks.intervals.targets import fitted_targets, folded, one_end, ridge
 
+_NOT_ONE_SIDED = {
+    "budget": "one bound has no width. Give a coverage instead",
+    "tails": "one bound has only one tail",
+    "constraints": "they bind a centre and a width, and one bound alone has neither. Fit both edges with the "
+    "constraints, and take the bound from the model's quantiles when you predict",
+}
+
+_SKEWED = 0.2
+_KNEE = 1.5
+"""A transform turns straight at this multiple of the mean of the five largest targets."""
+_GRADES = 10
+"""A target with no more whole values than this, none of them 0, is a rating and not a count."""
+_BANDWIDTH = 0.02
+"""The smoothing of the 0/1 loss, as a share of the budget. Without it, single rows would decide."""
+_SLICES, _SLICE_ROWS = 5, 40
+_TOLERANCE = 0.4
+"""A slice may have this share more misses than the coverage allows, beyond two standard errors."""
 _FEW_GRADES = 20
 
 
@@ -63,7 +82,45 @@ class PredictionIntervals(LearningTask):
     constrained = ("centre", "width")
 
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
-        return checked_goal(settings, method)
+        """The settings with a budget or with coverages, unless some do not go with that goal."""
+        budget, coverage = settings.budget, settings.coverage
+        if budget is not None and coverage is not None:
+            raise InputError("Give a budget or a coverage, not both: each decides the other.")
+        # Options may give a method a goal of its own, such as a limit on its loss.
+        reason = method.refusal(Takes.COVERAGE) and method.refusal(Takes.BUDGET)
+        if reason:
+            if budget is not None or coverage is not None:
+                goal = setting("coverage" if budget is None else "budget")
+                raise InputError(f"The method {method.name} takes no {goal}, because {reason}. Leave it out.")
+        elif budget is None:
+            coverage = DEFAULT_COVERAGE if coverage is None else coverage
+            coverage = checked_coverage(coverage, settings.calibrate)
+        elif budget < 0:
+            raise InputError(f"The budget is a mean width, so it cannot be {budget:g}. Give 0 or more.")
+        elif settings.log_target:
+            raise InputError(
+                "A budget is a mean width in the target's units, which a fit on its logarithm cannot keep. "
+                f"Leave out {setting('log_target')}, or fit with a {setting('coverage')} and give the "
+                f"{setting('budget')} when you predict."
+            )
+
+        changed = settings.demands()
+        if coverage is None or not settings.calibrate:
+            if len(as_levels(coverage)) > 1:
+                raise InputError(
+                    "One fit gives one band, and it is calibration that makes nested bands of it. Leave out "
+                    f"{setting('calibrate', False)}, or make one fit for each coverage."
+                )
+            for name in sorted({"calibrate_by", "calibration", "tails"}.intersection(changed)):
+                raise InputError(f"{setting(name)} {NEEDS_CALIBRATION}.")
+        for name, reason in _NOT_ONE_SIDED.items():
+            if settings.side != "both" and name in changed:
+                side = setting("side", settings.side)
+                raise InputError(f"{side} does not go with {setting(name)}: {reason}.")
+        if settings.around is not None and settings.estimator is not None:
+            raise InputError("Give around or estimator, not both: each is the prediction to surround.")
+        least = 0.0 if settings.integer and settings.min is None else settings.min
+        return replace(settings, coverage=coverage, min=least)
 
     def targets(self, rows: Dataset, target: TargetScale, method: Method, settings: Settings) -> Dataset:
         rows = fitted_targets(rows, target, settings.side, bool(settings.integer))
@@ -86,19 +143,82 @@ class PredictionIntervals(LearningTask):
         return (problem, 0.0) if settings.side == "both" else folded(problem, method, settings.side)
 
     def loss(self, problem: Problem, outputs: Array) -> float:
-        return tuning_loss(problem, outputs)
+        """The misses at the problem's budget, or the mean width at its coverage, of out-of-fold outputs."""
+        needed, half = problem.reach(outputs[0]), _clip_widths(outputs[1]) / 2
+        spent = problem.mean(half)
+        if spent <= 1e-9:
+            return problem.mean(needed) if problem.budget is not None else np.inf
+        if problem.budget is not None:
+            excess = needed - half * problem.budget / 2 / spent
+            return problem.mean(0.5 + 0.5 * np.tanh(excess / (2 * _BANDWIDTH * max(problem.budget, 1e-9))))
+
+        # One quantile is noisy, so the stretch is the mean of several around the level.
+        half, coverage = np.maximum(half, FLOOR * spent), problem.coverage or DEFAULT_COVERAGE
+        levels = coverage + min(coverage, 1 - coverage) / 3 * np.linspace(-1, 1, 7)
+        stretch = np.mean([weighted_quantile(needed / half, problem.weights, level) for level in levels])
+        return float(2 * stretch * problem.mean(half))
 
     def target_scales(self, rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
-        target = observed_scale(rows, target, settings)
-        return [target, *transforms(rows, target, settings)]
+        """With what the targets show of their range. If they are skewed, a root and a logarithm too."""
+        if rows.lower.min() >= 0 and rows.lower.any():
+            ends = np.unique([rows.lower, rows.upper])
+            counts = (ends == np.round(ends)).all() and (ends[0] == 0 or len(ends) > _GRADES)
+            # Rounding could leave out the user's own prediction.
+            free = settings.integer is None and settings.constraints is None and not len(rows.around)
+            target = replace(target, nonnegative=target.min is None, counts=bool(counts and free))
+        low, median, high = (
+            weighted_quantile(rows.lower, rows.weights, share) for share in (0.05, 0.5, 0.95)
+        )
+        skewed = np.isfinite(high - low) and high + low - 2 * median > (_SKEWED + 1e-6) * (high - low)
+        # A budget and the user's own predictions are in the target's units, which a transform would not keep.
+        if not skewed or settings.budget is not None or len(rows.around):
+            return [target]
+        # The transform is straight within the shift of 0, so a target of both signs needs a wider one.
+        apart = rows.lower != 0
+        share = 0.25 if (rows.lower < 0).any() else 0.05
+        shift = blurred_quantile(np.abs(rows.lower[apart]), rows.weights[apart], share)
+        knee = _KNEE * blurred_quantile(np.abs(rows.lower), rows.weights, 1.0)
+        return [target, *(replace(target, power=power, shift=shift, knee=knee) for power in (0.5, 0.0))]
 
     def rough_error(self, problem: Problem, rows: Dataset, target: TargetScale) -> float:
-        return rough_error(problem, rows, target)
+        """A ridge regression's mean absolute leave-one-out error, in the target's own units.
+
+        Under a transform it is divided by the geometric mean slope, as in Box and Cox's likelihood.
+        """
+        middle = (problem.lower + problem.upper) / 2
+        errors = np.abs(ridge(replace(problem, lower=middle, upper=middle))[1])
+        errors = np.minimum(errors, 10 * np.quantile(errors, 0.9))  # so that one wild row decides nothing
+        slopes = target.slope(np.where(np.isfinite(rows.lower), rows.lower, rows.upper))
+        log_slope = np.average(np.log(slopes), weights=rows.weights)
+        return float(problem.unit * problem.mean(errors) * np.exp(-log_slope))
 
     def score(
         self, unseen: HeldOutPredictions, target: TargetScale, settings: Settings, unit: float
     ) -> Score | None:
-        return interval_score(unseen, target, settings, unit) if settings.levels else None
+        """The interval score in the target's own units, once the widths are stretched to the coverage.
+
+        The outputs and their `unit` are on the fitted scale of `target`.
+        """
+        if not settings.levels:
+            return None
+        side, coverage = settings.side, max(settings.levels)
+        rows = one_end(target.closed(unseen.rows), side)
+        centre = unseen.outputs[0] + (target.forward(rows.around) if len(rows.around) else 0)
+        half = np.maximum(unseen.outputs[1], 0) / 2
+        half = np.maximum(half, FLOOR * np.median(half) or unit)
+        bounded = {"lower": (-1, rows.lower), "upper": (1, rows.upper)}
+        sides = bounded.values() if side == "both" else [bounded[side]]
+        scores = np.max([sign * (target.forward(end) - centre) / half for sign, end in sides], axis=0)
+        quantile = weighted_quantile(scores, rows.weights, coverage)
+
+        # The sum of each edge's pinball loss at its share of misses is proportional to the interval score.
+        tail, losses, missed = (1 - coverage) / len(sides), np.zeros(len(rows)), np.zeros(len(rows), bool)
+        for sign, end in sides:
+            beyond = sign * (end - target.restore(centre + sign * quantile * half))
+            losses += np.maximum(beyond, 0) - tail * beyond
+            missed |= beyond > 1e-6 * unit
+        loss = float(np.average(losses, weights=rows.weights))
+        return Score(loss, _even(missed, centre, rows.weights, coverage))
 
     def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
         if len(solution.rows.around) or solution.settings.side != "both":
@@ -108,171 +228,23 @@ class PredictionIntervals(LearningTask):
         # On a few grades, a constant gets both its ends for free, which a band that moves cannot.
         grades = np.unique(problem.lower)
         constant_width += np.diff(grades).min() if 1 < len(grades) <= _FEW_GRADES < len(problem) / 5 else 0
-        spent = problem.mean(clip_widths(outputs[1]))
+        spent = problem.mean(_clip_widths(outputs[1]))
         return spent == 0 or spent < ENOUGH_GAIN * constant_width
 
     def finish(self, solution: Solution) -> BandPredictor:
         return finished(solution)
 
 
-def checked_goal(settings: Settings, method: Method) -> Settings:
-    """The settings with a budget or with coverages, unless some do not go with that goal."""
-    budget, coverage = settings.budget, settings.coverage
-    if budget is not None and coverage is not None:
-        raise InputError("Give a budget or a coverage, not both: each decides the other.")
-    # Options may give a method a goal of its own, such as a limit on its loss.
-    reason = method.refusal(Takes.COVERAGE) and method.refusal(Takes.BUDGET)
-    if reason:
-        if budget is not None or coverage is not None:
-            goal = setting("coverage" if budget is None else "budget")
-            raise InputError(f"The method {method.name} takes no {goal}, because {reason}. Leave it out.")
-    elif budget is None:
-        coverage = checked_coverage(DEFAULT_COVERAGE if coverage is None else coverage, settings.calibrate)
-    elif budget < 0:
-        raise InputError(f"The budget is a mean width, so it cannot be {budget:g}. Give 0 or more.")
-    elif settings.log_target:
-        raise InputError(
-            "A budget is a mean width in the target's own units, which a fit on its logarithm cannot keep. "
-            f"Leave out {setting('log_target')}, or fit with a {setting('coverage')} and give the "
-            f"{setting('budget')} when you predict."
-        )
-    checked = replace(
-        settings, coverage=coverage, min=0.0 if settings.integer and settings.min is None else settings.min
-    )
-
-    changed = settings.demands()
-    if coverage is None or not settings.calibrate:
-        needy = [setting(name) for name in ("calibrate_by", "calibration", "tails") if name in changed]
-        if len(checked.levels) > 1:
-            raise InputError(
-                f"One fit gives one band, and it is calibration that makes nested bands of it. Leave out "
-                f"{setting('calibrate', False)}, or make one fit for each coverage."
-            )
-        if needy:
-            raise InputError(
-                f"{needy[0]} needs calibration: give a coverage, and leave out {setting('calibrate', False)}."
-            )
-    for name, reason in _NOT_ONE_SIDED.items():
-        if settings.side != "both" and name in changed:
-            raise InputError(f"{setting('side', settings.side)} does not go with {setting(name)}: {reason}.")
-    if settings.around is not None and settings.estimator is not None:
-        raise InputError("Give around or estimator, not both: each is the prediction to surround.")
-    return checked
-
-
-_NOT_ONE_SIDED = {
-    "budget": "one bound has no width. Give a coverage instead",
-    "tails": "one bound has only one tail",
-    "constraints": "they bind a centre and a width, and one bound alone has neither. Fit both edges with the "
-    "constraints, and take the bound from the model's quantiles when you predict",
-}
-
-
-_SKEWED = 0.2
-_KNEE = 1.5
-"""A transform turns straight at this multiple of the mean of the five largest targets."""
-_GRADES = 10
-"""A target with no more whole values than this, none of them 0, is a rating and not a count."""
-_BANDWIDTH = 0.02
-"""The smoothing of the 0/1 loss, as a share of the budget. Without it, single rows would decide."""
-_SLICES, _SLICE_ROWS = 5, 40
-_TOLERANCE = 0.4
-"""A slice may have this share more misses than the coverage allows, beyond two standard errors."""
-
-
-def observed_scale(rows: Dataset, target: TargetScale, settings: Settings) -> TargetScale:
-    """The scale with what the targets show: that they are never negative, and that they are counts."""
-    if (rows.lower < 0).any() or not (rows.lower > 0).any():
-        return target
-    ends = np.r_[rows.lower, rows.upper]
-    # Rounding could leave out the user's own prediction.
-    counts = settings.integer is None and not len(rows.around)
-    counts &= settings.constraints is None and bool((ends == np.round(ends)).all())
-    counts = counts and bool(ends.min() == 0 or len(np.unique(ends)) > _GRADES)
-    return replace(target, nonnegative=target.min is None, counts=counts)
-
-
-def transforms(rows: Dataset, target: TargetScale, settings: Settings) -> list[TargetScale]:
-    """For a target that is skewed to the right, a square root and a logarithm."""
-    low, median, high = (weighted_quantile(rows.lower, rows.weights, share) for share in (0.05, 0.5, 0.95))
-    skewed = np.isfinite(high - low) and high + low - 2 * median > (_SKEWED + 1e-6) * (high - low)
-    # A budget and the user's own predictions are in the target's units, which a transform would not keep.
-    if not skewed or settings.budget is not None or len(rows.around):
-        return []
-    # The transform is straight within the shift of 0, so a target of both signs needs a wider one.
-    apart = rows.lower != 0
-    share = 0.25 if (rows.lower < 0).any() else 0.05
-    shift = blurred_quantile(np.abs(rows.lower[apart]), rows.weights[apart], share)
-    knee = _KNEE * blurred_quantile(np.abs(rows.lower), rows.weights, 1.0)
-    return [replace(target, power=power, shift=shift, knee=knee) for power in (0.5, 0.0)]
-
-
-def rough_error(problem: Problem, rows: Dataset, target: TargetScale) -> float:
-    """A ridge regression's mean absolute leave-one-out error, in the target's own units.
-
-    Under a transform it is divided by the transform's geometric mean slope, as in Box and Cox's likelihood.
-    """
-    middle = (problem.lower + problem.upper) / 2
-    errors = np.abs(ridge(replace(problem, lower=middle, upper=middle))[1])
-    errors = np.minimum(errors, 10 * np.quantile(errors, 0.9))  # so that one wild row decides nothing
-    slopes = target.slope(np.where(np.isfinite(rows.lower), rows.lower, rows.upper))
-    log_slope = np.average(np.log(slopes), weights=rows.weights)
-    return float(problem.unit * problem.mean(errors) * np.exp(-log_slope))
-
-
-def interval_score(unseen: HeldOutPredictions, target: TargetScale, settings: Settings, unit: float) -> Score:
-    """The interval score in the target's own units, once the widths are stretched to the coverage.
-
-    The outputs and their `unit` are on the fitted scale of `target`.
-    """
-    side, coverage = settings.side, max(settings.levels)
-    rows = one_end(target.closed(unseen.rows), side)
-    centre = unseen.outputs[0] + (target.forward(rows.around) if len(rows.around) else 0)
-    half = np.maximum(unseen.outputs[1], 0) / 2
-    half = np.maximum(half, FLOOR * np.median(half) or unit)
-    bounded = {"lower": (-1, rows.lower), "upper": (1, rows.upper)}
-    sides = bounded.values() if side == "both" else [bounded[side]]
-    scores = np.max([sign * (target.forward(end) - centre) / half for sign, end in sides], axis=0)
-    quantile = weighted_quantile(scores, rows.weights, coverage)
-
-    # Each edge's pinball loss at its share of the misses. Their sum is proportional to the interval score.
-    tail, losses, missed = (1 - coverage) / len(sides), np.zeros(len(rows)), np.zeros(len(rows), bool)
-    for sign, end in sides:
-        beyond = sign * (end - target.restore(centre + sign * quantile * half))
-        losses += np.maximum(beyond, 0) - tail * beyond
-        missed |= beyond > 1e-6 * unit
-    loss = float(np.average(losses, weights=rows.weights))
-    return Score(loss, _even(missed, centre, rows.weights, coverage))
-
-
 def _even(missed: Mask, centre: Array, weights: Array, coverage: float) -> bool:
     """Whether no slice of the rows, in the order of their predictions, is clearly missed too often."""
-    for rows in np.array_split(
-        np.argsort(centre, kind="stable"), np.clip(len(centre) // _SLICE_ROWS, 1, _SLICES)
-    ):
+    slices = np.clip(len(centre) // _SLICE_ROWS, 1, _SLICES)
+    for rows in np.array_split(np.argsort(centre, kind="stable"), slices):
         error = np.sqrt(coverage * (1 - coverage) / effective_rows(weights[rows]))
         if np.average(missed[rows], weights=weights[rows]) > (1 + _TOLERANCE) * (1 - coverage) + 2 * error:
             return False
     return True
 
 
-def tuning_loss(problem: Problem, outputs: Array) -> float:
-    """The misses at the problem's budget, or the mean width at its coverage, of out-of-fold outputs."""
-    needed, half = problem.reach(outputs[0]), clip_widths(outputs[1]) / 2
-    spent = problem.mean(half)
-    if spent <= 1e-9:
-        return problem.mean(needed) if problem.budget is not None else np.inf
-    if problem.budget is not None:
-        excess = needed - half * problem.budget / 2 / spent
-        return problem.mean(0.5 + 0.5 * np.tanh(excess / (2 * _BANDWIDTH * max(problem.budget, 1e-9))))
-
-    # One quantile is noisy, so the stretch is the mean of several around the level.
-    half, coverage = np.maximum(half, FLOOR * spent), problem.coverage or DEFAULT_COVERAGE
-    levels = coverage + min(coverage, 1 - coverage) / 3 * np.linspace(-1, 1, 7)
-    stretch = np.mean([weighted_quantile(needed / half, problem.weights, level) for level in levels])
-    return float(2 * stretch * problem.mean(half))
-
-
-def clip_widths(widths: Array) -> Array:
+def _clip_widths(widths: Array) -> Array:
     """Held-out widths from 0 to 20 times their ninth decile, so that one wild cell decides nothing."""
     return np.clip(widths, 0, 20 * max(np.quantile(widths, 0.9), 0) or np.inf)

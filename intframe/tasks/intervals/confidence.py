@@ -3,20 +3,21 @@
 A narrow interval can mean an easy row, or a hard one that the fit gave up on. Labelled rows tell which: for a
 few stretches of the widths, a logistic regression learns coverage from piecewise-linear functions of the
 fitted width and centre. Coverage often falls off a cliff, which a sum of two such functions smooths over, so
-a second regression recalibrates the low log-odds of the first. The regressions are solved here, since every
-fit makes them and importing scikit-learn would take longer than the fit.
+a second regression recalibrates the low log-odds of the first. The regressions are solved here, since
+importing scikit-learn would take longer than many a fit.
 """
 
-from dataclasses import dataclass
-from typing import Literal, Self
+from dataclasses import astuple, dataclass
+from functools import cache, partial
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from intframe.contract import Array, Indices, Mask, sample
+from intframe.contract import Array, Indices, Mask
+from intframe.solvers.threads import single_blas_thread
 
 Source = Literal["calibration", "cross-validation", "training"]
 
-_MOST_ROWS = 10_000
 _STRETCHES, _USUAL = np.array([0, 0.3, 0.6, 1, 1.5, 2.5, 5]), 3
 _WIDTH_KNOTS = (0, 0.01, 0.03, 0.1, 0.3, 0.65, 0.9, 0.98)
 _CENTRE_KNOTS = (0.001, 0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 0.99, 0.999)
@@ -37,13 +38,16 @@ class Confidence:
     Attributes
     ----------
     source : str
-        The rows that they were learned from. Training rows flatter them.
+        The rows that they were learned from. Training rows flatter them. Only on calibration rows are the
+        curves about the calibrated widths.
     stretches : ndarray of shape (s,)
         Multiples of the half-widths of `Intervals.reference`.
     coefficients : ndarray of shape (s, 1 + knots)
         For each stretch, an intercept and then the value at every knot.
-    bends : ndarray of shape (s, 4) or None
-        For each stretch, what recalibration adds to some low log-odds. A model of format 1 has none.
+    bends : ndarray of shape (s, 4)
+        For each stretch, what recalibration adds to some low log-odds.
+    usual : int
+        The stretch that is trusted over the narrower ones, where their curves cross.
     """
 
     source: Source
@@ -51,16 +55,17 @@ class Confidence:
     width_knots: Array
     centre_knots: Array
     coefficients: Array
-    bends: Array | None = None
+    bends: Array
+    usual: int
 
     @classmethod
+    @single_blas_thread()
     def learn(cls, source: Source, centre: Array, half: Array, scores: Array, weights: Array) -> Self:
         """From rows with these half-widths, which each cover their row when stretched by its score."""
-        chosen = sample(len(centre), _MOST_ROWS)
-        centre, half, weights = centre[chosen], half[chosen], weights[chosen] / weights[chosen].mean()
+        weights = weights / weights.mean()
         knots = np.unique(np.quantile(half, _WIDTH_KNOTS)), np.unique(np.quantile(centre, _CENTRE_KNOTS))
 
-        terms, covered = _terms(centre, half, *knots), scores[chosen] <= _STRETCHES[:, None] + 1e-5
+        terms, covered = _terms(centre, half, *knots), scores <= _STRETCHES[:, None] + 1e-5
 
         # Rows that are alike are pooled, so the regressions take no longer on many rows than on few.
         cells = np.unique(_bins(half, knots[0]) + 100 * _bins(centre, knots[1]), return_inverse=True)[1]
@@ -69,16 +74,16 @@ class Confidence:
         priors = _priors(*knots, np.abs(half).mean() or 1)
         evidence = _regress(pooled.T, shares[[_USUAL] * len(priors)], sizes, priors)[1]
         coefficients = _regress(pooled.T, shares, sizes, priors[evidence.argmax()])[0]
-        return cls(source, _STRETCHES, *knots, coefficients, _bends(coefficients @ terms.T, covered, weights))
+        bends = _bends(coefficients @ terms.T, covered, weights)
+        return cls(source, _STRETCHES, *knots, coefficients, bends, _USUAL)
 
     def of(self, centre: Array, half: Array, stretch: Array) -> Array:
         """The chance of covering, with each half-width multiplied by its `stretch`."""
         odds = _terms(centre, half, self.width_knots, self.centre_knots) @ self.coefficients.T
-        if self.bends is not None:
-            for own, bends in zip(odds.T, self.bends, strict=True):
-                own += np.interp(own, _ODDS_KNOTS, np.append(bends, 0))
-            # A wider interval covers no less. Where the curves cross, that of the usual stretch is right.
-            odds[:, :_USUAL] = np.minimum(odds[:, :_USUAL], odds[:, [_USUAL]])
+        for own, bends in zip(odds.T, self.bends, strict=True):
+            own += np.interp(own, _ODDS_KNOTS, np.append(bends, 0))
+        # A wider interval covers no less.
+        odds[:, : self.usual] = np.minimum(odds[:, : self.usual], odds[:, [self.usual]])
         chances = np.maximum.accumulate(_logistic(odds), axis=1)
         return np.asarray((chances * _hats(stretch, self.stretches)).sum(axis=1))
 
@@ -86,6 +91,22 @@ class Confidence:
         """Whether each centre lies outside the learned range by more than half of its length."""
         low, high = self.centre_knots[0], self.centre_knots[-1]
         return np.asarray((np.abs(centre - (low + high) / 2) > high - low) & (low < high))
+
+
+class DeferredConfidence(Confidence):
+    """Curves that are learned when they are first read, since most fits never ask for a confidence.
+
+    A model file, a pickle and a copy get the learned `Confidence`, and never the (4, m) `rows` of `learn`.
+    """
+
+    def __init__(self, source: Source, rows: Array) -> None:
+        vars(self).update(source=source, _learned=cache(partial(Confidence.learn, source, *rows)))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._learned(), name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Confidence, astuple(self._learned())
 
 
 def _priors(width_knots: Array, centre_knots: Array, mean_half: float) -> Array:
@@ -125,9 +146,8 @@ def _regress(
     for _ in range(30):
         chances = _logistic(offset + (terms @ modes)[..., 0])
         curvature = across @ (terms * (sizes * chances * (1 - chances))[..., None]) + precision
-        step = np.linalg.solve(
-            curvature, across @ (sizes * (shares - chances))[..., None] - precision @ modes
-        )
+        gradient = across @ (sizes * (shares - chances))[..., None] - precision @ modes
+        step = np.linalg.solve(curvature, gradient)
         modes += step / np.maximum(np.abs(step).max(axis=1, keepdims=True) / 2, 1)
         if np.abs(step).max() < 0.05:
             break

@@ -11,14 +11,13 @@ from functools import reduce
 import numpy as np
 
 from intframe.contract import Bands, Dataset, HeldOut, Indices, InputError, Report, Side, setting
-from intframe.contract.notes import quietly
 from intframe.data.schema import Schema
 from intframe.fit import pipeline
 from intframe.fit.model import HeldOutPredictions, Model
 from intframe.fit.recipe import Recipe
 from intframe.fit.splitters import split_rows
 from intframe.fit.task import Split
-from intframe.tasks.intervals.finishing import calibrated, finished, held_out
+from intframe.tasks.intervals.finishing import calibrated, held_out, uncalibrated
 from intframe.tasks.intervals.predictor import BandPredictor
 
 
@@ -28,9 +27,7 @@ def fit_jointly(tables: Sequence[tuple[Schema, Dataset]], recipe: Recipe, report
     settings, common = recipe.settings, common_places(rows for _, rows in tables)
     tables = [(schema, rows.take(np.isin(rows.places, common))) for schema, rows in tables]
     # Any one target may show that rows belong together.
-    splits = [quietly(split_rows, *table, recipe) for table in tables]
-    leader = np.argmax([len(each.training.groups) for each in splits])
-    shared = split_rows(*tables[leader], recipe)
+    shared = max((split_rows(*table, recipe) for table in tables), key=lambda own: len(own.training.groups))
     limit = settings.time_limit and settings.time_limit / len(tables)
     recipe = replace(recipe, settings=replace(settings, time_limit=limit))
     fits = [pipeline.solved(_like(shared, *table), recipe, report) for table in tables]
@@ -40,12 +37,12 @@ def fit_jointly(tables: Sequence[tuple[Schema, Dataset]], recipe: Recipe, report
     unseen = [_in_order(solution.calibration) for _, solution in fits]
     with recipe.running():
         predictors = [
-            replace(finished(solution).allowing_for(own.rows), joint=True)
+            replace(uncalibrated(solution)[0].allowing_for(own.rows), joint=True)
             for (_, solution), own in zip(fits, unseen, strict=True)
         ]
-        scores = _largest(list(map(held_out, predictors, unseen)))
+        joint = shared.plan.fit(_largest(list(map(held_out, predictors, unseen))), max(settings.levels))
         models = [
-            pipeline.model_of(*fit, calibrated(predictor, own, shared.plan, joint=scores))
+            pipeline.model_of(*fit, calibrated(predictor, own, shared.plan, joint=joint))
             for fit, predictor, own in zip(fits, predictors, unseen, strict=True)
         ]
     return [replace(each, settings=replace(each.settings, time_limit=settings.time_limit)) for each in models]
@@ -85,8 +82,7 @@ def _like(split: Split, schema: Schema, rows: Dataset) -> Split:
 
 def _in_order(unseen: HeldOutPredictions | None) -> HeldOutPredictions:
     assert unseen is not None
-    order = np.argsort(unseen.rows.places)
-    return HeldOutPredictions(unseen.rows.take(order), unseen.outputs[:, order])
+    return unseen.take(np.argsort(unseen.rows.places))
 
 
 def _largest(targets: Sequence[HeldOut]) -> HeldOut:

@@ -12,6 +12,8 @@ import numpy as np
 from intframe.contract import Array, Bands, Dataset, Mask, weighted_quantile
 from intframe.fit.target import TargetScale
 
+Edge = Literal["lower", "upper"]
+
 _LEAST_SHARE, _LEAST_ROWS = 0.02, 10
 _BINS, _BIN_ROWS = 20, 30
 _REACHES, _NEAR = 0.02, 0.5
@@ -37,21 +39,14 @@ class Mass:
     """
 
     value: float
-    side: Literal["lower", "upper"]
+    side: Edge
     centres: Array
     chances: Array
     tail: float
     slack: float = 0.0
 
     @classmethod
-    def learn(
-        cls,
-        rows: Dataset,
-        bands: Bands,
-        target: TargetScale,
-        side: Literal["lower", "upper"],
-        coverage: float,
-    ) -> Self | None:
+    def learn(cls, rows: Dataset, bands: Bands, target: TargetScale, side: Edge, level: float) -> Self | None:
         """The mass at one end of the rows' targets, if there is one. `bands` are the rows' own."""
         from scipy.optimize import isotonic_regression
 
@@ -66,12 +61,12 @@ class Mass:
             for values in (bands.centre, there)
         )
         chances = isotonic_regression(shares, increasing=side == "upper").x
-        mass = cls(value, side, centres, chances, (1 - coverage) / 2)
-        held = mass.holds(bands, target) & (mass.chance(bands) < coverage)
+        mass = cls(value, side, centres, chances, (1 - level) / 2)
+        held = mass.holds(bands, target) & (mass.chance(bands) < level)
         if held.sum() < _BIN_ROWS:
             return mass
         scores = bands.score(target.forward(other), "upper" if side == "lower" else "lower")
-        reached = weighted_quantile(np.where(there, 0, scores)[held], rows.weights[held], coverage)
+        reached = weighted_quantile(np.where(there, 0, scores)[held], rows.weights[held], level)
         return replace(mass, slack=float(np.clip(1 - reached, 0, 1)))
 
     def chance(self, bands: Bands) -> Array:
@@ -82,6 +77,11 @@ class Mass:
         """(m,) whether each row's edge stays at the value."""
         beyond_edge = bands.score(float(target.forward(np.array(self.value))), self.side) - 1
         return np.asarray(beyond_edge <= np.where(self.chance(bands) > self.tail, _NEAR, _REACHES))
+
+    def slacks(self, bands: Bands, target: TargetScale) -> Array:
+        """(m, 2) what the mass adds to `Bands.slack`."""
+        own = (-np.inf, self.slack) if self.side == "lower" else (self.slack, -np.inf)
+        return np.where(self.holds(bands, target)[:, None], own, 0)
 
     def exceeded_by(self, rows: Dataset) -> bool:
         """Whether some target lies beyond the value, which is then no end of the range."""

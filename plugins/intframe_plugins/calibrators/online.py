@@ -5,18 +5,33 @@ calibration rows. After each outcome, `offset += step * (missed - (1 - level))`.
 puts the rate of misses within `(range of the offset) / (step * T)` of `1 - level`, on any sequence.
 With several series, each outcome also moves the offsets of the others a little, since short series learn
 too slowly alone.
+
+Each part of a series' `Tracker` is a running mean or a running regression, so nothing is tuned and one
+outcome costs a few sums. Where the past says nothing about the future, the regressions' slopes go to 0.
 """
 
 from collections import deque
 from collections.abc import Collection
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from intframe.contract import Array, Bands, Calibrator, HeldOut, InputError, Side, by_stratum, setting
-from intframe_plugins.calibrators.scores import Scores
+from intframe.contract import (
+    Array,
+    Bands,
+    Calibrator,
+    HeldOut,
+    Indices,
+    InputError,
+    Side,
+    by_stratum,
+    option,
+    setting,
+)
+from intframe_plugins.calibrators.conformal import Scores
 
 Values = TypeVar("Values", float, Array)
 Sums = tuple[float, float]
@@ -37,6 +52,13 @@ _PRIOR = 5.0
 _PRIOR_SIZE, _EARLY_RATE = 2, 1.5
 """The size that a series starts with counts as two outcomes. Its early outcomes
 are averaged at 1.5 times the rate of a plain mean, which forgets that start faster."""
+
+
+_STEP = 0.04
+"""How far a miss moves a quantile, in typical errors. Late outcomes get less, since their misses cluster."""
+
+_LEAST_ROWS = 5
+"""What fewer calibration rows show of a series is not kept, because the rows could be read from it."""
 
 
 class Forecast(NamedTuple):
@@ -151,26 +173,18 @@ class Tracker:
                 return
 
         # Each signal is regressed on what the others leave, with Huber's weight.
-        weight, keep = 1 / (typical * max(typical, abs(error))), 1 - MEMORY
+        weight = 1 / (typical * max(typical, abs(error)))
         a, b, y = issued.last, issued.recent, error + issued.base - issued.kept_level
         aa, ab, bb, ay, by = self.recent_sums
-        wa, wb = weight * a, weight * b
-        self.recent_sums = (
-            keep * aa + wa * a,
-            keep * ab + wa * b,
-            keep * bb + wb * b,
-            keep * ay + wa * y,
-            keep * by + wb * y,
-        )
+        aa, ay = _added((aa, ay), weight, a, y)
+        bb, by = _added((bb, by), weight, b, y)
+        self.recent_sums = aa, (1 - MEMORY) * ab + weight * a * b, bb, ay, by
         self.level_sums = _added(self.level_sums, weight, issued.level, error + issued.kept_level)
         self.tilt_sums = _added(self.tilt_sums, weight, issued.tilt * away, error + issued.slope * away)
-        self.surge_sums = _added(
-            self.surge_sums, (issued.size / issued.scale) ** 2, issued.surge, size / issued.size - 1
-        )
-        usual = issued.usual_half
-        self.half_sums = _added(
-            self.half_sums, (usual / tempered) ** 2, half / usual - 1, abs(error) / (issued.scale * usual) - 1
-        )
+        surge, usual = size / issued.size - 1, issued.usual_half
+        self.surge_sums = _added(self.surge_sums, (issued.size / issued.scale) ** 2, issued.surge, surge)
+        excess = abs(error) / (issued.scale * usual) - 1
+        self.half_sums = _added(self.half_sums, (usual / tempered) ** 2, half / usual - 1, excess)
 
         bound = _CLIP * (self.centre_variance**0.5 + half)
         away = min(max(centre - self.usual_centre, -bound), bound)
@@ -195,13 +209,6 @@ def _share(sums: Sums, prior: float) -> float:
     """The regression's slope, shrunk towards `prior` and kept from 0 to 1."""
     slope = (sums[1] + _PRIOR * prior) / (sums[0] + _PRIOR)
     return 0.0 if slope < 0 else 1.0 if slope > 1 else slope
-
-
-_STEP = 0.04
-"""How far a miss moves a quantile, in typical errors. Late outcomes get less, since their misses cluster."""
-
-_LEAST_ROWS = 5
-"""What fewer calibration rows show of a series is not kept, because the rows could be read from it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -230,6 +237,10 @@ class Online(Calibrator):
     name = "online"
     holds_out = "latest"
 
+    @dataclass(frozen=True)
+    class Options:
+        delay: int = option(1, "how many rows after its prediction an outcome arrives", low=1, high=100_000)
+
     scores: Scores
     goals: tuple[tuple[float, Side], ...]
     start: Tracker
@@ -246,58 +257,49 @@ class Online(Calibrator):
                 f"Online calibration moves the centre and stretches the widths, which would break the "
                 f"{setting('constraints')}. Leave out one of the two."
             )
-        bands, firsts = rows.bands, _first_trackers(rows)
-        blank = cls(Scores.of(rows), (), next(iter(firsts.values())), rows.delay, firsts, {}, ())
+        bands, firsts, offsets = rows.bands, _first_trackers(rows), (0.0,) * len(rows.goals)
+        blank = cls(Scores.of(rows), (), next(iter(firsts.values())), rows.options.delay, firsts, {}, ())
         warmed, shifts, scales, _ = blank._run(rows)
         tracked = Bands(bands.centre + shifts, bands.below * scales, bands.above * scales)
-        offsets = (0.0,) * len(rows.goals)
+        scores = Scores.of(replace(rows, bands=tracked, weights=np.ones(len(rows))))
         trackers = {
             name: replace(_without_rows(tracker, firsts[name]), offsets=offsets)
             for name, tracker in warmed.trackers.items()
         }
-        return replace(
-            blank,
-            scores=Scores.of(replace(rows, bands=tracked, weights=np.ones(len(rows)))),
-            goals=rows.goals,
-            start=replace(_for_new_series(firsts.values(), trackers.values()), offsets=offsets),
-            trackers=trackers,
-        )
+        start = replace(_for_new_series(firsts.values(), trackers.values()), offsets=offsets)
+        return replace(blank, scores=scores, goals=rows.goals, start=start, trackers=trackers)
 
     def strata(self) -> Collection[str]:
         return self.trackers.keys()
 
     def shift(self, bands: Bands) -> Array:
-        shifts = np.empty(len(bands))
-        for name, own in by_stratum(bands.strata):
-            shifts[own] = self._tracker(name).forecast().shift(bands.centre[own])
-        return shifts
+        return bands.for_each_stratum(
+            lambda name, own: self._tracker(name).forecast().shift(bands.centre[own])
+        )
 
     def quantile(self, bands: Bands, level: float, side: Side) -> Array:
-        quantiles, usual, tracked = np.empty(len(bands)), self.scores.quantile(level, side), self._usual()
-        halves = _halves(bands)
-        for name, own in by_stratum(bands.strata):
+        def of_series(name: str, own: Indices | slice) -> Array:
             forecast = self._tracker(name).forecast()
-            now = self._nested(tracked, forecast)
+            tempering = forecast.tempering(bands.half[own])
             if (level, side) in self.goals:
-                quantiles[own] = now[self.goals.index((level, side))]
-            else:
-                quantiles[own] = _mapped(usual, *self._knots(side, tracked, now, forecast.scale))
-            quantiles[own] *= forecast.tempering(halves[own])
-        return quantiles
+                return tempering * self._nested(forecast)[self.goals.index((level, side))]
+            return tempering * _mapped(self.scores.quantile(level, side), *self._knots(side, forecast))
+
+        return bands.for_each_stratum(of_series)
 
     def exceedance(self, bands: Bands, scores: Array) -> Array:
-        chances, tracked, halves = np.empty(len(bands)), self._usual(), _halves(bands)
-        for name, own in by_stratum(bands.strata):
+        def of_series(name: str, own: Indices | slice) -> Array:
             forecast = self._tracker(name).forecast()
-            usual, now = self._knots("upper", tracked, self._nested(tracked, forecast), forecast.scale)
-            plain = scores[own] / forecast.tempering(halves[own])
-            chances[own] = self.scores.exceedance(_mapped(plain, now, usual))
-        return chances
+            usual, now = self._knots("upper", forecast)
+            plain = scores[own] / forecast.tempering(bands.half[own])
+            return self.scores.exceedance(_mapped(plain, now, usual))
+
+        return bands.for_each_stratum(of_series)
 
     def update(self, rows: HeldOut) -> Self:
         return self._run(rows)[0]
 
-    def replay(self, rows: HeldOut) -> tuple[Array, Array]:
+    def replay(self, rows: HeldOut, delay: int) -> tuple[Array, Array]:
         _, shifts, _, quantiles = self._run(rows)
         return shifts, quantiles
 
@@ -312,28 +314,26 @@ class Online(Calibrator):
     def _tracker(self, name: str) -> Tracker:
         return self.trackers.get(name, self.start)
 
+    @cached_property
     def _usual(self) -> list[float]:
+        """The quantile of each goal on the calibration rows."""
         return [self.scores.quantile(level, side) for level, side in self.goals]
 
-    def _nested(self, usual: list[float], forecast: Forecast) -> list[float]:
+    def _nested(self, forecast: Forecast) -> list[float]:
         """The tracked quantiles, each raised to those of lower levels on its side."""
         reached: dict[str, float] = {}
         quantiles = []
-        for (_, side), quantile, offset in zip(self.goals, usual, forecast.offsets, strict=True):
+        for (_, side), quantile, offset in zip(self.goals, self._usual, forecast.offsets, strict=True):
             reached[side] = max(forecast.scale * (quantile + offset), reached.get(side, -np.inf))
             quantiles.append(reached[side])
         return quantiles
 
-    def _knots(self, side: Side, usual: list[float], now: list[float], scale: float) -> tuple[Array, Array]:
-        """Scores on the calibration rows and what they have become, through which other levels are mapped."""
-        own = side if any(side == tracked for _, tracked in self.goals) else self.goals[-1][1]
-        pairs = [
-            (a, b)
-            for (_, tracked), a, b in zip(self.goals, usual, now, strict=True)
-            if tracked == own and a > 0 and b > 0
-        ]
-        before, after = np.array(pairs or [(1.0, scale)]).T
-        return before, after
+    def _knots(self, side: Side, forecast: Forecast) -> Array:
+        """(2, k) scores on the calibration rows and what they have become, which map the other levels."""
+        sides = np.array([each for _, each in self.goals])
+        knots = np.array([self._usual, self._nested(forecast)])
+        knots = knots[:, (sides == (side if side in sides else sides[-1])) & (knots > 0).all(axis=0)]
+        return knots if knots.size else np.array([[1.0], [forecast.scale]])
 
     def _run(self, rows: HeldOut) -> tuple[Self, Array, Array, Array]:
         """The calibrator after these outcomes, and the shifts, scales and (goals, m) quantiles issued."""
@@ -342,10 +342,8 @@ class Online(Calibrator):
         for name in dict.fromkeys(names):
             trackers[name] = copy(self._tracker(name))
             issued.setdefault(name, trackers[name].forecast())
-        bands, usual = rows.bands, self._usual()
-        table = np.column_stack(
-            [rows.lower - bands.centre, rows.upper - bands.centre, bands.below, bands.above, bands.centre]
-        )
+        bands, centres = rows.bands, rows.bands.centre
+        table = np.c_[rows.lower - centres, rows.upper - centres, bands.below, bands.above, centres]
         record, step = np.empty((len(rows), 2 + len(self.goals))), _STEP / self.delay**0.25
         unmoved = (0.0,) * len(self.goals)
         shared, seen = self.shared or unmoved, sum(each.outcomes > 0 for each in trackers.values())
@@ -353,15 +351,12 @@ class Online(Calibrator):
             lower, upper, below, above, centre = table[row].tolist()
             tracker, forecast = trackers[name], issued[name]
             shift, tempering = forecast.shift(centre), forecast.tempering((below + above) / 2)
-            quantiles = [tempering * quantile for quantile in self._nested(usual, forecast)]
+            quantiles = [tempering * quantile for quantile in self._nested(forecast)]
             record[row] = shift, tempering * forecast.scale, *quantiles
 
             under, over = shift - lower, upper - shift
-            scores = {
-                "lower": under / (below if under > 0 else above),
-                "upper": over / (above if over > 0 else below),
-            }
-            scores["both"] = max(scores["lower"], scores["upper"])
+            low, high = under / (below if under > 0 else above), over / (above if over > 0 else below)
+            scores = {"lower": low, "upper": high, "both": max(low, high)}
             moves = [
                 step * ((scores[side] > quantile) - (1 - level))
                 for (level, side), quantile in zip(self.goals, quantiles, strict=True)
@@ -390,7 +385,7 @@ def _first_trackers(rows: HeldOut) -> dict[str, Tracker]:
     sizes = [max(float(np.median(errors[part])), least) or 1.0 for part in parts]
     tops = [bands.centre[part[-1]] for part in parts[:-1]]
     variance = float(np.mean([np.var(bands.centre[own]) for own in series.values()]))
-    usual = float(np.mean(_halves(bands))), float(np.mean(bands.centre)), variance
+    usual = float(np.mean(bands.half)), float(np.mean(bands.centre)), variance
     near = {name: sizes[np.searchsorted(tops, bands.centre[own].mean())] for name, own in series.items()}
     seen = len(rows) if len(series) == 1 else 0  # A lone series starts from its own errors.
     return {name: Tracker(size, size, *usual, offsets=(), outcomes=seen) for name, size in near.items()}
@@ -414,10 +409,6 @@ def _without_rows(tracker: Tracker, first: Tracker) -> Tracker:
         return first
     recent = 0.7 * tracker.last + 0.3 * tracker.fast
     return replace(tracker, last=recent, fast=recent)
-
-
-def _halves(bands: Bands) -> Array:
-    return (bands.below + bands.above) / 2
 
 
 def _mapped(scores: Array | float, before: Array, after: Array) -> Array:
