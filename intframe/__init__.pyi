@@ -17,7 +17,7 @@ from .contract import IntframeError as IntframeError
 from .contract import IntframeWarning as IntframeWarning
 from .contract import PBox as PBox
 from .contract import SolveError as SolveError
-from .contract.pbox import ClassPBox as ClassPBox
+from .contract.loss import ClassPBox as ClassPBox
 from .data.censoring import as_intervals as as_intervals
 from .tasks.intervals.guarantees import crossing_bound as crossing_bound
 from .tasks.intervals.guarantees import error_bound as error_bound
