@@ -39,6 +39,8 @@ _BEYOND_PDFLATEX = re.compile(
     "(?:[^ -\u017e\u2013\u2014\u2018\u2019\u201c\u201d…€‰]|[«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų])+"
 )
 """What pdflatex cannot set in its default fonts."""
+_FITTED = r"""\def\fit#1{\sbox0{\rows}\ifdim\wd0>\linewidth#1\tabcolsep=0.4em\fi}%
+\fit\small\fit\footnotesize\fit\scriptsize\fit\tiny\noindent\rows"""
 _MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -88,17 +90,15 @@ class TextTable:
     footer: Sequence[Sequence[object]] = ()
 
     def latex(self) -> str:
-        """A `tabular` for the package booktabs."""
+        """A `tabular` for the package booktabs, in the largest type in which it fits the line."""
         header, rows, footer = (
             "".join(" & ".join(row) + " \\\\\n" for row in part)
             for part in self._cells(_latex, r"\textbf{{{}}}")
         )
         comment = " ".join(filter(None, [cell(self.caption), r"Needs \usepackage{booktabs}."]))
-        body = "\\midrule\n".join(filter(None, (header, rows, footer)))
-        columns = "".join(self._aligned("l", "r"))
-        return (
-            f"% {comment}\n\\begin{{tabular}}{{{columns}}}\n\\toprule\n{body}\\bottomrule\n\\end{{tabular}}\n"
-        )
+        body, columns = "\\midrule\n".join(filter(None, (header, rows, footer))), self._aligned("l", "r")
+        tabular = f"\\begin{{tabular}}{{{''.join(columns)}}}\n\\toprule\n{body}\\bottomrule\n\\end{{tabular}}"
+        return f"% {comment}\n{{\\def\\rows{{%\n{tabular}}}%\n{_FITTED}}}\n"
 
     def markdown(self) -> str:
         """A table with pipes, as GitHub and pandoc read it."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from intframe.cli import options, study_options
+from intframe.cli import options
 from intframe.cli.options import option
 from intframe.cli.progress import progress
 from intframe.cli.terminal import finish, print_table, say, tell, width
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from intframe.cli.flags import Flags
 
 _outputs = options.together(
-    study_options.running,
+    options.running,
     options.output("FILE", "Write each method and split as .csv or .parquet, or the means as .tex or .md."),
     options.plot,
     options.as_json,
@@ -24,8 +24,8 @@ _outputs = options.together(
 
 @options.command(writes="report")
 @options.data
-@study_options.table
-@study_options.one_goal
+@options.study
+@options.one_goal
 @_outputs
 @options.details
 def compare(flags: "Flags") -> Any:
@@ -38,21 +38,22 @@ def compare(flags: "Flags") -> Any:
     Example:
       intframe compare houses.csv --target price --budget 40000 --time-limit 5 --jobs 2
     """
-    from intframe.api.studies import figures, text
+    from intframe.api.studies import reports
+    from intframe.cli.study_file import run_flags
 
-    (comparison,) = comparisons = _run(flags)
+    (comparison,) = comparisons = run_flags(flags)
     records, tests = comparison.summary(), comparison.tests()
-    _write(flags, comparisons, text.comparison_table(records, tests), figures.comparison_figure(records))
-    blocks = text.short_comparison(records, tests)
+    _write(flags, comparisons, reports.comparison_table(records, tests), reports.comparison_figure(records))
+    blocks = reports.short_comparison(records, tests)
     if flags.get("details"):
-        blocks = text.full_comparison(records, tests, per_table=max((width() - 25) // 19, 1))
+        blocks = reports.full_comparison(records, tests, per_table=max((width() - 25) // 19, 1))
     return {"methods": records, "tests": tests}, lambda _: _print(blocks)
 
 
 @options.command(writes="report")
 @options.data
-@study_options.table
-@study_options.budgets
+@options.study
+@options.budgets
 @_outputs
 def curve(flags: "Flags") -> Any:
     """Trace error against budget. Without --methods, for surrogate and direct.
@@ -63,10 +64,11 @@ def curve(flags: "Flags") -> Any:
     Example:
       intframe curve houses.csv --target price --budgets 20000,40000,80000 --plot curve.png
     """
-    from intframe.api.studies import figures, results, text
+    from intframe.api.studies import reports, results
+    from intframe.cli.study_file import run_flags
 
-    points = results.curve_points(comparisons := _run(flags, tune_once=True))
-    _write(flags, comparisons, table := text.curve_table(points), figures.curve_figure(points))
+    points = results.curve_points(comparisons := run_flags(flags, tune_once=True))
+    _write(flags, comparisons, table := reports.curve_table(points), reports.curve_figure(points))
     return {"points": points}, lambda _: _print([table])
 
 
@@ -76,9 +78,9 @@ def curve(flags: "Flags") -> Any:
     "-o --output folder", "FOLDER", "Keep the fits and write the results here.", options.FILE, required=True
 )
 @option("--data", "FOLDER", "Where the tables' files are.  [default: beside STUDY.toml]", options.FILE)
-@study_options.running
+@options.running
 @options.as_json
-def study(source: str, **given: Any) -> None:
+def study(source: str, folder: str, **given: Any) -> None:
     """Compare methods over several tables, for a paper.
 
     It writes the tables, the figures and the tests.
@@ -96,37 +98,27 @@ def study(source: str, **given: Any) -> None:
       file = "concrete.csv"
       target = "strength"
     """
-    from intframe.api.studies import text
+    from intframe.api.studies import reports
     from intframe.cli.flags import Flags, plugin_files
     from intframe.cli.study_file import run_file
     from intframe.contract.notes import quietly
 
+    flags = Flags(given | {"plugins": plugin_files()})
     with progress("reading") as shown:
         try:
-            found = run_file(source, Flags(given), plugin_files(), report=shown.report, advance=shown.advance)
+            found = run_file(source, Path(folder), flags, report=shown.report, advance=shown.advance)
         except KeyboardInterrupt:
             tell("The finished fits are kept. The same command does the rest.")
             raise
     counts = ", ".join(f"{count:,} {kind}" for kind, count in found.counts.items())
-    blocks = [text.study_table(found), *text.study_tests(found), *text.study_proofs(found)]
-    blocks.append(f"Fits: {counts}. The report is {Path(given['folder'], 'report.html')}.")
+    blocks = [reports.study_table(found), *reports.study_tests(found), *reports.study_proofs(found)]
+    blocks.append(f"Fits: {counts}. The report is {Path(folder, 'report.html')}.")
     tables = [
         {"table": c.experiment.name, "budget": c.budget, "methods": c.summary(), "tests": quietly(c.tests)}
         for c in found.comparisons
     ]
     document = {**found.counts, "tests": found.tests, "proofs": found.proofs, "tables": tables}
     finish(document, lambda _: _print(blocks))
-
-
-def _run(flags: "Flags", tune_once: bool = False) -> Any:
-    """The comparisons of one table, one for each budget."""
-    from intframe.api.studies.runner import Runner
-    from intframe.cli.study_file import experiment_of
-    from intframe.contract.errors import with_flags
-
-    shown = flags.progress
-    runner = Runner(flags.get("jobs", 1), flags.get("scheduler"), shown.report, shown.advance, with_flags)
-    return runner.run(experiment_of(flags, flags.registry, flags.source().table, tune_once=tune_once))[0]
 
 
 def _write(flags: "Flags", comparisons: Any, table: Any, figure: Any) -> None:

@@ -1,5 +1,9 @@
-"""A study from a file or a dict. Its keys are flags, so Python's `study` is here, beside the command line."""
+"""A study, from its file or dict to its folder.
 
+Its keys are flags, so Python's `study` is here, beside the command line.
+"""
+
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,20 +13,22 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from intframe.api.studies.cache import Cache
+from intframe.api.fitting import Source
+from intframe.api.page import Page
+from intframe.api.studies import reports
+from intframe.api.studies.cache import Cache, versions
 from intframe.api.studies.design import GOALS, Design, Experiment
-from intframe.api.studies.folder import Keys, run_study
-from intframe.api.studies.results import Findings, flat_table
+from intframe.api.studies.results import Comparison, Findings, flat_table
 from intframe.api.studies.runner import Runner
+from intframe.api.tables import TextTable, save_table
 from intframe.cli.flags import Flags
-from intframe.cli.options import flag_values, read_keys
-from intframe.cli.study_options import KEYS
+from intframe.cli.options import STUDY_KEYS, flag_values, read_keys
 from intframe.contract import InputError
-from intframe.contract.errors import with_flags
-from intframe.contract.notes import collecting, issuing_warnings, note
+from intframe.contract.errors import has_extra, with_flags
+from intframe.contract.notes import collecting, issuing_warnings, note, noted
 from intframe.data.arrays import as_table, is_frame
 from intframe.data.reading import read_table
-from intframe.data.table import Table
+from intframe.data.writing import check_output, reported, rewriting, write_table
 from intframe.fit.constraints import parse_constraints
 from intframe.registry import Registry
 from intframe.tasks.recipes import validated
@@ -30,8 +36,10 @@ from intframe.tasks.recipes import validated
 if TYPE_CHECKING:
     import pandas as pd
 
-_KEY_OF = {each.name: each.opts[-1].lstrip("-") for each in KEYS.params}
-_OF_THE_STUDY = {"title", "plugin", "jobs", "scheduler"}
+Keys = Mapping[str, Any]
+
+_KEY_OF = {each.name: each.opts[-1].lstrip("-") for each in STUDY_KEYS.params}
+_RUNNING = ("jobs", "scheduler")
 _ALTERNATIVES = ({*GOALS}, {"splits", "folds"})
 """A table that has one of these takes none of the others from the top of the file."""
 
@@ -77,34 +85,37 @@ def study(
     ...     [study(keys | {"splits": splits}, folder).attrs["reused"] for splits in (2, 3)]
     [0, 4]
     """
-    findings = run_file(source, Flags({"folder": folder, "data": data, "jobs": jobs, "scheduler": scheduler}))
+    try:
+        findings = run_file(source, Path(folder), Flags({"data": data, "jobs": jobs, "scheduler": scheduler}))
+    except click.UsageError as error:
+        raise InputError(error.message) from error
     runs: pd.DataFrame = flat_table(findings.rows())
     runs.attrs.update(findings.counts, tests=findings.tests, proofs=findings.proofs)
     return runs
 
 
-def run_file(source: str | Path | Keys, given: Flags, plugins: Sequence[str] = (), **shown: Any) -> Findings:
-    """Check the keys and the tables, and run the study. Paths are from the file's folder.
+def run_file(source: str | Path | Keys, folder: Path, given: Flags, **shown: Any) -> Findings:
+    """Check the keys and the tables, make the fits that the folder lacks, and write the results there.
 
-    `given` holds the flags of `study`, and `shown` the runner's callbacks for progress.
+    `given` holds the flags of `study`, and `shown` the runner's callbacks for progress. Paths are from the
+    file's folder.
     """
     if isinstance(source, Mapping):
         top, place, home, inputs = dict(source), "the study", Path(), []
     else:
-        with _as_input_error():
-            top, place, home, inputs = read_keys(source), str(source), Path(source).parent, [Path(source)]
+        top, place, home, inputs = read_keys(source), str(source), Path(source).parent, [Path(source)]
     tables = top.pop("table", None)
     tables = [tables] if isinstance(tables, Mapping) else tables
     if not (isinstance(tables, list) and tables and all(isinstance(each, Mapping) for each in tables)):
         raise InputError(f"In {place}, give each table a section [[table]], with its file and target.")
     shared = _parsed(top, place)
     with _naming(place, "plugin"):
-        files = [*map(Path, plugins), *(home / name for name in shared.get("plugin", ()))]
+        files = [*map(Path, given.get("plugins", ())), *(home / name for name in shared.get("plugin", ()))]
         files = list(dict.fromkeys(file.resolve() for file in files))
         registry = Registry.installed(files)
     note(*map(str, registry.broken))
 
-    experiments: dict[Experiment, Keys] = {}
+    experiments: list[Experiment] = []
     for number, own in enumerate(tables, 1):
         where = f"table {number} of {place}"
         flags = Flags(_over(shared, _parsed(own, where), where))
@@ -117,21 +128,75 @@ def run_file(source: str | Path | Keys, given: Flags, plugins: Sequence[str] = (
         name = flags.get("name") or name
         name += f" ({number})" * any(each.name == name for each in experiments)
         with _naming(where, flags.given), collecting() as notes:
-            _check_methods(experiment := replace(experiment_of(flags, registry, table), name=name))
-        experiments[experiment] = own
+            experiments.append(replace(_experiment(flags, registry, Source(table, flags.roles)), name=name))
+            _check_methods(experiments[-1])
         note(*(f"{name}: {text}" for text in notes))
 
     # If the caller says where to run, the file's own keys for that are set aside.
-    running = given.among(["jobs", "scheduler"]) or Flags(shared).among(["jobs", "scheduler"])
-    folder = Path(given.get("folder"))
+    running = given.among(_RUNNING) or Flags(shared).among(_RUNNING)
     runner = Runner(**running, **shown, spell=with_flags, cache=Cache(folder / "fits", files))
-    return run_study(experiments, top, runner, folder, [*inputs, *files])
+    with reported(folder):
+        (folder / "fits").mkdir(parents=True, exist_ok=True)
+        (lock := folder / "fits" / "lock").open("a").close()
+    for name in "runs.csv", "table.tex", "table.md", "report.html":
+        check_output(folder / name, [*inputs, *files])
+    findings = Findings(runner.run(*experiments))
+    # Two runs on one folder take turns here, so that its files are all of the same run.
+    with rewriting(lock):
+        _write(folder, findings, top, tables)
+    return findings
 
 
-def experiment_of(flags: Flags, registry: Registry, table: Table, **more: Any) -> Experiment:
-    """The experiment that a command line, or a table's keys, state."""
+def run_flags(flags: Flags, tune_once: bool = False) -> list[Comparison]:
+    """The comparison at each budget that a command line of `compare` or `curve` states."""
+    shown = flags.progress
+    runner = Runner(flags.get("jobs", 1), flags.get("scheduler"), shown.report, shown.advance, with_flags)
+    return runner.run(_experiment(flags, flags.registry, flags.source(), tune_once=tune_once))[0]
+
+
+def _experiment(flags: Flags, registry: Registry, source: Source, **more: Any) -> Experiment:
     design = Design(**flags.among(each.name for each in fields(Design)), **more)
-    return design.set_up(registry, table, flags.roles, flags.settings)
+    return design.set_up(registry, source, flags.settings)
+
+
+def _write(folder: Path, findings: Findings, top: Keys, tables: Sequence[Keys]) -> None:
+    """Write the results. The page also shows the keys, at the `top` and of the `tables`."""
+    table, figures = reports.study_table(findings), reports.study_figures(findings)
+    write_table([flat_table(findings.rows())], folder / "runs.csv")
+    save_table(folder / "table.tex", table)
+    save_table(folder / "table.md", table)
+    if not has_extra("plot"):
+        note('There are no figures, because matplotlib is not installed. Run pip install ".[plot]".')
+    for name, figure in figures.items():
+        if figure and has_extra("plot"):
+            figure.save(folder / f"figure-{name}.pdf")
+        else:  # An earlier run's would contradict the other files.
+            (folder / f"figure-{name}.pdf").unlink(missing_ok=True)
+
+    page = Page(str(top.get("title", "Study")))
+    if failed := findings.counts["failed"]:
+        page.lead(f"{failed} of the {sum(findings.counts.values())} fits failed. The warnings below say why.")
+    page.section("Results", table, figures["budgets"], figures["tables"])
+    page.section("Tests", figures["ranks"], *reports.study_tests(findings))
+    page.section("Proofs", *reports.study_proofs(findings))
+    page.section("Warnings", *map(with_flags, noted()))
+    rows = [
+        [t.name, len(t.rows), len(t.splits), t.shared.seed, t.unit if t.reference else None, _toml(own)]
+        for t, own in zip((each[0].experiment for each in findings.tables), tables, strict=True)
+    ]
+    page.section(
+        "How it was run",
+        f"For all tables: {_toml(top) or 'no keys'}",
+        TextTable(["table", "rows", "splits", "seed", "unit of budgets", "its own keys"], rows, 6),
+        "Versions: " + ", ".join(f"{name} {version}" for name, version in versions().items()) + ".",
+    )
+    page.save(folder / "report.html")
+
+
+def _toml(keys: Keys) -> str:
+    """The keys on one line. A frame that Python gave is shown by its type alone."""
+    encoder = json.JSONEncoder(ensure_ascii=False, default=lambda v: "DataFrame" if is_frame(v) else str(v))
+    return "; ".join(f"{key} = {encoder.encode(value)}" for key, value in keys.items())
 
 
 def _parsed(keys: Keys, place: str) -> dict[str, Any]:
@@ -139,18 +204,17 @@ def _parsed(keys: Keys, place: str) -> dict[str, Any]:
     # Python may give a frame, and Method objects, which have no words.
     given = {"file": keys["file"]} if is_frame(keys.get("file")) else {}
     given |= {"methods": keys["methods"]} if isinstance(keys.get("methods"), list | tuple) else {}
-    with _as_input_error():
-        values = flag_values({key: keys[key] for key in keys if key not in given}, KEYS, place)
+    values = flag_values({key: keys[key] for key in keys if key not in given}, STUDY_KEYS, place)
     for name, value in values.items():
-        with _naming(place, name), _as_input_error():
-            given[name] = KEYS.make_context(None, [], default_map={name: value}).params[name]
+        with _naming(place, name):
+            given[name] = STUDY_KEYS.make_context(None, [], default_map={name: value}).params[name]
             validated(Flags({name: given[name]}).settings)
     return given
 
 
 def _over(shared: Keys, own: Keys, place: str) -> Keys:
     """A table's own values, over those at the top of the file."""
-    for key in own.keys() & _OF_THE_STUDY:
+    for key in own.keys() & {"title", "plugin", *_RUNNING}:
         raise InputError(f"In {place}, the key {key!r} is for the whole study. Put it above the tables.")
     if "file" not in {*shared, *own}:
         raise InputError(f"In {place}, the key 'file' is missing. Give it as in file = \"houses.csv\".")
@@ -168,27 +232,19 @@ def _check_methods(experiment: Experiment) -> None:
 
 
 @contextmanager
-def _as_input_error() -> Iterator[None]:
-    try:
-        yield
-    except click.UsageError as error:
-        raise InputError(error.message) from error
-
-
-@contextmanager
 def _naming(place: str, given: str | Keys) -> Iterator[None]:
     """Put the place before an error, and its key: the one named, or those whose value the error quotes."""
     try:
         yield
-    except InputError as error:
-        names = [given] if isinstance(given, str) else [name for name in given if _quotes(error, given[name])]
+    except (InputError, click.UsageError) as error:
+        names = [given] if isinstance(given, str) else [k for k in given if _quotes(error.message, given[k])]
         at = f", at the key {' or '.join(repr(_KEY_OF[name]) for name in names)}" if names else ""
         # The keys are flags, in Python too.
-        raise InputError(f"In {place}{at}: {error.with_flags()}") from error
+        raise InputError(f"In {place}{at}: {with_flags(error.message)}") from error
 
 
-def _quotes(error: InputError, value: object) -> bool:
+def _quotes(message: str, value: object) -> bool:
     if isinstance(value, list | tuple):
-        return any(_quotes(error, each) for each in value)
+        return any(_quotes(message, each) for each in value)
     words = [value, *re.split("[:=,]", value)] if isinstance(value, str) else []
-    return any(repr(word) in error.message.partition("Did you mean")[0] for word in words)
+    return any(repr(word) in message.partition("Did you mean")[0] for word in words)

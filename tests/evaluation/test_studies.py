@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, compare, curve, evaluate
-from intframe.api.studies.figures import curve_figure
-from intframe.api.studies.statistics import holm, paired_differences
+from intframe.api.studies.reports import curve_figure
+from intframe.api.studies.results import holm, paired_differences
 from intframe.contract import Status
 from intframe_plugins.prediction_intervals.exact import Exact
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
@@ -159,7 +159,7 @@ def test_the_means_can_be_written_for_a_paper(command, houses_csv, tmp_path):
         ({"methods": [IntervalPredictor()]}, "methods takes names"),
         ({"methods": 3}, "methods takes names"),
         ({"methods": []}, "one or more methods"),
-        ({"method": "svr"}, "takes methods, not method"),
+        ({"method": "svr"}, "takes no method. Give a list as methods"),
         ({"jobs": "2"}, "jobs cannot be '2'"),
         ({"options": "margin"}, "options must be a dict"),
         ({"metric": "width"}, "metric must be one of coverage, mean_width"),

@@ -13,8 +13,9 @@ from scipy import stats
 
 import intframe
 from intframe import InputError, IntframeWarning, compare, curve, study
-from intframe.api.studies.statistics import critical_difference, friedman
-from intframe.cli import main, study_options
+from intframe.api.studies.results import critical_difference, friedman
+from intframe.cli import main
+from intframe.cli.options import STUDY_KEYS
 from intframe_plugins.prediction_intervals.baselines import LinReg
 from support.command import ROOT, refusal, run, run_json
 from support.problems import fan
@@ -73,8 +74,8 @@ def frame(seed, rows=40):
 
 @pytest.fixture
 def without_figures(monkeypatch):
-    for module in ("page", "studies.folder"):
-        monkeypatch.setattr(f"intframe.api.{module}.has_extra", lambda _: False)
+    for module in ("api.page", "cli.study_file"):
+        monkeypatch.setattr(f"intframe.{module}.has_extra", lambda _: False)
 
 
 @pytest.fixture
@@ -292,7 +293,7 @@ def test_the_folder_has_figures_and_keeps_users_text_as_text(tmp_path):
         ('file = "b.csv"', "", "In table 2 of study.toml, the key 'file' is missing"),
         ('"b.csv"', '"b.csv"\ntarget = "z"', "In table 2 of study.toml, at the key 'target'"),
         ('"b.csv"', '"b.csv"\nignore = ["x", "w"]', "'ignore'"),
-        ('"b.csv"', '"b.csv"\ntarget = ["y", "x"]', "In table 2 of study.toml, target takes one value"),
+        ('"b.csv"', '"b.csv"\ntarget = ["y", "x"]', "at the key 'target': --target takes one value"),
         ('"b.csv"', '"b.csv"\nmax = -9', "In table 2 of study.toml: No method can run"),
         ("splits = 2", "time-limit = 1\ntime_limit = 2", "--time-limit under two keys"),
         ('"b.csv"', '"b.csv"\njobs = 2', "'jobs' is for the whole study"),
@@ -317,7 +318,7 @@ def test_no_output_replaces_a_table(home):
 
 def test_the_keys_are_the_flags_of_compare_and_the_data_may_be_elsewhere(home):
     flags = {each.opts[-1].lstrip("-") for each in main.commands["compare"].params if each.expose_value}
-    keys = {each.opts[-1].lstrip("-") for each in study_options.KEYS.params}
+    keys = {each.opts[-1].lstrip("-") for each in STUDY_KEYS.params}
     assert flags - keys <= {"data", "output", "plot", "details", "json", "config"}
     (home / "data").mkdir()
     frame(0).to_csv(home / "data/d.csv", index=False, sep=";", header=False)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, SolveError, compare, curve
-from intframe.api.studies.statistics import paired_differences
+from intframe.api.studies.results import paired_differences
 from intframe_plugins.prediction_intervals.baselines import Svr
 from support.command import ENGEL, QUICK, refusal, run, run_json
 from support.problems import fan

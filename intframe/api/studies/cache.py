@@ -1,11 +1,9 @@
 """Finished fits on disk, each under a digest of everything that decides its result."""
 
-import inspect
 import platform
 import re
 import secrets
 import sys
-import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -22,13 +20,11 @@ from msgspec import DecodeError, msgpack
 import intframe
 from intframe.api.studies.design import Experiment
 from intframe.api.studies.fits import Job, Run
-from intframe.contract import TargetHooks
 from intframe.data.writing import atomic
 
 _LIBRARIES = ("numpy", "scipy", "numba", "highspy", "pyomo", "scikit-learn")
 _OWN_PACKAGES = ("intframe", "intframe_plugins")
 _IMPORT = re.compile(rb"^[ \t]*(?:from(?= +[\w.]+ +import)|import) +(\w+)", re.MULTILINE)
-_SITE_FOLDERS = tuple(sysconfig.get_path(kind) for kind in ("purelib", "platlib"))
 
 
 def versions() -> dict[str, str]:
@@ -53,9 +49,8 @@ class Cache:
     def get(self, job: Job) -> list[Run] | None:
         """The job's runs, unless its file is missing or damaged."""
         with suppress(OSError, DecodeError):
-            return msgpack.decode(
-                self._path(job).read_bytes(), type=list[Run], dec_hook=lambda _, v: np.array(v)
-            )
+            content = self._path(job).read_bytes()
+            return msgpack.decode(content, type=list[Run], dec_hook=lambda _, values: np.array(values))
         return None
 
     def put(self, job: Job, runs: Sequence[Run]) -> None:
@@ -71,13 +66,12 @@ class Cache:
 
     def _inputs_of(self, experiment: Experiment, label: str) -> str:
         """A digest of all that a method's jobs on one table share. Names and other methods play no part."""
-        loss = TargetHooks.of(experiment.first).residual_loss()
-        described = self._described([experiment.recipes[label], loss, experiment.tunes_once])
+        described = self._described([experiment.recipes[label], experiment.loss, experiment.tunes_once])
         return str(joblib.hash([self._software, experiment.schema, experiment.rows, described]))
 
     def _described(self, value: object) -> object:
         """The value as plain lists and text, with the source code behind each class in it."""
-        if isinstance(value, type) or inspect.isroutine(value):
+        if hasattr(value, "__qualname__"):  # a class or a function
             # A class that was made inside a function may depend on that function's variables.
             return [
                 (each.__qualname__, self._code("" if "<locals>" in each.__qualname__ else each.__module__))
@@ -109,10 +103,9 @@ def _files(package: str) -> list[Path]:
         return [Path(file)] if Path(file := getattr(sys.modules[package], "__file__", "")).is_file() else []
     with suppress(ValueError):  # A module that was made at run time has no spec.
         if package and (spec := find_spec(package)):
-            inner = [
-                file for each in spec.submodule_search_locations or () for file in Path(each).rglob("*.py")
-            ]
-            return sorted(inner) or [Path(spec.origin or "")] * spec.has_location
+            folders = map(Path, spec.submodule_search_locations or ())
+            inner = sorted(file for folder in folders for file in folder.rglob("*.py"))
+            return inner or [Path(spec.origin or "")] * spec.has_location
     return []
 
 
@@ -123,7 +116,7 @@ def _with_imports(files: Sequence[Path], seen: set[str]) -> Iterator[object]:
     names = {name.decode() for content in contents for name in _IMPORT.findall(content)}
     for name in sorted(names - seen - {*sys.stdlib_module_names, *_OWN_PACKAGES}):
         seen.add(name)
-        if (own := _files(name)) and not str(own[0]).startswith(_SITE_FOLDERS):
+        if (own := _files(name)) and "site-packages" not in own[0].parts:
             yield from _with_imports(own, seen)
         else:
             with suppress(metadata.PackageNotFoundError):

@@ -1,49 +1,48 @@
 """From what the user states to one table's part in a study: its rows, splits, methods and budgets."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from intframe.api.evaluation import row_values
-from intframe.contract import Dataset, InputError, IntervalHooks, Method, Option, Takes, either, setting
+from intframe.api.fitting import Source
+from intframe.contract import Dataset, InputError, IntervalHooks, Loss, Method, Takes, TargetHooks, setting
 from intframe.contract.notes import note, quietly
+from intframe.contract.options import Option, Tunable
 from intframe.contract.sampling import Fold, sample, weighted_quantile
-from intframe.data.roles import Roles
 from intframe.data.schema import Schema, learn_schema
-from intframe.data.table import Table
 from intframe.fit.dependence import with_related_rows
 from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import Scaling
 from intframe.fit.splitters import RandomSplitter, TimeSplitter, split_rows
-from intframe.fit.task import LearningTask
 from intframe.registry import Registry
 from intframe.settings import Settings
 from intframe.tasks import TASKS, usual_task
-from intframe.tasks.recipes import make_recipe, penalty, validated
+from intframe.tasks.recipes import make_recipe, validated
 
 CONSTANT = "constant"
 AT_EQUAL_WIDTH = "error_at_equal_width"
 
-_DEFAULT_SPLITS, _MAX_SPLITS = 5, 1_000
+_MAX_SPLITS = 1_000
 GOALS = ("budgets", "relative_budgets", "relative_budget", "budget", "coverage")
 _CURVE_METHODS = ("surrogate", "direct")
 _REFERENCE = Settings(method="sqrconf", coverage=0.9, calibrate=False)
 """The fit to a whole table whose mean width is the unit of its relative budgets."""
 
 _PENALTIES = {"l1": Takes.L1, "l2": Takes.L2}
-_OWN_SETTINGS: Mapping[str, Callable[[str], object]] = {
-    **{name: partial(penalty, name) for name in _PENALTIES},
-    **dict.fromkeys(("solver", "basis", "calibration"), str),
-    "time_limit": Option("time_limit", float, None, low=0).read,
-    "gap": Option("gap", float, 0.0, low=0, high=1).read,
-    "log_target": Option("log_target", bool, False).read,
+_OWN_SETTINGS = {"l1": Tunable, "l2": Tunable, "solver": str, "basis": str, "calibration": str}
+_OWN_SETTINGS |= {"time_limit": float, "gap": float, "log_target": bool}
+"""Those that one method may carry, with their types."""
+_FOR_ONE_FIT = {
+    "method": "Give a list as methods.",
+    "estimator": "Put its predictions for rows that it has not seen in a column, and name that in around.",
+    "solver_log": "Use fit.",
 }
-"""The settings that one method may carry, and how each is read from text."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +91,9 @@ class Experiment:
         return self.recipes[CONSTANT]
 
     @property
-    def first(self) -> Method:
-        """The method under whose loss all risks are taken, so that they can stand side by side."""
-        return next(iter(self.recipes.values())).method
+    def loss(self) -> Loss:
+        """The first method's, under which all risks are taken so that they can stand side by side."""
+        return TargetHooks.of(next(iter(self.recipes.values())).method).residual_loss()
 
     @property
     def signs(self) -> dict[str, int]:
@@ -118,49 +117,44 @@ class Design:
     metric: str | None = None
     tune_once: bool = False
 
-    def set_up(
-        self,
-        registry: Registry,
-        table: Table,
-        roles: Roles,
-        settings: Settings,
-        adapt: Callable[[Recipe], Recipe] = lambda recipe: recipe,
-    ) -> Experiment:
+    def set_up(self, registry: Registry, source: Source, settings: Settings) -> Experiment:
         """Check all that can be checked without a fit, read the columns, and split the rows.
 
-        All methods share the `settings`. `adapt` finishes each recipe, for what only Python can give.
+        All methods share the `settings`.
         """
-        _refuse_what_is_for_one_fit(settings := validated(settings))
+        settings = validated(settings)
+        for name in (name for name in _FOR_ONE_FIT if getattr(settings, name) is not None):
+            raise InputError(f"A study makes many fits, and takes no {setting(name)}. {_FOR_ONE_FIT[name]}")
         sizes, relative = self._sizes(settings)
-        if sizes or self.tune_once:
+        if self.tune_once or sizes != (None,):
             settings = replace(settings, budget=0.0)  # Each job puts its own in the place of this one.
         entries = _CURVE_METHODS if self.methods is None and self.tune_once else self.methods
-        methods = _methods(registry, entries, settings, partial(usual_task, table, roles, settings))
-        recipes = {label: adapt(each) for label, each in methods.items() if isinstance(each, Recipe)}
+        methods = _methods(registry, source, entries, settings)
+        recipes = {label: each for label, each in methods.items() if isinstance(each, Recipe)}
         shared = recipes[CONSTANT]
+        if len(shared.settings.levels) > 1:
+            raise InputError(f"A study is of one {setting('coverage')}. Run it once for each level.")
         # All methods get the same features, so a column that one wants beside them is a feature of none.
         beside = dict.fromkeys(name for recipe in recipes.values() for name in recipe.method.side_columns())
-        roles = replace(shared.roles(roles), side_columns=tuple(beside))
-        schema, rows = learn_schema(table, roles, shared.task.kind)
+        roles = replace(shared.roles(source.roles), side_columns=tuple(beside))
+        schema, rows = learn_schema(source.table, roles, shared.task.kind)
         if any(recipe.follows_drift for recipe in recipes.values()):
             rows = rows if len(rows.times) else replace(rows, times=np.arange(len(rows), dtype=float))
             note("A calibration that follows drift sees no test outcome here. backtest feeds it those.")
         _refuse_rows_that_none_takes(schema, rows, list(recipes.values()))
-        if self.tune_once and not sizes:
+        if self.tune_once and sizes == (None,):
             exact = any(IntervalHooks.of(recipe.method).zero_one for recipe in recipes.values())
-            sizes = _usual_budgets(shared.target.closed(rows), exact)
+            sizes = _usual_budgets(shared.task.targets(rows, shared.target, shared.method, settings), exact)
         terms = {name: getattr(settings, name) for name in ("basis", "terms", "around")}
         reference = make_recipe(registry, replace(_REFERENCE, **terms)) if relative else None
-        splits = self._splits(table, rows, shared.seed)
-        experiment = Experiment(
-            schema, rows, splits, methods | recipes, sizes or (None,), reference, self.tune_once, self.metric
-        )
+        splits = self._splits(source, rows, shared.seed)
+        experiment = Experiment(schema, rows, splits, methods, sizes, reference, self.tune_once, self.metric)
         if self.metric is not None and str(self.metric) not in experiment.signs:
             known = ", ".join(experiment.signs)
             raise InputError(f"{setting('metric')} must be one of {known}, not {self.metric!r}.")
         return experiment
 
-    def _sizes(self, settings: Settings) -> tuple[tuple[float, ...], bool]:
+    def _sizes(self, settings: Settings) -> tuple[tuple[float | None, ...], bool]:
         """The budgets that were given, in order and without repeats; and whether they are relative."""
         stated = vars(settings) | vars(self)
         name, *others = [name for name in GOALS if stated[name] is not None] or [""]
@@ -169,7 +163,7 @@ class Design:
         if self.tune_once and name in ("budget", "coverage"):
             raise InputError(f"A curve has many budgets. Give {setting('budgets')}, not {setting(name)}.")
         if name in ("", "coverage"):
-            return (), False
+            return (None,), False
         given, relative = stated[name], name.startswith("relative")
         sizes = list(given) if name.endswith("budgets") and np.iterable(given) else [given]
         if not sizes or not all(isinstance(size, Real) and 0 <= float(size) < np.inf for size in sizes):
@@ -177,15 +171,15 @@ class Design:
             raise InputError(f"{setting(name)} takes {what}, each of 0 or more, not {given!r}.")
         return tuple(sorted(set(map(float, sizes)))), relative
 
-    def _splits(self, table: Table, rows: Dataset, seed: int) -> dict[int | str, Fold]:
+    def _splits(self, source: Source, rows: Dataset, seed: int) -> dict[int | str, Fold]:
         rows.require_repeated("a comparison on held-out rows")
         if self.shuffle and (self.folds is not None or len(rows.times)):
             raise InputError(f"Folds and splits in time are not random. Leave out {setting('shuffle')}.")
         if self.folds is None:
-            count = _DEFAULT_SPLITS if self.splits is None else self.splits
-            splits = _fresh_splits(rows, count, seed, self.shuffle)
+            splits = _fresh_splits(rows, 5 if self.splits is None else self.splits, seed, self.shuffle)
         elif self.splits is None:
-            splits = _stored_splits(rows, row_values(table, self.folds, "folds")[table.rows_at(rows.places)])
+            stored = row_values(source.table, self.folds, "folds")
+            splits = _stored_splits(rows, stored[source.table.rows_at(rows.places)].astype(str))
         else:
             raise InputError(f"Give {setting('splits')} or {setting('folds')}, not both.")
         if not splits:
@@ -193,98 +187,86 @@ class Design:
         return splits
 
 
-class _Entry(NamedTuple):
-    """A method as the user named it, such as `surrogate:l2=0:widths=clipped`. `method` is None for `auto`."""
-
-    label: str
-    method: Method | None
-    options: dict[str, Any]
-    settings: dict[str, Any]
-
-    @property
-    def option_names(self) -> set[str]:
-        return {"fixed"} if self.method is None else {option.name for option in self.method.options()}
-
-
-def _methods(
-    registry: Registry, given: object, settings: Settings, usual: Callable[[], LearningTask]
-) -> dict[str, Recipe | str]:
+def _methods(registry: Registry, source: Source, given: Any, settings: Settings) -> dict[str, Recipe | str]:
     """Each method's recipe or the reason that it has none, by label, and last the constant's.
 
-    They are `given` as a list, as text with commas, or as None for those of the `usual` task. A shared option
-    or penalty goes to the methods that take it.
+    They are `given` as a list, as text with commas, or as None for those of the table's usual task. A shared
+    option or penalty goes to the methods that take it.
     """
+    usual = partial(usual_task, source.table, source.roles, settings)
     if given is None:
         given = dict.fromkeys([*(task := usual()).compared, task.default_method])
     if isinstance(given, str):
         given = [entry for entry in given.split(",") if entry.strip()]
     entries = [_parsed(registry, entry) for entry in (given if isinstance(given, Iterable) else [given])]
-    tasks = {entry.method.task: entry.label for entry in entries if entry.method}
+    tasks = {method.task: label for label, method, _ in entries if method}
     if len(tasks) > 1 or not entries:
         mixed = "".join(f" {label} is for {task}." for task, label in tasks.items())
         raise InputError(f"Name one or more methods, all for one task.{mixed}")
     task = TASKS[next(iter(tasks))] if tasks else usual()
     shared = {str(key).replace("-", "_"): value for key, value in (settings.options or {}).items()}
-    plugins = (*registry.bases.values(), *registry.calibrators.values())
-    for_all = {
-        each.name: shared[each.name] for own in plugins for each in own.options() if each.name in shared
-    }
-    for key in shared.keys() - for_all.keys() - {name for entry in entries for name in entry.option_names}:
+    plugins = _option_names(*registry.bases.values(), *registry.calibrators.values())
+    for key in shared.keys() - plugins - _option_names(*(method for _, method, _ in entries)):
         raise InputError(f"None of these methods has the option {key!r}. `intframe methods NAME` lists them.")
 
     def recipe(own: Mapping[str, Any]) -> Recipe | str:
         options = settings.solver_options if own.get("solver", settings.solver) == settings.solver else None
         try:
-            return make_recipe(registry, replace(settings, solver_options=options, **own), task)
+            made = make_recipe(registry, replace(settings, solver_options=options, **own), task)
         except InputError as error:
             return error.message
+        return made.with_arguments(source.X, source.y, source.groups)
 
     constant = {"method": task.constant, "options": None, "l1": 0, "l2": 0, "constraints": None}
     found: dict[str, Recipe | str] = {}
-    for entry in entries:
-        label = entry.label
+    for label, method, own in entries:
+        names = _option_names(method)
+        options = {key: value for key, value in (shared | own).items() if key in names | plugins}
+        own = {key: value for key, value in own.items() if key not in names}
+        dropped = {name: 0 for name, kind in _PENALTIES.items() if method and method.refusal(kind)}
+        if method:  # This refuses a bad value of an option.
+            method.configured({key: options[key] for key in names & options.keys()})
+        made = recipe({"method": method or "auto", "options": options or None} | dropped | own)
+        # What not even the constant can take is a mistake, which is better found before the others have run.
+        if isinstance(made, str) and isinstance(recipe(own | constant), str):
+            raise InputError(f"{setting('methods', label)} cannot run. " * bool(own) + made)
         while label in found or label == CONSTANT:
             label += "'"
-        options = {name: shared[name] for name in entry.option_names & shared.keys()} | entry.options
-        own: dict[str, Any] = {"method": "auto", "options": for_all | options or None}
-        if entry.method:
-            own = {"method": (method := entry.method.configured(options)), "options": for_all or None}
-            own |= {name: 0 for name, kind in _PENALTIES.items() if method.refusal(kind)}
-        found[label] = recipe(own | entry.settings)
-        # What not even the constant can take is a mistake, which is better found before the others have run.
-        if isinstance(reason := found[label], str) and isinstance(recipe(entry.settings | constant), str):
-            raise InputError(
-                f"{setting('methods', entry.label)} cannot run. " * bool(entry.settings) + reason
-            )
-    if isinstance(plain := recipe(constant | {"basis": "linear", "solver": "auto"}), str):
-        raise InputError(plain)
-    return found | {CONSTANT: plain}
+        found[label] = made
+    if isinstance(made := recipe(constant | {"basis": "linear", "solver": "auto"}), str):
+        raise InputError(made)
+    return found | {CONSTANT: made}
 
 
-def _parsed(registry: Registry, given: object) -> _Entry:
-    if isinstance(given, Method) or (isinstance(given, type) and issubclass(given, Method)):
-        return _Entry((method := registry.method(given)).name, method, {}, {})
-    if not isinstance(given, str):
-        raise InputError(
-            "methods takes names such as 'direct' or 'surrogate:l2=0:basis=rbf', and Method objects, but one "
-            f"is of the type {type(given).__name__}. Give an estimator's keywords beside the methods."
-        )
-    name, *pairs = (part.strip() for part in given.split(":"))
-    entry = _Entry(given.strip(), None if name == "auto" else registry.method(name), {}, {})
+def _parsed(registry: Registry, entry: object) -> tuple[str, Method | None, dict[str, Any]]:
+    """Of an entry such as `surrogate:l2=0:widths=clipped`: its label, its method and its own keys.
+
+    The method of `auto` is None.
+    """
+    if isinstance(entry, Method) or (isinstance(entry, type) and issubclass(entry, Method)):
+        return registry.method(entry).name, registry.method(entry), {}
+    if not isinstance(entry, str):
+        raise InputError(f"methods takes names such as 'svr:l2=0', and Method objects, not {entry!r}.")
+    name, *pairs = (part.strip() for part in entry.split(":"))
+    method, own = None if name == "auto" else registry.method(name), dict[str, Any]()
+    options = sorted(_option_names(method))
     for pair in pairs:
         key, equals, value = (part.strip() for part in pair.partition("="))
-        if (key := key.replace("-", "_")) in entry.options | entry.settings:
-            raise InputError(f"{setting('methods', given)} gives {key!r} twice. Give it once.")
-        if equals and key in entry.option_names:
-            entry.options[key] = value
-        elif equals and key in _OWN_SETTINGS:
-            entry.settings[key] = _OWN_SETTINGS[key](value)
-        else:
+        if (key := key.replace("-", "_")) in own:
+            raise InputError(f"{setting('methods', entry)} gives {key!r} twice. Give it once.")
+        if not equals or key not in (*options, *_OWN_SETTINGS):
             raise InputError(
-                f"The method {name} has no option {pair!r}, in {setting('methods', given)}. After a colon, "
-                f"give KEY=VALUE for one of {', '.join([*sorted(entry.option_names), *_OWN_SETTINGS])}."
+                f"The method {name} has no option {pair!r}, in {setting('methods', entry)}. "
+                f"After a colon, give KEY=VALUE for one of {', '.join([*options, *_OWN_SETTINGS])}."
             )
-    return entry
+        own[key] = value if key in options else Option(key, _OWN_SETTINGS[key], None, low=0).read(value)
+    return entry.strip(), method, own
+
+
+def _option_names(*plugins: Any) -> set[str]:
+    """Those of methods, bases or calibrators. None stands for `auto`."""
+    names = {option.name for plugin in plugins if plugin is not None for option in plugin.options()}
+    return names | {"fixed"} if None in plugins else names
 
 
 def _refuse_rows_that_none_takes(schema: Schema, rows: Dataset, recipes: Sequence[Recipe]) -> None:
@@ -298,32 +280,12 @@ def _refuse_rows_that_none_takes(schema: Schema, rows: Dataset, recipes: Sequenc
     raise InputError(f"No method can run, not even a constant. {reason}")
 
 
-def _refuse_what_is_for_one_fit(settings: Settings) -> None:
-    if settings.method is not None:
-        raise InputError(f"A study takes methods, not method. Give methods=[{settings.method!r}].")
-    if settings.estimator is not None:
-        raise InputError(
-            "A study does not fit your estimator again on each split. Put its predictions for rows that it "
-            "has not seen in a column of X, and name that in around."
-        )
-    if settings.solver_log is not None:
-        raise InputError(f"A study makes many fits, and {setting('solver_log')} is for one. Use fit.")
-    if isinstance(settings.coverage, list | tuple | np.ndarray) and np.size(settings.coverage) > 1:
-        raise InputError(f"A study is of one {setting('coverage')}. Run it once for each level.")
-
-
 def _usual_budgets(rows: Dataset, few_misses: bool) -> tuple[float, ...]:
     """Eight round budgets, up to 1.6 times the band that holds 90% of the rows around least squares.
 
     With `few_misses` they run from the band that holds 73% to that of 98%. These leave the exact optimum
     about 20% to 1% of misses, which is the first paper's range, and where it can be proved.
     """
-    rows = rows.take(np.isfinite(rows.lower) & np.isfinite(rows.upper))
-    if not len(rows):
-        raise InputError(
-            "Every target is open, so no interval can cover one. "
-            f"Close the ends with {setting('min')} and {setting('max')}."
-        )
     rows = rows.take(sample(len(rows), 10_000))
     problem = Scaling.learn(rows).problem(rows)
     middle = np.clip((problem.lower + problem.upper) / 2, -50, 50)
@@ -358,7 +320,7 @@ def _fresh_splits(rows: Dataset, count: Any, seed: int, shuffle: bool) -> dict[i
 
 def _stored_splits(rows: Dataset, stored: Any) -> dict[int | str, Fold]:
     """Each fold against the others; or in time, against the rows before it."""
-    names, codes = np.unique(stored.astype(str), return_inverse=True)
+    names, codes = np.unique(stored, return_inverse=True)
     if "" in names:
         raise InputError(f"The fold is blank on {rows.where(stored == '')}. Give every row a fold.")
     if not 2 <= len(names) <= _MAX_SPLITS:
@@ -375,7 +337,7 @@ def _stored_splits(rows: Dataset, stored: Any) -> dict[int | str, Fold]:
         if len(rows.times) and (~test & ~training & (rows.times < rows.times[test].max())).any():
             raise InputError(
                 f"The fold {name!r} is no stretch of time, so it cannot be tested on earlier rows alone. "
-                f"Leave out {setting('folds')}{either(' or time', ' or --time')}."
+                f"Leave out {setting('folds')} or {setting('time')}."
             )
         if training.any():
             splits[name] = training, test

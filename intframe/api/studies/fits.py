@@ -8,36 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from intframe.api.studies.design import AT_EQUAL_WIDTH, Experiment
-from intframe.contract import (
-    Array,
-    Dataset,
-    IntervalHooks,
-    IntframeError,
-    Method,
-    Problem,
-    Report,
-    Result,
-    TargetHooks,
-    covered,
-)
+from intframe.contract import Array, Dataset, IntervalHooks, IntframeError, Problem, Report, Result, covered
 from intframe.contract.notes import collecting, noted, quietly
 from intframe.contract.solver import silent
 from intframe.fit import pipeline
 from intframe.fit.candidate import Prepared
 from intframe.fit.matching import stretch_to_cover
 from intframe.fit.model import LinearModel, finite
-from intframe.fit.recipe import Recipe
 from intframe.fit.splitters import split_rows
 from intframe.fit.target import TargetScale
+from intframe.fit.task import Solution
 from intframe.solvers.checks import checked_result
-from intframe.tasks.intervals.predictor import (
-    MOST_STRETCH,
-    BandPredictor,
-    Edges,
-    largest_stretch,
-    restored,
-    stretched,
-)
+from intframe.tasks.intervals.predictor import MOST_STRETCH, BandPredictor, Edges, largest_stretch, stretched
 from intframe.tasks.targets import PointPredictor
 
 Record = dict[str, Any]
@@ -80,19 +62,22 @@ class Band:
     target: TargetScale
     unit: float
 
-    def measured(self, rows: Dataset) -> Record:
+    def at(self, factor: float | None = None) -> Edges:
+        """In the target's own units, after any stretch."""
+        lower, upper = self.edges if factor is None else stretched(self.edges, factor)
+        return self.target.restore(lower), self.target.restore(upper)
+
+    def measured(self, rows: Dataset, factor: float | None = None) -> Record:
         """The weighted share of the rows that are missed, and the mean width."""
-        (lower, upper), rows = restored(self.edges, self.target), self.target.closed(rows)
+        (lower, upper), rows = self.at(factor), self.target.closed(rows)
         error = np.average(~covered(lower, upper, rows.lower, rows.upper, self.unit), weights=rows.weights)
         return {"error": float(error), "mean_width": float(np.average(upper - lower, weights=rows.weights))}
 
     def at_width(self, rows: Dataset, width: float) -> Record:
         """The error once the mean width is `width`, if the target's limits allow that."""
-        factor = largest_stretch(
-            lambda f: restored(stretched(self.edges, f), self.target), width, rows.weights
-        )
-        error = replace(self, edges=stretched(self.edges, factor)).measured(rows)["error"]
-        return {AT_EQUAL_WIDTH: None if factor == MOST_STRETCH else error, "equal_width": width}
+        factor = largest_stretch(self.at, width, rows.weights)
+        error = None if factor == MOST_STRETCH else self.measured(rows, factor)["error"]
+        return {AT_EQUAL_WIDTH: error, "equal_width": width}
 
 
 @dataclass
@@ -133,38 +118,32 @@ def run_job(
         report(f"{experiment.name} {label}: {text}".lstrip())
 
     try:
-        if not experiment.tunes_once:
-            return [_fitted(experiment, recipe, training, test, progress)]
         rows = split_rows(experiment.schema, training, recipe)
-        _, chosen = pipeline.choose(rows, recipe, recipe.session(progress))
         with recipe.running():
+            if not experiment.tunes_once:
+                return [_finished(experiment, *pipeline.solved(rows, recipe, progress), test)]
+            _, chosen = pipeline.choose(rows, recipe, recipe.session(progress))
             return list(_traced(chosen, [each or 0.0 for each in budgets], test, progress))
     except Exception as error:  # Such as a plugin's, on the test rows. The other fits go on.
         reason = error.message if isinstance(error, IntframeError) else f"{type(error).__name__}: {error}"
         return [Run(error=reason)] * len(budgets)
 
 
-def _fitted(experiment: Experiment, recipe: Recipe, training: Dataset, test: Dataset, report: Report) -> Run:
+def _finished(experiment: Experiment, chosen: Prepared, solution: Solution, test: Dataset) -> Run:
     """A whole fit, with the metrics of `evaluate`."""
-    model, solution = pipeline.fit(experiment.schema, training, recipe, report)
-    run = _run_of(model.result, train=model.train, tuned=model.tuned, chosen=model.choices)
-    predictor, budget = model.predictor, recipe.settings.budget
+    recipe, predictor = chosen.recipe, chosen.recipe.task.finish(solution)
     if isinstance(predictor, PointPredictor):
-        predictor = replace(predictor, loss=TargetHooks.of(experiment.first).residual_loss())
-        fitted = quietly(predictor.predict, solution.rows, predictor.on_terms(solution.terms))
-        run.train = predictor.measure(solution.rows, fitted, [m for m in recipe.metrics if m.in_training])
-    outputs = predictor.outputs(test)
+        predictor = replace(predictor, loss=experiment.loss)
+    model, outputs = pipeline.model_of(chosen, solution, predictor), predictor.outputs(test)
+    run = _run_of(model.result, train=model.train, tuned=model.tuned, chosen=model.choices)
     run.test = predictor.measure(test, quietly(predictor.predict, test, outputs), recipe.metrics)
     run.warnings = noted()
     if isinstance(predictor, BandPredictor) and predictor.side == "both":
-        run.standing = _standing(recipe, solution.method, solution.problem, solution.result, solution.linear)
-        band = Band(
-            predictor.intervals(test, outputs).edges(predictor.level), predictor.target, predictor.unit
-        )
-        if budget is None:
-            run.band = band
-        else:
-            run.test |= band.at_width(test, budget)
+        run.standing = _standing(chosen, solution.problem, solution.result, solution.linear)
+        edges = predictor.intervals(test, outputs).edges(predictor.level)
+        run.band = Band(edges, predictor.target, predictor.unit)
+        if (budget := recipe.settings.budget) is not None:
+            run.test, run.band = run.test | run.band.at_width(test, budget), None
     return run
 
 
@@ -173,11 +152,8 @@ def _traced(chosen: Prepared, budgets: Sequence[float], test: Dataset, report: R
     method, problem, recipe = chosen.method, chosen.problem, chosen.recipe
     began, session, found = time.monotonic(), recipe.session(report), None
     if not method.model_changed(problem, "solve_budgets"):
-        scaled, session = (
-            np.divide(budgets, problem.unit),
-            session.at_least(len(budgets) * session.remaining()),
-        )
-        found = IntervalHooks.of(method).solve_budgets(problem, scaled.tolist(), session)
+        session = session.at_least(len(budgets) * session.remaining())
+        found = IntervalHooks.of(method).solve_budgets(problem, [b / problem.unit for b in budgets], session)
     share = (time.monotonic() - began) / len(budgets)
     for budget, result in zip(budgets, found or [None] * len(budgets), strict=True):
         began, problem = time.monotonic(), replace(problem, budget=budget / problem.unit)
@@ -206,9 +182,9 @@ def _point(chosen: Prepared, result: Result, budget: float, test: Dataset) -> Ru
     run.train = band(chosen.rows, linear.on_terms(chosen.terms.features)).measured(chosen.rows)
     tested = band(test, linear.outputs(test))
     run.test = tested.measured(test) | tested.at_width(test, budget)
-    run.standing = _standing(chosen.recipe, chosen.method, problem, result, linear)
+    run.standing = _standing(chosen, problem, result, linear)
     # A curve's bound is on the training error. Where the search has none, 0 is one.
-    run.bound = (result.bound or 0.0) if _is_exact(chosen.method, problem) else None
+    run.bound = (result.bound or 0.0) if _is_exact(chosen) else None
     return run
 
 
@@ -219,19 +195,17 @@ def _run_of(result: Result, **measured: Any) -> Run:
     return Run(*facts, result.seconds, **measured)
 
 
-def _is_exact(method: Method, problem: Problem) -> bool:
-    return IntervalHooks.of(method).zero_one and not problem.penalised
+def _is_exact(chosen: Prepared) -> bool:
+    return IntervalHooks.of(chosen.method).zero_one and not chosen.problem.penalised
 
 
-def _standing(
-    recipe: Recipe, method: Method, problem: Problem, result: Result, linear: LinearModel
-) -> Standing | None:
+def _standing(chosen: Prepared, problem: Problem, result: Result, linear: LinearModel) -> Standing | None:
     """None where the fit was made on a transform of the target, and so for another problem."""
-    if linear.target != recipe.target or not recipe.target.is_linear:
+    if linear.target != (recipe := chosen.recipe).target or not recipe.target.is_linear:
         return None
     centre, width = problem.outputs(result.coefficients)
     width, bound = np.maximum(width, 0), linear.result.bound
-    bound = bound if bound is not None and _is_exact(method, problem) else -np.inf
+    bound = bound if bound is not None and _is_exact(chosen) else -np.inf
     if recipe.settings.budget is not None:
         value, bound = float(problem.weights @ ~problem.covered(centre, width)), bound * problem.weights.sum()
     elif recipe.coverage is not None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from inspect import signature
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from intframe.api.fitting import Source
 from intframe.api.studies.design import Design
 from intframe.api.studies.results import Comparison, curve_points, flat_table
 from intframe.api.studies.runner import Runner
@@ -16,7 +16,6 @@ from intframe.contract import InputError, Method, Task
 from intframe.contract.errors import did_you_mean
 from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import from_arrays
-from intframe.fit.recipe import Recipe
 from intframe.registry import Registry
 from intframe.settings import DEFAULTS, Settings
 
@@ -157,5 +156,5 @@ def _run(
     roles = replace(roles, ignore=(design.folds,) if isinstance(design.folds, str) else ())
     if np.iterable(keywords.get("cv")):
         keywords["cv"] = list(keywords["cv"])  # A generator would serve only the first method.
-    adapt = partial(Recipe.with_arguments, X=X, y=y, groups=groups)
-    return runner.run(design.set_up(Registry.installed(), table, roles, Settings(**keywords), adapt))[0]
+    source = Source(table, roles, X, y, groups)
+    return runner.run(design.set_up(Registry.installed(), source, Settings(**keywords)))[0]

@@ -1,19 +1,22 @@
-"""What the runs show: for one table at one budget, along a table's budgets, and over a study's tables."""
+"""The statistics of the runs: means and tests over one table's splits, and over a study's tables."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
+import scipy  # Its submodules load when they are first used.
 
-from intframe.api.studies import statistics
 from intframe.api.studies.design import AT_EQUAL_WIDTH, CONSTANT, Experiment
 from intframe.api.studies.fits import Record, Run
 from intframe.contract import Array, IntervalHooks, Mask, Status
 from intframe.contract.notes import note
 from intframe.fit.model import finite
+
+CONFIDENCE = 0.95
 
 _FACTS = ("status", "solver", "objective", "bound", "gap", "seconds", "error")
 
@@ -67,7 +70,7 @@ class Comparison:
             records.append(
                 {"method": label, "budget": self.budget, "status": str(status), "optimal_splits": proved}
                 | {name: _mean(getattr(run, name) for run in runs) for name in ("gap", "bound", "seconds")}
-                | {side: statistics.averaged([getattr(r, side) for r in runs]) for side in ("train", "test")}
+                | {side: _averaged([getattr(run, side) for run in runs]) for side in ("train", "test")}
                 | {"error": next(iter(errors), None), "failed_splits": len(errors)}
             )
         return records
@@ -107,9 +110,9 @@ class Comparison:
             "metric": metric,
             "best": best,
             "splits": len(splits),
-            "confidence": statistics.CONFIDENCE,
-            "differences": statistics.paired_differences(scores, best, ratio),
-            "friedman": statistics.friedman(losses) if len(losses) > 2 and len(splits) > 1 else None,
+            "confidence": CONFIDENCE,
+            "differences": paired_differences(scores, best, ratio),
+            "friedman": friedman(losses) if len(losses) > 2 and len(splits) > 1 else None,
         }
 
     def _add_distances(self, rivals: Mapping[str, Run]) -> None:
@@ -200,9 +203,9 @@ class Findings:
             "tables": count,
             "metrics": {each.experiment.name: each.metric for each in self.comparisons},
             "left_out": left_out,
-            "friedman": statistics.friedman(tested) if enough else None,
-            "critical_difference": statistics.critical_difference(len(tested), count) if enough else None,
-            "pairs": statistics.signed_rank_tests(tested) if enough else [],
+            "friedman": friedman(tested) if enough else None,
+            "critical_difference": critical_difference(len(tested), count) if enough else None,
+            "pairs": signed_rank_tests(tested) if enough else [],
         }
 
     @cached_property
@@ -233,3 +236,83 @@ def flat_table(records: Iterable[Record]) -> Any:
 def _mean(values: Iterable[float | None]) -> float | None:
     """None if there are no values, or if one is unknown."""
     return finite(np.array(list(values) or [None], float).mean())
+
+
+def _averaged(by_split: Sequence[Record]) -> Record:
+    """The mean of each metric over the splits, and its standard error as `<name>_se`."""
+    summary = {}
+    for name in by_split[0] if by_split else ():
+        values = np.array([metrics.get(name) for metrics in by_split], float)
+        summary[name] = finite(values.mean())
+        summary[f"{name}_se"] = finite(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else None
+    return summary
+
+
+def paired_differences(scores: Mapping[str, Array], best: str, test_ratio: float) -> list[Record]:
+    """Each other method's mean difference from the best, with its interval and P values.
+
+    This is the corrected resampled t test of Nadeau and Bengio (2003). Splits share most of their training
+    rows, so the variance of a mean of k is taken as `(1 / k + test_ratio)` times that of one, where
+    `test_ratio` is the number of test rows over that of training rows. One split gives no interval.
+    """
+    records = []
+    for label in (label for label in scores if label != best):
+        differences, count = scores[label] - scores[best], len(scores[best])
+        mean, margin, p_value = float(differences.mean()), np.nan, np.nan
+        if abs(mean) <= 1e-12 * np.abs(scores[label]).max():  # The means differ only by rounding.
+            mean = 0.0
+        if count > 1:
+            error = np.sqrt((1 / count + test_ratio) * differences.var(ddof=1))
+            margin = error * scipy.special.stdtrit(count - 1, (1 + CONFIDENCE) / 2)
+            p_value = 2 * scipy.special.stdtr(count - 1, -abs(mean) / error) if error else float(mean == 0)
+        limits = {"lower": finite(mean - margin), "upper": finite(mean + margin)}
+        records.append({"method": label, "difference": mean, **limits, "p_value": finite(p_value)})
+    return _with_holm(records)
+
+
+def signed_rank_tests(losses: Mapping[str, Array]) -> list[Record]:
+    """For each pair of methods, the tables on which the first wins and loses, and Wilcoxon's test.
+
+    Each table's difference is divided by the sum of the two sizes, so that its units play no part.
+    """
+    records = []
+    for (first, own), (second, other) in combinations(losses.items(), 2):
+        apart = own != other
+        relative = (own - other)[apart] / (np.abs(own) + np.abs(other))[apart]
+        counts = {"wins": int((relative < 0).sum()), "losses": int((relative > 0).sum())}
+        p_value = float(scipy.stats.wilcoxon(relative).pvalue) if apart.any() else 1.0
+        records.append({"method": first, "other": second, **counts, "p_value": p_value})
+    return _with_holm(records)
+
+
+def _with_holm(records: Sequence[Record]) -> list[Record]:
+    adjusted = holm([record["p_value"] for record in records])
+    return [record | {"p_holm": finite(value)} for record, value in zip(records, adjusted, strict=True)]
+
+
+def holm(p_values: Sequence[float | None]) -> Array:
+    """The P values, adjusted for multiple tests by Holm's rule."""
+    values = np.array(p_values, float)
+    order, adjusted = np.argsort(values), np.empty(len(values))
+    adjusted[order] = np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
+def friedman(losses: Mapping[str, Array]) -> Record:
+    """Friedman's test that two or more methods rank alike, and their mean ranks, of which 1 is the best."""
+    # scipy's own refuses two methods. Dividing by the ranks' observed spread allows for ties.
+    ranks, freedom = scipy.stats.rankdata(list(losses.values()), axis=0), len(losses) - 1
+    centred = ranks - ranks.mean()
+    statistic = float(freedom * np.sum(centred.sum(axis=1) ** 2) / (np.sum(centred**2) or 1))
+    means = dict(zip(losses, ranks.mean(axis=1).tolist(), strict=True))
+    return {
+        "statistic": statistic,
+        "p_value": float(scipy.stats.chi2.sf(statistic, freedom)),
+        "mean_ranks": means,
+    }
+
+
+def critical_difference(methods: int, tables: int) -> float:
+    """The least difference of two mean ranks that is significant by Nemenyi's test."""
+    spread = np.sqrt(methods * (methods + 1) / (12 * tables))
+    return float(scipy.stats.studentized_range.ppf(CONFIDENCE, methods, np.inf) * spread)

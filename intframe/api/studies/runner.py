@@ -10,7 +10,7 @@ from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import product
+from itertools import product, starmap
 from numbers import Integral
 
 import numpy as np
@@ -63,9 +63,7 @@ class Runner:
         for table in tables:
             budgets = tuple(map(table.budget, table.sizes))
             batches = [budgets] if table.tunes_once else [(budget,) for budget in budgets]
-            jobs += (
-                Job(table, k, split, own) for split, own, k in product(table.splits, batches, table.methods)
-            )
+            jobs += starmap(Job, product([table], table.methods, table.splits, batches))
         # Every table's first split comes first, so that the early jobs show how long the rest will take.
         jobs.sort(key=lambda job: list(job.experiment.splits).index(job.split))
         done = self._done(jobs)
