@@ -9,11 +9,10 @@ import numpy as np
 from intframe.api.evaluation import Evaluation
 from intframe.api.fitting import Source, fit
 from intframe.api.recalibration import band_predictor
-from intframe.contract import Array, Bands, Calibrator, Indices, InputError, Predictions, Side, setting
+from intframe.contract import Array, Bands, Calibrator, InputError, Predictions, Side, setting
 from intframe.contract.notes import issuing_warnings, note, quietly
 from intframe.contract.solver import Report, silent
 from intframe.data.arrays import is_frame
-from intframe.data.schema import learn_schema
 from intframe.data.writing import beside
 from intframe.fit.calibration import with_delay
 from intframe.fit.model import HeldOutPredictions, Query
@@ -87,7 +86,7 @@ def run_backtest(
     """The predicted rows in time order, and the columns that `predict` would have written for them."""
     if not isinstance(start, Real) or not 0 < start < 1:
         raise InputError(f"{setting('start')} is a share of the rows, between 0 and 1, not {start!r}.")
-    table, places = source.table, quietly(_places_in_order, source, recipe)
+    table, places = source.table, quietly(source.training, recipe)[1].in_time_order().places
     delay = with_delay(recipe.options, recipe.settings).get("delay", 1)
     # The last outcomes before the start have not arrived when its first row is predicted.
     known = int(start * len(places) + 1e-9) - delay + 1
@@ -119,19 +118,9 @@ def run_backtest(
         return named | {name: np.maximum(named[name], least) for name in named if name.startswith(names)}
 
     predicted = Predictions(**issued(vars(predictor.predict(rows, outputs))))
-    levels = {
-        level: Predictions(**issued(vars(own))) for level, own in predictor.by_level(rows, outputs).items()
-    }
+    levels = {at: Predictions(**issued(vars(own))) for at, own in predictor.by_level(rows, outputs).items()}
     columns = issued(quietly(predictor.columns, rows, Query(), outputs))
     return Evaluation(table, rows, predicted, recipe.metrics, predictor, levels=levels), columns
-
-
-def _places_in_order(source: Source, recipe: Recipe) -> Indices:
-    """Those of the rows that a fit would use. The features are read only if a gap in one drops its row."""
-    roles = source.roles_under(recipe)
-    if roles.missing != "drop":
-        roles = replace(roles, features=(), intercept_only=True)
-    return learn_schema(source.table, roles, recipe.task.kind)[1].in_time_order().places
 
 
 def _as_issued(fitted: BandPredictor, later: HeldOutPredictions, delay: int) -> tuple[BandPredictor, int]:

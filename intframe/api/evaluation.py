@@ -11,7 +11,7 @@ from intframe.api.fitting import Source
 from intframe.api.trust.explanation import widths
 from intframe.contract import Array, Dataset, Indices, InputError, Metric, Predictions, Side, setting
 from intframe.contract.limits import MAX_CATEGORIES
-from intframe.contract.notes import quietly, sharing_warnings
+from intframe.contract.notes import quietly
 from intframe.contract.sampling import independent_rows
 from intframe.data.arrays import as_cells
 from intframe.data.notation import spell
@@ -134,11 +134,6 @@ class Evaluation:
             own = quietly(measure, rows, each.take(chosen), self.metrics)
             found |= {f"{name}_{percent(level)}": value for name, value in own.items()}
         return found | (predictor.report(given, predicted, self.metrics) if predictor else {})
-
-
-def evaluations(pairs: Sequence[tuple[Model, Source]], registry: Registry) -> list[Evaluation]:
-    """Each target's model on its labelled rows."""
-    return [Evaluation.of_model(model, source, registry) for model, source in sharing_warnings(pairs)]
 
 
 def given_intervals(table: Table, roles: Roles, coverage: object) -> tuple[Dataset, Predictions]:

@@ -65,8 +65,8 @@ def fit(flags: Flags) -> Printed:
 @option("--keep", "COLUMN", "Copy a column of DATA. May be repeated.", multiple=True)
 @option("--budget", "B", "Rescale the widths so that their mean here is B.", float)
 @click.option("--confidence", is_flag=True, help="Add the estimated chance that each interval covers.")
-@option("--coverage", "C[,C]", "Other levels than the model's own.", options.Numbers())
-@option("--quantiles", "Q,Q", "Add these quantiles.", options.Numbers(always=True))
+@option("--coverage", "C[,C]", "Other levels than the model's own.", options.levels)
+@option("--quantiles", "Q,Q", "Add these quantiles.", options.numbers)
 @option("--exceeds", "T", "Add the chance that the target is above T.", float)
 @click.option("--impute", is_flag=True, help="Add the expected value inside each row's own interval target.")
 @click.option("--explain", is_flag=True, help="Add what each column adds to the width, as why_<column>.")
@@ -137,7 +137,7 @@ def show(flags: Flags) -> Printed:
 
 @command(writes="model")
 @options.labelled
-@option("--coverage", "C[,C]", "[default: the model's own, or 0.9]", options.Numbers())
+@option("--coverage", "C[,C]", "[default: the model's own, or 0.9]", options.levels)
 @options.settings("assurance")
 @_model_output
 @options.as_json
@@ -226,10 +226,11 @@ def evaluate(flags: Flags) -> Printed:
     Example:
       intframe evaluate model.json test.csv --by region --plot regions.png
     """
-    from intframe.api.evaluation import evaluations
+    from intframe.api.evaluation import Evaluation
+    from intframe.contract.notes import sharing_warnings
 
-    models, source = flags.models(), flags.labelled()
-    return _evaluated(flags, evaluations([(model, source) for model in models], flags.registry))
+    models, source, registry = flags.models(), flags.labelled(), flags.registry
+    return _evaluated(flags, [Evaluation.of_model(one, source, registry) for one in sharing_warnings(models)])
 
 
 @command()

@@ -82,7 +82,9 @@ class Flags:
         """Refuse outputs that could not be written or would replace an input, before any work is done."""
         output = self.get("output")
         if output == "-" and (writes not in ("table", "report") or self.get("as_json")):
-            raise InputError("Standard output is for the report, as text or under --json. Give -o a file.")
+            raise InputError(
+                "Here -o takes the name of a file. Standard output is for the report, or --json."
+            )
         read = ["data", "config", "solution", *([] if writes == "model" else ["model_file"])]
         inputs = [*self.among(read).values(), *plugin_files()]
         # If standard output is an input, not even the error may be printed there.

@@ -24,17 +24,14 @@ FILE = click.Path(readable=False)
 SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 
-class Numbers(click.ParamType):  # type: ignore[type-arg]  # generic only in newer releases of click
-    """Numbers with commas between them, as a tuple. One alone stays a number, unless `always` a tuple."""
+def numbers(text: str) -> tuple[float, ...]:
+    """The type of a flag that takes numbers with commas between them."""
+    return tuple(map(click.FLOAT, text.split(",")))
 
-    name = "numbers"
 
-    def __init__(self, always: bool = False) -> None:
-        self.always = always
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        numbers = tuple(click.FLOAT(part, param, ctx) for part in str(value).split(","))
-        return numbers if self.always or len(numbers) > 1 else numbers[0]
+def levels(text: str) -> float | tuple[float, ...]:
+    """Like `numbers`, but one alone stays a number."""
+    return numbers(text) if "," in text else numbers(text)[0]
 
 
 class Plugins(click.ParamType):  # type: ignore[type-arg]
@@ -56,7 +53,7 @@ class Plugins(click.ParamType):  # type: ignore[type-arg]
 
 
 _TYPES: dict[Any, Any] = {
-    tuple: Numbers(),
+    tuple: levels,
     dict: str,
     "method": Plugins("methods", "auto"),
     "basis": Plugins("bases", "auto"),
@@ -236,7 +233,6 @@ labelled = together(model_file, data, target, reading)
 """What a command takes that gives labelled rows to a saved model."""
 
 _RELATIVE = "of the width that sqrconf needs for a coverage of 90%"
-_NUMBERS = Numbers(always=True)
 
 running = together(
     option("--jobs", "N", "Processes; -1 for one on each core.  [default: 1]", int),
@@ -263,8 +259,8 @@ one_goal = together(
     option("--relative-budget", "R", f"The budget, as a multiple {_RELATIVE}.", float),
 )
 budgets = together(
-    option("--budgets", "B1,B2", "Mean widths.  [default: eight that suit the data]", _NUMBERS),
-    option("--relative-budgets", "R1,R2", f"The budgets, as multiples {_RELATIVE}.", _NUMBERS),
+    option("--budgets", "B1,B2", "Mean widths.  [default: eight that suit the data]", numbers),
+    option("--relative-budgets", "R1,R2", f"The budgets, as multiples {_RELATIVE}.", numbers),
 )
 
 STUDY_KEYS = together(

@@ -14,7 +14,7 @@ def test_each_level_has_its_own_table_of_groups(tmp_path):
 
 def test_the_rows_of_one_sample_are_drawn_side_by_side(tmp_path, monkeypatch):
     drawn = []
-    monkeypatch.setattr(Figure, "savefig", lambda figure, path: drawn.extend(figure.axes))
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: drawn.extend(figure.axes))
     fit = ["fit", "-", "--lower", "low", "--upper", "high", "--intercept-only", "--method", "minimax"]
     run(*fit, "--l2", "0", "--plot", tmp_path / "fit.png", stdin="low,high\n3,3\n1,1\n2,2\n7,7\n")
     points = [point for each in drawn[0].collections[1::2] for point in each.get_offsets().tolist()]

@@ -225,6 +225,10 @@ class IntervalEstimator(ModelEstimator):
         table, roles = from_arrays(self._readable(X), y, self.task, sample_weight, groups, **others)
         return Source(table, roles, X, y, groups)
 
+    def _labelled(self, *arguments: Any, **others: Any) -> list[tuple[Model, Source]]:
+        """Each target's model with its rows, from the arguments of `fit`."""
+        return [(self._model, self._source(*arguments, **others))]
+
     def _recipe(self, one_model: bool = False) -> Recipe:
         # Not get_params: a subclass may have keywords of its own, and pass others up.
         settings = Settings(**{name: value for name, value in vars(self).items() if name in DEFAULTS})
@@ -304,12 +308,10 @@ class DistributionEstimator(IntervalEstimator):
         """
         return self._intervals(X, X, coverage, budget=budget, confidence=confidence, prediction=prediction)
 
-    def _intervals(
-        self, X: Any, like: Any, coverage: Any = None, *, prediction: bool = False, **query: Any
-    ) -> Any:
+    def _intervals(self, X: Any, like: Any, coverage: Any = None, **query: Any) -> Any:
         """The intervals of `X`, as a frame if `like` is one."""
         levels = tuple(coverage) if np.ndim(coverage) else coverage
-        confidence = query.pop("confidence", False)
+        confidence, prediction = query.pop("confidence", False), query.pop("prediction", False)
         if isinstance(confidence, str):
             raise InputError(f"confidence must be True or False, not {confidence!r}.")
         columns = self._columns(X, coverage=levels, confidence=bool(confidence), **query)

@@ -271,7 +271,7 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, ModelEstimator):
         -------
         float
         """
-        pairs = zip(self._fitted.values(), self._paired(X, Y), strict=True)
+        pairs = zip(self._fitted.values(), self._labelled(X, Y), strict=True)
         return float(np.mean([each.score(X, source.y, sample_weight) for each, (_, source) in pairs]))
 
     @property
@@ -294,7 +294,7 @@ class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, ModelEstimator):
         targets = [pd.Series(cells, name=name) for name, cells in zip(names, table.cells, strict=True)]
         return [self._template._source(X, y, *arguments, **others) for y in targets]
 
-    def _paired(self, X: Any, Y: Any, *arguments: Any, **others: Any) -> list[tuple[Model, Source]]:
+    def _labelled(self, X: Any, Y: Any, *arguments: Any, **others: Any) -> list[tuple[Model, Source]]:
         """Each target's model with its labelled rows: by name, or else by position."""
         fitted = self._fitted
         given = {each.y.name: each for each in self._sources(X, Y, *arguments, **others)}

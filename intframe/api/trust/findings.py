@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from intframe.api.evaluation import Evaluation, evaluations, share_limits
+from intframe.api.evaluation import Evaluation, share_limits
 from intframe.api.fitting import by_target
 from intframe.api.trust.slices import TOLERATED_MISSES, divergence, other_variables, weak_slices
 from intframe.contract import Dataset, InputError, setting
-from intframe.contract.notes import issuing_warnings, note
+from intframe.contract.notes import issuing_warnings, note, sharing_warnings
 from intframe.contract.sampling import effective_groups
 from intframe.data.column import listed
 from intframe.data.schema import Schema
@@ -22,6 +22,10 @@ from intframe.tasks.intervals.predictor import BandPredictor
 Record = dict[str, Any]
 
 _FINDINGS = ("verdict", "weak_slices", "drift", "targets")
+_FALSE_ALARMS = 0.05
+"""The chance of finding drift in any column, for rows from the same source, is kept below this."""
+_LEAST_CHANGE, _LEAST_RATIO = 0.05, 2
+"""A change is worth reporting if a share moves by this much, or is multiplied or divided by this."""
 
 
 @issuing_warnings()
@@ -88,14 +92,11 @@ def evaluate(
 
 def evaluations_of(estimator: Any, *arguments: Any, **others: Any) -> list[Evaluation]:
     """One for each target of a fitted estimator, from the arguments of its `fit`."""
-    if hasattr(estimator, "_paired"):
-        pairs = estimator._paired(*arguments, **others)
-    elif hasattr(estimator, "_source"):
-        pairs = [(estimator._model, estimator._source(*arguments, **others))]
-    else:
+    if not hasattr(estimator, "_labelled"):
         kind = type(estimator).__name__
         raise InputError(f"This needs an intframe estimator, not a {kind}. Give a pipeline's last step.")
-    return evaluations(pairs, Registry.installed())
+    pairs, registry = estimator._labelled(*arguments, **others), Registry.installed()
+    return [Evaluation.of_model(model, source, registry) for model, source in sharing_warnings(pairs)]
 
 
 def full_report(parts: Sequence[Evaluation], by: Any, bins: int | None) -> Record:
@@ -164,12 +165,6 @@ def _variables(evaluation: Evaluation) -> Iterator[Variable]:
         if getattr(evaluation.predictor, "joint", False):  # Each of several targets ignores the others.
             used += schema.roles.ignore
     yield from other_variables(table, used, evaluation.as_measured, evaluation.predicted)
-
-
-_FALSE_ALARMS = 0.05
-"""The chance of naming any column, for rows from the same source, is kept below this."""
-_LEAST_CHANGE, _LEAST_RATIO = 0.05, 2
-"""A change is worth reporting if a share moves by this much, or is multiplied or divided by this."""
 
 
 def changed_columns(schema: Schema, profile: Profile, rows: Dataset) -> list[dict[str, Any]]:

@@ -5,8 +5,6 @@ divided equally among the columns or the pairs, and then among their conditions 
 candidates nor their shares depend on the misses.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -28,104 +26,8 @@ TOLERATED_MISSES = 1.2
 
 _MOST_SLICES, _PAIRED_COLUMNS, _TRIED = 8, 20, 5
 
-Found = tuple[str, list[str], Indices]
-"""A slice's description, its columns and its rows."""
-Candidate = tuple[float, float, list[tuple["Conditions", int]]]
-"""The evidence against a slice, net of the search; the p-value that it must be below; and its conditions."""
-
-
-def weak_slices(
-    variables: Iterable[Variable], rows: Dataset, predicted: Predictions
-) -> tuple[list[Found], Mask]:
-    """The slices, from the clearest down, and (m,) the rows that are neither in nor next to any.
-
-    A slice must be covered less than was promised, and less than the rows as a whole. Its rows are then set
-    aside, so that the next slice is no variant of it.
-    """
-    missed, others, found = ~predicted.covers(rows), np.ones(len(rows), bool), list[Found]()
-    columns = [(Conditions(each, FINE), Conditions(each, COARSE)) for each in variables]
-    promised = 1 - predicted.coverage if predicted.coverage else np.average(missed, weights=rows.weights)
-    while len(found) < _MOST_SLICES and missed[others].any():
-        weights = others * rows.weights / rows.weights.max()
-        usual = max(promised, np.average(missed, weights=weights))
-        search = partial(_candidates, missed=missed, usual=usual, least=TOLERATED_MISSES * promised)
-        for _, threshold, parts in search(columns, weights):
-            own = np.all([column.rows(condition) for column, condition in parts], axis=0)
-            if _p_value(rows.take(own & others), missed[own & others], usual) < threshold:
-                break
-        else:
-            break
-        # A pair was found on coarse bins, so each of its ranges is sought again within the other's rows.
-        for at in (0, 1) if len(parts) == 2 else ():
-            alone, (other, condition) = [pair for pair in columns if parts[at][0] in pair], parts[1 - at]
-            parts[at] = next(
-                (each[2][0] for each in search(alone, weights * other.rows(condition))), parts[at]
-            )
-        own = np.all([column.rows(condition) for column, condition in parts], axis=0)
-        description = " and ".join(column.text(condition) for column, condition in parts)
-        found.append((description, [column.variable.name for column, _ in parts], np.flatnonzero(own)))
-        # The true ends of a range lie within a bin or two of those found.
-        others &= ~np.all([column.rows(condition, margin=2) for column, condition in parts], axis=0)
-    return found, others
-
-
-def divergence(share: Array, expected: Array | float) -> Array:
-    """Kullback and Leibler's D. A share of n rows lies that far out with a chance below exp(-n D)."""
-    from scipy.special import rel_entr
-
-    return np.asarray(rel_entr(share, expected) + rel_entr(1 - share, 1 - expected))
-
-
-def _candidates(
-    columns: Sequence[tuple[Conditions, Conditions]], weights: Array, missed: Mask, usual: float, least: float
-) -> list[Candidate]:
-    """The slices that may be significant and miss a share above `least`, with the clearest first."""
-    summed = weights, weights * missed, weights**2
-
-    def best(family: Sequence[Conditions]) -> list[Candidate]:
-        shape = [each.members.shape[1] for each in family]
-        cells = np.ravel_multi_index([each.bins for each in family], shape)
-        totals = np.reshape([np.bincount(cells, each, math.prod(shape)) for each in summed], (3, *shape))
-        for each in family:
-            totals = np.tensordot(totals, each.members, (1, 1))
-        weak = np.nonzero(totals[1] > max(usual, least) * totals[0] * (1 + 1e-9))
-        weight, misses, squares = (each[weak] for each in totals)
-        threshold = _FALSE_REPORTS[len(family)] / math.comb(len(columns), len(family)) / totals[0].size
-        evidence = weight**2 / squares * divergence(np.minimum(misses / weight, 1), usual) + np.log(threshold)
-        return [
-            (evidence[at], threshold, [(each, own[at]) for each, own in zip(family, weak, strict=True)])
-            for at in np.argsort(-evidence, kind="stable")[:_TRIED]
-        ]
-
-    singles = [best([fine]) for fine, _ in columns]
-    # Of many columns, those that say most alone are paired. The thresholds still allow for all the pairs.
-    ranked = np.argsort([-own[0][0] if own else np.inf for own in singles], kind="stable")
-    pairs = map(best, combinations([columns[at][1] for at in sorted(ranked[:_PAIRED_COLUMNS])], 2))
-    # The evidence comes from a bound on the p-value, so a slice that falls a little short is still tested.
-    return sorted((each for own in (*singles, *pairs) for each in own if each[0] > -5), key=lambda c: -c[0])
-
-
-def _p_value(rows: Dataset, missed: Mask, usual: float) -> float:
-    """The chance of so large a share of misses if each row is missed with the `usual` chance."""
-    from scipy.special import betainc, stdtr
-
-    share, size = float(np.average(missed, weights=rows.weights)), effective_rows(rows.weights)
-    binomial = float(betainc(share * size, (1 - share) * size + 1, usual))
-    if rows.exchangeable:
-        return binomial
-    # A few heavy rows or groups make the binomial tail too thin, so Student's test on their sums must agree.
-    codes, weights = group_codes(len(rows), rows.groups), rows.weights / rows.weights.sum()
-    units = effective_groups(weights, rows.groups)
-    if units < 2:
-        return 1.0
-    variance = np.square(np.bincount(codes, weights * (missed - share))).sum() * units / (units - 1)
-    student = stdtr(units - 1, (usual - share) / math.sqrt(variance + 1e-300))
-    # Groups that happen to be alike show no variance. Each of them may reach this share with Markov's chance.
-    return max(binomial, float(student), float((usual / share) ** units) * bool(len(rows.groups)))
-
-
-FINE = tuple(np.linspace(0.0125, 0.9875, 79).tolist())
-COARSE = (0.02, 0.05, *np.linspace(0.1, 0.9, 9).tolist(), 0.95, 0.98)
+_FINE = tuple(np.linspace(0.0125, 0.9875, 79).tolist())
+_COARSE = (0.02, 0.05, *np.linspace(0.1, 0.9, 9).tolist(), 0.95, 0.98)
 """The quantiles at which a number is cut: alone, and in a pair of columns."""
 
 _NEARLY_EQUAL, _RELATED = 0.9, 0.2
@@ -190,6 +92,101 @@ def _rounded(edges: Array) -> Array:
     return np.unique([edges[0], *map(round, edges[1:].tolist(), digits.tolist())])
 
 
+Found = tuple[str, list[str], Indices]
+"""A slice's description, its columns and its rows."""
+Candidate = tuple[float, float, list[tuple[Conditions, int]]]
+"""The evidence against a slice, net of the search; the p-value that it must be below; and its conditions."""
+
+
+def weak_slices(
+    variables: Iterable[Variable], rows: Dataset, predicted: Predictions
+) -> tuple[list[Found], Mask]:
+    """The slices, from the clearest down, and (m,) the rows that are neither in nor next to any.
+
+    A slice must be covered less than was promised, and less than the rows as a whole. Its rows are then set
+    aside, so that the next slice is no variant of it.
+    """
+    missed, others, found = ~predicted.covers(rows), np.ones(len(rows), bool), list[Found]()
+    columns = [(Conditions(each, _FINE), Conditions(each, _COARSE)) for each in variables]
+    promised = 1 - predicted.coverage if predicted.coverage else np.average(missed, weights=rows.weights)
+    while len(found) < _MOST_SLICES and missed[others].any():
+        weights = others * rows.weights / rows.weights.max()
+        usual = max(promised, np.average(missed, weights=weights))
+        search = partial(_candidates, missed=missed, usual=usual, least=TOLERATED_MISSES * promised)
+        for _, threshold, parts in search(columns, weights):
+            own = np.all([column.rows(condition) for column, condition in parts], axis=0)
+            if _p_value(rows.take(own & others), missed[own & others], usual) < threshold:
+                break
+        else:
+            break
+        # A pair was found on coarse bins, so each of its ranges is sought again within the other's rows.
+        for at in (0, 1) if len(parts) == 2 else ():
+            alone, (other, condition) = [pair for pair in columns if parts[at][0] in pair], parts[1 - at]
+            if finer := search(alone, weights * other.rows(condition)):
+                parts[at] = finer[0][2][0]
+        own = np.all([column.rows(condition) for column, condition in parts], axis=0)
+        description = " and ".join(column.text(condition) for column, condition in parts)
+        found.append((description, [column.variable.name for column, _ in parts], np.flatnonzero(own)))
+        # The true ends of a range lie within a bin or two of those found.
+        others &= ~np.all([column.rows(condition, margin=2) for column, condition in parts], axis=0)
+    return found, others
+
+
+def divergence(share: Array, expected: Array | float) -> Array:
+    """Kullback and Leibler's D. A share of n rows lies that far out with a chance below exp(-n D)."""
+    from scipy.special import rel_entr
+
+    return np.asarray(rel_entr(share, expected) + rel_entr(1 - share, 1 - expected))
+
+
+def _candidates(
+    columns: Sequence[tuple[Conditions, Conditions]], weights: Array, missed: Mask, usual: float, least: float
+) -> list[Candidate]:
+    """The slices that may be significant and miss a share above `least`, with the clearest first."""
+    summed = weights, weights * missed, weights**2
+
+    def best(family: Sequence[Conditions]) -> list[Candidate]:
+        shape = [each.members.shape[1] for each in family]
+        cells = np.ravel_multi_index([each.bins for each in family], shape)
+        totals = np.reshape([np.bincount(cells, each, math.prod(shape)) for each in summed], (3, *shape))
+        for each in family:
+            totals = np.tensordot(totals, each.members, (1, 1))
+        weak = np.nonzero(totals[1] > max(usual, least) * totals[0] * (1 + 1e-9))
+        weight, misses, squares = (each[weak] for each in totals)
+        threshold = _FALSE_REPORTS[len(family)] / math.comb(len(columns), len(family)) / totals[0].size
+        evidence = weight**2 / squares * divergence(np.minimum(misses / weight, 1), usual) + np.log(threshold)
+        return [
+            (evidence[at], threshold, [(each, own[at]) for each, own in zip(family, weak, strict=True)])
+            for at in np.argsort(-evidence, kind="stable")[:_TRIED]
+        ]
+
+    singles = [best([fine]) for fine, _ in columns]
+    # Of many columns, those that say most alone are paired. The thresholds still allow for all the pairs.
+    ranked = np.argsort([-own[0][0] if own else np.inf for own in singles], kind="stable")
+    pairs = map(best, combinations([columns[at][1] for at in sorted(ranked[:_PAIRED_COLUMNS])], 2))
+    # The evidence comes from a bound on the p-value, so a slice that falls a little short is still tested.
+    return sorted((each for own in (*singles, *pairs) for each in own if each[0] > -5), key=lambda c: -c[0])
+
+
+def _p_value(rows: Dataset, missed: Mask, usual: float) -> float:
+    """The chance of so large a share of misses if each row is missed with the `usual` chance."""
+    from scipy.special import betainc, stdtr
+
+    share, size = float(np.average(missed, weights=rows.weights)), effective_rows(rows.weights)
+    binomial = float(betainc(share * size, (1 - share) * size + 1, usual))
+    if rows.exchangeable:
+        return binomial
+    # A few heavy rows or groups make the binomial tail too thin, so Student's test on their sums must agree.
+    codes, weights = group_codes(len(rows), rows.groups), rows.weights / rows.weights.sum()
+    units = effective_groups(weights, rows.groups)
+    if units < 2:
+        return 1.0
+    variance = np.square(np.bincount(codes, weights * (missed - share))).sum() * units / (units - 1)
+    student = stdtr(units - 1, (usual - share) / math.sqrt(variance + 1e-300))
+    # Groups that happen to be alike show no variance. Each of them may reach this share with Markov's chance.
+    return max(binomial, float(student), float((usual / share) ** units) * bool(len(rows.groups)))
+
+
 def other_variables(
     table: Table, used: Sequence[str], rows: Dataset, predicted: Predictions
 ) -> Iterator[Variable]:
@@ -209,7 +206,7 @@ def _follows_outcome(variable: Variable, rows: Dataset, predicted: Predictions) 
 
     Rows that are chosen by their outcome are missed more often under any model, so that is no fault.
     """
-    cut = Conditions(variable, FINE)
+    cut = Conditions(variable, _FINE)
     chosen = np.flatnonzero(cut.bins < len(cut.edges) - bool(variable.levels))
     chosen = chosen[sample(len(chosen), _JUDGED_ROWS)]
     chosen = chosen[cut.bins[chosen].argsort()]
