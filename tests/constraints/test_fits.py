@@ -73,6 +73,10 @@ def test_the_dual_price_is_the_objectives_derivative_by_the_limit(method, settin
     )
 
 
+def test_a_function_alone_gets_a_method_that_can_keep_it():
+    assert fit(cap(0.08), None).coef_ == pytest.approx(fit("upper[area [m2]] <= 0.08").coef_, rel=1e-4)
+
+
 def test_a_function_gets_the_model_of_to_pyomo_in_every_solve_of_tuning():
     rows = []
 

@@ -27,6 +27,7 @@ from intframe.contract import (
 )
 from intframe.contract.sampling import effective_rows
 from intframe.fit.calibration import NEEDS_CALIBRATION, checked_coverage
+from intframe.fit.constraints import sort_constraints
 from intframe.fit.model import HeldOutPredictions
 from intframe.fit.target import TargetScale
 from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, refuse_open_ends
@@ -80,6 +81,10 @@ class PredictionIntervals(LearningTask):
     marks_gaps = True
     always_tunes = False
     constrained = ("centre", "width")
+
+    def usual_method(self, settings: Settings) -> str:
+        # A function is written for one Pyomo model, which `direct` does not solve.
+        return "surrogate" if sort_constraints(settings.constraints)[1] else self.default_method
 
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
         """The settings with a budget or with coverages, unless some do not go with that goal."""
