@@ -66,12 +66,12 @@ _TYPES: dict[Any, Any] = {
 _SECTIONS = {
     "Options": "",
     "Columns": "features ignore categorical weight count group time around intercept_only boxes",
-    "Censored targets": "lower upper censored censoring event entry blank_ends",
+    "Censored targets": "lower upper censored censoring event entry",
     "Intervals": "calibrate calibration calibrate_by assurance side tails delay",
     "Model": "terms basis log_target integer min max l1 l2 options constraints cv random_state",
     "Solving": "solver time_limit gap n_jobs solver_options solver_log",
     "Reading DATA": "sep decimal encoding sheet no_header header_row skip_rows skip_footer "
-    "na not_na missing dates",
+    "na not_na missing blank_ends dates",
 }
 """The sections of `--help`. The first has the required flags, and those that no other names."""
 

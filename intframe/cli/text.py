@@ -33,8 +33,9 @@ def _model_lines(fit: Record, most: int) -> Lines:
     yield "targets", _listed(fit.get("censoring") or {})
     terms = "linear in the columns" if fit["basis"] == "linear" else f"on the {fit['basis']} basis"
     yield "model", f"the method {fit['method']}, {terms}" + ", a stack of learners" * fit["stacked"]
-    others = {name: value for name, value in fit["choices"].items() if name not in ("method", "basis")}
-    yield "chosen", _listed(others, but=("none", "random"))
+    for name, value in fit["choices"].items():
+        if name not in ("method", "basis") and value not in ("none", "random"):
+            yield name, value
 
 
 def _solve_lines(fit: Record, solve: bool) -> Lines:
@@ -76,8 +77,8 @@ def print_description(model: Record, details: bool) -> None:
     terms = next(iter(functions.values()))["slopes"]
     rows = [[term, *(function["slopes"][term] for function in functions.values())] for term in terms]
     print_table(["term", *functions], [["intercept", *(f["intercept"] for f in functions.values())], *rows])
-    say()
     _print_records(model["constraints"], ["constraint", f"slack{stage}", "dual price"])
+    say()
     for remark in _remarks(model):
         say(remark)
     if "levels" in model:
@@ -133,9 +134,9 @@ def estimates_note(report: Record) -> str:
 def print_estimates(report: Record) -> None:
     """The table of `summary`, and the facts of its fit."""
     say(_estimates_title(report))
-    say()
     _print_records(report["terms"] + report["contrasts"])
     _print_records(report.get("tests"))
+    say()
     _print_lines(_estimate_lines(report))
 
 
@@ -169,8 +170,8 @@ def _mean_lines(report: Record) -> Lines:
 
 def print_bounds(document: Record, caption: str) -> None:
     """The table of `bounds`."""
-    _print_records(document["terms"])
     say(caption)
+    _print_records(document["terms"])
 
 
 def print_report(document: Record) -> None:
@@ -199,9 +200,9 @@ def print_report(document: Record) -> None:
         _print_lines((name, shown(document, name)) for name in names)
     if any(f"{name}_low" in document for name in names):
         say("In brackets: 95% confidence limits. A dash is infinite or undefined.")
-    say()
     _print_records(document.get("classes"))
-    for line in (*slice_lines(document), *drift_lines(document, most=3)):
+    found = [*slice_lines(document), *drift_lines(document, most=3)]
+    for line in ["", *found] if found else ():
         say(with_flags(line))
 
 
@@ -211,10 +212,10 @@ def _print_lines(lines: Iterable[tuple[str, str]]) -> None:
 
 
 def _print_records(records: list[Record] | None, header: list[str] | None = None) -> None:
-    """Print any records as a table, and a blank line."""
+    """Print any records as a table, after a blank line."""
     if records:
-        print_table(header or list(records[0]), (list(each.values()) for each in records))
         say()
+        print_table(header or list(records[0]), (list(each.values()) for each in records))
 
 
 def _listed(values: Record, but: Container[Any] = ()) -> str:

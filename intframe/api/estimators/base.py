@@ -130,13 +130,13 @@ class IntervalEstimator(ModelEstimator):
         return self
 
     @issuing_warnings()
-    def to_pyomo(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Any:
+    def to_pyomo(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **others: Any) -> Any:
         """Return the Pyomo model that `fit` would solve, to inspect, extend or solve yourself.
 
         Parameters
         ----------
-        X, y, sample_weight, groups
-            As for `fit`.
+        X, y, sample_weight, groups, **others
+            As for `fit`. The others are ``counts`` and ``entry``.
 
         Returns
         -------
@@ -144,19 +144,21 @@ class IntervalEstimator(ModelEstimator):
             Its objective is in the target's units, and its variables are on scaled data. Read an answer from
             ``intercept_in_data_units[output]`` and ``slope_in_data_units[output, feature]``.
         """
-        return pyomo_model(self._source(X, y, sample_weight, groups), self._recipe(one_model=True))
+        return pyomo_model(self._source(X, y, sample_weight, groups, **others), self._recipe(one_model=True))
 
-    def export(self, path: str | Path, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> None:
+    def export(
+        self, path: str | Path, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **others: Any
+    ) -> None:
         """Write the model of `to_pyomo` for another solver, whose solution `fit` can read back.
 
         Parameters
         ----------
         path : str or Path
             It ends in ``.lp``, ``.mps`` or ``.nl``.
-        X, y, sample_weight, groups
-            As for `fit`.
+        X, y, sample_weight, groups, **others
+            As for `fit`. The others are ``counts`` and ``entry``.
         """
-        write_model(self.to_pyomo(X, y, sample_weight, groups), path)
+        write_model(self.to_pyomo(X, y, sample_weight, groups, **others), path)
 
     def predict(self, X: Any) -> Any:
         """Predict one value for each row.
