@@ -46,7 +46,7 @@ class Page:
     Examples
     --------
     >>> page = Page("Prices")
-    >>> page.add("Rows with size <50")
+    >>> page.section("Misses", "Rows with size <50")
     >>> "size &lt;50" in page.html()
     True
     """
@@ -59,15 +59,11 @@ class Page:
         """Add the conclusion, set apart from the rest."""
         self._parts.append(f'<p class="lead">{_escaped(text)}</p>')
 
-    def add(self, *blocks: Block) -> None:
-        """Add paragraphs of plain text, tables and figures."""
-        self._parts += map(_markup, blocks)
-
     def section(self, heading: str, *blocks: Block | None) -> None:
-        """Add blocks under a heading. None is passed over, and a section without blocks is left out."""
+        """Add paragraphs, tables and figures under a heading, if there are any. None is passed over."""
         if any(blocks):
             self._parts.append(f"<h2>{_escaped(heading)}</h2>")
-            self.add(*filter(None, blocks))
+            self._parts += map(_markup, filter(None, blocks))
 
     def html(self) -> str:
         """The whole document."""

@@ -39,22 +39,19 @@ _BEYOND_PDFLATEX = re.compile(
     "(?:[^ -\u017e\u2013\u2014\u2018\u2019\u201c\u201d…€‰]|[«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų])+"
 )
 """What pdflatex cannot set in its default fonts."""
-_FITTED = r"""\def\fit#1{\sbox0{\rows}\ifdim\wd0>\linewidth#1\tabcolsep=0.4em\fi}%
-\fit\small\fit\footnotesize\fit\scriptsize\fit\tiny\noindent\rows"""
+_FITTED = r"""\def\fit#1{\sbox0{\rows}\ifdim\wd0>\linewidth#1\tabcolsep=0.4em\fi}\fit\small\fit\footnotesize
+\ifdefined\resizebox\fit{\let\wide\rows\def\rows{\resizebox{\linewidth}{!}{\wide}}}%
+\else\fit\scriptsize\fit\tiny\fi\noindent\rows"""
+"""Sets a table that is too wide in smaller type, and then scales it if the paper has loaded graphicx."""
 _MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-@dataclass(frozen=True)
-class Bold:
+class Bold(str):
     """A cell to set in bold, such as the best of its row."""
-
-    value: object
 
 
 def cell(value: object) -> str:
     """A value as a person reads it, with any control characters written out."""
-    if isinstance(value, Bold):
-        return cell(value.value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     if isinstance(value, float):
@@ -90,49 +87,37 @@ class TextTable:
     footer: Sequence[Sequence[object]] = ()
 
     def latex(self) -> str:
-        """A `tabular` for the package booktabs, in the largest type in which it fits the line."""
-        header, rows, footer = (
-            "".join(" & ".join(row) + " \\\\\n" for row in part)
-            for part in self._cells(_latex, r"\textbf{{{}}}")
-        )
+        """A `tabular` for the package booktabs, which shrinks to fit the line."""
+        parts = self._parts(_latex, r"\textbf{{{}}}", " & ".join(["{}"] * len(self.header)) + " \\\\\n")
         comment = " ".join(filter(None, [cell(self.caption), r"Needs \usepackage{booktabs}."]))
-        body, columns = "\\midrule\n".join(filter(None, (header, rows, footer))), self._aligned("l", "r")
-        tabular = f"\\begin{{tabular}}{{{''.join(columns)}}}\n\\toprule\n{body}\\bottomrule\n\\end{{tabular}}"
+        body, columns = "\\midrule\n".join(filter(None, parts)), "".join(self._aligned("l", "r"))
+        tabular = f"\\begin{{tabular}}{{{columns}}}\n\\toprule\n{body}\\bottomrule\n\\end{{tabular}}"
         return f"% {comment}\n{{\\def\\rows{{%\n{tabular}}}%\n{_FITTED}}}\n"
 
     def markdown(self) -> str:
         """A table with pipes, as GitHub and pandoc read it."""
-        header, rows, footer = (
-            "".join(f"| {' | '.join(row)} |\n" for row in part) for part in self._cells(_markdown, "**{}**")
-        )
+        header, rows, footer = self._parts(_markdown, "**{}**", "| {} " * len(self.header) + "|\n")
         caption = f"\n{_markdown(cell(self.caption))}\n" if self.caption else ""
         return f"{header}|{'|'.join(self._aligned(':--', '--:'))}|\n{rows}{footer}{caption}"
 
     def html(self) -> str:
         """A `table` element without the caption. Cells that are set right have the class `number`."""
-        classes = self._aligned("", ' class="number"')
-
-        def section(name: str, rows: list[list[str]]) -> str:
-            tag = "th" if name == "thead" else "td"
-            lines = (
-                "".join(f"<{tag}{kind}>{text}</{tag}>" for kind, text in zip(classes, row, strict=True))
-                for row in rows
-            )
-            return f"<{name}>" + "".join(f"<tr>{line}</tr>\n" for line in lines) + f"</{name}>"
-
-        parts = self._cells(html.escape, "<b>{}</b>")
-        return f"<table>{''.join(map(section, ('thead', 'tbody', 'tfoot'), parts))}</table>"
+        cells = "".join(self._aligned("<td>{}</td>", '<td class="number">{}</td>'))
+        header, rows, footer = self._parts(html.escape, "<b>{}</b>", f"<tr>{cells}</tr>\n")
+        header = re.sub("(</?)td", r"\1th", header)
+        return f"<table><thead>{header}</thead><tbody>{rows}</tbody><tfoot>{footer}</tfoot></table>"
 
     def _aligned(self, left: str, right: str) -> list[str]:
         return [left if column < self.words else right for column in range(len(self.header))]
 
-    def _cells(self, escaped: Callable[[str], str], bold: str) -> list[list[list[str]]]:
-        """The header, the rows and the footer, with each cell as markup."""
+    def _parts(self, escaped: Callable[[str], str], bold: str, line: str) -> list[str]:
+        """The header, the rows and the footer as markup, from formats of a `bold` cell and of a `line`."""
 
         def marked(value: object) -> str:
             return (bold if isinstance(value, Bold) else "{}").format(escaped(cell(value)))
 
-        return [[list(map(marked, row)) for row in part] for part in ([self.header], self.rows, self.footer)]
+        parts = [self.header], self.rows, self.footer
+        return ["".join(line.format(*map(marked, row)) for row in part) for part in parts]
 
 
 def _latex(text: str) -> str:

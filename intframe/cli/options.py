@@ -221,13 +221,12 @@ columns = together(
 _GOAL = ("budget", "coverage", *_SECTIONS["Intervals"].split())
 _ELSEWHERE = ("method", "n_jobs", *_GOAL, "not_na", "missing")
 
-goal = settings(*_GOAL)
 model = together(
     columns,
     option("--group", "COLUMN", "Groups that stay on one side of every split."),
     settings(*(name for name, about in ABOUT.items() if about.flag is not None and name not in _ELSEWHERE)),
 )
-fitting = together(goal, model, settings("n_jobs"), reading)
+fitting = together(settings(*_GOAL), model, settings("n_jobs"), reading)
 """What a command that fits takes, besides the target and the method."""
 labelled = together(model_file, data, target, reading)
 """What a command takes that gives labelled rows to a saved model."""
@@ -240,12 +239,7 @@ running = together(
 )
 study = together(
     target,
-    option(
-        "--methods",
-        "A,B",
-        "The methods. Each may carry options, penalties, solver and basis: surrogate:l2=0:basis=rbf.",
-        Plugins("methods", "auto"),
-    ),
+    option("--methods", "A,B", "Each may carry settings: svr:l2=0:basis=rbf.", Plugins("methods", "auto")),
     option("--splits", "N", "The number of 80/20 splits.  [default: 5]", int),
     option("--folds", "COLUMN", "Stored folds, in place of random splits."),
     click.option("--shuffle", is_flag=True, help="Split at random even if neighbouring rows are related."),
@@ -254,9 +248,10 @@ study = together(
 )
 """What `compare`, `curve` and a study file all take."""
 one_goal = together(
-    option("--metric", "NAME", "The test metric on which differences are tested."),
-    goal,
+    option("--coverage", "C", "The share of new rows to cover. Without a budget it is 0.9.", float),
+    settings(*(name for name in _GOAL if name != "coverage")),
     option("--relative-budget", "R", f"The budget, as a multiple {_RELATIVE}.", float),
+    option("--metric", "NAME", "The test metric on which differences are tested."),
 )
 budgets = together(
     option("--budgets", "B1,B2", "Mean widths.  [default: eight that suit the data]", numbers),

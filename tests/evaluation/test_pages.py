@@ -43,11 +43,14 @@ def test_markdown_and_html_give_back_the_text_of_every_cell():
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex") or not shutil.which("pdftotext"), reason="needs LaTeX")
-def test_latex_compiles_and_prints_commands_as_text(tmp_path):
+def test_latex_compiles_within_the_line_and_prints_commands_as_text(tmp_path):
     save_table(tmp_path / "table.tex", TABLE)
-    source = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
-    (tmp_path / "paper.tex").write_text(source)
-    subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True, capture_output=True)
+    for packages, columns in ("booktabs", 9), ("booktabs,graphicx", 20):
+        save_table(tmp_path / "wide.tex", TextTable(["surrogate"] * columns, [[0.123] * columns]))
+        preamble = rf"\documentclass{{article}}\usepackage{{{packages}}}"
+        (tmp_path / "paper.tex").write_text(preamble + r"\begin{document}\input{table}\par\input{wide}\stop")
+        log = subprocess.check_output(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path)
+        assert b"Overfull" not in log
     text = subprocess.check_output(["pdftotext", "paper.pdf", "-"], cwd=tmp_path, text=True)
     for expected in (r"\input{nothing}", "[a] & 5% $x$ #1", "<script>", "a--b", "(U+6E29)"):
         assert expected in text
@@ -66,7 +69,7 @@ def test_a_page_holds_all_that_it_shows(tmp_path, monkeypatch, matplotlib):
     monkeypatch.setattr("intframe.api.page.has_extra", lambda _: matplotlib)
     page = Page(AWKWARD[2])
     page.section(AWKWARD[2], TABLE)
-    page.add(Drawing(lambda figure: figure.subplots().set_title("$\\nothing$"), '"><script>'))
+    page.section("Figure", Drawing(lambda figure: figure.subplots().set_title("$\\nothing$"), '"><script>'))
     page.save(tmp_path / "page.html")
     for markup in ((tmp_path / "page.html").read_text(), page._repr_html_()):
         parsed = Parsed(markup)

@@ -9,7 +9,7 @@ from scipy import stats
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, compare, curve, evaluate
 from intframe.api.studies.reports import curve_figure
-from intframe.api.studies.results import holm, paired_differences
+from intframe.api.studies.results import paired_differences, with_holm
 from intframe.contract import Status
 from intframe_plugins.prediction_intervals.exact import Exact
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
@@ -253,7 +253,8 @@ def test_without_overlap_the_paired_test_is_students_and_holms_rule_is_the_textb
     other, tied = paired_differences({"best": first, "other": second, "tied": first}, "best", 0.0)
     assert other["p_value"] == pytest.approx(stats.ttest_rel(first, second).pvalue)
     assert (tied["lower"], tied["upper"], tied["p_value"]) == (0, 0, 1)
-    assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+    adjusted = with_holm([{"p_value": each} for each in (0.01, 0.04, 0.03, 0.005)])
+    assert [each["p_holm"] for each in adjusted] == pytest.approx([0.03, 0.06, 0.06, 0.02])
 
 
 def test_the_best_method_has_the_greatest_of_a_metric_that_should_be_great():

@@ -267,7 +267,7 @@ def paired_differences(scores: Mapping[str, Array], best: str, test_ratio: float
             p_value = 2 * scipy.special.stdtr(count - 1, -abs(mean) / error) if error else float(mean == 0)
         limits = {"lower": finite(mean - margin), "upper": finite(mean + margin)}
         records.append({"method": label, "difference": mean, **limits, "p_value": finite(p_value)})
-    return _with_holm(records)
+    return with_holm(records)
 
 
 def signed_rank_tests(losses: Mapping[str, Array]) -> list[Record]:
@@ -282,20 +282,15 @@ def signed_rank_tests(losses: Mapping[str, Array]) -> list[Record]:
         counts = {"wins": int((relative < 0).sum()), "losses": int((relative > 0).sum())}
         p_value = float(scipy.stats.wilcoxon(relative).pvalue) if apart.any() else 1.0
         records.append({"method": first, "other": second, **counts, "p_value": p_value})
-    return _with_holm(records)
+    return with_holm(records)
 
 
-def _with_holm(records: Sequence[Record]) -> list[Record]:
-    adjusted = holm([record["p_value"] for record in records])
-    return [record | {"p_holm": finite(value)} for record, value in zip(records, adjusted, strict=True)]
-
-
-def holm(p_values: Sequence[float | None]) -> Array:
-    """The P values, adjusted for multiple tests by Holm's rule."""
-    values = np.array(p_values, float)
+def with_holm(records: Sequence[Record]) -> list[Record]:
+    """The records, each with its `p_value` adjusted for multiple tests by Holm's rule, as `p_holm`."""
+    values = np.array([record["p_value"] for record in records], float)
     order, adjusted = np.argsort(values), np.empty(len(values))
-    adjusted[order] = np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1))
-    return np.minimum(adjusted, 1)
+    adjusted[order] = np.minimum(np.maximum.accumulate(values[order] * np.arange(len(values), 0, -1)), 1)
+    return [record | {"p_holm": finite(value)} for record, value in zip(records, adjusted, strict=True)]
 
 
 def friedman(losses: Mapping[str, Array]) -> Record:
@@ -305,11 +300,8 @@ def friedman(losses: Mapping[str, Array]) -> Record:
     centred = ranks - ranks.mean()
     statistic = float(freedom * np.sum(centred.sum(axis=1) ** 2) / (np.sum(centred**2) or 1))
     means = dict(zip(losses, ranks.mean(axis=1).tolist(), strict=True))
-    return {
-        "statistic": statistic,
-        "p_value": float(scipy.stats.chi2.sf(statistic, freedom)),
-        "mean_ranks": means,
-    }
+    p_value = float(scipy.stats.chi2.sf(statistic, freedom))
+    return {"statistic": statistic, "p_value": p_value, "mean_ranks": means}
 
 
 def critical_difference(methods: int, tables: int) -> float:
