@@ -2,8 +2,7 @@
 
     python examples/benchmarks/censored.py speed       beside survreg (needs Rscript) and lifelines
     python examples/benchmarks/censored.py memory
-    python examples/benchmarks/censored.py coverage    of the limits on coefficients
-    python examples/benchmarks/censored.py limits      on a contrast, a mean, a quantile and a chance
+    python examples/benchmarks/censored.py limits      how often each kind of confidence limits holds
     python examples/benchmarks/censored.py mean        the upper limit of a mean from non-detects
     python examples/benchmarks/censored.py entry       the estimates under delayed entry, beside lifelines
     python examples/benchmarks/censored.py bounds      calibrated lower bounds on censored times
@@ -17,6 +16,7 @@ import tempfile
 import time
 import tracemalloc
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -25,12 +25,21 @@ from scipy import stats
 
 from intframe import InputError, IntervalTargetRegressor
 
-NOISE = {
-    "normal": lambda rng, rows: rng.standard_normal(rows),
-    "logistic": lambda rng, rows: rng.logistic(size=rows),
-    "extreme": lambda rng, rows: np.log(rng.exponential(size=rows)),
-    "t": lambda rng, rows: rng.standard_t(4, rows),
-}
+LAWS = {"normal": stats.norm, "logistic": stats.logistic, "extreme": stats.gumbel_l}
+CASES = (
+    ("normal", "left", ""),
+    ("normal", "floor", ""),
+    ("extreme", "right", ""),
+    ("logistic", "interval", "counts"),
+    ("normal", "right", "entry"),
+    ("extreme", "right", "entry"),
+    ("logistic", "left", "scale"),
+    ("extreme", "right", "robust"),
+    ("logistic", "interval", "weights"),
+    ("normal", "left", "pairs"),
+)
+"""The errors, the censoring and the design of the simulations of limits."""
+SIGMA = 0.6
 
 
 def censor(y, censoring, rng):
@@ -47,7 +56,9 @@ def censor(y, censoring, rng):
 def lifetimes(rows, distribution, censoring):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((rows, 20))
-    ends = censor(X @ rng.normal(0, 0.2, 20) + 0.7 * NOISE[distribution](rng, rows), censoring, rng)
+    ends = censor(
+        X @ rng.normal(0, 0.2, 20) + 0.7 * LAWS[distribution].rvs(size=rows, random_state=rng), censoring, rng
+    )
     return X, np.where(np.isinf(ends), ends, np.exp(ends))
 
 
@@ -124,120 +135,85 @@ def memory(rows):
         print(f"| {count:,} | {peak / 1e6:.0f} | {peak / count:.0f} |", flush=True)
 
 
-def covers(seed, distribution, censoring, design):
-    """Whether the 95% limits hold each true value, on 400 rows of two features."""
-    rng, rows, slopes = np.random.default_rng(seed), 400, [0.5, -0.3]
-    X, noise, given = rng.standard_normal((rows, 2)), NOISE[distribution](rng, rows), {}
-    truth, options = [0.2, *slopes, np.log(0.7)], {"distribution": distribution}
-    if design.startswith("clustered"):  # the first feature and half of the variance belong to the cluster
-        groups = np.arange(rows) // 4
-        X[:, 0], noise = X[groups, 0], (noise + rng.standard_normal(rows)[groups]) / np.sqrt(2)
-        given = {"groups": groups} if design == "clustered" else {}
-    if design == "weighted":
-        given = {"sample_weight": rng.uniform(0.2, 3, rows)}
-    if design == "scale":
-        noise, truth, options = (
-            noise * np.exp(0.3 * X[:, 0]),
-            [*truth, 0.3, 0],
-            {**options, "scale": "features"},
-        )
-    ends = censor(0.2 + X @ slopes + 0.7 * noise, censoring, rng)
-    table = IntervalTargetRegressor("tobit", l2=0, options=options).fit(X, ends, **given).summary()
-    return ((table["lower"] <= truth) & (truth <= table["upper"])).to_numpy()
-
-
-def coverage(draws):
-    print("| Errors | Censoring | Rows | Coverage | Least and greatest of the terms |")
-    for case in (
-        ("normal", "left", "independent"),
-        ("logistic", "interval", "independent"),
-        ("extreme", "right", "independent"),
-        ("t", "left", "independent"),
-        ("normal", "left", "scale"),
-        ("normal", "interval", "weighted"),
-        ("normal", "left", "clustered"),
-        ("normal", "interval", "clustered"),
-        ("normal", "left", "clustered, without the groups"),
-    ):
-        shares = np.mean([covers(seed, *case) for seed in range(draws)], axis=0)
-        print(
-            f"| {' | '.join(case)} | {shares.mean():.3f} | {shares.min():.3f} to {shares.max():.3f} |",
-            flush=True,
-        )
-
-
-def sample_for_limits(rng, law, design, rows=400):
-    """X, the ends and the further arguments of a fit, of which the first column is 0 or 1."""
-    X = np.column_stack([rng.integers(2, size=4000), rng.standard_normal(4000)])
+def sample(rng, rows, name, censoring, design):
+    """X, the ends and the further arguments of a fit. The target is exp(0.5 x1 - 0.3 x2 + SIGMA Z)."""
+    size, given = 3 * rows, {}
+    X = np.column_stack([rng.integers(2, size=size), rng.standard_normal(size)])
+    noise = SIGMA * LAWS[name].rvs(size=size, random_state=rng)
     if design == "counts":
         X[:, 1] = X[:, 1].round()
-    y, given = X @ [0.5, -0.3] + 0.7 * law.rvs(size=4000, random_state=rng), {}
-    entry = rng.normal(-1, 0.7, 4000) if design == "entry" else np.full(4000, -np.inf)
+    if design == "scale":
+        noise *= np.exp(0.2 * (X[:, 1] - 1))
+    if design == "weights":
+        given["sample_weight"] = rng.uniform(0.5, 3, rows)
+    if design == "pairs":  # The second feature and half of the variance belong to the pair.
+        pairs = np.arange(size) // 2
+        X[:, 1], noise = X[pairs, 1], (noise + SIGMA * rng.standard_normal(size)[pairs]) / np.sqrt(2)
+        given["groups"] = pairs[:rows]
+    y = X @ [0.5, -0.3] + noise
+    entry = rng.normal(-0.8, 0.6, size) if design == "entry" else np.full(size, -np.inf)
     seen = np.flatnonzero(y > entry)[:rows]
     X, y, entry = X[seen], y[seen], entry[seen]
+    ends = np.column_stack([np.maximum(y, -0.3)] * 2) if censoring == "floor" else censor(y, censoring, rng)
     if design == "entry":
-        last = entry + rng.exponential(3, rows)
-        ends, given = (
-            np.column_stack([np.minimum(y, last), np.where(y > last, np.inf, y)]),
-            {"entry": np.exp(entry)},
-        )
-    elif design == "counts":
-        kinds, counts = np.unique(np.hstack([X, censor(y, "interval", rng)]), axis=0, return_counts=True)
-        X, ends, given = kinds[:, :2], kinds[:, 2:], {"counts": counts}
-    else:
-        ends = np.column_stack([np.maximum(y, -0.5)] * 2) if design == "floor" else censor(y, design, rng)
+        last, given["entry"] = entry + rng.exponential(2.5, rows), np.exp(entry)
+        ends = np.column_stack([np.minimum(y, last), np.where(y > last, np.inf, y)])
+    if design == "counts":
+        kinds, given["counts"] = np.unique(np.hstack([X, ends]), axis=0, return_counts=True)
+        X, ends = kinds[:, :2], kinds[:, 2:]
     return X, np.where(np.isinf(ends), ends, np.exp(ends)), given
 
 
-def estimate(model, row, **asked):
-    """A fitted tail that is too heavy to have a mean counts as a miss."""
-    try:
-        return model.estimate(row, **asked)
-    except InputError:
-        return {"lower": np.nan, "upper": np.nan}
+def held_by_draw(draws, rows, name, censoring, design):
+    """Whether each draw's 95% limits held each true value, if it gave any. The point is x = (1, 1)."""
+    law, least = LAWS[name], np.exp(-0.3) if censoring == "floor" else None
+    z = np.linspace(-60, 60, 120_001)
+    mean = np.trapezoid(np.maximum(np.exp(0.2 + SIGMA * z), least or 0) * law.pdf(z), z)
+    truth = {"intercept": 0, "x1": 0.5, "x2": -0.3, "log(sigma)": np.log(SIGMA) - 0.2 * (design == "scale")}
+    asked = {
+        "mean": ({"what": "mean"}, mean),
+        "quantile": ({"quantile": 0.9}, np.exp(0.2 + SIGMA * law.ppf(0.9))),
+        "chance": ({"exceeds": 1.5}, law.sf((np.log(1.5) - 0.2) / SIGMA)),
+    }
+    options = {"distribution": name, "scale": "features" if design == "scale" else "constant"}
+    model, held = IntervalTargetRegressor(log_target=True, min=least, l2=0, options=options), []
+    errors = "robust" if design == "robust" else None
+    for seed in range(draws):
+        X, ends, given = sample(
+            np.random.default_rng([seed, rows, CASES.index((name, censoring, design))]),
+            rows,
+            name,
+            censoring,
+            design,
+        )
+        table = model.fit(X, ends, **given).summary(errors=errors)
+        found = {term: (table.loc[term], value) for term, value in truth.items()}
+        with suppress(InputError):  # The likelihood has no maximum, or the fitted tail no mean.
+            found["contrast"] = model.contrast("x1 - x2", errors=errors), 0.8
+            for what, (own, value) in reversed(asked.items()):
+                found[what] = model.estimate([[1, 1]], **own, errors=errors).iloc[0], value
+        held.append(
+            {
+                what: float(row.lower <= value <= row.upper)
+                for what, (row, value) in found.items()
+                if pd.notna(row.lower)
+            }
+        )
+        wald = (table.estimate - pd.Series(truth)).abs() / table.std_error
+        held[-1]["Wald"] = (wald.dropna() <= stats.norm.ppf(0.975)).mean()
+    return pd.DataFrame(held)
 
 
 def limits(draws, rows):
-    """The target is exp(0.5 x1 - 0.3 x2 + 0.7 Z), and the estimates are those at x1 = x2 = 1."""
-    print("| Errors | Rows | Coefficients | Contrast | Mean | Quantile 0.9 | Chance above 2 |")
-    laws, row = {"normal": stats.norm, "logistic": stats.logistic, "extreme": stats.gumbel_l}, [[1, 1]]
-    for name, design, errors in (
-        ("normal", "left", "model"),
-        ("normal", "left", "robust"),
-        ("normal", "floor", "model"),
-        ("extreme", "right", "model"),
-        ("extreme", "entry", "model"),
-        ("normal", "entry", "model"),
-        ("logistic", "counts", "model"),
-    ):
-        law, least, held = laws[name], np.exp(-0.5) if design == "floor" else None, []
-        mean = law.expect(
-            lambda z, least=least: max(np.exp(0.2 + 0.7 * z), least or 0), lb=-200, ub=200, points=[-5, 0, 5]
-        )
-        truth = [
-            0,
-            0.5,
-            -0.3,
-            np.log(0.7),
-            0.8,
-            mean,
-            np.exp(0.2 + 0.7 * law.ppf(0.9)),
-            law.sf((np.log(2) - 0.2) / 0.7),
-        ]
-        for seed in range(draws):
-            X, ends, given = sample_for_limits(np.random.default_rng(seed), law, design, rows)
-            model = IntervalTargetRegressor(log_target=True, min=least, l2=0, options={"distribution": name})
-            asked = ({"what": "mean"}, {"quantile": 0.9}, {"exceeds": 2})
-            tables = [
-                model.fit(X, ends, **given).summary(errors=errors),
-                model.contrast("x1 - x2", errors=errors),
-            ]
-            tables += [estimate(model, row, **each, errors=errors) for each in asked]
-            lower, upper = (np.hstack([table[end] for table in tables]) for end in ("lower", "upper"))
-            held.append((lower <= truth) & (truth <= upper))
-        shares = np.mean(held, axis=0)
-        cells = [f"{shares[:4].min():.3f} to {shares[:4].max():.3f}", *(f"{each:.3f}" for each in shares[4:])]
-        print(f"| {name}{', robust' * (errors == 'robust')} | {design} | {' | '.join(cells)} |", flush=True)
+    """A line for each case. `Wald` is the mean for the coefficients without the correction."""
+    shares, missing = {}, 0
+    for case in CASES:
+        held = held_by_draw(draws, rows, *case)
+        shares[" ".join(case)], missing = held.mean(), missing + held.isna().sum()
+    table = pd.DataFrame(shares).T
+    table["all"] = table.drop(columns="Wald").mean(axis=1)
+    table.loc["all"] = table.mean()
+    print(table.round(3).to_string(), f"Draws without limits: {missing.to_dict()}", sep="\n")
 
 
 def mean_is_covered(seed, rows, sigma, share):
@@ -265,7 +241,7 @@ def entry():
     from lifelines import LogLogisticAFTFitter, LogNormalAFTFitter, WeibullAFTFitter
 
     print("| Errors | Greatest difference from lifelines: estimates | Errors | Log-likelihood |")
-    X, ends, given = sample_for_limits(np.random.default_rng(0), stats.gumbel_l, "entry")
+    X, ends, given = sample(np.random.default_rng(0), 400, "extreme", "right", "entry")
     table = pd.DataFrame(
         {"x1": X[:, 0], "x2": X[:, 1], "time": ends[:, 0], "event": ends[:, 1] < np.inf, **given}
     )
@@ -295,7 +271,7 @@ def bounds(draws):
         for seed in range(draws):
             rng = np.random.default_rng(seed)
             X = rng.standard_normal((4000, 2))
-            y = X @ [0.5, -0.3] + 0.7 * NOISE["extreme"](rng, 4000)
+            y = X @ [0.5, -0.3] + 0.7 * np.log(rng.exponential(size=4000))
             ends, times = np.exp(censor(y, "right", rng))[:2000], np.exp(y[2000:])
             plain, calibrated = (
                 IntervalTargetRegressor("tobit", l2=0, log_target=True, **goal).fit(X[:2000], ends)
@@ -311,7 +287,7 @@ def bounds(draws):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["speed", "memory", "coverage", "limits", "mean", "entry", "bounds"])
+    parser.add_argument("part", choices=["speed", "memory", "limits", "mean", "entry", "bounds"])
     parser.add_argument("--rows", type=int, help="for speed, memory and limits")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--draws", type=int, default=500)
@@ -320,8 +296,7 @@ if __name__ == "__main__":
     {
         "speed": lambda: speed(asked.rows or 100_000, asked.repeats),
         "memory": lambda: memory(asked.rows or 100_000),
-        "coverage": lambda: coverage(asked.draws),
-        "limits": lambda: limits(2 * asked.draws, asked.rows or 400),
+        "limits": lambda: limits(asked.draws, asked.rows or 50),
         "mean": lambda: mean(2 * asked.draws),
         "entry": entry,
         "bounds": lambda: bounds(asked.draws // 10),

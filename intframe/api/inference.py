@@ -12,6 +12,7 @@ import numpy as np
 
 from intframe.api.fitting import Source
 from intframe.contract import (
+    Array,
     Dataset,
     InputError,
     Problem,
@@ -34,35 +35,49 @@ from intframe.fit.task import Solution
 from intframe.registry import blaming
 from intframe.solvers.threads import single_blas_thread
 from intframe.solvers.verify import solve_checked
-from intframe.tasks.targets.estimates import KINDS, Estimates, blocks_of, reference_levels
+from intframe.tasks.targets.estimates import KINDS, Estimates, Limits, blocks_of, reference_levels
 from intframe.tasks.targets.predictor import PointPredictor, below_1
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_FEW_GROUPS = 40
+_FEW_GROUPS, _MOST_FITS = 20, 100_000
+
+Solve = Callable[[Problem], Result]
 
 
 def summarise(
     model: Model,
+    training: tuple[Source, Recipe] | None = None,
+    advance: Callable[[int, int], object] = lambda done, total: None,
+    *,
     level: float,
-    estimates: Estimates | None = None,
     errors: str | None = None,
-    contrasts: Sequence[str] = (),
+    wald: bool = False,
+    tests: bool = False,
+    contrast: Sequence[str] = (),
+    replicates: int | None = None,
 ) -> dict[str, Any]:
-    """The report of `summary`, with the model's own `estimates` unless others are given."""
-    predictor, details = point_predictor(model), model.result.details
-    level = below_1("confidence level", level)
-    predictor = replace(predictor, estimates=estimates or predictor.estimates)
-    if predictor.estimates or errors or contrasts:
-        estimates = predictor.covaried(errors)
-    else:
+    """The report of `summary`. The `training` rows give bootstrap errors, unless they are there for tests."""
+    predictor, details, level = (
+        point_predictor(model),
+        model.result.details,
+        below_1("confidence level", level),
+    )
+    if errors and replicates is not None:
+        raise InputError(f"Give {setting('errors')} or {setting('replicates')}: each chooses the errors.")
+    if training and (replicates is not None or not (predictor.estimates and (tests or errors))):
+        found = _bootstrap(model, *training, 200 if replicates is None else replicates, advance)
+        predictor = replace(predictor, estimates=found)
+    estimates = predictor.covaried(errors) if errors or contrast else predictor.estimates
+    if estimates is None:
         blocks = blocks_of(replace(predictor.result, error_model=predictor.error_model))
         estimates = Estimates.without_errors(model.schema, predictor, blocks)
         note(predictor.why_no_errors)
+    estimates = replace(estimates, rows=model.rows - (predictor.bound.rows if predictor.bound else 0))
     _note_caveats(estimates, predictor)
 
-    row = partial(_row, estimates, level, predictor.target.log)
+    table = _table(model, estimates, contrast, level, wald)
     test, roles = None, model.schema.roles
     # The ratio is chi-squared only for independent rows and a free maximum.
     if estimates.kind == KINDS["model"] and estimates.slopes and not model.settings.constraints:
@@ -73,39 +88,59 @@ def summarise(
         "method": model.settings.method,
         "errors": predictor.error_model and predictor.error_model.distribution.name,
         "log_target": predictor.target.log,
-        "rows": model.rows - (predictor.bound.rows if predictor.bound else 0),
+        "rows": estimates.rows,
         "groups": estimates.groups or None,
         "weights": None if roles.weight is None else "sampling",
         "counts": roles.count,
         "entry": roles.entry,
         "covariance": estimates.kind,
         "level": level,
+        "limits": "Wald" if wald else "small-sample",
         "references": reference_levels(model.schema),
         **{name: details.get(name) for name in ("sigma", "log_likelihood", "aic", "constant_log_likelihood")},
         "likelihood_ratio": test,
-        "mean": predictor.one_sample_mean(level, errors),
-        "terms": [row(line.term, line.value, line.std_error) for line in estimates.lines],
-        "contrasts": [row(text, *_contrast(text, estimates, model)) for text in contrasts],
+        "mean": predictor.one_sample_mean(level, errors, wald),
+        "terms": table[: len(estimates.lines)],
+        "contrasts": table[len(estimates.lines) :],
+        **(term_tests(model, estimates, training) if tests else {}),
     }
 
 
 @np.errstate(over="ignore")
-def _row(
-    estimates: Estimates, level: float, log: bool, term: str, value: float | None, error: float | None
-) -> dict[str, Any]:
-    """The columns of the table, for an estimate and its standard error."""
-    estimate, std_error = np.array([value, error], float)
-    z, margin = estimate / std_error, estimates.critical(level) * std_error
-    found = {"estimate": estimate, "std_error": std_error, "z": z, "p_value": estimates.p_value(z * z)}
-    found |= {"lower": estimate - margin, "upper": estimate + margin}
-    if log:
-        found["ratio"] = np.exp(estimate)
-        found |= {f"ratio_{end}": np.exp(found[end]) for end in ("lower", "upper")}
-    return {"term": term} | {name: finite(each) for name, each in found.items()}
+def _table(
+    model: Model, estimates: Estimates, contrasts: Sequence[str], level: float, wald: bool
+) -> list[Any]:
+    """A record for each estimate, and then for each contrast."""
+    terms, parsed = (
+        [line.term for line in estimates.lines],
+        [_contrast(text, estimates, model) for text in contrasts],
+    )
+    weights = np.vstack([np.eye(len(terms)), *(own for own, _ in parsed)])
+    values, errors = np.append(estimates.values, [value for _, value in parsed]), estimates.errors_of(weights)
+    errors[errors == 0] = np.nan
+
+    # The lines of log sigma come last. If it has slopes, it is taken where it is best known.
+    first = len(terms) - (1 + terms[::-1].index("log(sigma)") if point_predictor(model).error_model else 0)
+    of_sigma, root = np.eye(1, len(terms), first)[0], np.nan_to_num(estimates.root)
+    of_sigma[first + 1 :] = -np.linalg.lstsq(root[first + 1 :].T, of_sigma @ root)[0]
+    limits, is_location = Limits.of(estimates, weights, of_sigma, wald), weights[:, :first].any(axis=1)
+
+    def change(r: Array) -> Array:
+        return np.where(np.isnan(errors), np.nan, limits.slope * np.where(is_location, r - 1, np.log(r)))
+
+    lower, upper = values + limits.distances((1 - level) / 2, change)
+    found = {"estimate": values, "std_error": errors, "z": values / errors}
+    found |= {"p_value": limits.p_values(values, change), "lower": lower, "upper": upper}
+    if model.predictor.target.log:
+        found |= {"ratio": np.exp(values), "ratio_lower": np.exp(lower), "ratio_upper": np.exp(upper)}
+    return [
+        {"term": term} | {name: finite(own[j]) for name, own in found.items()}
+        for j, term in enumerate([*terms, *contrasts])
+    ]
 
 
-def _contrast(text: str, estimates: Estimates, model: Model) -> tuple[float, float | None]:
-    """The value and the standard error of a linear function of the estimates. A reference level is 0."""
+def _contrast(text: str, estimates: Estimates, model: Model) -> tuple[Array, float]:
+    """The weights and the value of a linear function of the estimates. A reference level is 0."""
     terms = [line.term for line in estimates.lines]
     references = [f"{column}={level}" for column, level in reference_levels(model.schema).items()]
     if "log(sigma)" in terms[:-1]:  # It has slopes too.
@@ -115,7 +150,7 @@ def _contrast(text: str, estimates: Estimates, model: Model) -> tuple[float, flo
     value = weights[weights != 0] @ estimates.values[weights != 0]
     if not weights.any() or np.isnan(value):
         raise InputError(f"The contrast {text!r} needs terms that have an estimate. See the table for them.")
-    return value + constant, estimates.errors_of(weights[None])[0] or None
+    return weights, value + constant
 
 
 def covariance_frame(model: Model, errors: str | None = None) -> "pd.DataFrame":
@@ -165,36 +200,7 @@ def _note_caveats(estimates: Estimates, predictor: PointPredictor) -> None:
         )
 
 
-_MOST_FITS = 100_000
-
-Solve = Callable[[Problem], Result]
-
-
-def full_summary(
-    model: Model,
-    training: tuple[Source, Recipe] | None,
-    advance: Callable[[int, int], object],
-    *,
-    level: float,
-    errors: str | None = None,
-    tests: bool = False,
-    contrast: tuple[str, ...] = (),
-    replicates: int | None = None,
-) -> dict[str, Any]:
-    """The report of `summary`. The `training` rows give bootstrap errors, unless they are there for tests."""
-    predictor = point_predictor(model)
-    estimates = predictor.estimates
-    if errors and replicates is not None:
-        raise InputError(f"Give {setting('errors')} or {setting('replicates')}: each chooses the errors.")
-    if training and (replicates is not None or not (estimates and (tests or errors))):
-        estimates = bootstrap(model, *training, 200 if replicates is None else replicates, advance)
-    report = summarise(model, level, estimates, errors, contrast)
-    if tests:
-        report |= term_tests(model, (estimates or predictor.covaried()).using(errors), training)
-    return report
-
-
-def bootstrap(
+def _bootstrap(
     model: Model, source: Source, recipe: Recipe, replicates: int, advance: Callable[[int, int], object]
 ) -> Estimates:
     """The estimates, with errors from fits to the training rows under random weights.
@@ -285,7 +291,7 @@ def term_tests(model: Model, estimates: Estimates, training: tuple[Source, Recip
         estimates = point_predictor(again).covaried("model")  # An old file lacks their places.
         name, cost = "likelihood ratio", partial(_deviance, estimates, solution.problem, solve)
     else:
-        cost(())  # This refuses a model that holds no covariance.
+        estimates.using(None)  # This refuses a model that holds no covariance.
     effects, remembered = _effects(model, estimates), cache(cost)
     factors = {label: Counter(re.split("[:*]", label)) for label in effects}
     tests = []

@@ -73,6 +73,7 @@ def fit(flags: Flags) -> Printed:
 @click.option("--mean", is_flag=True, help="Add the mean of the fitted distribution.")
 @option("--limits", "L", "Add confidence limits to the mean, the quantiles and the chance.", SHARE)
 @options.errors
+@options.wald
 @options.reading
 def predict(flags: Flags) -> Printed:
     """Write one prediction for each row of DATA, in order.
@@ -316,6 +317,7 @@ def backtest(flags: Flags) -> Printed:
 @_table_output
 @option("--level", "L", "The confidence of the limits.", SHARE, default=0.95)
 @options.errors
+@options.wald
 @click.option("--tests", is_flag=True, help="Test each term: by likelihood ratio given DATA, else by Wald.")
 @option("--contrast", "TEXT", "Add a row such as 'land=farm - land=town'. May be repeated.", multiple=True)
 @option("--replicates", "N", "The fits of the bootstrap.  [default: 200]", int)
@@ -333,14 +335,14 @@ def summary(flags: Flags) -> Printed:
       intframe summary model.json --contrast 'land=farm - land=town' -o table.tex
       intframe summary model.json wells.csv --tests
     """
-    from intframe.api.inference import full_summary, terms_frame
+    from intframe.api.inference import summarise, terms_frame
     from intframe.tasks.recipes import make_recipe
 
     if flags.get("data") is None and flags.get("replicates") is not None:
         raise click.UsageError("The bootstrap needs the rows of the fit. Give their file after the model.")
-    model, asked = flags.model(), flags.among(["level", "errors", "tests", "contrast", "replicates"])
+    model, asked = flags.model(), flags.among(["level", "errors", "wald", "tests", "contrast", "replicates"])
     training = flags.get("data") and (flags.labelled(), make_recipe(flags.registry, model.settings))
-    report = full_summary(model, training, flags.progress.advance, **asked)
+    report = summarise(model, training, flags.progress.advance, **asked)
     table = report["tests"] if flags.get("tests") else report["terms"] + report["contrasts"]
     flags.write(terms_frame({"terms": table}).reset_index(), text.estimates_note(report))
     return report, text.print_estimates

@@ -178,6 +178,7 @@ def choice(name: str, values: str, help: str) -> Decorator:
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 errors = choice("--errors", "model robust", "Standard errors.  [default: robust with groups or weights]")
+wald = click.option("--wald", is_flag=True, help="Give survreg's limits, with no correction for few rows.")
 details = click.option("--details", is_flag=True, help="Print the full report.")
 plot = option("--plot", "FILE", "Draw a picture: .png, .svg or .pdf.", FILE)
 data = click.argument("data", type=FILE)

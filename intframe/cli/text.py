@@ -152,8 +152,7 @@ def _estimate_lines(report: Record) -> Lines:
         yield "tests", f"{report['test']}, each without the interactions that contain its term"
     yield from _mean_lines(report)
     if report["covariance"]:
-        student = f" from t on {report['groups'] - 1} df" if report["groups"] else ""
-        yield "errors", f"{report['covariance']}, with {100 * report['level']:g}% limits{student}"
+        yield "errors", f"{report['covariance']}, with {100 * report['level']:g}% {report['limits']} limits"
     if report["sigma"] is not None:
         yield "sigma", cell(report["sigma"])
     yield from ((key, f"{report[key]:.3f}") for key in ("log_likelihood", "aic") if report[key] is not None)

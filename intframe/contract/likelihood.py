@@ -5,6 +5,7 @@ standard errors all go through it.
 """
 
 from collections.abc import Callable, Iterable
+from typing import Literal
 
 import numpy as np
 
@@ -23,6 +24,8 @@ __all__ = [
     "row_losses",
 ]
 
+ErrorKind = Literal["observed information", "sandwich", "jackknife", "bootstrap"]
+
 ENTRIES, COUNTS = "intframe:entries", "intframe:counts"
 """The keys of `Problem.columns` that hold `Dataset.entries`, scaled like the target, and `Dataset.counts`."""
 
@@ -32,6 +35,8 @@ _CERTAIN = 1e-9
 """A row that adds less than this to the mean loss is fitted with certainty."""
 _FLAT = 1e-12
 """Information below this share of the largest is rounding, as between collinear columns."""
+_MOST_LEVERAGE = 0.75
+"""A group that decides a coefficient alone has a leverage of 1, and a score of 0 but for rounding."""
 _BLOCK_ROWS, _BLOCK_CELLS = 2**14, 2**15
 """Work goes in blocks that stay in the cache."""
 
@@ -191,7 +196,7 @@ def _gram(design: Array, weights: Array) -> Array:
     return np.block([[dense], [mixed.T, sparse]])[np.ix_(places, places)]
 
 
-def likelihood_covariance(problem: Problem, result: Result, robust: bool | None = None) -> Array:
+def likelihood_covariance(problem: Problem, result: Result, kind: ErrorKind | None = None) -> Array:
     """Return the covariance of a maximum-likelihood estimate, for `TargetHooks.covariance`.
 
     It is the inverse of the observed information H. With groups or unequal weights it is the sandwich
@@ -204,8 +209,9 @@ def likelihood_covariance(problem: Problem, result: Result, robust: bool | None 
     problem : Problem
     result : Result
         With an `error_model`.
-    robust : bool, optional
-        Whether to give the sandwich, whatever the groups and weights.
+    kind : {"observed information", "sandwich", "jackknife"}, optional
+        The kind to give, whatever the groups and weights. The jackknife is the sandwich with each score
+        divided by 1 less its group's leverage, which is about the change from leaving that group out.
 
     Returns
     -------
@@ -225,17 +231,28 @@ def likelihood_covariance(problem: Problem, result: Result, robust: bool | None 
 
         axes = axes @ null_space(np.pad(held, ((0, 0), (0, scale_terms))))
     inverse = axes @ np.linalg.pinv(axes.T @ hessian @ axes, _FLAT, hermitian=True) @ axes.T
-    if not (needs_sandwich(problem) if robust is None else robust):
-        return np.asarray(inverse / row_counts(problem).sum())
-    u, s = losses[1:3]
-    if len(problem.groups):
-        codes = group_codes(len(problem), problem.groups)
-        pairs = [(u, column) for column in design.T] + [(s, column) for column in design.T[:scale_terms]]
-        scores = np.array([np.bincount(codes, problem.shares * by * column) for by, column in pairs])
-        return np.asarray(inverse @ (scores @ scores.T) @ inverse)
-    # Over single rows, the sum has the form of the Hessian, with products of scores as second derivatives.
-    losses[3:] = np.array([u * u, u * s, s * s]) * (problem.shares / row_counts(problem))
-    return np.asarray(inverse @ loss_derivatives(problem, losses, scale_terms)[1] @ inverse)
+    kind, (u, s), counts = kind or usual_kind(problem), losses[1:3], row_counts(problem)
+    if kind == "observed information":
+        return np.asarray(inverse / counts.sum())
+    if kind == "sandwich" and not len(problem.groups):
+        # Over single rows, the sum has the Hessian's form, with products of scores as second derivatives.
+        losses[3:] = np.array([u * u, u * s, s * s]) * (problem.shares / counts)
+        return np.asarray(inverse @ loss_derivatives(problem, losses, scale_terms)[1] @ inverse)
+    codes, repeats = group_codes(len(problem), problem.groups), 1.0 if len(problem.groups) else counts
+    pairs = [(u, column) for column in design.T] + [(s, column) for column in design.T[:scale_terms]]
+    scores = np.array([np.bincount(codes, problem.shares * by * column) for by, column in pairs])
+    steps = inverse @ scores
+    if kind == "jackknife":
+        # A group's leverage is its share of the curvature along its own step.
+        u, s = (
+            np.sum(own[:, codes] * design.T[: len(own)], axis=0) for own in np.split(steps, [len(design.T)])
+        )
+        curvatures = np.bincount(
+            codes, problem.shares * np.sum(losses[3:] * [u * u, 2 * u * s, s * s], axis=0)
+        )
+        leverages = curvatures / repeats / np.maximum(np.sum(steps * scores, axis=0), 1e-300)
+        steps /= 1 - np.clip(leverages, 0, _MOST_LEVERAGE)
+    return np.asarray(steps / repeats @ steps.T)
 
 
 def row_counts(problem: Problem) -> Array:
@@ -276,10 +293,11 @@ def unbounded_directions(problem: Problem, result: Result) -> Array:
     return np.asarray(directions[moves > 1e-3] @ null)
 
 
-def needs_sandwich(problem: Problem) -> bool:
-    """Whether the rows have groups or unequal weights, so that the information alone misstates the errors."""
+def usual_kind(problem: Problem) -> ErrorKind:
+    """The sandwich for groups or unequal weights, under which the information alone misstates the errors."""
     weights = problem.weights / row_counts(problem)
-    return bool(len(problem.groups) or np.ptp(weights) > 1e-12 * weights.max())
+    needs_sandwich = len(problem.groups) or np.ptp(weights) > 1e-12 * weights.max()
+    return "sandwich" if needs_sandwich else "observed information"
 
 
 def binding_constraints(problem: Problem, coefficients: Array) -> Array:

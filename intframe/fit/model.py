@@ -68,6 +68,8 @@ class Query:
         them, to the prediction.
     errors : str or None
         "model" or "robust", for the limits.
+    wald : bool
+        Give the limits of the delta method, with no correction for few rows.
     """
 
     budget: float | None = None
@@ -79,6 +81,7 @@ class Query:
     mean: bool = False
     limits: float | None = None
     errors: str | None = None
+    wald: bool = False
 
     def allow(self, *names: str, because: str) -> None:
         """Refuse whatever is asked for beyond `names`."""

@@ -131,10 +131,12 @@ def test_a_term_is_tested_in_the_location_and_the_scale_together():
 
 
 @pytest.mark.parametrize("dist", ["gaussian", "t", *LOG_SCALE])
-def test_the_limits_of_a_quantile_equal_survregs(dist):
+def test_the_wald_limits_of_a_quantile_equal_survregs(dist):
     value, error = np.reshape(IN_R[f"quantile_{dist}"], (2, 3, 1))
     expected = (np.exp if dist in LOG_SCALE else np.asarray)(value + Z * error * [0, -1, 1])
-    assert tobit(dist).fit(X, Y).estimate(X[:3], quantile=0.1).to_numpy() == pytest.approx(expected, rel=1e-6)
+    assert tobit(dist).fit(X, Y).estimate(X[:3], quantile=0.1, wald=True).to_numpy() == pytest.approx(
+        expected, rel=1e-6
+    )
 
 
 def by_the_delta_method(model, function, point):
@@ -149,7 +151,7 @@ def by_the_delta_method(model, function, point):
 
 
 @pytest.mark.parametrize("scale", ["constant", "features"])
-def test_the_limits_of_a_weibull_mean_and_chance_follow_from_their_formulas(scale):
+def test_the_wald_limits_of_a_weibull_mean_and_chance_follow_from_their_formulas(scale):
     model, row, terms = tobit(scale=scale).fit(X, Y), {"depth": 55, "site": "west"}, np.array([1, 55, 0, 1])
     point = model.summary().estimate.to_numpy()
 
@@ -160,13 +162,12 @@ def test_the_limits_of_a_weibull_mean_and_chance_follow_from_their_formulas(scal
         return terms @ point[:4] + special.gammaln(1 + sigma(point))
 
     assert model.estimate(row, "mean").estimate[0] == pytest.approx(np.exp(log_mean(point)))
-    # On many rows, the mean's limits are those of the delta method.
-    many = tobit(scale=scale).fit(X, Y, counts=np.full(len(X), 10**8))
-    expected = by_the_delta_method(many, log_mean, point)
-    found = np.log(many.estimate(row, "mean").iloc[0].to_numpy())
-    assert found - found[0] == pytest.approx(expected - expected[0], rel=1e-4)
+    found = model.estimate(row, "mean", wald=True).iloc[0].to_numpy()
+    assert np.log(found) == pytest.approx(by_the_delta_method(model, log_mean, point))
     z = by_the_delta_method(model, lambda p: (terms @ p[:4] - np.log(9)) / sigma(p), point)
-    assert model.estimate(row, exceeds=9).iloc[0].tolist() == pytest.approx(np.exp(-np.exp(-z)), rel=1e-6)
+    assert model.estimate(row, exceeds=9, wald=True).iloc[0].tolist() == pytest.approx(
+        np.exp(-np.exp(-z)), rel=1e-6
+    )
     assert model.estimate(row, exceeds=-1).iloc[0].tolist() == [1, 1, 1]
 
 
@@ -191,13 +192,71 @@ def test_under_limits_the_mean_is_that_of_what_is_observed(dist):
     assert found - found[0] == pytest.approx(expected - expected[0], rel=1e-4)
 
 
-def test_the_mean_of_complete_normal_rows_has_the_limits_of_least_squares():
-    y, design = Y[:, 0], np.column_stack([np.ones(len(X)), X.depth])
-    coefficients, (squares,), *_ = np.linalg.lstsq(design, y)
-    leverage = design[0] @ np.linalg.solve(design.T @ design, design[0])
-    expected = stats.t.interval(0.95, 88, design[0] @ coefficients, np.sqrt(squares / 88 * leverage))
-    found = tobit("gaussian").fit(X[["depth"]], y).estimate(X[:1], "mean")
-    assert found[["lower", "upper"]].iloc[0].tolist() == pytest.approx(expected, rel=1e-6)
+@pytest.mark.parametrize("scale", ["constant", "features"])
+@pytest.mark.parametrize("errors", ["model", "robust"])
+def test_on_many_rows_the_limits_are_walds(scale, errors):
+    model = tobit(scale=scale).fit(X, Y, counts=np.full(len(X), 10**8))
+    for asked in ({"what": "mean"}, {"quantile": 0.1}, {"exceeds": 9}, None):
+        found, wald = (
+            model.estimate(X[:3], **asked, **own) if asked else model.summary(**own)
+            for own in ({"errors": errors}, {"errors": errors, "wald": True})
+        )
+        for end in ("lower", "upper"):
+            assert (found[end] - found.estimate).tolist() == pytest.approx(
+                wald[end] - wald.estimate, rel=1e-3
+            )
+
+
+def test_complete_normal_rows_have_the_exact_limits_of_least_squares():
+    x, y = X[["depth"]][:15], Y[:15, 0]
+    model, line, design = tobit("gaussian").fit(x, y), stats.linregress(x.depth, y), np.c_[np.ones(15), x]
+    table, estimates, errors = (
+        model.summary(),
+        [line.intercept, line.slope],
+        [line.intercept_stderr, line.stderr],
+    )
+    ends = table[["lower", "upper"]].T.to_numpy()
+    assert ends[:, :2] == pytest.approx(np.array(stats.t.interval(0.95, 13, estimates, errors)))
+    squares = np.square(y - design @ estimates).sum()
+    assert np.exp(2 * ends[:, 2]) == pytest.approx(squares / stats.chi2.isf([0.025, 0.975], 13))
+    assert table.p_value[1:].tolist() == pytest.approx(
+        [line.pvalue, 2 * stats.chi2.sf(squares, 13)], rel=1e-6
+    )
+
+    centre, s = design[0] @ estimates, np.sqrt(squares / 13)
+    root = np.sqrt(design[0] @ np.linalg.solve(design.T @ design, design[0]))
+    assert model.estimate(x[:1], "mean").iloc[0, 1:].tolist() == pytest.approx(
+        stats.t.interval(0.95, 13, centre, s * root)
+    )
+    assert model.estimate(x[:1], exceeds=centre).iloc[0, 1:].tolist() == pytest.approx(
+        stats.norm.cdf([-Z * root, Z * root])
+    )
+    # A quantile's limits are nearly those of the noncentral t, even on these 15 rows.
+    limits = model.estimate(x[:1], quantile=0.9).iloc[0, 1:]
+    levels = stats.nct.cdf((limits - centre) / (s * root), 13, stats.norm.ppf(0.9) / root)
+    assert levels[0] < 0.035
+    assert levels[1] > 0.965
+    assert levels[1] - levels[0] == pytest.approx(0.95, abs=0.01)
+
+
+@pytest.mark.parametrize("groups", [None, ROWS.well[:40]], ids=["rows", "groups"])
+@pytest.mark.parametrize("wald", [False, True])
+def test_a_limit_reaches_0_at_the_level_of_its_p_value(groups, wald):
+    model = tobit().fit(X[:40], Y[:40], groups=groups)
+    for text in ("site=north", "-site=west", "log(sigma) + 1", "site=west + log(sigma) + 1"):
+        row = model.contrast(text, level=1 - model.contrast(text, wald=wald).p_value, wald=wald)
+        assert min(abs(row.lower), abs(row.upper)) < 1e-6
+
+
+def test_robust_limits_allow_for_leverage_as_leaving_each_group_out_does():
+    rng, groups = np.random.default_rng(0), np.arange(160) // 4
+    x = rng.lognormal(size=40)[groups, None]
+    y = x[:, 0] + rng.normal(size=40)[groups] + rng.normal(size=160)
+    slopes = [np.polyfit(x[groups != g, 0], y[groups != g], 1)[0] for g in range(40)]
+    row = tobit("gaussian").fit(x, y, groups=groups).summary().loc["x1"]
+    jackknife = np.sqrt(39) * np.std(slopes)
+    assert jackknife > 1.1 * row.std_error
+    assert row.upper - row.lower == pytest.approx(2 * stats.t.ppf(0.975, 39) * jackknife, rel=0.06)
 
 
 def test_a_mean_has_no_upper_limit_where_sigma_may_be_too_large_for_a_mean():
@@ -218,10 +277,10 @@ def test_only_what_depends_on_an_unbounded_coefficient_loses_its_limits():
     y, rare = Y.copy(), X.assign(site=X.site.mask(X.index < 2, "other"))
     y[:2] = 15, np.inf
     with pytest.warns(IntframeWarning, match="without an error are blank"):
-        found = tobit().fit(rare, y).estimate(rare, quantile=0.5)
+        found = tobit().fit(rare, y).estimate(rare, quantile=0.5, wald=True)
     assert found.lower[:2].isna().all()
     pd.testing.assert_frame_equal(
-        found[2:], tobit().fit(X[2:], y[2:]).estimate(X[2:], quantile=0.5), rtol=1e-4
+        found[2:], tobit().fit(X[2:], y[2:]).estimate(X[2:], quantile=0.5, wald=True), rtol=1e-4
     )
 
 
@@ -272,6 +331,9 @@ def test_the_commands_give_the_numbers_of_python(tmp_path):
     for name, what in (("mean", {"what": "mean"}), ("q_90", {"quantile": 0.9}), ("exceeds", {"exceeds": 2})):
         expected = model.estimate(rows, **what, level=0.8, errors="robust").to_numpy()
         assert table[[name, f"{name}_lower", f"{name}_upper"]].to_numpy() == pytest.approx(expected)
+    table = pd.read_csv(io.StringIO(run("predict", path, WELLS, "--mean", "--limits", 0.95, "--wald").stdout))
+    assert table.mean_upper.tolist() == pytest.approx(model.estimate(rows, "mean", wald=True).upper)
+    assert run_json("summary", path, "--wald")["terms"][1]["upper"] == model.summary(wald=True).upper.iloc[1]
     assert "prediction_upper" in run("predict", path, WELLS, "--limits", 0.9).stdout
     assert "--limits" in refusal("predict", path, WELLS, "--errors", "robust")
 
@@ -281,11 +343,10 @@ def test_one_command_gives_the_upper_limit_of_a_mean(tmp_path):
     pd.DataFrame({"y": np.exp(logs)}).to_csv(data := tmp_path / "y.csv", index=False)
     command = ["fit", data, "--target", "y", "--method", "tobit", "--log-target", "--intercept-only"]
     found = run_json(*command, "-o", path := tmp_path / "model.json")["mean"]
-    # Zou and Donner's limit for a complete sample, but around the maximum-likelihood estimate.
-    by_location = stats.t.ppf(0.95, 39) * stats.sem(logs)
-    by_sigma = logs.var() / 2 * (40 / stats.chi2.ppf(0.05, 39) - 1)
-    mean = np.exp(logs.mean() + logs.var() / 2)
-    expected = {"estimate": mean, "upper": mean * np.exp(np.hypot(by_location, by_sigma)), "level": 0.95}
+    # Zou and Donner's limit for a complete sample, around the median of the variance.
+    median, greatest = 40 * logs.var() / stats.chi2.ppf([0.5, 0.05], 39) / 2
+    upper = logs.mean() + median + np.hypot(stats.t.ppf(0.95, 39) * stats.sem(logs), greatest - median)
+    expected = {"estimate": np.exp(logs.mean() + logs.var() / 2), "upper": np.exp(upper), "level": 0.95}
     assert found == pytest.approx(expected, rel=1e-6)
     assert f"upper confidence limit is {found['upper']:.4g}" in run(*command).stdout
     assert run_json("summary", path)["mean"] == found

@@ -65,12 +65,12 @@ def test_the_table_equals_survregs(case):
     )
 
 
-def test_tests_and_limits_follow_from_the_errors_and_survive_the_file(tmp_path):
+def test_wald_tests_and_limits_follow_from_the_errors_and_survive_the_file(tmp_path):
     model = tobit(log_target=True, options={"distribution": "extreme"}).fit(X, ends())
     model.save(tmp_path / "model.json")
     with warnings.catch_warnings(action="error"):
-        table = load(tmp_path / "model.json").summary(level=0.9)
-    pd.testing.assert_frame_equal(table, model.summary(level=0.9))
+        table = load(tmp_path / "model.json").summary(level=0.9, wald=True)
+    pd.testing.assert_frame_equal(load(tmp_path / "model.json").summary(), model.summary())
     assert list(table.index) == ["intercept", "depth", "site=north", "site=west", "log(sigma)"]
     assert " ".join(table) == "estimate std_error z p_value lower upper ratio ratio_lower ratio_upper"
     assert table[["lower", "upper"]].T.to_numpy() == pytest.approx(
@@ -143,16 +143,15 @@ def test_a_category_that_is_all_censored_leaves_the_other_terms_their_errors(dis
     )
     y[:2] = 15, np.inf
     with pytest.warns(IntframeWarning, match="Without errors: 'site=other'[.]"):
-        table = tobit(options=options).fit(rare, y, groups=groups).summary()
+        table = tobit(options=options).fit(rare, y, groups=groups).summary(wald=True)
     without = tobit(options=options).fit(X[2:], y[2:], groups=groups if groups is None else groups[2:])
-    pd.testing.assert_frame_equal(table.drop("site=other"), without.summary(), rtol=1e-4)
+    pd.testing.assert_frame_equal(table.drop("site=other"), without.summary(wald=True), rtol=1e-4)
 
 
-def test_limits_and_tests_over_equal_groups_are_students_on_their_means():
-    y, groups = np.random.default_rng(0).normal(0.3, 1, 36), np.arange(36) // 3
-    line = tobit(intercept_only=True).fit(None, y, groups=groups).summary().loc["intercept"]
-    test = ttest_1samp(y.reshape(12, 3).mean(axis=1), 0)
-    assert [line.p_value, line.lower, line.upper] == pytest.approx([test.pvalue, *test.confidence_interval()])
+def test_the_test_of_a_term_over_equal_groups_is_students_on_their_differences():
+    y, x = np.random.default_rng(0).normal(size=24), np.arange(24) % 2
+    tests = tobit().fit(x[:, None], y, groups=np.arange(24) // 2).test_terms()
+    assert tests.p_value.tolist() == pytest.approx([ttest_1samp(y[1::2] - y[::2], 0).pvalue])
 
 
 def test_one_group_gives_no_errors():

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from intframe.api.estimators.base import DistributionEstimator, shaped_like
-from intframe.api.inference import bootstrap, covariance_frame, summarise, term_tests, terms_frame
+from intframe.api.inference import covariance_frame, summarise, term_tests, terms_frame
 from intframe.contract import Array, ErrorModel, InputError, Loss, PBox, Task, setting
 from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import is_frame
@@ -49,7 +49,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         return self._predictor.error_model
 
     @issuing_warnings()
-    def summary(self, *, level: float = 0.95, errors: str | None = None) -> pd.DataFrame:
+    def summary(self, *, level: float = 0.95, errors: str | None = None, wald: bool = False) -> pd.DataFrame:
         """Return the estimates with their standard errors, tests and confidence limits.
 
         The errors need a likelihood, no penalty and a basis that is not learned. Otherwise they are NaN,
@@ -62,6 +62,9 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         errors : {"model", "robust"}, optional
             From the observed information, or the sandwich. The default is robust after a fit with groups or
             unequal weights, and else model.
+        wald : bool, default=False
+            Give normal limits and p-values, as survreg does. They are too narrow on few rows, for which
+            the default corrects. ``std_error`` and ``z`` are the same either way.
 
         Returns
         -------
@@ -82,7 +85,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         >>> model.summary()["std_error"].round(2).tolist()
         [0.85, 0.36, 0.45]
         """
-        return terms_frame(summarise(self._model, level, errors=errors))
+        return terms_frame(summarise(self._model, level=level, errors=errors, wald=wald))
 
     @property
     def covariance_(self) -> pd.DataFrame:
@@ -93,7 +96,9 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
             raise _NoCovarianceError(error.message) from None
 
     @issuing_warnings()
-    def contrast(self, text: str, *, level: float = 0.95, errors: str | None = None) -> pd.Series:
+    def contrast(
+        self, text: str, *, level: float = 0.95, errors: str | None = None, wald: bool = False
+    ) -> pd.Series:
         """Estimate a linear function of the coefficients, and test whether it is 0.
 
         Parameters
@@ -101,7 +106,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         text : str
             Such as ``"land=farm - land=town"`` or ``"10 * depth"``, with the terms as `summary` names them.
             A reference level stands for 0.
-        level, errors
+        level, errors, wald
             As for `summary`.
 
         Returns
@@ -116,7 +121,8 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         >>> model.contrast("10 * x1")[["std_error"]].round().tolist()
         [4.0]
         """
-        return terms_frame(summarise(self._model, level, None, errors, [text]), "contrasts").iloc[0]
+        report = summarise(self._model, level=level, errors=errors, wald=wald, contrast=[text])
+        return terms_frame(report, "contrasts").iloc[0]
 
     @issuing_warnings()
     def test_terms(
@@ -162,12 +168,12 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         exceeds: float | None = None,
         level: float | None = 0.95,
         errors: str | None = None,
+        wald: bool = False,
     ) -> Any:
         """Estimate each row's mean, a quantile or a chance of exceeding, with confidence limits.
 
         The limits allow for the uncertainty of the coefficients and of sigma. They are no prediction
-        interval. Those of a quantile or a chance come from the delta method, and are too narrow on few
-        rows. Give one of `what`, `quantile` and `exceeds`.
+        interval. Give one of `what`, `quantile` and `exceeds`.
 
         Parameters
         ----------
@@ -181,7 +187,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
             The value that the target is to be above.
         level : float or None, default=0.95
             The confidence of the two limits together. None leaves them out, as a fit without errors must.
-        errors : {"model", "robust"}, optional
+        errors, wald
             As for `summary`.
 
         Returns
@@ -199,8 +205,9 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         given = [each for each in (what, quantile, exceeds) if each is not None]
         if len(given) != 1 or not (what == "mean" if what is not None else isinstance(given[0], Real)):
             raise InputError("Ask for one thing: 'mean', a number as quantile, or a number as exceeds.")
-        query = {"mean": bool(what), "quantiles": () if quantile is None else (quantile,), "exceeds": exceeds}
-        columns = self._columns(np.empty((1, 0)) if X is None else X, limits=level, errors=errors, **query)
+        asked = {"mean": bool(what), "quantiles": () if quantile is None else (quantile,), "exceeds": exceeds}
+        rows = np.empty((1, 0)) if X is None else X
+        columns = self._columns(rows, **asked, limits=level, errors=errors, wald=bool(wald))
         own = list(columns.values())[-1 if level is None else -3 :]
         named = dict(zip(("estimate", "lower", "upper"), own, strict=False))
         return shaped_like(X, named) if is_frame(X) else pd.DataFrame(named)
@@ -237,13 +244,15 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         from rich.console import Console
         from rich.progress import Progress
 
-        model, console = self._model, Console(stderr=True)
-        source = self._source(X, y, sample_weight, groups, entry=entry, counts=counts)
+        training = self._source(X, y, sample_weight, groups, entry=entry, counts=counts), self._recipe()
+        console = Console(stderr=True)
         shown = progress and (console.is_terminal or console.is_jupyter)
         with Progress(console=console, transient=True, disable=not shown) as bar:
             task = bar.add_task("bootstrap", total=replicates)
-            estimates = bootstrap(model, source, self._recipe(), replicates, lambda *_: bar.advance(task))
-        return terms_frame(summarise(model, level, estimates))
+            report = summarise(
+                self._model, training, lambda *_: bar.advance(task), level=level, replicates=replicates
+            )
+        return terms_frame(report)
 
     def _intervals(self, X: Any, like: Any, coverage: Any = None, **query: Any) -> Any:
         usual = None if self._predictor.bound else DEFAULT_COVERAGE

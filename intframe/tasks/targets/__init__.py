@@ -24,7 +24,7 @@ from intframe.contract import (
     row_losses,
     setting,
 )
-from intframe.contract.likelihood import likelihood_covariance, needs_sandwich, row_counts
+from intframe.contract.likelihood import likelihood_covariance, row_counts, usual_kind
 from intframe.contract.notes import quietly
 from intframe.contract.sampling import effective_rows
 from intframe.fit.calibration import checked_coverage
@@ -40,6 +40,8 @@ from intframe.tasks.targets.predictor import OPEN_SCORE, Bound, PointPredictor
 __all__ = ["IntervalTargets", "PointPredictor", "best_point"]
 
 _SIGNIFICANCE = 0.05
+_JACKKNIFE_UNITS = 100
+"""With this many rows or groups for each estimate, the jackknife adds only about 1% to the sandwich."""
 
 
 @dataclass(frozen=True)
@@ -271,17 +273,22 @@ def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: Erro
 
 
 def _estimates(solution: Solution) -> Estimates | None:
-    covariance = TargetHooks.of(solution.method).covariance(solution.problem, solution.result)
+    problem, result = solution.problem, solution.result
+    covariance, size = (
+        TargetHooks.of(solution.method).covariance(problem, result),
+        sum(map(len, blocks_of(result))),
+    )
     if covariance is None:
         return None
-    size = sum(map(len, blocks_of(solution.result)))
     if np.shape(covariance) != (size, size):
         raise PluginError(f"The covariance has the shape {np.shape(covariance)}, not {(size, size)}.")
-    robust = needs_sandwich(solution.problem)
-    covariances = {KINDS["robust" if robust else "model"]: covariance}
-    if solution.result.error_model and size <= MOST_COVARIED:
-        other = KINDS["model" if robust else "robust"]
-        covariances[other] = likelihood_covariance(solution.problem, solution.result, not robust)
+    covariances, kinds = {usual_kind(problem): covariance}, list(KINDS.values())
+    if (len(np.unique(problem.groups)) or solution.rows.units()) < _JACKKNIFE_UNITS * size:
+        kinds.append("jackknife")
+    if result.error_model and size <= MOST_COVARIED:
+        covariances |= {
+            kind: likelihood_covariance(problem, result, kind) for kind in kinds if kind not in covariances
+        }
     estimates = Estimates.with_errors(solution, covariances)
     return estimates if len(estimates.lines) <= MOST_COVARIED else replace(estimates, roots={})
 

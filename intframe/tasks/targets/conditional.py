@@ -1,5 +1,6 @@
 """What a fitted likelihood says about each row's target."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -107,6 +108,31 @@ class Conditional:
         start, end, scale = cases[:, :1] if (cases == cases[:, :1]).all() else cases
         shift = self.distribution.truncated_mean(start, end, scale, self.target.log)
         return np.where(self._has_no_mean(*cases), np.inf, shift)
+
+    def change(self, slope: Array, offset: Array | None, in_sigmas: bool) -> Callable[[Array], Array]:
+        """How far ``location + offset``, or with no offset the mean, moves if sigma is r times as large.
+
+        The location itself moves by `slope` (r - 1). A distance that counts `in_sigmas` is divided by r.
+        """
+        if offset is not None:
+            return lambda r: (slope + offset) * (1 - 1 / r if in_sigmas else r - 1)
+        shift = self.mean_shift(self.sigma)
+        return lambda r: slope * (r - 1) + self.mean_shift(r * self.sigma) - shift
+
+    def moved(self, value: Callable[["Conditional"], Array], distances: Array) -> Array:
+        """(2, m) the limits of a value that rises with the location, which stay within the target's range.
+
+        They are NaN or infinite where the location's (2, m) `distances` are.
+        """
+        known = np.isfinite(distances)
+        note_rows(
+            "Limits that depend on an estimate without an error are blank", np.isnan(distances[0]).sum()
+        )
+        limits = np.array(
+            [value(replace(self, location=self.location + own)) for own in np.where(known, distances, 0)]
+        )
+        limits[limits > 1e300] = np.inf  # The target's exponential stops there.
+        return np.where(known, limits, distances)
 
     def _between_limits(self) -> tuple[Array, Array]:
         start, end = (self.standardised(np.array(limit)) for limit in self.target.limits)

@@ -1,28 +1,27 @@
 """Coefficients as a statistician reports them: against reference levels, and with their covariance.
 
-Every confidence limit and Wald test follows from `Estimates.root`.
+Every confidence limit and Wald test follows from `Estimates.root`, and every limit from `Limits`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
 from intframe.contract import Array, Basis, Indices, InputError, Problem, Result, setting
-from intframe.contract.likelihood import binding_constraints, null_directions, unbounded_directions
+from intframe.contract.likelihood import ErrorKind, binding_constraints, null_directions, unbounded_directions
 from intframe.data.features import Category
 from intframe.data.schema import Schema
 from intframe.fit.model import LinearModel, finite
 from intframe.fit.task import Solution
 
-ErrorKind = Literal["observed information", "sandwich", "bootstrap"]
 KINDS: dict[str, ErrorKind] = {"model": "observed information", "robust": "sandwich"}
 """The kinds of errors that a user can ask for."""
 
 MOST_COVARIED = 1_000
-"""A model of more coefficients keeps only their standard errors. The covariances of so many take 11 MB."""
+"""A model of more coefficients keeps only their standard errors. The covariances of so many take 16 MB."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,8 @@ class Estimates:
         The side constraints that hold with equality.
     slopes : int
         The free parameters beyond those of a constant.
+    rows : int
+        The observations that were fitted. Format 2 did not keep them.
     places : tuple of int
         That of each line among all the coefficients and then those of log sigma, reference levels included.
     roots : dict
@@ -62,6 +63,7 @@ class Estimates:
     groups: int = 0
     binding: int = 0
     slopes: int = 0
+    rows: int = 0
     places: tuple[int, ...] = ()
     roots: dict[ErrorKind, bytes] = field(default_factory=dict)
 
@@ -116,19 +118,26 @@ class Estimates:
             root[unknown | (groups == 1 and kind != KINDS["model"])] = np.nan
             roots[kind] = root[np.tril_indices(len(root))].astype("<f8").tobytes()
         slopes = free_parameters(problem, result) - len(blocks)
-        estimates = cls(tuple(lines), None, groups, binding, slopes, tuple(places), roots)
-        return estimates._of_kind(next(iter(roots)))
+        found = cls(
+            (), next(iter(roots)), groups, binding, slopes, solution.rows.units(), tuple(places), roots
+        )
+        errors = np.linalg.norm(found.root, axis=1)
+        pairs = zip(lines, errors, strict=True)
+        return replace(found, lines=tuple(replace(line, std_error=finite(v) or None) for line, v in pairs))
 
     def using(self, errors: str | None) -> Self:
-        """The same estimates with "model" or "robust" errors. None keeps their own."""
+        """The same estimates with "model" or "robust" errors, or their own. They must have a covariance."""
         if errors not in (None, *KINDS):
             raise InputError(f"{setting('errors')} must be model or robust, not {errors!r}.")
-        return self if errors is None or KINDS[errors] == self.kind else self._of_kind(KINDS[errors])
-
-    def _of_kind(self, kind: ErrorKind) -> Self:
-        chosen = replace(self, kind=kind, groups=0 if kind == KINDS["model"] else self.groups)
-        pairs = zip(self.lines, np.linalg.norm(chosen.root, axis=1), strict=True)
-        return replace(chosen, lines=tuple(replace(line, std_error=finite(v) or None) for line, v in pairs))
+        kind = KINDS[errors] if errors else self.kind
+        if kind not in self.roots:
+            reason = "it was saved in format 1 or 2. Fit it again"
+            if len(self.lines) > MOST_COVARIED:
+                reason = f"it has more than {MOST_COVARIED:,} coefficients. Fit fewer"
+            elif self.roots:
+                reason = f"its errors are of another kind. Leave out {setting('errors')}"
+            raise InputError(f"The model holds no covariance for this, because {reason}.")
+        return replace(self, kind=kind, groups=0 if kind == KINDS["model"] else self.groups)
 
     @cached_property
     def values(self) -> Array:
@@ -139,16 +148,12 @@ class Estimates:
     def root(self) -> Array:
         """(lines, lines) R, where R R' is the covariance. A fixed estimate has 0s, and an unbounded one NaNs.
 
-        Unlike the covariance itself, it keeps the digits of a prediction from a feature far from 0.
+        Unlike the covariance itself, it keeps the digits of a prediction from a feature far from 0. Where
+        only the standard errors were kept, it is their diagonal.
         """
         if self.kind not in self.roots:
-            reason = "it was saved in format 1 or 2. Fit it again"
-            if len(self.lines) > MOST_COVARIED:
-                reason = f"it has more than {MOST_COVARIED:,} coefficients. Fit fewer"
-            elif self.roots:
-                reason = f"its errors are of another kind. Leave out {setting('errors')}"
-            raise InputError(f"The model holds no covariance for this, because {reason}.")
-        root = np.zeros((len(self.lines),) * 2)
+            return np.diag(np.array([line.std_error for line in self.lines], float))
+        root = np.zeros((len(self.places),) * 2)
         root[np.tril_indices(len(root))] = np.frombuffer(self.roots[self.kind], "<f8")
         return root
 
@@ -158,14 +163,6 @@ class Estimates:
         errors = np.linalg.norm(gradients @ np.nan_to_num(self.root), axis=1)
         errors[errors < 1e-13 * np.abs(gradients) @ np.nan_to_num(sizes)] = 0  # A constraint fixes it.
         return np.where((np.abs(gradients[:, np.isnan(sizes)]) > 1e-9).any(axis=1), np.nan, errors)
-
-    def critical(self, level: float) -> float:
-        """The number of standard errors between an estimate and its two-sided limits. See `p_value`."""
-        from scipy.special import ndtri, stdtrit
-
-        if self.groups < 2:
-            return float(ndtri((1 + level) / 2))
-        return float(np.sqrt(self.groups / (self.groups - 1)) * stdtrit(self.groups - 1, (1 + level) / 2))
 
     def p_value(self, statistic: Array, df: Array | int = 1) -> Array:
         """Those of chi-squared statistics. With G groups they are Hotelling's, on G - df degrees of freedom.
@@ -177,6 +174,91 @@ class Estimates:
         if self.groups < 2:
             return np.asarray(chdtrc(df, statistic))
         return np.asarray(fdtrc(df, self.groups - df, statistic * (1 / df - 1 / self.groups)))
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """Confidence limits for m quantities, by one rule that holds on few rows and tends to Wald's on many.
+
+    Let r be the true sigma over its estimate. A quantity's error has one part that goes with r, and a rest.
+
+    - r squared is taken as ``size / chi-squared(size * share)``. A complete normal sample of `size` rows
+      knows sigma as well as the fit does, and `share` is that of the rows which the coefficients leave over.
+    - The rest is Student's t. Its degrees of freedom are the harmonic mean of sigma's and the rows'.
+
+    On each side, the two distances from the median are added in squares (MOVER; Zou and Donner, 2008). For
+    complete normal rows that gives the t limits of least squares, and the chi-squared limits of sigma.
+
+    Attributes
+    ----------
+    slope : ndarray of shape (m,)
+        That of each estimate's regression on the estimate of log sigma.
+    rest : ndarray of shape (m,)
+        The standard error that this leaves.
+    size : ndarray of shape (m,)
+    share : float
+    estimates : Estimates
+    wald : bool
+        Give the limits of the delta method instead, as survreg does.
+    """
+
+    slope: Array
+    rest: Array
+    size: Array
+    share: float
+    estimates: Estimates
+    wald: bool
+
+    @classmethod
+    def of(cls, estimates: Estimates, gradients: Array, of_sigma: Array, wald: bool) -> Self:
+        """Those of quantities that have these (m, lines) derivatives, as log sigma has those `of_sigma`."""
+        used = max((1 + estimates.slopes) / estimates.rows, 1 / (estimates.groups or np.inf))
+        share, scale = max(1 - used, 1 / estimates.rows), 1.0
+        if estimates.kind == KINDS["robust"] and "jackknife" in estimates.roots and not wald:
+            # The jackknife has already allowed for the share, and twice over.
+            estimates, scale = replace(estimates, kind="jackknife"), share
+        root = np.nan_to_num(estimates.root)
+        variance = np.maximum(np.square(of_sigma @ root).sum(axis=-1), 1e-16)
+        slope = np.sum((gradients @ root) * (of_sigma @ root), axis=1) / variance
+        rest = estimates.errors_of(gradients - slope[:, None] * of_sigma)
+        return cls(
+            slope, scale * rest, np.ones(len(slope)) / (2 * scale**2 * variance), share, estimates, wald
+        )
+
+    @np.errstate(all="ignore")
+    def distances(
+        self, tail: Array | float, change: Callable[[Array], Array], in_sigmas: bool = False
+    ) -> Array:
+        """(2, m) from each estimate to its lower and its upper limit, each of which leaves this `tail`.
+
+        `change` gives the (m,) changes of the quantities for values of r. A quantity that is counted
+        `in_sigmas` has a rest of known spread, unless that spread itself is estimated from groups.
+        """
+        from scipy.special import gammainccinv, gammaincinv, ndtri, stdtrit
+
+        if self.wald:
+            by_sigma = (
+                (change(np.array(1 + 1e-5)) - change(np.array(1 - 1e-5))) / 2e-5 / np.sqrt(2 * self.size)
+            )
+            return np.outer([1, -1], ndtri(tail) * np.hypot(self.rest, by_sigma))
+        groups, df = self.estimates.groups, self.size * self.share
+        most = max(groups - 1, 1) if groups else self.estimates.rows * self.share
+        critical = stdtrit(2 / (1 / most + 1 / np.minimum(df, most)), tail) / np.sqrt(self.share)
+        rest = self.rest * (ndtri(tail) if in_sigmas and not groups else critical)
+        halves = gammainccinv(df / 2, tail), gammaincinv(df / 2, 0.5), gammaincinv(df / 2, tail)
+        changes = np.array([change(np.sqrt(self.size / 2 / half)) for half in halves])
+        median = np.where(np.isinf(changes[1]), 0.0, changes[1])
+        below, above = median - changes.min(axis=0), changes.max(axis=0) - median
+        return np.array([median - np.hypot(rest, below), median + np.hypot(rest, above)])
+
+    def p_values(self, values: Array, change: Callable[[Array], Array]) -> Array:
+        """(m,) 1 less the level at which a limit reaches 0, by bisection. So tests agree with limits."""
+        low, high = np.full(len(values), -700.0), np.full(len(values), np.log(0.5))
+        for _ in range(40):
+            lower, upper = values + self.distances(np.exp(middle := (low + high) / 2), change)
+            rejected = (lower > 0) | (upper < 0)
+            low, high = np.where(rejected, low, middle), np.where(rejected, middle, high)
+        return np.where(np.isnan(lower), np.nan, 2 * np.exp(high))
 
 
 def _root(jacobian: Array, covariance: Array, constrained: bool) -> Array:

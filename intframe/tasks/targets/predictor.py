@@ -26,8 +26,7 @@ from intframe.contract.notes import note, quietly
 from intframe.fit.calibration import checked_coverage, checked_share
 from intframe.fit.model import Predictor, Query, finite, percent
 from intframe.tasks.targets.conditional import Conditional
-from intframe.tasks.targets.estimates import Estimates
-from intframe.tasks.targets.limits import Limits
+from intframe.tasks.targets.estimates import Estimates, Limits
 
 OPEN_SCORE = 1e100
 """Stands for the infinite score of an open end, since a model file holds only finite numbers."""
@@ -123,17 +122,18 @@ class PointPredictor(Predictor):
             edges = self._edges(outputs, below_1("coverage", level))
             columns[f"lower{suffix}"], columns[f"upper{suffix}"] = edges
         if self.error_model:
-            columns |= self._estimated(rows, self.conditional(outputs), query)
+            terms = None if query.limits is None else self.basis.transform(rows.features)
+            columns |= self._estimated(self.conditional(outputs), terms, query)
         if query.impute:
             columns["imputed"] = self.conditional(outputs).imputed(rows)
         return columns
 
-    def _estimated(self, rows: Dataset, own: Conditional, query: Query) -> dict[str, Array]:
-        """The mean, quantiles and chance that are asked for, each followed by any confidence limits."""
+    def _estimated(self, own: Conditional, terms: Array | None, query: Query) -> dict[str, Array]:
+        """The mean, quantiles and chance that are asked for, and given the `terms`, their limits."""
         levels = [below_1("quantile", level) for level in query.quantiles]
         if len(set(levels)) < len(levels):
             raise InputError(f"Give different quantiles, not {levels}.")
-        # Each has its function, and for the delta method, its distance from the location.
+        # Each has its function, and but for the mean, its distance from the location.
         asked: dict[str, tuple[Callable[[Conditional], Array], Array | None]] = {}
         if query.mean:
             asked["mean"] = Conditional.mean, None
@@ -143,24 +143,20 @@ class PointPredictor(Predictor):
             distance = self.target.forward(np.array(query.exceeds)) - own.location
             distance[np.isinf(distance)] = 0  # The chance is certain there.
             asked["exceeds"] = partial(Conditional.exceedance, threshold=query.exceeds), distance
-        if query.limits is None:
+        if terms is None:
             return {name: value(own) for name, (value, _) in asked.items()}
 
-        limits, columns = self._limits(self.basis.transform(rows.features), query.limits, query.errors), {}
+        estimates, design = self.covaried(query.errors), np.insert(terms, 0, 1.0, axis=1)
+        design = design @ np.linalg.inv(self.basis.as_named(np.eye(design.shape[1]))).T
+        location, log_sigma = (np.kron(part, design)[:, estimates.places] for part in np.eye(2))
+        limits, columns = Limits.of(estimates, location, log_sigma, query.wald), {}
+        tail = (1 - below_1("confidence level", query.limits)) / 2
         asked = asked or {"prediction": (lambda moved: self.target.restore(moved.location), 0 * own.sigma)}
         for name, (value, offset) in asked.items():
-            columns[name] = value(own)
-            ends = limits.of_mean() if offset is None else limits.by_delta_method(value, offset)
-            columns[f"{name}_lower"], columns[f"{name}_upper"] = ends
+            columns[name], in_sigmas = value(own), name == "exceeds"
+            distances = limits.distances(tail, own.change(limits.slope, offset, in_sigmas), in_sigmas)
+            columns[f"{name}_lower"], columns[f"{name}_upper"] = own.moved(value, distances)
         return columns
-
-    def _limits(self, terms: Array, level: float, errors: str | None) -> Limits:
-        """Those of rows that have been through the basis."""
-        estimates, level = self.covaried(errors), below_1("confidence level", level)
-        design = np.insert(terms, 0, 1.0, axis=1)
-        design = design @ np.linalg.inv(self.basis.as_named(np.eye(design.shape[1]))).T
-        fitted = sum((self.censoring or {}).values()) - (self.bound.rows if self.bound else 0)
-        return Limits(self.conditional(self.on_terms(terms)), estimates, design, level, fitted)
 
     def covaried(self, errors: str | None = None) -> Estimates:
         """The estimates with "model" or "robust" errors, or their own. A fit without any is refused."""
@@ -180,23 +176,24 @@ class PointPredictor(Predictor):
             return f"There are no standard errors. {' '.join(self.result.notes)}"
         if self.shrinkage:
             return f"{self.shrinkage} Only that has standard errors."
-        if self.error_model is None:
-            unpenalised = f", best after a fit with {setting('l2', 0)}" * bool(self.penalties)
-            return (
-                "The model's method has no formula for standard errors. For bootstrap errors, "
-                f"{_BOOTSTRAP}{unpenalised}. Or fit with {setting('method', 'tobit')}."
-            )
-        return f"The model holds no standard errors. Fit it again, or for bootstrap errors, {_BOOTSTRAP}."
+        unpenalised = f", best after a fit with {setting('l2', 0)}" * bool(self.penalties)
+        return (
+            f"The model holds no standard errors. For bootstrap errors, {_BOOTSTRAP}{unpenalised}. "
+            f"Or fit again, with {setting('method', 'tobit')}."
+        )
 
-    def one_sample_mean(self, level: float = 0.95, errors: str | None = None) -> dict[str, Any] | None:
+    def one_sample_mean(
+        self, level: float = 0.95, errors: str | None = None, wald: bool = False
+    ) -> dict[str, Any] | None:
         """For a model without terms, its mean and the one-sided upper confidence limit, if it has them."""
-        if self.terms or level <= 0.5 or not (self.error_model and self.estimates and self.estimates.roots):
+        if self.terms or not self.error_model:
             return None
-        limits = self._limits(np.empty((1, 0)), 2 * level - 1, errors)
-        if np.isinf(limits.own.mean_shift(limits.own.sigma)).any():
+        terms, query = np.empty((1, 0)), Query(mean=True, limits=2 * level - 1, errors=errors, wald=wald)
+        try:
+            found = quietly(self._estimated, self.conditional(self.on_terms(terms)), terms, query)
+        except InputError:
             return None
-        mean, upper = limits.own.mean()[0], quietly(limits.of_mean)[1, 0]
-        return {"estimate": finite(mean), "upper": finite(upper), "level": level}
+        return {"estimate": finite(found["mean"][0]), "upper": finite(found["mean_upper"][0]), "level": level}
 
     def functions(self) -> dict[str, Array]:
         functions = {"prediction": self.result.coefficients[0]}
@@ -265,9 +262,10 @@ class PointPredictor(Predictor):
 
     def _check_query(self, query: Query) -> None:
         reason = "it predicts one number for each row, and not prediction intervals"
-        query.allow("coverage", "quantiles", "exceeds", "impute", "mean", "limits", "errors", because=reason)
-        if query.errors and query.limits is None:
-            raise InputError(f"{setting('errors')} needs {setting('limits')}. Give both or neither.")
+        asked = ("coverage", "quantiles", "exceeds", "impute", "mean")
+        query.allow(*asked, "limits", "errors", "wald", because=reason)
+        if query.limits is None:
+            query.allow(*asked, because=f"that needs {setting('limits')}")
         if self.error_model is None or not self.error_model.estimated:
             reason = f"its method fits no distribution. Fit with {setting('method', 'tobit')}"
             reason = "its fit gave no estimate of sigma" if self.error_model else reason
