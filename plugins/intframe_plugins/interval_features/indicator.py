@@ -7,6 +7,7 @@ priors.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,8 +20,7 @@ from intframe.contract import Array, Mask, Method, Problem, Result, Session, Sol
 from intframe_plugins.interval_features.margins import add_margins, class_scores, output_names, worst_margins
 from intframe_plugins.search.incumbent import START_SECONDS, interruptible
 from intframe_plugins.search.milp import names_a_solver, solve_milp, with_warning
-from intframe_plugins.search.program import RowProgram
-from intframe_plugins.search.rows import RowSearch
+from intframe_plugins.search.rows import RowProgram, RowSearch
 
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
@@ -31,8 +31,7 @@ _MAX_CELLS = 2_000_000
 _TIE = 1e-12
 """A win by less than this share of the scores' size is rounding, as where two boxes touch."""
 
-_BANDWIDTHS = (0.3, 0.1, 0.03, 0.01)
-_SWAPS, _GAP_PENALTY, _MAX_M = 30, 1e-7, 1e9
+_GAP_PENALTY, _MAX_M = 1e-7, 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +112,8 @@ class IndicatorLoss:
 class ClassifierSearch(RowSearch):
     """The row search for the fewest errors. It starts from the constant for the heaviest class."""
 
+    bandwidths = (0.5, 0.3, 0.1, 0.03, 0.01)
+
     def __init__(self, problem: Problem) -> None:
         scores, columns = class_scores(problem), problem.design.shape[1]
         heaviest = np.bincount(problem.labels, problem.shares).argmax()
@@ -162,40 +163,24 @@ class ClassifierSearch(RowSearch):
     def support_size(self) -> int:
         return (len(self.problem.classes) - 1) * self.rank + 1
 
-    def improve(self) -> None:
-        """Go to a local optimum from the best classifier, and from the class means."""
-        for start in self.coefficients, _class_means(self.problem):
-            if not self.done:
-                self._descend(start, _BANDWIDTHS, self.problem)
-        self._swap_rows(self.coefficients)
-
-    def restart(self, attempt: int) -> None:
-        """Random weights in the first stage of the descent lead to another local optimum."""
-        problem, model, first = self.problem, self.coefficients, self.rng.integers(3)
-        if attempt % 2 or not model[:, 1:].any():
-            model = _class_means(problem) * self.rng.normal(1, 1, model.shape)
-        reweighted = replace(problem, weights=problem.weights * self.rng.exponential(size=len(problem)))
-        model = self._descend(model, _BANDWIDTHS[first : first + 1], reweighted)
-        model = self._descend(model, _BANDWIDTHS[first + 1 :], problem)
-        if self.recount(model)[1] <= self.value + 2 * np.median(problem.shares):
-            self._swap_rows(model)
-
     def widen_margin(self) -> None:
         """Among the classifiers that get the best one's rows right, take the one with the widest margin."""
-        if not self.too_large:
-            point = (
-                self.build_program(_GAP_PENALTY).solve(~_wrong_rows(self.problem, self.coefficients)).point
-            )
-            if point is not None:
-                self.offer(self.model(point), wins_ties=True)
+        kept = ~_wrong_rows(self.problem, self.coefficients)
+        if not self.too_large and (point := self.build_program(_GAP_PENALTY).solve(kept).point) is not None:
+            self.offer(self.model(point), wins_ties=True)
 
-    def _descend(self, model: Array, bandwidths: tuple[float, ...], rows: Problem) -> Array:
-        """Descend on a smoothed count of errors, and offer the result of each stage."""
+    def descend(self, start: Array | None, bandwidths: Sequence[float], rows: Problem) -> Array:
         from scipy.optimize import minimize
 
-        for bandwidth in bandwidths if model[:, 1:].any() else ():
-            start, arguments = model.ravel() / np.linalg.norm(model[:, 1:]), (rows, bandwidth)
-            found = minimize(self._smoothed_loss, start, arguments, "L-BFGS-B", True, options={"maxfun": 30})
+        # A constant has no direction to descend from.
+        model = (
+            start
+            if start is not None and start[:, 1:].any()
+            else self.rng.normal(size=self.coefficients.shape)
+        )
+        for bandwidth in bandwidths if rows.names else ():
+            flat, arguments = model.ravel() / np.linalg.norm(model[:, 1:]), (rows, bandwidth)
+            found = minimize(self._smoothed_loss, flat, arguments, "L-BFGS-B", True, options={"maxfun": 30})
             model = found.x.reshape(model.shape)
             self.offer(model)
         return model
@@ -215,10 +200,10 @@ class ClassifierSearch(RowSearch):
         gradient[:, 1:] += pull @ margin * model[:, 1:] / size**2
         return (1 + problem.mean(step)) / 2, gradient.ravel()
 
-    def _swap_rows(self, model: Array) -> None:
+    def swap_rows(self, model: Array, patience: int = 3) -> None:
         """Add a nearly right row, and give up one that conflicts with it, until that stops gaining."""
         problem, wrong, failures = self.problem, _wrong_rows(self.problem, model), 0
-        while failures < _SWAPS and not self.done and not self.too_large:
+        while failures < 10 * patience and not self.done and not self.too_large:
             failures += 1
             nearest = np.flatnonzero(wrong)[np.argsort(-_rival_margins(problem, model).min(axis=1)[wrong])]
             kept, added = ~wrong, nearest[min(self.rng.geometric(0.2), len(nearest)) - 1]
@@ -247,11 +232,3 @@ def _wrong_rows(problem: Problem, coefficients: Array) -> Mask:
     size = np.abs(coefficients).sum() * (np.abs(problem.features) + problem.radii).max(axis=1, initial=1)
     wrong: Mask = _rival_margins(problem, coefficients).min(axis=1) <= _TIE * size
     return wrong
-
-
-def _class_means(problem: Problem) -> Array:
-    """(outputs, 1 + d) the rule that picks the nearest class mean. Unlike the hinge, it never collapses."""
-    members = (problem.labels == np.arange(len(problem.classes))[:, None]) * problem.shares
-    means = members @ problem.features / np.maximum(members.sum(axis=1, keepdims=True), 1e-300)
-    by_class = np.column_stack([-np.square(means).sum(axis=1) / 2, means])
-    return by_class[1:] - by_class[0] if len(by_class) == 2 else by_class

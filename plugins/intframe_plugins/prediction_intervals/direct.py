@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -26,11 +25,10 @@ from intframe.contract import (
     Tunable,
     option,
     setting,
-    weighted_quantile,
 )
-from intframe_plugins.prediction_intervals.descent import descend
-from intframe_plugins.prediction_intervals.descent.goal import meet_goal
+from intframe_plugins.prediction_intervals.descent import breaks_constraints, descend, meet_goal
 from intframe_plugins.prediction_intervals.exact import Exact
+from intframe_plugins.prediction_intervals.exact.rows import loss
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 
 if TYPE_CHECKING:
@@ -83,37 +81,23 @@ class Direct(Method):
                 "not be used. Give linear constraints as text, or use the method surrogate or exact."
             )
         last = _USUAL_TEMPERATURE if self.temperature == "cv" else self.temperature
-        search = partial(
-            descend,
-            problem,
-            np.geomspace(max(_FIRST_TEMPERATURE, last), last, _STAGES).tolist(),
-            remaining=session.remaining,
-            shrinkage=_USUAL_SHRINKAGE * (last / _USUAL_TEMPERATURE) ** 2,
-        )
-        try:
-            coefficients, interrupted = search()
-        except InfeasibleError:
-            raise
-        except SolveError:
-            coefficients, interrupted = _convex_start(problem, session), False
-            with suppress(SolveError):
-                coefficients, interrupted = search(coefficients)
-        if not interrupted and _must_cover_all(problem):
+        temperatures = np.geomspace(max(_FIRST_TEMPERATURE, last), last, _STAGES).tolist()
+        shrinkage = _USUAL_SHRINKAGE * (last / _USUAL_TEMPERATURE) ** 2
+        model, interrupted = descend(problem, temperatures, None, session.remaining, shrinkage)
+        if breaks_constraints(problem, model):
+            model = _convex_refit(problem, model, session)
+        elif not interrupted and (problem.coverage or 0) > 1 - problem.shares.min() + 1e-12:
             # With no row to give up the problem is convex, and smoothing would hide the rows that matter.
             try:
                 with suppress(SolveError):
-                    coefficients = _covering(problem, session)
+                    model = _convex_refit(problem, model, session)
             except KeyboardInterrupt:
                 interrupted = True
-        draft = Result(("centre", "width"), coefficients, 0.0, Status.FEASIBLE, "descent")
-        return replace(draft, objective=self.objective(problem, draft), interrupted=interrupted)
+        outputs, objective = ("centre", "width"), loss(problem, model)
+        return Result(outputs, model, objective, Status.FEASIBLE, "descent", interrupted=interrupted)
 
     def objective(self, problem: Problem, result: Result) -> float:
-        """That of `exact`, but the width may be negative here, and then counts as 0."""
-        centre, width = problem.outputs(result.coefficients)
-        if problem.budget is None:
-            return problem.mean(np.maximum(width, 0))
-        return problem.mean(~problem.covered(centre, width))
+        return loss(problem, result.coefficients)
 
     def objective_degree(self, problem: Problem) -> int:
         return Exact().objective_degree(problem)
@@ -132,31 +116,20 @@ class Direct(Method):
         return [temperature for temperature in _TEMPERATURES if temperature >= least] or _TEMPERATURES[:1]
 
 
-def _must_cover_all(problem: Problem) -> bool:
-    return problem.coverage is not None and 1 - problem.coverage < problem.shares.min() - 1e-12
-
-
-def _covering(problem: Problem, session: Session) -> Array:
-    """The narrowest intervals that cover every row."""
-    solved = session.automatic().solve(Surrogate(max_loss=0.0), replace(problem, coverage=None))
-    return (
-        solved.coefficients if problem.constraints else meet_goal(problem, solved.coefficients).coefficients
-    )
-
-
-def _convex_start(problem: Problem, session: Session) -> Array:
-    """A model that meets the goal, for constraints that leave the widths too little room to be stretched."""
-    coefficients = session.automatic().solve(Surrogate(widths="clipped"), problem).coefficients
-    if problem.coverage is None:
-        return coefficients
-    centre, width = problem.outputs(coefficients)
-    outside = problem.reach(centre) - width / 2
-    nearest = outside <= weighted_quantile(outside, problem.weights, problem.coverage)
+def _convex_refit(problem: Problem, model: Array, session: Session) -> Array:
+    """The surrogate's fit, within the goal and the constraints, to the rows that this model covers."""
+    centre, width = problem.outputs(model)
+    covered, solve = problem.covered(centre, width), session.automatic().solve
+    if problem.budget is not None:
+        # The other rows still count towards the budget, so they get targets that are easy to cover.
+        lower, upper = np.where(covered, [problem.lower, problem.upper], centre)
+        return solve(Surrogate(widths="clipped"), replace(problem, lower=lower, upper=upper)).coefficients
     try:
-        return _covering(problem.take(nearest), session)
+        model = solve(Surrogate(max_loss=0.0), replace(problem.take(covered), coverage=None)).coefficients
     except InfeasibleError:
-        assert problem.constraints is not None
+        names = ", ".join(map(repr, problem.constraints.names if problem.constraints else ()))
         raise SolveError(
-            f"No model was found that covers {problem.coverage:g} of the rows and keeps "
-            f"{', '.join(map(repr, problem.constraints.names))}. Loosen that, or lower {setting('coverage')}."
+            f"No model was found that covers {problem.coverage:g} of the rows and keeps {names}. "
+            f"Loosen that, or lower {setting('coverage')}."
         ) from None
+    return model if problem.constraints else meet_goal(problem, model).coefficients

@@ -9,15 +9,15 @@ at least one row, which gives the lower bound.
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from intframe.contract import Array, Problem
+from intframe.contract import Array, Indices, Mask, Problem
 from intframe_plugins.search.incumbent import Incumbent
-from intframe_plugins.search.program import RobustScaling, RowProgram, RowSolution
 
 QUICK_NODES = 3_000
 """A tree this small finds the optimum sooner than restarts would."""
@@ -30,6 +30,150 @@ _NODES_PER_SECOND, _MAX_SECONDS = 20_000, 86_400
 
 _PRUNING = 20
 """About how many times fewer solves a proof takes than its unpruned tree has nodes."""
+
+_OPTIONS = {
+    "output_flag": False,
+    "presolve": "off",
+    "small_matrix_value": 1e-12,
+    "infinite_cost": math.inf,
+    "primal_feasibility_tolerance": 1e-10,
+    "dual_feasibility_tolerance": 1e-9,
+    "simplex_iteration_limit": 100,  # Control then comes back, for the clock and for Ctrl-C.
+}
+_MAX_RUNS = 400
+
+_ROUNDING = 2e-15
+_WORST_PRECISION = 1e-4
+"""Nothing is proved if one far row has left the other rows' features less precise than this."""
+
+_MANY_CONSTRAINTS, _PRIMAL_SIMPLEX = 5_000, 4
+"""With more constraints than this, one step of the dual simplex method can take seconds."""
+
+
+class RobustScaling:
+    """Features centred on their medians and divided by their median distance from it.
+
+    One far row shrinks the others' standardised values to less than a solver's tolerance. This undoes that.
+    `design` is the problem's design on this scale, and `precision` is the rounding error of its numbers.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.medians = np.quantile(problem.features, 0.5, axis=0, method="lower")
+        centred = problem.features - self.medians
+        self.spreads = np.array([np.median(far[far > 0]) if far.any() else 1.0 for far in np.abs(centred.T)])
+        self.design = np.column_stack([problem.design[:, 0], centred / self.spreads])
+        self.precision = _ROUNDING * float(np.max(np.abs(self.medians) / self.spreads, initial=1.0))
+
+    def restore(self, coefficients: Array) -> Array:
+        """(outputs, 1 + d) coefficients on this scale, as coefficients of the problem's own design."""
+        slopes = coefficients[:, 1:] / self.spreads
+        return np.column_stack([coefficients[:, 0] - slopes @ self.medians, slopes])
+
+
+class RowSolution(NamedTuple):
+    """The outcome of one solve.
+
+    Attributes
+    ----------
+    point
+        The variables, or None if the program is unbounded or the solver failed.
+    bound
+        A checked lower bound on the value of any point that keeps the rows of `support`, or `-inf`.
+    support
+        The rows that have a constraint with a positive dual, the largest first.
+    """
+
+    point: Array | None
+    bound: float
+    support: list[int]
+
+
+class RowProgram:
+    """Minimise `cost @ x` subject to `matrix @ x >= limits`, without the constraints of some rows.
+
+    The bound comes from the duals, and does not rest on the solver's status.
+    HiGHS gets the dual, whose basis has the size of x whatever the number of rows, and starts each solve
+    from the last basis.
+
+    Parameters
+    ----------
+    owners : ndarray
+        The row of the data that each of the first constraints belongs to. The others always hold.
+    precision : float
+        The rounding error of the numbers in `matrix`.
+    checkpoint : callable
+        Called before each solve, and during a long one.
+    """
+
+    def __init__(
+        self,
+        cost: Array,
+        matrix: Array,
+        limits: Array,
+        owners: Indices,
+        precision: float,
+        checkpoint: Callable[[], None],
+    ) -> None:
+        import highspy
+        from scipy import sparse
+
+        self.cost, self.matrix, self.limits, self.owners = cost, matrix, limits, owners
+        self._precision, self._checkpoint = precision, checkpoint
+        self._active = np.ones(len(owners), bool)
+        self._highs = highs = highspy.Highs()
+        for key, value in _OPTIONS.items():
+            highs.setOptionValue(key, value)
+        columns, count = sparse.csr_array(matrix), len(matrix)
+        if count > _MANY_CONSTRAINTS:
+            highs.setOptionValue("simplex_strategy", _PRIMAL_SIMPLEX)
+        highs.addRows(len(cost), cost, cost, 0, np.zeros(len(cost), int), np.empty(0, int), np.empty(0))
+        bounds = np.zeros(count), np.full(count, np.inf)
+        highs.addCols(count, -limits, *bounds, columns.nnz, columns.indptr, columns.indices, columns.data)
+
+    def solve(self, kept: Mask) -> RowSolution:
+        """The optimum with only the constraints of the kept rows."""
+        active = kept[self.owners]
+        changed, self._active = np.flatnonzero(active != self._active), active
+        ceilings = np.where(active[changed], np.inf, 0.0)
+        self._highs.changeColsBounds(len(changed), changed, np.zeros(len(changed)), ceilings)
+        if (solution := self._run()).bound > -math.inf:
+            return solution
+        # Start again with smaller limits. Errors build up over warm starts, and HiGHS fails on outliers.
+        count = len(self.limits)
+        scale = float(self.limits[: len(self.owners)][self._active].max(initial=1.0))
+        self._highs.clearSolver()
+        self._highs.changeColsCost(count, np.arange(count), -self.limits / scale)
+        try:
+            return self._run(scale)
+        finally:
+            self._highs.changeColsCost(count, np.arange(count), -self.limits)
+
+    def _run(self, scale: float = 1.0) -> RowSolution:
+        for _ in range(_MAX_RUNS):
+            self._checkpoint()
+            self._highs.run()
+            status = self._highs.getModelStatus().name
+            if status != "kIterationLimit":
+                break
+        found = self._highs.getSolution()
+        if status not in ("kOptimal", "kUnknown") or not found.dual_valid:
+            return RowSolution(None, -math.inf, [])
+        point, duals = -scale * np.array(found.row_dual), np.array(found.col_value)
+        duals[: len(self.owners)] *= self._active
+        used = np.flatnonzero(duals > 1e-14)
+        used = used[np.argsort(-duals[used])]
+        rows = self.owners[used[used < len(self.owners)]].tolist()
+        return RowSolution(point, self._dual_bound(point, used, duals[used]), list(dict.fromkeys(rows)))
+
+    def _dual_bound(self, point: Array, used: Indices, duals: Array) -> float:
+        """Weak duality: duals >= 0 with `duals @ matrix = cost` give the bound `duals @ limits`."""
+        matrix, limits = self.matrix[used], self.limits[used]
+        size = duals @ np.abs(matrix)
+        error = np.abs(duals @ matrix - self.cost)
+        if self._precision > _WORST_PRECISION or (error > 1e-11 * (size + duals.sum())).any():
+            return -math.inf
+        rounding = _ROUNDING * size + self._precision * (duals @ (matrix != 0))
+        return float(duals @ limits - (error + rounding) @ np.abs(point))
 
 
 class Node(NamedTuple):
@@ -46,13 +190,12 @@ class RowSearch(Incumbent):
     ----------
     too_large : bool
         Whether the linear program is too large to solve many times.
+    bandwidths : tuple of float
+        Those of the descent's stages. Only a restart uses the first, which is the widest.
     """
 
     too_large: bool
-
-    def __init__(self, problem: Problem, start: Array) -> None:
-        super().__init__(problem, start)
-        self.rng = np.random.default_rng(problem.seed)
+    bandwidths: tuple[float, ...]
 
     @abstractmethod
     def build_program(self) -> RowProgram:
@@ -67,8 +210,16 @@ class RowSearch(Incumbent):
         """About how many rows support an optimum of the program."""
 
     @abstractmethod
-    def restart(self, attempt: int) -> None:
-        """Go to another local optimum, and offer it."""
+    def descend(self, start: Array | None, bandwidths: Sequence[float], rows: Problem) -> Array:
+        """Descend on a smoothed count of these rows' losses, and offer the result. None starts afresh."""
+
+    @abstractmethod
+    def swap_rows(self, model: Array, patience: int = 3) -> None:
+        """Change the rows that the model gives up, until about `patience` tries in a row gain nothing."""
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.problem.seed)
 
     @cached_property
     def program(self) -> RowProgram:
@@ -96,7 +247,7 @@ class RowSearch(Incumbent):
             return
         self.bound_by_conflicts()
         for patience in PATIENCE_BEFORE_PROOF, _PATIENCE_WITHOUT_PROOF:
-            self.restart_until_stale(patience)
+            self._restart(patience)
             if self.done:
                 return
             if self.tree_size() <= max(_NODES_PER_SECOND * min(self.remaining(), _MAX_SECONDS), QUICK_NODES):
@@ -120,14 +271,34 @@ class RowSearch(Incumbent):
                 "there is no proof. Look for extreme values among the rows."
             )
 
-    def restart_until_stale(self, patience: int) -> None:
-        """Restart until this many restarts in a row have gained next to nothing."""
-        attempt = last_gain = 0
+    def improve(self, patience: int = 0) -> None:
+        """Go to a local optimum from the best model and from a new start, and then restart."""
+        for start in self.coefficients, None:
+            if not self.done:
+                self.swap_rows(self.descend(start, self.bandwidths[1:], self.problem))
+        self._restart(patience)
+
+    def _restart(self, patience: int) -> None:
+        """Go to other local optima, until this many in a row have gained next to nothing."""
+        problem, attempt, last_gain = self.problem, 0, 0
         while attempt < last_gain + patience and not self.done:
             value, attempt = self.value, attempt + 1
-            self.restart(attempt)
+            # Random weights in the first stage of the descent lead to another local optimum.
+            shaken = replace(problem, weights=problem.weights * self.rng.exponential(size=len(problem)))
+            first, model = int(self.rng.integers(3)), self.coefficients if attempt % 3 else None
+            model = self.descend(model, self.bandwidths[first : first + 1], shaken)
+            self.swap_rows(self.descend(model, self.bandwidths[max(first, 1) + 1 :], problem), patience=0)
+            if self.value < value:
+                self.swap_rows(self.coefficients, patience=15)
             if self.value < value * (1 - 1e-3):
                 last_gain = attempt
+
+    def cover(self, kept: Mask) -> RowSolution:
+        """Find and offer the best model that keeps these rows."""
+        solution = self.program.solve(kept)
+        if solution.point is not None:
+            self.offer(self.model(solution.point))
+        return solution
 
     def branch_and_bound(self, roots: Iterable[Node]) -> bool:
         """Search depth first under the roots. Returns whether it is proved that no better model is there."""
@@ -150,10 +321,8 @@ class RowSearch(Incumbent):
                         self.offer(self.model(solution.point))
                     unresolved.append((solution.bound, cost))
                 free = [row for row in solution.support if row not in node.kept]
-                children = [
-                    Node((*node.given_up, row), (*node.kept, *free[:i])) for i, row in enumerate(free)
-                ]
-                stack += reversed(children)
+                for i in reversed(range(len(free))):
+                    stack.append(Node((*node.given_up, free[i]), (*node.kept, *free[:i])))
         # A node's own optimum was offered. If its bound is still under the cutoff, rounding is the cause.
         return all(bound >= self.cutoff(cost) for bound, cost in unresolved)
 

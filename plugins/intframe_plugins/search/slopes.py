@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from intframe.contract import Array
-from intframe_plugins.search.arrays import NODE, Leaves, Path, Rows, Staircase, Tree
-from intframe_plugins.search.kernel import explore, lowest_edge
+from intframe_plugins.search.kernel import NODE, Leaves, Path, Rows, Staircase, Tree, explore, lowest_edge
 
 _SLICE = 4_000_000
 """The rows that a thread visits between two looks at the clock: some 30 ms."""

@@ -6,15 +6,8 @@ import pytest
 from scipy.optimize import LinearConstraint, approx_fprime, minimize
 
 from intframe.contract import LinearConstraints
-from intframe_plugins.prediction_intervals.descent import descend
-from intframe_plugins.prediction_intervals.descent.goal import Projection, meet_goal
-from intframe_plugins.prediction_intervals.descent.smoothing import SmoothedLoss
-from intframe_plugins.prediction_intervals.descent.starts import (
-    Axes,
-    best_constant,
-    huber_regression,
-    outlying_rows,
-)
+from intframe_plugins.prediction_intervals.descent import Projection, SmoothedLoss, descend, meet_goal
+from intframe_plugins.prediction_intervals.starts import Axes, best_constant, huber_regression, outlying_rows
 from support.problems import fan, problem
 
 TEMPERATURES = (0.04, 0.025, 0.016)
@@ -26,10 +19,9 @@ def objective(given, *arguments, **keywords):
 
 def test_the_gradient_is_that_of_the_smoothed_misses():
     rng, (features, y) = np.random.default_rng(0), fan(50)
-    given = problem(features, y, y + rng.uniform(0, 0.3, 50), weights=rng.uniform(0.2, 2, 50))
-    at, bandwidth = rng.standard_normal((2, 4)), rng.uniform(0.1, 0.3, 50)
-    other_means = np.array([1, 0.02, -0.01, 0.03])
-    loss = SmoothedLoss(given, other_means, (Axes.learn(given),) * 2, at, np.zeros(2))
+    given = problem(features, y, y + rng.uniform(0, 0.3, 50), budget=2, weights=rng.uniform(0.2, 2, 50))
+    at, bandwidth = rng.standard_normal((2, 4)), rng.uniform(0.1, 0.3, 40)
+    loss = SmoothedLoss(given, given.take(slice(40)), Axes(given), at, 0.0)
     assert (given.design @ at[1]).min() < 0 < (given.design @ at[1]).max()
     differences = approx_fprime(at.ravel(), lambda x: loss.misses(x.reshape(2, 4), 2.0, bandwidth, 0.1)[0])
     assert loss.misses(at, 2.0, bandwidth, 0.1)[1].ravel() == pytest.approx(differences, abs=1e-6)
@@ -53,15 +45,10 @@ def test_the_start_finds_a_plane_under_outliers_and_shrinks_noise_away():
     y = features @ np.arange(10.0)
     y[:6] = 1e12
     plane, nothing = problem(features, y), problem(features, noise)
-    axes = Axes.learn(plane)
-    assert (plane.design @ huber_regression(plane, axes).coefficients[0])[6:] == pytest.approx(
-        plane.y[6:], abs=1e-6
-    )
+    axes = Axes(plane)
+    assert (plane.design @ huber_regression(plane, axes)[0])[6:] == pytest.approx(plane.y[6:], abs=1e-6)
     least_squares = np.linalg.lstsq(nothing.design, nothing.y)[0]
-    assert (
-        np.linalg.norm(huber_regression(nothing, axes).coefficients[0, 1:])
-        < np.linalg.norm(least_squares[1:]) / 2
-    )
+    assert np.linalg.norm(huber_regression(nothing, axes)[0, 1:]) < np.linalg.norm(least_squares[1:]) / 2
 
 
 @pytest.mark.parametrize("goal", [{"budget": 1.5}, {"coverage": 0.9}])

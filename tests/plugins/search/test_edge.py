@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from intframe_plugins.search.arrays import Rows
-from intframe_plugins.search.kernel import lowest_edge
+from intframe_plugins.search.kernel import Rows, lowest_edge
 from intframe_plugins.search.slopes import Edge, Workers, enclosing_radius
 
 

@@ -1,6 +1,6 @@
 """The `exact` method: the interval 0/1 loss, and which search takes which goal for how long.
 
-A fit starts from the surrogate. The slope search comes next if it suits the problem (`slopes`, `curves`), and
+A fit starts from the surrogate. The slope search comes next if it suits the problem (`slopes`), and
 the row search takes whatever is left (`rows`). The model in `big_m` serves export and other solvers.
 """
 
@@ -47,7 +47,7 @@ from intframe_plugins.search.milp import names_a_solver, solve_changed, solve_mi
 if TYPE_CHECKING:
     from pyomo.environ import ConcreteModel
 
-    from intframe_plugins.prediction_intervals.exact.curves import Curves
+    from intframe_plugins.prediction_intervals.exact.slopes import Curves
 
 _MAX_SLOPES = 8
 """The most independent features for which `auto` branches on slopes."""
@@ -105,7 +105,7 @@ class Exact(Method, IntervalHooks):
             return with_warning(big_m_model(problem, np.full((2, len(problem)), self.big_m)))
         search = IntervalSearch(replace(problem, l2=0.0))
         constant = search.coefficients
-        search.descend(None)
+        search.descend(None, search.bandwidths[1:], search.problem)
         if not self._needs_pyomo(problem) and search.value < math.inf:
             search.prove_if_quick()
             big_m = provable_big_m(search)
@@ -173,9 +173,9 @@ class Exact(Method, IntervalHooks):
         except InfeasibleError:
             raise
         except SolveError:
-            search.descend(None, ())
+            search.descend(None, search.bandwidths[-1:], search.problem)
         if search.problem.budget is not None:  # The number of misses decides how to search.
-            search.descend(search.coefficients)
+            search.descend(search.coefficients, search.bandwidths[1:], search.problem)
         if self._asks_for_milp(session) or search.value == math.inf:
             search.improve()
         if self._asks_for_milp(session):

@@ -6,12 +6,11 @@ from typing import Self
 import numpy as np
 
 from intframe.contract import Array, Indices, Mask, Problem
-from intframe_plugins.search.arrays import Rows
-from intframe_plugins.search.program import RobustScaling
+from intframe_plugins.search.kernel import Rows
+from intframe_plugins.search.rows import RobustScaling
 
 _ROUNDING, _WORST_PRECISION = 2e-14, 1e-8
 _MAX_TARGET = 1e25
-_REWEIGHTINGS, _FAR = 2, 4.0
 _MAX_UNITS = 2**16
 
 
@@ -57,13 +56,6 @@ class Coordinates:
         # Of all whitenings, take the nearest to some of the columns, so that a dummy stays on one axis.
         independent = np.sort(qr(axes[:rank], mode="r", pivoting=True)[1][:rank])
         whitening = axes[:rank].T / sizes[:rank] @ polar(axes[:rank, independent])[0]
-        for _ in range(
-            _REWEIGHTINGS
-        ):  # Whiten again with little weight on far rows, as Huber's scatter does.
-            x = centred @ whitening
-            weights = problem.shares / np.maximum(np.square(x).sum(axis=1) / (_FAR * rank), 1)
-            values, vectors = np.linalg.eigh(x.T * weights @ x)
-            whitening = whitening @ (vectors / np.sqrt(values)) @ vectors.T
         precision = _ROUNDING * float(sizes[0] * np.linalg.norm(whitening, 2)) + 10 * scaling.precision
 
         fitted = problem.design @ centre

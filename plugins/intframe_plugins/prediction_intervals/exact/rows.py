@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,7 @@ import numpy as np
 from intframe.contract import EDGE_TOLERANCE, Array, Mask, Problem, SolveError, as_fraction, weighted_quantile
 from intframe_plugins.prediction_intervals.descent import descend
 from intframe_plugins.search.incumbent import SHARE_TOLERANCE
-from intframe_plugins.search.program import RowProgram, RowSolution
-from intframe_plugins.search.rows import RowSearch
+from intframe_plugins.search.rows import RowProgram, RowSearch
 
 MAX_CELLS = 300_000
 """The most rows times columns for which linear programs are solved. Past it there is only descent."""
@@ -23,14 +21,13 @@ _PROOF_GAP = 1e-7
 """A width or a penalised value that is better by less than this share does not count as better."""
 
 _VIOLATION_PRICE = 1e6
-_BANDWIDTHS = (0.24, 0.12, 0.06, 0.03, 0.015)
 _BISECTIONS = 6
 
 
 def loss(problem: Problem, coefficients: Array) -> float:
-    """The share of rows missed or the mean width, counted from the data."""
+    """The share of rows missed or the mean width, counted from the data. A negative width counts as 0."""
     centre, width = coefficients @ problem.design.T
-    return problem.mean(~problem.covered(centre, width) if problem.coverage is None else width)
+    return problem.mean(~problem.covered(centre, width) if problem.coverage is None else np.maximum(width, 0))
 
 
 def outside(problem: Problem, coefficients: Array) -> Array:
@@ -42,6 +39,8 @@ def outside(problem: Problem, coefficients: Array) -> Array:
 
 class IntervalSearch(RowSearch):
     """The interval with the fewest misses or the least width, among those with no negative width."""
+
+    bandwidths = (0.24, 0.12, 0.06, 0.03, 0.015)
 
     def __init__(self, problem: Problem) -> None:
         self.too_large = problem.design.size > MAX_CELLS
@@ -168,30 +167,11 @@ class IntervalSearch(RowSearch):
                 else:
                     too_high = width
 
-    def improve(self, patience: int = 0) -> None:
-        """Go to a local optimum from the best model and from a robust regression, and then restart."""
-        for start in self.coefficients, None:
-            if not self.done:
-                self.swap_rows(self.descend(start))
-        self.restart_until_stale(patience)
-
-    def restart(self, attempt: int) -> None:
-        """Random weights in the first stage of the descent lead to another local optimum."""
-        value, weights = self.value, self.problem.weights * self.rng.exponential(size=len(self.problem))
-        first, start = int(self.rng.integers(3)), self.coefficients if attempt % 3 else None
-        start = self.descend(start, _BANDWIDTHS[first : first + 1], replace(self.problem, weights=weights))
-        self.swap_rows(self.descend(start, _BANDWIDTHS[max(first, 1) + 1 :]), patience=0)
-        if self.value < value:
-            self.swap_rows(self.coefficients, patience=15)
-
-    def descend(
-        self, start: Array | None, bandwidths: Sequence[float] = _BANDWIDTHS[1:], rows: Problem | None = None
-    ) -> Array:
-        """Descend on the smoothed count of misses, and offer the result. None starts from a regression."""
+    def descend(self, start: Array | None, bandwidths: Sequence[float], rows: Problem) -> Array:
         self.checkpoint()
         try:
-            model, interrupted = descend(rows or self.problem, bandwidths, start, self.remaining)
-        except SolveError:  # It found no way to keep the side constraints.
+            model, interrupted = descend(rows, bandwidths, start, self.remaining)
+        except SolveError:  # It could not project onto the side constraints.
             return self.coefficients
         self.offer(model)
         if interrupted:
@@ -222,10 +202,3 @@ class IntervalSearch(RowSearch):
         kept = np.ones(len(order), bool)
         kept[order[np.cumsum(self.problem.shares[order]) <= self.allowance]] = False
         return kept
-
-    def cover(self, kept: Mask) -> RowSolution:
-        """Find and offer the best model that covers these rows."""
-        solution = self.program.solve(kept)
-        if solution.point is not None:
-            self.offer(self.model(solution.point))
-        return solution

@@ -78,7 +78,7 @@ def test_a_quick_proof_gives_up_on_a_tree_that_only_looks_small(monkeypatch):
     monkeypatch.setattr(IntervalSearch, "tree_size", lambda self: 1)
     monkeypatch.setattr("intframe_plugins.search.rows.QUICK_NODES", 1)
     search = IntervalSearch(task)
-    search.descend(None)
+    search.descend(None, search.bandwidths[1:], task)
     assert (search.prove_if_quick(), search.proved) == (False, False)
     again = solve(Exact(), task)
     assert (again.status, again.objective) == (Status.OPTIMAL, right.objective)
