@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from enum import Flag, auto
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, get_type_hints
 
 from intframe.contract.errors import InputError
 from intframe.contract.loss import Loss, MarginLossName
-from intframe.contract.options import Option, Tunable
+from intframe.contract.options import Option, Tunable, options_of
 from intframe.contract.piecewise import Piecewise
 from intframe.contract.problem import Array, Problem, Task
 from intframe.contract.result import Result
@@ -222,7 +222,7 @@ class Method:
     @classmethod
     def options(cls) -> tuple[Option, ...]:
         """The method's options."""
-        return tuple(Option(f.name, cls._types[f.name], f.default, **f.metadata) for f in fields(cls))
+        return options_of(cls, cls._types)
 
     def configured(self, values: Mapping[str, Any]) -> Self:
         """A copy with these options set, and every option checked. Values may be text."""

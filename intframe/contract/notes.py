@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import ParamSpec, TypeVar
 
 from intframe.contract.errors import IntframeWarning, first_few, with_keywords
@@ -12,33 +13,33 @@ Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
 
 
+@dataclass
 class Notes:
     """The warnings of one piece of work. Repeats merge, and their row counts add up across batches.
 
-    A warning may be `about` a kind of trouble and a column. Three or more of one kind become one line.
+    A warning may be about a kind of trouble and a column. Three or more of one kind become one line.
+
+    Attributes
+    ----------
+    rows : dict
+        For each text, the number of rows that it holds for; 0 if it counts none.
+    kinds : dict
+        For each kind of trouble, the column behind each text.
     """
 
-    def __init__(self) -> None:
-        self._rows: dict[str, int] = {}
-        self._kinds: dict[str, dict[str, str]] = {}
+    rows: dict[str, int] = field(default_factory=dict)
+    kinds: dict[str, dict[str, str]] = field(default_factory=dict)
 
-    def add(self, *texts: str, about: tuple[str, str] | None = None) -> None:
-        """Note whole sentences."""
-        for text in texts:
-            self._rows.setdefault(text, 0)
-            if about:
-                self._kinds.setdefault(about[0], {})[text] = about[1]
-
-    def count(self, text: str, rows: int, about: tuple[str, str] | None = None) -> None:
-        """Note that `text`, a sentence without its full stop, holds for `rows` more rows."""
-        if rows:
-            self.add(text, about=about)
-            self._rows[text] += int(rows)
+    def add(self, text: str, rows: int, about: tuple[str, str] | None) -> None:
+        """Note a warning, or more rows for it."""
+        self.rows[text] = self.rows.get(text, 0) + rows
+        if about:
+            self.kinds.setdefault(about[0], {})[text] = about[1]
 
     def __iter__(self) -> Iterator[str]:
-        lines = {text: text + self._counted(text) + "." * bool(rows) for text, rows in self._rows.items()}
-        for columns in self._kinds.values():
-            first, *others = sorted(columns, key=self._rows.__getitem__, reverse=True)
+        lines = {text: text + self._counted(text) + "." * bool(rows) for text, rows in self.rows.items()}
+        for columns in self.kinds.values():
+            first, *others = sorted(columns, key=self.rows.__getitem__, reverse=True)
             if len(others) > 1:
                 named = first_few([repr(columns[text]) + self._counted(text) for text in others])
                 lines[first] += f" The same goes for the columns {named}."
@@ -47,7 +48,7 @@ class Notes:
         return iter(lines.values())
 
     def _counted(self, text: str) -> str:
-        rows = self._rows[text]
+        rows = self.rows[text]
         return f" ({rows} {'row' if rows == 1 else 'rows'})" if rows else ""
 
 
@@ -57,13 +58,14 @@ COLLECTOR: ContextVar[Notes] = ContextVar("COLLECTOR")
 
 def note(*texts: str, about: tuple[str, str] | None = None) -> None:
     """Give warnings, each of whole sentences."""
-    COLLECTOR.get(Notes()).add(*texts, about=about)
+    for text in texts:
+        COLLECTOR.get(Notes()).add(text, 0, about)
 
 
 def note_rows(text: str, rows: int, about: tuple[str, str] | None = None) -> None:
     """Warn that `text`, a sentence without its full stop, holds for `rows` more rows."""
     if rows:
-        COLLECTOR.get(Notes()).count(text, rows, about)
+        COLLECTOR.get(Notes()).add(text, int(rows), about)
 
 
 def noted() -> list[str]:
@@ -92,7 +94,7 @@ def issuing_warnings(depth: int = 1) -> Iterator[None]:
 
 def sharing_warnings(items: Iterable[Value]) -> Iterator[Value]:
     """Yield the items, such as the targets of one table. A warning that they share counts its rows once."""
-    counts = COLLECTOR.get(Notes())._rows
+    counts = COLLECTOR.get(Notes()).rows
     before, most = dict(counts), dict[str, int]()
     for item in items:
         counts.update({text: before.get(text, 0) for text in counts})

@@ -104,6 +104,11 @@ class Option:
         return not isinstance(value, int | float) or (math.isfinite(value) and self.low <= value <= self.high)
 
 
+def options_of(kind: Any, types: Mapping[str, Any]) -> tuple[Option, ...]:
+    """The fields of a dataclass as options, given its resolved annotations."""
+    return tuple(Option(each.name, types[each.name], each.default, **each.metadata) for each in fields(kind))
+
+
 def _converted(value: Any, kind: Any) -> Any:
     if isinstance(value, str) and get_origin(kind) is tuple:
         return tuple(_converted(part.strip(), get_args(kind)[0]) for part in value.split(",") if part.strip())
@@ -157,10 +162,7 @@ class Stateful:
         # Resolved now, while the defining module is at hand: a plugin file is not importable later.
         cls._types = get_type_hints(cls)
         if "Options" in vars(cls):
-            types = get_type_hints(cls.Options)
-            cls._options = tuple(
-                Option(f.name, types[f.name], f.default, **f.metadata) for f in fields(cls.Options)
-            )
+            cls._options = options_of(cls.Options, get_type_hints(cls.Options))
             if any(each.target_units for each in cls._options):
                 raise PluginError(
                     f"An option of {cls.__name__} has target_units, which only a method's can have. A basis "

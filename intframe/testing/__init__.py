@@ -1,20 +1,9 @@
 """Conformance checks for plugin authors. In a test suite: ``check_method(MyMethod)``."""
 
 from intframe.contract import Basis, Calibrator, Method, Metric, Solver
-from intframe.testing.methods import MethodSuite
 from intframe.testing.others import BasisSuite, CalibratorSuite, MetricSuite
-from intframe.testing.solvers import SolverSuite
-from intframe.testing.suite import Check
-
-__all__ = [
-    "Check",
-    "check_basis",
-    "check_calibrator",
-    "check_method",
-    "check_metric",
-    "check_solver",
-    "run_checks",
-]
+from intframe.testing.solving import MethodSuite, SolverSuite
+from intframe.testing.suite import Check as Check
 
 SUITES = {suite.kind: suite for suite in (MethodSuite, SolverSuite, BasisSuite, CalibratorSuite, MetricSuite)}
 

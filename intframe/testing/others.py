@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,10 +13,9 @@ from intframe.contract.metric import Predictions
 from intframe.contract.options import to_plain
 from intframe.testing.suite import NotApplicableError, Suite, expect, expect_equal, sample_rows
 
-_ROWS, _NEW_ROWS = (sample_rows(count, np.random.default_rng(count)) for count in (120, 30))
-_ROWS.features.flags.writeable = _NEW_ROWS.features.flags.writeable = (
-    False  # A plugin must not write to them.
-)
+_ROWS, _NEW_FEATURES = sample_rows(120), np.random.default_rng(1).uniform(0, 2, (30, 2))
+# A plugin must not write to them.
+_ROWS.features.flags.writeable = _NEW_FEATURES.flags.writeable = False
 _LEVELS = (0.5, 0.8, 0.9)
 _SIDES: tuple[Side, ...] = ("both", "upper", "lower")
 
@@ -56,22 +56,17 @@ class BasisSuite(_FittedSuite):
         return [cls(*plugin.fit_transform(_ROWS, BasisContext(options=plugin.configured({}))))]
 
     def values(self, rows: slice = slice(None)) -> Any:
-        return self.plugin.transform(_NEW_ROWS.features[rows])
+        return self.plugin.transform(_NEW_FEATURES[rows])
 
     def check_gives_finite_terms(self) -> None:
         # Loading a model transforms a row of zeros, and a user may bring any row.
         new, far = self.values(), self.plugin.transform(np.array([[0.0, 0.0], [-10.0, 10.0]]))
-        for terms, count in ((self.training, len(_ROWS)), (new, len(_NEW_ROWS)), (far, 2)):
-            fault = f"{count} rows give {type(terms).__name__} {np.shape(terms)}, not an array (rows, terms)"
-            expect(
-                isinstance(terms, np.ndarray) and terms.shape == (count, np.shape(self.training)[-1]), fault
-            )
+        for terms, count in ((self.training, len(_ROWS)), (new, len(_NEW_FEATURES)), (far, 2)):
+            right = isinstance(terms, np.ndarray) and terms.shape == (count, np.shape(self.training)[-1])
+            expect(right, f"{count} rows give {type(terms).__name__} {np.shape(terms)}, not (rows, terms)")
         expect(np.isfinite(self.training).all() and np.isfinite(new).all(), "a term is not a finite number")
         if self.plugin.identity:
-            expect(
-                np.array_equal(new, _NEW_ROWS.features),
-                "it sets identity, and its terms are not the features",
-            )
+            expect(np.array_equal(new, _NEW_FEATURES), "it sets identity, and its terms are not the features")
 
     def check_names_its_terms(self) -> None:
         names, count = self.plugin.term_names(_ROWS.names), self.training.shape[1]
@@ -104,22 +99,13 @@ class CalibratorSuite(_FittedSuite):
         expect(rising, f"its quantiles at {_LEVELS} are not finite numbers that rise with the level")
 
     def check_covers_new_rows(self) -> None:
-        least = np.array(_LEVELS) - 0.08  # over three standard errors of both samples
+        # Coverage is a mean over calibration sets, and varies much if only a window of rows is used.
+        fits = [self.cases(type(self.plugin), seed)[0] for seed in range(2, 12)]
         for side in _SIDES:
-            try:
-                shares = self._shares(side)
-            except InputError:
-                if side == "both":
-                    raise
-                continue  # it may refuse one side
-            if (shares < least).any():
-                # Coverage is a mean over calibration sets, and varies more if only a window of rows is used.
-                refits = (self.cases(type(self.plugin), seed)[0] for seed in range(2, 12))
-                shares = np.mean([refit._shares(side) for refit in refits], axis=0)
-            for level, share, floor in zip(_LEVELS, shares, least, strict=True):
-                expect(
-                    share >= floor, f"at the level {level} and side {side}, it covers {share:.3f} of new rows"
-                )
+            with nullcontext() if side == "both" else suppress(InputError):  # It may refuse one side.
+                shares = np.mean([each._shares(side) for each in fits], axis=0)
+                fault = f"at the levels {_LEVELS} and side {side}, it covers {shares.round(3)} of new rows"
+                expect((shares >= np.array(_LEVELS) - 0.08).all(), fault)  # over three standard errors
 
     def check_updates_alike_after_saving(self) -> None:
         if type(self.plugin).update is Calibrator.update:
@@ -132,17 +118,14 @@ class CalibratorSuite(_FittedSuite):
     def _quantiles(self, side: Side) -> Array:
         """(levels, m) the quantiles of new rows."""
         bands = _held_out(1).bands
-        return np.array(
-            [np.broadcast_to(self.plugin.quantile(bands, at, side), len(bands)) for at in _LEVELS]
-        )
+        quantiles = [self.plugin.quantile(bands, level, side) for level in _LEVELS]
+        return np.array([np.broadcast_to(each, len(bands)) for each in quantiles])
 
     def _shares(self, side: Side) -> Array:
         """The share of new rows that it covers at each level."""
         new = _held_out(1)
-        shifted = replace(
-            new, bands=replace(new.bands, centre=new.bands.centre + self.plugin.shift(new.bands))
-        )
-        return np.asarray((shifted.scores(side) <= self._quantiles(side)).mean(axis=1))
+        shifted = replace(new.bands, centre=new.bands.centre + self.plugin.shift(new.bands))
+        return np.asarray((replace(new, bands=shifted).scores(side) <= self._quantiles(side)).mean(axis=1))
 
 
 def _held_out(seed: int) -> HeldOut:
@@ -163,17 +146,12 @@ class MetricSuite(Suite):
 
     @classmethod
     def cases(cls, plugin: Any) -> list[Self]:
-        rng, none = np.random.default_rng(0), np.empty(0)
-        rows = sample_rows(30, rng)
-        y, guess = rows.lower, rows.lower + rng.standard_normal(len(rows))
-        if plugin.task is Task.INTERVAL_TARGETS:
-            return [cls(plugin, replace(rows, lower=y - 0.5, upper=y + 0.5), Predictions(guess))]
+        rows, noise = sample_rows(30, plugin.task), np.random.default_rng(1).standard_normal(30)
         if plugin.task is Task.INTERVAL_FEATURES:
-            labels, guessed = ((values > 51).astype(np.intp) for values in (y, guess))
-            rows = replace(
-                rows, lower=none, upper=none, labels=labels, classes=("a", "b"), radii=rows.features / 9
-            )
-            return [cls(plugin, rows, Predictions(guessed, certain=np.abs(guess - 51) > 1))]
+            return [cls(plugin, rows, Predictions(rows.labels ^ (noise > 1), certain=noise < 0))]
+        guess = rows.lower + noise
+        if plugin.task is Task.INTERVAL_TARGETS:
+            return [cls(plugin, rows, Predictions(guess))]
         both = Predictions(guess, guess - 1, guess + 1, coverage=0.8)
         return [cls(plugin, rows, each) for each in (both, replace(both, lower=guess - np.inf, side="upper"))]
 

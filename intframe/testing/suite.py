@@ -1,18 +1,15 @@
 """The one shape of all conformance checks, and what they share."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from intframe.contract import Dataset
+from intframe.contract import Dataset, Task
 from intframe.registry import KINDS, checked
-
-SECONDS = 20.0
-"""The time limit of each solve."""
 
 
 @dataclass(frozen=True)
@@ -84,11 +81,24 @@ def _attempt(check: str, cases: Callable[[], list[Any]]) -> Check:
     return Check(name, "passed", partly)
 
 
-def sample_rows(count: int, rng: np.random.Generator) -> Dataset:
-    """Rows with the features x1 and x2, and a linear target whose noise grows with x1."""
+def sample_rows(
+    count: int, task: Task = Task.PREDICTION_INTERVALS, cuts: Sequence[float] = (0.5,)
+) -> Dataset:
+    """Seeded rows for a task, with the features x1 and x2, and a linear target whose noise grows with x1.
+
+    For a classifier, the target is cut into classes at the quantiles `cuts`.
+    """
+    rng = np.random.default_rng(0)
     features = rng.uniform(0, 2, (count, 2))
     y = 50 + features @ (3.0, -2.0) + (0.5 + features[:, 0]) * rng.standard_normal(count)
-    return Dataset(features, ("x1", "x2"), np.ones(count), np.arange(count), y, y)
+    rows = Dataset(features, ("x1", "x2"), np.ones(count), np.arange(count))
+    if task is Task.INTERVAL_FEATURES:
+        labels, radii = np.digitize(y, np.quantile(y, cuts)), rng.uniform(0, 0.1, (count, 2))
+        return replace(rows, labels=labels, radii=radii, classes=tuple("abc"[: len(cuts) + 1]))
+    if task is Task.INTERVAL_TARGETS:
+        below, above = rng.uniform(0, 1, (2, count)) * (y > 49)
+        return replace(rows, lower=y - below, upper=y + above)
+    return replace(rows, lower=y, upper=y)
 
 
 def expect(holds: object, fault: str) -> None:
@@ -99,6 +109,5 @@ def expect(holds: object, fault: str) -> None:
 
 def expect_equal(first: float, second: float, fault: str) -> None:
     """Fail with `fault` unless the two numbers agree."""
-    expect(
-        math.isclose(first, second, rel_tol=1e-5, abs_tol=1e-7), f"{fault}: {first:.8g} against {second:.8g}"
-    )
+    agree = math.isclose(first, second, rel_tol=1e-5, abs_tol=1e-7)
+    expect(agree, f"{fault}: {first:.8g} against {second:.8g}")

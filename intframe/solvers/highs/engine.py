@@ -24,18 +24,8 @@ import highspy
 import numpy as np
 from scipy import sparse
 
-from intframe.contract import (
-    Array,
-    Indices,
-    InfeasibleError,
-    InputError,
-    Job,
-    Result,
-    SolveError,
-    sample,
-    setting,
-)
-from intframe.contract.errors import did_you_mean
+from intframe.contract import Array, Indices, Job, Result, sample
+from intframe.contract.errors import InfeasibleError, InputError, SolveError, did_you_mean, setting
 from intframe.contract.modelling import TOLERANCE, gap_is_closed
 from intframe.contract.solver import UnboundedError, silent
 from intframe.solvers.matrices import LOSS, OBJECTIVE, Matrix, MatrixForm, square_root

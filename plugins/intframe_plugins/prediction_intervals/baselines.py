@@ -111,13 +111,9 @@ class LinReg(Method):
 
         model = new_model(problem)
         centre = add_linear(model, problem, "centre")
-        model.residual = pyo.Var(model.rows)
-
-        @model.Constraint(model.rows)
-        def target_less_centre(model: ConcreteModel, i: int) -> Any:
-            return model.residual[i] == problem.y[i] - centre[i]
-
-        minimise(model, problem, mean(problem, [model.residual[i] ** 2 for i in model.rows]))
+        model.residual = residual = pyo.Var(model.rows)
+        model.fit = pyo.Constraint(model.rows, rule=lambda _, i: residual[i] == problem.y[i] - centre[i])
+        minimise(model, problem, mean(problem, [residual[i] ** 2 for i in model.rows]))
         return model
 
     def piecewise(self, problem: Problem) -> Piecewise:
@@ -143,6 +139,8 @@ class Quantile(Method):
 
         minimise mean pinball_(1-c)/2 (y - l) + mean pinball_(1+c)/2 (y - u)
 
+    which is  minimise (1-c)/2 mean (u - l) + mean max(0, l - y, y - u, l - u).
+
     The two fits are independent, so the edges may cross. Where they do, the interval is a point.
     An interval target is charged that sum at its worse end, so that a share c is covered in full.
     """
@@ -154,48 +152,25 @@ class Quantile(Method):
     def build(self, problem: Problem) -> ConcreteModel:
         import pyomo.environ as pyo
 
-        model, levels = new_model(problem), _levels(problem)
-        edges = {edge: add_linear(model, problem, edge) for edge in levels}
-        model.pinball = pyo.Var(model.outputs, model.rows, within=pyo.NonNegativeReals)
-
-        @model.Constraint(model.outputs, model.rows)
-        def above(model: ConcreteModel, edge: str, i: int) -> Any:
-            return model.pinball[edge, i] >= levels[edge] * (problem.lower[i] - edges[edge][i])
-
-        @model.Constraint(model.outputs, model.rows)
-        def below(model: ConcreteModel, edge: str, i: int) -> Any:
-            return model.pinball[edge, i] >= (1 - levels[edge]) * (edges[edge][i] - problem.lower[i])
-
-        both = [model.pinball["lower", i] + model.pinball["upper", i] for i in model.rows]
-
-        # Only above the upper edge can a target's upper end cost more than its lower end.
-        @model.Constraint(np.flatnonzero(problem.lower < problem.upper).tolist())
-        def at_upper_end(model: ConcreteModel, i: int) -> Any:
-            lower, upper = edges["lower"][i], edges["upper"][i]
-            return both[i] >= levels["lower"] * (upper - lower) + problem.upper[i] - upper
-
-        minimise(model, problem, mean(problem, both))
+        model = new_model(problem)
+        lower, upper = add_linear(model, problem, "lower"), add_linear(model, problem, "upper")
+        model.outside = outside = pyo.Var(model.rows, within=pyo.NonNegativeReals)
+        model.below = pyo.Constraint(model.rows, rule=lambda _, i: outside[i] >= lower[i] - problem.lower[i])
+        model.above = pyo.Constraint(model.rows, rule=lambda _, i: outside[i] >= problem.upper[i] - upper[i])
+        model.crossed = pyo.Constraint(model.rows, rule=lambda _, i: outside[i] >= lower[i] - upper[i])
+        mean_width = mean(problem, upper) - mean(problem, lower)
+        minimise(model, problem, _tail(problem) * mean_width + mean(problem, outside))
         return model
 
     def piecewise(self, problem: Problem) -> Piecewise:
-        low, high = _levels(problem).values()
-        if (problem.lower < problem.upper).any():
-            # The two losses add up to (1 - c)/2 (u - l) + max(0, l - y, y - u, l - u).
-            pieces = [
-                Piece((-low, low)),
-                Piece((high, low), -problem.lower),
-                Piece((-low, -high), problem.upper),
-                Piece((high, -high)),
-            ]
-            return Piecewise(("lower", "upper"), [Largest(pieces)])
-        lower = Largest([Piece((-slope, 0), slope * problem.y) for slope in (low, low - 1)])
-        upper = Largest([Piece((0, -slope), slope * problem.y) for slope in (high, high - 1)])
-        return Piecewise(("lower", "upper"), [lower, upper])
+        below, above = Piece((1, 0), -problem.lower), Piece((0, -1), problem.upper)
+        outside, width = Largest([Piece((0, 0)), below, above, Piece((1, -1))]), Piece((-1, 1))
+        return Piecewise(("lower", "upper"), [outside, Largest([width], factor=_tail(problem))])
 
 
-def _levels(problem: Problem) -> dict[str, float]:
+def _tail(problem: Problem) -> float:
     assert problem.coverage is not None
-    return {"lower": (1 - problem.coverage) / 2, "upper": (1 + problem.coverage) / 2}
+    return (1 - problem.coverage) / 2
 
 
 @dataclass(frozen=True)
@@ -318,3 +293,6 @@ def _effective_coefficients(problem: Problem, centre: Array) -> float:
     variances = np.linalg.eigvalsh(tall.T @ tall)
     variances = variances[variances > 1e-12 * variances.max(initial=1.0)]
     return 1 + float(np.sum(variances / (variances + problem.l2 / 2)))
+
+
+BASELINES = (Svr, AbsReg, LinReg, Quantile, AbsConf, SqrConf, Gaussian)

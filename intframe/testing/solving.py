@@ -1,4 +1,4 @@
-"""The conformance check of a method."""
+"""The conformance checks of the plugins that solve: methods and solvers."""
 
 import math
 from collections.abc import Iterator
@@ -13,15 +13,20 @@ import highspy
 import numpy as np
 
 from intframe.api.export import write_model
-from intframe.contract import Dataset, InputError, Method, PluginError, Problem, Result, Status, Takes, Task
+from intframe.contract import Dataset, Job, LinearConstraints, Method, Problem, Result, Status, Takes, Task
+from intframe.contract.errors import InputError, PluginError, SolveError
 from intframe.fit.candidate import with_values
 from intframe.fit.scaling import Scaling
 from intframe.fit.tuning import first_guess
+from intframe.registry import Registry
+from intframe.solvers.checks import checked_answer
 from intframe.solvers.model import built_model
-from intframe.solvers.session import open_session
+from intframe.solvers.session import find_solver, open_session
 from intframe.solvers.verify import admits, solve_checked
-from intframe.testing.suite import SECONDS, NotApplicableError, Suite, expect, expect_equal, sample_rows
+from intframe.testing.suite import Check, NotApplicableError, Suite, expect, expect_equal, sample_rows
 
+_SECONDS = 20.0
+"""The time limit of each solve."""
 _FEW_ROWS = 9
 
 
@@ -35,27 +40,16 @@ class MethodSuite(Suite):
 
     @classmethod
     def cases(cls, plugin: Method) -> Iterator[Self]:
-        rng, none = np.random.default_rng(0), np.empty(0)
-        rows = sample_rows(24, rng)
-        y, alternating = rows.lower, np.arange(len(rows)) % 2.0
-        rows = replace(rows, columns=dict.fromkeys(plugin.side_columns(), alternating))
-        if plugin.task is Task.INTERVAL_TARGETS:
-            below, above = rng.uniform(0, 1, (2, len(y))) * (y > 49)
-            rows = replace(rows, lower=y - below, upper=y + above)
-        elif plugin.task is Task.INTERVAL_FEATURES:
-            labels, radii = (y > np.median(y)).astype(np.intp), rng.uniform(0, 0.1, (len(y), 2))
-            rows = replace(rows, lower=none, upper=none, labels=labels, radii=radii, classes=("a", "b"))
-            three = replace(rows, labels=np.digitize(y, np.quantile(y, (0.3, 0.7))), classes=("a", "b", "c"))
-            yield from filter(cls._accepted, cls._posed(plugin, three))
-        yield from cls._posed(plugin, rows)
+        yield from cls._posed(plugin, sample_rows(24, plugin.task))
+        if plugin.task is Task.INTERVAL_FEATURES:
+            yield from filter(cls._accepted, cls._posed(plugin, sample_rows(24, plugin.task, (0.3, 0.7))))
 
     @classmethod
     def _posed(cls, method: Method, rows: Dataset) -> Iterator[Self]:
-        scaling, goals = (
-            Scaling.learn(rows),
-            {Takes.BUDGET: {"budget": 3.0}, Takes.COVERAGE: {"coverage": 0.8}},
-        )
+        rows = replace(rows, columns=dict.fromkeys(method.side_columns(), np.arange(len(rows)) % 2.0))
+        goals = {Takes.BUDGET: {"budget": 3.0}, Takes.COVERAGE: {"coverage": 0.8}}
         tunable = [option.name for option in method.options() if getattr(method, option.name) == "cv"]
+        scaling = Scaling.learn(rows)
         for goal in [goal for kind, goal in goals.items() if not method.refusal(kind)] or [{}]:
             scaled, problem = scaling.method(method), scaling.problem(rows, **goal)
             yield cls(*with_values(scaled, problem, first_guess(scaled, problem, tunable)))
@@ -70,7 +64,7 @@ class MethodSuite(Suite):
     @cached_property
     def result(self) -> Result:
         """The method's answer, verified."""
-        return solve_checked(self.plugin, self.problem, open_session(seconds=SECONDS))
+        return solve_checked(self.plugin, self.problem, open_session(seconds=_SECONDS))
 
     def varied(self, **fields: Any) -> Self:
         """The case with these fields of the problem replaced."""
@@ -90,7 +84,7 @@ class MethodSuite(Suite):
         for suffix in ("lp", "mps"):
             reader = highspy.Highs()
             reader.setOptionValue("output_flag", False)
-            reader.setOptionValue("time_limit", SECONDS)
+            reader.setOptionValue("time_limit", _SECONDS)
             with TemporaryDirectory() as folder:
                 write_model(model, path := Path(folder, f"model.{suffix}"))
                 status = reader.readModel(str(path))
@@ -104,7 +98,7 @@ class MethodSuite(Suite):
         expect(math.isfinite(self.result.objective), "the objective is not a finite number")
 
     def check_keeps_its_constraints(self) -> None:
-        model, session = self.check_builds(), open_session(seconds=SECONDS)
+        model, session = self.check_builds(), open_session(seconds=_SECONDS)
         self.check_solves()
         answer = self.plugin.solve(self.problem, session)  # with the model's own outputs
         if not admits(model, self.problem, answer, session):
@@ -122,10 +116,8 @@ class MethodSuite(Suite):
             repeated = replace(self, problem=self.problem.take(np.repeat(rows, counts))).result
             expect_equal(weighted.objective, repeated.objective, "a weight of 2 differs from a row twice")
         else:  # That is all that a method with random choices can be held to.
-            moved = (
-                weighted.objective != plain.objective or (weighted.coefficients != plain.coefficients).any()
-            )
-            expect(moved, "the weights change nothing")
+            same = np.array_equal(weighted.coefficients, plain.coefficients)
+            expect(not same or weighted.objective != plain.objective, "the weights change nothing")
 
     def check_respects_rescaling(self) -> None:
         method, problem, result = self.plugin, self.problem, self.result
@@ -136,15 +128,12 @@ class MethodSuite(Suite):
         fault = "the answer depends on the target's unit. Give distances target_units=True"
         expect(self._same_answer(unit=1000 * problem.unit), fault)
         if result.status is Status.OPTIMAL:
-            stretched = replace(self, plugin=Scaling(np.zeros(2), np.ones(2), 0, 1 / 4).method(method))
+            stretch = Scaling(np.zeros(2), np.ones(2), 0, 1 / 4)
             ends = {"lower": 4 * problem.lower, "upper": 4 * problem.upper}
-            larger = stretched.varied(
-                **ends, budget=problem.budget and 4 * problem.budget, unit=problem.unit / 4
-            )
+            larger = self.varied(**ends, budget=problem.budget and 4 * problem.budget, unit=problem.unit / 4)
+            found = replace(larger, plugin=stretch.method(method)).result.objective
             fault = "a target four times as large does not scale the objective as objective_degree() says"
-            expect_equal(
-                larger.result.objective, result.objective * 4 ** method.objective_degree(problem), fault
-            )
+            expect_equal(found, result.objective * 4 ** method.objective_degree(problem), fault)
 
     def _same_answer(self, **fields: Any) -> bool:
         return np.allclose(self.result.coefficients, self.varied(**fields).result.coefficients, atol=1e-6)
@@ -180,12 +169,12 @@ class MethodSuite(Suite):
                 raise AssertionError(f"it claims Takes.{kind.name}, and its answer does not depend on {what}")
 
     def check_fast_form_agrees(self) -> None:
-        method, session = self.plugin, open_session(seconds=SECONDS)
-        if (piecewise := method.piecewise(self.problem)) is None:
-            raise NotApplicableError("it has only one form")
+        method, session = self.plugin, open_session(seconds=_SECONDS)
+        if (piecewise := session.job(method, self.problem).piecewise) is None:
+            raise NotApplicableError(
+                "it has no piecewise(), or only one that was written for another build()"
+            )
         self.check_builds()
-        if method.model_changed(self.problem, "piecewise"):
-            raise NotApplicableError("it overrides build and not piecewise, so the fast form is not used")
         penalties = [{kind: 0.05} for kind in ("l1", "l2") if not method.refusal(Takes[kind.upper()])]
         for values in ({}, *penalties):
             posed = with_values(method, self.problem, values)[1]
@@ -195,3 +184,81 @@ class MethodSuite(Suite):
             first = fast.objective + piecewise.penalty(posed, fast.coefficients)
             second = slow.objective + piecewise.penalty(posed, padded)
             expect_equal(first, second, "piecewise() and build() have different optima")
+
+
+_CONTRADICTION = LinearConstraints(
+    ("cap", "floor"), np.tile([[[0.0, 1, 0]]], (2, 1, 1)), np.array([-np.inf, 0.2]), np.array([0.1, np.inf])
+)
+"""The first slope is at most 0.1, which binds, and also at least 0.2."""
+
+
+class SolverSuite(Suite):
+    """A solver on small seeded problems, against the optima that the built-in solvers find."""
+
+    kind = "solvers"
+
+    @classmethod
+    def run(cls, plugin: Any) -> list[Check]:
+        if (solver := find_solver(plugin)) is None:
+            raise InputError("auto is a choice among solvers. Name the one to check.")
+        return super().run(solver)
+
+    def check_solves_a_linear_program(self) -> None:
+        self._finds_the_optimum()
+
+    def check_solves_a_quadratic_program(self) -> None:
+        self._finds_the_optimum(l2=0.5)
+
+    def check_solves_with_integers(self) -> None:
+        self._finds_the_optimum(amend=_whole_slopes)
+
+    def check_solves_a_quadratic_program_with_integers(self) -> None:
+        self._finds_the_optimum(amend=_whole_slopes, l2=0.1)
+
+    def check_keeps_side_constraints(self) -> None:
+        self._finds_the_optimum(constraints=_CONTRADICTION.take(np.array([True, False])))
+
+    def check_reports_infeasibility(self) -> None:
+        job = self._job(constraints=_CONTRADICTION)
+        with suppress(SolveError):
+            self.plugin.solve(job)
+            raise AssertionError("it gives an answer where none exists. Raise InfeasibleError")
+
+    def check_refuses_an_unknown_option(self) -> None:
+        with suppress(InputError):
+            self.plugin.check_options({"no_such_option": "1"})
+            raise AssertionError("check_options() lets no_such_option through")
+
+    def _job(self, **fields: Any) -> Job:
+        rows = sample_rows(24)
+        problem = replace(Scaling.learn(rows).problem(rows), **fields)
+        job = open_session(seconds=_SECONDS).job(_median_regression(), problem)
+        if reason := self.plugin.refusal(job):
+            raise NotApplicableError(f"it refuses, because {reason}")
+        return job
+
+    def _finds_the_optimum(self, **fields: Any) -> None:
+        job = self._job(**fields)
+        found, problem = checked_answer(job, self.plugin.solve(job)), job.problem
+        best = open_session(seconds=_SECONDS).solve(_median_regression(), problem)
+        least = best.objective + problem.penalty(best.coefficients)
+        if found.bound is not None and found.bound > least + 1e-5:
+            raise AssertionError(f"its bound of {found.bound:.8g} is above the optimum of {least:.8g}")
+        if found.status is not Status.OPTIMAL:
+            raise NotApplicableError("its answer is feasible, and it claims no proof")
+        loss = problem.mean(np.abs(problem.y - problem.design @ found.coefficients[0]))
+        expect_equal(found.objective, loss, "its objective differs from a recount on the data")
+        total = loss + problem.penalty(found.coefficients)
+        expect_equal(total, least, "it calls an answer optimal that is not")
+
+
+def _median_regression() -> Method:
+    """On exact targets, that is what `minimin` states, both in Pyomo and piecewise."""
+    return Registry.installed().method("minimin")
+
+
+def _whole_slopes(model: Any) -> None:
+    import pyomo.environ as pyo
+
+    for slope in model.prediction_slope.values():
+        slope.domain, slope.bounds = pyo.Integers, (-5, 5)
