@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from intframe.api.fitting import Source
 from intframe.contract import (
@@ -38,9 +39,6 @@ from intframe.solvers.verify import solve_checked
 from intframe.tasks.targets.estimates import KINDS, Estimates, Limits, blocks_of, reference_levels
 from intframe.tasks.targets.predictor import PointPredictor, below_1
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _FEW_GROUPS, _MOST_FITS = 20, 100_000
 
 Solve = Callable[[Problem], Result]
@@ -59,11 +57,7 @@ def summarise(
     replicates: int | None = None,
 ) -> dict[str, Any]:
     """The report of `summary`. The `training` rows give bootstrap errors, unless they are there for tests."""
-    predictor, details, level = (
-        point_predictor(model),
-        model.result.details,
-        below_1("confidence level", level),
-    )
+    predictor, level = point_predictor(model), below_1("confidence level", level)
     if errors and replicates is not None:
         raise InputError(f"Give {setting('errors')} or {setting('replicates')}: each chooses the errors.")
     if training and (replicates is not None or not (predictor.estimates and (tests or errors))):
@@ -77,13 +71,13 @@ def summarise(
     estimates = replace(estimates, rows=model.rows - (predictor.bound.rows if predictor.bound else 0))
     _note_caveats(estimates, predictor)
 
-    table = _table(model, estimates, contrast, level, wald)
-    test, roles = None, model.schema.roles
+    table, test = _table(model, estimates, contrast, level, wald), None
+    details, roles = model.result.details, model.schema.roles
     # The ratio is chi-squared only for independent rows and a free maximum.
     if estimates.kind == KINDS["model"] and estimates.slopes and not model.settings.constraints:
         ratio = 2 * (details.get("log_likelihood", np.nan) - details.get("constant_log_likelihood", np.nan))
-        p_value = estimates.p_value(np.array(ratio), estimates.slopes).item()
-        test = {"chi2": finite(ratio), "df": estimates.slopes, "p_value": finite(p_value)}
+        p_value = finite(estimates.p_value(ratio, estimates.slopes))
+        test = {"chi2": finite(ratio), "df": estimates.slopes, "p_value": p_value}
     return {
         "method": model.settings.method,
         "errors": predictor.error_model and predictor.error_model.distribution.name,
@@ -111,10 +105,8 @@ def _table(
     model: Model, estimates: Estimates, contrasts: Sequence[str], level: float, wald: bool
 ) -> list[Any]:
     """A record for each estimate, and then for each contrast."""
-    terms, parsed = (
-        [line.term for line in estimates.lines],
-        [_contrast(text, estimates, model) for text in contrasts],
-    )
+    terms = [line.term for line in estimates.lines]
+    parsed = [_contrast(text, estimates, model) for text in contrasts]
     weights = np.vstack([np.eye(len(terms)), *(own for own, _ in parsed)])
     values, errors = np.append(estimates.values, [value for _, value in parsed]), estimates.errors_of(weights)
     errors[errors == 0] = np.nan
@@ -133,10 +125,8 @@ def _table(
     found |= {"p_value": limits.p_values(values, change), "lower": lower, "upper": upper}
     if model.predictor.target.log:
         found |= {"ratio": np.exp(values), "ratio_lower": np.exp(lower), "ratio_upper": np.exp(upper)}
-    return [
-        {"term": term} | {name: finite(own[j]) for name, own in found.items()}
-        for j, term in enumerate([*terms, *contrasts])
-    ]
+    names = enumerate([*terms, *contrasts])
+    return [{"term": term} | {column: finite(own[j]) for column, own in found.items()} for j, term in names]
 
 
 def _contrast(text: str, estimates: Estimates, model: Model) -> tuple[Array, float]:
@@ -153,20 +143,8 @@ def _contrast(text: str, estimates: Estimates, model: Model) -> tuple[Array, flo
     return weights, value + constant
 
 
-def covariance_frame(model: Model, errors: str | None = None) -> "pd.DataFrame":
-    """The covariance of the estimates, with the table's terms as index and as columns."""
-    import pandas as pd
-
-    estimates = point_predictor(model).covaried(errors)
-    root = np.where(np.isnan(estimates.values)[:, None], np.nan, estimates.root)
-    terms = pd.Index([line.term for line in estimates.lines], name="term")
-    return pd.DataFrame(root @ root.T, terms, terms)
-
-
-def terms_frame(report: dict[str, Any], part: str = "terms") -> "pd.DataFrame":
+def terms_frame(report: dict[str, Any], part: str = "terms") -> pd.DataFrame:
     """One table of a report, indexed by term, with the rest of the report in `attrs`."""
-    import pandas as pd
-
     frame = pd.DataFrame(report[part]).set_index("term")
     frame = frame.astype({name: float for name in frame if name != "df"})
     frame.attrs.update({name: value for name, value in report.items() if not isinstance(value, list)})
@@ -299,10 +277,8 @@ def term_tests(model: Model, estimates: Estimates, training: tuple[Source, Recip
         for label, own in effects.items():
             wider = tuple(j for other in effects if factors[other] > factors[label] for j in effects[other])
             statistic = np.maximum(remembered(own + wider) - remembered(wider), 0) if own else np.nan
-            p_value = estimates.p_value(np.array(statistic), max(len(own), 1)).item()
-            tests.append(
-                {"term": label, "df": len(own), "statistic": finite(statistic), "p_value": finite(p_value)}
-            )
+            p_value = finite(estimates.p_value(statistic, max(len(own), 1)))
+            tests.append({"term": label, "df": len(own), "statistic": finite(statistic), "p_value": p_value})
     return {"test": name, "tests": tests}
 
 

@@ -74,10 +74,8 @@ class ClassPredictor(Predictor):
         query.allow(because="it is a classifier, and makes no prediction intervals")
         scores = self.outputs(rows)
         predicted = self.predict(rows, scores)
-        columns = {
-            "prediction": np.array(self.classes, object)[predicted.prediction],
-            "certain": predicted.certain,
-        }
+        names = np.array(self.classes, object)
+        columns = {"prediction": names[predicted.prediction], "certain": predicted.certain}
         if self.has_probabilities:
             ranges = self.probabilities(rows, scores)
             for name, (least, centre, greatest) in zip(self.classes, ranges, strict=True):
@@ -179,11 +177,7 @@ class IntervalFeatures(LearningTask):
     stays_linear = True
 
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
-        if not all(basis.identity for basis in bases):
-            raise InputError(
-                "A classifier of boxes stays linear: only then is a box's worst point one of its corners, "
-                f"which both the loss and `certain` rely on. Leave {setting('basis')} out."
-            )
+        require_linear(bases, "A classifier of boxes")
         return settings
 
     def targets(self, rows: Dataset, target: TargetScale, method: Method, settings: Settings) -> Dataset:
@@ -214,6 +208,13 @@ class IntervalFeatures(LearningTask):
         return ClassPredictor(**vars(solution.linear), classes=classes, loss=loss, widths=widths)
 
 
+def require_linear(bases: Iterable[type[Basis]], model: str) -> None:
+    """Refuse any other basis than the features themselves."""
+    if not all(basis.identity for basis in bases):
+        reason = "only then is a box's worst point one of its corners"
+        raise InputError(f"{model} stays linear: {reason}. Leave {setting('basis')} out.")
+
+
 def winners(scores: Array) -> Indices:
     """The class with the highest of (outputs, m) scores. One output is the second class's margin."""
     return (scores[0] > 0).astype(np.intp) if len(scores) == 1 else np.asarray(scores.argmax(axis=0))
@@ -227,9 +228,7 @@ def _widths_for(method: Method, rows: Dataset) -> Widths:
     # Widths that differ only by the rounding of their ends would be standardised into noise.
     differ = np.ma.ptp(known, axis=0) > 1e-12 * (np.abs(rows.features) + rows.radii).max(axis=0)
     means, has_points = known.mean(axis=0).tolist(), (known.min(axis=0) == 0).tolist()
-    return tuple(
-        (each, means[each], has_points[each]) for each in np.flatnonzero(differ.filled(False)).tolist()
-    )
+    return tuple((j, means[j], has_points[j]) for j in np.flatnonzero(differ.filled(False)).tolist())
 
 
 def _with_widths(rows: Dataset, usual: Widths) -> Dataset:

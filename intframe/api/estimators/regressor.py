@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from intframe.api.estimators.base import DistributionEstimator, shaped_like
-from intframe.api.inference import covariance_frame, summarise, term_tests, terms_frame
+from intframe.api.inference import summarise, term_tests, terms_frame
 from intframe.contract import Array, ErrorModel, InputError, Loss, PBox, Task, setting
 from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import is_frame
@@ -91,9 +91,12 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
     def covariance_(self) -> pd.DataFrame:
         """The covariance of the estimates of `summary`, with its terms as index and as columns."""
         try:
-            return covariance_frame(self._model)
+            estimates = self._predictor.covaried()
         except InputError as error:
             raise _NoCovarianceError(error.message) from None
+        root = np.where(np.isnan(estimates.values)[:, None], np.nan, estimates.root)
+        terms = pd.Index([line.term for line in estimates.lines], name="term")
+        return pd.DataFrame(root @ root.T, terms, terms)
 
     @issuing_warnings()
     def contrast(

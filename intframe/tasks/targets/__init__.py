@@ -21,10 +21,9 @@ from intframe.contract import (
     Takes,
     TargetHooks,
     Task,
-    row_losses,
     setting,
 )
-from intframe.contract.likelihood import likelihood_covariance, row_counts, usual_kind
+from intframe.contract.likelihood import likelihood_covariance, row_counts, row_losses, usual_kind
 from intframe.contract.notes import quietly
 from intframe.contract.sampling import effective_rows
 from intframe.fit.calibration import checked_coverage
@@ -33,13 +32,13 @@ from intframe.fit.target import TargetScale
 from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, refuse_open_ends
 from intframe.settings import DEFAULT_COVERAGE, Settings
 from intframe.solvers.session import open_session
+from intframe.tasks.boxes import require_linear
 from intframe.tasks.targets.conditional import censored_at_limits, held_out_likelihood
 from intframe.tasks.targets.estimates import KINDS, MOST_COVARIED, Estimates, blocks_of, free_parameters
 from intframe.tasks.targets.predictor import OPEN_SCORE, Bound, PointPredictor
 
 __all__ = ["IntervalTargets", "PointPredictor", "best_point"]
 
-_SIGNIFICANCE = 0.05
 _JACKKNIFE_UNITS = 100
 """With this many rows or groups for each estimate, the jackknife adds only about 1% to the sandwich."""
 
@@ -78,18 +77,17 @@ class IntervalTargets(LearningTask):
                 f"The method {method.name} takes no interval features, because {reason}. "
                 f"Give {setting('method', self.usual_method(settings))}, or leave out {setting('boxes')}."
             )
-        if settings.boxes and not all(basis.identity for basis in bases):
-            raise InputError(
-                "A regression on boxes stays linear: only then is a box's worst point one of its corners. "
-                f"Leave {setting('basis')} out."
-            )
+        if settings.boxes:
+            require_linear(bases, "A regression on boxes")
         # A learned basis has no table of errors to keep, and may have hundreds of terms.
-        tunable = (
-            TargetHooks.of(method).has_likelihood and settings.l2 is None and method.refusal(Takes.L2) is None
-        )
-        if tunable and any(basis.learns for basis in bases):
+        tunable = settings.l2 is None and method.refusal(Takes.L2) is None
+        if tunable and TargetHooks.of(method).has_likelihood and any(basis.learns for basis in bases):
             settings = replace(settings, l2="cv")
-        return _with_goal(settings, method)
+        return (
+            settings
+            if settings.side == "both" and settings.coverage is None
+            else _with_goal(settings, method)
+        )
 
     def targets(self, rows: Dataset, target: TargetScale, method: Method, settings: Settings) -> Dataset:
         target.check(rows)
@@ -122,10 +120,38 @@ class IntervalTargets(LearningTask):
         return Score(float(np.exp(-held_out_likelihood(unseen.rows, unseen.outputs[0], target))))
 
     def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
-        return beats_constant(solution, problem, outputs[0])
+        errors = solution.result.error_model
+        if errors is None:
+            # A fit to open ends may spread its predictions far wider than squared distance would.
+            best = min(_spread(problem, shrink * outputs[0]) for shrink in (1, 0.3))
+            return best < ENOUGH_GAIN * _spread(problem, 0 * outputs[0])
+        gain, scale_slopes = _gain(solution.method, problem, outputs[0], errors), len(errors.log_scale) - 1
+        if solution.tuning is not None:
+            return gain > scale_slopes  # Only the locations are out of fold, so sigma's slopes pay as in AIC.
+        from scipy.special import chdtri
+
+        # The likelihood-ratio test at 5%. The rows are a sample, so a weak effect may show only on them all.
+        whole, needed = solution.problem, chdtri(max(len(problem.names) + scale_slopes, 1), 0.05) / 2
+        fitted = whole.design @ solution.result.coefficients[0]
+        return bool(gain > needed or _gain(solution.method, whole, fitted, errors) > needed)
 
     def finish(self, solution: Solution) -> PointPredictor:
-        return finished(solution)
+        problem, errors, rows = solution.problem, solution.result.error_model, solution.rows
+        if solution.tuning or solution.calibration or solution.linear.basis.learns:
+            rows.require_repeated("tuning, calibration or a learned basis")
+        counts = (censored_at_limits(rows, solution.linear.target) if errors else rows).censoring
+        held = solution.calibration.rows.censoring if solution.calibration else {}
+        predictor = PointPredictor(
+            **vars(solution.linear),
+            loss=TargetHooks.of(solution.scaling.restore_method(solution.method)).residual_loss(),
+            censoring={kind: count + held.get(kind, 0) for kind, count in counts.items()},
+            penalties=tuple(name for name in ("l1", "l2") if getattr(problem, name) and problem.names),
+        )
+        if errors:
+            predictor = _with_likelihood(predictor, solution, errors)
+        if not (predictor.penalties or predictor.basis.learns):
+            predictor = replace(predictor, estimates=_estimates(solution))
+        return _with_bound(predictor, solution, solution.calibration) if solution.calibration else predictor
 
 
 def _check_entry(method: Method, settings: Settings) -> None:
@@ -142,9 +168,7 @@ def _check_entry(method: Method, settings: Settings) -> None:
 
 
 def _with_goal(settings: Settings, method: Method) -> Settings:
-    """The settings with the coverage of a one-sided bound, if one is asked for."""
-    if settings.side == "both" and settings.coverage is None:
-        return settings
+    """The settings with the coverage of a one-sided bound."""
     if settings.side == "both":
         own = f" For the likelihood's own intervals, give the {setting('coverage')} when you predict."
         raise InputError(
@@ -153,13 +177,9 @@ def _with_goal(settings: Settings, method: Method) -> Settings:
             f"{own if TargetHooks.of(method).has_likelihood else ''}"
         )
     if settings.boxes:
-        raise InputError(
-            f"A regression on boxes predicts each box's range, so it takes no {setting('side')}."
-        )
-    return replace(
-        settings,
-        coverage=checked_coverage(DEFAULT_COVERAGE if settings.coverage is None else settings.coverage),
-    )
+        raise InputError(f"A regression on boxes predicts their ranges, so it takes no {setting('side')}.")
+    coverage = DEFAULT_COVERAGE if settings.coverage is None else settings.coverage
+    return replace(settings, coverage=checked_coverage(coverage))
 
 
 def best_point(lower: Array, upper: Array, weights: Array) -> float:
@@ -179,28 +199,10 @@ def best_point(lower: Array, upper: Array, weights: Array) -> float:
     return float(brentq(derivative, low, high, xtol=1e-13 * (high - low), maxiter=500))
 
 
-def one_sample_fit(method: Method, problem: Problem) -> Result:
+def _one_sample_fit(method: Method, problem: Problem) -> Result:
     """The method's own fit to the targets alone."""
     bare = replace(problem, design=problem.design[:, :1], names=(), constraints=None, amend=None, start=None)
     return method.solve(replace(bare, l1=0.0, l2=0.0), open_session())
-
-
-def beats_constant(solution: Solution, problem: Problem, predictions: Array) -> bool:
-    """Whether scaled predictions for the problem's rows clearly beat a constant: by likelihood, if any."""
-    errors = solution.result.error_model
-    if errors is None:
-        # A fit to open ends may spread its predictions far wider than squared distance would.
-        best = min(_spread(problem, shrink * predictions) for shrink in (1, 0.3))
-        return best < ENOUGH_GAIN * _spread(problem, np.zeros(len(problem)))
-    gain, scale_slopes = _gain(solution.method, problem, predictions, errors), len(errors.log_scale) - 1
-    if solution.tuning is not None:
-        return gain > scale_slopes  # only the locations are out of fold, so sigma's slopes pay as in AIC
-    from scipy.special import chdtri
-
-    # The likelihood-ratio test. The rows are a sample, so a weak effect may show only on them all.
-    whole, needed = solution.problem, chdtri(max(len(problem.names) + scale_slopes, 1), _SIGNIFICANCE) / 2
-    fitted = whole.design @ solution.result.coefficients[0]
-    return bool(gain > needed or _gain(solution.method, whole, fitted, errors) > needed)
 
 
 def _gain(method: Method, problem: Problem, locations: Array, errors: ErrorModel) -> float:
@@ -209,7 +211,7 @@ def _gain(method: Method, problem: Problem, locations: Array, errors: ErrorModel
     def loss(locations: Array, errors: ErrorModel) -> float:
         return problem.mean(row_losses(problem, locations, errors, derivatives=False)[0])
 
-    constant = one_sample_fit(method, problem)
+    constant = _one_sample_fit(method, problem)
     baseline = loss(np.full(len(problem), constant.coefficients[0, 0]), constant.error_model or errors)
     rows = effective_rows(problem.weights) * float(row_counts(problem).mean())
     return rows * (baseline - loss(locations, errors))
@@ -224,28 +226,6 @@ def _spread(problem: Problem, predictions: Array) -> float:
     return problem.mean(Loss("squared").least(lower - shift, upper - shift))
 
 
-def finished(solution: Solution) -> PointPredictor:
-    """The fitted predictor of a solve."""
-    problem, result = solution.problem, solution.result
-    if solution.tuning or solution.calibration or solution.linear.basis.learns:
-        solution.rows.require_repeated("tuning, calibration or a learned basis")
-    has_likelihood = result.error_model is not None
-    rows = censored_at_limits(solution.rows, solution.linear.target) if has_likelihood else solution.rows
-    counts = rows.censoring
-    held = solution.calibration.rows.censoring if solution.calibration else {}
-    predictor = PointPredictor(
-        **vars(solution.linear),
-        loss=TargetHooks.of(solution.scaling.restore_method(solution.method)).residual_loss(),
-        censoring={kind: count + held.get(kind, 0) for kind, count in counts.items()},
-        penalties=tuple(name for name in ("l1", "l2") if getattr(problem, name) and problem.names),
-    )
-    if result.error_model is not None:
-        predictor = _with_likelihood(predictor, solution, result.error_model)
-    if not (predictor.penalties or predictor.basis.learns):
-        predictor = replace(predictor, estimates=_estimates(solution))
-    return _with_bound(predictor, solution, solution.calibration) if solution.calibration else predictor
-
-
 def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: ErrorModel) -> PointPredictor:
     problem, scaling, rows = solution.problem, solution.scaling, solution.rows
     size = problem.design.shape[1]
@@ -253,7 +233,7 @@ def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: Erro
         raise PluginError(f"The error model needs 1 or {size} finite numbers in log_scale.")
     matrix, shift = scaling.unscaling(len(errors.log_scale), of_log_sigma=True)
     predictor = replace(predictor, error_model=replace(errors, log_scale=matrix @ errors.log_scale + shift))
-    constant = one_sample_fit(solution.method, problem) if problem.names else solution.result
+    constant = _one_sample_fit(solution.method, problem) if problem.names else solution.result
     if constant.error_model is not None:
         location = scaling.restore_outputs(constant.outputs, constant.coefficients)[0, 0]
         sigma = scaling.unit * np.exp(constant.error_model.log_scale[0])
@@ -261,10 +241,9 @@ def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: Erro
 
     fitted = quietly(predictor.predict, rows, predictor.on_terms(solution.terms))
     weights = problem.shares * rows.units()  # Only the ratios of sampling weights matter.
-    total = float(weights @ fitted.log_likelihood)
-    found = {"log_likelihood": total}
+    found = {"log_likelihood": float(weights @ fitted.log_likelihood)}
     if not (predictor.penalties or predictor.basis.learns):  # Else the parameters cannot be counted.
-        found["aic"] = 2 * free_parameters(problem, solution.result) - 2 * total
+        found["aic"] = 2 * free_parameters(problem, solution.result) - 2 * found["log_likelihood"]
     if predictor.one_sample:
         found["constant_log_likelihood"] = float(weights @ fitted.constant_log_likelihood)
     details = {name: value for name, value in found.items() if finite(value) is not None}
@@ -273,24 +252,19 @@ def _with_likelihood(predictor: PointPredictor, solution: Solution, errors: Erro
 
 
 def _estimates(solution: Solution) -> Estimates | None:
-    problem, result = solution.problem, solution.result
-    covariance, size = (
-        TargetHooks.of(solution.method).covariance(problem, result),
-        sum(map(len, blocks_of(result))),
-    )
+    problem, result, size = solution.problem, solution.result, sum(map(len, blocks_of(solution.result)))
+    covariance = TargetHooks.of(solution.method).covariance(problem, result)
     if covariance is None:
         return None
     if np.shape(covariance) != (size, size):
         raise PluginError(f"The covariance has the shape {np.shape(covariance)}, not {(size, size)}.")
-    covariances, kinds = {usual_kind(problem): covariance}, list(KINDS.values())
-    if (len(np.unique(problem.groups)) or solution.rows.units()) < _JACKKNIFE_UNITS * size:
-        kinds.append("jackknife")
+    covariances = {usual_kind(problem): covariance}
     if result.error_model and size <= MOST_COVARIED:
-        covariances |= {
-            kind: likelihood_covariance(problem, result, kind) for kind in kinds if kind not in covariances
-        }
-    estimates = Estimates.with_errors(solution, covariances)
-    return estimates if len(estimates.lines) <= MOST_COVARIED else replace(estimates, roots={})
+        few = (len(np.unique(problem.groups)) or solution.rows.units()) < _JACKKNIFE_UNITS * size
+        for kind in [*KINDS.values(), "jackknife"] if few else KINDS.values():
+            if kind not in covariances:
+                covariances[kind] = likelihood_covariance(problem, result, kind)
+    return Estimates.with_errors(solution, covariances)
 
 
 def _with_bound(predictor: PointPredictor, solution: Solution, unseen: HeldOutPredictions) -> PointPredictor:

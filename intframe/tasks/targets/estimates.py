@@ -22,6 +22,8 @@ KINDS: dict[str, ErrorKind] = {"model": "observed information", "robust": "sandw
 
 MOST_COVARIED = 1_000
 """A model of more coefficients keeps only their standard errors. The covariances of so many take 16 MB."""
+_STEP = 1e-5
+"""That of a numerical derivative by log sigma."""
 
 
 @dataclass(frozen=True)
@@ -71,17 +73,13 @@ class Estimates:
     def without_errors(cls, schema: Schema, linear: LinearModel, blocks: Sequence[Array]) -> Self:
         """Those of the coefficients, and of any log sigma, in the data's units."""
         lines, terms = [], linear.terms
-        families = list(_categories(schema, terms))
         for position, stored in enumerate(blocks):
-            block = as_named(linear.basis, stored[None])[0]
-            values, kept = block.copy(), np.ones(len(block), bool)
-            for levels, reference in families if len(block) > 1 else ():
-                values[0] = values[0] + block[reference]
-                values[levels] = block[levels] - block[reference]
+            values, kept = as_named(linear.basis, stored[None])[0].copy(), np.ones(len(stored), bool)
+            for levels, reference in _categories(schema, terms) if len(stored) > 1 else ():
+                values[0] += values[reference]
+                values[levels] -= values[reference]
                 kept[reference] = False
-            lines += [
-                Estimate(_name(terms, position, j), float(values[j])) for j in np.flatnonzero(kept).tolist()
-            ]
+            lines += [Estimate(_name(terms, position, j), float(values[j])) for j in np.flatnonzero(kept)]
         return cls(tuple(lines))
 
     @classmethod
@@ -118,12 +116,11 @@ class Estimates:
             root[unknown | (groups == 1 and kind != KINDS["model"])] = np.nan
             roots[kind] = root[np.tril_indices(len(root))].astype("<f8").tobytes()
         slopes = free_parameters(problem, result) - len(blocks)
-        found = cls(
-            (), next(iter(roots)), groups, binding, slopes, solution.rows.units(), tuple(places), roots
-        )
-        errors = np.linalg.norm(found.root, axis=1)
-        pairs = zip(lines, errors, strict=True)
-        return replace(found, lines=tuple(replace(line, std_error=finite(v) or None) for line, v in pairs))
+        kind, rows = next(iter(roots)), solution.rows.units()
+        found = cls((), kind, groups, binding, slopes, rows, tuple(places), roots)
+        pairs = zip(lines, np.linalg.norm(found.root, axis=1), strict=True)
+        lines = [replace(line, std_error=finite(error) or None) for line, error in pairs]
+        return replace(found, lines=tuple(lines), roots=roots if len(lines) <= MOST_COVARIED else {})
 
     def using(self, errors: str | None) -> Self:
         """The same estimates with "model" or "robust" errors, or their own. They must have a covariance."""
@@ -164,16 +161,16 @@ class Estimates:
         errors[errors < 1e-13 * np.abs(gradients) @ np.nan_to_num(sizes)] = 0  # A constraint fixes it.
         return np.where((np.abs(gradients[:, np.isnan(sizes)]) > 1e-9).any(axis=1), np.nan, errors)
 
-    def p_value(self, statistic: Array, df: Array | int = 1) -> Array:
-        """Those of chi-squared statistics. With G groups they are Hotelling's, on G - df degrees of freedom.
+    def p_value(self, statistic: float, df: int) -> float:
+        """That of a chi-squared statistic. With G groups it is Hotelling's, on G - df degrees of freedom.
 
-        That is exact for means of equal groups, whose sandwich divides by G. With one df it is Student's t.
+        That is exact for means of equal groups, whose sandwich divides by G.
         """
         from scipy.special import chdtrc, fdtrc
 
         if self.groups < 2:
-            return np.asarray(chdtrc(df, statistic))
-        return np.asarray(fdtrc(df, self.groups - df, statistic * (1 / df - 1 / self.groups)))
+            return float(chdtrc(df, statistic))
+        return float(fdtrc(df, self.groups - df, statistic * (1 / df - 1 / self.groups)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,9 +218,8 @@ class Limits:
         variance = np.maximum(np.square(of_sigma @ root).sum(axis=-1), 1e-16)
         slope = np.sum((gradients @ root) * (of_sigma @ root), axis=1) / variance
         rest = estimates.errors_of(gradients - slope[:, None] * of_sigma)
-        return cls(
-            slope, scale * rest, np.ones(len(slope)) / (2 * scale**2 * variance), share, estimates, wald
-        )
+        size = np.ones(len(slope)) / (2 * scale**2 * variance)
+        return cls(slope, scale * rest, size, share, estimates, wald)
 
     @np.errstate(all="ignore")
     def distances(
@@ -237,10 +233,8 @@ class Limits:
         from scipy.special import gammainccinv, gammaincinv, ndtri, stdtrit
 
         if self.wald:
-            by_sigma = (
-                (change(np.array(1 + 1e-5)) - change(np.array(1 - 1e-5))) / 2e-5 / np.sqrt(2 * self.size)
-            )
-            return np.outer([1, -1], ndtri(tail) * np.hypot(self.rest, by_sigma))
+            by_sigma = (change(np.array(1 + _STEP)) - change(np.array(1 - _STEP))) / (2 * _STEP)
+            return np.outer([1, -1], ndtri(tail) * np.hypot(self.rest, by_sigma / np.sqrt(2 * self.size)))
         groups, df = self.estimates.groups, self.size * self.share
         most = max(groups - 1, 1) if groups else self.estimates.rows * self.share
         critical = stdtrit(2 / (1 / most + 1 / np.minimum(df, most)), tail) / np.sqrt(self.share)
@@ -311,7 +305,7 @@ def _categories(schema: Schema, terms: Sequence[str]) -> Iterator[tuple[Indices,
             yield levels, int(levels[category.values.index(category.baseline)])
 
 
-def _name(terms: Sequence[str], block: int, place: int) -> str:
+def _name(terms: Sequence[str], block: int, place: int | np.intp) -> str:
     if block:
         return f"log(sigma):{terms[place - 1]}" if place else "log(sigma)"
     return terms[place - 1] if place else "intercept"

@@ -217,21 +217,14 @@ class PointPredictor(Predictor):
         report: dict[str, Any] = {"censoring": self.censoring, "mean": self.one_sample_mean()}
         if self.shrinkage:
             report["note"] = with_flags(self.shrinkage)
-        if self.bound is None:
-            return report
-        calibration: dict[str, Any] = {
-            "coverage": self.level,
-            "rows": self.bound.rows,
-            "mean_width": None,
-            "factors": {},
-            "guarantee": self.bound.guarantee,
-        }
-        return report | {"coverage": self.level, "side": self.bound.side, "calibration": calibration}
+        if self.bound:
+            report |= {"coverage": self.level, "side": self.bound.side}
+            held = {"rows": self.bound.rows, "guarantee": self.bound.guarantee}
+            report["calibration"] = {"coverage": self.level, **held, "mean_width": None, "factors": {}}
+        return report
 
     def remarks(self) -> list[str]:
-        if self.error_model and len(self.error_model.log_scale) > 1:
-            return ["The sigma above is its value at the mean of the terms."]
-        return []
+        return ["The sigma above is its value at the mean of the terms."] if len(self.functions()) > 1 else []
 
     def report(self, rows: Dataset, predicted: Predictions, metrics: Iterable[Metric]) -> dict[str, Any]:
         if len(rows.entries):
@@ -246,14 +239,13 @@ class PointPredictor(Predictor):
     def check(self) -> None:
         if len(self.result.outputs) != 1 or (self.bound is None) != (self.calibrator is None):
             raise ValueError("the outputs do not suit the task")
-        if self.error_model and self.error_model.log_scale.shape not in ((1,), (1 + len(self.terms),)):
-            raise ValueError("the scale does not match the terms")
-        if self.error_model and not self.error_model.distribution.df > 0:
-            raise ValueError("the degrees of freedom are not positive")
+        errors, sizes = self.error_model, [(1,), (1 + len(self.terms),)]
+        if errors and not (errors.log_scale.shape in sizes and errors.distribution.df > 0):
+            raise ValueError("the error model does not suit the terms")
         if (estimates := self.estimates) and estimates.roots:
             lines, known = len(estimates.lines), range(2 * (1 + len(self.terms)))
-            sizes = {len(root) for root in estimates.roots.values()}
-            if sizes != {4 * lines * (lines + 1)} or sum(j in known for j in estimates.places) != lines:
+            whole = {len(root) for root in estimates.roots.values()} == {4 * lines * (lines + 1)}
+            if not (whole and estimates.rows > 0 and sum(j in known for j in estimates.places) == lines):
                 raise ValueError("the covariance does not match the estimates")
 
     def residual_pbox(self, rows: Dataset) -> PBox:

@@ -92,19 +92,20 @@ class Tobit(Method, TargetHooks):
                 f"One Newton step on {size:,} unknowns would take longer than the {setting('time_limit')}. "
                 "Give more time, fewer features or another method."
             )
-        found = maximise_likelihood(problem, distribution, scale_slopes, lambda: session.remaining() > 0)
+        found = _maximise(problem, distribution, scale_slopes, lambda: session.remaining() > 0)
+        coefficients, errors = _model(found.point, problem.design.shape[1], distribution)
         doubt = found.ending.value
         convex = distribution.log_concave and not scale_slopes and ENTRIES not in problem.columns
         return Result(
             ("prediction",),
-            found.coefficients[None],
+            coefficients[None],
             _in_target_units(problem, found.loss),
             Status.OPTIMAL if convex and not doubt else Status.FEASIBLE,
             "newton",
             notes=(doubt,) if doubt else (),
-            details={"sigma": float(np.exp(found.errors.log_scale[0])) * problem.unit},
+            details={"sigma": float(np.exp(errors.log_scale[0])) * problem.unit},
             duals=found.duals,
-            error_model=replace(found.errors, estimated=found.ending in SETTLED),
+            error_model=replace(errors, estimated=found.ending in SETTLED),
         )
 
     def objective(self, problem: Problem, result: Result) -> float | None:
@@ -246,22 +247,21 @@ SETTLED = (Ending.CONVERGED, Ending.UNBOUNDED)
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """(1 + d,) coefficients, their error model and their mean loss, in the problem's units."""
+    """The point at which a search ended, and its mean loss in the problem's units."""
 
-    coefficients: Array
-    errors: ErrorModel
+    point: Array
     loss: float
     ending: Ending
     duals: dict[str, float]
 
-    @property
-    def point(self) -> Array:
-        """The same model in the unknowns of the search."""
-        log_scale = self.errors.log_scale
-        return np.append(np.append(self.coefficients, 1.0) / np.exp(log_scale[0]), log_scale[1:])
+
+def _model(point: Array, terms: int, distribution: Distribution) -> tuple[Array, ErrorModel]:
+    """The (terms,) coefficients and the error model of a point."""
+    log_scale = np.append(-np.log(point[terms]), point[terms + 1 :])
+    return point[:terms] / point[terms], ErrorModel(distribution, log_scale)
 
 
-def maximise_likelihood(
+def _maximise(
     problem: Problem, distribution: Distribution, scale_slopes: bool, in_time: Callable[[], bool]
 ) -> Estimate:
     """The penalised maximum-likelihood estimate, with a guess for sigma where the data gives none."""
@@ -273,10 +273,9 @@ def maximise_likelihood(
         basis = block_diag(1.0, np.linalg.qr(spanning.T)[0])
         limits = limits and replace(limits, matrix=limits.matrix @ basis)
         narrow = replace(problem, design=problem.design @ basis, constraints=limits)
-        found = maximise_likelihood(narrow, distribution, scale_slopes, in_time)
-        log_scale = found.errors.log_scale
-        errors = ErrorModel(distribution, basis @ log_scale if len(log_scale) > 1 else log_scale)
-        return replace(found, coefficients=basis @ found.coefficients, errors=errors)
+        found = _maximise(narrow, distribution, scale_slopes, in_time)
+        widening = block_diag(basis, basis if len(found.point) > basis.shape[1] + 1 else 1.0)
+        return replace(found, point=widening @ found.point)
 
     guess = max(float(np.sqrt(problem.mean(np.square(np.clip(0.0, problem.lower, problem.upper))))), 1.0)
     newton = _Newton(problem, distribution, guess, in_time)
@@ -387,19 +386,14 @@ class _Newton:
                 ending = Ending.SEPARATED
             if ending is not Ending.UNFINISHED or not self.in_time():
                 break
-        return Estimate(*self._model(point), value - self._penalty(point[slopes]), ending, duals)
-
-    def _model(self, point: Array) -> tuple[Array, ErrorModel]:
-        precision = point[self.terms]
-        log_scale = np.append(-np.log(precision), point[self.terms + 1 :])
-        return point[: self.terms] / precision, ErrorModel(self.distribution, log_scale)
+        return Estimate(point, value - self._penalty(point[slopes]), ending, duals)
 
     def _penalty(self, slopes: Array) -> float:
         return self.problem.penalty(np.append(0.0, slopes)[None])
 
     def _evaluate(self, point: Array, slopes: Indices) -> tuple[float, Array]:
         """The penalised mean loss, and each row's loss and derivatives."""
-        problem, (coefficients, errors) = self.problem, self._model(point)
+        problem, (coefficients, errors) = self.problem, _model(point, self.terms, self.distribution)
         losses = row_losses(problem, problem.outputs(coefficients[None])[0], errors)
         return problem.mean(losses[0]) + self._penalty(point[slopes]), losses
 
