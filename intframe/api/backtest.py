@@ -132,7 +132,7 @@ def _as_issued(fitted: BandPredictor, later: HeldOutPredictions, delay: int) -> 
     # The first of the later rows to be shown is predicted just before the first one's outcome arrives.
     lifted = predictor.target.nonnegative != fitted.target.nonnegative
     cut = int(np.argmax(later.rows.lower < 0)) + 1 if lifted else 0
-    held, shown = held_out(predictor, later), slice(delay - 1, None)
+    held, shown = held_out(predictor.intervals(later.rows, later.outputs)), slice(delay - 1, None)
     shifts, quantiles = predictor.plugin().replay(held, delay)
     issued = _Issued(shifts[shown], quantiles[:, shown], held.goals, frozenset(later.rows.strata.tolist()))
     return replace(predictor, calibrator=issued), cut

@@ -31,11 +31,7 @@ def recalibrate(
     model.schema.require(rows, "weight", "group")
     if predictor.joint:
         raise InputError("This model was calibrated together with those of other targets. Fit them again.")
-    if rows.digest() == predictor.digest:
-        raise InputError(
-            "These are the rows that the model was fitted to, and it errs less on them than on new ones. "
-            "Calibrate it on rows that it has not seen."
-        )
+    _check_unseen(rows, predictor)
     own = predictor.calibrator
     successor = DEFAULT_CALIBRATION if own is None else own.successor
     kind = registry.find("calibrators", successor or type(own))
@@ -49,9 +45,8 @@ def recalibrate(
     if predictor.clock is not None and not len(rows.groups):
         rows = replace(rows, times=rows.features[:, predictor.clock])
     rows = rows.in_time_order()
-    plan = CalibrationPlan(
-        kind, settings.options or {}, settings, rows.exchangeable and not len(rows.times), given=True
-    )
+    exchangeable = rows.exchangeable and not len(rows.times)
+    plan = CalibrationPlan(kind, settings.options or {}, settings, exchangeable, given=True)
     providers = {f"calibrator {kind.name}": registry.distribution(kind), **model.providers}
     with blaming(providers):
         unseen = HeldOutPredictions(rows, predictor.outputs(rows))
@@ -72,15 +67,13 @@ def update(model: Model, source: Source, batch_id: object, version: str | None =
     A batch is recognised by its `batch_id`, or else by its values. If those are too few to tell a retry from
     a coincidence, it is recognised by the `version` of its file.
     """
-    fitted, rows = band_predictor(model, "updated"), source.rows_for(model)
-    predictor = fitted.allowing_for(rows)
+    predictor, rows = band_predictor(model, "updated"), source.rows_for(model)
     if not predictor.follows_drift:
         raise InputError(
             f"This model does not learn from further outcomes. Fit it with "
             f"{setting('calibration', 'online')}, or use calibrate to calibrate it afresh on these rows."
         )
-    if rows.digest() == predictor.digest:
-        raise InputError("These are the rows that the model was fitted to. Give it only later outcomes.")
+    _check_unseen(rows, predictor)
     identity = (_values(rows) or version) if batch_id is None else f"id {batch_id}"
     digests = () if identity is None else (hashlib.sha256(identity.encode()).hexdigest()[:16],)
     if set(digests) & set(predictor.batches):
@@ -100,12 +93,20 @@ def update(model: Model, source: Source, batch_id: object, version: str | None =
                 f"outcome{series}. Give each outcome once, in the order of {model.schema.roles.time!r}."
             )
         latest[value] = float(times[-1])
+    predictor = predictor.allowing_for(rows)
     with blaming(model.providers):
-        outcomes = held_out(predictor, HeldOutPredictions(rows, predictor.outputs(rows)))
-        calibrator = predictor.plugin().update(outcomes)
+        calibrator = predictor.plugin().update(held_out(predictor.intervals(rows)))
     batches = (*predictor.batches, *digests)[-_REMEMBERED_BATCHES:]
     predictor = replace(predictor, calibrator=calibrator, latest=latest, batches=batches)
     return replace(model, predictor=predictor), len(rows)
+
+
+def _check_unseen(rows: Dataset, predictor: BandPredictor) -> None:
+    if rows.digest() == predictor.digest:
+        raise InputError(
+            "These are the rows that the model was fitted to, and it errs less on them than on new ones. "
+            "Give it rows that it has not seen."
+        )
 
 
 def _values(rows: Dataset) -> str | None:

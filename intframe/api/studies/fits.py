@@ -64,8 +64,7 @@ class Band:
 
     def at(self, factor: float | None = None) -> Edges:
         """In the target's own units, after any stretch."""
-        lower, upper = self.edges if factor is None else stretched(self.edges, factor)
-        return self.target.restore(lower), self.target.restore(upper)
+        return self.target.restore(self.edges if factor is None else stretched(self.edges, factor))
 
     def measured(self, rows: Dataset, factor: float | None = None) -> Record:
         """The weighted share of the rows that are missed, and the mean width."""

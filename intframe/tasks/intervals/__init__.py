@@ -13,19 +13,16 @@ from intframe.contract import (
     Basis,
     Dataset,
     InputError,
-    Mask,
     Method,
     Problem,
     Result,
     Session,
     Takes,
     Task,
-    blurred_quantile,
     constant_interval,
     setting,
-    weighted_quantile,
 )
-from intframe.contract.sampling import effective_rows
+from intframe.contract.sampling import blurred_quantile, weighted_quantile
 from intframe.fit.calibration import NEEDS_CALIBRATION, checked_coverage
 from intframe.fit.constraints import sort_constraints
 from intframe.fit.model import HeldOutPredictions
@@ -50,9 +47,6 @@ _GRADES = 10
 """A target with no more whole values than this, none of them 0, is a rating and not a count."""
 _BANDWIDTH = 0.02
 """The smoothing of the 0/1 loss, as a share of the budget. Without it, single rows would decide."""
-_SLICES, _SLICE_ROWS = 5, 40
-_TOLERANCE = 0.4
-"""A slice may have this share more misses than the coverage allows, beyond two standard errors."""
 _FEW_GRADES = 20
 
 
@@ -211,19 +205,14 @@ class PredictionIntervals(LearningTask):
         centre = unseen.outputs[0] + (target.forward(rows.around) if len(rows.around) else 0)
         half = np.maximum(unseen.outputs[1], 0) / 2
         half = np.maximum(half, FLOOR * np.median(half) or unit)
-        bounded = {"lower": (-1, rows.lower), "upper": (1, rows.upper)}
-        sides = bounded.values() if side == "both" else [bounded[side]]
-        scores = np.max([sign * (target.forward(end) - centre) / half for sign, end in sides], axis=0)
-        quantile = weighted_quantile(scores, rows.weights, coverage)
-
+        signs = np.array({"both": [[-1], [1]], "lower": [[-1]], "upper": [[1]]}[side])
+        ends = np.where(signs < 0, rows.lower, rows.upper)
+        scores = (signs * (target.forward(ends) - centre) / half).max(axis=0)
+        edges = target.restore(centre + signs * weighted_quantile(scores, rows.weights, coverage) * half)
         # The sum of each edge's pinball loss at its share of misses is proportional to the interval score.
-        tail, losses, missed = (1 - coverage) / len(sides), np.zeros(len(rows)), np.zeros(len(rows), bool)
-        for sign, end in sides:
-            beyond = sign * (end - target.restore(centre + sign * quantile * half))
-            losses += np.maximum(beyond, 0) - tail * beyond
-            missed |= beyond > 1e-6 * unit
-        loss = float(np.average(losses, weights=rows.weights))
-        return Score(loss, _even(missed, centre, rows.weights, coverage))
+        beyond, tail = signs * (ends - edges), (1 - coverage) / len(signs)
+        losses = (np.maximum(beyond, 0) - tail * beyond).sum(axis=0)
+        return Score(float(np.average(losses, weights=rows.weights)))
 
     def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
         if len(solution.rows.around) or solution.settings.side != "both":
@@ -238,16 +227,6 @@ class PredictionIntervals(LearningTask):
 
     def finish(self, solution: Solution) -> BandPredictor:
         return finished(solution)
-
-
-def _even(missed: Mask, centre: Array, weights: Array, coverage: float) -> bool:
-    """Whether no slice of the rows, in the order of their predictions, is clearly missed too often."""
-    slices = np.clip(len(centre) // _SLICE_ROWS, 1, _SLICES)
-    for rows in np.array_split(np.argsort(centre, kind="stable"), slices):
-        error = np.sqrt(coverage * (1 - coverage) / effective_rows(weights[rows]))
-        if np.average(missed[rows], weights=weights[rows]) > (1 + _TOLERANCE) * (1 - coverage) + 2 * error:
-            return False
-    return True
 
 
 def _clip_widths(widths: Array) -> Array:

@@ -14,11 +14,10 @@ from intframe.contract import (
     InputError,
     by_stratum,
     covered,
-    sample,
     setting,
 )
 from intframe.contract.notes import note, quietly
-from intframe.contract.sampling import effective_groups, effective_rows, rows_to_calibrate
+from intframe.contract.sampling import effective_groups, effective_rows, rows_to_calibrate, sample
 from intframe.fit.calibration import EDGES, CalibrationPlan
 from intframe.fit.constraints.reports import needs_shift
 from intframe.fit.gaps import possible_values
@@ -27,10 +26,11 @@ from intframe.fit.task import Solution
 from intframe.tasks.intervals.confidence import DeferredConfidence, Source
 from intframe.tasks.intervals.guarantees import Sample
 from intframe.tasks.intervals.masses import Mass
-from intframe.tasks.intervals.predictor import FLOOR, BandPredictor, Calibration
+from intframe.tasks.intervals.predictor import FLOOR, BandPredictor, Calibration, Intervals
 from intframe.tasks.intervals.targets import Estimate, fitted_targets
 
-_CONFIDENCE_ROWS, _ROWS_A_TERM = 6_000, 50
+_MOST_ROWS, _ROWS_A_TERM = 6_000, 50
+"""The confidence learns from so many rows of each kind, and from training rows if each term has so many."""
 _SIZED_ROWS = 1_000
 
 
@@ -45,16 +45,15 @@ def finished(solution: Solution) -> BandPredictor:
             stretch = [[1], [predictor.intervals(rows, training.outputs).stretch_for(settings.budget)]]
             result = replace(predictor.result, coefficients=predictor.result.coefficients * stretch)
             predictor, seen = replace(predictor, result=result), replace(seen, outputs=seen.outputs * stretch)
-        return _with_confidence(predictor, "cross-validation" if solution.tuning else "training", [seen])
+        return _with_confidence(predictor, "cross-validation" if solution.tuning else "training", seen)
 
     if solution.is_auto and settings.calibration is None and predictor.holds_edges:
         unseen = _without_sure_rows(predictor, unseen)
         plan = replace(plan, exchangeable=plan.exchangeable and unseen is solution.calibration)
     # The confidence needs many misses, so it learns from training rows too if overfitting is slight.
     plenty = effective_groups(rows.weights, rows.groups) >= _ROWS_A_TERM * (1 + len(predictor.terms))
-    return calibrated(
-        predictor, unseen, plan, [training] if plenty and plan.kind.holds_out == "random" else []
-    )
+    more = [training] if plenty and plan.kind.holds_out == "random" else []
+    return calibrated(predictor, unseen, plan, more)
 
 
 def uncalibrated(solution: Solution) -> tuple[BandPredictor, HeldOutPredictions]:
@@ -93,10 +92,9 @@ def uncalibrated(solution: Solution) -> tuple[BandPredictor, HeldOutPredictions]
         digest=split.rows.digest(),
         estimate=Estimate.learn(solution) if estimates else None,
     )
-    training = HeldOutPredictions(rows, outputs)
-    return _with_masses(
-        predictor, training, solution.is_auto
-    ) if solution.calibration else predictor, training
+    if solution.calibration:
+        predictor = replace(predictor, masses=_masses(predictor.intervals(rows, outputs), solution.is_auto))
+    return predictor, HeldOutPredictions(rows, outputs)
 
 
 def calibrated(
@@ -112,7 +110,7 @@ def calibrated(
     """
     rows, coverage, strata = unseen.rows, max(predictor.levels), dict(by_stratum(unseen.rows.strata))
     predictor = replace(predictor.allowing_for(rows), follows_drift=plan.kind.holds_out == "latest")
-    calibrator, held = joint or plan.fit(held_out(predictor, unseen), coverage)
+    calibrator, held = joint or plan.fit(held_out(predictor.intervals(rows, unseen.outputs)), coverage)
     latest = {value: float(rows.times[own].max()) for value, own in strata.items() if len(rows.times)}
     if predictor.clock is not None:
         latest = {"": float(rows.features[:, predictor.clock].max())}
@@ -134,20 +132,19 @@ def calibrated(
         uniform=not moved and all(np.ptp(quantiles[:, own]) == 0 for own in strata.values()),
         one_end=predictor.side != "both" and bool((rows.lower != rows.upper).any()),
     )
-    return _with_confidence(replace(predictor, calibration=calibration), "calibration", [unseen, *more])
+    return _with_confidence(replace(predictor, calibration=calibration), "calibration", unseen, *more)
 
 
-def held_out(predictor: BandPredictor, unseen: HeldOutPredictions) -> HeldOut:
+def held_out(intervals: Intervals) -> HeldOut:
     """Labelled rows as a calibrator sees them."""
-    target = predictor.target
-    rows = fitted_targets(unseen.rows, target, predictor.side, predictor.integer)
+    predictor, bands, target = intervals.model, intervals.bands, intervals.model.target
+    rows = fitted_targets(intervals.rows, target, predictor.side, predictor.integer)
     open_ended = np.isinf(rows.lower) | np.isinf(rows.upper)
     if open_ended.any():
         raise InputError(
             f"No interval covers the open target on {rows.where(open_ended)}. Close it with {setting('min')} "
             f"and {setting('max')}, or fit one bound with {setting('side')}."
         )
-    bands = predictor.intervals(rows, unseen.outputs).bands
     # Edges are cut to the target's limits, so a target at a limit is never missed on its inner side.
     least, greatest = target.forward(np.array(target.limits))
     lower = np.where(rows.lower >= greatest, np.maximum(rows.lower, bands.centre), rows.lower)
@@ -167,13 +164,13 @@ def _conditions(predictor: BandPredictor, given: bool) -> str:
     return "".join(text for text, applies in conditions.items() if applies)
 
 
-def _with_masses(predictor: BandPredictor, training: HeldOutPredictions, auto: bool) -> BandPredictor:
-    """With the point masses of the training targets. A named method gets those at a given limit."""
-    target, rows = predictor.target, predictor.target.closed(training.rows)
-    bands, level = predictor.intervals(rows, training.outputs).bands, max(predictor.levels)
-    ends = dict(zip(EDGES, (target.min, target.max), strict=True))
-    found = (Mass.learn(rows, bands, target, side, level) for side in EDGES if auto or ends[side] is not None)
-    return replace(predictor, masses=tuple(m for m in found if m and (auto or m.value == ends[m.side])))
+def _masses(training: Intervals, auto: bool) -> tuple[Mass, ...]:
+    """The point masses of the training targets. A named method gets those at a given limit."""
+    target, level = training.model.target, max(training.model.levels)
+    rows, limits = target.closed(training.rows), {"lower": target.min, "upper": target.max}
+    sides = [side for side in EDGES if auto or limits[side] is not None]
+    found = filter(None, (Mass.learn(rows, training.bands, target, side, level) for side in sides))
+    return tuple(mass for mass in found if auto or mass.value == limits[mass.side])
 
 
 def _without_sure_rows(predictor: BandPredictor, unseen: HeldOutPredictions) -> HeldOutPredictions:
@@ -187,14 +184,13 @@ def _without_sure_rows(predictor: BandPredictor, unseen: HeldOutPredictions) -> 
     return unseen if kept.all() or too_few or len(bands.strata) else unseen.take(kept)
 
 
-def _with_confidence(
-    predictor: BandPredictor, source: Source, parts: list[HeldOutPredictions]
-) -> BandPredictor:
+def _with_confidence(predictor: BandPredictor, source: Source, *parts: HeldOutPredictions) -> BandPredictor:
     tables = []
-    for part in (each.take(sample(len(each.rows), _CONFIDENCE_ROWS)) for each in parts):
-        bands = predictor.intervals(part.rows, part.outputs).reference(source)
-        scores = replace(held_out(predictor, part), bands=bands).scores(predictor.side)
-        tables.append((bands.centre, bands.half, scores, part.rows.weights))
+    for part in parts:
+        some = part.take(sample(len(part.rows), _MOST_ROWS)) if len(part.rows) > _MOST_ROWS else part
+        intervals = predictor.intervals(some.rows, some.outputs)
+        held = replace(held_out(intervals), bands=intervals.reference(source))
+        tables.append((held.bands.centre, held.bands.half, held.scores(predictor.side), held.weights))
     return replace(predictor, confidence=DeferredConfidence(source, np.hstack(tables)))
 
 
@@ -205,8 +201,6 @@ def _margin(solution: Solution, rows: Dataset, centre: Array, half: Array) -> fl
     promised = solution.settings.budget is None or solution.method.objective_degree(solution.problem) == 0
     on_edge = outside[outside <= (2 * EDGE_TOLERANCE if promised else 1e-10) * solution.scaling.unit]
     # The rounding of a sum follows the size of its terms, which may cancel.
-    coefficients, some = np.abs(solution.linear.result.coefficients).sum(axis=0), 1 + len(rows) // _SIZED_ROWS
-    size = (
-        coefficients[0] + (np.abs(solution.terms[::some]) @ coefficients[1:] + np.abs(centre[::some])).mean()
-    )
+    weights, some = np.abs(solution.linear.result.coefficients).sum(axis=0), 1 + len(rows) // _SIZED_ROWS
+    size = weights[0] + np.mean(np.abs(solution.terms[::some]) @ weights[1:] + np.abs(centre[::some]))
     return float(on_edge.max(initial=0.0) + 1e-14 * (size + solution.scaling.unit))

@@ -16,7 +16,7 @@ from intframe.fit import pipeline
 from intframe.fit.model import HeldOutPredictions, Model
 from intframe.fit.recipe import Recipe
 from intframe.fit.splitters import split_rows
-from intframe.fit.task import Split
+from intframe.fit.task import Solution, Split
 from intframe.tasks.intervals.finishing import calibrated, held_out, uncalibrated
 from intframe.tasks.intervals.predictor import BandPredictor
 
@@ -34,17 +34,12 @@ def fit_jointly(tables: Sequence[tuple[Schema, Dataset]], recipe: Recipe, report
     if any(solution.result.interrupted for _, solution in fits):
         raise KeyboardInterrupt
 
-    unseen = [_in_order(solution.calibration) for _, solution in fits]
     with recipe.running():
-        predictors = [
-            replace(uncalibrated(solution)[0].allowing_for(own.rows), joint=True)
-            for (_, solution), own in zip(fits, unseen, strict=True)
-        ]
-        joint = shared.plan.fit(_largest(list(map(held_out, predictors, unseen))), max(settings.levels))
-        models = [
-            pipeline.model_of(*fit, calibrated(predictor, own, shared.plan, joint=joint))
-            for fit, predictor, own in zip(fits, predictors, unseen, strict=True)
-        ]
+        parts = [_part(solution) for _, solution in fits]
+        scores = _largest([held_out(band.intervals(own.rows, own.outputs)) for band, own in parts])
+        joint = shared.plan.fit(scores, max(settings.levels))
+        predictors = [calibrated(*part, shared.plan, joint=joint) for part in parts]
+        models = [pipeline.model_of(*fit, own) for fit, own in zip(fits, predictors, strict=True)]
     return [replace(each, settings=replace(each.settings, time_limit=settings.time_limit)) for each in models]
 
 
@@ -80,9 +75,11 @@ def _like(split: Split, schema: Schema, rows: Dataset) -> Split:
     return replace(split, schema=schema, rows=rows, training=same(split.training), calibration=held)
 
 
-def _in_order(unseen: HeldOutPredictions | None) -> HeldOutPredictions:
-    assert unseen is not None
-    return unseen.take(np.argsort(unseen.rows.places))
+def _part(solution: Solution) -> tuple[BandPredictor, HeldOutPredictions]:
+    """One target's predictor before calibration, and its calibration rows in the order that all share."""
+    assert solution.calibration is not None
+    unseen = solution.calibration.take(np.argsort(solution.calibration.rows.places))
+    return replace(uncalibrated(solution)[0].allowing_for(unseen.rows), joint=True), unseen
 
 
 def _largest(targets: Sequence[HeldOut]) -> HeldOut:

@@ -28,7 +28,6 @@ from intframe.fit.calibration import EDGES, checked_coverage, checked_share, qua
 from intframe.fit.constraints.reports import allowed_move
 from intframe.fit.gaps import PossibleValues, unlearned_gaps, widths_for_any_value
 from intframe.fit.model import Predictor, Query, percent
-from intframe.fit.target import TargetScale
 from intframe.settings import as_levels
 from intframe.tasks.intervals.confidence import Confidence, Source
 from intframe.tasks.intervals.guarantees import Sample
@@ -39,9 +38,11 @@ FLOOR = 0.1
 """Before calibration, no width is taken as less than this share of the mean training width."""
 
 MOST_STRETCH = 2.0**60
+_OUTWARDS = np.array([[-1], [1]])
 _REPORTED = ("coverage", "rows", "mean_width", "factors", "guarantee")
 
-Edges = tuple[Array, Array]
+Edges = Array
+"""(2, m) the lower and the upper edges."""
 
 
 @dataclass(frozen=True)
@@ -192,7 +193,8 @@ class BandPredictor(Predictor):
         return Intervals(self, rows, self.outputs(rows) if outputs is None else outputs)
 
     def predict(self, rows: Dataset, outputs: Array | None = None) -> Predictions:
-        return self._reviewed(rows, outputs, self.level).at_level(self.level)
+        self._review(intervals := self.intervals(rows, outputs), self.levels, ())
+        return intervals.at_level(self.level)
 
     def by_level(self, rows: Dataset, outputs: Array | None = None) -> dict[float, Predictions]:
         """The predictions at each level, if a list of them was given."""
@@ -213,7 +215,7 @@ class BandPredictor(Predictor):
         coverage, quantiles = self._checked(query), [checked_share("quantile", q) for q in query.quantiles]
         if len(set(quantiles) - {1.0}) < len(quantiles):
             raise InputError(f"Give different quantiles, each below 1, not {quantiles}.")
-        intervals = self._reviewed(rows, outputs, coverage, quantiles)
+        self._review(intervals := self.intervals(rows, outputs), as_levels(coverage), quantiles)
         if query.budget is not None:
             by_suffix = {"": intervals.edges_for_budget(query.budget)}
         elif isinstance(coverage, tuple):
@@ -280,13 +282,10 @@ class BandPredictor(Predictor):
         return replace(self, calibration=None, calibrator=None) if self.follows_drift else self
 
     def check(self) -> None:
-        if len(self.result.outputs) != 2 or self.confidence is None or not self.floor > 0:
+        half_calibrated = (self.calibration is None) != (self.calibrator is None)
+        if len(self.result.outputs) != 2 or self.confidence is None or not self.floor > 0 or half_calibrated:
             raise ValueError("the intervals are incomplete")
-        if (self.calibration is None) != (self.calibrator is None):
-            raise ValueError("the calibration is incomplete")
         self.confidence.of(*np.ones((3, 1)))
-        for goal in self.goals(*self.levels) if self.calibrator else ():
-            self.plugin().quantile(Bands(*np.ones((3, 1))), *goal)
 
     @property
     def _coefficients(self) -> Array:
@@ -324,31 +323,24 @@ class BandPredictor(Predictor):
             raise InputError(f"The budget is a mean width, so it cannot be {query.budget:g}. Give 0 or more.")
         return self.level
 
-    def _reviewed(
-        self, rows: Dataset, outputs: Array | None, coverage: Any, quantiles: Sequence[float] = ()
-    ) -> "Intervals":
-        """The rows' intervals, with warnings about those that deserve less trust at these levels."""
-        check_anchors(rows, self.target)
-        intervals = self.intervals(rows, outputs)
+    def _review(self, intervals: "Intervals", levels: Sequence[float], quantiles: Sequence[float]) -> None:
+        """Warn of the rows whose intervals deserve less trust at these levels."""
+        rows = intervals.rows
+        if self.anchored:
+            check_anchors(rows, self.target)
         if self.side == "both" and not self.calibration:
             collapsed = int((intervals.outputs[1] <= EDGE_TOLERANCE * self.floor).sum())
             note_rows("The fitted width is 0 or less, so the interval collapsed to a point", collapsed)
         late = "The date is after the last that calibration saw, so no coverage or confidence is claimed"
         note_rows(late, intervals.later.sum())
         if self.calibrator and len(rows.strata):
-            strata, goals = (
-                dict(by_stratum(rows.strata)),
-                (*self.goals(*as_levels(coverage)), *map(_tail, quantiles)),
-            )
-            values = sorted(
-                {value for goal in goals for value in self.calibrator.uncalibrated(strata, *goal)}
-            )
+            strata, goals = dict(by_stratum(rows.strata)), [*self.goals(*levels), *map(_tail, quantiles)]
+            values = sorted({v for goal in goals for v in self.calibrator.uncalibrated(strata, *goal)})
             note_rows(
                 f"The value {first_few([*map(repr, values)])} of {setting('calibrate_by')} was not "
                 "calibrated, since it is new or too rare. It borrows from the others, with no guarantee",
                 sum(len(rows.strata[strata[value]]) for value in values),
             )
-        return intervals
 
 
 @dataclass(frozen=True, eq=False)
@@ -367,7 +359,7 @@ class Intervals:
         half, floor = self.outputs[1] / 2, -np.inf if model.step else model.floor
         if model.anchored and not model.follows_drift:  # a tracker moves the band away from any anchor
             # The fitted centre is an offset from the anchor, which makes one side longer than the other.
-            below, above = np.maximum(np.maximum(half, 0) + np.outer([-1, 1], self.outputs[0]), floor)
+            below, above = np.maximum(np.maximum(half, 0) + _OUTWARDS * self.outputs[0], floor)
             return Bands(model.target.forward(self.rows.around), below, above, strata, model.step)
         half = np.maximum(half, floor)
         bands = Bands(self._centre, half, half, strata, model.step)
@@ -393,71 +385,61 @@ class Intervals:
         """On the fitted scale, stretched alike until the mean width in the target's units is the budget."""
         factor = self.stretch_for(budget) if len(self.rows) else 1
         if factor == MOST_STRETCH:
-            raise InputError(
-                f"Within the target's limits, no mean width of {budget:g} can be reached. Give less."
-            )
+            raise InputError(f"No mean width of {budget:g} fits within the target's limits. Give less.")
         return stretched(self.edges(self.model.level), factor, self.bands.slack)
 
     def stretch_for(self, budget: float) -> float:
         """The largest factor for the model's own widths that keeps their mean within the budget."""
         target, own = self.model.target, self.edges(self.model.level)
-        middle = target.restore((own[0] + own[1]) / 2)
+        middle = target.restore(own.mean(axis=0))
 
         def edges(factor: float) -> Edges:
             wider = stretched(own, factor, self.bands.slack)
-            return quietly(self.written, wider, middle) if target.counts else restored(wider, target)
+            return quietly(self.written, wider, middle) if target.counts else target.restore(wider)
 
         return largest_stretch(edges, budget, self.rows.weights)
 
     def edges(self, level: float | None) -> Edges:
         """On the fitted scale. The edge of a side that is not bounded is infinite."""
-        model = self.model
-        if model.calibrator is None or level is None:
-            half = np.maximum(self.outputs[1] / 2 + model.margin, 0)
-            lower, upper = self._centre - half, self._centre + half
+        model, calibrator = self.model, self.model.calibrator
+        if calibrator is None or level is None:
+            edges = self._centre + _OUTWARDS * np.maximum(self.outputs[1] / 2 + model.margin, 0)
         else:
-            scores = [
-                model.allowed(model.calibrator.quantile(self.bands, *goal)) for goal in model.goals(level)
-            ]
+            scores = [model.allowed(calibrator.quantile(self.bands, *goal)) for goal in model.goals(level)]
             if model.holds_edges:
-                slacks, ends = self.bands.slack.T, model.target.forward(model.ends)
-                lower, upper = np.clip([*map(self._edge, scores[0] - slacks, EDGES)], *ends)
-                return lower, upper
-            lower, upper = self._edge(scores[0], "lower"), self._edge(scores[-1], "upper")
+                edges = np.array([*map(self._edge, scores[0] - self.bands.slack.T, EDGES)])
+                return np.clip(edges, *model.target.forward(model.ends))
+            edges = np.array([self._edge(scores[0], "lower"), self._edge(scores[-1], "upper")])
             if model.side == "both":
-                return np.minimum(lower, self._shifted.centre), np.maximum(upper, self._shifted.centre)
-        if model.side == "upper":
-            return np.full_like(lower, -np.inf), upper
-        return lower, np.full_like(upper, np.inf) if model.side == "lower" else upper
+                return _hull(edges, self._shifted.centre, self._shifted.centre)
+        if model.side != "both":
+            edges[int(model.side == "lower")] = np.inf if model.side == "lower" else -np.inf
+        return edges
 
     def nested(self, levels: tuple[float, ...]) -> dict[float, Edges]:
         """The edges of each level, moved out to those of lower levels, which a regression may cross."""
         edges = {level: self.edges(level) for level in levels}
         for low, high in pairwise(sorted(levels)):
-            edges[high] = np.minimum(edges[low][0], edges[high][0]), np.maximum(edges[low][1], edges[high][1])
+            edges[high] = _hull(edges[high], *edges[low])
         return edges
 
     def written(self, edges: Edges, prediction: Array) -> Edges:
         """The edges in the target's own units, as they are given out and as metrics count them."""
-        target = self.model.target
-        lower, upper = restored(edges, target)
-        least, greatest = target.limits
+        model, target = self.model, self.model.target
+        written, limits = target.restore(edges), np.array(target.limits)[:, None]
         if target.min is not None or target.max is not None:
-            beyond = f"The whole interval lies beyond {setting('min')} or {setting('max')}"
-            note_rows(
-                f"{beyond}, so it collapsed to that limit", ((lower == upper) & (edges[0] < edges[1])).sum()
-            )
-        if self.model.margin and np.isfinite(target.limits).any():
+            cut = (written[0] == written[1]) & (edges[0] < edges[1])
+            limit = f"{setting('min')} or {setting('max')}"
+            note_rows(f"The whole interval lies beyond {limit}, so it collapsed to that limit", cut.sum())
+        if model.margin and not target.log and np.isfinite(limits).any():
             # Many targets sit exactly at a limit, so an edge within a solver's tolerance of one is put on it.
-            near = 0.0 if target.log else EDGE_TOLERANCE * self.model.unit
-            lower = np.where(lower < least + near, least, lower)
-            upper = np.where(upper > greatest - near, greatest, upper)
-        lower, upper = self._snapped(lower), self._snapped(upper)
-        if not self.model.whole:
-            return lower, upper
+            written = np.where(np.isclose(written, limits, 0, EDGE_TOLERANCE * model.unit), limits, written)
+        lower, upper = written = self._snapped(written)
+        if not model.whole:
+            return written
         # Rounding inwards loses no whole number. An interval that holds none gets the nearest.
         nearest = np.round(np.clip(prediction, lower, upper))
-        return np.minimum(np.ceil(lower), nearest) + 0.0, np.maximum(np.floor(upper), nearest)
+        return _hull(np.array([np.ceil(lower), np.floor(upper)]), nearest, nearest) + 0.0
 
     def prediction(self, level: float | None) -> Array:
         """In the target's own units. An estimate is kept inside the model's own bands and that of `level`."""
@@ -569,10 +551,8 @@ class Intervals:
 
     def _snapped(self, values: Array) -> Array:
         """Values in the target's units, with those that are within rounding of a point mass put on it."""
-        for mass in self.model.masses:
-            values = np.where(
-                abs(values - mass.value) <= EDGE_TOLERANCE * self.model.unit, mass.value, values
-            )
+        for value in (mass.value for mass in self.model.masses):
+            values = np.where(abs(values - value) <= EDGE_TOLERANCE * self.model.unit, value, values)
         return values
 
     def _check_tail(self, side: str, what: str) -> None:
@@ -593,9 +573,9 @@ def _tail(quantile: float) -> tuple[float, Literal["upper", "lower"]]:
     return (quantile, "upper") if quantile >= 0.5 else (1 - quantile, "lower")
 
 
-def restored(edges: Edges, target: TargetScale) -> Edges:
-    """The edges in the target's own units, before any rounding."""
-    return target.restore(edges[0]), target.restore(edges[1])
+def _hull(edges: Edges, lower: Array, upper: Array) -> Edges:
+    """The edges, moved out as far as these."""
+    return np.array([np.minimum(edges[0], lower), np.maximum(edges[1], upper)])
 
 
 def stretched(edges: Edges, factor: float, slack: Array | None = None) -> Edges:
@@ -604,10 +584,10 @@ def stretched(edges: Edges, factor: float, slack: Array | None = None) -> Edges:
     They move away from their middle, unless `Bands.slack` says that one stays where it is.
     """
     centre, half = (edges[0] + edges[1]) / 2, (edges[1] - edges[0]) / 2
-    wider = factor * (half if half.any() else np.ones_like(half))
+    moves = _OUTWARDS * factor * (half if half.any() else np.ones_like(half))
     if slack is not None and len(slack):
-        centre = np.select(np.isinf(slack).T, [edges[0] + wider, edges[1] - wider], centre)
-    return centre - wider, centre + wider
+        centre = np.select(np.isinf(slack).T, edges - moves, centre)
+    return np.asarray(centre + moves)
 
 
 def largest_stretch(edges: Callable[[float], Edges], budget: float, weights: Array) -> float:
