@@ -11,17 +11,14 @@ from pyomo.repn import generate_standard_repn
 
 from intframe.contract import InputError, LinearConstraints, Method, PluginError, Problem, Result, setting
 from intframe.contract.modelling import TOLERANCE, dot, output_variables
-from intframe.solvers.compiler import CompiledModel
+from intframe.solvers.compiler import VARIED, CompiledModel, ReusedModel
 from intframe.solvers.matrices import MatrixForm
-from intframe.solvers.reuse import VARIED, ReusedModel
-from intframe.solvers.threads import highs_threads_released
 
 MAX_MODEL_CELLS = 20_000_000
 """The most rows times columns for which a Pyomo model is built. Each takes some 200 bytes."""
 _MAX_MODELS = 12
 
 
-@highs_threads_released()
 def built_model(method: Method, problem: Problem) -> ConcreteModel:
     """The method's model with the side constraints, checked to be one that an answer can be read from."""
     if problem.design.size > MAX_MODEL_CELLS:

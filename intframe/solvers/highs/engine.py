@@ -241,8 +241,7 @@ def _is_ill_conditioned(design: Array) -> bool:
 
 def solve_by_tangents(job: Job, name: str) -> Result:
     """Solve the job's model, and leave the answer in its variables."""
-    search = _Relaxation(job, job.matrices())
-    interrupted = False
+    search, interrupted = _Relaxation(job, job.matrices()), False
     try:
         search.run()
     except (KeyboardInterrupt, SolveError) as stop:
@@ -251,8 +250,7 @@ def solve_by_tangents(job: Job, name: str) -> Result:
         interrupted = isinstance(stop, KeyboardInterrupt)
     assert search.best is not None
     x, proved = search.best[: len(search.form.variables)], gap_is_closed(search.value, search.bound)
-    result = _result(job, name, x, proved, search.duals, search.bound)
-    return replace(result, interrupted=interrupted)
+    return replace(_result(job, name, x, proved, search.duals, search.bound), interrupted=interrupted)
 
 
 class _Relaxation:
