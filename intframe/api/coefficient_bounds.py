@@ -16,12 +16,12 @@ from intframe.contract import Array, Dataset, InputError, setting
 from intframe.contract.errors import first_few
 from intframe.contract.notes import issuing_warnings, note
 from intframe.data.arrays import from_arrays
-from intframe.data.features import Category, spans
 from intframe.fit.scaling import Scaling
 from intframe.registry import Registry
 from intframe.settings import Settings
 from intframe.tasks import INTERVAL_TARGETS
 from intframe.tasks.recipes import make_recipe
+from intframe.tasks.targets.estimates import categories
 
 _RANK_TOLERANCE = 1e-9
 """A direction of the standardised features with a spread below this share of the largest is collinearity."""
@@ -89,9 +89,7 @@ def coefficient_bounds(
 def bounds_of(source: Source, settings: Settings) -> pd.DataFrame:
     """The frame of `coefficient_bounds`, with the number of rows that were used in its `attrs`."""
     if source.roles.entry is not None:
-        raise InputError(
-            f"Least squares cannot allow for {setting('entry')}. Fit {setting('method', 'tobit')}."
-        )
+        raise InputError(f"Least squares cannot allow for {setting('entry')}. Fit tobit instead.")
     schema, rows, recipe = source.training(make_recipe(Registry.installed(), settings, INTERVAL_TARGETS))
     recipe.target.check(rows)
     rows = recipe.target.fitted(recipe.target.closed(rows))
@@ -104,8 +102,7 @@ def bounds_of(source: Source, settings: Settings) -> pd.DataFrame:
         )
 
     # Each category's reference level is left out, since the other levels and the intercept fix its dummy.
-    spanned = spans(schema.features)
-    references = [own.start + c.values.index(c.baseline) for c, own in spanned if isinstance(c, Category)]
+    references = [reference - 1 for _, reference in categories(schema, rows.names)]
     kept = np.delete(np.arange(len(rows.names)), references)
     rows = replace(rows, features=rows.features[:, kept], names=tuple(rows.names[j] for j in kept))
     frame = pd.DataFrame(_bounds(rows), pd.Index(["intercept", *rows.names], name="term"), ["lower", "upper"])

@@ -109,11 +109,8 @@ class _Student(Family):
         df, root = self.df, np.hypot(z, math.sqrt(self.df))
         constant = math.lgamma(df / 2) - math.lgamma((df + 1) / 2) + math.log(df * math.pi) / 2
         sine, slope = z / root, (df + 1) / root
-        return (
-            constant + (df + 1) * np.log(root / math.sqrt(df)),
-            slope * sine,
-            slope * (1 - 2 * sine**2) / root,
-        )
+        value = constant + (df + 1) * np.log(root / math.sqrt(df))
+        return value, slope * sine, slope * (1 - 2 * sine**2) / root
 
     def above(self, z: Array) -> Curve:
         from scipy.special import hyp2f1, stdtr

@@ -38,7 +38,7 @@ _FLAT = 1e-12
 _MOST_LEVERAGE = 0.75
 """A group that decides a coefficient alone has a leverage of 1, and a score of 0 but for rounding."""
 _BLOCK_ROWS, _BLOCK_CELLS = 2**14, 2**15
-"""Work goes in blocks that stay in the cache."""
+"""Work goes in blocks, which bounds the memory of its intermediate arrays."""
 
 
 def row_losses(problem: Problem, location: Array, errors: ErrorModel, derivatives: bool = True) -> Array:
@@ -60,6 +60,7 @@ def row_losses(problem: Problem, location: Array, errors: ErrorModel, derivative
     return interval_loss(errors.distribution, *ends, location, sigma, derivatives, entries)
 
 
+@np.errstate(all="ignore")
 def interval_loss(
     distribution: Distribution,
     lower: Array,
@@ -99,14 +100,11 @@ def interval_loss(
         rows = slice(first, first + _BLOCK_ROWS)
         _fill(losses[:, rows], family, lower[rows], upper[rows], location[rows], sigma[rows])
     if entries is not None and len(entries):
-        with np.errstate(invalid="ignore"):
-            losses -= interval_loss(
-                distribution, entries, np.full_like(upper, np.inf), location, sigma, derivatives
-            )
+        open_end = np.full_like(upper, np.inf)
+        losses -= interval_loss(distribution, entries, open_end, location, sigma, derivatives)
     return losses
 
 
-@np.errstate(all="ignore")
 def _fill(losses: Array, family: Family, lower: Array, upper: Array, location: Array, sigma: Array) -> None:
     def chain(function: Callable[[Array], Curve], z: Array) -> list[Array]:
         """From derivatives by z to those by the location, in sigmas, and by log sigma."""
@@ -123,10 +121,8 @@ def _fill(losses: Array, family: Family, lower: Array, upper: Array, location: A
     start, end = (lower - location) / sigma, (upper - location) / sigma
     narrow, middle = lower == upper, start / 2 + end / 2
     # Each interval is measured in the tail that it lies towards, as tail(near) (1 - exp(-drop)).
-    for side, tail, near, far in (
-        (middle >= 0, family.above, start, end),
-        (middle < 0, family.below, end, start),
-    ):
+    sides = (middle >= 0, family.above, start, end), (middle < 0, family.below, end, start)
+    for side, tail, near, far in sides:
         rows = np.flatnonzero(side & np.isinf(far))
         if len(rows):
             put(rows, chain(tail, near[rows]))
@@ -244,12 +240,9 @@ def likelihood_covariance(problem: Problem, result: Result, kind: ErrorKind | No
     steps = inverse @ scores
     if kind == "jackknife":
         # A group's leverage is its share of the curvature along its own step.
-        u, s = (
-            np.sum(own[:, codes] * design.T[: len(own)], axis=0) for own in np.split(steps, [len(design.T)])
-        )
-        curvatures = np.bincount(
-            codes, problem.shares * np.sum(losses[3:] * [u * u, 2 * u * s, s * s], axis=0)
-        )
+        u = np.sum(steps[:-scale_terms, codes] * design.T, 0)
+        s = np.sum(steps[-scale_terms:, codes] * design.T[:scale_terms], 0)
+        curvatures = np.bincount(codes, problem.shares * np.sum(losses[3:] * [u * u, 2 * u * s, s * s], 0))
         leverages = curvatures / repeats / np.maximum(np.sum(steps * scores, axis=0), 1e-300)
         steps /= 1 - np.clip(leverages, 0, _MOST_LEVERAGE)
     return np.asarray(steps / repeats @ steps.T)

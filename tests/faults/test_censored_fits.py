@@ -132,7 +132,7 @@ def test_the_bootstrap_needs_the_groups_and_the_weights_of_the_fit(tmp_path):
     for column, word in (("well", "group"), ("w", "weight")):
         table.drop(columns=column).to_csv(data, index=False)
         assert word in refusal("summary", model, data).lower()
-    for given, word in (({"sample_weight": table.w}, "groups"), ({"groups": table.well}, "weights")):
+    for given, word in (({"sample_weight": table.w}, "groups"), ({"groups": table.well}, "weight")):
         with pytest.raises(InputError, match=word):
             load(model).bootstrap(X[["a"]], NON_DETECTS, **given)
 

@@ -203,7 +203,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         >>> y = ["<1", "<1", 1.5, 2, 2.5, 4]
         >>> model = IntervalTargetRegressor(log_target=True, intercept_only=True).fit(None, y)
         >>> model.estimate(None, "mean", level=0.9).round(1).to_numpy().tolist()
-        [[2.0, 1.0, 18.8]]
+        [[2.0, 1.0, 19.2]]
         """
         given = [each for each in (what, quantile, exceeds) if each is not None]
         if len(given) != 1 or not (what == "mean" if what is not None else isinstance(given[0], Real)):

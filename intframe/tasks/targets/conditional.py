@@ -31,9 +31,8 @@ def censored_at_limits(rows: Dataset, target: TargetScale, marked: Mask | bool =
     lower = np.where(marked & (rows.lower <= least), -np.inf, rows.lower)
     upper = np.where(marked & (rows.upper >= greatest), np.inf, rows.upper)
     entries = np.where(rows.entries < least, -np.inf, rows.entries)
-    return replace(
-        rows, lower=np.maximum(lower, entries) if len(entries) else lower, upper=upper, entries=entries
-    )
+    lower = np.maximum(lower, entries) if len(entries) else lower
+    return replace(rows, lower=lower, upper=upper, entries=entries)
 
 
 def held_out_likelihood(rows: Dataset, location: Array, target: TargetScale) -> float:
@@ -46,9 +45,8 @@ def held_out_likelihood(rows: Dataset, location: Array, target: TargetScale) -> 
     unit = target_scale(target.fitted(rows))[1]
 
     def loss(log_sigma: float) -> float:
-        own = Conditional(
-            Distribution("logistic"), location, np.full(len(rows), unit * np.exp(log_sigma)), target
-        )
+        sigma = np.full(len(rows), unit * np.exp(log_sigma))
+        own = Conditional(Distribution("logistic"), location, sigma, target)
         return -float(np.average(own.log_likelihood(rows), weights=rows.weights))
 
     return -float(minimize_scalar(loss, bounds=(-20, 10), options={"xatol": 1e-3}).fun)
@@ -124,13 +122,10 @@ class Conditional:
 
         They are NaN or infinite where the location's (2, m) `distances` are.
         """
-        known = np.isfinite(distances)
-        note_rows(
-            "Limits that depend on an estimate without an error are blank", np.isnan(distances[0]).sum()
-        )
-        limits = np.array(
-            [value(replace(self, location=self.location + own)) for own in np.where(known, distances, 0)]
-        )
+        known, blank = np.isfinite(distances), np.isnan(distances[0]).sum()
+        note_rows("Limits that depend on an estimate without an error are blank", blank)
+        locations = self.location + np.where(known, distances, 0)
+        limits = np.array([value(replace(self, location=location)) for location in locations])
         limits[limits > 1e300] = np.inf  # The target's exponential stops there.
         return np.where(known, limits, distances)
 
@@ -164,10 +159,9 @@ class Conditional:
         rows = censored_at_limits(rows, self.target)
         lower, upper, entries = map(self.target.forward, (rows.lower, rows.upper, rows.entries))
         (loss,) = interval_loss(self.distribution, lower, upper, self.location, self.sigma, False, entries)
-        if self.target.log:  # the density of y is that of log y, over y
-            loss = np.where(rows.upper > 0, loss, np.inf) + np.where(
-                (lower == upper) & (rows.upper > 0), lower, 0
-            )
+        if self.target.log:  # The density of y is that of log y, over y.
+            loss = np.where(rows.upper > 0, loss, np.inf)
+            loss += np.where((lower == upper) & (rows.upper > 0), lower, 0)
         return np.asarray(-loss)
 
     def imputed(self, rows: Dataset) -> Array:

@@ -12,13 +12,16 @@ import numpy as np
 
 from intframe.contract import Array, Basis, Indices, InputError, Problem, Result, setting
 from intframe.contract.likelihood import ErrorKind, binding_constraints, null_directions, unbounded_directions
-from intframe.data.features import Category
+from intframe.data.features import Category, spans
 from intframe.data.schema import Schema
 from intframe.fit.model import LinearModel, finite
 from intframe.fit.task import Solution
 
 KINDS: dict[str, ErrorKind] = {"model": "observed information", "robust": "sandwich"}
 """The kinds of errors that a user can ask for."""
+
+Change = Callable[[Array], Array]
+"""From the true sigma over its estimate, to the (m,) changes of some quantities."""
 
 MOST_COVARIED = 1_000
 """A model of more coefficients keeps only their standard errors. The covariances of so many take 16 MB."""
@@ -75,7 +78,7 @@ class Estimates:
         lines, terms = [], linear.terms
         for position, stored in enumerate(blocks):
             values, kept = as_named(linear.basis, stored[None])[0].copy(), np.ones(len(stored), bool)
-            for levels, reference in _categories(schema, terms) if len(stored) > 1 else ():
+            for levels, reference in categories(schema, terms) if len(stored) > 1 else ():
                 values[0] += values[reference]
                 values[levels] -= values[reference]
                 kept[reference] = False
@@ -89,7 +92,7 @@ class Estimates:
         The first kind is the one that the table shows unless another is asked for.
         """
         problem, result, terms = solution.problem, solution.result, solution.linear.terms
-        references = {terms[reference - 1] for _, reference in _categories(solution.split.schema, terms)}
+        references = {terms[reference - 1] for _, reference in categories(solution.split.schema, terms)}
         shown = [True, *(references.isdisjoint(term.split("*")) for term in terms)]
         # Among collinear columns, reference levels and their products give way first, and then the last.
         order = sorted(range(1, len(shown)), key=lambda j: (shown[j], -j))
@@ -222,13 +225,10 @@ class Limits:
         return cls(slope, scale * rest, size, share, estimates, wald)
 
     @np.errstate(all="ignore")
-    def distances(
-        self, tail: Array | float, change: Callable[[Array], Array], in_sigmas: bool = False
-    ) -> Array:
+    def distances(self, tail: Array | float, change: Change, in_sigmas: bool = False) -> Array:
         """(2, m) from each estimate to its lower and its upper limit, each of which leaves this `tail`.
 
-        `change` gives the (m,) changes of the quantities for values of r. A quantity that is counted
-        `in_sigmas` has a rest of known spread, unless that spread itself is estimated from groups.
+        A quantity that is counted `in_sigmas` has a rest of known spread, unless that comes from groups.
         """
         from scipy.special import gammainccinv, gammaincinv, ndtri, stdtrit
 
@@ -245,7 +245,7 @@ class Limits:
         below, above = median - changes.min(axis=0), changes.max(axis=0) - median
         return np.array([median - np.hypot(rest, below), median + np.hypot(rest, above)])
 
-    def p_values(self, values: Array, change: Callable[[Array], Array]) -> Array:
+    def p_values(self, values: Array, change: Change) -> Array:
         """(m,) 1 less the level at which a limit reaches 0, by bisection. So tests agree with limits."""
         low, high = np.full(len(values), -700.0), np.full(len(values), np.log(0.5))
         for _ in range(40):
@@ -295,13 +295,12 @@ def reference_levels(schema: Schema) -> dict[str, str]:
     return {each.column: each.baseline for each in schema.features if isinstance(each, Category)}
 
 
-def _categories(schema: Schema, terms: Sequence[str]) -> Iterator[tuple[Indices, int]]:
+def categories(schema: Schema, terms: Sequence[str]) -> Iterator[tuple[Indices, int]]:
     """For each category whose levels are all terms, their places after the intercept, and its reference's."""
     places, names = {term: j for j, term in enumerate(terms, 1)}, schema.names
-    categories = [each for each in schema.features if isinstance(each, Category)]
-    for category, (first, after) in zip(categories, schema.dummies, strict=True):
-        if all(name in places for name in names[first:after]):
-            levels = np.array([places[name] for name in names[first:after]])
+    for category, own in spans(schema.features):
+        if isinstance(category, Category) and all(name in places for name in names[own]):
+            levels = np.array([places[name] for name in names[own]])
             yield levels, int(levels[category.values.index(category.baseline)])
 
 
