@@ -23,7 +23,8 @@ def as_table(X: Any) -> Table:
     """A frame, dicts, an (n, d) array, list or sparse matrix, or an (n, d, 2) array of boxes, as a table."""
     if isinstance(X, Table):
         return X
-    if hasattr(X, "iloc") and X.ndim == 2 and set(X.dtypes) == {np.dtype(float)}:  # It is one matrix.
+    # pandas keeps a frame of floats as one matrix, which is much quicker to read than its columns.
+    if is_frame(X) and len(X) > 1 and hasattr(X, "iloc") and set(X.dtypes) == {np.dtype(float)}:
         table, given = as_table(X.to_numpy()), _column_names(labels := X.columns.tolist())
         return replace(table, columns=given or tuple(map(str, labels)), named=bool(given), numbered=not given)
     if found := _named_columns(X, "X"):
@@ -40,8 +41,7 @@ def as_table(X: Any) -> Table:
     array = as_cells(X, "X")
     _check_shape(array.shape)
     names = tuple(f"x{position + 1}" for position in range(array.shape[1]))
-    boxed = array.ndim == 3
-    if boxed:
+    if boxed := array.ndim == 3:
         names = tuple(f"{name}_{end}" for name in names for end in ("lower", "upper"))
         array = array.reshape(len(array), len(names))
     matrix = array.astype(np.float64, copy=False) if names and array.dtype.kind in "fiub" else None
@@ -176,6 +176,8 @@ def _named_columns(source: Any, what: str) -> tuple[list[Any], list[Any]] | None
         # To make a Series of each cell of one row would take longer than its prediction.
         if len(source) == 1 and pandas:
             return labels, list(source.to_numpy(object).T)
+        if len(source) == 1 and hasattr(source, "row"):
+            return labels, [[cell] for cell in source.row(0)]
         return labels, [each for _, each in source.items()] if pandas else [source[key] for key in labels]
     if _is_records(source):
         return list(source.dtype.names), [source[name] for name in source.dtype.names]
@@ -192,6 +194,5 @@ def _named_columns(source: Any, what: str) -> tuple[list[Any], list[Any]] | None
 
 def _column_names(labels: list[Any]) -> tuple[str, ...] | None:
     """The labels as text, or None if they are just 0, 1, ..."""
-    if labels == list(range(len(labels))):
-        return None
-    return tuple("_".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in labels)
+    names = tuple("_".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in labels)
+    return None if labels == list(range(len(labels))) else names

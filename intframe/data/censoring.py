@@ -111,15 +111,13 @@ def read_ends(table: Table, roles: Roles) -> tuple[Array, Array]:
     flags, present = table.column(roles.flag), ~np.isnan(lower)
     sides = _read_sides(flags, roles, present)
     if (roles.event or roles.censoring == "right") and _is_named(target.name, _TIME_NAME):
-        advice = "If these times can be negative, give their lower and upper ends instead of a flag"
-        target.refuse(np.isfinite(lower) & (lower < 0), f"Correct it. {advice}")
+        target.refuse(np.isfinite(lower) & (lower < 0), "Correct it. For negative times, give two ends")
     # A cell that gives its own side needs no flag, but must not contradict one.
     own = np.isposinf(upper).astype(float) - np.isneginf(lower)
     if (clash := present & (lower != upper) & (sides != own) & ~flags.absent()).any():
         target.refuse(clash, f"That contradicts {flags.quote(clash)} in {flags.name!r}. Correct one of them")
     if roles.censored is not None:
-        advice = f"{flags.name!r} marks it as censored. Write the limit in it"
-        target.refuse(~present & (sides != 0), advice, "is blank")
+        target.refuse(~present & (sides != 0), f"{flags.name!r} flags it, so write its limit", "is blank")
     return np.where(present & (sides < 0), -np.inf, lower), np.where(present & (sides > 0), np.inf, upper)
 
 
@@ -148,12 +146,10 @@ def _ends_by_text(column: Column) -> dict[str, Ends]:
     words = column.present_words()
     found = {word: meant for word in words if not is_number(word) and (meant := interval_readings(word))}
     for word in words if found or all(word.startswith("(") for word in words) else ():
-        if len(found.get(word, ())) > 1:
-            doubt = " or ".join(map(" to ".join, found[word]))
-            column.refuse(column.texts == word, f"It is ambiguous, and could be {doubt}. Write it with 'to'")
         # An accountant's 5- and (90,100) are negative numbers, but among intervals they may be intervals.
-        if is_number(word) and (word.endswith(("-", "\N{EN DASH}")) or interval_readings(word)):
-            advice = "Write an interval like 5+ or (90, 100), and a negative number like -5"
+        negative = is_number(word) and (word.endswith(("-", "\N{EN DASH}")) or interval_readings(word))
+        if negative or len(found.get(word, ())) > 1:
+            advice = "Write an interval like 5+, -5 to 10 or (90, 100), and a negative number like -5"
             column.refuse(column.texts == word, f"It is ambiguous. {advice}")
     return {word: meant[0] for word, meant in found.items()}
 
@@ -202,8 +198,7 @@ def _read_sides(flags: Column, roles: Roles, present: Mask) -> Array:
     if roles.flag_value is not None:
         true = canonical(roles.flag_value).lower()
         if true not in words and len(values) > 1:
-            advice = f"Name one of {listed(sorted(values))}"
-            raise InputError(f"The flag {flags.name!r} is never {quoted(true)}. {advice}.")
+            raise InputError(f"{flags.name!r} is never {quoted(true)}. Name one of {listed(sorted(values))}.")
         words = ["1" if word == true else "0" if word in values else "" for word in words]
     sides = np.array([meanings.get(word, np.nan) for word in words])[flags.codes]
     example = _advice_on_flag(role, flags.name, (max if roles.event else min)(values, default=""))

@@ -43,10 +43,6 @@ class Measure(Record, frozen=True):
     low: float
     high: float
 
-    def __post_init__(self) -> None:
-        if not self.low <= self.fill <= self.high:
-            raise ValueError(f"the range of column {self.column!r} does not hold its fill")
-
     @property
     def names(self) -> tuple[str, ...]:
         """The encoded features' names."""
@@ -132,10 +128,8 @@ class Category(Record, frozen=True, dict=True, tag="category"):
     reference: str | None = None
 
     def __post_init__(self) -> None:
-        if not 0 < len(self.values) == len(self.shares) or not all(0 <= share <= 1 for share in self.shares):
-            raise ValueError(f"column {self.column!r} needs one share for each category")
-        if self.reference not in (None, *self.values):
-            raise ValueError(f"the reference of column {self.column!r} is none of its categories")
+        if not 0 < len(self.values) == len(self.shares) or self.reference not in (None, *self.values):
+            raise ValueError(f"the shares or reference of {self.column!r} do not fit its categories")
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -244,13 +238,11 @@ def _with_boxes(rows: Dataset, table: Table, features: Sequence[Feature]) -> Dat
         np.maximum(lower, upper, out=upper, where=no_upper)
         unknown = rows.unknown[:, last] if len(rows.unknown) else rows.unknown
         rows = replace(rows, gaps=no_lower | no_upper, unknown=unknown)
-    radii = np.subtract(upper, lower, out=upper)
+    radii = (upper - lower) / 2
     for box, own in spans(features) if (radii < 0).any() else ():
         if isinstance(box, Box):
             table.refuse_crossed(box.lower.column, box.upper.column, radii[:, own.start] < 0)
-    radii /= 2
-    lower += radii
-    return replace(rows, features=lower, radii=radii)
+    return replace(rows, features=lower + radii, radii=radii)
 
 
 def _widen_gaps(rows: Dataset, features: Sequence[Feature]) -> None:

@@ -32,10 +32,8 @@ _FIT_BYTES = 80
 """The memory that a fit with tuning takes for each number: nine copies, and one spare."""
 _FEWER = f"Use fewer columns{either('', ' (--features, --ignore)')}, or fit on a sample of the rows."
 _LEAVE_OUT = "leave it out" + either("", " (--ignore)")
-_WITH_UNIT = re.compile(
-    r"[-+]?(?:0|[1-9][\d,]*)(?:\.\d+)? ?([a-zµ°][a-zµ²³/]{0,7}|°[CF]|(?<= )[A-Z][A-Za-z]{0,3})"
-)
-_QUANTITY = re.compile(r"[^\w\s]{0,2} ?\d+(?:[.,]\d+)? ?\D{0,8}")
+_QUANTITY = re.compile(r"[^\w\s]{0,2} ?\d[\d.,]*(\D{0,9})")
+"""A number with any unit, or with a letter as in 12A."""
 
 _ENDS = {"lower": "upper", "min": "max", "low": "high", "lb": "ub", "lo": "hi"}
 _END = f"(?i:(?P<end>(?P<word>{'|'.join(_ENDS)})(?:[-_. ]?bound)?))"
@@ -77,9 +75,10 @@ def learn_features(table: Table, roles: Roles, weights: Array) -> list[Single]:
     for name in (name for name in names if name in named or name not in table.index):
         column = replace(table.column(name), categorical=True) if name in references else table.column(name)
         try:
-            if name in table.untitled - named:
+            if name in table.untitled and name not in named:
                 raise _UselessColumnError("untitled", "has no name in the header")
-            measure = _learn_measure(column, unequal, name in named, name == table.columns[0] != names[-1])
+            leading = name == table.columns[0] and len(names) > 1
+            measure = _learn_measure(column, unequal, name in named, leading)
             features.append(measure or _learn_category(column, weights, name in named, references.get(name)))
         except _UselessColumnError as useless:
             kind, reason = useless.args
@@ -148,8 +147,7 @@ def _holds_codes(column: Column) -> bool:
     if not all(isinstance(cell, str) and re.fullmatch(r"\d{4,}", cell.strip()) for cell in first):
         return False
     words = list(filter(None, column.words))
-    same_length = len(set(map(len, words))) == 1
-    return same_length and all(map(str.isdigit, words)) and bool(re.match(r"0\d{3}", min(words)))
+    return len(set(map(len, words))) == 1 and all(map(str.isdigit, words)) and min(words).startswith("0")
 
 
 def _meant_as_numbers(column: Column) -> bool:
@@ -203,13 +201,14 @@ def _learn_category(column: Column, weights: Array, named: bool, level: str | No
 
 def _check_words(name: str, values: tuple[str, ...], rows: int, named: bool) -> None:
     """Refuse many numbers with a unit, leave out texts that hardly recur, and warn of doubtful categories."""
-    units = [found[1] for found in map(_WITH_UNIT.fullmatch, values) if found]
+    endings = [found[1] for found in map(_QUANTITY.fullmatch, values) if found]
+    units = [ending for ending in endings if len(ending) > 1 or ending.islower()]
     if not named and len(units) > max(_FEW_NUMBERS, 0.9 * len(values)) and len(set(units)) <= 2:
         found = f"Column {name!r} has numbers with a unit, such as {quoted(values[-1])}"
         raise InputError(f"{found}. Drop the unit, name it in {setting('categorical')}, or {_LEAVE_OUT}.")
     if not named and (len(values) >= max(0.9 * rows, 6) or len(values) > max(rows / 2, 50)):
         raise _UselessColumnError("identifier", f"looks like an identifier, with {len(values):,} texts")
-    if sum(bool(_QUANTITY.fullmatch(value)) for value in values) >= max(len(values) / 2, 2):
+    if len(endings) >= max(len(values) / 2, 2):
         found = f"Column {name!r} was read as {len(values):,} categories, such as {listed(values[:2])}"
         note(f"{found}. If it is a quantity, write plain numbers{either('', ', or see --na')}.")
     spellings: dict[str, str] = {}

@@ -59,24 +59,27 @@ def weighted_rows(table: Table, roles: Roles, levels: Levels) -> Dataset:
         rows = _repeated(rows, table.at(rows.places).column(roles.count))
     if roles.weight is None:
         return rows
-    column = table.at(rows.places).column(roles.weight)
-    weights, fault = column.numbers(), "is missing, negative or infinite"
-    column.refuse(~((weights >= 0) & (weights < np.inf)), "Give each row a weight of 0 or more", fault)
-    if not weights.any():
-        raise InputError(f"Every weight in {column.name!r} is zero. Give some rows a positive weight.")
+    weights = _amounts(column := table.at(rows.places).column(roles.weight), "weight")
     note_rows(f"Rows whose weight {column.name!r} is 0 were left out", table.from_file * (weights == 0).sum())
     return _take(replace(rows, weights=rows.weights * weights, weighted=True), weights > 0)
 
 
+def _amounts(column: Column, what: str) -> Array:
+    """(n,) weights or counts."""
+    values, advice = column.numbers(), f"Give each row a {what} of 0 or more"
+    column.refuse(~((values >= 0) & (values < np.inf)), advice, "is missing, negative or infinite")
+    if not values.any():
+        raise InputError(f"Every {what} in {column.name!r} is zero. Give some rows a positive {what}.")
+    return values
+
+
 def _repeated(rows: Dataset, column: Column) -> Dataset:
     """The table that the counts stand for, so that every later step gives the result of that table."""
-    counts = column.numbers()
-    whole = (counts >= 0) & (counts < 2**53) & (counts == np.floor(counts))
-    column.refuse(~whole, f"A count is a whole number, 0 or more. For shares, use {setting('sample_weight')}")
-    if not counts.any():
-        raise InputError(f"Every count in {column.name!r} is zero. Give some rows a positive count.")
-    repeats = counts.sum() <= len(rows) + MAX_COPIES
-    most = 1 if repeats else np.ceil(counts.sum() / (len(rows) + _MERGED_COPIES))
+    counts = _amounts(column, "count")
+    advice = f"A count is a whole number. For shares, give {setting('sample_weight')}"
+    column.refuse((counts != np.floor(counts)) | (counts >= 2**53), advice)
+    total = counts.sum()
+    most = 1 if total <= len(rows) + MAX_COPIES else np.ceil(total / (len(rows) + _MERGED_COPIES))
     copies = np.ceil(counts / most).astype(np.intp)
     positions = np.repeat(np.arange(len(rows)), copies)
     each = counts[positions] / copies[positions]
@@ -226,11 +229,8 @@ def learn_classes(column: Column, from_file: bool) -> tuple[tuple[str, ...], Cla
 
 def class_values(classes: Sequence[str], kind: ClassType) -> NDArray[Any]:
     """(classes,) the classes in the type that they came in."""
-    if kind == "text":
-        return np.array(classes, dtype=object)
-    if kind == "boolean":
-        return np.array([name == "True" for name in classes])
-    return np.array([float(name) if kind == "float" else int(name) for name in classes])
+    types: dict[str, Any] = {"text": str, "boolean": lambda name: name == "True", "float": float}
+    return np.array(list(map(types.get(kind, int), classes)), object if kind == "text" else None)
 
 
 def total_rows(table: Table, numbers: Sequence[str], known: Levels, kept: bool = False) -> Mask:

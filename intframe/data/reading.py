@@ -22,9 +22,10 @@ from intframe.contract import Indices, InputError, setting
 from intframe.contract.errors import require_extra
 from intframe.contract.limits import MAX_CELLS, MAX_LINE, MAX_LINE_CELLS, MAX_SHEET_CELLS
 from intframe.contract.notes import note
+from intframe.data import notation as written
 from intframe.data.arrays import as_cells
 from intframe.data.column import Cells, listed
-from intframe.data.notation import NO_NUMBER, Notation, decimal_shown, interval_readings, is_number, spell
+from intframe.data.notation import NO_NUMBER, Notation, decimal_shown, is_number, parse_number, spell
 from intframe.data.table import Table
 
 _BATCH_CELLS, _BLOCK_CELLS = 2**20, 2**16
@@ -190,7 +191,7 @@ def _detect_separator(lines: list[str], header: bool) -> str:
     sample = io.StringIO(_PADDING.sub(r"\1", "".join(lines)[: 2 * _SAMPLE_CHARACTERS]), newline="")
     first, *data = lines = sample.readlines(_SAMPLE_CHARACTERS) or [""]
     # 1,5 and Very Good and 5 to 10 may be one cell each, so commas and spaces must show that they part cells.
-    data = [line for line in data if not interval_readings(line) or all(map(is_number, line.split()))]
+    data = [row for row in data if not written.interval_readings(row) or all(map(is_number, row.split()))]
     commas = not header or "," in first or not all(map(is_number, data))
     words = (word for line in data[-3:] or [first] if " " in line for word in line.replace('"', "").split())
     candidates = ";\t|" + "," * commas + " " * any(map(is_number, words))
@@ -247,11 +248,10 @@ def _sheet_rows(stream: IO[bytes], source: str, options: ReadOptions) -> tuple[N
 
 
 def _sheet_name(names: list[str], wanted: str, source: str) -> str:
-    by_key = {str(number): name for number, name in enumerate(names, start=1)}
-    by_key |= {name.strip().casefold(): name for name in names}
-    if (key := wanted.strip().casefold()) not in by_key:
+    keys = {str(n): name for n, name in enumerate(names, 1)} | {written.loosely(name): name for name in names}
+    if (key := written.loosely(wanted)) not in keys:
         raise InputError(f"{source} has no sheet {wanted!r}. Its sheets are {listed(names)}.")
-    return by_key[key]
+    return keys[key]
 
 
 def _parquet_tables(file: IO[bytes], source: str, options: ReadOptions, batch: int | None) -> Iterator[Table]:
@@ -320,12 +320,16 @@ def _grid_tables(
     header, notation, word = options.header, options.notation(separator), "line" if separator else "row"
     rows = dropwhile(lambda row: not _extent(row[1]) and (header or row[1] != _QUOTED_BLANK), rows)
     if not (head := list(islice(rows, _SAMPLE_ROWS))):
-        skips = bool(options.lines_above or options.skip_footer)
-        raise InputError(f"{source} is empty{', but for what is skipped' * skips}.")
+        raise InputError(f"{source} is empty{', but for what is skipped' * bool(options.lines_above)}.")
     start = 0 if options.header_row else _first_row(head, header)
     titles, body = [spell(cell).strip() for cell in head[start][1]] * header, head[start + header :]
     if separator == " " and titles[:1] == ["#"] and body and len(body[0][1]) < len(titles):
         del titles[0]  # The mark of a comment, which numpy puts before a header.
+    # Numbers that rise, as years and wavelengths do, may be names.
+    numbers = [parse_number(title, decimal_shown(title) or ".") for title in titles]
+    if not options.header_row and None not in numbers and (np.diff(np.array(numbers)) <= 0).any():
+        flags = f"{setting('no_header')}, or {setting('header_row', head[start][0])} if those are the names"
+        raise InputError(f"{source} starts with numbers, not with the names of its columns. Pass {flags}.")
     needed = _extent(titles) if header else max(_extent(cells) for _, cells in body)
     width = len(titles) or max(len(cells) for _, cells in body)
     names = [title or f"c{i + 1}" for i, title in enumerate(titles or [""] * width)]
@@ -334,8 +338,8 @@ def _grid_tables(
         doubt = f"{word.capitalize()} {place} is as wide as the table, but was skipped as a title or comment"
         note(f"{doubt}. If it is the header, give {setting('header_row', place)}.")
     skipped = options.skip_rows * header
-    written = {cell.strip() for _, cells in body[skipped:] for cell in cells[:100] if isinstance(cell, str)}
-    notation.shown.update(filter(None, map(decimal_shown, written - set(notation.na))))
+    texts = {cell.strip() for _, cells in body[skipped:] for cell in cells[:100] if isinstance(cell, str)}
+    notation.shown.update(filter(None, map(decimal_shown, texts - set(notation.na))))
 
     data = _data_rows(islice(chain(body, rows), skipped, None), width, options.empty_rows)
     data = (row if len(row[1]) == width else _padded(row, width, needed, source) for row in data)
@@ -363,11 +367,15 @@ def _padded(row: Row, width: int, needed: int, source: str) -> Row:
 def _columns(rows: Iterator[Row], width: int, is_text: bool) -> tuple[Indices, list[Cells]]:
     """The places of the rows, and the cells of each column."""
     dtype = np.dtypes.StringDType() if is_text else np.dtype(object)
-    places, blocks = [np.empty(0, np.intp)], [np.empty((0, width), dtype)]
-    while block := list(islice(rows, _BLOCK_CELLS // width + 1)):
-        places.append(np.array([place for place, _ in block]))
-        blocks.append(np.array([cells for _, cells in block], dtype))
-    return np.concatenate(places), [np.concatenate([each[:, i] for each in blocks]) for i in range(width)]
+    places, blocks, flat = [], [], []
+    for place, cells in rows:
+        places.append(place)
+        flat += cells
+        if len(flat) >= _BLOCK_CELLS:
+            blocks.append(np.array(flat, dtype))
+            flat = []
+    blocks.append(np.array(flat, dtype))
+    return np.array(places, np.intp), [np.concatenate([b[i::width] for b in blocks]) for i in range(width)]
 
 
 def _data_rows(rows: Iterator[Row], width: int, keep_empty: bool) -> Iterator[Row]:

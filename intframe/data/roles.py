@@ -136,12 +136,10 @@ class Roles:
         censored, event = setting("censored"), setting("event")
         if self.censoring not in (None, "left", "right"):
             raise InputError(f"{setting('censoring')} must be left or right, not {self.censoring!r}.")
-        if self.censored is not None and self.event is not None:
-            raise InputError(f"Give {censored} or {event}, not both: each says which values are limits.")
+        if (self.censored and self.event) or (self.flag and self.target is None):
+            raise InputError(f"Give {censored} or {event}, not both, and only beside a target of one column.")
         if self.censoring == "right" and self.flag is None:
             raise InputError(f"{setting('censoring')} is the side of the flags in {censored}. Give that too.")
-        if self.target is None and self.flag is not None:
-            raise InputError(f"{censored} and {event} go with a target of one column, not with two ends.")
         if self.intercept_only and self.features:
             raise InputError(f"Give {setting('intercept_only')} or {setting('features')}, not both.")
 

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from intframe.contract import Dataset, InputError, Task, either, setting
-from intframe.contract.notes import note, note_rows, quietly
+from intframe.contract.notes import note, note_rows
 from intframe.data import outcomes
 from intframe.data.censoring import read_ends, roles_like_training, survival_roles
 from intframe.data.column import listed
@@ -180,17 +180,15 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
 
     def _roles_in(self, table: Table, given: Roles | None) -> Roles:
         """The roles given, or else the stored ones, with each stored role of `BESIDE_X` that is there."""
-        found: dict[str, Any] = {}
-        for role in BESIDE_X:
-            name = getattr(self.roles, role)
-            found[role] = getattr(given, role, None) or (name if name and table.matches(name) else None)
+        there = {key: name for key in BESIDE_X if (name := getattr(self.roles, key)) and table.matches(name)}
+        found: dict[str, Any] = {role: getattr(given, role, None) or there.get(role) for role in BESIDE_X}
         return replace(given or self.roles, **found)
 
 
 def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Dataset]:
     """Learn what the columns mean, and give the training rows."""
     table = replace(table, notation=replace(table.notation, not_na=roles.not_na))
-    side_names, roles = roles.side_columns, roles.resolve(table)
+    given, roles = roles, roles.resolve(table)
     if task.has_classes and (roles.flag or roles.target is None):
         raise InputError(f"A classifier needs one column of classes. Give {setting('target')} alone.")
     rows = outcomes.weighted_rows(table, roles, {})
@@ -206,17 +204,13 @@ def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Datase
     learned = learn_features(table, roles, rows.weights)
     if roles.missing != "impute":
         rows = outcomes.whole_rows(rows, table, learned, roles.missing)
-    used = tuple(one.column for one in learned)
     if len(rows) < len(table):  # What only the dropped rows held is forgotten.
-        table = table.at(rows.places)
-        learned = quietly(learn_features, table, replace(roles, features=used), rows.weights)
-        seen, positions = np.unique(rows.labels.astype(np.intp), return_inverse=True)
-        rows, classes = replace(rows, labels=positions), tuple(classes[label] for label in seen)
+        return learn_schema(table.at(np.unique(rows.places)), given, task)
     if len(classes) == 1:
         raise InputError(f"Column {roles.target!r} has one class, {classes[0]!r}. A classifier needs two.")
 
     # A stored index is no column of X, and nor is a flag that came in y.
-    outside = (table.index - set(used)) | ({roles.event} & {*table.columns[table.width :]})
+    outside = (table.index - {f.column for f in learned}) | ({roles.event} & {*table.columns[table.width :]})
     notation = table.notation
     stored = [one if isinstance(one, Category) else one.rounded() for one in learned]
     schema = Schema(
@@ -231,7 +225,7 @@ def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Datase
         na=notation.na,
         separator=notation.separator,
     )
-    rows = replace(rows, columns={name: outcomes.side_values(table.column(name)) for name in side_names})
+    rows = replace(rows, columns={c: outcomes.side_values(table.column(c)) for c in given.side_columns})
     rows = schema.complete(outcomes.with_groups(rows, table, roles.group), table, roles, None)
     check_features(rows, table, schema.features, roles)
     # Only now has every column been read.
@@ -259,8 +253,8 @@ def _align(schema: Schema, table: Table) -> tuple[Table, Features]:
         table = replace(table, columns=names)
         return table, _adapted(schema, table)
     if table.named:
-        what = f"column{'s' * (len(absent) > 1)} {listed(absent)}"
-        raise InputError(f"The model needs the {what}, which the table lacks. {table.advice(absent[0])}")
+        lacking = f"column{'s' * (len(absent) > 1)} {listed(absent)}"
+        raise InputError(f"The model needs the {lacking}, which the table lacks. {table.advice(absent[0])}")
     if absent or not table.from_file:
         given, expected = (count // 2, len(schema.features)) if table.boxed else (count, len(schema.offered))
         found = f"X has {given} features, but intframe is expecting {expected} features as input"

@@ -11,10 +11,10 @@ import signal
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -50,7 +50,7 @@ def check_output(path: str | Path, inputs: Iterable[str | Path]) -> None:
                 raise InputError(f"The output {str(path)!r} is also an input. Choose another name.")
         if not _is_stream(target):
             tempfile.TemporaryFile(dir=Path(os.path.realpath(target)).parent).close()
-            if target.exists():
+            if target.exists():  # A file that may not be written to is not replaced either.
                 target.open("ab").close()
 
 
@@ -149,19 +149,16 @@ def _removed(path: Path) -> Iterator[None]:
         signal.raise_signal(number)
 
     # Only the main thread may set a handler, and a program's own handlers are left alone.
-    fatal = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    fatal = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
     main = threading.current_thread() is threading.main_thread()
     caught = [number for number in fatal if main and signal.getsignal(number) is signal.SIG_DFL]
-    try:
+    with ExitStack() as undo:
+        for number in caught:
+            undo.callback(signal.signal, number, signal.signal(number, remove_and_die))
+        undo.callback(_unfinished.discard, path)
+        undo.callback(path.unlink, missing_ok=True)
         _unfinished.add(path)
-        for number in caught:
-            signal.signal(number, remove_and_die)
         yield
-    finally:
-        path.unlink(missing_ok=True)
-        _unfinished.discard(path)
-        for number in caught:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def table_format(path: str | Path) -> str:
@@ -212,10 +209,7 @@ def send(content: bytes, sink: IO[bytes]) -> None:
         content = "\n".join(map(printable, lines)).encode()
     rest = memoryview(content)
     while rest:
-        taken = sink.write(rest)
-        if not taken:  # A pipe that does not block is full.
-            time.sleep(0.01)
-        rest = rest[taken or 0 :]
+        rest = rest[sink.write(rest) or 0 :]
 
 
 def send_result(text: str, encoding: str | None = None) -> None:
@@ -274,9 +268,7 @@ def _spelled(column: pd.Series[Any]) -> list[str]:
         for row in np.flatnonzero(~np.isfinite(values)):
             texts[row] = "" if np.isnan(values[row]) else str(values[row])
         return texts
-    texts = list(map(spell, column.astype(object).where(column.notna(), "").tolist()))
-    cells = {text: _cell(text) for text in set(texts)}
-    return list(map(cells.__getitem__, texts))
+    return list(map(cache(_cell), map(spell, column.astype(object).where(column.notna(), "").tolist())))
 
 
 def _cell(text: str) -> str:

@@ -138,7 +138,7 @@ def _runs(rows: Dataset) -> Indices | None:
         return None
     # A run is longer than the reach of the dependence, as far as that leaves enough runs.
     length = min(max(math.isqrt(len(rows)), 4 * lag), len(rows) // _LEAST_GROUPS)
-    return np.asarray(_unit_starts(rows, np.abs(np.diff(residuals))) // length)
+    return np.arange(len(rows)) // length
 
 
 def _is_sorted(ranks: Array) -> bool:
@@ -149,18 +149,6 @@ def _is_sorted(ranks: Array) -> bool:
     steps = np.abs(np.diff(np.unique(ranks, return_inverse=True)[1]))
     small = not steps.any() or np.median(steps[steps > 0]) <= _LEAST_GROUPS / 2
     return bool(small) and _one_way_share(ranks) >= _SORTED_SHARE
-
-
-def _unit_starts(rows: Dataset, jumps: Array) -> Indices:
-    """(m,) where each row's unit, such as a person, starts: where a feature changes and residuals jump."""
-    changes = rows.features[1:, :_TESTED_FEATURES] != rows.features[:-1, :_TESTED_FEATURES]
-    best, starts = 2.0, np.ones(len(rows) - 1, bool)
-    for column in changes.T:
-        tested = column[: len(jumps)]
-        if _LEAST_GROUPS / 4 <= tested.sum() <= len(tested) / 2:
-            ratio = jumps[tested].mean() / (jumps[~tested].mean() + 1e-12)
-            best, starts = (ratio, column) if ratio > best else (best, starts)
-    return np.maximum.accumulate(np.arange(len(rows)) * np.r_[True, starts])
 
 
 def _panel_units(rows: Dataset) -> Indices | None:

@@ -88,16 +88,13 @@ class Formula:
 
     def roles(self, roles: Roles) -> Roles:
         """The roles, with the terms' columns as the features. Under a dot, those are the usual ones."""
-        used = [name for j in Term().union(*self.terms) for name in self.variables[j].columns()]
+        used = [name for variable in self.variables for name in variable.columns()]
         for name in set(used) & set(roles.ends):
             raise refusal(f"Column {name!r} is the target, so it cannot be in a term.")
         roles = replace(roles, categorical=(*self._factors, *roles.categorical))
-        if "." in used:
-            removed = [name for each in self.variables for name in each.columns() if name not in used]
-            return replace(roles, ignore=(*roles.ignore, *removed))
-        if roles.features:
+        if roles.features and "." not in used:
             raise refusal(f"It names the features itself. Leave out {setting('features')}.")
-        return replace(roles, features=tuple(used))
+        return roles if "." in used else replace(roles, features=tuple(used))
 
     def _take(self, pattern: str) -> str:
         """The next token, which must match."""
@@ -159,27 +156,19 @@ class Formula:
         """The distinct terms that a part of the formula stands for."""
         if node.numbers == (1,):
             return []
-        if node.numbers == (0,) or (node.op == "-" and (1,) in [arg.numbers for arg in node.args[1:]]):
-            raise refusal("Every model has an intercept. For none, constrain prediction[intercept] == 0.")
-        if node.op in ("(", "+", "-", "*", "/", ":"):
+        if node.op in ("(", "+", "*", ":"):
             return reduce(lambda left, right: _combined(left, node.op, right), map(self._expanded, node.args))
-        if node.op == "^" and re.fullmatch("[1-9]", power := node.args[1].text):
-            base = self._expanded(node.args[0])
-            if len(base) > 1 or "." in node.columns():  # R takes x^2 for x, which nobody means.
-                return reduce(lambda left, right: _combined(left, ":", right), [base] * int(power))
         if node.op in ("number", *_BINDING):
-            raise refusal(f"{node.text} is no term. Put arithmetic inside I(), or an odd name in backticks.")
+            advice = "Join terms by +, : and *. Put arithmetic inside I(), and a name with signs in backticks"
+            raise refusal(f"{node.text} is no term. {advice}. Every model has an intercept.")
         variables = [Node("column", name) for name in self._columns] if node.text == "." else [node]
         return [Term([self._positions.setdefault(each, len(self._positions))]) for each in variables]
 
 
 def _combined(left: list[Term], op: str, right: list[Term]) -> list[Term]:
-    """The terms of `left op right`. `a * b` is `a + b + a:b`, and `(a + b) / c` is `a + b + a:b:c`."""
-    if op == "-":
-        return [term for term in left if term not in right]
-    firsts = {"+": [], "/": [Term().union(*left)]}.get(op, left)
-    terms = dict.fromkeys([] if op == ":" else left if op == "/" else left + right)
-    for first in firsts:
+    """The terms of `left op right`, where `a * b` is `a + b + a:b`."""
+    terms = dict.fromkeys([] if op == ":" else left + right)
+    for first in [] if op == "+" else left:
         terms |= dict.fromkeys(first | second for second in right)
         if len(terms) > MAX_COLUMNS:
             raise refusal(f"It has more terms than the limit of {MAX_COLUMNS:,}. Use fewer interactions.")
@@ -231,7 +220,7 @@ class FormulaBasis(Basis):
     @classmethod
     def fit(cls, rows: Dataset, context: BasisContext) -> "FormulaBasis":
         formula = Formula(cls.formula, list(cls.columns))
-        coded = {j: _codings(formula.variables[j], cls.columns, rows) for j in set().union(*formula.terms)}
+        coded = [_codings(variable, cls.columns, rows) for variable in formula.variables]
         interactions, names, labels = [], list[str](), list[str]()
         for position, term in enumerate(formula.terms):
             # R's rule: a category loses its reference level if an earlier term holds the rest of this one.

@@ -44,10 +44,8 @@ def feature_variables(features: Sequence[Feature], rows: Dataset) -> Iterator[Va
             yield Variable(feature.column, np.where(new, len(feature.values), codes), levels)
         else:
             dated = isinstance(getattr(feature, "lower", feature), Date)
-            values = rows.features[:, own.start]
-            yield Variable(
-                feature.names[0], np.where(gap, np.nan, values) if len(rows.gaps) else values, dated=dated
-            )
+            name, values = feature.names[0], rows.features[:, own.start]
+            yield Variable(name, np.where(gap, np.nan, values) if len(rows.gaps) else values, (), dated)
 
 
 def read_variable(table: Table, name: str) -> Variable:

@@ -76,8 +76,7 @@ def test_a_spline_is_natural_with_knots_that_are_means_of_five_rows(tmp_path):
         ("AGE:depth + depth:age", ["age:depth"]),
         ("I(-age**2/10) + I(2^-depth)", ["I(-age^2/10)", "I(2^-depth)"]),
         ("C(grade) + poly(age, degree=1)", ["grade=2", "grade=3", "poly(age, degree = 1)"]),
-        (". - land - depth + log(depth)", ["age", "season=wet", "grade", "log(depth)"]),
-        ("(. - land - grade - depth)^2", ["age", "season=wet", "age:season=wet"]),
+        (". + log(depth)", ["depth", "age", "land=town", "land=wood", "season=wet", "grade", "log(depth)"]),
     ],
 )
 def test_other_spellings(formula, expected):
@@ -109,6 +108,7 @@ def test_backticks_take_any_name():
         ("age + (1 | land)", r"'\|' is out of place"),
         ("I(20 < age < 60)", "cannot be chained"),
         ("age^2", r"inside I\(\)"),
+        ("land / depth", r"Join terms by \+, : and \*"),
         ("age > 60", r"inside I\(\)"),
         ("2 * age", r"inside I\(\)"),
         ("bs(age, 4)", "no function 'bs'.* spline, ns"),

@@ -47,11 +47,11 @@ def test_the_fill_is_the_median_where_central_rows_tie_and_follows_the_weights()
     assert prepared(text, weight="w")[0].features[0].fill == pytest.approx(86, abs=1)
 
 
-@pytest.mark.parametrize("first", ["ann@example.org,41,52300.5,yes", "41,52300.5"])
-def test_a_first_row_of_data_is_named_as_the_cause_of_a_missing_column(first):
+@pytest.mark.parametrize("first", ["ann@example.org,41,52300.5,yes", "52300.5,41"])
+def test_a_first_row_of_data_is_named_as_the_cause(first):
     rest = [f"u{row}@example.org,{30 + row},{40_000.25 + 900 * row},no" for row in range(20)]
     lines = [first, *(line if "@" in first else ",".join(line.split(",")[1:3]) for line in rest)]
-    with refused("no column 'c2'.*--no-header"):
+    with refused("no column 'c2'.*--no-header" if "@" in first else "starts with numbers.*--no-header"):
         prepared("\n".join(lines), target="c2")
 
 

@@ -134,7 +134,7 @@ def test_signs_give_their_own_side():
         ("1,1,5\n2,2,6\n", {"event": "f"}, "'f' has '2' in line 3. Write 1 or true for an event"),
         ("1,1,5\n2,,6\n", {"event": "f"}, "'f' is missing in line 3"),
         ("1,0,5\n2,,6\n", {"censored": "f"}, "'f' is missing in line 3"),
-        ("1,0,5\n2,1,\n", {"censored": "f"}, "'y' is blank in line 3. 'f' marks it as censored"),
+        ("1,0,5\n2,1,\n", {"censored": "f"}, "'y' is blank in line 3. 'f' flags it"),
         ("1,0,<5\n2,1,3\n", {"censored": "f"}, "'y' has '<5' in line 2. That contradicts '0'"),
         ("1,0,5\n", {"censored": "f", "event": "f"}, "not both"),
         ("1,0,5\n", {"censoring": "right"}, "--censored"),

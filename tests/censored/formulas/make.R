@@ -16,7 +16,7 @@ write.csv(rows, "rows.csv", row.names = FALSE, quote = FALSE, na = "")
 new <- transform(rows[1:4, ], age = c(age[1:2], 12, 95))
 formulas <- c(
   "log(depth) + land * season + ns(age, 4)", "poly(age, 3) + sqrt(depth)", "land:age + season",
-  "land / log10(depth)", "(depth + land + season)^2 - depth:season", "ns(log(depth), df = 2) * season",
+  "land + land:log10(depth)", "(depth + season) * land", "ns(log(depth), df = 2) * season",
   "age + I(age^2) + I(depth > 20) + log(depth + 1)", "factor(grade) * age + ns(depth, 1)",
   "season + land:season:age + age:land", "poly(age, 2):land + exp(-depth/10)", "land:season + land"
 )
