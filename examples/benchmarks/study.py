@@ -37,14 +37,14 @@ def timed(name: str, function: Callable) -> Callable:
 def measure(title: str, keys: dict, folder: Path) -> None:
     SPENT.update(fits=0.0, runner=0.0)
     began = time.process_time()
-    with patch.object(pipeline, "fit", timed("fits", pipeline.fit)):  # noqa: SIM117
-        with patch.object(Runner, "run", timed("runner", Runner.run)):
-            runs = intframe.study(keys, folder)
+    steps = {name: timed("fits", getattr(pipeline, name)) for name in ("solved", "model_of")}
+    with patch.multiple(pipeline, **steps), patch.object(Runner, "run", timed("runner", Runner.run)):
+        runs = intframe.study(keys, folder)
     whole, added = time.process_time() - began, SPENT["runner"] - SPENT["fits"]
     share = f" ({added / SPENT['fits']:.1%})" if SPENT["fits"] else ""
     print(
         f"{title}: {runs.attrs['fitted']} fitted, {runs.attrs['reused']} reused. Fits {SPENT['fits']:.1f} s; "
-        f"test metrics and cache {added:.2f} s{share}; reading and report {whole - SPENT['runner']:.1f} s."
+        f"finishing, metrics, cache {added:.2f} s{share}; reading and report {whole - SPENT['runner']:.1f} s."
     )
 
 

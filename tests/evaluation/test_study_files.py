@@ -150,6 +150,16 @@ def test_proofs_and_distances_from_the_bound(home):
     assert proof["distances"] == pytest.approx((misses - misses["exact"]).to_dict())
 
 
+def test_one_table_gets_the_verdict_of_compare_at_each_budget(home):
+    edit(home / "study.toml", "budget = 1.5", "budgets = [1, 2]")
+    edit(home / "study.toml", '[[table]]\nfile = "b.csv"', "")
+    printed = run("study", "study.toml", "-o", "out").stdout
+    means = pd.read_csv("out/runs.csv").pivot_table("test_error_at_equal_width", "budget", "method")
+    for budget, own in means.iterrows():
+        best = printed.partition(f"At the budget {budget:g}, ")[2].split()[0]
+        assert own[best] == pytest.approx(own.min())
+
+
 def test_other_tasks_may_stand_in_one_study(home):
     points = frame(0)
     brackets = points.assign(top=points["y"] + 1)

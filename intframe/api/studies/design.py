@@ -123,8 +123,9 @@ class Design:
         All methods share the `settings`.
         """
         settings = validated(settings)
-        for name in (name for name in _FOR_ONE_FIT if getattr(settings, name) is not None):
-            raise InputError(f"A study makes many fits, and takes no {setting(name)}. {_FOR_ONE_FIT[name]}")
+        for name, remedy in _FOR_ONE_FIT.items():
+            if getattr(settings, name) is not None:
+                raise InputError(f"A study makes many fits, and takes no {setting(name)}. {remedy}")
         sizes, relative = self._sizes(settings)
         if self.tune_once or sizes != (None,):
             settings = replace(settings, budget=0.0)  # Each job puts its own in the place of this one.

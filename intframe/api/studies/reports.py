@@ -49,16 +49,21 @@ def comparison_table(records: Sequence[Record], tests: Record | None, errors: bo
 def short_comparison(records: Sequence[Record], tests: Record | None) -> Blocks:
     """The main metrics, and which method is best."""
     yield comparison_table(records, tests, errors=False)
-    if tests and tests["differences"]:
-        chances = {each["method"]: each["p_holm"] for each in tests["differences"]}
-        worse = [method for method, chance in chances.items() if chance is not None and chance < 0.05]
-        near = [method for method in chances if method not in worse]
-        verdict = f" It is significantly better than {_joined(worse)}." * bool(worse)
-        verdict += f" Its difference from {_joined(near)} may be chance." * bool(near)
-        yield f"{tests['best']} has the best test {_words(tests['metric'])}.{verdict}"
-        if tests["metric"] == "interval_mse":
-            yield "That is 0 anywhere in a target's interval, so it cannot show a bias from censoring."
+    yield from _verdict(tests)
     yield "These are means over the splits. --details prints every metric, with standard errors and tests."
+
+
+def _verdict(tests: Record | None, where: str = "") -> Blocks:
+    if not tests or not tests["differences"]:
+        return
+    chances = {each["method"]: each["p_holm"] for each in tests["differences"]}
+    worse = [method for method, chance in chances.items() if chance is not None and chance < 0.05]
+    near = [method for method in chances if method not in worse]
+    verdict = f" It is significantly better than {_joined(worse)}." * bool(worse)
+    verdict += f" Its difference from {_joined(near)} may be chance." * bool(near)
+    yield f"{where}{tests['best']} has the best test {_words(tests['metric'])}.{verdict}"
+    if tests["metric"] == "interval_mse":
+        yield "That is 0 anywhere in a target's interval, so it cannot show a bias from censoring."
 
 
 def full_comparison(records: Sequence[Record], tests: Record | None, per_table: int) -> Blocks:
@@ -76,10 +81,6 @@ def full_comparison(records: Sequence[Record], tests: Record | None, per_table: 
                 lines.append([_words(side, name), *(_with_error(each[side], name) for each in some)])
         yield TextTable(["", *(each["method"] for each in some)], lines)
     yield _ERRORS
-    yield from _tests_over_splits(tests)
-
-
-def _tests_over_splits(tests: Record | None) -> Blocks:
     if not tests or not tests["differences"]:
         return
     yield f"Difference in test {_words(tests['metric'])} from the best method, {tests['best']}:"
@@ -120,7 +121,7 @@ def study_table(findings: Findings) -> TextTable:
     ranks = (findings.tests["friedman"] or {}).get("mean_ranks", {})
     mean_ranks = [f"{ranks[method]:.2f}" if method in ranks else None for method in labels]
     footer = [["mean rank", *[""] * (len(keys) - 1), *mean_ranks]] if ranks else []
-    caption = f"Test {_joined(sorted(map(_words, metrics)))}. The best of each row is bold. "
+    caption = f"Test {_joined(sorted(map(_words, metrics)))}. "
     caption += _ERRORS if errors else "Means over the splits."
     if any(each.experiment.reference for each in findings.comparisons):
         caption += f" A budget with {_TIMES} is a multiple of the width of sqrconf at 90% coverage."
@@ -144,12 +145,12 @@ def _means(comparison: Comparison, labels: Sequence[str], errors: bool) -> Itera
 
 
 def study_tests(findings: Findings) -> Blocks:
-    """The tests over the tables; or for one table, those over its splits."""
+    """The tests over the tables; or for one table, the verdict of those over its splits."""
     tests = findings.tests
     if tests["tables"] == 1:
         for each in findings.comparisons:
-            yield from [f"At the budget {cell(each.budget)}:"] * (each.budget is not None)
-            yield from _tests_over_splits(quietly(each.tests))
+            where = "" if each.budget is None else f"At the budget {cell(each.budget)}, "
+            yield from _verdict(quietly(each.tests), where)
     elif not tests["friedman"]:
         yield "Tests over the tables need two methods besides the constant."
     else:
@@ -173,11 +174,10 @@ def study_proofs(findings: Findings) -> Blocks:
         start = [each["table"], each["method"], f"{each['proved']} of {each['fits']}"]
         gaps = _percent(each["mean_gap"]), _percent(each["greatest_gap"])
         rows.append([*start, *gaps, *map(each["distances"].get, labels)])
-    if distances := sorted({_words(each["distance"]) for each in findings.proofs}):
-        caption = f"Under each method: its training {' or '.join(distances)}, as a mean over its fits."
-        yield TextTable(
-            ["table", "bound of", "proved", "mean gap", "greatest gap", *labels], rows, 2, caption
-        )
+    if distances := sorted({each["distance"].partition("_")[0] for each in findings.proofs}):
+        header = ["table", "bound of", "proved", "mean gap", "greatest gap", *labels]
+        caption = f"Under each method: its mean training {' or '.join(distances)} above the proved bound."
+        yield TextTable(header, rows, 2, caption)
 
 
 def _with_error(metrics: Mapping[str, Any], name: str) -> str:

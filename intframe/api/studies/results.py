@@ -1,6 +1,6 @@
 """The statistics of the runs: means and tests over one table's splits, and over a study's tables."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -148,15 +148,15 @@ def curve_points(comparisons: Sequence[Comparison]) -> list[Record]:
 
 def note_troubles(comparisons: Sequence[Comparison]) -> None:
     """Note one table's failures and warnings. Those that differ only in their numbers are given once."""
-    name = comparisons[0].experiment.name
+    name, unit = comparisons[0].experiment.name, "fits" if len(comparisons) > 1 else "splits"
     for label in comparisons[0].runs:
-        who = f"{name}: {label}" if name else label
-        runs = [run for each in comparisons for run in each.runs[label]]
-        if errors := [run.error for run in runs if run.error]:
-            share = f" on {len(errors)} of {len(runs)} {'fits' if comparisons[1:] else 'splits'}"
-            note(f"{who} failed{share * (len(errors) < len(runs))}: {errors[0]}")
-        kinds = {"".join(filter(str.isalpha, text)): text for run in runs for text in run.warnings}
-        note(*(f"{who}: {text}" for text in kinds.values()))
+        runs, kinds = [run for each in comparisons for run in each.runs[label]], defaultdict(list)
+        for run in runs:
+            for text in [run.error] if run.error else run.warnings:
+                kinds[" failed" if run.error else "", "".join(filter(str.isalpha, text))].append(text)
+        for (failed, _), texts in kinds.items():
+            share = f" on {len(texts)} of {len(runs)} {unit}" if len(texts) < len(runs) else ""
+            note(f"{name}{': ' * bool(name)}{label}{failed}{share}: {texts[0]}")
 
 
 @dataclass(frozen=True, eq=False)
