@@ -82,7 +82,7 @@ class Estimates:
                 values[0] += values[reference]
                 values[levels] -= values[reference]
                 kept[reference] = False
-            lines += [Estimate(_name(terms, position, j), float(values[j])) for j in np.flatnonzero(kept)]
+            lines += [Estimate(_name(terms, position, j), float(v)) for j, v in enumerate(values) if kept[j]]
         return cls(tuple(lines))
 
     @classmethod
@@ -304,7 +304,7 @@ def categories(schema: Schema, terms: Sequence[str]) -> Iterator[tuple[Indices, 
             yield levels, int(levels[category.values.index(category.baseline)])
 
 
-def _name(terms: Sequence[str], block: int, place: int | np.intp) -> str:
+def _name(terms: Sequence[str], block: int, place: int) -> str:
     if block:
         return f"log(sigma):{terms[place - 1]}" if place else "log(sigma)"
     return terms[place - 1] if place else "intercept"

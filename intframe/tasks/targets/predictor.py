@@ -148,7 +148,8 @@ class PointPredictor(Predictor):
 
         estimates, design = self.covaried(query.errors), np.insert(terms, 0, 1.0, axis=1)
         design = design @ np.linalg.inv(self.basis.as_named(np.eye(design.shape[1]))).T
-        location, log_sigma = (np.kron(part, design)[:, estimates.places] for part in np.eye(2))
+        location = np.hstack([design, 0 * design])[:, estimates.places]
+        log_sigma = np.hstack([0 * design, design])[:, estimates.places]
         limits, columns = Limits.of(estimates, location, log_sigma, query.wald), {}
         tail = (1 - below_1("confidence level", query.limits)) / 2
         asked = asked or {"prediction": (lambda moved: self.target.restore(moved.location), 0 * own.sigma)}

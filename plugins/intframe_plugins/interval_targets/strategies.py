@@ -237,7 +237,7 @@ class Minimax(_Strategy):
     def solve(self, problem: Problem, session: Session) -> Result:
         if not self._over_pbox or self.model_changed(problem, Minimax):
             return session.solve(self, problem)
-        if np.shape(problem.start) != (1, problem.design.shape[1]):
+        if problem.start is not None and problem.start.shape != (1, problem.design.shape[1]):
             problem = replace(problem, start=None)
         if self.loss == "squared":
             return _search_anchors(self, problem, session)
