@@ -82,9 +82,7 @@ class Flags:
         """Refuse outputs that could not be written or would replace an input, before any work is done."""
         output = self.get("output")
         if output == "-" and (writes not in ("table", "report") or self.get("as_json")):
-            raise InputError(
-                "Here -o takes the name of a file. Standard output is for the report, or --json."
-            )
+            raise InputError("Here -o takes the name of a file, since standard output is for the report.")
         read = ["data", "config", "solution", *([] if writes == "model" else ["model_file"])]
         inputs = [*self.among(read).values(), *plugin_files()]
         # If standard output is an input, not even the error may be printed there.

@@ -10,7 +10,6 @@ from intframe.cli.options import Plugins, option
 from intframe.cli.terminal import print_table, say
 
 _KINDS = ("solvers", "bases", "calibrators", "metrics")
-_OPTION_KEYS = ("name", "default", "values", "help")
 
 
 @options.command()

@@ -17,7 +17,7 @@ from intframe.settings import ABOUT, DEFAULTS, flag
 if TYPE_CHECKING:
     from intframe.cli.flags import Flags
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+Decorator = Callable[[Any], Any]
 
 FILE = click.Path(readable=False)
 """A name that a shell completes as a file's. Whoever opens it says what is wrong with it."""

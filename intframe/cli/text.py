@@ -1,13 +1,13 @@
 """The text of the reports on one model: its fit, its coefficients and its metrics."""
 
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
 from intframe.cli.terminal import cell, print_table, say
 
-Record = Mapping[str, Any]
+Record = dict[str, Any]
 Lines = Iterator[tuple[str, str]]
 
 _SHOWN_COLUMNS = 8

@@ -225,7 +225,7 @@ def _follows_outcome(variable: Variable, rows: Dataset, predicted: Predictions) 
     with np.errstate(all="ignore"):
         error = target - predicted.prediction
         sizes = [np.abs(error / unit) for unit in (1, predicted.upper - predicted.lower, target)]
-        if (np.abs(np.corrcoef(_ranks(values, predicted.covers(rows), *sizes))[0, 1:]) > _NEARLY_EQUAL).any():
+        if (np.abs(_correlations(_ranks(values, predicted.covers(rows), *sizes))) > _NEARLY_EQUAL).any():
             return True
         known = _ranks(predicted.prediction, *rows.features.T[:_JUDGED_FEATURES])
         moves = len(starts) > 10 and not variable.dated and _move_together(_ranks(values, error), known)
@@ -238,8 +238,13 @@ def _move_together(pair: Array, known: Array) -> bool:
     A second outcome goes with the errors throughout, while a bias in a range of a column shows in one half.
     """
     rest = pair - np.linalg.lstsq(known.T, pair.T)[0].T @ known
-    halves = [np.corrcoef(rest[:, half])[0, 1] for half in np.array_split(rest[0].argsort(), 2)]
+    halves = [_correlations(rest[:, half])[0] for half in np.array_split(rest[0].argsort(), 2)]
     return bool(max(min(halves), -max(halves)) > _RELATED + 2 / math.sqrt(rest.shape[1]))
+
+
+def _correlations(variables: Array) -> Array:
+    """Those of the first of (k, m) variables with each of the others."""
+    return np.asarray(np.corrcoef(variables))[0, 1:]
 
 
 def _ranks(*columns: Array | Mask) -> Array:
