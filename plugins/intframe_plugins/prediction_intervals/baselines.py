@@ -111,9 +111,13 @@ class LinReg(Method):
 
         model = new_model(problem)
         centre = add_linear(model, problem, "centre")
-        model.residual = residual = pyo.Var(model.rows)
-        model.fit = pyo.Constraint(model.rows, rule=lambda _, i: residual[i] == problem.y[i] - centre[i])
-        minimise(model, problem, mean(problem, [residual[i] ** 2 for i in model.rows]))
+        model.residual = pyo.Var(model.rows)
+
+        @model.Constraint(model.rows)
+        def target_less_centre(model: ConcreteModel, i: int) -> Any:
+            return model.residual[i] == problem.y[i] - centre[i]
+
+        minimise(model, problem, mean(problem, [model.residual[i] ** 2 for i in model.rows]))
         return model
 
     def piecewise(self, problem: Problem) -> Piecewise:
