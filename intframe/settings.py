@@ -264,12 +264,9 @@ class Settings:
 
     def changed(self) -> list[str]:
         """The settings that do not stand at their defaults."""
-        given = ((name, getattr(self, name), default) for name, default in DEFAULTS.items())
-        return [
-            name
-            for name, value, default in given
-            if value is not default and not (isinstance(value, str | int | float) and value == default)
-        ]
+        given = [(name, value) for name, value in vars(self).items() if value is not DEFAULTS[name]]
+        # Only plain values are compared, since an array has no one answer to !=.
+        return [name for name, x in given if not isinstance(x, str | int | float) or x != DEFAULTS[name]]
 
     def demands(self) -> list[str]:
         """The changed settings that ask something of a task, which turning a thing off does not."""

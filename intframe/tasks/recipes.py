@@ -94,7 +94,7 @@ def make_recipe(
         if "calibration" not in fixed and task.cross_calibrates:
             calibrators += [each for each in registry.calibrators.values() if each.holds_out == "folds"][:1]
     else:
-        methods = [methods[0].configured(own)]
+        methods = [methods[0].configured(own)] if own else methods
     # Constraints name the features as terms.
     if len(bases) > 1 and (task.stays_linear or settings.constraints is not None):
         bases = tuple(basis for basis in bases if basis.identity)
