@@ -259,16 +259,11 @@ budgets = together(
     option("--relative-budgets", "R1,R2", f"The budgets, as multiples {_RELATIVE}.", numbers),
 )
 
-STUDY_KEYS = together(
-    study,
-    one_goal,
-    budgets,
-    running,
-    *(option(name, None, "") for name in ("--file", "--name", "--title")),
-    click.option("--tune-once", is_flag=True),
-    click.option("--plugin", multiple=True),
-)(click.Command("compare"))
+STUDY_KEYS = click.Command("compare")
 """Never run. Its flags are the keys of a study file, and it has the name that errors should refer to."""
+together(study, one_goal, budgets, running)(STUDY_KEYS)
+together(*(option(name, None, "") for name in ("--file", "--name", "--title")))(STUDY_KEYS)
+together(click.option("--tune-once", is_flag=True), click.option("--plugin", multiple=True))(STUDY_KEYS)
 
 
 def read_keys(path: str | Path) -> dict[str, Any]:

@@ -149,7 +149,8 @@ def _finished(experiment: Experiment, chosen: Prepared, solution: Solution, test
 def _traced(chosen: Prepared, budgets: Sequence[float], test: Dataset, report: Report) -> Iterator[Run]:
     """A tuned candidate at each budget: all from one search if it can, or else each started from the last."""
     method, problem, recipe = chosen.method, chosen.problem, chosen.recipe
-    began, session, found = time.monotonic(), recipe.session(report), None
+    began, session = time.monotonic(), recipe.session(report)
+    found: Sequence[Result | None] | None = None
     if not method.model_changed(problem, "solve_budgets"):
         session = session.at_least(len(budgets) * session.remaining())
         found = IntervalHooks.of(method).solve_budgets(problem, [b / problem.unit for b in budgets], session)
@@ -170,12 +171,12 @@ def _traced(chosen: Prepared, budgets: Sequence[float], test: Dataset, report: R
 
 
 def _point(chosen: Prepared, result: Result, budget: float, test: Dataset) -> Run:
-    """One point of a curve. It has no model, since finishing one would add half to a small fit's time."""
+    """One point of a curve. It is measured without a finished model, which would slow a small curve."""
     problem, linear = chosen.problem, chosen.unscaled(chosen.problem, result)
 
     def band(rows: Dataset, outputs: Array) -> Band:
         centre, half = outputs[0] + (rows.around if len(rows.around) else 0), np.maximum(outputs[1], 0) / 2
-        return Band((centre - half, centre + half), linear.target, linear.unit)
+        return Band(np.array([centre - half, centre + half]), linear.target, linear.unit)
 
     run = _run_of(linear.result, tuned=chosen.tuned(problem), warnings=result.notes)
     run.train = band(chosen.rows, linear.on_terms(chosen.terms.features)).measured(chosen.rows)

@@ -254,7 +254,7 @@ def _panels(panels: Sequence[tuple[str, Sequence[Record], str]], caption: str = 
     rows, columns = math.ceil(len(panels) / _COLUMNS), min(len(panels), _COLUMNS)
 
     def draw(figure: Any) -> None:
-        entries = {}
+        entries: dict[str, Any] = {}
         for place, (title, own, metric) in enumerate(panels, 1):
             axes = figure.add_subplot(rows, columns, place, title=label(title))
             several = own[0]["budget"] != own[-1]["budget"]
