@@ -27,11 +27,11 @@ class Progress:
         self._show(self._count + cell(text))
 
     def advance(self, done: int, total: int) -> None:
-        """Count the steps, and estimate the time left from the mean time of those that are done."""
-        if not done:
-            self._began, self._count = time.monotonic(), f"[0/{total}] "
+        """Count the steps, and estimate the time left. The first is not timed, as it loads the libraries."""
+        if done <= 1:
+            self._began, self._count = time.monotonic(), f"[{done}/{total}] "
             return
-        left = timedelta(seconds=round((time.monotonic() - self._began) * (total - done) / done))
+        left = timedelta(seconds=round((time.monotonic() - self._began) * (total - done) / (done - 1)))
         self._count = f"[{done}/{total}, about {left} left] "
         self.report("fitting")
 
