@@ -134,7 +134,7 @@ def _read_intervals(column: Column) -> tuple[Array, Array]:
     if any(_THOUSANDS.search(end) for pair in ends.values() for end in pair):
         notation = replace(notation, trained=notation.trained or ".")
     values, strays = replace(column, cells=cells, places=np.tile(column.places, 2), notation=notation).parsed
-    _refuse_unread(column, strays.reshape(2, -1).any(axis=0))
+    _refuse_unread(column, np.logical_or(*strays.reshape(2, -1)))
     lower, upper = (np.where(split, end, column.without_codes(end)) for end in values.reshape(2, -1))
     column.finite(np.where(lower == upper, lower, 0.0))
     column.refuse(lower > upper, "Its lower end is above its upper end. Correct it")

@@ -132,7 +132,8 @@ def _read(source: str | Path, options: ReadOptions, batch_cells: int | None) -> 
                 yield from _parquet_tables(whole, name, options, batch_cells)
             else:
                 read = _sheet_rows if stream.peek().startswith(_WORKBOOKS) else _text_rows
-                yield from _grid_tables(*read(stream, name, options), name, options, batch_cells)
+                separator, rows = read(stream, name, options)
+                yield from _grid_tables(separator, rows, name, options, batch_cells)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{name} is a damaged or cut gzip file: {error}. Copy it again.") from error
     except OSError as error:

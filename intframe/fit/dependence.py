@@ -73,7 +73,7 @@ def _ordering_date(rows: Dataset, schema: Schema) -> int | None:
     for position in (own.start for feature, own in spans(schema.features) if isinstance(feature, Date)):
         dates = rows.features[:, position]
         if len(np.unique(dates)) >= _LEAST_DATES and _one_way_share(dates) >= _ORDERED_SHARE:
-            return position
+            return int(position)
     return None
 
 

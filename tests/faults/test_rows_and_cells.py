@@ -70,7 +70,11 @@ def test_totals_and_subtotals_are_left_out_of_a_file_and_a_frame(layout):
 
 def test_the_totals_of_a_long_table_or_of_signed_values_are_left_out():
     long = pd.DataFrame(RNG.uniform(1, 9, (6_000, 3)), columns=["a", "b", "y"])
-    for frame in (pd.concat([long, total(long)]), with_subtotals(long, [100] * 60)):
+    for frame in (
+        pd.concat([long, total(long)]),
+        with_subtotals(long, [100] * 60),
+        with_subtotals(long, [750] * 8),
+    ):
         assert len(from_frame(frame)[1]) == 6_000
     assert len(from_frame(pd.concat([NORMAL, total(NORMAL)]))[1]) == 200
 
