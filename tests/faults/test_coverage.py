@@ -262,7 +262,9 @@ def sparse_counts(rows, seed, shift=0.0):
 
 def test_a_budget_is_spent_on_whole_edges():
     (X, y), (new, truth) = sparse_counts(500, 0), sparse_counts(2_000, 1)
-    assert coverage(IntervalPredictor(budget=2).fit(X, y), new, truth) > np.mean(truth <= 2)
+    budgeted = IntervalPredictor(budget=2).fit(X, y)
+    assert coverage(budgeted, new, truth) > np.mean(truth <= 2)
+    assert 1.95 < budgeted.train_metrics_["mean_width"] <= 2
     model = IntervalPredictor().fit(X, y)
     own = model.predict_interval(new)
     again = model.predict_interval(new, budget=(own["upper"] - own["lower"]).mean() + 1e-9)

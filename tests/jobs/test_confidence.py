@@ -39,3 +39,9 @@ def test_a_pickle_holds_no_rows_of_the_confidence():
     pickled = pickle.dumps(quick("linreg", budget=3).fit(X, y, weights))
     assert len(pickled) < 8 * len(X)
     assert not any(weight.tobytes() in pickled for weight in weights)
+
+
+def test_the_rounding_of_a_constant_width_does_not_change_the_confidence():
+    X, y, _ = draw()
+    near, far = (quick("linreg").fit(X, y + shift).predict_interval(X, confidence=True) for shift in (0, 1e3))
+    assert far[:, 2] == pytest.approx(near[:, 2], abs=1e-6)

@@ -63,7 +63,9 @@ class Confidence:
     def learn(cls, source: Source, centre: Array, half: Array, scores: Array, weights: Array) -> Self:
         """From rows with these half-widths, which each cover their row when stretched by its score."""
         weights = weights / weights.mean()
-        knots = np.unique(np.quantile(half, _WIDTH_KNOTS)), np.unique(np.quantile(centre, _CENTRE_KNOTS))
+        widths = np.quantile(half, _WIDTH_KNOTS)
+        distinct = np.diff(widths, prepend=-np.inf) > 1e-6 * np.abs(widths)  # and not by rounding alone
+        knots = widths[distinct], np.unique(np.quantile(centre, _CENTRE_KNOTS))
 
         terms, covered = _terms(centre, half, *knots), scores <= _STRETCHES[:, None] + 1e-5
 

@@ -42,7 +42,7 @@ def finished(solution: Solution) -> BandPredictor:
         seen = solution.tuning or training
         if settings.budget is not None and predictor.target.counts:
             # Rounding the edges of counts inwards saves width, so the widths grow until that is spent again.
-            stretch = [[1], [predictor.intervals(rows, training.outputs).stretch_for(settings.budget)]]
+            stretch = np.vstack([1, predictor.intervals(rows, training.outputs).stretch_for(settings.budget)])
             result = replace(predictor.result, coefficients=predictor.result.coefficients * stretch)
             predictor, seen = replace(predictor, result=result), replace(seen, outputs=seen.outputs * stretch)
         return _with_confidence(predictor, "cross-validation" if solution.tuning else "training", seen)

@@ -365,7 +365,7 @@ class Intervals:
         bands = Bands(self._centre, half, half, strata, model.step)
         if not model.holds_edges:
             return bands
-        return replace(bands, slack=sum(mass.slacks(bands, model.target) for mass in model.masses))
+        return replace(bands, slack=np.sum([mass.slacks(bands, model.target) for mass in model.masses], 0))
 
     @property
     def later(self) -> Mask:
@@ -403,12 +403,12 @@ class Intervals:
         """On the fitted scale. The edge of a side that is not bounded is infinite."""
         model, calibrator = self.model, self.model.calibrator
         if calibrator is None or level is None:
-            edges = self._centre + _OUTWARDS * np.maximum(self.outputs[1] / 2 + model.margin, 0)
+            edges: Edges = self._centre + _OUTWARDS * np.maximum(self.outputs[1] / 2 + model.margin, 0)
         else:
             scores = [model.allowed(calibrator.quantile(self.bands, *goal)) for goal in model.goals(level)]
             if model.holds_edges:
                 edges = np.array([*map(self._edge, scores[0] - self.bands.slack.T, EDGES)])
-                return np.clip(edges, *model.target.forward(model.ends))
+                return np.asarray(np.clip(edges, *model.target.forward(model.ends)))
             edges = np.array([self._edge(scores[0], "lower"), self._edge(scores[-1], "upper")])
             if model.side == "both":
                 return _hull(edges, self._shifted.centre, self._shifted.centre)
@@ -438,7 +438,7 @@ class Intervals:
         if not model.whole:
             return written
         # Rounding inwards loses no whole number. An interval that holds none gets the nearest.
-        nearest = np.round(np.clip(prediction, lower, upper))
+        nearest: Array = np.round(np.clip(prediction, lower, upper))
         return _hull(np.array([np.ceil(lower), np.floor(upper)]), nearest, nearest) + 0.0
 
     def prediction(self, level: float | None) -> Array:
@@ -454,7 +454,7 @@ class Intervals:
         elif not model.whole:
             return prediction
         narrowest = self.edges(min(filter(None, (*model.levels, level)), default=None))
-        return np.clip(prediction, *quietly(self.written, narrowest, prediction))
+        return np.asarray(np.clip(prediction, *quietly(self.written, narrowest, prediction)))
 
     def quantiles(self, levels: Sequence[float]) -> Array:
         """(levels, m) each taken from its own tail, so that it errs outwards."""
