@@ -197,7 +197,9 @@ def pose(
     """Standardise the terms of a learned basis and the target, and state the goal and the constraints."""
     settings, scaling = recipe.settings, Scaling.learn(terms)
     method = scaling.method(candidate.method)
-    problem = replace(scaling.problem(terms, settings.budget, recipe.coverage), seed=recipe.seed)
+    # Rounding the edges of counts inwards saves 1 of a moving band's width, and the fraction of a constant's.
+    budget = settings.budget // 1 + 0.99 if settings.budget and candidate.target.counts else settings.budget
+    problem = replace(scaling.problem(terms, budget, recipe.coverage), seed=recipe.seed)
     side = parse_constraints(settings.constraints, problem.names, recipe.task.constrained)
     if side and side.linear:  # They speak of the coefficients that users see.
         named = basis.as_named(np.eye(problem.design.shape[1]))

@@ -98,7 +98,7 @@ class PredictionIntervals(LearningTask):
             raise InputError(f"The budget is a mean width, so it cannot be {budget:g}. Give 0 or more.")
         elif settings.log_target:
             raise InputError(
-                "A budget is a mean width in the target's units, which a fit on its logarithm cannot keep. "
+                "A budget is a mean width in the target's own units, which a fit on logarithms cannot keep. "
                 f"Leave out {setting('log_target')}, or fit with a {setting('coverage')} and give the "
                 f"{setting('budget')} when you predict."
             )

@@ -41,10 +41,13 @@ def finished(solution: Solution) -> BandPredictor:
     if unseen is None:
         seen = solution.tuning or training
         if settings.budget is not None and predictor.target.counts:
-            # Rounding the edges of counts inwards saves width, so the widths grow until that is spent again.
-            stretch = np.vstack([1, predictor.intervals(rows, training.outputs).stretch_for(settings.budget)])
-            result = replace(predictor.result, coefficients=predictor.result.coefficients * stretch)
-            predictor, seen = replace(predictor, result=result), replace(seen, outputs=seen.outputs * stretch)
+            # The edges of counts are rounded inwards, so the widths are stretched to spend the budget then.
+            intervals = predictor.intervals(rows, predictor.on_terms(solution.terms))
+            factor = (1 - 1e-9) * intervals.stretch_for(settings.budget)  # safely short of the next step
+            stretch = np.array([[1], [factor]])
+            result = replace(predictor.result, coefficients=stretch * predictor.result.coefficients)
+            predictor = replace(predictor, result=result, margin=min(factor, 1) * predictor.margin)
+            seen = replace(seen, outputs=stretch * seen.outputs)
         return _with_confidence(predictor, "cross-validation" if solution.tuning else "training", seen)
 
     if solution.is_auto and settings.calibration is None and predictor.holds_edges:

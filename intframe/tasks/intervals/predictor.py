@@ -311,7 +311,7 @@ class BandPredictor(Predictor):
         if self.follows_drift:
             query.allow(*of_a_band, because="that is learned once, and would not follow drift")
         if self.side != "both" or self.step:
-            constrained = "rescaling the widths could break its constraints. Fit it again with that budget"
+            constrained = "rescaling could break the model's constraints. Fit it again with that budget"
             reason = "one bound has no width" if self.side != "both" else constrained
             query.allow("confidence", "coverage", "quantiles", "exceeds", because=reason)
         if query.budget is None:
@@ -391,11 +391,10 @@ class Intervals:
     def stretch_for(self, budget: float) -> float:
         """The largest factor for the model's own widths that keeps their mean within the budget."""
         target, own = self.model.target, self.edges(self.model.level)
-        middle = target.restore(own.mean(axis=0))
 
         def edges(factor: float) -> Edges:
             wider = stretched(own, factor, self.bands.slack)
-            return quietly(self.written, wider, middle) if target.counts else target.restore(wider)
+            return quietly(self.written, wider, self._point) if target.counts else target.restore(wider)
 
         return largest_stretch(edges, budget, self.rows.weights)
 
@@ -443,18 +442,11 @@ class Intervals:
 
     def prediction(self, level: float | None) -> Array:
         """In the target's own units. An estimate is kept inside the model's own bands and that of `level`."""
-        model, outputs = self.model, self.outputs
-        if model.anchored:
-            return self.rows.around
-        centre = self._shifted.centre
-        prediction = model.target.restore(centre)
-        # Out-of-fold outputs have no estimate, and only their edges are used.
-        if model.estimate and len(outputs) > 2:
-            prediction = model.estimate.factor * model.target.restore(outputs[2] + centre - outputs[0])
-        elif not model.whole:
-            return prediction
+        model = self.model
+        if model.anchored or not (model.estimate or model.whole):
+            return self._point
         narrowest = self.edges(min(filter(None, (*model.levels, level)), default=None))
-        return np.asarray(np.clip(prediction, *quietly(self.written, narrowest, prediction)))
+        return np.asarray(np.clip(self._point, *quietly(self.written, narrowest, self._point)))
 
     def quantiles(self, levels: Sequence[float]) -> Array:
         """(levels, m) each taken from its own tail, so that it errs outwards."""
@@ -536,6 +528,15 @@ class Intervals:
     @cached_property
     def _own_edges(self) -> dict[float, Edges]:
         return self.nested(self.model.levels)
+
+    @cached_property
+    def _point(self) -> Array:
+        """The user's own prediction, the estimate of the mean, or the centre, in the target's units."""
+        model, outputs, centre = self.model, self.outputs, self._shifted.centre
+        # Out-of-fold outputs have no estimate, and only their edges are used.
+        if model.estimate and len(outputs) > 2:
+            return model.estimate.factor * model.target.restore(outputs[2] + centre - outputs[0])
+        return self.rows.around if model.anchored else model.target.restore(centre)
 
     @cached_property
     def _centre(self) -> Array:
