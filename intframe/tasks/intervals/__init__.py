@@ -143,7 +143,7 @@ class PredictionIntervals(LearningTask):
 
     def loss(self, problem: Problem, outputs: Array) -> float:
         """The misses at the problem's budget, or the mean width at its coverage, of out-of-fold outputs."""
-        needed, half = problem.reach(outputs[0]), _clip_widths(outputs[1]) / 2
+        needed, half = problem.reach(outputs[0]), _clip_widths(outputs[1], problem) / 2
         spent = problem.mean(half)
         if spent <= 1e-9:
             return problem.mean(needed) if problem.budget is not None else np.inf
@@ -222,13 +222,13 @@ class PredictionIntervals(LearningTask):
         # On a few grades, a constant gets both its ends for free, which a band that moves cannot.
         grades = np.unique(problem.lower)
         constant_width += np.diff(grades).min() if 1 < len(grades) <= _FEW_GRADES < len(problem) / 5 else 0
-        spent = problem.mean(_clip_widths(outputs[1]))
+        spent = problem.mean(_clip_widths(outputs[1], problem))
         return spent == 0 or spent < ENOUGH_GAIN * constant_width
 
     def finish(self, solution: Solution) -> BandPredictor:
         return finished(solution)
 
 
-def _clip_widths(widths: Array) -> Array:
+def _clip_widths(widths: Array, problem: Problem) -> Array:
     """Held-out widths from 0 to 20 times their ninth decile, so that one wild cell decides nothing."""
-    return np.clip(widths, 0, 20 * max(np.quantile(widths, 0.9), 0) or np.inf)
+    return np.clip(widths, 0, 20 * max(weighted_quantile(widths, problem.weights, 0.9), 0) or np.inf)

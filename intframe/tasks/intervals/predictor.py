@@ -437,7 +437,7 @@ class Intervals:
         if not model.whole:
             return written
         # Rounding inwards loses no whole number. An interval that holds none gets the nearest.
-        nearest: Array = np.round(np.clip(prediction, lower, upper))
+        nearest = np.asarray(np.round(np.clip(prediction, lower, upper)), float)
         return _hull(np.array([np.ceil(lower), np.floor(upper)]), nearest, nearest) + 0.0
 
     def prediction(self, level: float | None) -> Array:
