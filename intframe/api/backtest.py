@@ -14,7 +14,6 @@ from intframe.contract.notes import issuing_warnings, note, quietly
 from intframe.contract.solver import Report, silent
 from intframe.data.arrays import is_frame
 from intframe.data.writing import beside
-from intframe.fit.calibration import with_delay
 from intframe.fit.model import HeldOutPredictions, Query
 from intframe.fit.recipe import Recipe
 from intframe.registry import blaming
@@ -87,7 +86,7 @@ def run_backtest(
     if not isinstance(start, Real) or not 0 < start < 1:
         raise InputError(f"{setting('start')} is a share of the rows, between 0 and 1, not {start!r}.")
     table, places = source.table, quietly(source.training, recipe)[1].in_time_order().places
-    delay = with_delay(recipe.options, recipe.settings).get("delay", 1)
+    delay = recipe.settings.delay
     # The last outcomes before the start have not arrived when its first row is predicted.
     known = int(start * len(places) + 1e-9) - delay + 1
     if known < 2:
@@ -133,7 +132,7 @@ def _as_issued(fitted: BandPredictor, later: HeldOutPredictions, delay: int) -> 
     lifted = predictor.target.nonnegative != fitted.target.nonnegative
     cut = int(np.argmax(later.rows.lower < 0)) + 1 if lifted else 0
     held, shown = held_out(predictor.intervals(later.rows, later.outputs)), slice(delay - 1, None)
-    shifts, quantiles = predictor.plugin().replay(held, delay)
+    shifts, quantiles = predictor.plugin().replay(replace(held, delay=delay))
     issued = _Issued(shifts[shown], quantiles[:, shown], held.goals, frozenset(later.rows.strata.tolist()))
     return replace(predictor, calibrator=issued), cut
 

@@ -102,6 +102,8 @@ class HeldOut:
         Codes of rows that are not independent of each other; empty if there are none.
     exchangeable : bool
         Whether the data had no unequal weights, no groups and no order in time.
+    delay : int
+        How many rows after its prediction an outcome arrives.
     selected : bool
         Whether the model was chosen by its errors on these same rows, which flatters them a little.
     overlapping : bool
@@ -120,6 +122,7 @@ class HeldOut:
     goals: tuple[tuple[float, Side], ...]
     groups: Indices = absent()
     exchangeable: bool = True
+    delay: int = 1
     selected: bool = False
     overlapping: bool = False
     assurances: dict[Side, float] = field(default_factory=dict)
@@ -254,16 +257,16 @@ class Calibrator(Stateful):
         """
         raise PluginError(f"{type(self).__name__} holds out the latest rows, so it needs a method update.")
 
-    def replay(self, rows: HeldOut, delay: int) -> tuple[Array, Array]:
+    def replay(self, rows: HeldOut) -> tuple[Array, Array]:
         """Return the (m,) shifts and (goals, m) quantiles that a backtest of these rows would issue.
 
-        Each row sees the outcomes of those at least `delay` before it. This default calls `update`
+        Each row sees the outcomes of those at least ``rows.delay`` before it. This default calls `update`
         for every row; override it only to be faster.
         """
         current, shifts, quantiles = self, np.empty(len(rows)), np.empty((len(rows.goals), len(rows)))
         for row in range(len(rows)):
-            if row >= delay:
-                current = current.update(rows.take(np.array([row - delay])))
+            if row >= rows.delay:
+                current = current.update(rows.take(np.array([row - rows.delay])))
             bands = rows.bands.take(np.array([row]))
             shifts[row] = np.sum(current.shift(bands))
             quantiles[:, row] = [np.sum(current.quantile(bands, *goal)) for goal in rows.goals]

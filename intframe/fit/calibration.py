@@ -64,11 +64,6 @@ def rows_needed(settings: Settings) -> int:
     return rows_to_calibrate(level, assurances(settings).get(side))
 
 
-def with_delay(options: Mapping[str, Any], settings: Settings) -> Mapping[str, Any]:
-    """The options of a calibrator, with the one that also has a keyword and a flag of its own."""
-    return {**options, "delay": settings.delay} if settings.delay > 1 else options
-
-
 def check_assurance(settings: Settings, calibrator: type[Calibrator]) -> None:
     """Refuse an assurance that this calibration cannot give."""
     if not settings.assurance:
@@ -113,7 +108,8 @@ class CalibrationPlan:
             selected=self.selected,
             overlapping=self.settings.overlapping,
             assurances=assurances(self.settings),
-            options=self.kind.configured(with_delay(self.options, self.settings)),
+            delay=self.settings.delay,
+            options=self.kind.configured(self.options),
         )
         calibrator = self.kind.fit(rows)
         if len(rows.bands.strata) and calibrator.strata() is None:

@@ -77,9 +77,9 @@ def test_a_backtest_is_predicting_and_updating_row_by_row_through_a_file(keyword
 def test_the_fast_replay_equals_the_contracts_own():
     y = np.cumsum(np.random.default_rng(0).standard_normal(80))
     bands = Bands(np.zeros(80), np.ones(80), np.ones(80))
-    rows = HeldOut(bands, y, y, np.ones(80), ((0.8, "both"),), options=Online.Options(delay=3))
+    rows = HeldOut(bands, y, y, np.ones(80), ((0.8, "both"),), delay=3)
     fitted, later = Online.fit(rows.take(slice(40))), rows.take(slice(40, None))
-    for fast, slow in zip(fitted.replay(later, 3), Calibrator.replay(fitted, later, 3), strict=True):
+    for fast, slow in zip(fitted.replay(later), Calibrator.replay(fitted, later), strict=True):
         assert fast[..., 2:] == pytest.approx(slow[..., 2:])
 
 
@@ -175,17 +175,10 @@ def test_the_users_folds_must_keep_the_order_of_time():
         online(calibration="cross", cv=KFold(3)).fit(X, y)
 
 
-def test_the_delay_is_an_option_of_the_calibrator_and_its_keyword_comes_first(tmp_path):
+def test_a_saved_model_keeps_its_delay_when_it_is_calibrated_again(tmp_path):
     X, y = drifting(300)
-    late, option = backtest(online(delay=4), X, y), {"options": {"delay": "4"}}
-    assert backtest(online(**option), X, y).equals(late)
-    assert backtest(online(options={"delay": 9}), X, y, delay=4).equals(late)
-    assert not backtest(online(), X, y).equals(late)
-    for keywords in ({"delay": 4}, option):
-        online(**keywords).fit(X[:200], y[:200]).save(tmp_path / "model.json")
-        assert (
-            load(tmp_path / "model.json").calibrate(X[200:], y[200:]).model_.predictor.calibrator.delay == 4
-        )
+    online(delay=4).fit(X[:200], y[:200]).save(tmp_path / "model.json")
+    assert load(tmp_path / "model.json").calibrate(X[200:], y[200:]).model_.predictor.calibrator.delay == 4
 
 
 def test_a_delay_that_does_nothing_is_pointed_out():

@@ -28,7 +28,6 @@ from intframe.contract import (
     InputError,
     Side,
     by_stratum,
-    option,
     setting,
 )
 from intframe_plugins.calibrators.conformal import Scores
@@ -237,10 +236,6 @@ class Online(Calibrator):
     name = "online"
     holds_out = "latest"
 
-    @dataclass(frozen=True)
-    class Options:
-        delay: int = option(1, "how many rows after its prediction an outcome arrives", low=1, high=100_000)
-
     scores: Scores
     goals: tuple[tuple[float, Side], ...]
     start: Tracker
@@ -258,7 +253,7 @@ class Online(Calibrator):
                 f"{setting('constraints')}. Leave out one of the two."
             )
         bands, firsts, offsets = rows.bands, _first_trackers(rows), (0.0,) * len(rows.goals)
-        blank = cls(Scores.of(rows), (), next(iter(firsts.values())), rows.options.delay, firsts, {}, ())
+        blank = cls(Scores.of(rows), (), next(iter(firsts.values())), rows.delay, firsts, {}, ())
         warmed, shifts, scales, _ = blank._run(rows)
         tracked = Bands(bands.centre + shifts, bands.below * scales, bands.above * scales)
         scores = Scores.of(replace(rows, bands=tracked, weights=np.ones(len(rows))))
@@ -299,7 +294,7 @@ class Online(Calibrator):
     def update(self, rows: HeldOut) -> Self:
         return self._run(rows)[0]
 
-    def replay(self, rows: HeldOut, delay: int) -> tuple[Array, Array]:
+    def replay(self, rows: HeldOut) -> tuple[Array, Array]:
         _, shifts, _, quantiles = self._run(rows)
         return shifts, quantiles
 
