@@ -33,7 +33,9 @@ def test_plugins_import_only_the_public_contract():
     core = [entry for entry in imports("plugins") if entry[1].split(".")[0] == "intframe"]
     public = {name for name, value in vars(intframe.contract).items() if not inspect.ismodule(value)}
     assert core
-    assert [e for e in core if e[1] != "intframe.contract" or e[2] not in public] == []
+    # The decorators for compiled loops have a module of their own, since importing it loads numba.
+    private = [e for e in core if e[1] != "intframe.contract" or e[2] not in public]
+    assert [e for e in private if e[1] != "intframe.contract.compiled"] == []
 
 
 def test_the_core_never_imports_the_plugins():

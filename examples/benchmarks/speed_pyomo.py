@@ -101,6 +101,7 @@ def peers(arguments: argparse.Namespace) -> Iterator[Row]:
     )
     cache, (features, y) = arguments.cache, synthetic(10_000, 20)
     known = json.loads(cache.read_text()) if cache and cache.exists() else {}
+    fit(METHODS[0], *synthetic(50, 2), 0)  # The first fit of a process also imports Pyomo and numba.
     for method, l2 in product(METHODS, (0, 0.01)):
         gc.collect()
         seconds, model = timed(partial(fit, method, features, y, l2), 4)

@@ -2,14 +2,19 @@
 
 import pickle
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 import numba
 from numba.core import caching, serialize
 
+from intframe.contract.problem import Array, Indices
+
 Function = TypeVar("Function", bound=Callable[..., Any])
+Vector = Annotated[Array, numba.float64[::1]]
+Table = Annotated[Array, numba.float64[:, ::1]]
+Positions = Annotated[Indices, numba.intp[::1]]
 
 
 class _Checksummed(caching.CompileResultCacheImpl):
@@ -56,7 +61,26 @@ def in_place(function: Function) -> Function:
     return compiled(function, _nrt=False)
 
 
-def inner(function: Function) -> Function:
+def inner(function: Function, **options: Any) -> Function:
     """Compile a function that allocates no array and that only compiled code calls. Its caller caches it."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+def kernel(function: Function) -> Function:
+    """As `in_place`, but at import, for the types of the annotations. Sums may be reordered into vectors.
+
+    An array's annotation names its numba type, as `Vector` does. A named tuple may hold such arrays.
+    """
+    dispatcher: Any = compiled(function, _nrt=False, fastmath={"reassoc", "contract"})
+    dispatcher.compile(tuple(_argument_types(function)))
+    dispatcher.disable_compile()
+    return cast(Function, dispatcher)
+
+
+def _argument_types(owner: Any) -> Iterator[Any]:
+    for name, hint in get_type_hints(owner, include_extras=True).items():
+        if hasattr(hint, "_fields"):
+            yield numba.types.BaseTuple.from_types(list(_argument_types(hint)), hint)
+        elif name != "return":
+            yield hint.__metadata__[0] if hasattr(hint, "__metadata__") else numba.typeof(hint())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -88,7 +89,7 @@ class SolverSession:
     chosen
         The solver that the user named, if any.
     import_seconds
-        The time spent importing Pyomo. Every copy of the session shares it, and adds it to its deadline.
+        The time spent loading Pyomo and compiled code. Every copy of the session adds it to its deadline.
     models
         The compiled models of a search over penalties or goals. Outside one, every model is built afresh.
     latest
@@ -111,7 +112,7 @@ class SolverSession:
         return "auto" if self.chosen is None else self.chosen.name
 
     def build(self, method: Method, problem: Problem) -> ConcreteModel:
-        self._load_pyomo()
+        self._load("model")
         from intframe.solvers.model import built_model
 
         return built_model(method, problem)
@@ -159,8 +160,11 @@ class SolverSession:
         self.progress(text)
 
     def _job(self, problem: Problem, piecewise: Piecewise | None, make: Callable[[], MatrixForm]) -> Job:
-        if piecewise is None or not isinstance(self.chosen, InteriorPoint | None):
-            self._load_pyomo()
+        interior = isinstance(self.chosen, InteriorPoint | None)
+        if interior:
+            self._load("interior.routes" if piecewise else "interior.rowwise")
+        if not (piecewise and interior):
+            self._load("model")
         form, deadline = cache(make), self.deadline + sum(self.import_seconds)
         if piecewise is None and math.isinf(deadline) and form().integer.any():
             deadline = time.monotonic() + SEARCH_SECONDS
@@ -207,10 +211,10 @@ class SolverSession:
     def _now(self) -> float:
         return time.monotonic() - sum(self.import_seconds)
 
-    def _load_pyomo(self) -> None:
-        if not self.import_seconds:
+    def _load(self, module: str) -> None:
+        if (name := f"intframe.solvers.{module}") not in sys.modules:
             began = time.monotonic()
-            import_module("intframe.solvers.model")
+            import_module(name)
             self.import_seconds.append(time.monotonic() - began)
 
 

@@ -46,7 +46,7 @@ class InteriorPoint(Solver):
 
         problem, start = job.problem, usable_start(piecewise, job.problem)
         zero = np.zeros((len(piecewise.outputs), problem.design.shape[1]))
-        clock = Clock(job, zero if start is None else start)
+        clock = Clock(job, (zero if start is None else start).copy)
         try:
             with running(clock):
                 optimum = minimise(piecewise, problem)
@@ -54,6 +54,6 @@ class InteriorPoint(Solver):
                 raise SolveError("The interior-point solver did not converge.")
             coefficients, status, duals = optimum.coefficients, Status.OPTIMAL, optimum.side_duals()
         except OutOfTime:
-            coefficients, status, duals = clock.latest, Status.FEASIBLE, {}
+            coefficients, status, duals = clock.latest(), Status.FEASIBLE, {}
         objective = piecewise.loss(problem, coefficients)
         return Result(piecewise.outputs, coefficients, objective, status, self.name, duals=duals)

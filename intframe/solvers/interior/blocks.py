@@ -16,7 +16,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from intframe.contract import Indices, Mask
-from intframe.solvers.interior.matrices import inverse_factors
+from intframe.solvers.interior.matrices import eliminate
 from intframe.solvers.matrices import LOSS, OBJECTIVE, Functions, Matrix, MatrixForm, diagonal, selection
 
 _MANY = (3, 8, 40)
@@ -153,8 +153,10 @@ class Blocks:
         factor.data = entries = np.zeros(len(factor.data))
         entries[np.repeat(origins, np.diff(matrix.indptr)) + matrix.indices] = matrix.data
         for size, count in runs:
-            run, entries = entries[: size * count].reshape(-1, size, size).T, entries[size * count :]
-            run[:] = inverse_factors(run, np.full(size, shift)).swapaxes(0, 1)
+            run, entries = entries[: size * count].reshape(-1, size, size), entries[size * count :]
+            work = np.concatenate([np.broadcast_to(np.eye(size), run.shape), run], axis=2)
+            eliminate(work, np.full(run.shape[:2], shift))
+            run[:] = work[:, :, :size] / np.sqrt(work.diagonal(size, 1, 2))[:, :, None]
         return factor
 
     @property

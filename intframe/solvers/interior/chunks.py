@@ -5,21 +5,18 @@ long loop checks the time, so the clock is a context variable and not an argumen
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, Job
 
 _REPORT_SECONDS = 1.0
 
 Rows = Indices | slice
-Float32Array = NDArray[np.float32]
-"""Numbers for each row that only steer the search, at half the memory."""
 
 _CHUNK_CELLS = 2**17
 _MIN_CHUNK_ROWS = 1024
@@ -33,10 +30,10 @@ class OutOfTime(Exception):
 
 @dataclass
 class Clock:
-    """A solve's job, its latest coefficients, and what it is doing."""
+    """A solve's job, a function that gives its latest answer, and what it is doing."""
 
     job: Job
-    latest: Array
+    latest: Callable[[], Array]
     activity: str = "preparing the columns"
     last_report: float = field(default_factory=time.monotonic)
 
@@ -54,11 +51,11 @@ def running(clock: Clock) -> Iterator[None]:
         _CLOCK.reset(token)
 
 
-def record_progress(activity: str, coefficients: Array) -> None:
+def record_progress(activity: str, answer: Callable[[], Array]) -> None:
     """Note a step of the solve and its point, and tick."""
     clock = _CLOCK.get()
     if clock is not None:
-        clock.activity, clock.latest = activity, coefficients
+        clock.activity, clock.latest = activity, answer
         check_time()
 
 
@@ -100,25 +97,10 @@ def pick(matrix: Array, rows: Rows) -> Array:
     return matrix[rows] if isinstance(rows, slice) else matrix.take(rows, axis=0)
 
 
-def times(matrix: Array, lines: Array) -> Array:
-    """`matrix @ lines.T`. On a chunk, BLAS is three times as fast if the small factor is contiguous."""
-    return matrix @ np.ascontiguousarray(lines.T)
-
-
-def mean_squares(matrix: Array, lines: Array, rows: Indices | None = None) -> Float32Array:
-    """For each of the rows, the mean square of its products with the lines."""
-    means = np.empty(len(matrix if rows is None else rows), np.float32)
-    shares = np.full(len(lines), 1 / len(lines))
-    for part in chunks(len(means), 2 * matrix.shape[1]):
-        products = times(pick(matrix, part if rows is None else rows[part]), lines)
-        means[part] = np.square(products, out=products) @ shares
-    return means
-
-
-def gram(matrix: Array, weights: Array, rows: Indices | None = None) -> Array:
-    """`matrix[rows].T @ diag(weights) @ matrix[rows]`, for weights of at least 0."""
+def gram(matrix: Array, weights: Array) -> Array:
+    """`matrix.T @ diag(weights) @ matrix`, for weights of at least 0."""
     total = np.zeros((matrix.shape[1],) * 2)
-    for part in chunks(len(weights), matrix.shape[1]):
-        scaled = pick(matrix, part if rows is None else rows[part]) * np.sqrt(weights[part, None])
+    for part in chunks(*matrix.shape):
+        scaled = matrix[part] * np.sqrt(weights[part, None])
         total += scaled.T @ scaled
     return total

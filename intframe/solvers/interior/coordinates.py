@@ -1,18 +1,22 @@
-"""Whitening: coordinates in which the design's columns are orthonormal.
+"""The coordinates in which the solver holds each output's coefficients.
 
-Newton's equations square the design's condition number, which these coordinates make 1. They also leave
-out the directions that no row can see, so collinear columns get the slopes of least norm.
+Newton's equations square the design's condition number, which whitening makes 1. It also leaves out the
+directions that no row can see, so collinear columns get the slopes of least norm.
+
+The dummies of a large category stay sparse instead. No row is in two levels, so each level drops out of
+Newton's equations on its own, as a fixed effect is absorbed in least squares.
 """
 
-from typing import Self
+from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from intframe.contract import Array, Indices, Problem
-from intframe.contract.design import memo
-from intframe.solvers.interior.chunks import chunks, gram, product, slices
-from intframe.solvers.interior.matrices import ArrowheadMatrix, Columns
-from intframe.solvers.interior.terms import Term
+from intframe.contract.compiled import Positions, Table, Vector
+from intframe.contract.design import SparseDesign, memo
+from intframe.solvers.interior.chunks import chunks, gram, pick, product, slices
 
 MAX_EIGENPROBLEM = 1_500
 """The largest eigenproblem. It is one call of LAPACK, which neither the clock nor Ctrl-C can stop."""
@@ -101,6 +105,23 @@ def _row_space(features: Array, shares: Array) -> Array:
     return basis.T
 
 
+class Columns(NamedTuple):
+    """Some rows in the solver's coordinates.
+
+    Attributes
+    ----------
+    dense : ndarray of shape (columns, rows)
+        The first columns, which end with any radii.
+    starts, numbers, entries
+        The other columns, as compressed sparse rows. They are empty if there are no such columns.
+    """
+
+    dense: Table
+    starts: Positions = np.empty(0, np.intp)
+    numbers: Positions = np.empty(0, np.intp)
+    entries: Vector = np.empty(0)
+
+
 class Coordinates:
     """One output's coordinates: its mean, then its slopes along the whitened principal directions.
 
@@ -113,7 +134,11 @@ class Coordinates:
         `coefficients = point @ axes.T` and `point = coefficients @ inverse`.
     mean_row : ndarray of shape (rank,)
         The mean of the design's rows.
+    levels
+        How many of the last coordinates are the levels of a category.
     """
+
+    levels = 0
 
     def __init__(self, problem: Problem, complete: bool, normals: Array) -> None:
         self._problem, spectrum = problem, Spectrum.of(problem.design, problem.shares, complete)
@@ -134,24 +159,18 @@ class Coordinates:
         self.axes, self.inverse = axes, inverse
         self.mean_row = np.eye(1, axes.shape[1])[0]
 
-    def transform(self, design: Array, radii: Array) -> Array:
-        """(columns, rows) rows of the design in these coordinates, and their radii."""
-        columns = product(self.axes.T, design.T)
-        return np.vstack([columns, radii.T]) if radii.size else columns
-
-    def columns(self, term: Term, own: Indices) -> Columns:
-        """The columns of some of a term's rows."""
-        return Columns(self.transform(*term.data(self._problem, own)))
-
-    def slope_columns(self) -> Columns:
-        """Columns with one row for each feature, on which an output's value is its slope."""
-        return Columns(self.axes[1:].T)
-
-    def diagonal_matrix(self, mix: Array, diagonal: Array) -> ArrowheadMatrix:
-        """`kron(mix, diag(diagonal))`, as a matrix that the Gram matrices of `columns` can be added to."""
-        matrix, index = np.zeros((len(mix), len(diagonal)) * 2), np.arange(len(diagonal))
-        matrix[:, index, :, index] = diagonal[:, None, None] * mix
-        return ArrowheadMatrix(matrix.reshape(len(mix) * len(diagonal), -1))
+    def columns(self, rows: Indices, with_slopes: bool, with_radii: bool) -> Columns:
+        """Those of some rows. `with_slopes` adds a row for each feature, on which an output is its slope."""
+        problem, rank, features = self._problem, self.axes.shape[1], len(self.axes) - 1
+        dense = np.empty((rank + with_radii * features, len(rows) + with_slopes * features))
+        on_rows, on_slopes = dense[:, : len(rows)], dense[:, len(rows) :]
+        for part in chunks(len(rows), 1 + features):
+            np.matmul(self.axes.T, pick(problem.design, rows[part]).T, out=on_rows[:rank, part])
+            if with_radii:
+                on_rows[rank:, part] = pick(problem.radii, rows[part]).T
+        if with_slopes:
+            on_slopes[:rank], on_slopes[rank:] = self.axes[1:].T, np.eye(len(dense) - rank, features)
+        return Columns(dense)
 
     def null_space(self) -> Array:
         """(1 + d, q) the changes of coefficients that move no row's output. Their slopes are orthonormal."""
@@ -163,3 +182,53 @@ def _complement(vectors: Array, basis: Array) -> Array:
     _, sizes, directions = np.linalg.svd(vectors - vectors @ basis @ basis.T, full_matrices=False)
     complement: Array = directions[sizes > 1e-9].T
     return complement
+
+
+class LevelCoordinates:
+    """As `Coordinates`, with the dense columns whitened and the others left sparse. There are no boxes here.
+
+    `axes` and `inverse` are sparse matrices. The sparse columns' usual values go into the intercept.
+    """
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self | None:
+        """Those of a design whose dummies would cost more if dense than screening the rows would save."""
+        design = SparseDesign.of(problem.design)
+        if design is None or len(design.base) < max(design.dense.shape[1], len(problem) ** 0.5 / 2):
+            return None
+        return None if len(design.order) - design.levels > len(problem) else cls(problem, design)
+
+    def __init__(self, problem: Problem, design: SparseDesign) -> None:
+        self._shares, self._sparse, self.levels = problem.shares, design.sparse, design.levels
+        dense = Coordinates(replace(problem, design=design.dense), True, np.empty(0))
+        self._dense = dense.axes.T @ design.dense.T
+        shape, identity = (len(dense.axes), len(design.base)), sparse.eye_array(len(design.base))
+        base = sparse.coo_array((design.base, (np.zeros(shape[1], int), np.arange(shape[1]))), shape)
+        rows = np.argsort(design.order)
+        self.axes = sparse.block_array([[dense.axes, -base], [None, identity]], format="csr")[rows]
+        self.inverse = sparse.block_array([[dense.inverse, None], [base.T, identity]], format="csr")[rows]
+        self.mean_row = np.append(dense.mean_row, problem.shares @ design.sparse)
+
+    def columns(self, rows: Indices, with_slopes: bool, with_radii: bool) -> Columns:
+        """As in `Coordinates`."""
+        count, dense, rest = len(self._dense), self._dense.take(rows, axis=1), self._sparse[rows]
+        if with_slopes:
+            dense = np.hstack([dense, self.axes[1:, :count].T.toarray("C")])
+            rest = sparse.vstack([rest, self.axes[1:, count:]], "csr")
+        return Columns(dense, rest.indptr.astype(np.intp), rest.indices.astype(np.intp) + count, rest.data)
+
+    def null_space(self) -> Array:
+        """As in `Coordinates`: mixes of the other columns that the levels can cancel, and empty levels."""
+        rank, others = self.axes.shape[1], self._sparse.shape[1] - self.levels
+        if rank - self.levels > MAX_EIGENPROBLEM:
+            return np.empty((rank, 0))
+        shared = np.hstack([self._dense.T, self._sparse[:, :others].toarray()])
+        levels = self._sparse[:, others:].T
+        cross, own = levels @ (self._shares[:, None] * shared), levels**2 @ self._shares
+        within = cross / np.where(own > 0, own, 1)[:, None]  # The shared columns, regressed on the levels.
+        variances, mixes = np.linalg.eigh(gram(shared, self._shares) - cross.T @ within)
+        mixes = mixes[:, variances < 1e-13 * max(variances.max(), 1)]
+        empty = self.axes[:, rank - self.levels + np.flatnonzero(own == 0)].toarray()
+        changes = np.hstack([self.axes @ np.vstack([mixes, -within @ mixes]), empty])
+        null_space: Array = np.linalg.solve(np.linalg.qr(changes[1:]).R.T, changes.T).T
+        return null_space

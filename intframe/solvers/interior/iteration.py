@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from intframe.contract import Array
+from intframe.contract.compiled import Vector, inner, kernel
 from intframe.solvers.interior.chunks import record_progress
 
 ACCEPTABLE_ERROR = 2e-7
@@ -15,14 +16,13 @@ ACCEPTABLE_ERROR = 2e-7
 _PROXIMAL_WEIGHT = 1e-3
 
 
-@dataclass(eq=False)
-class Iterate:
+class Iterate(NamedTuple):
     """An iterate, or a step. `slacks` and `duals` are those of the inequalities."""
 
-    unknowns: Array
-    slacks: Array
-    duals: Array
-    equation_duals: Array
+    unknowns: Vector
+    slacks: Vector
+    duals: Vector
+    equation_duals: Vector
 
     def multipliers(self, inequalities: int | None = None) -> Array:
         """The duals of the first inequalities, with 0 where one does not bind, and those of the equations."""
@@ -41,8 +41,6 @@ class Newton(Protocol):
         How far the objective can be from the optimum, if the Lagrangian's gradient is 0.
     size
         1 more than the largest unknown.
-    answer
-        What to return if the time runs out now.
     curved
         Whether the Lagrangian has a Hessian.
     """
@@ -50,8 +48,10 @@ class Newton(Protocol):
     error: float
     gap: float
     size: float
-    answer: Array
     curved: bool
+
+    def answer(self) -> Array:
+        """What to return if the time runs out now."""
 
     def step(self, wanted: Array) -> Iterate:
         """The step that changes each `slack * dual` by `wanted`, and removes every residual."""
@@ -94,36 +94,56 @@ def follow_path(
         if error <= tolerance or newton.size > max_size:
             break
         record_progress(activity, newton.answer)
-        try:
-            point = _advance(newton, point, weights)
-        except np.linalg.LinAlgError:
-            break
+        point = _advance(newton, point, weights)
     return best, error
 
 
 def _advance(newton: Newton, point: Iterate, weights: Array) -> Iterate:
     """One predictor-corrector step. Its target for `slacks * duals` is in proportion to `weights`."""
-    products = point.slacks * point.duals
-    step = newton.step(-products)  # The affine-scaling predictor.
-    primal, dual = _step_lengths(newton, point, step, 1.0)
-    gap = float(point.slacks.dot(point.duals)) or 1.0
-    predicted = float((point.slacks + primal * step.slacks).dot(point.duals + dual * step.duals))
-    # Mehrotra's centring: sigma = (predicted gap / gap)^3, and the corrector aims at sigma * mu.
+    wanted = -(point.slacks * point.duals)
+    _correct(point, newton.step(wanted), newton.curved, weights, wanted)  # The affine-scaling predictor.
+    step = newton.step(wanted)
+    _arrive(point, step, newton.curved, 1 - min(max(newton.error, 1e-4), 0.005))
+    return step
+
+
+@partial(inner, fastmath=True)
+def _length(values: Vector, step: Vector, share: float) -> float:
+    """The length of step, at most 1, that takes positive values this share of the way to the first 0."""
+    fastest = share
+    for i in range(len(values)):
+        rate = -step[i] / values[i]
+        fastest = rate if rate > fastest else fastest
+    return share / fastest
+
+
+@inner
+def _lengths(point: Iterate, step: Iterate, curved: bool, share: float) -> tuple[float, float]:
+    """The primal and the dual length of a step."""
+    primal, dual = _length(point.slacks, step.slacks, share), _length(point.duals, step.duals, share)
+    # Unequal lengths would add (primal - dual) * Hessian @ step to the dual residual.
+    return (min(primal, dual), min(primal, dual)) if curved else (primal, dual)
+
+
+@kernel
+def _correct(point: Iterate, step: Iterate, curved: bool, weights: Vector, wanted: Vector) -> None:
+    """Add Mehrotra's centring and second-order terms to the changes that are `wanted` of the products."""
+    primal, dual = _lengths(point, step, curved, 1.0)
+    gap = predicted = 0.0
+    for i in range(len(wanted)):
+        gap -= wanted[i]
+        predicted += (point.slacks[i] + primal * step.slacks[i]) * (point.duals[i] + dual * step.duals[i])
     target = min(predicted / gap, 0.67) ** 3 * gap
     trust = min(2 * math.sqrt(primal * dual), 1.0)  # Damp the correction after a short predictor step.
-    step = newton.step(target * weights - products - trust * step.slacks * step.duals)
-    primal, dual = _step_lengths(newton, point, step, 0.995)
-    return Iterate(
-        point.unknowns + primal * step.unknowns,
-        point.slacks + primal * step.slacks,
-        point.duals + dual * step.duals,
-        point.equation_duals + dual * step.equation_duals,
-    )
+    for i in range(len(wanted)):
+        wanted[i] += target * weights[i] - trust * step.slacks[i] * step.duals[i]
 
 
-def _step_lengths(newton: Newton, point: Iterate, step: Iterate, share: float) -> tuple[float, float]:
-    """Primal and dual lengths, a share of the way to the boundary."""
-    primal = share / -float((step.slacks / point.slacks).min(initial=-share))
-    dual = share / -float((step.duals / point.duals).min(initial=-share))
-    # Unequal lengths would add (primal - dual) * Hessian @ step to the dual residual.
-    return (min(primal, dual),) * 2 if newton.curved else (primal, dual)
+@kernel
+def _arrive(point: Iterate, step: Iterate, curved: bool, share: float) -> None:
+    """Replace a step by the point that it leads to, a share of the way to the boundary."""
+    primal, dual = _lengths(point, step, curved, share)
+    for part, length in enumerate((primal, primal, dual, dual)):
+        values, changes = point[part], step[part]
+        for i in range(len(values)):
+            changes[i] = values[i] + length * changes[i]

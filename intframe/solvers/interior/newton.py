@@ -1,172 +1,220 @@
-"""The optimality conditions at one iterate, and Newton's step towards meeting them.
-
-A row's cost is an epigraph variable `t`, with `piece_p + slack_p = t` for each piece. In Newton's equations
-each inequality has the weight `w_p = dual_p / slack_p`. Eliminating `t` (a Schur complement) leaves
-
-    sum over pairs p < q of  w_p w_q / sum(w) * (a_p - a_q)(a_p - a_q)'
-
-where `a_p` is the gradient of a piece. This form has no subtraction, so it stays accurate when the weights
-are thirty orders of magnitude apart. A row that costs `cost * t^2` has one more piece, the constant 0,
-with the weight `2 * cost`. A constraint row has `t` fixed at 0, so each piece pairs only with that constant.
-"""
+"""Solving a piecewise program: its first iterate, and Newton's equations at each iterate."""
 
 import math
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
 
 from intframe.contract import Array
-from intframe.solvers.interior.iteration import Iterate, proximal_weight, relative_error
-from intframe.solvers.interior.levels import LevelCholesky
-from intframe.solvers.interior.matrices import Cholesky, factorise
-from intframe.solvers.interior.program import Program, RowBlock
+from intframe.solvers.interior import kernels, matrices
+from intframe.solvers.interior.iteration import (
+    ACCEPTABLE_ERROR,
+    Iterate,
+    follow_path,
+    proximal_weight,
+    relative_error,
+)
+from intframe.solvers.interior.program import Program
+from intframe.solvers.interior.standard_form import StandardForm
 from intframe.solvers.interior.terms import TermKind
 
+_TOLERANCE = 1e-8
+"""The relative error at which the iteration stops."""
+_PENALISED_TOLERANCE = 1e-11
+"""The same with a penalty. Loss can be traded for penalty, so the loss alone is known to fewer digits."""
+_LIMIT_GAP_SHARE = 0.01
+"""Each limit's part of the first duality gap."""
 
-class EliminatedBlock:
-    """A block's part in Newton's equations at one point, with each row's `t` eliminated.
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """Coefficients, and what is known of the optimum.
 
     Attributes
     ----------
-    part
-        Where its slacks and duals are.
-    value
-        The rows' total cost.
-    shares : ndarray of shape (pieces, n)
-        For linear rows, `w_p / sum(w)`.
-    inverse_weight, dual_residual : ndarray of shape (n,)
-        For linear rows, `1 / sum(w)`, and the Lagrangian's derivative by `t`.
+    slack
+        The least slack of a row. It should be about the error in the pieces.
+    multipliers : ndarray of shape (functions,)
+        1, then each constraint's Lagrange multiplier; None if they are unknown.
     """
 
-    def __init__(self, block: RowBlock, part: slice, point: Iterate, price: float, residuals: Array) -> None:
-        """`price` is its function's multiplier. This also writes `piece + slack - t` into `residuals`."""
-        self.block, self.part, self.value = block, part, 0.0
-        slacks, self.duals, residual = map(self.own, (point.slacks, point.duals, residuals))
-        self.pair_weights = weights = self.duals / slacks
-        np.add(block.change(point.unknowns), block.offsets + slacks, out=residual)
-        if block.kind is TermKind.CONSTRAINT:
-            return
-        if block.kind is TermKind.SQUARED:
-            weights = np.vstack([weights, 2 * block.costs])
-        self.inverse_weight = 1 / _total(weights)
-        self.shares = weights * self.inverse_weight
-        self.pair_weights = self.shares.take(block.first, 0) * weights.take(block.second, 0)
-        if block.kind is TermKind.SQUARED:
-            t = _total(self.duals) / weights[-1]  # From 2 * cost * t = sum(duals).
-            self.value = block.costs.dot(t * t)
-        else:
-            t = _total(self.shares * residual)  # Any t gives the same step. This one fits best.
-            self.value, self.dual_residual = block.costs.dot(t), price * block.costs - _total(self.duals)
-        residual -= t
+    coefficients: Array
+    slack: float
+    multipliers: Array | None = None
 
-    def own(self, flat: Array) -> Array:
-        """(pieces, n) a view of the block's part of a vector over all inequalities."""
-        return flat[self.part].reshape(self.block.offsets.shape)
+    @classmethod
+    def cold(cls, form: StandardForm) -> Self:
+        """Zero, with an error as large as the pieces are there, or as the side constraints' excess."""
+        zero = np.zeros((form.layout.outputs, form.problem.design.shape[1]))
+        error = max(0.5, form.side.violation(zero))
+        for term in form.terms:
+            power = 2 if term.kind is TermKind.SQUARED else 1
+            sizes = np.abs(reduce(np.maximum, term.offsets)) ** power
+            error = max(error, float(sizes @ term.costs / term.costs.sum()) ** (1 / power))
+        # If only a limit has kinks, it may drive the outputs far beyond the data.
+        return cls(zero, error * (2 if any(term.kinked and not term.function for term in form.terms) else 20))
 
-    def dual_change(self, moves: Array) -> Array:
-        """(pieces, n) how the duals change when the pieces move."""
-        if self.block.kind is TermKind.CONSTRAINT:
-            return self.pair_weights * moves
-        change: Array = self.block.incidence.T.dot(self.pair_weights * self.block.incidence.dot(moves))
-        return change
+    @classmethod
+    def hinted(cls, form: StandardForm) -> Self:
+        """The problem's own start, if it has one."""
+        cold = cls.cold(form)
+        return cold if form.start is None else cls(form.start, cold.slack / 20)
 
 
-_total = np.add.reduce
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Where an iteration ended. If it `converged`, the coefficients are proved optimal for the program.
+
+    If it `costs_nothing` on all the rows, they are optimal for the whole problem too.
+    """
+
+    program: Program
+    point: Iterate
+    coefficients: Array
+    converged: bool
+    costs_nothing: bool
+
+    @property
+    def multipliers(self) -> Array:
+        """As in `Start`."""
+        return self.point.unknowns[: self.program.form.layout.functions]
+
+    def covers_excess_costs(self) -> bool:
+        """Whether the duals stay positive without the costs that stand for other rows, as a proof needs."""
+        for block, duals in zip(self.program.blocks, self.program.split(self.point.duals), strict=True):
+            if block.excess is not None and (duals < self.multipliers[block.function] * block.excess).any():
+                return False
+        return True
+
+    def side_duals(self) -> dict[str, float]:
+        """The optimum's derivative by the limit of each side constraint."""
+        side, multipliers = self.program.form.side, self.point.multipliers(self.program.form.inequalities)
+        return side.duals(multipliers[len(multipliers) - len(side) :])
 
 
-class NewtonSystem:
-    """As `Newton` in `iteration.py`. The answer is the coefficients."""
+def solve_program(
+    program: Program, start: Start, iterations: int, tolerance: float = 0.0, max_growth: float = 1e30
+) -> Solution:
+    """The last point. It gives up once the unknowns grow `max_growth` times, as they do with too few rows."""
+    form = program.form
+    tolerance = tolerance or (_PENALISED_TOLERANCE if form.problem.penalised else _TOLERANCE)
+    linearise, first = partial(_Newton, program, tolerance), _first_point(program, start)
+    point, error = follow_path(linearise, first, iterations, tolerance, max_growth)
+    coefficients = form.coefficients(point.unknowns)
+    if free := not error and form.has_zero_cost(coefficients):  # Then no constraint binds.
+        point.duals[:] = point.equation_duals[:] = 0
+    return Solution(program, point, coefficients, error <= max(tolerance, ACCEPTABLE_ERROR), free)
 
-    def __init__(self, program: Program, point: Iterate) -> None:
-        self._program, self._point, form, count = program, point, program.form, program.inequalities
-        self.curved = form.squared or form.problem.l2 > 0
-        multipliers = np.concatenate([[1.0], point.duals[:count], point.equation_duals])
-        of_quadratic = program.quadratic.times(point.unknowns)
-        functions = program.linear.dot(point.unknowns) + program.constants
-        self._gradient = of_quadratic + multipliers.dot(program.linear)
-        self._blocks, self._residual = [], np.empty(len(point.slacks))
-        for block, part in zip(program.blocks, program.parts, strict=True):
-            rows = EliminatedBlock(block, part, point, multipliers[block.function], self._residual)
-            self._blocks.append(rows)
-            block.add_gradient(rows.duals, self._gradient)
-            functions[block.function] += rows.value
-        self._gradient[: form.head][form.fixed] = 0
-        self._residual[:count] = functions[1 : 1 + count] + point.slacks[:count]
-        self._equations = functions[1 + count :]
 
-        objective = float(functions[0] + of_quadratic.dot(point.unknowns) / 2)
-        unequal = np.abs(self._equations)
-        self.gap = float(point.duals.dot(point.slacks + np.abs(self._residual)))
-        self.gap += float(np.abs(point.equation_duals).dot(unequal))
-        self.size, self.answer = 1 + float(np.abs(point.unknowns).max()), form.coefficients(point.unknowns)
-        self.error = 1.0 if math.isfinite(self.gap) else math.inf
-        if self.gap <= 1e-3 * (abs(objective) + self.size):  # A larger gap alone shows that it is not done.
-            # The gap is relative to the loss, since that is what is reported.
-            penalty = form.penalty(self.answer)
-            loss = abs(objective - penalty) + penalty / 100
-            violation = float((self._residual - point.slacks).max(initial=unequal.max(initial=0.0)))
-            dual = float(np.abs(self._gradient).max())
-            cancelling = 1 + np.abs(of_quadratic).max() + point.duals.sum()
-            self.error = relative_error(loss, self.gap, dual, violation, self.size, cancelling)
-        if objective <= 2 * self.gap and form.has_zero_cost(self.answer):
+class _Newton:
+    """As `Newton` in `iteration.py`. The answer is the coefficients.
+
+    The equations are bordered by one for each function's multiplier.
+
+        [ -corner  border ] [ multipliers ]     [ functions ]
+        [ border'  matrix ] [ unknowns    ] = - [ gradient  ]
+    """
+
+    def __init__(self, program: Program, tolerance: float, point: Iterate) -> None:
+        form, rows, count = program.form, program.rows, len(point.slacks)
+        self._program, self._point, self.curved = program, point, form.curved
+        self._at = kernels.Linearised(
+            np.zeros(form.size), form.shifts.copy(), rows.offsets.copy(), np.empty(count), np.zeros(count)
+        )
+        found = kernels.linearise(rows, program.matrix, program.constants, point, self._at)
+        objective, self.gap, largest, cancelling = found
+        self.size, self.error = 1 + largest, 1.0 if math.isfinite(self.gap) else math.inf
+        # A larger gap alone shows that the iteration is not done.
+        if self.gap <= max(2 * tolerance, 1e-5) * abs(objective) + 1e-9 * self.size:
+            self.error = self._error(objective, cancelling)
+        if objective <= 2 * self.gap <= 2e-3 * self.size and form.has_zero_cost(self.answer()):
             self.error = 0.0  # The optimal set is unbounded, so further steps would only drift.
 
-    @cached_property
-    def _factors(self) -> tuple[Cholesky | LevelCholesky, Array, Array, Array]:
-        """The unknowns' equations, bordered by one equation for each constraint's multiplier.
+    def _error(self, objective: float, cancelling: float) -> float:
+        """It is relative to the loss, since that is what is reported."""
+        form, point, sizes = self._program.form, self._point, np.abs(self._at.right)
+        penalty = form.penalty(self.answer()) if form.problem.penalised else 0.0
+        sizes[form.fixed] = 0
+        unequal, dual = sizes[1 + form.inequalities : form.layout.functions], sizes[form.layout.functions :]
+        violation = np.concatenate([self._at.residuals - point.slacks, unequal]).max(initial=0.0)
+        loss, most = abs(objective - penalty) + penalty / 100, 1 + cancelling + point.duals.sum()
+        return relative_error(loss, self.gap, dual.max(), violation, self.size, most)
 
-        [ matrix  border' ] [ unknowns    ]     [ gradient ]
-        [ border  -corner ] [ multipliers ] = - [ excess   ]
-        """
-        program, point, count = self._program, self._point, self._program.inequalities
-        matrix, border = program.quadratic.copy(), program.linear[1:].copy()
-        corner = np.zeros(len(border))
-        corner[:count] = point.slacks[:count] / point.duals[:count]
-        for rows in self._blocks:
-            block = rows.block
-            matrix.add_rows(block.differences, block.columns, rows.pair_weights)
-            if block.function:
-                block.add_gradient(rows.shares * block.costs, border[block.function - 1])
-                corner[block.function - 1] += block.costs**2 @ rows.inverse_weight
-        cholesky = matrix.factorise(program.form.shift(proximal_weight(self)))
-        solved = np.array([cholesky.solve(row) for row in border]).reshape(border.shape)
-        return cholesky, border, solved, np.diag(corner) + border.dot(solved.T)
+    def answer(self) -> Array:
+        return self._program.form.coefficients(self._point.unknowns)
+
+    @cached_property
+    def _factors(self) -> tuple[Array, Array]:
+        """Those of the matrix, and the `prices` that `newton_step` takes."""
+        program, at, layout = self._program, self._at, self._program.form.layout
+        matrix, prices = program.newton_matrix(at), program.limit_costs * at.shares
+        for function, price in enumerate(prices, 1):
+            border = np.zeros(len(matrix))
+            kernels.add_gradient(program.rows, price, border)
+            matrix[:, function] += border
+        at.shifts[layout.functions :] += proximal_weight(self)
+        matrices.factorise(matrix, layout.head, at.shifts, layout.functions)
+        return matrix, prices
 
     def step(self, wanted: Array) -> Iterate:
-        cholesky, border, solved, schur = self._factors
-        point, count, duals = self._point, self._program.inequalities, np.empty(len(wanted))
-        freed = wanted / point.duals
-        moves = freed + self._residual
-        gradient, excess = self._gradient.copy(), np.concatenate([moves[:count], self._equations])
-        for rows in self._blocks:
-            block, own = rows.block, rows.own(moves)
-            change = rows.dual_change(own)
-            if block.kind is TermKind.LINEAR:
-                change += rows.shares * rows.dual_residual
-                if block.function:
-                    t = _total(rows.shares * own) - rows.inverse_weight * rows.dual_residual
-                    excess[block.function - 1] += block.costs.dot(t)
-            block.add_gradient(change, gradient)
-            duals[rows.part] = change.ravel()
-        unknowns = -cholesky.solve(gradient)
-        multipliers = _solve_small(schur, border.dot(unknowns) + excess)
-        unknowns -= multipliers.dot(solved)
-        duals[:count] = multipliers[:count]
-        for rows in self._blocks:
-            block = rows.block
-            change = rows.dual_change(block.change(unknowns))
-            if block.function:
-                change += rows.shares * (block.costs * duals[block.function - 1])
-            duals[rows.part] += change.ravel()
-        return Iterate(unknowns, freed - point.slacks / point.duals * duals, duals, multipliers[count:])
+        count, equations = len(wanted), self._program.form.side.equations
+        step = Iterate(-self._at.right, np.empty(count), np.empty(count), np.empty(equations))
+        kernels.newton_step(self._program.rows, self._at, *self._factors, self._point.duals, wanted, step)
+        return step
 
 
-def _solve_small(matrix: Array, right: Array) -> Array:
-    """Solve in a positive semidefinite matrix, which dependent constraints make singular."""
-    if len(right) <= 1:
-        return right / (matrix.diagonal() + 1e-200)
-    sizes = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0))
-    factor = factorise(matrix / np.outer(sizes, sizes), np.ones(len(sizes)), 1e-14)
-    solution: Array = lapack.dpotrs(factor, right / sizes, lower=True)[0] / sizes
-    return solution
+def _first_point(program: Program, start: Start) -> Iterate:
+    """A point whose duals nearly balance, if the start is close.
+
+    All rows have one least slack, since a row with a far larger one than the rest bends the central path.
+    """
+    form, floor, count = program.form, start.slack, program.form.inequalities
+    room = floor / 2 / (1 if start.multipliers is None else math.sqrt(form.layout.rank))  # A slope's error.
+    unknowns, values = form.vector(start.coefficients, room), program.rows.offsets.copy()
+    kernels.add_values(program.rows, unknowns, values)
+    functions = unknowns @ program.matrix[:, : len(program.constants)] + program.constants
+    tops, gaps = [own.max(axis=0) for own in program.split(values)], np.zeros(len(functions))
+    for block, top in zip(program.blocks, tops, strict=True):
+        if block.rows is not None:
+            functions[block.function] += block.costs @ top
+            gaps[block.function] += floor * block.costs.sum()
+
+    multipliers = unknowns[: len(gaps)]
+    multipliers[:] = np.append(1.0, (gaps[1:] > 0) / 2) if start.multipliers is None else start.multipliers
+    product, distances = _LIMIT_GAP_SHARE * (multipliers @ gaps or floor), np.abs(functions[1 : 1 + count])
+    slacks, duals = np.zeros((2, len(values)))
+    least = product / np.maximum(distances, product if start.multipliers is None else 1.0)
+    duals[:count] = multipliers[1 : 1 + count] = np.maximum(multipliers[1 : 1 + count], least)
+    slacks[:count] = np.maximum(distances, product / duals[:count])
+
+    parts = zip(program.blocks, tops, *map(program.split, (values, slacks, duals)), strict=True)
+    for block, top, own, slack, dual in parts:
+        if block.kind is TermKind.LINEAR:
+            # The rows of a slight l1 penalty would shorten every step.
+            lowest = floor if block.rows is not None else max(room, product / block.costs.sum())
+            slack[:] = top - own + lowest
+            dual[:] = _split(slack, multipliers[block.function] * block.costs)
+        elif block.kind is TermKind.SQUARED:  # `t` is above both 0 and the largest piece.
+            t = np.where(top > 0, top + floor, floor**2 / (floor + np.abs(top)))
+            slack[:] = np.maximum(-top, 0) + np.minimum(t, floor) + (top - own)
+            dual[:] = _split(slack, 2 * block.costs * t)
+        elif block.rows is not None:
+            slack[:] = np.maximum(np.abs(own), floor)
+            dual[:] = block.costs * (0.1 * floor + product / block.costs.sum()) / slack
+        else:  # The slope bounds come last. Their duals cancel the rest of the bounds' gradient.
+            gradient = np.zeros(form.size)
+            matrices.add_product(program.matrix, form.layout.head, unknowns, gradient)
+            kernels.add_gradient(program.rows, duals, gradient)
+            totals = np.abs(form.bounds(gradient, form.tails.index(block.tail))[: len(own) // 2])
+            slack[:] = np.maximum(-own, 0.3 * room)
+            dual.flat = _split(slack.reshape(2, -1), totals.ravel() + product / room / own.size)
+    return Iterate(unknowns, slacks, duals, multipliers[1 + count :].copy())
+
+
+def _split(slacks: Array, totals: Array) -> Array:
+    """Duals that add up to each row's total and give its pieces equal products."""
+    inverses = 1 / slacks
+    duals: Array = inverses * (totals / inverses.sum(axis=0))
+    return duals

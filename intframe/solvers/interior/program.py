@@ -4,28 +4,22 @@ It may keep only some pieces of some rows. Every other row is assumed to stay on
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import accumulate, pairwise, starmap
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, Mask
-from intframe.solvers.interior.chunks import Float32Array, chunks
-from intframe.solvers.interior.matrices import Columns, PieceMap
+from intframe.solvers.interior import kernels
+from intframe.solvers.interior.chunks import MAX_PRODUCTS, chunks, gram, slices
 from intframe.solvers.interior.standard_form import StandardForm
-from intframe.solvers.interior.terms import LargestPieces, Term, TermKind
-
-_MAX_SCREENED_PIECES, _MIN_SCREENED_COLUMNS = 4, 50
-"""Leaving pieces out of a kept row saves Gram matrices, but makes a block for each set of pieces. That pays
-only with few pieces and many columns."""
+from intframe.solvers.interior.terms import Term, TermKind
 
 
 @dataclass(frozen=True, eq=False)
 class KeptRows:
-    """The rows of a term that keep their choice of pieces in a program. Every other row has one known piece.
+    """The rows of a term that keep their choice of pieces in a program.
 
     Attributes
     ----------
@@ -33,193 +27,210 @@ class KeptRows:
         The rows that have a choice.
     pieces : ndarray of shape (pieces, k)
         Which pieces each of them keeps.
-    largest : ndarray of shape (n,)
-        A piece for each row of the term.
+    costs : ndarray of shape (k,)
+        Their costs. A row of a sample stands for others, so it costs more than it does in the term.
+    known : ndarray of shape (n,)
+        The piece that each row of the term is assumed to stay on. The other rows are charged for theirs, and
+        the excess cost of a kept row is taken back on its own. With None, the other rows are left out.
     """
 
     own: Indices
     pieces: Mask
-    largest: NDArray[np.integer]
+    costs: Array
+    known: NDArray[np.int32] | None = None
 
     @classmethod
     def everything(cls, term: Term) -> Self:
         """All rows with all their finite pieces."""
-        finite = np.array([offsets > -np.inf for offsets in term.offsets])
-        own = np.flatnonzero(finite.sum(axis=0) > 1)
-        return cls(own, finite[:, own], finite.argmax(axis=0))
+        return cls(np.arange(len(term)), term.finite(slice(None)), term.costs)
 
-    @classmethod
-    def within(cls, ranking: LargestPieces, thresholds: Float32Array) -> Self:
-        """The rows whose second piece is less than their threshold behind the largest."""
-        chosen = ranking.margins < thresholds
-        if ranking.term.kind is TermKind.CONSTRAINT:
-            chosen |= ranking.largest > 0
-        own = np.flatnonzero(chosen)
-        values = ranking.values(own)
-        apart = len(values) <= _MAX_SCREENED_PIECES and ranking.lines.shape[1] >= _MIN_SCREENED_COLUMNS
-        pieces = values.max(axis=0) - values < (thresholds[own] if apart else np.inf)
-        pieces[0] |= ranking.term.kind is not TermKind.LINEAR
-        choice = pieces.sum(axis=0) > 1
-        return cls(own[choice], pieces[:, choice], ranking.largest)
-
-    def mistakes(self, ranking: LargestPieces, tolerance: float) -> Indices:
-        """The rows whose largest piece the selection lacks, at the ranking's coefficients."""
-        lacking = ranking.largest != self.largest
-        lacking[self.own] = ~self.pieces[ranking.largest[self.own], np.arange(len(self.own))]
-        own = np.flatnonzero(lacking)
-        values = ranking.values(own)
-        assumed = values[self.largest[own], np.arange(len(own))]
-        wrong: Indices = own[values.max(axis=0) - assumed > tolerance]
-        return wrong
+    def patterns(self) -> Iterator[tuple[Indices, Indices]]:
+        """Each set of pieces that some of the rows keep, with their positions in `own`."""
+        own, kept = np.arange(len(self.own)), self.pieces
+        while len(own):
+            other = (kept != kept[:, :1]).any(axis=0)
+            yield kept[:, 0].nonzero()[0], own[~other]
+            own, kept = own[other], kept.compress(other, axis=1)
 
 
-@cache
-def _pairs(kind: TermKind, pieces: int) -> tuple[Indices, Indices, Array]:
-    """The two pieces of each pair, with the constant 0 last, and the (pairs, pieces) incidence matrix."""
-    first, second = np.triu_indices(pieces + (kind is not TermKind.LINEAR), 1)
-    if kind is TermKind.CONSTRAINT:
-        first, second = first[second == pieces], second[second == pieces]
-    ends = np.eye(pieces + 1, pieces)
-    return first, second, ends[first] - ends[second]
-
-
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class RowBlock:
     """n rows with the same finite pieces. The constant 0 of a squared or constraint row is not among them.
 
     Attributes
     ----------
+    mixes, tail
+        As in `kernels.Blocks`.
     offsets : ndarray of shape (pieces, n)
     costs : ndarray of shape (n,)
         The cost of each row's `t`.
+    rows : ndarray of shape (n,)
+        Positions in the problem, or None for a row for each feature, on which an output is its slope.
     function
         As in `Term`.
+    excess : ndarray of shape (pieces, n)
+        The cost that was taken back on each piece, as `KeptRows` explains.
     """
 
     kind: TermKind
-    piece_map: PieceMap
-    columns: Columns
+    mixes: Array
+    tail: int
     offsets: Array
     costs: Array
+    rows: Indices | None = None
     function: int = 0
-
-    def __post_init__(self) -> None:
-        self.first, self.second, self.incidence = _pairs(self.kind, len(self.offsets))
-        self.differences = self.piece_map.mix(self.incidence)
-
-    def change(self, step: Array) -> Array:
-        """(pieces, n) how the pieces move with the unknowns."""
-        return self.columns.values(self.piece_map.read(step))
-
-    def add_gradient(self, duals: Array, gradient: Array) -> None:
-        """Add the gradient of the pieces, weighted by (pieces, n) duals."""
-        self.piece_map.add_gradient(self.columns.sums(duals), gradient)
+    excess: Array | None = None
 
 
 class Program:
-    """A `StandardForm` with only the kept rows of each term.
+    """A `StandardForm` with only the kept rows of its terms.
+
+    A vector over its inequalities has those of the functions first, and then each block's.
 
     Attributes
     ----------
     blocks
         The rows that have a choice of pieces, then those that stand for absolute values of slopes.
-    origins
-        For each block of the first sort, the number of its term and its rows there.
-    quadratic
-        The objective's curvature outside the blocks.
-    linear, constants
-        As in `StandardForm`, with the rows that have no choice added in.
-    inequalities
-        The number of functions that must be at most 0.
-    parts
-        Where each block's slacks and duals are in a `Iterate`.
+    matrix
+        An arrowhead matrix of the objective's curvature outside the blocks, bordered by the functions' linear
+        parts. The rows that have no choice are added to it and to the `constants`.
+    rows
+        The blocks as the kernels take them.
     """
 
     def __init__(self, form: StandardForm, selections: Sequence[KeptRows]) -> None:
-        self.form, self.quadratic = form, form.curvature()
-        self.linear, self.constants = form.linear.copy(), form.constants.copy()
+        self.form, self.matrix, self.constants = form, form.ridge(), form.constants.copy()
+        self._linear = form.linear.copy()
         self.blocks: list[RowBlock] = []
-        self.origins: list[tuple[int, Indices]] = []
-        for number, selection in enumerate(selections):
-            term, piece_map = form.terms[number], form.maps[number]
-            for pieces, chosen in _patterns(selection.pieces):
-                self._add_rows(term, piece_map, pieces, selection.own[chosen])
-                self.origins.append((number, selection.own[chosen]))
-            if len(selection.own) < len(term) and term.kind is not TermKind.CONSTRAINT:
+        for number, (term, selection) in enumerate(zip(form.terms, selections, strict=True)):
+            for pieces, chosen in selection.patterns():
+                self._add_rows(number, selection, pieces, chosen)
+            if selection.known is not None and term.kind is not TermKind.CONSTRAINT:
                 fold = self._sum_squared_rows if term.kind is TermKind.SQUARED else self._sum_linear_rows
-                fold(term, piece_map, selection)
-        if form.problem.names:
-            self._add_l1_rows()
-        for piece_map in form.maps:
-            if piece_map.tail:
-                self._add_slope_bounds(piece_map)
-        self.inequalities = len(self.constants) - 1 - form.side.equations
-        ends = accumulate((block.offsets.size for block in self.blocks), initial=self.inequalities)
-        self.parts = list(starmap(slice, pairwise(ends)))
+                fold(number, selection, selection.known)
+        self.matrix[:, : len(self._linear)] += self._linear.T
+        self._add_slope_rows()
+        self._pack()
 
-    def _add_rows(self, term: Term, piece_map: PieceMap, pieces: Indices, own: Indices) -> None:
+    def _add_rows(self, number: int, selection: KeptRows, pieces: Indices, chosen: Indices) -> None:
+        term, own, costs, excess = (
+            self.form.terms[number],
+            selection.own[chosen],
+            selection.costs[chosen],
+            None,
+        )
         pieces = pieces if term.kind is TermKind.LINEAR else pieces[1:]
-        offsets, costs = np.array([term.offsets[piece][own] for piece in pieces]), term.costs[own]
+        offsets = np.array([term.offsets[piece][own] for piece in pieces])
         if term.kind is TermKind.LINEAR:  # Move large offsets into the constant, to avoid rounding errors.
-            self.constants[term.function] += costs @ offsets.max(axis=0)
-            offsets -= offsets.max(axis=0)
-        columns = self.form.coordinates.columns(term, own)
-        chosen = piece_map.mix(np.eye(len(term.slopes))[pieces])
-        self.blocks.append(RowBlock(term.kind, chosen, columns, offsets, costs, term.function))
+            largest = offsets.max(axis=0)
+            self.constants[term.function] += costs @ largest
+            offsets -= largest
+            if selection.known is not None:
+                excess = (selection.known[own] == pieces[:, None]) * (costs - term.costs[own])
+        if len(pieces):
+            mixes, tail = self.form.mixes[number][pieces], self.form.tails[number]
+            self.blocks.append(
+                RowBlock(term.kind, mixes, tail, offsets, costs, term.positions(own), term.function, excess)
+            )
 
-    def _sum_linear_rows(self, term: Term, piece_map: PieceMap, selection: KeptRows) -> None:
+    def _sum_linear_rows(self, number: int, selection: KeptRows, known: NDArray[np.int32]) -> None:
         """Rows with one known piece add up to a linear function."""
-        problem, costs = self.form.problem, term.costs.copy()
-        costs[selection.own] = 0
-        pieces = np.arange(len(term.slopes), dtype=selection.largest.dtype)[:, None]
-        sums = []
-        for own in chunks(len(term), problem.design.shape[1]):
-            weights = (selection.largest[own] == pieces) * costs[own]
-            sums.append([weights @ matrix for matrix in term.data(problem, own)])
+        term = self.form.terms[number]
+        costs, pieces = term.costs.copy(), np.arange(len(term.slopes), dtype=known.dtype)[:, None]
+        costs[selection.own] -= selection.costs
+        for own in chunks(len(term), self.form.problem.design.shape[1]):
+            weights = (known[own] == pieces) * costs[own]
+            self._add_linear(number, term, weights, own)
             for weight, offsets in zip(weights, term.offsets, strict=True):
-                self.constants[term.function] += weight @ np.maximum(offsets[own], np.finfo(float).min)
-        totals = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
-        piece_map.add_gradient(self.form.coordinates.transform(*totals).T, self.linear[term.function])
+                self.constants[term.function] += weight @ np.maximum(offsets[own], -1e300)
 
-    def _sum_squared_rows(self, term: Term, piece_map: PieceMap, selection: KeptRows) -> None:
+    def _add_linear(self, number: int, term: Term, weights: Array, own: Indices | slice) -> None:
+        """Add the gradient of the pieces on some rows, with (pieces, rows) weights, to their function."""
+        form, (design, radii) = self.form, term.data(self.form.problem, own)
+        mixes, linear = form.mixes[number].T, self._linear[term.function]
+        form.by_output(linear)[:] += term.slopes.T @ (weights @ design) @ form.axes
+        if term.radius_scale and term.slopes.any():
+            form.bounds(linear, number)[:] += mixes[form.layout.outputs :] @ (weights @ radii)
+
+    def _sum_squared_rows(self, number: int, selection: KeptRows, known: NDArray[np.int32]) -> None:
         """Squared rows with one known piece add up to a quadratic function."""
-        largest = selection.largest.copy()
+        form, term, largest = self.form, self.form.terms[number], known.copy()
         largest[selection.own] = 0
-        for piece in range(1, len(term.slopes)):
+        for piece, alone in enumerate(np.eye(len(term.slopes))[1:], 1):
             following = np.flatnonzero(largest == piece)
-            alone = piece_map.mix(np.eye(len(term.slopes))[[piece]])
-            for part in chunks(len(following), piece_map.rank):
+            for part in chunks(len(following), form.layout.rank):
                 own = following[part]
-                columns = self.form.coordinates.columns(term, own)
                 weights, offsets = 2 * term.costs[own], term.offsets[piece][own]
-                self.quadratic.add_rows(alone, columns, weights[None])
-                alone.add_gradient(columns.sums((weights * offsets)[None]), self.linear[0])
+                moments = gram(
+                    form.coordinates.columns(term.positions(own), False, form.boxes).dense.T, weights
+                )
+                mix, tail = form.mixes[number][piece], form.tails[number]
+                kernels.add_gram(form.layout, tail, mix, moments, 0, len(moments), self.matrix)
+                self._add_linear(number, term, np.outer(alone, weights * offsets), own)
                 self.constants[0] += weights @ offsets**2 / 2
 
-    def _add_l1_rows(self) -> None:
-        """The l1 penalty is a row for each slope `w`, with the pieces `w` and `-w`."""
-        form, count = self.form, len(self.form.problem.names)
+    def _add_slope_rows(self) -> None:
+        """A slope `w` under the l1 penalty has the pieces `w` and `-w`, and a bound has `±w - bound <= 0`."""
+        form, count, outputs = self.form, len(self.form.problem.names), self.form.layout.outputs
         for mix in form.l1_mixes:
             size = np.abs(mix).max()
-            piece_map = form.piece_map(np.array([mix, -mix]) / size)
+            mixes = np.zeros((2, form.mixes[0].shape[1] if form.boxes else outputs))
+            mixes[:, :outputs] = mix / size, -mix / size
             costs = np.full(count, size * form.problem.l1)
-            columns = form.coordinates.slope_columns()
-            self.blocks.append(RowBlock(TermKind.LINEAR, piece_map, columns, np.zeros((2, count)), costs))
+            self.blocks.append(
+                RowBlock(TermKind.LINEAR, mixes, form.outputs.stop, np.zeros((2, count)), costs)
+            )
+        for term, mixes, tail in zip(form.terms, form.mixes, form.tails, strict=True):
+            if term.radius_scale and term.slopes.any():
+                slopes, scales = np.split(mixes[term.slopes.any(axis=1)], [outputs], axis=1)
+                mixes = np.block([[slopes, -np.sign(scales)], [-slopes, -np.sign(scales)]])
+                offsets = np.zeros((len(mixes), count))
+                self.blocks.append(RowBlock(TermKind.CONSTRAINT, mixes, tail, offsets, np.ones(count)))
 
-    def _add_slope_bounds(self, piece_map: PieceMap) -> None:
-        """A constraint row for each feature, which holds each piece's slope `w` to `-bound <= w <= bound`."""
-        slopes, axes = piece_map.bounded, self.form.axes[1:]
-        bounds, offsets = -np.eye(len(slopes)), np.zeros((2 * len(slopes), len(axes)))
-        bound_map = replace(piece_map, slopes=np.r_[slopes, -slopes], radius_mix=np.r_[bounds, bounds])
-        columns = Columns(np.vstack([axes.T, np.eye(len(axes))]))
-        self.blocks.append(RowBlock(TermKind.CONSTRAINT, bound_map, columns, offsets, np.zeros(len(axes))))
+    def _pack(self) -> None:
+        """Put the blocks into the arrays that the kernels take. Those on the same rows share columns."""
+        form, blocks, nothing = self.form, self.blocks, np.zeros(self.form.inequalities)
+        rows, first_rows, count = [np.empty(0, np.intp)], {}, 0
+        for block in blocks:
+            if block.rows is not None and block.rows.tobytes() not in first_rows:
+                rows.append(block.rows)
+                first_rows[block.rows.tobytes()], count = count, count + len(block.rows)
+        records, start, piece = [], form.inequalities, 0
+        for block in blocks:
+            first_row = count if block.rows is None else first_rows[block.rows.tobytes()]
+            records.append(
+                (start, *block.offsets.shape, piece, first_row, block.function, block.tail, block.kind.value)
+            )
+            start, piece = start + block.offsets.size, piece + len(block.mixes)
+        mixes = np.concatenate([block.mixes for block in blocks] or [np.empty((0, 0))])
+        self.rows = kernels.Rows(
+            form.layout,
+            np.array(records, kernels.BLOCK),
+            mixes,
+            form.coordinates.columns(np.concatenate(rows), any(b.rows is None for b in blocks), form.boxes),
+            offsets=np.concatenate([nothing, *(block.offsets.ravel() for block in blocks)]),
+            costs=np.concatenate([nothing, *(block.costs for block in blocks for _ in block.offsets)]),
+            line=np.empty(width := max(form.layout.rank, form.layout.shared)),
+            room=np.empty((2, max([mixes.shape[1], *(len(block.costs) for block in blocks)]))),
+        )
+        self.limit_costs = np.zeros((max((block.function for block in blocks), default=0), start))
+        for block, (first, *_) in zip(blocks, records, strict=True):
+            if block.function:
+                part = slice(first, first + block.offsets.size)
+                self.limit_costs[block.function - 1, part] = self.rows.costs[part]
+        products = (form.layout.shared + 1) * sum(len(block.mixes) * block.offsets.size for block in blocks)
+        self._gram = np.empty((min(MAX_PRODUCTS // (products + 1) + 4, width, 1024), form.layout.shared + 1))
 
+    def newton_matrix(self, at: kernels.Linearised) -> Array:
+        """The `matrix` with the blocks' curvature. It is added in parts, so that the clock can tick."""
+        matrix, width = self.matrix.copy(), len(self.rows.line)
+        for part in slices(width, len(self._gram)):
+            kernels.add_curvature(self.rows, at, self._gram, part.start, min(part.stop, width), matrix)
+        return matrix
 
-def _patterns(kept: Mask) -> Iterator[tuple[Indices, Indices]]:
-    """Each set of pieces that some of the rows keep, with those rows."""
-    rows = np.arange(kept.shape[1])
-    while len(rows):
-        pattern = kept[:, rows[0]]
-        alike = (kept.take(rows, axis=1) == pattern[:, None]).all(axis=0)
-        yield np.flatnonzero(pattern), rows[alike]
-        rows = rows[~alike]
+    def split(self, vector: Array) -> Iterator[Array]:
+        """(pieces, n) views of each block's part of a vector over all inequalities."""
+        start = self.form.inequalities
+        for block in self.blocks:
+            yield vector[start : start + block.offsets.size].reshape(block.offsets.shape)
+            start += block.offsets.size

@@ -15,20 +15,18 @@ import numpy as np
 from intframe.contract import Array, Indices, InfeasibleError, Largest, Penalty, Piece, Piecewise, Problem
 from intframe.solvers.highs import contradictory
 from intframe.solvers.interior.chunks import OutOfTime, record_progress
-from intframe.solvers.interior.coordinates import Coordinates
+from intframe.solvers.interior.newton import Solution, Start, solve_program
 from intframe.solvers.interior.program import KeptRows, Program
+from intframe.solvers.interior.screening import should_screen, solve_screened
 from intframe.solvers.interior.standard_form import StandardForm, usable_start
-from intframe.solvers.interior.start import IterationResult, WarmStart, solve_program
-from intframe.solvers.interior.terms import LargestPieces, TermKind, has_boxes, negated
-from intframe.solvers.interior.warm_start import smoothed_optimum
+from intframe.solvers.interior.terms import has_boxes, negated
 
-_MAX_SCREENING_ROUNDS = 6
 _MIN_WIDE_FEATURES = 100
 _PRUNING_ROUNDS = 12
 """Features may leave the set for so many rounds. After that it only grows, so the loop ends."""
 
 
-def minimise(piecewise: Piecewise, problem: Problem, diagnose: bool = True) -> IterationResult | None:
+def minimise(piecewise: Piecewise, problem: Problem, diagnose: bool = True) -> Solution | None:
     """The optimum, or None if no attempt converges. With `diagnose`, it may raise `InfeasibleError`."""
     for number, solution in enumerate(_attempts(piecewise, problem)):
         if solution is not None:
@@ -39,7 +37,7 @@ def minimise(piecewise: Piecewise, problem: Problem, diagnose: bool = True) -> I
     return None
 
 
-def _attempts(piecewise: Piecewise, problem: Problem) -> Iterator[IterationResult | None]:
+def _attempts(piecewise: Piecewise, problem: Problem) -> Iterator[Solution | None]:
     if should_use_working_set(piecewise, problem):
         yield solve_on_working_set(piecewise, problem)
     form = StandardForm(piecewise, problem)
@@ -48,62 +46,15 @@ def _attempts(piecewise: Piecewise, problem: Problem) -> Iterator[IterationResul
     yield from attempts_on_all_rows(form)
 
 
-def attempts_on_all_rows(form: StandardForm) -> Iterator[IterationResult | None]:
+def attempts_on_all_rows(form: StandardForm) -> Iterator[Solution | None]:
     """The optimum from each of a few starts, or None. Larger first slacks are slower but more robust."""
-    program = Program(form, [KeptRows.everything(term) for term in form.terms])
-    cold = WarmStart.cold(form)
-    attempts = [(cold.widened(3), 60), (cold.widened(1000), 300)]
+    program, cold = Program(form, list(map(KeptRows.everything, form.terms))), Start.cold(form)
+    attempts = [(cold, 60), (replace(cold, slack=1000 * cold.slack), 300)]
     if form.start is not None:
-        attempts.insert(0, (replace(cold.widened(0.05), coefficients=form.start), 30))
+        attempts.insert(0, (Start.hinted(form), 30))
     for start, iterations in attempts:
         solution = solve_program(program, start, iterations)
         yield solution if solution.converged else None
-
-
-def should_screen(form: StandardForm) -> bool:
-    """Whether few rows would be near a kink, and the rest cost more than Python's overhead."""
-    rows = len(form.problem)
-    large = rows >= 6 * form.head and rows * (form.head + 10) >= 60_000
-    return large and isinstance(form.coordinates, Coordinates) and any(term.kinked for term in form.terms)
-
-
-def solve_screened(form: StandardForm) -> IterationResult | None:
-    """Solve with only the rows that are near a kink at a warm start.
-
-    If every row's largest piece at the answer was among those kept, the two problems have the same
-    subgradient there, so the answer is optimal for both. If not, more rows are kept.
-    """
-    problem, terms = form.problem, form.terms
-    try:
-        start = smoothed_optimum(form)
-    except np.linalg.LinAlgError:
-        return None
-    rankings = [LargestPieces(problem, term, start.coefficients, start.epsilon) for term in terms]
-    # Keep a wider margin with few unknowns, where the error estimates are noisy, and with many rows for each
-    # unknown, where a second round costs more than the extra rows.
-    room = 3 + 100 / form.head + (len(problem) / form.head) ** 0.5 / 20
-    thresholds = [room * errors for errors in start.errors]
-    for _ in range(_MAX_SCREENING_ROUNDS):
-        selections = list(map(KeptRows.within, rankings, thresholds))
-        solution = solve_program(Program(form, selections), start, iterations=60, max_growth=100)
-        coefficients, converged = solution.coefficients, solution.converged
-        if solution.looks_infeasible():  # More rows would only add constraints.
-            return None
-        rounding_error = 1e-12 * (1 + np.abs(coefficients).max())
-        mistakes = [
-            selection.mistakes(LargestPieces(problem, term, coefficients), rounding_error)
-            for selection, term in zip(selections, terms, strict=True)
-        ]
-        count = sum(map(len, mistakes))
-        if converged and not count:
-            return solution
-        few = count <= 2 * sum(len(selection.own) for selection in selections)
-        for threshold, wrong in zip(thresholds, mistakes, strict=True):
-            threshold *= 1.5 if few and converged else 4
-            if few:
-                threshold[wrong] = np.inf
-        start = start if few and converged else start.widened(4)
-    return None
 
 
 def should_use_working_set(piecewise: Piecewise, problem: Problem) -> bool:
@@ -115,7 +66,7 @@ def should_use_working_set(piecewise: Piecewise, problem: Problem) -> bool:
     return len(mixes) == int(np.linalg.matrix_rank(mixes)) == len(piecewise.outputs)
 
 
-def solve_on_working_set(piecewise: Piecewise, problem: Problem) -> IterationResult | None:
+def solve_on_working_set(piecewise: Piecewise, problem: Problem) -> Solution | None:
     """The optimum on all the features, or None if a solve on some of them fails."""
     coefficients = np.zeros((len(piecewise.outputs), problem.design.shape[1]))
     needed = np.arange(coefficients.shape[1]) == 0
@@ -130,7 +81,7 @@ def solve_on_working_set(piecewise: Piecewise, problem: Problem) -> IterationRes
             solution = next(filter(None, attempts), None)
         except OutOfTime:
             # The latest iterate lacks the other columns.
-            record_progress("choosing the features", coefficients)
+            record_progress("choosing the features", coefficients.copy)
             raise
         if solution is None:
             break
@@ -163,21 +114,16 @@ def _on_columns(piecewise: Piecewise, problem: Problem, columns: Indices) -> Sta
     return StandardForm(piecewise, narrower)
 
 
-def _gradient_by_outputs(solution: IterationResult) -> Array:
+def _gradient_by_outputs(solution: Solution) -> Array:
     """(outputs, m) the Lagrangian's derivative by each row's outputs, in a program with every piece."""
     program, point = solution.program, solution.point
-    form, multipliers = program.form, np.append(1.0, point.duals[: program.inequalities])
-    gradient = np.zeros((form.outputs, len(form.problem)))
-    for term in (*form.terms, *form.means):
-        if term.kind is TermKind.LINEAR:  # A row with only one piece pays for that.
-            selection = KeptRows.everything(term)
-            costs = multipliers[term.function] * term.costs
-            costs[selection.own] = 0
-            slopes = term.slopes[selection.largest] * costs[:, None]
-            np.add.at(gradient.T, term.positions(np.arange(len(term))), slopes)
-    for block, part, (number, own) in zip(program.blocks, program.parts, program.origins, strict=False):
-        duals = point.duals[part].reshape(block.offsets.shape)
-        np.add.at(gradient.T, form.terms[number].positions(own), duals.T @ block.piece_map.slopes)
+    form, multipliers = program.form, solution.multipliers
+    gradient = np.zeros((form.layout.outputs, len(form.problem)))
+    for term in form.means:
+        gradient += multipliers[term.function] * term.slopes.T * term.costs
+    for block, duals in zip(program.blocks, program.split(point.duals), strict=True):
+        if block.rows is not None:
+            np.add.at(gradient.T, block.rows, duals.T @ block.mixes)
     return gradient
 
 

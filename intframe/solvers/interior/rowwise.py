@@ -125,7 +125,7 @@ class _Newton:
 
     def __init__(self, program: RowwiseProgram, point: Iterate) -> None:
         self._program, self._point, inner, count = program, point, program.inner, len(point.slacks)
-        self.answer = z = program.spread(point.unknowns, inner)
+        self._nodes = z = program.spread(point.unknowns, inner)
         multipliers = np.concatenate([point.duals, point.equation_duals, [1.0]])
         derivatives = _Derivatives(program, z, multipliers) if program.curved else program.at_zero
         self._derivatives, self.curved = derivatives, bool(derivatives.hessian.nnz)
@@ -139,6 +139,9 @@ class _Newton:
         self.size, errors = 1 + float(np.abs(point.unknowns[inner:]).max()), np.abs(self._gradient)
         dual = max(errors[:inner].sum(), errors[inner:].max())
         self.error = relative_error(objective, self.gap, dual, violation, self.size, 1 + point.duals.sum())
+
+    def answer(self) -> Array:
+        return self._nodes
 
     @cached_property
     def _weights(self) -> Array:
@@ -200,16 +203,16 @@ def solve_model(job: Job, name: str) -> Result:
     """Solve a model that has been recognised, and leave the answer in its variables."""
     form: MatrixForm = job.matrices()
     sided, blocks = recognised(form)
-    x, duals, clock = np.zeros(len(form.variables)), np.empty(0), Clock(job, np.empty(0))
+    x, duals, clock = np.zeros(len(form.variables)), np.empty(0), Clock(job, list)
     with suppress(OutOfTime), running(clock):
         program = RowwiseProgram(sided, blocks, _whitened(form, job.problem))
         try:
             point = _optimum(program)
-            clock.latest = program.spread(point.unknowns, program.inner)
+            clock.latest = partial(program.spread, point.unknowns, program.inner)
             duals = -(np.append(point.multipliers(), 0) @ sided.origins) / sided.origins[-1, -1]
         finally:
-            if len(clock.latest) == program.from_nodes.shape[1]:  # and not a point of `_diagnose`
-                x = (program.from_nodes @ clock.latest)[form.columns]
+            if len(clock.latest()) == program.from_nodes.shape[1]:  # and not a point of `_diagnose`
+                x = (program.from_nodes @ clock.latest())[form.columns]
     # An interior point stops just short of the bounds.
     for bound, side in zip(form.bounds.T, (1, -1), strict=True):
         x = np.where(side * (x - bound) < 1e-9, bound, x)

@@ -1,15 +1,14 @@
 """A `Piecewise` and its data as an objective and constraints over one vector of unknowns."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import lapack, null_space
+from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, Mask, Penalty, Piecewise, Problem
-from intframe.solvers.interior.coordinates import Coordinates
-from intframe.solvers.interior.levels import LevelMatrix, level_coordinates
-from intframe.solvers.interior.matrices import ArrowheadMatrix, PieceMap
+from intframe.solvers.interior.coordinates import Coordinates, LevelCoordinates
+from intframe.solvers.interior.kernels import Layout
 from intframe.solvers.interior.terms import Term, TermKind, is_zero, read_terms, with_zero_limits_on_rows
 
 
@@ -22,99 +21,117 @@ class StandardForm:
     Attributes
     ----------
     axes : ndarray of shape (1 + d, rank)
-        The coordinates of each output in the head.
-    head, size
-        The number of unknowns in the head, and in all.
+        The coordinates of each output.
+    layout, size
+        Where the functions and the unknowns are in Newton's equations, and their number.
+    outputs : slice
+        Where the outputs' coordinates are among those.
     linear, constants
         (functions, size) and (functions,) what each function has beside its terms.
-    terms, maps
-        The terms that need their rows, and how each reads the unknowns.
+    inequalities
+        The number of functions that must be at most 0.
+    terms
+        The terms that need their rows.
+    mixes, tails
+        For each of those, what its pieces read and where its bounds start, as in `Blocks`.
     means
         The other terms, which are in `linear`.
-    fixed : ndarray of shape (head,)
-        The unknowns that stay at 0: the slopes of scalars.
+    fixed : ndarray of shape (size,)
+        What never moves: the objective's multiplier, which is 1, and the slopes of scalars, which are 0.
     l1_mixes : ndarray of shape (k, outputs)
         The l1 penalty is `l1` times the absolute slopes of these mixes.
     """
 
     def __init__(self, piecewise: Piecewise, problem: Problem) -> None:
-        self.problem, self.outputs = problem, len(piecewise.outputs)
         self._piecewise = piecewise = with_zero_limits_on_rows(piecewise)
-        self.start = usable_start(piecewise, problem)
+        self.problem, self.start = problem, usable_start(piecewise, problem)
         self.side = side = CoefficientConstraints.of(piecewise, problem.design.shape[1])
         terms = read_terms(piecewise, problem)
-        self._boxes = any(term.radius_scale for term in terms)
-        levels = None if self._boxes else level_coordinates(problem)
-        normals = side.normals.reshape(-1, problem.design.shape[1])
-        self.coordinates = levels or Coordinates(problem, problem.l1 > 0 or self._boxes, normals)
-        self.axes = self.coordinates.axes
-        self.rank: int = self.axes.shape[1]
-        self.size = self.head = self.outputs * self.rank
-        self.fixed = np.zeros(self.head, bool)
-        self.fixed.reshape(self.outputs, -1)[self.outputs - piecewise.scalars :, 1:] = True
-
         self.terms = [term for term in terms if not _is_plain_mean(term)]
         self.means = list(filter(_is_plain_mean, terms))
-        self.squared = any(term.kind is TermKind.SQUARED for term in terms)
-        self.maps = []
-        for term in self.terms:
-            radius_mix = np.eye(len(term.slopes))[:, term.slopes.any(axis=1) & (term.radius_scale > 0)]
-            tail = range(self.size, self.size + radius_mix.shape[1] * len(problem.names))
-            self.maps.append(PieceMap(term.slopes, self.rank, term.radius_scale * radius_mix, tail))
-            self.size = tail.stop
+        self.boxes = any(term.radius_scale for term in terms)
+        self.curved = problem.l2 > 0 or any(term.kind is TermKind.SQUARED for term in terms)
+        levels = None if self.boxes else LevelCoordinates.of(problem)
+        normals = side.normals.reshape(-1, problem.design.shape[1])
+        self.coordinates = levels or Coordinates(problem, problem.l1 > 0 or self.boxes, normals)
+        self.axes = self.coordinates.axes
+        self.constants = np.array([0.0, *(-limit.at_most for limit in piecewise.limits), *side.offsets])
+        self.inequalities = len(self.constants) - 1 - side.equations
+        self._lay_out()
         self._set_linear_parts()
-        self._set_penalty()
-
-    def _set_linear_parts(self) -> None:
-        limits = [-limit.at_most for limit in self._piecewise.limits]
-        self.constants = np.concatenate([[0.0], limits, self.side.offsets])
-        self.linear = np.zeros((len(self.constants), self.size))
-        for function, normal in enumerate(self.side.normals, 1 + len(limits)):
-            self.linear[function, : self.head] = (normal @ self.axes).ravel()
-        for term in self.means:
-            mean = np.outer(term.slopes[0], self.coordinates.mean_row).ravel()
-            self.linear[term.function, : self.head] += term.costs.sum() * mean
-            self.constants[term.function] += (term.costs * term.offsets[0]).sum()
-
-    def _set_penalty(self) -> None:
-        """The axes' slopes are orthogonal, so the l2 penalty's Hessian is `kron(mix, diag(ridge))`."""
-        penalties = self._piecewise.penalties or Penalty.on_each(self._piecewise.outputs)
+        penalties = piecewise.penalties or Penalty.on_each(piecewise.outputs)
         mixes = np.array([each.mix for each in penalties], float)
         weighted = np.array([[each.factor] for each in penalties]) * mixes
-        self.l1_mixes = weighted[weighted.any(axis=1) & (self.problem.l1 > 0)]
-        self._ridge_mix = self.problem.l2 * mixes.T @ weighted
-        self._ridge = (self.axes[1:] ** 2).sum(axis=0)
+        self.l1_mixes = weighted[weighted.any(axis=1)] if problem.l1 and problem.names else ()
+        self._ridge_mix = problem.l2 * mixes.T @ weighted
 
-    def coefficients(self, unknowns: Array) -> Array:
-        """(outputs, 1 + d) the head, in the problem's own coordinates."""
-        head = np.where(self.fixed, 0.0, unknowns[: self.head])
-        return np.ascontiguousarray(head.reshape(self.outputs, -1) @ self.axes.T)
+    def _lay_out(self) -> None:
+        functions, outputs, rank = len(self.constants), len(self._piecewise.outputs), self.axes.shape[1]
+        self.outputs = slice(functions, functions + outputs * rank)
+        self.mixes, self.size = [term.slopes for term in self.terms], self.outputs.stop
+        self.tails, levels = [self.size] * len(self.terms), self.coordinates.levels
+        self.layout = Layout(functions, outputs, rank, rank - levels, self.size - levels * outputs, outputs)
+        if self.boxes:  # Each piece that has slopes gets its own bounds, and every tail the same room.
+            bounded = [term.slopes.any(axis=1) * term.radius_scale for term in self.terms]
+            bounds, features = max(map(np.count_nonzero, bounded)), len(self.problem.names)
+            self.layout = self.layout._replace(shared=rank + features, tail=max(bounds * features, 1))
+            for number, scales in enumerate(bounded):
+                own = np.diag(scales)[:, scales > 0]
+                self.mixes[number] = np.pad(
+                    np.hstack([self.mixes[number], own]), ((0, 0), (0, bounds - own.shape[1]))
+                )
+                if own.size:
+                    self.tails[number], self.size = self.size, self.size + self.layout.tail
+        self.fixed = np.zeros(self.size, bool)
+        self.by_output(self.fixed)[outputs - self._piecewise.scalars :, 1:] = self.fixed[0] = True
+        self.shifts = np.where(self.fixed, 1e100, 1e-100)
 
-    def unknowns(self, coefficients: Array, epsilon: float) -> Array:
-        """The inverse of `coefficients`, with the bounds at `hypot(slope, epsilon)`."""
-        head = np.where(self.fixed, 0.0, (coefficients @ self.coordinates.inverse).ravel())
-        slopes = self.coefficients(head)[:, 1:]
-        return np.concatenate([head, *(np.hypot(m.bounded @ slopes, epsilon).ravel() for m in self.maps)])
+    def _set_linear_parts(self) -> None:
+        self.linear = np.zeros((len(self.constants), self.size))
+        for function, normal in enumerate(self.side.normals, 1 + len(self._piecewise.limits)):
+            self.by_output(self.linear[function])[:] = normal @ self.axes
+        for term in self.means:
+            slopes = term.costs.sum() * term.slopes.T
+            self.by_output(self.linear[term.function])[:] += slopes * self.coordinates.mean_row
+            self.constants[term.function] += (term.costs * term.offsets[0]).sum()
+
+    def by_output(self, vector: NDArray[Any]) -> NDArray[Any]:
+        """(outputs, rank) a view of the outputs' part of a vector of the whole size."""
+        return vector[self.outputs].reshape(-1, self.layout.outputs).T
+
+    def bounds(self, vector: Array, term: int) -> Array:
+        """(bounds, d) a view of the part of such a vector that bounds the slopes of a term's pieces."""
+        shape = len(self.problem.names), self.mixes[term].shape[1] - self.layout.outputs
+        return vector[self.tails[term] :][: shape[0] * shape[1]].reshape(shape).T
+
+    def coefficients(self, vector: Array) -> Array:
+        """(outputs, 1 + d) the outputs' part of such a vector, in the problem's own coordinates."""
+        return np.ascontiguousarray(self.by_output(np.where(self.fixed, 0.0, vector)) @ self.axes.T)
+
+    def vector(self, coefficients: Array, room: float) -> Array:
+        """The inverse of `coefficients`, with the bounds at `hypot(slope, room)`."""
+        vector = np.zeros(self.size)
+        self.by_output(vector)[:] = coefficients @ self.coordinates.inverse
+        vector[self.fixed] = 0
+        for number, term in enumerate(self.terms):
+            if term.radius_scale:
+                slopes = term.slopes[term.slopes.any(axis=1)] @ self.coefficients(vector)[:, 1:]
+                self.bounds(vector, number)[: len(slopes)] = np.hypot(slopes, room)
+        return vector
+
+    def ridge(self) -> Array:
+        """The l2 penalty's Hessian, as an arrowhead matrix. The axes' slopes are orthogonal."""
+        head, outputs = self.layout.head, self.layout.outputs
+        matrix = np.zeros((self.size, head + self.layout.tail))
+        if self.problem.l2:
+            rows = self.by_output(np.arange(self.size))
+            columns = np.minimum(rows, head + np.arange(outputs)[:, None])
+            matrix[rows[:, None], columns] = self._ridge_mix[:, :, None] * (self.axes[1:] ** 2).sum(axis=0)
+        return matrix
 
     def penalty(self, coefficients: Array) -> float:
         """The l1 and l2 penalties."""
         return self._piecewise.penalty(self.problem, coefficients) if self.problem.penalised else 0.0
-
-    def ridge_gradient(self, head: Array) -> Array:
-        """The l2 penalty's gradient."""
-        return np.ravel(self._ridge_mix @ head.reshape(self.outputs, -1) * self._ridge)
-
-    def curvature(self) -> ArrowheadMatrix | LevelMatrix:
-        """The Hessian of the l2 penalty."""
-        return self.coordinates.diagonal_matrix(self._ridge_mix, self._ridge)
-
-    def shift(self, proximal: float) -> Array:
-        """(head,) what to add to a Hessian's diagonal. A huge entry keeps a fixed unknown from moving."""
-        return np.where(self.fixed, 1e100, proximal)
-
-    def piece_map(self, slopes: Array) -> PieceMap:
-        """The map of some mixes of the outputs, without boxes."""
-        return PieceMap(slopes, self.rank, slopes[:, :0])
 
     def has_zero_cost(self, coefficients: Array) -> bool:
         """Whether the coefficients keep every constraint at no cost, where no cost can be negative."""
@@ -128,10 +145,14 @@ class StandardForm:
         """The least of the optima that give every piece the same values as this one does."""
         if not (len(self.side) or self._piecewise.scalars):
             # A mix of outputs that no piece reads, such as the sum of the classes' scores, becomes 0.
-            slopes = np.vstack([np.zeros(self.outputs), *(t.slopes for t in (*self.terms, *self.means))])
-            unread, free = null_space(slopes), slice(1 if self.problem.penalised else None)
+            slopes = np.vstack([0 * coefficients[:, 0], *(t.slopes for t in (*self.terms, *self.means))])
+            squares, mixes = np.linalg.eigh(slopes.T @ slopes)
+            unread, free = (
+                mixes[:, squares <= 1e-15 * squares.sum()],
+                slice(1 if self.problem.penalised else None),
+            )
             coefficients[:, free] -= unread @ unread.T @ coefficients[:, free]
-        if self.problem.penalised or self._boxes:
+        if self.problem.penalised or self.boxes:
             return coefficients
         return self.side.least_norm(coefficients, self.coordinates.null_space())
 
@@ -210,7 +231,7 @@ class CoefficientConstraints:
         normals, values, equations = normals[moved], values[moved], int(self.is_equation[moved].sum())
         step = -gradient
         for _ in range(2):  # Project on the constraints. The second time removes the error of the first.
-            step -= solve_dual(0 * step, normals.T, values + normals @ step, equations) @ normals
+            step -= _multipliers(normals, values + normals @ step, equations) @ normals
         least: Array = coefficients + step.reshape(len(coefficients), -1) @ directions.T
         return least if self.violation(least) <= self.violation(coefficients) + 1e-9 else coefficients
 
@@ -220,26 +241,19 @@ class CoefficientConstraints:
         return float(np.where(self.is_equation, np.abs(values), values).max(initial=0.0))
 
 
-def solve_dual(gradient: Array, normals: Array, values: Array, equations: int = 0) -> Array:
-    """The multipliers of: minimise `|x|^2 / 2 + gradient . x` subject to `values + x @ normals <= 0`.
-
-    The last `equations` hold with equality. It may raise `LinAlgError`.
-    """
+def _multipliers(normals: Array, values: Array, equations: int) -> Array:
+    """Those of: minimise `|x|^2 / 2` subject to `values + normals @ x <= 0`, or `= 0` for the last ones."""
     count = len(values)
     if not count:
         return values
-    # The dual is: minimise |normals @ u + gradient|^2 / 2 - values . u. With normals' normals = R' R,
-    # that is least squares in R u. The multiplier of an equation is the difference of two that are >= 0.
-    products = normals.T @ normals
-    sizes = np.sqrt(products.diagonal()) + 1e-100
-    factor = np.linalg.cholesky(products / np.outer(sizes, sizes) + 1e-9 * np.eye(count))
-    target = lapack.dtrtrs(factor, (values - gradient @ normals) / sizes, lower=True)[0]
-    try:
-        from scipy.optimize import nnls
+    from scipy.optimize import nnls
 
-        both = nnls(np.vstack([factor, -factor[count - equations :]]).T, target, maxiter=30 * count)[0]
-    except (RuntimeError, ValueError) as error:
-        raise np.linalg.LinAlgError("The multipliers were not found.") from error
+    # The dual is: minimise |normals' u|^2 / 2 - values . u. With normals normals' = L L', that is least
+    # squares in L' u. The multiplier of an equation is the difference of two that are at least 0.
+    sizes = np.linalg.norm(normals, axis=1)
+    factor = np.linalg.cholesky(normals @ normals.T / np.outer(sizes, sizes) + 1e-9 * np.eye(count))
+    target = np.linalg.solve(factor, values / sizes)
+    both = nnls(np.vstack([factor, -factor[count - equations :]]).T, target, maxiter=100 * count)[0]
     both[count - equations : count] -= both[count:]
-    duals: Array = both[:count] / sizes
-    return duals
+    multipliers: Array = both[:count] / sizes
+    return multipliers

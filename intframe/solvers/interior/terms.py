@@ -2,23 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import Enum, auto
-from typing import Self
+from enum import Enum
 
 import numpy as np
 
-from intframe.contract import Array, Indices, Largest, Piece, Piecewise, Problem
-from intframe.solvers.interior.chunks import Float32Array, Rows, chunks, pick, times
+from intframe.contract import Array, Indices, Largest, Mask, Piece, Piecewise, Problem
+from intframe.solvers.interior.chunks import Rows, pick
 
 
 class TermKind(Enum):
-    """How a row's largest piece enters the problem."""
+    """How a row's largest piece `t` enters the problem. The value is the curvature of the cost in `t`."""
 
-    LINEAR = auto()
+    LINEAR = 0.0
     """It is the row's cost."""
-    SQUARED = auto()
+    SQUARED = 2.0
     """Its square is the row's cost. Piece 0 is the constant 0."""
-    CONSTRAINT = auto()
+    CONSTRAINT = 1e100
     """It must be at most 0. Piece 0 is the constant 0."""
 
 
@@ -61,34 +60,14 @@ class Term:
         """Where some of the term's rows are in the problem."""
         return own if self.rows is None else self.rows[own]
 
-    def sample(self, size: int, importance: Float32Array, draws: Float32Array) -> Self:
-        """About `size` rows, with costs that stand for all. The arrays are (m,), and the draws uniform."""
-        chances = self.costs * (importance if self.rows is None else importance[self.rows])
-        chances *= size / chances.sum()
-        own = np.flatnonzero(draws[: len(self)] < chances)
-        offsets, costs = [each[own] for each in self.offsets], self.costs[own] / np.minimum(chances[own], 1)
-        return replace(self, offsets=offsets, rows=self.positions(own), costs=costs)
+    @property
+    def places(self) -> Rows:
+        """Where all of them are."""
+        return slice(None) if self.rows is None else self.rows
 
-    def values(self, lines: Array, design: Array, radii: Array, own: Rows) -> Array:
-        """(pieces, rows) the pieces on the `own` rows, whose design and radii are given.
-
-        `lines` has each piece's coefficients on the design, then on the radii if the term uses them.
-        """
-        products = times(design, lines[:, : design.shape[1]])
-        if self.radius_scale:
-            products += times(radii, lines[:, design.shape[1] :])
-        values = np.empty(products.shape[::-1])
-        for piece, offsets in enumerate(self.offsets):
-            np.add(products[:, piece], offsets[own], out=values[piece])
-        return values
-
-    def lines(self, coefficients: Array, epsilon: float = 0.0) -> Array:
-        """What `values` takes. An absolute slope `|w|` is smoothed to `hypot(w, epsilon)`."""
-        lines: Array = self.slopes @ coefficients
-        if not self.radius_scale:
-            return lines
-        sizes = np.hypot(lines[:, 1:], epsilon) * self.slopes.any(axis=1, keepdims=True)
-        return np.hstack([lines, self.radius_scale * sizes])
+    def finite(self, own: Rows) -> Mask:
+        """(pieces, rows) which pieces some of the rows have."""
+        return np.array([offsets[own] > -np.inf for offsets in self.offsets])
 
     def data(self, problem: Problem, own: Rows) -> tuple[Array, Array]:
         """The design and the radii of the `own` rows. The radii have no columns if the term uses none."""
@@ -153,33 +132,3 @@ def read_terms(piecewise: Piecewise, problem: Problem) -> list[Term]:
         excess = negated(Piece(piece.slopes, np.where(np.isinf(piece.offset), np.inf, piece.offset)))
         terms.append(Term(TermKind.CONSTRAINT, *arrays([zero, excess], len(problem)), None, problem.shares))
     return [term for term in terms if len(term) and term.costs[0] > 0]
-
-
-class LargestPieces:
-    """The two largest pieces of each of a term's rows, found in one pass.
-
-    Attributes
-    ----------
-    largest : ndarray of shape (n,)
-        The number of each row's largest piece.
-    margins : ndarray of shape (n,)
-        By how much it exceeds the next largest.
-    """
-
-    def __init__(self, problem: Problem, term: Term, coefficients: Array, epsilon: float = 0.0) -> None:
-        self._problem, self.term, self.lines = problem, term, term.lines(coefficients, epsilon)
-        self.largest = np.zeros(len(term), np.min_scalar_type(len(term.slopes)))
-        self.margins = np.empty(len(term), np.float32)
-        for own in chunks(len(term), problem.design.shape[1]):
-            # `argmax` and `partition` are many times slower than this on so short an axis.
-            first, *others = self.values(own)
-            second, largest = np.full_like(first, -np.inf), self.largest[own]
-            for number, piece in enumerate(others, 1):
-                np.maximum(largest, (piece > first) * largest.dtype.type(number), out=largest)
-                np.maximum(second, np.minimum(first, piece), out=second)
-                np.maximum(first, piece, out=first)
-            self.margins[own] = first - second
-
-    def values(self, own: Rows) -> Array:
-        """(pieces, rows) the pieces on some of the term's rows."""
-        return self.term.values(self.lines, *self.term.data(self._problem, own), own)

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from intframe.contract import Penalty
-from intframe.solvers.interior import routes
+from intframe.solvers.interior import screening
+from intframe.solvers.interior.newton import Start, solve_program
 from intframe.solvers.interior.program import KeptRows, Program
 from intframe.solvers.interior.routes import attempts_on_all_rows
 from intframe.solvers.interior.standard_form import StandardForm
-from intframe.solvers.interior.start import WarmStart, solve_program
 from support.problems import fan
 from support.statements import SHAPES, budget, constrained, coverage, fan_rows, rows_of, solve
 
@@ -19,7 +19,7 @@ from support.statements import SHAPES, budget, constrained, coverage, fan_rows, 
 def assert_screening_is_exact(piecewise, rows):
     statement = StandardForm(piecewise, rows)
     with np.errstate(all="ignore"):
-        screened = routes.solve_screened(statement).coefficients
+        screened = screening.solve_screened(statement).coefficients
         whole = next(filter(None, attempts_on_all_rows(statement))).coefficients
     assert piecewise.loss(rows, screened) == pytest.approx(piecewise.loss(rows, whole), rel=2e-7)
     assert piecewise.violation(rows, screened) <= 1e-8
@@ -48,9 +48,9 @@ def test_every_shape_has_the_same_optimum_screened(shape, changes):
     assert_screening_is_exact(SHAPES[shape](rows), rows)
 
 
-@pytest.mark.parametrize("shape", ["budget", "squared_distance"])
-def test_many_columns_have_the_same_optimum_with_pieces_screened_too(shape):
-    rows = fan_rows(1500, 50)
+@pytest.mark.parametrize("shape", ["budget", "max_loss", "squared_distance", "four_classes"])
+def test_many_rows_have_the_same_optimum_after_rounds_on_samples(shape):
+    rows = fan_rows(12_000, 2)
     assert_screening_is_exact(SHAPES[shape](rows), rows)
 
 
@@ -71,12 +71,12 @@ def test_awkward_rows_have_the_same_optimum_screened(shape, kind):
 
 
 @pytest.mark.parametrize("shape", ["budget", "squared_distance", "boxes"])
-def test_a_warm_start_that_is_wrong_and_sure_of_itself_is_put_right(shape, monkeypatch):
-    def misleading(statement, honest=routes.smoothed_optimum):
-        start = honest(statement)
-        return replace(start.widened(0.05), coefficients=1.1 * start.coefficients)
+def test_a_sample_whose_optimum_is_far_off_is_put_right(shape, monkeypatch):
+    def misleading(program, start, iterations, *rest, **keywords):
+        solution = solve_program(program, start, iterations, *rest, **keywords)
+        return solution if rest else replace(solution, coefficients=1.5 * solution.coefficients)
 
-    monkeypatch.setattr(routes, "smoothed_optimum", misleading)
+    monkeypatch.setattr(screening, "solve_program", misleading)
     rows = fan_rows(2000)
     assert_screening_is_exact(SHAPES[shape](rows), rows)
 
@@ -101,7 +101,7 @@ def test_a_gentle_slope_towards_a_far_outlier_is_not_taken_for_the_optimum():
     piecewise = coverage(rows, 0.999)
     statement = StandardForm(piecewise, rows)
     program = Program(statement, [KeptRows.everything(term) for term in statement.terms])
-    on_the_way = replace(WarmStart.cold(statement).widened(1e-9), coefficients=np.array([[0, 0], [1e8, 0]]))
+    on_the_way = Start(np.array([[0, 0], [1e8, 0]]), slack=10.0)
     assert not solve_program(program, on_the_way, iterations=3).converged
 
 

@@ -10,8 +10,8 @@ import pytest
 
 from intframe.contract import Status
 from intframe.contract.design import SparseDesign
-from intframe.solvers.interior import coordinates, matrices
-from intframe.solvers.interior.levels import level_coordinates
+from intframe.solvers.interior import coordinates, program
+from intframe.solvers.interior.coordinates import LevelCoordinates
 from support.problems import fan
 from support.statements import SHAPES, budget, constrained, fan_rows, rows_of, simplex_optimum, solve, total
 
@@ -58,7 +58,7 @@ def test_a_dense_design_is_left_alone():
 )
 def test_sparse_levels_have_the_optimum_of_the_simplex_method(shape, levels, changes):
     rows = with_categories(240, *levels, **changes)
-    assert level_coordinates(rows) is not None
+    assert LevelCoordinates.of(rows) is not None
     statement = constrained(SHAPES[shape](rows), rows, (0.3, {(0, 4): 1, (-1, 9): -1}, 0.3))
     assert total(solve(statement, rows), rows) == pytest.approx(simplex_optimum(statement, rows), rel=1e-7)
 
@@ -70,7 +70,7 @@ def test_sparse_levels_give_the_slopes_that_dense_columns_give(shape, l2, monkey
     rows = with_categories(300, 50, 25, l2=l2)
     statement = replace(SHAPES[shape](rows), radius_scale=0)
     sparse = solve(statement, rows)
-    monkeypatch.setattr("intframe.solvers.interior.standard_form.level_coordinates", lambda _: None)
+    monkeypatch.setattr(LevelCoordinates, "of", lambda _: None)
     assert sparse.coefficients[:, 1:] == pytest.approx(solve(statement, rows).coefficients[:, 1:], abs=2e-5)
 
 
@@ -101,7 +101,7 @@ def test_a_working_set_of_features_has_the_optimum_of_the_simplex_method(shape):
 def test_the_routes_for_thousands_of_features_give_the_same_answer(monkeypatch):
     expected = solve(budget(rows := fan_rows(200, 140, l2=0.05)), rows).coefficients
     monkeypatch.setattr(coordinates, "MAX_EIGENPROBLEM", 10)
-    monkeypatch.setattr(matrices, "MAX_PRODUCTS", 10)
+    monkeypatch.setattr(program, "MAX_PRODUCTS", 10)
     fresh = replace(rows, design=rows.design.copy())
     assert solve(budget(fresh), fresh).coefficients == pytest.approx(expected, abs=1e-6)
 
