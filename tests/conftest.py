@@ -19,11 +19,11 @@ def pytest_collection_finish():
 @pytest.fixture
 def small_learners(monkeypatch):
     """Fewer trees and steps in the boosted basis, for speed."""
-    from intframe_plugins.bases import ridge, stacking, trees
+    from intframe_plugins.bases import boosted, smooth, trees
 
     monkeypatch.setattr(trees, "_FOREST_TREES", 4)
     monkeypatch.setattr(trees, "MOST_TREES", 30)
-    monkeypatch.setattr(stacking, "_QUICK_KERNEL", ridge.Effort(40, 60, 4))
+    monkeypatch.setattr(boosted, "_QUICK_KERNEL", smooth.Effort(40, 60, 4))
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from intframe.contract import Array, Dataset, blurred_quantile
+from intframe_plugins.bases.arrays import single
 
 _FARTHEST, _ORDERING_ROWS = 1e3, 2_000
 _LOG_SCALES = np.array([1, 0.3, 0.1])
@@ -98,8 +99,3 @@ def _skewness(columns: Array) -> Array:
     centred = columns - columns.mean(axis=0)
     squares = np.square(centred)
     return np.asarray((squares * centred).mean(axis=0) / np.maximum(squares.mean(axis=0), 1e-12) ** 1.5)
-
-
-def single(values: Array) -> Array:
-    """Rounded to single precision, so that the rounding errors of a change of unit cannot tip a split."""
-    return values.astype(np.float32).astype(np.float64, order="C")

@@ -13,8 +13,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from intframe.contract import Array, BasisContext, Dataset, Indices, Mask, folds, target_scale
-from intframe_plugins.bases.coordinates import single
+from intframe.contract import Array, BasisContext, Dataset, Gradient, Indices, Mask, folds, target_scale
+from intframe_plugins.bases.arrays import single
+from intframe_plugins.bases.coordinates import robust_scale
 
 _FOLDS, _MANY_ROWS, _FOLDS_OF_MANY = 5, 20_000, 3
 _HURRIED_ROWS, _LEAST_ROWS = 2_000, 50
@@ -127,6 +128,13 @@ class Targets:
         if self.are_points:
             return np.broadcast_to(self.lower, predictions.shape)
         return np.clip(predictions, self.lower, self.upper) - self.repulsion(predictions)
+
+    def gradient(self, weights: Array, own: Gradient | None = None) -> Gradient:
+        """That of a method's `own` loss with the margin added, or else of Huber's loss, to limit outliers."""
+        if own:
+            return lambda predictions: own(predictions) + self.repulsion(predictions)
+        limit = 2 * robust_scale(self.excess(np.zeros(len(weights))), weights)
+        return lambda predictions: np.clip(predictions - self.imputed(predictions), -limit, limit)
 
     def winsorised(self, predictions: Array, limit: float) -> Self:
         """With the ends within `limit` of the predictions: far points move, and far intervals extend."""

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, option, sample, setting
-from intframe_plugins.bases.coordinates import Coordinates, landmarks_among, single
-from intframe_plugins.bases.packed import Packed
+from intframe_plugins.bases.arrays import Packed, in_blocks, single
+from intframe_plugins.bases.coordinates import Coordinates, landmarks_among
 
 LANDMARKS = 200
 _GAMMA = 0.25
@@ -70,14 +70,11 @@ class Rbf(Basis):
         return [*features, *(f"rbf{j + 1}" for j in range(len(self.landmarks.array)))]
 
     def transform(self, features: Array) -> Array:
-        count = features.shape[1]
-        terms = np.empty((len(features), count + len(self.landmarks.array)))
-        terms[:, :count] = features
-        for first in range(0, len(features), _BLOCK_ROWS):
-            block = slice(first, first + _BLOCK_ROWS)
-            kernel = _kernel(self.coordinates.of(features[block]), self.landmarks.array, self.gamma)
-            terms[block, count:] = kernel @ self.whitening.array
-        return terms
+        def terms(block: Array) -> Array:
+            kernel = _kernel(self.coordinates.of(block), self.landmarks.array, self.gamma)
+            return np.hstack([block, kernel @ self.whitening.array])
+
+        return in_blocks(terms, features, _BLOCK_ROWS)
 
 
 def _kernel(points: Array, landmarks: Array, gamma: float) -> Array:

@@ -35,24 +35,17 @@ split_sums = compiled(_split_sums, fastmath=True, _nrt=False)
 
 @compiled
 def grow(
-    columns: Numbers,
-    rows: Numbers,
-    target: Numbers,
-    weights: Numbers,
-    depth: int,
-    leaf_rows: int,
-    tries: int,
-    ridge: float,
-    seed: int,
-    gains: Numbers,
+    columns: Numbers, rows: Numbers, target: Numbers, weights: Numbers, growth: Any, seed: int, gains: Numbers
 ) -> tuple[Numbers, Numbers, Numbers]:
     """One least-squares tree on these rows of the (d, m) columns: each node's feature, value and depth.
 
+    `growth` holds the fields of a `Growth`.
     A node takes the best of `tries` random splits (Geurts, Ernst and Wehenkel 2006). A threshold is drawn
     between the values of two of its rows, so it is no row's own. The nodes come level by level. Each
     split's gain is added to its feature's in `gains`, and `rows` is reordered.
     """
     np.random.seed(seed)
+    depth, leaf_rows, tries, ridge = growth
     most = 2 * len(rows) // leaf_rows + 2
     features, values = np.empty(most, np.int16), np.empty(most, np.float32)
     starts, stops, depths = np.zeros(most, np.int64), np.zeros(most, np.int64), np.zeros(most, np.int64)
@@ -108,48 +101,20 @@ def grow(
     return features[:count], values[:count], depths[:count]
 
 
-@compiled
-def link(features: Numbers, values: Numbers, roots: int) -> tuple[Numbers, Numbers, Numbers, Numbers]:
-    """For nodes that come level by level: each one's left child, feature and threshold; each tree's depth.
-
-    A leaf is its own left child and has an infinite threshold, so a row that reaches it stays there.
-    """
-    count = len(features)
-    lefts, splits = np.empty(count, np.uint32), np.zeros(count, np.uint32)
-    thresholds, heights = np.empty(count, np.float32), np.zeros(count, np.int64)
-    child = count
-    for node in range(count - 1, -1, -1):
-        lefts[node], thresholds[node] = node, np.inf
-        if features[node] != LEAF:
-            child -= 2
-            lefts[node], splits[node], thresholds[node] = child, features[node], values[node]
-            heights[node] = 1 + (
-                heights[child] if heights[child] > heights[child + 1] else heights[child + 1]
-            )
-    return lefts, splits, thresholds, heights[:roots]
-
-
 @in_place
-def descend(
-    columns: Numbers,
-    lefts: Numbers,
-    splits: Numbers,
-    thresholds: Numbers,
-    depths: Numbers,
-    levels: Numbers,
-    leaves: Numbers,
-) -> None:
+def descend(columns: Numbers, links: Any, leaves: Numbers) -> None:
     """Write the leaf that each row reaches in each tree to the (trees, m) `leaves`.
 
     All the rows of a block go down one level together, with no branch for the processor to guess.
-    `levels` is as in `Trees`.
+    `links` is as in `trees.Links`.
     """
+    lefts, splits, thresholds, depth, levels = links
     for first in range(0, columns.shape[1], _BLOCK_ROWS):
-        for tree in range(len(depths)):
+        for tree in range(len(leaves)):
             nodes = leaves[tree, first : first + _BLOCK_ROWS]
             for i in range(len(nodes)):
                 nodes[i] = tree
-            for _ in range(depths[tree]):
+            for _ in range(depth):
                 for i in range(len(nodes)):
                     node = nodes[i]
                     value = columns[splits[node], np.uint64(first + i)]

@@ -9,14 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import Array, Gradient, Indices
+from intframe_plugins.bases.arrays import Packed, in_blocks
 from intframe_plugins.bases.cross_fitting import CrossFitting
-from intframe_plugins.bases.packed import Packed
 
 MIN_LEAF_ROWS = 5
 """Every stored value is an average over at least this many rows, so that none can be read from a model."""
 
 Nodes = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
 """One tree, level by level: each node's feature, value and depth."""
+
+Links = tuple[NDArray[Any], NDArray[Any], NDArray[Any], int, NDArray[Any]]
+"""Each node's left child, feature and threshold; the greatest depth; and the `levels` of `Trees`."""
 
 MOST_TREES = 600
 _PATIENCE, _LEAST_GAIN = 15, 0.002
@@ -28,7 +31,6 @@ _TREE_ROWS, _TREE_SHARE = 5_000, 0.2
 _FOREST_TREES, _HURRIED_TREES, _FOREST_DEPTH, _FOREST_ROWS, _MOST_TRIES = 20, 3, 14, 20_000, 30
 _BLOCK_LEAVES = 2**17
 _ZERO: Nodes = np.array([-1]), np.zeros(1), np.zeros(1)
-_NO_LEVELS = np.empty(0, np.int64)
 
 
 class Trees(msgspec.Struct, frozen=True, dict=True):
@@ -72,27 +74,41 @@ class Trees(msgspec.Struct, frozen=True, dict=True):
 
     def predict(self, points: Array, statistic: Callable[[Array], Array] = np.add.reduce) -> Array:
         """The sum of the trees' predictions, or another statistic of their (count, m) array."""
-        from intframe_plugins.bases.tree_loops import descend
-
         links, values, last_feature = self._linked
         if last_feature >= points.shape[1]:
             raise ValueError("a tree splits on a feature that the model does not have")
-        blocks, step = [], max(_BLOCK_LEAVES // self.count, 1)
-        for first in range(0, len(points) or 1, step):
-            columns = as_columns(points[first : first + step])
-            leaves = np.empty((self.count, columns.shape[1]), np.uint32)
-            descend(columns, *links, leaves)
-            blocks.append(statistic(values.take(leaves)))
-        return np.hstack(blocks)
+
+        def predict(block: Array) -> Array:
+            return statistic(values.take(_leaves(as_columns(block), links, self.count)))
+
+        return in_blocks(predict, points, max(_BLOCK_LEAVES // self.count, 1))
 
     @cached_property
-    def _linked(self) -> tuple[tuple[Any, Any, Any, Any, Any], Array, int]:
-        """What `descend` takes, the values, and the last feature that a tree splits on."""
-        from intframe_plugins.bases.tree_loops import link
+    def _linked(self) -> tuple[Links, Array, int]:
+        """The links, the values, and the last feature that a tree splits on."""
+        features, values = self.features.array, self.values.array.astype(np.float32)
+        links = _link(features, values, self.count, self.levels.array if self.levels else ())
+        return links, values.astype(float), int(features.max())
 
-        features, values = self.features.array.copy(), self.values.array.astype(np.float32)
-        levels = self.levels.array.astype(np.int64) if self.levels else _NO_LEVELS
-        return (*link(features, values, self.count), levels), values.astype(float), int(features.max())
+
+def _link(features: NDArray[Any], values: NDArray[Any], roots: int, levels: Any = ()) -> Links:
+    """A leaf is its own left child and has an infinite threshold, so a row that reaches it stays there."""
+    splits = features >= 0
+    ends = roots + 2 * splits.cumsum()  # Where the children of the nodes so far end.
+    lefts, depth, end = np.where(splits, ends - 2, np.arange(len(splits))).astype(np.uint32), 0, roots
+    while end < len(splits):
+        depth, end = depth + 1, ends[end - 1]
+    thresholds = np.where(splits, values, np.inf)
+    return lefts, (features * splits).astype(np.uint32), thresholds, depth, np.array(levels, np.int64)
+
+
+def _leaves(columns: Array, links: Links, trees: int) -> NDArray[np.uint32]:
+    """(trees, m) the leaf that each row of the (d, m) columns reaches."""
+    from intframe_plugins.bases.tree_loops import descend
+
+    leaves = np.empty((trees, columns.shape[1]), np.uint32)
+    descend(columns, links, leaves)
+    return leaves
 
 
 class Growth(NamedTuple):
@@ -117,13 +133,11 @@ class Growth(NamedTuple):
         self, columns: Array, rows: Indices, target: Array, weights: NDArray[Any], seed: int, gains: Array
     ) -> tuple[Nodes, Array]:
         """A tree on these rows of the (d, m) columns, and its (m,) predictions for all rows."""
-        from intframe_plugins.bases.tree_loops import descend, grow, link
+        from intframe_plugins.bases.tree_loops import grow
 
         own, y, singles = rows.astype(np.uint32), target.astype(np.float32), np.asarray(weights, np.float32)
-        features, values, depths = grow(columns, own, y, singles, *self, seed % 2**32, gains)
-        leaves = np.empty((1, columns.shape[1]), np.uint32)
-        descend(columns, *link(features, values, 1), _NO_LEVELS, leaves)
-        return (features, values, depths), values.take(leaves[0])
+        features, values, depths = grow(columns, own, y, singles, tuple(self), seed % 2**32, gains)
+        return (features, values, depths), values.take(_leaves(columns, _link(features, values, 1), 1)[0])
 
 
 class Booster(NamedTuple):

@@ -9,8 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
@@ -34,18 +33,12 @@ _TIE = 1e-12
 _GAP_PENALTY, _MAX_M = 1e-7, 1e9
 
 
-@dataclass(frozen=True, eq=False)
 class IndicatorLoss:
     """The share of errors on one problem, where each row has one of the (m,) `costs`."""
 
-    problem: Problem
-    costs: Array
-    radius_scale: float
-
-    @cached_property
-    def _boxes(self) -> Problem:
-        """The problem with its radii scaled, and with the costs as its weights."""
-        return replace(self.problem, radii=self.radius_scale * self.problem.radii, weights=self.costs)
+    def __init__(self, problem: Problem, costs: Array, radius_scale: float) -> None:
+        self.problem, self.costs, self.radius_scale = problem, costs, radius_scale
+        self._boxes = replace(problem, radii=radius_scale * problem.radii, weights=costs)
 
     def value(self, coefficients: Array) -> float:
         """The loss, counted from the data."""
@@ -77,15 +70,9 @@ class IndicatorLoss:
                 search.widen_margin()
                 half = session.within(session.remaining() / 2)
                 solve_milp(search, self.problem, lambda: self._big_m_model(search.coefficients, 100), half)
-            if search.too_large:
-                search.notes.append(
-                    f"Past {_MAX_CELLS:,} coefficients in its linear program, the indicator loss runs only "
-                    "its descent and proves nothing."
-                )
-            else:
-                search.finish()
-                with suppress(TimeoutError):
-                    search.widen_margin()
+            search.finish()
+            with suppress(TimeoutError):
+                search.widen_margin()
         return search.result(output_names(self.problem), self.value(search.coefficients))
 
     def _big_m_model(self, known: Array, least_m: float) -> ConcreteModel:
@@ -155,7 +142,7 @@ class ClassifierSearch(RowSearch):
         matrix, owner = np.block(blocks), np.concatenate(owners)
         cost = np.concatenate([np.zeros(gaps.shape[1]), np.full(len(gaps), gap_penalty), [1.0]])
         limits = (np.arange(len(matrix)) < len(owner)).astype(float)
-        return RowProgram(cost, matrix, limits, owner, self.scaling.precision, self.checkpoint)
+        return RowProgram(self, cost, matrix, limits, owner)
 
     def model(self, point: Array) -> Array:
         return self.scaling.restore(point[: self.coefficients.size].reshape(self.coefficients.shape))

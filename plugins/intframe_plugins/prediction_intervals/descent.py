@@ -195,11 +195,14 @@ def meet_goal(problem: Problem, coefficients: Array, projection: Projection | No
 
     With a projection, it resizes and projects in turn, until the constraints hold too.
     """
+    fit = _resized(problem, coefficients, exactly=True)
     for _ in range(_PROJECTIONS):
-        fit = _resized(problem, coefficients)
         if projection is None or not breaks_constraints(problem, fit.coefficients):
             return fit
-        coefficients = projection(fit.coefficients)
+        kept = projection(fit.coefficients)
+        fit = _resized(problem, kept, exactly=True)
+        if breaks_constraints(problem, fit.coefficients):  # A limit on the widths may leave room to spare.
+            fit = _resized(problem, kept, exactly=False)
     return fit._replace(objective=math.inf)
 
 
@@ -208,7 +211,7 @@ def breaks_constraints(problem: Problem, coefficients: Array) -> bool:
     return problem.constraints is not None and problem.constraints.violation(coefficients) > ROUNDING
 
 
-def _resized(problem: Problem, coefficients: Array) -> Fit:
+def _resized(problem: Problem, coefficients: Array, exactly: bool) -> Fit:
     coefficients = coefficients.copy()
     centre, width = problem.outputs(coefficients)
     if problem.budget is None:
@@ -216,14 +219,16 @@ def _resized(problem: Problem, coefficients: Array) -> Fit:
         needed = 2 * problem.reach(centre)
         rounding = 1e-13 * (needed + np.abs(centre) + np.abs(width))
         lift = weighted_quantile(needed - width + rounding, problem.weights, problem.coverage or 0)
+        lift = lift if exactly else max(lift, 0)
         coefficients[1, 0] += lift
         spent = problem.mean(np.maximum(width + lift, 0))
         return Fit(coefficients, spent, spent)
     if width.max() <= 0:
         coefficients[1], width[:] = np.eye(1, coefficients.shape[1]), 1.0
-    factor = problem.budget / problem.mean(np.maximum(width, 0))
-    coefficients[1] *= factor
-    return Fit(coefficients, problem.budget, problem.mean(~problem.covered(centre, factor * width)))
+    before = problem.mean(np.maximum(width, 0))
+    spent = problem.budget if exactly else min(problem.budget, before)
+    coefficients[1] *= spent / before
+    return Fit(coefficients, spent, problem.mean(~problem.covered(centre, spent / before * width)))
 
 
 class SmoothedLoss:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from intframe.contract import Array, InfeasibleError, Method, Problem, Result, Session, SolveError, Status
+from intframe.contract import InfeasibleError, Method, Problem, Result, Session, SolveError, Status
 from intframe_plugins.search.incumbent import START_SECONDS, Incumbent
 
 if TYPE_CHECKING:
@@ -130,21 +130,19 @@ class _BranchAndBound:
         with suppress(SolveError):
             self.given_up.domain = pyo.UnitInterval
             self.session.at_least(START_SECONDS).solve_model(self.model, self.problem)
-            self._refit(self._rounded())
+            self._visit(self._rounded(), self.session.at_least(START_SECONDS))
         self.given_up.domain = pyo.Binary
         self._fix({}, undecided_hold=True)
         try:
             result = self.session.solve_model(self.model, self.problem)
-        except InfeasibleError:
-            return True
-        except SolveError:
-            if self.best is None:
+        except SolveError as error:
+            if self.best is None and not isinstance(error, InfeasibleError):
                 raise
-            return False
+            return isinstance(error, InfeasibleError)
         # A binary of 1e-6 times a large M lets a row slip out uncounted. Fixed binaries leave no such room.
-        value, rows = float(self.model.objective()), self._fractions().round()
+        value, rows = self.model.objective(), {row: round(each.value) for row, each in self.free.items()}
         with suppress(SolveError):
-            self._refit(rows)
+            self._visit(rows, self.session.at_least(START_SECONDS))
         if self.best is None:
             self._keep(result, value)
         if result.interrupted:
@@ -152,34 +150,37 @@ class _BranchAndBound:
         return result.status is Status.OPTIMAL
 
     def branch(self) -> None:
-        """Search depth first. A node leaves out the undecided rows, and branches on the one furthest out."""
+        """Search depth first, for many nodes only if the tree looks small."""
         import pyomo.environ as pyo
 
         self.given_up.domain = pyo.UnitInterval
         nodes: list[dict[int, int]] = [{}]
         subsets = math.comb(len(self.free), min(self.misses, len(self.free) // 2))
         for _ in range(_MAX_NODES if subsets <= _MAX_SUBSETS else _FEW_NODES):
-            if not nodes or not self.session.remaining():
-                break
-            self._fix(decided := nodes.pop(), undecided_hold=False)
             try:
-                result = self.session.automatic().solve_model(self.model, self.problem)
+                if nodes and self.session.remaining():
+                    nodes += self._visit(nodes.pop(), self.session.automatic())
             except SolveError as error:
                 self.provable &= isinstance(error, InfeasibleError)
-                continue
-            if result.interrupted:
-                raise KeyboardInterrupt
-            self.provable &= result.status is Status.OPTIMAL
-            value = float(self.model.objective())
-            if value + _TOLERANCE * max(abs(value), 1) >= self.value:
-                continue
-            violations = {row: self._violation(row) for row in self.free if row not in decided}
-            if max(violations.values(), default=0) <= _TOLERANCE:
-                self._keep(result, value)
-                continue
-            row = max(violations, key=violations.__getitem__)
-            nodes += [decided | {row: end} for end in (1, 0) if self.free[row].lb <= end <= self.free[row].ub]
         self.proved = self.provable and not nodes
+
+    def _visit(self, decided: dict[int, int], session: Session) -> list[dict[int, int]]:
+        """Solve without the undecided rows. If that gains, return the two cases of the furthest row."""
+        self._fix(decided, undecided_hold=False)
+        result = session.solve_model(self.model, self.problem)
+        self.provable &= result.status is Status.OPTIMAL
+        value = self.model.objective()
+        better = value + _TOLERANCE * max(abs(value), 1) < self.value
+        violations = {row: self._violation(row) for row in self.free if row not in decided}
+        kept = max(violations.values(), default=0) <= _TOLERANCE
+        if better and kept:
+            self._keep(result, value)
+        if result.interrupted:
+            raise KeyboardInterrupt
+        if kept or not better:
+            return []
+        row = max(violations, key=violations.__getitem__)
+        return [decided | {row: end} for end in (1, 0) if self.free[row].lb <= end <= self.free[row].ub]
 
     def _violation(self, row: int) -> float:
         """How far an undecided row is from being either given up or kept."""
@@ -188,7 +189,7 @@ class _BranchAndBound:
         outside = 0 if binary.value else -min((each.slack() for each in self.constraints[row]), default=0)
         return float(max(abs(fraction - binary.value), outside))
 
-    def _fix(self, decided: Mapping[int, int], undecided_hold: bool) -> None:
+    def _fix(self, decided: dict[int, int], undecided_hold: bool) -> None:
         """Fix the binaries of the `decided` rows, and switch each row's constraints on or off."""
         for row, binary in self.free.items():
             binary.fixed = row in decided
@@ -199,25 +200,13 @@ class _BranchAndBound:
                 holds = not binary.value if binary.fixed else undecided_hold
                 (each.activate if holds else each.deactivate)()
 
-    def _refit(self, rows: Array) -> None:
-        """Keep the optimum with just these rows given up, however far out they then lie."""
-        self._fix(dict(zip(self.given_up, map(int, rows), strict=True)), undecided_hold=False)
-        result = self.session.at_least(START_SECONDS).solve_model(self.model, self.problem)
-        self._keep(result, float(self.model.objective()))
-        if result.interrupted:
-            raise KeyboardInterrupt
-
     def _keep(self, result: Result, value: float) -> None:
-        if value < self.value:
-            self.best = replace(result, status=Status.FEASIBLE, bound=None, duals={})
-            self.value, self.misses = value, round(self._fractions().sum())
+        self.best = replace(result, status=Status.FEASIBLE, bound=None, duals={})
+        self.value, self.misses = value, round(sum(binary.value for binary in self.free.values()))
 
-    def _fractions(self) -> Array:
-        return np.array([each.value for each in self.given_up.values()], float)
-
-    def _rounded(self) -> Array:
+    def _rounded(self) -> dict[int, int]:
         """Give up the rows that the relaxation gives up in part, the furthest first, as a coverage allows."""
-        fractions, shares = self._fractions(), self.problem.shares
+        fractions = np.array([binary.value for binary in self.given_up.values()], float)
         order = np.argsort(-fractions, kind="stable")
-        fractions[order[np.cumsum(shares[order]) > 1 - (self.problem.coverage or 0) + 1e-12]] = 0
-        return np.ceil(fractions - 1e-9)
+        fractions[order[np.cumsum(self.problem.shares[order]) > 1 - (self.problem.coverage or 0) + 1e-12]] = 0
+        return {row: int(fractions[row] > 1e-9) for row in self.free}

@@ -9,7 +9,7 @@ at least one row, which gives the lower bound.
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -97,28 +97,20 @@ class RowProgram:
 
     Parameters
     ----------
+    search : RowSearch
+        The matrix is on its `scaling`. Its `checkpoint` is called before each solve, and during a long one.
     owners : ndarray
         The row of the data that each of the first constraints belongs to. The others always hold.
-    precision : float
-        The rounding error of the numbers in `matrix`.
-    checkpoint : callable
-        Called before each solve, and during a long one.
     """
 
     def __init__(
-        self,
-        cost: Array,
-        matrix: Array,
-        limits: Array,
-        owners: Indices,
-        precision: float,
-        checkpoint: Callable[[], None],
+        self, search: "RowSearch", cost: Array, matrix: Array, limits: Array, owners: Indices
     ) -> None:
         import highspy
         from scipy import sparse
 
         self.cost, self.matrix, self.limits, self.owners = cost, matrix, limits, owners
-        self._precision, self._checkpoint = precision, checkpoint
+        self._precision, self._checkpoint = search.scaling.precision, search.checkpoint
         self._active = np.ones(len(owners), bool)
         self._highs = highs = highspy.Highs()
         for key, value in _OPTIONS.items():
@@ -243,7 +235,9 @@ class RowSearch(Incumbent):
 
     def finish(self) -> None:
         """Go as far towards a proof as the size and the time allow, and stop once nothing more is gained."""
-        if self.prove_if_quick():
+        if self.too_large:
+            self.notes.append("The table is too large for a proof, so the search ran only its descent.")
+        if self.too_large or self.prove_if_quick():
             return
         self.bound_by_conflicts()
         for patience in PATIENCE_BEFORE_PROOF, _PATIENCE_WITHOUT_PROOF:

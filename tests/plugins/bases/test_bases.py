@@ -20,7 +20,9 @@ from intframe.contract import BasisContext, InputError, IntframeWarning
 from intframe.fit.splitters import RandomSplitter
 from intframe.fit.user_objects import Custom
 from intframe.modelfile import digest
-from intframe_plugins.bases import Boosted, Pairwise, Rbf, network, ridge, stacking
+from intframe_plugins.bases import Boosted, Pairwise, Rbf
+from intframe_plugins.bases.boosted import LEARNERS
+from intframe_plugins.bases.smooth import Effort
 from support.problems import dataset
 
 CONTEXT = BasisContext(0, lambda text: None, lambda: inf)
@@ -43,7 +45,7 @@ def terms(basis, *rows, context=CONTEXT, **fields):
 
 def learners(basis, features):
     """Each learner's own prediction, in place of their blend."""
-    names = tuple(name for field, name in stacking.LEARNERS.items() if getattr(basis, field))
+    names = tuple(name for field, name in LEARNERS.items() if getattr(basis, field))
     return replace(basis, terms=names).transform(features)
 
 
@@ -248,8 +250,8 @@ class TestBoosted:
         assert other.transform(1e3 * NEW[:, ::-1] + 5) == pytest.approx(basis.transform(NEW), abs=1e-6)
 
     def test_a_network_joins_where_it_helps(self, monkeypatch):
-        monkeypatch.setattr(network, "MOST_STEPS", 300)
-        monkeypatch.setattr(stacking, "_FULL_KERNEL", ridge.Effort(200, 100, 5))
+        monkeypatch.setattr("intframe_plugins.bases.smooth.MOST_STEPS", 300)
+        monkeypatch.setattr("intframe_plugins.bases.boosted._FULL_KERNEL", Effort(200, 100, 5))
         features = np.random.default_rng(0).uniform(-1, 1, (2_500, 8))
         y = np.abs(features.sum(axis=1))
         basis, _ = Boosted.fit_transform(dataset(features[:2_000], y[:2_000]), CONTEXT)

@@ -10,10 +10,17 @@ from sklearn.linear_model import Ridge
 
 from intframe.contract import BasisContext, Loss
 from intframe.fit.gradient import loss_gradient
-from intframe_plugins.bases import network
-from intframe_plugins.bases.coordinates import bounded, single
+from intframe_plugins.bases.arrays import single
+from intframe_plugins.bases.coordinates import bounded
 from intframe_plugins.bases.cross_fitting import CrossFitting, Targets
-from intframe_plugins.bases.ridge import Effort, _hyperparameters, best_ridge, fit_kernel
+from intframe_plugins.bases.smooth import (
+    Effort,
+    _backward,
+    _forward,
+    _hyperparameters,
+    best_ridge,
+    fit_kernel,
+)
 from intframe_plugins.bases.trees import Growth, Trees, as_columns, boost
 from intframe_plugins.interval_targets.strategies import Minimax, Minimin
 from support.problems import fan, problem
@@ -48,7 +55,7 @@ def test_a_leaf_is_the_mean_of_at_least_five_rows_and_stored_trees_predict_it(de
     assert stored.predict(np.tile(POINTS, (200, 1))) == pytest.approx(
         np.tile(2 * each.sum(axis=0), 200), abs=1e-5
     )
-    assert stored.predict(POINTS, lambda trees: trees) == pytest.approx(2 * each, abs=1e-5)
+    assert stored.predict(POINTS, np.transpose) == pytest.approx(2 * each.T, abs=1e-5)
 
 
 def test_boosting_is_as_good_as_scikit_learns_and_keeps_the_fit_to_all_rows():
@@ -70,7 +77,7 @@ def test_each_fits_ridge_regression_is_scikit_learns_on_points():
 
 
 def test_the_ridge_regression_ends_where_the_loss_of_open_intervals_is_flat(monkeypatch):
-    monkeypatch.setattr("intframe_plugins.bases.ridge._IMPUTATIONS", 300)
+    monkeypatch.setattr("intframe_plugins.bases.smooth._IMPUTATIONS", 300)
     cuts = POINTS[::-1, 0]
     targets = Targets(np.where(cuts < Y, cuts, -np.inf), np.where(cuts < Y, np.inf, cuts), 0.1)
     (*_, slopes), (*_, intercept), _ = best_ridge(FITTING, ROWS, POINTS, targets, START + Y, np.ones(1))
@@ -104,11 +111,11 @@ def test_backpropagation_gives_the_gradient():
     layers = [rng.standard_normal(shape) for shape in ((4, 5), (6, 2), (3, 1))]
 
     def loss(first):
-        return np.square(network._forward([first.reshape(4, 5), *layers[1:]], POINTS)[0] - Y).sum() / 2
+        return np.square(_forward([first.reshape(4, 5), *layers[1:]], POINTS)[0] - Y).sum() / 2
 
-    predictions, inputs, slopes = network._forward(layers, POINTS)
-    stacked = ([each[None] for each in parts] for parts in (layers, inputs, slopes))
-    *_, gradient = network._backward(*stacked, (predictions - Y)[None])
+    predictions, inputs, sigmoids = _forward(layers, POINTS)
+    stacked = ([each[None] for each in parts] for parts in (layers, inputs, sigmoids))
+    gradient, *_ = _backward(*stacked, (predictions - Y)[None])
     assert gradient.ravel() == pytest.approx(approx_fprime(layers[0].ravel(), loss), rel=1e-3)
 
 

@@ -215,6 +215,11 @@ def test_a_slope_held_at_0_does_about_as_well_as_leaving_its_column_out(goal):
     assert fit(held).objective == pytest.approx(fit(problem(X[:, 1:], Y, **goal)).objective, rel=0.05)
 
 
+def test_a_floor_under_the_width_costs_little_more_than_the_floor():
+    given = limited(problem(X, Y, coverage=0.9), ({(1, 0): 1}, 3.5, np.inf))
+    assert fit(problem(X, Y, coverage=0.9)).objective < 3.5 <= fit(given).objective + 1e-9 < 1.05 * 3.5
+
+
 def test_constraints_that_cannot_hold_are_reported():
     given = problem(X, Y, budget=1.0)
     with pytest.raises(InfeasibleError):

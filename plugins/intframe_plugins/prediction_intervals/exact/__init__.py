@@ -28,18 +28,11 @@ from intframe.contract import (
     Status,
     Takes,
     Task,
-    TracePoint,
     option,
     set_coefficients,
 )
 from intframe_plugins.prediction_intervals.exact.big_m import big_m_model, heuristic_big_m, provable_big_m
-from intframe_plugins.prediction_intervals.exact.rows import (
-    MAX_CELLS,
-    WIDTH_TOLERANCE,
-    IntervalSearch,
-    loss,
-    outside,
-)
+from intframe_plugins.prediction_intervals.exact.rows import WIDTH_TOLERANCE, IntervalSearch, loss, outside
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from intframe_plugins.search.incumbent import START_SECONDS, interruptible
 from intframe_plugins.search.milp import names_a_solver, solve_changed, solve_milp, with_warning
@@ -166,16 +159,15 @@ class Exact(Method, IntervalHooks):
             self._prove([search for search in searches if not search.done], session)
 
     def _start(self, search: IntervalSearch, session: Session) -> None:
+        """Find a good model, with the big-M model too if the user asks for it."""
+        problem = search.problem
         try:
-            search.offer_result(
-                session.automatic().at_least(START_SECONDS).solve(Surrogate(), search.problem)
-            )
-        except InfeasibleError:
-            raise
-        except SolveError:
-            search.descend(None, search.bandwidths[-1:], search.problem)
-        if search.problem.budget is not None:  # The number of misses decides how to search.
-            search.descend(search.coefficients, search.bandwidths[1:], search.problem)
+            search.offer_result(session.automatic().at_least(START_SECONDS).solve(Surrogate(), problem))
+        except SolveError as error:
+            if isinstance(error, InfeasibleError):
+                raise
+        if problem.budget is not None:  # The number of misses decides how to search.
+            search.descend(search.coefficients, search.bandwidths[1:], problem)
         if self._asks_for_milp(session) or search.value == math.inf:
             search.improve()
         if self._asks_for_milp(session):
@@ -211,12 +203,7 @@ class Exact(Method, IntervalHooks):
             if curves and not search.done:
                 close_gap(search, curves)
         search.improve()
-        if search.too_large:
-            search.notes.append(
-                f"Past {MAX_CELLS:,} rows times columns, exact runs only its descent and proves nothing. "
-                "The method direct does that with tuning."
-            )
-        elif not search.done:
+        if not search.done:
             bound = search.bound
             search.finish()
             if search.solver == "slope-search" and (search.optimal or search.bound > bound):
@@ -252,8 +239,7 @@ class Exact(Method, IntervalHooks):
             return model
 
         share = session.within(session.remaining() * (0.5 if big_m is None else 0.9))
-        result = solve_milp(search, problem, build, share)
-        if result is None:
+        if (result := solve_milp(search, problem, build, share)) is None:
             return
         search.cover(outside(problem, result.coefficients) < 10 * EDGE_TOLERANCE)
         claimed = result.objective + problem.penalty(result.coefficients)
@@ -265,6 +251,7 @@ class Exact(Method, IntervalHooks):
         result = search.result(("centre", "width"), loss(search.problem, search.coefficients))
         if self.big_m is None and not search.problem.l1:
             return result
-        trace: list[TracePoint] = [{**point, "bound": None} for point in result.trace]
         status = result.status if self.big_m is None else Status.FEASIBLE
-        return replace(result, status=status, bound=None, trace=trace)
+        return replace(
+            result, status=status, bound=None, trace=[{**point, "bound": None} for point in result.trace]
+        )

@@ -11,7 +11,7 @@ from intframe_plugins.prediction_intervals.descent import descend
 from intframe_plugins.search.incumbent import SHARE_TOLERANCE
 from intframe_plugins.search.rows import RowProgram, RowSearch
 
-MAX_CELLS = 300_000
+_MAX_CELLS = 300_000
 """The most rows times columns for which linear programs are solved. Past it there is only descent."""
 
 WIDTH_TOLERANCE = 2 * EDGE_TOLERANCE
@@ -43,7 +43,7 @@ class IntervalSearch(RowSearch):
     bandwidths = (0.24, 0.12, 0.06, 0.03, 0.015)
 
     def __init__(self, problem: Problem) -> None:
-        self.too_large = problem.design.size > MAX_CELLS
+        self.too_large = problem.design.size > _MAX_CELLS
         self._may_miss = float(1 - as_fraction(problem.coverage or 0)) + SHARE_TOLERANCE
         super().__init__(problem, np.zeros((2, problem.design.shape[1])))
 
@@ -115,14 +115,9 @@ class IntervalSearch(RowSearch):
         ends = np.concatenate([problem.upper, -problem.lower, np.zeros(len(problem))])
         prices, lines, limits = self._penalties(mean_width)
         slacks = block_diag(np.zeros((len(ends), 0)), *(np.ones((len(own), 1)) for own in limits))
-        return RowProgram(
-            np.append(0 * mean_width if problem.l1 and problem.budget is not None else mean_width, prices),
-            np.hstack([np.vstack([edges, *lines]), slacks]),
-            np.concatenate([ends, *limits]),
-            np.tile(np.arange(len(problem)), 2),
-            self.scaling.precision,
-            self.checkpoint,
-        )
+        cost = np.append(0 * mean_width if problem.l1 and problem.budget is not None else mean_width, prices)
+        matrix, owners = np.hstack([np.vstack([edges, *lines]), slacks]), np.tile(np.arange(len(problem)), 2)
+        return RowProgram(self, cost, matrix, np.concatenate([ends, *limits]), owners)
 
     def _penalties(self, mean_width: Array) -> tuple[list[float], list[Any], list[Any]]:
         """Prices, lines and limits. Term j adds `prices[j] * max(limits[j] - lines[j] @ edges)` to the cost.

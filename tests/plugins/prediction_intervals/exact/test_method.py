@@ -132,7 +132,7 @@ def test_progress_shows_the_width_in_the_targets_units():
 
 
 def test_past_the_size_limit_it_only_descends_and_says_so(monkeypatch):
-    monkeypatch.setattr("intframe_plugins.prediction_intervals.exact.rows.MAX_CELLS", 100)
+    monkeypatch.setattr("intframe_plugins.prediction_intervals.exact.rows._MAX_CELLS", 100)
     task = problem(*fan(200), budget=1.5)
     result = solve(Exact(), task)
     assert result.status is Status.FEASIBLE

@@ -1,30 +1,34 @@
-"""Ridge regression on points or intervals: on the features for a line, and on a kernel for a smooth curve.
+"""The learners for smooth targets, which trees need many rows to follow.
 
-Trees need many rows to follow either.
+They are ridge regression on the features for a line, and on a kernel for a curve; and a small neural network,
+for interactions of many features. Each takes points or intervals.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices
-from intframe_plugins.bases.coordinates import bounded, landmarks_among, single
+from intframe_plugins.bases.arrays import Packed, in_blocks, single
+from intframe_plugins.bases.coordinates import bounded, landmarks_among
 from intframe_plugins.bases.cross_fitting import CrossFitting, Targets
-from intframe_plugins.bases.packed import Packed
 
-MOST_FEATURES = 1_000
 _LINE_RIDGES = 10.0 ** np.array([0.5, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
 """For standardised features and a mean loss."""
 _MOST_CELLS, _IMPUTATIONS = 2_000_000, 40
 _FEW_TERMS = 200
 """With more terms, two folds choose the ridge."""
-_KERNEL_ROWS, _BLOCK_ROWS = 10_000, 64
+_KERNEL_ROWS = 10_000
 _KERNEL_RIDGES = np.array([25, 5, 1, 0.2])
 """Times the noise variance, which a sample gives only roughly: not at all for censored or related rows."""
 _SCALE_PRIOR = 1.5
 """The prior standard deviation of each log length scale around their mean."""
+MOST_STEPS = 1_500
+_HIDDEN, _BATCH, _EPOCHS, _RATE, _DECAY = (64, 64), 96, 60, 0.025, 0.05
 
 
 def best_ridge(
@@ -165,9 +169,8 @@ def fit_kernel(
 
 
 def _sums(points: Array, landmarks: Array, weights: Array) -> Array:
-    """The kernel of each point and the landmarks, times the weights. A block of rows stays in the cache."""
-    blocks = range(0, len(points) or 1, _BLOCK_ROWS)
-    return np.concatenate([_matern(points[at : at + _BLOCK_ROWS], landmarks)[0] @ weights for at in blocks])
+    """The kernel of each point and the landmarks, times the weights."""
+    return in_blocks(lambda block: _matern(block, landmarks)[0] @ weights, points, 64)
 
 
 def _hyperparameters(
@@ -219,3 +222,70 @@ def _matern(points: Array, landmarks: Array) -> tuple[Array, Array]:
     decay = np.exp(-np.sqrt(np.maximum(distances, 0, out=distances), out=distances))
     distances += 1
     return np.multiply(distances, decay, out=distances), decay
+
+
+class Network(msgspec.Struct, frozen=True):
+    """A perceptron with SiLU activations. Each layer is a matrix whose last row is the bias."""
+
+    layers: tuple[Packed, ...]
+
+    def predict(self, points: Array) -> Array:
+        """(m,) the predictions."""
+        layers = [layer.array.astype(float) for layer in self.layers]
+        return in_blocks(lambda block: _forward(layers, bounded(block))[0], points, 512)
+
+
+def fit_networks(fitting: CrossFitting, targets: Targets) -> tuple[tuple[Network, ...], Array]:
+    """One network for each fold, and the out-of-fold predictions. A mean of networks errs less than one.
+
+    They are trained together, as a stack of matrices, by AdamW with a rate that falls to 0.
+    """
+    fitting.context.report("training neural networks")
+    rng, training = np.random.default_rng(fitting.context.seed), fitting.training[:-1]
+    points = bounded(fitting.points).astype(np.float32)
+    means, scales = points.mean(axis=0), np.maximum(points.std(axis=0), 0.3)
+    points = (points - means) / scales
+    sizes = pairwise((len(means), *_HIDDEN, 1))
+    layers = [(rng.standard_normal((len(training), a + 1, b)) / a**0.5).astype(np.float32) for a, b in sizes]
+    layers[-1][:] = 0
+    firsts, seconds = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
+    steps = min(_EPOCHS * len(points) // _BATCH + 100, MOST_STEPS)
+    batches = np.stack([rng.choice(np.flatnonzero(own), (steps, _BATCH)) for own in training], axis=1)
+    for step, batch in enumerate(batches, 1):
+        if not fitting.context.remaining():
+            break
+        predictions, inputs, sigmoids = _forward(layers, points[batch])
+        errors = fitting.weights[batch] * (predictions - targets.take(batch).imputed(predictions))
+        gradients = _backward(layers, inputs, sigmoids, errors)
+        rate = _RATE * min(step / 20, 1 - step / steps)
+        for layer, gradient, first, second in zip(layers, gradients, firsts, seconds, strict=True):
+            first += 0.1 * (gradient - first)
+            second += 0.02 * (np.square(gradient) - second)
+            layer -= rate * (first / (np.sqrt(second / (1 - 0.98**step)) + 1e-6) + _DECAY * layer)
+    # The first layer takes over the standardisation.
+    layers[0][:, :-1] /= scales[:, None]
+    layers[0][:, -1] -= means @ layers[0][:, :-1]
+    networks = tuple(Network(tuple(Packed.of(x, "<f4") for x in own)) for own in zip(*layers, strict=True))
+    return networks, fitting.out_of_fold(np.array([network.predict(fitting.points) for network in networks]))
+
+
+def _forward(layers: Sequence[NDArray[Any]], points: NDArray[Any]) -> tuple[Array, list[Array], list[Array]]:
+    """The predictions, each layer's input, and the sigmoid within each activation."""
+    inputs, sigmoids = [points], []
+    for layer in layers[:-1]:
+        sums = inputs[-1] @ layer[..., :-1, :] + layer[..., -1:, :]
+        sigmoids.append(0.5 + 0.5 * np.tanh(0.5 * sums))
+        inputs.append(sums * sigmoids[-1])
+    return (inputs[-1] @ layers[-1][..., :-1, :] + layers[-1][..., -1:, :])[..., 0], inputs, sigmoids
+
+
+def _backward(
+    layers: Sequence[Any], inputs: list[Array], sigmoids: list[Array], errors: Array
+) -> list[Array]:
+    """The gradient of each layer."""
+    errors, gradients = errors[..., None].astype(inputs[0].dtype), list[Array]()
+    for layer, given, sigmoid in zip(layers[::-1], inputs[::-1], [*sigmoids[::-1], None], strict=True):
+        gradients.insert(0, np.concatenate([given.mT @ errors, errors.sum(axis=1, keepdims=True)], axis=1))
+        if sigmoid is not None:
+            errors = (errors @ layer[:, :-1].mT) * (sigmoid + given * (1 - sigmoid))
+    return gradients
