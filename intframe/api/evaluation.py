@@ -16,8 +16,7 @@ from intframe.contract.sampling import independent_rows
 from intframe.data.arrays import as_cells
 from intframe.data.notation import spell
 from intframe.data.outcomes import bare_rows, with_groups
-from intframe.data.roles import Roles
-from intframe.data.table import Table
+from intframe.data.table import Roles, Table
 from intframe.fit.calibration import checked_share
 from intframe.fit.model import Model, Predictor, measure, percent
 from intframe.registry import Registry

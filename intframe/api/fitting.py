@@ -10,9 +10,8 @@ from intframe.api.export import SolutionFile, exported
 from intframe.contract import Dataset, InputError, Report
 from intframe.contract.notes import sharing_warnings
 from intframe.contract.solver import silent
-from intframe.data.roles import Roles
 from intframe.data.schema import Schema, learn_schema
-from intframe.data.table import Table
+from intframe.data.table import Roles, Table
 from intframe.fit import pipeline
 from intframe.fit.model import Model, finite
 from intframe.fit.recipe import Recipe

@@ -19,7 +19,7 @@ from intframe.cli.terminal import finish
 from intframe.contract import InputError
 from intframe.contract.notes import note
 from intframe.data.reading import ReadOptions, read_table
-from intframe.data.roles import BESIDE_X, Roles
+from intframe.data.table import BESIDE_X, Roles
 from intframe.data.writing import check_output, rewriting, together
 from intframe.fit.model import Model
 from intframe.fit.recipe import Recipe

@@ -109,10 +109,8 @@ class Dataset:
     def require_repeated(self, step: str) -> None:
         """Refuse a step that needs a row for each unit, if the counts were too large for that."""
         if (self.counts > 1).any():
-            raise InputError(
-                f"The counts add over {MAX_COPIES:,} rows, which is too many to repeat for {step}. Give a "
-                f"sample of the units. Or fit a plain {setting('method', 'tobit')}, which takes any counts."
-            )
+            remedy = f"Give a sample of the units, or fit a plain {setting('method', 'tobit')}"
+            raise InputError(f"The counts add over {MAX_COPIES:,} rows, too many for {step}. {remedy}.")
 
     @property
     def exchangeable(self) -> bool:

@@ -11,8 +11,7 @@ import numpy as np
 from intframe.contract import InputError, Task
 from intframe.contract.limits import check_size
 from intframe.data.column import Cells
-from intframe.data.roles import BESIDE_X, Roles
-from intframe.data.table import Table
+from intframe.data.table import BESIDE_X, Roles, Table
 
 _ONE_CELL = (str, bytes, Mapping)
 _ROLES = {"y": "target", "values": "target"} | {keyword: role for role, keyword in BESIDE_X.items()}

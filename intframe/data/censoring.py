@@ -13,8 +13,7 @@ from intframe.contract.notes import issuing_warnings, note
 from intframe.data.arrays import with_arguments
 from intframe.data.column import SKIP_ADVICE, Column, listed, quoted
 from intframe.data.notation import Ends, canonical, interval_readings, is_number, lacks_limit
-from intframe.data.roles import Roles
-from intframe.data.table import Table
+from intframe.data.table import Roles, Table
 
 # What a flag says of the true value: that it is below the one reported (-1), equal (0) or above (1).
 _TRUE, _FALSE = ("1", "true", "t", "yes", "y"), ("0", "false", "f", "no", "n")

@@ -15,8 +15,7 @@ from intframe.data.censoring import refuse_flag
 from intframe.data.column import Column, listed, quoted
 from intframe.data.features import Box, Category, Date, Feature, Number, Single, match, singles, spans
 from intframe.data.notation import MISSING, canonical, composed, loosely
-from intframe.data.roles import Roles
-from intframe.data.table import Table
+from intframe.data.table import Roles, Table
 
 _FEW_NUMBERS = 12
 """Among words, up to this many different numbers are categories too, as in 1, 2, 3, more."""

@@ -20,8 +20,7 @@ from intframe.data.censoring import read_ends
 from intframe.data.column import Cells, Column
 from intframe.data.features import Feature, match, singles
 from intframe.data.notation import MISSING, canonical, is_number, spell
-from intframe.data.roles import Roles
-from intframe.data.table import Table
+from intframe.data.table import Roles, Table
 
 ClassType = Literal["text", "integer", "float", "boolean"]
 

@@ -16,8 +16,7 @@ from intframe.data.column import listed
 from intframe.data.features import Box, Category, Feature, Number, singles, spans, with_features
 from intframe.data.inference import box_pairs, check_features, join_boxes, learn_features
 from intframe.data.notation import loosely
-from intframe.data.roles import BESIDE_X, Roles
-from intframe.data.table import Table
+from intframe.data.table import BESIDE_X, Roles, Table
 
 Features = tuple[Feature, ...]
 

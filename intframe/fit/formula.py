@@ -16,8 +16,8 @@ from intframe.contract.errors import did_you_mean
 from intframe.contract.limits import MAX_COLUMNS, check_size
 from intframe.data.features import Category, Single, singles, spans
 from intframe.data.notation import loosely
-from intframe.data.roles import Roles
 from intframe.data.schema import Schema
+from intframe.data.table import Roles
 
 FUNCTIONS = {"log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p, "exp": np.exp}
 FUNCTIONS |= {"sqrt": np.sqrt, "abs": np.abs, "I": np.positive}
@@ -303,10 +303,7 @@ def _checked_values(node: Node, rows: Dataset) -> Array:
     if (broken := np.asarray(~np.isfinite(values).all(axis=1))).any():
         for arg in node.args:
             _checked_values(arg, rows)
-        needs = {"log1p": "above -1", "sqrt": "0 or more"}.get(node.op, "above 0" * node.op.startswith("log"))
-        reason = f", because {node.args[0].text} must be {needs}" if needs else ""
-        remedy = "Correct or remove such rows, or fit with another term"
-        raise InputError(f"{node.text} has no finite value on {rows.where(broken)}{reason}. {remedy}.")
+        raise InputError(f"{node.text} has no finite value on {rows.where(broken)}. Leave such rows out.")
     return values
 
 

@@ -27,9 +27,8 @@ from intframe.contract import (
 )
 from intframe.contract.notes import note
 from intframe.contract.problem import products
-from intframe.data.roles import Roles
 from intframe.data.schema import Schema
-from intframe.data.table import Table
+from intframe.data.table import Roles, Table
 from intframe.fit.constraints.reports import ConstraintReport
 from intframe.fit.gaps import with_gap_features
 from intframe.fit.profile import Profile

@@ -8,8 +8,8 @@ from typing import Any
 
 from intframe.contract import Basis, Calibrator, Indices, Method, Metric, Report, Solver, Tunable
 from intframe.contract.solver import silent
-from intframe.data.roles import Roles
 from intframe.data.schema import Schema
+from intframe.data.table import Roles
 from intframe.fit.constraints import sort_constraints
 from intframe.fit.formula import Formula, FormulaBasis
 from intframe.fit.target import TargetScale

@@ -26,8 +26,7 @@ from intframe.contract.sampling import Fold, out_of_fold
 from intframe.data.arrays import as_table, is_frame
 from intframe.data.column import listed
 from intframe.data.inference import learn_features
-from intframe.data.roles import Roles
-from intframe.data.table import Table
+from intframe.data.table import Roles, Table
 
 MAX_FOLDS = 1_000
 _MOST_FEATURES = 1_000

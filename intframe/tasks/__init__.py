@@ -4,8 +4,7 @@ from intframe.contract import Task
 from intframe.contract.notes import note
 from intframe.data.censoring import has_interval_target
 from intframe.data.inference import box_pairs
-from intframe.data.roles import Roles
-from intframe.data.table import Table
+from intframe.data.table import Roles, Table
 from intframe.fit.task import LearningTask
 from intframe.settings import ABOUT, INTERVALS, Settings
 from intframe.tasks.boxes import IntervalFeatures

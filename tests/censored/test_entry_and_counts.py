@@ -179,7 +179,7 @@ def test_counts_too_large_to_repeat_give_the_same_bounds_and_metrics():
     ids=["tuned", "bound", "spline", "intervals"],
 )
 def test_counts_too_large_to_repeat_are_refused_where_each_unit_needs_its_row(model):
-    with pytest.raises(InputError, match="too many to repeat"):
+    with pytest.raises(InputError, match="The counts add over 1,000,000 rows"):
         model.fit(X, Y[:, 0], counts=10**7 * COUNTS)
 
 

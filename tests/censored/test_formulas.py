@@ -151,7 +151,7 @@ def test_a_logarithm_of_zero_names_its_line(formula, tmp_path):
     bad, model = tmp_path / "bad.csv", tmp_path / "model.json"
     ROWS.assign(depth=ROWS["depth"].mask(ROWS.index == 5, 0)).to_csv(bad, index=False)
     flags = ["--target", "y", "--method", "tobit", "--terms", formula, "-o", model]
-    message = "log(depth) has no finite value on line 7, because depth must be above 0"
+    message = "log(depth) has no finite value on line 7"
     assert message in " ".join(refusal("fit", bad, *flags).split())
     run("fit", FILE, *flags)
     assert message in " ".join(refusal("predict", model, bad).split())

@@ -17,7 +17,7 @@ import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))  # As `ulimit -v` does.
 from intframe.contract import InputError, Task
 from intframe.data.reading import read_table
-from intframe.data.roles import Roles
+from intframe.data.table import Roles
 from intframe.data.schema import learn_schema
 try:
     learn_schema(read_table(sys.argv[1]), Roles(target="y"), Task.PREDICTION_INTERVALS)

@@ -11,8 +11,8 @@ from intframe.contract import InputError, Task
 from intframe.contract.notes import quietly
 from intframe.data.arrays import from_arrays
 from intframe.data.censoring import as_intervals, has_interval_target
-from intframe.data.roles import Roles
 from intframe.data.schema import learn_schema
+from intframe.data.table import Roles
 from support.tables import new_notes, one_column, prepared, refused, table_from
 
 INF = np.inf

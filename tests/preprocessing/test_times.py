@@ -7,8 +7,8 @@ import pytest
 from intframe.contract import InputError, Task
 from intframe.contract.notes import quietly
 from intframe.data.arrays import as_table
-from intframe.data.roles import Roles
 from intframe.data.schema import learn_schema
+from intframe.data.table import Roles
 
 FRAME = pd.DataFrame(
     {

@@ -11,8 +11,8 @@ from intframe.contract import InputError, Task
 from intframe.contract.errors import with_flags
 from intframe.contract.notes import COLLECTOR, Notes
 from intframe.data.reading import ReadOptions, read_table
-from intframe.data.roles import Roles
 from intframe.data.schema import learn_schema
+from intframe.data.table import Roles
 
 
 def table_from(content, **options):

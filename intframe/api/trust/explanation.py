@@ -12,8 +12,7 @@ from intframe.contract import Array, Dataset, Indices, InputError, Mask, Predict
 from intframe.contract.notes import quietly
 from intframe.data.features import Category, Date, singles
 from intframe.data.outcomes import with_context
-from intframe.data.roles import Roles
-from intframe.data.table import Table
+from intframe.data.table import Roles, Table
 from intframe.fit.model import Model, Query
 from intframe.fit.user_objects import with_predictions
 from intframe.settings import as_levels
