@@ -2,7 +2,6 @@
 
 import ast
 import graphlib
-import inspect
 import re
 import subprocess
 import sys
@@ -31,11 +30,18 @@ def imports(folder):
 
 def test_plugins_import_only_the_public_contract():
     core = [entry for entry in imports("plugins") if entry[1].split(".")[0] == "intframe"]
-    public = {name for name, value in vars(intframe.contract).items() if not inspect.ismodule(value)}
+    public = intframe.contract.__all__
     assert core
     # The decorators for compiled loops have a module of their own, since importing it loads numba.
     private = [e for e in core if e[1] != "intframe.contract" or e[2] not in public]
     assert [e for e in private if e[1] != "intframe.contract.compiled"] == []
+
+
+def test_a_star_import_gives_the_public_names_and_nothing_else():
+    names = {}
+    exec("from intframe.contract import *; from intframe.testing import *", names)
+    assert {"Method", "hookimpl", "EDGE_TOLERANCE", "pyo", "Check", "run_checks"} <= names.keys()
+    assert not {"method", "errors", "np", "first_few", "SUITES"} & names.keys()
 
 
 def test_the_core_never_imports_the_plugins():

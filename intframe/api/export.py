@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from intframe.contract import InputError, Job, Problem, Result, Session, SolveError, Solver, Status, setting
-from intframe.contract.modelling import output_variables, read_result
+from intframe.contract.modelling import output_variables, pyo, read_result
 from intframe.contract.notes import note, quietly
 from intframe.data.writing import atomic, together
 from intframe.fit.candidate import Prepared, Trial
@@ -95,8 +95,6 @@ def _write_nl(model: Any, file: TextIO) -> tuple[list[Any], list[Any]]:
 
 def _names_in_files(model: Any) -> Any:
     """A distinct name for each part of the model, the same in every format: `centre_slope(carat)`."""
-    import pyomo.environ as pyo
-
     names, uses = pyo.ComponentMap(), Counter[str]()
     for each in model.component_data_objects((pyo.Var, pyo.Objective, pyo.Constraint, pyo.SOSConstraint)):
         index, name = each.index(), _plain(each.parent_component().name)
@@ -162,8 +160,6 @@ class SolutionFile(Solver):
         return replace(chosen, trial=Trial(chosen.trial.values)), problem, result
 
     def solve(self, job: Job) -> Result:
-        import pyomo.environ as pyo
-
         model, names = job.model, _names_in_files(job.model)
         variables = {names[each]: each for each in model.component_data_objects(pyo.Var)}
         values = self._by_position(model, names) if "\nOptions\n" in self.text else self._by_name()

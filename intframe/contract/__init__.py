@@ -3,6 +3,8 @@
 Each module lists its public names in its own `__all__`.
 """
 
+from inspect import ismodule as _ismodule
+
 from intframe.contract.basis import *
 from intframe.contract.calibrator import *
 from intframe.contract.dataset import *
@@ -19,3 +21,6 @@ from intframe.contract.problem import *
 from intframe.contract.result import *
 from intframe.contract.sampling import *
 from intframe.contract.solver import *
+
+# Those names, without the submodules. Assigned plainly, a computed list would hide them from type checkers.
+globals()["__all__"] = [name for name in dir() if name[0] != "_" and not _ismodule(globals()[name])]

@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag, auto
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, get_type_hints
+from typing import Any, ClassVar, Protocol, Self, get_type_hints
 
 from intframe.contract.errors import InputError
 from intframe.contract.loss import Loss, MarginLossName
+from intframe.contract.modelling import pyo
 from intframe.contract.options import Option, Tunable, options_of
 from intframe.contract.piecewise import Piecewise
 from intframe.contract.problem import Array, Problem, Task
 from intframe.contract.result import Result
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
 
 __all__ = ["SEARCH_SECONDS", "ClassifierHooks", "IntervalHooks", "Method", "Session", "Takes", "TargetHooks"]
 
@@ -68,7 +66,7 @@ class Method:
         # Resolved now, while the defining module is at hand: a class sent to a worker leaves it behind.
         cls._types = get_type_hints(cls)
 
-    def build(self, problem: Problem) -> ConcreteModel:
+    def build(self, problem: Problem) -> pyo.ConcreteModel:
         """The formulation as a Pyomo model.
 
         Parameters
@@ -249,7 +247,7 @@ class Session(Protocol):
     def gap(self) -> float:
         """The relative gap at which a search may stop; 0 asks for a proof."""
 
-    def build(self, method: Method, problem: Problem) -> ConcreteModel:
+    def build(self, method: Method, problem: Problem) -> pyo.ConcreteModel:
         """Build the model that ``to_pyomo`` gives: the method's own, with the user's side constraints.
 
         Parameters
@@ -282,7 +280,7 @@ class Session(Protocol):
             If there is no answer.
         """
 
-    def solve_model(self, model: ConcreteModel, problem: Problem) -> Result:
+    def solve_model(self, model: pyo.ConcreteModel, problem: Problem) -> Result:
         """Solve a Pyomo model as it stands, and leave the answer in its variables.
 
         Parameters

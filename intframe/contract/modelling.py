@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +12,23 @@ from intframe.contract.piecewise import Penalty
 from intframe.contract.problem import Array, Problem
 from intframe.contract.result import Result, Status
 
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel, Expression
+__all__ = ["add_linear", "dot", "mean", "minimise", "new_model", "pyo", "read_result", "set_coefficients"]
 
-__all__ = ["add_linear", "dot", "mean", "minimise", "new_model", "read_result", "set_coefficients"]
+
+class _LazyPyomo:
+    """``pyomo.environ``, imported on first use.
+
+    Every fit imports every installed method, and most fits build no Pyomo model. This spares them the import.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module("pyomo.environ"), name)
+
+
+if TYPE_CHECKING:
+    import pyomo.environ as pyo
+else:
+    pyo = _LazyPyomo()
 
 TOLERANCE = 1e-6
 """How far a constraint may be broken, in scaled units."""
@@ -25,7 +39,7 @@ def gap_is_closed(value: float, bound: float) -> bool:
     return bool(value - bound <= TOLERANCE * max(abs(value), 1))
 
 
-def new_model(problem: Problem) -> ConcreteModel:
+def new_model(problem: Problem) -> pyo.ConcreteModel:
     """Start a method's Pyomo model.
 
     Parameters
@@ -44,8 +58,6 @@ def new_model(problem: Problem) -> ConcreteModel:
     >>> list(model.rows), list(model.features)
     ([0, 1], ['age'])
     """
-    import pyomo.environ as pyo
-
     model = pyo.ConcreteModel()
     model.rows = pyo.Set(initialize=range(len(problem)))
     model.features = pyo.Set(initialize=problem.names, dimen=1)
@@ -53,7 +65,7 @@ def new_model(problem: Problem) -> ConcreteModel:
     return model
 
 
-def add_linear(model: ConcreteModel, problem: Problem, name: str) -> Expression:
+def add_linear(model: pyo.ConcreteModel, problem: Problem, name: str) -> pyo.Expression:
     """Add a linear output, with the variables ``<name>_intercept`` and ``<name>_slope[feature]``.
 
     Parameters
@@ -76,8 +88,6 @@ def add_linear(model: ConcreteModel, problem: Problem, name: str) -> Expression:
     >>> print(centre[1].expr)
     centre_intercept + 2.0*centre_slope[age]
     """
-    import pyomo.environ as pyo
-
     model.outputs.add(name)
     model.add_component(f"{name}_intercept", pyo.Var())
     model.add_component(f"{name}_slope", pyo.Var(model.features))
@@ -107,9 +117,8 @@ def dot(numbers: Array, variables: list[Any]) -> Any:
 
 
 def _linear(numbers: list[float], variables: list[Any]) -> Any:
-    from pyomo.core.expr import LinearExpression, MonomialTermExpression
-
-    return LinearExpression(list(map(MonomialTermExpression, zip(numbers, variables, strict=True))))
+    terms = map(pyo.expr.MonomialTermExpression, zip(numbers, variables, strict=True))
+    return pyo.expr.LinearExpression(list(terms))
 
 
 def without_residue(numbers: Array) -> Array:
@@ -142,7 +151,9 @@ def mean(problem: Problem, values: Any) -> Any:
     return sum(share * values[i] for i, share in enumerate(problem.shares.tolist()))
 
 
-def minimise(model: ConcreteModel, problem: Problem, loss: Any, penalties: Sequence[Penalty] = ()) -> None:
+def minimise(
+    model: pyo.ConcreteModel, problem: Problem, loss: Any, penalties: Sequence[Penalty] = ()
+) -> None:
     """Set ``model.loss``, and ``model.objective`` as the loss plus the penalty on every output's slopes.
 
     Parameters
@@ -156,8 +167,6 @@ def minimise(model: ConcreteModel, problem: Problem, loss: Any, penalties: Seque
     penalties : sequence of Penalty, optional
         What is penalised, if not each output alike.
     """
-    import pyomo.environ as pyo
-
     named = {penalty.name: penalty for penalty in penalties or Penalty.on_each(list(model.outputs))}
 
     def slope(name: str, feature: str) -> Any:
@@ -172,14 +181,14 @@ def minimise(model: ConcreteModel, problem: Problem, loss: Any, penalties: Seque
         model.slope_size = pyo.Var(list(named), model.features, within=pyo.NonNegativeReals)
 
         @model.Constraint(list(named), model.features, [-1, 1])
-        def size_of_slope(model: ConcreteModel, name: str, feature: str, sign: int) -> Any:
+        def size_of_slope(model: pyo.ConcreteModel, name: str, feature: str, sign: int) -> Any:
             return model.slope_size[name, feature] >= sign * slope(name, feature)
 
         total = total + problem.l1 * sum(named[name].factor * model.slope_size[name, j] for name, j in pairs)
     model.objective = pyo.Objective(expr=total)
 
 
-def set_coefficients(model: ConcreteModel, coefficients: Array) -> None:
+def set_coefficients(model: pyo.ConcreteModel, coefficients: Array) -> None:
     """Put coefficients into the model's variables, as part of a warm start.
 
     Parameters
@@ -195,7 +204,7 @@ def set_coefficients(model: ConcreteModel, coefficients: Array) -> None:
         size.set_value(abs(model.size_of_slope[*index, 1]()))
 
 
-def read_result(model: ConcreteModel, solver: str, status: Status, bound: float | None = None) -> Result:
+def read_result(model: pyo.ConcreteModel, solver: str, status: Status, bound: float | None = None) -> Result:
     """Read the answer out of a solved model. A variable that no constraint mentions is taken as 0.
 
     Parameters
@@ -211,8 +220,6 @@ def read_result(model: ConcreteModel, solver: str, status: Status, bound: float 
     -------
     Result
     """
-    import pyomo.environ as pyo
-
     for variable in model.component_data_objects(pyo.Var):
         if variable.value is None:
             variable.set_value(float(np.clip(0.0, variable.lb, variable.ub)), skip_validation=True)
@@ -228,11 +235,11 @@ def read_result(model: ConcreteModel, solver: str, status: Status, bound: float 
     return Result(tuple(model.outputs), coefficients, loss, status, solver, bound, duals=duals)
 
 
-def user_constraints(model: ConcreteModel) -> dict[str, tuple[Any, float]]:
+def user_constraints(model: pyo.ConcreteModel) -> dict[str, tuple[Any, float]]:
     """By its text or its name, each constraint that the user has added, and what it was multiplied by."""
     return getattr(model, "user_constraints", {})
 
 
-def output_variables(model: ConcreteModel, name: str) -> list[Any]:
+def output_variables(model: pyo.ConcreteModel, name: str) -> list[Any]:
     """An output's intercept and slopes."""
     return [model.component(f"{name}_intercept"), *model.component(f"{name}_slope").values()]

@@ -7,16 +7,13 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract.design import SparseDesign
 from intframe.contract.errors import InfeasibleError, PluginError
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
 
 __all__ = [
     "EDGE_TOLERANCE",
@@ -285,7 +282,7 @@ class Problem:
     seed: int = 0
     start: Array | None = None
     constraints: LinearConstraints | None = None
-    amend: Callable[[ConcreteModel], None] | None = None
+    amend: Callable[[Any], None] | None = None
     columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:

@@ -8,15 +8,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from intframe.contract.errors import InputError, SolveError, setting
+from intframe.contract.modelling import pyo
 from intframe.contract.piecewise import Piecewise
 from intframe.contract.problem import Problem
 from intframe.contract.result import Result
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
 
 __all__ = ["Job", "Report", "Solver"]
 
@@ -66,7 +64,7 @@ class Job:
 
     problem: Problem
     piecewise: Piecewise | None
-    build: Callable[[], ConcreteModel]
+    build: Callable[[], pyo.ConcreteModel]
     deadline: float = math.inf
     report: Report = silent
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -76,7 +74,7 @@ class Job:
     matrices: Callable[[], Any] = lambda: None
 
     @cached_property
-    def model(self) -> ConcreteModel:
+    def model(self) -> pyo.ConcreteModel:
         """The Pyomo statement."""
         return self.build()
 

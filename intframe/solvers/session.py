@@ -13,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from intframe.contract import SEARCH_SECONDS, Method, Piecewise, Problem, Result, Status
+from intframe.contract import SEARCH_SECONDS, Method, Piecewise, Problem, Result, Status, pyo
 from intframe.contract.errors import InfeasibleError, InputError, SolveError, setting, with_keywords
 from intframe.contract.solver import Job, Report, Solver, UnboundedError, silent
 from intframe.solvers.checks import checked_answer
@@ -21,8 +21,6 @@ from intframe.solvers.highs import Highs, in_one_run
 from intframe.solvers.interior import InteriorPoint
 
 if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
-
     from intframe.solvers.matrices import MatrixForm
 
 _EXTERNAL_SOLVERS = ("gurobi", "cplex", "scip", "scip_direct", "ipopt")
@@ -111,7 +109,7 @@ class SolverSession:
     def solver(self) -> str:
         return "auto" if self.chosen is None else self.chosen.name
 
-    def build(self, method: Method, problem: Problem) -> ConcreteModel:
+    def build(self, method: Method, problem: Problem) -> pyo.ConcreteModel:
         self._load("model")
         from intframe.solvers.model import built_model
 
@@ -120,7 +118,7 @@ class SolverSession:
     def solve(self, method: Method, problem: Problem) -> Result:
         return self._solve(method, self.job(method, problem))
 
-    def solve_model(self, model: ConcreteModel, problem: Problem) -> Result:
+    def solve_model(self, model: pyo.ConcreteModel, problem: Problem) -> Result:
         from intframe.solvers.model import check_model, compiled
 
         check_model(model)

@@ -3,7 +3,10 @@
 from intframe.contract import Basis, Calibrator, Method, Metric, Solver
 from intframe.testing.others import BasisSuite, CalibratorSuite, MetricSuite
 from intframe.testing.solving import MethodSuite, SolverSuite
-from intframe.testing.suite import Check as Check
+from intframe.testing.suite import Check
+
+__all__ = ["Check", "check_basis", "check_calibrator", "check_method", "check_metric", "check_solver"]
+__all__ += ["run_checks"]
 
 SUITES = {suite.kind: suite for suite in (MethodSuite, SolverSuite, BasisSuite, CalibratorSuite, MetricSuite)}
 

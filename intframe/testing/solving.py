@@ -15,6 +15,7 @@ import numpy as np
 from intframe.api.export import write_model
 from intframe.contract import Dataset, Job, LinearConstraints, Method, Problem, Result, Status, Takes, Task
 from intframe.contract.errors import InputError, PluginError, SolveError
+from intframe.contract.modelling import pyo
 from intframe.fit.candidate import with_values
 from intframe.fit.scaling import Scaling
 from intframe.fit.tuning import first_guess
@@ -258,7 +259,5 @@ def _median_regression() -> Method:
 
 
 def _whole_slopes(model: Any) -> None:
-    import pyomo.environ as pyo
-
     for slope in model.prediction_slope.values():
         slope.domain, slope.bounds = pyo.Integers, (-5, 5)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from intframe.contract import (
     Result,
     Session,
     Status,
+    pyo,
     setting,
 )
 from intframe.contract.modelling import output_variables
@@ -30,12 +31,9 @@ from intframe.fit.formula import FormulaBasis
 from intframe.fit.scaling import Scaling
 from intframe.solvers.highs import contradictory
 
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
-
 MAX_CONSTRAINTS = 1_000
 
-Function = Callable[["ConcreteModel"], Any]
+Function = Callable[["pyo.ConcreteModel"], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,10 +117,8 @@ def parse_constraints(given: Any, terms: Sequence[str], outputs: Sequence[str]) 
     return SideConstraints(linear, functions) if texts or functions else None
 
 
-def add_data_units(model: ConcreteModel, scaling: Scaling) -> None:
+def add_data_units(model: pyo.ConcreteModel, scaling: Scaling) -> None:
     """Add the expressions `intercept_in_data_units[output]` and `slope_in_data_units[output, feature]`."""
-    import pyomo.environ as pyo
-
     if model.component("slope_in_data_units") is not None:
         return
     variables = np.array([output_variables(model, name) for name in model.outputs], object)
@@ -136,10 +132,8 @@ def add_data_units(model: ConcreteModel, scaling: Scaling) -> None:
     )
 
 
-def _amend(functions: Sequence[Function], scaling: Scaling, model: ConcreteModel) -> None:
-    import pyomo.environ as pyo
+def _amend(functions: Sequence[Function], scaling: Scaling, model: pyo.ConcreteModel) -> None:
     from pyomo.common.log import LoggingIntercept
-    from pyomo.core.expr.relational_expr import RelationalExpression
 
     add_data_units(model, scaling)
     for number, function in enumerate(functions, 1):
@@ -154,7 +148,7 @@ def _amend(functions: Sequence[Function], scaling: Scaling, model: ConcreteModel
                 f"{culprit} failed with {type(error).__name__}: {error}. The model's outputs are "
                 f"{', '.join(model.outputs)}; to_pyomo shows the rest."
             ) from error
-        if isinstance(returned, RelationalExpression):
+        if isinstance(returned, pyo.expr.RelationalExpression):
             model.add_component(f"constraint_{number}", pyo.Constraint(expr=returned))
         elif isinstance(returned, str | bool | list | pyo.Constraint | pyo.Block) and _detached(
             returned, model
@@ -169,7 +163,7 @@ def _name(function: Function) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def _detached(returned: Any, model: ConcreteModel) -> bool:
+def _detached(returned: Any, model: pyo.ConcreteModel) -> bool:
     if isinstance(returned, list):  # such as a comprehension of calls that have changed the model
         return any(isinstance(each, str) or getattr(each, "is_expression_type", bool)() for each in returned)
     return isinstance(returned, str | bool) or returned.model() is not model

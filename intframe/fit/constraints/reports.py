@@ -9,16 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from intframe.contract import Array, InputError, LinearConstraints, Result, setting
+from intframe.contract import Array, InputError, LinearConstraints, Result, pyo, setting
 from intframe.contract.modelling import output_variables, user_constraints
 from intframe.fit.constraints.parsing import AS_CENTRE_AND_WIDTH
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
 
 _LONGEST_FAMILY = 20
 _BINDING = 1e-7
@@ -104,10 +100,9 @@ def reports(
 
 
 def added_by_functions(
-    model: ConcreteModel, result: Result, unit: float, objective_unit: float
+    model: pyo.ConcreteModel, result: Result, unit: float, objective_unit: float
 ) -> tuple[ConstraintReport, ...]:
     """The reports of the constraints, and the bounds on coefficients, that functions have added."""
-    from pyomo.core.expr.visitor import identify_variables
     from pyomo.repn import generate_standard_repn
 
     if hasattr(
@@ -149,7 +144,7 @@ def added_by_functions(
             found.append(report if intervals else ConstraintReport(name, report.slack, report.dual))
             continue
         # It has variables of its own, or is not linear, so only leaving its coefficients alone is safe.
-        involved = [places[id(v)] for v in identify_variables(body) if id(v) in places]
+        involved = [places[id(v)] for v in pyo.expr.identify_variables(body) if id(v) in places]
         widths = {column for column, shares in involved if intervals and shares[1]}
         room = 0.0 if 0 in widths else None
         dual = result.duals[name] * objective_unit if name in result.duals else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -31,15 +31,13 @@ from intframe.contract import (
     minimise,
     new_model,
     option,
+    pyo,
     setting,
 )
 from intframe_plugins.interval_features.indicator import IndicatorLoss
 from intframe_plugins.interval_features.logistic import fit_logistic, logistic_loss
 from intframe_plugins.interval_features.margins import add_margins, check_size, class_scores, output_names
 from intframe_plugins.search.milp import solve_changed
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
 
 _RADIUS_SCALES = (1.0, 0.75, 0.5, 0.25, 0.1, 0.0)
 
@@ -123,9 +121,7 @@ class MinimaxClassifier(Method, ClassifierHooks):
         """(m,) each row's weight in the objective, summing to 1."""
         return problem.shares * self.class_factors(problem)[problem.labels]
 
-    def build(self, problem: Problem) -> ConcreteModel:
-        import pyomo.environ as pyo
-
+    def build(self, problem: Problem) -> pyo.ConcreteModel:
         check_size(problem)
         if self.loss == "logistic":
             raise InputError(
@@ -139,7 +135,7 @@ class MinimaxClassifier(Method, ClassifierHooks):
         model.hinge = pyo.Var(model.rows, within=pyo.NonNegativeReals)
 
         @model.Constraint(model.rivals)
-        def at_worst_corner(model: ConcreteModel, i: int, k: int) -> Any:
+        def at_worst_corner(model: pyo.ConcreteModel, i: int, k: int) -> Any:
             return model.hinge[i] >= 1 - model.margin[i, k]
 
         power, costs = 2 if self.loss == "squared-hinge" else 1, self.row_costs(problem).tolist()

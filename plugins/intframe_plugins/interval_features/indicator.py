@@ -11,18 +11,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from intframe.contract import Array, Mask, Method, Problem, Result, Session, SolveError, minimise, new_model
+from intframe.contract import Array, Method, Problem, Result, Session, SolveError, minimise, new_model, pyo
 from intframe_plugins.interval_features.margins import add_margins, class_scores, output_names, worst_margins
 from intframe_plugins.search.incumbent import START_SECONDS, interruptible
 from intframe_plugins.search.milp import names_a_solver, solve_milp, with_warning
 from intframe_plugins.search.rows import RowProgram, RowSearch
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
 
 _MAX_CELLS = 2_000_000
 """The most coefficients of a linear program that is solved. Past it there is only descent."""
@@ -44,7 +41,7 @@ class IndicatorLoss:
         """The loss, counted from the data."""
         return float(self.costs @ _wrong_rows(self._boxes, coefficients))
 
-    def build(self, changed: bool) -> ConcreteModel:
+    def build(self, changed: bool) -> pyo.ConcreteModel:
         """The big-M model, with room for the best classifier of a short search.
 
         No M is provably large enough, since a narrow gap between classes needs steep slopes for a margin
@@ -75,10 +72,8 @@ class IndicatorLoss:
                 search.widen_margin()
         return search.result(output_names(self.problem), self.value(search.coefficients))
 
-    def _big_m_model(self, known: Array, least_m: float) -> ConcreteModel:
+    def _big_m_model(self, known: Array, least_m: float) -> pyo.ConcreteModel:
         """Each row's M adds twice its shortfall in the `known` classifier, scaled to a margin of 1."""
-        import pyomo.environ as pyo
-
         margins, wrong = _rival_margins(self._boxes, known).min(axis=1), _wrong_rows(self._boxes, known)
         least_margin = margins[~wrong].min() if not wrong.all() else 1.0
         big_m = least_m + np.minimum(2 * np.maximum(-margins, 0) / least_margin, _MAX_M)
@@ -88,7 +83,7 @@ class IndicatorLoss:
 
         # Any strict win becomes a win by 1 when the coefficients are scaled up.
         @model.Constraint(model.rivals)
-        def wins_at_worst_corner(model: ConcreteModel, i: int, k: int) -> Any:
+        def wins_at_worst_corner(model: pyo.ConcreteModel, i: int, k: int) -> Any:
             return model.margin[i, k] >= 1 - big_m[i] * model.error[i]
 
         costs = self.costs.tolist()
@@ -214,8 +209,8 @@ def _rival_margins(problem: Problem, coefficients: Array) -> Array:
     return margins
 
 
-def _wrong_rows(problem: Problem, coefficients: Array) -> Mask:
+def _wrong_rows(problem: Problem, coefficients: Array) -> np.ndarray:
     """(m,) the rows whose class does not win strictly on the whole box."""
     size = np.abs(coefficients).sum() * (np.abs(problem.features) + problem.radii).max(axis=1, initial=1)
-    wrong: Mask = _rival_margins(problem, coefficients).min(axis=1) <= _TIE * size
+    wrong: np.ndarray = _rival_margins(problem, coefficients).min(axis=1) <= _TIE * size
     return wrong

@@ -8,14 +8,11 @@ On the box with centre c and radius r, ``min w.x = w.c - r.|w|``. So a row of cl
 from __future__ import annotations
 
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from intframe.contract import Array, InputError, Problem, add_linear, dot
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
+from intframe.contract import Array, InputError, Problem, add_linear, dot, pyo
 
 MAX_CLASSES, MAX_GAPS = 50, 20_000
 """The joint loss has a variable for each pair of classes and each feature: the gap between their slopes."""
@@ -54,10 +51,8 @@ def worst_margins(problem: Problem, coefficients: Array, radius_scale: float) ->
     return margins
 
 
-def add_margins(model: ConcreteModel, problem: Problem, radius_scale: float) -> None:
+def add_margins(model: pyo.ConcreteModel, problem: Problem, radius_scale: float) -> None:
     """Add the outputs, the set `rivals` of (row, other class), and the expression `margin` on it."""
-    import pyomo.environ as pyo
-
     names, classes, labels = output_names(problem), range(len(problem.classes)), problem.labels.tolist()
     scores: list[Any] = [add_linear(model, problem, name) for name in names]
     slopes: list[Any] = [model.component(f"{name}_slope") for name in names]
@@ -71,10 +66,10 @@ def add_margins(model: ConcreteModel, problem: Problem, radius_scale: float) -> 
 
     # slope_gap >= |w_k - w_other| is enough, since a larger gap only lowers a margin.
     @model.Constraint(model.pairs, model.features, [-1, 1])
-    def gap_between_slopes(model: ConcreteModel, k: int, other: int, feature: str, sign: int) -> Any:
+    def gap_between_slopes(model: pyo.ConcreteModel, k: int, other: int, feature: str, sign: int) -> Any:
         return model.slope_gap[k, other, feature] >= sign * (slopes[other][feature] - slopes[k][feature])
 
     @model.Expression(model.rivals)
-    def margin(model: ConcreteModel, i: int, k: int) -> Any:
+    def margin(model: pyo.ConcreteModel, i: int, k: int) -> Any:
         gaps = [model.slope_gap[*sorted((k, labels[i])), feature] for feature in model.features]
         return scores[labels[i]][i] - scores[k][i] - dot(radius_scale * problem.radii[i], gaps)

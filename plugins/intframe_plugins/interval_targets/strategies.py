@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -39,12 +39,10 @@ from intframe.contract import (
     minimise,
     new_model,
     option,
+    pyo,
     setting,
     weighted_median,
 )
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
 
 _PESSIMISM = "the weight of the worst case; the best case has the rest"
 _SIDES = ("too_low", "too_high")
@@ -62,16 +60,14 @@ class _Case:
     ceiling: Array
 
 
-def _add_prediction(model: ConcreteModel, problem: Problem, radius_scale: float) -> None:
+def _add_prediction(model: pyo.ConcreteModel, problem: Problem, radius_scale: float) -> None:
     """Add the output, and its `lowest` and `highest` value on each row's box: `prediction -+ radii.|w|`."""
-    import pyomo.environ as pyo
-
     prediction, radius = add_linear(model, problem, "prediction"), [0] * len(problem)
     if radius_scale:
         model.abs_slope = pyo.Var(model.features, within=pyo.NonNegativeReals)
 
         @model.Constraint(model.features, [-1, 1])
-        def above_slope(model: ConcreteModel, feature: str, sign: int) -> Any:
+        def above_slope(model: pyo.ConcreteModel, feature: str, sign: int) -> Any:
             return model.abs_slope[feature] >= sign * model.prediction_slope[feature]
 
         radius = [dot(radius_scale * radii, list(model.abs_slope.values())) for radii in problem.radii]
@@ -125,9 +121,7 @@ class _Strategy(Method, TargetHooks):
         cases = {"best": _Case(1 - self.pessimism, *self._narrowed(problem)), "worst": worst}
         return {name: case for name, case in cases.items() if case.weight}
 
-    def build(self, problem: Problem) -> ConcreteModel:
-        import pyomo.environ as pyo
-
+    def build(self, problem: Problem) -> pyo.ConcreteModel:
         model = new_model(problem)
         _add_prediction(model, problem, self._radius_scale(problem))
         cases = self._cases(problem)
@@ -136,19 +130,19 @@ class _Strategy(Method, TargetHooks):
         model.slack = pyo.Var(model.cases, model.rows, within=pyo.NonNegativeReals)
 
         @model.Constraint(model.cases, model.rows)
-        def too_low(model: ConcreteModel, case: str, i: int) -> Any:
+        def too_low(model: pyo.ConcreteModel, case: str, i: int) -> Any:
             if np.isinf(cases[case].floor[i]):
                 return pyo.Constraint.Skip
             return model.slack[case, i] >= under * (cases[case].floor[i] - model.lowest[i] - epsilon)
 
         @model.Constraint(model.cases, model.rows)
-        def too_high(model: ConcreteModel, case: str, i: int) -> Any:
+        def too_high(model: pyo.ConcreteModel, case: str, i: int) -> Any:
             if np.isinf(cases[case].ceiling[i]):
                 return pyo.Constraint.Skip
             return model.slack[case, i] >= over * (model.highest[i] - cases[case].ceiling[i] - epsilon)
 
         @model.Expression(model.cases)
-        def risk(model: ConcreteModel, case: str) -> Any:
+        def risk(model: pyo.ConcreteModel, case: str) -> Any:
             return mean(problem, [model.slack[case, i] ** self.objective_degree(problem) for i in model.rows])
 
         minimise(model, problem, sum(case.weight * model.risk[name] for name, case in cases.items()))
@@ -213,9 +207,7 @@ class Minimax(_Strategy):
             cases |= {"too_low": replace(worst, ceiling=far), "too_high": replace(worst, floor=-far)}
         return cases
 
-    def build(self, problem: Problem) -> ConcreteModel:
-        import pyomo.environ as pyo
-
+    def build(self, problem: Problem) -> pyo.ConcreteModel:
         model = super().build(problem)
         if not self._over_pbox:
             return model
@@ -223,7 +215,7 @@ class Minimax(_Strategy):
         model.excess = pyo.Var(_SIDES, model.rows, within=pyo.NonNegativeReals)
 
         @model.Constraint(_SIDES, model.rows)
-        def excess_over_threshold(model: ConcreteModel, side: str, i: int) -> Any:
+        def excess_over_threshold(model: pyo.ConcreteModel, side: str, i: int) -> Any:
             loss = model.slack[side, i] ** self.objective_degree(problem)
             return loss - model.threshold <= model.excess[side, i]
 
@@ -325,7 +317,7 @@ class _Tangent(Method):
             losses.append(replace(term, pieces=[*pieces, Piece((0, 1))] if case in _SIDES else pieces))
         return replace(rows, outputs=("prediction", "s"), losses=losses, scalars=1)
 
-    def build(self, problem: Problem) -> ConcreteModel:
+    def build(self, problem: Problem) -> pyo.ConcreteModel:
         model, (slope, intercept) = self.method.build(problem), self.tangent()
         add_linear(model, problem, "s")
         model.s_slope.fix(0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -27,10 +27,8 @@ from intframe.contract import (
     mean,
     minimise,
     new_model,
+    pyo,
 )
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
 
 
 @dataclass(frozen=True)
@@ -53,19 +51,17 @@ class Svr(Method):
         """The size of residual that costs nothing."""
         return (problem.budget or 0.0) / 2
 
-    def build(self, problem: Problem) -> ConcreteModel:
-        import pyomo.environ as pyo
-
+    def build(self, problem: Problem) -> pyo.ConcreteModel:
         model, epsilon = new_model(problem), self.epsilon(problem)
         centre = add_linear(model, problem, "centre")
         model.distance = pyo.Var(model.rows, within=pyo.NonNegativeReals)
 
         @model.Constraint(model.rows)
-        def above(model: ConcreteModel, i: int) -> Any:
+        def above(model: pyo.ConcreteModel, i: int) -> Any:
             return model.distance[i] >= problem.upper[i] - (centre[i] + epsilon)
 
         @model.Constraint(model.rows)
-        def below(model: ConcreteModel, i: int) -> Any:
+        def below(model: pyo.ConcreteModel, i: int) -> Any:
             return model.distance[i] >= (centre[i] - epsilon) - problem.lower[i]
 
         minimise(model, problem, mean(problem, model.distance))
@@ -106,15 +102,13 @@ class LinReg(Method):
             return "least squares needs one residual for each row (absconf, absreg, quantile and svr do not)"
         return super().refusal(what)
 
-    def build(self, problem: Problem) -> ConcreteModel:
-        import pyomo.environ as pyo
-
+    def build(self, problem: Problem) -> pyo.ConcreteModel:
         model = new_model(problem)
         centre = add_linear(model, problem, "centre")
         model.residual = pyo.Var(model.rows)
 
         @model.Constraint(model.rows)
-        def target_less_centre(model: ConcreteModel, i: int) -> Any:
+        def target_less_centre(model: pyo.ConcreteModel, i: int) -> Any:
             return model.residual[i] == problem.y[i] - centre[i]
 
         minimise(model, problem, mean(problem, [model.residual[i] ** 2 for i in model.rows]))
@@ -153,9 +147,7 @@ class Quantile(Method):
     task = Task.PREDICTION_INTERVALS
     takes = Takes.COVERAGE | Takes.L1 | Takes.L2 | Takes.INTERVALS
 
-    def build(self, problem: Problem) -> ConcreteModel:
-        import pyomo.environ as pyo
-
+    def build(self, problem: Problem) -> pyo.ConcreteModel:
         model = new_model(problem)
         lower, upper = add_linear(model, problem, "lower"), add_linear(model, problem, "upper")
         model.outside = outside = pyo.Var(model.rows, within=pyo.NonNegativeReals)
@@ -188,7 +180,7 @@ class _SplitConformal(Method):
     def refusal(self, what: Takes) -> str | None:
         return self.regression.refusal(what) if what is Takes.INTERVALS else super().refusal(what)
 
-    def build(self, problem: Problem) -> ConcreteModel:
+    def build(self, problem: Problem) -> pyo.ConcreteModel:
         return self.regression.build(self._fitted_half(problem))
 
     def solve(self, problem: Problem, session: Session) -> Result:

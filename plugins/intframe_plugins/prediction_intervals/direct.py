@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
@@ -24,15 +24,13 @@ from intframe.contract import (
     Task,
     Tunable,
     option,
+    pyo,
     setting,
 )
 from intframe_plugins.prediction_intervals.descent import breaks_constraints, descend, meet_goal
 from intframe_plugins.prediction_intervals.exact import Exact
 from intframe_plugins.prediction_intervals.exact.rows import loss
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
 
 _TEMPERATURES = (0.1, 0.04, 0.016, 0.006, 0.0025)
 _USUAL_TEMPERATURE, _USUAL_SHRINKAGE = 0.016, 20.0
@@ -67,7 +65,7 @@ class Direct(Method):
         # Its misses are few but far, which suits a budget and not the interval score.
         return [cls()] if goal is Takes.BUDGET else []
 
-    def build(self, problem: Problem) -> ConcreteModel:
+    def build(self, problem: Problem) -> pyo.ConcreteModel:
         """The model of `exact`, without l2, which would make it a program that no open solver takes."""
         return Exact().build(replace(problem, l2=0.0))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from intframe.contract import (
     Largest,
@@ -22,10 +22,8 @@ from intframe.contract import (
     minimise,
     new_model,
     option,
+    pyo,
 )
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
 
 
 @dataclass(frozen=True)
@@ -80,20 +78,18 @@ class Surrogate(Method):
             return [Penalty("lower", (1, -0.5)), Penalty("upper", (1, 0.5), factor)]
         return [] if factor == 1 else [Penalty("centre", (1, 0)), Penalty("width", (0, 1), factor)]
 
-    def build(self, problem: Problem) -> ConcreteModel:
-        import pyomo.environ as pyo
-
+    def build(self, problem: Problem) -> pyo.ConcreteModel:
         model = new_model(problem)
         centre = add_linear(model, problem, "centre")
         width = add_linear(model, problem, "width")
         model.hinge = pyo.Var(model.rows, within=pyo.NonNegativeReals)
 
         @model.Constraint(model.rows)
-        def above_upper_edge(model: ConcreteModel, i: int) -> Any:
+        def above_upper_edge(model: pyo.ConcreteModel, i: int) -> Any:
             return model.hinge[i] >= problem.upper[i] - (centre[i] + width[i] / 2)
 
         @model.Constraint(model.rows)
-        def below_lower_edge(model: ConcreteModel, i: int) -> Any:
+        def below_lower_edge(model: pyo.ConcreteModel, i: int) -> Any:
             return model.hinge[i] >= (centre[i] - width[i] / 2) - problem.lower[i]
 
         if self.widths == "clipped":

@@ -6,15 +6,12 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from intframe.contract import InfeasibleError, Method, Problem, Result, Session, SolveError, Status
+from intframe.contract import InfeasibleError, Method, Problem, Result, Session, SolveError, Status, pyo
 from intframe_plugins.search.incumbent import START_SECONDS, Incumbent
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
 
 _MAX_CELLS = 100_000
 """The most rows times columns of a model that a solver is given. None makes headway on a larger one."""
@@ -38,7 +35,7 @@ def names_a_solver(session: Session) -> bool:
     return session.solver not in ("auto", "highs")
 
 
-def with_warning(model: ConcreteModel) -> ConcreteModel:
+def with_warning(model: pyo.ConcreteModel) -> pyo.ConcreteModel:
     """The model, marked so that export says that its M may be too small."""
     model.export_warning = (
         "The big-M of this model is not proved to be large enough, so it may cut off the optimum. A solver's "
@@ -48,7 +45,7 @@ def with_warning(model: ConcreteModel) -> ConcreteModel:
 
 
 def solve_milp(
-    best: Incumbent, problem: Problem, build: Callable[[], ConcreteModel], session: Session
+    best: Incumbent, problem: Problem, build: Callable[[], pyo.ConcreteModel], session: Session
 ) -> Result | None:
     """Solve the model and offer its answer. None, with a note, if there is no answer."""
     cells = problem.design.size
@@ -107,7 +104,7 @@ class _BranchAndBound:
     """The model, the best answer so far with its objective `value`, and whether that is `proved`."""
 
     def __init__(
-        self, model: ConcreteModel, problem: Problem, session: Session, binaries: str, big_m: Sequence[str]
+        self, model: Any, problem: Problem, session: Session, binaries: str, big_m: Sequence[str]
     ) -> None:
         self.model, self.problem, self.session = model, problem, session
         self.given_up = model.component(binaries)
@@ -124,8 +121,6 @@ class _BranchAndBound:
 
     def start(self) -> bool:
         """Solve the model with its M, and return whether the solver finished."""
-        import pyomo.environ as pyo
-
         # Solvers can go for minutes without a first answer, so round the continuous relaxation for a start.
         with suppress(SolveError):
             self.given_up.domain = pyo.UnitInterval
@@ -151,8 +146,6 @@ class _BranchAndBound:
 
     def branch(self) -> None:
         """Search depth first, for many nodes only if the tree looks small."""
-        import pyomo.environ as pyo
-
         self.given_up.domain = pyo.UnitInterval
         nodes: list[dict[int, int]] = [{}]
         subsets = math.comb(len(self.free), min(self.misses, len(self.free) // 2))

@@ -29,6 +29,7 @@ from intframe.contract import (
     Takes,
     Task,
     option,
+    pyo,
     set_coefficients,
 )
 from intframe_plugins.prediction_intervals.exact.big_m import big_m_model, heuristic_big_m, provable_big_m
@@ -38,8 +39,6 @@ from intframe_plugins.search.incumbent import START_SECONDS, interruptible
 from intframe_plugins.search.milp import names_a_solver, solve_changed, solve_milp, with_warning
 
 if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
-
     from intframe_plugins.prediction_intervals.exact.slopes import Curves
 
 _MAX_SLOPES = 8
@@ -89,7 +88,7 @@ class Exact(Method, IntervalHooks):
     def objective(self, problem: Problem, result: Result) -> float:
         return loss(problem, result.coefficients)
 
-    def build(self, problem: Problem) -> ConcreteModel:
+    def build(self, problem: Problem) -> pyo.ConcreteModel:
         """The big-M model. Unless its M is shown to leave the optimum in, export gives a warning.
 
         That is shown by a provable M, or by a short search that proves its best model optimal.
@@ -228,7 +227,7 @@ class Exact(Method, IntervalHooks):
         big_m = provable_big_m(search) if self.big_m is None else np.full((2, len(problem)), self.big_m)
         provable = big_m is not None and self.big_m is None
 
-        def build() -> ConcreteModel:
+        def build() -> pyo.ConcreteModel:
             # What the edge tolerance would cover must be open to the solver too, or its bound is too high.
             budget = None if problem.budget is None else problem.budget + provable * WIDTH_TOLERANCE
             widened = replace(problem, budget=budget)

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from intframe.contract import Array, Indices, Problem, add_linear, as_fraction, mean, minimise, new_model
+from intframe.contract import Array, Indices, Problem, add_linear, as_fraction, mean, minimise, new_model, pyo
 from intframe_plugins.prediction_intervals.exact.rows import WIDTH_TOLERANCE, IntervalSearch, outside
-
-if TYPE_CHECKING:
-    from pyomo.environ import ConcreteModel
 
 _MAX_PROVABLE = 1e3
 """Past this, a solver's tolerance for integers lets rows slip through, and a proof is of no use."""
@@ -74,26 +71,24 @@ def heuristic_big_m(search: IntervalSearch, *others: Array) -> Array:
     return np.tile(np.where(distances[0] > _MAX_M, np.inf, big_m), (2, 1))
 
 
-def big_m_model(problem: Problem, big_m: Array) -> ConcreteModel:
+def big_m_model(problem: Problem, big_m: Array) -> pyo.ConcreteModel:
     """Eq. 9 or Eq. 10, where a missed row lies at most `big_m` (2, m) above or below its interval.
 
     An infinite M gives the row up from the start.
     """
-    import pyomo.environ as pyo
-
     model, (above, below) = new_model(problem), big_m
     centre = add_linear(model, problem, "centre")
     width = add_linear(model, problem, "width")
     model.missed = pyo.Var(model.rows, within=pyo.Binary)
 
     @model.Constraint(model.rows)
-    def under_upper_edge(model: ConcreteModel, i: int) -> Any:
+    def under_upper_edge(model: pyo.ConcreteModel, i: int) -> Any:
         if math.isinf(above[i]):
             return model.missed[i] == 1
         return problem.upper[i] <= centre[i] + width[i] / 2 + above[i] * model.missed[i]
 
     @model.Constraint(model.rows)
-    def over_lower_edge(model: ConcreteModel, i: int) -> Any:
+    def over_lower_edge(model: pyo.ConcreteModel, i: int) -> Any:
         if math.isinf(below[i]):
             return model.missed[i] == 1
         return problem.lower[i] >= centre[i] - width[i] / 2 - below[i] * model.missed[i]
