@@ -91,3 +91,10 @@ def test_a_method_of_another_task_is_refused():
 def test_the_classifier_says_why_it_stays_linear():
     with pytest.raises(InputError, match="corners"):
         IntervalFeatureClassifier(basis="rbf").fit([[0.0], [1.0]], ["a", "b"])
+
+
+@pytest.mark.parametrize("value", [True, False])
+def test_calibrate_is_a_method_that_compares_and_prints_as_the_keyword(value):
+    given = IntervalPredictor(calibrate=value).calibrate
+    assert (given == value, given != value, bool(given), f"{given}") == (True, False, value, str(value))
+    assert given == IntervalPredictor(calibrate=value).calibrate

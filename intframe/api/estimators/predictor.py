@@ -165,6 +165,12 @@ class Calibrate:
     def __bool__(self) -> bool:
         return bool(vars(self._owner)["calibrate"])
 
+    def __eq__(self, other: object) -> bool:
+        return other == bool(self)
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
 
 class JointIntervalPredictor(MultiOutputMixin, RegressorMixin, ModelEstimator):
     """Prediction intervals that cover all of a row's targets at once.
