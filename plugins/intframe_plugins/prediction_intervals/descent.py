@@ -14,7 +14,7 @@ import numpy as np
 from intframe.contract import Array, InfeasibleError, LinearConstraints, Problem, weighted_quantile
 from intframe_plugins.prediction_intervals.starts import Axes, best_constant, robust_start
 
-ROUNDING = 1e-10
+_ROUNDING = 1e-10
 _ROWS, _ROWS_PER_TERM, _MIN_ROWS, _LAST_SAMPLE = 10_000, 50, 300, 6
 """The stages sample this many rows of a larger table. One more stage gets `_LAST_SAMPLE` times as many."""
 _FLOPS_PER_SECOND = 2e9
@@ -187,7 +187,7 @@ class Fit(NamedTuple):
 def _best_of(*fits: Fit) -> Fit:
     """The first of those with the least objective, rounding aside."""
     least = min(fit.objective for fit in fits)
-    return next(fit for fit in fits if fit.objective <= least + ROUNDING)
+    return next(fit for fit in fits if fit.objective <= least + _ROUNDING)
 
 
 def meet_goal(problem: Problem, coefficients: Array, projection: Projection | None = None) -> Fit:
@@ -208,7 +208,7 @@ def meet_goal(problem: Problem, coefficients: Array, projection: Projection | No
 
 def breaks_constraints(problem: Problem, coefficients: Array) -> bool:
     """Whether the model breaks one of the user's constraints by more than rounding."""
-    return problem.constraints is not None and problem.constraints.violation(coefficients) > ROUNDING
+    return problem.constraints is not None and problem.constraints.violation(coefficients) > _ROUNDING
 
 
 def _resized(problem: Problem, coefficients: Array, exactly: bool) -> Fit:
@@ -249,7 +249,7 @@ class SmoothedLoss:
         self.rows, self.axes, self.means = rows, axes, problem.shares @ problem.design
         self.ridges = np.array([ridge, ridge / 2])
         # The nearest model that keeps the constraints is the one that costs least under the usual curvature.
-        self.projection = rows.constraints and Projection(rows.constraints, self._steps(0.0, 1e-4))
+        self.projection = Projection(rows.constraints, self._steps(0.0, 1e-4)) if rows.constraints else None
         self.anchor = meet_goal(rows, start, self.projection).coefficients
         # Rows of high leverage are too easy to fit, so they get a wider bandwidth.
         self.leverages = np.minimum(axes.leverages(rows, ridge / _CURVATURES[0]), 1) if ridge else 0.0
@@ -315,7 +315,7 @@ class SmoothedLoss:
             return value, gradient
 
         if self.rows.l1:
-            return _minimise_with_l1(loss, start, self.rows.l1, mean_width / 2, remaining)
+            return _minimise_l1(loss, start, self.rows.l1, mean_width / 2, remaining)
         centre, width = (mean_width * own for own in self._steps(self.rows.l2 * mean_width**2, 1e-8))
         width = width[:, 1:]  # The widths are rescaled anyway, and a penalty would shrink them all to 0.
         split = centre.shape[1]
@@ -331,9 +331,7 @@ class SmoothedLoss:
         return moved(_minimise(along_axes, np.zeros(split + width.shape[1]), count, remaining))
 
 
-def _minimise_with_l1(
-    loss: Loss, start: Array, l1: float, size: float, remaining: Callable[[], float]
-) -> Array:
+def _minimise_l1(loss: Loss, start: Array, l1: float, size: float, remaining: Callable[[], float]) -> Array:
     """Write each coefficient as `size` times a positive less a negative part, so that l1 can make it 0."""
     costs = np.tile(l1 * size * (np.arange(start.shape[1]) > 0), 4)
 

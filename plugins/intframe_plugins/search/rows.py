@@ -1,4 +1,4 @@
-"""Branch and bound on the rows to give up.
+"""Branch and bound on the rows to give up, with the linear program of its nodes.
 
 A node solves a linear program over the rows that it has not given up. A few rows support that optimum, and a
 model that keeps them all does no better. So child i gives up supporting row i, and keeps those before it.

@@ -28,6 +28,7 @@ from intframe.contract import (
     Status,
     Takes,
     Task,
+    TracePoint,
     option,
     pyo,
     set_coefficients,
@@ -162,7 +163,7 @@ class Exact(Method, IntervalHooks):
         problem = search.problem
         try:
             search.offer_result(session.automatic().at_least(START_SECONDS).solve(Surrogate(), problem))
-        except SolveError as error:
+        except SolveError as error:  # The heuristics can do without this start.
             if isinstance(error, InfeasibleError):
                 raise
         if problem.budget is not None:  # The number of misses decides how to search.
@@ -250,7 +251,6 @@ class Exact(Method, IntervalHooks):
         result = search.result(("centre", "width"), loss(search.problem, search.coefficients))
         if self.big_m is None and not search.problem.l1:
             return result
+        trace: list[TracePoint] = [{**point, "bound": None} for point in result.trace]
         status = result.status if self.big_m is None else Status.FEASIBLE
-        return replace(
-            result, status=status, bound=None, trace=[{**point, "bound": None} for point in result.trace]
-        )
+        return replace(result, status=status, bound=None, trace=trace)
