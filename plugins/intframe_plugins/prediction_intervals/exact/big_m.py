@@ -28,7 +28,7 @@ def provable_big_m(search: IntervalSearch) -> Array | None:
     groups = 1 + int(np.searchsorted(np.cumsum(np.sort(problem.shares)), share + 1e-9))
     if len(problem) > _MAX_ROWS or groups * search.rank > len(problem) or math.isinf(search.value):
         return None
-    widest = _widest(problem) * (search.value if problem.budget is None else problem.budget + WIDTH_TOLERANCE)
+    widest = _widest(search) * (search.value if problem.budget is None else problem.budget + WIDTH_TOLERANCE)
     rng, big_m = np.random.default_rng(problem.seed), np.full((2, len(problem)), np.inf)
     for _ in range(_SPLITS):
         search.checkpoint()
@@ -37,14 +37,19 @@ def provable_big_m(search: IntervalSearch) -> Array | None:
     return np.maximum(big_m, 0) + 1e-3 if big_m.max() <= _MAX_PROVABLE else None
 
 
-def _widest(problem: Problem) -> Array:
-    """(m,) a bound on each row's width, among widths that are at least 0 and have a mean of 1.
+def _widest(search: IntervalSearch) -> Array:
+    """(m,) the greatest width on each row, among widths that are at least 0 and have a mean of 1."""
+    from scipy.optimize import linprog
 
-    A width's square is at most the row's leverage times the mean square, which is at most the greatest width.
-    """
-    orthonormal = np.linalg.qr(problem.design * np.sqrt(problem.shares)[:, None])[0]
-    leverages = np.square(orthonormal).sum(axis=1) / problem.shares
-    return np.asarray(np.sqrt(leverages * leverages.max()) * (1 + 1e-6))
+    design, shares = search.problem.design, search.problem.shares
+    matrix, limits = np.vstack([-design, shares @ design]), np.append(np.zeros(len(design)), 1)
+    widest = 1 / shares
+    for row, features in enumerate(design):
+        search.checkpoint()
+        answer = linprog(-features, matrix, limits, bounds=(None, None))
+        if answer.success:
+            widest[row] = -answer.fun * (1 + 1e-6)
+    return widest
 
 
 def _furthest_out(problem: Problem, group: Indices, widest: Array) -> Array:
