@@ -17,8 +17,7 @@ from intframe.solvers.interior.iteration import (
     relative_error,
 )
 from intframe.solvers.interior.program import Program
-from intframe.solvers.interior.standard_form import StandardForm
-from intframe.solvers.interior.terms import TermKind
+from intframe.solvers.interior.standard_form import StandardForm, TermKind
 
 _TOLERANCE = 1e-8
 """The relative error at which the iteration stops."""
@@ -135,7 +134,7 @@ class _Newton:
     def _error(self, objective: float, cancelling: float) -> float:
         """It is relative to the loss, since that is what is reported."""
         form, point, sizes = self._program.form, self._point, np.abs(self._at.right)
-        penalty = form.penalty(self.answer()) if form.problem.penalised else 0.0
+        penalty = form.piecewise.penalty(form.problem, self.answer()) if form.problem.penalised else 0.0
         sizes[form.fixed] = 0
         unequal, dual = sizes[1 + form.inequalities : form.layout.functions], sizes[form.layout.functions :]
         violation = np.concatenate([self._at.residuals - point.slacks, unequal]).max(initial=0.0)
@@ -207,7 +206,7 @@ def _first_point(program: Program, start: Start) -> Iterate:
             gradient = np.zeros(form.size)
             matrices.add_product(program.matrix, form.layout.head, unknowns, gradient)
             kernels.add_gradient(program.rows, duals, gradient)
-            totals = np.abs(form.bounds(gradient, form.tails.index(block.tail))[: len(own) // 2])
+            totals = np.abs(form.bounds(gradient, block.tail)[: len(own) // 2])
             slack[:] = np.maximum(-own, 0.3 * room)
             dual.flat = _split(slack.reshape(2, -1), totals.ravel() + product / room / own.size)
     return Iterate(unknowns, slacks, duals, multipliers[1 + count :].copy())

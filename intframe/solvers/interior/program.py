@@ -5,6 +5,7 @@ It may keep only some pieces of some rows. Every other row is assumed to stay on
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -13,8 +14,7 @@ from numpy.typing import NDArray
 from intframe.contract import Array, Indices, Mask
 from intframe.solvers.interior import kernels
 from intframe.solvers.interior.chunks import MAX_PRODUCTS, chunks, gram, slices
-from intframe.solvers.interior.standard_form import StandardForm
-from intframe.solvers.interior.terms import Term, TermKind
+from intframe.solvers.interior.standard_form import StandardForm, Term, TermKind
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,29 +96,26 @@ class Program:
         parts. The rows that have no choice are added to it and to the `constants`.
     rows
         The blocks as the kernels take them.
+    limit_costs
+        For each limit up to the last that has rows, the costs of its inequalities, and 0 for the others.
     """
 
     def __init__(self, form: StandardForm, selections: Sequence[KeptRows]) -> None:
         self.form, self.matrix, self.constants = form, form.ridge(), form.constants.copy()
         self._linear = form.linear.copy()
         self.blocks: list[RowBlock] = []
-        for number, (term, selection) in enumerate(zip(form.terms, selections, strict=True)):
+        for term, selection in zip(form.terms, selections, strict=True):
             for pieces, chosen in selection.patterns():
-                self._add_rows(number, selection, pieces, chosen)
+                self._add_rows(term, selection, pieces, chosen)
             if selection.known is not None and term.kind is not TermKind.CONSTRAINT:
                 fold = self._sum_squared_rows if term.kind is TermKind.SQUARED else self._sum_linear_rows
-                fold(number, selection, selection.known)
+                fold(term, selection, selection.known)
         self.matrix[:, : len(self._linear)] += self._linear.T
         self._add_slope_rows()
         self._pack()
 
-    def _add_rows(self, number: int, selection: KeptRows, pieces: Indices, chosen: Indices) -> None:
-        term, own, costs, excess = (
-            self.form.terms[number],
-            selection.own[chosen],
-            selection.costs[chosen],
-            None,
-        )
+    def _add_rows(self, term: Term, selection: KeptRows, pieces: Indices, chosen: Indices) -> None:
+        own, costs, excess = selection.own[chosen], selection.costs[chosen], None
         pieces = pieces if term.kind is TermKind.LINEAR else pieces[1:]
         offsets = np.array([term.offsets[piece][own] for piece in pieces])
         if term.kind is TermKind.LINEAR:  # Move large offsets into the constant, to avoid rounding errors.
@@ -128,45 +125,41 @@ class Program:
             if selection.known is not None:
                 excess = (selection.known[own] == pieces[:, None]) * (costs - term.costs[own])
         if len(pieces):
-            mixes, tail = self.form.mixes[number][pieces], self.form.tails[number]
-            self.blocks.append(
-                RowBlock(term.kind, mixes, tail, offsets, costs, term.positions(own), term.function, excess)
-            )
+            mixes, rows = term.mixes[pieces], term.positions(own)
+            block = RowBlock(term.kind, mixes, term.tail, offsets, costs, rows, term.function, excess)
+            self.blocks.append(block)
 
-    def _sum_linear_rows(self, number: int, selection: KeptRows, known: NDArray[np.int32]) -> None:
+    def _sum_linear_rows(self, term: Term, selection: KeptRows, known: NDArray[np.int32]) -> None:
         """Rows with one known piece add up to a linear function."""
-        term = self.form.terms[number]
         costs, pieces = term.costs.copy(), np.arange(len(term.slopes), dtype=known.dtype)[:, None]
         costs[selection.own] -= selection.costs
         for own in chunks(len(term), self.form.problem.design.shape[1]):
             weights = (known[own] == pieces) * costs[own]
-            self._add_linear(number, term, weights, own)
+            self._add_linear(term, weights, own)
             for weight, offsets in zip(weights, term.offsets, strict=True):
                 self.constants[term.function] += weight @ np.maximum(offsets[own], -1e300)
 
-    def _add_linear(self, number: int, term: Term, weights: Array, own: Indices | slice) -> None:
+    def _add_linear(self, term: Term, weights: Array, own: Indices | slice) -> None:
         """Add the gradient of the pieces on some rows, with (pieces, rows) weights, to their function."""
-        form, (design, radii) = self.form, term.data(self.form.problem, own)
-        mixes, linear = form.mixes[number].T, self._linear[term.function]
+        form, linear = self.form, self._linear[term.function]
+        design, radii = term.data(form.problem, own)
         form.by_output(linear)[:] += term.slopes.T @ (weights @ design) @ form.axes
-        if term.radius_scale and term.slopes.any():
-            form.bounds(linear, number)[:] += mixes[form.layout.outputs :] @ (weights @ radii)
+        if form.boxes and term.bounded.any():
+            form.bounds(linear, term.tail)[:] += term.mixes.T[form.layout.outputs :] @ (weights @ radii)
 
-    def _sum_squared_rows(self, number: int, selection: KeptRows, known: NDArray[np.int32]) -> None:
+    def _sum_squared_rows(self, term: Term, selection: KeptRows, known: NDArray[np.int32]) -> None:
         """Squared rows with one known piece add up to a quadratic function."""
-        form, term, largest = self.form, self.form.terms[number], known.copy()
+        form, largest = self.form, known.copy()
         largest[selection.own] = 0
         for piece, alone in enumerate(np.eye(len(term.slopes))[1:], 1):
             following = np.flatnonzero(largest == piece)
             for part in chunks(len(following), form.layout.rank):
                 own = following[part]
                 weights, offsets = 2 * term.costs[own], term.offsets[piece][own]
-                moments = gram(
-                    form.coordinates.columns(term.positions(own), False, form.boxes).dense.T, weights
-                )
-                mix, tail = form.mixes[number][piece], form.tails[number]
-                kernels.add_gram(form.layout, tail, mix, moments, 0, len(moments), self.matrix)
-                self._add_linear(number, term, np.outer(alone, weights * offsets), own)
+                columns = form.coordinates.columns(term.positions(own), False, form.boxes).dense
+                mix, moments = term.mixes[piece], gram(columns.T, weights)
+                kernels.add_gram(form.layout, term.tail, mix, moments, 0, len(moments), self.matrix)
+                self._add_linear(term, np.outer(alone, weights * offsets), own)
                 self.constants[0] += weights @ offsets**2 / 2
 
     def _add_slope_rows(self) -> None:
@@ -174,50 +167,42 @@ class Program:
         form, count, outputs = self.form, len(self.form.problem.names), self.form.layout.outputs
         for mix in form.l1_mixes:
             size = np.abs(mix).max()
-            mixes = np.zeros((2, form.mixes[0].shape[1] if form.boxes else outputs))
+            mixes = np.zeros((2, form.terms[0].mixes.shape[1] if form.boxes else outputs))
             mixes[:, :outputs] = mix / size, -mix / size
-            costs = np.full(count, size * form.problem.l1)
-            self.blocks.append(
-                RowBlock(TermKind.LINEAR, mixes, form.outputs.stop, np.zeros((2, count)), costs)
-            )
-        for term, mixes, tail in zip(form.terms, form.mixes, form.tails, strict=True):
-            if term.radius_scale and term.slopes.any():
-                slopes, scales = np.split(mixes[term.slopes.any(axis=1)], [outputs], axis=1)
+            offsets, costs = np.zeros((2, count)), np.full(count, size * form.problem.l1)
+            self.blocks.append(RowBlock(TermKind.LINEAR, mixes, form.outputs.stop, offsets, costs))
+        for term in form.terms:
+            if form.boxes and term.bounded.any():
+                slopes, scales = np.split(term.mixes[term.bounded], [outputs], axis=1)
                 mixes = np.block([[slopes, -np.sign(scales)], [-slopes, -np.sign(scales)]])
                 offsets = np.zeros((len(mixes), count))
-                self.blocks.append(RowBlock(TermKind.CONSTRAINT, mixes, tail, offsets, np.ones(count)))
+                self.blocks.append(RowBlock(TermKind.CONSTRAINT, mixes, term.tail, offsets, np.ones(count)))
 
     def _pack(self) -> None:
         """Put the blocks into the arrays that the kernels take. Those on the same rows share columns."""
         form, blocks, nothing = self.form, self.blocks, np.zeros(self.form.inequalities)
-        rows, first_rows, count = [np.empty(0, np.intp)], {}, 0
-        for block in blocks:
-            if block.rows is not None and block.rows.tobytes() not in first_rows:
-                rows.append(block.rows)
-                first_rows[block.rows.tobytes()], count = count, count + len(block.rows)
-        records, start, piece = [], form.inequalities, 0
-        for block in blocks:
-            first_row = count if block.rows is None else first_rows[block.rows.tobytes()]
-            records.append(
-                (start, *block.offsets.shape, piece, first_row, block.function, block.tail, block.kind.value)
-            )
+        distinct = {block.rows.tobytes(): block.rows for block in blocks if block.rows is not None}
+        first_rows = dict(
+            zip([*distinct, b""], accumulate(map(len, distinct.values()), initial=0), strict=True)
+        )
+        table, start, piece = np.empty(len(blocks), kernels.BLOCK), form.inequalities, 0
+        for k, block in enumerate(blocks):
+            row = first_rows[b"" if block.rows is None else block.rows.tobytes()]
+            table[k] = start, *block.offsets.shape, piece, row, block.function, block.tail, block.kind.value
             start, piece = start + block.offsets.size, piece + len(block.mixes)
         mixes = np.concatenate([block.mixes for block in blocks] or [np.empty((0, 0))])
-        self.rows = kernels.Rows(
-            form.layout,
-            np.array(records, kernels.BLOCK),
-            mixes,
-            form.coordinates.columns(np.concatenate(rows), any(b.rows is None for b in blocks), form.boxes),
-            offsets=np.concatenate([nothing, *(block.offsets.ravel() for block in blocks)]),
-            costs=np.concatenate([nothing, *(block.costs for block in blocks for _ in block.offsets)]),
-            line=np.empty(width := max(form.layout.rank, form.layout.shared)),
-            room=np.empty((2, max([mixes.shape[1], *(len(block.costs) for block in blocks)]))),
-        )
+        rows = np.concatenate([np.empty(0, np.intp), *distinct.values()])
+        columns = form.coordinates.columns(rows, any(block.rows is None for block in blocks), form.boxes)
+        offsets = np.concatenate([nothing, *(block.offsets.ravel() for block in blocks)])
+        costs = np.concatenate([nothing, *(block.costs for block in blocks for _ in block.offsets)])
+        width = max(form.layout.rank, form.layout.shared)
+        room = np.empty((2, max([mixes.shape[1], *(len(block.costs) for block in blocks)])))
+        self.rows = kernels.Rows(form.layout, table, mixes, columns, offsets, costs, np.empty(width), room)
+
         self.limit_costs = np.zeros((max((block.function for block in blocks), default=0), start))
-        for block, (first, *_) in zip(blocks, records, strict=True):
-            if block.function:
-                part = slice(first, first + block.offsets.size)
-                self.limit_costs[block.function - 1, part] = self.rows.costs[part]
+        for function, own in enumerate(self.limit_costs, 1):
+            for block, part in zip(blocks, self.split(own), strict=True):
+                part[:] = block.costs * (block.function == function)
         products = (form.layout.shared + 1) * sum(len(block.mixes) * block.offsets.size for block in blocks)
         self._gram = np.empty((min(MAX_PRODUCTS // (products + 1) + 4, width, 1024), form.layout.shared + 1))
 

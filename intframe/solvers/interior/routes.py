@@ -18,8 +18,7 @@ from intframe.solvers.interior.chunks import OutOfTime, record_progress
 from intframe.solvers.interior.newton import Solution, Start, solve_program
 from intframe.solvers.interior.program import KeptRows, Program
 from intframe.solvers.interior.screening import should_screen, solve_screened
-from intframe.solvers.interior.standard_form import StandardForm, usable_start
-from intframe.solvers.interior.terms import has_boxes, negated
+from intframe.solvers.interior.standard_form import StandardForm, has_boxes, negated, usable_start
 
 _MIN_WIDE_FEATURES = 100
 _PRUNING_ROUNDS = 12

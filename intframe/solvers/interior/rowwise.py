@@ -203,7 +203,7 @@ def solve_model(job: Job, name: str) -> Result:
     """Solve a model that has been recognised, and leave the answer in its variables."""
     form: MatrixForm = job.matrices()
     sided, blocks = recognised(form)
-    x, duals, clock = np.zeros(len(form.variables)), np.empty(0), Clock(job, list)
+    x, duals, clock = np.zeros(len(form.variables)), np.empty(0), Clock(job, partial(np.empty, 0))
     with suppress(OutOfTime), running(clock):
         program = RowwiseProgram(sided, blocks, _whitened(form, job.problem))
         try:

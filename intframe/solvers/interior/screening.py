@@ -9,6 +9,8 @@ If the assumption holds on every row at an exact answer, the program and the who
 subgradient there, so the answer is optimal for both. Only the speed depends on the samples.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -22,8 +24,7 @@ from intframe.solvers.interior.chunks import Rows, chunks
 from intframe.solvers.interior.matrices import dot
 from intframe.solvers.interior.newton import Solution, Start, solve_program
 from intframe.solvers.interior.program import KeptRows, Program
-from intframe.solvers.interior.standard_form import StandardForm
-from intframe.solvers.interior.terms import Term, TermKind
+from intframe.solvers.interior.standard_form import StandardForm, Term, TermKind
 
 Singles = Annotated[NDArray[np.float32], numba.float32[::1]]
 """Numbers for each row that only steer the search, at half the memory."""
@@ -48,7 +49,11 @@ def _first_sample(form: StandardForm) -> int:
 
 
 def solve_screened(form: StandardForm) -> Solution | None:
-    """The optimum, or None if it is not found in a few rounds."""
+    """The optimum, or None if it is not found in a few rounds.
+
+    Each round takes the rows that are `near` a kink. If they are too many for one program, it keeps a share
+    of them, the `thinning`, and solves roughly. After a setback, `caution` makes the later rounds larger.
+    """
     rows, rank, sampler = len(form.problem), form.layout.rank, _Sampler(form)
     # A rough solve stops at the share of the loss that its sample leaves uncertain.
     program = Program(form, list(map(sampler.anywhere, form.terms)))
@@ -63,7 +68,9 @@ def solve_screened(form: StandardForm) -> Solution | None:
     for _ in range(_MAX_ROUNDS):
         near = min(caution * (3 * rank * form.layout.outputs + _SPREAD * (rank * variance) ** 0.5), rows)
         thinning = min(caution * (45 * rank + 1300) / near, 1)
-        selections, slack = sampler.near_kinks(rankings, near / rows, thinning)
+        found = [sampler.near_kinks(ranking, near / rows, thinning) for ranking in rankings]
+        selections, widths = zip(*found, strict=True)
+        slack = max(sum(widths) / sum(term.kinked for term in form.terms) / 3, 1e-6)
         tolerance = 0.0 if thinning == 1 else 2 * rank * near / thinning / rows**2
         start = Start(rough.coefficients, slack, rough.multipliers)
         solution = solve_program(Program(form, selections), start, 60, tolerance, max_growth=100)
@@ -78,9 +85,8 @@ def solve_screened(form: StandardForm) -> Solution | None:
         if solution.costs_nothing or (not (tolerance or mistakes) and solution.covers_excess_costs()):
             return solution
         variance = (2 * mistakes + (near / 30 if tolerance else 0)) / thinning
-        caution *= (
-            3 if 2 * mistakes > before else 1 if tolerance else 2
-        )  # Ties keep the mistakes from falling.
+        # Rows that are tied at a kink keep the mistakes from falling, until all of them are near.
+        caution *= 3 if 2 * mistakes > before else 1 if tolerance else 2
     return None
 
 
@@ -102,15 +108,14 @@ class _Sampler:
         self._reach = np.sqrt(leverage)
         self._importance = leverage * (len(design) * form.problem.shares).astype(np.float32)
 
-    def follow_noise(self, rankings: Sequence["_Ranking"]) -> None:
+    def follow_noise(self, rankings: Sequence[_Ranking]) -> None:
         """Give noisy rows more reach. A regression of the margins on the features shows which they are."""
         problem, axes = self._form.problem, self._form.axes
         margins = np.full(len(problem), 1e-9)
         for ranking in rankings:
             if ranking.term.kinked:
-                margins[ranking.term.places] += np.minimum(
-                    ranking.margins, 2 * _quantile(ranking.margins, 0.9)
-                )
+                cap = 2 * _quantile(ranking.margins, 0.9)
+                margins[ranking.term.places] += np.minimum(ranking.margins, cap)
         line = axes @ ((margins * problem.shares) @ problem.design @ axes) / problem.mean(margins)
         self._reach *= np.maximum(problem.design @ line, 0.3, dtype=np.float32) ** 0.7
 
@@ -121,58 +126,29 @@ class _Sampler:
         own, costs = self._draw(term, share * self._importance[term.places])
         return KeptRows(own, term.finite(own), costs)
 
-    def near_kinks(
-        self, rankings: Sequence["_Ranking"], share: float, thinning: float
-    ) -> tuple[list[KeptRows], float]:
-        """The nearest share of each term's rows, thinned to a sample, and a first slack that suits them."""
-        selections, thresholds = [], []
-        for ranking in rankings:
-            term, distances = ranking.term, ranking.margins / self._reach[ranking.term.places]
-            if term.kinked:
-                thresholds.append(_quantile(distances, share))
-                selections.append(self._near_kink(ranking, distances, share, thresholds[-1], thinning))
-            elif term.kind is TermKind.CONSTRAINT:
-                distances[ranking.largest > 0] = 0
-                own = np.flatnonzero(
-                    distances <= _quantile(distances, min(share, 8 * self._form.layout.rank / len(term)))
-                )
-                selections.append(
-                    KeptRows(own, term.finite(own), term.costs[own], np.zeros_like(ranking.largest))
-                )
-            else:
-                own = np.empty(0, np.intp)
-                selections.append(KeptRows(own, term.finite(own), term.costs[own], ranking.largest))
-        return selections, max(sum(thresholds) / len(thresholds) / 3, 1e-6)
-
-    def _near_kink(
-        self, ranking: "_Ranking", distances: Singles, share: float, threshold: float, thinning: float
-    ) -> KeptRows:
-        term, importance = ranking.term, self._importance[ranking.term.places]
-        # Rows may lie far more densely at one kink than at another, so each common kink gets as many.
-        some = slice(0, None, int(share * len(term)) // 500 + 1)
-        sizes = np.bincount(ranking.kinks[some], minlength=2 * len(term.slopes)) / len(ranking.kinks[some])
-        by_kink, common = np.full(len(sizes), threshold, np.float32), np.flatnonzero(sizes > share / 1.4)
-        for kink in common if 1 < len(common) <= _MAX_SCREENED_PIECES else ():
-            by_kink[kink] = _quantile(
-                distances[some][ranking.kinks[some] == kink], share / len(common) / sizes[kink]
-            )
-        nearness = by_kink.take(ranking.kinks) / distances
-        chances = np.maximum(nearness >= 1, np.minimum(0.3 * np.square(nearness), 1))
+    def near_kinks(self, ranking: _Ranking, share: float, thinning: float) -> tuple[KeptRows, float]:
+        """The nearest share of a term's rows, thinned to a sample, and how far from their kinks they lie."""
+        term, rank = ranking.term, self._form.layout.rank
+        reach, importance = self._reach[term.places], self._importance[term.places]
+        distances = ranking.margins / reach
+        if term.kind is TermKind.CONSTRAINT:
+            distances[ranking.largest > 0] = 0
+            own = np.flatnonzero(distances <= _quantile(distances, min(share, 8 * rank / len(term))))
+            return KeptRows(own, term.finite(own), term.costs[own], np.zeros_like(ranking.largest)), 0.0
+        by_kink = _thresholds(distances, ranking.kinks, share)
+        thresholds = by_kink.take(ranking.kinks)
+        chances = np.where(distances <= thresholds, 1, 0.3 * np.square(thresholds / distances))
         if thinning < 1:
             chances *= thinning * importance
-        own, costs = self._draw(
-            term, chances + (10 if thinning < 1 else 3) * self._form.layout.rank / len(term) * importance
-        )
+        own, costs = self._draw(term, chances + (10 if thinning < 1 else 3) * rank / len(term) * importance)
         values = ranking.values(own)
         pieces = values > -np.inf
         if len(values) <= _MAX_SCREENED_PIECES:
-            behind = np.maximum(
-                by_kink[ranking.kinks[own]] * self._reach[term.positions(own)], ranking.margins[own]
-            )
+            behind = np.maximum(thresholds[own] * reach[own], ranking.margins[own])
             pieces &= values.max(axis=0) - values <= 1.001 * behind
         if term.kind is TermKind.SQUARED:  # Taking back the excess cost of a square would not be convex.
             costs, pieces[0] = term.costs[own], True
-        return KeptRows(own, pieces, costs, ranking.largest)
+        return KeptRows(own, pieces, costs, ranking.largest), float(by_kink[0])
 
     def _draw(self, term: Term, chances: Singles) -> tuple[Indices, Array]:
         """Rows that are drawn with these chances, and costs that stand for all."""
@@ -180,10 +156,26 @@ class _Sampler:
         return own, term.costs[own] / np.minimum(chances[own], 1)
 
 
+def _thresholds(distances: Singles, kinks: Integers, share: float) -> Singles:
+    """For each kink, the distance up to which a row is near it. The first is that for all kinks together.
+
+    Rows may lie far more densely at one kink than at another, so each of a few common kinks gets as many.
+    """
+    some = slice(0, None, int(share * len(kinks)) // 500 + 1)
+    sizes = np.bincount(kinks[some], minlength=kinks.max() + 1) / len(kinks[some])
+    thresholds = np.full(len(sizes), _quantile(distances, share), np.float32)
+    common = 1 + np.flatnonzero(sizes[1:] > share / 1.4)
+    if 1 < len(common) <= _MAX_SCREENED_PIECES:
+        for kink in common:
+            own = distances[some][kinks[some] == kink]
+            thresholds[kink] = _quantile(own, share / len(common) / sizes[kink])
+    return thresholds
+
+
 def _quantile(distances: Singles, share: float) -> float:
     """A positive distance that has about this share of them below it, or else all that are finite."""
     some = distances[:: int(share * len(distances)) // 500 + 1]
-    count = min(int(share * len(some)), np.count_nonzero(some < np.inf) - 1)
+    count = min(int(share * len(some)), int(np.count_nonzero(some < np.inf)) - 1)
     return max(float(np.partition(some, count)[count]) if count >= 0 else 0.0, 1e-9)
 
 

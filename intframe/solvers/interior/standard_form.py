@@ -1,15 +1,152 @@
 """A `Piecewise` and its data as an objective and constraints over one vector of unknowns."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract import Array, Indices, Mask, Penalty, Piecewise, Problem
+from intframe.contract import Array, Indices, Largest, Mask, Penalty, Piece, Piecewise, Problem
+from intframe.solvers.interior.chunks import Rows, pick
 from intframe.solvers.interior.coordinates import Coordinates, LevelCoordinates
 from intframe.solvers.interior.kernels import Layout
-from intframe.solvers.interior.terms import Term, TermKind, is_zero, read_terms, with_zero_limits_on_rows
+
+
+class TermKind(Enum):
+    """How a row's largest piece `t` enters the problem. The value is the curvature of the cost in `t`."""
+
+    LINEAR = 0.0
+    """It is the row's cost."""
+    SQUARED = 2.0
+    """Its square is the row's cost. Piece 0 is the constant 0."""
+    CONSTRAINT = 1e100
+    """It must be at most 0. Piece 0 is the constant 0."""
+
+
+@dataclass(eq=False)
+class Term:
+    """A loss, a limit or a constraint on n rows, each with the same few pieces.
+
+    `own` always means positions among these rows.
+
+    Attributes
+    ----------
+    slopes : ndarray of shape (pieces, outputs)
+    offsets
+        For each piece, (n,) offsets.
+    rows : ndarray of shape (n,)
+        Positions in the problem, or None for all its rows.
+    costs : ndarray of shape (n,)
+        What each row's largest piece is multiplied by.
+    function
+        The function that it is part of: 0 for the objective, or 1 + the number of the limit.
+    radius_scale
+        As in `Piecewise`.
+    mixes, tail
+        What its pieces read and where its bounds start, as in `Blocks`. `StandardForm` sets them.
+    """
+
+    kind: TermKind
+    slopes: Array
+    offsets: Sequence[Array]
+    rows: Indices | None
+    costs: Array
+    function: int = 0
+    radius_scale: float = 0.0
+    mixes: Array = field(init=False)
+    tail: int = field(init=False)
+
+    def __len__(self) -> int:
+        return len(self.costs)
+
+    @property
+    def kinked(self) -> bool:
+        """Whether the term is a cost with a choice of pieces."""
+        return len(self.slopes) > 1 and self.kind is not TermKind.CONSTRAINT
+
+    @property
+    def bounded(self) -> Mask:
+        """(pieces,) which have bounds on their absolute slopes, for the radii to multiply."""
+        return np.asarray(self.slopes.any(axis=1) & (self.radius_scale > 0))
+
+    def positions(self, own: Indices) -> Indices:
+        """Where some of the term's rows are in the problem."""
+        return own if self.rows is None else self.rows[own]
+
+    @property
+    def places(self) -> Rows:
+        """Where all of them are."""
+        return slice(None) if self.rows is None else self.rows
+
+    def finite(self, own: Rows) -> Mask:
+        """(pieces, rows) which pieces some of the rows have."""
+        return np.array([offsets[own] > -np.inf for offsets in self.offsets])
+
+    def data(self, problem: Problem, own: Rows) -> tuple[Array, Array]:
+        """The design and the radii of the `own` rows. The radii have no columns if the term uses none."""
+        rows = own if self.rows is None else self.rows[own]
+        design = pick(problem.design, rows)
+        return design, pick(problem.radii, rows) if self.radius_scale else design[:, :0]
+
+
+def _with_zero_limits_on_rows(piecewise: Piecewise) -> Piecewise:
+    """The statement with each limit of the form `mean max(0, pieces) <= 0` as constraints on the rows.
+
+    Such a limit has no interior, so its multiplier would grow without end.
+    """
+    on_rows, limits = list(piecewise.nonnegative), []
+    for limit in piecewise.limits:
+        term = limit.term
+        others = [piece for piece in term.pieces if not _is_zero(piece)]
+        plain = term.factor and term.rows is None and not piecewise.radius_scale
+        if plain and limit.at_most == 0 and len(others) < len(term.pieces):
+            on_rows += map(negated, others)
+        else:
+            limits.append(limit)
+    return replace(piecewise, nonnegative=on_rows, limits=limits)
+
+
+def _is_zero(piece: Piece) -> bool:
+    """Whether the piece is 0 on every row."""
+    return not (any(piece.slopes) or np.any(piece.offset))
+
+
+def negated(piece: Piece) -> Piece:
+    """Minus the piece."""
+    return Piece([-slope for slope in piece.slopes], -piece.offset)
+
+
+def has_boxes(piecewise: Piecewise, problem: Problem) -> bool:
+    """Whether any radius counts. The first rows usually settle that."""
+    return bool(piecewise.radius_scale and (problem.radii[:64].any() or problem.radii.any()))
+
+
+def _read_terms(piecewise: Piecewise, problem: Problem) -> list[Term]:
+    """The terms of a statement, without those that cannot matter."""
+    zero = Piece([0.0] * len(piecewise.outputs))
+    radius_scale = piecewise.radius_scale if has_boxes(piecewise, problem) else 0.0
+
+    def arrays(pieces: Sequence[Piece], rows: int) -> tuple[Array, list[Array]]:
+        slopes = np.array([piece.slopes for piece in pieces], dtype=float)
+        return slopes, [np.broadcast_to(np.asarray(piece.offset, dtype=float), rows) for piece in pieces]
+
+    def read(largest: Largest, function: int) -> Term:
+        shares = problem.shares if largest.rows is None else problem.shares[largest.rows]
+        costs = shares if largest.factor == 1 else largest.factor * shares
+        kind, pieces = TermKind.LINEAR, largest.pieces
+        if largest.squared:
+            useful = [piece for piece in pieces if any(piece.slopes) or np.any(np.greater(piece.offset, 0))]
+            kind, pieces = TermKind.SQUARED, [zero, *useful]
+        return Term(kind, *arrays(pieces, len(costs)), largest.rows, costs, function, radius_scale)
+
+    terms = [read(loss, 0) for loss in piecewise.losses]
+    terms += [read(limit.term, function) for function, limit in enumerate(piecewise.limits, 1)]
+    for piece in piecewise.nonnegative:
+        excess = negated(Piece(piece.slopes, np.where(np.isinf(piece.offset), np.inf, piece.offset)))
+        terms.append(Term(TermKind.CONSTRAINT, *arrays([zero, excess], len(problem)), None, problem.shares))
+    return [term for term in terms if len(term) and term.costs[0] > 0]
 
 
 class StandardForm:
@@ -32,21 +169,21 @@ class StandardForm:
         The number of functions that must be at most 0.
     terms
         The terms that need their rows.
-    mixes, tails
-        For each of those, what its pieces read and where its bounds start, as in `Blocks`.
     means
         The other terms, which are in `linear`.
     fixed : ndarray of shape (size,)
         What never moves: the objective's multiplier, which is 1, and the slopes of scalars, which are 0.
+    shifts : ndarray of shape (size,)
+        What each pivot is moved by. A huge one keeps its unknown from moving.
     l1_mixes : ndarray of shape (k, outputs)
         The l1 penalty is `l1` times the absolute slopes of these mixes.
     """
 
     def __init__(self, piecewise: Piecewise, problem: Problem) -> None:
-        self._piecewise = piecewise = with_zero_limits_on_rows(piecewise)
+        self.piecewise = piecewise = _with_zero_limits_on_rows(piecewise)
         self.problem, self.start = problem, usable_start(piecewise, problem)
         self.side = side = CoefficientConstraints.of(piecewise, problem.design.shape[1])
-        terms = read_terms(piecewise, problem)
+        terms = _read_terms(piecewise, problem)
         self.terms = [term for term in terms if not _is_plain_mean(term)]
         self.means = list(filter(_is_plain_mean, terms))
         self.boxes = any(term.radius_scale for term in terms)
@@ -66,29 +203,28 @@ class StandardForm:
         self._ridge_mix = problem.l2 * mixes.T @ weighted
 
     def _lay_out(self) -> None:
-        functions, outputs, rank = len(self.constants), len(self._piecewise.outputs), self.axes.shape[1]
+        functions, outputs, rank = len(self.constants), len(self.piecewise.outputs), self.axes.shape[1]
         self.outputs = slice(functions, functions + outputs * rank)
-        self.mixes, self.size = [term.slopes for term in self.terms], self.outputs.stop
-        self.tails, levels = [self.size] * len(self.terms), self.coordinates.levels
+        self.size, levels = self.outputs.stop, self.coordinates.levels
         self.layout = Layout(functions, outputs, rank, rank - levels, self.size - levels * outputs, outputs)
-        if self.boxes:  # Each piece that has slopes gets its own bounds, and every tail the same room.
-            bounded = [term.slopes.any(axis=1) * term.radius_scale for term in self.terms]
-            bounds, features = max(map(np.count_nonzero, bounded)), len(self.problem.names)
+        for term in self.terms:
+            term.mixes, term.tail = term.slopes, self.size
+        if self.boxes:  # Every tail has room for as many bounds as the largest.
+            bounds, features = max(int(term.bounded.sum()) for term in self.terms), len(self.problem.names)
             self.layout = self.layout._replace(shared=rank + features, tail=max(bounds * features, 1))
-            for number, scales in enumerate(bounded):
-                own = np.diag(scales)[:, scales > 0]
-                self.mixes[number] = np.pad(
-                    np.hstack([self.mixes[number], own]), ((0, 0), (0, bounds - own.shape[1]))
-                )
-                if own.size:
-                    self.tails[number], self.size = self.size, self.size + self.layout.tail
+            for term in self.terms:
+                own = np.zeros((len(term.slopes), bounds))
+                own[term.bounded] = term.radius_scale * np.eye(term.bounded.sum(), bounds)
+                term.mixes = np.hstack([term.slopes, own])
+                if own.any():
+                    term.tail, self.size = self.size, self.size + self.layout.tail
         self.fixed = np.zeros(self.size, bool)
-        self.by_output(self.fixed)[outputs - self._piecewise.scalars :, 1:] = self.fixed[0] = True
+        self.by_output(self.fixed)[outputs - self.piecewise.scalars :, 1:] = self.fixed[0] = True
         self.shifts = np.where(self.fixed, 1e100, 1e-100)
 
     def _set_linear_parts(self) -> None:
         self.linear = np.zeros((len(self.constants), self.size))
-        for function, normal in enumerate(self.side.normals, 1 + len(self._piecewise.limits)):
+        for function, normal in enumerate(self.side.normals, 1 + len(self.piecewise.limits)):
             self.by_output(self.linear[function])[:] = normal @ self.axes
         for term in self.means:
             slopes = term.costs.sum() * term.slopes.T
@@ -99,10 +235,9 @@ class StandardForm:
         """(outputs, rank) a view of the outputs' part of a vector of the whole size."""
         return vector[self.outputs].reshape(-1, self.layout.outputs).T
 
-    def bounds(self, vector: Array, term: int) -> Array:
+    def bounds(self, vector: Array, tail: int) -> Array:
         """(bounds, d) a view of the part of such a vector that bounds the slopes of a term's pieces."""
-        shape = len(self.problem.names), self.mixes[term].shape[1] - self.layout.outputs
-        return vector[self.tails[term] :][: shape[0] * shape[1]].reshape(shape).T
+        return vector[tail : tail + self.layout.tail].reshape(len(self.problem.names), -1).T
 
     def coefficients(self, vector: Array) -> Array:
         """(outputs, 1 + d) the outputs' part of such a vector, in the problem's own coordinates."""
@@ -113,10 +248,10 @@ class StandardForm:
         vector = np.zeros(self.size)
         self.by_output(vector)[:] = coefficients @ self.coordinates.inverse
         vector[self.fixed] = 0
-        for number, term in enumerate(self.terms):
-            if term.radius_scale:
-                slopes = term.slopes[term.slopes.any(axis=1)] @ self.coefficients(vector)[:, 1:]
-                self.bounds(vector, number)[: len(slopes)] = np.hypot(slopes, room)
+        for term in self.terms:
+            if self.boxes and term.bounded.any():
+                slopes = term.slopes[term.bounded] @ self.coefficients(vector)[:, 1:]
+                self.bounds(vector, term.tail)[: len(slopes)] = np.hypot(slopes, room)
         return vector
 
     def ridge(self) -> Array:
@@ -129,28 +264,22 @@ class StandardForm:
             matrix[rows[:, None], columns] = self._ridge_mix[:, :, None] * (self.axes[1:] ** 2).sum(axis=0)
         return matrix
 
-    def penalty(self, coefficients: Array) -> float:
-        """The l1 and l2 penalties."""
-        return self._piecewise.penalty(self.problem, coefficients) if self.problem.penalised else 0.0
-
     def has_zero_cost(self, coefficients: Array) -> bool:
         """Whether the coefficients keep every constraint at no cost, where no cost can be negative."""
-        piecewise, problem = self._piecewise, self.problem
-        floored = all(term.squared or any(map(is_zero, term.pieces)) for term in piecewise.losses)
+        piecewise, problem = self.piecewise, self.problem
+        floored = all(term.squared or any(map(_is_zero, term.pieces)) for term in piecewise.losses)
         if problem.penalised or not floored or piecewise.loss(problem, coefficients):
             return False
         return piecewise.violation(problem, coefficients) <= (1e-12 if self.side.equations else 0)
 
     def least_norm(self, coefficients: Array) -> Array:
         """The least of the optima that give every piece the same values as this one does."""
-        if not (len(self.side) or self._piecewise.scalars):
+        if not (len(self.side) or self.piecewise.scalars):
             # A mix of outputs that no piece reads, such as the sum of the classes' scores, becomes 0.
             slopes = np.vstack([0 * coefficients[:, 0], *(t.slopes for t in (*self.terms, *self.means))])
             squares, mixes = np.linalg.eigh(slopes.T @ slopes)
-            unread, free = (
-                mixes[:, squares <= 1e-15 * squares.sum()],
-                slice(1 if self.problem.penalised else None),
-            )
+            unread = mixes[:, squares <= 1e-15 * squares.sum()]
+            free = slice(1 if self.problem.penalised else None)
             coefficients[:, free] -= unread @ unread.T @ coefficients[:, free]
         if self.problem.penalised or self.boxes:
             return coefficients
