@@ -319,7 +319,7 @@ def _sums(values: Array, rows: Indices, labelled: Labelled) -> Iterator[int]:
         largest = np.maximum.accumulate(abs(above[:, : at.max(initial=0) + 1]), axis=1)[:, at]
         sizes = sizes[:, at]
         counted = equal[:, at] & ((sizes > np.minimum(largest, 100)) | (sizes != np.rint(sizes)))
-        for position, added, filled in np.c_[start + at + 1, counted.sum(0), (sizes > 0).sum(0)].tolist():
+        for position, added, filled in np.array([start + at + 1, counted.sum(0), (sizes > 0).sum(0)]).T:
             plain = added >= 2 and 2 * added >= filled and position > 1  # Two equal rows are no sum.
             if plain or (added and labelled(rows[position], 2 * added > filled)):
                 yield position

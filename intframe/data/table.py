@@ -130,7 +130,7 @@ class Table:
         matrix = np.asarray(self.matrix)
         if matrix.flags.c_contiguous and len(matrix) > 128 > (width := matrix.shape[1]):
             # Reducing short rows is slow, so many are first laid side by side.
-            wide, rest = matrix[: len(matrix) // 32 * 32].reshape(-1, 32 * width), matrix[-32:].ravel()
+            wide, rest = matrix[: len(matrix) // 128 * 128].reshape(-1, 128 * width), matrix[-128:].ravel()
             matrix = np.concatenate([wide.min(axis=0), wide.max(axis=0), rest]).reshape(-1, width)
         return np.array([matrix.min(axis=0), matrix.max(axis=0)])
 
