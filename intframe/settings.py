@@ -253,6 +253,11 @@ class Settings:
     )
 
     @property
+    def is_auto(self) -> bool:
+        """Whether the method is to be chosen."""
+        return bool(self.method == "auto")
+
+    @property
     def levels(self) -> tuple[float, ...]:
         """The coverages, once they are checked: none, or one or more in the order given."""
         return as_levels(self.coverage)

@@ -157,7 +157,7 @@ class SolutionFile(Solver):
             raise InputError(f"The method {method.name} finds its own centre, so it cannot take a solution.")
         result = checked_result(method, problem, replace(result, status=Status.FEASIBLE, bound=None))
         # The folds of tuning were solved here, so their predictions say nothing of this answer.
-        return replace(chosen, trial=Trial(chosen.trial.values)), problem, result
+        return chosen.with_trial(Trial(chosen.trial.values)), problem, result
 
     def solve(self, job: Job) -> Result:
         model, names = job.model, _names_in_files(job.model)

@@ -219,11 +219,10 @@ def _fitted_again(model: Model, source: Source, recipe: Recipe) -> tuple[Model, 
     l1, l2 = model.tuned.get("l1", recipe.settings.l1), model.tuned.get("l2", recipe.methods[0][1])
     fixed = replace(
         recipe,
-        settings=replace(recipe.settings, random_state=model.settings.random_state, l1=l1),
+        settings=replace(recipe.settings, method=None, random_state=model.settings.random_state, l1=l1),
         methods=((recipe.method.configured(options), l2),),
         bases=tuple(basis for basis in recipe.bases if basis.name == predictor.basis.name),
         target=predictor.target,
-        is_auto=False,
     )
     again, solution = quietly(pipeline.fit, model.schema, rows, fixed)
     if not _is_same_fit(model, again, solution.rows, recipe):

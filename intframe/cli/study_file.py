@@ -228,7 +228,7 @@ def _check_methods(experiment: Experiment) -> None:
         if isinstance(recipe, str):
             raise InputError(f"{label!r} cannot run. {recipe}")
         if all(basis.identity for basis in recipe.bases):  # Other terms have no names before a fit.
-            parse_constraints(recipe.settings.constraints, experiment.rows.names, recipe.task.constrained)
+            parse_constraints(recipe.settings.constraints, experiment.rows.names, recipe.task.outputs)
 
 
 @contextmanager

@@ -18,8 +18,9 @@ from intframe.contract.notes import note, noted
 from intframe.contract.sampling import out_of_fold
 from intframe.contract.solver import silent
 from intframe.data.schema import Schema
-from intframe.fit.candidate import Prepared, Trial, pose, prepare
+from intframe.fit.candidate import Prepared, Trial
 from intframe.fit.model import HeldOutPredictions, LinearModel, Metrics, Model, Predictor
+from intframe.fit.posing import pose, prepare
 from intframe.fit.profile import profile_of
 from intframe.fit.recipe import Recipe
 from intframe.fit.selection import choices, select
@@ -42,83 +43,80 @@ def fit(
     schema: Schema, rows: Dataset, recipe: Recipe, report: Report = silent, solve: Solve | None = None
 ) -> tuple[Model, Solution]:
     """The model, and the solve behind it. `solve` replaces the final solve, to take another solver's."""
-    chosen, solution = solved(split_rows(schema, rows, recipe), recipe, report, solve)
+    solution = solved(split_rows(schema, rows, recipe), recipe, report, solve)
     with recipe.running():
-        return model_of(chosen, solution, recipe.task.finish(solution)), solution
+        return model_of(solution, recipe, recipe.task.finish(solution)), solution
 
 
 def choose(split: Split, recipe: Recipe, session: Session) -> tuple[Split, Prepared]:
     """Select a candidate. If the intervals surround the user's own regressor, that is fitted first."""
     if recipe.user_model is not None:
-        fitted, training, held_out = recipe.user_model.fit(
-            split.training, split.calibration, partial(folds_of, recipe=recipe, usual=5), session.report
+        folds = partial(folds_of, recipe=recipe, usual=5)
+        fitted, training, held = recipe.user_model.fit(
+            split.training, split.calibration, folds, session.report
         )
-        recipe, split = (
-            replace(recipe, user_model=fitted),
-            replace(split, training=training, calibration=held_out),
-        )
+        split = replace(split, training=training, calibration=held, user_model=fitted)
     # Selection leaves time for the final solve, and more where cross calibration must repeat that. The
     # folds of `auto` usually serve again.
-    share = 0.8 if recipe.is_auto else 0.4 if split.cross_calibrates else 0.7
+    share = 0.8 if recipe.settings.is_auto else 0.4 if split.cross_calibrates else 0.7
+    session = session.within(share * session.remaining())
     with recipe.running():
-        return split, select(
-            split.training, recipe.over(split.schema), session.within(share * session.remaining())
-        )
+        return split, select(split.training, recipe.over(split.schema), session)
 
 
-def solved(
-    split: Split, recipe: Recipe, report: Report, solve: Solve | None = None
-) -> tuple[Prepared, Solution]:
+def solved(split: Split, recipe: Recipe, report: Report, solve: Solve | None = None) -> Solution:
     """Choose a candidate, solve it, and predict the calibration rows: all but the task's `finish`."""
     began, session = time.monotonic(), recipe.session(report)
     split, chosen = choose(split, recipe, session)
     with recipe.running():
         share = session.within(session.remaining() / 3) if split.cross_calibrates else session
-        chosen, problem, result = (solve or _solve)(chosen, share)
+        chosen, problem, result = solve(chosen, share) if solve else _solve(chosen, recipe, share)
         if result.interrupted and split.cross_calibrates:
             raise KeyboardInterrupt
-        linear, tuning = _reviewed(chosen, problem, result, split, session), chosen.cross_validated()
-        return chosen, Solution(
+        if recipe.solver and recipe.solver.name != result.solver:
+            note(f"The answer comes from {result.solver}, and not from the solver {recipe.solver.name}.")
+        linear = _reviewed(chosen, problem, result, split, session)
+        return Solution(
+            **vars(replace(chosen, problem=problem)),
             began=began,
             settings=recipe.settings,
-            is_auto=recipe.is_auto,
             split=split,
-            terms=chosen.terms.features,
-            scaling=chosen.scaling,
-            method=chosen.method,
-            problem=problem,
             result=result,
             linear=linear,
-            tuning=tuning,
-            calibration=_calibration_rows(chosen, linear, tuning, split, session),
+            calibration=_calibration_rows(chosen, linear, split, recipe, session),
         )
 
 
-def model_of(chosen: Prepared, solution: Solution, predictor: Predictor) -> Model:
+def model_of(solution: Solution, recipe: Recipe, predictor: Predictor) -> Model:
     """The finished predictor with the record of its fit, which keeps the warnings collected so far."""
-    recipe, split = chosen.recipe, solution.split
-    train = _training_metrics(chosen, solution, predictor.at_training_time())
+    split, problem, tuned = solution.split, solution.problem, solution.tuned
+    # A method that takes only the other goal was given one that meets the user's.
+    if recipe.settings.budget is None and problem.budget is not None:
+        tuned["budget"] = problem.budget * problem.unit
+    if recipe.coverage is None and problem.coverage is not None:
+        tuned["coverage"] = problem.coverage
+    train = _training_metrics(solution, recipe, predictor.at_training_time())
     messages = tuple(map(with_keywords, predictor.result.notes))
     result = replace(predictor.result, seconds=time.monotonic() - solution.began, notes=messages)
     return Model(
         task=recipe.task.kind,
-        settings=recipe.remembered(chosen.candidate.method, chosen.candidate.l2),
+        settings=recipe.remembered(solution.candidate.method, solution.candidate.l2),
         providers=recipe.providers,
         schema=split.schema,
         predictor=replace(predictor, result=result),
-        tuned=chosen.tuned(solution.problem),
+        tuned=tuned,
         rows=split.rows.units(),
         train=train,
         warnings=tuple(noted()),
-        choices=choices(chosen, split.plan.kind.name, split.folds),
-        user_model=recipe.user_model,
+        choices=choices(solution, recipe) if recipe.settings.is_auto else {},
+        user_model=split.user_model,
         profile=profile_of(split.schema, split.rows, solution.rows),
     )
 
 
-def _solve(chosen: Prepared, session: Session) -> tuple[Prepared, Problem, Result]:
+def _solve(chosen: Prepared, recipe: Recipe, session: Session) -> tuple[Prepared, Problem, Result]:
     """Solve and verify. Where the user gave no penalty and the method needs one, it is tuned first."""
-    method, unpenalised = chosen.method, chosen.recipe.default_penalty and chosen.candidate.l2 == 0
+    method, unpenalised = chosen.method, recipe.default_penalty and chosen.candidate.l2 == 0
     session.report(f"fitting {method.name}")
     reason = TargetHooks.of(method).needs_penalty(chosen.problem, None) if unpenalised else None
     if not reason:
@@ -128,7 +126,7 @@ def _solve(chosen: Prepared, session: Session) -> tuple[Prepared, Problem, Resul
             return chosen, problem, result
     note(f"{method.name} has a ridge penalty, tuned by cross-validation, because {reason}.")
     penalised = replace(chosen, candidate=replace(chosen.candidate, l2="cv"))
-    chosen = tune(penalised, session.within(0.7 * session.remaining()))
+    chosen = tune(penalised, recipe, session.within(0.7 * session.remaining()))
     return chosen, *chosen.solve(session)
 
 
@@ -136,10 +134,8 @@ def _reviewed(
     chosen: Prepared, problem: Problem, result: Result, split: Split, session: Session
 ) -> LinearModel:
     """The solve in the data's own units, with the state of each side constraint and any warnings."""
-    solver, linear = chosen.recipe.solver, chosen.unscaled(problem, result)
+    linear = chosen.unscaled(problem, result)
     note(*result.notes)
-    if solver and solver.name != result.solver:
-        note(f"The answer comes from {result.solver}, and not from the solver {solver.name}.")
     if result.interrupted:
         note("The search was cut short, and the best model so far is kept.")
     else:
@@ -153,20 +149,25 @@ def _reviewed(
 
 
 def _calibration_rows(
-    chosen: Prepared, linear: LinearModel, tuning: HeldOutPredictions | None, split: Split, session: Session
+    chosen: Prepared, linear: LinearModel, split: Split, recipe: Recipe, session: Session
 ) -> HeldOutPredictions | None:
     """The rows that the calibrator asks for, each with its outputs from a fit that did not see it.
 
     Cross calibration has fewer folds, down to three, where the time left allows no more solves.
     """
-    recipe, rows = chosen.recipe, chosen.rows
+    rows, tuning = chosen.rows, chosen.tuning
     if split.calibration is not None:
         return HeldOutPredictions(split.calibration, linear.outputs(split.calibration))
     if not split.cross_calibrates:
         return None
     # Terms that are fixed, or out of fold already, serve as they are.
     relearned = chosen.basis.learns and not chosen.basis.cross_fitted
-    if recipe.is_auto and not relearned and tuning and len(tuning.rows) == len(rows) > _ROWS_TO_REUSE:
+    if (
+        recipe.settings.is_auto
+        and not relearned
+        and tuning
+        and len(tuning.rows) == len(rows) > _ROWS_TO_REUSE
+    ):
         return tuning
     affordable = session.remaining() / max(linear.result.seconds, 1e-3)
     folds = folds_of(rows, recipe, int(np.clip(affordable, 3, 10 if len(rows) <= _TEN_FOLD_ROWS else 5)))
@@ -175,28 +176,30 @@ def _calibration_rows(
         session.report(f"cross calibration: fold {done + 1} of {len(folds)}")
         share = session.within(session.remaining() / (len(folds) - done)).at_least(0.2)
         if relearned:
-            fold = prepare(chosen.candidate, rows.take(train), recipe, share, chosen.method)
+            fold = prepare(chosen.candidate, rows.take(train), recipe, share)
         else:
-            fold = pose(chosen.candidate, recipe, rows.take(train), chosen.basis, chosen.terms.take(train))
+            fold = pose(chosen.candidate, recipe, rows.take(train), chosen.basis, chosen.expanded.take(train))
         fold = fold.with_trial(Trial(chosen.trial.values))
         own = fold.unscaled(*fold.solve(share))
         if own.result.interrupted:
             raise KeyboardInterrupt
-        return own.outputs(rows.take(test)) if relearned else own.on_terms(chosen.terms.features[test])
+        return own.outputs(rows.take(test)) if relearned else own.on_terms(chosen.terms[test])
 
     tested, values = out_of_fold(folds, outputs)
     return HeldOutPredictions(rows.take(tested), values)
 
 
-def _training_metrics(chosen: Prepared, solution: Solution, predictor: Predictor) -> Metrics:
+def _training_metrics(solution: Solution, recipe: Recipe, predictor: Predictor) -> Metrics:
     """The metrics of the training rows, and a warning if the fit has learned nothing."""
-    recipe, positions, rows = chosen.recipe, chosen.trial.positions, chosen.rows
+    positions, rows = solution.trial.positions, solution.rows
     predicted = predictor.predict(rows, predictor.on_terms(solution.terms))
     train = predictor.measure(rows, predicted, [each for each in recipe.metrics if each.in_training])
 
-    judged = chosen.problem.take(positions if len(positions) else sample(len(chosen.problem), _JUDGED_ROWS))
-    outputs = chosen.trial.outputs if len(positions) else judged.outputs(solution.result.coefficients)
-    has_features = chosen.method != recipe.task.constant and not recipe.settings.intercept_only
+    judged = solution.problem.take(
+        positions if len(positions) else sample(len(solution.problem), _JUDGED_ROWS)
+    )
+    outputs = solution.trial.outputs if len(positions) else judged.outputs(solution.result.coefficients)
+    has_features = solution.method != recipe.task.constant and not recipe.settings.intercept_only
     if has_features and not recipe.task.beats_constant(solution, judged, outputs):
         kind = "held-out" if len(positions) else "training"
         note(f"The fit is no better than a constant on {len(judged)} {kind} rows.")

@@ -68,7 +68,6 @@ class Recipe:
     providers: Mapping[str, str]
     options: Mapping[str, Any]
     default_penalty: bool
-    is_auto: bool = False
     fixed: frozenset[str] = frozenset()
     folds: tuple[tuple[Indices, Indices], ...] = ()
     user_model: UserModel | None = None

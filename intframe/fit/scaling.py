@@ -1,7 +1,7 @@
 """The one place where data is scaled, and where results are scaled back."""
 
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -102,37 +102,29 @@ class Scaling:
         shifts = np.array([[0.0 if name == "width" else self.centre] for name in names])
         return np.asarray(self.unit * values + shifts)
 
+    def in_features(self, coefficients: Array) -> Array:
+        """(outputs, 1 + d) coefficients of the scaled features as those of the features themselves."""
+        slopes = coefficients[:, 1:] / self.deviations[: coefficients.shape[1] - 1]
+        return np.column_stack([coefficients[:, 0] - slopes @ self.means[: slopes.shape[1]], slopes])
+
     def unscaling(self, size: int, of_log_sigma: bool = False) -> tuple[Array, Array]:
-        """The matrix and the shift that unscale the first `size` coefficients, or those of log sigma.
+        """`restore` of the first `size` coefficients, or of those of log sigma, as a matrix and a shift.
 
         A change of the target's unit multiplies the coefficients, and adds to log sigma.
         """
-        matrix = np.diag(np.append(1.0, 1 / self.deviations)[:size])
-        matrix[0, 1:] = -(self.means / self.deviations)[: size - 1]
         factor, shift = (1.0, np.log(self.unit)) if of_log_sigma else (self.unit, self.centre)
-        return factor * matrix, shift * np.eye(1, size)[0]
+        return factor * self.in_features(np.eye(size)).T, shift * np.eye(1, size)[0]
 
     def restore(self, result: Result, degree: int) -> Result:
         """The result in the data's own units, for an objective of the given degree."""
-        slopes = self.unit * result.coefficients[:, 1:] / self.deviations
-        intercepts = (
-            self.restore_outputs(result.outputs, result.coefficients[:, :1])[:, 0] - slopes @ self.means
-        )
-        factor = self.unit**degree
-        return replace(
-            result,
-            coefficients=np.column_stack([intercepts, slopes]),
-            objective=result.objective * factor,
-            bound=result.bound and result.bound * factor,
-            trace=[
-                {
-                    **point,
-                    "objective": point["objective"] * factor,
-                    "bound": point["bound"] and point["bound"] * factor,
-                }
-                for point in result.trace
-            ],
-        )
+        own, factor = self.in_features(result.coefficients), self.unit**degree
+        own = np.column_stack([self.restore_outputs(result.outputs, own[:, :1]), self.unit * own[:, 1:]])
+
+        def values(objective: float, bound: float | None) -> dict[str, Any]:
+            return {"objective": objective * factor, "bound": bound and bound * factor}
+
+        trace = [{**point, **values(point["objective"], point["bound"])} for point in result.trace]
+        return replace(result, coefficients=own, trace=trace, **values(result.objective, result.bound))
 
 
 def _times(method: AnyMethod, factor: float) -> AnyMethod:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,76 +20,23 @@ _CROSS_ROWS = 10_000
 """Up to here `auto` fits on every row. Beyond, a split's guarantee costs a tenth of them or less."""
 
 
-@dataclass(frozen=True)
-class RandomSplitter:
-    """Random rows, or random whole groups."""
-
-    seed: int
-
-    def folds(self, rows: Dataset, count: int) -> list[Fold]:
-        """Up to `count` folds; none if the rows cannot be split."""
-        return [(~test, test) for test in folds(len(rows), count, rows.groups, rows.labels, self.seed)]
-
-    def held_out(self, rows: Dataset, needed: int) -> Mask:
-        """At least the `needed` rows of each stratum, in whole groups."""
-        held = np.zeros(len(rows), bool)
-        for members in _strata(rows, needed):
-            weights = rows.weights[members]
-            share = max(_usual_share(effective_rows(weights)), needed / effective_rows(weights))
-            if len(rows.groups):
-                groups = effective_groups(weights, rows.groups[members])
-                share = max(share, _usual_share(groups), min(needed / groups, 0.5))
-
-            count = round(share * len(weights)) - int((members & held).sum())
-            # Weights may make the drawn rows count as too few, and then more are drawn.
-            while count > 0 or effective_rows(rows.weights[members & held]) < needed:
-                free = np.flatnonzero(members & ~held)
-                more = count if count > 0 else 1 + int((members & held).sum()) // 8
-                free_groups = rows.groups[free] if len(rows.groups) else rows.groups
-                held[free[hold_out(len(free), more, free_groups, self.seed)]] = True
-                if len(rows.groups):
-                    held = np.isin(rows.groups, rows.groups[held])
-                count = 0
-        return held
+def random_folds(rows: Dataset, count: int, seed: int) -> list[Fold]:
+    """Up to `count` folds of random rows or whole groups; none if the rows cannot be split."""
+    return [(~test, test) for test in folds(len(rows), count, rows.groups, rows.labels, seed)]
 
 
-@dataclass(frozen=True)
-class TimeSplitter:
-    """Later rows, tested on a fit to earlier ones. Rows of one time stay together."""
-
-    each_stratum: bool
-
-    def folds(self, rows: Dataset, count: int) -> list[Fold]:
-        """An expanding window: each of up to `count` stretches of time follows all that came before it."""
-        starts = np.unique(np.sort(rows.times)[np.arange(1, count + 1) * len(rows) // (count + 1)])
-        stretch = np.searchsorted(starts[starts > rows.times.min()], rows.times, "right")
-        return [(stretch < fold, stretch == fold) for fold in range(1, stretch.max() + 1)]
-
-    def held_out(self, rows: Dataset, needed: int) -> Mask:
-        """The last rows, which are in order, from early enough that there are as many as `needed`."""
-        first = len(rows) - round(_usual_share(len(rows)) * len(rows))
-        # A tracker needs several rows of each series.
-        first = min(first, len(rows) - min(6 * len(set(rows.strata.tolist())), len(rows) // 3))
-        for members in _strata(rows, needed) if self.each_stratum else [np.ones(len(rows), bool)]:
-            own, count = np.flatnonzero(members), needed
-            while count < len(own) and effective_rows(rows.weights[own[-count:]]) < needed:
-                count += 1 + count // 8
-            first = min(first, own[-count:][0])
-        return np.asarray(rows.times >= rows.times[first])
-
-
-def splitter_for(rows: Dataset, recipe: Recipe) -> RandomSplitter | TimeSplitter:
-    """In time order if the rows have times, and else at random."""
-    if len(rows.times):
-        # A calibrator that follows drift starts a rare series from what the others have shown.
-        return TimeSplitter(each_stratum=not recipe.follows_drift)
-    return RandomSplitter(recipe.seed)
+def folds_in_time(rows: Dataset, count: int) -> list[Fold]:
+    """An expanding window: each of up to `count` stretches of time follows all that came before it."""
+    starts = np.unique(np.sort(rows.times)[np.arange(1, count + 1) * len(rows) // (count + 1)])
+    stretch = np.searchsorted(starts[starts > rows.times.min()], rows.times, "right")
+    return [(stretch < fold, stretch == fold) for fold in range(1, stretch.max() + 1)]
 
 
 def folds_of(rows: Dataset, recipe: Recipe, usual: int) -> list[Fold]:
     """The folds of cross-validation: those of `cv`, or else the `usual` number."""
     if not recipe.folds:
-        return splitter_for(rows, recipe).folds(rows, recipe.settings.cv or usual)
+        count = recipe.settings.cv or usual
+        return folds_in_time(rows, count) if len(rows.times) else random_folds(rows, count, recipe.seed)
     given = [(np.isin(rows.places, train), np.isin(rows.places, test)) for train, test in recipe.folds]
     given = [(train, test) for train, test in given if train.any() and test.any()]
     for train, test in given:
@@ -126,7 +73,7 @@ def split_rows(schema: Schema, rows: Dataset, recipe: Recipe) -> Split:
     for_large, for_small = recipe.calibrators[0], recipe.calibrators[-1]
     calibrator = for_large if len(rows) > _CROSS_ROWS or len(rows.times) else for_small
     cross, held = recipe.calibrates and calibrator.holds_out == "folds", None
-    exchangeable, selected = rows.exchangeable and not len(rows.times), recipe.is_auto and cross
+    exchangeable, selected = rows.exchangeable and not len(rows.times), recipe.settings.is_auto and cross
     plan = CalibrationPlan(calibrator, recipe.options, recipe.settings, exchangeable, selected)
     rows = rows.in_time_order()
     if recipe.calibrates:
@@ -138,13 +85,15 @@ def split_rows(schema: Schema, rows: Dataset, recipe: Recipe) -> Split:
 
 def _held_out(rows: Dataset, recipe: Recipe) -> tuple[Dataset, Dataset]:
     """The rows to fit, and those to calibrate on."""
-    # Overlapping groups keep their guarantee only if every row has the same chance of being held out.
-    drawn = (
-        replace(rows, strata=rows.strata[:0])
-        if recipe.settings.overlapping and not recipe.follows_drift
-        else rows
-    )
-    held = splitter_for(rows, recipe).held_out(drawn, rows_needed(recipe.settings))
+    needed = rows_needed(recipe.settings)
+    # Overlapping groups keep their guarantee only if every row has the same chance of being held out, and a
+    # calibrator that follows drift starts a rare series from what the others have shown.
+    pooled = recipe.settings.overlapping and not recipe.follows_drift
+    drawn = replace(rows, strata=rows.strata[:0]) if pooled else rows
+    if len(rows.times):
+        held = _latest_rows(drawn, needed, each_stratum=not recipe.follows_drift)
+    else:
+        held = random_rows(drawn, needed, recipe.seed)
     if held.all():
         raise InputError(
             "Calibration would take every row and leave none to fit on. Give more rows or groups, a lower "
@@ -154,6 +103,42 @@ def _held_out(rows: Dataset, recipe: Recipe) -> tuple[Dataset, Dataset]:
         remedy = f"More rows would give a better fit, and so would {setting('calibration', 'cross')}."
         note(f"Calibration takes {held.sum()} of the {len(rows)} rows. {remedy}")
     return rows.take(~held), rows.take(held)
+
+
+def random_rows(rows: Dataset, needed: int, seed: int) -> Mask:
+    """At least the `needed` rows of each stratum, in whole groups."""
+    held = np.zeros(len(rows), bool)
+    for members in _strata(rows, needed):
+        weights = rows.weights[members]
+        share = max(_usual_share(effective_rows(weights)), needed / effective_rows(weights))
+        if len(rows.groups):
+            groups = effective_groups(weights, rows.groups[members])
+            share = max(share, _usual_share(groups), min(needed / groups, 0.5))
+
+        count = round(share * len(weights)) - int((members & held).sum())
+        # Weights may make the drawn rows count as too few, and then more are drawn.
+        while count > 0 or effective_rows(rows.weights[members & held]) < needed:
+            free = np.flatnonzero(members & ~held)
+            more = count if count > 0 else 1 + int((members & held).sum()) // 8
+            free_groups = rows.groups[free] if len(rows.groups) else rows.groups
+            held[free[hold_out(len(free), more, free_groups, seed)]] = True
+            if len(rows.groups):
+                held = np.isin(rows.groups, rows.groups[held])
+            count = 0
+    return held
+
+
+def _latest_rows(rows: Dataset, needed: int, each_stratum: bool) -> Mask:
+    """The last rows, which are in order, from early enough that there are as many as `needed`."""
+    first = len(rows) - round(_usual_share(len(rows)) * len(rows))
+    # A tracker needs several rows of each series.
+    first = min(first, len(rows) - min(6 * len(set(rows.strata.tolist())), len(rows) // 3))
+    for members in _strata(rows, needed) if each_stratum else [np.ones(len(rows), bool)]:
+        own, count = np.flatnonzero(members), needed
+        while count < len(own) and effective_rows(rows.weights[own[-count:]]) < needed:
+            count += 1 + count // 8
+        first = min(first, own[-count:][0])
+    return np.asarray(rows.times >= rows.times[first])
 
 
 def _check_enough(rows: Dataset, settings: Settings) -> None:

@@ -1,6 +1,5 @@
 """What is particular to one kind of learning. The pipeline asks its task, and never tests which it is."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,42 +7,20 @@ from typing import ClassVar
 
 import numpy as np
 
-from intframe.contract import (
-    Array,
-    Basis,
-    Dataset,
-    InputError,
-    Method,
-    Problem,
-    Result,
-    Status,
-    Takes,
-    Task,
-    setting,
-)
+from intframe.contract import Array, Basis, Dataset, Method, Problem, Result, Status, Takes, Task
+from intframe.contract.errors import InputError, setting
 from intframe.data.schema import Schema
 from intframe.fit.calibration import CalibrationPlan
+from intframe.fit.candidate import Prepared
 from intframe.fit.model import HeldOutPredictions, LinearModel, Predictor
-from intframe.fit.scaling import Scaling
 from intframe.fit.target import TargetScale
+from intframe.fit.user_objects import UserModel
 from intframe.settings import Settings
 
 ENOUGH_GAIN = 0.97
 """A fit counts as better than a constant if its loss is below this share of the constant's."""
-
-
-@dataclass(frozen=True)
-class Score:
-    """A held-out loss, and whether all kinds of row were served about equally well."""
-
-    value: float
-    even: bool = True
-
-    def beats(self, other: "Score") -> bool:
-        """Whether it is even where the other is not, or else lower by more than rounding."""
-        if self.even != other.even and np.isfinite(self.value):
-            return self.even
-        return self.value < other.value and not math.isclose(self.value, other.value, rel_tol=1e-6)
+DEGENERATE = 1e3
+"""Added to the loss of a fit that is to rank behind every other."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +38,8 @@ class Split:
         Which rows every split keeps together, in words.
     clock : int or None
         The feature that is a date by which the rows turned out to be sorted.
+    user_model : UserModel or None
+        The user's own regressor, once it is fitted to the training rows.
     """
 
     schema: Schema
@@ -71,45 +50,31 @@ class Split:
     cross_calibrates: bool
     folds: str
     clock: int | None
+    user_model: UserModel | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Solution:
-    """A solved fit, for its task to finish.
+class Solution(Prepared):
+    """The chosen candidate once it is solved, for its task to finish. `problem` is the one that was solved.
 
     Attributes
     ----------
     began : float
         When the fit began, by `time.monotonic`.
-    terms : ndarray of shape (m, terms)
-        Those of the training rows, out of fold where the basis learns from the target.
-    method, problem, result
-        The final solve, in scaled units.
+    result : Result
+        In scaled units.
     linear : LinearModel
         The same in the data's own units.
-    tuning : HeldOutPredictions or None
-        Training rows as the folds of tuning saw them.
     calibration : HeldOutPredictions or None
         The rows that the calibrator asked for.
     """
 
     began: float
     settings: Settings
-    is_auto: bool
     split: Split
-    terms: Array
-    scaling: Scaling
-    method: Method
-    problem: Problem
     result: Result
     linear: LinearModel
-    tuning: HeldOutPredictions | None
     calibration: HeldOutPredictions | None
-
-    @property
-    def rows(self) -> Dataset:
-        """The rows that were fitted, in the target's own units."""
-        return self.split.training
 
 
 class LearningTask(ABC):
@@ -121,7 +86,7 @@ class LearningTask(ABC):
         The tag by which methods and metrics declare their task.
     default_method, compared
         The methods of a `fit` and of a `compare` that name none.
-    model_method : str or None
+    model_method : str
         Takes the default's place where one Pyomo model is needed, or one of its own options is given.
     judged_by : tuple of str
         `compare` tests on the first of these metrics that every method has.
@@ -129,44 +94,31 @@ class LearningTask(ABC):
         The best prediction that ignores the features.
     predictor_type : type
         What `finish` returns.
-    has_row_losses : bool
-        Whether a method's loss is a sum over rows of one prediction each, which a basis can boost.
-    cross_calibrates : bool
-        Whether it can be calibrated on out-of-fold predictions.
+    outputs : tuple of str
+        What a regression predicts, as constraints name it. A classifier has none.
     marks_gaps : bool
         Whether `auto` adds a feature for each column that is often missing.
-    always_tunes : bool
-        Whether `auto` tunes the penalty on plenty of rows too, as a fit that may have no optimum needs.
     stays_linear : bool
         Whether it takes only the features themselves as terms, so that `auto` tries no other basis.
     takes_entry : bool
         Whether any of its methods can allow for delayed entry.
-    constrained : tuple of str
-        The outputs that constraints given as text are about; none if the task takes no such text.
     """
 
     kind: ClassVar[Task]
     default_method: ClassVar[str]
-    model_method: ClassVar[str | None] = None
+    model_method: ClassVar[str]
     compared: ClassVar[tuple[str, ...]]
     judged_by: ClassVar[tuple[str, ...]]
     constant: ClassVar[Method]
     predictor_type: ClassVar[type[Predictor]]
-    has_row_losses: ClassVar[bool] = False
-    cross_calibrates: ClassVar[bool] = False
+    outputs: ClassVar[tuple[str, ...]] = ()
     marks_gaps: ClassVar[bool] = False
-    always_tunes: ClassVar[bool] = True
     stays_linear: ClassVar[bool] = False
     takes_entry: ClassVar[bool] = False
-    constrained: ClassVar[tuple[str, ...]] = ("prediction",)
 
-    def usual_method(self, settings: Settings) -> str:
-        """The method for a fit that names none."""
-        return self.default_method
-
+    @abstractmethod
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
         """The settings with the task's own defaults, unless some do not go together."""
-        return settings
 
     @abstractmethod
     def targets(self, rows: Dataset, target: TargetScale, method: Method, settings: Settings) -> Dataset:
@@ -191,11 +143,9 @@ class LearningTask(ABC):
         """A quick measure of the problem's terms, by which `auto` rules bases out without solving."""
         return None
 
-    def score(
-        self, unseen: HeldOutPredictions, target: TargetScale, settings: Settings, unit: float
-    ) -> Score | None:
-        """What `auto` compares plans by, if not by `loss`."""
-        return None
+    @abstractmethod
+    def score(self, tuned: Prepared, unseen: HeldOutPredictions, settings: Settings) -> float:
+        """What `auto` compares candidates by, across methods and scales, from their held-out predictions."""
 
     def is_degenerate(self, problem: Problem, result: Result) -> bool:
         """Whether tuning should rank this fit to these rows behind every other."""

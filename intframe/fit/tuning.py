@@ -2,25 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from intframe.contract import (
-    Indices,
-    InputError,
-    Method,
-    PluginError,
-    Problem,
-    Result,
-    Session,
-    SolveError,
-    sample,
-)
+from intframe.contract import Array, Indices, Problem, Session, sample
+from intframe.contract.errors import InputError, PluginError, SolveError
 from intframe.fit.candidate import Prepared, Trial, with_values
 from intframe.fit.matching import needs_matching
+from intframe.fit.recipe import Recipe
 from intframe.fit.splitters import folds_of
+from intframe.fit.task import DEGENERATE
 from intframe.solvers.verify import confirmed, solve_checked
 
 FOLDS = 5
@@ -31,26 +24,31 @@ _FEW_ROWS = 2_000
 """Below this the held-out loss is rough and a fit is cheap, so a walk goes on past one bad step."""
 
 
-def tune(prepared: Prepared, session: Session, always: bool = False) -> Prepared:
-    """Find a number for whatever is `cv`. `always` cross-validates the candidate even if nothing is.
+def tune(prepared: Prepared, recipe: Recipe, session: Session) -> Prepared:
+    """Cross-validate the candidate, and find a number for whatever is `cv`.
 
-    The search walks along one grid after another from `first_guess`. If the rows cannot be split, or the
-    time runs out at once, it ends on that guess with an infinite loss.
+    The search walks along one grid after another from the middle of each. If the rows cannot be split, or
+    the time runs out at once, it ends there with an infinite loss.
     """
-    method, problem, names = prepared.method, prepared.problem, prepared.candidate.untuned
-    if not (names or always):
-        return prepared
-    if needs_matching(method, problem):
+    problem = prepared.problem
+    if needs_matching(prepared.method, problem):
         # The folds are solved for the goal that the method takes, and judged by the user's.
-        guessed = prepared.with_trial(Trial(first_guess(method, problem, names)))
+        guessed = prepared.with_trial(Trial(first_guess(prepared, problem)))
         problem = guessed.solve(session.within(session.remaining() / 4))[0]
-    return prepared.with_trial(confirmed(partial(_walk, prepared, problem), session)[1])
+    return prepared.with_trial(confirmed(partial(_walk, prepared, problem, recipe), session)[1])
 
 
-def _walk(prepared: Prepared, problem: Problem, session: Session) -> tuple[Problem, Trial]:
+def first_guess(prepared: Prepared, problem: Problem) -> dict[str, float]:
+    """The middle of its grid for whatever is `cv`."""
+    grids = {name: prepared.method.grid(name, problem) for name in prepared.candidate.untuned}
+    return {name: grid[len(grid) // 2] for name, grid in grids.items()}
+
+
+def _walk(prepared: Prepared, problem: Problem, recipe: Recipe, session: Session) -> tuple[Problem, Trial]:
     """The best trial on the grids, after `problem` with that trial's penalties."""
-    method, names, folds = prepared.method, prepared.candidate.untuned, _Folds(prepared, problem, session)
-    best, small = folds.trial(first_guess(method, problem, names)), len(problem) < _FEW_ROWS
+    folds, method = _Folds(prepared, problem, recipe, session), prepared.method
+    best = folds.trial(first_guess(prepared, problem))
+    names, small = list(best.values), len(problem) < _FEW_ROWS
     for name in names * 2 if small else names:
         grid = list(method.grid(name, problem))
         origin = grid.index(best.values[name])
@@ -68,12 +66,6 @@ def _walk(prepared: Prepared, problem: Problem, session: Session) -> tuple[Probl
     return with_values(method, problem, best.values)[1], best
 
 
-def first_guess(method: Method, problem: Problem, names: list[str]) -> dict[str, float]:
-    """The middle of each grid."""
-    grids = {name: method.grid(name, problem) for name in names}
-    return {name: grid[len(grid) // 2] for name, grid in grids.items()}
-
-
 def _beats(trial: Trial, other: Trial) -> bool:
     """Whether the first loss is lower by more than rounding."""
     return trial.loss < other.loss and not math.isclose(trial.loss, other.loss, rel_tol=1e-7, abs_tol=1e-12)
@@ -84,51 +76,30 @@ def _tuning_rows(problem: Problem) -> Indices:
     most = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_TERM * len(problem.names))
     chosen = np.arange(len(problem))[sample(len(problem), most, problem.seed)]
     rows = problem.take(chosen) if len(chosen) < len(problem) else problem
-    keys = (
-        rows.weights,
-        rows.labels,
-        rows.design.sum(axis=1),
-        rows.upper,
-        rows.lower,
-        np.abs(rows.design).sum(axis=1),
-    )
+    sums, sizes = rows.design.sum(axis=1), np.abs(rows.design).sum(axis=1)
+    keys = rows.weights, rows.labels, sums, rows.upper, rows.lower, sizes
     return chosen[np.lexsort([key.round(7) for key in keys if len(key)])]
 
 
-@dataclass
 class _Folds:
     """The folds of one candidate, and the trials made so far. `problem` has the goal that is solved."""
 
-    prepared: Prepared
-    problem: Problem
-    session: Session
-    trials: dict[tuple[float, ...], Trial] = field(default_factory=dict)
-    sides: dict[int, tuple[Problem, Problem]] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        chosen, rows, labels = _tuning_rows(self.problem), self.prepared.rows, self.problem.labels
+    def __init__(self, prepared: Prepared, problem: Problem, recipe: Recipe, session: Session) -> None:
+        self.method, self.problem, self.task, self.session = prepared.method, problem, recipe.task, session
+        chosen, rows, labels = _tuning_rows(problem), prepared.rows, problem.labels
         rows = replace(rows, features=rows.features[:, :0]).take(chosen % len(rows))
-        rows = replace(rows, groups=self.problem.groups[chosen] if len(self.problem.groups) else rows.groups)
-        folds = [(chosen[train], chosen[test]) for train, test in folds_of(rows, self.prepared.recipe, FOLDS)]
-        # A fold is of no use if it tests on a class that it does not train on.
-        self.folds = [
-            (train, test)
-            for train, test in folds
-            if not len(labels) or np.isin(labels[test], labels[train]).all()
-        ]
-        self.positions = np.concatenate([test for _, test in self.folds] or [np.arange(0)])
-        self.judged = self.prepared.problem.take(self.positions)
-        self.fitted: list[Result | None] = [None] * len(self.folds)
-
-    def _sides(self, fold: int) -> tuple[Problem, Problem]:
-        """A fold's training and test rows. The same arrays each time let a solver reuse its work on them."""
-        train, test = self.folds[fold]
-        sides = self.sides.get(fold) or (self.problem.take(train), self.problem.take(test))
-        if sides[0].design.size * len(self.folds) <= FOLDS * _KEPT_CELLS:
-            self.sides[fold] = sides
-        return sides
+        rows = replace(rows, groups=problem.groups[chosen] if len(problem.groups) else rows.groups)
+        folds = [(chosen[train], chosen[test]) for train, test in folds_of(rows, recipe, FOLDS)]
+        if len(labels):  # A fold is of no use if it tests on a class that it does not train on.
+            folds = [(train, test) for train, test in folds if np.isin(labels[test], labels[train]).all()]
+        self.folds, self.positions = folds, np.concatenate([test for _, test in folds] or [np.arange(0)])
+        self.judged = prepared.problem.take(self.positions)
+        self.trials: dict[tuple[float, ...], Trial] = {}
+        self.sides: dict[int, tuple[Problem, Problem]] = {}
+        self.starts: dict[int, Array] = {}
 
     def trial(self, values: Mapping[str, float]) -> Trial:
+        """The cross-validation of these values, which is made once."""
         key = tuple(values.values())
         if key not in self.trials:
             self.session.report("tuning: " + ", ".join(f"{name} {value:g}" for name, value in values.items()))
@@ -141,33 +112,31 @@ class _Folds:
         return self.trials[key]
 
     def _cross_validate(self, values: Mapping[str, float]) -> Trial:
-        task, outputs, own_losses, weights, degenerate = self.prepared.recipe.task, [], [], [], 0
-        for fold in range(len(self.folds)):
+        results, outputs, own_losses, weights, degenerate = [], [], [], [], 0
+        for fold, positions in enumerate(self.folds):
             if not self.session.remaining():
                 return Trial(values)
-            (method, training), (_, testing) = (
-                with_values(self.prepared.method, rows, values) for rows in self._sides(fold)
-            )
+            sides = self.sides.get(fold) or (self.problem.take(positions[0]), self.problem.take(positions[1]))
+            # The same arrays each time let a solver reuse its work on them.
+            if sides[0].design.size * len(self.folds) <= FOLDS * _KEPT_CELLS:
+                self.sides[fold] = sides
+            (method, training), (_, testing) = (with_values(self.method, rows, values) for rows in sides)
             share = self.session.within(self.session.remaining() / (2 * len(self.folds)))
-            result = solve_checked(
-                method,
-                replace(training, start=last.coefficients if (last := self.fitted[fold]) else None),
-                share,
-            )
+            result = solve_checked(method, replace(training, start=self.starts.get(fold)), share)
             if result.interrupted:
                 raise KeyboardInterrupt
-            self.fitted[fold] = result
+            self.starts[fold] = result.coefficients
+            results.append(result)
             outputs.append(testing.outputs(result.coefficients))
             own_losses.append(method.held_out_loss(testing, result))
             weights.append(testing.weights.sum())
-            degenerate += task.is_degenerate(training, result)
-        if not outputs:
+            degenerate += self.task.is_degenerate(training, result)
+        if not results:
             return Trial(values)
         pooled = np.hstack(outputs)
         if None in own_losses:
-            loss = task.loss(self.judged, pooled)
+            loss = self.task.loss(self.judged, pooled)
         else:
             loss = float(np.average(np.array(own_losses), weights=weights))
-        loss += 1e3 * degenerate
-        loss = math.inf if math.isnan(loss) else loss
-        return Trial(values, loss, self.positions, pooled, self.fitted[0])
+        loss = math.inf if math.isnan(loss) else loss + DEGENERATE * degenerate
+        return Trial(values, loss, self.positions, pooled, results[0])

@@ -24,9 +24,10 @@ from intframe.contract import (
     setting,
 )
 from intframe.contract.loss import ClassPBox
+from intframe.fit.candidate import Prepared
 from intframe.fit.model import HeldOutPredictions, Predictor, Query, finite
 from intframe.fit.target import TargetScale
-from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution
+from intframe.fit.task import DEGENERATE, ENOUGH_GAIN, Constant, LearningTask, Solution
 from intframe.settings import Settings
 
 Widths = tuple[tuple[int, float, bool], ...]
@@ -173,7 +174,6 @@ class IntervalFeatures(LearningTask):
     judged_by = ("accuracy",)
     constant = ConstantClass()
     predictor_type = ClassPredictor
-    constrained = ()
     stays_linear = True
 
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
@@ -186,14 +186,14 @@ class IntervalFeatures(LearningTask):
     def loss(self, problem: Problem, outputs: Array) -> float:
         return problem.mean(winners(outputs) != problem.labels)
 
-    def score(
-        self, unseen: HeldOutPredictions, target: TargetScale, settings: Settings, unit: float
-    ) -> Score:
+    def score(self, tuned: Prepared, unseen: HeldOutPredictions, settings: Settings) -> float:
         """The log loss, with a constant last."""
         rows = unseen.rows
         scores = np.eye(len(rows.classes))[:, -len(unseen.outputs) :] @ unseen.outputs
         losses = np.logaddexp.reduce(scores - scores[rows.labels, np.arange(len(rows))], axis=0)
-        return Score(float(np.average(losses, weights=rows.weights)), bool(np.ptp(winners(unseen.outputs))))
+        return float(
+            np.average(losses, weights=rows.weights) + DEGENERATE * (np.ptp(winners(unseen.outputs)) == 0)
+        )
 
     def is_degenerate(self, problem: Problem, result: Result) -> bool:
         return bool(np.ptp(winners(problem.outputs(result.coefficients))) == 0)

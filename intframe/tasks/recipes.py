@@ -9,19 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from intframe.contract import (
-    Basis,
-    Calibrator,
-    InputError,
-    Method,
-    Metric,
-    Option,
-    PluginError,
-    Takes,
-    Task,
-    Tunable,
-    setting,
-)
+from intframe.contract import Basis, Calibrator, Method, Metric, Option, Takes, Task, Tunable
+from intframe.contract.errors import InputError, PluginError, setting
 from intframe.fit.calibration import check_assurance
 from intframe.fit.constraints import sort_constraints
 from intframe.fit.formula import FormulaBasis
@@ -32,10 +21,11 @@ from intframe.fit.user_objects import Custom
 from intframe.registry import Registry
 from intframe.settings import ABOUT, DEFAULT_BASIS, DEFAULT_CALIBRATION, DEFAULTS, INTERVALS, Settings
 from intframe.solvers.session import find_solver
-from intframe.tasks import TASKS
+from intframe.tasks import INTERVAL_TARGETS, PREDICTION_INTERVALS, TASKS
 
 _Plugins = Iterable[type[Basis] | type[Calibrator]]
 
+_PENALTIES = {"l1": Takes.L1, "l2": Takes.L2}
 _CHOICES = ("basis", "calibration", "transform")
 _PINS = {
     "basis": ["basis"],
@@ -77,38 +67,41 @@ def make_recipe(
     settings = validated(settings)
     if task and settings.method is None:
         settings = replace(settings, method=_usual_method(registry, settings, task, one_model))
-    is_auto, fixed = settings.method == "auto", frozenset[str]()
-    if is_auto:
-        task = task or TASKS[Task.PREDICTION_INTERVALS]
+    if settings.is_auto:
+        task = task or PREDICTION_INTERVALS
         methods = _offered_methods(registry, settings, task)
         settings = replace(settings, basis=None) if str(settings.basis) == "auto" else settings
     else:
         methods = [registry.method(settings.method)]
         task = TASKS[methods[0].task]
-    bases = _bases(registry, settings, "auto" if is_auto else DEFAULT_BASIS)
+    bases, fixed = _bases(registry, settings), frozenset[str]()
     calibrators = [registry.find("calibrators", settings.calibration or DEFAULT_CALIBRATION)]
     own, others = _sorted_options(settings, methods, (*bases, *calibrators))
-    if is_auto:
+    if settings.is_auto:
         fixed = _fixed_choices(settings, own, (*bases, *calibrators))
         settings = replace(settings, options=others, basis=settings.basis if "basis" in fixed else "auto")
-        if "calibration" not in fixed and task.cross_calibrates:
+        if "calibration" not in fixed and task.kind in ABOUT["calibration"].tasks:
             calibrators += [each for each in registry.calibrators.values() if each.holds_out == "folds"][:1]
-    else:
-        methods = [methods[0].configured(own)] if own else methods
+    elif own:
+        methods = [methods[0].configured(own)]
     # Constraints name the features as terms.
     if len(bases) > 1 and (task.stays_linear or settings.constraints is not None):
         bases = tuple(basis for basis in bases if basis.identity)
 
-    settings, usable = _usable(methods, settings, task, bases)
+    _check_method(methods[0], settings)
+    methods = _taking_penalties(methods, settings)
+    settings = task.checked(settings, methods[0], bases)
+    if settings.time_limit is None and (seconds := methods[0].time_limit()):
+        settings = replace(settings, time_limit=seconds)
     check_assurance(settings, calibrators[0])
     named = settings.solver
     solver = find_solver(registry.solvers.get(named, named) if isinstance(named, str) else named)
-    used = {"method": [method for method, _ in usable], "calibrator": calibrators, "basis": bases}
+    used = {"method": methods, "calibrator": calibrators, "basis": bases}
     used["solver"] = [solver] if solver else []
     return Recipe(
         settings=settings,
         task=task,
-        methods=usable,
+        methods=tuple((method, _l2(method, settings)) for method in methods),
         bases=bases,
         calibrators=tuple(calibrators),
         solver=solver,
@@ -117,7 +110,6 @@ def make_recipe(
         providers={f"{word} {one.name}": registry.distribution(one) for word in used for one in used[word]},
         options=others,
         default_penalty=settings.l2 is None and not settings.l1,
-        is_auto=is_auto,
         fixed=fixed,
     )
 
@@ -135,26 +127,25 @@ def _offered_methods(registry: Registry, settings: Settings, task: LearningTask)
     raise InputError(f"No method for {task.kind} offers itself to {auto}. Name a method.")
 
 
-def _usable(
-    methods: list[Method], settings: Settings, task: LearningTask, bases: tuple[type[Basis], ...]
-) -> tuple[Settings, tuple[tuple[Method, Tunable], ...]]:
-    """The methods that take these settings, each with its `l2`; and the settings as the first takes them."""
-    usable, refusals = [], []
-    for method in methods:
-        try:
-            own = _for_method(method, settings, task, bases)
-            usable.append((own, (method, _penalty(method, "l2", Takes.L2, own.l2))))
-        except InputError as error:
-            refusals.append(error)
-    if not usable:
-        raise refusals[0]
-    return usable[0][0], tuple(pair for _, pair in usable)
+def _taking_penalties(methods: list[Method], settings: Settings) -> list[Method]:
+    """Those of the methods that take the given penalties, if any does."""
+    for name, kind in _PENALTIES.items():
+        able = [each for each in methods if not (getattr(settings, name) and each.refusal(kind))]
+        if not able:
+            raise InputError(
+                f"The method {methods[0].name} takes no {name} penalty, because {methods[0].refusal(kind)}. "
+                f"Give {setting(name, 0)}."
+            )
+        methods = able
+    return methods
 
 
-def _for_method(
-    method: Method, settings: Settings, task: LearningTask, bases: tuple[type[Basis], ...]
-) -> Settings:
-    """The settings with the defaults of the method and its task, unless those refuse some."""
+def _l2(method: Method, settings: Settings) -> Tunable:
+    return 0.0 if method.refusal(Takes.L2) else method.default_l2 if settings.l2 is None else settings.l2
+
+
+def _check_method(method: Method, settings: Settings) -> None:
+    """Refuse the settings of other tasks, and an option that a logarithm would change the meaning of."""
     for name in settings.demands():
         if method.task not in ABOUT[name].tasks:
             for_intervals = ABOUT[name].tasks == INTERVALS
@@ -162,15 +153,12 @@ def _for_method(
             raise InputError(
                 f"The method {method.name} takes no {setting(name)}, because {reason}. Leave it out."
             )
-    settings = task.checked(settings, method, bases)
     for option in method.options() if settings.log_target else ():
         if option.target_units and getattr(method, option.name) not in (None, 0, "cv", option.default):
             raise InputError(
                 f"The option {option.name} is a distance in the target's own units, which a fit on its "
                 "logarithm cannot keep. Leave out one of them, or take the logarithm in the data."
             )
-    l1 = _penalty(method, "l1", Takes.L1, settings.l1 or 0.0)
-    return replace(settings, l1=l1, time_limit=settings.time_limit or method.time_limit())
 
 
 def _sorted_options(
@@ -186,16 +174,16 @@ def _sorted_options(
 
 
 def _usual_method(registry: Registry, settings: Settings, task: LearningTask, one_model: bool) -> str:
-    """The task's default, unless what the user asks for belongs to its method with one Pyomo model."""
-    usual = task.usual_method(settings)
-    if usual != task.default_method or task.model_method is None:
-        return usual
+    """The task's default, unless what the user asks for belongs to a method with one Pyomo model."""
+    functions = sort_constraints(settings.constraints)[1]
+    if settings.boxes and task is INTERVAL_TARGETS:
+        return INTERVAL_TARGETS.boxes_method
+    if functions and task is PREDICTION_INTERVALS:
+        return "surrogate"  # A function is written for a Pyomo model, which `direct` does not solve.
     given = {str(key).replace("-", "_") for key in settings.options or ()}
     own_option = any(option.name in given for option in registry.method(task.model_method).options())
-    solving = (
-        settings.solver != "auto" or settings.solver_options or sort_constraints(settings.constraints)[1]
-    )
-    return task.model_method if one_model or own_option or solving else usual
+    solving = settings.solver != "auto" or settings.solver_options or functions
+    return task.model_method if one_model or own_option or solving else task.default_method
 
 
 def _fixed_choices(settings: Settings, options: dict[str, Any], plugins: _Plugins) -> frozenset[str]:
@@ -220,25 +208,8 @@ def metrics_of(registry: Registry, task: Task) -> tuple[Metric, ...]:
     return tuple(metric for metric in registry.metrics.values() if metric.task is task)
 
 
-def penalty(name: str, value: Tunable | str) -> Tunable:
-    """A penalty, which may be text, as a number or `cv`."""
-    checked: Tunable = Option(name, Tunable, 0.0, low=0).read(value)
-    return checked
-
-
-def _penalty(method: Method, name: str, kind: Takes, value: Tunable | str | None) -> Tunable:
-    reason = method.refusal(kind)
-    if value is None:
-        return 0.0 if reason else method.default_l2
-    if reason and penalty(name, value) != 0:
-        raise InputError(
-            f"The method {method.name} takes no {name} penalty, because {reason}. Give {setting(name, 0)}."
-        )
-    return penalty(name, value)
-
-
-def _bases(registry: Registry, settings: Settings, default: str) -> tuple[type[Basis], ...]:
-    basis = default if settings.basis is None else settings.basis
+def _bases(registry: Registry, settings: Settings) -> tuple[type[Basis], ...]:
+    basis = ("auto" if settings.is_auto else DEFAULT_BASIS) if settings.basis is None else settings.basis
     if settings.terms is not None:
         for name, reason in _NOT_WITH_TERMS.items():
             if getattr(settings, name) not in (None, False, DEFAULT_BASIS):
@@ -306,6 +277,8 @@ def _checked(name: str, value: Any) -> Any:
         # Through text, so that a float32 of 0.9 means 0.9.
         numbers = tuple(float(str(x) if hasattr(x, "dtype") else x) for x in given)
         return numbers if about.repeats else numbers[0]
+    elif name in _PENALTIES:
+        return Option(name, Tunable, 0.0, low=0).read(value)
     elif about.kind is dict:
         require(isinstance(value, Mapping), "a dict such as {'loss': 'squared'}")
     elif name == "categorical" and isinstance(value, Mapping):

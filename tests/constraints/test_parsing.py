@@ -117,7 +117,7 @@ def test_ranges_quotes_and_typeset_signs(text, expected):
         ("income <= 1", "a coefficient such as centre[income]"),
         ("centre[income] < 1", "<=, >= or =="),
         ("centre[income] <= 0,5", "At character 20, ',5',"),
-        ("centre[income <= 1", "and then ]"),
+        ("centre[income <= 1", "a coefficient such as centre[income]"),
         ("centre[income] * width[size] <= 1", "not linear"),
         ("1 / centre[income] <= 1", "not linear"),
         ("centre[income] ** 2 <= 1", "should be a number"),
@@ -128,7 +128,7 @@ def test_ranges_quotes_and_typeset_signs(text, expected):
         ("0 <= centre[income] >= 1", "A range"),
         ("upper[size] - lower[size] == width[size]", "limits no coefficient"),
         ("", "At its end"),
-        pytest.param("(" * 5_000 + "1", "nested past the limit", id="deep"),
+        pytest.param("(" * 5_000 + "1", "nested too deeply", id="deep"),
         pytest.param("1+" * 60_000, "past the limit of 100,000", id="long"),
     ],
 )

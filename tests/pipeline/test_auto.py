@@ -10,9 +10,8 @@ from scipy.special import boxcox1p
 from intframe import InputError, IntervalPredictor, IntervalTargetRegressor, load
 from intframe.contract import IntframeWarning
 from intframe.fit import splitters
-from intframe.fit.splitters import RandomSplitter
+from intframe.fit.splitters import random_rows
 from intframe.fit.target import TargetScale
-from intframe.fit.task import Score
 from intframe_plugins.bases import Boosted, rbf
 from support.command import ENGEL, run, run_json
 from support.problems import dataset, fan
@@ -122,7 +121,7 @@ def test_a_default_that_is_typed_is_kept():
 def test_choosing_never_sees_the_rows_of_a_split(monkeypatch, quick_tuning):
     monkeypatch.setattr(splitters, "_CROSS_ROWS", 50)
     features, y, _ = prices(100)
-    held = RandomSplitter(0).held_out(dataset(features, y), 9)
+    held = random_rows(dataset(features, y), 9, 0)
     first, second = (
         IntervalPredictor("auto", l2=1e-4).fit(features + 9 * moved * held[:, None], y - 99 * moved * held)
         for moved in (0, 1)
@@ -132,9 +131,7 @@ def test_choosing_never_sees_the_rows_of_a_split(monkeypatch, quick_tuning):
     assert np.array_equal(first.result_.coefficients, second.result_.coefficients)
 
 
-def test_an_uneven_cover_loses_to_any_even_one():
-    assert Score(2.0).beats(Score(1.0, even=False))
-    assert not Score(np.inf).beats(Score(1.0, even=False))
+def test_a_spread_that_varies_gets_a_width_that_varies():
     features, y = fan(600, columns=1)
     assert (
         IntervalPredictor(**LINEAR).fit(features, y * np.exp(features[:, 0])).model_.choices["method"]

@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, evaluate, load
 from intframe.contract.sampling import folds
-from intframe.fit.splitters import RandomSplitter
+from intframe.fit.splitters import random_rows
 from support.methods import INTERVAL_METHODS, quick
 from support.problems import dataset, fan
 
@@ -159,7 +159,7 @@ def test_no_group_is_on_both_sides_of_a_split(seed):
     groups = np.repeat(np.arange(10), 5)
     rows = dataset(*fan(50), groups=groups)
     stratified = dataset(*fan(50), groups=groups, strata=np.array(["a", "b"] * 25, object))
-    splits = [RandomSplitter(seed).held_out(rows, 9), RandomSplitter(seed).held_out(stratified, 4)]
+    splits = [random_rows(rows, 9, seed), random_rows(stratified, 4, seed)]
     for held in splits + folds(50, 5, groups, rows.labels, seed):
         assert 0 < held.sum() < 50
         assert not set(groups[held]) & set(groups[~held])

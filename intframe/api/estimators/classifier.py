@@ -19,7 +19,7 @@ def _has_probabilities(classifier: "IntervalFeatureClassifier") -> bool:
         found = classifier._predictor.has_probabilities
     else:
         recipe = classifier._recipe()
-        found = recipe.is_auto or ClassifierHooks.of(recipe.method).margin_loss() == "logistic"
+        found = recipe.settings.is_auto or ClassifierHooks.of(recipe.method).margin_loss() == "logistic"
     if not found:
         raise AttributeError("This loss gives no probabilities. Give options={'loss': 'logistic'}.")
     return True

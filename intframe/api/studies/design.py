@@ -19,7 +19,7 @@ from intframe.data.schema import Schema, learn_schema
 from intframe.fit.dependence import with_related_rows
 from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import Scaling
-from intframe.fit.splitters import RandomSplitter, TimeSplitter, split_rows
+from intframe.fit.splitters import folds_in_time, random_folds, split_rows
 from intframe.registry import Registry
 from intframe.settings import Settings
 from intframe.tasks import TASKS, usual_task
@@ -308,14 +308,14 @@ def _fresh_splits(rows: Dataset, count: Any, seed: int, shuffle: bool) -> dict[i
         raise InputError(f"{setting('splits')} takes a whole number from 1 to {_MAX_SPLITS}, not {count!r}.")
     if len(rows.times):
         # Fewer than four splits test on the last fifths, so that they too train on most of the rows.
-        return dict(enumerate(TimeSplitter(False).folds(rows, max(int(count), 4))[-int(count) :], 1))
+        return dict(enumerate(folds_in_time(rows, max(int(count), 4))[-int(count) :], 1))
     # Whatever the methods are, so that adding one leaves the splits as they were.
     if not len(rows.groups):
         rows, kept_together = with_related_rows(rows, by_order=not shuffle)
         if kept_together:
             remedy = "" if shuffle else f" To ignore the order of the rows, give {setting('shuffle', True)}."
             note(f"Some rows are related, so each split keeps {kept_together}.{remedy}")
-    rounds = (RandomSplitter(seed + 1 + turn).folds(rows, 5) for turn in range(count))
+    rounds = (random_folds(rows, 5, seed + 1 + turn) for turn in range(count))
     return dict(enumerate(islice(chain.from_iterable(rounds), int(count)), 1))
 
 

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from intframe.api.studies.design import AT_EQUAL_WIDTH, Experiment
-from intframe.contract import Array, Dataset, IntervalHooks, IntframeError, Problem, Report, Result, covered
+from intframe.contract import Array, Dataset, IntervalHooks, IntframeError, Report, Result, covered
 from intframe.contract.notes import collecting, noted, quietly
 from intframe.contract.solver import silent
 from intframe.fit import pipeline
 from intframe.fit.candidate import Prepared
 from intframe.fit.matching import stretch_to_cover
 from intframe.fit.model import LinearModel, finite
+from intframe.fit.recipe import Recipe
 from intframe.fit.splitters import split_rows
 from intframe.fit.target import TargetScale
 from intframe.fit.task import Solution
@@ -120,25 +121,25 @@ def run_job(
         rows = split_rows(experiment.schema, training, recipe)
         with recipe.running():
             if not experiment.tunes_once:
-                return [_finished(experiment, *pipeline.solved(rows, recipe, progress), test)]
+                return [_finished(experiment, pipeline.solved(rows, recipe, progress), recipe, test)]
             _, chosen = pipeline.choose(rows, recipe, recipe.session(progress))
-            return list(_traced(chosen, [each or 0.0 for each in budgets], test, progress))
+            return list(_traced(chosen, recipe, [each or 0.0 for each in budgets], test, progress))
     except Exception as error:  # Such as a plugin's, on the test rows. The other fits go on.
         reason = error.message if isinstance(error, IntframeError) else f"{type(error).__name__}: {error}"
         return [Run(error=reason)] * len(budgets)
 
 
-def _finished(experiment: Experiment, chosen: Prepared, solution: Solution, test: Dataset) -> Run:
+def _finished(experiment: Experiment, solution: Solution, recipe: Recipe, test: Dataset) -> Run:
     """A whole fit, with the metrics of `evaluate`."""
-    recipe, predictor = chosen.recipe, chosen.recipe.task.finish(solution)
+    predictor = recipe.task.finish(solution)
     if isinstance(predictor, PointPredictor):
         predictor = replace(predictor, loss=experiment.loss)
-    model, outputs = pipeline.model_of(chosen, solution, predictor), predictor.outputs(test)
+    model, outputs = pipeline.model_of(solution, recipe, predictor), predictor.outputs(test)
     run = _run_of(model.result, train=model.train, tuned=model.tuned, chosen=model.choices)
     run.test = predictor.measure(test, quietly(predictor.predict, test, outputs), recipe.metrics)
     run.warnings = noted()
     if isinstance(predictor, BandPredictor) and predictor.side == "both":
-        run.standing = _standing(chosen, solution.problem, solution.result, solution.linear)
+        run.standing = _standing(solution, recipe, solution.result, solution.linear)
         edges = predictor.intervals(test, outputs).edges(predictor.level)
         run.band = Band(edges, predictor.target, predictor.unit)
         if (budget := recipe.settings.budget) is not None:
@@ -146,9 +147,11 @@ def _finished(experiment: Experiment, chosen: Prepared, solution: Solution, test
     return run
 
 
-def _traced(chosen: Prepared, budgets: Sequence[float], test: Dataset, report: Report) -> Iterator[Run]:
+def _traced(
+    chosen: Prepared, recipe: Recipe, budgets: Sequence[float], test: Dataset, report: Report
+) -> Iterator[Run]:
     """A tuned candidate at each budget: all from one search if it can, or else each started from the last."""
-    method, problem, recipe = chosen.method, chosen.problem, chosen.recipe
+    method, problem = chosen.method, chosen.problem
     began, session = time.monotonic(), recipe.session(report)
     found: Sequence[Result | None] | None = None
     if not method.model_changed(problem, "solve_budgets"):
@@ -167,22 +170,22 @@ def _traced(chosen: Prepared, budgets: Sequence[float], test: Dataset, report: R
             yield Run(error=error.message)
             continue
         problem = replace(problem, start=result.coefficients)
-        yield _point(posed, replace(result, seconds=share + time.monotonic() - began), budget, test)
+        yield _point(posed, recipe, replace(result, seconds=share + time.monotonic() - began), budget, test)
 
 
-def _point(chosen: Prepared, result: Result, budget: float, test: Dataset) -> Run:
+def _point(chosen: Prepared, recipe: Recipe, result: Result, budget: float, test: Dataset) -> Run:
     """One point of a curve. It is measured without a finished model, which would slow a small curve."""
-    problem, linear = chosen.problem, chosen.unscaled(chosen.problem, result)
+    linear = chosen.unscaled(chosen.problem, result)
 
     def band(rows: Dataset, outputs: Array) -> Band:
         centre, half = outputs[0] + (rows.around if len(rows.around) else 0), np.maximum(outputs[1], 0) / 2
         return Band(np.array([centre - half, centre + half]), linear.target, linear.unit)
 
-    run = _run_of(linear.result, tuned=chosen.tuned(problem), warnings=result.notes)
-    run.train = band(chosen.rows, linear.on_terms(chosen.terms.features)).measured(chosen.rows)
+    run = _run_of(linear.result, tuned=chosen.tuned, warnings=result.notes)
+    run.train = band(chosen.rows, linear.on_terms(chosen.terms)).measured(chosen.rows)
     tested = band(test, linear.outputs(test))
     run.test = tested.measured(test) | tested.at_width(test, budget)
-    run.standing = _standing(chosen, problem, result, linear)
+    run.standing = _standing(chosen, recipe, result, linear)
     # A curve's bound is on the training error. Where the search has none, 0 is one.
     run.bound = (result.bound or 0.0) if _is_exact(chosen) else None
     return run
@@ -199,9 +202,10 @@ def _is_exact(chosen: Prepared) -> bool:
     return IntervalHooks.of(chosen.method).zero_one and not chosen.problem.penalised
 
 
-def _standing(chosen: Prepared, problem: Problem, result: Result, linear: LinearModel) -> Standing | None:
+def _standing(chosen: Prepared, recipe: Recipe, result: Result, linear: LinearModel) -> Standing | None:
     """None where the fit was made on a transform of the target, and so for another problem."""
-    if linear.target != (recipe := chosen.recipe).target or not recipe.target.is_linear:
+    problem = chosen.problem
+    if linear.target != recipe.target or not recipe.target.is_linear:
         return None
     centre, width = problem.outputs(result.coefficients)
     width, bound = np.maximum(width, 0), linear.result.bound

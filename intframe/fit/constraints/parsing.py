@@ -9,19 +9,20 @@ A contrast is a sum in which a term stands by itself, without an output and brac
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from intframe.contract import Array, InputError
 from intframe.contract.errors import did_you_mean
 
-MAX_CHARACTERS, MAX_DEPTH = 100_000, 50
+MAX_CHARACTERS = 100_000
 
 AS_CENTRE_AND_WIDTH = {"centre": (1.0, 0.0), "width": (0.0, 1.0), "lower": (1.0, -0.5), "upper": (1.0, 0.5)}
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_COMPARISON = "<=|>=|==|\N{LESS-THAN OR EQUAL TO}|\N{GREATER-THAN OR EQUAL TO}"
-_SIGN = "[-+\N{MINUS SIGN}]"
+_SIGNS = {"+": 1, "-": -1, "\N{MINUS SIGN}": -1}
+_SENSES = {"<=": 1, "\N{LESS-THAN OR EQUAL TO}": 1, ">=": -1, "\N{GREATER-THAN OR EQUAL TO}": -1, "==": 0}
+_SIGN, _COMPARISON = ("|".join(map(re.escape, each)) for each in (_SIGNS, _SENSES))
 
 
 def parse_linear(text: str, terms: Sequence[str], outputs: Sequence[str]) -> tuple[Array, float, float]:
@@ -29,171 +30,135 @@ def parse_linear(text: str, terms: Sequence[str], outputs: Sequence[str]) -> tup
 
     The matrix is (outputs, 1 + terms), where the outputs are the centre and the width, or one prediction.
     """
-    if len(text) > MAX_CHARACTERS:
-        raise InputError(f"A constraint of {len(text):,} characters is past the limit of {MAX_CHARACTERS:,}.")
-    with np.errstate(all="ignore"):
-        return _Parser(text, terms, outputs).constraint()
+    parser = _Parser(text, terms, AS_CENTRE_AND_WIDTH if len(outputs) == 2 else {outputs[0]: (1.0,)})
+    sides, senses = parser.read()
+    if not senses:
+        raise parser.error("It needs one of <=, >= or ==.")
+    with np.errstate(over="ignore"):
+        if len(senses) == 1:
+            body = sides[0] - sides[1]
+            limits = np.array([-np.inf if senses[0] > 0 else 0.0, np.inf if senses[0] < 0 else 0.0])
+        elif senses in ([1, 1], [-1, -1]) and not (sides[0][:-1].any() or sides[2][:-1].any()):
+            body, limits = sides[1], np.array([sides[0][-1], sides[2][-1]])[:: senses[0]]
+        else:
+            raise parser.error("A range has a number at each end, as in 0 <= ... <= 1.")
+        parser.require_finite(body, limits[np.isfinite(limits)] - body[-1])
+    if not body[:-1].any():
+        raise parser.error(f"It limits no coefficient. Write {parser.wanted}.")
+    return body[:-1].reshape(len(outputs), -1), float(limits[0] - body[-1]), float(limits[1] - body[-1])
 
 
 def parse_contrast(text: str, terms: Sequence[str]) -> Array:
     """(2 + terms,) what multiplies the intercept and each term, and last a constant."""
-    parser = _ContrastParser(str(text), terms, ["prediction"])
-    with np.errstate(all="ignore"):
-        value = parser.sum(0)
-    if not parser.sees(r"\Z"):
-        raise parser.expected("an operator or the end")
-    return value
+    parser = _Parser(str(text), terms, {"": (1.0,)})
+    sides, senses = parser.read()
+    if senses:
+        raise parser.error("It is a sum, and has no <=, >= or ==.")
+    return sides[0]
 
 
 class _Parser:
-    """Recursive descent. A value is a vector: what multiplies each coefficient, and last a constant."""
+    """Recursive descent. A value is a vector: what multiplies each coefficient, and last a constant.
 
-    what = "constraint"
+    `outputs` gives each name's share in the model's own outputs. That of a contrast has no name.
+    """
 
-    def __init__(self, text: str, terms: Sequence[str], outputs: Sequence[str]) -> None:
-        self.text, self.at, self.shape = text, 0, (len(outputs), 1 + len(terms))
-        self.outputs = AS_CENTRE_AND_WIDTH if len(outputs) == 2 else {outputs[0]: (1.0,)}
-        self.terms = {term: j for j, term in enumerate(terms, 1)}
-        # Quotes reach a term that is itself called intercept.
-        quoted = {f"{mark}{term}{mark}": j for term, j in self.terms.items() for mark in "'\""}
-        self.spellings = quoted | self.terms | {"intercept": 0}
-        self.longest = max(map(len, self.spellings))
-
-    def constraint(self) -> tuple[Array, float, float]:
-        left, sense, right = self.sum(0), self.comparison(), self.sum(0)
-        if self.sees(_COMPARISON):
-            again, last = self.comparison(), self.sum(0)
-            if again != sense or not sense or left[:-1].any() or last[:-1].any():
-                raise self.error("A range has a number at each end, as in 0 <= ... <= 1.")
-            body, limits = right, [left[-1], last[-1]][::sense]
+    def __init__(self, text: str, terms: Sequence[str], outputs: Mapping[str, tuple[float, ...]]) -> None:
+        self.text, self.at, self.outputs, self.terms = text, 0, outputs, ("intercept", *terms)
+        first, shares = next(iter(outputs.items()))
+        self.size = len(shares) * len(self.terms) + 1
+        # Quotes reach a term that is itself called intercept, or in a contrast is spelled like a number.
+        self.positions = {f"{q}{term}{q}": j for q in ("'", '"', "") for j, term in enumerate(terms, 1)}
+        self.positions["intercept"] = 0
+        # A name may hold any character, so the longest known one is taken.
+        spellings = (name for name in self.positions if first or not re.fullmatch(_NUMBER, name))
+        known = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
+        if first:
+            example = f"{first}[{next(iter(terms), 'intercept')}]"
+            self.what, self.wanted = "constraint", f"a coefficient such as {example}"
+            self.coefficient = rf"(\w+)\s*\[\s*?({known})\s*\]|(\w+)\s*\[((?:[^][]|\[[^][]*\])*)\]"
         else:
-            body, limits = left - right, [-np.inf if sense > 0 else 0.0, np.inf if sense < 0 else 0.0]
-            self.finite(body)
-        if not self.sees(r"\Z"):
-            raise self.expected("an operator or the end (give each constraint apart)")
-        if not body[:-1].any():
-            raise self.error(f"It limits no coefficient. Write one as in {self.example}.")
-        self.finite(np.array([limit - body[-1] for limit in limits if np.isfinite(limit)]))
-        return body[:-1].reshape(self.shape), float(limits[0] - body[-1]), float(limits[1] - body[-1])
+            self.what, self.wanted = "contrast", "a term"
+            self.coefficient = rf"()({known})(?![\w=.:])|(?!{_NUMBER}|\()()(\S+)"
 
-    def comparison(self) -> int:
-        """1 for at most, -1 for at least and 0 for equal."""
-        found = self.take(_COMPARISON)
-        if not found:
-            raise self.expected("an operator, or <=, >= or ==")
-        return 0 if found == "==" else 1 if found in ("<=", "\N{LESS-THAN OR EQUAL TO}") else -1
+    def read(self) -> tuple[list[Array], list[int]]:
+        """The sums, and the comparisons between them: 1 for at most, -1 for at least and 0 for equal."""
+        if len(self.text) > MAX_CHARACTERS:
+            raise self.error(f"It is past the limit of {MAX_CHARACTERS:,} characters.")
+        try:
+            with np.errstate(all="ignore"):
+                sides, senses = [self.sum()], []
+                while found := self.take(_COMPARISON):
+                    senses.append(_SENSES[found[0]])
+                    sides.append(self.sum())
+        except RecursionError:
+            raise self.error("Its parentheses are nested too deeply.") from None
+        if not self.take(r"\Z"):
+            raise self.expected("an operator or the end. A comparison is <=, >= or ==")
+        self.require_finite(*sides)
+        return sides, senses
 
-    def sum(self, depth: int) -> Array:
-        total = self.product(depth)
-        while self.sees(_SIGN):  # which the next factor reads as its own
-            total = total + self.product(depth)
-        return self.finite(total)
+    def sum(self) -> Array:
+        total = self.product()
+        while self.take(f"(?={_SIGN})"):  # The next factor reads the sign as its own.
+            total = total + self.product()
+        return total
 
-    def product(self, depth: int) -> Array:
-        value = self.factor(depth)
-        while self.sees("[*/]"):
-            dividing, other = self.take("[*/]") == "/", self.factor(depth)
+    def product(self) -> Array:
+        value = self.factor()
+        while operator := self.take("[*/]"):
+            dividing, other = operator[0] == "/", self.factor()
+            self.require_finite(value, other)
             if other[:-1].any() and (dividing or value[:-1].any()):
-                raise self.error(
-                    "It is not linear: a coefficient may only be multiplied or divided by a number."
-                )
+                raise self.error("It is not linear. Multiply or divide a coefficient only by a number.")
             if dividing:
                 value = value / other[-1]
             else:
                 value = value[-1] * other if other[:-1].any() else value * other[-1]
-            self.finite(value)
         return value
 
-    def factor(self, depth: int) -> Array:
-        sign = 1.0
-        while self.sees(_SIGN):
-            sign *= 1 if self.take(_SIGN) == "+" else -1
-        return sign * self.finite(self.operand(depth))
-
-    def operand(self, depth: int) -> Array:
-        value = np.zeros(self.shape[0] * self.shape[1] + 1)
-        if self.sees(_NUMBER):
-            value[-1] = float(self.take(_NUMBER))
+    def factor(self) -> Array:
+        sign, value = 1, np.zeros(self.size)
+        while found := self.take(_SIGN):
+            sign *= _SIGNS[found[0]]
+        if found := self.take(self.coefficient):
+            # The pattern's first half has a known term, and its second any other.
+            output, term = (part for part in found.groups() if part is not None)
+            if output not in self.outputs:
+                raise self.unknown("output", output, list(self.outputs))
+            if term not in self.positions:
+                raise self.unknown("term", term.strip(), self.terms)
+            value[self.positions[term] : -1 : len(self.terms)] = self.outputs[output]
+        elif found := self.take(_NUMBER):
+            value[-1] = float(found[0])
         elif self.take(r"\("):
-            if depth == MAX_DEPTH:
-                raise self.error(f"Its parentheses are nested past the limit of {MAX_DEPTH}.")
-            value = self.sum(depth + 1)
+            value = self.sum()
             if not self.take(r"\)"):
                 raise self.expected("an operator or )")
         else:
-            shares = self.output()
-            value[self.term() : -1 : self.shape[1]] = shares
-        return value
+            raise self.expected(f"a number or {self.wanted}")
+        return sign * value
 
-    def output(self) -> tuple[float, ...]:
-        if not self.sees(r"\w+\s*\["):
-            raise self.expected(f"a number, or a coefficient such as {self.example}")
-        name = self.take(r"\w+")
-        if name not in self.outputs:
-            raise self.error(f"There is no output {name!r}. {did_you_mean(name, self.outputs, 'outputs')}")
-        self.take(r"\[")
-        return self.outputs[name]
-
-    def term(self) -> int:
-        """A name may hold any character, so the longest known one that a ] follows is taken."""
-        window = self.text[self.at : self.at + self.longest + 100]
-        inside = [window[: end.start()] for end in re.finditer(r"\]", window)]
-        for name in reversed(inside):
-            for spelling in (name, name.strip()):
-                if spelling in self.spellings:
-                    self.at += len(name) + 1
-                    return self.spellings[spelling]
-        if not inside:
-            raise self.expected("a term's name and then ]")
-        name = next((name for name in inside if name.count("[") == name.count("]")), inside[0]).strip()
-        raise self.error(
-            f"There is no term {name!r}. {did_you_mean(name, ['intercept', *self.terms], 'terms')}"
-        )
-
-    def sees(self, pattern: str) -> re.Match[str] | None:
+    def take(self, pattern: str) -> re.Match[str] | None:
+        """Move past any spaces, and past the pattern if that comes next."""
         while self.text[self.at : self.at + 1].isspace():
             self.at += 1
-        return re.compile(pattern).match(self.text, self.at)
-
-    def take(self, pattern: str) -> str:
-        found = self.sees(pattern)
+        found = re.compile(pattern).match(self.text, self.at)
         self.at = found.end() if found else self.at
-        return found[0] if found else ""
+        return found
 
-    def finite(self, value: Array) -> Array:
-        if not np.isfinite(value).all():
+    def require_finite(self, *values: Array) -> None:
+        if not np.isfinite(np.concatenate(values)).all():
             raise self.error("It divides by 0, or holds too large a number.")
-        return value
 
-    @property
-    def example(self) -> str:
-        return f"{next(iter(self.outputs))}[{next(iter(self.terms), 'intercept')}]"
+    def unknown(self, kind: str, name: str, known: Sequence[str]) -> InputError:
+        return self.error(f"There is no {kind} {name!r}. {did_you_mean(name, known, f'{kind}s')}")
 
     def expected(self, what: str) -> InputError:
         rest = self.text[self.at :]
-        place = f"At character {self.at + 1}, {_shortened(rest, 20)!r}," if rest else "At its end"
+        place = f"At character {self.at + 1}, {rest[:20]!r}," if rest else "At its end"
         return self.error(f"{place} there should be {what}.")
 
     def error(self, fault: str) -> InputError:
-        return InputError(f"Cannot read the {self.what} {_shortened(self.text, 200)!r}. {fault}")
-
-
-class _ContrastParser(_Parser):
-    what = "contrast"
-
-    def operand(self, depth: int) -> Array:
-        """The longest term that stands here. One that is spelled like a number needs quotes."""
-        names = sorted((name for name in self.spellings if not re.fullmatch(_NUMBER, name)), key=len)
-        if name := self.take(rf"(?:{'|'.join(map(re.escape, names[::-1]))})(?![\w=.:])"):
-            return np.eye(1, self.shape[1] + 1, self.spellings[name]).ravel()
-        if self.sees(rf"{_NUMBER}|\("):
-            return super().operand(depth)
-        if not (name := self.take(r"\S+")):
-            raise self.expected("a number or a term")
-        raise self.error(
-            f"There is no term {name!r}. {did_you_mean(name, ['intercept', *self.terms], 'terms')}"
-        )
-
-
-def _shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]}..."
+        shown = self.text if len(self.text) <= 200 else f"{self.text[:200]}..."
+        return InputError(f"Cannot read the {self.what} {shown!r}. {fault}")

@@ -24,10 +24,10 @@ from intframe.contract import (
 )
 from intframe.contract.sampling import blurred_quantile, weighted_quantile
 from intframe.fit.calibration import NEEDS_CALIBRATION, checked_coverage
-from intframe.fit.constraints import sort_constraints
+from intframe.fit.candidate import Prepared
 from intframe.fit.model import HeldOutPredictions
 from intframe.fit.target import TargetScale
-from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, refuse_open_ends
+from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Solution, refuse_open_ends
 from intframe.settings import DEFAULT_COVERAGE, Settings, as_levels
 from intframe.tasks.intervals.finishing import finished
 from intframe.tasks.intervals.predictor import FLOOR, BandPredictor
@@ -71,14 +71,8 @@ class PredictionIntervals(LearningTask):
     judged_by = ("pinball_loss", "interval_score")
     constant = ConstantInterval()
     predictor_type = BandPredictor
-    cross_calibrates = True
+    outputs = ("centre", "width")
     marks_gaps = True
-    always_tunes = False
-    constrained = ("centre", "width")
-
-    def usual_method(self, settings: Settings) -> str:
-        # A function is written for one Pyomo model, which `direct` does not solve.
-        return "surrogate" if sort_constraints(settings.constraints)[1] else self.default_method
 
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
         """The settings with a budget or with coverages, unless some do not go with that goal."""
@@ -191,15 +185,11 @@ class PredictionIntervals(LearningTask):
         log_slope = np.average(np.log(slopes), weights=rows.weights)
         return float(problem.unit * problem.mean(errors) * np.exp(-log_slope))
 
-    def score(
-        self, unseen: HeldOutPredictions, target: TargetScale, settings: Settings, unit: float
-    ) -> Score | None:
-        """The interval score in the target's own units, once the widths are stretched to the coverage.
-
-        The outputs and their `unit` are on the fitted scale of `target`.
-        """
+    def score(self, tuned: Prepared, unseen: HeldOutPredictions, settings: Settings) -> float:
+        """The interval score in the target's own units, once the widths are stretched to the coverage."""
         if not settings.levels:
-            return None
+            return self.loss(tuned.problem.take(tuned.trial.positions), tuned.trial.outputs)
+        target, unit = tuned.candidate.target, tuned.scaling.unit
         side, coverage = settings.side, max(settings.levels)
         rows = one_end(target.closed(unseen.rows), side)
         centre = unseen.outputs[0] + (target.forward(rows.around) if len(rows.around) else 0)
@@ -212,7 +202,7 @@ class PredictionIntervals(LearningTask):
         # The sum of each edge's pinball loss at its share of misses is proportional to the interval score.
         beyond, tail = signs * (ends - edges), (1 - coverage) / len(signs)
         losses = (np.maximum(beyond, 0) - tail * beyond).sum(axis=0)
-        return Score(float(np.average(losses, weights=rows.weights)))
+        return float(np.average(losses, weights=rows.weights))
 
     def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
         if len(solution.rows.around) or solution.settings.side != "both":

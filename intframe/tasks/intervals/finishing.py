@@ -50,7 +50,7 @@ def finished(solution: Solution) -> BandPredictor:
             seen = replace(seen, outputs=stretch * seen.outputs)
         return _with_confidence(predictor, "cross-validation" if solution.tuning else "training", seen)
 
-    if solution.is_auto and settings.calibration is None and predictor.holds_edges:
+    if settings.is_auto and settings.calibration is None and predictor.holds_edges:
         unseen = _without_sure_rows(predictor, unseen)
         plan = replace(plan, exchangeable=plan.exchangeable and unseen is solution.calibration)
     # The confidence needs many misses, so it learns from training rows too if overfitting is slight.
@@ -78,7 +78,7 @@ def uncalibrated(solution: Solution) -> tuple[BandPredictor, HeldOutPredictions]
     # Around the user's predictions, a stretch would multiply the centre's coefficients too.
     shifts = needs_shift(linear.constraints) or (linear.constraints and anchored)
     # The user's own predictions stay, and so does a centre that constraints bind.
-    estimates = solution.is_auto and not (anchored or settings.constraints)
+    estimates = settings.is_auto and not (anchored or settings.constraints)
     predictor = BandPredictor(
         **vars(linear),
         coverage=settings.levels if isinstance(settings.coverage, Sequence) else settings.coverage,
@@ -96,7 +96,7 @@ def uncalibrated(solution: Solution) -> tuple[BandPredictor, HeldOutPredictions]
         estimate=Estimate.learn(solution) if estimates else None,
     )
     if solution.calibration:
-        predictor = replace(predictor, masses=_masses(predictor.intervals(rows, outputs), solution.is_auto))
+        predictor = replace(predictor, masses=_masses(predictor.intervals(rows, outputs), settings.is_auto))
     return predictor, HeldOutPredictions(rows, outputs)
 
 

@@ -29,18 +29,17 @@ def fit_jointly(tables: Sequence[tuple[Schema, Dataset]], recipe: Recipe, report
     # Any one target may show that rows belong together.
     shared = max((split_rows(*table, recipe) for table in tables), key=lambda own: len(own.training.groups))
     limit = settings.time_limit and settings.time_limit / len(tables)
-    recipe = replace(recipe, settings=replace(settings, time_limit=limit))
-    fits = [pipeline.solved(_like(shared, *table), recipe, report) for table in tables]
-    if any(solution.result.interrupted for _, solution in fits):
+    each = replace(recipe, settings=replace(settings, time_limit=limit))
+    fits = [pipeline.solved(_like(shared, *table), each, report) for table in tables]
+    if any(solution.result.interrupted for solution in fits):
         raise KeyboardInterrupt
 
     with recipe.running():
-        parts = [_part(solution) for _, solution in fits]
+        parts = [_part(solution) for solution in fits]
         scores = _largest([held_out(band.intervals(own.rows, own.outputs)) for band, own in parts])
         joint = shared.plan.fit(scores, max(settings.levels))
         predictors = [calibrated(*part, shared.plan, joint=joint) for part in parts]
-        models = [pipeline.model_of(*fit, own) for fit, own in zip(fits, predictors, strict=True)]
-    return [replace(each, settings=replace(each.settings, time_limit=settings.time_limit)) for each in models]
+        return [pipeline.model_of(fit, recipe, own) for fit, own in zip(fits, predictors, strict=True)]
 
 
 def common_places(tables: Iterable[Dataset]) -> Indices:

@@ -124,8 +124,7 @@ class Estimate:
         if len(linear.terms) <= _MOST_TERMS:
             correction = ridge(replace(problem, lower=residuals, upper=residuals))[0]
         correction[0] += problem.mean(residuals - problem.design @ correction)
-        slopes = scaling.unit * correction[1:] / scaling.deviations
-        moved = np.r_[scaling.unit * correction[0] - slopes @ scaling.means, slopes]
+        moved = scaling.unit * scaling.in_features(correction[None])[0]
         estimate = cls(linear.result.coefficients[0] + moved)
         if target.is_linear:
             return estimate

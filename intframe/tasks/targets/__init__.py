@@ -27,9 +27,10 @@ from intframe.contract.likelihood import likelihood_covariance, row_counts, row_
 from intframe.contract.notes import quietly
 from intframe.contract.sampling import effective_rows
 from intframe.fit.calibration import checked_coverage
+from intframe.fit.candidate import Prepared
 from intframe.fit.model import HeldOutPredictions, finite
 from intframe.fit.target import TargetScale
-from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Score, Solution, refuse_open_ends
+from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Solution, refuse_open_ends
 from intframe.settings import DEFAULT_COVERAGE, Settings
 from intframe.solvers.session import open_session
 from intframe.tasks.boxes import require_linear
@@ -65,17 +66,16 @@ class IntervalTargets(LearningTask):
     judged_by = ("log_likelihood", "interval_mse")
     constant = ConstantPoint()
     predictor_type = PointPredictor
-    has_row_losses = takes_entry = True
-
-    def usual_method(self, settings: Settings) -> str:
-        return "minimax" if settings.boxes else self.default_method
+    outputs = ("prediction",)
+    takes_entry = True
+    boxes_method = "minimax"
 
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
         reason = settings.boxes and method.refusal(Takes.BOXES)
         if reason:
             raise InputError(
                 f"The method {method.name} takes no interval features, because {reason}. "
-                f"Give {setting('method', self.usual_method(settings))}, or leave out {setting('boxes')}."
+                f"Give {setting('method', self.boxes_method)}, or leave out {setting('boxes')}."
             )
         if settings.boxes:
             require_linear(bases, "A regression on boxes")
@@ -113,11 +113,9 @@ class IntervalTargets(LearningTask):
         positive = (rows.upper > 0).all() and (np.isneginf(rows.lower) | (rows.lower >= 0)).all()
         return [target, replace(target, log=True)] if positive else [target]
 
-    def score(
-        self, unseen: HeldOutPredictions, target: TargetScale, settings: Settings, unit: float
-    ) -> Score:
+    def score(self, tuned: Prepared, unseen: HeldOutPredictions, settings: Settings) -> float:
         """One over the geometric mean of the held-out likelihoods, which is comparable between scales."""
-        return Score(float(np.exp(-held_out_likelihood(unseen.rows, unseen.outputs[0], target))))
+        return float(np.exp(-held_out_likelihood(unseen.rows, unseen.outputs[0], tuned.candidate.target)))
 
     def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
         errors = solution.result.error_model

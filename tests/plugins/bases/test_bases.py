@@ -17,7 +17,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from intframe import IntervalPredictor, IntervalTargetRegressor, load
 from intframe.contract import BasisContext, InputError, IntframeWarning
-from intframe.fit.splitters import RandomSplitter
+from intframe.fit.splitters import random_rows
 from intframe.fit.user_objects import Custom
 from intframe.modelfile import digest
 from intframe_plugins.bases import Boosted, Pairwise, Rbf
@@ -353,7 +353,7 @@ class TestAuto:
 def test_calibration_rows_reach_neither_the_basis_nor_the_tuning(basis, monkeypatch):
     monkeypatch.setattr("intframe.contract.method._L2_GRID", (0.1, 0.001))
     features, y, _ = wave(50)
-    held = RandomSplitter(0).held_out(dataset(features, y), 9)
+    held = random_rows(dataset(features, y), 9, 0)
     first = IntervalPredictor(method="surrogate", basis=basis).fit(features, y)
     second = IntervalPredictor(method="surrogate", basis=basis).fit(
         features + 9 * held[:, None], y + 99 * held

@@ -9,7 +9,7 @@ from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 from sklearn.linear_model import Ridge
 
 from intframe.contract import BasisContext, Loss
-from intframe.fit.gradient import loss_gradient
+from intframe.fit.posing import loss_gradient
 from intframe_plugins.bases.arrays import single
 from intframe_plugins.bases.coordinates import bounded
 from intframe_plugins.bases.cross_fitting import CrossFitting, Targets
