@@ -166,6 +166,19 @@ def test_a_wrong_plugin_fails(method, check):
         check_method(method)
 
 
+def test_a_proved_answer_may_lie_beyond_the_big_m_of_its_model():
+    @dataclass(frozen=True)
+    class SmallM(SolvesAnotherModel):
+        def build(self, problem):
+            model = Surrogate().build(problem)
+            model.missed = pyo.Var(model.rows, within=pyo.Binary)
+            model.big_m = pyo.Constraint(model.rows, rule=lambda m, i: m.hinge[i] <= 1e-3 * m.missed[i])
+            return model
+
+    outcomes = {check.name: check.outcome for check in run_checks(SmallM)}
+    assert (outcomes["keeps its constraints"], outcomes["exports"]) == ("passed", "failed")
+
+
 def test_the_plugin_that_those_are_made_from_passes():
     assert np.unique([check.outcome for check in run_checks(PyomoOnly)]).tolist() == ["passed", "skipped"]
 

@@ -163,7 +163,7 @@ def test_a_fractional_binary_is_refused():
         ("", "holds no solution"),
         ("Model status\nInfeasible\n\n# Primal solution values\nNone\n", "holds no solution"),
         ("Columns\n    Index Status\n", "default style"),
-        ("solved\n\nOptions\n3\n1\n1\n0\n1\n0\n1\n1\n0.5\nobjno 0 0\n", "one value for each"),
+        ("solved\n\nOptions\n3\n1\n1\n0\n1\n0\n1\n1\n0.5\nobjno 0 0\n", "lines of `name value`"),
         (None, "Cannot read the solution"),
     ],
 )
@@ -173,13 +173,11 @@ def test_a_file_without_a_solution_is_refused(text, cause):
     assert cause in refusal("fit", *arguments(BAND), "--solution", "model.sol")
 
 
-def test_the_solution_of_an_nl_file_is_read_by_name_and_by_position(values):
+def test_the_solution_of_an_nl_file_is_read_by_the_names_in_its_col_file(values):
     run("export", *arguments(BAND), "-o", "model.nl")
     listed = {name: values[name] for name in Path("model.col").read_text().split()}
     by_name = run_json("fit", *arguments(BAND), *as_lines(listed))
-    numbers = [3, 1, 1, 0, 2, 2, len(listed), len(listed), 0.5, 0.5, *listed.values()]
-    Path("model.sol").write_text("solved\n\nOptions\n" + "".join(f"{n!r}\n" for n in numbers) + "objno 0 0\n")
-    assert run_json("fit", *arguments(BAND), "--solution", "model.sol")["train"] == by_name["train"]
+    assert by_name["objective"] == pytest.approx(run_json("fit", *arguments(BAND))["objective"])
 
 
 def test_a_function_of_the_model_is_checked_too():
@@ -194,19 +192,10 @@ def test_a_function_of_the_model_is_checked_too():
         IntervalPredictor("svr", budget=1, l2=1).fit(X, y, solution="model.sol")
 
 
-@pytest.mark.parametrize(
-    ("ending", "command"),
-    [
-        *(
-            (each, ["scip", "-c", f"read model.{each} opt write sol model.sol quit"])
-            for each in ("lp", "mps", "nl")
-        ),
-        ("nl", ["ipopt", "model.nl", "-AMPL"]),
-    ],
-)
-def test_the_files_of_other_solvers_are_read(ending, command):
-    if not shutil.which(command[0]):
-        pytest.skip(f"{command[0]} is not installed")
+@pytest.mark.skipif(not shutil.which("scip"), reason="SCIP is not installed")
+@pytest.mark.parametrize("ending", ["lp", "mps", "nl"])
+def test_the_files_of_scip_are_read(ending):
+    command = ["scip", "-c", f"read model.{ending} opt write sol model.sol quit"]
     given = arguments("small_fan.csv --target y --method surrogate --budget 1 --l2 0.1")
     run("export", *given, "-o", f"model.{ending}")
     subprocess.run(command, check=True, capture_output=True)

@@ -1,6 +1,5 @@
 """Handing a fit's Pyomo model to the user or to another solver, and reading that solver's solution back."""
 
-import io
 import math
 import re
 import unicodedata
@@ -8,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from intframe.contract import InputError, Job, Problem, Result, Session, SolveError, Solver, Status, setting
 from intframe.contract.modelling import output_variables, pyo, read_result
@@ -63,6 +62,7 @@ def model_files(name: str | Path) -> list[Path]:
 def write_model(model: Any, name: str | Path) -> list[Path]:
     """Write the model as LP, MPS or NL, by the ending of the file's name, and return the files."""
     from pyomo.opt import WriterFactory
+    from pyomo.repn.plugins.nl_writer import NLWriter
 
     from intframe.solvers.model import compiled
 
@@ -73,7 +73,8 @@ def write_model(model: Any, name: str | Path) -> list[Path]:
     with together(), atomic(path) as temporary:
         if kind == "nl":
             with temporary.open("w", newline="") as file:
-                listed = _write_nl(model, file)
+                written = NLWriter().write(model, file, linear_presolve=False, scale_model=False)
+            listed = written.variables, written.constraints + written.objectives
             for side_file, parts in zip(side_files, listed, strict=True):
                 with atomic(side_file) as listing:
                     listing.write_text("".join(f"{names[part]}\n" for part in parts), newline="")
@@ -83,14 +84,6 @@ def write_model(model: Any, name: str | Path) -> list[Path]:
         if kind == "lp":  # SCIP reads x^2, and not Pyomo's x ^ 2.
             temporary.write_bytes(temporary.read_bytes().replace(b" ^ 2", b"^2"))
     return [path, *side_files]
-
-
-def _write_nl(model: Any, file: TextIO) -> tuple[list[Any], list[Any]]:
-    """Write an NL file, and return its variables and its rows in the order in which it numbers them."""
-    from pyomo.repn.plugins.nl_writer import NLWriter
-
-    written = NLWriter().write(model, file, linear_presolve=False, scale_model=False)
-    return written.variables, written.constraints + written.objectives
 
 
 def _names_in_files(model: Any) -> Any:
@@ -162,7 +155,7 @@ class SolutionFile(Solver):
     def solve(self, job: Job) -> Result:
         model, names = job.model, _names_in_files(job.model)
         variables = {names[each]: each for each in model.component_data_objects(pyo.Var)}
-        values = self._by_position(model, names) if "\nOptions\n" in self.text else self._by_name()
+        values = self._values()
         if not values or not all(map(math.isfinite, values.values())):
             raise InputError(f"{self.path} holds no solution. Check that the solver found one.")
         for name in sorted(values.keys() - variables.keys() - _ADDED):
@@ -178,7 +171,7 @@ class SolutionFile(Solver):
                 variable.set_value(values.get(name), skip_validation=True)
         return read_result(model, self.name, Status.FEASIBLE)
 
-    def _by_name(self) -> dict[str, float]:
+    def _values(self) -> dict[str, float]:
         """The lines of ``name value``. In HiGHS's format they are the columns of the primal solution."""
         values: dict[str, float] = {}
         begun = not self.text.startswith("Model status")
@@ -188,21 +181,11 @@ class SolutionFile(Solver):
                 if not entry or entry[1] in values:
                     raise InputError(
                         f"Line {number} of {self.path} is not a new name and a number: {line[:60]!r}. Give "
-                        "lines of `name value`, an AMPL .sol file, or HiGHS's solution in its default style."
+                        "lines of `name value`, or HiGHS's solution in its default style."
                     )
                 values[entry[1]] = float(entry[2])
             begun = begun or line.startswith("# Columns")
         return values
-
-    def _by_position(self, model: Any, names: Any) -> dict[str, float]:
-        """AMPL's format: the options, four counts, the duals, and then the values in the NL file's order."""
-        words = self.text.partition("\nOptions\n")[2].partition("objno")[0].split()
-        variables = _write_nl(model, io.StringIO())[0]
-        try:
-            _, duals, _, _, *numbers = map(float, words[1 + int(words[0]) :])
-            return dict(zip(map(names.get, variables), numbers[int(duals) :], strict=True))
-        except (ValueError, IndexError, OverflowError):
-            raise self._misfit(f"It needs one value for each of {len(variables)} variables.") from None
 
     def _misfit(self, reason: str) -> InputError:
         return InputError(

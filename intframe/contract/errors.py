@@ -146,12 +146,7 @@ def with_flags(message: str) -> str:
     return _BOTH.sub(r"\2", message)
 
 
-_MODULES = {
-    "dask": "distributed",
-    "excel": "python_calamine",
-    "parquet": "pyarrow",
-    "plot": "matplotlib",
-}
+_MODULES = {"dask": "distributed", "excel": "python_calamine", "parquet": "pyarrow", "plot": "matplotlib"}
 
 
 def has_extra(extra: str) -> bool:

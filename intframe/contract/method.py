@@ -81,7 +81,8 @@ class Method:
             It must depend only on the method and the problem, since one model may serve several solves.
         """
         raise InputError(
-            f"The method {self.name} has no Pyomo model, so there is nothing to export. Use fit and show."
+            f"The method {self.name} has no Pyomo model, so there is nothing to export, and nothing for a "
+            "function to change. Use another method, or fit this one with any constraints given as text."
         )
 
     def piecewise(self, problem: Problem) -> Piecewise | None:
@@ -156,7 +157,8 @@ class Method:
         float or None
         """
         piecewise = self.piecewise(problem)
-        return None if piecewise is None else piecewise.loss(problem, result.coefficients)
+        # A method may add outputs after its solve, as one that sets a constant width does.
+        return piecewise and piecewise.loss(problem, result.coefficients[: len(piecewise.outputs)])
 
     def objective_degree(self, problem: Problem) -> int:
         """The power of the target's unit in the objective: 0 for a share, 1 for a distance, 2 if squared."""

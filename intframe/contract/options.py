@@ -164,10 +164,8 @@ class Stateful:
         if "Options" in vars(cls):
             cls._options = options_of(cls.Options, get_type_hints(cls.Options))
             if any(each.target_units for each in cls._options):
-                raise PluginError(
-                    f"An option of {cls.__name__} has target_units, which only a method's can have. A basis "
-                    "or a calibrator may work on a transform of the target, so make the option a ratio."
-                )
+                # A basis or a calibrator may work on a transform of the target.
+                raise PluginError(f"An option of {cls.__name__} cannot have target_units. Make it a ratio.")
 
     @classmethod
     def options(cls) -> tuple[Option, ...]:

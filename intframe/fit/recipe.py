@@ -101,9 +101,8 @@ class Recipe:
         """A session whose time limit starts now."""
         settings = self.settings
         seconds, jobs = settings.time_limit or math.inf, settings.n_jobs or 1
-        return open_session(
-            self.solver, seconds, report, jobs, settings.gap, settings.solver_options, settings.solver_log
-        )
+        wishes = {"gap": settings.gap, "options": settings.solver_options, "log": settings.solver_log}
+        return open_session(self.solver, seconds, report, jobs=jobs, **wishes)
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -5,11 +5,9 @@ from dataclasses import fields
 
 import pyomo.environ as pyo
 from pyomo.common.gc_manager import PauseGC
-from pyomo.core.expr import identify_variables
-from pyomo.environ import ConcreteModel
 from pyomo.repn import generate_standard_repn
 
-from intframe.contract import InputError, LinearConstraints, Method, PluginError, Problem, Result, setting
+from intframe.contract import InputError, LinearConstraints, Method, PluginError, Problem, Result
 from intframe.contract.modelling import TOLERANCE, dot, output_variables
 from intframe.solvers.compiler import VARIED, CompiledModel, ReusedModel
 from intframe.solvers.matrices import MatrixForm
@@ -19,17 +17,12 @@ MAX_MODEL_CELLS = 20_000_000
 _MAX_MODELS = 12
 
 
-def built_model(method: Method, problem: Problem) -> ConcreteModel:
+def built_model(method: Method, problem: Problem) -> pyo.ConcreteModel:
     """The method's model with the side constraints, checked to be one that an answer can be read from."""
     if problem.design.size > MAX_MODEL_CELLS:
         raise InputError(
             f"A Pyomo model of {len(problem):,} rows and {len(problem.names):,} features is past the limit "
             f"of {MAX_MODEL_CELLS:,} cells. Use fewer rows or features, or a method with a fast path."
-        )
-    if problem.amend and type(method).build is Method.build:
-        raise InputError(
-            f"The method {method.name} has no Pyomo model, so a function in {setting('constraints')} would "
-            "have nothing to change. Give linear constraints as text, or use another method."
         )
     with PauseGC():  # Python's collector would pass over the growing model again and again.
         model = method.build(problem)
@@ -46,7 +39,7 @@ def built_model(method: Method, problem: Problem) -> ConcreteModel:
     return model
 
 
-def _amend(model: ConcreteModel, amend: Callable[[ConcreteModel], None], unit: float) -> None:
+def _amend(model: pyo.ConcreteModel, amend: Callable[[pyo.ConcreteModel], None], unit: float) -> None:
     """Run the user's function, which sees the objective in the target's units, as `to_pyomo` gives it."""
     before = set(map(id, model.component_data_objects(pyo.Constraint)))
     coefficients = [variable for name in model.outputs for variable in output_variables(model, name)]
@@ -54,13 +47,7 @@ def _amend(model: ConcreteModel, amend: Callable[[ConcreteModel], None], unit: f
     scaled = model.objective.expr
     model.objective.expr = shown = unit * scaled
     amend(model)
-    try:
-        check_model(model)
-    except PluginError as error:
-        raise InputError(
-            f"After the function in {setting('constraints')}, the model cannot be used. {error.message} "
-            "To change the objective, set model.objective.expr."
-        ) from None
+    check_model(model)
     model.objective.expr = scaled if model.objective.expr is shown else model.objective.expr / unit
     added = [c for c in model.component_data_objects(pyo.Constraint, active=True) if id(c) not in before]
     model.user_bounds = [v for v, old in zip(coefficients, bounds, strict=True) if (v.bounds, v.fixed) != old]
@@ -83,7 +70,7 @@ def _rescale(constraint: pyo.Constraint) -> float:
     return by
 
 
-def _add_constraints(model: ConcreteModel, constraints: LinearConstraints) -> None:
+def _add_constraints(model: pyo.ConcreteModel, constraints: LinearConstraints) -> None:
     variables = [variable for name in model.outputs for variable in output_variables(model, name)]
     model.side_constraints = pyo.Constraint(constraints.names)
     for k, name in enumerate(constraints.names):
@@ -93,7 +80,7 @@ def _add_constraints(model: ConcreteModel, constraints: LinearConstraints) -> No
         model.user_constraints[name] = model.side_constraints[name], 1.0
 
 
-def compiled(model: ConcreteModel) -> MatrixForm:
+def compiled(model: pyo.ConcreteModel) -> MatrixForm:
     """The model as matrices."""
     return CompiledModel(model).form()
 
@@ -126,12 +113,11 @@ def check_model(model: object) -> None:
         raise PluginError(f"build() returned {type(model).__name__}, not a Pyomo ConcreteModel.")
     if not len(model.component("outputs") or ()):
         raise PluginError("The model has no outputs. Make it with new_model() and add_linear().")
-    for name in model.outputs:
-        if model.component(f"{name}_intercept") is None or model.component(f"{name}_slope") is None:
-            raise PluginError(f"The output {name} has no {name}_intercept or {name}_slope. Use add_linear().")
     objectives = list(model.component_data_objects(pyo.Objective, active=True))
     if model.component("loss") is None or objectives != [model.component("objective")]:
-        raise PluginError("The model needs exactly one objective, set with minimise().")
+        raise PluginError(
+            "The model needs one objective, from minimise(). Change it as model.objective.expr."
+        )
     for kind in model.collect_ctypes(active=True):
         if kind.__name__ in ("Disjunction", "LogicalConstraint", "Complementarity"):
             raise PluginError(
@@ -141,22 +127,18 @@ def check_model(model: object) -> None:
         raise PluginError("The model's objective must be minimised. Negate it in place of maximising it.")
 
 
-def linear_part(model: ConcreteModel) -> ConcreteModel:
-    """The model with only its linear constraints on continuous variables left active.
+def pinned(model: pyo.ConcreteModel, answer: Result) -> pyo.ConcreteModel:
+    """The model with no objective, and with its coefficients held to the answer's.
 
-    The others may need a search or another solver, and a right answer may lie beyond a big M.
+    Only its linear constraints on continuous variables stay active. The others may need a search or another
+    solver, and a right answer may lie beyond a big M.
     """
     for each in model.component_data_objects(pyo.Constraint, active=True):
-        integers = any(variable.is_integer() for variable in identify_variables(each.body))
+        integers = any(variable.is_integer() for variable in pyo.expr.identify_variables(each.body))
         if integers or each.body.polynomial_degree() not in (0, 1):
             each.deactivate()
     for each in model.component_data_objects(pyo.SOSConstraint):
         each.deactivate()
-    return model
-
-
-def pinned(model: ConcreteModel, answer: Result) -> ConcreteModel:
-    """The model with no objective, and with its coefficients held to the answer's."""
     named = dict(zip(answer.outputs, answer.coefficients, strict=True))
     model.pinned, model.needs_vertex = pyo.ConstraintList(), "the coefficients are pinned"
     for name in named.keys() & set(model.outputs):

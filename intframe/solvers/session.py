@@ -28,25 +28,17 @@ _EXTERNAL_SOLVERS = ("gurobi", "cplex", "scip", "scip_direct", "ipopt")
 
 
 def open_session(
-    solver: str | Solver | None = "auto",
-    seconds: float = math.inf,
-    report: Report = silent,
-    jobs: int = 1,
-    gap: float = 0.0,
-    options: Mapping[str, Any] | None = None,
-    log: str | Path | None = None,
+    solver: str | Solver | None = "auto", seconds: float = math.inf, report: Report = silent, **fields: Any
 ) -> SolverSession:
-    """A session that ends `seconds` from now. It adds to the end of the `log` file."""
-    chosen = find_solver(solver)
-    if options:
-        if chosen is None:
+    """A session that ends `seconds` from now. A bad solver option or path for the log is refused at once."""
+    session = SolverSession(find_solver(solver), time.monotonic() + seconds, report, **fields)
+    if session.options:
+        if session.chosen is None:
             remedy = f"so name it, as in {setting('solver', 'highs')}"
             raise InputError(f"{setting('solver_options')} is for one solver, {remedy}.")
-        chosen.check_options(options)
-    append = None if log is None else partial(_append, Path(log))
-    if append:
-        append("")  # so that a bad path is refused now
-    return SolverSession(chosen, time.monotonic() + seconds, report, jobs, gap, dict(options or {}), append)
+        session.chosen.check_options(session.options)
+    _append(session.log, "")
+    return session
 
 
 def find_solver(name: str | Solver | None) -> Solver | None:
@@ -70,10 +62,11 @@ def _installed(*names: str) -> Iterator[Solver]:
     return filter(PyomoSolver.installed, map(PyomoSolver, names))
 
 
-def _append(path: Path, text: str) -> None:
+def _append(path: str | Path | None, text: str) -> None:
     try:
-        with path.open("a", encoding="utf-8") as file:
-            file.write(text)
+        if path is not None:
+            with Path(path).open("a", encoding="utf-8") as file:
+                file.write(text)
     except OSError as error:
         raise InputError(f"Cannot write {path}, the {setting('solver_log')}: {error.strerror}.") from None
 
@@ -86,6 +79,8 @@ class SolverSession:
     ----------
     chosen
         The solver that the user named, if any.
+    log
+        The file that each solve adds its log to.
     import_seconds
         The time spent loading Pyomo and compiled code. Every copy of the session adds it to its deadline.
     models
@@ -97,10 +92,10 @@ class SolverSession:
     chosen: Solver | None
     deadline: float
     progress: Report
-    jobs: int
-    gap: float
-    options: Mapping[str, Any]
-    log: Report | None
+    jobs: int = 1
+    gap: float = 0.0
+    options: Mapping[str, Any] | None = None
+    log: str | Path | None = None
     import_seconds: list[float] = field(default_factory=list)
     models: dict[Hashable, Any] | None = None
     latest: deque[tuple[Method | None, Job, Result]] = field(default_factory=lambda: deque(maxlen=0))
@@ -153,8 +148,7 @@ class SolverSession:
         return replace(self, chosen=None, options={})
 
     def report(self, text: str) -> None:
-        if self.log:
-            self.log(f"{text}\n")
+        _append(self.log, f"{text}\n")
         self.progress(text)
 
     def _job(self, problem: Problem, piecewise: Piecewise | None, make: Callable[[], MatrixForm]) -> Job:
@@ -166,7 +160,7 @@ class SolverSession:
         form, deadline = cache(make), self.deadline + sum(self.import_seconds)
         if piecewise is None and math.isinf(deadline) and form().integer.any():
             deadline = time.monotonic() + SEARCH_SECONDS
-        wishes = self.options, self.log, self.jobs, self.gap
+        wishes = self.options or {}, partial(_append, self.log) if self.log else None, self.jobs, self.gap
         return Job(problem, piecewise, lambda: form().model, deadline, self.report, *wishes, form)
 
     def _solve(self, method: Method | None, job: Job) -> Result:

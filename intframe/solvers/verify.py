@@ -61,13 +61,13 @@ def _solve(method: Method, problem: Problem, session: SolverSession) -> Result:
         return result
 
     # The method's own `solve` may have ignored the change to its Pyomo model.
-    from intframe.solvers.model import compiled, linear_part
+    from intframe.solvers.model import compiled
 
     model = session.build(method, problem)
     result = _bound_on_loss(result, model)
     if result.status is Status.OPTIMAL and not by_model and compiled(model).is_plain:
         result = without_proof(result, "The answer is not proved optimal for the changed Pyomo model.")
-    if not admits(linear_part(model), problem, answer, session):
+    if not admits(model, problem, answer, session):
         raise PluginError(
             "Its answer breaks the Pyomo model, which a subclass or a function has changed. Where "
             "self.model_changed(problem) is true, solve() must return session.solve(self, problem)."
@@ -76,7 +76,7 @@ def _solve(method: Method, problem: Problem, session: SolverSession) -> Result:
 
 
 def admits(model: Any, problem: Problem, answer: Result, session: Session) -> bool:
-    """Whether the model has a feasible point with the answer's coefficients. This alters the model."""
+    """Whether the answer's coefficients can meet the model's linear constraints. This alters the model."""
     from intframe.solvers.model import pinned
 
     try:

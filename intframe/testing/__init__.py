@@ -1,9 +1,7 @@
 """Conformance checks for plugin authors. In a test suite: ``check_method(MyMethod)``."""
 
 from intframe.contract import Basis, Calibrator, Method, Metric, Solver
-from intframe.testing.others import BasisSuite, CalibratorSuite, MetricSuite
-from intframe.testing.solving import MethodSuite, SolverSuite
-from intframe.testing.suite import Check
+from intframe.testing.suites import BasisSuite, CalibratorSuite, Check, MethodSuite, MetricSuite, SolverSuite
 
 __all__ = ["Check", "check_basis", "check_calibrator", "check_method", "check_metric", "check_solver"]
 __all__ += ["run_checks"]

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import scipy
 
 from intframe.contract import Job, LinearConstraints, Result, Solver
-from intframe.solvers.threads import highs_threads_released
 
 
 class Highs(Solver):
@@ -43,12 +43,6 @@ def contradictory(constraints: LinearConstraints) -> bool:
     # Independent constraints always hold together, which spares most fits the loading of a solver.
     if not len(matrix) or np.linalg.matrix_rank(matrix) == len(matrix):
         return False
-    from intframe.solvers.highs.engine import new_highs
-
-    highs, size = new_highs({}), matrix.shape[1]
-    highs.addVars(size, np.full(size, -np.inf), np.full(size, np.inf))
-    for row, lower, upper in zip(matrix, constraints.lower, constraints.upper, strict=True):
-        highs.addRow(lower, upper, np.count_nonzero(row), np.flatnonzero(row), row[row != 0])
-    with highs_threads_released():
-        highs.run()
-    return bool(highs.modelStatusToString(highs.getModelStatus()) == "Infeasible")
+    # scipy's copy of HiGHS loads no Pyomo. Its status 2 means infeasible.
+    limits = scipy.optimize.LinearConstraint(matrix, constraints.lower, constraints.upper)
+    return bool(scipy.optimize.milp(0 * matrix[0], bounds=(-np.inf, np.inf), constraints=limits).status == 2)

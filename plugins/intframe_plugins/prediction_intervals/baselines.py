@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy
 
 from intframe.contract import (
     Array,
@@ -54,17 +55,11 @@ class Svr(Method):
     def build(self, problem: Problem) -> pyo.ConcreteModel:
         model, epsilon = new_model(problem), self.epsilon(problem)
         centre = add_linear(model, problem, "centre")
-        model.distance = pyo.Var(model.rows, within=pyo.NonNegativeReals)
-
-        @model.Constraint(model.rows)
-        def above(model: pyo.ConcreteModel, i: int) -> Any:
-            return model.distance[i] >= problem.upper[i] - (centre[i] + epsilon)
-
-        @model.Constraint(model.rows)
-        def below(model: pyo.ConcreteModel, i: int) -> Any:
-            return model.distance[i] >= (centre[i] - epsilon) - problem.lower[i]
-
-        minimise(model, problem, mean(problem, model.distance))
+        model.distance = distance = pyo.Var(model.rows, within=pyo.NonNegativeReals)
+        floor, ceiling = problem.upper - epsilon, problem.lower + epsilon
+        model.above = pyo.Constraint(model.rows, rule=lambda _, i: distance[i] >= floor[i] - centre[i])
+        model.below = pyo.Constraint(model.rows, rule=lambda _, i: distance[i] >= centre[i] - ceiling[i])
+        minimise(model, problem, mean(problem, distance))
         return model
 
     def piecewise(self, problem: Problem) -> Piecewise:
@@ -96,11 +91,6 @@ class LinReg(Method):
     name = "linreg"
     task = Task.PREDICTION_INTERVALS
     takes = Takes.BUDGET | Takes.L1 | Takes.L2
-
-    def refusal(self, what: Takes) -> str | None:
-        if what is Takes.INTERVALS and what not in self.takes:
-            return "least squares needs one residual for each row (absconf, absreg, quantile and svr do not)"
-        return super().refusal(what)
 
     def build(self, problem: Problem) -> pyo.ConcreteModel:
         model = new_model(problem)
@@ -176,9 +166,6 @@ class _SplitConformal(Method):
     task = Task.PREDICTION_INTERVALS
     takes = Takes.COVERAGE | Takes.L1 | Takes.L2
     regression: ClassVar[AbsReg | LinReg]
-
-    def refusal(self, what: Takes) -> str | None:
-        return self.regression.refusal(what) if what is Takes.INTERVALS else super().refusal(what)
 
     def build(self, problem: Problem) -> pyo.ConcreteModel:
         return self.regression.build(self._fitted_half(problem))
@@ -260,8 +247,6 @@ class Gaussian(LinReg):
         return [cls()] if goal is Takes.COVERAGE else []
 
     def solve(self, problem: Problem, session: Session) -> Result:
-        from scipy.special import stdtrit
-
         assert problem.coverage is not None
         if problem.coverage >= 1:
             raise InputError("No normal interval has a coverage of 1. Give gaussian a lower coverage.")
@@ -273,11 +258,9 @@ class Gaussian(LinReg):
         if freedom < 0.5:
             note = "The fit leaves no rows to estimate the variance, so its width means little. Raise l2."
             result, freedom = replace(result, notes=(*result.notes, note)), 1.0
-        deviation = math.sqrt(self.objective(problem, result) * (rows + parameters) / freedom)
-        return _with_width(result, 2 * deviation * stdtrit(freedom, (1 + problem.coverage) / 2))
-
-    def objective(self, problem: Problem, result: Result) -> float:
-        return self.piecewise(problem).loss(problem, result.coefficients[:1])
+        mean_square = problem.mean((problem.y - problem.design @ result.coefficients[0]) ** 2)
+        deviation = math.sqrt(mean_square * (rows + parameters) / freedom)
+        return _with_width(result, 2 * deviation * scipy.special.stdtrit(freedom, (1 + problem.coverage) / 2))
 
 
 def _effective_coefficients(problem: Problem, centre: Array) -> float:
