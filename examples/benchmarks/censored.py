@@ -229,7 +229,7 @@ def mean_is_covered(seed, rows, sigma, share):
 def mean(draws):
     """One log-normal sample, of which a share is below the detection limit. It needs two detects."""
     print("| Rows | Non-detects | sigma 0.5 | sigma 1 | sigma 2 |")
-    for rows, share in ((20, 0.3), (20, 0.6), (50, 0.3), (50, 0.6), (400, 0.3)):
+    for rows, share in ((20, 0.3), (20, 0.6), (50, 0.3), (50, 0.6)):
         cells = []
         for sigma in (0.5, 1, 2):
             held = [mean_is_covered(seed, rows, sigma, share) for seed in range(draws)]

@@ -212,7 +212,9 @@ class Limits:
     @classmethod
     def of(cls, estimates: Estimates, gradients: Array, of_sigma: Array, wald: bool) -> Self:
         """Those of quantities that have these (m, lines) derivatives, as log sigma has those `of_sigma`."""
-        used = max((1 + estimates.slopes) / estimates.rows, 1 / (estimates.groups or np.inf))
+        # A slope of log sigma counts three times, since its error also gives the rows the wrong weights.
+        slopes = estimates.slopes + 2 * sum(line.term.startswith("log(sigma):") for line in estimates.lines)
+        used = max((1 + slopes) / estimates.rows, 1 / (estimates.groups or np.inf))
         share, scale = max(1 - used, 1 / estimates.rows), 1.0
         if estimates.kind == KINDS["robust"] and "jackknife" in estimates.roots and not wald:
             # The jackknife has already allowed for the share, and twice over.
