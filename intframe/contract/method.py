@@ -158,7 +158,7 @@ class Method:
         """
         piecewise = self.piecewise(problem)
         # A method may add outputs after its solve, as one that sets a constant width does.
-        return piecewise and piecewise.loss(problem, result.coefficients[: len(piecewise.outputs)])
+        return piecewise.loss(problem, result.coefficients[: len(piecewise.outputs)]) if piecewise else None
 
     def objective_degree(self, problem: Problem) -> int:
         """The power of the target's unit in the objective: 0 for a share, 1 for a distance, 2 if squared."""

@@ -23,7 +23,6 @@ from intframe.contract.options import to_plain
 from intframe.contract.problem import Array
 from intframe.fit.candidate import with_values
 from intframe.fit.scaling import Scaling
-from intframe.fit.tuning import first_guess
 from intframe.registry import KINDS, Registry, checked
 from intframe.solvers.checks import checked_answer
 from intframe.solvers.highs.engine import new_highs
@@ -160,7 +159,8 @@ class MethodSuite(Suite):
         scaling = Scaling.learn(rows)
         for goal in [goal for kind, goal in goals.items() if not method.refusal(kind)] or [{}]:
             scaled, problem = scaling.method(method), scaling.problem(rows, **goal)
-            yield cls(*with_values(scaled, problem, first_guess(scaled, problem, tunable)))
+            grids = {name: scaled.grid(name, problem) for name in tunable}
+            yield cls(*with_values(scaled, problem, {k: grid[len(grid) // 2] for k, grid in grids.items()}))
 
     def _accepted(self) -> bool:
         """A classifier may refuse more than two classes, with an `InputError`."""

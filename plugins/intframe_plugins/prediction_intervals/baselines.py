@@ -92,6 +92,11 @@ class LinReg(Method):
     task = Task.PREDICTION_INTERVALS
     takes = Takes.BUDGET | Takes.L1 | Takes.L2
 
+    def refusal(self, what: Takes) -> str | None:
+        if what is Takes.INTERVALS and what not in self.takes:
+            return "least squares needs one residual for each row (absconf, absreg, quantile and svr do not)"
+        return super().refusal(what)
+
     def build(self, problem: Problem) -> pyo.ConcreteModel:
         model = new_model(problem)
         centre = add_linear(model, problem, "centre")
@@ -166,6 +171,9 @@ class _SplitConformal(Method):
     task = Task.PREDICTION_INTERVALS
     takes = Takes.COVERAGE | Takes.L1 | Takes.L2
     regression: ClassVar[AbsReg | LinReg]
+
+    def refusal(self, what: Takes) -> str | None:
+        return self.regression.refusal(what) if what is Takes.INTERVALS else super().refusal(what)
 
     def build(self, problem: Problem) -> pyo.ConcreteModel:
         return self.regression.build(self._fitted_half(problem))
