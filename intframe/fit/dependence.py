@@ -102,11 +102,20 @@ def _first_copies(rows: Dataset) -> Indices:
     for number, key in enumerate((_row_keys(rows), *some) if ties > _REPEATED_SHARE * len(rows) else ()):
         firsts = _firsts(key + 1j * by_target)
         shared, key_ties = _tied_pairs(firsts), _tied_pairs(_firsts(key))
-        # One feature must also account for most of the target's ties, and the target for most of its own.
-        least = max(10 * ties * key_ties / pairs, max(ties, key_ties) / 2 if number else 0)
-        if shared > least and _many_repeat(firsts):
+        # One feature must also account for most of the target's ties.
+        least = max(10 * ties * key_ties / pairs, ties / 2 if number else 0)
+        repeats = shared > least and _many_repeat(firsts)
+        if repeats and (shared > key_ties / 2 or _are_alike(rows.features, firsts)):
             return firsts
     return np.arange(len(rows))
+
+
+def _are_alike(features: Array, firsts: Indices) -> bool:
+    """Whether rows differ from their firsts in at most half as many features as random rows do."""
+    later = np.flatnonzero(firsts != np.arange(len(firsts)))
+    others = np.random.default_rng(0).integers(len(firsts), size=len(later))
+    own = features[later]
+    return bool(2 * np.sum(own != features[firsts[later]]) <= np.sum(own != features[others]))
 
 
 def _with_copies_merged(rows: Dataset) -> Dataset:
@@ -138,7 +147,7 @@ def _runs(rows: Dataset) -> Indices | None:
         return None
     # A run is longer than the reach of the dependence, as far as that leaves enough runs.
     length = min(max(math.isqrt(len(rows)), 4 * lag), len(rows) // _LEAST_GROUPS)
-    return np.arange(len(rows)) // length
+    return np.asarray(_unit_starts(rows, np.abs(np.diff(residuals))) // length)
 
 
 def _is_sorted(ranks: Array) -> bool:
@@ -149,6 +158,18 @@ def _is_sorted(ranks: Array) -> bool:
     steps = np.abs(np.diff(np.unique(ranks, return_inverse=True)[1]))
     small = not steps.any() or np.median(steps[steps > 0]) <= _LEAST_GROUPS / 2
     return bool(small) and _one_way_share(ranks) >= _SORTED_SHARE
+
+
+def _unit_starts(rows: Dataset, jumps: Array) -> Indices:
+    """(m,) where each row's unit, such as a person, starts: where a feature changes and residuals jump."""
+    changes = rows.features[1:, :_TESTED_FEATURES] != rows.features[:-1, :_TESTED_FEATURES]
+    best, starts = 2.0, np.ones(len(rows) - 1, bool)
+    for column in changes.T:
+        tested = column[: len(jumps)]
+        if _LEAST_GROUPS / 4 <= tested.sum() <= len(tested) / 2:
+            ratio = jumps[tested].mean() / (jumps[~tested].mean() + 1e-12)
+            best, starts = (ratio, column) if ratio > best else (best, starts)
+    return np.maximum.accumulate(np.arange(len(rows)) * np.r_[True, starts])
 
 
 def _panel_units(rows: Dataset) -> Indices | None:
