@@ -1,7 +1,8 @@
 """Pictures: their common style, and how they are written. Only drawing one imports matplotlib."""
 
 import io
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -39,30 +40,28 @@ class Drawing:
     Attributes
     ----------
     draw : callable
-        Gets an empty matplotlib `Figure`.
-    size : pair of float
-        Its width and height in inches.
+        Gets an empty matplotlib `Figure` and the `arguments`, and gives the figure its size.
     """
 
-    draw: Callable[[Any], object]
+    draw: Callable[..., object]
+    arguments: Sequence[object] = ()
     caption: str = ""
-    size: tuple[float, float] = (8.0, 4.0)
 
     def rendered(self, kind: str) -> bytes:
         """The figure in a format such as "svg" or "pdf"."""
         import matplotlib
 
         with matplotlib.rc_context(STYLE):
-            self._figure.savefig(content := io.BytesIO(), format=kind, metadata=_REPEATABLE.get(kind))
+            self.figure.savefig(content := io.BytesIO(), format=kind, metadata=_REPEATABLE.get(kind))
         return content.getvalue()
 
     @cached_property
-    def _figure(self) -> Any:
+    def figure(self) -> Any:
         """Drawn and laid out once for all formats, since that takes most of the time."""
         from matplotlib.figure import Figure
         from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-        self.draw(figure := Figure(figsize=self.size, layout=(layout := ConstrainedLayoutEngine())))
+        self.draw(figure := Figure(layout=(layout := ConstrainedLayoutEngine())), *self.arguments)
         layout.execute(figure)
         figure.set_layout_engine(None)
         return figure
@@ -81,9 +80,10 @@ def check_picture(path: Path) -> None:
 
 
 def panels(figure: Any, count: int = 1, height: float = 4.4) -> list[Any]:
-    """Give an empty figure this many axes side by side, and a size that suits them."""
-    figure.set_size_inches(min(3 + 4.2 * count, 12), height)
-    return list(figure.subplots(1, count, squeeze=False)[0])
+    """Give an empty figure this many axes, three to a row of this `height`, and a size that suits them."""
+    rows, columns = math.ceil(count / 3), min(count, 3)
+    figure.set_size_inches(min(3 + 4.2 * columns, 11.4), height * rows)
+    return [figure.add_subplot(rows, columns, 1 + place) for place in range(count)]
 
 
 def legend(axes: Any, entries: dict[str, Any], most: int = 4) -> None:

@@ -2,11 +2,12 @@
 
 import base64
 import html
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from intframe.api.drawing import Drawing
 from intframe.api.tables import TextTable, cell
-from intframe.contract.errors import has_extra
+from intframe.contract.errors import has_extra, with_keywords
 from intframe.data.writing import atomic
 
 # Every rule is within .intframe, so that a notebook which shows the page keeps its own style.
@@ -34,6 +35,8 @@ _LEAST_PIXELS_PER_INCH = 60
 """On a narrow screen a figure shrinks to this, and is then scrolled, so that its text can still be read."""
 
 Block = str | TextTable | Drawing
+Sections = Mapping[str, Iterable[Block | None]]
+Spell = Callable[[str], str]
 
 
 class Page:
@@ -42,28 +45,25 @@ class Page:
     Parameters
     ----------
     title : str
+    lead : str
+        Any conclusion, which is set apart from the rest.
+    sections : dict
+        The paragraphs, tables and figures under each heading. None and an empty section are passed over.
+    spell : callable
+        Names the settings in a paragraph, as keywords or as flags.
 
     Examples
     --------
-    >>> page = Page("Prices")
-    >>> page.section("Misses", "Rows with size <50")
-    >>> "size &lt;50" in page.html()
+    >>> "size &lt;50" in Page("Prices", "", {"Misses": ["Rows with size <50"]}).html()
     True
     """
 
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: str, lead: str, sections: Sections, spell: Spell = with_keywords) -> None:
         self._title = _escaped(title)
-        self._parts = [f"<h1>{self._title}</h1>"]
-
-    def lead(self, text: str) -> None:
-        """Add the conclusion, set apart from the rest."""
-        self._parts.append(f'<p class="lead">{_escaped(text)}</p>')
-
-    def section(self, heading: str, *blocks: Block | None) -> None:
-        """Add paragraphs, tables and figures under a heading, if there are any. None is passed over."""
-        if any(blocks):
-            self._parts.append(f"<h2>{_escaped(heading)}</h2>")
-            self._parts += map(_markup, filter(None, blocks))
+        self._parts = [f"<h1>{self._title}</h1>", f'<p class="lead">{_escaped(lead)}</p>' * bool(lead)]
+        for heading, blocks in sections.items():
+            if marked := [_markup(block, spell) for block in blocks if block]:
+                self._parts += [f"<h2>{_escaped(heading)}</h2>", *marked]
 
     def html(self) -> str:
         """The whole document."""
@@ -87,14 +87,14 @@ class Page:
         return '<div class="intframe tex2jax_ignore mathjax_ignore">\n' + "\n".join(self._parts) + "\n</div>"
 
 
-def _markup(block: Block) -> str:
+def _markup(block: Block, spell: Spell) -> str:
     if isinstance(block, str):
-        return f"<p>{_escaped(block)}</p>"
+        return f"<p>{_escaped(spell(block))}</p>"
     if isinstance(block, TextTable):
         content = block.html()
     elif has_extra("plot"):
         source = "data:image/svg+xml;base64," + base64.b64encode(block.rendered("svg")).decode()
-        style = f"min-width: {_LEAST_PIXELS_PER_INCH * block.size[0]:.0f}px"
+        style = f"min-width: {_LEAST_PIXELS_PER_INCH * block.figure.get_figwidth():.0f}px"
         content = f'<img src="{source}" style="{style}" alt="{_escaped(block.caption)}">'
     else:
         return "<p>A figure is left out here, because matplotlib is not installed.</p>"

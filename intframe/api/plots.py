@@ -10,18 +10,7 @@ import numpy as np
 from intframe.api.drawing import BLUE, GREY, MOST_POINTS, ORANGE, label, legend, panels
 from intframe.api.evaluation import Evaluation
 from intframe.api.fitting import Source
-from intframe.contract import (
-    Array,
-    Dataset,
-    Indices,
-    InputError,
-    Mask,
-    PBox,
-    Predictions,
-    TracePoint,
-    sample,
-    setting,
-)
+from intframe.contract import Array, Dataset, InputError, Mask, PBox, Predictions, TracePoint, sample, setting
 from intframe.contract.loss import CdfBounds
 from intframe.contract.notes import quietly
 from intframe.fit.model import Model
@@ -29,11 +18,10 @@ from intframe.registry import Registry
 from intframe.tasks.boxes import ClassPredictor
 from intframe.tasks.targets.conditional import censored_at_limits
 from intframe.tasks.targets.predictor import PointPredictor
+from intframe.tasks.targets.turnbull import turnbull
 
 _MOST_GROUPS, _MOST_CLASSES, _MOST_RESIDUALS, _LAST_ROWS = 60, 10, 20_000, 200
 _SHARE = "cumulative share"
-_ITERATIONS, _GAP = 500, 1e-7
-"""Turnbull's estimate is final once its mean log-likelihood is proved to be within the gap of its maximum."""
 
 
 def draw_fit(figure: Any, model: Model, source: Source, registry: Registry) -> None:
@@ -239,51 +227,3 @@ def _grid(boxes: Iterable[CdfBounds]) -> Array:
     low, high = np.quantile(ends[np.isfinite(ends)], (0.002, 0.998))
     margin = 0.08 * (high - low) or 1
     return np.linspace(min(low, 0) - margin, max(high, 0) + margin, 1200)
-
-
-def turnbull(lower: Array, upper: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """Turnbull's (1976) nonparametric maximum-likelihood estimate from intervals ``(lower, upper]``.
-
-    Equal ends are an exact value. It gives starts, ends and masses: each mass lies somewhere in its
-    ``(start, end]``, and the data cannot say where. On right-censored rows it is the Kaplan-Meier estimate.
-    """
-    values, ranks = np.unique(np.append(lower, upper), return_inverse=True)
-    starts, ends = 2 * ranks[: len(lower)] + (lower != upper), 2 * ranks[len(lower) :]
-    # Mass can lie only between a start and an end that have no other start or end between them.
-    in_order = np.sort(np.append(2 * starts, 2 * ends + 1))
-    innermost = np.flatnonzero((in_order[:-1] % 2 == 0) & (in_order[1:] % 2 == 1))
-    left, right = in_order[innermost] // 2, in_order[innermost + 1] // 2
-    first, after = np.searchsorted(left, starts), np.searchsorted(right, ends, side="right")
-    masses = np.diff(_maximise(first, after, weights / weights.sum(), len(left)))
-    kept = masses > 1e-12
-    return values[left[kept] // 2], values[right[kept] // 2], masses[kept]
-
-
-def _maximise(first: Indices, after: Indices, shares: Array, cells: int) -> Array:
-    """The (1 + cells,) rising F from 0 to 1 with the greatest mean of ``log(F[after] - F[first])``.
-
-    Steps of EM, which is slow on wide intervals, alternate with those of the iterative convex minorant,
-    which is slow on exact values (Wellner and Zhan, 1997).
-    """
-    from scipy.optimize import isotonic_regression
-
-    def at_ends(values: Array, sign: float) -> Array:
-        return np.bincount(after, values, cells + 1) + sign * np.bincount(first, values, cells + 1)
-
-    cdf = np.linspace(0, 1, cells + 1)
-    for _ in range(_ITERATIONS):
-        # The derivatives by the masses are at most 1 at the maximum, and any excess bounds the gap to it.
-        slopes = -np.cumsum(at_ends(shares / (cdf[after] - cdf[first]), -1))[:-1]
-        if slopes.max() < 1 + _GAP:
-            break
-        cdf = np.append(0.0, np.cumsum(np.diff(cdf) * slopes))
-        chances = cdf[after] - cdf[first]
-        gradient, curvature = at_ends(shares / chances, -1)[1:-1], at_ends(shares / chances**2, 1)[1:-1]
-        aim = isotonic_regression(cdf[1:-1] + gradient / curvature, weights=curvature).x
-        step = np.pad(np.clip(aim, 0, cdf[-1]) - cdf[1:-1], 1)
-        for length in 0.5 ** np.arange(10):
-            growth = length * (step[after] - step[first]) / chances
-            if growth.min() > -0.999 and shares @ np.log1p(growth) > 0:
-                cdf = cdf + length * step
-                break
-    return cdf

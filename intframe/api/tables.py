@@ -1,15 +1,17 @@
-"""Tables for people to read, as LaTeX, Markdown or HTML. The text of a cell is never taken for markup."""
+"""Tables for people to read, as LaTeX, Markdown or HTML. The text of a cell is never taken for markup.
+
+The command line's help imports this module, so the rest of intframe is imported inside functions.
+"""
 
 import html
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from intframe.contract import InputError
-from intframe.data.writing import atomic, printable, table_format, write_table
+Record = dict[str, Any]
 
 _DATA_ENDINGS = ("", ".csv", ".tsv", ".parquet")
 
@@ -52,11 +54,18 @@ class Bold(str):
 
 def cell(value: object) -> str:
     """A value as a person reads it, with any control characters written out."""
+    from intframe.data.writing import printable
+
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     if isinstance(value, float):
         return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
     return printable(value)
+
+
+def joined(names: Sequence[str]) -> str:
+    """The names as in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,11 @@ class TextTable:
     words: int = 1
     caption: str = ""
     footer: Sequence[Sequence[object]] = ()
+
+    @classmethod
+    def of(cls, records: Sequence[Record], header: Sequence[str] = (), **others: Any) -> Self:
+        """A row for each record. The default header is their keys."""
+        return cls(header or list(records[0]), [list(each.values()) for each in records], **others)
 
     def latex(self) -> str:
         """A `tabular` for the package booktabs, which shrinks to fit the line."""
@@ -120,6 +134,10 @@ class TextTable:
         return ["".join(line.format(*map(marked, row)) for row in part) for part in parts]
 
 
+Blocks = Iterator[str | TextTable]
+"""Paragraphs and tables, in the order in which a terminal or a page shows them."""
+
+
 def _latex(text: str) -> str:
     def for_each_engine(match: re.Match[str]) -> str:
         codes = "".join(f"(U+{ord(character):04X})" for character in match[0])
@@ -139,20 +157,29 @@ _TEXT_FORMATS = {".tex": TextTable.latex, ".md": TextTable.markdown}
 
 def check_table_ending(path: str | Path) -> None:
     """Refuse a name whose format `save_table` does not know. One with no ending, as a pipe has, gets CSV."""
+    from intframe.contract import InputError
+    from intframe.data.writing import table_format
+
     if Path(path).suffix.lower() not in _TEXT_FORMATS:
         if Path(Path(path).name.lower().removesuffix(".gz")).suffix not in _DATA_ENDINGS:
-            raise InputError(
-                f"A table cannot be written as {str(path)!r}. "
-                "End it in .csv, .tsv, .csv.gz, .parquet, .tex or .md."
-            )
+            remedy = "End it in .csv, .tsv, .csv.gz, .parquet, .tex or .md."
+            raise InputError(f"A table cannot be written as {str(path)!r}. {remedy}")
         table_format(path)
 
 
-def save_table(path: str | Path, shown: TextTable, data: Any = None) -> None:
-    """Write `shown` if the name ends in .tex or .md, and else the DataFrame `data` in the ending's format."""
-    check_table_ending(path)
+def save_table(path: str | Path, shown: TextTable, records: Sequence[Record] = ()) -> None:
+    """Write `shown` if the name ends in .tex or .md, and else the unrounded records, as the ending says."""
+    from intframe.data.writing import atomic, write_table
+
     if markup := _TEXT_FORMATS.get(Path(path).suffix.lower()):
         with atomic(path) as temporary:
             temporary.write_text(markup(shown), "utf-8")
     else:
-        write_table([data], path)
+        write_table([flat_table(records)], path)
+
+
+def flat_table(records: Sequence[Record]) -> Any:
+    """The records as a DataFrame, with columns such as `test_coverage`."""
+    import pandas as pd
+
+    return pd.json_normalize(list(records), sep="_")

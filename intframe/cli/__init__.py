@@ -1,7 +1,7 @@
 """The command line: flags in, one call of the API, text out.
 
 So that `--help` is instant, the modules here import the rest of intframe inside their functions. The
-exception is `flags`, which is itself imported that way.
+exceptions are `flags` and `study_file`, which are themselves imported that way.
 """
 
 import os
@@ -12,8 +12,9 @@ from typing import Any
 
 import click
 
-from intframe.cli import commands, methods, studies
-from intframe.cli.terminal import BAD_INPUT, INTERRUPTED, NO_SOLUTION, cell, discard, print_error, tell
+from intframe.api.tables import cell
+from intframe.cli import commands
+from intframe.cli.terminal import BAD_INPUT, INTERRUPTED, NO_SOLUTION, discard, print_error, tell
 
 
 @contextmanager
@@ -102,7 +103,6 @@ def main(context: click.Context, plugins: tuple[str, ...]) -> None:
     context.obj = plugins
 
 
-for _module in (commands, studies, methods):
-    for _command in vars(_module).values():
-        if isinstance(_command, click.Command):
-            main.add_command(_command)
+for _command in vars(commands).values():
+    if isinstance(_command, click.Command):
+        main.add_command(_command)

@@ -1,21 +1,24 @@
-"""The commands that make, use, change and measure one model."""
+"""The commands, in the order in which the help lists them."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from intframe.api.tables import Record, TextTable
 from intframe.cli import options, text
-from intframe.cli.options import SHARE, command, option
-from intframe.cli.terminal import say
+from intframe.cli.options import SHARE, Plugins, command, option
+from intframe.cli.terminal import tell
 from intframe.settings import DEFAULT_COVERAGE
 
 if TYPE_CHECKING:
     from intframe.cli.flags import Flags
 
-Printed = tuple[Any, ...]
-"""What a command returns: its document, and any function that prints it as text, with further arguments."""
+Printed = tuple[Record, Iterable[str | TextTable]]
+"""What a command returns: its document for --json, and the same as paragraphs and tables."""
 
 _OF_THE_SOLVE = ("solution", "solver", "constraints", "options", "gap", "details")
 """With one of these flags, or a named method, `fit` also prints the status and the objective."""
@@ -55,7 +58,7 @@ def fit(flags: Flags) -> Printed:
     flags.save(*models)
     flags.plot(plots.draw_fit, models[0], source, flags.registry)
     solve = flags.get("method") not in (None, "auto") or any(map(flags.get, _OF_THE_SOLVE))
-    return fitting.by_target(models, map(fitting.summary, models)), text.print_summary, solve
+    return text.by_target(text.summary, fitting.by_target(models, map(fitting.summary, models)), solve)
 
 
 @command(writes="table")
@@ -110,7 +113,7 @@ def predict(flags: Flags) -> Printed:
     expansion = models[0].schema.expansion if query.budget is None else None
     batches = read_batches(flags.get("data"), flags.reading, expansion)
     write_table(map(predictions, batches), flags.get("output"))
-    return ({},)
+    return {}, ()
 
 
 @command()
@@ -133,7 +136,7 @@ def show(flags: Flags) -> Printed:
 
     note(*(warning for model in flags.saved for warning in model.warnings))
     described = (description(model, flags.get("epsilon"), flags.get("delta")) for model in flags.saved)
-    return by_target(flags.saved, described), text.print_description, flags.get("details")
+    return text.by_target(text.description, by_target(flags.saved, described), flags.get("details"))
 
 
 @command(writes="model")
@@ -156,7 +159,8 @@ def calibrate(flags: Flags) -> Printed:
     source, goal = flags.rewriting(), (flags.get("coverage"), flags.get("assurance"))
     model, rows = recalibrate(flags.model(), source, flags.registry, *goal)
     flags.save(model)
-    return {"rows": rows, **model.predictor.summary()}, text.print_calibration
+    document = {"rows": rows, **model.predictor.summary()}
+    return document, [text.facts(text.calibration_lines(document))]
 
 
 @command(writes="model")
@@ -180,13 +184,13 @@ def update(flags: Flags) -> Printed:
     source, file = flags.rewriting(), None if flags.get("data") == "-" else version(flags.get("data"))
     model, rows = recalibration.update(flags.model(), source, flags.get("batch_id"), file)
     flags.save(model)
-    return {"rows": rows}, lambda _: say(f"Learned from {rows:,} outcomes.")
+    return {"rows": rows}, [f"Learned from {rows:,} outcomes."]
 
 
 @command(writes="pyomo")
 @options.data
 @options.target
-@option("--method", "NAME", "A method that has a Pyomo model.", options.Plugins("methods"))
+@option("--method", "NAME", "A method that has a Pyomo model.", Plugins("methods"))
 @options.fitting
 @options.output("FILE", "The file to write: .lp, .mps or .nl.", required=True)
 @options.as_json
@@ -208,7 +212,7 @@ def export(flags: Flags) -> Printed:
     from intframe.api.fitting import pyomo_model
 
     model = pyomo_model(*flags.training(one_model=True), flags.progress.report)
-    return ({"files": list(map(str, write_model(model, flags.get("output"))))},)
+    return {"files": list(map(str, write_model(model, flags.get("output"))))}, ()
 
 
 @command()
@@ -274,7 +278,7 @@ def _evaluated(flags: Flags, parts: list[Any]) -> Printed:
     if flags.get("report"):
         report.report_page(parts[0], document, with_flags).save(flags.get("report"))
     flags.plot(plots.draw_evaluation, parts[0], document)
-    return document, text.print_report
+    return text.by_target(text.metrics, document)
 
 
 @command()
@@ -308,7 +312,7 @@ def backtest(flags: Flags) -> Printed:
         kept = {name: table.copied(name)[table.rows_at(later.rows.places)] for name in names}
         write_table([beside(kept, columns, table.columns)], flags.get("output"))
     flags.plot(draw_backtest, later, " to ".join(roles.ends))
-    return later.grouped(flags.get("by"), flags.get("bins")), text.print_report
+    return text.by_target(text.metrics, later.grouped(flags.get("by"), flags.get("bins")))
 
 
 @command(writes="report")
@@ -335,7 +339,7 @@ def summary(flags: Flags) -> Printed:
       intframe summary model.json --contrast 'land=farm - land=town' -o table.tex
       intframe summary model.json wells.csv --tests
     """
-    from intframe.api.inference import summarise, terms_frame
+    from intframe.api.inference import summarise
     from intframe.tasks.recipes import make_recipe
 
     if flags.get("data") is None and flags.get("replicates") is not None:
@@ -344,8 +348,8 @@ def summary(flags: Flags) -> Printed:
     training = flags.get("data") and (flags.labelled(), make_recipe(flags.registry, model.settings))
     report = summarise(model, training, flags.progress.advance, **asked)
     table = report["tests"] if flags.get("tests") else report["terms"] + report["contrasts"]
-    flags.write(terms_frame({"terms": table}).reset_index(), text.estimates_note(report))
-    return report, text.print_estimates
+    flags.write(TextTable.of(table, caption=text.estimates_note(report)), table)
+    return report, text.estimates(report)
 
 
 @command(writes="report")
@@ -367,7 +371,157 @@ def bounds(flags: Flags) -> Printed:
     """
     from intframe.api.coefficient_bounds import bounds_of
 
-    table = bounds_of(flags.source(), flags.settings).reset_index()
-    scope = f"These hold for all targets inside the intervals of the {table.attrs['rows']:,} rows."
-    flags.write(table, caption := f"{scope} They are not confidence limits.")
-    return {"rows": table.attrs["rows"], "terms": table.to_dict("records")}, text.print_bounds, caption
+    table = bounds_of(flags.source(), flags.settings)
+    rows, terms = table.attrs["rows"], table.reset_index().to_dict("records")
+    caption = f"These are no confidence limits: they hold for any targets in the intervals of {rows:,} rows."
+    flags.write(shown := TextTable.of(terms, caption=caption), terms)
+    return {"rows": rows, "terms": terms}, [shown]
+
+
+_comparing = options.together(
+    options.running,
+    options.output("FILE", "Write each method and split as .csv or .parquet, or the means as .tex or .md."),
+    options.plot,
+    options.as_json,
+)
+
+
+@command(writes="report")
+@options.data
+@options.study
+@options.one_goal
+@_comparing
+@options.details
+def compare(flags: Flags) -> Printed:
+    """Fit several methods on the same splits, beside a constant.
+
+    Without --methods, a point target compares exact, surrogate, direct and auto. The time limit is for each
+    fit.
+
+    \b
+    Example:
+      intframe compare houses.csv --target price --budget 40000 --time-limit 5 --jobs 2
+    """
+    from intframe.api.studies import reports
+    from intframe.cli.study_file import run_flags
+
+    found = run_flags(flags)
+    records, tests = found.summary(), found.tests()
+    flags.write(reports.comparison_table(records, tests), found.rows())
+    flags.plot(reports.draw_comparison, records)
+    shown = reports.full_comparison if flags.get("details") else reports.short_comparison
+    return {"methods": records, "tests": tests}, shown(records, tests)
+
+
+@command(writes="report")
+@options.data
+@options.study
+@options.budgets
+@_comparing
+def curve(flags: Flags) -> Printed:
+    """Trace error against budget. Without --methods, for surrogate and direct.
+
+    With exact, one search on each split serves all the budgets, and each point has a proved bound.
+
+    \b
+    Example:
+      intframe curve houses.csv --target price --budgets 20000,40000,80000 --plot curve.png
+    """
+    from intframe.api.studies import reports
+    from intframe.cli.study_file import run_flags
+
+    found = run_flags(flags, tune_once=True)
+    flags.write(table := reports.curve_table(points := found.summary(partly=True)), found.rows())
+    flags.plot(reports.draw_curve, points)
+    return {"points": points}, [table]
+
+
+@command(writes="folder")
+@click.argument("source", metavar="STUDY.toml", type=options.FILE)
+@options.output("FOLDER", "Keep the fits and write the results here.", required=True)
+@option("--data", "FOLDER", "Where the tables' files are.  [default: beside STUDY.toml]", options.FILE)
+@options.running
+@options.as_json
+def study(flags: Flags) -> Printed:
+    """Compare methods over several tables, for a paper.
+
+    It writes the tables, the figures and the tests.
+    Each fit is kept as it ends, so the same command later does only what is missing or outdated. The keys of
+    STUDY.toml are the flags of compare, at the top or for one table.
+
+    \b
+    Example:
+      intframe study study.toml -o results --jobs 2
+    \b
+    study.toml:
+      methods = ["exact:time_limit=10", "surrogate", "svr"]
+      relative-budgets = [0.75, 1.0, 1.25]
+      [[table]]
+      file = "concrete.csv"
+      target = "strength"
+    """
+    from intframe.cli.study_file import run_file
+
+    try:
+        _, findings, blocks = run_file(flags, report=flags.progress.report, advance=flags.progress.advance)
+    except KeyboardInterrupt:
+        tell("The finished fits are kept. The same command does the rest.")
+        raise
+    return findings, blocks
+
+
+@command()
+@click.argument("name", type=Plugins("methods"), required=False)
+@click.option("--check", is_flag=True, help="Check that the named plugin conforms. A failure exits with 2.")
+@option("--set pairs", "KEY=VALUE", "An option to check the method with.", multiple=True)
+@option("--solver solvers", "NAME", "A solver to check.", Plugins("solvers"))
+@option("--basis bases", "NAME", "A basis to check.", Plugins("bases"))
+@option("--calibration calibrators", "NAME", "A calibrator to check.", Plugins("calibrators"))
+@option("--metric metrics", "NAME", "A metric to check.", Plugins("metrics"))
+@options.as_json
+def methods(flags: Flags) -> Printed:
+    """List the plugins, describe one method, or check a plugin.
+
+    \b
+    Example:
+      intframe methods surrogate
+      intframe --plugin mine.py methods mine --check
+      intframe --plugin mine.py methods --check --solver mine
+    """
+    from intframe.cli.flags import keys_and_values
+    from intframe.contract import PluginError
+
+    name, check, registry = flags.get("name"), flags.get("check"), flags.registry
+    named = flags.among(text.PLUGIN_KINDS)
+    if (named and not check) or (check and not named and name is None):
+        raise click.UsageError("Give --check with a NAME, or --solver, --basis, --calibration or --metric.")
+    kinds = [kind for kind in text.PLUGIN_KINDS if name in getattr(registry, kind) and kind not in named]
+    if check and kinds and name not in registry.methods:
+        name, named[kinds[0]] = None, name
+    own = [registry.method(name).configured(keys_and_values(flags.get("pairs")))] if name else []
+    document: Record = {"methods": list(map(registry.describe, own or registry.methods.values()))}
+    for kind in text.PLUGIN_KINDS:
+        document[kind] = [registry.describe(each) for each in getattr(registry, kind).values()]
+    document["broken"] = list(map(asdict, registry.broken))
+    if not check:
+        return document, text.plugins(document, one=bool(name))
+    outcomes = [_checked(registry, *each) for each in (*(("methods", each) for each in own), *named.items())]
+    document["checks"] = [each for records, _ in outcomes for each in records]
+    if failure := " ".join(sentence for _, sentence in outcomes if sentence):
+        flags.failure, document["error"] = PluginError(failure), {"kind": "plugin", "message": failure}
+    return document, [TextTable.of(document["checks"], words=4)]
+
+
+def _checked(registry: Any, kind: str, given: Any) -> tuple[list[dict[str, Any]], str]:
+    """The records of a plugin's checks, and a sentence if any failed."""
+    from intframe.contract.errors import with_flags
+    from intframe.registry import KINDS
+    from intframe.solvers.session import find_solver
+    from intframe.testing import SUITES
+
+    outside = kind == "solvers" and given not in registry.solvers
+    plugin = find_solver(given) if outside else registry.find(kind, given)
+    title, checks = f"{KINDS[kind][0]} {getattr(plugin, 'name', given)}", SUITES[kind].run(plugin)
+    records = [{"plugin": title} | asdict(each) | {"detail": with_flags(each.detail)} for each in checks]
+    failed = ", ".join(each.name for each in checks if each.outcome == "failed")
+    return records, failed and f"The {title} from {registry.distribution(plugin)} fails: {failed}."

@@ -1,6 +1,6 @@
 """From the values of flags, on a command line or in a study file, to the objects that the library takes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import ExitStack
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -13,11 +13,10 @@ from msgspec import structs
 from intframe.api.drawing import Drawing, check_picture
 from intframe.api.export import model_files
 from intframe.api.fitting import Source
-from intframe.api.tables import TextTable, check_table_ending, save_table
-from intframe.cli.progress import progress
-from intframe.cli.terminal import finish
+from intframe.api.tables import Record, TextTable, check_table_ending, save_table
+from intframe.cli.terminal import finish, progress
 from intframe.contract import InputError
-from intframe.contract.notes import note
+from intframe.contract.notes import collecting, note
 from intframe.data.reading import ReadOptions, read_table
 from intframe.data.table import BESIDE_X, Roles
 from intframe.data.writing import check_output, rewriting, together
@@ -45,33 +44,35 @@ def keys_and_values(pairs: tuple[str, ...], name: str = "options") -> dict[str, 
     return values
 
 
-def plugin_files() -> tuple[str, ...]:
-    """The files of `--plugin`."""
-    return click.get_current_context().obj or ()
-
-
 @dataclass
 class Flags:
     """The values of a command's flags, by the names that click gives them.
 
     Attributes
     ----------
+    plugins : sequence of paths
+        The files of `--plugin`.
     failure : exception or None
         What the command is to end with, once its result has been printed and saved.
     """
 
     given: Mapping[str, Any]
+    plugins: Sequence[str | Path] = ()
     failure: BaseException | None = None
 
+    @collecting()
     def run(self, command: Callable[["Flags"], Any], writes: str) -> None:
         """Check the outputs, run the command, and give what it returns to `finish`.
 
         Its files are put in place only if all of that succeeds. `writes` says what -o is: a "file"; a
         "model", which may replace MODEL; a "pyomo" model, which may have further files; a "table", which may
-        go to standard output; or a "report", which is a table that may also be LaTeX or Markdown.
+        go to standard output; a "report", which is a table that may also be LaTeX or Markdown; or a
+        "folder", whose files are kept one by one.
         """
-        self._check_outputs(writes)
-        with together(), ExitStack() as self._locks:
+        with ExitStack() as self._held:
+            if writes != "folder":
+                self._check_outputs(writes)
+                self._held.enter_context(together())
             with progress("working", prints=self.get("output") == "-") as self.progress:
                 result = command(self)
             finish(*result)
@@ -84,7 +85,7 @@ class Flags:
         if output == "-" and (writes not in ("table", "report") or self.get("as_json")):
             raise InputError("Here -o takes the name of a file, since standard output is for the report.")
         read = ["data", "config", "solution", *([] if writes == "model" else ["model_file"])]
-        inputs = [*self.among(read).values(), *plugin_files()]
+        inputs = [*self.among(read).values(), *self.plugins]
         # If standard output is an input, not even the error may be printed there.
         meta = click.get_current_context().meta
         as_json = meta.pop("json", False)
@@ -133,7 +134,7 @@ class Flags:
     @cached_property
     def registry(self) -> Registry:
         """The installed plugins and those of `--plugin`. Broken ones become warnings."""
-        registry = Registry.installed(plugin_files())
+        registry = Registry.installed(self.plugins)
         note(*map(str, registry.broken))
         return registry
 
@@ -148,7 +149,7 @@ class Flags:
     def rewriting(self) -> Source:
         """Like `labelled`. The command then holds the lock on -o, so it may read MODEL and save it."""
         source = self.labelled()
-        self._locks.enter_context(rewriting(self.get("output")))
+        self._held.enter_context(rewriting(self.get("output")))
         return source
 
     def training(self, only_intervals: bool = False, one_model: bool = False) -> tuple[Source, Recipe]:
@@ -162,7 +163,7 @@ class Flags:
     @cached_property
     def saved(self) -> list[Model]:
         """The model of each target in MODEL."""
-        return load_models(self.get("model_file"), plugin_files())
+        return load_models(self.get("model_file"), self.plugins)
 
     def model(self) -> Model:
         """MODEL, for a command that takes one target."""
@@ -201,13 +202,12 @@ class Flags:
             kept = [replace(models[0], schema=self.saved[0].schema)] if self.get("model_file") else models
             save_models(kept, self.get("output"))
 
-    def write(self, table: Any, caption: str) -> None:
-        """Write a frame to -o, if that is given. As LaTeX or Markdown it is rounded, and has the caption."""
+    def write(self, shown: TextTable, records: Sequence[Record]) -> None:
+        """If -o is given, write the records there; or as LaTeX or Markdown, the table that is `shown`."""
         if self.get("output"):
-            shown = TextTable(list(table), table.to_numpy().tolist(), caption=caption)
-            save_table(self.get("output"), shown, table)
+            save_table(self.get("output"), shown, records)
 
     def plot(self, draw: Callable[..., object], *arguments: Any) -> None:
         """If --plot is given, call `draw` with a figure and the arguments, and write the picture there."""
         if self.get("plot"):
-            Drawing(lambda figure: draw(figure, *arguments)).save(self.get("plot"))
+            Drawing(draw, arguments).save(self.get("plot"))

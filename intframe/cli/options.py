@@ -7,15 +7,12 @@ import tomllib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from click import UsageError
 
 from intframe.settings import ABOUT, DEFAULTS, flag
-
-if TYPE_CHECKING:
-    from intframe.cli.flags import Flags
 
 Decorator = Callable[[Any], Any]
 
@@ -77,18 +74,7 @@ _SECTIONS = {
 
 
 class Command(click.Command):
-    """A command that takes --config, collects its warnings, and groups its help."""
-
-    def __init__(self, *args: Any, **keywords: Any) -> None:
-        super().__init__(*args, **keywords)
-        help = "Take flags from a file. Those on the line win."
-        option("--config", "FILE.toml", help, FILE, is_eager=True, callback=_configure)(self)
-
-    def invoke(self, ctx: click.Context) -> Any:
-        from intframe.contract.notes import collecting
-
-        with collecting():
-            return super().invoke(ctx)
+    """A command that groups its help."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         homes = {name: title for title, names in _SECTIONS.items() for name in names.split()}
@@ -101,17 +87,19 @@ class Command(click.Command):
                 formatter.write_dl(sections[title])
 
 
-def command(writes: str = "file") -> Callable[[Callable[["Flags"], Any]], click.Command]:
+def command(writes: str = "file") -> Callable[[Callable[[Any], Any]], click.Command]:
     """Make a command of a function that takes its `Flags`, and returns what to print. See `Flags.run`."""
 
-    def decorate(function: Callable[["Flags"], Any]) -> click.Command:
+    def decorate(function: Callable[[Any], Any]) -> Any:
         @wraps(function)
         def run(**given: Any) -> None:
             from intframe.cli.flags import Flags
 
-            Flags(given).run(function, writes)
+            Flags(given, click.get_current_context().obj or ()).run(function, writes)
 
-        return click.command(cls=Command)(run)
+        help = "Take flags from a file. Those on the line win."
+        config = option("--config", "FILE.toml", help, FILE, is_eager=True, callback=_configure)
+        return config(click.command(cls=Command)(run))
 
     return decorate
 

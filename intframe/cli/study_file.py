@@ -3,7 +3,6 @@
 Its keys are flags, so Python's `study` is here, beside the command line.
 """
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,9 +17,9 @@ from intframe.api.page import Page
 from intframe.api.studies import reports
 from intframe.api.studies.cache import Cache, versions
 from intframe.api.studies.design import GOALS, Design, Experiment
-from intframe.api.studies.results import Comparison, Findings, flat_table
+from intframe.api.studies.results import COUNTS, Comparison, study_findings, study_rows
 from intframe.api.studies.runner import Runner
-from intframe.api.tables import TextTable, save_table
+from intframe.api.tables import Record, TextTable, flat_table, save_table
 from intframe.cli.flags import Flags
 from intframe.cli.options import STUDY_KEYS, flag_values, read_keys
 from intframe.contract import InputError
@@ -28,7 +27,7 @@ from intframe.contract.errors import has_extra, with_flags
 from intframe.contract.notes import collecting, issuing_warnings, note, noted
 from intframe.data.arrays import as_table, is_frame
 from intframe.data.reading import read_table
-from intframe.data.writing import check_output, reported, rewriting, write_table
+from intframe.data.writing import check_output, reported, rewriting
 from intframe.fit.constraints import parse_constraints
 from intframe.registry import Registry
 from intframe.tasks.recipes import validated
@@ -37,6 +36,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Keys = Mapping[str, Any]
+Results = tuple[list[Record], Record, list[str | TextTable]]
+"""The rows of runs.csv, the findings, and those as text."""
 
 _KEY_OF = {each.name: each.opts[-1].lstrip("-") for each in STUDY_KEYS.params}
 _RUNNING = ("jobs", "scheduler")
@@ -85,21 +86,23 @@ def study(
     ...     [study(keys | {"splits": splits}, folder).attrs["reused"] for splits in (2, 3)]
     [0, 4]
     """
+    given = Flags({"source": source, "output": folder, "data": data, "jobs": jobs, "scheduler": scheduler})
     try:
-        findings = run_file(source, Path(folder), Flags({"data": data, "jobs": jobs, "scheduler": scheduler}))
+        rows, findings, _ = run_file(given)
     except click.UsageError as error:
         raise InputError(error.message) from error
-    runs: pd.DataFrame = flat_table(findings.rows())
-    runs.attrs.update(findings.counts, tests=findings.tests, proofs=findings.proofs)
+    runs: pd.DataFrame = flat_table(rows)
+    runs.attrs.update(findings)
     return runs
 
 
-def run_file(source: str | Path | Keys, folder: Path, given: Flags, **shown: Any) -> Findings:
+def run_file(given: Flags, **shown: Any) -> Results:
     """Check the keys and the tables, make the fits that the folder lacks, and write the results there.
 
-    `given` holds the flags of `study`, and `shown` the runner's callbacks for progress. Paths are from the
-    file's folder.
+    `given` holds the flags of `study`, and `shown` the runner's callbacks for progress.
+    Paths are from the file's folder.
     """
+    source, folder = given.get("source"), Path(given.get("output"))
     if isinstance(source, Mapping):
         top, place, home, inputs = dict(source), "the study", Path(), []
     else:
@@ -110,10 +113,8 @@ def run_file(source: str | Path | Keys, folder: Path, given: Flags, **shown: Any
         raise InputError(f"In {place}, give each table a section [[table]], with its file and target.")
     shared = _parsed(top, place)
     with _naming(place, "plugin"):
-        files = [*map(Path, given.get("plugins", ())), *(home / name for name in shared.get("plugin", ()))]
-        files = list(dict.fromkeys(file.resolve() for file in files))
-        registry = Registry.installed(files)
-    note(*map(str, registry.broken))
+        files = [*map(Path, given.plugins), *(home / name for name in shared.get("plugin", ()))]
+        registry = Flags({}, files := list(dict.fromkeys(file.resolve() for file in files))).registry
 
     experiments: list[Experiment] = []
     for number, own in enumerate(tables, 1):
@@ -140,15 +141,14 @@ def run_file(source: str | Path | Keys, folder: Path, given: Flags, **shown: Any
         (lock := folder / "fits" / "lock").open("a").close()
     for name in "runs.csv", "table.tex", "table.md", "report.html":
         check_output(folder / name, [*inputs, *files])
-    findings = Findings(runner.run(*experiments))
+    found = runner.run(*experiments)
     # Two runs on one folder take turns here, so that its files are all of the same run.
     with rewriting(lock):
-        _write(folder, findings, top, tables)
-    return findings
+        return _write(folder, found, top, tables)
 
 
-def run_flags(flags: Flags, tune_once: bool = False) -> list[Comparison]:
-    """The comparison at each budget that a command line of `compare` or `curve` states."""
+def run_flags(flags: Flags, tune_once: bool = False) -> Comparison:
+    """The comparison that a command line of `compare` or `curve` states."""
     shown = flags.progress
     runner = Runner(flags.get("jobs", 1), flags.get("scheduler"), shown.report, shown.advance, with_flags)
     return runner.run(_experiment(flags, flags.registry, flags.source(), tune_once=tune_once))[0]
@@ -159,12 +159,14 @@ def _experiment(flags: Flags, registry: Registry, source: Source, **more: Any) -
     return design.set_up(registry, source, flags.settings)
 
 
-def _write(folder: Path, findings: Findings, top: Keys, tables: Sequence[Keys]) -> None:
+def _write(folder: Path, found: Sequence[Comparison], top: Keys, tables: Sequence[Keys]) -> Results:
     """Write the results. The page also shows the keys, at the `top` and of the `tables`."""
-    table, figures = reports.study_table(findings), reports.study_figures(findings)
-    write_table([flat_table(findings.rows())], folder / "runs.csv")
-    save_table(folder / "table.tex", table)
-    save_table(folder / "table.md", table)
+    rows, findings = study_rows(found), study_findings(found)
+    tests, proofs = findings["tests"], findings["proofs"]
+    tested, proved = [*reports.study_tests(found, tests)], [*reports.study_proofs(found, proofs)]
+    table, figures = reports.study_table(found, tests), reports.study_figures(found, tests)
+    for name in "runs.csv", "table.tex", "table.md":
+        save_table(folder / name, table, rows)
     if not has_extra("plot"):
         note('There are no figures, because matplotlib is not installed. Run pip install ".[plot]".')
     for name, figure in figures.items():
@@ -173,30 +175,31 @@ def _write(folder: Path, findings: Findings, top: Keys, tables: Sequence[Keys]) 
         else:  # An earlier run's would contradict the other files.
             (folder / f"figure-{name}.pdf").unlink(missing_ok=True)
 
-    page = Page(str(top.get("title", "Study")))
-    if failed := findings.counts["failed"]:
-        page.lead(f"{failed} of the {sum(findings.counts.values())} fits failed. The warnings below say why.")
-    page.section("Results", table, figures["budgets"], figures["tables"])
-    page.section("Tests", figures["ranks"], *reports.study_tests(findings))
-    page.section("Proofs", *reports.study_proofs(findings))
-    page.section("Warnings", *map(with_flags, noted()))
-    rows = [
-        [t.name, len(t.rows), len(t.splits), t.shared.seed, t.unit if t.reference else None, _toml(own)]
-        for t, own in zip((each[0].experiment for each in findings.tables), tables, strict=True)
+    set_up = [
+        [t.name, len(t.rows), len(t.splits), t.shared.seed, t.unit if t.reference else None, _listed(own)]
+        for t, own in zip((each.experiment for each in found), tables, strict=True)
     ]
-    page.section(
-        "How it was run",
-        f"For all tables: {_toml(top) or 'no keys'}",
-        TextTable(["table", "rows", "splits", "seed", "unit of budgets", "its own keys"], rows, 6),
-        "Versions: " + ", ".join(f"{name} {version}" for name, version in versions().items()) + ".",
-    )
+    sections: dict[str, Any] = {
+        "Results": [table, figures["budgets"], figures["tables"]],
+        "Tests": [figures["ranks"], *tested],
+        "Proofs": proved,
+        "Warnings": noted(),
+        "How it was run": [
+            f"For all tables: {_listed(top) or 'no keys'}",
+            TextTable(["table", "rows", "splits", "seed", "unit of budgets", "its own keys"], set_up, 6),
+            "Versions: " + ", ".join(map(" ".join, versions().items())) + ".",
+        ],
+    }
+    failed = f"{findings['failed']} of the {len(rows)} fits failed. The warnings below say why."
+    page = Page(top.get("title", "Study"), failed * bool(findings["failed"]), sections, with_flags)
     page.save(folder / "report.html")
+    counts = ", ".join(f"{findings[kind]:,} {kind}" for kind in COUNTS)
+    return rows, findings, [table, *tested, *proved, f"Fits: {counts}. See {folder / 'report.html'}."]
 
 
-def _toml(keys: Keys) -> str:
-    """The keys on one line. A frame that Python gave is shown by its type alone."""
-    encoder = json.JSONEncoder(ensure_ascii=False, default=lambda v: "DataFrame" if is_frame(v) else str(v))
-    return "; ".join(f"{key} = {encoder.encode(value)}" for key, value in keys.items())
+def _listed(keys: Keys) -> str:
+    """The keys on one line, but for a frame that Python gave."""
+    return "; ".join(f"{key} = {value!r}" for key, value in keys.items() if not is_frame(value))
 
 
 def _parsed(keys: Keys, place: str) -> dict[str, Any]:

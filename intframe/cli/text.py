@@ -1,35 +1,37 @@
-"""The text of the reports on one model: its fit, its coefficients and its metrics."""
+"""The commands' documents as paragraphs and tables. Those of studies are in `api/studies/reports.py`."""
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import groupby
 from typing import Any
 
-from intframe.cli.terminal import cell, print_table, say
+from intframe.api.tables import Blocks, Record, TextTable, cell, joined
 
-Record = dict[str, Any]
 Lines = Iterator[tuple[str, str]]
 
+PLUGIN_KINDS = ("solvers", "bases", "calibrators", "metrics")
 _SHOWN_COLUMNS = 8
 
 
-def print_summary(fit: Record, solve: bool = True, most: int = _SHOWN_COLUMNS) -> None:
+def by_target(text: Callable[..., Blocks], document: Record, *arguments: Any) -> tuple[Record, list[Any]]:
+    """The document with its `text`: that of each of several targets, and then of all of them together."""
+    blocks: list[Any] = []
+    for target, record in document.get("targets", {}).items():
+        blocks += [f"The target {target}:", *text(record, *arguments), ""]
+    return document, blocks if document.keys() == {"targets"} else [*blocks, *text(document, *arguments)]
+
+
+def summary(fit: Record, solve: bool, most: int = _SHOWN_COLUMNS) -> Blocks:
     """The target, up to `most` of the columns, and the model. With `solve`, also how the solve went."""
-    _print_lines([*_model_lines(fit, most), *_solve_lines(fit, solve), *_calibration_lines(fit)])
-
-
-def print_calibration(model: Record) -> None:
-    """How a model is calibrated."""
-    _print_lines(_calibration_lines(model))
+    yield facts([*_model_lines(fit, most), *_solve_lines(fit, solve), *calibration_lines(fit)])
 
 
 def _model_lines(fit: Record, most: int) -> Lines:
     """What is predicted from what, by which model, and whatever else ``auto`` chose."""
-    *columns, last = fit["columns"] or ["no other column"]
-    if len(columns) > most:
-        columns, last = columns[:most], f"{len(columns) + 1 - most} more columns"
-    source = " and ".join(filter(None, [", ".join(columns), last]))
-    yield "predicts", f"{' to '.join(fit['predicts'])} from {source} ({fit['rows']:,} rows)"
+    columns = fit["columns"] or ["no other column"]
+    if len(columns) > most + 1:
+        columns = [*columns[:most], f"{len(columns) - most} more columns"]
+    yield "predicts", f"{' to '.join(fit['predicts'])} from {joined(columns)} ({fit['rows']:,} rows)"
     yield "targets", _listed(fit.get("censoring") or {})
     terms = "linear in the columns" if fit["basis"] == "linear" else f"on the {fit['basis']} basis"
     yield "model", f"the method {fit['method']}, {terms}" + ", a stack of learners" * fit["stacked"]
@@ -53,7 +55,8 @@ def _solve_lines(fit: Record, solve: bool) -> Lines:
     yield "note", fit.get("note", "")
 
 
-def _calibration_lines(model: Record) -> Lines:
+def calibration_lines(model: Record) -> Lines:
+    """How a model is calibrated."""
     if calibration := model["calibration"]:
         held_out = f"set to cover {100 * calibration['coverage']:g}% of {calibration['rows']:,} held-out rows"
         if calibration["mean_width"] is not None:
@@ -62,27 +65,27 @@ def _calibration_lines(model: Record) -> Lines:
         yield "guarantee", calibration["guarantee"]
 
 
-def print_description(model: Record, details: bool) -> None:
+def description(model: Record, details: bool) -> Blocks:
     """The summary, the coefficients and the guarantees.
 
     The coefficients of a stack are those of its learners and not of the columns, so they need `details`.
     """
     short = model["stacked"] and not (details or model["constraints"])
-    print_summary(model, solve=not short, most=len(model["columns"]))
-    say()
+    yield from summary(model, solve=not short, most=len(model["columns"]))
     if short:
-        say("The coefficients belong to the learners, not to the columns. --details prints them.")
+        yield "The coefficients belong to the learners, not to the columns. --details prints them."
         return
     functions, stage = model["coefficients"], " before calibration" if model["calibration"] else ""
-    terms = next(iter(functions.values()))["slopes"]
-    rows = [[term, *(function["slopes"][term] for function in functions.values())] for term in terms]
-    print_table(["term", *functions], [["intercept", *(f["intercept"] for f in functions.values())], *rows])
-    _print_records(model["constraints"], ["constraint", f"slack{stage}", "dual price"])
-    say()
-    for remark in _remarks(model):
-        say(remark)
-    if "levels" in model:
-        _print_guarantees(model["guarantees"], stage)
+    terms = ["intercept", *next(iter(functions.values()))["slopes"]]
+    columns = ([each["intercept"], *each["slopes"].values()] for each in functions.values())
+    yield TextTable(["term", *functions], list(zip(terms, *columns, strict=True)))
+    if model["constraints"]:
+        yield TextTable.of(model["constraints"], ["constraint", f"slack{stage}", "dual price"])
+    yield from _remarks(model)
+    if model["guarantees"]:
+        yield facts(_guarantee_lines(model["guarantees"], stage))
+    elif "levels" in model:
+        yield "VC bounds do not apply to a learned basis, a transformed target, one bound or grouped rows."
 
 
 def _remarks(model: Record) -> Iterator[str]:
@@ -103,19 +106,15 @@ def _remarks(model: Record) -> Iterator[str]:
         yield f"Widths are then multiplied, by group: {_listed(factors)}."
 
 
-def _print_guarantees(bounds: Record | None, stage: str) -> None:
-    if bounds is None:
-        say("The VC bounds do not apply to a learned basis, a transformed target, one bound or grouped rows.")
-        return
-    say(f"VC bounds{stage}, each with probability {1 - bounds['delta']:g}:")
-    error, width = (
-        f"at most {cell(bounds[name])}" + " (vacuous)" * bounds[f"{name}_vacuous"]
-        for name in ("error_bound", "width_bound")
-    )
-    size = f"{bounds['sample_size']:,} rows keep the error within {bounds['epsilon']:g} of training"
-    width += f", if no width exceeds {cell(bounds['largest_width'])}"
-    lines = {"VC dimension": f"at most {bounds['vc_dimension']}", "expected error": error}
-    _print_lines((lines | {"expected width": width, "sample size": size}).items())
+def _guarantee_lines(bounds: Record, stage: str) -> Lines:
+    def most(name: str) -> str:
+        return f"at most {cell(bounds[name])}" + " (vacuous)" * bounds[f"{name}_vacuous"]
+
+    yield "VC bounds", f"each holds{stage} with probability {1 - bounds['delta']:g}"
+    yield "VC dimension", f"at most {bounds['vc_dimension']}"
+    yield "expected error", most("error_bound")
+    yield "expected width", f"{most('width_bound')}, if no width exceeds {cell(bounds['largest_width'])}"
+    yield "sample size", f"{bounds['sample_size']:,} rows for an excess error of {bounds['epsilon']:g}"
 
 
 def _estimates_title(report: Record) -> str:
@@ -131,13 +130,11 @@ def estimates_note(report: Record) -> str:
     return "; ".join([_estimates_title(report), *map(": ".join, _estimate_lines(report))]) + "."
 
 
-def print_estimates(report: Record) -> None:
-    """The table of `summary`, and the facts of its fit."""
-    say(_estimates_title(report))
-    _print_records(report["terms"] + report["contrasts"])
-    _print_records(report.get("tests"))
-    say()
-    _print_lines(_estimate_lines(report))
+def estimates(report: Record) -> Blocks:
+    """The tables of `summary`, and the facts of its fit."""
+    yield _estimates_title(report)
+    yield from map(TextTable.of, filter(None, [report["terms"] + report["contrasts"], report.get("tests")]))
+    yield facts(_estimate_lines(report))
 
 
 def _estimate_lines(report: Record) -> Lines:
@@ -167,20 +164,12 @@ def _mean_lines(report: Record) -> Lines:
         yield "mean", f"{cell(mean['estimate'])}, and {limit}"
 
 
-def print_bounds(document: Record, caption: str) -> None:
-    """The table of `bounds`."""
-    say(caption)
-    _print_records(document["terms"])
-
-
-def print_report(document: Record) -> None:
+def metrics(document: Record) -> Blocks:
     """Any verdict, the metrics with their confidence limits, and what else was found."""
     from intframe.api.trust.findings import drift_lines, slice_lines
-    from intframe.contract.errors import with_flags
 
     if "verdict" in document:
-        say("All the targets together: " * ("targets" in document) + document["verdict"])
-        say()
+        yield "All the targets together: " * ("targets" in document) + document["verdict"]
     numbers = (name for name, value in document.items() if not isinstance(value, str | list | dict))
     names = [name for name in numbers if not name.endswith(("_low", "_high"))]
 
@@ -193,28 +182,37 @@ def print_report(document: Record) -> None:
         entries = [*document["groups"], {**document, "value": "(all)"}]
         # Several levels side by side would not fit a terminal, so each has its own table.
         for own in (list(own) for _, own in groupby(names, lambda name: re.findall(r"_[\d.]+$", name))):
-            rows = ([entry["value"], *(shown(entry, name) for name in own)] for entry in entries)
-            print_table([document["by"], *own], rows)
+            rows = [[entry["value"], *(shown(entry, name) for name in own)] for entry in entries]
+            yield TextTable([document["by"], *own], rows)
     else:
-        _print_lines((name, shown(document, name)) for name in names)
+        yield facts((name, shown(document, name)) for name in names)
     if any(f"{name}_low" in document for name in names):
-        say("In brackets: 95% confidence limits. A dash is infinite or undefined.")
-    _print_records(document.get("classes"))
-    found = [*slice_lines(document), *drift_lines(document, most=3)]
-    for line in ["", *found] if found else ():
-        say(with_flags(line))
+        yield "In brackets: 95% confidence limits. A dash is infinite or undefined."
+    if document.get("classes"):
+        yield TextTable.of(document["classes"])
+    yield from (*slice_lines(document), *drift_lines(document, most=3))
 
 
-def _print_lines(lines: Iterable[tuple[str, str]]) -> None:
-    """Print each name beside its text, unless that is empty."""
-    print_table(None, [line for line in lines if line[1]], words=2)
+def plugins(document: Record, one: bool) -> Blocks:
+    """The description of `one` method, or else a list of all plugins; and their options."""
+    if one:
+        (method,) = described = document["methods"]
+        yield f"{method['name']}, from {method['distribution']}, takes: {', '.join(method['takes'])}"
+        yield from ["", *method["description"].splitlines()]
+    else:
+        described, listed = [*document["bases"], *document["calibrators"]], document["methods"]
+        rows = [[m["name"], m["task"], m["distribution"], m["description"].split("\n")[0]] for m in listed]
+        yield TextTable(["method", "task", "from", "what it does"], rows, words=4)
+        names = {kind: ", ".join(each["name"] for each in document[kind]) for kind in PLUGIN_KINDS}
+        yield f"Solvers: auto, {names.pop('solvers')}, or any of Pyomo's."
+        yield from (f"{kind.capitalize()}: {own}." for kind, own in names.items())
+    if rows := [[each["name"], *option.values()] for each in described for option in each["options"]]:
+        yield TextTable(["plugin", "--set", "default", "values", "meaning"], rows, words=5)
 
 
-def _print_records(records: list[Record] | None, header: list[str] | None = None) -> None:
-    """Print any records as a table, after a blank line."""
-    if records:
-        say()
-        print_table(header or list(records[0]), (list(each.values()) for each in records))
+def facts(lines: Iterable[tuple[str, str]]) -> TextTable:
+    """Each name beside its text, unless that is empty."""
+    return TextTable((), [line for line in lines if line[1]], words=2)
 
 
 def _listed(values: Record, but: Container[Any] = ()) -> str:

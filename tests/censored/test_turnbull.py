@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.stats import CensoredData, ecdf
 
-from intframe.api.plots import turnbull
+from intframe.tasks.targets.turnbull import turnbull
 
 
 def test_on_right_censored_rows_it_is_kaplan_meier():

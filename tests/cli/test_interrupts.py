@@ -8,7 +8,7 @@ import pytest
 # With SIGINT blocked in the main thread, another thread takes it, and a wait for a lock is as deaf as LAPACK.
 DEAF = """
 import os, signal, sys, threading
-from intframe.cli.progress import progress
+from intframe.cli.terminal import progress
 from intframe.data.writing import atomic
 
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from intframe import InputError
 from intframe.api.drawing import Drawing
 from intframe.api.page import Page
-from intframe.api.tables import Bold, TextTable, save_table
+from intframe.api.tables import Bold, TextTable, check_table_ending, save_table
 
 AWKWARD = [
     "[a] & 5% $x$ #1 {b} ~^",
@@ -57,19 +57,18 @@ def test_latex_compiles_within_the_line_and_prints_commands_as_text(tmp_path):
 
 
 def test_the_ending_gives_the_format(tmp_path):
-    save_table(tmp_path / "t.csv.gz", TABLE, pd.DataFrame({"a": [1.5]}))
+    save_table(tmp_path / "t.csv.gz", TABLE, [{"a": 1.5}])
     assert pd.read_csv(tmp_path / "t.csv.gz")["a"].tolist() == [1.5]
     for name in ("t.docx", "t.tex.gz"):
         with pytest.raises(InputError, match=r"\.tex or \.md"):
-            save_table(tmp_path / name, TABLE)
+            check_table_ending(tmp_path / name)
 
 
 @pytest.mark.parametrize("matplotlib", [True, False])
 def test_a_page_holds_all_that_it_shows(tmp_path, monkeypatch, matplotlib):
     monkeypatch.setattr("intframe.api.page.has_extra", lambda _: matplotlib)
-    page = Page(AWKWARD[2])
-    page.section(AWKWARD[2], TABLE)
-    page.section("Figure", Drawing(lambda figure: figure.subplots().set_title("$\\nothing$"), '"><script>'))
+    figure = Drawing(lambda figure: figure.subplots().set_title("$\\nothing$"), caption='"><script>')
+    page = Page(AWKWARD[2], AWKWARD[2], {AWKWARD[2]: [TABLE], "Figure": [figure]})
     page.save(tmp_path / "page.html")
     for markup in ((tmp_path / "page.html").read_text(), page._repr_html_()):
         parsed = Parsed(markup)

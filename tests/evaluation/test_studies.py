@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 
 from intframe import InputError, IntervalPredictor, IntframeWarning, compare, curve, evaluate
-from intframe.api.studies.reports import curve_figure
+from intframe.api.drawing import Drawing
+from intframe.api.studies.reports import draw_curve
 from intframe.api.studies.results import paired_differences, with_holm
 from intframe.contract import Status
 from intframe_plugins.prediction_intervals.exact import Exact
@@ -322,7 +323,7 @@ def test_an_unproved_curve_has_a_bound_under_its_error_and_a_band_in_its_plot(tm
     assert (point["status"], point["bound"]) == ("feasible", pytest.approx(point["train_error"] / 2))
     for status in ("feasible", "optimal"):
         record = {"method": "exact", "status": status, "bound": 0.1, "train": {"error": 0.2}, "test": {}}
-        curve_figure([record | {"budget": budget} for budget in (1, 2)]).save(tmp_path / "curve.svg")
+        Drawing(draw_curve, [[record | {"budget": budget} for budget in (1, 2)]]).save(tmp_path / "curve.svg")
         assert ("down to its bound" in (tmp_path / "curve.svg").read_text()) == (status == "feasible")
 
 

@@ -4,6 +4,6 @@
 
 A `Design` is the methods, splits and budgets as the user states them, and an `Experiment` is one table with
 those, checked and split. The `Runner` does each `Job`, or takes its `Run` from the `Cache`. A `Comparison`
-holds the runs of one table at one budget, and `Findings` those of a whole study. A study file's keys are
-flags, so `cli/study_file.py` reads it.
+holds the runs of one table, and a study is a list of those. A study file's keys are flags,
+so `cli/study_file.py` reads it.
 """

@@ -76,9 +76,10 @@ class Experiment:
     name: str = ""
     unit: float = 1.0
 
-    def budget(self, size: float | None) -> float | None:
-        """One of the `sizes` as a mean width in the target's units."""
-        return float(f"{size * self.unit:.12g}") if size and self.reference else size
+    @property
+    def budgets(self) -> dict[float | None, float | None]:
+        """The `sizes`, by the mean widths that they stand for in the target's units."""
+        return {float(f"{x * self.unit:.12g}") if x and self.reference else x: x for x in self.sizes}
 
     @property
     def recipes(self) -> dict[str, Recipe]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from intframe.api.studies.design import AT_EQUAL_WIDTH, Experiment
+from intframe.api.tables import Record
 from intframe.contract import Array, Dataset, IntervalHooks, IntframeError, Report, Result, covered
 from intframe.contract.notes import collecting, noted, quietly
 from intframe.contract.solver import silent
@@ -23,7 +24,6 @@ from intframe.solvers.checks import checked_result
 from intframe.tasks.intervals.predictor import MOST_STRETCH, BandPredictor, Edges, largest_stretch, stretched
 from intframe.tasks.targets import PointPredictor
 
-Record = dict[str, Any]
 Budgets = tuple[float | None, ...]
 
 

@@ -10,8 +10,9 @@ import pandas as pd
 
 from intframe.api.fitting import Source
 from intframe.api.studies.design import Design
-from intframe.api.studies.results import Comparison, curve_points, flat_table
+from intframe.api.studies.results import Comparison
 from intframe.api.studies.runner import Runner
+from intframe.api.tables import flat_table
 from intframe.contract import InputError, Method, Task
 from intframe.contract.errors import did_you_mean
 from intframe.contract.notes import issuing_warnings
@@ -86,7 +87,7 @@ def compare(
     ('interval_score', 'surrogate')
     """
     design = Design(methods, splits, folds, shuffle, metric=metric, relative_budget=relative_budget)
-    (comparison,) = _run(design, Runner(jobs, scheduler), X, y, sample_weight, groups, keywords)
+    comparison = _run(design, Runner(jobs, scheduler), X, y, sample_weight, groups, keywords)
     table: pd.DataFrame = flat_table(comparison.rows() if by_split else comparison.summary())
     table = table if by_split else table.set_index("method", drop=False).rename_axis(None)
     table.attrs["tests"] = comparison.tests()
@@ -138,15 +139,14 @@ def curve(
     0.0
     """
     design = Design(methods, splits, folds, shuffle, budgets, relative_budgets, tune_once=True)
-    comparisons = _run(design, Runner(jobs, scheduler), X, y, sample_weight, groups, keywords)
-    rows = (row for each in comparisons for row in each.rows())
-    table: pd.DataFrame = flat_table(rows if by_split else curve_points(comparisons))
+    comparison = _run(design, Runner(jobs, scheduler), X, y, sample_weight, groups, keywords)
+    table: pd.DataFrame = flat_table(comparison.rows() if by_split else comparison.summary(partly=True))
     return table
 
 
 def _run(
     design: Design, runner: Runner, X: Any, y: Any, sample_weight: Any, groups: Any, keywords: dict[str, Any]
-) -> list[Comparison]:
+) -> Comparison:
     others = {name: keywords.pop(name, None) for name in ("entry", "counts")}
     for name in keywords.keys() - DEFAULTS.keys():
         own = signature(curve if design.tune_once else compare).parameters

@@ -1,105 +1,109 @@
 """The statistics of the runs: means and tests over one table's splits, and over a study's tables."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
-from typing import Any
+from itertools import chain, combinations, product
 
 import numpy as np
 import scipy  # Its submodules load when they are first used.
 
 from intframe.api.studies.design import AT_EQUAL_WIDTH, CONSTANT, Experiment
-from intframe.api.studies.fits import Record, Run
-from intframe.contract import Array, IntervalHooks, Mask, Status
+from intframe.api.studies.fits import Run
+from intframe.api.tables import Record
+from intframe.contract import Array, Dataset, IntervalHooks, Status
 from intframe.contract.notes import note
 from intframe.fit.model import finite
 
 CONFIDENCE = 0.95
+COUNTS = ("fitted", "reused", "failed")
 
 _FACTS = ("status", "solver", "objective", "bound", "gap", "seconds", "error")
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """At one of the experiment's `sizes`, each method's run on each split.
+    """One table's runs: by method and budget, that of each split.
 
     Making it adds to the runs the metrics that depend on the other methods.
     """
 
     experiment: Experiment
-    size: float | None
-    runs: Mapping[str, Sequence[Run]]
+    runs: Mapping[str, Mapping[float | None, Sequence[Run]]]
 
     def __post_init__(self) -> None:
-        for place, (_, test) in enumerate(self.experiment.splits.values()):
-            rivals = {label: own[place] for label, own in self.complete.items()}
-            self._add_distances(rivals)
-            self._add_equal_width(rivals, test)
-
-    @property
-    def budget(self) -> float | None:
-        """In the target's units."""
-        return self.experiment.budget(self.size)
+        table = self.experiment
+        for budget, (place, (_, test)) in product(table.budgets, enumerate(table.splits.values())):
+            rivals = {k: run for k, own in self.runs.items() if not (run := own[budget][place]).error}
+            _add_distances(rivals, budget)
+            _add_equal_width(rivals, table.rows.take(test))
 
     @cached_property
-    def complete(self) -> dict[str, Sequence[Run]]:
-        """The methods that failed on no split."""
-        return {label: own for label, own in self.runs.items() if not any(run.error for run in own)}
+    def pooled(self) -> dict[str, list[Run]]:
+        """Each method's runs at all the budgets."""
+        return {label: list(chain(*own.values())) for label, own in self.runs.items()}
 
     def rows(self) -> list[Record]:
-        """A record for each method and split."""
+        """A record for each method, budget and split."""
+        table, splits = self.experiment, self.experiment.splits.items()
         return [
-            {"method": label, "split": split, "budget": self.budget}
-            | ({"relative_budget": self.size} if self.experiment.reference else {})
+            {"method": label, "split": split, "budget": budget}
+            | ({"relative_budget": size} if table.reference else {})
             | {"train_rows": int(training.sum()), "test_rows": int(test.sum())}
             | {name: getattr(run, name) for name in (*_FACTS, "train", "test", "tuned", "chosen")}
-            for label, own in self.runs.items()
-            for (split, (training, test)), run in zip(self.experiment.splits.items(), own, strict=True)
+            for label, (budget, size) in product(self.runs, table.budgets.items())
+            for (split, (training, test)), run in zip(splits, self.runs[label][budget], strict=True)
         ]
 
     def summary(self, partly: bool = False) -> list[Record]:
-        """A record of means for each method. One that failed has none, unless `partly` over other splits."""
+        """A record of means for each method and budget.
+
+        One that failed on any split has no means. With `partly` it has those of its other splits, and without
+        any it is left out.
+        """
         records = []
-        for label, own in self.runs.items():
-            errors = [run.error for run in own if run.error]
-            runs = [run for run in own if not run.error] if partly or not errors else []
+        for label, budget in product(self.runs, self.experiment.budgets):
+            errors = [run.error for run in self.runs[label][budget] if run.error]
+            runs = [run for run in self.runs[label][budget] if not run.error] if partly or not errors else []
             proved = sum(run.status == Status.OPTIMAL for run in runs)
             status = "failed" if not runs else Status.OPTIMAL if proved == len(runs) else Status.FEASIBLE
             records.append(
-                {"method": label, "budget": self.budget, "status": str(status), "optimal_splits": proved}
+                {"method": label, "budget": budget, "status": str(status), "optimal_splits": proved}
                 | {name: _mean(getattr(run, name) for run in runs) for name in ("gap", "bound", "seconds")}
                 | {side: _averaged([getattr(run, side) for run in runs]) for side in ("train", "test")}
                 | {"error": next(iter(errors), None), "failed_splits": len(errors)}
             )
-        return records
-
-    def scores(self, metric: str | None = None) -> dict[str, Array]:
-        """A test metric on each split, of the methods for which it is always finite."""
-        name = metric or self.metric
-        found = {k: np.array([run.test.get(name) for run in own], float) for k, own in self.complete.items()}
-        return {label: values for label, values in found.items() if np.isfinite(values).all()}
+        return [record for record in records if record["test"] or not partly]
 
     @cached_property
     def metric(self) -> str:
         """The metric that was asked for, or else the task's first that every method has."""
-        if self.experiment.metric or self.budget is not None:
+        if self.experiment.metric or None not in self.experiment.sizes:
             return self.experiment.metric or AT_EQUAL_WIDTH
         usual = self.experiment.shared.task.judged_by
-        methods = self.complete.keys() - {CONSTANT} or {CONSTANT}
-        return next((name for name in usual if methods <= self.scores(name).keys()), usual[-1])
+        found = [run.test for k, own in self.pooled.items() if k != CONSTANT for run in own if not run.error]
+        return next((name for name in usual if all(own.get(name) is not None for own in found)), usual[-1])
 
     @property
     def sign(self) -> int:
         """1 if less of the `metric` is better, and else -1."""
         return self.experiment.signs[self.metric]
 
-    def tests(self) -> Record | None:
-        """Whether the methods differ on this table by more than chance."""
-        metric, scores, splits = self.metric, self.scores(), self.experiment.splits
-        if lacking := [label for label in self.complete if label not in (*scores, CONSTANT)]:
-            note(f"The tests leave out {', '.join(lacking)}, for want of a finite {metric} on every split.")
+    def scores(self, *budgets: float | None) -> dict[str, Array]:
+        """The (budgets, splits) values of the test `metric`, of the methods for which all are finite."""
+        found = {
+            label: np.array([[run.test.get(self.metric) for run in own[at]] for at in budgets or own], float)
+            for label, own in self.runs.items()
+        }
+        return {label: values for label, values in found.items() if np.isfinite(values).all()}
+
+    def tests(self, *budget: float | None) -> Record | None:
+        """Whether the methods differ by more than chance, at this budget or at the only one."""
+        scores, splits = {k: own for k, (own,) in self.scores(*budget).items()}, self.experiment.splits
+        left_out = [label for label in self.runs if label not in (*scores, CONSTANT)]
+        if lacking := ", ".join(k for k in left_out if not any(run.error for run in self.pooled[k])):
+            note(f"The tests leave out {lacking}, for want of a finite {self.metric} on every split.")
         if not scores:
             return None
         best = min(scores, key=lambda label: self.sign * scores[label].mean())
@@ -107,7 +111,7 @@ class Comparison:
         # Nearly any method beats the constant, which would make the test say that the methods differ.
         losses = {label: self.sign * own for label, own in scores.items() if label != CONSTANT}
         return {
-            "metric": metric,
+            "metric": self.metric,
             "best": best,
             "splits": len(splits),
             "confidence": CONFIDENCE,
@@ -115,122 +119,90 @@ class Comparison:
             "friedman": friedman(losses) if len(losses) > 2 and len(splits) > 1 else None,
         }
 
-    def _add_distances(self, rivals: Mapping[str, Run]) -> None:
-        """How far each fit is above the best one on the training rows, and above a bound for its terms."""
-        standings = [run.standing for run in rivals.values() if run.standing]
-        for label, run in rivals.items():
-            value, best, bound = np.nan, np.nan, -np.inf
-            if own := run.standing:
-                alike = [other for other in standings if other.rows == own.rows]
-                value, best = own.value, min(other.value for other in alike)
-                bound = max(other.bound for other in alike if label == CONSTANT or other.terms == own.terms)
-            name, above_bound = "width", value - bound
-            if self.budget is not None:
-                name, above_bound, run.train["misses"] = "misses", round(above_bound, 9), finite(value)
-            if self.budget is not None or run.band:
-                run.train[f"{name}_above_best"] = finite(value - best)
-                run.train[f"{name}_above_bound"] = finite(above_bound)
+    def proofs(self) -> Iterator[Record]:
+        """For each exact method: its proofs and gaps, and all methods' distances from the bound."""
+        table, name = self.experiment, f"{'width' if None in self.experiment.sizes else 'misses'}_above_bound"
+        above = {label: _mean(run.train.get(name) for run in own) for label, own in self.pooled.items()}
+        for label in (k for k, each in table.recipes.items() if IntervalHooks.of(each.method).zero_one):
+            # Without a bound, the gap is all of the objective, unless the fit is proved all the same.
+            gaps = [float(r.status != Status.OPTIMAL) if r.gap is None else r.gap for r in self.pooled[label]]
+            proved = sum(run.status == Status.OPTIMAL for run in self.pooled[label])
+            record = {"table": table.name, "method": label, "fits": len(gaps), "proved": proved}
+            record |= {"mean_gap": _mean(gaps), "greatest_gap": max(gaps)}
+            yield record | {"distance": name, "distances": above}
 
-    def _add_equal_width(self, rivals: Mapping[str, Run], test: Mask) -> None:
-        """Wider always covers more, so errors are also taken with all at the methods' median width."""
-        methods = [run for label, run in rivals.items() if label != CONSTANT] or list(rivals.values())
-        for run in rivals.values():
-            if run.band:
-                common = float(np.median([each.test.get("mean_width") or 0 for each in methods]))
-                run.test |= run.band.at_width(self.experiment.rows.take(test), common)
-
-
-def curve_points(comparisons: Sequence[Comparison]) -> list[Record]:
-    """For each method and budget of one table, the means over the splits that did not fail."""
-    by_method = zip(*(each.summary(partly=True) for each in comparisons), strict=True)
-    return [point for points in by_method for point in points if point["status"] != "failed"]
+    def note_troubles(self) -> None:
+        """Note the failures and warnings. Those that differ only in their numbers are given once."""
+        name, unit = self.experiment.name, "fits" if len(self.experiment.sizes) > 1 else "splits"
+        for label, runs in self.pooled.items():
+            kinds = defaultdict(list)
+            for run in runs:
+                for text in [run.error] if run.error else run.warnings:
+                    kinds[" failed" if run.error else "", "".join(filter(str.isalpha, text))].append(text)
+            for (failed, _), texts in kinds.items():
+                share = f" on {len(texts)} of {len(runs)} {unit}" if len(texts) < len(runs) else ""
+                note(f"{name}{': ' * bool(name)}{label}{failed}{share}: {texts[0]}")
 
 
-def note_troubles(comparisons: Sequence[Comparison]) -> None:
-    """Note one table's failures and warnings. Those that differ only in their numbers are given once."""
-    name, unit = comparisons[0].experiment.name, "fits" if len(comparisons) > 1 else "splits"
-    for label in comparisons[0].runs:
-        runs, kinds = [run for each in comparisons for run in each.runs[label]], defaultdict(list)
-        for run in runs:
-            for text in [run.error] if run.error else run.warnings:
-                kinds[" failed" if run.error else "", "".join(filter(str.isalpha, text))].append(text)
-        for (failed, _), texts in kinds.items():
-            share = f" on {len(texts)} of {len(runs)} {unit}" if len(texts) < len(runs) else ""
-            note(f"{name}{': ' * bool(name)}{label}{failed}{share}: {texts[0]}")
+def _add_distances(rivals: Mapping[str, Run], budget: float | None) -> None:
+    """How far each fit is above the best one on the training rows, and above a bound for its terms."""
+    standings = [run.standing for run in rivals.values() if run.standing]
+    for label, run in rivals.items():
+        value, best, bound = np.nan, np.nan, -np.inf
+        if own := run.standing:
+            alike = [other for other in standings if other.rows == own.rows]
+            value, best = own.value, min(other.value for other in alike)
+            bound = max(other.bound for other in alike if label == CONSTANT or other.terms == own.terms)
+        name, above_bound = "width", value - bound
+        if budget is not None:
+            name, above_bound, run.train["misses"] = "misses", round(above_bound, 9), finite(value)
+        if budget is not None or run.band:
+            run.train[f"{name}_above_best"] = finite(value - best)
+            run.train[f"{name}_above_bound"] = finite(above_bound)
 
 
-@dataclass(frozen=True, eq=False)
-class Findings:
-    """What a study finds. For each of its `tables` it has a comparison at each budget."""
-
-    tables: Sequence[Sequence[Comparison]]
-
-    @cached_property
-    def comparisons(self) -> list[Comparison]:
-        """All of them, table after table."""
-        return [each for own in self.tables for each in own]
-
-    @cached_property
-    def labels(self) -> list[str]:
-        """The methods of any table, without the constant."""
-        return list(dict.fromkeys(k for each in self.comparisons for k in each.runs if k != CONSTANT))
-
-    def rows(self) -> list[Record]:
-        """A record for each table, budget, method and split."""
-        return [{"table": each.experiment.name} | row for each in self.comparisons for row in each.rows()]
-
-    @cached_property
-    def counts(self) -> dict[str, int]:
-        """How many of the rows were fitted now, were taken from the cache, and failed."""
-        runs = (run for each in self.comparisons for own in each.runs.values() for run in own)
-        kinds = Counter("failed" if run.error else "reused" if run.reused else "fitted" for run in runs)
-        return {kind: kinds[kind] for kind in ("fitted", "reused", "failed")}
-
-    @cached_property
-    def tests(self) -> Record:
-        """Tests with one observation for each table: the mean of its metric over its budgets and splits."""
-        losses, count = {label: list[float]() for label in self.labels}, len(self.tables)
-        for own in self.tables:
-            scores = [each.scores() for each in own]
-            for label in (label for label in losses if all(label in each for each in scores)):
-                # Rounded, so that means which differ only in the order of their sums are ties.
-                losses[label].append(own[0].sign * float(f"{np.mean([each[label] for each in scores]):.12g}"))
-        tested = {label: np.array(own) for label, own in losses.items() if len(own) == count}
-        if left_out := [label for label in losses if label not in tested]:
-            note(f"The tests leave out {', '.join(left_out)}, for want of a result on every table and split.")
-        enough = count > 1 and len(tested) > 1
-        return {
-            "tables": count,
-            "metrics": {each.experiment.name: each.metric for each in self.comparisons},
-            "left_out": left_out,
-            "friedman": friedman(tested) if enough else None,
-            "critical_difference": critical_difference(len(tested), count) if enough else None,
-            "pairs": signed_rank_tests(tested) if enough else [],
-        }
-
-    @cached_property
-    def proofs(self) -> list[Record]:
-        """For each table and exact method: its proofs and gaps, and all methods' distances from the bound."""
-        records = []
-        for own in self.tables:
-            table, name = own[0].experiment, f"{'width' if own[0].budget is None else 'misses'}_above_bound"
-            runs = {label: [run for each in own for run in each.runs[label]] for label in table.methods}
-            above = {label: _mean(run.train.get(name) for run in runs[label]) for label in runs}
-            for label in (k for k, each in table.recipes.items() if IntervalHooks.of(each.method).zero_one):
-                # Without a bound, the gap is all of the objective, unless the fit is proved all the same.
-                gaps = [float(r.status != Status.OPTIMAL) if r.gap is None else r.gap for r in runs[label]]
-                proved = sum(run.status == Status.OPTIMAL for run in runs[label])
-                record = {"table": table.name, "method": label, "fits": len(gaps), "proved": proved}
-                record |= {"mean_gap": _mean(gaps), "greatest_gap": max(gaps)}
-                records.append(record | {"distance": name, "distances": above})
-        return records
+def _add_equal_width(rivals: Mapping[str, Run], test: Dataset) -> None:
+    """Wider always covers more, so errors are also taken with all at the methods' median width."""
+    methods = [run for label, run in rivals.items() if label != CONSTANT] or list(rivals.values())
+    for run in rivals.values():
+        if run.band:
+            common = float(np.median([each.test.get("mean_width") or 0 for each in methods]))
+            run.test |= run.band.at_width(test, common)
 
 
-def flat_table(records: Iterable[Record]) -> Any:
-    """The records as a DataFrame, with columns such as `test_coverage`."""
-    import pandas as pd
+def study_rows(tables: Sequence[Comparison]) -> list[Record]:
+    """A record for each table, method, budget and split."""
+    return [{"table": each.experiment.name} | row for each in tables for row in each.rows()]
 
-    return pd.json_normalize(list(records), sep="_")
+
+def labels_of(tables: Sequence[Comparison]) -> list[str]:
+    """The methods of any table, without the constant."""
+    return list(dict.fromkeys(label for each in tables for label in each.runs if label != CONSTANT))
+
+
+def study_findings(tables: Sequence[Comparison]) -> Record:
+    """How many rows were fitted now, were reused and failed; the tests over the tables; and the proofs.
+
+    In the tests each table is one observation: the mean of its metric over its budgets and splits.
+    """
+    runs = (run for each in tables for run in chain(*each.pooled.values()))
+    kinds = Counter("failed" if run.error else "reused" if run.reused else "fitted" for run in runs)
+    # Rounded, so that means which differ only in the order of their sums are ties.
+    means = [{k: t.sign * float(f"{own.mean():.12g}") for k, own in t.scores().items()} for t in tables]
+    if left_out := [label for label in labels_of(tables) if not all(label in own for own in means)]:
+        note(f"The tests leave out {', '.join(left_out)}, for want of a result on every table and split.")
+    losses = {k: np.array([own[k] for own in means]) for k in labels_of(tables) if k not in left_out}
+    enough = len(tables) > 1 and len(losses) > 1
+    tests = {
+        "tables": len(tables),
+        "metrics": {each.experiment.name: each.metric for each in tables},
+        "left_out": left_out,
+        "friedman": friedman(losses) if enough else None,
+        "critical_difference": critical_difference(len(losses), len(tables)) if enough else None,
+        "pairs": signed_rank_tests(losses) if enough else [],
+    }
+    proofs = [proof for each in tables for proof in each.proofs()]
+    return {kind: kinds[kind] for kind in COUNTS} | {"tests": tests, "proofs": proofs}
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

@@ -4,7 +4,6 @@ import os
 import threading
 import time
 import warnings
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
@@ -12,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product, starmap
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
@@ -19,7 +19,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from intframe.api.studies.cache import Cache
 from intframe.api.studies.design import Experiment
 from intframe.api.studies.fits import Job, Run, run_job
-from intframe.api.studies.results import Comparison, note_troubles
+from intframe.api.studies.results import Comparison
 from intframe.contract import InputError, Report, SolveError, setting
 from intframe.contract.errors import require_extra, with_keywords
 from intframe.contract.solver import silent
@@ -57,26 +57,24 @@ class Runner:
         if isinstance(self.jobs, bool) or not isinstance(self.jobs, Integral) or self.jobs == 0:
             raise InputError(f"{setting('jobs')} cannot be {self.jobs!r}. Give a count, or -1 for all cores.")
 
-    def run(self, *experiments: Experiment) -> list[list[Comparison]]:
-        """For each experiment, a comparison at each budget. Their failures and warnings have been noted."""
+    def run(self, *experiments: Experiment) -> list[Comparison]:
+        """The comparison of each experiment. Their failures and warnings have been noted."""
         tables, jobs = list(map(self._with_unit, experiments)), list[Job]()
         for table in tables:
-            budgets = tuple(map(table.budget, table.sizes))
-            batches = [budgets] if table.tunes_once else [(budget,) for budget in budgets]
+            batches = [tuple(table.budgets)] if table.tunes_once else [(each,) for each in table.budgets]
             jobs += starmap(Job, product([table], table.methods, table.splits, batches))
         # Every table's first split comes first, so that the early jobs show how long the rest will take.
         jobs.sort(key=lambda job: list(job.experiment.splits).index(job.split))
         done = self._done(jobs)
         if all(run.error for own in done.values() for run in own):
             raise InputError(f"No method can run, not even a constant. {done[jobs[0]][0].error}")
-        runs: dict[tuple[Experiment, float | None], dict[str, list[Run]]] = defaultdict(dict)
+        runs: dict[Experiment, dict[str, Any]] = {each: {k: {} for k in each.methods} for each in tables}
         for job in jobs:
             for budget, run in zip(job.budgets, done[job], strict=True):
                 run.error = run.error and self.spell(run.error)
-                runs[job.experiment, budget].setdefault(job.label, []).append(run)
-        found = [[Comparison(t, size, runs[t, t.budget(size)]) for size in t.sizes] for t in tables]
-        for comparisons in found:
-            note_troubles(comparisons)
+                runs[job.experiment][job.label].setdefault(budget, []).append(run)
+        for comparison in (found := list(starmap(Comparison, runs.items()))):
+            comparison.note_troubles()
         return found
 
     def _with_unit(self, experiment: Experiment) -> Experiment:

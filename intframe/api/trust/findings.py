@@ -8,6 +8,7 @@ import numpy as np
 
 from intframe.api.evaluation import Evaluation, share_limits
 from intframe.api.fitting import by_target
+from intframe.api.tables import Record
 from intframe.api.trust.slices import TOLERATED_MISSES, divergence, other_variables, weak_slices
 from intframe.contract import Dataset, InputError, setting
 from intframe.contract.notes import issuing_warnings, note, sharing_warnings
@@ -18,8 +19,6 @@ from intframe.fit.profile import Profile, Variable, column_shares, feature_varia
 from intframe.registry import Registry
 from intframe.tasks.intervals.joint import common_places
 from intframe.tasks.intervals.predictor import BandPredictor
-
-Record = dict[str, Any]
 
 _FINDINGS = ("verdict", "weak_slices", "drift", "targets")
 _FALSE_ALARMS = 0.05

@@ -1,6 +1,6 @@
 """One page on how far some intervals can be trusted, for a reader who does not run the commands."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -9,19 +9,17 @@ import numpy as np
 
 from intframe.api.drawing import Drawing
 from intframe.api.evaluation import Evaluation
-from intframe.api.page import Page
+from intframe.api.page import Block, Page, Spell
 from intframe.api.plots import draw_groups
 from intframe.api.recalibration import band_predictor
-from intframe.api.tables import TextTable, cell
+from intframe.api.tables import Record, TextTable, cell
 from intframe.api.trust.explanation import explain, widths
-from intframe.api.trust.findings import Record, drift_lines, evaluations_of, full_report, slice_lines
+from intframe.api.trust.findings import drift_lines, evaluations_of, full_report, slice_lines
 from intframe.contract import Dataset, InputError, sample, weighted_quantile
 from intframe.contract.errors import with_keywords
 from intframe.contract.notes import issuing_warnings, noted, quietly
 from intframe.fit.model import Model, Query
 from intframe.tasks.intervals.predictor import BandPredictor
-
-Blocks = Iterator[str | TextTable | Drawing]
 
 _OTHER_LEVELS = (0.5, 0.8, 0.9, 0.95)
 _EXPLAINED_ROWS, _SHOWN_COLUMNS = 200, 12
@@ -63,30 +61,27 @@ def report(estimator: Any, X: Any, y: Any, *, by: Any = None, bins: int | None =
     return report_page(parts[0], full_report(parts, by, bins), with_keywords)
 
 
-def report_page(evaluation: Evaluation, document: Record, spell: Callable[[str], str]) -> Page:
+def report_page(evaluation: Evaluation, document: Record, spell: Spell) -> Page:
     """The page for an evaluation and its report. `spell` names the settings as flags or as keywords."""
     model, level = evaluation.model, evaluation.predicted.coverage
     predictor = band_predictor(model, "reported on") if model else None
-    page = Page("Prediction intervals for " + " to ".join(evaluation.roles.ends[: 2 if model else 1]))
-    page.lead(document["verdict"])
-    calibration, drift = predictor and predictor.calibration, document.get("drift")
+    title = "Prediction intervals for " + " to ".join(evaluation.roles.ends[: 2 if model else 1])
+    calibration = predictor and predictor.calibration
     slices = [each | {"value": each["description"]} for each in document["weak_slices"]]
     drawn = _drawing({"by": "kind of row", "groups": slices}, level) if slices else _EVEN
     sections: dict[str, Any] = {
         "Coverage": _coverage(evaluation, document, predictor),
         "Where coverage fails": [*slice_lines(document), drawn, _SEARCH],
         "Widths": _widths(evaluation) if model or evaluation.predicted.side == "both" else (),
-        "What makes an interval wide": model and _causes(model, evaluation.rows),
-        "Changes since training": drift and ([*drift_lines(document, _SHOWN_COLUMNS)] or [_NO_DRIFT]),
+        "What makes an interval wide": _causes(model, evaluation.rows) if model else (),
+        "Changes since training": [*drift_lines(document, _SHOWN_COLUMNS)] or [model and _NO_DRIFT],
         "What is guaranteed": [calibration.guarantee if calibration else _UNCALIBRATED, _SCOPE],
         "Warnings": noted(),
     }
-    for heading, section in sections.items():
-        page.section(heading, *(spell(each) if isinstance(each, str) else each for each in section or ()))
-    return page
+    return Page(title, document["verdict"], sections, spell)
 
 
-def _coverage(evaluation: Evaluation, document: Record, predictor: BandPredictor | None) -> Blocks:
+def _coverage(evaluation: Evaluation, document: Record, predictor: BandPredictor | None) -> Iterator[Block]:
     """At the model's own levels and, where its calibration gives them, at the usual ones."""
     own = evaluation.predicted.coverage
     measured = {own or 0: document}
@@ -107,10 +102,10 @@ def _coverage(evaluation: Evaluation, document: Record, predictor: BandPredictor
 
 def _drawing(groups: Record, level: float | None) -> Drawing:
     caption = f"Coverage by {groups['by']}." + " The dashed line is the promised level." * bool(level)
-    return Drawing(lambda figure: draw_groups(figure, groups, level), caption, (6, 4))
+    return Drawing(draw_groups, (groups, level), caption)
 
 
-def _widths(evaluation: Evaluation) -> Blocks:
+def _widths(evaluation: Evaluation) -> Iterator[Block]:
     own, weights = widths(evaluation.predicted), evaluation.rows.weights
     low, middle, high = (cell(weighted_quantile(own, weights, share)) for share in (0.05, 0.5, 0.95))
     if evaluation.predicted.side != "both":
@@ -120,7 +115,7 @@ def _widths(evaluation: Evaluation) -> Blocks:
         yield _drawing(by_width, evaluation.predicted.coverage)
 
 
-def _causes(model: Model, rows: Dataset) -> Blocks:
+def _causes(model: Model, rows: Dataset) -> Iterator[Block]:
     rows = rows.take(sample(len(rows), _EXPLAINED_ROWS))
     try:
         effects, typical = explain(model, rows, Query())

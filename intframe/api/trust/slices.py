@@ -12,6 +12,7 @@ from functools import partial
 from itertools import combinations
 
 import numpy as np
+import scipy
 
 from intframe.contract import Array, Dataset, Indices, InputError, Mask, Predictions, sample
 from intframe.contract.notes import note
@@ -134,9 +135,9 @@ def weak_slices(
 
 def divergence(share: Array, expected: Array | float) -> Array:
     """Kullback and Leibler's D. A share of n rows lies that far out with a chance below exp(-n D)."""
-    from scipy.special import rel_entr
-
-    return np.asarray(rel_entr(share, expected) + rel_entr(1 - share, 1 - expected))
+    return np.asarray(
+        scipy.special.rel_entr(share, expected) + scipy.special.rel_entr(1 - share, 1 - expected)
+    )
 
 
 def _candidates(
@@ -170,10 +171,8 @@ def _candidates(
 
 def _p_value(rows: Dataset, missed: Mask, usual: float) -> float:
     """The chance of so large a share of misses if each row is missed with the `usual` chance."""
-    from scipy.special import betainc, stdtr
-
     share, size = float(np.average(missed, weights=rows.weights)), effective_rows(rows.weights)
-    binomial = float(betainc(share * size, (1 - share) * size + 1, usual))
+    binomial = float(scipy.special.betainc(share * size, (1 - share) * size + 1, usual))
     if rows.exchangeable:
         return binomial
     # A few heavy rows or groups make the binomial tail too thin, so Student's test on their sums must agree.
@@ -182,7 +181,7 @@ def _p_value(rows: Dataset, missed: Mask, usual: float) -> float:
     if units < 2:
         return 1.0
     variance = np.square(np.bincount(codes, weights * (missed - share))).sum() * units / (units - 1)
-    student = stdtr(units - 1, (usual - share) / math.sqrt(variance + 1e-300))
+    student = scipy.special.stdtr(units - 1, (usual - share) / math.sqrt(variance + 1e-300))
     # Groups that happen to be alike show no variance. Each of them may reach this share with Markov's chance.
     return max(binomial, float(student), float((usual / share) ** units) * bool(len(rows.groups)))
 
