@@ -19,7 +19,8 @@ from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import as_table, is_frame
 from intframe.fit.model import Model, Query
 from intframe.registry import Registry
-from intframe.tasks.intervals.predictor import BandPredictor, Calibration
+from intframe.tasks.intervals.band import Calibration
+from intframe.tasks.intervals.predictor import BandPredictor
 
 
 class IntervalPredictor(RegressorMixin, DistributionEstimator, task=Task.PREDICTION_INTERVALS):

@@ -29,8 +29,9 @@ from intframe.fit.model import HeldOutPredictions
 from intframe.fit.target import TargetScale
 from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Solution, refuse_open_ends
 from intframe.settings import DEFAULT_COVERAGE, Settings, as_levels
+from intframe.tasks.intervals.band import FLOOR, check_budget
 from intframe.tasks.intervals.finishing import finished
-from intframe.tasks.intervals.predictor import FLOOR, BandPredictor
+from intframe.tasks.intervals.predictor import BandPredictor
 from intframe.tasks.intervals.targets import fitted_targets, folded, one_end, ridge
 
 _NOT_ONE_SIDED = {
@@ -77,8 +78,7 @@ class PredictionIntervals(LearningTask):
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
         """The settings with a budget or with coverages, unless some do not go with that goal."""
         budget, coverage = settings.budget, settings.coverage
-        if budget is not None and coverage is not None:
-            raise InputError("Give a budget or a coverage, not both: each decides the other.")
+        check_budget(budget, coverage)
         # Options may give a method a goal of its own, such as a limit on its loss.
         reason = method.refusal(Takes.COVERAGE) and method.refusal(Takes.BUDGET)
         if reason:
@@ -88,8 +88,6 @@ class PredictionIntervals(LearningTask):
         elif budget is None:
             coverage = DEFAULT_COVERAGE if coverage is None else coverage
             coverage = checked_coverage(coverage, settings.calibrate)
-        elif budget < 0:
-            raise InputError(f"The budget is a mean width, so it cannot be {budget:g}. Give 0 or more.")
         elif settings.log_target:
             raise InputError(
                 "A budget is a mean width in the target's own units, which a fit on logarithms cannot keep. "

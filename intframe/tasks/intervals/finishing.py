@@ -23,10 +23,11 @@ from intframe.fit.constraints.reports import needs_shift
 from intframe.fit.gaps import possible_values
 from intframe.fit.model import HeldOutPredictions, finite
 from intframe.fit.task import Solution
+from intframe.tasks.intervals.band import FLOOR, Calibration
 from intframe.tasks.intervals.confidence import DeferredConfidence, Source
 from intframe.tasks.intervals.guarantees import Sample
 from intframe.tasks.intervals.masses import Mass
-from intframe.tasks.intervals.predictor import FLOOR, BandPredictor, Calibration, Intervals
+from intframe.tasks.intervals.predictor import BandPredictor, Intervals
 from intframe.tasks.intervals.targets import Estimate, fitted_targets
 
 _MOST_ROWS, _ROWS_A_TERM = 6_000, 50
