@@ -18,7 +18,7 @@ from intframe.contract import Array
 from intframe.contract.compiled import Table, Vector, inner, kernel
 from intframe.solvers.interior.chunks import chunks, slices
 
-_PANEL = 48
+_PANEL = 32
 """The rows that are eliminated by plain loops at a time. BLAS carries them to the other rows."""
 _ROUNDING = 1e-15
 """A pivot is lifted by this share of all that was subtracted from it, which is its rounding error."""

@@ -55,12 +55,6 @@ class Start:
         # If only a limit has kinks, it may drive the outputs far beyond the data.
         return cls(zero, error * (2 if any(term.kinked and not term.function for term in form.terms) else 20))
 
-    @classmethod
-    def hinted(cls, form: StandardForm) -> Self:
-        """The problem's own start, if it has one."""
-        cold = cls.cold(form)
-        return cold if form.start is None else cls(form.start, cold.slack / 20)
-
 
 @dataclass(frozen=True, eq=False)
 class Solution:

@@ -50,7 +50,7 @@ def attempts_on_all_rows(form: StandardForm) -> Iterator[Solution | None]:
     program, cold = Program(form, list(map(KeptRows.everything, form.terms))), Start.cold(form)
     attempts = [(cold, 60), (replace(cold, slack=1000 * cold.slack), 300)]
     if form.start is not None:
-        attempts.insert(0, (Start.hinted(form), 30))
+        attempts.insert(0, (Start(form.start, cold.slack / 20), 30))
     for start, iterations in attempts:
         solution = solve_program(program, start, iterations)
         yield solution if solution.converged else None

@@ -45,48 +45,60 @@ def should_screen(form: StandardForm) -> bool:
 
 
 def _first_sample(form: StandardForm) -> int:
-    return 22 * form.layout.rank + 230
+    return 15 * form.layout.rank + 300
 
 
 def solve_screened(form: StandardForm) -> Solution | None:
-    """The optimum, or None if it is not found in a few rounds.
+    """The optimum, or None if it is not found in a few rounds."""
+    sampler, size = _Sampler(form), _first_sample(form)
+    # A hint is taken to be as good as the optimum of a larger sample, until a round fails.
+    if form.start is not None and (found := _refined(form, sampler, Start(form.start, 0), 4 * size)):
+        return found
+    # A rough solve stops at the share of the loss that its sample leaves uncertain.
+    program = Program(form, list(map(sampler.anywhere, form.terms)))
+    rough = solve_program(program, Start.cold(form), 100, tolerance=3 * form.layout.rank / size)
+    return _refined(form, sampler, rough, size) if rough.converged else None
+
+
+def _refined(form: StandardForm, sampler: _Sampler, rough: Start | Solution, size: int) -> Solution | None:
+    """The optimum, from a point that is about as good as the optimum of a sample of this size.
 
     Each round takes the rows that are `near` a kink. If they are too many for one program, it keeps a share
     of them, the `thinning`, and solves roughly. After a setback, `caution` makes the later rounds larger.
     """
-    rows, rank, sampler = len(form.problem), form.layout.rank, _Sampler(form)
-    # A rough solve stops at the share of the loss that its sample leaves uncertain.
-    program = Program(form, list(map(sampler.anywhere, form.terms)))
-    rough = solve_program(program, Start.hinted(form), 100, tolerance=rank / _first_sample(form))
-    if not rough.converged:
-        return None
+    rows, rank = len(form.problem), form.layout.rank
     rankings = [_Ranking(form.problem, term, rough.coefficients) for term in form.terms]
     if rows > 10 * _first_sample(form):
         sampler.follow_noise(rankings)
     # If the gradient has the variance of so many rows, about sqrt(rank * variance) rows change their piece.
-    variance, caution, mistakes = 0.3 * rows**2 / _first_sample(form), 1, rows
+    variance, caution, fewest = 0.3 * rows**2 / size, 1, rows
     for _ in range(_MAX_ROUNDS):
         near = min(caution * (3 * rank * form.layout.outputs + _SPREAD * (rank * variance) ** 0.5), rows)
-        thinning = min(caution * (45 * rank + 1300) / near, 1)
+        thinning, tolerance, most = 1.0, 0.0, caution * min(45 * rank + 1300, 0.65 * rows)
+        if near > most:  # The rows further out make up for a narrower choice, if the solve is rough anyway.
+            near = min(near, rows / 2)
+            thinning = min(most / near, 0.9)
+            tolerance = 6 * rank * near / thinning / rows**2
         found = [sampler.near_kinks(ranking, near / rows, thinning) for ranking in rankings]
         selections, widths = zip(*found, strict=True)
         slack = max(sum(widths) / sum(term.kinked for term in form.terms) / 3, 1e-6)
-        tolerance = 0.0 if thinning == 1 else 2 * rank * near / thinning / rows**2
         start = Start(rough.coefficients, slack, rough.multipliers)
         solution = solve_program(Program(form, selections), start, 60, tolerance, max_growth=100)
         if not solution.converged:
-            if np.abs(solution.multipliers).max() > 1e6:  # The constraints conflict. More rows only add some.
+            # Huge multipliers mean that the constraints conflict, and more rows would only add some.
+            if isinstance(rough, Start) or near == rows or np.abs(solution.multipliers).max() > 1e6:
                 return None
             caution *= 2
             continue
-        rough, before = solution, mistakes
-        rankings = [_Ranking(form.problem, term, rough.coefficients) for term in form.terms]
-        mistakes = sum(map(_Ranking.mistakes, rankings, selections))
+        after = [_Ranking(form.problem, term, solution.coefficients) for term in form.terms]
+        mistakes = sum(map(_Ranking.mistakes, after, selections))
         if solution.costs_nothing or (not (tolerance or mistakes) and solution.covers_excess_costs()):
             return solution
-        variance = (2 * mistakes + (near / 30 if tolerance else 0)) / thinning
         # Rows that are tied at a kink keep the mistakes from falling, until all of them are near.
-        caution *= 3 if 2 * mistakes > before else 1 if tolerance else 2
+        caution *= 3 if 2 * mistakes > fewest else 1 if tolerance else 2
+        if mistakes <= fewest:
+            rough, rankings, fewest = solution, after, mistakes
+            variance = (2 * mistakes + (near / 12 if tolerance else 0)) / thinning
     return None
 
 
@@ -105,7 +117,7 @@ class _Sampler:
         for part in chunks(len(design), 2 * design.shape[1]):
             leverage[part] = np.square(design[part] @ probes) @ ones
         leverage = (leverage / leverage.mean() + 0.5) / 1.5
-        self._reach = np.sqrt(leverage)
+        self._reach = self._by_leverage = np.sqrt(leverage)
         self._importance = leverage * (len(design) * form.problem.shares).astype(np.float32)
 
     def follow_noise(self, rankings: Sequence[_Ranking]) -> None:
@@ -117,7 +129,7 @@ class _Sampler:
                 cap = 2 * _quantile(ranking.margins, 0.9)
                 margins[ranking.term.places] += np.minimum(ranking.margins, cap)
         line = axes @ ((margins * problem.shares) @ problem.design @ axes) / problem.mean(margins)
-        self._reach *= np.maximum(problem.design @ line, 0.3, dtype=np.float32) ** 0.7
+        self._reach = self._by_leverage * np.maximum(problem.design @ line, 0.3, dtype=np.float32) ** 0.7
 
     def anywhere(self, term: Term) -> KeptRows:
         """The first sample of a term. Few constraints bind, so fewer are drawn."""
@@ -133,7 +145,7 @@ class _Sampler:
         distances = ranking.margins / reach
         if term.kind is TermKind.CONSTRAINT:
             distances[ranking.largest > 0] = 0
-            own = np.flatnonzero(distances <= _quantile(distances, min(share, 8 * rank / len(term))))
+            own = np.flatnonzero(distances <= _quantile(distances, min(share, 4 * rank / len(term))))
             return KeptRows(own, term.finite(own), term.costs[own], np.zeros_like(ranking.largest)), 0.0
         by_kink = _thresholds(distances, ranking.kinks, share)
         thresholds = by_kink.take(ranking.kinks)
