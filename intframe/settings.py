@@ -27,12 +27,12 @@ class About:
     ----------
     help : str
         Its meaning, for docstrings and `--help`.
-    kind : type
-        What its flag takes: bool for a switch, tuple for several numbers, and dict for ``KEY=VALUE``.
     metavar : str
         What follows its flag; empty for a switch or a choice.
     tasks : tuple of str
         The tasks that take it.
+    kind : type
+        What its flag takes: bool for a switch, tuple for several numbers, and dict for ``KEY=VALUE``.
     choices : tuple of str
         Its values, if it has only a few.
     flag : str or None
@@ -46,9 +46,9 @@ class About:
     """
 
     help: str
-    kind: type = str
     metavar: str = ""
     tasks: tuple[str, ...] = ALL
+    kind: type = str
     choices: tuple[str, ...] = ()
     flag: str | None = ""
     repeats: bool = False
@@ -68,22 +68,23 @@ class Settings:
         None,
         "A method's name, or auto to choose one by held-out score. The default is auto, and tobit for an "
         "interval target. `intframe methods` lists them.",
-        str,
         "NAME",
         python="It may also be a `Method`.",
     )
-    budget: float | None = _setting(None, "The mean width, in the target's units.", float, "B", INTERVALS)
+    budget: float | None = _setting(
+        None, "The mean width, in the target's units.", "B", INTERVALS, kind=float
+    )
     coverage: float | Sequence[float] | None = _setting(
         None,
         "The share of new rows to cover, or several shares for nested bands. Without a budget it is 0.9.",
-        tuple,
         "C[,C]",
         REGRESSION,
+        kind=tuple,
     )
     calibrate: bool = _setting(
         True,
         "Whether to calibrate a coverage on unseen rows. If not, the coverage is the training rows'.",
-        bool,
+        kind=bool,
         tasks=INTERVALS,
         flag="--no-calibrate",
         negated="Hold no rows out: the coverage is the training rows'.",
@@ -92,7 +93,6 @@ class Settings:
         None,
         "The terms that the model is linear in: linear, pairwise, rbf, boosted, a plugin's, or auto. A named "
         "method takes linear by default.",
-        str,
         "NAME",
         python="It may also be a `Basis` class, or scikit-learn transformers and regressors.",
     )
@@ -100,33 +100,31 @@ class Settings:
         None,
         "The model's terms as a formula, such as 'log(depth) + land * season + spline(age, 4)'. The columns "
         "that it names are the features. It is never run as code.",
-        str,
         "FORMULA",
         REGRESSION,
     )
-    l1: float | Literal["cv"] = _setting(0.0, "The lasso penalty, or cv to tune it.", str, "NUMBER|cv")
+    l1: float | Literal["cv"] = _setting(0.0, "The lasso penalty, or cv to tune it.", "NUMBER|cv")
     l2: float | Literal["cv"] | None = _setting(
-        None, "The ridge penalty, or cv to tune it, which is the default where it applies.", str, "NUMBER|cv"
+        None, "The ridge penalty, or cv to tune it, which is the default where it applies.", "NUMBER|cv"
     )
     options: Mapping[str, Any] | None = _setting(
         None,
         "Options of the method, the basis or the calibrator.",
-        dict,
         "KEY=VALUE",
+        kind=dict,
         flag="--set",
         repeats=True,
     )
-    solver: Any = _setting("auto", "auto, interior-point, highs, a plugin's or Pyomo's.", str, "NAME")
+    solver: Any = _setting("auto", "auto, interior-point, highs, a plugin's or Pyomo's.", "NAME")
     time_limit: float | None = _setting(
-        None, "Seconds for a whole fit. A search for the exact optimum gets 60 by default.", float, "S"
+        None, "Seconds for a whole fit. A search for the exact optimum gets 60 by default.", "S", kind=float
     )
     random_state: int | None = _setting(
-        0, "The same seed gives the same model, time limits aside.", int, "N", flag="--seed"
+        0, "The same seed gives the same model, time limits aside.", "N", kind=int, flag="--seed"
     )
     calibrate_by: str | Sequence[str] | None = _setting(
         None,
         "A column, or several, within each of whose values the coverage holds.",
-        str,
         "COLUMN",
         INTERVALS,
         repeats=True,
@@ -134,18 +132,18 @@ class Settings:
     assurance: float | None = _setting(
         None,
         "The probability, over the calibration rows, that the coverage is reached. It implies split.",
-        float,
         "P",
         REGRESSION,
+        kind=float,
     )
     min: float | None = _setting(
-        None, "The least value that the target can have.", float, "NUMBER", REGRESSION
+        None, "The least value that the target can have.", "NUMBER", REGRESSION, kind=float
     )
     max: float | None = _setting(
-        None, "The greatest value that the target can have.", float, "NUMBER", REGRESSION
+        None, "The greatest value that the target can have.", "NUMBER", REGRESSION, kind=float
     )
     log_target: bool | None = _setting(
-        None, "Fit the target's logarithm. Results stay in its own units.", bool, tasks=REGRESSION
+        None, "Fit the target's logarithm. Results stay in its own units.", kind=bool, tasks=REGRESSION
     )
     missing: Literal["impute", "drop", "error"] = _setting(
         "impute",
@@ -156,7 +154,6 @@ class Settings:
         None,
         "How to calibrate: split holds rows out, cross fits on all, and online follows drift. A named method "
         "takes split by default.",
-        str,
         "NAME",
         INTERVALS,
         python="It may also be a `Calibrator` class.",
@@ -173,11 +170,11 @@ class Settings:
     integer: bool | None = _setting(
         None,
         "The target is a count, and the edges are whole numbers. auto sees that by itself.",
-        bool,
+        kind=bool,
         tasks=INTERVALS,
     )
     around: str | None = _setting(
-        None, "A column of your own predictions, to put the intervals around.", str, "COLUMN", INTERVALS
+        None, "A column of your own predictions, to put the intervals around.", "COLUMN", INTERVALS
     )
     estimator: Any = _setting(
         None,
@@ -187,40 +184,35 @@ class Settings:
         flag=None,
     )
     time: str | None = _setting(
-        None, "A column that orders the rows. Every split keeps that order.", str, "COLUMN"
+        None, "A column that orders the rows. Every split keeps that order.", "COLUMN"
     )
     cv: Any = _setting(
         None,
         "The number of folds for tuning and cross calibration.",
-        int,
         "N",
+        kind=int,
         python="It may also be a scikit-learn splitter, or pairs of training and test positions.",
     )
     gap: float = _setting(
-        0.0, "Stop a search for the exact optimum once its relative gap is under this.", float, "G"
+        0.0, "Stop a search for the exact optimum once its relative gap is under this.", "G", kind=float
     )
     n_jobs: int | None = _setting(
-        1, "Threads for the search and the bases; -1 for one on each core.", int, "N", flag="--jobs"
+        1, "Threads for the search and the bases; -1 for one on each core.", "N", kind=int, flag="--jobs"
     )
     constraints: Sequence[str] | Callable[..., Any] | None = _setting(
         None,
         "Linear constraints on coefficients, in the data's units, such as 'centre[income] <= 0.5'.",
-        str,
         "TEXT",
         flag="--constraint",
         repeats=True,
         python="A function instead gets the model of `to_pyomo`, and adds to it.",
     )
     solver_options: Mapping[str, Any] | None = _setting(
-        None, "Options for the named solver.", dict, "KEY=VALUE", flag="--solver-option", repeats=True
+        None, "Options for the named solver.", "KEY=VALUE", kind=dict, flag="--solver-option", repeats=True
     )
-    solver_log: str | None = _setting(None, "A file to which the solvers add their logs.", str, "FILE")
+    solver_log: str | None = _setting(None, "A file to which the solvers add their logs.", "FILE")
     categorical: Sequence[str] | Mapping[str, Any] | None = _setting(
-        None,
-        "Columns whose codes are categories, with any reference level.",
-        str,
-        "COLUMN[=LEVEL]",
-        repeats=True,
+        None, "Columns whose codes are categories, with any reference level.", "COLUMN[=LEVEL]", repeats=True
     )
     features: Sequence[str] | None = _setting(
         None,
@@ -230,26 +222,26 @@ class Settings:
     not_na: Sequence[float] | None = _setting(
         None,
         "Numbers such as -999 that are real values, and no codes for missing.",
-        float,
         "NUMBER",
+        kind=float,
         repeats=True,
     )
     intercept_only: bool = _setting(
-        False, "Use no features: the rows are one sample.", bool, tasks=REGRESSION
+        False, "Use no features: the rows are one sample.", kind=bool, tasks=REGRESSION
     )
     boxes: bool = _setting(
         False,
         "Read column pairs such as age_lower and age_upper as interval features.",
-        bool,
+        kind=bool,
         tasks=REGRESSION[1:],
         python="An `X` of shape (n, d, 2) is read so too.",
     )
     delay: int = _setting(
         1,
         "Under online calibration, how many rows after its prediction an outcome arrives.",
-        int,
         "N",
         INTERVALS,
+        kind=int,
     )
 
     @property

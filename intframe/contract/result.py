@@ -134,7 +134,8 @@ def constant_interval(problem: Problem) -> tuple[float, float]:
     -------
     centre, width : float
     """
-    order = np.lexsort((problem.upper, problem.lower))
+    points = problem.lower is problem.upper
+    order = np.argsort(problem.lower) if points else np.lexsort((problem.upper, problem.lower))
     lower, upper = problem.lower[order], np.maximum.accumulate(problem.upper[order])
     through = np.cumsum(problem.shares[order])
     before = through - problem.shares[order]

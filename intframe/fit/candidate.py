@@ -119,6 +119,11 @@ class Prepared:
             start, tuning = trial.result.coefficients, HeldOutPredictions(held_out, outputs)
         return replace(self, method=method, problem=replace(problem, start=start), trial=trial, tuning=tuning)
 
+    def guessed(self) -> "Prepared":
+        """With the middle of its grid for whatever is `cv`."""
+        grids = {name: self.method.grid(name, self.problem) for name in self.candidate.untuned}
+        return self.with_trial(Trial({name: grid[len(grid) // 2] for name, grid in grids.items()}))
+
     def solve(self, session: Session) -> tuple[Problem, Result]:
         """The problem that the method was given, and its checked result."""
         return confirmed(partial(solve_for_goal, self.method, self.problem), session)

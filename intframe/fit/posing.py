@@ -15,13 +15,10 @@ from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import Scaling
 
 
-def prepare(
-    candidate: Candidate, rows: Dataset, recipe: Recipe, session: Session, guide: Method | None = None
-) -> Prepared:
+def prepare(candidate: Candidate, rows: Dataset, recipe: Recipe, session: Session) -> Prepared:
     """Transform the target, learn the basis and pose the problem.
 
-    Where there is one output, a basis may boost the method's loss. It follows that of any `guide`, a scaled
-    method with no option at `cv`.
+    Where there is one output, a basis may boost the method's loss.
     """
     fitted = recipe.task.targets(rows, candidate.target, candidate.method, recipe.settings)
     # Only `auto` adds features: a named method's coefficients are those of the user's columns.
@@ -32,8 +29,8 @@ def prepare(
     context = BasisContext(recipe.seed, session.report, remaining, jobs=session.jobs, options=options)
     if candidate.basis.uses_gradient and len(recipe.task.outputs) == 1:
         no_terms = replace(fitted, features=fitted.features[:, :0], names=(), dummies=())
-        plain = pose(candidate, recipe, rows, Basis(), no_terms)
-        context = replace(context, gradient=partial(loss_gradient, guide or plain.method, plain.problem))
+        plain = pose(candidate, recipe, rows, Basis(), no_terms).guessed()
+        context = replace(context, gradient=partial(loss_gradient, plain.method, plain.problem))
     basis, values = candidate.basis.fit_transform(fitted, context)
     names, dummies = _term_names(basis, values, fitted), fitted.dummies if basis.identity else ()
     terms = replace(fitted, features=np.asarray(values, float), names=names, dummies=dummies)

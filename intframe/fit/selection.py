@@ -12,12 +12,12 @@ import numpy as np
 from intframe.contract import Basis, Dataset, InputError, Session, effective_rows, sample, setting
 from intframe.contract.limits import MAX_COLUMNS
 from intframe.contract.notes import note
-from intframe.fit.candidate import Candidate, Prepared, Trial
+from intframe.fit.candidate import Candidate, Prepared
 from intframe.fit.posing import pose, prepare
 from intframe.fit.recipe import Recipe
 from intframe.fit.target import TargetScale
 from intframe.fit.task import Solution
-from intframe.fit.tuning import first_guess, tune
+from intframe.fit.tuning import tune
 
 _MOST_CELLS = 100_000_000
 """No basis of more rows times terms than this is made only to try it."""
@@ -37,7 +37,7 @@ _MOST_COUNTED, _ROUGH_ROWS = 20, 5_000
 def select(rows: Dataset, recipe: Recipe, session: Session) -> Prepared:
     """The tuned candidate with the best held-out score. The earlier one wins a tie."""
     if not recipe.settings.is_auto and len(recipe.bases) == 1:
-        only = _prepared(recipe.bases[0], recipe.target, rows, recipe, session)
+        only = prepare(_first(recipe, recipe.bases[0], recipe.target), rows, recipe, session)
         only = tune(only, recipe, session) if only.candidate.untuned else only
         if only.trial.values and only.tuning is None:
             guess = f"{' and '.join(only.trial.values)} took the middle of the usual range"
@@ -46,7 +46,7 @@ def select(rows: Dataset, recipe: Recipe, session: Session) -> Prepared:
 
     errors = _learned(rows, recipe, session.within(0.7 * session.remaining()))
     entrants = list(errors)
-    least, best = np.inf, _at_first_guess(entrants[0])
+    least, best = np.inf, entrants[0].guessed()
     if recipe.settings.is_auto:
         entrants = [each for own in _finalists(errors, rows) for each in _variants(own, recipe, session)]
     for done, entrant in enumerate(entrants):
@@ -58,10 +58,8 @@ def select(rows: Dataset, recipe: Recipe, session: Session) -> Prepared:
         if score + 1e-6 * abs(score) < least:
             least, best = score, tuned
     if least == np.inf:
-        taken = f"{best.basis.name} as the basis of {best.method.name}"
-        note(
-            f"{_chooser(recipe)} had too few rows or too little time to compare anything, so it took {taken}."
-        )
+        cause = "had too few rows or too little time to compare anything"
+        note(f"{_chooser(recipe)} {cause}, so it took {best.basis.name} as the basis of {best.method.name}.")
     return best
 
 
@@ -83,8 +81,14 @@ def _chooser(recipe: Recipe) -> str:
     return setting("method" if recipe.settings.is_auto else "basis", "auto")
 
 
+def _first(recipe: Recipe, basis: type[Basis], target: TargetScale) -> Candidate:
+    """The candidate of the first method, for which a basis is learned."""
+    method, l2 = recipe.methods[0]
+    return Candidate(method, basis, target, recipe.settings.l1, l2)
+
+
 def _learned(rows: Dataset, recipe: Recipe, session: Session) -> dict[Prepared, float]:
-    """The first basis on each scale of the target, and the others on the best, each with its rough error."""
+    """Each basis that offers itself, on each scale of the target, with its rough error."""
     first, *others = recipe.bases
     sizes = {basis: terms for basis in others if (terms := _offered_terms(basis, rows, recipe))}
     scales, errors = _scales(rows, recipe), dict[Prepared, float]()
@@ -96,17 +100,21 @@ def _learned(rows: Dataset, recipe: Recipe, session: Session) -> dict[Prepared, 
             tried = f"{basis.name} on {target.name}" if target is not scales[0] else basis.name
             note(f"{_chooser(recipe)} had no time left to try {tried}.")
         else:
-            prepared = _prepared(basis, target, rows, recipe, own)
+            prepared = prepare(_first(recipe, basis, target), rows, recipe, own)
             errors[prepared] = _rough_error(prepared, recipe, own) if screened else 0.0
 
     for target in scales:
         learn(first, target, 1 / (len(scales) + len(sizes)))
-    target = min(errors, key=errors.__getitem__).candidate.target
+    # A stack is slow to learn, so it gets only the best transform. If that lost, it may only have bent a
+    # trend that the first basis needs straight, so the stack tries it beside the plain scale.
+    ranked = [each.candidate.target for each in sorted(errors, key=errors.__getitem__)]
+    for_stack = ranked[: 2 if ranked[0] is scales[0] else 1]
     for basis, terms in sizes.items():
-        # In time, new rows lie beyond the training rows, where products of features explode.
         stacked = recipe.settings.is_auto and any(each.basis.cross_fitted for each in errors)
+        # In time, new rows lie beyond the training rows, where products of features explode.
         if not (stacked and (len(rows.times) or terms > _MANY_TERMS)):
-            learn(basis, target, 1.0 if basis is list(sizes)[-1] else 0.7)
+            for target in for_stack if basis.cross_fitted else scales:
+                learn(basis, target, 0.7)
     return errors
 
 
@@ -132,22 +140,6 @@ def _offered_terms(basis: type[Basis], rows: Dataset, recipe: Recipe) -> int | N
     return terms
 
 
-def _prepared(
-    basis: type[Basis], target: TargetScale, rows: Dataset, recipe: Recipe, session: Session
-) -> Prepared:
-    """The basis, learned for the first method.
-
-    A basis that boosts the method's loss needs a number for each option, so a line tunes them first.
-    """
-    (method, l2), guide = recipe.methods[0], None
-    candidate = Candidate(method, basis, target, recipe.settings.l1, l2)
-    if basis.uses_gradient and len(recipe.task.outputs) == 1 and Candidate(method, basis, target).untuned:
-        fitted = recipe.task.targets(rows, target, method, recipe.settings)
-        line = pose(candidate, recipe, rows, Basis(), fitted)
-        guide = tune(line, recipe, session.within(session.remaining() / 4)).method
-    return prepare(candidate, rows, recipe, session, guide)
-
-
 def _rough_error(prepared: Prepared, recipe: Recipe, session: Session) -> float:
     """The task's quick measure of the terms; or failing that, the score at the middle of each grid."""
     rows, candidate = prepared.rows, prepared.candidate
@@ -155,12 +147,8 @@ def _rough_error(prepared: Prepared, recipe: Recipe, session: Session) -> float:
     error = recipe.task.rough_error(prepared.scaling.problem(some), rows, candidate.target)
     if error is not None:
         return error
-    guessed = replace(_at_first_guess(prepared), candidate=replace(candidate, l1=0.0, l2=0.0))
+    guessed = replace(prepared.guessed(), candidate=replace(candidate, l1=0.0, l2=0.0))
     return _scored(guessed, recipe, session)[0]
-
-
-def _at_first_guess(prepared: Prepared) -> Prepared:
-    return prepared.with_trial(Trial(first_guess(prepared, prepared.problem)))
 
 
 def _finalists(errors: dict[Prepared, float], rows: Dataset) -> list[Prepared]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from intframe.contract import Array, Dataset, InputError, setting
+from intframe.contract import Array, Dataset, InputError, Mask, setting
 
 _LARGEST_LOG = 700.0
 
@@ -64,8 +64,6 @@ class TargetScale:
     def check(self, rows: Dataset) -> None:
         """Refuse targets that the limits or the logarithm rule out."""
         least, greatest = self.limits
-        # A censored time counts by its limit: one that no target can be below is a mistake in the data.
-        reported = np.where(np.isposinf(rows.upper) & np.isfinite(rows.lower), rows.lower, rows.upper)
         if self.min is not None and (below := rows.upper < least).any():
             raise InputError(
                 f"The target is below {setting('min', least)} on {rows.where(below)}. "
@@ -76,7 +74,8 @@ class TargetScale:
                 f"The target is above {setting('max', greatest)} on {rows.where(above)}. "
                 f"Raise {setting('max')}, or correct these rows."
             )
-        if self.log and (negative := (rows.upper <= 0) | (reported < 0)).any():
+        # A censored time counts by its limit: one that no target can be below is a mistake in the data.
+        if self.log and (negative := (rows.upper <= 0) | _censored_below_0(rows)).any():
             raise InputError(
                 f"{setting('log_target')} needs a target above 0, which it is not on {rows.where(negative)}. "
                 f"Leave those rows out, or fit without {setting('log_target')}."
@@ -100,42 +99,38 @@ class TargetScale:
 
     def forward(self, values: Array) -> Array:
         """The target's own values on the fitted scale."""
-        if self.power != 1:
-            size = np.abs(values)
-            curved = np.minimum(size, self.knee or np.inf)
-            beyond = (size - curved) * self.slope(curved) if self.knee else 0
-            return np.asarray(
-                np.sign(values) * (self.shift * _box_cox(curved / self.shift, self.power) + beyond)
-            )
-        with np.errstate(divide="ignore"):
-            return np.log(np.maximum(values, 0)) if self.log else values
+        if self.power == 1:
+            with np.errstate(divide="ignore"):
+                return np.log(np.maximum(values, 0)) if self.log else values
+        # This is scipy.special.boxcox1p, whose import would take as long as the rest of `predict`.
+        curved = np.minimum(np.abs(values), self.knee or np.inf)
+        logs = np.log1p(curved / self.shift)
+        bent = np.expm1(self.power * logs) / self.power if self.power else logs
+        beyond = (np.abs(values) - curved) * self.slope(curved) if self.knee else 0
+        return np.asarray(np.sign(values) * (self.shift * bent + beyond))
 
     def slope(self, values: Array) -> Array:
         """The derivative of the Box-Cox transform at these values."""
-        return np.asarray(
-            (1 + np.minimum(np.abs(values), self.knee or np.inf) / self.shift) ** (self.power - 1)
-        )
+        curved = np.minimum(np.abs(values), self.knee or np.inf)
+        return np.asarray((1 + curved / self.shift) ** (self.power - 1))
 
     def restore(self, values: Array) -> Array:
         """Fitted values in the target's own units, within its limits."""
-        # An open end stays open, and no other becomes so.
-        own = (
-            np.exp(np.where(np.isinf(values), values, np.minimum(values, _LARGEST_LOG)))
-            if self.log
-            else values
-        )
+        own = np.exp(_capped(values, _LARGEST_LOG)) if self.log else values
         if self.power != 1:
-            bend = self.forward(np.array(self.knee or np.inf))
-            size = np.minimum(np.abs(values), bend) / self.shift
+            knee = np.array(self.knee or np.inf)
+            bent = np.minimum(np.abs(values), self.forward(knee))
+            size = bent / self.shift
             logs = np.log1p(self.power * size) / self.power if self.power else size
-            logs = np.where(np.isinf(logs), logs, np.minimum(logs, _LARGEST_LOG / 2))
-            beyond = (
-                np.maximum(np.abs(values) - bend, 0) / self.slope(np.array(self.knee)) if self.knee else 0
-            )
-            own = np.sign(values) * (self.shift * np.expm1(logs) + beyond)
+            beyond = (np.abs(values) - bent) / self.slope(knee) if self.knee else 0
+            own = np.sign(values) * (self.shift * np.expm1(_capped(logs, _LARGEST_LOG / 2)) + beyond)
         return own if np.isinf(self.limits).all() else np.clip(own, *self.limits)
 
 
-def _box_cox(values: Array, power: float) -> Array:
-    """``scipy.special.boxcox1p``, whose import would take as long as the rest of `predict`."""
-    return np.expm1(power * np.log1p(values)) / power if power else np.log1p(values)
+def _censored_below_0(rows: Dataset) -> Mask:
+    return np.asarray(np.isposinf(rows.upper) & np.isfinite(rows.lower) & (rows.lower < 0))
+
+
+def _capped(logs: Array, most: float) -> Array:
+    """An open end stays open, and no other becomes so."""
+    return np.where(np.isinf(logs), logs, np.minimum(logs, most))

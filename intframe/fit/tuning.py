@@ -33,21 +33,14 @@ def tune(prepared: Prepared, recipe: Recipe, session: Session) -> Prepared:
     problem = prepared.problem
     if needs_matching(prepared.method, problem):
         # The folds are solved for the goal that the method takes, and judged by the user's.
-        guessed = prepared.with_trial(Trial(first_guess(prepared, problem)))
-        problem = guessed.solve(session.within(session.remaining() / 4))[0]
+        problem = prepared.guessed().solve(session.within(session.remaining() / 4))[0]
     return prepared.with_trial(confirmed(partial(_walk, prepared, problem, recipe), session)[1])
-
-
-def first_guess(prepared: Prepared, problem: Problem) -> dict[str, float]:
-    """The middle of its grid for whatever is `cv`."""
-    grids = {name: prepared.method.grid(name, problem) for name in prepared.candidate.untuned}
-    return {name: grid[len(grid) // 2] for name, grid in grids.items()}
 
 
 def _walk(prepared: Prepared, problem: Problem, recipe: Recipe, session: Session) -> tuple[Problem, Trial]:
     """The best trial on the grids, after `problem` with that trial's penalties."""
     folds, method = _Folds(prepared, problem, recipe, session), prepared.method
-    best = folds.trial(first_guess(prepared, problem))
+    best = folds.trial(replace(prepared, problem=problem).guessed().trial.values)
     names, small = list(best.values), len(problem) < _FEW_ROWS
     for name in names * 2 if small else names:
         grid = list(method.grid(name, problem))

@@ -225,10 +225,8 @@ def _transformer_terms(part: Any, rows: Dataset, context: BasisContext) -> tuple
     from sklearn.base import clone
     from sklearn.utils.validation import has_fit_parameter
 
-    part, middle = (
-        clone(part),
-        (rows.lower + rows.upper) / 2 if np.isfinite([rows.lower, rows.upper]).all() else None,
-    )
+    part, finite = clone(part), np.isfinite([rows.lower, rows.upper]).all()
+    middle = (rows.lower + rows.upper) / 2 if finite else None
     weighted = np.ptp(rows.weights) and has_fit_parameter(part, "sample_weight")
     keywords = {"sample_weight": rows.weights} if weighted else {}
     # An encoder of the target cross-fits in fit_transform, and leaks in fit and then transform.
@@ -247,9 +245,8 @@ def _regressor_term(part: Any, rows: Dataset, context: BasisContext) -> tuple[An
 
     def predictions(_: int, train: Mask, test: Mask) -> Array:
         context.report(f"fitting {type(part).__name__} out of fold")
-        return _dense(
-            _fitted(part, rows.features[train], rows.take(train)).predict(rows.features[test])
-        ).ravel()
+        fold = _fitted(part, rows.features[train], rows.take(train))
+        return _dense(fold.predict(rows.features[test])).ravel()
 
     whole = _fitted(part, rows.features, rows)
     own = [(~test, test) for test in folds(len(rows), 5, rows.groups, rows.labels, context.seed)]

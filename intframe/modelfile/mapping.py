@@ -34,6 +34,7 @@ _OF_A_RESULT = (
     *("solver_reason", "bound", "interrupted", "notes", "details"),
 )
 """What is stored of the final solve. Without its timing, the same seed gives the same file."""
+_AS_THEY_ARE = ("tuned", "rows", "train", "choices", "profile")
 
 
 class MethodRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -80,21 +81,17 @@ def to_record(model: Model) -> Record:
     stored = {each.name: getattr(predictor, each.name) for each in fields(predictor)}
     basis, calibrator = stored.pop("basis"), stored.pop("calibrator")
     result = {name: getattr(model.result, name) for name in _OF_A_RESULT}
+    given = {name: getattr(settings, name) for name in settings.changed()}
+    name, options = given.pop("method"), given.pop("options")
     record = {
-        "method": {
-            "name": settings.method,
-            "distribution": model.providers[f"method {settings.method}"],
-            "options": settings.options,
-        },
-        "settings": {
-            name: getattr(settings, name) for name in settings.changed() if name not in ("method", "options")
-        },
+        "method": MethodRecord(name, model.providers[f"method {name}"], options),
+        "settings": given,
         "schema": model.schema,
         "basis": _plugin_record(basis, "basis", model),
         "calibrator": calibrator and _plugin_record(calibrator, "calibrator", model),
         "predictor": {"task": model.task, **stored, "result": result},
         "warnings": list(map(with_flags, model.warnings)),
-        **{name: getattr(model, name) for name in ("tuned", "rows", "train", "choices", "profile")},
+        **{name: getattr(model, name) for name in _AS_THEY_ARE},
     }
     return msgspec.convert(to_plain(record), Record)
 
@@ -122,12 +119,8 @@ def from_record(record: Record, plugins: Plugins) -> Model:
         providers={f"{word} {each.name}": each.distribution for word, each in used.items() if each},
         schema=schema,
         predictor=predictor,
-        tuned=record.tuned,
-        rows=record.rows,
-        train=record.train,
         warnings=tuple(record.warnings),
-        choices=record.choices,
-        profile=record.profile,
+        **{name: getattr(record, name) for name in _AS_THEY_ARE},
     )
 
 
@@ -146,7 +139,7 @@ def _try_predicting(predictor: Predictor, schema: Schema) -> None:
         quietly(predictor.columns, rows, Query())
 
 
-def _plugin_record(plugin: Stateful, word: str, model: Model) -> dict[str, Any]:
+def _plugin_record(plugin: Stateful, word: str, model: Model) -> PluginRecord:
     distribution = model.providers.get(f"{word} {plugin.name}", type(plugin).__module__)
     try:
         state = to_plain(plugin.state())
@@ -158,7 +151,7 @@ def _plugin_record(plugin: Stateful, word: str, model: Model) -> dict[str, Any]:
             f"The {word} {plugin.name} from {distribution} cannot be saved: {error}. Its state must be "
             "finite numbers, text, arrays and containers of them. Else override state and from_state."
         ) from error
-    return {"name": plugin.name, "distribution": distribution, "state": state}
+    return PluginRecord(plugin.name, distribution, state)
 
 
 def _fitted(record: PluginRecord, kind: str, plugins: list[Any]) -> Any:

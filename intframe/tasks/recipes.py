@@ -50,12 +50,6 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 _TEXTS = {"COLUMN": "the name of a column of X", "FORMULA": "one text, such as 'log(x) + a * b'"}
 
-_NOT_WITH_TERMS = {
-    "basis": "each says what the terms are",
-    "intercept_only": "each says what the terms are",
-    "boxes": "a box's worst point is one of its corners only where the terms are the features themselves",
-}
-
 
 def make_recipe(
     registry: Registry, settings: Settings, task: LearningTask | None = None, one_model: bool = False
@@ -165,8 +159,7 @@ def _sorted_options(
     settings: Settings, methods: list[Method], plugins: _Plugins
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The given options that go to the method; and those of a basis or a calibrator, checked."""
-    given = {str(key).replace("-", "_"): value for key, value in (settings.options or {}).items()}
-    theirs = {each.name: each for plugin in plugins for each in plugin.options()}
+    given, theirs = settings.options or {}, {each.name: each for one in plugins for each in one.options()}
     for name in sorted(theirs.keys() & {each.name for method in methods for each in method.options()}):
         raise PluginError(f"The method and its basis or calibrator both have an option {name!r}. Rename one.")
     others = {name: theirs[name].read(value) for name, value in given.items() if name in theirs}
@@ -180,8 +173,8 @@ def _usual_method(registry: Registry, settings: Settings, task: LearningTask, on
         return INTERVAL_TARGETS.boxes_method
     if functions and task is PREDICTION_INTERVALS:
         return "surrogate"  # A function is written for a Pyomo model, which `direct` does not solve.
-    given = {str(key).replace("-", "_") for key in settings.options or ()}
-    own_option = any(option.name in given for option in registry.method(task.model_method).options())
+    given = settings.options or {}
+    own_option = any(each.name in given for each in registry.method(task.model_method).options())
     solving = settings.solver != "auto" or settings.solver_options or functions
     return task.model_method if one_model or own_option or solving else task.default_method
 
@@ -191,14 +184,11 @@ def _fixed_choices(settings: Settings, options: dict[str, Any], plugins: _Plugin
     given = options.pop("fixed", "")
     names = given if isinstance(given, list | tuple) else str(given).split(",")
     fixed = frozenset(str(name).strip() for name in names) - {""}
-    unknown = [*options, *sorted(fixed - set(_CHOICES))]
-    if unknown:
-        of_plugins = [option.name for each in plugins for option in each.options()]
+    for unknown in (*options, *sorted(fixed - set(_CHOICES))):
+        known = ", ".join([*(option.name for each in plugins for option in each.options()), "fixed"])
         raise InputError(
-            f"{setting('method', 'auto')} does not know {unknown[0]!r}. Its one option is fixed, which takes "
-            f"any of {', '.join(_CHOICES)}, with commas between them."
-            + f" Its bases and calibrator have {', '.join(of_plugins)}."
-            * bool(of_plugins)
+            f"{setting('method', 'auto')} does not know {unknown!r}. Its options are: {known}. "
+            f"The last takes any of {', '.join(_CHOICES)}, with commas between them."
         )
     return fixed.union(*(_PINS.get(name, ()) for name in settings.changed()))
 
@@ -211,8 +201,9 @@ def metrics_of(registry: Registry, task: Task) -> tuple[Metric, ...]:
 def _bases(registry: Registry, settings: Settings) -> tuple[type[Basis], ...]:
     basis = ("auto" if settings.is_auto else DEFAULT_BASIS) if settings.basis is None else settings.basis
     if settings.terms is not None:
-        for name, reason in _NOT_WITH_TERMS.items():
+        for name in ("basis", "intercept_only", "boxes"):
             if getattr(settings, name) not in (None, False, DEFAULT_BASIS):
+                reason = "each says what the terms are"
                 raise InputError(f"{setting('terms')} does not go with {setting(name)}: {reason}. Give one.")
         return (FormulaBasis,)
     if str(basis) == "auto":
@@ -263,17 +254,14 @@ def _checked(name: str, value: Any) -> Any:
     elif about.kind is int and (name != "cv" or isinstance(value, Real)):
         least, most = _WHOLE_RANGES[name]
         value = os.cpu_count() if name == "n_jobs" and np.array_equal(value, -1) else value
-        require(
-            isinstance(value, Integral) and least <= int(value) <= most,
-            f"a whole number from {least} to {most}",
-        )
+        in_range = isinstance(value, Integral) and least <= int(value) <= most
+        require(in_range, f"a whole number from {least} to {most}")
         return int(value)
     elif about.kind is float:
         is_in_range, wanted = _RANGES.get(name, (math.isfinite, "a finite number"))
         given = np.ravel(value) if about.repeats else [value]
-        require(
-            all(isinstance(x, Real) and not isinstance(x, bool) and is_in_range(x) for x in given), wanted
-        )
+        for x in given:
+            require(isinstance(x, Real) and not isinstance(x, bool) and is_in_range(x), wanted)
         # Through text, so that a float32 of 0.9 means 0.9.
         numbers = tuple(float(str(x) if hasattr(x, "dtype") else x) for x in given)
         return numbers if about.repeats else numbers[0]
@@ -281,6 +269,7 @@ def _checked(name: str, value: Any) -> Any:
         return Option(name, Tunable, 0.0, low=0).read(value)
     elif about.kind is dict:
         require(isinstance(value, Mapping), "a dict such as {'loss': 'squared'}")
+        return {str(key).replace("-", "_"): x for key, x in value.items()} if name == "options" else value
     elif name == "categorical" and isinstance(value, Mapping):
         return tuple(str(column) if level is None else f"{column}={level}" for column, level in value.items())
     elif name in ("categorical", "features"):

@@ -47,14 +47,11 @@ class SideConstraints:
         """The scaled problem with these constraints. A contradiction raises `InfeasibleError`."""
         scaled = self.linear and scaling.constraints(self.linear)[0]
         if scaled and contradictory(scaled):
-            first, *others = scaled.conflict(contradictory)
-            if others:
-                names = ", ".join(map(repr, (first, *others[:-1])))
-                raise InfeasibleError(
-                    f"The constraints {names} and {others[-1]!r} contradict each other. Loosen one of them."
-                )
+            *others, last = map(repr, scaled.conflict(contradictory))
             raise InfeasibleError(
-                f"No model meets the constraint {first!r}. Check the order of its limits, and that its "
+                f"The constraints {', '.join(others)} and {last} contradict each other. Loosen one of them."
+                if others
+                else f"No model meets the constraint {last}. Check the order of its limits, and that its "
                 "terms vary among the training rows."
             )
         amend = partial(_amend, self.functions, scaling) if self.functions else None
@@ -150,9 +147,7 @@ def _amend(functions: Sequence[Function], scaling: Scaling, model: pyo.ConcreteM
             ) from error
         if isinstance(returned, pyo.expr.RelationalExpression):
             model.add_component(f"constraint_{number}", pyo.Constraint(expr=returned))
-        elif isinstance(returned, str | bool | list | pyo.Constraint | pyo.Block) and _detached(
-            returned, model
-        ):
+        elif _is_unused(returned, model):
             raise InputError(
                 f"{culprit} returned a {type(returned).__name__}, which would not be used. Add to the model "
                 "that it is given, or return one inequality."
@@ -163,7 +158,8 @@ def _name(function: Function) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def _detached(returned: Any, model: pyo.ConcreteModel) -> bool:
+def _is_unused(returned: Any, model: pyo.ConcreteModel) -> bool:
+    """Whether a function has returned something that was meant to count, and is no part of the model."""
     if isinstance(returned, list):  # such as a comprehension of calls that have changed the model
         return any(isinstance(each, str) or getattr(each, "is_expression_type", bool)() for each in returned)
-    return isinstance(returned, str | bool) or returned.model() is not model
+    return isinstance(returned, str | bool) or (hasattr(returned, "ctype") and returned.model() is not model)

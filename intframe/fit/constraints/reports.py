@@ -7,8 +7,9 @@ constraint on that intercept limits how far they may move.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 
@@ -105,9 +106,7 @@ def added_by_functions(
     """The reports of the constraints, and the bounds on coefficients, that functions have added."""
     from pyomo.repn import generate_standard_repn
 
-    if hasattr(
-        model, "needs_vertex"
-    ):  # It has integers, and its duals would be those of one choice of the integers
+    if hasattr(model, "needs_vertex"):  # Its duals would be those of one choice of the integers.
         result = replace(result, duals={})
     intervals = result.outputs == ("centre", "width")
     places: dict[int, tuple[int, Array]] = {}  # each coefficient's column, and its share in each output
@@ -137,10 +136,8 @@ def added_by_functions(
             matrix[np.abs(matrix) < 1e-12 * np.abs(matrix).max()] = 0.0
             limits = np.array([[-np.inf if lower is None else lower], [np.inf if upper is None else upper]])
             scaled = LinearConstraints((name,), matrix[None], *(limits - terms.constant))
-            duals = {name: result.duals[name] / by} if name in result.duals else {}
-            (report,) = reports(
-                scaled, np.array([1 / by]), replace(result, duals=duals), unit, objective_unit
-            )
+            own = replace(result, duals={name: result.duals[name] / by} if name in result.duals else {})
+            (report,) = reports(scaled, np.array([1 / by]), own, unit, objective_unit)
             found.append(report if intervals else ConstraintReport(name, report.slack, report.dual))
             continue
         # It has variables of its own, or is not linear, so only leaving its coefficients alone is safe.
@@ -149,25 +146,16 @@ def added_by_functions(
         room = 0.0 if 0 in widths else None
         dual = result.duals[name] * objective_unit if name in result.duals else None
         found.append(ConstraintReport(name, None, dual, not widths, room, room))
-    return _merged(found)
+    return tuple(_merged(found))
 
 
-def _merged(found: list[ConstraintReport]) -> tuple[ConstraintReport, ...]:
+def _merged(found: list[ConstraintReport]) -> Iterator[ConstraintReport]:
     """A constraint with an index for each row would flood the report, so a long family becomes one entry."""
-    families: dict[str, list[ConstraintReport]] = {}
-    for each in found:
-        families.setdefault(each.text.partition("[")[0], []).append(each)
-
-    def least(family: list[ConstraintReport], field: str) -> float | None:
-        return min(
-            (getattr(each, field) for each in family if getattr(each, field) is not None), default=None
-        )
-
-    for name, family in families.items():
+    for name, members in groupby(found, lambda each: each.text.partition("[")[0]):
+        family = list(members)
         if len(family) > _LONGEST_FAMILY:
-            rooms = least(family, "inward"), least(family, "outward")
+            columns = zip(*((each.slack, each.inward, each.outward) for each in family), strict=True)
+            slack, *rooms = (min(set(values) - {None}, default=None) for values in columns)
             text = f"{name} (the tightest of {len(family)})"
-            families[name] = [
-                ConstraintReport(text, least(family, "slack"), None, not needs_shift(family), *rooms)
-            ]
-    return tuple(each for family in families.values() for each in family)
+            family = [ConstraintReport(text, slack, None, not needs_shift(family), *rooms)]
+        yield from family
