@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from intframe.api.fitting import Source
 from intframe.api.trust.explanation import widths
 from intframe.contract import Array, Dataset, Indices, InputError, Metric, Predictions, Side, setting
-from intframe.contract.limits import MAX_CATEGORIES
+from intframe.contract.dataset import MAX_CATEGORIES
 from intframe.contract.notes import quietly
 from intframe.contract.sampling import independent_rows
 from intframe.data.arrays import as_cells

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, ClassVar, Self
 
-from intframe.contract.dataset import Dataset
+from intframe.contract.dataset import MAX_CELLS, MAX_COLUMNS, Dataset
 from intframe.contract.errors import InputError, PluginError, setting
-from intframe.contract.limits import MAX_CELLS, MAX_COLUMNS
 from intframe.contract.options import Stateful
 from intframe.contract.problem import Array, Mask
 from intframe.contract.solver import Report, silent

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from intframe.contract.dataset import check_categories
 from intframe.contract.errors import PluginError
-from intframe.contract.limits import check_categories
 from intframe.contract.options import Stateful
 from intframe.contract.problem import Array, Indices, Mask, absent, take_rows
 

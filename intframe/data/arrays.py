@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from intframe.contract import InputError, Task
-from intframe.contract.limits import check_size
+from intframe.contract.dataset import check_size
 from intframe.data.column import Cells
 from intframe.data.table import BESIDE_X, Roles, Table
 

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import Array, Dataset, Indices, InputError, Mask, either, setting
-from intframe.contract.dataset import name_places
-from intframe.contract.limits import MAX_COPIES, check_categories
+from intframe.contract.dataset import MAX_COPIES, check_categories, name_places
 from intframe.contract.notes import note, note_rows
 from intframe.data import notation
 from intframe.data.censoring import read_ends

@@ -19,8 +19,8 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from intframe.contract import Indices, InputError, setting
+from intframe.contract.dataset import MAX_CELLS, MAX_LINE, MAX_LINE_CELLS, MAX_SHEET_CELLS
 from intframe.contract.errors import require_extra
-from intframe.contract.limits import MAX_CELLS, MAX_LINE, MAX_LINE_CELLS, MAX_SHEET_CELLS
 from intframe.contract.notes import note
 from intframe.data import notation as written
 from intframe.data.arrays import as_cells

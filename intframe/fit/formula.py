@@ -12,8 +12,8 @@ import numpy as np
 from msgspec import Struct, structs
 
 from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, blurred_quantile, setting
+from intframe.contract.dataset import MAX_COLUMNS, check_size
 from intframe.contract.errors import did_you_mean
-from intframe.contract.limits import MAX_COLUMNS, check_size
 from intframe.data.features import Category, Single, singles, spans
 from intframe.data.notation import loosely
 from intframe.data.schema import Schema

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from intframe.contract import Basis, Dataset, InputError, Session, effective_rows, sample, setting
-from intframe.contract.limits import MAX_COLUMNS
+from intframe.contract.dataset import MAX_COLUMNS
 from intframe.contract.notes import note
 from intframe.fit.candidate import Candidate, Prepared
 from intframe.fit.posing import pose, prepare

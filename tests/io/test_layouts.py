@@ -9,7 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from intframe.contract import limits
+from intframe.contract.dataset import check_size
 from intframe.data import reading
 from support.tables import by_name, encoded, prepared, refused, table_from
 
@@ -123,6 +123,6 @@ def test_a_line_of_too_many_cells_is_refused():
 
 
 def test_a_table_may_not_need_more_memory_than_there_is():
-    limits.check_size("The features", 8_000, 550, "", bytes_each=80)
+    check_size("The features", 8_000, 550, "", bytes_each=80)
     with refused("550 columns of 8,000 rows and need .* GB, but there is less. Merge"):
-        limits.check_size("The features", 8_000, 550, "Merge some.", bytes_each=2**38)
+        check_size("The features", 8_000, 550, "Merge some.", bytes_each=2**38)

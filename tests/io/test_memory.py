@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from intframe.contract import limits
+from intframe.contract import dataset
 from intframe.data import reading
 from intframe.data.reading import ReadOptions, read_batches
 from support.tables import new_notes, prepared
@@ -28,7 +28,7 @@ except InputError as error:
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a limit on address space.")
 def test_a_table_past_the_column_limit_is_refused_before_its_features_take_memory(tmp_path):
-    words = (f"v{row % limits.MAX_CATEGORIES}" for row in range(48_000))  # 2.3 GB as features.
+    words = (f"v{row % dataset.MAX_CATEGORIES}" for row in range(48_000))  # 2.3 GB as features.
     path = tmp_path / "wide.csv"
     path.write_text("a,b,c,y\n" + "".join(f"{word},{word},{word},1\n" for word in words))
     one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}

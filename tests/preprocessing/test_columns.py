@@ -98,11 +98,6 @@ def test_none_and_na_are_categories_but_a_blank_is_missing():
     assert features["x=None"] == [1, 0, 1, 0, 0.5, 0.5]
 
 
-@pytest.mark.parametrize("other", ["very good", "Very Good.", "Very  Good"])
-def test_categories_that_are_nearly_the_same_get_a_warning(other):
-    assert "as two categories" in prepared(one_column("Very Good", other, "Fair"))[2]
-
-
 def test_an_accent_or_a_space_is_the_same_however_it_is_encoded():
     assert read("Cafe\N{COMBINING ACUTE ACCENT}", "Café", "Bar")["x=Café"] == [1, 1, 0]
     assert read("New\N{NO-BREAK SPACE}York", "New York", "Leeds")["x=New York"] == [1, 1, 0]

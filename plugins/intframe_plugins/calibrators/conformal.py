@@ -84,9 +84,15 @@ class Scores:
 
     def quantile(self, level: float, side: Side, assurance: float = 0.0) -> float:
         """The conformal quantile, raised as far as the rows of one group are missed together."""
-        if (level, side, assurance) not in self._quantiles:
-            self._quantiles[level, side, assurance] = self._quantile(level, side, assurance)
-        return self._quantiles[level, side, assurance]
+        if (goal := (level, side, assurance)) in self._quantiles:
+            return self._quantiles[goal]
+        scores, weights = self.side(side), self.row_weights()
+        quantile = conformal_quantile(scores, weights, level)
+        if len(self.groups) or assurance:
+            count = self.independent(level, side)
+            share = _assured_share(int(count), level, assurance) if assurance else level * (count + 1) / count
+            quantile = max(quantile, weighted_quantile(scores, weights, min(share, 1.0)))
+        return self._quantiles.setdefault(goal, quantile)
 
     def independent(self, level: float, side: Side) -> float:
         """How many independent rows of equal weight these count as."""
@@ -94,15 +100,6 @@ class Scores:
         # Misses at a high level are too few to show how they cluster, so those at 80% stand in.
         missed = scores > weighted_quantile(scores, weights, min(level, 0.8))
         return independent_rows(missed, weights, self.groups)
-
-    def _quantile(self, level: float, side: Side, assurance: float) -> float:
-        scores, weights = self.side(side), self.row_weights()
-        quantile = conformal_quantile(scores, weights, level)
-        if not (len(self.groups) or assurance):
-            return quantile
-        count = self.independent(level, side)
-        share = _assured_share(int(count), level, assurance) if assurance else level * (count + 1) / count
-        return max(quantile, weighted_quantile(scores, weights, min(share, 1.0)))
 
     def exceedance(self, scores: Array) -> Array:
         """The conformal predictive distribution: the new row counts half on each side of itself."""
