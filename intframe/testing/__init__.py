@@ -79,7 +79,7 @@ def check_basis(basis: type[Basis]) -> None:
 
     Examples
     --------
-    >>> from intframe_plugins.bases.polynomial import Pairwise
+    >>> from intframe_plugins.bases.expansions import Pairwise
     >>> check_basis(Pairwise)
     """
     BasisSuite.require(basis)

@@ -12,7 +12,7 @@ from intframe.contract import IntframeWarning
 from intframe.fit import splitters
 from intframe.fit.splitters import random_rows
 from intframe.fit.target import TargetScale
-from intframe_plugins.bases import Boosted, rbf
+from intframe_plugins.bases import Boosted, Rbf
 from support.command import ENGEL, run, run_json
 from support.problems import dataset, fan
 
@@ -23,7 +23,7 @@ LINEAR = {"method": "auto", "l2": 1e-4, "options": {"fixed": "basis"}}
 def small_bases():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Boosted, "offer", classmethod(lambda cls, rows: None))
-        patch.setattr(rbf.Rbf, "offer", classmethod(lambda cls, rows: None))
+        patch.setattr(Rbf, "offer", classmethod(lambda cls, rows: None))
         yield
 
 

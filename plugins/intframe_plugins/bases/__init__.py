@@ -2,8 +2,7 @@
 
 from intframe.contract import Basis, hookimpl
 from intframe_plugins.bases.boosted import Boosted
-from intframe_plugins.bases.polynomial import Linear, Pairwise
-from intframe_plugins.bases.rbf import Rbf
+from intframe_plugins.bases.expansions import Linear, Pairwise, Rbf
 
 
 @hookimpl

@@ -8,8 +8,7 @@ import msgspec
 import numpy as np
 
 from intframe.contract import Array, Basis, BasisContext, Dataset, Indices, InputError, group_codes, setting
-from intframe_plugins.bases.arrays import single
-from intframe_plugins.bases.coordinates import Coordinates, robust_scale
+from intframe_plugins.bases.arrays import Coordinates, robust_scale, single
 from intframe_plugins.bases.cross_fitting import CrossFitting, Targets
 from intframe_plugins.bases.smooth import Effort, Kernel, Line, Network, fit_kernel, fit_line, fit_networks
 from intframe_plugins.bases.trees import MIN_LEAF_ROWS, Booster, Growth, Trees, boost, grow_forest

@@ -14,8 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from intframe.contract import Array, BasisContext, Dataset, Gradient, Indices, Mask, folds, target_scale
-from intframe_plugins.bases.arrays import single
-from intframe_plugins.bases.coordinates import robust_scale
+from intframe_plugins.bases.arrays import robust_scale, single
 
 _FOLDS, _MANY_ROWS, _FOLDS_OF_MANY = 5, 20_000, 3
 _HURRIED_ROWS, _LEAST_ROWS = 2_000, 50

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices
-from intframe_plugins.bases.arrays import Packed, in_blocks, single
-from intframe_plugins.bases.coordinates import bounded, landmarks_among
+from intframe_plugins.bases.arrays import Packed, bounded, in_blocks, landmarks_among, single
 from intframe_plugins.bases.cross_fitting import CrossFitting, Targets
 
 _LINE_RIDGES = 10.0 ** np.array([0.5, 0, -0.5, -1, -1.5, -2, -3, -4, -6])

@@ -10,8 +10,7 @@ from sklearn.linear_model import Ridge
 
 from intframe.contract import BasisContext, Loss
 from intframe.fit.posing import loss_gradient
-from intframe_plugins.bases.arrays import single
-from intframe_plugins.bases.coordinates import bounded
+from intframe_plugins.bases.arrays import bounded, single
 from intframe_plugins.bases.cross_fitting import CrossFitting, Targets
 from intframe_plugins.bases.smooth import (
     Effort,
