@@ -371,7 +371,7 @@ def bounds(flags: Flags) -> Printed:
     """
     from intframe.api.coefficient_bounds import bounds_of
 
-    table = bounds_of(flags.source(), flags.settings)
+    table: Any = bounds_of(flags.source(), flags.settings)
     rows, terms = table.attrs["rows"], table.reset_index().to_dict("records")
     caption = f"These are no confidence limits: they hold for any targets in the intervals of {rows:,} rows."
     flags.write(shown := TextTable.of(terms, caption=caption), terms)

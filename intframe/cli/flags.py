@@ -69,6 +69,9 @@ class Flags:
         go to standard output; a "report", which is a table that may also be LaTeX or Markdown; or a
         "folder", whose files are kept one by one.
         """
+        if self.get("output") == "-" and (writes not in ("table", "report") or self.get("as_json")):
+            kind = "folder" if writes == "folder" else "file"
+            raise InputError(f"Here -o takes the name of a {kind}, since standard output is for the report.")
         with ExitStack() as self._held:
             if writes != "folder":
                 self._check_outputs(writes)
@@ -82,8 +85,6 @@ class Flags:
     def _check_outputs(self, writes: str) -> None:
         """Refuse outputs that could not be written or would replace an input, before any work is done."""
         output = self.get("output")
-        if output == "-" and (writes not in ("table", "report") or self.get("as_json")):
-            raise InputError("Here -o takes the name of a file, since standard output is for the report.")
         read = ["data", "config", "solution", *([] if writes == "model" else ["model_file"])]
         inputs = [*self.among(read).values(), *self.plugins]
         # If standard output is an input, not even the error may be printed there.

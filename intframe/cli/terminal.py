@@ -41,7 +41,7 @@ def finish(document: Record, blocks: Iterable[str | TextTable] = ()) -> None:
     if given.get("as_json"):
         print_json({**document, "warnings": warnings})
     elif given.get("output") != "-":
-        for before, block in pairwise([None, *blocks]):
+        for before, block in pairwise(list[str | TextTable](["", *blocks])):
             if before and TextTable in (type(before), type(block)):
                 _write("")
             _write(_rendered(cell(with_flags(block)) if isinstance(block, str) else _table(block)))

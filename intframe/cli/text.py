@@ -108,7 +108,7 @@ def _remarks(model: Record) -> Iterator[str]:
 
 def _guarantee_lines(bounds: Record, stage: str) -> Lines:
     def most(name: str) -> str:
-        return f"at most {cell(bounds[name])}" + " (vacuous)" * bounds[f"{name}_vacuous"]
+        return f"at most {cell(bounds[name])}" + " (vacuous)" * bool(bounds[f"{name}_vacuous"])
 
     yield "VC bounds", f"each holds{stage} with probability {1 - bounds['delta']:g}"
     yield "VC dimension", f"at most {bounds['vc_dimension']}"

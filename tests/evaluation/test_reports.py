@@ -19,3 +19,12 @@ def test_the_rows_of_one_sample_are_drawn_side_by_side(tmp_path, monkeypatch):
     run(*fit, "--l2", "0", "--plot", tmp_path / "fit.png", stdin="low,high\n3,3\n1,1\n2,2\n7,7\n")
     points = [point for each in drawn[0].collections[1::2] for point in each.get_offsets().tolist()]
     assert sorted(points) == [[1, 1], [2, 2], [3, 3], [4, 7]]
+
+
+def test_a_solvers_rounding_is_not_drawn_as_a_difference_of_widths(tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: drawn.extend(figure.axes))
+    compare = ["compare", ENGEL, "--target", "food", "--budget", 200, "--methods", "svr,linreg", "--l2", 0]
+    run(*compare, "--plot", tmp_path / "compare.png")
+    ((low, high),) = (axes.get_xlim() for axes in drawn if axes.get_xlabel() == "mean width")
+    assert low < 199 < 201 < high

@@ -320,6 +320,10 @@ def test_the_small_example_finds_its_tables_from_any_folder(home):
     assert "--jobs cannot be 0" in refusal("study", ROOT / "examples/studies/small.toml", "-oout", "--jobs=0")
 
 
+def test_the_folder_is_not_standard_output(home):
+    assert "name of a folder" in refusal("study", "study.toml", "-o", "-")
+
+
 def test_no_output_replaces_a_table(home):
     (home / "a.csv").rename("runs.csv")
     with pytest.raises(InputError, match="also an input"):

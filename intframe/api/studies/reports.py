@@ -207,7 +207,7 @@ def _draw_panels(figure: Any, wanted: Sequence[tuple[str, Sequence[Record], str,
 
     Both show one standard error either side.
     """
-    styles, entries = _styles([record["method"] for each in wanted for record in each[1]]), {}
+    styles, entries = _styles([record["method"] for each in wanted for record in each[1]]), dict[str, Any]()
     height = max(4.4 if len(wanted) < 3 else 3, 1.3 + 0.25 * len(styles))
     for axes, (title, own, side, metric) in zip(panels(figure, len(wanted), height), wanted, strict=True):
         several = len({record["budget"] for record in own}) > 1
@@ -299,5 +299,6 @@ def _lines(axes: Any, points: Sequence[Record], side: str, name: str, styles: Re
 
 
 def _series(records: Sequence[Record], side: str, name: str) -> tuple[Array, Array]:
+    """The means and their errors, without a solver's rounding, which would fill a panel of equal values."""
     means, errors = (np.array([r[side].get(key) for r in records], float) for key in (name, f"{name}_se"))
-    return means, np.nan_to_num(errors)
+    return np.array([float(f"{mean:.6g}") for mean in means]), np.where(errors > 1e-6 * abs(means), errors, 0)
