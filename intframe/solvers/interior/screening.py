@@ -45,15 +45,16 @@ def should_screen(form: StandardForm) -> bool:
 
 
 def _first_sample(form: StandardForm) -> int:
-    return 15 * form.layout.rank + 300
+    return 15 * form.layout.rank + 290 + len(form.problem) // 200
 
 
 def solve_screened(form: StandardForm) -> Solution | None:
     """The optimum, or None if it is not found in a few rounds."""
-    sampler, size = _Sampler(form), _first_sample(form)
+    size = _first_sample(form)
     # A hint is taken to be as good as the optimum of a larger sample, until a round fails.
-    if form.start is not None and (found := _refined(form, sampler, Start(form.start, 0), 4 * size)):
+    if form.start is not None and (found := _refined(form, _Sampler(form), Start(form.start, 0), 4 * size)):
         return found
+    sampler = _Sampler(form)
     # A rough solve stops at the share of the loss that its sample leaves uncertain.
     program = Program(form, list(map(sampler.anywhere, form.terms)))
     rough = solve_program(program, Start.cold(form), 100, tolerance=3 * form.layout.rank / size)
@@ -72,9 +73,10 @@ def _refined(form: StandardForm, sampler: _Sampler, rough: Start | Solution, siz
         sampler.follow_noise(rankings)
     # If the gradient has the variance of so many rows, about sqrt(rank * variance) rows change their piece.
     variance, caution, fewest = 0.3 * rows**2 / size, 1, rows
+    least = 3 * rank * form.layout.outputs + rows / 200  # So many cost less than one more pass over all rows.
     for _ in range(_MAX_ROUNDS):
-        near = min(caution * (3 * rank * form.layout.outputs + _SPREAD * (rank * variance) ** 0.5), rows)
-        thinning, tolerance, most = 1.0, 0.0, caution * min(45 * rank + 1300, 0.65 * rows)
+        near = min(caution * (least + _SPREAD * (rank * variance) ** 0.5), rows)
+        thinning, tolerance, most = 1.0, 0.0, caution * min(45 * rank + 1200 + rows / 30, 0.65 * rows)
         if near > most:  # The rows further out make up for a narrower choice, if the solve is rough anyway.
             near = min(near, rows / 2)
             thinning = min(most / near, 0.9)
@@ -83,7 +85,7 @@ def _refined(form: StandardForm, sampler: _Sampler, rough: Start | Solution, siz
         selections, widths = zip(*found, strict=True)
         slack = max(sum(widths) / sum(term.kinked for term in form.terms) / 3, 1e-6)
         start = Start(rough.coefficients, slack, rough.multipliers)
-        solution = solve_program(Program(form, selections), start, 60, tolerance, max_growth=100)
+        solution = solve_program(Program(form, selections), start, 100, tolerance, max_growth=100)
         if not solution.converged:
             # Huge multipliers mean that the constraints conflict, and more rows would only add some.
             if isinstance(rough, Start) or near == rows or np.abs(solution.multipliers).max() > 1e6:
@@ -91,9 +93,12 @@ def _refined(form: StandardForm, sampler: _Sampler, rough: Start | Solution, siz
             caution *= 2
             continue
         after = [_Ranking(form.problem, term, solution.coefficients) for term in form.terms]
-        mistakes = sum(map(_Ranking.mistakes, after, selections))
+        wrong = list(map(_Ranking.mistakes, after, selections))
+        mistakes = sum(map(len, wrong))
         if solution.costs_nothing or (not (tolerance or mistakes) and solution.covers_excess_costs()):
             return solution
+        for term, rows_of_term in zip(form.terms, wrong, strict=True):
+            sampler.remember(term, rows_of_term, exact=not tolerance)
         # Rows that are tied at a kink keep the mistakes from falling, until all of them are near.
         caution *= 3 if 2 * mistakes > fewest else 1 if tolerance else 2
         if mistakes <= fewest:
@@ -117,7 +122,8 @@ class _Sampler:
         for part in chunks(len(design), 2 * design.shape[1]):
             leverage[part] = np.square(design[part] @ probes) @ ones
         leverage = (leverage / leverage.mean() + 0.5) / 1.5
-        self._reach = self._by_leverage = np.sqrt(leverage)
+        self._reach = np.sqrt(leverage)
+        self._broken = np.zeros(len(design), bool)
         self._importance = leverage * (len(design) * form.problem.shares).astype(np.float32)
 
     def follow_noise(self, rankings: Sequence[_Ranking]) -> None:
@@ -129,7 +135,14 @@ class _Sampler:
                 cap = 2 * _quantile(ranking.margins, 0.9)
                 margins[ranking.term.places] += np.minimum(ranking.margins, cap)
         line = axes @ ((margins * problem.shares) @ problem.design @ axes) / problem.mean(margins)
-        self._reach = self._by_leverage * np.maximum(problem.design @ line, 0.3, dtype=np.float32) ** 0.7
+        self._reach *= np.maximum(problem.design @ line, 0.3, dtype=np.float32) ** 0.7
+
+    def remember(self, term: Term, mistakes: Indices, exact: bool) -> None:
+        """Keep from now on the constraints that an answer broke, and the rows that an exact one got wrong."""
+        if term.kind is TermKind.CONSTRAINT:
+            self._broken[mistakes] = True
+        elif exact:
+            self._reach[mistakes] *= 1000
 
     def anywhere(self, term: Term) -> KeptRows:
         """The first sample of a term. Few constraints bind, so fewer are drawn."""
@@ -144,8 +157,8 @@ class _Sampler:
         reach, importance = self._reach[term.places], self._importance[term.places]
         distances = ranking.margins / reach
         if term.kind is TermKind.CONSTRAINT:
-            distances[ranking.largest > 0] = 0
-            own = np.flatnonzero(distances <= _quantile(distances, min(share, 4 * rank / len(term))))
+            near = distances <= _quantile(distances, min(share, 4 * rank / len(term)))
+            own = np.flatnonzero(near | self._broken | (ranking.largest > 0))
             return KeptRows(own, term.finite(own), term.costs[own], np.zeros_like(ranking.largest)), 0.0
         by_kink = _thresholds(distances, ranking.kinks, share)
         thresholds = by_kink.take(ranking.kinks)
@@ -156,7 +169,7 @@ class _Sampler:
         values = ranking.values(own)
         pieces = values > -np.inf
         if len(values) <= _MAX_SCREENED_PIECES:
-            behind = np.maximum(thresholds[own] * reach[own], ranking.margins[own])
+            behind = np.maximum(by_kink.max() * reach[own], ranking.margins[own])
             pieces &= values.max(axis=0) - values <= 1.001 * behind
         if term.kind is TermKind.SQUARED:  # Taking back the excess cost of a square would not be convex.
             costs, pieces[0] = term.costs[own], True
@@ -220,15 +233,15 @@ class _Ranking:
             _add_products(self.term.radius_scale * np.abs(self._lines[:, 1:]), radii, values)
         return values
 
-    def mistakes(self, selection: KeptRows) -> int:
-        """The number of rows whose largest piece the selection lacks."""
+    def mistakes(self, selection: KeptRows) -> Indices:
+        """The positions in the problem of the rows whose largest piece the selection lacks."""
         assert selection.known is not None
         lacking = self.largest != selection.known
         lacking[selection.own] = ~selection.pieces[self.largest[selection.own], np.arange(len(selection.own))]
         own = np.flatnonzero(lacking)
         values = self.values(own)
         excess = values.max(axis=0) - values[selection.known[own], np.arange(len(own))]
-        return int(np.count_nonzero(excess > 1e-12 * (1 + np.abs(self._lines).max())))
+        return self.term.positions(own[excess > 1e-12 * (1 + np.abs(self._lines).max())])
 
 
 @kernel
