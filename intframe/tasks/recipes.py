@@ -144,6 +144,8 @@ def _check_method(method: Method, settings: Settings) -> None:
         if method.task not in ABOUT[name].tasks:
             for_intervals = ABOUT[name].tasks == INTERVALS
             reason = "it does not make prediction intervals" if for_intervals else f"it is for {method.task}"
+            if name == "terms":
+                reason = "only for a linear function is a box's worst point one of its corners"
             raise InputError(
                 f"The method {method.name} takes no {setting(name)}, because {reason}. Leave it out."
             )
