@@ -30,7 +30,7 @@ def exported(chosen: Prepared, session: Session) -> tuple[Problem, Any]:
     Its variables are on the scaled data, and its objective is in the target's units. The expressions
     `intercept_in_data_units[output]` and `slope_in_data_units[output, feature]` undo the scaling.
     """
-    problem = chosen.solve(session)[0] if needs_matching(chosen.method, chosen.problem) else chosen.problem
+    problem = (chosen.solve(session)[0] if needs_matching(chosen.method, chosen.problem) else chosen).problem
     model = session.build(chosen.method, problem)
     model.name = re.sub(r"\W", "_", chosen.method.name, flags=re.ASCII)
     factor = chosen.scaling.unit ** chosen.method.objective_degree(problem)
@@ -132,7 +132,7 @@ class SolutionFile(Solver):
         except OSError as error:
             raise InputError(f"Cannot read the solution {path}: {error.strerror}. Check the path.") from None
 
-    def final_solve(self, chosen: Prepared, session: SolverSession) -> tuple[Prepared, Problem, Result]:
+    def final_solve(self, chosen: Prepared, session: SolverSession) -> tuple[Prepared, Result]:
         """The answer, after the checks that any solver's answer gets."""
         method, (problem, model) = chosen.method, quietly(exported, chosen, session)
         reading = replace(session, chosen=self).at_least(math.inf)
@@ -150,7 +150,7 @@ class SolutionFile(Solver):
             raise InputError(f"The method {method.name} finds its own centre, so it cannot take a solution.")
         result = checked_result(method, problem, replace(result, status=Status.FEASIBLE, bound=None))
         # The folds of tuning were solved here, so their predictions say nothing of this answer.
-        return chosen.with_trial(Trial(chosen.trial.values)), problem, result
+        return replace(chosen, problem=problem, trial=Trial(chosen.trial.values), tuning=None), result
 
     def solve(self, job: Job) -> Result:
         model, names = job.model, _names_in_files(job.model)

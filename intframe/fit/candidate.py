@@ -124,14 +124,15 @@ class Prepared:
         grids = {name: self.method.grid(name, self.problem) for name in self.candidate.untuned}
         return self.with_trial(Trial({name: grid[len(grid) // 2] for name, grid in grids.items()}))
 
-    def solve(self, session: Session) -> tuple[Problem, Result]:
-        """The problem that the method was given, and its checked result."""
-        return confirmed(partial(solve_for_goal, self.method, self.problem), session)
+    def solve(self, session: Session) -> tuple["Prepared", Result]:
+        """The candidate with the problem that its method was given, and the checked result of that."""
+        problem, result = confirmed(partial(solve_for_goal, self.method, self.problem), session)
+        return replace(self, problem=problem), result
 
-    def unscaled(self, problem: Problem, result: Result) -> LinearModel:
-        """What `solve` gave, in the data's own units."""
+    def unscaled(self, result: Result) -> LinearModel:
+        """A result of the problem, in the data's own units."""
         moved, target = replace(result, coefficients=result.coefficients + self.offset), self.candidate.target
-        restored = self.scaling.restore(moved, self.method.objective_degree(problem))
+        restored = self.scaling.restore(moved, self.method.objective_degree(self.problem))
         details = {name: float(value) for name, value in result.details.items() if finite(value) is not None}
         return LinearModel(
             basis=self.basis,

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from intframe.contract import Array, Dataset, Mask, Problem, Report, Result, Session, TargetHooks, sample
+from intframe.contract import Array, Dataset, Mask, Report, Result, Session, TargetHooks, sample
 from intframe.contract.errors import with_keywords
 from intframe.contract.notes import note, noted
 from intframe.contract.sampling import out_of_fold
@@ -26,7 +26,7 @@ from intframe.fit.recipe import Recipe
 from intframe.fit.selection import choices, select
 from intframe.fit.splitters import folds_of, split_rows
 from intframe.fit.task import Solution, Split
-from intframe.fit.tuning import tune
+from intframe.fit.tuning import FOLDS, tune
 from intframe.solvers.session import SolverSession
 
 _JUDGED_ROWS = 2_500
@@ -36,7 +36,7 @@ _ROWS_TO_REUSE = 500
 """On more rows, choosing among a few candidates hardly flatters the folds of `auto`, so they serve again."""
 
 
-Solve = Callable[[Prepared, SolverSession], tuple[Prepared, Problem, Result]]
+Solve = Callable[[Prepared, SolverSession], tuple[Prepared, Result]]
 
 
 def fit(
@@ -51,10 +51,8 @@ def fit(
 def choose(split: Split, recipe: Recipe, session: Session) -> tuple[Split, Prepared]:
     """Select a candidate. If the intervals surround the user's own regressor, that is fitted first."""
     if recipe.user_model is not None:
-        folds = partial(folds_of, recipe=recipe, usual=5)
-        fitted, training, held = recipe.user_model.fit(
-            split.training, split.calibration, folds, session.report
-        )
+        model, folds = recipe.user_model, partial(folds_of, recipe=recipe, usual=FOLDS)
+        fitted, training, held = model.fit(split.training, split.calibration, folds, session.report)
         split = replace(split, training=training, calibration=held, user_model=fitted)
     # Selection leaves time for the final solve, and more where cross calibration must repeat that. The
     # folds of `auto` usually serve again.
@@ -70,21 +68,20 @@ def solved(split: Split, recipe: Recipe, report: Report, solve: Solve | None = N
     split, chosen = choose(split, recipe, session)
     with recipe.running():
         share = session.within(session.remaining() / 3) if split.cross_calibrates else session
-        chosen, problem, result = solve(chosen, share) if solve else _solve(chosen, recipe, share)
+        chosen, result = solve(chosen, share) if solve else _solve(chosen, recipe, share)
         if result.interrupted and split.cross_calibrates:
             raise KeyboardInterrupt
-        if recipe.solver and recipe.solver.name != result.solver:
-            note(f"The answer comes from {result.solver}, and not from the solver {recipe.solver.name}.")
-        linear = _reviewed(chosen, problem, result, split, session)
-        return Solution(
-            **vars(replace(chosen, problem=problem)),
-            began=began,
-            settings=recipe.settings,
-            split=split,
-            result=result,
-            linear=linear,
-            calibration=_calibration_rows(chosen, linear, split, recipe, session),
-        )
+        linear = _reviewed(chosen, result, split, recipe, session)
+        unseen = _calibration_rows(chosen, linear, split, recipe, session)
+    return Solution(
+        **vars(chosen),
+        began=began,
+        settings=recipe.settings,
+        split=split,
+        result=result,
+        linear=linear,
+        calibration=unseen,
+    )
 
 
 def model_of(solution: Solution, recipe: Recipe, predictor: Predictor) -> Model:
@@ -114,28 +111,29 @@ def model_of(solution: Solution, recipe: Recipe, predictor: Predictor) -> Model:
     )
 
 
-def _solve(chosen: Prepared, recipe: Recipe, session: Session) -> tuple[Prepared, Problem, Result]:
+def _solve(chosen: Prepared, recipe: Recipe, session: Session) -> tuple[Prepared, Result]:
     """Solve and verify. Where the user gave no penalty and the method needs one, it is tuned first."""
-    method, unpenalised = chosen.method, recipe.default_penalty and chosen.candidate.l2 == 0
-    session.report(f"fitting {method.name}")
-    reason = TargetHooks.of(method).needs_penalty(chosen.problem, None) if unpenalised else None
-    if not reason:
-        problem, result = chosen.solve(session)
-        reason = TargetHooks.of(method).needs_penalty(problem, result) if unpenalised else None
-        if not reason:
-            return chosen, problem, result
-    note(f"{method.name} has a ridge penalty, tuned by cross-validation, because {reason}.")
+    session.report(f"fitting {chosen.method.name}")
+    if not recipe.default_penalty or chosen.candidate.l2 != 0:
+        return chosen.solve(session)
+    needs_penalty = TargetHooks.of(chosen.method).needs_penalty
+    if not (reason := needs_penalty(chosen.problem, None)):
+        unpenalised, result = chosen.solve(session)
+        if not (reason := needs_penalty(unpenalised.problem, result)):
+            return unpenalised, result
+    note(f"{chosen.method.name} has a ridge penalty, tuned by cross-validation, because {reason}.")
     penalised = replace(chosen, candidate=replace(chosen.candidate, l2="cv"))
-    chosen = tune(penalised, recipe, session.within(0.7 * session.remaining()))
-    return chosen, *chosen.solve(session)
+    return tune(penalised, recipe, session.within(0.7 * session.remaining())).solve(session)
 
 
 def _reviewed(
-    chosen: Prepared, problem: Problem, result: Result, split: Split, session: Session
+    chosen: Prepared, result: Result, split: Split, recipe: Recipe, session: Session
 ) -> LinearModel:
     """The solve in the data's own units, with the state of each side constraint and any warnings."""
-    linear = chosen.unscaled(problem, result)
+    problem, linear = chosen.problem, chosen.unscaled(result)
     note(*result.notes)
+    if recipe.solver and recipe.solver.name != result.solver:
+        note(f"The answer comes from {result.solver}, and not from the solver {recipe.solver.name}.")
     if result.interrupted:
         note("The search was cut short, and the best model so far is kept.")
     else:
@@ -162,12 +160,8 @@ def _calibration_rows(
         return None
     # Terms that are fixed, or out of fold already, serve as they are.
     relearned = chosen.basis.learns and not chosen.basis.cross_fitted
-    if (
-        recipe.settings.is_auto
-        and not relearned
-        and tuning
-        and len(tuning.rows) == len(rows) > _ROWS_TO_REUSE
-    ):
+    reusable = tuning and len(tuning.rows) == len(rows) > _ROWS_TO_REUSE
+    if recipe.settings.is_auto and reusable and not relearned:
         return tuning
     affordable = session.remaining() / max(linear.result.seconds, 1e-3)
     folds = folds_of(rows, recipe, int(np.clip(affordable, 3, 10 if len(rows) <= _TEN_FOLD_ROWS else 5)))
@@ -179,10 +173,10 @@ def _calibration_rows(
             fold = prepare(chosen.candidate, rows.take(train), recipe, share)
         else:
             fold = pose(chosen.candidate, recipe, rows.take(train), chosen.basis, chosen.expanded.take(train))
-        fold = fold.with_trial(Trial(chosen.trial.values))
-        own = fold.unscaled(*fold.solve(share))
-        if own.result.interrupted:
+        fold, result = fold.with_trial(Trial(chosen.trial.values)).solve(share)
+        if result.interrupted:
             raise KeyboardInterrupt
+        own = fold.unscaled(result)
         return own.outputs(rows.take(test)) if relearned else own.on_terms(chosen.terms[test])
 
     tested, values = out_of_fold(folds, outputs)
@@ -191,13 +185,11 @@ def _calibration_rows(
 
 def _training_metrics(solution: Solution, recipe: Recipe, predictor: Predictor) -> Metrics:
     """The metrics of the training rows, and a warning if the fit has learned nothing."""
-    positions, rows = solution.trial.positions, solution.rows
+    positions, rows, problem = solution.trial.positions, solution.rows, solution.problem
     predicted = predictor.predict(rows, predictor.on_terms(solution.terms))
     train = predictor.measure(rows, predicted, [each for each in recipe.metrics if each.in_training])
 
-    judged = solution.problem.take(
-        positions if len(positions) else sample(len(solution.problem), _JUDGED_ROWS)
-    )
+    judged = problem.take(positions if len(positions) else sample(len(problem), _JUDGED_ROWS))
     outputs = solution.trial.outputs if len(positions) else judged.outputs(solution.result.coefficients)
     has_features = solution.method != recipe.task.constant and not recipe.settings.intercept_only
     if has_features and not recipe.task.beats_constant(solution, judged, outputs):

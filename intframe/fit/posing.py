@@ -13,6 +13,7 @@ from intframe.fit.constraints import parse_constraints
 from intframe.fit.gaps import common_gaps, with_gap_features
 from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import Scaling
+from intframe.fit.tuning import tune
 
 
 def prepare(candidate: Candidate, rows: Dataset, recipe: Recipe, session: Session) -> Prepared:
@@ -28,9 +29,13 @@ def prepare(candidate: Candidate, rows: Dataset, recipe: Recipe, session: Sessio
     options = candidate.basis.configured(recipe.options)
     context = BasisContext(recipe.seed, session.report, remaining, jobs=session.jobs, options=options)
     if candidate.basis.uses_gradient and len(recipe.task.outputs) == 1:
-        no_terms = replace(fitted, features=fitted.features[:, :0], names=(), dummies=())
-        plain = pose(candidate, recipe, rows, Basis(), no_terms).guessed()
-        context = replace(context, gradient=partial(loss_gradient, plain.method, plain.problem))
+        if replace(candidate, l1=0.0, l2=0.0).untuned:  # A line finds a number for each option first.
+            line = pose(candidate, recipe, rows, Basis(), fitted)
+            line = tune(line, recipe, session.within(session.remaining() / 4))
+        else:
+            no_terms = replace(fitted, features=fitted.features[:, :0], names=(), dummies=())
+            line = pose(candidate, recipe, rows, Basis(), no_terms)
+        context = replace(context, gradient=partial(loss_gradient, line.method, line.problem))
     basis, values = candidate.basis.fit_transform(fitted, context)
     names, dummies = _term_names(basis, values, fitted), fitted.dummies if basis.identity else ()
     terms = replace(fitted, features=np.asarray(values, float), names=names, dummies=dummies)

@@ -1,7 +1,7 @@
 """The one place where data is scaled, and where results are scaled back."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -119,12 +119,12 @@ class Scaling:
         """The result in the data's own units, for an objective of the given degree."""
         own, factor = self.in_features(result.coefficients), self.unit**degree
         own = np.column_stack([self.restore_outputs(result.outputs, own[:, :1]), self.unit * own[:, 1:]])
-
-        def values(objective: float, bound: float | None) -> dict[str, Any]:
-            return {"objective": objective * factor, "bound": bound and bound * factor}
-
-        trace = [{**point, **values(point["objective"], point["bound"])} for point in result.trace]
-        return replace(result, coefficients=own, trace=trace, **values(result.objective, result.bound))
+        trace = [point.copy() for point in result.trace]
+        for point in trace:
+            point["objective"] *= factor
+            point["bound"] = point["bound"] and point["bound"] * factor
+        objective, bound = result.objective * factor, result.bound and result.bound * factor
+        return replace(result, coefficients=own, objective=objective, bound=bound, trace=trace)
 
 
 def _times(method: AnyMethod, factor: float) -> AnyMethod:

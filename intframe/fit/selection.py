@@ -187,6 +187,6 @@ def _scored(prepared: Prepared, recipe: Recipe, session: Session) -> tuple[float
         return tuned.trial.loss, tuned
     score = recipe.task.score(tuned, tuned.tuning, recipe.settings)
     # On few rows a score rests on a handful of misses, so fewer coefficients are favoured.
-    coefficients = min(np.count_nonzero(tuned.trial.result.coefficients), _MOST_COUNTED)
+    coefficients = min(int(np.count_nonzero(tuned.trial.result.coefficients)), _MOST_COUNTED)
     favour = coefficients / effective_rows(tuned.tuning.rows.weights) if recipe.settings.budget is None else 0
     return float(score * (1 + favour)), tuned

@@ -180,11 +180,9 @@ def refuse_open_ends(rows: Dataset, target: TargetScale, method: Method) -> None
     open_ended = np.isinf(rows.lower) | np.isinf(rows.upper)
     if open_ended.any():
         least = f"a {setting('min')} above 0 (a logarithm is open at 0)" if target.log else setting("min")
-        needed = [
-            name for name, end in ((least, rows.lower), (setting("max"), rows.upper)) if np.isinf(end).any()
-        ]
-        remedy = f"Close the ends with {' and '.join(needed)}"
+        limits = {least: rows.lower, setting("max"): rows.upper}
+        needed = " and ".join(name for name, ends in limits.items() if np.isinf(ends).any())
         raise InputError(
             f"The method {method.name} takes no open ends, because {reason}, and the target is open on "
-            f"{rows.where(open_ended)}. {remedy}; or give a method that takes open ends."
+            f"{rows.where(open_ended)}. Close the ends with {needed}; or give a method that takes open ends."
         )

@@ -33,7 +33,7 @@ def tune(prepared: Prepared, recipe: Recipe, session: Session) -> Prepared:
     problem = prepared.problem
     if needs_matching(prepared.method, problem):
         # The folds are solved for the goal that the method takes, and judged by the user's.
-        problem = prepared.guessed().solve(session.within(session.remaining() / 4))[0]
+        problem = prepared.guessed().solve(session.within(session.remaining() / 4))[0].problem
     return prepared.with_trial(confirmed(partial(_walk, prepared, problem, recipe), session)[1])
 
 

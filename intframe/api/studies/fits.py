@@ -175,7 +175,7 @@ def _traced(
 
 def _point(chosen: Prepared, recipe: Recipe, result: Result, budget: float, test: Dataset) -> Run:
     """One point of a curve. It is measured without a finished model, which would slow a small curve."""
-    linear = chosen.unscaled(chosen.problem, result)
+    linear = chosen.unscaled(result)
 
     def band(rows: Dataset, outputs: Array) -> Band:
         centre, half = outputs[0] + (rows.around if len(rows.around) else 0), np.maximum(outputs[1], 0) / 2

@@ -57,7 +57,7 @@ class SideConstraints:
         amend = partial(_amend, self.functions, scaling) if self.functions else None
         return replace(problem, constraints=scaled, amend=amend)
 
-    def review(self, basis: Basis, calibrator: type[Calibrator] = Calibrator) -> Iterator[str]:
+    def review(self, basis: Basis, calibrator: type[Calibrator]) -> Iterator[str]:
         """Warn where constraints do not mean what they seem to, and refuse one that would not hold."""
         if self.linear and not (basis.identity or isinstance(basis, FormulaBasis)):
             yield (
@@ -74,13 +74,11 @@ class SideConstraints:
         self, method: Method, problem: Problem, result: Result, scaling: Scaling, session: Session
     ) -> tuple[ConstraintReport, ...]:
         """How each constraint stands in a scaled result, whose intervals are a centre and a width."""
-        per_unit = scaling.unit ** method.objective_degree(problem)
-        found = (
-            reports(*scaling.constraints(self.linear), result, scaling.unit, per_unit) if self.linear else ()
-        )
+        units = scaling.unit, scaling.unit ** method.objective_degree(problem)
+        found = reports(*scaling.constraints(self.linear), result, *units) if self.linear else ()
         if self.functions:
             found += tuple(ConstraintReport(f"the function {_name(each)}") for each in self.functions)
-            found += added_by_functions(session.build(method, problem), result, scaling.unit, per_unit)
+            found += added_by_functions(session.build(method, problem), result, *units)
         return found
 
 
