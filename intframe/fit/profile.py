@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from msgspec import Struct
 
-from intframe.contract import Array, Dataset, Mask, by_stratum, sample
+from intframe.contract import Array, Dataset, Indices, Mask, by_stratum, sample
 from intframe.contract.sampling import effective_rows, independent_rows
 from intframe.data.features import Category, Date, Feature, spans
 from intframe.data.notation import MISSING, spell
@@ -139,7 +140,11 @@ def _level_cells(variable: Variable, trained: Profile | None) -> Mask:
 
 
 def _edges(ordered: Array) -> tuple[float, ...]:
-    """The means of the five sorted values around each quantile that has five or more on both sides."""
-    count = len(ordered)
-    middles = [int(share * count) for share in _QUANTILES if min(share, 1 - share) * count >= 5]
-    return tuple(sorted({sum(value / 5 for value in ordered[at - 2 : at + 3].tolist()) for at in middles}))
+    return tuple(sorted(set(map(sum, (ordered[_around_quantiles(len(ordered))] / 5).tolist()))))
+
+
+@lru_cache(maxsize=1)
+def _around_quantiles(count: int) -> Indices:
+    """(quantiles, 5) positions among so many sorted values."""
+    middles = np.array([q * count for q in _QUANTILES if min(q, 1 - q) * count >= 5], np.intp)
+    return middles[:, None] + np.arange(-2, 3)

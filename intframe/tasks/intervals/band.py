@@ -203,10 +203,9 @@ class FittedBand(Predictor):
                 f"This model cannot give a quantile or a chance in the other tail, because it has seen only "
                 f"the {self.side} ends of its targets. For their whole distribution, fit the method tobit."
             )
+        coverage = self.coverage if query.budget is None else self.level
         if query.coverage is not None:
             coverage = checked_coverage(query.coverage, self.calibration is not None)
-        else:
-            coverage = self.coverage if query.budget is None else self.level
         return replace(query, coverage=coverage, quantiles=quantiles)
 
     def functions(self) -> dict[str, Array]:
