@@ -42,7 +42,7 @@ def solve_for_goal(method: Method, problem: Problem, session: Session) -> tuple[
     by_budget = problem.budget is None
     size, low, high = (3.0 if by_budget else 1.0), 0.0, (np.inf if by_budget else 5.0)
     best: tuple[float, Problem, Result] | None = None
-    start, push = problem.start, 1e-9
+    start, push, last = problem.start, 1e-9, (size, 1.0)
     for step in range(_SEARCH_STEPS):
         budget, coverage = (size, None) if by_budget else (None, max(2 * NormalDist().cdf(size) - 1, 1e-9))
         trial = replace(problem, budget=budget, coverage=coverage, start=start)
@@ -62,7 +62,8 @@ def solve_for_goal(method: Method, problem: Problem, session: Session) -> tuple[
         close = (met and abs(stretch - 1) < _CLOSE_ENOUGH) or high - low < _CLOSE_ENOUGH * size
         if result.interrupted or (best and (close or not session.remaining())):
             break
-        size *= stretch * (1 + push if by_budget else 1 / (1 + push))
+        power, last = _power(last, (size, stretch)), (size, stretch)
+        size *= stretch**power * (1 + push if by_budget else 1 / (1 + push))
         # The stretch alone can creep up on the goal for ever, so each failure pushes further past it.
         push = push / 4 if met else max(2.5 * push, _CLOSE_ENOUGH / 2)
         if not low < size < high:
@@ -83,6 +84,13 @@ def stretch_to_cover(problem: Problem, centre: Array, width: Array, coverage: fl
     needed = 2 * problem.reach(centre)
     ratios = np.divide(needed, width, out=np.where(needed > 1e-9, np.inf, 0.0), where=width > 1e-9)
     return weighted_quantile(ratios, problem.weights, coverage)
+
+
+def _power(last: tuple[float, float], latest: tuple[float, float]) -> float:
+    """How the size follows the stretch, by the secant through two (size, stretch) points; else 1."""
+    with np.errstate(all="ignore"):
+        sizes, stretches = np.log(np.divide(latest, last))
+        return float(np.clip(-sizes / stretches, 0.2, 3)) if sizes * stretches < 0 else 1.0
 
 
 def _measure(problem: Problem, result: Result) -> tuple[float, float | None]:

@@ -117,10 +117,8 @@ class LinearModel:
 
     def outputs(self, rows: Dataset) -> Array:
         """(outputs, m) the linear outputs on the fitted scale."""
-        values, step = (
-            np.empty((len(self._coefficients), len(rows))),
-            _BLOCK_CELLS // (len(self.terms) + 1),
-        )
+        values = np.empty((len(self._coefficients), len(rows)))
+        step = _BLOCK_CELLS // (len(self.terms) + 1)
         rows = with_gap_features(rows, self.marked)
         for first in range(0, len(rows), step):
             terms = self.basis.transform(rows.features[first : first + step])
