@@ -46,6 +46,8 @@ _RARE_SHARE = 0.01
 _VARIANCE_RATIOS = np.array([0.5, 2.0, 8.0, 32.0])
 
 _BAND_TERMS = ("blended prediction", "disagreement", "forest spread", "boosted error")
+_ROUNDING = 1e-6
+"""That of a term, whose unit is the target's scale and whose learners work in single precision."""
 
 _OF_A_FOREST: dict[str, Callable[[Array], Array]] = {
     "forest mean": lambda trees: trees.mean(axis=0),
@@ -147,8 +149,10 @@ class Boosted(Basis):
         if not context.gradient:
             errors, terms = _fit_errors(fitting, outputs, ends), _BAND_TERMS
             fields["errors"], outputs["boosted error"] = (errors.trees,), np.exp(errors.unseen)
-        basis = cls(terms, coordinates, smooth, categories=categories, **fields)
-        return basis, np.column_stack([outputs[name] for name in terms])
+        values = np.column_stack([outputs[name] for name in terms])
+        # A term that varies only by rounding would be standardised into noise, and get a huge slope.
+        values = np.where(np.ptp(values, axis=0) < _ROUNDING, values[0], values)
+        return cls(terms, coordinates, smooth, categories=categories, **fields), values
 
     def term_names(self, features: Sequence[str]) -> Sequence[str]:
         return self.terms

@@ -39,9 +39,12 @@ class Linear(Basis):
 class Pairwise(Basis):
     """The features, then the product `(a - mean a)(b - mean b)` of each pair, squares included.
 
-    Products that add nothing are left out: those with a constant, the square of a 0/1 column, and those
-    of two 0/1 columns that are never 1 together. Centring keeps the fit well conditioned and the penalty
-    independent of each feature's origin. Users see the coefficients of the plain products `a*b`.
+    Products that add nothing are left out: those with a constant, and those of two columns of two values
+    each that never occur in all four combinations, such as a square. Such a product is linear in its columns
+    on the training rows, and may be constant but for rounding.
+
+    Centring keeps the fit well conditioned and the penalty independent of each feature's origin. Users see
+    the coefficients of the plain products `a*b`.
     """
 
     name = "pairwise"
@@ -58,13 +61,16 @@ class Pairwise(Basis):
     @classmethod
     def fit(cls, rows: Dataset, context: BasisContext) -> Self:
         features = rows.features
-        varies = features.min(axis=0) < features.max(axis=0)
-        binary = np.flatnonzero(((features == 0) | (features == 1)).all(axis=0) & varies)
+        least, greatest = features.min(axis=0), features.max(axis=0)
+        varies, is_high = least < greatest, features == greatest
+        binary = np.flatnonzero((is_high | (features == least)).all(axis=0) & varies)
         others = int(varies.sum()) - len(binary)
         cls.check_size(len(rows), len(rows.names) + others * (others + 1) // 2 + others * len(binary))
         useful = np.triu(np.outer(varies, varies))
-        indicators = features[:, binary]
-        useful[np.ix_(binary, binary)] &= (indicators.T @ indicators > 0) & ~np.eye(len(binary), dtype=bool)
+        high = is_high[:, binary].astype(float)
+        both, each = high.T @ high, high.sum(axis=0)
+        combinations = [both, each - both, each[:, None] - both, len(rows) - each - each[:, None] + both]
+        useful[np.ix_(binary, binary)] &= np.all(combinations, axis=0)
         cls.check_size(len(rows), len(rows.names) + int(useful.sum()))
 
         pairs = tuple((first, second) for first, second in np.argwhere(useful).tolist())

@@ -78,9 +78,21 @@ class TestPairwise:
         names = tuple(Pairwise.fit(rows, CONTEXT).term_names(rows.names))
         assert names[4:] == ("x1*x4", "x2*x4", "x4*x4")
 
+    def test_a_value_between_the_only_two_of_a_column_is_predicted_between_them(self):
+        dose, other = np.tile([1000.1, 1000.3], 20), np.random.default_rng(0).standard_normal(40)
+        features, y = np.c_[dose, 2.54 * dose, other], 5 * (dose - 1000) + other + np.sin(np.arange(40)) / 10
+        model = IntervalTargetRegressor(basis="pairwise").fit(features, y)
+        assert model.predict([[1000.2, 2.54 * 1000.2, 0]]) == pytest.approx([1], abs=0.1)
+
     def test_too_many_terms_are_refused(self):
         with pytest.raises(InputError, match="past the limit"):
             terms(Pairwise, np.random.default_rng(0).random((5, 120)), np.arange(5))
+
+
+def test_no_boosted_term_varies_by_rounding_alone():
+    features = np.array([[0.0, 0], [1, 1], [0, 0], [1, 1]])
+    spreads = np.ptp(terms(Boosted, features, 0.7 * features[:, 0]), axis=0)
+    assert ((spreads == 0) | (spreads > 1e-6)).all()
 
 
 class TestCustom:
