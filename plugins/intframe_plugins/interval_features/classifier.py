@@ -28,16 +28,19 @@ from intframe.contract import (
     Takes,
     Task,
     Tunable,
+    mean,
     minimise,
-    new_model,
     option,
     pyo,
     setting,
 )
-from intframe_plugins.interval_features.indicator import IndicatorLoss
+from intframe_plugins.interval_features.indicator import error_share, fit_indicator, indicator_model
 from intframe_plugins.interval_features.logistic import fit_logistic, logistic_loss
-from intframe_plugins.interval_features.margins import add_margins, check_size, class_scores, output_names
+from intframe_plugins.interval_features.margins import best_constant, class_scores, margin_model, output_names
 from intframe_plugins.search.milp import solve_changed
+
+MAX_CLASSES, MAX_GAPS = 50, 20_000
+"""The joint loss has a variable for each pair of classes and each feature: the gap between their slopes."""
 
 _RADIUS_SCALES = (1.0, 0.75, 0.5, 0.25, 0.1, 0.0)
 
@@ -117,29 +120,30 @@ class MinimaxClassifier(Method, ClassifierHooks):
         factors: Array = np.divide(priors, shares, out=np.zeros_like(shares), where=shares > 0)
         return factors / float(factors @ shares)
 
-    def row_costs(self, problem: Problem) -> Array:
-        """(m,) each row's weight in the objective, summing to 1."""
-        return problem.shares * self.class_factors(problem)[problem.labels]
+    def _boxes(self, problem: Problem) -> Problem:
+        """The problem as the loss sees it: with scaled radii, and weights that hold the priors."""
+        costs = problem.shares * self.class_factors(problem)[problem.labels]
+        return replace(problem, radii=self.radius_share * problem.radii, weights=costs)
 
     def build(self, problem: Problem) -> pyo.ConcreteModel:
-        check_size(problem)
+        _check_size(problem)
         if self.loss == "logistic":
             raise InputError(
                 "The logistic loss is neither linear nor quadratic, so it has no Pyomo model to export or to "
                 "change. Set loss to hinge or squared-hinge."
             )
+        boxes = self._boxes(problem)
         if self.loss == "indicator":
-            return self._indicator(problem).build(self.model_changed(problem, MinimaxClassifier))
-        model = new_model(problem)
-        add_margins(model, problem, self.radius_share)
+            return indicator_model(boxes, self.model_changed(problem, MinimaxClassifier))
+        model = margin_model(boxes)
         model.hinge = pyo.Var(model.rows, within=pyo.NonNegativeReals)
 
         @model.Constraint(model.rivals)
         def at_worst_corner(model: pyo.ConcreteModel, i: int, k: int) -> Any:
             return model.hinge[i] >= 1 - model.margin[i, k]
 
-        power, costs = 2 if self.loss == "squared-hinge" else 1, self.row_costs(problem).tolist()
-        minimise(model, problem, sum(costs[i] * model.hinge[i] ** power for i in model.rows))
+        power = 2 if self.loss == "squared-hinge" else 1
+        minimise(model, boxes, mean(boxes, [model.hinge[i] ** power for i in model.rows]))
         return model
 
     def piecewise(self, problem: Problem) -> Piecewise | None:
@@ -157,37 +161,30 @@ class MinimaxClassifier(Method, ClassifierHooks):
         return Piecewise(output_names(problem), losses, radius_scale=self.radius_share)
 
     def solve(self, problem: Problem, session: Session) -> Result:
-        check_size(problem)
-        if self.loss == "indicator":
-            return self._solve_indicator(problem, session)
+        _check_size(problem)
         if self.model_changed(problem, MinimaxClassifier):
+            return self._solve_changed(problem, session)
+        boxes = self._boxes(problem)
+        if self.loss == "indicator":
+            return fit_indicator(boxes, lambda own: replace(self, loss="hinge").solve(problem, own), session)
+        result = fit_logistic(boxes, session) if self.loss == "logistic" else session.solve(self, problem)
+        return _without_residue(self, problem, result, best_constant(boxes))
+
+    def _solve_changed(self, problem: Problem, session: Session) -> Result:
+        if self.loss != "indicator":
             return session.solve(self, problem)  # Clearing its residue could break an added constraint.
-        if self.loss == "logistic":
-            result = fit_logistic(problem, self.row_costs(problem), self.radius_share, session)
-        else:
-            result = session.solve(self, problem)
-        likeliest = int(np.bincount(problem.labels, self.row_costs(problem)).argmax())
-        return _without_residue(self, problem, result, likeliest)
-
-    def _indicator(self, problem: Problem) -> IndicatorLoss:
-        return IndicatorLoss(problem, self.row_costs(problem), self.radius_share)
-
-    def _solve_indicator(self, problem: Problem, session: Session) -> Result:
-        if not self.model_changed(problem, MinimaxClassifier):
-            return self._indicator(problem).fit(replace(self, loss="hinge"), session)
         result = solve_changed(self, problem, session, "error", ["wins_at_worst_corner"])
         # The model asks for a margin of 1. A change that limits the scale of the slopes makes that stricter
         # than a win, so the model's optimum proves nothing about the share of errors.
         if not self.model_changed(replace(problem, amend=None), "objective"):
-            result = replace(result, objective=self._indicator(problem).value(result.coefficients))
+            result = replace(result, objective=error_share(self._boxes(problem), result.coefficients))
         return replace(result, status=Status.FEASIBLE, bound=None)
 
     def objective(self, problem: Problem, result: Result) -> float | None:
         if self.loss == "indicator":
-            return self._indicator(problem).value(result.coefficients)
+            return error_share(self._boxes(problem), result.coefficients)
         if self.loss == "logistic":
-            costs = self.row_costs(problem)
-            return logistic_loss(problem, costs, self.radius_share, result.coefficients)
+            return logistic_loss(self._boxes(problem), result.coefficients)
         return super().objective(problem, result)
 
     def held_out_loss(self, problem: Problem, result: Result) -> float | None:
@@ -200,7 +197,7 @@ class MinimaxClassifier(Method, ClassifierHooks):
         return _RADIUS_SCALES if name == "radius_scale" else super().grid(name, problem)
 
     def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
-        costs = self.row_costs(problem)
+        costs = self._boxes(problem).weights
 
         def does_better(radius_scale: float) -> bool:
             """Whether a fit with next to no penalty makes a tenth fewer errors than the best constant."""
@@ -229,10 +226,22 @@ class MinimaxClassifier(Method, ClassifierHooks):
         return [f"{cause}."]
 
 
-def _without_residue(method: Method, problem: Problem, result: Result, likeliest: int) -> Result:
+def _check_size(problem: Problem) -> None:
+    """Refuse more classes than the joint loss can be solved for."""
+    classes = len(problem.classes)
+    if classes > MAX_CLASSES or classes * (classes - 1) // 2 * len(problem.names) > MAX_GAPS:
+        raise InputError(
+            f"{classes:,} classes with {len(problem.names):,} features are past the classifier's limit of "
+            f"{MAX_CLASSES} classes, or {MAX_GAPS:,} pairs of classes times features. Merge rare classes, "
+            "use fewer features, or check that the target is a column of labels."
+        )
+
+
+def _without_residue(method: Method, problem: Problem, result: Result, constant: Array) -> Result:
     """The result with 0 for the small slopes that the objective does not need.
 
     A slope of 1e-10 that a solver leaves behind would decide between tied classes, and pose as a model.
+    A model that is all but 0 is tilted towards the best `constant`.
     """
     found = result.coefficients.copy()
     if len(found) > 1:  # Only differences between classes count, except in the l1 penalty.
@@ -243,20 +252,14 @@ def _without_residue(method: Method, problem: Problem, result: Result, likeliest
         cleaned = found.copy()
         cleaned[:, 1:][np.abs(found[:, 1:]) < size] = 0.0
         if not cleaned[:, 1:].any():
-            cleaned[:, 0] = _untied(problem, cleaned[:, 0], likeliest)
+            if np.abs(cleaned).max() <= _RESIDUE_SIZES[1]:
+                cleaned[:, 0] = _TIE_BREAK * constant
         elif np.array_equal(cleaned, found):
             break
         loss = method.objective(problem, replace(result, coefficients=cleaned))
         if loss is not None and loss + problem.penalty(cleaned) <= allowed:
             return replace(result, coefficients=cleaned, objective=loss)
     return replace(result, coefficients=found)
-
-
-def _untied(problem: Problem, intercepts: Array, likeliest: int) -> Array:
-    """A constant's intercepts, tilted towards the likeliest class if they are all but 0."""
-    scores = class_scores(problem)
-    tied = np.abs(intercepts).max() <= _RESIDUE_SIZES[1]
-    return np.where(tied, _TIE_BREAK * (scores[likeliest] - scores.mean(axis=0)), intercepts)
 
 
 def _predicted_classes(problem: Problem, result: Result) -> Indices:

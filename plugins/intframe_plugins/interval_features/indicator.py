@@ -1,22 +1,23 @@
-"""The classifier's 0/1 loss: a row is an error unless its class wins strictly on its whole box.
-
-In `ClassifierSearch` and the functions here, a problem's radii are already scaled and its weights hold the
-priors.
-"""
+"""The classifier's 0/1 loss: a row is an error unless its class wins strictly on its whole box."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from intframe.contract import Array, Method, Problem, Result, Session, SolveError, minimise, new_model, pyo
-from intframe_plugins.interval_features.margins import add_margins, class_scores, output_names, worst_margins
+from intframe.contract import Array, Problem, Result, Session, SolveError, mean, minimise, pyo
+from intframe_plugins.interval_features.margins import (
+    best_constant,
+    class_scores,
+    margin_model,
+    output_names,
+    worst_margins,
+)
 from intframe_plugins.search.incumbent import START_SECONDS, interruptible
 from intframe_plugins.search.milp import names_a_solver, solve_milp, with_warning
 from intframe_plugins.search.rows import RowProgram, RowSearch
@@ -30,65 +31,59 @@ _TIE = 1e-12
 _GAP_PENALTY, _MAX_M = 1e-7, 1e9
 
 
-class IndicatorLoss:
-    """The share of errors on one problem, where each row has one of the (m,) `costs`."""
+def error_share(boxes: Problem, coefficients: Array) -> float:
+    """The loss, counted from the data."""
+    return boxes.mean(_wrong_rows(boxes, coefficients))
 
-    def __init__(self, problem: Problem, costs: Array, radius_scale: float) -> None:
-        self.problem, self.costs, self.radius_scale = problem, costs, radius_scale
-        self._boxes = replace(problem, radii=radius_scale * problem.radii, weights=costs)
 
-    def value(self, coefficients: Array) -> float:
-        """The loss, counted from the data."""
-        return float(self.costs @ _wrong_rows(self._boxes, coefficients))
+def indicator_model(boxes: Problem, changed: bool) -> pyo.ConcreteModel:
+    """The big-M model, with room for the best classifier of a short search.
 
-    def build(self, changed: bool) -> pyo.ConcreteModel:
-        """The big-M model, with room for the best classifier of a short search.
+    No M is provably large enough, since a narrow gap between classes needs steep slopes for a margin
+    of 1. So export gives a warning unless that search proves its classifier optimal.
+    """
+    search = ClassifierSearch(boxes.take(boxes.weights > 0))
+    search.improve()
+    if not changed:
+        search.prove_if_quick()
+    search.widen_margin()
+    # A change may rule out the known classifier, and force a far narrower gap between the classes.
+    model = _big_m_model(boxes, search.coefficients, 1e4 if changed else 100)
+    return model if search.optimal and not changed else with_warning(model)
 
-        No M is provably large enough, since a narrow gap between classes needs steep slopes for a margin
-        of 1. So export gives a warning unless that search proves its classifier optimal.
-        """
-        search = ClassifierSearch(self._boxes.take(self.costs > 0))
+
+def fit_indicator(boxes: Problem, start: Callable[[Session], Result], session: Session) -> Result:
+    """The best classifier found in the time from a convex `start`, with a proof if one is in reach."""
+    search = ClassifierSearch(boxes.take(boxes.weights > 0))
+    with interruptible(search), search.time_limit(session):
+        with suppress(SolveError):
+            search.offer_result(start(session.automatic().at_least(START_SECONDS)))
         search.improve()
-        if not changed:
-            search.prove_if_quick()
-        search.widen_margin()
-        # A change may rule out the known classifier, and force a far narrower gap between the classes.
-        model = self._big_m_model(search.coefficients, 1e4 if changed else 100)
-        return model if search.optimal and not changed else with_warning(model)
+        if names_a_solver(session):
+            search.widen_margin()
+            half = session.within(session.remaining() / 2)
+            solve_milp(search, boxes, lambda: _big_m_model(boxes, search.coefficients, 100), half)
+        search.finish()
+        with suppress(TimeoutError):
+            search.widen_margin()
+    return search.result(output_names(boxes), error_share(boxes, search.coefficients))
 
-    def fit(self, start: Method, session: Session) -> Result:
-        """The best classifier found in the time from the fit of `start`, with a proof if one is in reach."""
-        search = ClassifierSearch(self._boxes.take(self.costs > 0))
-        with interruptible(search), search.time_limit(session):
-            with suppress(SolveError):
-                search.offer_result(start.solve(self.problem, session.automatic().at_least(START_SECONDS)))
-            search.improve()
-            if names_a_solver(session):
-                search.widen_margin()
-                half = session.within(session.remaining() / 2)
-                solve_milp(search, self.problem, lambda: self._big_m_model(search.coefficients, 100), half)
-            search.finish()
-            with suppress(TimeoutError):
-                search.widen_margin()
-        return search.result(output_names(self.problem), self.value(search.coefficients))
 
-    def _big_m_model(self, known: Array, least_m: float) -> pyo.ConcreteModel:
-        """Each row's M adds twice its shortfall in the `known` classifier, scaled to a margin of 1."""
-        margins, wrong = _rival_margins(self._boxes, known).min(axis=1), _wrong_rows(self._boxes, known)
-        least_margin = margins[~wrong].min() if not wrong.all() else 1.0
-        big_m = least_m + np.minimum(2 * np.maximum(-margins, 0) / least_margin, _MAX_M)
-        model = new_model(self.problem)
-        add_margins(model, self.problem, self.radius_scale)
-        model.error = pyo.Var(model.rows, within=pyo.Binary)
+def _big_m_model(boxes: Problem, known: Array, least_m: float) -> pyo.ConcreteModel:
+    """Each row's M adds twice its shortfall in the `known` classifier, scaled to a margin of 1."""
+    margins, wrong = _rival_margins(boxes, known).min(axis=1), _wrong_rows(boxes, known)
+    least_margin = margins[~wrong].min() if not wrong.all() else 1.0
+    big_m = least_m + np.minimum(2 * np.maximum(-margins, 0) / least_margin, _MAX_M)
+    model = margin_model(boxes)
+    model.error = pyo.Var(model.rows, within=pyo.Binary)
 
-        # Any strict win becomes a win by 1 when the coefficients are scaled up.
-        @model.Constraint(model.rivals)
-        def wins_at_worst_corner(model: pyo.ConcreteModel, i: int, k: int) -> Any:
-            return model.margin[i, k] >= 1 - big_m[i] * model.error[i]
+    # Any strict win becomes a win by 1 when the coefficients are scaled up.
+    @model.Constraint(model.rivals)
+    def wins_at_worst_corner(model: pyo.ConcreteModel, i: int, k: int) -> Any:
+        return model.margin[i, k] >= 1 - big_m[i] * model.error[i]
 
-        costs = self.costs.tolist()
-        minimise(model, self.problem, sum(costs[i] * model.error[i] for i in model.rows))
-        return model
+    minimise(model, boxes, mean(boxes, model.error))
+    return model
 
 
 class ClassifierSearch(RowSearch):
@@ -98,8 +93,7 @@ class ClassifierSearch(RowSearch):
 
     def __init__(self, problem: Problem) -> None:
         scores, columns = class_scores(problem), problem.design.shape[1]
-        heaviest = np.bincount(problem.labels, problem.shares).argmax()
-        constant = np.outer(2 * (scores[heaviest] - scores.mean(axis=0)), np.eye(1, columns))
+        constant = np.outer(2 * best_constant(problem), np.eye(1, columns))
         gaps = math.comb(len(scores), 2) * columns
         self.too_large = ((len(scores) - 1) * len(problem) + 2 * gaps) * (constant.size + gaps) > _MAX_CELLS
         super().__init__(problem, constant)
@@ -110,7 +104,7 @@ class ClassifierSearch(RowSearch):
 
     def recount(self, coefficients: Array) -> tuple[Array, float]:
         centred = coefficients - coefficients.mean(axis=0) if len(coefficients) > 1 else coefficients
-        return centred, self.problem.mean(_wrong_rows(self.problem, centred))
+        return centred, error_share(self.problem, centred)
 
     def build_program(self, gap_penalty: float = 0.0) -> RowProgram:
         """The least shortfall from a margin of 1 between each kept row's class and every rival.
@@ -155,11 +149,8 @@ class ClassifierSearch(RowSearch):
         from scipy.optimize import minimize
 
         # A constant has no direction to descend from.
-        model = (
-            start
-            if start is not None and start[:, 1:].any()
-            else self.rng.normal(size=self.coefficients.shape)
-        )
+        is_sloped = start is not None and start[:, 1:].any()
+        model = np.asarray(start) if is_sloped else self.rng.normal(size=self.coefficients.shape)
         for bandwidth in bandwidths if rows.names else ():
             flat, arguments = model.ravel() / np.linalg.norm(model[:, 1:]), (rows, bandwidth)
             found = minimize(self._smoothed_loss, flat, arguments, "L-BFGS-B", True, options={"maxfun": 30})
@@ -204,7 +195,7 @@ class ClassifierSearch(RowSearch):
 
 def _rival_margins(problem: Problem, coefficients: Array) -> Array:
     """(m, classes) the least by which the row's class outscores each other one; `inf` for its own."""
-    margins = worst_margins(problem, coefficients, 1.0)
+    margins = worst_margins(problem, coefficients)
     margins[np.arange(len(problem)), problem.labels] = np.inf
     return margins
 
@@ -212,5 +203,4 @@ def _rival_margins(problem: Problem, coefficients: Array) -> Array:
 def _wrong_rows(problem: Problem, coefficients: Array) -> np.ndarray:
     """(m,) the rows whose class does not win strictly on the whole box."""
     size = np.abs(coefficients).sum() * (np.abs(problem.features) + problem.radii).max(axis=1, initial=1)
-    wrong: np.ndarray = _rival_margins(problem, coefficients).min(axis=1) <= _TIE * size
-    return wrong
+    return np.asarray(_rival_margins(problem, coefficients).min(axis=1) <= _TIE * size)

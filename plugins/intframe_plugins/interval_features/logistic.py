@@ -18,9 +18,9 @@ _TOLERANCE = 1e-12
 _ITERATIONS = 300
 
 
-def logistic_loss(problem: Problem, costs: Array, radius_scale: float, coefficients: Array) -> float:
-    """The objective without the penalty, for (m,) row costs."""
-    return float(costs @ np.logaddexp.reduce(-worst_margins(problem, coefficients, radius_scale), axis=1))
+def logistic_loss(boxes: Problem, coefficients: Array) -> float:
+    """The objective without the penalty."""
+    return boxes.mean(np.logaddexp.reduce(-worst_margins(boxes, coefficients), axis=1))
 
 
 class _Smoothed:
@@ -30,18 +30,18 @@ class _Smoothed:
     coefficients less those of the block's own class; and then the coefficients themselves.
     """
 
-    def __init__(self, problem: Problem, costs: Array, radius_scale: float) -> None:
-        scores = class_scores(problem)
-        length = -(-len(problem) // len(scores))
-        members = [np.flatnonzero(problem.labels == own) for own in range(len(scores))]
+    def __init__(self, boxes: Problem) -> None:
+        scores = class_scores(boxes)
+        length = -(-len(boxes) // len(scores))
+        members = [np.flatnonzero(boxes.labels == own) for own in range(len(scores))]
         rows = np.concatenate([np.r_[each, np.full(-len(each) % length, -1)] for each in members])
         rows = rows.reshape(-1, length)
-        self.design, self.costs = problem.design[rows], np.where(rows < 0, 0.0, costs[rows])[:, None]
-        self.radii = np.pad(radius_scale * problem.radii, ((0, 0), (1, 0)))[rows]
-        self.rivals = scores - scores[problem.labels[rows[:, 0]], None]  # (blocks, classes, outputs)
+        self.design, self.costs = boxes.design[rows], np.where(rows < 0, 0.0, boxes.shares[rows])[:, None]
+        self.radii = np.pad(boxes.radii, ((0, 0), (1, 0)))[rows]
+        self.rivals = scores - scores[boxes.labels[rows[:, 0]], None]  # (blocks, classes, outputs)
         self.contrasts = np.vstack([*self.rivals, np.eye(scores.shape[1])])
-        is_slope = np.tile(np.arange(problem.design.shape[1]) > 0, (scores.shape[1], 1))
-        self.l1, self.l2 = problem.l1 * is_slope, problem.l2 * is_slope
+        is_slope = np.tile(np.arange(boxes.design.shape[1]) > 0, (scores.shape[1], 1))
+        self.l1, self.l2 = boxes.l1 * is_slope, boxes.l2 * is_slope
 
     def value(self, coefficients: Array, mu: float) -> tuple[float, Array]:
         """The value, and the (blocks, classes, rows) softmax of the worst-case scores."""
@@ -100,13 +100,13 @@ class _Smoothed:
         return np.asarray((self.rivals.swapaxes(1, 2) @ sums).sum(axis=0))
 
 
-def fit_logistic(problem: Problem, costs: Array, radius_scale: float, session: Session) -> Result:
+def fit_logistic(boxes: Problem, session: Session) -> Result:
     """Minimise the logistic loss plus the penalty. `optimal` means that Newton's method converged."""
-    smoothed = _Smoothed(problem, costs, radius_scale)
+    smoothed = _Smoothed(boxes)
     coefficients = np.zeros(smoothed.l2.shape)
-    if problem.start is not None and problem.start.shape == coefficients.shape and problem.penalised:
-        coefficients = problem.start
-    mu = _FIRST_MU if problem.l1 or smoothed.radii.any() else _LAST_MU
+    if boxes.start is not None and boxes.start.shape == coefficients.shape and boxes.penalised:
+        coefficients = boxes.start
+    mu = _FIRST_MU if boxes.l1 or smoothed.radii.any() else _LAST_MU
     differences, converged = smoothed.contrasts @ coefficients, False
     signs, (value, softmax) = differences / np.hypot(differences, mu), smoothed.value(coefficients, mu)
     for _ in range(_ITERATIONS):
@@ -129,12 +129,9 @@ def fit_logistic(problem: Problem, costs: Array, radius_scale: float, session: S
             mu = max(mu / 100, _LAST_MU)
             value, softmax = smoothed.value(coefficients, mu)
 
-    doubt = None if converged else "The logistic fit stopped before it met the optimality conditions."
-    rivals_beaten = (worst_margins(problem, coefficients, radius_scale) > 0).sum(axis=1)
-    if not problem.penalised and (rivals_beaten[costs > 0] == len(problem.classes) - 1).all():
-        doubt = f"The classes are separable, so the logistic loss has no minimum. Raise {setting('l2')}."
-    loss = logistic_loss(problem, costs, radius_scale, coefficients)
-    status = Status.FEASIBLE if doubt else Status.OPTIMAL
-    return Result(
-        output_names(problem), coefficients, loss, status, "newton", notes=(doubt,) if doubt else ()
-    )
+    notes = () if converged else ("The logistic fit stopped before it met the optimality conditions.",)
+    rivals_beaten = (worst_margins(boxes, coefficients) > 0).sum(axis=1)
+    if not boxes.penalised and (rivals_beaten[boxes.weights > 0] == len(boxes.classes) - 1).all():
+        notes = (f"The classes are separable, so the logistic loss has no minimum. Raise {setting('l2')}.",)
+    loss, status = logistic_loss(boxes, coefficients), Status.FEASIBLE if notes else Status.OPTIMAL
+    return Result(output_names(boxes), coefficients, loss, status, "newton", notes=notes)

@@ -3,6 +3,8 @@
 On the box with centre c and radius r, ``min w.x = w.c - r.|w|``. So a row of class y has over class k
 
     margin_k = (w_y - w_k).c + b_y - b_k - r.|w_y - w_k|
+
+`boxes` is a problem as the loss sees it: its radii are already scaled, and its weights hold the priors.
 """
 
 from __future__ import annotations
@@ -12,21 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from intframe.contract import Array, InputError, Problem, add_linear, dot, pyo
-
-MAX_CLASSES, MAX_GAPS = 50, 20_000
-"""The joint loss has a variable for each pair of classes and each feature: the gap between their slopes."""
-
-
-def check_size(problem: Problem) -> None:
-    """Refuse more classes than the joint loss can be solved for."""
-    classes = len(problem.classes)
-    if classes > MAX_CLASSES or classes * (classes - 1) // 2 * len(problem.names) > MAX_GAPS:
-        raise InputError(
-            f"{classes:,} classes with {len(problem.names):,} features are past the classifier's limit of "
-            f"{MAX_CLASSES} classes, or {MAX_GAPS:,} pairs of classes times features. Merge rare classes, "
-            "use fewer features, or check that the target is a column of labels."
-        )
+from intframe.contract import Array, Problem, add_linear, dot, new_model, pyo
 
 
 def output_names(problem: Problem) -> tuple[str, ...]:
@@ -40,21 +28,27 @@ def class_scores(problem: Problem) -> Array:
     return np.eye(len(problem.classes))[:, -len(output_names(problem)) :]
 
 
-def worst_margins(problem: Problem, coefficients: Array, radius_scale: float) -> Array:
+def best_constant(boxes: Problem) -> Array:
+    """(outputs,) the intercepts by which the heaviest class beats each other one by 1, or of two by 1/2."""
+    scores = class_scores(boxes)
+    return np.asarray(scores[np.bincount(boxes.labels, boxes.shares).argmax()] - scores.mean(axis=0))
+
+
+def worst_margins(boxes: Problem, coefficients: Array) -> Array:
     """(m, classes) each row's least margin over each class; 0 over its own."""
-    by_class = class_scores(problem) @ coefficients
-    margins = np.empty((len(problem), len(by_class)))
+    by_class = class_scores(boxes) @ coefficients
+    margins = np.empty((len(boxes), len(by_class)))
     for own in range(len(by_class)):
-        rows, difference = problem.labels == own, by_class[own] - by_class
-        gaps = radius_scale * np.abs(difference[:, 1:])
-        margins[rows] = problem.design[rows] @ difference.T - problem.radii[rows] @ gaps.T
+        rows, difference = boxes.labels == own, by_class[own] - by_class
+        margins[rows] = boxes.design[rows] @ difference.T - boxes.radii[rows] @ np.abs(difference[:, 1:]).T
     return margins
 
 
-def add_margins(model: pyo.ConcreteModel, problem: Problem, radius_scale: float) -> None:
-    """Add the outputs, the set `rivals` of (row, other class), and the expression `margin` on it."""
-    names, classes, labels = output_names(problem), range(len(problem.classes)), problem.labels.tolist()
-    scores: list[Any] = [add_linear(model, problem, name) for name in names]
+def margin_model(boxes: Problem) -> pyo.ConcreteModel:
+    """A model with the outputs, the set `rivals` of (row, other class), and the expression `margin` on it."""
+    model, names = new_model(boxes), output_names(boxes)
+    classes, labels = range(len(boxes.classes)), boxes.labels.tolist()
+    scores: list[Any] = [add_linear(model, boxes, name) for name in names]
     slopes: list[Any] = [model.component(f"{name}_slope") for name in names]
     if len(names) == 1:  # The first of two classes scores 0.
         scores.insert(0, dict.fromkeys(model.rows, 0))
@@ -72,4 +66,6 @@ def add_margins(model: pyo.ConcreteModel, problem: Problem, radius_scale: float)
     @model.Expression(model.rivals)
     def margin(model: pyo.ConcreteModel, i: int, k: int) -> Any:
         gaps = [model.slope_gap[*sorted((k, labels[i])), feature] for feature in model.features]
-        return scores[labels[i]][i] - scores[k][i] - dot(radius_scale * problem.radii[i], gaps)
+        return scores[labels[i]][i] - scores[k][i] - dot(boxes.radii[i], gaps)
+
+    return model
