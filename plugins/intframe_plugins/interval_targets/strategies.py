@@ -244,10 +244,8 @@ class Minimax(_Strategy):
         return problem.lower - centre - radius, problem.upper - centre + radius
 
     def _pbox_risk(self, problem: Problem, result: Result) -> float:
-        box, loss = (
-            PBox(*self._residuals(problem, result.coefficients), problem.weights),
-            self.residual_loss(),
-        )
+        box = PBox(*self._residuals(problem, result.coefficients), problem.weights)
+        loss = self.residual_loss()
         return self.pessimism * box.upper_risk(loss) + (1 - self.pessimism) * box.lower_risk(loss)
 
     def _threshold(self, problem: Problem, lower: Array, upper: Array) -> float:

@@ -76,11 +76,6 @@ class Tobit(Method, TargetHooks):
         return [cls()]
 
     def solve(self, problem: Problem, session: Session) -> Result:
-        if problem.amend is not None:
-            raise InputError(
-                f"The method {self.name} cannot take a function as {setting('constraints')}, because it "
-                "solves no Pyomo model. Write linear constraints as text, or use minimin."
-            )
         if self.model_changed(problem, Tobit):
             return session.solve(self, problem)
         distribution = Distribution(self.distribution, self.df or Distribution.df)
