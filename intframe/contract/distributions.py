@@ -6,9 +6,10 @@ underflows within 40 standard deviations, and a difference of two loses its digi
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
+import scipy
 
 from intframe.contract.problem import Array, Mask
 
@@ -20,20 +21,17 @@ Curve = tuple[Array, Array, Array]
 """A function's values, and its first and second derivatives."""
 
 
-class Family:
+class Family(Protocol):
     """The formulas of one distribution. The defaults are those of a symmetric one."""
 
     def density(self, z: Array) -> Curve:
         """Minus the logarithm of the density."""
-        raise NotImplementedError
 
     def above(self, z: Array) -> Curve:
         """``-log P(Z > z)``: the cumulative hazard, the hazard and its slope."""
-        raise NotImplementedError
 
     def inverse_above(self, values: Array) -> Array:
         """The z at which `above` has these values."""
-        raise NotImplementedError
 
     def below(self, z: Array) -> Curve:
         """``-log P(Z <= z)``."""
@@ -50,16 +48,12 @@ class _Normal(Family):
         return (z * z + math.log(2 * math.pi)) / 2, z, np.ones_like(z)
 
     def above(self, z: Array) -> Curve:
-        from scipy.special import erfcx, log_ndtr
-
-        hazard = math.sqrt(2 / math.pi) / erfcx(z / math.sqrt(2))
+        hazard = math.sqrt(2 / math.pi) / scipy.special.erfcx(z / math.sqrt(2))
         # Far out, hazard - z cancels, and the slope's expansion is exact to rounding.
-        return -log_ndtr(-z), hazard, np.where(z < 1e3, hazard * (hazard - z), 1 - 1 / (z * z))
+        return -scipy.special.log_ndtr(-z), hazard, np.where(z < 1e3, hazard * (hazard - z), 1 - 1 / (z * z))
 
     def inverse_above(self, values: Array) -> Array:
-        from scipy.special import ndtri_exp
-
-        return np.asarray(-ndtri_exp(-values))
+        return np.asarray(-scipy.special.ndtri_exp(-values))
 
 
 class _Logistic(Family):
@@ -113,24 +107,20 @@ class _Student(Family):
         return value, slope * sine, slope * (1 - 2 * sine**2) / root
 
     def above(self, z: Array) -> Curve:
-        from scipy.special import hyp2f1, stdtr
-
         df, (density, score, _) = self.df, self.density(z)
-        tail = stdtr(df, -np.abs(z))
+        tail = scipy.special.stdtr(df, -np.abs(z))
         value = -np.where(z > 0, np.log(tail), np.log1p(-tail))
         # Where the tail underflows: tail / density = (z / df + 1 / z) 2F1(1/2, 1; df / 2 + 1; -df / z^2).
         far = (tail < 1e-100) & (z > 0) & (z < np.inf)
-        ratio = (z[far] / df + 1 / z[far]) * hyp2f1(0.5, 1, df / 2 + 1, -df / z[far] ** 2)
+        ratio = (z[far] / df + 1 / z[far]) * scipy.special.hyp2f1(0.5, 1, df / 2 + 1, -df / z[far] ** 2)
         value[far] = density[far] - np.log(ratio)
         hazard = np.exp(value - density)
         return value, hazard, hazard * (hazard - score)
 
     def inverse_above(self, values: Array) -> Array:
-        from scipy.special import stdtrit
-
         deepest = 50.0
         tail = np.minimum(np.exp(-np.minimum(values, deepest)), -np.expm1(-values))
-        size = np.abs(stdtrit(self.df, np.maximum(tail, math.exp(-deepest))))
+        size = np.abs(scipy.special.stdtrit(self.df, np.maximum(tail, math.exp(-deepest))))
         far = values > deepest
         for _ in range(12):  # Newton's method in log z, in which the cumulative hazard is nearly straight
             value, hazard, _ = self.above(size[far])
@@ -199,8 +189,6 @@ class Distribution:
         -------
         ndarray of shape (m,)
         """
-        from scipy.special import logsumexp
-
         # The integral of the quantile function, by the tanh-sinh rule, which its infinite ends do not upset.
         nodes = np.linspace(-6, 6, 97)
         log_odds = np.pi * np.sinh(nodes)
@@ -209,7 +197,7 @@ class Distribution:
         for first in range(0, len(start), 1024):
             rows = slice(first, first + 1024)
             values = scale[rows, None] * self.truncated_quantiles(start[rows], end[rows], log_odds)
-            means[rows] = logsumexp(values + np.log(weights), axis=1) if log else values @ weights
+            means[rows] = scipy.special.logsumexp(values + np.log(weights), 1) if log else values @ weights
         return means
 
     @np.errstate(all="ignore")

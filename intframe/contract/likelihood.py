@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Literal
 
 import numpy as np
+import scipy
 
 from intframe.contract.design import SparseDesign
 from intframe.contract.distributions import Curve, Distribution, ErrorModel, Family
@@ -223,9 +224,7 @@ def likelihood_covariance(problem: Problem, result: Result, kind: ErrorKind | No
     axes = np.diag(np.append(np.full(len(coefficients), np.exp(errors.log_scale[0])), np.ones(scale_terms)))
     held = np.vstack([binding_constraints(problem, coefficients), unbounded_directions(problem, result)])
     if len(held):
-        from scipy.linalg import null_space
-
-        axes = axes @ null_space(np.pad(held, ((0, 0), (0, scale_terms))))
+        axes = axes @ scipy.linalg.null_space(np.pad(held, ((0, 0), (0, scale_terms))))
     inverse = axes @ np.linalg.pinv(axes.T @ hessian @ axes, _FLAT, hermitian=True) @ axes.T
     kind, (u, s), counts = kind or usual_kind(problem), losses[1:3], row_counts(problem)
     if kind == "observed information":

@@ -87,16 +87,6 @@ class Loss:
         return np.maximum(self(lower), self(upper))
 
 
-def margin_loss(name: MarginLossName, margins: Array) -> Array:
-    """The loss of each margin. A margin of 0 is an error."""
-    _check_name(name, MarginLossName)
-    if name == "logistic":
-        return np.logaddexp(0, -margins)
-    if name == "indicator":
-        return (margins <= 0).astype(float)
-    return np.maximum(1 - margins, 0) ** (2 if name == "squared-hinge" else 1)
-
-
 def _check_name(name: str, names: Any) -> None:
     if name not in get_args(names):
         raise InputError(f"There is no loss {name!r}. Give one of {', '.join(get_args(names))}.")
@@ -315,7 +305,11 @@ class ClassPBox(CdfBounds):
         return self._risk(self.lower if self.sign > 0 else self.upper, loss)
 
     def _risk(self, scores: Array, loss: MarginLossName | None) -> float:
-        return float(np.average(margin_loss(loss or self.loss, self.sign * scores), weights=self.weights))
+        name, margins = loss or self.loss, self.sign * scores
+        _check_name(name, MarginLossName)
+        hinge, logistic = np.maximum(1 - margins, 0), np.logaddexp(0, -margins)
+        losses = {"hinge": hinge, "squared-hinge": hinge**2, "logistic": logistic, "indicator": margins <= 0}
+        return float(np.average(losses[name], weights=self.weights))
 
 
 def _steps(points: Array, weights: Array) -> tuple[Array, Array]:

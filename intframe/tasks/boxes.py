@@ -191,9 +191,8 @@ class IntervalFeatures(LearningTask):
         rows = unseen.rows
         scores = np.eye(len(rows.classes))[:, -len(unseen.outputs) :] @ unseen.outputs
         losses = np.logaddexp.reduce(scores - scores[rows.labels, np.arange(len(rows))], axis=0)
-        return float(
-            np.average(losses, weights=rows.weights) + DEGENERATE * (np.ptp(winners(unseen.outputs)) == 0)
-        )
+        is_constant = np.ptp(winners(unseen.outputs)) == 0
+        return float(np.average(losses, weights=rows.weights) + DEGENERATE * is_constant)
 
     def is_degenerate(self, problem: Problem, result: Result) -> bool:
         return bool(np.ptp(winners(problem.outputs(result.coefficients))) == 0)

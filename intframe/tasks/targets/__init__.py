@@ -4,11 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
 from intframe.contract import (
     Array,
     Basis,
     Dataset,
+    Distribution,
     ErrorModel,
     HeldOut,
     InputError,
@@ -22,6 +24,7 @@ from intframe.contract import (
     TargetHooks,
     Task,
     setting,
+    target_scale,
 )
 from intframe.contract.likelihood import likelihood_covariance, row_counts, row_losses, usual_kind
 from intframe.contract.notes import quietly
@@ -34,7 +37,7 @@ from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Solution, ref
 from intframe.settings import DEFAULT_COVERAGE, Settings
 from intframe.solvers.session import open_session
 from intframe.tasks.boxes import require_linear
-from intframe.tasks.targets.conditional import censored_at_limits, held_out_likelihood
+from intframe.tasks.targets.conditional import Conditional, censored_at_limits
 from intframe.tasks.targets.estimates import KINDS, MOST_COVARIED, Estimates, blocks_of, free_parameters
 from intframe.tasks.targets.predictor import OPEN_SCORE, Bound, PointPredictor
 
@@ -83,11 +86,8 @@ class IntervalTargets(LearningTask):
         tunable = settings.l2 is None and method.refusal(Takes.L2) is None
         if tunable and TargetHooks.of(method).has_likelihood and any(basis.learns for basis in bases):
             settings = replace(settings, l2="cv")
-        return (
-            settings
-            if settings.side == "both" and settings.coverage is None
-            else _with_goal(settings, method)
-        )
+        has_goal = settings.side != "both" or settings.coverage is not None
+        return _with_goal(settings, method) if has_goal else settings
 
     def targets(self, rows: Dataset, target: TargetScale, method: Method, settings: Settings) -> Dataset:
         target.check(rows)
@@ -114,8 +114,19 @@ class IntervalTargets(LearningTask):
         return [target, replace(target, log=True)] if positive else [target]
 
     def score(self, tuned: Prepared, unseen: HeldOutPredictions, settings: Settings) -> float:
-        """One over the geometric mean of the held-out likelihoods, which is comparable between scales."""
-        return float(np.exp(-held_out_likelihood(unseen.rows, unseen.outputs[0], tuned.candidate.target)))
+        """One over the geometric mean of the held-out likelihoods, which is comparable between scales.
+
+        It is taken at the best sigma. The errors are logistic, so that one far row does not decide it.
+        """
+        rows, target = unseen.rows, tuned.candidate.target
+        unit = np.full(len(rows), target_scale(target.fitted(rows))[1])
+
+        def loss(log_sigma: float) -> float:
+            own = Conditional(Distribution("logistic"), unseen.outputs[0], unit * np.exp(log_sigma), target)
+            return -float(np.average(own.log_likelihood(rows), weights=rows.weights))
+
+        least = scipy.optimize.minimize_scalar(loss, bounds=(-20, 10), options={"xatol": 1e-3}).fun
+        return float(np.exp(least))
 
     def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
         errors = solution.result.error_model
@@ -126,10 +137,9 @@ class IntervalTargets(LearningTask):
         gain, scale_slopes = _gain(solution.method, problem, outputs[0], errors), len(errors.log_scale) - 1
         if solution.tuning is not None:
             return gain > scale_slopes  # Only the locations are out of fold, so sigma's slopes pay as in AIC.
-        from scipy.special import chdtri
-
         # The likelihood-ratio test at 5%. The rows are a sample, so a weak effect may show only on them all.
-        whole, needed = solution.problem, chdtri(max(len(problem.names) + scale_slopes, 1), 0.05) / 2
+        needed = scipy.special.chdtri(max(len(problem.names) + scale_slopes, 1), 0.05) / 2
+        whole = solution.problem
         fitted = whole.design @ solution.result.coefficients[0]
         return bool(gain > needed or _gain(solution.method, whole, fitted, errors) > needed)
 
@@ -189,12 +199,11 @@ def best_point(lower: Array, upper: Array, weights: Array) -> float:
     low, high = float(ends.min()), float(ends.max())
     if lower.max() <= upper.min():
         return (max(float(lower.max()), low) + min(float(upper.min()), high)) / 2
-    from scipy.optimize import brentq
 
     def derivative(point: float) -> float:
         return float(weights @ (point - np.clip(point, lower, upper)))
 
-    return float(brentq(derivative, low, high, xtol=1e-13 * (high - low), maxiter=500))
+    return float(scipy.optimize.brentq(derivative, low, high, xtol=1e-13 * (high - low), maxiter=500))
 
 
 def _one_sample_fit(method: Method, problem: Problem) -> Result:

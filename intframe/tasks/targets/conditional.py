@@ -5,16 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from intframe.contract import (
-    Array,
-    Dataset,
-    Distribution,
-    InputError,
-    Mask,
-    interval_loss,
-    setting,
-    target_scale,
-)
+from intframe.contract import Array, Dataset, Distribution, InputError, Mask, interval_loss, setting
 from intframe.contract.notes import note_rows
 from intframe.fit.target import TargetScale
 
@@ -33,23 +24,6 @@ def censored_at_limits(rows: Dataset, target: TargetScale, marked: Mask | bool =
     entries = np.where(rows.entries < least, -np.inf, rows.entries)
     lower = np.maximum(lower, entries) if len(entries) else lower
     return replace(rows, lower=lower, upper=upper, entries=entries)
-
-
-def held_out_likelihood(rows: Dataset, location: Array, target: TargetScale) -> float:
-    """The mean log-likelihood of locations on the fitted scale, at the best sigma, in the target's own units.
-
-    The errors are logistic, so that one far row does not decide a comparison.
-    """
-    from scipy.optimize import minimize_scalar
-
-    unit = target_scale(target.fitted(rows))[1]
-
-    def loss(log_sigma: float) -> float:
-        sigma = np.full(len(rows), unit * np.exp(log_sigma))
-        own = Conditional(Distribution("logistic"), location, sigma, target)
-        return -float(np.average(own.log_likelihood(rows), weights=rows.weights))
-
-    return -float(minimize_scalar(loss, bounds=(-20, 10), options={"xatol": 1e-3}).fun)
 
 
 @dataclass(frozen=True, eq=False)

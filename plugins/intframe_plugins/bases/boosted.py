@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import msgspec
 import numpy as np
+import scipy
 
 from intframe.contract import Array, Basis, BasisContext, Dataset, Indices, InputError, group_codes, setting
 from intframe_plugins.bases.arrays import Coordinates, robust_scale, single
@@ -210,8 +211,6 @@ def _fit_stack(
 
     It returns their models and `shares` as fields of `Boosted`, and their out-of-fold outputs.
     """
-    from scipy.optimize import nnls
-
     weights, own = fitting.weights, fitting.context.gradient
     pilot = boost(
         fitting.with_time(0.15), targets.gradient(weights), _growth(fitting, _PILOT_DEPTH), _PILOT_RATE
@@ -245,7 +244,7 @@ def _fit_stack(
     unseen["forest mean"], unseen["forest spread"] = summary.T
 
     roots, points = np.sqrt(weights), tame.imputed(guide.unseen)
-    shares = nnls(_predictions(unseen) * roots[:, None], points * roots, maxiter=100)[0]
+    shares = scipy.optimize.nnls(_predictions(unseen) * roots[:, None], points * roots, maxiter=100)[0]
     models |= {"boosters": (booster.trees,), "kernels": (kernel,), "forests": (forest,), "shares": shares}
     return models, _blended(unseen, shares)
 

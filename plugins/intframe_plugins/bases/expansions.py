@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy
 
 from intframe.contract import Array, Basis, BasisContext, Dataset, InputError, option, sample, setting
 from intframe_plugins.bases.arrays import Coordinates, Packed, in_blocks, landmarks_among, single
@@ -126,8 +127,6 @@ class Rbf(Basis):
 
     @classmethod
     def fit(cls, rows: Dataset, context: BasisContext) -> Self:
-        from scipy.linalg.lapack import dpstrf
-
         if not rows.names:
             raise InputError(f"The rbf basis needs a feature. Use {setting('basis', 'linear')}.")
         count = (context.options or cls.Options()).landmarks
@@ -140,7 +139,7 @@ class Rbf(Basis):
         gamma = _GAMMA / max(variance, 1e-6)
         landmarks = single(landmarks_among(points, count, context.seed))
         # With few features, the terms of those that a pivoted Cholesky leaves out are rounding noise.
-        _, order, rank, _ = dpstrf(_kernel(landmarks, landmarks, gamma), tol=1e-8)
+        _, order, rank, _ = scipy.linalg.lapack.dpstrf(_kernel(landmarks, landmarks, gamma), tol=1e-8)
         landmarks = landmarks[np.sort(order[:rank] - 1)]
         sizes, directions = np.linalg.eigh(_kernel(landmarks, landmarks, gamma))
         whitening = directions / np.sqrt(np.maximum(sizes, 1e-12)) @ directions.T
@@ -158,6 +157,4 @@ class Rbf(Basis):
 
 
 def _kernel(points: Array, landmarks: Array, gamma: float) -> Array:
-    from scipy.spatial.distance import cdist
-
-    return np.asarray(np.exp(-gamma * cdist(points, landmarks, "sqeuclidean")))
+    return np.asarray(np.exp(-gamma * scipy.spatial.distance.cdist(points, landmarks, "sqeuclidean")))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices
@@ -38,8 +39,6 @@ def best_ridge(
     `terms` are those of the `rows`, and the `ridges` fall. For intervals it imputes and regresses in turn,
     from the (fits, m) predictions `start`, with Nesterov's momentum.
     """
-    from scipy.linalg import cho_factor, cho_solve
-
     targets, training, means = targets.take(rows), fitting.training[:, rows], terms.mean(axis=0)
     weights, design = fitting.weights[rows], np.column_stack([terms - means, np.ones(len(rows))])
     # A fit's Gram matrix is that of all the rows less its fold's.
@@ -48,12 +47,12 @@ def best_ridge(
 
     def regress(ridge: float, fits: Sequence[int]) -> Array:
         penalty = np.diag(ridge * penalised + 1e-12 * np.diag(whole))
-        factors = [cho_factor(whole - held[fit] + penalty, check_finite=False) for fit in fits]
+        factors = [scipy.linalg.cho_factor(whole - held[fit] + penalty, check_finite=False) for fit in fits]
         fitted = ahead = start[fits][:, rows]
         for step in range(1 if targets.are_points else _IMPUTATIONS):
             moments = (targets.imputed(ahead) * weights * training[fits]) @ design
             pairs = zip(factors, moments, strict=True)
-            coefficients = np.array([cho_solve(*pair, check_finite=False) for pair in pairs])
+            coefficients = np.array([scipy.linalg.cho_solve(*pair, check_finite=False) for pair in pairs])
             before, fitted = fitted, coefficients @ design.T
             ahead = fitted + step / (step + 3) * (fitted - before)
             if not fitting.context.remaining():
@@ -142,8 +141,6 @@ def fit_kernel(
     `start` is (fits, m) first predictions, from which intervals are imputed. Each coordinate has a length
     scale, which is learned on the training rows of one `fit`.
     """
-    from scipy.linalg import cholesky, solve_triangular
-
     context, rows, points = fitting.context, fitting.sample(_KERNEL_ROWS), fitting.points[:, columns]
     context.report("fitting a kernel regression")
     some, imputed = rows[fitting.training[fit, rows]][: effort.rows], targets.imputed(start[fit])
@@ -155,11 +152,12 @@ def fit_kernel(
     scaled, linear = landmarks * scales, bounded(points)
 
     # With K = L L' among the landmarks, ridge regression on k(x) L^-T is the process's posterior mean.
-    root = cholesky(_matern(scaled, scaled)[0] + 1e-6 * np.eye(len(scaled)), lower=True)
-    curved = solve_triangular(root, _matern(points[rows] * scales, scaled)[0].T, lower=True, overwrite_b=True)
+    root = scipy.linalg.cholesky(_matern(scaled, scaled)[0] + 1e-6 * np.eye(len(scaled)), lower=True)
+    across = _matern(points[rows] * scales, scaled)[0].T
+    curved = scipy.linalg.solve_triangular(root, across, lower=True, overwrite_b=True)
     terms = np.column_stack([curved.T, linear[rows] * trend])
     slopes, intercepts, _ = best_ridge(fitting, rows, terms, targets, start, noise * _KERNEL_RIDGES)
-    duals = solve_triangular(root.T, slopes[:, : len(root)].T)
+    duals = scipy.linalg.solve_triangular(root.T, slopes[:, : len(root)].T)
     slopes = slopes[:, len(root) :] * trend
     fitted = _sums(points * scales, scaled, duals) + linear @ slopes.T + intercepts
     stored = Packed.of(landmarks, "<f4"), Packed.of(duals[:, -1]), float(intercepts[-1])
@@ -180,9 +178,6 @@ def _hyperparameters(
     They maximise the marginal likelihood (Rasmussen and Williams, section 5.4), with the signal's variance
     profiled out.
     """
-    from scipy.linalg import lapack
-    from scipy.optimize import minimize
-
     count, features = points.shape
     usual = 1 / (np.maximum(points.std(axis=0), 0.3) * np.sqrt(features))
     centred, target = (points - points.mean(axis=0)) * usual, target - np.average(target, weights=weights)
@@ -193,8 +188,9 @@ def _hyperparameters(
             return 0.0, np.zeros_like(logs)  # stationary, so the search ends
         (noise, trend), scaled = np.exp(logs[:2]), centred * np.exp(logs[2:])
         covariance, decay = _matern(scaled, scaled)
-        root = lapack.dpotrf(covariance + trend * linear + 1 + np.diag(noise / weights), lower=True)[0]
-        inverse = lapack.dpotri(root, lower=True)[0]
+        covariance += trend * linear
+        root = scipy.linalg.lapack.dpotrf(covariance + 1 + np.diag(noise / weights), lower=True)[0]
+        inverse = scipy.linalg.lapack.dpotri(root, lower=True)[0]
         inverse += np.tril(inverse, -1).T
         dual, spread = inverse @ target, (logs[2:] - logs[2:].mean()) / _SCALE_PRIOR
         fit = target @ dual + 1e-12
@@ -209,7 +205,7 @@ def _hyperparameters(
 
     start, bounds = np.r_[-2.0, np.zeros(features + 1)], [(-11, 6), (-6, 5), *[(-6, 4)] * features]
     options = {"maxfun": evaluations, "ftol": 1e-4}
-    logs = minimize(deviance, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    logs = scipy.optimize.minimize(deviance, start, jac=True, bounds=bounds, options=options).x
     return usual * np.exp(logs[2:]), usual * np.exp(logs[1] / 2), float(np.exp(logs[0]))
 
 

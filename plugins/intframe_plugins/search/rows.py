@@ -15,6 +15,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from intframe.contract import Array, Indices, Mask, Problem
 from intframe_plugins.search.incumbent import Incumbent
@@ -107,7 +108,6 @@ class RowProgram:
         self, search: "RowSearch", cost: Array, matrix: Array, limits: Array, owners: Indices
     ) -> None:
         import highspy
-        from scipy import sparse
 
         self.cost, self.matrix, self.limits, self.owners = cost, matrix, limits, owners
         self._precision, self._checkpoint = search.scaling.precision, search.checkpoint
@@ -115,7 +115,7 @@ class RowProgram:
         self._highs = highs = highspy.Highs()
         for key, value in _OPTIONS.items():
             highs.setOptionValue(key, value)
-        columns, count = sparse.csr_array(matrix), len(matrix)
+        columns, count = scipy.sparse.csr_array(matrix), len(matrix)
         if count > _MANY_CONSTRAINTS:
             highs.setOptionValue("simplex_strategy", _PRIMAL_SIMPLEX)
         highs.addRows(len(cost), cost, cost, 0, np.zeros(len(cost), int), np.empty(0, int), np.empty(0))

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 
 from intframe.contract import Array, Indices, Problem, add_linear, as_fraction, mean, minimise, new_model, pyo
 from intframe_plugins.prediction_intervals.exact.rows import WIDTH_TOLERANCE, IntervalSearch, outside
@@ -39,14 +40,12 @@ def provable_big_m(search: IntervalSearch) -> Array | None:
 
 def _widest(search: IntervalSearch) -> Array:
     """(m,) the greatest width on each row, among widths that are at least 0 and have a mean of 1."""
-    from scipy.optimize import linprog
-
     design, shares = search.problem.design, search.problem.shares
     matrix, limits = np.vstack([-design, shares @ design]), np.append(np.zeros(len(design)), 1)
     widest = 1 / shares
     for row, features in enumerate(design):
         search.checkpoint()
-        answer = linprog(-features, matrix, limits, bounds=(None, None))
+        answer = scipy.optimize.linprog(-features, matrix, limits, bounds=(None, None))
         if answer.success:
             widest[row] = -answer.fun * (1 + 1e-6)
     return widest

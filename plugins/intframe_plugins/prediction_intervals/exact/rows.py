@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
 from intframe.contract import EDGE_TOLERANCE, Array, Mask, Problem, SolveError, as_fraction, weighted_quantile
 from intframe_plugins.prediction_intervals.descent import descend
@@ -107,20 +108,18 @@ class IntervalSearch(RowSearch):
         The variables are the upper edge and the negated lower edge, whose sum is the width, and then one for
         each of `_penalties`. With both a budget and l1, the cost is the penalties alone.
         """
-        from scipy.linalg import block_diag
-
         problem, design = self.problem, self.scaling.design
         mean_width = np.tile(problem.shares @ design, 2)
         edges = np.block([[design, 0 * design], [0 * design, design], [design, design]])
         ends = np.concatenate([problem.upper, -problem.lower, np.zeros(len(problem))])
-        prices, lines, limits = self._penalties(mean_width)
-        slacks = block_diag(np.zeros((len(ends), 0)), *(np.ones((len(own), 1)) for own in limits))
-        cost = np.append(0 * mean_width if problem.l1 and problem.budget is not None else mean_width, prices)
-        matrix, owners = np.hstack([np.vstack([edges, *lines]), slacks]), np.tile(np.arange(len(problem)), 2)
-        return RowProgram(self, cost, matrix, np.concatenate([ends, *limits]), owners)
+        prices, lines, limits = zip((0.0, edges, ends), *self._penalties(mean_width), strict=True)
+        slacks = scipy.linalg.block_diag(*(np.ones((len(own), 1)) for own in limits))[:, 1:]
+        on_edges = 0 * mean_width if problem.l1 and problem.budget is not None else mean_width
+        matrix, owners = np.hstack([np.vstack(lines), slacks]), np.tile(np.arange(len(problem)), 2)
+        return RowProgram(self, np.append(on_edges, prices[1:]), matrix, np.concatenate(limits), owners)
 
-    def _penalties(self, mean_width: Array) -> tuple[list[float], list[Any], list[Any]]:
-        """Prices, lines and limits. Term j adds `prices[j] * max(limits[j] - lines[j] @ edges)` to the cost.
+    def _penalties(self, mean_width: Array) -> list[tuple[float, Any, Any]]:
+        """Each is a price, lines and limits, and adds `price * max(limits - lines @ edges)` to the cost.
 
         Overspending and breaking a side constraint are priced and not forbidden, so that every node has an
         optimum to branch on.
@@ -138,7 +137,7 @@ class IntervalSearch(RowSearch):
             limits = np.concatenate([constraints.lower, -constraints.upper, [0.0]])
             finite = np.isfinite(limits)
             terms.append((_VIOLATION_PRICE, np.vstack([rates, -rates, zero])[finite], limits[finite]))
-        return [term[0] for term in terms], [term[1] for term in terms], [term[2] for term in terms]
+        return terms
 
     def model(self, point: Array) -> Array:
         upper, negated_lower = point[: self.coefficients.size].reshape(2, -1)

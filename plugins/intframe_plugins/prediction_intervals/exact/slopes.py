@@ -20,6 +20,7 @@ from itertools import count
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 
 from intframe.contract import Array, Indices, Mask, Problem
 from intframe_plugins.prediction_intervals.exact.rows import IntervalSearch, outside
@@ -85,8 +86,6 @@ class Coordinates:
     @classmethod
     def of(cls, problem: Problem, centre: Array, width: float) -> Self | None:
         """Coordinates around a model, or None if they would lose too many digits for a proof."""
-        from scipy.linalg import polar, qr
-
         scaling, mean = RobustScaling(problem), problem.shares @ problem.features
         centred = problem.features - mean
         _, sizes, axes = np.linalg.svd(centred * np.sqrt(problem.shares)[:, None], full_matrices=False)
@@ -96,8 +95,8 @@ class Coordinates:
         if not rank or rank > np.count_nonzero(sizes > 1e-6 * sizes[0]):
             return None
         # Of all whitenings, take the nearest to some of the columns, so that a dummy stays on one axis.
-        independent = np.sort(qr(axes[:rank], mode="r", pivoting=True)[1][:rank])
-        whitening = axes[:rank].T / sizes[:rank] @ polar(axes[:rank, independent])[0]
+        independent = np.sort(scipy.linalg.qr(axes[:rank], mode="r", pivoting=True)[1][:rank])
+        whitening = axes[:rank].T / sizes[:rank] @ scipy.linalg.polar(axes[:rank, independent])[0]
         precision = _ROUNDING * float(sizes[0] * np.linalg.norm(whitening, 2)) + 10 * scaling.precision
 
         fitted = problem.design @ centre
