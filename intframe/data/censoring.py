@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from intframe.contract import Array, InputError, Mask, either, setting
-from intframe.contract.notes import issuing_warnings, note
+from intframe.contract.notes import issuing_warnings, note, note_rows
 from intframe.data.arrays import with_arguments
 from intframe.data.column import SKIP_ADVICE, Column, listed, quoted
 from intframe.data.notation import Ends, canonical, interval_readings, is_number, lacks_limit
@@ -122,6 +122,9 @@ def read_ends(table: Table, roles: Roles) -> tuple[Array, Array]:
 
 def _read_intervals(column: Column) -> tuple[Array, Array]:
     """(n,) lower and (n,) upper ends, NaN where missing. They are one array if all cells are numbers."""
+    for word in (word for word in column.notation.na if interval_readings(word) and not is_number(word)):
+        found = f"{word!r} in {column.name!r} was declared missing, but leaving out censored rows biases"
+        note_rows(f"{found} the fit. Undeclared, it is read as censored", int((column.texts == word).sum()))
     if column.plain is not None or not (ends := _ends_by_text(column)):
         points = column.finite(_read_end(column))
         return points, points

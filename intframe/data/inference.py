@@ -14,7 +14,7 @@ from intframe.contract.notes import note
 from intframe.data.censoring import refuse_flag
 from intframe.data.column import Column, listed, quoted
 from intframe.data.features import Box, Category, Date, Feature, Number, Single, match, singles, spans
-from intframe.data.notation import MISSING, canonical, composed
+from intframe.data.notation import MISSING, canonical, composed, loosely
 from intframe.data.table import Roles, Table
 
 _FEW_NUMBERS = 12
@@ -199,7 +199,7 @@ def _learn_category(column: Column, weights: Array, named: bool, level: str | No
 
 
 def _check_words(name: str, values: tuple[str, ...], rows: int, named: bool) -> None:
-    """Refuse many numbers with a unit, leave out texts that hardly recur, and warn of a few with a unit."""
+    """Refuse many numbers with a unit, leave out texts that hardly recur, and warn of doubtful categories."""
     endings = [found[1] for found in map(_QUANTITY.fullmatch, values) if found]
     units = [ending for ending in endings if len(ending) > 1 or ending.islower()]
     if not named and len(units) > max(_FEW_NUMBERS, 0.9 * len(values)) and len(set(units)) <= 2:
@@ -210,6 +210,11 @@ def _check_words(name: str, values: tuple[str, ...], rows: int, named: bool) -> 
     if len(endings) >= max(len(values) / 2, 2):
         found = f"Column {name!r} was read as {len(values):,} categories, such as {listed(values[:2])}"
         note(f"{found}. If it is a quantity, write plain numbers{either('', ', or see --na')}.")
+    spellings: dict[str, str] = {}
+    for value in values:
+        if (other := spellings.setdefault(loosely(value).rstrip(".,;"), value)) != value:
+            note(f"Column {name!r} has both {quoted(other)} and {quoted(value)}, as two categories.")
+            break
 
 
 def box_pairs(table: Table) -> list[tuple[str, str, str]]:

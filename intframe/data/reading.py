@@ -326,11 +326,9 @@ def _grid_tables(
     titles, body = [spell(cell).strip() for cell in head[start][1]] * header, head[start + header :]
     if separator == " " and titles[:1] == ["#"] and body and len(body[0][1]) < len(titles):
         del titles[0]  # The mark of a comment, which numpy puts before a header.
-    # Numbers that rise, as years and wavelengths do, may be names.
-    numbers = [parse_number(title, decimal_shown(title) or ".") for title in titles]
-    if not options.header_row and None not in numbers and (np.diff(np.array(numbers)) <= 0).any():
+    if header and not options.header_row and _is_data(titles, body):
         flags = f"{setting('no_header')}, or {setting('header_row', head[start][0])} if those are the names"
-        raise InputError(f"{source} starts with numbers, not with the names of its columns. Pass {flags}.")
+        raise InputError(f"{source} starts with data, not with the names of its columns. Pass {flags}.")
     needed = _extent(titles) if header else max(_extent(cells) for _, cells in body)
     width = len(titles) or max(len(cells) for _, cells in body)
     names = [title or f"c{i + 1}" for i, title in enumerate(titles or [""] * width)]
@@ -351,6 +349,22 @@ def _grid_tables(
         kept = [i for i, name in enumerate(names) if name not in untitled or _extent(columns[i])]
         named, cells = tuple(names[i] for i in kept), tuple(columns[i] for i in kept)
         yield Table(named, cells, places, word, notation, header, from_file=True, untitled=untitled)
+
+
+def _is_data(titles: list[str], body: list[Row]) -> bool:
+    """Whether a header has a number above each column of numbers, and one that could be among them.
+
+    Whole numbers in rising order, as years are, count as names.
+    """
+    names, rows = [], [map(spell, cells) for _, cells in body[:50] if len(cells) == len(titles)]
+    for title, *cells in zip(titles, *rows, strict=True):
+        name, *values = (parse_number(text.strip(), decimal_shown(title) or ".") for text in [title, *cells])
+        below = [value for value in values if value is not None]
+        if name is not None and below and 2 * min(below) - max(below) <= name <= 2 * max(below) - min(below):
+            names.append(name)
+        elif name is not None or any(map(is_number, cells[:5])):
+            return False
+    return names != sorted(set(names)) or not all(name.is_integer() for name in names)
 
 
 def _padded(row: Row, width: int, needed: int, source: str) -> Row:

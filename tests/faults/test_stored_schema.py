@@ -47,12 +47,13 @@ def test_the_fill_is_the_median_where_central_rows_tie_and_follows_the_weights()
     assert prepared(text, weight="w")[0].features[0].fill == pytest.approx(86, abs=1)
 
 
-@pytest.mark.parametrize("first", ["ann@example.org,41,52300.5,yes", "52300.5,41"])
-def test_a_first_row_of_data_is_named_as_the_cause(first):
+@pytest.mark.parametrize("first", ["ann@example.org,41,52300.5,yes", "41,52300.5"])
+def test_a_first_row_of_data_does_not_become_the_stored_header(first):
     rest = [f"u{row}@example.org,{30 + row},{40_000.25 + 900 * row},no" for row in range(20)]
     lines = [first, *(line if "@" in first else ",".join(line.split(",")[1:3]) for line in rest)]
-    with refused("no column 'c2'.*--no-header" if "@" in first else "starts with numbers.*--no-header"):
-        prepared("\n".join(lines), target="c2")
+    with refused("starts with data.*--no-header.*--header-row 1"):
+        table_from("\n".join(lines))
+    assert table_from("\n".join(lines), header_row=1).columns == tuple(first.split(","))
 
 
 @pytest.mark.parametrize("header", ["0,1,2", "2019,2020,2021", "400.5,402.5,404.5", "1.5,0.5,y"])

@@ -107,6 +107,10 @@ def test_what_was_a_number_or_a_label_stays_one():
     assert prepared("x,y\n1,<5\n2,5-10\n", Task.INTERVAL_FEATURES)[1].classes == ("5-10", "<5")
 
 
+def test_declaring_a_limit_missing_gets_a_warning():
+    assert "biases the fit" in targets(table_from("x,y\n1,<1\n2,3\n", na=("<1",)))[1]
+
+
 def test_pandas_intervals_are_read_in_any_container():
     cut = pd.cut([0.5, 3, np.nan], [-INF, 1.234, 1000])
     for values in (cut, pd.Series(cut), list(cut), pd.arrays.IntervalArray(cut)):

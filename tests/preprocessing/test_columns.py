@@ -92,6 +92,11 @@ def test_a_few_numbers_among_recurring_words_are_categories_with_a_warning():
     assert "3 categories" in notes
 
 
+@pytest.mark.parametrize("other", ["very good", "Very Good.", "Very  Good"])
+def test_categories_that_are_nearly_the_same_get_a_warning(other):
+    assert "as two categories" in prepared(one_column("Very Good", other, "Fair"))[2]
+
+
 def test_none_and_na_are_categories_but_a_blank_is_missing():
     features = read("None", "NA", "None", "EU", "", "N/A")
     assert list(features) == ["x=EU", "x=NA", "x=None"]

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from intframe.contract import Task, limits
+from intframe.contract import Task, dataset
 from intframe.contract.notes import quietly
 from intframe.data.arrays import as_table
 from intframe.data.schema import Schema
@@ -207,11 +207,11 @@ def test_too_many_categories_or_columns_are_refused_with_the_remedy():
         return ",".join(f"t{column}" for column in range(columns)) + ",y\n" + "".join(lines)
 
     with refused(r"'t0' has 2,001 different values.*--ignore"):
-        prepared(table(1, limits.MAX_CATEGORIES + 1))
+        prepared(table(1, dataset.MAX_CATEGORIES + 1))
     with refused(r"6,000 columns.*'t0' alone has 2,000.*--ignore"):
-        prepared(table(3, limits.MAX_CATEGORIES))
+        prepared(table(3, dataset.MAX_CATEGORIES))
     with refused("1,000 columns of 1,000,000 rows, past the limit"):
-        limits.check_size("The features", 10**6, 1_000, "")
+        dataset.check_size("The features", 10**6, 1_000, "")
 
 
 def test_a_total_row_is_left_out_with_a_warning_unless_total_is_a_category():
