@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from intframe.api.export import SolutionFile, exported
+from intframe.api.export import exported
+from intframe.api.solution import SolutionFile
 from intframe.contract import Dataset, InputError, Report
 from intframe.contract.notes import sharing_warnings
 from intframe.contract.solver import silent

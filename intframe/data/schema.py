@@ -12,11 +12,13 @@ from intframe.contract import Dataset, InputError, Task, either, setting
 from intframe.contract.notes import note, note_rows
 from intframe.data import outcomes
 from intframe.data.censoring import read_ends, roles_like_training, survival_roles
+from intframe.data.checks import check_features
 from intframe.data.column import listed
 from intframe.data.features import Box, Category, Feature, Number, singles, spans, with_features
-from intframe.data.inference import box_pairs, check_features, join_boxes, learn_features
+from intframe.data.inference import box_pairs, join_boxes, learn_features
 from intframe.data.notation import loosely
 from intframe.data.table import BESIDE_X, Roles, Table
+from intframe.data.totals import total_rows
 
 Features = tuple[Feature, ...]
 
@@ -114,7 +116,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         table, features = _align(self, self._like_training(table))
         if table.from_file:
             numbers = [one.column for one in singles(features) if isinstance(one, Number)]
-            outcomes.total_rows(table, numbers, self.levels, kept=True)
+            total_rows(table, numbers, self.levels, kept=True)
         rows = outcomes.bare_rows(table)
         if self.roles.missing == "error":
             outcomes.whole_rows(rows, table, features, "error")

@@ -9,8 +9,9 @@ from pyomo.repn import generate_standard_repn
 
 from intframe.contract import InputError, LinearConstraints, Method, PluginError, Problem, Result
 from intframe.contract.modelling import TOLERANCE, dot, output_variables
-from intframe.solvers.compiler import VARIED, CompiledModel, ReusedModel
+from intframe.solvers.compiler import CompiledModel
 from intframe.solvers.matrices import MatrixForm
+from intframe.solvers.reuse import VARIED, ReusedModel
 
 MAX_MODEL_CELLS = 20_000_000
 """The most rows times columns for which a Pyomo model is built. Each takes some 200 bytes."""

@@ -13,7 +13,7 @@ from intframe.contract import Basis, Calibrator, Method, Metric, Option, Takes, 
 from intframe.contract.errors import InputError, PluginError, setting
 from intframe.fit.calibration import check_assurance
 from intframe.fit.constraints import sort_constraints
-from intframe.fit.formula import FormulaBasis
+from intframe.fit.formula_basis import FormulaBasis
 from intframe.fit.recipe import Recipe
 from intframe.fit.target import TargetScale
 from intframe.fit.task import LearningTask
