@@ -43,6 +43,10 @@ class Measure(Record, frozen=True):
     low: float
     high: float
 
+    def __post_init__(self) -> None:
+        if not self.low <= self.fill <= self.high:
+            raise ValueError(f"the range of column {self.column!r} does not hold its fill")
+
     @property
     def names(self) -> tuple[str, ...]:
         """The encoded features' names."""

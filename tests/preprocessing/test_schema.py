@@ -235,6 +235,6 @@ def test_the_stored_form_is_fixed():
             {"kind": "category", "column": "c", "values": ["u", "v"], "shares": [0.5, 0.5]}]}"""
     assert msgspec.json.decode(stored, type=Schema) == schema
     assert msgspec.json.decode(msgspec.json.encode(schema), type=Schema) == schema
-    for right, wrong in [("[0.5, 0.5]", "[1]"), ('"text"', '"integer"')]:
+    for right, wrong in [("[0.5, 0.5]", "[1]"), ('"fill": 13', '"fill": 99'), ('"text"', '"integer"')]:
         with pytest.raises(msgspec.ValidationError):
             msgspec.json.decode(stored.replace(right, wrong), type=Schema)
