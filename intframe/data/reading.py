@@ -10,7 +10,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from itertools import chain, count, dropwhile, islice
+from itertools import chain, count, dropwhile, islice, zip_longest
+from operator import contains
 from pathlib import Path
 from statistics import multimode
 from typing import IO, Any, Literal
@@ -38,6 +39,7 @@ _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", "\\s+": " "}
 _PADDING = re.compile(r" *([,;\t|\r\n]) *")
+_WORD = re.compile(r"[#%/]* *\S*[^\s:]")
 _END = "\0"
 """A line added after the last. If it ends up inside a cell, a quote was left open."""
 
@@ -439,11 +441,28 @@ def _header(rows: list[list[str]], numeric: list[int]) -> int:
     found, *later = [i for i in top if len(rows[i]) >= width and sizes[i] >= max(width / 2, 2)] or top
     # A comment, or a row with an empty one below it, gives way to a later row of names.
     for i in later:
-        names = i not in numeric and i < max([0, *numeric]) and NO_NUMBER.isdisjoint(map(str.lower, rows[i]))
-        found = i if names and (_is_comment(rows[found]) or not rows[i - 1]) else found
+        if (_is_comment(rows[found]) or not rows[i - 1]) and _heads(rows[i], rows[i + 1 :], rows[found]):
+            found = i
     # Words just above numbers are the header even if they are one too few, or a row of data would be lost.
     short = found in numeric and found - 1 not in numeric and sizes.get(found - 1, -1) >= sizes[found] - 1
     return found - short
+
+
+def _heads(row: list[str], below: list[list[str]], rival: list[str]) -> bool:
+    """Whether the row names the columns below it, rather than being data under the header `rival`.
+
+    It is data if one of its words recurs in its column. It is too if the rival has one word for each column
+    and just one column has numbers, as when `more` stands over 3 and 4.
+    """
+    columns = list(zip_longest(*(other for other in below if other != row), fillvalue=""))
+    numeric = sum(any(map(is_number, column)) for column in columns)
+    recurs = any(map(contains, columns, row))
+    category = numeric == 1 < len(row) and _are_names(rival) and all(map(_WORD.fullmatch, rival))
+    return numeric > 0 and _are_names(row) and not (len(rival) == len(row) and (recurs or category))
+
+
+def _are_names(row: list[str]) -> bool:
+    return not any(is_number(text) or text.lower() in NO_NUMBER for text in row)
 
 
 def _is_comment(row: list[str]) -> bool:
