@@ -144,6 +144,11 @@ def test_the_command_line_lists_every_kind_and_checks_each():
     assert "no solver 'nosuch'" in run("methods", "--check", "--solver", "nosuch", code=2).stderr
 
 
+@pytest.mark.parametrize("words", ["", "split --check", "--check --basis linear"])
+def test_an_option_without_a_method_to_take_it_is_refused(words):
+    assert "--set needs the NAME of a method" in run("methods", *words.split(), "--set", "a=1", code=2).stderr
+
+
 def test_a_calibrator_on_a_short_window_is_not_failed_by_chance():
     @dataclass(frozen=True, eq=False)
     class Window(Calibrator):

@@ -498,6 +498,8 @@ def methods(flags: Flags) -> Printed:
     kinds = [kind for kind in text.PLUGIN_KINDS if name in getattr(registry, kind) and kind not in named]
     if check and kinds and name not in registry.methods:
         name, named[kinds[0]] = None, name
+    if flags.get("pairs") and name is None:
+        raise click.UsageError("--set needs the NAME of a method. Other plugins are checked as they are.")
     own = [registry.method(name).configured(keys_and_values(flags.get("pairs")))] if name else []
     document: Record = {"methods": list(map(registry.describe, own or registry.methods.values()))}
     for kind in text.PLUGIN_KINDS:
