@@ -70,6 +70,9 @@ def summarise(
         note(predictor.why_no_errors)
     estimates = replace(estimates, rows=model.rows - (predictor.bound.rows if predictor.bound else 0))
     _note_caveats(estimates, predictor)
+    # The small-sample rule asks how well sigma is known. If it has slopes, only their covariance says that.
+    if estimates.kind and not estimates.roots and "log(sigma)" in predictor.functions():
+        wald = True
 
     table, test = _table(model, estimates, contrast, level, wald), None
     details, roles = model.result.details, model.schema.roles

@@ -309,6 +309,13 @@ def test_what_cannot_be_given_says_why(weibull):
             ask()
 
 
+def test_a_scale_model_without_its_covariance_gets_wald_limits():
+    table = load(ROOT / "tests" / "estimators" / "format_2" / "tobit.json").summary()
+    assert table.attrs["limits"] == "Wald"
+    np.testing.assert_allclose(table.lower, table.estimate - Z * table.std_error)
+    np.testing.assert_allclose(table.upper, table.estimate + Z * table.std_error)
+
+
 def test_the_commands_give_the_numbers_of_python(tmp_path):
     path, wells = tmp_path / "model.json", pd.read_csv(WELLS)
     run("fit", WELLS, "--target", "arsenic", "--ignore", "well", "--log-target", "-o", path)
