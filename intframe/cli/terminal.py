@@ -130,6 +130,8 @@ def progress(first: str, prints: bool = False) -> Iterator[Progress]:
     A terminal gets one live line, and a log a plain line every few seconds. Unless the block `prints`
     results, what a plugin prints in it goes to standard error. If it does, even a terminal gets plain lines.
     """
+    from intframe.contract.solver import COMPILE_REPORT
+
     due = time.monotonic() + _FIRST_LINE_SECONDS
 
     def log(line: str) -> None:
@@ -142,13 +144,16 @@ def progress(first: str, prints: bool = False) -> Iterator[Progress]:
         if not prints:
             stack.enter_context(redirect_stdout(sys.stderr))
         if prints or not sys.stderr.isatty():
-            yield Progress(log)
+            shown = Progress(log)
         else:
             from rich.console import Console
             from rich.text import Text
 
             status = stack.enter_context(Console(stderr=True).status(first))
-            yield Progress(lambda line: status.update(Text(line)))
+            shown = Progress(lambda line: status.update(Text(line)))
+        stack.callback(COMPILE_REPORT.set, COMPILE_REPORT.get())
+        COMPILE_REPORT.set(shown.report)
+        yield shown
 
 
 @contextmanager

@@ -7,9 +7,10 @@ from contextlib import suppress
 from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 import numba
-from numba.core import caching, serialize
+from numba.core import caching, event, serialize
 
 from intframe.contract.problem import Array, Indices
+from intframe.contract.solver import COMPILE_REPORT
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Vector = Annotated[Array, numba.float64[::1]]
@@ -43,6 +44,19 @@ class _OptionalCache(caching.FunctionCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         with suppress(Exception):
             super().save_overload(signature, result)
+
+
+class _Announcer(event.Listener):
+    """Say why nothing else is happening. Loading code from the cache is not a compilation."""
+
+    def on_start(self, _: event.Event) -> None:
+        COMPILE_REPORT.get()("compiling code for its first use")
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def compiled(function: Function, **options: Any) -> Function:

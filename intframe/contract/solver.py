@@ -6,6 +6,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -24,6 +25,10 @@ Report = Callable[[str], None]
 
 def silent(text: str) -> None:
     """The `Report` that shows nothing."""
+
+
+COMPILE_REPORT: ContextVar[Report] = ContextVar("compile_report", default=silent)
+"""Is told whenever numba compiles. It is here so that it can be set without loading numba."""
 
 
 class UnboundedError(SolveError):

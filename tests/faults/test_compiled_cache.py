@@ -4,6 +4,7 @@ import numba
 import numpy as np
 import pytest
 
+from intframe.cli import terminal
 from intframe.contract.compiled import compiled
 
 
@@ -50,6 +51,15 @@ def test_a_damaged_or_unwritable_file_compiles_again(cache, pattern, damage, men
     (path,) = cache.rglob(pattern)
     damage(path)
     assert [compilations(), compilations()] == [1, 0 if mended else 1]
+
+
+def test_the_command_line_says_when_it_compiles(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(terminal, "_FIRST_LINE_SECONDS", 0.0)
+    for is_first in (True, False):
+        with terminal.progress("working"):
+            compilations()
+        assert ("compiling" in capsys.readouterr().err) == is_first
 
 
 def test_it_compiles_where_no_cache_can_be_written():
