@@ -176,6 +176,13 @@ def _prompt_interrupt(tidy: Callable[[], object]) -> Iterator[None]:
         raised.set()
         raise KeyboardInterrupt
 
+    def repeat_if_lost(lost: "sys.UnraisableHookArgs") -> None:
+        """Python drops an exception in a finaliser or a callback from C, and numba's compiler runs many."""
+        if lost.exc_type is KeyboardInterrupt:
+            threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+        else:
+            earlier_hook(lost)
+
     def watch() -> None:
         with receiver:
             for number in iter(lambda: receiver.recv(1), b""):
@@ -191,11 +198,13 @@ def _prompt_interrupt(tidy: Callable[[], object]) -> Iterator[None]:
     sender.setblocking(False)
     threading.Thread(target=watch, daemon=True).start()
     earlier = signal.set_wakeup_fd(sender.fileno())
+    earlier_hook, sys.unraisablehook = sys.unraisablehook, repeat_if_lost
     try:
         signal.signal(signal.SIGINT, handle)
         yield
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.set_wakeup_fd(earlier)
+        sys.unraisablehook = earlier_hook
         sender.close()
         raised.set()

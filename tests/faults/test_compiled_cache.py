@@ -1,5 +1,9 @@
 """A cache of compiled code that cannot be used costs a compilation, and nothing else."""
 
+import ctypes
+import signal
+import time
+
 import numba
 import numpy as np
 import pytest
@@ -60,6 +64,23 @@ def test_the_command_line_says_when_it_compiles(tmp_path, monkeypatch, capsys):
         with terminal.progress("working"):
             compilations()
         assert ("compiling" in capsys.readouterr().err) == is_first
+
+
+def test_ctrl_c_is_not_lost_in_a_callback_such_as_the_compiler_makes():
+    callback = ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))
+
+    def work():
+        with terminal.progress("working"):
+            callback()
+            for _ in range(1000):
+                time.sleep(0.01)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            work()
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def test_it_compiles_where_no_cache_can_be_written():
