@@ -69,7 +69,9 @@ class FormulaBasis(Basis):
             names += [":".join(each[::-1]) for each in product(*(own for _, own in parts[::-1]))]
             labels += [":".join(node.text for node, _ in parts)] * size
         count = max(own.stop for _, own in cls.columns.values())
-        return FormulaBasis(tuple(interactions), tuple(names), tuple(labels), count)
+        basis = FormulaBasis(tuple(interactions), tuple(names), tuple(labels), count)
+        _refuse_rounding(basis, rows)
+        return basis
 
     def transform(self, features: Array) -> Array:
         values = {node: _values(node, features) for node in set().union(*self.interactions)}
@@ -85,6 +87,20 @@ class FormulaBasis(Basis):
 
     def effects(self, terms: Sequence[str], columns: Mapping[str, str]) -> Sequence[str]:
         return [*self.labels, *terms[len(self.labels) :]]
+
+
+@np.errstate(all="ignore")
+def _refuse_rounding(basis: FormulaBasis, rows: Dataset) -> None:
+    """Refuse a term that varies no more than the last digits of its columns move it.
+
+    It would be standardised into noise, and get a huge slope.
+    """
+    spreads = np.ptp(basis.transform(rows.features), axis=0)
+    # Both lie beyond the rows' own values, so that a comparison such as x > 5 is the same at each.
+    near, far = (basis.transform(rows.features[:100] * (1 + step)) for step in (1e-15, 2e-15))
+    for name, spread, noise in zip(basis.names, spreads, np.median(np.abs(far - near), axis=0), strict=False):
+        if 0 < spread <= noise:
+            raise refusal(f"{name} is the same on all the rows, but for rounding. Leave it out.")
 
 
 def _codings(node: Node, columns: _Columns, rows: Dataset) -> list[tuple[Node, list[str]]]:
