@@ -93,12 +93,11 @@ def bounds_of(source: Source, settings: Settings) -> pd.DataFrame:
     schema, rows, recipe = source.training(make_recipe(Registry.installed(), settings, INTERVAL_TARGETS))
     recipe.target.check(rows)
     rows = recipe.target.fitted(recipe.target.closed(rows))
-    open_ended = np.isinf(rows.lower) | np.isinf(rows.upper)
-    if open_ended.any():
+    if rows.open_ended.any():
         above_0 = f", with a {setting('min')} above 0 for the logarithm" if settings.log_target else ""
         raise InputError(
-            f"The target is open on {rows.where(open_ended)}, which leaves the coefficients without bounds. "
-            f"Close the ends with {setting('min')} and {setting('max')}{above_0}."
+            f"The target is open on {rows.where(rows.open_ended)}, which leaves the coefficients without "
+            f"bounds. Close the ends with {setting('min')} and {setting('max')}{above_0}."
         )
 
     # Each category's reference level is left out, since the other levels and the intercept fix its dummy.

@@ -130,6 +130,11 @@ class Dataset:
             raise InputError(f"The counts add over {MAX_COPIES:,} rows, too many for {step}. {remedy}.")
 
     @property
+    def open_ended(self) -> Mask:
+        """(m,) whether each target has an infinite end."""
+        return np.asarray(np.isinf(self.lower) | np.isinf(self.upper))
+
+    @property
     def exchangeable(self) -> bool:
         """Whether every row counts alike and stands alone."""
         return bool(np.ptp(self.weights) == 0) and len(np.unique(self.groups)) == len(self.groups)

@@ -177,12 +177,12 @@ def refuse_open_ends(rows: Dataset, target: TargetScale, method: Method) -> None
     reason = method.refusal(Takes.OPEN_ENDS)
     if rows.lower is rows.upper or not reason:
         return
-    open_ended = np.isinf(rows.lower) | np.isinf(rows.upper)
-    if open_ended.any():
+    if rows.open_ended.any():
         least = f"a {setting('min')} above 0 (a logarithm is open at 0)" if target.log else setting("min")
         limits = {least: rows.lower, setting("max"): rows.upper}
         needed = " and ".join(name for name, ends in limits.items() if np.isinf(ends).any())
         raise InputError(
             f"The method {method.name} takes no open ends, because {reason}, and the target is open on "
-            f"{rows.where(open_ended)}. Close the ends with {needed}; or give a method that takes open ends."
+            f"{rows.where(rows.open_ended)}. Close the ends with {needed}; "
+            "or give a method that takes open ends."
         )

@@ -237,9 +237,9 @@ def _transformer_terms(part: Any, rows: Dataset, context: BasisContext) -> tuple
 
 def _regressor_term(part: Any, rows: Dataset, context: BasisContext) -> tuple[Any, Array]:
     """The fitted regressor, and its predictions of the training rows, out of fold if those can be split."""
-    if (open_ended := np.isinf(rows.lower) | np.isinf(rows.upper)).any():
+    if rows.open_ended.any():
         raise InputError(
-            f"A regressor in the basis needs finite targets, unlike those on {rows.where(open_ended)}. "
+            f"A regressor in the basis needs finite targets, unlike those on {rows.where(rows.open_ended)}. "
             f"Use the boosted basis, or close the ends with {setting('min')} and {setting('max')}."
         )
 

@@ -143,11 +143,10 @@ def held_out(intervals: Intervals) -> HeldOut:
     """Labelled rows as a calibrator sees them."""
     predictor, bands, target = intervals.model, intervals.bands, intervals.model.target
     rows = fitted_targets(intervals.rows, target, predictor.side, predictor.integer)
-    open_ended = np.isinf(rows.lower) | np.isinf(rows.upper)
-    if open_ended.any():
+    if rows.open_ended.any():
         raise InputError(
-            f"No interval covers the open target on {rows.where(open_ended)}. Close it with {setting('min')} "
-            f"and {setting('max')}, or fit one bound with {setting('side')}."
+            f"No interval covers the open target on {rows.where(rows.open_ended)}. Close it with "
+            f"{setting('min')} and {setting('max')}, or fit one bound with {setting('side')}."
         )
     # Edges are cut to the target's limits, so a target at a limit is never missed on its inner side.
     least, greatest = target.forward(np.array(target.limits))
