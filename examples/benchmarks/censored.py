@@ -37,6 +37,7 @@ CASES = (
     ("extreme", "right", "robust"),
     ("logistic", "interval", "weights"),
     ("normal", "left", "pairs"),
+    ("normal", "left", "sites"),
 )
 """The errors, the censoring and the design of the simulations of limits."""
 SIGMA = 0.6
@@ -146,10 +147,10 @@ def sample(rng, rows, name, censoring, design):
         noise *= np.exp(0.2 * (X[:, 1] - 1))
     if design == "weights":
         given["sample_weight"] = rng.uniform(0.5, 3, rows)
-    if design == "pairs":  # The second feature and half of the variance belong to the pair.
-        pairs = np.arange(size) // 2
-        X[:, 1], noise = X[pairs, 1], (noise + SIGMA * rng.standard_normal(size)[pairs]) / np.sqrt(2)
-        given["groups"] = pairs[:rows]
+    if design in ("pairs", "sites"):  # The second feature and half of the variance belong to the group.
+        groups = np.arange(size) // (2 if design == "pairs" else rows // 10)
+        X[:, 1], noise = X[groups, 1], (noise + SIGMA * rng.standard_normal(size)[groups]) / np.sqrt(2)
+        given["groups"] = groups[:rows]
     y = X @ [0.5, -0.3] + noise
     entry = rng.normal(-0.8, 0.6, size) if design == "entry" else np.full(size, -np.inf)
     seen = np.flatnonzero(y > entry)[:rows]

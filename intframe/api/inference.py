@@ -39,7 +39,7 @@ from intframe.solvers.verify import solve_checked
 from intframe.tasks.targets.estimates import KINDS, Estimates, Limits, blocks_of, reference_levels
 from intframe.tasks.targets.predictor import PointPredictor, below_1
 
-_FEW_GROUPS, _MOST_FITS = 15, 100_000
+_FEW_GROUPS, _MOST_FITS = 10, 100_000
 
 Solve = Callable[[Problem], Result]
 

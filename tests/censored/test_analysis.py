@@ -359,3 +359,14 @@ def test_one_command_gives_the_upper_limit_of_a_mean(tmp_path):
     assert run_json("summary", path)["mean"] == found
     table = pd.read_csv(io.StringIO(run("predict", path, data, "--mean", "--limits", 0.9).stdout))
     assert table.mean_upper[0] == pytest.approx(found["upper"], rel=1e-12)
+
+
+def test_the_limits_of_sigma_hold_on_ten_large_groups():
+    groups, held = np.repeat(np.arange(10), 20), []
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        y = (rng.standard_normal(10)[groups] + rng.standard_normal(200)) / np.sqrt(2)
+        model = IntervalTargetRegressor(intercept_only=True).fit(None, y, groups=groups)
+        row = model.summary().loc["log(sigma)"]
+        held.append(row.lower <= 0 <= row.upper)
+    assert 0.92 <= np.mean(held) <= 0.98

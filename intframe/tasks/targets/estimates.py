@@ -25,6 +25,9 @@ Change = Callable[[Array], Array]
 
 MOST_COVARIED = 1_000
 """A model of more coefficients keeps only their standard errors. The covariances of so many take 16 MB."""
+_GROUP_ALLOWANCE = 7
+"""G groups give the variance of log sigma from fourth moments, which are too small in most samples, and
+most so where sigma is. For large groups, simulations call for a factor of 1 + 7 / (G - 1)."""
 _STEP = 1e-5
 """That of a numerical derivative by log sigma."""
 
@@ -223,6 +226,8 @@ class Limits:
         variance = np.maximum(np.square(of_sigma @ root).sum(axis=-1), 1e-16)
         slope = np.sum((gradients @ root) * (of_sigma @ root), axis=1) / variance
         rest = estimates.errors_of(gradients - slope[:, None] * of_sigma)
+        if (groups := estimates.groups) > 1 and not wald:
+            variance = variance * (1 + _GROUP_ALLOWANCE * (1 - groups / estimates.rows) / (groups - 1))
         size = np.ones(len(slope)) / (2 * scale**2 * variance)
         return cls(slope, scale * rest, size, share, estimates, wald)
 
