@@ -14,7 +14,7 @@ from intframe.contract import Dataset, InputError, Predictions
 from intframe.data.arrays import as_cells, as_table, is_frame, with_arguments
 from intframe.data.table import Table
 from intframe.fit.calibration import checked_share
-from intframe.registry import Registry
+from intframe.registry import installed
 
 __all__ = ["coverage", "interval_score", "joint_coverage", "mean_width", "missed_above", "missed_below"]
 
@@ -148,7 +148,7 @@ def missed_above(y: Any, intervals: Any, *, sample_weight: Any = None) -> float:
 
 
 def _measured(name: str, y: Any, intervals: Any, sample_weight: Any, level: float | None = None) -> float:
-    metric = Registry.installed(only=["metrics"]).find("metrics", name)
+    metric = installed(only=("metrics",)).find("metrics", name)
     return float(metric.value(*_given(y, intervals, sample_weight, level)))
 
 

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, is_dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
@@ -77,8 +77,7 @@ class Registry:
     def add(self, load: Callable[[], object], name: str, distribution: str) -> None:
         """Register the plugin that `load` returns."""
         try:
-            plugin = load()
-            offered = (_offered_once if isinstance(plugin, ModuleType) else _offered_by)(plugin, name)
+            offered = _offered_by(load(), name)
         except (Exception, SystemExit) as error:
             self.broken.append(Broken(name, distribution, f"{type(error).__name__}: {error}"))
             return
@@ -138,8 +137,8 @@ def _offered_by(plugin: object, key: str) -> list[tuple[str, Any]]:
     return [(kind, checked(kind, item)) for kind, hook in hooks.items() for items in hook() for item in items]
 
 
-_offered_once = lru_cache(_offered_by)
-"""A module is asked once, since asking costs a quarter of a small fit."""
+installed = cache(Registry.installed)
+"""The registry that Python's calls share, since making one is slow beside a small fit. Do not add to it."""
 
 
 def checked(kind: str, item: Any) -> Any:

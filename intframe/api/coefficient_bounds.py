@@ -17,7 +17,7 @@ from intframe.contract.errors import first_few
 from intframe.contract.notes import issuing_warnings, note
 from intframe.data.arrays import from_arrays
 from intframe.fit.scaling import Scaling
-from intframe.registry import Registry
+from intframe.registry import installed
 from intframe.settings import Settings
 from intframe.tasks import INTERVAL_TARGETS
 from intframe.tasks.recipes import make_recipe
@@ -90,7 +90,7 @@ def bounds_of(source: Source, settings: Settings) -> pd.DataFrame:
     """The frame of `coefficient_bounds`, with the number of rows that were used in its `attrs`."""
     if source.roles.entry is not None:
         raise InputError(f"Least squares cannot allow for {setting('entry')}. Fit tobit instead.")
-    schema, rows, recipe = source.training(make_recipe(Registry.installed(), settings, INTERVAL_TARGETS))
+    schema, rows, recipe = source.training(make_recipe(installed(), settings, INTERVAL_TARGETS))
     recipe.target.check(rows)
     rows = recipe.target.fitted(recipe.target.closed(rows))
     if rows.open_ended.any():

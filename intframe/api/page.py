@@ -10,27 +10,7 @@ from intframe.api.tables import TextTable, cell
 from intframe.contract.errors import has_extra, with_keywords
 from intframe.data.writing import atomic
 
-# Every rule is within .intframe, so that a notebook which shows the page keeps its own style.
-_CSS = """
-.intframe { max-width: 62rem; margin: auto; padding: 0.5rem 1rem 2rem; background: white; color: #1c1c1c;
-  font: 16px/1.5 system-ui, sans-serif; }
-.intframe :is(h1, h2, p, figcaption) { max-width: 46rem; overflow-wrap: anywhere; }
-.intframe h1 { font-size: 1.7em; line-height: 1.2; }
-.intframe h2 { font-size: 1.25em; margin: 2em 0 0.5em; }
-.intframe .lead { padding: 0.7em 1em; border-left: 4px solid; background: #f5f5f5; font-size: 1.15em; }
-.intframe figure { margin: 1.2em 0; }
-.intframe figure > div { overflow-x: auto; }
-.intframe figcaption { margin-top: 0.5em; font-size: 0.875em; color: #555; }
-.intframe img { display: block; max-width: 100%; height: auto; }
-.intframe table { border-collapse: collapse; border-block: 2px solid; font-size: 0.875em; margin: 0; }
-.intframe :is(th, td) { padding: 0.3em 0.7em; text-align: left; vertical-align: top; }
-.intframe th { vertical-align: bottom; }
-.intframe :is(tbody, tfoot) tr:first-child { border-top: 1px solid; }
-.intframe tbody tr:nth-child(even) { background: #f5f5f5; }
-.intframe .number { text-align: right; font-variant-numeric: tabular-nums; }
-.intframe td.number { white-space: nowrap; }
-@media (max-width: 40rem) { .intframe :is(th, td) { padding-inline: 0.4em; font-size: 0.85em; } }
-"""
+_CSS = Path(__file__).with_suffix(".css").read_text("utf-8")
 _LEAST_PIXELS_PER_INCH = 60
 """On a narrow screen a figure shrinks to this, and is then scrolled, so that its text can still be read."""
 

@@ -137,7 +137,8 @@ class Dataset:
     @property
     def exchangeable(self) -> bool:
         """Whether every row counts alike and stands alone."""
-        return bool(np.ptp(self.weights) == 0) and len(np.unique(self.groups)) == len(self.groups)
+        alone = not len(self.groups) or len(np.unique(self.groups)) == len(self.groups)
+        return alone and bool(np.ptp(self.weights) == 0)
 
     @property
     def censoring(self) -> dict[str, int]:

@@ -168,3 +168,13 @@ def require_extra(extra: str, purpose: str) -> None:
             f"{purpose} needs the '{extra}' extra, which is not installed. "
             f'Run pip install ".[{extra}]" in a checkout of intframe.'
         )
+
+
+def distinct(names: Iterable[str], mark: str = "_") -> tuple[str, ...]:
+    """The names, each with as many marks added as it takes to differ from the earlier ones."""
+    found: dict[str, None] = {}
+    for name in names:
+        while name in found:
+            name += mark
+        found[name] = None
+    return tuple(found)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag, auto
+from functools import cache
 from typing import Any, ClassVar, Protocol, Self, get_type_hints
 
 from intframe.contract.errors import InputError
@@ -220,6 +221,7 @@ class Method:
         return ()
 
     @classmethod
+    @cache
     def options(cls) -> tuple[Option, ...]:
         """The method's options."""
         return options_of(cls, cls._types)

@@ -10,6 +10,7 @@ import numpy as np
 
 from intframe.contract import InputError, Task
 from intframe.contract.dataset import check_size
+from intframe.contract.errors import distinct
 from intframe.data.column import Cells
 from intframe.data.table import BESIDE_X, Roles, Table
 
@@ -104,11 +105,7 @@ def _append(table: Table, values: Any, what: str, most: int) -> tuple[Table, tup
     if len(shape) not in (1, 2) or shape[0] != len(table) or not 1 <= len(cells) <= most:
         wanted = f"({len(table)},)" + (f", or ({len(table)}, 2) for intervals" if most == 2 else "")
         raise InputError(f"There are {len(table)} rows, so {what} must have the shape {wanted}, not {shape}.")
-    names = table.columns
-    for name in given or ((what,) if len(cells) == 1 else ("lower", "upper")):
-        while name in names:
-            name += "_"
-        names += (name,)
+    names = distinct([*table.columns, *(given or ((what,) if len(cells) == 1 else ("lower", "upper")))])
     longer = replace(table, columns=names, cells=(*table.cells, *cells), appended=len(names) - table.width)
     return longer, names[-len(cells) :]
 

@@ -164,7 +164,9 @@ def _read_end(column: Column) -> Array:
 
 def _refuse_unread(column: Column, strays: Mask) -> None:
     """Refuse the marked cells of a target. Those that may be censored are never advised away as missing."""
-    word = column.texts[strays.argmax()] if strays.any() else ""
+    if not strays.any():
+        return
+    word = column.texts[strays.argmax()]
     if lacks_limit(word):
         column.refuse(strays, "It is censored but has no limit. Write the limit in the cell, as in <0.5")
     if interval_readings(word):

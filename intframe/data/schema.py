@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from intframe.contract import Dataset, InputError, Task, either, setting
+from intframe.contract.errors import distinct
 from intframe.contract.notes import note, note_rows
 from intframe.data import outcomes
 from intframe.data.censoring import read_ends, roles_like_training, survival_roles
@@ -74,12 +75,7 @@ class Schema(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The encoded features' names, all different."""
-        names: dict[str, None] = {}
-        for name in (name for feature in self.features for name in feature.names):
-            while name in names:
-                name += "_"
-            names[name] = None
-        return tuple(names)
+        return distinct(name for feature in self.features for name in feature.names)
 
     @cached_property
     def dummies(self) -> tuple[tuple[int, int], ...]:

@@ -117,7 +117,7 @@ class Table:
 
     def column(self, name: str) -> Column:
         """The column that `name` means."""
-        return self._by_name[self.find(name)]
+        return self._by_name.get(name) or self._by_name[self.find(name)]
 
     def is_finite_matrix(self, names: Iterable[str]) -> bool:
         """Whether these are exactly the columns of `matrix`, and all its values are finite."""

@@ -278,14 +278,13 @@ class HeldOutPredictions:
         return HeldOutPredictions(self.rows.take(rows), self.outputs[:, rows])
 
 
+@np.errstate(invalid="ignore")
 def measure(rows: Dataset, predicted: Predictions, metrics: Iterable[Metric]) -> Metrics:
     """The value of each metric that applies, also under any delayed entry. One that fails gets a warning."""
     found = {}
     for metric in (each for each in metrics if each.takes_entry or not len(rows.entries)):
         try:
-            with np.errstate(invalid="ignore"):
-                value = metric.value(rows, predicted)
-            if value is not None:
+            if (value := metric.value(rows, predicted)) is not None:
                 found[metric.name] = finite(value)
         except Exception as error:
             reason = error.message if isinstance(error, IntframeError) else repr(error)

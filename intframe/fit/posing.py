@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from intframe.contract import Array, Basis, BasisContext, Dataset, Gradient, Largest, Mask, Method, Problem
-from intframe.contract.errors import InputError, PluginError
+from intframe.contract.errors import InputError, PluginError, distinct
 from intframe.contract.method import Session, TargetHooks
 from intframe.fit.candidate import PENALTIES, Candidate, Prepared, with_values
 from intframe.fit.constraints import parse_constraints
@@ -76,14 +76,10 @@ def _term_names(basis: Basis, terms: Array, rows: Dataset) -> tuple[str, ...]:
         if broken.any():
             basis.check_rows(rows)
             raise InputError(f"The basis {basis.name} gave no finite term on {rows.where(broken)}.")
-    names: dict[str, None] = {}
-    for name in basis.term_names(rows.names) or [f"term{j + 1}" for j in range(terms.shape[1])]:
-        while name in names:
-            name += "'"
-        names[name] = None
+    names = distinct(basis.term_names(rows.names) or [f"term{j + 1}" for j in range(terms.shape[1])], "'")
     if len(names) != terms.shape[1]:
         raise PluginError(f"There are {len(names)} names for {terms.shape[1]} terms.")
-    return tuple(names)
+    return names
 
 
 def loss_gradient(method: Method, problem: Problem, rows: Mask) -> Gradient:

@@ -22,7 +22,7 @@ from intframe.fit.formula_basis import FormulaBasis
 from intframe.fit.model import Model, Predictor, Query
 from intframe.fit.profile import Profile
 from intframe.modelfile.migration import OneLevel
-from intframe.registry import KINDS, Registry, checked
+from intframe.registry import KINDS, Registry, checked, installed
 from intframe.settings import Settings
 from intframe.tasks import TASKS
 
@@ -160,7 +160,7 @@ def _fitted(record: PluginRecord, kind: str, plugins: list[Any]) -> Any:
     classes: list[Any] = [each for each in plugins if isinstance(each, type) and issubclass(each, base)]
     known: dict[str, Any] = {each.name: checked(kind, each) for each in classes}
     known |= {each.name: each for each in (OneLevel, FormulaBasis) if issubclass(each, base)}
-    known |= getattr(Registry.installed(only=[kind]), kind)
+    known |= getattr(installed(only=(kind,)), kind)
     if record.name not in known:
         registry = Registry.installed(each for each in plugins if not isinstance(each, type))
         known = getattr(registry, kind)

@@ -17,7 +17,7 @@ def _pools(scipy_is_loaded: bool) -> Any:
     """The BLAS libraries in the process. The search is slow, so it is repeated only once scipy's is there."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 _LOCK, _UNDO = threading.Lock(), ExitStack()
@@ -30,8 +30,9 @@ def single_blas_thread() -> Iterator[None]:
     """Limit BLAS to one thread. It may be nested, and entered from several threads at once."""
     with _LOCK:
         pools = _pools("scipy.linalg" in sys.modules)
-        if pools not in _HOLDERS:
-            _UNDO.enter_context(pools.limit(limits=1))
+        for pool in pools if pools not in _HOLDERS else ():
+            _UNDO.callback(pool.set_num_threads, pool.num_threads)
+            pool.set_num_threads(1)
         _HOLDERS.append(pools)
     try:
         yield

@@ -23,7 +23,7 @@ from intframe.contract.options import to_plain
 from intframe.contract.problem import Array
 from intframe.fit.candidate import with_values
 from intframe.fit.scaling import Scaling
-from intframe.registry import KINDS, Registry, checked
+from intframe.registry import KINDS, checked, installed
 from intframe.solvers.checks import checked_answer
 from intframe.solvers.highs.engine import new_highs
 from intframe.solvers.model import built_model
@@ -355,7 +355,7 @@ class SolverSuite(Suite):
 
 def _median_regression() -> Method:
     """On exact targets, that is what `minimin` states, both in Pyomo and piecewise."""
-    return Registry.installed().method("minimin")
+    return installed().method("minimin")
 
 
 def _whole_slopes(model: Any) -> None:

@@ -18,7 +18,7 @@ from intframe.contract import InputError, Task
 from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import as_table, is_frame
 from intframe.fit.model import Model, Query
-from intframe.registry import Registry
+from intframe.registry import installed
 from intframe.tasks.intervals.band import Calibration
 from intframe.tasks.intervals.predictor import BandPredictor
 
@@ -160,7 +160,7 @@ class Calibrate:
         assurance: Any = None,
     ) -> IntervalPredictor:
         model, source = self._owner._model, self._owner._source(X, y, sample_weight, groups, counts=counts)
-        self._owner.model_, _ = recalibrate(model, source, Registry.installed(), coverage, assurance)
+        self._owner.model_, _ = recalibrate(model, source, installed(), coverage, assurance)
         return self._owner
 
     def __bool__(self) -> bool:

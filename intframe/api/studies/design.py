@@ -12,6 +12,7 @@ import numpy as np
 from intframe.api.evaluation import row_values
 from intframe.api.fitting import Source
 from intframe.contract import Dataset, InputError, IntervalHooks, Loss, Method, Takes, TargetHooks, setting
+from intframe.contract.errors import distinct
 from intframe.contract.notes import note, quietly
 from intframe.contract.options import Option, Tunable
 from intframe.contract.sampling import Fold, sample, weighted_quantile
@@ -232,9 +233,7 @@ def _methods(registry: Registry, source: Source, given: Any, settings: Settings)
         # What not even the constant can take is a mistake, which is better found before the others have run.
         if isinstance(made, str) and isinstance(recipe(own | constant), str):
             raise InputError(f"{setting('methods', label)} cannot run. " * bool(own) + made)
-        while label in found or label == CONSTANT:
-            label += "'"
-        found[label] = made
+        found[distinct([CONSTANT, *found, label], "'")[-1]] = made
     if isinstance(made := recipe(constant | {"basis": "linear", "solver": "auto"}), str):
         raise InputError(made)
     return found | {CONSTANT: made}

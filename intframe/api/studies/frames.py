@@ -17,7 +17,7 @@ from intframe.contract import InputError, Method, Task
 from intframe.contract.errors import did_you_mean
 from intframe.contract.notes import issuing_warnings
 from intframe.data.arrays import from_arrays
-from intframe.registry import Registry
+from intframe.registry import installed
 from intframe.settings import DEFAULTS, Settings
 
 
@@ -157,4 +157,4 @@ def _run(
     if np.iterable(keywords.get("cv")):
         keywords["cv"] = list(keywords["cv"])  # A generator would serve only the first method.
     source = Source(table, roles, X, y, groups)
-    return runner.run(design.set_up(Registry.installed(), source, Settings(**keywords)))[0]
+    return runner.run(design.set_up(installed(), source, Settings(**keywords)))[0]

@@ -16,7 +16,7 @@ from intframe.contract.sampling import effective_groups
 from intframe.data.column import listed
 from intframe.data.schema import Schema
 from intframe.fit.profile import Profile, Variable, column_shares, feature_variables
-from intframe.registry import Registry
+from intframe.registry import installed
 from intframe.tasks.intervals.joint import common_places
 from intframe.tasks.intervals.predictor import BandPredictor
 
@@ -94,7 +94,7 @@ def evaluations_of(estimator: Any, *arguments: Any, **others: Any) -> list[Evalu
     if not hasattr(estimator, "_labelled"):
         kind = type(estimator).__name__
         raise InputError(f"This needs an intframe estimator, not a {kind}. Give a pipeline's last step.")
-    pairs, registry = estimator._labelled(*arguments, **others), Registry.installed()
+    pairs, registry = estimator._labelled(*arguments, **others), installed()
     return [Evaluation.of_model(model, source, registry) for model, source in sharing_warnings(pairs)]
 
 

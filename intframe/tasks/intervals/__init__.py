@@ -207,10 +207,11 @@ class PredictionIntervals(LearningTask):
             return True  # The problem is that of residuals, which a constant may well describe.
         share = problem.mean(problem.covered(outputs[0], outputs[1]))
         constant_width = constant_interval(replace(problem, budget=None, coverage=share))[1]
-        # On a few grades, a constant gets both its ends for free, which a band that moves cannot.
-        grades = np.unique(problem.lower)
-        constant_width += np.diff(grades).min() if 1 < len(grades) <= _FEW_GRADES < len(problem) / 5 else 0
         spent = problem.mean(_clip_widths(outputs[1], problem))
+        # On a few grades, a constant gets both its ends for free, which a band that moves cannot.
+        if spent >= ENOUGH_GAIN * constant_width and len(problem) > 5 * _FEW_GRADES:
+            grades = np.unique(problem.lower)
+            constant_width += np.diff(grades).min() if 1 < len(grades) <= _FEW_GRADES else 0
         return spent == 0 or spent < ENOUGH_GAIN * constant_width
 
     def finish(self, solution: Solution) -> BandPredictor:

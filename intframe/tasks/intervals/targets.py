@@ -41,8 +41,7 @@ def fitted_targets(rows: Dataset, target: TargetScale, side: Side, integer: bool
 
 def check_anchors(rows: Dataset, target: TargetScale) -> None:
     """Refuse predictions of the user's that have no place on the fitted scale."""
-    impossible = ~np.isfinite(target.forward(rows.around))
-    if impossible.any():
+    if len(rows.around) and (impossible := ~np.isfinite(target.forward(rows.around))).any():
         raise InputError(
             f"Under {setting('log_target')}, your own prediction must be above 0, which it is not on "
             f"{rows.where(impossible)}."
