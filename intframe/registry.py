@@ -147,8 +147,10 @@ def checked(kind: str, item: Any) -> Any:
     That is a class for a basis or a calibrator, whose instances are fitted, and an instance for the rest.
     """
     base, own, is_fitted = KINDS[kind][1], _class_of(item), kind in ("bases", "calibrators")
-    if not issubclass(own, base) or (is_fitted and item is not own):
+    if not issubclass(own, base):
         raise PluginError(f"{item!r} is not a subclass of intframe.contract.{base.__name__}.")
+    if is_fitted and item is not own:
+        raise PluginError(f"Give the class {own.__name__}. Each fit makes its own instance.")
     if is_dataclass(base) and "__dataclass_fields__" not in vars(own):
         raise PluginError(f"{own.__name__} needs the decorator @dataclass(frozen=True).")
     item = own() if item is own and not is_fitted else item

@@ -1,6 +1,6 @@
 """The checks of solvers, bases, calibrators and metrics pass the built-ins, and fail what is wrong."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -164,3 +164,14 @@ def test_a_calibrator_on_a_short_window_is_not_failed_by_chance():
             return np.quantile(self.scores[side], level, method="higher")
 
     check_calibrator(Window)
+
+
+def test_a_conformal_calibrator_that_ignores_an_assurance_fails():
+    @dataclass(frozen=True, eq=False)
+    class Unassured(Registry.installed().calibrators["split"]):
+        @classmethod
+        def fit(cls, rows):
+            return super().fit(replace(rows, assurances={}))
+
+    with pytest.raises(AssertionError, match="keeps an assurance"):
+        check_calibrator(Unassured)

@@ -480,7 +480,7 @@ def study(flags: Flags) -> Printed:
 @option("--metric metrics", "NAME", "A metric to check.", Plugins("metrics"))
 @options.as_json
 def methods(flags: Flags) -> Printed:
-    """List the plugins, describe one method, or check a plugin.
+    """List the plugins, or describe or check one.
 
     \b
     Example:
@@ -496,7 +496,7 @@ def methods(flags: Flags) -> Printed:
     if (named and not check) or (check and not named and name is None):
         raise click.UsageError("Give --check with a NAME, or --solver, --basis, --calibration or --metric.")
     kinds = [kind for kind in text.PLUGIN_KINDS if name in getattr(registry, kind) and kind not in named]
-    if check and kinds and name not in registry.methods:
+    if kinds and name not in registry.methods:
         name, named[kinds[0]] = None, name
     if flags.get("pairs") and name is None:
         raise click.UsageError("--set needs the NAME of a method. Other plugins are checked as they are.")
@@ -506,7 +506,8 @@ def methods(flags: Flags) -> Printed:
         document[kind] = [registry.describe(each) for each in getattr(registry, kind).values()]
     document["broken"] = list(map(asdict, registry.broken))
     if not check:
-        return document, text.plugins(document, one=bool(name))
+        one = own or [registry.find(*each) for each in named.items()]
+        return document, text.plugins(document, registry.describe(one[0]) if one else None)
     outcomes = [_checked(registry, *each) for each in (*(("methods", each) for each in own), *named.items())]
     document["checks"] = [each for records, _ in outcomes for each in records]
     if failure := " ".join(sentence for _, sentence in outcomes if sentence):

@@ -193,12 +193,11 @@ def metrics(document: Record) -> Blocks:
     yield from (*slice_lines(document), *drift_lines(document, most=3))
 
 
-def plugins(document: Record, one: bool) -> Blocks:
-    """The description of `one` method, or else a list of all plugins; and their options."""
+def plugins(document: Record, one: Record | None) -> Blocks:
+    """The description of `one` plugin, or else a list of all; and their options."""
     if one:
-        (method,) = described = document["methods"]
-        yield f"{method['name']}, from {method['distribution']}, takes: {', '.join(method['takes'])}"
-        yield from ["", *method["description"].splitlines()]
+        described, takes = [one], f", takes: {', '.join(one['takes'])}" if "takes" in one else ""
+        yield from [f"{one['name']}, from {one['distribution']}{takes}", "", *one["description"].splitlines()]
     else:
         described, listed = [*document["bases"], *document["calibrators"]], document["methods"]
         rows = [[m["name"], m["task"], m["distribution"], m["description"].split("\n")[0]] for m in listed]

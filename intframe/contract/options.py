@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, is_dataclass
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
 
@@ -27,7 +27,7 @@ _TYPE_WORDS = {float: "a number", int: "a whole number", bool: "true or false", 
 def option(
     default: Any, help: str, *, low: float = -math.inf, high: float = math.inf, target_units: bool = False
 ) -> Any:
-    """Declare a field of a method with its help text.
+    """Declare a field of a method, or of a basis's or a calibrator's `Options`, with its help text.
 
     Parameters
     ----------
@@ -162,6 +162,8 @@ class Stateful:
         # Resolved now, while the defining module is at hand: a plugin file is not importable later.
         cls._types = get_type_hints(cls)
         if "Options" in vars(cls):
+            if not is_dataclass(cls.Options):
+                raise PluginError(f"{cls.__name__}.Options needs the decorator @dataclass(frozen=True).")
             cls._options = options_of(cls.Options, get_type_hints(cls.Options))
             if any(each.target_units for each in cls._options):
                 # A basis or a calibrator may work on a transform of the target.

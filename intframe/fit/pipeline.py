@@ -52,8 +52,8 @@ def choose(split: Split, recipe: Recipe, session: Session) -> tuple[Split, Prepa
     """Select a candidate. If the intervals surround the user's own regressor, that is fitted first."""
     if recipe.user_model is not None:
         model, folds = recipe.user_model, partial(folds_of, recipe=recipe, usual=FOLDS)
-        fitted, training, held = model.fit(split.training, split.calibration, folds, session.report)
-        split = replace(split, training=training, calibration=held, user_model=fitted)
+        fitted, training, held = model.fit(split.training, split.held_out, folds, session.report)
+        split = replace(split, training=training, held_out=held, user_model=fitted)
     # Selection leaves time for the final solve, and more where cross calibration must repeat that. The
     # folds of `auto` usually serve again.
     share = 0.8 if recipe.settings.is_auto else 0.4 if split.cross_calibrates else 0.7
@@ -80,7 +80,7 @@ def solved(split: Split, recipe: Recipe, report: Report, solve: Solve | None = N
         split=split,
         result=result,
         linear=linear,
-        calibration=unseen,
+        unseen=unseen,
     )
 
 
@@ -154,8 +154,8 @@ def _calibration_rows(
     Cross calibration has fewer folds, down to three, where the time left allows no more solves.
     """
     rows, tuning = chosen.rows, chosen.tuning
-    if split.calibration is not None:
-        return HeldOutPredictions(split.calibration, linear.outputs(split.calibration))
+    if split.held_out is not None:
+        return HeldOutPredictions(split.held_out, linear.outputs(split.held_out))
     if not split.cross_calibrates:
         return None
     # Terms that are fixed, or out of fold already, serve as they are.

@@ -73,7 +73,7 @@ def choices(solution: Solution, recipe: Recipe) -> dict[str, str]:
         found["calibration"] = solution.split.plan.kind.name
     options = ((each, getattr(method, each.name)) for each in method.options())
     found |= {each.name: str(value) for each, value in options if each.default not in (value, "cv")}
-    found["folds"] = solution.split.folds
+    found["folds"] = solution.split.kept_together
     return found | ({"fixed": ",".join(sorted(recipe.fixed))} if recipe.fixed else {})
 
 

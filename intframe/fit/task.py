@@ -34,7 +34,7 @@ class Split:
     plan : CalibrationPlan
     cross_calibrates : bool
         Whether the training rows calibrate too, out of fold.
-    folds : str
+    kept_together : str
         Which rows every split keeps together, in words.
     clock : int or None
         The feature that is a date by which the rows turned out to be sorted.
@@ -45,10 +45,10 @@ class Split:
     schema: Schema
     rows: Dataset
     training: Dataset
-    calibration: Dataset | None
+    held_out: Dataset | None
     plan: CalibrationPlan
     cross_calibrates: bool
-    folds: str
+    kept_together: str
     clock: int | None
     user_model: UserModel | None = None
 
@@ -65,8 +65,8 @@ class Solution(Prepared):
         In scaled units.
     linear : LinearModel
         The same in the data's own units.
-    calibration : HeldOutPredictions or None
-        The rows that the calibrator asked for.
+    unseen : HeldOutPredictions or None
+        The rows that the calibrator asked for, each predicted by a fit that did not see it.
     """
 
     began: float
@@ -74,7 +74,7 @@ class Solution(Prepared):
     split: Split
     result: Result
     linear: LinearModel
-    calibration: HeldOutPredictions | None
+    unseen: HeldOutPredictions | None
 
 
 class LearningTask(ABC):

@@ -166,7 +166,8 @@ def _fitted(record: PluginRecord, kind: str, plugins: list[Any]) -> Any:
         known = getattr(registry, kind)
     if record.name not in known:
         remedy = either(
-            "pass its class or its file as load(path, plugins=[...])", "give its file with --plugin"
+            "pass its class or its file as load(path, plugins=[...])",
+            "give its file with --plugin, before the command",
         )
         raise InputError(
             f"The model needs the {word} {record.name!r} from {record.distribution}, which is not installed. "

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from intframe.contract import Basis, Calibrator, Method, Metric, Option, Takes, Task, Tunable
-from intframe.contract.errors import InputError, PluginError, setting
+from intframe.contract.errors import InputError, PluginError, did_you_mean, setting
 from intframe.fit.calibration import check_assurance
 from intframe.fit.constraints import sort_constraints
 from intframe.fit.formula_basis import FormulaBasis
@@ -162,8 +162,11 @@ def _sorted_options(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The given options that go to the method; and those of a basis or a calibrator, checked."""
     given, theirs = settings.options or {}, {each.name: each for one in plugins for each in one.options()}
-    for name in sorted(theirs.keys() & {each.name for method in methods for each in method.options()}):
+    ours = {each.name for method in methods for each in method.options()}
+    for name in sorted(theirs.keys() & ours):
         raise PluginError(f"The method and its basis or calibrator both have an option {name!r}. Rename one.")
+    for name in given.keys() - ours - theirs.keys() - {"fixed"} if theirs else ():
+        raise InputError(f"There is no option {name!r}. {did_you_mean(name, [*ours, *theirs], 'options')}")
     others = {name: theirs[name].read(value) for name, value in given.items() if name in theirs}
     return {key: value for key, value in given.items() if key not in others}, others
 
@@ -210,12 +213,9 @@ def _bases(registry: Registry, settings: Settings) -> tuple[type[Basis], ...]:
         return (FormulaBasis,)
     if str(basis) == "auto":
         return tuple(registry.bases.values())
-    if isinstance(basis, str) or (isinstance(basis, type) and issubclass(basis, Basis)):
+    if isinstance(basis, str | Basis) or (isinstance(basis, type) and issubclass(basis, Basis)):
         return (registry.find("bases", basis),)
-    if isinstance(basis, Basis):
-        raise InputError(
-            f"Give the class {type(basis).__name__} as the basis. Each fit makes its own instance."
-        )
+
     return (Custom.of(basis),)
 
 

@@ -457,6 +457,14 @@ class CalibratorSuite(_FittedSuite):
                 fault = f"at the levels {_LEVELS} and side {side}, it covers {shares.round(3)} of new rows"
                 expect((shares >= np.array(_LEVELS) - 0.08).all(), fault)  # over three standard errors
 
+    def check_keeps_an_assurance(self) -> None:
+        if not self.plugin.conformal:
+            raise NotApplicableError("it is not conformal, so it gets none")
+        rows = replace(_held_out(0), assurances={"both": 0.999}, options=self.plugin.configured({}))
+        share = np.mean(rows.scores() <= self.plugin.fit(rows).quantile(rows.bands, 0.8, "both"))
+        # That assurance takes three standard errors, of 0.013 each, above the level.
+        expect(share > 0.83, "it sets conformal, and does not raise its quantiles for rows.assurances")
+
     def check_updates_alike_after_saving(self) -> None:
         if type(self.plugin).update is Calibrator.update:
             raise NotApplicableError("it does not learn from further outcomes")

@@ -310,3 +310,14 @@ def test_methods_lists_the_options_of_a_basis():
     (rbf,) = (each for each in run_json("methods")["bases"] if each["name"] == "rbf")
     assert [option["name"] for option in rbf["options"]] == ["landmarks"]
     assert ["rbf", "landmarks", "200"] in [line.split()[:3] for line in run("methods").stdout.splitlines()]
+
+
+def test_methods_describes_a_plugin_of_any_kind():
+    assert run("methods", "rbf").stdout.startswith("rbf, from intframe")
+    assert "landmarks" in run("methods", "rbf").stdout
+    assert "Split conformal" in run("methods", "split").stdout
+
+
+def test_a_misspelt_option_of_a_basis_is_matched_among_all_options():
+    flags = "--method", "svr", "--basis", "rbf", "--set", "landmark=5"
+    assert "Did you mean 'landmarks'?" in refusal("fit", ENGEL, "--target", "food", *flags)

@@ -38,7 +38,7 @@ _SIZED_ROWS = 1_000
 def finished(solution: Solution) -> BandPredictor:
     """The predictor of a solved fit."""
     predictor, training = uncalibrated(solution)
-    settings, rows, plan, unseen = solution.settings, solution.rows, solution.split.plan, solution.calibration
+    settings, rows, plan, unseen = solution.settings, solution.rows, solution.split.plan, solution.unseen
     if unseen is None:
         seen = solution.tuning or training
         if settings.budget is not None and predictor.target.counts:
@@ -53,7 +53,7 @@ def finished(solution: Solution) -> BandPredictor:
 
     if settings.is_auto and settings.calibration is None and predictor.holds_edges:
         unseen = _without_sure_rows(predictor, unseen)
-        plan = replace(plan, exchangeable=plan.exchangeable and unseen is solution.calibration)
+        plan = replace(plan, exchangeable=plan.exchangeable and unseen is solution.unseen)
     # The confidence needs many misses, so it learns from training rows too if overfitting is slight.
     plenty = effective_groups(rows.weights, rows.groups) >= _ROWS_A_TERM * (1 + len(predictor.terms))
     more = [training] if plenty and plan.kind.holds_out == "random" else []
@@ -96,7 +96,7 @@ def uncalibrated(solution: Solution) -> tuple[BandPredictor, HeldOutPredictions]
         digest=split.rows.digest(),
         estimate=Estimate.learn(solution) if estimates else None,
     )
-    if solution.calibration:
+    if solution.unseen:
         predictor = replace(predictor, masses=_masses(predictor.intervals(rows, outputs), settings.is_auto))
     return predictor, HeldOutPredictions(rows, outputs)
 

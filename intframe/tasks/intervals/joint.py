@@ -70,14 +70,14 @@ def _like(split: Split, schema: Schema, rows: Dataset) -> Split:
         own = rows.take(np.searchsorted(rows.places, part.places))
         return replace(own, weights=part.weights, groups=part.groups, times=part.times)
 
-    held = split.calibration and same(split.calibration)
-    return replace(split, schema=schema, rows=rows, training=same(split.training), calibration=held)
+    held = split.held_out and same(split.held_out)
+    return replace(split, schema=schema, rows=rows, training=same(split.training), held_out=held)
 
 
 def _part(solution: Solution) -> tuple[BandPredictor, HeldOutPredictions]:
     """One target's predictor before calibration, and its calibration rows in the order that all share."""
-    assert solution.calibration is not None
-    unseen = solution.calibration.take(np.argsort(solution.calibration.rows.places))
+    assert solution.unseen is not None
+    unseen = solution.unseen.take(np.argsort(solution.unseen.rows.places))
     return replace(uncalibrated(solution)[0].allowing_for(unseen.rows), joint=True), unseen
 
 

@@ -145,10 +145,10 @@ class IntervalTargets(LearningTask):
 
     def finish(self, solution: Solution) -> PointPredictor:
         problem, errors, rows = solution.problem, solution.result.error_model, solution.rows
-        if solution.tuning or solution.calibration or solution.linear.basis.learns:
+        if solution.tuning or solution.unseen or solution.linear.basis.learns:
             rows.require_repeated("tuning, calibration or a learned basis")
         counts = (censored_at_limits(rows, solution.linear.target) if errors else rows).censoring
-        held = solution.calibration.rows.censoring if solution.calibration else {}
+        held = solution.unseen.rows.censoring if solution.unseen else {}
         predictor = PointPredictor(
             **vars(solution.linear),
             loss=TargetHooks.of(solution.scaling.restore_method(solution.method)).residual_loss(),
@@ -159,7 +159,7 @@ class IntervalTargets(LearningTask):
             predictor = _with_likelihood(predictor, solution, errors)
         if not (predictor.penalties or predictor.basis.learns):
             predictor = replace(predictor, estimates=_estimates(solution))
-        return _with_bound(predictor, solution, solution.calibration) if solution.calibration else predictor
+        return _with_bound(predictor, solution, solution.unseen) if solution.unseen else predictor
 
 
 def _check_entry(method: Method, settings: Settings) -> None:
