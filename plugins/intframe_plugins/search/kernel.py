@@ -215,9 +215,7 @@ def explore(
         ids = path.ids[node.start : node.start + node.count]
         axis, largest = _best_axis(rows, ids, box[d:])
 
-        spare = steps.caps[node.last] - node.missed
-        few = len(ids) <= _FEW or (len(ids) <= 2 * _FEW and spare < rows.weights[ids[0]])
-        if few or (largest < _SMALL and node.depth % d == 0) or largest < _TINY:
+        if len(ids) <= _FEW or (largest < _SMALL and node.depth % d == 0) or largest < _TINY:
             found, solves, finished = _branch_on_rows(rows, steps, box, node, ids, tree, leaves, found)
             work -= solves * (len(ids) + 4 * d) * d // 4
             if finished:

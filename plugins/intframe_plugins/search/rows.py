@@ -174,6 +174,11 @@ class Node(NamedTuple):
     given_up: tuple[int, ...] = ()
     kept: tuple[int, ...] = ()
 
+    @classmethod
+    def giving_up(cls, rows: Mask) -> "Node":
+        """The models that give up at least these rows."""
+        return cls(tuple(np.flatnonzero(rows).tolist()))
+
 
 class RowSearch(Incumbent):
     """The search, for any loss. A subclass gives the linear program and the heuristics.

@@ -13,8 +13,8 @@ import numpy as np
 from intframe.contract import Array
 from intframe_plugins.search.kernel import NODE, Leaves, Path, Rows, Staircase, Tree, explore, lowest_edge
 
-_SLICE = 4_000_000
-"""The rows that a thread visits between two looks at the clock: some 30 ms."""
+_SLICE = 1_000_000
+"""The rows that a thread visits between two looks at the clock: some 10 ms."""
 
 _LEAF_CELLS = 2_000_000
 _RADII = (2.0, 8.0, 32.0, 256.0, 4096.0)
@@ -47,29 +47,21 @@ class Frontier:
 
     def leaves(self, wanted: int = 1) -> Iterator[Leaves]:
         """Search all the boxes, and yield each time a thread has found about `wanted` leaves."""
-        visits = _SLICE // 16
         while len(self.boxes):
             # Each thread takes every n-th box, so that it gets large and small ones.
             # A slice is limited by the count of rows and not by time, so that runs are deterministic.
             jobs = min(self.workers.jobs, len(self.boxes))
             with ThreadPoolExecutor(jobs) as pool:
-                others = [
-                    pool.submit(self._explore, self.boxes[j::jobs], wanted, visits) for j in range(1, jobs)
-                ]
-                own = self._explore(self.boxes[::jobs], wanted, visits)
+                others = [pool.submit(self._explore, self.boxes[j::jobs], wanted) for j in range(1, jobs)]
+                own = self._explore(self.boxes[::jobs], wanted)
             left, found, spent = zip(own, *(other.result() for other in others), strict=True)
-            boxes, visits = np.concatenate(left), min(2 * visits, _SLICE)
-            self.boxes = boxes[np.argsort(-boxes[:, len(self.rows.columns) :].sum(axis=1), kind="stable")]
+            self.boxes = np.concatenate(left)
             self.workers.checkpoint(1 + sum(spent) / _VISITS_PER_WORK)
             batch = Leaves(*map(np.concatenate, zip(*found, strict=True)))
             if len(batch.bounds):
                 yield batch
 
-    def reopen(self, boxes: Array) -> None:
-        """Search these boxes again."""
-        self.boxes = np.vstack([self.boxes, np.unique(boxes, axis=0)])
-
-    def _explore(self, boxes: Array, wanted: int, visits: int) -> tuple[Array, Leaves, int]:
+    def _explore(self, boxes: Array, wanted: int) -> tuple[Array, Leaves, int]:
         """One thread's slice: the boxes that are left, the leaves, and the rows visited."""
         rows, (d, m) = self.rows, self.rows.columns.shape
         stack, wanted = np.vstack([boxes, np.empty((60 * d, 2 * d))]), min(wanted, _LEAF_CELLS // m + 1)
@@ -77,9 +69,9 @@ class Frontier:
         leaves = Leaves.empty(wanted + (4 if wanted == 1 else 200 + 1200 * d), d, m)
         nodes, path, tree = np.zeros(len(stack), NODE), Path.empty(m, len(self.steps.caps)), Tree.empty(d, m)
         size, found, left = explore(
-            rows, self.steps, stack, nodes, len(boxes), wanted, visits, self.resolution, leaves, path, tree
+            rows, self.steps, stack, nodes, len(boxes), wanted, _SLICE, self.resolution, leaves, path, tree
         )
-        return stack[:size], Leaves._make(each[:found] for each in leaves), visits - left
+        return stack[:size], Leaves._make(each[:found] for each in leaves), _SLICE - left
 
 
 def enclosing_radius(rows: Rows, cap: float, level: float, workers: Workers) -> float:
@@ -133,6 +125,7 @@ class Edge:
         self._root = cube(len(rows.columns), radius)
         self.best, self.proved = np.full(len(self._caps), np.inf), np.full(len(self._caps), -np.inf)
         self._slopes = np.zeros((max_weight + 1, len(rows.columns)))
+        self.polish(self._slopes[0], max_weight // 2)
 
     def at(self, k: int) -> Array:
         """Return the level and the slopes of the best edge for this weight."""
@@ -170,13 +163,12 @@ class Edge:
             before, costs = levels, leaves.missed @ self.rows.weights
             for slopes, cost in zip(leaves.slopes, costs, strict=True):
                 self.polish(slopes, cost)
-                self.polish(slopes, int(np.argmin(self.best - before)))
             levels = np.minimum(levels, wanted())
             if np.array_equal(levels, before):  # Too close to call in floating point, so claim less.
                 for bound, cost in zip(leaves.bounds, costs, strict=True):
                     levels = np.where(self._caps < cost, levels, np.minimum(levels, bound))
             else:
-                frontier.reopen(leaves.boxes)
+                frontier.boxes = np.vstack([frontier.boxes, np.unique(leaves.boxes, axis=0)])
             if (levels <= self.proved).all():
                 return
             frontier.steps = Staircase.of(self._caps, levels)

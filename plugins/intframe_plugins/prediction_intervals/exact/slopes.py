@@ -23,7 +23,7 @@ import numpy as np
 import scipy
 
 from intframe.contract import Array, Indices, Mask, Problem
-from intframe_plugins.prediction_intervals.exact.rows import IntervalSearch, outside
+from intframe_plugins.prediction_intervals.exact.rows import IntervalSearch
 from intframe_plugins.search.kernel import Rows, Staircase
 from intframe_plugins.search.rows import PATIENCE_BEFORE_PROOF, Node, RobustScaling
 from intframe_plugins.search.slopes import Edge, Frontier, Workers, cube, enclosing_radius
@@ -115,13 +115,6 @@ class Coordinates:
         centre, width = self.scale * own @ self.basis.T
         return np.array([self.centre + centre, width])
 
-    def edges(self, problem: Problem, model: Array) -> Array:
-        """(2, rank) the slopes of a model's upper edge and negated lower edge."""
-        centre, width = (model - [self.centre, 0 * self.centre]) @ problem.design.T
-        values = np.column_stack([width / 2 + centre, width / 2 - centre]) / self.scale
-        fit: Array = np.linalg.lstsq(np.column_stack([np.ones(len(self.x)), self.x]), values)[0]
-        return fit[1:].T
-
 
 def _rare_groups(problem: Problem, allowance: float) -> Indices:
     """(groups, size) sets of rows that a model could give up whole, but of which some optimum covers one.
@@ -210,8 +203,6 @@ class Curves:
             radius = max(enclosing_radius(side.rows(), weight, _MAX_LEVEL, workers) for side in ends)
             if radius < math.inf:
                 edges = [Edge(side.rows(), weight, radius, workers) for side in ends]
-                for edge, slopes in zip(edges, coordinates.edges(problem, search.coefficients), strict=True):
-                    edge.polish(slopes, weight // 2)
                 return cls(coordinates, units, weight, ends, edges)
             weight = -1 if problem.budget is None else math.ceil(0.8 * weight) - 1
         return cls(coordinates, units, -1, ends, [])
@@ -319,8 +310,8 @@ def search_separately(searches: Sequence[IntervalSearch]) -> Curves | None:
     """
     first = searches[0]
     # An easy proof finds the optimum sooner than any heuristic. A hard one may never get to it.
-    for search in searches if first.rank > _EASY_RANK or first.allowance > 0.5 else ():
-        search.improve(PATIENCE_BEFORE_PROOF // len(searches) if first.rank > _EASY_RANK else 2)
+    for search in searches if first.rank > _EASY_RANK else ():
+        search.improve(PATIENCE_BEFORE_PROOF // len(searches))
         search.bound_by_conflicts()
     width = max(each.value if each.problem.budget is None else each.problem.budget for each in searches)
     coordinates = Coordinates.of(first.problem, first.coefficients[0], width)
@@ -348,12 +339,14 @@ def close_gap(search: IntervalSearch, curves: Curves) -> None:
     with search.work_limit(2 * _EASY_WORK + search.tree_size()):
         if curves.claim(search).cap > curves.max_weight:
             search.bound_by_conflicts()
-        elif not search.done and not (joint and slopes == 1):
+        elif not search.done:
             for edge in curves.edges:
                 edge.workers = _workers(search)
             curves = _count_misses_once(search, curves)
             # The joint search always ends, so it takes over after about the work that it would need.
-            with search.work_limit(30**slopes * (1 + len(search.problem) / 200) if joint else math.inf):
+            # Only it knows the side constraints, so with those it comes sooner.
+            work = (8 if search.problem.constraints else 30) ** slopes * (1 + len(search.problem) / 200)
+            with search.work_limit(work if joint else math.inf):
                 _branch_on_crossings(search, curves)
         if joint and not search.done:
             _search_jointly(search, curves.coordinates)
@@ -402,8 +395,6 @@ def _branch_on_crossings(search: IntervalSearch, root: Curves) -> None:
         bound, _, curves = heapq.heappop(heap)
         search.raise_bound(bound)
         curves.advance([search], None)
-        if pair := curves.best_pair(search):
-            search.cover(outside(search.problem, curves.coordinates.model(*pair)) < 1e-9)
         bound, pruned = curves.bound(search)
         children = [] if pruned else _children(search, curves)
         # On a fine grid of weights a node is slow, so a short attempt to do without children pays.
@@ -454,8 +445,7 @@ def _refit_pairs(search: IntervalSearch, curves: Curves) -> bool:
             # An interval target may be among the lower edge's misses too, so it is not yet counted.
             affordable = shares @ (missed & points) + lower_costs <= search.allowance
             unions = missed | lower_missed[affordable & (bound + lower_bounds < search.cutoff())]
-            for union in unions[unions @ shares <= search.allowance]:
-                yield Node(tuple(np.flatnonzero(union).tolist()))
+            yield from map(Node.giving_up, unions[unions @ shares <= search.allowance])
 
     return search.branch_and_bound(roots())
 
@@ -498,25 +488,14 @@ def _search_jointly(search: IntervalSearch, coordinates: Coordinates) -> None:
     for gap in _gaps(search) if radius < np.inf else ():
         if search.done or search.bound >= bound(gap):
             continue
-        rows, searched = _joint_rows(problem, coordinates, *step(gap)), set[bytes]()
+        rows = _joint_rows(problem, coordinates, *step(gap))
         frontier = Frontier(rows, Staircase.step(*step(gap)), cube(len(rows.columns), radius), workers)
         for leaves in frontier.leaves():
-            for missed in leaves.missed[:, : 2 * m : 2] | leaves.missed[:, 1 : 2 * m : 2]:
-                if missed.tobytes() in searched:
-                    continue
-                value = search.value
-                search.cover(~missed)
-                if search.value < value:  # A lower step may prune the leaves without the row search.
-                    search.swap_rows(search.coefficients)
-                    frontier.reopen(leaves.boxes)
-                    break
-                if not search.branch_and_bound([Node(tuple(np.flatnonzero(missed).tolist()))]):
-                    return
-                searched.add(missed.tobytes())
-            if search.done:
+            missed = leaves.missed[:, : 2 * m : 2] | leaves.missed[:, 1 : 2 * m : 2]
+            if not search.branch_and_bound(map(Node.giving_up, missed)) or search.done:
                 return
             frontier.steps = Staircase.step(*step(gap))
-            if problem.constraints:
+            if problem.constraints:  # Their rows are set against the level, and would now cut off too much.
                 frontier.rows = _joint_rows(problem, coordinates, *step(gap))
         search.proved = not gap
         search.raise_bound(bound(gap))

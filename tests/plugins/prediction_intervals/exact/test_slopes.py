@@ -93,6 +93,12 @@ def test_a_constant_width_is_the_least_quantile_of_squares():
     assert result.objective == pytest.approx((residuals[:, 47:] - residuals[:, :13]).min())
 
 
+def test_a_binding_constraint_is_proved_where_the_search_improves_on_the_heuristics():
+    result = solve(Exact(), held(problem(*fan(150, 3, seed=3), coverage=0.9), 1, 1, 0.0, 0.0))
+    assert (result.status, result.solver) == (Status.OPTIMAL, "slope-search")
+    assert result.objective == pytest.approx(2.24858, abs=1e-5)
+
+
 def test_constraints_that_the_budget_cannot_meet_are_infeasible():
     with pytest.raises(InfeasibleError):
         solve(Exact(), held(problem(*fan(20, 1), budget=1), 1, 0, 5.0, np.inf))
