@@ -105,7 +105,7 @@ def test_export_warns_of_an_m_that_may_cut_off_the_optimum(shape, settings):
         IntervalPredictor(**settings, **GOAL).to_pyomo(*fan(*shape))
 
 
-@pytest.mark.parametrize("shape", [(12, 6), (30, 1)], ids=["by a short search", "by a provable M"])
+@pytest.mark.parametrize("shape", [(12, 6), (30, 1), (50, 2)], ids=str)
 def test_an_export_without_that_warning_has_the_proved_optimum(shape):
     estimator, rows = IntervalPredictor("exact", **GOAL), fan(*shape)
     with warnings.catch_warnings():

@@ -13,8 +13,6 @@ from importlib import import_module
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
-import numpy as np
-
 from intframe.contract import (
     EDGE_TOLERANCE,
     SEARCH_SECONDS,
@@ -33,8 +31,8 @@ from intframe.contract import (
     pyo,
     set_coefficients,
 )
-from intframe_plugins.prediction_intervals.exact.big_m import big_m_model, heuristic_big_m, provable_big_m
-from intframe_plugins.prediction_intervals.exact.rows import WIDTH_TOLERANCE, IntervalSearch, loss, outside
+from intframe_plugins.prediction_intervals.exact.big_m import big_m_for, big_m_model
+from intframe_plugins.prediction_intervals.exact.rows import IntervalSearch, loss, outside
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from intframe_plugins.search.incumbent import START_SECONDS, interruptible
 from intframe_plugins.search.milp import names_a_solver, solve_changed, solve_milp, with_warning
@@ -49,6 +47,9 @@ _MAX_SHARED_ERROR = 0.25
 """A budget with more error than this is searched alone, so that it cannot hold up the others."""
 
 _TIE_SECONDS = 10.0
+
+_EXPORT_ROWS, _EXPORT_WORK = 500, 15_000
+"""Up to this many rows, `build` runs the slope search for this much work: a second or two."""
 
 
 @dataclass(frozen=True)
@@ -90,22 +91,20 @@ class Exact(Method, IntervalHooks):
         return loss(problem, result.coefficients)
 
     def build(self, problem: Problem) -> pyo.ConcreteModel:
-        """The big-M model. Unless its M is shown to leave the optimum in, export gives a warning.
-
-        That is shown by a provable M, or by a short search that proves its best model optimal.
-        """
+        """The big-M model. Export warns, unless a short search proves that its M keeps an optimum."""
         if self.big_m is not None:
-            return with_warning(big_m_model(problem, np.full((2, len(problem)), self.big_m)))
+            return with_warning(big_m_model(problem, self.big_m))
         search = IntervalSearch(replace(problem, l2=0.0))
         constant = search.coefficients
         search.descend(None, search.bandwidths[1:], search.problem)
         if not self._needs_pyomo(problem) and search.value < math.inf:
-            search.prove_if_quick()
-            big_m = provable_big_m(search)
-            if big_m is not None or search.optimal:
-                return big_m_model(problem, heuristic_big_m(search) if big_m is None else big_m)
+            with search.work_limit(_EXPORT_WORK):
+                if len(problem) <= _EXPORT_ROWS:
+                    self._search_slopes(search)
+            if search.prove_if_quick() and search.optimal:
+                return big_m_model(problem, big_m_for(search))
         # A change may force the model far from the best one without it.
-        return with_warning(big_m_model(problem, heuristic_big_m(search, constant)))
+        return with_warning(big_m_model(problem, big_m_for(search, constant)))
 
     def solve(self, problem: Problem, session: Session) -> Result:
         if not self._needs_pyomo(problem) and not (problem.constraints and self._asks_for_milp(session)):
@@ -194,14 +193,17 @@ class Exact(Method, IntervalHooks):
             with search.time_limit(session.within(session.remaining() / (len(searches) - position))):
                 self._finish(search, curves if search in shared else None)
 
-    def _finish(self, search: IntervalSearch, curves: Curves | None) -> None:
-        search.checkpoint()
+    def _search_slopes(self, search: IntervalSearch, curves: Curves | None = None) -> None:
         if self._suits_slopes(search):
             from intframe_plugins.prediction_intervals.exact.slopes import close_gap, search_separately
 
             curves = curves or search_separately([search])
             if curves and not search.done:
                 close_gap(search, curves)
+
+    def _finish(self, search: IntervalSearch, curves: Curves | None) -> None:
+        search.checkpoint()
+        self._search_slopes(search, curves)
         search.improve()
         if not search.done:
             bound = search.bound
@@ -223,29 +225,19 @@ class Exact(Method, IntervalHooks):
             search.offer(narrowest.coefficients, wins_ties=True)
 
     def _solve_milp(self, search: IntervalSearch, session: Session) -> None:
-        """Solve the big-M model from the best interval. Only with a provable M does its bound count."""
+        """Solve the big-M model from the best interval. Its M may be too small, so that proves nothing."""
         problem = search.problem
-        big_m = provable_big_m(search) if self.big_m is None else np.full((2, len(problem)), self.big_m)
-        provable = big_m is not None and self.big_m is None
 
         def build() -> pyo.ConcreteModel:
-            # What the edge tolerance would cover must be open to the solver too, or its bound is too high.
-            budget = None if problem.budget is None else problem.budget + provable * WIDTH_TOLERANCE
-            widened = replace(problem, budget=budget)
-            model = big_m_model(widened, heuristic_big_m(search) if big_m is None else big_m)
+            model = big_m_model(problem, big_m_for(search) if self.big_m is None else self.big_m)
             set_coefficients(model, search.coefficients)
             missed = outside(problem, search.coefficients) > EDGE_TOLERANCE
             model.missed.set_values(dict(enumerate(missed.astype(int).tolist())))
             return model
 
-        share = session.within(session.remaining() * (0.5 if big_m is None else 0.9))
-        if (result := solve_milp(search, problem, build, share)) is None:
-            return
-        search.cover(outside(problem, result.coefficients) < 10 * EDGE_TOLERANCE)
-        claimed = result.objective + problem.penalty(result.coefficients)
-        if provable and search.value >= claimed * (1 - 1e-6):  # or else the data refutes the solver
-            search.proved = result.status is Status.OPTIMAL and search.value <= claimed * (1 + 1e-6)
-            search.raise_bound((result.bound or 0) - WIDTH_TOLERANCE)
+        share = session.within(session.remaining() * (0.5 if self.big_m is None else 0.9))
+        if result := solve_milp(search, problem, build, share):
+            search.cover(outside(problem, result.coefficients) < 10 * EDGE_TOLERANCE)
 
     def _result(self, search: IntervalSearch) -> Result:
         result = search.result(("centre", "width"), loss(search.problem, search.coefficients))

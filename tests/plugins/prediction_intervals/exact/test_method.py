@@ -8,8 +8,6 @@ from intframe.solvers.highs import Highs
 from intframe.solvers.session import open_session
 from intframe.solvers.verify import solve_checked
 from intframe_plugins.prediction_intervals.exact import Exact
-from intframe_plugins.prediction_intervals.exact.big_m import provable_big_m
-from intframe_plugins.prediction_intervals.exact.rows import IntervalSearch
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from support.cases import FOLDER, cases_of, expected
 from support.interrupts import solve_until_ctrl_c
@@ -59,20 +57,6 @@ def test_a_row_beyond_any_usable_big_m_is_given_up_in_the_model():
     y[0] = 1e18
     task = problem(features, y, budget=10)
     assert open_session().solve_model(Exact().build(task), task).objective == pytest.approx(1 / 12)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_provable_big_m_holds_every_model_that_is_good_enough(seed):
-    task = problem(*fan(24, 1, seed), coverage=0.9)
-    above, below = provable_big_m(search := IntervalSearch(task))
-    rng, tried = np.random.default_rng(seed), 0
-    for _ in range(50):
-        centre, width = search.model(search.program.solve(rng.permutation(24) >= 2).point) @ task.design.T
-        if task.mean(width) <= search.value:
-            tried += 1
-            assert (task.y - centre - width / 2 <= above).all()
-            assert (centre - width / 2 - task.y <= below).all()
-    assert tried
 
 
 def test_the_textbook_model_never_claims_a_proof_or_a_bound():
