@@ -89,7 +89,7 @@ def _big_m_model(boxes: Problem, known: Array, least_m: float) -> pyo.ConcreteMo
 class ClassifierSearch(RowSearch):
     """The row search for the fewest errors. It starts from the constant for the heaviest class."""
 
-    bandwidths = (0.5, 0.3, 0.1, 0.03, 0.01)
+    bandwidths = (0.3, 0.1, 0.05, 0.025, 0.012, 0.005)
 
     def __init__(self, problem: Problem) -> None:
         scores, columns = class_scores(problem), problem.design.shape[1]
@@ -172,25 +172,6 @@ class ClassifierSearch(RowSearch):
         gradient = (towards.T * pull) @ corners
         gradient[:, 1:] += pull @ margin * model[:, 1:] / size**2
         return (1 + problem.mean(step)) / 2, gradient.ravel()
-
-    def swap_rows(self, model: Array, patience: int = 3) -> None:
-        """Add a nearly right row, and give up one that conflicts with it, until that stops gaining."""
-        problem, wrong, failures = self.problem, _wrong_rows(self.problem, model), 0
-        while failures < 10 * patience and not self.done and not self.too_large:
-            failures += 1
-            nearest = np.flatnonzero(wrong)[np.argsort(-_rival_margins(problem, model).min(axis=1)[wrong])]
-            kept, added = ~wrong, nearest[min(self.rng.geometric(0.2), len(nearest)) - 1]
-            kept[added] = True
-            solution = self.program.solve(kept)
-            if conflicting := sorted(set(solution.support) - {added}):
-                kept[self.rng.choice(conflicting)] = False
-                solution = self.program.solve(kept)
-            trial = model if solution.point is None else self.model(solution.point)
-            now_wrong = _wrong_rows(problem, trial)
-            gain = problem.mean(wrong) - problem.mean(now_wrong)
-            if gain > -1e-12:
-                self.offer(trial)
-                model, wrong, failures = trial, now_wrong, 0 if gain > 1e-12 else failures
 
 
 def _rival_margins(problem: Problem, coefficients: Array) -> Array:

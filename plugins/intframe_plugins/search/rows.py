@@ -210,9 +210,8 @@ class RowSearch(Incumbent):
     def descend(self, start: Array | None, bandwidths: Sequence[float], rows: Problem) -> Array:
         """Descend on a smoothed count of these rows' losses, and offer the result. None starts afresh."""
 
-    @abstractmethod
     def swap_rows(self, model: Array, patience: int = 3) -> None:
-        """Change the rows that the model gives up, until about `patience` tries in a row gain nothing."""
+        """Change the rows that a model gives up, until `patience` tries in a row fail. This is optional."""
 
     @cached_property
     def rng(self) -> np.random.Generator:
