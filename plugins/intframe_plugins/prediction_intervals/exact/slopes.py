@@ -337,9 +337,7 @@ def close_gap(search: IntervalSearch, curves: Curves) -> None:
     # A model that need cover only a few rows can tilt without limit, which the joint search cannot bound.
     joint = slopes <= MAX_JOINT_SLOPES and search.max_misses + search.rank < len(search.problem)
     with search.work_limit(2 * _EASY_WORK + search.tree_size()):
-        if curves.claim(search).cap > curves.max_weight:
-            search.bound_by_conflicts()
-        elif not search.done:
+        if curves.claim(search).cap <= curves.max_weight and not search.done:
             for edge in curves.edges:
                 edge.workers = _workers(search)
             curves = _count_misses_once(search, curves)
