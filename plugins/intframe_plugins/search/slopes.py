@@ -13,8 +13,8 @@ import numpy as np
 from intframe.contract import Array
 from intframe_plugins.search.kernel import NODE, Leaves, Path, Rows, Staircase, Tree, explore, lowest_edge
 
-_SLICE = 1_000_000
-"""The rows that a thread visits between two looks at the clock: some 10 ms."""
+_SLICE = 4_000_000
+"""The rows that a thread visits between two looks at the clock: some 30 ms."""
 
 _LEAF_CELLS = 2_000_000
 _RADII = (2.0, 8.0, 32.0, 256.0, 4096.0)
@@ -55,7 +55,8 @@ class Frontier:
                 others = [pool.submit(self._explore, self.boxes[j::jobs], wanted) for j in range(1, jobs)]
                 own = self._explore(self.boxes[::jobs], wanted)
             left, found, spent = zip(own, *(other.result() for other in others), strict=True)
-            self.boxes = np.concatenate(left)
+            boxes = np.concatenate(left)
+            self.boxes = boxes[np.argsort(-boxes[:, len(self.rows.columns) :].sum(axis=1), kind="stable")]
             self.workers.checkpoint(1 + sum(spent) / _VISITS_PER_WORK)
             batch = Leaves(*map(np.concatenate, zip(*found, strict=True)))
             if len(batch.bounds):
