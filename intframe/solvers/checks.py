@@ -42,10 +42,12 @@ def checked_result(method: Method, problem: Problem, result: Result) -> Result:
         _check_side_constraints(method, problem, centre_and_width(result, problem.budget))
         result = _recounted(method, problem, _within_budget(result, problem, 10 * TOLERANCE))
         return replace(result, outputs=_INTERVAL, coefficients=centre_and_width(result, problem.budget))
-    if len(result.outputs) != (wanted := len(problem.classes) if len(problem.classes) > 2 else 1):
+    wanted = len(problem.classes) if len(problem.classes) > 2 else 1
+    if len(result.outputs) < wanted or np.abs(result.coefficients[wanted:, 1:]).max(initial=0.0) > 1e-9:
         raise PluginError(f"The number of outputs is {len(result.outputs)}, and must be {wanted} here.")
-    _check_side_constraints(method, problem, result.coefficients)
-    return _recounted(method, problem, result)
+    _check_side_constraints(method, problem, result.coefficients[:wanted])
+    result = _recounted(method, problem, result)  # with any scalars, which the model does not keep
+    return replace(result, outputs=result.outputs[:wanted], coefficients=result.coefficients[:wanted])
 
 
 def without_proof(result: Result, reason: str) -> Result:

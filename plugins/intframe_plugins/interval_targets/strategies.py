@@ -28,6 +28,7 @@ from intframe.contract import (
     Problem,
     Result,
     Session,
+    SolveError,
     Status,
     Takes,
     TargetHooks,
@@ -47,8 +48,7 @@ from intframe.contract import (
 _PESSIMISM = "the weight of the worst case; the best case has the rest"
 _SIDES = ("too_low", "too_high")
 """The cases that take the worst case's place under the p-box's risk."""
-_GAP, _MOST_SOLVES = 1e-8, 40
-"""The search for the p-box's threshold ends at this relative gap, or after so many solves."""
+_OUT_OF_TIME = "The time limit ended the solve over the p-box, so this is the fit with risk=rows."
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,9 +149,6 @@ class _Strategy(Method, TargetHooks):
         return model
 
     def piecewise(self, problem: Problem) -> Piecewise | None:
-        return self._row_risks(problem)
-
-    def _row_risks(self, problem: Problem) -> Piecewise:
         (under, over), epsilon = self.residual_loss().slopes, self.residual_loss().tolerance
 
         def risk(case: _Case) -> Largest:
@@ -224,34 +221,37 @@ class Minimax(_Strategy):
         return model
 
     def piecewise(self, problem: Problem) -> Piecewise | None:
-        return None if self._over_pbox else self._row_risks(problem)
+        rows = super().piecewise(problem)
+        if rows is None or not self._over_pbox:
+            return rows
+        if self.loss == "squared":
+            return None
+        # The risk is also mean(max(t, one loss) + max(t, the other)) - t.
+        losses = [Largest([Piece((0, -1))], factor=self.pessimism)]
+        for case, term in zip(self._cases(problem), rows.losses, strict=True):
+            pieces = [Piece((*piece.slopes, 0), piece.offset) for piece in term.pieces]
+            losses.append(replace(term, pieces=[*pieces, Piece((0, 1))] if case in _SIDES else pieces))
+        return replace(rows, outputs=("prediction", "threshold"), losses=losses, scalars=1)
 
     def solve(self, problem: Problem, session: Session) -> Result:
-        if not self._over_pbox or self.model_changed(problem, Minimax):
+        try:
             return session.solve(self, problem)
-        if problem.start is not None and problem.start.shape != (1, problem.design.shape[1]):
-            problem = replace(problem, start=None)
-        if self.loss == "squared":
-            return _search_anchors(self, problem, session)
-        return _at_anchor(self, problem, session, 0.0)[0]
+        except SolveError:
+            if session.remaining() or not self._over_pbox or self.model_changed(problem, Minimax):
+                raise
+        by_rows = session.automatic().at_least(1.0).solve(replace(self, risk="rows"), problem)
+        unproved = replace(by_rows, status=Status.FEASIBLE, bound=None, duals={}, notes=(_OUT_OF_TIME,))
+        return replace(unproved, objective=self._pbox_risk(problem, by_rows))
 
     def objective(self, problem: Problem, result: Result) -> float | None:
         return self._pbox_risk(problem, result) if self._over_pbox else super().objective(problem, result)
 
-    def _residuals(self, problem: Problem, coefficients: Array) -> tuple[Array, Array]:
-        centre, scale = problem.design @ coefficients[0], self._radius_scale(problem)
-        radius = scale * (problem.radii @ np.abs(coefficients[0, 1:])) if scale else 0
-        return problem.lower - centre - radius, problem.upper - centre + radius
-
     def _pbox_risk(self, problem: Problem, result: Result) -> float:
-        box = PBox(*self._residuals(problem, result.coefficients), problem.weights)
+        centre, scale = problem.design @ result.coefficients[0], self._radius_scale(problem)
+        radius = scale * (problem.radii @ np.abs(result.coefficients[0, 1:])) if scale else 0
+        box = PBox(problem.lower - centre - radius, problem.upper - centre + radius, problem.weights)
         loss = self.residual_loss()
         return self.pessimism * box.upper_risk(loss) + (1 - self.pessimism) * box.lower_risk(loss)
-
-    def _threshold(self, problem: Problem, lower: Array, upper: Array) -> float:
-        """The best t for these residuals: the median of the losses at their ends."""
-        losses = self.residual_loss()(np.append(np.minimum(lower, 0), np.maximum(upper, 0)))
-        return weighted_median(losses, np.tile(problem.weights, 2))
 
     def gradient(self, problem: Problem, predictions: Array) -> Array | None:
         if not self._over_pbox:
@@ -260,7 +260,8 @@ class Minimax(_Strategy):
         # Each row's residuals at its two ends, of which the larger half count, and at its best point.
         z = np.array([np.minimum(lower, 0), np.maximum(upper, 0), np.clip(0.0, lower, upper)])
         slopes = -z if self.loss == "squared" else -np.sign(z) * np.where(z > 0, *loss.slopes) * (loss(z) > 0)
-        worst = np.sum(slopes[:2] * (loss(z[:2]) >= self._threshold(problem, lower, upper)), axis=0)
+        threshold = weighted_median(loss(z[:2]).ravel(), np.tile(problem.weights, 2))
+        worst = np.sum(slopes[:2] * (loss(z[:2]) >= threshold), axis=0)
         return np.asarray(self.pessimism * worst + (1 - self.pessimism) * slopes[2])
 
     def review(self, problem: Problem, result: Result, session: Session) -> Sequence[str]:
@@ -284,87 +285,6 @@ class Minimax(_Strategy):
 
 def _is_constant(result: Result) -> bool:
     return bool(np.abs(result.coefficients[:, 1:]).max(initial=0.0) < 1e-6)
-
-
-@dataclass(frozen=True)
-class _Tangent(Method):
-    """Minimax over the p-box, in a form that the interior point takes without Pyomo.
-
-    Write ``L = distance ** p`` and ``t = s ** p``, where p is 2 for the squared loss and else 1. The risk is
-
-        mean(max(s, one distance) ** p + max(s, the other) ** p) - s ** p,
-
-    with s as a second, constant output. For p = 2 the last term is concave, so its tangent at ``s = anchor``
-    takes its place. The answer is then optimal if its s equals the anchor.
-    """
-
-    name, task = Minimax.name, Minimax.task
-
-    method: Minimax
-    anchor: float
-
-    def tangent(self) -> tuple[float, float]:
-        """The slope and the intercept of the tangent to `-s ** p`."""
-        return (-2 * self.anchor, self.anchor**2) if self.method.loss == "squared" else (-1.0, 0.0)
-
-    def piecewise(self, problem: Problem) -> Piecewise:
-        rows, (slope, intercept) = self.method._row_risks(problem), self.tangent()
-        losses = [Largest([Piece((0, slope), intercept)], factor=self.method.pessimism)]
-        for case, term in zip(self.method._cases(problem), rows.losses, strict=True):
-            pieces = [Piece((*piece.slopes, 0), piece.offset) for piece in term.pieces]
-            losses.append(replace(term, pieces=[*pieces, Piece((0, 1))] if case in _SIDES else pieces))
-        return replace(rows, outputs=("prediction", "s"), losses=losses, scalars=1)
-
-    def build(self, problem: Problem) -> pyo.ConcreteModel:
-        model, (slope, intercept) = self.method.build(problem), self.tangent()
-        add_linear(model, problem, "s")
-        model.s_slope.fix(0)
-        for (side, i), constraint in model.excess_over_threshold.items():
-            constraint.set_value(model.slack[side, i] >= model.s_intercept)
-        for side in _SIDES:
-            losses = [slack ** self.method.objective_degree(problem) for slack in model.slack[side, :]]
-            model.risk[side] = mean(problem, losses) + (slope * model.s_intercept + intercept) / 2
-        return model
-
-
-def _at_anchor(method: Minimax, problem: Problem, session: Session, anchor: float) -> tuple[Result, float]:
-    """The tangent's answer as the method's own, and its s."""
-    start = problem.start
-    start = None if start is None else np.vstack([start, anchor * np.eye(1, start.shape[1])])
-    found = session.solve(_Tangent(method, anchor), replace(problem, start=start))
-    result = replace(found, outputs=("prediction",), coefficients=found.coefficients[:1])
-    return replace(result, objective=method._pbox_risk(problem, result)), max(found.coefficients[1, 0], 0.0)
-
-
-def _search_anchors(method: Minimax, problem: Problem, session: Session) -> Result:
-    """The secant method on `s - anchor`, inside a bracket that holds the best s."""
-
-    def best_s(coefficients: Array) -> float:
-        return float(np.sqrt(method._threshold(problem, *method._residuals(problem, coefficients))))
-
-    anchor = best_s(0 * problem.design[:1] if problem.start is None else problem.start)
-    low, high, last, best = 0.0, np.inf, (np.nan, np.nan), None
-    for _ in range(_MOST_SOLVES):
-        anchor = max(min(anchor, high), low, 1e-5 * min(high, 1))  # 0 is always a root, and seldom the best.
-        result, s = _at_anchor(method, problem, session, anchor)
-        if result.status is not Status.OPTIMAL:
-            break
-        # The objective is at least pessimism * t. And s lies between the anchor and the best s.
-        total = result.objective + problem.penalty(result.coefficients)
-        high = min(high, np.sqrt(total / method.pessimism), s if s <= anchor else np.inf)
-        low = s if s > anchor else low
-        # The least objective is convex in t = s ** 2, with the slope pessimism * (anchor / s - 1) here.
-        if method.pessimism * abs(anchor - s) * (high**2 - low**2) <= _GAP * s * max(total, 1e-4):
-            return result
-        run, rise = anchor - last[0], s - anchor - last[1]
-        best, last, problem = result, (anchor, s - anchor), replace(problem, start=result.coefficients)
-        if run * rise < 0:
-            anchor -= (s - anchor) * run / rise
-        else:
-            anchor = best_s(result.coefficients) if np.isnan(run) else (low + high) / 2
-    notes = result.notes or ("The search for the p-box's threshold ended before a proof.",)
-    kept = replace(best or result, status=Status.FEASIBLE, bound=None, duals={})
-    return replace(kept, notes=notes, interrupted=result.interrupted)
 
 
 @dataclass(frozen=True)

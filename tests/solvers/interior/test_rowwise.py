@@ -288,11 +288,12 @@ def test_slopes_in_a_ball_are_those_of_a_ridge_whose_penalty_is_the_dual_price(s
     )
 
 
-def test_a_quadratic_constraint_on_each_row_has_the_optimum_of_the_methods_own_search():
+def test_a_quadratic_constraint_on_each_row_has_the_optimum_of_outer_approximation():
     rows, method = brackets(fan_rows(60, l2=0.01)), Minimax(loss="squared", risk="p-box")
     found = open_session().solve_model(method.build(rows), rows)
     assert found.solver == "interior-point"
-    assert found.objective == pytest.approx(solve_checked(method, rows, open_session()).objective, rel=1e-6)
+    by_tangents = solve_checked(method, rows, open_session("highs"))
+    assert found.objective == pytest.approx(by_tangents.objective, rel=1e-6)
 
 
 @pytest.mark.parametrize("method", ["surrogate", Gaussian])
