@@ -38,8 +38,6 @@ _LOG_SIGMA_SPREAD = 12.0
 """A row whose log sigma is this far from the mean is being fitted without error."""
 _FLAT = 1e-13
 """Curvature below this share of the largest is rounding, as between collinear columns."""
-_FEW_UNKNOWNS = 50
-"""Up to this size, an eigendecomposition takes less time than the rest of a step."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,7 +188,7 @@ class _Newton:
         return int(self.problem.design.shape[1])
 
     def in_stages(self, scale_slopes: bool) -> Estimate:
-        """Start each search from an easier one: on a sample, with one sigma, and with a convex loss."""
+        """Start each search from an easier one: on a sample, with one sigma, and without delayed entry."""
         problem, enough = self.problem, max(2_000, 100 * self.terms, len(self.problem) // 16)
         if len(problem) > 5 * enough:
             rough = replace(self, problem=problem.take(sample(len(problem), enough))).in_stages(scale_slopes)
@@ -201,11 +199,10 @@ class _Newton:
             if constant.ending not in SETTLED:
                 return constant
             return self.run(np.append(constant.point, np.zeros(self.terms - 1)))
-        if not self.distribution.log_concave or ENTRIES in problem.columns:
-            law = self.distribution if self.distribution.log_concave else Distribution("logistic")
-            convex = replace(self, problem=replace(problem, columns={}), distribution=law).in_stages(False)
-            if convex.ending in SETTLED:
-                return self.run(convex.point)
+        if ENTRIES in problem.columns:
+            untruncated = replace(self, problem=replace(problem, columns={})).in_stages(False)
+            if untruncated.ending in SETTLED:
+                return self.run(untruncated.point)
         return self.run(self.first_point())
 
     def first_point(self) -> Array:
@@ -321,13 +318,6 @@ def _whitening(hessian: Array, keep_flat: bool) -> tuple[Array, bool]:
     Negative curvature counts by its size, which still gives a way down. Directions without curvature are left
     out, unless there are kinks, which may need them.
     """
-    if len(hessian) > _FEW_UNKNOWNS:
-        from scipy.linalg.lapack import dpotrf, dtrtri
-
-        root, failed = dpotrf(hessian)
-        # The product of the traces of a matrix and its inverse is at least its condition number.
-        if not failed and np.trace(hessian) * np.square(inverse := dtrtri(root)[0]).sum() < 1e-3 / _FLAT:
-            return inverse, True
     curvatures, directions = np.linalg.eigh(hessian)
     sizes = np.abs(curvatures)
     flat = _FLAT * max(sizes.max(), _FLAT)

@@ -242,6 +242,12 @@ def test_a_far_outlier_does_not_stop_the_search(name, outlier):
     assert name != "t" or result.coefficients == pytest.approx(clean.coefficients, abs=0.01)
 
 
+def test_one_far_outlier_among_many_rows_does_not_stop_the_search_under_extreme_errors():
+    features, y = fan(100_000, columns=1)
+    y[5] = 1e4
+    assert fit(features, y, method=Tobit("extreme")).status is Status.OPTIMAL
+
+
 def test_a_start_from_a_sample_ends_at_the_same_maximum():
     features, y = fan(10_100, columns=1)
     expected = np.linalg.lstsq(np.column_stack([np.ones(len(y)), features]), y)[0]
