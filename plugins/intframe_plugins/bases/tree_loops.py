@@ -50,9 +50,7 @@ def grow(
     features, values = np.empty(most, np.int16), np.empty(most, np.float32)
     starts, stops, depths = np.zeros(most, np.int64), np.zeros(most, np.int64), np.zeros(most, np.int64)
     pulls, own_weights = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
-    right_rows, order = np.empty(len(rows), np.uint32), np.empty(len(columns), np.int64)
-    for feature in range(len(order)):
-        order[feature] = feature
+    right_rows, order = np.empty(len(rows), np.uint32), np.arange(len(columns))
     stops[0], count, node = len(rows), 1, 0
     while node < count:
         own = rows[starts[node] : stops[node]]
@@ -102,13 +100,13 @@ def grow(
 
 
 @in_place
-def descend(columns: Numbers, links: Any, leaves: Numbers) -> None:
+def descend(columns: Numbers, links: Any, levels: Numbers | None, leaves: Numbers) -> None:
     """Write the leaf that each row reaches in each tree to the (trees, m) `leaves`.
 
     All the rows of a block go down one level together, with no branch for the processor to guess.
-    `links` is as in `trees.Links`.
+    `links` is as in `trees.Links`, and `levels` as in `Trees`. Where it is None, its branch is not compiled.
     """
-    lefts, splits, thresholds, depth, levels = links
+    lefts, splits, thresholds, depth = links
     for first in range(0, columns.shape[1], _BLOCK_ROWS):
         for tree in range(len(leaves)):
             nodes = leaves[tree, first : first + _BLOCK_ROWS]
@@ -119,16 +117,12 @@ def descend(columns: Numbers, links: Any, leaves: Numbers) -> None:
                     node = nodes[i]
                     value = columns[splits[node], np.uint64(first + i)]
                     right = value > thresholds[node]
-                    if len(levels) and _holds(levels, node * LEVELS, (node + 1) * LEVELS):
-                        right = not _holds(levels, node * LEVELS + value, node * LEVELS + value + 1)
+                    if levels is not None and _count(levels, node * LEVELS, LEVELS):
+                        right = not _count(levels, node * LEVELS + value, 1)
                     nodes[i] = lefts[node] + right
 
 
 @in_place
-def _holds(ordered: Numbers, start: Any, stop: Any) -> bool:
-    """Whether any of the ordered numbers is at least `start` and below `stop`."""
-    low, high = 0, len(ordered)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if ordered[middle] < start else (low, middle)
-    return bool(low < len(ordered) and ordered[low] < stop)
+def _count(ordered: Numbers, start: Any, length: int) -> Any:
+    """How many of the ordered numbers are at least `start` and below `start + length`."""
+    return np.searchsorted(ordered, start + length) - np.searchsorted(ordered, start)

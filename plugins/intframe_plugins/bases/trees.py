@@ -18,8 +18,8 @@ MIN_LEAF_ROWS = 5
 Nodes = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
 """One tree, level by level: each node's feature, value and depth."""
 
-Links = tuple[NDArray[Any], NDArray[Any], NDArray[Any], int, NDArray[Any]]
-"""Each node's left child, feature and threshold; the greatest depth; and the `levels` of `Trees`."""
+Links = tuple[NDArray[Any], NDArray[Any], NDArray[Any], int]
+"""Each node's left child, feature and threshold, and the greatest depth."""
 
 MOST_TREES = 600
 _PATIENCE, _LEAST_GAIN = 15, 0.002
@@ -79,7 +79,7 @@ class Trees(msgspec.Struct, frozen=True, dict=True):
             raise ValueError("a tree splits on a feature that the model does not have")
 
         def predict(block: Array) -> Array:
-            return statistic(values.take(_leaves(as_columns(block), links, self.count)))
+            return statistic(values.take(_leaves(as_columns(block), links, self.count, self.levels)))
 
         return in_blocks(predict, points, max(_BLOCK_LEAVES // self.count, 1))
 
@@ -87,27 +87,25 @@ class Trees(msgspec.Struct, frozen=True, dict=True):
     def _linked(self) -> tuple[Links, Array, int]:
         """The links, the values, and the last feature that a tree splits on."""
         features, values = self.features.array, self.values.array.astype(np.float32)
-        links = _link(features, values, self.count, self.levels.array if self.levels else ())
-        return links, values.astype(float), int(features.max())
+        return _link(features, values, self.count), values.astype(float), int(features.max())
 
 
-def _link(features: NDArray[Any], values: NDArray[Any], roots: int, levels: Any = ()) -> Links:
+def _link(features: NDArray[Any], values: NDArray[Any], roots: int) -> Links:
     """A leaf is its own left child and has an infinite threshold, so a row that reaches it stays there."""
     splits = features >= 0
     ends = roots + 2 * splits.cumsum()  # Where the children of the nodes so far end.
     lefts, depth, end = np.where(splits, ends - 2, np.arange(len(splits))).astype(np.uint32), 0, roots
     while end < len(splits):
         depth, end = depth + 1, ends[end - 1]
-    thresholds = np.where(splits, values, np.inf)
-    return lefts, (features * splits).astype(np.uint32), thresholds, depth, np.array(levels, np.int64)
+    return lefts, (features * splits).astype(np.uint32), np.where(splits, values, np.inf), depth
 
 
-def _leaves(columns: Array, links: Links, trees: int) -> NDArray[np.uint32]:
+def _leaves(columns: Array, links: Links, trees: int, levels: Packed | None = None) -> NDArray[np.uint32]:
     """(trees, m) the leaf that each row of the (d, m) columns reaches."""
     from intframe_plugins.bases.tree_loops import descend
 
     leaves = np.empty((trees, columns.shape[1]), np.uint32)
-    descend(columns, links, leaves)
+    descend(columns, links, levels.array if levels else None, leaves)
     return leaves
 
 
