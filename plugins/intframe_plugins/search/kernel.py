@@ -26,8 +26,8 @@ _BINS = 4096
 _FINE, _SMALL, _TINY = 2.0**-7, 2.0**-10, 2.0**-38
 """Radii below which steps are looked up exactly, rows are branched on, and a box counts as a point."""
 
-_FEW = 7
-"""Linear programs take over from this few undecided rows."""
+_FEW, _SAMPLE = 7, 12
+"""Linear programs take over from this few undecided rows. A sample of this many chooses where to split."""
 
 _FREE, _GIVEN_UP, _KEPT = 0, 1, 2
 
@@ -213,8 +213,7 @@ def explore(
             continue
         _keep_undecided(rows, steps, node, path)
         ids = path.ids[node.start : node.start + node.count]
-        axis = int(box[d:].argmax())  # The features are whitened, so all axes count alike.
-        largest = box[d + axis]
+        axis, largest = _best_axis(rows, ids, box[d:])
 
         if len(ids) <= _FEW or (largest < _SMALL and node.depth % d == 0) or largest < _TINY:
             found, solves, finished = _branch_on_rows(rows, steps, box, node, ids, tree, leaves, found)
@@ -271,6 +270,21 @@ def _keep_undecided(rows: Rows, steps: Staircase, node: Any, path: Path) -> None
         else:
             end += near
     node.start, node.count, node.missed = start, end - start, node.missed + missed
+
+
+@inner
+def _best_axis(rows: Rows, ids: Indices, radius: Array) -> tuple[int, float]:
+    """The axis along which a sample of these rows varies the most over the box, and the largest radius."""
+    axis, widest, largest, stride = 0, 0.0, 0.0, 1 + len(ids) // _SAMPLE
+    for j in range(len(radius)):
+        spread, k = 2.0, 0
+        while k < len(ids):
+            spread += abs(rows.columns[j, uintp(ids[uintp(k)])])
+            k += stride
+        if spread * radius[j] > widest:
+            axis, widest = j, spread * radius[j]
+        largest = radius[j] if radius[j] > largest else largest
+    return axis, largest
 
 
 @inner
