@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -70,9 +69,10 @@ def relative_error(
     return max(errors) if math.isfinite(sum(errors)) else math.inf
 
 
-def proximal_weight(newton: Newton) -> float:
+@kernel
+def proximal_weight(gap: float, size: float) -> float:
     """Curvature that bounds the step in the directions that have none. It vanishes with the gap."""
-    return _PROXIMAL_WEIGHT * min(newton.gap / newton.size / newton.size, 1.0)
+    return _PROXIMAL_WEIGHT * min(gap / size / size, 1.0)
 
 
 def follow_path(
@@ -81,10 +81,17 @@ def follow_path(
     iterations: int,
     tolerance: float,
     max_growth: float,
+    approach: Callable[[Iterate, Array, int, float], tuple[Iterate, int]] | None = None,
 ) -> tuple[Iterate, float]:
-    """The last point and its error. It gives up once the unknowns have grown `max_growth` times."""
+    """The last point and its error. It gives up once the unknowns have grown `max_growth` times.
+
+    `approach` takes the first steps faster. It gets the point, the weights of `correct`, the most steps and
+    the greatest size, and it gives a later point and the number of steps that are left.
+    """
     weights, max_size = point.slacks * point.duals, max_growth * (1 + np.abs(point.unknowns).max())
     weights /= weights.sum() or 1.0
+    if approach:
+        point, iterations = approach(point, weights, iterations, max_size)
     activity, best, error = f"solving {len(point.slacks):,} inequalities", point, math.inf
     for _ in range(iterations):
         newton = linearise(point)
@@ -94,27 +101,21 @@ def follow_path(
         if error <= tolerance or newton.size > max_size:
             break
         record_progress(activity, newton.answer)
-        point = _advance(newton, point, weights)
+        wanted = -(point.slacks * point.duals)
+        correct(point, newton.step(wanted), newton.curved, weights, wanted)
+        point = newton.step(wanted)
+        arrive(best, point, newton.curved, error)
     return best, error
 
 
-def _advance(newton: Newton, point: Iterate, weights: Array) -> Iterate:
-    """One predictor-corrector step. Its target for `slacks * duals` is in proportion to `weights`."""
-    wanted = -(point.slacks * point.duals)
-    _correct(point, newton.step(wanted), newton.curved, weights, wanted)  # The affine-scaling predictor.
-    step = newton.step(wanted)
-    _arrive(point, step, newton.curved, 1 - min(max(newton.error, 1e-4), 0.005))
-    return step
-
-
-@partial(inner, fastmath=True)
+@inner
 def _length(values: Vector, step: Vector, share: float) -> float:
     """The length of step, at most 1, that takes positive values this share of the way to the first 0."""
-    fastest = share
+    # Positive floats are in the order of their bits, and only a maximum of integers is vectorised.
+    fastest = np.float64(share).view(np.int64)
     for i in range(len(values)):
-        rate = -step[i] / values[i]
-        fastest = rate if rate > fastest else fastest
-    return share / fastest
+        fastest = max(fastest, np.float64(-step[i] / values[i]).view(np.int64))
+    return share / np.int64(fastest).view(np.float64)
 
 
 @inner
@@ -126,8 +127,11 @@ def _lengths(point: Iterate, step: Iterate, curved: bool, share: float) -> tuple
 
 
 @kernel
-def _correct(point: Iterate, step: Iterate, curved: bool, weights: Vector, wanted: Vector) -> None:
-    """Add Mehrotra's centring and second-order terms to the changes that are `wanted` of the products."""
+def correct(point: Iterate, step: Iterate, curved: bool, weights: Vector, wanted: Vector) -> None:
+    """Add Mehrotra's centring and second-order terms to the changes that are `wanted` of the products.
+
+    `step` is the affine-scaling predictor. The target for `slacks * duals` is in proportion to `weights`.
+    """
     primal, dual = _lengths(point, step, curved, 1.0)
     gap = predicted = 0.0
     for i in range(len(wanted)):
@@ -140,9 +144,9 @@ def _correct(point: Iterate, step: Iterate, curved: bool, weights: Vector, wante
 
 
 @kernel
-def _arrive(point: Iterate, step: Iterate, curved: bool, share: float) -> None:
-    """Replace a step by the point that it leads to, a share of the way to the boundary."""
-    primal, dual = _lengths(point, step, curved, share)
+def arrive(point: Iterate, step: Iterate, curved: bool, error: float) -> None:
+    """Replace a step by the point that it leads to. The less the error, the nearer the boundary that is."""
+    primal, dual = _lengths(point, step, curved, 1 - min(max(error, 1e-4), 0.005))
     for part, length in enumerate((primal, primal, dual, dual)):
         values, changes = point[part], step[part]
         for i in range(len(values)):

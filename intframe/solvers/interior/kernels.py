@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 
 from intframe.contract.compiled import Table, Vector, inner, kernel
 from intframe.solvers.interior.coordinates import Columns
-from intframe.solvers.interior.iteration import Iterate
-from intframe.solvers.interior.matrices import add, add_product, dot, solve, vectorised
+from intframe.solvers.interior.iteration import Iterate, arrive, correct, proximal_weight
+from intframe.solvers.interior.matrices import add, add_product, assign, dot, eliminate_panel, solve, vectorised
 
 _TILE = 512
 """So many rows of four columns stay in the fastest cache."""
@@ -60,7 +60,7 @@ class Rows(NamedTuple):
     """The blocks of a program, with each inequality's offset and cost.
 
     The functions' own inequalities come first. `line` is room for a number for each column, and `room` for
-    two for each row of a block.
+    two for each row of a block, or for each unknown.
     """
 
     layout: Layout
@@ -73,6 +73,26 @@ class Rows(NamedTuple):
     room: Table
 
 
+class Base(NamedTuple):
+    """What Newton's equations have at every iterate.
+
+    Attributes
+    ----------
+    matrix, constants
+        An arrowhead matrix of the objective's curvature outside the blocks, bordered by the functions' linear
+        parts; and the functions' constants. The rows that have no choice of pieces are in both.
+    shifts
+        What each pivot is moved by. A huge one keeps its unknown from moving.
+    limit_costs
+        For each limit up to the last that has rows, the costs of its inequalities, and 0 for the others.
+    """
+
+    matrix: Table
+    constants: Vector
+    shifts: Vector
+    limit_costs: Table
+
+
 class Linearised(NamedTuple):
     """Newton's equations at an iterate.
 
@@ -82,6 +102,10 @@ class Linearised(NamedTuple):
         For each equation, the function's value or the Lagrangian's gradient, and what its pivot is moved by.
     residuals, weights, shares
         For each inequality, `piece + slack - t`, its weight, and its share of its row's weight.
+    prices
+        For each of the first limits, how its multiplier moves the duals of its rows.
+    matrix
+        It lacks the blocks' part until `add_curvature`, and is then replaced by its factors.
     """
 
     right: Vector
@@ -89,6 +113,8 @@ class Linearised(NamedTuple):
     residuals: Vector
     weights: Vector
     shares: Vector
+    prices: Table
+    matrix: Table
 
 
 @inner
@@ -174,22 +200,36 @@ def _eliminate_rows(rows: Rows, duals: Vector, at: Linearised) -> None:
                 share[i] = weight[i] * total[i]
 
 
-@kernel
-def linearise(
-    rows: Rows, matrix: Table, constants: Vector, point: Iterate, at: Linearised
-) -> tuple[float, float, float, float]:
-    """Complete `at`, whose residuals start as the offsets, and copy the multipliers among the unknowns.
+@inner
+def _add_border(rows: Rows, base: Base, at: Linearised, limit: int) -> None:
+    """Find the prices of a limit's rows, and add their gradient to its multiplier's column."""
+    border = rows.room[0, : len(at.matrix)]
+    border.fill(0.0)
+    for i in range(len(at.shares)):
+        at.prices[limit, i] = base.limit_costs[limit, i] * at.shares[i]
+    add_gradient(rows, at.prices[limit], border)
+    for i in range(len(border)):
+        at.matrix[i, 1 + limit] += border[i]
 
-    Return the objective, the duality gap, the largest unknown, and the matrix's largest part in the gradient.
+
+@kernel
+def linearise(rows: Rows, base: Base, point: Iterate, at: Linearised) -> tuple[float, float, float, float]:
+    """Fill `at`, and copy the multipliers among the unknowns.
+
+    Return the objective, the duality gap, 1 more than the largest unknown, and the matrix's largest part in
+    the gradient.
     """
     functions, full = rows.layout.functions, point.unknowns
     count = functions - 1 - len(point.equation_duals)
     full[0] = 1.0
     for i in range(functions - 1):
         full[1 + i] = point.duals[i] if i < count else point.equation_duals[i - count]
-    add_product(matrix, rows.layout.head, full, at.right)
+    at.right.fill(0.0)
+    assign(at.shifts, 1.0, base.shifts)
+    assign(at.residuals, 1.0, rows.offsets)
+    add_product(base.matrix, rows.layout.head, full, at.right)
     quadratic = dot(full[functions:], at.right[functions:]) - dot(full[:functions], at.right)
-    add(at.right, 1.0, constants)
+    add(at.right, 1.0, base.constants)
     size = cancelling = 0.0
     for i in range(functions, len(full)):
         size, cancelling = max(size, abs(full[i])), max(cancelling, abs(at.right[i]))
@@ -208,7 +248,12 @@ def linearise(
             gap += abs(full[1 + i] * at.right[1 + i])
     for i in range(len(point.slacks)):
         gap += point.duals[i] * (point.slacks[i] + abs(at.residuals[i]))
-    return at.right[0] + quadratic / 2, gap, size, cancelling
+    for i in range(len(full)):
+        assign(at.matrix[i], 1.0, base.matrix[i])
+        at.shifts[i] += proximal_weight(gap, 1 + size) if i >= functions else 0.0
+    for limit in range(len(at.prices)):
+        _add_border(rows, base, at, limit)
+    return at.right[0] + quadratic / 2, gap, 1 + size, cancelling
 
 
 @vectorised
@@ -230,14 +275,10 @@ def _dual_changes(rows: Rows, at: Linearised, moves: Vector, changes: Vector) ->
 
 
 @kernel
-def newton_step(
-    rows: Rows, at: Linearised, factors: Table, prices: Table, duals: Vector, wanted: Vector, step: Iterate
-) -> None:
-    """Find the step that changes each `slack * dual` by `wanted`. Its unknowns must start as `-at.right`.
-
-    For each of the first limits, `prices` says how its multiplier moves the duals of its rows.
-    """
-    functions, moves = rows.layout.functions, step.slacks
+def newton_step(rows: Rows, at: Linearised, duals: Vector, wanted: Vector, step: Iterate) -> None:
+    """Find the step that changes each `slack * dual` by `wanted`, once the matrix is factorised."""
+    functions, moves, prices = rows.layout.functions, step.slacks, at.prices
+    assign(step.unknowns, -1.0, at.right)
     count = functions - 1 - len(step.equation_duals)
     for i in range(len(moves)):
         moves[i] = -(wanted[i] / duals[i] + at.residuals[i])
@@ -245,10 +286,9 @@ def newton_step(
     add_gradient(rows, step.duals, step.unknowns)
     for i in range(count):
         step.unknowns[1 + i] = moves[i] + (dot(prices[i], moves) if i < len(prices) else 0.0)
-    solve(factors, rows.layout.head, step.unknowns)
+    solve(at.matrix, rows.layout.head, step.unknowns)
 
-    for i in range(len(moves)):
-        moves[i] = -moves[i]
+    assign(moves, -1.0, moves)
     add_values(rows, step.unknowns, moves)
     _dual_changes(rows, at, moves, step.duals)
     for i, multiplier in enumerate(step.unknowns[1:functions]):
@@ -332,7 +372,7 @@ def _sparse_gram(columns: Columns, start: int, weights: Vector, first: int, last
 
 
 @kernel
-def add_curvature(rows: Rows, at: Linearised, gram: Table, first: int, last: int, matrix: Table) -> None:
+def add_curvature(rows: Rows, at: Linearised, gram: Table, first: int, last: int) -> None:
     """Add what the pairs of pieces give to the matrix's rows for the columns `first` to `last`."""
     pair, mix = rows.room[0], rows.room[1, : rows.mixes.shape[1]]
     for block in rows.blocks:
@@ -353,4 +393,42 @@ def add_curvature(rows: Rows, at: Linearised, gram: Table, first: int, last: int
                     tile = pair[start : min(start + _TILE, block.rows)]
                     _dense_gram(rows.columns.dense, block.first_row + start, tile, first, last, gram)
                     _sparse_gram(rows.columns, block.first_row + start, tile, first, last, gram)
-                add_gram(rows.layout, block.tail, mix, gram, first, last, matrix)
+                add_gram(rows.layout, block.tail, mix, gram, first, last, at.matrix)
+
+
+@kernel
+def approach(
+    rows: Rows,
+    base: Base,
+    at: Linearised,
+    gram: Table,
+    point: Iterate,
+    step: Iterate,
+    wanted: Vector,
+    weights: Vector,
+    curved: bool,
+    steps: int,
+    tolerance: float,
+    max_size: float,
+) -> int:
+    """Take the steps of `follow_path` until it might stop. The matrix must have no tails.
+
+    Return their number. If that is odd, the point is in `step`.
+    """
+    for taken in range(steps):
+        objective, gap, size, _ = linearise(rows, base, point, at)
+        if not gap < np.inf:
+            return max(taken - 1, 0)
+        closed = gap <= tolerance * abs(objective) + 1e-9 * size or objective <= 2 * gap <= 2e-3 * size
+        if closed or size > max_size:
+            return taken
+        add_curvature(rows, at, gram, np.intp(0), len(rows.line))
+        eliminate_panel(at.matrix, at.shifts, np.intp(0), np.intp(0), len(at.matrix), rows.layout.functions)
+        for i in range(len(wanted)):
+            wanted[i] = -point.slacks[i] * point.duals[i]
+        newton_step(rows, at, point.duals, wanted, step)
+        correct(point, step, curved, weights, wanted)
+        newton_step(rows, at, point.duals, wanted, step)
+        arrive(point, step, curved, gap / abs(objective))
+        point, step = step, point
+    return steps

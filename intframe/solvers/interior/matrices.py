@@ -43,6 +43,13 @@ def add(total: Vector, factor: float, vector: Vector) -> None:
 
 
 @inner
+def assign(target: Vector, factor: float, vector: Vector) -> None:
+    """`target[:] = factor * vector`."""
+    for i in range(len(vector)):
+        target[i] = factor * vector[i]
+
+
+@inner
 def _extent(matrix: Table, head: int, i: int) -> tuple[int, int]:
     """The number of a row's entries against the head, and against the unknowns just before it in its tail."""
     return min(i, head), max(i - head, 0) % (matrix.shape[1] - head)
@@ -116,11 +123,23 @@ def eliminate(blocks: Array, shifts: Array, offset: int | None = None, negative:
             update = (done[:, :, offset + first :] / pivots).swapaxes(1, 2) @ done
             blocks[:, first:last, : offset + last] -= update
             shifts[:, first:last] += _ROUNDING * np.abs(update.diagonal(offset + first, 1, 2))
-        _eliminate_panel(blocks, shifts, offset, first, last, negative)
+        _eliminate_panels(blocks, shifts, offset, first, last, negative)
+
+
+@vectorised
+def eliminate_panel(block: Table, shifts: Vector, offset: int, first: int, last: int, negative: int) -> None:
+    """As `eliminate`, among the rows `first` to `last` of one matrix."""
+    for i in range(last - 1, first - 1, -1):
+        pivot = abs(block[i, offset + i]) + shifts[i]  # The wrong sign is rounding error.
+        block[i, offset + i] = pivot = -pivot if i < negative else pivot
+        for j in range(first, i):
+            factor = block[i, offset + j] / pivot
+            shifts[j] += _ROUNDING * abs(factor * block[i, offset + j])
+            add(block[j], -factor, block[i, : offset + j + 1])
 
 
 @kernel
-def _eliminate_panel(
+def _eliminate_panels(
     blocks: Annotated[Array, numba.float64[:, :, ::1]],
     shifts: Table,
     offset: int,
@@ -129,11 +148,4 @@ def _eliminate_panel(
     negative: int,
 ) -> None:
     for number in range(len(blocks)):
-        block = blocks[number]
-        for i in range(last - 1, first - 1, -1):
-            pivot = abs(block[i, offset + i]) + shifts[number, i]  # The wrong sign is rounding error.
-            block[i, offset + i] = pivot = -pivot if i < negative else pivot
-            for j in range(first, i):
-                factor = block[i, offset + j] / pivot
-                shifts[number, j] += _ROUNDING * abs(factor * block[i, offset + j])
-                add(block[j], -factor, block[i, : offset + j + 1])
+        eliminate_panel(blocks[number], shifts[number], offset, first, last, negative)

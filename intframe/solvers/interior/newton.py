@@ -2,18 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Self
 
 import numpy as np
 
 from intframe.contract import Array
 from intframe.solvers.interior import kernels, matrices
+from intframe.solvers.interior.chunks import slices
 from intframe.solvers.interior.iteration import (
     ACCEPTABLE_ERROR,
     Iterate,
     follow_path,
-    proximal_weight,
     relative_error,
 )
 from intframe.solvers.interior.program import Program
@@ -23,6 +23,8 @@ _TOLERANCE = 1e-8
 """The relative error at which the iteration stops."""
 _PENALISED_TOLERANCE = 1e-11
 """The same with a penalty. Loss can be traded for penalty, so the loss alone is known to fewer digits."""
+_SMALL_PRODUCTS = 5 * 10**7
+"""With fewer multiplications in an iteration, all of them take too little time to need the clock."""
 _LIMIT_GAP_SHARE = 0.01
 """Each limit's part of the first duality gap."""
 
@@ -93,12 +95,37 @@ def solve_program(
     """The last point. It gives up once the unknowns grow `max_growth` times, as they do with too few rows."""
     form = program.form
     tolerance = tolerance or (_PENALISED_TOLERANCE if form.problem.penalised else _TOLERANCE)
-    linearise, first = partial(_Newton, program, tolerance), _first_point(program, start)
-    point, error = follow_path(linearise, first, iterations, tolerance, max_growth)
+    at = _room_for_equations(program)
+    linearise, first = partial(_Newton, program, at, tolerance), _first_point(program, start)
+    small = program.products < _SMALL_PRODUCTS and form.layout.head == form.size
+    approach = partial(_approach, program, at, max(tolerance, ACCEPTABLE_ERROR)) if small else None
+    point, error = follow_path(linearise, first, iterations, tolerance, max_growth, approach)
     coefficients = form.coefficients(point.unknowns)
     if free := not error and form.has_zero_cost(coefficients):  # Then no constraint binds.
         point.duals[:] = point.equation_duals[:] = 0
     return Solution(program, point, coefficients, error <= max(tolerance, ACCEPTABLE_ERROR), free)
+
+
+def _room_for_equations(program: Program) -> kernels.Linearised:
+    form, base, count = program.form, program.base, len(program.rows.offsets)
+    shapes = form.size, form.size, count, count, count, base.limit_costs.shape, base.matrix.shape
+    return kernels.Linearised(*map(np.zeros, shapes))
+
+
+def _approach(
+    program: Program,
+    at: kernels.Linearised,
+    tolerance: float,
+    point: Iterate,
+    weights: Array,
+    iterations: int,
+    max_size: float,
+) -> tuple[Iterate, int]:
+    """As `follow_path` asks. On a small program, Python's part of an iteration would be most of its time."""
+    points, wanted = (point, Iterate(*map(np.empty_like, point))), np.empty_like(weights)
+    rules = weights, program.form.curved, iterations - 1, tolerance, max_size
+    taken = kernels.approach(program.rows, program.base, at, program.gram, *points, wanted, *rules)
+    return points[taken % 2], iterations - taken
 
 
 class _Newton:
@@ -110,15 +137,11 @@ class _Newton:
         [ border'  matrix ] [ unknowns    ] = - [ gradient  ]
     """
 
-    def __init__(self, program: Program, tolerance: float, point: Iterate) -> None:
-        form, rows, count = program.form, program.rows, len(point.slacks)
-        self._program, self._point, self.curved = program, point, form.curved
-        self._at = kernels.Linearised(
-            np.zeros(form.size), form.shifts.copy(), rows.offsets.copy(), np.empty(count), np.zeros(count)
-        )
-        found = kernels.linearise(rows, program.matrix, program.constants, point, self._at)
-        objective, self.gap, largest, cancelling = found
-        self.size, self.error = 1 + largest, 1.0 if math.isfinite(self.gap) else math.inf
+    def __init__(self, program: Program, at: kernels.Linearised, tolerance: float, point: Iterate) -> None:
+        form, self._factorised = program.form, False
+        self._program, self._at, self._point, self.curved = program, at, point, form.curved
+        objective, self.gap, self.size, cancelling = kernels.linearise(program.rows, program.base, point, at)
+        self.error = 1.0 if math.isfinite(self.gap) else math.inf
         # A larger gap alone shows that the iteration is not done.
         if self.gap <= max(2 * tolerance, 1e-5) * abs(objective) + 1e-9 * self.size:
             self.error = self._error(objective, cancelling)
@@ -138,23 +161,15 @@ class _Newton:
     def answer(self) -> Array:
         return self._program.form.coefficients(self._point.unknowns)
 
-    @cached_property
-    def _factors(self) -> tuple[Array, Array]:
-        """Those of the matrix, and the `prices` that `newton_step` takes."""
-        program, at, layout = self._program, self._at, self._program.form.layout
-        matrix, prices = program.newton_matrix(at), program.limit_costs * at.shares
-        for function, price in enumerate(prices, 1):
-            border = np.zeros(len(matrix))
-            kernels.add_gradient(program.rows, price, border)
-            matrix[:, function] += border
-        at.shifts[layout.functions :] += proximal_weight(self)
-        matrices.factorise(matrix, layout.head, at.shifts, layout.functions)
-        return matrix, prices
-
     def step(self, wanted: Array) -> Iterate:
-        count, equations = len(wanted), self._program.form.side.equations
-        step = Iterate(-self._at.right, np.empty(count), np.empty(count), np.empty(equations))
-        kernels.newton_step(self._program.rows, self._at, *self._factors, self._point.duals, wanted, step)
+        at, rows, gram, width = self._at, self._program.rows, self._program.gram, len(self._program.rows.line)
+        if not self._factorised:
+            for part in slices(width, len(gram)):
+                kernels.add_curvature(rows, at, gram, part.start, min(part.stop, width))
+            matrices.factorise(at.matrix, rows.layout.head, at.shifts, rows.layout.functions)
+            self._factorised = True
+        step = Iterate(*map(np.empty_like, self._point))
+        kernels.newton_step(rows, at, self._point.duals, wanted, step)
         return step
 
 

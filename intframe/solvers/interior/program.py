@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, Mask
 from intframe.solvers.interior import kernels
-from intframe.solvers.interior.chunks import MAX_PRODUCTS, chunks, gram, slices
+from intframe.solvers.interior.chunks import MAX_PRODUCTS, chunks, gram
 from intframe.solvers.interior.standard_form import StandardForm, Term, TermKind
 
 
@@ -91,13 +91,12 @@ class Program:
     ----------
     blocks
         The rows that have a choice of pieces, then those that stand for absolute values of slopes.
-    matrix
-        An arrowhead matrix of the objective's curvature outside the blocks, bordered by the functions' linear
-        parts. The rows that have no choice are added to it and to the `constants`.
-    rows
-        The blocks as the kernels take them.
-    limit_costs
-        For each limit up to the last that has rows, the costs of its inequalities, and 0 for the others.
+    rows, base
+        The blocks and all else, as the kernels take them.
+    gram
+        Room for as many rows of a Gram matrix as one call may compute.
+    products
+        About how many multiplications an iteration takes.
     """
 
     def __init__(self, form: StandardForm, selections: Sequence[KeptRows]) -> None:
@@ -196,22 +195,17 @@ class Program:
         offsets = np.concatenate([nothing, *(block.offsets.ravel() for block in blocks)])
         costs = np.concatenate([nothing, *(block.costs for block in blocks for _ in block.offsets)])
         width = max(form.layout.rank, form.layout.shared)
-        room = np.empty((2, max([mixes.shape[1], *(len(block.costs) for block in blocks)])))
+        room = np.empty((2, max([mixes.shape[1], form.size, *(len(block.costs) for block in blocks)])))
         self.rows = kernels.Rows(form.layout, table, mixes, columns, offsets, costs, np.empty(width), room)
 
-        self.limit_costs = np.zeros((max((block.function for block in blocks), default=0), start))
-        for function, own in enumerate(self.limit_costs, 1):
+        limit_costs = np.zeros((max((block.function for block in blocks), default=0), start))
+        for function, own in enumerate(limit_costs, 1):
             for block, part in zip(blocks, self.split(own), strict=True):
                 part[:] = block.costs * (block.function == function)
+        self.base = kernels.Base(self.matrix, self.constants, form.shifts, limit_costs)
         products = (form.layout.shared + 1) * sum(len(block.mixes) * block.offsets.size for block in blocks)
-        self._gram = np.empty((min(MAX_PRODUCTS // (products + 1) + 4, width, 1024), form.layout.shared + 1))
-
-    def newton_matrix(self, at: kernels.Linearised) -> Array:
-        """The `matrix` with the blocks' curvature. It is added in parts, so that the clock can tick."""
-        matrix, width = self.matrix.copy(), len(self.rows.line)
-        for part in slices(width, len(self._gram)):
-            kernels.add_curvature(self.rows, at, self._gram, part.start, min(part.stop, width), matrix)
-        return matrix
+        self.gram = np.empty((min(MAX_PRODUCTS // (products + 1) + 4, width, 1024), form.layout.shared + 1))
+        self.products = products * (width + 50) + form.size**3
 
     def split(self, vector: Array) -> Iterator[Array]:
         """(pieces, n) views of each block's part of a vector over all inequalities."""

@@ -153,7 +153,7 @@ class _Newton:
     def _solver(self) -> Callable[[Array], Array]:
         """Solves Newton's equations, by eliminating the blocks and factorising what is left."""
         program, inner = self._program, self._program.inner
-        proximal = max(proximal_weight(self), _LEAST_CURVATURE / self.size)
+        proximal = max(proximal_weight(self.gap, self.size), _LEAST_CURVATURE / self.size)
         shift = np.full(len(self._gradient), proximal)
         # An equation's slight entry keeps those that repeat each other from making the matrix singular.
         is_inequality = program.bordered < len(self._point.duals)
