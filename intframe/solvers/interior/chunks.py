@@ -92,9 +92,11 @@ def product(left: Array, right: Array) -> Array:
     return result
 
 
-def pick(matrix: Array, rows: Rows) -> Array:
-    """`matrix[rows]`. For a list of rows, `take` is twice as fast."""
-    return matrix[rows] if isinstance(rows, slice) else matrix.take(rows, axis=0)
+def pick(matrix: Array, rows: Rows, axis: int = 0) -> Array:
+    """Some rows of a matrix, or with `axis=1` some columns. For a list of them, `take` is twice as fast."""
+    if isinstance(rows, slice):
+        return matrix[:, rows] if axis else matrix[rows]
+    return matrix.take(rows, axis)
 
 
 def gram(matrix: Array, weights: Array) -> Array:

@@ -49,7 +49,7 @@ class Start:
     def cold(cls, form: StandardForm) -> Self:
         """Zero, with an error as large as the pieces are there, or as the side constraints' excess."""
         zero = np.zeros((form.layout.outputs, form.problem.design.shape[1]))
-        error = max(0.5, form.side.violation(zero))
+        error = max(0.5, form.side_violation(zero))
         for term in form.terms:
             power = 2 if term.kind is TermKind.SQUARED else 1
             sizes = np.abs(reduce(np.maximum, term.offsets)) ** power

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, Mask
 from intframe.solvers.interior import kernels
-from intframe.solvers.interior.chunks import MAX_PRODUCTS, chunks, gram
+from intframe.solvers.interior.chunks import MAX_PRODUCTS, Rows, chunks, gram, pick
 from intframe.solvers.interior.standard_form import StandardForm, Term, TermKind
 
 
@@ -138,13 +138,15 @@ class Program:
             for weight, offsets in zip(weights, term.offsets, strict=True):
                 self.constants[term.function] += weight @ np.maximum(offsets[own], -1e300)
 
-    def _add_linear(self, term: Term, weights: Array, own: Indices | slice) -> None:
+    def _add_linear(self, term: Term, weights: Array, own: Rows) -> None:
         """Add the gradient of the pieces on some rows, with (pieces, rows) weights, to their function."""
-        form, linear = self.form, self._linear[term.function]
-        design, radii = term.data(form.problem, own)
-        form.by_output(linear)[:] += term.slopes.T @ (weights @ design) @ form.axes
+        form, linear, rows = self.form, self._linear[term.function], term.positions(own)
+        # BLAS is faster on a few vectors one by one than on their matrix.
+        sums = (term.slopes.T @ weights)[:, None] @ pick(form.problem.design, rows)
+        form.by_output(linear)[:] += sums[:, 0] @ form.axes
         if form.boxes and term.bounded.any():
-            form.bounds(linear, term.tail)[:] += term.mixes.T[form.layout.outputs :] @ (weights @ radii)
+            scales = term.mixes.T[form.layout.outputs :]
+            form.bounds(linear, term.tail)[:] += scales @ (weights @ pick(form.problem.radii, rows))
 
     def _sum_squared_rows(self, term: Term, selection: KeptRows, known: NDArray[np.int32]) -> None:
         """Squared rows with one known piece add up to a quadratic function."""

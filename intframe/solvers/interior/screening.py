@@ -20,8 +20,7 @@ from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, Problem
 from intframe.contract.compiled import Table, kernel
-from intframe.solvers.interior.chunks import Rows, chunks
-from intframe.solvers.interior.matrices import dot
+from intframe.solvers.interior.chunks import Rows, chunks, pick
 from intframe.solvers.interior.newton import Solution, Start, solve_program
 from intframe.solvers.interior.program import KeptRows, Program
 from intframe.solvers.interior.standard_form import StandardForm, Term, TermKind
@@ -29,7 +28,6 @@ from intframe.solvers.interior.standard_form import StandardForm, Term, TermKind
 Singles = Annotated[NDArray[np.float32], numba.float32[::1]]
 """Numbers for each row that only steer the search, at half the memory."""
 Integers = Annotated[NDArray[np.int32], numba.int32[::1]]
-Design = Annotated[Array, numba.types.Array(numba.float64, 2, "C", readonly=True)]
 
 _MAX_ROUNDS = 12
 _SPREAD = 6.0
@@ -68,7 +66,7 @@ def _refined(form: StandardForm, sampler: _Sampler, rough: Start | Solution, siz
     of them, the `thinning`, and solves roughly. After a setback, `caution` makes the later rounds larger.
     """
     rows, rank = len(form.problem), form.layout.rank
-    rankings = [_Ranking(form.problem, term, rough.coefficients) for term in form.terms]
+    rankings = _rankings(form, rough.coefficients)
     if rows > 10 * _first_sample(form):
         sampler.follow_noise(rankings)
     # If the gradient has the variance of so many rows, about sqrt(rank * variance) rows change their piece.
@@ -92,13 +90,10 @@ def _refined(form: StandardForm, sampler: _Sampler, rough: Start | Solution, siz
                 return None
             caution *= 2
             continue
-        after = [_Ranking(form.problem, term, solution.coefficients) for term in form.terms]
-        wrong = list(map(_Ranking.mistakes, after, selections))
-        mistakes = sum(map(len, wrong))
+        after = _rankings(form, solution.coefficients)
+        mistakes = sum(map(_Ranking.mistakes, after, selections))
         if solution.costs_nothing or (not (tolerance or mistakes) and solution.covers_excess_costs()):
             return solution
-        for term, rows_of_term in zip(form.terms, wrong, strict=True):
-            sampler.remember(term, rows_of_term, exact=not tolerance)
         # Rows that are tied at a kink keep the mistakes from falling, until all of them are near.
         caution *= 3 if 2 * mistakes > fewest else 1 if tolerance else 2
         if mistakes <= fewest:
@@ -123,7 +118,6 @@ class _Sampler:
             leverage[part] = np.square(design[part] @ probes) @ ones
         leverage = (leverage / leverage.mean() + 0.5) / 1.5
         self._reach = np.sqrt(leverage)
-        self._broken = np.zeros(len(design), bool)
         self._importance = leverage * (len(design) * form.problem.shares).astype(np.float32)
 
     def follow_noise(self, rankings: Sequence[_Ranking]) -> None:
@@ -136,13 +130,6 @@ class _Sampler:
                 margins[ranking.term.places] += np.minimum(ranking.margins, cap)
         line = axes @ ((margins * problem.shares) @ problem.design @ axes) / problem.mean(margins)
         self._reach *= np.maximum(problem.design @ line, 0.3, dtype=np.float32) ** 0.7
-
-    def remember(self, term: Term, mistakes: Indices, exact: bool) -> None:
-        """Keep from now on the constraints that an answer broke, and the rows that an exact one got wrong."""
-        if term.kind is TermKind.CONSTRAINT:
-            self._broken[mistakes] = True
-        elif exact:
-            self._reach[mistakes] *= 1000
 
     def anywhere(self, term: Term) -> KeptRows:
         """The first sample of a term. Few constraints bind, so fewer are drawn."""
@@ -158,7 +145,7 @@ class _Sampler:
         distances = ranking.margins / reach
         if term.kind is TermKind.CONSTRAINT:
             near = distances <= _quantile(distances, min(share, 4 * rank / len(term)))
-            own = np.flatnonzero(near | self._broken | (ranking.largest > 0))
+            own = (near | (ranking.largest > 0)).nonzero()[0]
             return KeptRows(own, term.finite(own), term.costs[own], np.zeros_like(ranking.largest)), 0.0
         by_kink = _thresholds(distances, ranking.kinks, share)
         thresholds = by_kink.take(ranking.kinks)
@@ -177,7 +164,7 @@ class _Sampler:
 
     def _draw(self, term: Term, chances: Singles) -> tuple[Indices, Array]:
         """Rows that are drawn with these chances, and costs that stand for all."""
-        own = np.flatnonzero(self._generator.random(len(term), np.float32) < chances)
+        own = (self._generator.random(len(term), np.float32) < chances).nonzero()[0]
         return own, term.costs[own] / np.minimum(chances[own], 1)
 
 
@@ -204,6 +191,11 @@ def _quantile(distances: Singles, share: float) -> float:
     return max(float(np.partition(some, count)[count]) if count >= 0 else 0.0, 1e-9)
 
 
+def _rankings(form: StandardForm, coefficients: Array) -> list[_Ranking]:
+    outputs = form.problem.outputs(coefficients)
+    return [_Ranking(form.problem, term, coefficients, outputs) for term in form.terms]
+
+
 class _Ranking:
     """The two largest pieces of each of a term's rows, found in one pass.
 
@@ -217,49 +209,43 @@ class _Ranking:
         By how much it exceeds the next largest.
     """
 
-    def __init__(self, problem: Problem, term: Term, coefficients: Array) -> None:
-        self._problem, self.term, self._lines = problem, term, term.slopes @ coefficients
-        self.largest, self.kinks = np.empty(len(term), np.int32), np.empty(len(term), np.int32)
-        self.margins = np.empty(len(term), np.float32)
-        for own in chunks(len(term), 2 * problem.design.shape[1]):
+    def __init__(self, problem: Problem, term: Term, coefficients: Array, outputs: Array) -> None:
+        self._problem, self.term, self._outputs = problem, term, outputs
+        self._sizes = np.abs(term.slopes @ coefficients)
+        self.largest, self.kinks = np.zeros((2, len(term)), np.int32)
+        self.margins = np.full(len(term), np.inf, np.float32)
+        for own in chunks(len(term), 16):
             _two_largest(self.values(own), self.largest[own], self.kinks[own], self.margins[own])
 
     def values(self, own: Rows) -> Array:
         """(pieces, rows) the pieces on some of the term's rows."""
-        design, radii = (np.ascontiguousarray(each, float) for each in self.term.data(self._problem, own))
-        values = np.array([offsets[own] for offsets in self.term.offsets])
-        _add_products(self._lines, design, values)
-        if self.term.radius_scale:
-            _add_products(self.term.radius_scale * np.abs(self._lines[:, 1:]), radii, values)
+        term, rows = self.term, self.term.positions(own)
+        values: Array = term.slopes @ pick(self._outputs, rows, axis=1)
+        for value, offsets in zip(values, term.offsets, strict=True):
+            value += offsets[own]
+        if term.radius_scale:
+            values += term.radius_scale * self._sizes[:, 1:] @ pick(self._problem.radii, rows).T
         return values
 
-    def mistakes(self, selection: KeptRows) -> Indices:
-        """The positions in the problem of the rows whose largest piece the selection lacks."""
+    def mistakes(self, selection: KeptRows) -> int:
+        """The number of rows whose largest piece the selection lacks."""
         assert selection.known is not None
         lacking = self.largest != selection.known
         lacking[selection.own] = ~selection.pieces[self.largest[selection.own], np.arange(len(selection.own))]
-        own = np.flatnonzero(lacking)
+        if not len(own := lacking.nonzero()[0]):
+            return 0
         values = self.values(own)
         excess = values.max(axis=0) - values[selection.known[own], np.arange(len(own))]
-        return self.term.positions(own[excess > 1e-12 * (1 + np.abs(self._lines).max())])
-
-
-@kernel
-def _add_products(lines: Table, design: Design, values: Table) -> None:
-    """`values += lines @ design.T`. BLAS is slow on so few lines."""
-    for piece, line in enumerate(lines):
-        if dot(line, line):
-            for i in range(len(design)):
-                values[piece, i] += dot(line, design[i])
+        return int(np.count_nonzero(excess > 1e-12 * (1 + self._sizes.max())))
 
 
 @kernel
 def _two_largest(values: Table, largest: Integers, kinks: Integers, margins: Singles) -> None:
-    for i in range(len(largest)):
-        first, second, number, other = values[0, i], -np.inf, 0, 0
-        for piece in range(1, len(values)):
-            value = values[piece, i]
-            other = number if value > first else piece if value > second else other
-            number = piece if value > first else number
-            first, second = max(first, value), max(second, min(first, value))
-        largest[i], kinks[i], margins[i] = number, number + other, first - second
+    top = values[0]
+    for piece in range(1, len(values)):
+        for i, value in enumerate(values[piece]):
+            lead, leader, kink, margin = value - top[i], largest[i], kinks[i], margins[i]
+            kinks[i] = leader + piece if lead > -margin else kink
+            margins[i] = abs(lead) if lead > -margin else margin
+            largest[i] = piece if lead > 0 else leader
+            top[i] = max(top[i], value)

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, Largest, Mask, Penalty, Piece, Piecewise, Problem
-from intframe.solvers.interior.chunks import Rows, pick
+from intframe.solvers.interior.chunks import Rows
 from intframe.solvers.interior.coordinates import Coordinates, LevelCoordinates
 from intframe.solvers.interior.kernels import Layout
+
+SomeRows = TypeVar("SomeRows", bound=Rows)
 
 
 class TermKind(Enum):
@@ -71,7 +73,7 @@ class Term:
         """(pieces,) which have bounds on their absolute slopes, for the radii to multiply."""
         return np.asarray(self.slopes.any(axis=1) & (self.radius_scale > 0))
 
-    def positions(self, own: Indices) -> Indices:
+    def positions(self, own: SomeRows) -> SomeRows | Indices:
         """Where some of the term's rows are in the problem."""
         return own if self.rows is None else self.rows[own]
 
@@ -83,12 +85,6 @@ class Term:
     def finite(self, own: Rows) -> Mask:
         """(pieces, rows) which pieces some of the rows have."""
         return np.array([offsets[own] > -np.inf for offsets in self.offsets])
-
-    def data(self, problem: Problem, own: Rows) -> tuple[Array, Array]:
-        """The design and the radii of the `own` rows. The radii have no columns if the term uses none."""
-        rows = own if self.rows is None else self.rows[own]
-        design = pick(problem.design, rows)
-        return design, pick(problem.radii, rows) if self.radius_scale else design[:, :0]
 
 
 def _with_zero_limits_on_rows(piecewise: Piecewise) -> Piecewise:
@@ -273,17 +269,26 @@ class StandardForm:
         return piecewise.violation(problem, coefficients) <= (1e-12 if self.side.equations else 0)
 
     def least_norm(self, coefficients: Array) -> Array:
-        """The least of the optima that give every piece the same values as this one does."""
-        if not (len(self.side) or self.piecewise.scalars):
+        """The least of the optima that give every piece the same values as this one does.
+
+        Collinear columns keep their slopes if the least would break a side constraint.
+        """
+        if len(coefficients) > 1 and not (len(self.side) or self.piecewise.scalars):
             # A mix of outputs that no piece reads, such as the sum of the classes' scores, becomes 0.
-            slopes = np.vstack([0 * coefficients[:, 0], *(t.slopes for t in (*self.terms, *self.means))])
+            slopes = np.concatenate([0 * coefficients.T[:1], *(t.slopes for t in (*self.terms, *self.means))])
             squares, mixes = np.linalg.eigh(slopes.T @ slopes)
             unread = mixes[:, squares <= 1e-15 * squares.sum()]
             free = slice(1 if self.problem.penalised else None)
             coefficients[:, free] -= unread @ unread.T @ coefficients[:, free]
-        if self.problem.penalised or self.boxes:
+        if self.problem.penalised or self.boxes or not (directions := self.coordinates.null_space()).size:
             return coefficients
-        return self.side.least_norm(coefficients, self.coordinates.null_space())
+        least: Array = coefficients - coefficients[:, 1:] @ directions[1:] @ directions.T
+        kept = self.side_violation(least) <= self.side_violation(coefficients) + 1e-9
+        return least if kept else coefficients
+
+    def side_violation(self, coefficients: Array) -> float:
+        """The most by which a side constraint is broken."""
+        return self.piecewise.constraints.violation(coefficients) if self.piecewise.constraints else 0.0
 
 
 def usable_start(piecewise: Piecewise, problem: Problem) -> Array | None:
@@ -335,54 +340,7 @@ class CoefficientConstraints:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    @property
-    def is_equation(self) -> Mask:
-        """(k,) which are equations."""
-        return np.arange(len(self)) >= len(self) - self.equations
-
     def duals(self, multipliers: Array) -> dict[str, float]:
         """The optimum's derivative by each named constraint's limit, from (k,) Lagrange multipliers."""
         derivatives = np.bincount(self.sources, -self.signs * multipliers, len(self.names))
         return dict(zip(self.names, derivatives.tolist(), strict=True))
-
-    def least_norm(self, coefficients: Array, directions: Array) -> Array:
-        """The least slopes that keep the constraints and differ only by (1 + d, q) null directions.
-
-        The directions' slopes are orthonormal.
-        """
-        if not directions.size:
-            return coefficients
-        gradient = (coefficients[:, 1:] @ directions[1:]).ravel()
-        normals = (self.normals @ directions).reshape(len(self), len(gradient))
-        values = np.minimum(np.tensordot(self.normals, coefficients, 2) + self.offsets, 0)
-        values[self.is_equation] = 0
-        moved = np.linalg.norm(normals, axis=1) > 1e-9
-        normals, values, equations = normals[moved], values[moved], int(self.is_equation[moved].sum())
-        step = -gradient
-        for _ in range(2):  # Project on the constraints. The second time removes the error of the first.
-            step -= _multipliers(normals, values + normals @ step, equations) @ normals
-        least: Array = coefficients + step.reshape(len(coefficients), -1) @ directions.T
-        return least if self.violation(least) <= self.violation(coefficients) + 1e-9 else coefficients
-
-    def violation(self, coefficients: Array) -> float:
-        """The most by which one is broken. The normals have a length of about 1, so this is a distance."""
-        values = np.tensordot(self.normals, coefficients, 2) + self.offsets
-        return float(np.where(self.is_equation, np.abs(values), values).max(initial=0.0))
-
-
-def _multipliers(normals: Array, values: Array, equations: int) -> Array:
-    """Those of: minimise `|x|^2 / 2` subject to `values + normals @ x <= 0`, or `= 0` for the last ones."""
-    count = len(values)
-    if not count:
-        return values
-    from scipy.optimize import nnls
-
-    # The dual is: minimise |normals' u|^2 / 2 - values . u. With normals normals' = L L', that is least
-    # squares in L' u. The multiplier of an equation is the difference of two that are at least 0.
-    sizes = np.linalg.norm(normals, axis=1)
-    factor = np.linalg.cholesky(normals @ normals.T / np.outer(sizes, sizes) + 1e-9 * np.eye(count))
-    target = np.linalg.solve(factor, values / sizes)
-    both = nnls(np.vstack([factor, -factor[count - equations :]]).T, target, maxiter=100 * count)[0]
-    both[count - equations : count] -= both[count:]
-    multipliers: Array = both[:count] / sizes
-    return multipliers
