@@ -132,7 +132,7 @@ class Program:
         """Rows with one known piece add up to a linear function."""
         costs, pieces = term.costs.copy(), np.arange(len(term.slopes), dtype=known.dtype)[:, None]
         costs[selection.own] -= selection.costs
-        for own in chunks(len(term), self.form.problem.design.shape[1]):
+        for own in chunks(len(term), 2 * self.form.problem.design.shape[1]):
             weights = (known[own] == pieces) * costs[own]
             self._add_linear(term, weights, own)
             for weight, offsets in zip(weights, term.offsets, strict=True):

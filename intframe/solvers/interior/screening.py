@@ -29,6 +29,7 @@ Singles = Annotated[NDArray[np.float32], numba.float32[::1]]
 """Numbers for each row that only steer the search, at half the memory."""
 Integers = Annotated[NDArray[np.int32], numba.int32[::1]]
 
+_SEED = np.random.SeedSequence(0)
 _MAX_ROUNDS = 12
 _SPREAD = 6.0
 """The rows near a kink are this many times those whose piece is expected to change."""
@@ -38,12 +39,12 @@ _MAX_SCREENED_PIECES = 4
 
 def should_screen(form: StandardForm) -> bool:
     """Whether a sample is enough to leave most rows out."""
-    many = len(form.problem) >= 2 * _first_sample(form)
+    many = len(form.problem) >= _first_sample(form) + 1300
     return many and not form.coordinates.levels and any(term.kinked for term in form.terms)
 
 
 def _first_sample(form: StandardForm) -> int:
-    return 15 * form.layout.rank + 290 + len(form.problem) // 200
+    return 15 * form.layout.rank + 500 + len(form.problem) // 200
 
 
 def solve_screened(form: StandardForm) -> Solution | None:
@@ -67,7 +68,7 @@ def _refined(form: StandardForm, sampler: _Sampler, rough: Start | Solution, siz
     """
     rows, rank = len(form.problem), form.layout.rank
     rankings = _rankings(form, rough.coefficients)
-    if rows > 10 * _first_sample(form):
+    if rows > 7 * _first_sample(form):
         sampler.follow_noise(rankings)
     # If the gradient has the variance of so many rows, about sqrt(rank * variance) rows change their piece.
     variance, caution, fewest = 0.3 * rows**2 / size, 1, rows
@@ -110,7 +111,7 @@ class _Sampler:
     """
 
     def __init__(self, form: StandardForm) -> None:
-        self._form, self._generator, design = form, np.random.default_rng(0), form.problem.design
+        self._form, self._generator, design = form, np.random.default_rng(_SEED), form.problem.design
         # The axes are orthonormal, so a row's length along random mixes of them measures its leverage.
         probes = form.axes @ self._generator.standard_normal((form.layout.rank, 8 + form.layout.rank // 5))
         leverage, ones = np.empty(len(design), np.float32), np.ones(probes.shape[1])
@@ -192,7 +193,10 @@ def _quantile(distances: Singles, share: float) -> float:
 
 
 def _rankings(form: StandardForm, coefficients: Array) -> list[_Ranking]:
-    outputs = form.problem.outputs(coefficients)
+    """One for each term. BLAS is twice as fast on a few vectors one by one as on their matrix."""
+    design, outputs = form.problem.design, np.empty((len(coefficients), len(form.problem)))
+    for rows in chunks(len(design), 2 * design.shape[1]):
+        np.matmul(design[rows], coefficients[:, :, None], out=outputs[:, rows, None])
     return [_Ranking(form.problem, term, coefficients, outputs) for term in form.terms]
 
 

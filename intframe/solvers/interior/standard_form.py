@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import lru_cache
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -273,13 +274,10 @@ class StandardForm:
 
         Collinear columns keep their slopes if the least would break a side constraint.
         """
-        if len(coefficients) > 1 and not (len(self.side) or self.piecewise.scalars):
-            # A mix of outputs that no piece reads, such as the sum of the classes' scores, becomes 0.
-            slopes = np.concatenate([0 * coefficients.T[:1], *(t.slopes for t in (*self.terms, *self.means))])
-            squares, mixes = np.linalg.eigh(slopes.T @ slopes)
-            unread = mixes[:, squares <= 1e-15 * squares.sum()]
+        if not (len(self.side) or self.piecewise.scalars):
+            slopes = tuple(tuple(piece) for term in self.terms + self.means for piece in term.slopes.tolist())
             free = slice(1 if self.problem.penalised else None)
-            coefficients[:, free] -= unread @ unread.T @ coefficients[:, free]
+            coefficients[:, free] -= _unread_mixes(slopes, len(coefficients)) @ coefficients[:, free]
         if self.problem.penalised or self.boxes or not (directions := self.coordinates.null_space()).size:
             return coefficients
         least: Array = coefficients - coefficients[:, 1:] @ directions[1:] @ directions.T
@@ -289,6 +287,15 @@ class StandardForm:
     def side_violation(self, coefficients: Array) -> float:
         """The most by which a side constraint is broken."""
         return self.piecewise.constraints.violation(coefficients) if self.piecewise.constraints else 0.0
+
+
+@lru_cache(64)
+def _unread_mixes(slopes: tuple[tuple[float, ...], ...], outputs: int) -> Array:
+    """The projection on the mixes of outputs that no piece reads, such as the sum of the classes' scores."""
+    matrix = np.reshape(slopes, (-1, outputs))
+    squares, mixes = np.linalg.eigh(matrix.T @ matrix)
+    unread = mixes[:, squares <= 1e-15 * squares.sum()]
+    return unread @ unread.T
 
 
 def usable_start(piecewise: Piecewise, problem: Problem) -> Array | None:
