@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -88,16 +89,17 @@ def add_linear(model: pyo.ConcreteModel, problem: Problem, name: str) -> pyo.Exp
     >>> print(centre[1].expr)
     centre_intercept + 2.0*centre_slope[age]
     """
+    from intframe.contract.output_value import OutputValue
+
     model.outputs.add(name)
     model.add_component(f"{name}_intercept", pyo.Var())
     model.add_component(f"{name}_slope", pyo.Var(model.features))
+    model.add_component(name, output := pyo.Expression(model.rows, initialize={}))
     variables = output_variables(model, name)
-    lines = without_residue(problem.design).tolist()
-    expressions = {i: _linear(lines[i], variables) for i in model.rows}
+    values = [OutputValue(output, i, partial(dot, problem.design[i], variables)) for i in model.rows]
     # The compiler knows an output's values by these, and so need not read their terms.
-    model.output_rows = getattr(model, "output_rows", {}) | {name: (problem.design, expressions)}
-    model.add_component(name, pyo.Expression(model.rows, initialize=expressions))
-    return model.component(name)
+    model.output_rows = getattr(model, "output_rows", {}) | {name: (problem.design, values)}
+    return output
 
 
 def dot(numbers: Array, variables: list[Any]) -> Any:
@@ -113,11 +115,9 @@ def dot(numbers: Array, variables: list[Any]) -> Any:
     Pyomo expression
         The sum of each number times its variable.
     """
-    return _linear(without_residue(numbers).tolist(), variables)
-
-
-def _linear(numbers: list[float], variables: list[Any]) -> Any:
-    terms = map(pyo.expr.MonomialTermExpression, zip(numbers, variables, strict=True))
+    terms = map(
+        pyo.expr.MonomialTermExpression, zip(without_residue(numbers).tolist(), variables, strict=True)
+    )
     return pyo.expr.LinearExpression(list(terms))
 
 

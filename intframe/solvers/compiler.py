@@ -19,6 +19,7 @@ from intframe.solvers.matrices import Functions, Matrix, MatrixForm, diagonal
 
 _CONSTANT = -1
 """The column of the constant terms, which is the last."""
+_KINDS: dict[type, str] = {}
 
 
 class CompiledModel:
@@ -32,10 +33,10 @@ class CompiledModel:
         self._width = 0
         for name in model.outputs:
             coefficients = output_variables(model, name)
-            by_hand: Any = np.empty((0, len(coefficients))), {}  # Unless `add_linear` made it.
-            design, expressions = getattr(model, "output_rows", {}).get(name, by_hand)
+            by_hand: Any = np.empty((0, len(coefficients))), []  # Unless `add_linear` made it.
+            design, values = getattr(model, "output_rows", {}).get(name, by_hand)
             self._designs.append(design)
-            self._column_of |= {id(each): self._width + i for i, each in expressions.items()}
+            self._column_of |= {id(each.node()): self._width + i for i, each in enumerate(values)}
             self._width += len(design)
             self._add_variables(coefficients)
         everything = model.component_data_objects(pyo.Var)
@@ -73,16 +74,14 @@ class CompiledModel:
             weight, node = stack.pop()
             if id(node) in column_of:
                 terms += row, column_of[id(node)], weight
-            elif node.__class__ in native_types or not node.is_potentially_variable():
+            elif (kind := _KINDS.get(node.__class__) or _kind(node)) == "number":
                 terms += row, _CONSTANT, weight * node
-            elif node.is_named_expression_type():
-                stack.append((weight, node.args[0]))
-            elif isinstance(node, nodes.SumExpression):
+            elif kind == "sum":
                 for part in node.args:
                     stack.append((weight, part))
-            elif isinstance(node, nodes.NegationExpression):
+            elif kind == "negation":
                 stack.append((-weight, node.args[0]))
-            elif isinstance(node, nodes.ProductExpression):
+            elif kind == "product":
                 first, second = node.args
                 if _is_number(first) or (not _is_number(second) and first.is_fixed()):
                     stack.append((weight * first, second))
@@ -153,6 +152,19 @@ class CompiledModel:
                 "model. Where a target has an open end, skip the constraint on that end."
             )
         return form.rescaled()
+
+
+def _kind(node: Any) -> str:
+    """How a node is read. That depends only on its class, so it is remembered."""
+    if _is_number(node):
+        kind = "number"
+    elif isinstance(node, nodes.SumExpression) or node.is_named_expression_type():
+        kind = "sum"
+    elif isinstance(node, nodes.NegationExpression):
+        kind = "negation"
+    else:
+        kind = "product" if isinstance(node, nodes.ProductExpression) else "other"
+    return _KINDS.setdefault(node.__class__, kind)
 
 
 def _is_number(node: Any) -> bool:

@@ -21,7 +21,15 @@ from numpy.typing import NDArray
 from intframe.contract.compiled import Table, Vector, inner, kernel
 from intframe.solvers.interior.coordinates import Columns
 from intframe.solvers.interior.iteration import Iterate, arrive, correct, proximal_weight
-from intframe.solvers.interior.matrices import add, add_product, assign, dot, eliminate_panel, solve, vectorised
+from intframe.solvers.interior.matrices import (
+    add,
+    add_product,
+    assign,
+    dot,
+    eliminate_panel,
+    solve,
+    vectorised,
+)
 
 _TILE = 512
 """So many rows of four columns stay in the fastest cache."""
