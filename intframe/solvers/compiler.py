@@ -19,7 +19,6 @@ from intframe.solvers.matrices import Functions, Matrix, MatrixForm, diagonal
 
 _CONSTANT = -1
 """The column of the constant terms, which is the last."""
-_KINDS: dict[type, str] = {}
 
 
 class CompiledModel:
@@ -74,14 +73,16 @@ class CompiledModel:
             weight, node = stack.pop()
             if id(node) in column_of:
                 terms += row, column_of[id(node)], weight
-            elif (kind := _KINDS.get(node.__class__) or _kind(node)) == "number":
-                terms += row, _CONSTANT, weight * node
-            elif kind == "sum":
+            elif isinstance(node, nodes.SumExpression):
                 for part in node.args:
                     stack.append((weight, part))
-            elif kind == "negation":
+            elif isinstance(node, nodes.NegationExpression):
                 stack.append((-weight, node.args[0]))
-            elif kind == "product":
+            elif _is_number(node):
+                terms += row, _CONSTANT, weight * node
+            elif node.is_named_expression_type():
+                stack.append((weight, node.args[0]))
+            elif isinstance(node, nodes.ProductExpression):
                 first, second = node.args
                 if _is_number(first) or (not _is_number(second) and first.is_fixed()):
                     stack.append((weight * first, second))
@@ -152,19 +153,6 @@ class CompiledModel:
                 "model. Where a target has an open end, skip the constraint on that end."
             )
         return form.rescaled()
-
-
-def _kind(node: Any) -> str:
-    """How a node is read. That depends only on its class, so it is remembered."""
-    if _is_number(node):
-        kind = "number"
-    elif isinstance(node, nodes.SumExpression) or node.is_named_expression_type():
-        kind = "sum"
-    elif isinstance(node, nodes.NegationExpression):
-        kind = "negation"
-    else:
-        kind = "product" if isinstance(node, nodes.ProductExpression) else "other"
-    return _KINDS.setdefault(node.__class__, kind)
 
 
 def _is_number(node: Any) -> bool:

@@ -16,6 +16,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from intframe.contract import Indices, Mask
+from intframe.solvers.interior.iteration import one_sided
 from intframe.solvers.interior.matrices import eliminate
 from intframe.solvers.matrices import LOSS, OBJECTIVE, Functions, Matrix, MatrixForm, diagonal, selection
 
@@ -49,13 +50,12 @@ class OneSidedForm:
         factors = abs(functions.left).sum(axis=1) * abs(functions.right).sum(axis=1)
         sizes = abs(functions.linear).sum(axis=1) + abs(functions.weights) @ factors
         sizes[OBJECTIVE] = min(sizes[LOSS] or np.inf, sizes[OBJECTIVE])
-        equal, last = lower == upper, np.arange(len(sizes)) == len(sizes) - 1
-        kinds, rows = np.nonzero([np.isfinite(lower) & ~equal, np.isfinite(upper) & ~equal, equal, last])
-        scales = np.where(kinds == 0, -1.0, 1.0) / np.where(sizes > 0, sizes, 1.0)[rows]
-        limits = np.choose(kinds, [lower[rows], upper[rows], upper[rows], 0.0])
+        sides = one_sided(lower, upper)
+        rows, limits = np.append(sides.sources, len(sizes) - 1), np.append(sides.limits, 0)
+        scales = np.append(sides.signs, 1) / np.where(sizes > 0, sizes, 1.0)[rows]
         origins = diagonal(scales) @ selection(rows, len(sizes))
         is_value = np.concatenate([np.repeat([True, False], design.shape) for design in form.designs])
-        return cls(functions.mixed(origins, -scales * limits), int(equal.sum()), origins, is_value)
+        return cls(functions.mixed(origins, -scales * limits), sides.equations, origins, is_value)
 
     @property
     def output_columns(self) -> int:

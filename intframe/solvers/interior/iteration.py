@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from intframe.contract import Array
+from intframe.contract import Array, Indices
 from intframe.contract.compiled import Vector, inner, kernel
 from intframe.solvers.interior.chunks import record_progress
 
@@ -27,6 +27,39 @@ class Iterate(NamedTuple):
         """The duals of the first inequalities, with 0 where one does not bind, and those of the equations."""
         duals, slacks = self.duals[:inequalities], self.slacks[:inequalities]
         return np.append(np.where(duals < 1e-3 * slacks, 0.0, duals), self.equation_duals)
+
+
+class Sides(NamedTuple):
+    """Values between limits, restated as `signs * (values[sources] - limits) <= 0`.
+
+    A value with two finite limits appears twice, unless they are equal. Those `equations` come last.
+    """
+
+    sources: Indices
+    signs: Array
+    limits: Array
+    equations: int
+
+
+def one_sided(lower: Array, upper: Array) -> Sides:
+    """The inequalities and the equations that these limits make."""
+    equal = lower == upper
+    kinds, sources = np.nonzero([np.isfinite(lower) & ~equal, np.isfinite(upper) & ~equal, equal])
+    limits = np.where(kinds, upper[sources], lower[sources])
+    return Sides(sources, np.where(kinds, 1.0, -1.0), limits, int(equal.sum()))
+
+
+class Path(NamedTuple):
+    """How to follow the central path.
+
+    The target for `slacks * duals` is in proportion to `weights`. The iteration ends after so many `steps`,
+    at an error of `tolerance`, or once an unknown passes `max_size`.
+    """
+
+    weights: Vector
+    steps: int
+    tolerance: float
+    max_size: float
 
 
 class Newton(Protocol):
@@ -75,34 +108,19 @@ def proximal_weight(gap: float, size: float) -> float:
     return _PROXIMAL_WEIGHT * min(gap / size / size, 1.0)
 
 
-def follow_path(
-    linearise: Callable[[Iterate], Newton],
-    point: Iterate,
-    iterations: int,
-    tolerance: float,
-    max_growth: float,
-    approach: Callable[[Iterate, Array, int, float], tuple[Iterate, int]] | None = None,
-) -> tuple[Iterate, float]:
-    """The last point and its error. It gives up once the unknowns have grown `max_growth` times.
-
-    `approach` takes the first steps faster. It gets the point, the weights of `correct`, the most steps and
-    the greatest size, and it gives a later point and the number of steps that are left.
-    """
-    weights, max_size = point.slacks * point.duals, max_growth * (1 + np.abs(point.unknowns).max())
-    weights /= weights.sum() or 1.0
-    if approach:
-        point, iterations = approach(point, weights, iterations, max_size)
+def follow_path(linearise: Callable[[Iterate], Newton], point: Iterate, path: Path) -> tuple[Iterate, float]:
+    """The last point and its error."""
     activity, best, error = f"solving {len(point.slacks):,} inequalities", point, math.inf
-    for _ in range(iterations):
+    for _ in range(path.steps):
         newton = linearise(point)
         if math.isinf(newton.error) or error <= min(newton.error, ACCEPTABLE_ERROR):
             break
         best, error = point, newton.error
-        if error <= tolerance or newton.size > max_size:
+        if error <= path.tolerance or newton.size > path.max_size:
             break
         record_progress(activity, newton.answer)
         wanted = -(point.slacks * point.duals)
-        correct(point, newton.step(wanted), newton.curved, weights, wanted)
+        correct(point, newton.step(wanted), newton.curved, path.weights, wanted)
         point = newton.step(wanted)
         arrive(best, point, newton.curved, error)
     return best, error
@@ -130,7 +148,7 @@ def _lengths(point: Iterate, step: Iterate, curved: bool, share: float) -> tuple
 def correct(point: Iterate, step: Iterate, curved: bool, weights: Vector, wanted: Vector) -> None:
     """Add Mehrotra's centring and second-order terms to the changes that are `wanted` of the products.
 
-    `step` is the affine-scaling predictor. The target for `slacks * duals` is in proportion to `weights`.
+    `step` is the affine-scaling predictor, and the `weights` add up to 1.
     """
     primal, dual = _lengths(point, step, curved, 1.0)
     gap = predicted = 0.0

@@ -19,17 +19,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract.compiled import Table, Vector, inner, kernel
+from intframe.solvers.interior import matrices
 from intframe.solvers.interior.coordinates import Columns
-from intframe.solvers.interior.iteration import Iterate, arrive, correct, proximal_weight
-from intframe.solvers.interior.matrices import (
-    add,
-    add_product,
-    assign,
-    dot,
-    eliminate_panel,
-    solve,
-    vectorised,
+from intframe.solvers.interior.iteration import (
+    ACCEPTABLE_ERROR,
+    Iterate,
+    Path,
+    arrive,
+    correct,
+    proximal_weight,
 )
+from intframe.solvers.interior.matrices import add, assign, dot, vectorised
 
 _TILE = 512
 """So many rows of four columns stay in the fastest cache."""
@@ -93,12 +93,15 @@ class Base(NamedTuple):
         What each pivot is moved by. A huge one keeps its unknown from moving.
     limit_costs
         For each limit up to the last that has rows, the costs of its inequalities, and 0 for the others.
+    curved
+        As in `Newton`.
     """
 
     matrix: Table
     constants: Vector
     shifts: Vector
     limit_costs: Table
+    curved: bool
 
 
 class Linearised(NamedTuple):
@@ -114,6 +117,8 @@ class Linearised(NamedTuple):
         For each of the first limits, how its multiplier moves the duals of its rows.
     matrix
         It lacks the blocks' part until `add_curvature`, and is then replaced by its factors.
+    gram
+        Room for as many rows of a Gram matrix as one call may compute.
     """
 
     right: Vector
@@ -123,6 +128,7 @@ class Linearised(NamedTuple):
     shares: Vector
     prices: Table
     matrix: Table
+    gram: Table
 
 
 @inner
@@ -208,18 +214,6 @@ def _eliminate_rows(rows: Rows, duals: Vector, at: Linearised) -> None:
                 share[i] = weight[i] * total[i]
 
 
-@inner
-def _add_border(rows: Rows, base: Base, at: Linearised, limit: int) -> None:
-    """Find the prices of a limit's rows, and add their gradient to its multiplier's column."""
-    border = rows.room[0, : len(at.matrix)]
-    border.fill(0.0)
-    for i in range(len(at.shares)):
-        at.prices[limit, i] = base.limit_costs[limit, i] * at.shares[i]
-    add_gradient(rows, at.prices[limit], border)
-    for i in range(len(border)):
-        at.matrix[i, 1 + limit] += border[i]
-
-
 @kernel
 def linearise(rows: Rows, base: Base, point: Iterate, at: Linearised) -> tuple[float, float, float, float]:
     """Fill `at`, and copy the multipliers among the unknowns.
@@ -235,7 +229,7 @@ def linearise(rows: Rows, base: Base, point: Iterate, at: Linearised) -> tuple[f
     at.right.fill(0.0)
     assign(at.shifts, 1.0, base.shifts)
     assign(at.residuals, 1.0, rows.offsets)
-    add_product(base.matrix, rows.layout.head, full, at.right)
+    matrices.add_product(base.matrix, rows.layout.head, full, at.right)
     quadratic = dot(full[functions:], at.right[functions:]) - dot(full[:functions], at.right)
     add(at.right, 1.0, base.constants)
     size = cancelling = 0.0
@@ -259,8 +253,13 @@ def linearise(rows: Rows, base: Base, point: Iterate, at: Linearised) -> tuple[f
     for i in range(len(full)):
         assign(at.matrix[i], 1.0, base.matrix[i])
         at.shifts[i] += proximal_weight(gap, 1 + size) if i >= functions else 0.0
-    for limit in range(len(at.prices)):
-        _add_border(rows, base, at, limit)
+    for limit in range(len(at.prices)):  # The rows of a limit add to its multiplier's column.
+        for i in range(len(at.shares)):
+            at.prices[limit, i] = base.limit_costs[limit, i] * at.shares[i]
+        rows.room[0].fill(0.0)
+        add_gradient(rows, at.prices[limit], rows.room[0])
+        for i in range(len(full)):
+            at.matrix[i, 1 + limit] += rows.room[0, i]
     return at.right[0] + quadratic / 2, gap, 1 + size, cancelling
 
 
@@ -294,7 +293,7 @@ def newton_step(rows: Rows, at: Linearised, duals: Vector, wanted: Vector, step:
     add_gradient(rows, step.duals, step.unknowns)
     for i in range(count):
         step.unknowns[1 + i] = moves[i] + (dot(prices[i], moves) if i < len(prices) else 0.0)
-    solve(at.matrix, rows.layout.head, step.unknowns)
+    matrices.solve(at.matrix, rows.layout.head, step.unknowns)
 
     assign(moves, -1.0, moves)
     add_values(rows, step.unknowns, moves)
@@ -380,18 +379,15 @@ def _sparse_gram(columns: Columns, start: int, weights: Vector, first: int, last
 
 
 @kernel
-def add_curvature(rows: Rows, at: Linearised, gram: Table, first: int, last: int) -> None:
+def add_curvature(rows: Rows, at: Linearised, first: int, last: int) -> None:
     """Add what the pairs of pieces give to the matrix's rows for the columns `first` to `last`."""
-    pair, mix = rows.room[0], rows.room[1, : rows.mixes.shape[1]]
+    pair, mix, gram = rows.room[0], rows.room[1, : rows.mixes.shape[1]], at.gram
     for block in rows.blocks:
         mixes = rows.mixes[block.first_piece :]
         for p in range(block.pieces):
             for q in range(p + (block.curvature > 0)):  # With q = p, the other piece is the constant 0.
-                share, weight = (
-                    at.shares[_part(block, p)],
-                    (at.weights if q < p else rows.costs)[_part(block, q)],
-                )
-                factor = 1.0 if q < p else block.curvature
+                factor, weights = (1.0, at.weights) if q < p else (block.curvature, rows.costs)
+                share, weight = at.shares[_part(block, p)], weights[_part(block, q)]
                 for i in range(block.rows):
                     pair[i] = share[i] * (factor * weight[i])
                 for k in range(len(mix)):
@@ -406,37 +402,26 @@ def add_curvature(rows: Rows, at: Linearised, gram: Table, first: int, last: int
 
 @kernel
 def approach(
-    rows: Rows,
-    base: Base,
-    at: Linearised,
-    gram: Table,
-    point: Iterate,
-    step: Iterate,
-    wanted: Vector,
-    weights: Vector,
-    curved: bool,
-    steps: int,
-    tolerance: float,
-    max_size: float,
+    rows: Rows, base: Base, at: Linearised, point: Iterate, step: Iterate, wanted: Vector, path: Path
 ) -> int:
     """Take the steps of `follow_path` until it might stop. The matrix must have no tails.
 
     Return their number. If that is odd, the point is in `step`.
     """
-    for taken in range(steps):
+    for taken in range(path.steps):
         objective, gap, size, _ = linearise(rows, base, point, at)
         if not gap < np.inf:
             return max(taken - 1, 0)
-        closed = gap <= tolerance * abs(objective) + 1e-9 * size or objective <= 2 * gap <= 2e-3 * size
-        if closed or size > max_size:
-            return taken
-        add_curvature(rows, at, gram, np.intp(0), len(rows.line))
-        eliminate_panel(at.matrix, at.shifts, np.intp(0), np.intp(0), len(at.matrix), rows.layout.functions)
+        closed = gap <= max(path.tolerance, ACCEPTABLE_ERROR) * abs(objective) + 1e-9 * size
+        if closed or objective <= 2 * gap <= 2e-3 * size or size > path.max_size or taken == path.steps - 1:
+            break
+        add_curvature(rows, at, 0, len(rows.line))
+        matrices.eliminate_panel(at.matrix[None], at.shifts[None], 0, 0, len(at.right), rows.layout.functions)
         for i in range(len(wanted)):
             wanted[i] = -point.slacks[i] * point.duals[i]
         newton_step(rows, at, point.duals, wanted, step)
-        correct(point, step, curved, weights, wanted)
+        correct(point, step, base.curved, path.weights, wanted)
         newton_step(rows, at, point.duals, wanted, step)
-        arrive(point, step, curved, gap / abs(objective))
+        arrive(point, step, base.curved, gap / abs(objective))
         point, step = step, point
-    return steps
+    return taken

@@ -18,6 +18,8 @@ from intframe.contract import Array
 from intframe.contract.compiled import Table, Vector, inner, kernel
 from intframe.solvers.interior.chunks import chunks, slices
 
+Stack = Annotated[Array, numba.float64[:, :, ::1]]
+
 _PANEL = 32
 """The rows that are eliminated by plain loops at a time. BLAS carries them to the other rows."""
 _ROUNDING = 1e-15
@@ -123,29 +125,18 @@ def eliminate(blocks: Array, shifts: Array, offset: int | None = None, negative:
             update = (done[:, :, offset + first :] / pivots).swapaxes(1, 2) @ done
             blocks[:, first:last, : offset + last] -= update
             shifts[:, first:last] += _ROUNDING * np.abs(update.diagonal(offset + first, 1, 2))
-        _eliminate_panels(blocks, shifts, offset, first, last, negative)
-
-
-@vectorised
-def eliminate_panel(block: Table, shifts: Vector, offset: int, first: int, last: int, negative: int) -> None:
-    """As `eliminate`, among the rows `first` to `last` of one matrix."""
-    for i in range(last - 1, first - 1, -1):
-        pivot = abs(block[i, offset + i]) + shifts[i]  # The wrong sign is rounding error.
-        block[i, offset + i] = pivot = -pivot if i < negative else pivot
-        for j in range(first, i):
-            factor = block[i, offset + j] / pivot
-            shifts[j] += _ROUNDING * abs(factor * block[i, offset + j])
-            add(block[j], -factor, block[i, : offset + j + 1])
+        eliminate_panel(blocks, shifts, offset, first, last, negative)
 
 
 @kernel
-def _eliminate_panels(
-    blocks: Annotated[Array, numba.float64[:, :, ::1]],
-    shifts: Table,
-    offset: int,
-    first: int,
-    last: int,
-    negative: int,
-) -> None:
+def eliminate_panel(blocks: Stack, shifts: Table, offset: int, first: int, last: int, negative: int) -> None:
+    """As `eliminate`, among the rows `first` to `last` alone."""
     for number in range(len(blocks)):
-        eliminate_panel(blocks[number], shifts[number], offset, first, last, negative)
+        block = blocks[number]
+        for i in range(last - 1, first - 1, -1):
+            pivot = abs(block[i, offset + i]) + shifts[number, i]  # The wrong sign is rounding error.
+            block[i, offset + i] = pivot = -pivot if i < negative else pivot
+            for j in range(first, i):
+                factor = block[i, offset + j] / pivot
+                shifts[number, j] += _ROUNDING * abs(factor * block[i, offset + j])
+                add(block[j], -factor, block[i, : offset + j + 1])

@@ -10,12 +10,7 @@ import numpy as np
 from intframe.contract import Array
 from intframe.solvers.interior import kernels, matrices
 from intframe.solvers.interior.chunks import slices
-from intframe.solvers.interior.iteration import (
-    ACCEPTABLE_ERROR,
-    Iterate,
-    follow_path,
-    relative_error,
-)
+from intframe.solvers.interior.iteration import ACCEPTABLE_ERROR, Iterate, Path, follow_path, relative_error
 from intframe.solvers.interior.program import Program
 from intframe.solvers.interior.standard_form import StandardForm, TermKind
 
@@ -23,8 +18,11 @@ _TOLERANCE = 1e-8
 """The relative error at which the iteration stops."""
 _PENALISED_TOLERANCE = 1e-11
 """The same with a penalty. Loss can be traded for penalty, so the loss alone is known to fewer digits."""
-_SMALL_PRODUCTS = 5 * 10**7
-"""With fewer multiplications in an iteration, all of them take too little time to need the clock."""
+_SMALL_PRODUCTS = 10**8
+"""With fewer multiplications in an iteration, the steps are taken in one compiled call.
+
+Python's part would be most of their time, and they end too soon to need the clock.
+"""
 _LIMIT_GAP_SHARE = 0.01
 """Each limit's part of the first duality gap."""
 
@@ -49,11 +47,9 @@ class Start:
     def cold(cls, form: StandardForm) -> Self:
         """Zero, with an error as large as the pieces are there, or as the side constraints' excess."""
         zero = np.zeros((form.layout.outputs, form.problem.design.shape[1]))
-        error = max(0.5, form.side_violation(zero))
+        error = max(0.5, side.violation(zero)) if (side := form.piecewise.constraints) else 0.5
         for term in form.terms:
-            power = 2 if term.kind is TermKind.SQUARED else 1
-            sizes = np.abs(reduce(np.maximum, term.offsets)) ** power
-            error = max(error, float(sizes @ term.costs / term.costs.sum()) ** (1 / power))
+            error = max(error, np.abs(reduce(np.maximum, term.offsets)) @ term.costs / term.costs.sum())
         # If only a limit has kinks, it may drive the outputs far beyond the data.
         return cls(zero, error * (2 if any(term.kinked and not term.function for term in form.terms) else 20))
 
@@ -85,47 +81,31 @@ class Solution:
 
     def side_duals(self) -> dict[str, float]:
         """The optimum's derivative by the limit of each side constraint."""
-        side, multipliers = self.program.form.side, self.point.multipliers(self.program.form.inequalities)
-        return side.duals(multipliers[len(multipliers) - len(side) :])
+        form = self.program.form
+        if not (side := form.piecewise.constraints):
+            return {}
+        multipliers = self.point.multipliers(form.inequalities)[len(form.piecewise.limits) :]
+        derivatives = np.bincount(form.sides.sources, -form.sides.signs * multipliers, len(side.names))
+        return dict(zip(side.names, derivatives.tolist(), strict=True))
 
 
 def solve_program(
     program: Program, start: Start, iterations: int, tolerance: float = 0.0, max_growth: float = 1e30
 ) -> Solution:
     """The last point. It gives up once the unknowns grow `max_growth` times, as they do with too few rows."""
-    form = program.form
+    form, at, point = program.form, program.room_for_equations(), _first_point(program, start)
     tolerance = tolerance or (_PENALISED_TOLERANCE if form.problem.penalised else _TOLERANCE)
-    at = _room_for_equations(program)
-    linearise, first = partial(_Newton, program, at, tolerance), _first_point(program, start)
-    small = program.products < _SMALL_PRODUCTS and form.layout.head == form.size
-    approach = partial(_approach, program, at, max(tolerance, ACCEPTABLE_ERROR)) if small else None
-    point, error = follow_path(linearise, first, iterations, tolerance, max_growth, approach)
+    products, max_size = point.slacks * point.duals, max_growth * (1 + np.abs(point.unknowns).max())
+    path = Path(products / products.sum(), iterations, tolerance, max_size)
+    if form.layout.head == form.size and program.products * (form.size + 50) + form.size**3 < _SMALL_PRODUCTS:
+        points = point, Iterate(*map(np.empty_like, point))
+        taken = kernels.approach(program.rows, program.base, at, *points, products, path)
+        point, path = points[taken % 2], path._replace(steps=iterations - taken)
+    point, error = follow_path(partial(_Newton, program, at, tolerance), point, path)
     coefficients = form.coefficients(point.unknowns)
     if free := not error and form.has_zero_cost(coefficients):  # Then no constraint binds.
         point.duals[:] = point.equation_duals[:] = 0
     return Solution(program, point, coefficients, error <= max(tolerance, ACCEPTABLE_ERROR), free)
-
-
-def _room_for_equations(program: Program) -> kernels.Linearised:
-    form, base, count = program.form, program.base, len(program.rows.offsets)
-    shapes = form.size, form.size, count, count, count, base.limit_costs.shape, base.matrix.shape
-    return kernels.Linearised(*map(np.zeros, shapes))
-
-
-def _approach(
-    program: Program,
-    at: kernels.Linearised,
-    tolerance: float,
-    point: Iterate,
-    weights: Array,
-    iterations: int,
-    max_size: float,
-) -> tuple[Iterate, int]:
-    """As `follow_path` asks. On a small program, Python's part of an iteration would be most of its time."""
-    points, wanted = (point, Iterate(*map(np.empty_like, point))), np.empty_like(weights)
-    rules = weights, program.form.curved, iterations - 1, tolerance, max_size
-    taken = kernels.approach(program.rows, program.base, at, program.gram, *points, wanted, *rules)
-    return points[taken % 2], iterations - taken
 
 
 class _Newton:
@@ -162,10 +142,10 @@ class _Newton:
         return self._program.form.coefficients(self._point.unknowns)
 
     def step(self, wanted: Array) -> Iterate:
-        at, rows, gram, width = self._at, self._program.rows, self._program.gram, len(self._program.rows.line)
+        at, rows, width = self._at, self._program.rows, len(self._program.rows.line)
         if not self._factorised:
-            for part in slices(width, len(gram)):
-                kernels.add_curvature(rows, at, gram, part.start, min(part.stop, width))
+            for part in slices(width, len(at.gram)):
+                kernels.add_curvature(rows, at, part.start, min(part.stop, width))
             matrices.factorise(at.matrix, rows.layout.head, at.shifts, rows.layout.functions)
             self._factorised = True
         step = Iterate(*map(np.empty_like, self._point))
@@ -182,7 +162,7 @@ def _first_point(program: Program, start: Start) -> Iterate:
     room = floor / 2 / (1 if start.multipliers is None else math.sqrt(form.layout.rank))  # A slope's error.
     unknowns, values = form.vector(start.coefficients, room), program.rows.offsets.copy()
     kernels.add_values(program.rows, unknowns, values)
-    functions = unknowns @ program.matrix[:, : len(program.constants)] + program.constants
+    functions = unknowns @ program.base.matrix[:, : form.layout.functions] + program.base.constants
     tops, gaps = [own.max(axis=0) for own in program.split(values)], np.zeros(len(functions))
     for block, top in zip(program.blocks, tops, strict=True):
         if block.rows is not None:
@@ -193,7 +173,7 @@ def _first_point(program: Program, start: Start) -> Iterate:
     multipliers[:] = np.append(1.0, (gaps[1:] > 0) / 2) if start.multipliers is None else start.multipliers
     product, distances = _LIMIT_GAP_SHARE * (multipliers @ gaps or floor), np.abs(functions[1 : 1 + count])
     slacks, duals = np.zeros((2, len(values)))
-    least = product / np.maximum(distances, product if start.multipliers is None else 1.0)
+    least = product / np.maximum(distances, product)
     duals[:count] = multipliers[1 : 1 + count] = np.maximum(multipliers[1 : 1 + count], least)
     slacks[:count] = np.maximum(distances, product / duals[:count])
 
@@ -205,15 +185,15 @@ def _first_point(program: Program, start: Start) -> Iterate:
             slack[:] = top - own + lowest
             dual[:] = _split(slack, multipliers[block.function] * block.costs)
         elif block.kind is TermKind.SQUARED:  # `t` is above both 0 and the largest piece.
-            t = np.where(top > 0, top + floor, floor**2 / (floor + np.abs(top)))
-            slack[:] = np.maximum(-top, 0) + np.minimum(t, floor) + (top - own)
+            t = np.maximum(top, 0) + floor
+            slack[:] = t - own
             dual[:] = _split(slack, 2 * block.costs * t)
         elif block.rows is not None:
             slack[:] = np.maximum(np.abs(own), floor)
             dual[:] = block.costs * (0.1 * floor + product / block.costs.sum()) / slack
         else:  # The slope bounds come last. Their duals cancel the rest of the bounds' gradient.
             gradient = np.zeros(form.size)
-            matrices.add_product(program.matrix, form.layout.head, unknowns, gradient)
+            matrices.add_product(program.base.matrix, form.layout.head, unknowns, gradient)
             kernels.add_gradient(program.rows, duals, gradient)
             totals = np.abs(form.bounds(gradient, block.tail)[: len(own) // 2])
             slack[:] = np.maximum(-own, 0.3 * room)

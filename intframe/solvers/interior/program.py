@@ -93,15 +93,12 @@ class Program:
         The rows that have a choice of pieces, then those that stand for absolute values of slopes.
     rows, base
         The blocks and all else, as the kernels take them.
-    gram
-        Room for as many rows of a Gram matrix as one call may compute.
     products
-        About how many multiplications an iteration takes.
+        The multiplications for one row of each Gram matrix.
     """
 
     def __init__(self, form: StandardForm, selections: Sequence[KeptRows]) -> None:
-        self.form, self.matrix, self.constants = form, form.ridge(), form.constants.copy()
-        self._linear = form.linear.copy()
+        self.form, self._matrix, self._constants = form, form.matrix(), form.constants.copy()
         self.blocks: list[RowBlock] = []
         for term, selection in zip(form.terms, selections, strict=True):
             for pieces, chosen in selection.patterns():
@@ -109,7 +106,6 @@ class Program:
             if selection.known is not None and term.kind is not TermKind.CONSTRAINT:
                 fold = self._sum_squared_rows if term.kind is TermKind.SQUARED else self._sum_linear_rows
                 fold(term, selection, selection.known)
-        self.matrix[:, : len(self._linear)] += self._linear.T
         self._add_slope_rows()
         self._pack()
 
@@ -119,7 +115,7 @@ class Program:
         offsets = np.array([term.offsets[piece][own] for piece in pieces])
         if term.kind is TermKind.LINEAR:  # Move large offsets into the constant, to avoid rounding errors.
             largest = offsets.max(axis=0)
-            self.constants[term.function] += costs @ largest
+            self._constants[term.function] += costs @ largest
             offsets -= largest
             if selection.known is not None:
                 excess = (selection.known[own] == pieces[:, None]) * (costs - term.costs[own])
@@ -136,11 +132,11 @@ class Program:
             weights = (known[own] == pieces) * costs[own]
             self._add_linear(term, weights, own)
             for weight, offsets in zip(weights, term.offsets, strict=True):
-                self.constants[term.function] += weight @ np.maximum(offsets[own], -1e300)
+                self._constants[term.function] += weight @ np.maximum(offsets[own], -1e300)
 
     def _add_linear(self, term: Term, weights: Array, own: Rows) -> None:
         """Add the gradient of the pieces on some rows, with (pieces, rows) weights, to their function."""
-        form, linear, rows = self.form, self._linear[term.function], term.positions(own)
+        form, linear, rows = self.form, self._matrix[:, term.function], term.positions(own)
         # BLAS is faster on a few vectors one by one than on their matrix.
         sums = (term.slopes.T @ weights)[:, None] @ pick(form.problem.design, rows)
         form.by_output(linear)[:] += sums[:, 0] @ form.axes
@@ -159,9 +155,9 @@ class Program:
                 weights, offsets = 2 * term.costs[own], term.offsets[piece][own]
                 columns = form.coordinates.columns(term.positions(own), False, form.boxes).dense
                 mix, moments = term.mixes[piece], gram(columns.T, weights)
-                kernels.add_gram(form.layout, term.tail, mix, moments, 0, len(moments), self.matrix)
+                kernels.add_gram(form.layout, term.tail, mix, moments, 0, len(moments), self._matrix)
                 self._add_linear(term, np.outer(alone, weights * offsets), own)
-                self.constants[0] += weights @ offsets**2 / 2
+                self._constants[0] += weights @ offsets**2 / 2
 
     def _add_slope_rows(self) -> None:
         """A slope `w` under the l1 penalty has the pieces `w` and `-w`, and a bound has `±w - bound <= 0`."""
@@ -204,10 +200,15 @@ class Program:
         for function, own in enumerate(limit_costs, 1):
             for block, part in zip(blocks, self.split(own), strict=True):
                 part[:] = block.costs * (block.function == function)
-        self.base = kernels.Base(self.matrix, self.constants, form.shifts, limit_costs)
-        products = (form.layout.shared + 1) * sum(len(block.mixes) * block.offsets.size for block in blocks)
-        self.gram = np.empty((min(MAX_PRODUCTS // (products + 1) + 4, width, 1024), form.layout.shared + 1))
-        self.products = products * (width + 50) + form.size**3
+        self.base = kernels.Base(self._matrix, self._constants, form.shifts, limit_costs, form.curved)
+        self.products = (form.layout.shared + 1) * sum(len(each.mixes) * each.offsets.size for each in blocks)
+
+    def room_for_equations(self) -> kernels.Linearised:
+        """Arrays that serve every iterate."""
+        size, count, base = self.form.size, len(self.rows.offsets), self.base
+        at_once = min(MAX_PRODUCTS // (self.products + 1) + 4, len(self.rows.line), 1024)
+        tables = base.limit_costs.shape, base.matrix.shape, (at_once, self.form.layout.shared + 1)
+        return kernels.Linearised(*map(np.zeros, (size, size, count, count, count, *tables)))
 
     def split(self, vector: Array) -> Iterator[Array]:
         """(pieces, n) views of each block's part of a vector over all inequalities."""

@@ -17,16 +17,11 @@ from scipy.linalg import lapack
 
 from intframe.contract import Array, InfeasibleError, Job, Problem, Result, SolveError
 from intframe.contract.solver import UnboundedError
+from intframe.solvers.interior import iteration
 from intframe.solvers.interior.blocks import Blocks, OneSidedForm, recognised
 from intframe.solvers.interior.chunks import Clock, OutOfTime, product, running
 from intframe.solvers.interior.coordinates import Coordinates
-from intframe.solvers.interior.iteration import (
-    ACCEPTABLE_ERROR,
-    Iterate,
-    follow_path,
-    proximal_weight,
-    relative_error,
-)
+from intframe.solvers.interior.iteration import ACCEPTABLE_ERROR, Iterate, Path
 from intframe.solvers.matrices import OBJECTIVE, Functions, Matrix, MatrixForm, diagonal, selection
 
 _TOLERANCE = 1e-10
@@ -88,7 +83,8 @@ class RowwiseProgram:
         shares = 1 / max(count, 1) + 0.1 * wide / max(wide.sum(), 1)
         unknowns = np.zeros(self.inner + self.head + len(self.blocks.shared))
         start = Iterate(unknowns, slacks, floor * shares / slacks, np.zeros(form.equations))
-        point, error = follow_path(partial(_Newton, self), start, 150, _TOLERANCE, 1e9 * floor)
+        path = Path(shares / shares.sum(), 150, _TOLERANCE, 1e9 * floor)
+        point, error = iteration.follow_path(partial(_Newton, self), start, path)
         return point if error <= ACCEPTABLE_ERROR else None
 
 
@@ -138,7 +134,8 @@ class _Newton:
         self.gap = float(point.duals @ point.slacks + np.abs(multipliers) @ np.abs(self._residual))
         self.size, errors = 1 + float(np.abs(point.unknowns[inner:]).max()), np.abs(self._gradient)
         dual = max(errors[:inner].sum(), errors[inner:].max())
-        self.error = relative_error(objective, self.gap, dual, violation, self.size, 1 + point.duals.sum())
+        most = 1 + point.duals.sum()
+        self.error = iteration.relative_error(objective, self.gap, dual, violation, self.size, most)
 
     def answer(self) -> Array:
         return self._nodes
@@ -153,7 +150,7 @@ class _Newton:
     def _solver(self) -> Callable[[Array], Array]:
         """Solves Newton's equations, by eliminating the blocks and factorising what is left."""
         program, inner = self._program, self._program.inner
-        proximal = max(proximal_weight(self.gap, self.size), _LEAST_CURVATURE / self.size)
+        proximal = max(iteration.proximal_weight(self.gap, self.size), _LEAST_CURVATURE / self.size)
         shift = np.full(len(self._gradient), proximal)
         # An equation's slight entry keeps those that repeat each other from making the matrix singular.
         is_inequality = program.bordered < len(self._point.duals)

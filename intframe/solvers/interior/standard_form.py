@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import lru_cache
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from intframe.contract import Array, Indices, Largest, Mask, Penalty, Piece, Piecewise, Problem
 from intframe.solvers.interior.chunks import Rows
 from intframe.solvers.interior.coordinates import Coordinates, LevelCoordinates
+from intframe.solvers.interior.iteration import one_sided
 from intframe.solvers.interior.kernels import Layout
 
+_NO_SIDES = one_sided(np.empty(0), np.empty(0))
 SomeRows = TypeVar("SomeRows", bound=Rows)
 
 
@@ -150,7 +152,7 @@ class StandardForm:
     """The terms, and the unknowns that they share.
 
     The problem is to minimise f_0 subject to f_i <= 0. There is an i for each limit, and then for each side
-    constraint; the last `side.equations` have f_i = 0. Each *function* is a sum of terms and a linear part.
+    constraint; the last `sides.equations` have f_i = 0. Each *function* is a sum of terms and a linear part.
 
     Attributes
     ----------
@@ -160,14 +162,16 @@ class StandardForm:
         Where the functions and the unknowns are in Newton's equations, and their number.
     outputs : slice
         Where the outputs' coordinates are among those.
-    linear, constants
-        (functions, size) and (functions,) what each function has beside its terms.
+    sides
+        The side constraints, one by one.
+    constants : ndarray of shape (functions,)
+        What each function has beside its `terms` and its linear part.
     inequalities
         The number of functions that must be at most 0.
     terms
         The terms that need their rows.
     means
-        The other terms, which are in `linear`.
+        The other terms, which are linear.
     fixed : ndarray of shape (size,)
         What never moves: the objective's multiplier, which is 1, and the slopes of scalars, which are 0.
     shifts : ndarray of shape (size,)
@@ -179,20 +183,25 @@ class StandardForm:
     def __init__(self, piecewise: Piecewise, problem: Problem) -> None:
         self.piecewise = piecewise = _with_zero_limits_on_rows(piecewise)
         self.problem, self.start = problem, usable_start(piecewise, problem)
-        self.side = side = CoefficientConstraints.of(piecewise, problem.design.shape[1])
+        self.sides, self._normals = _NO_SIDES, np.empty((0, 0, problem.design.shape[1]))
+        if side := piecewise.constraints:
+            self.sides = one_sided(side.lower, side.upper)
+            self._normals = self.sides.signs[:, None, None] * side.matrix[self.sides.sources]
         terms = _read_terms(piecewise, problem)
         self.terms = [term for term in terms if not _is_plain_mean(term)]
         self.means = list(filter(_is_plain_mean, terms))
         self.boxes = any(term.radius_scale for term in terms)
         self.curved = problem.l2 > 0 or any(term.kind is TermKind.SQUARED for term in terms)
         levels = None if self.boxes else LevelCoordinates.of(problem)
-        normals = side.normals.reshape(-1, problem.design.shape[1])
+        normals = self._normals.reshape(-1, problem.design.shape[1])
         self.coordinates = levels or Coordinates(problem, problem.l1 > 0 or self.boxes, normals)
         self.axes = self.coordinates.axes
-        self.constants = np.array([0.0, *(-limit.at_most for limit in piecewise.limits), *side.offsets])
-        self.inequalities = len(self.constants) - 1 - side.equations
+        limits = [limit.at_most for limit in piecewise.limits]
+        self.constants = -np.array([0.0, *limits, *self.sides.signs * self.sides.limits])
+        self.inequalities = len(self.constants) - 1 - self.sides.equations
+        for term in self.means:
+            self.constants[term.function] += (term.costs * term.offsets[0]).sum()
         self._lay_out()
-        self._set_linear_parts()
         penalties = piecewise.penalties or Penalty.on_each(piecewise.outputs)
         mixes = np.array([each.mix for each in penalties], float)
         weighted = np.array([[each.factor] for each in penalties]) * mixes
@@ -219,15 +228,6 @@ class StandardForm:
         self.by_output(self.fixed)[outputs - self.piecewise.scalars :, 1:] = self.fixed[0] = True
         self.shifts = np.where(self.fixed, 1e100, 1e-100)
 
-    def _set_linear_parts(self) -> None:
-        self.linear = np.zeros((len(self.constants), self.size))
-        for function, normal in enumerate(self.side.normals, 1 + len(self.piecewise.limits)):
-            self.by_output(self.linear[function])[:] = normal @ self.axes
-        for term in self.means:
-            slopes = term.costs.sum() * term.slopes.T
-            self.by_output(self.linear[term.function])[:] += slopes * self.coordinates.mean_row
-            self.constants[term.function] += (term.costs * term.offsets[0]).sum()
-
     def by_output(self, vector: NDArray[Any]) -> NDArray[Any]:
         """(outputs, rank) a view of the outputs' part of a vector of the whole size."""
         return vector[self.outputs].reshape(-1, self.layout.outputs).T
@@ -251,11 +251,16 @@ class StandardForm:
                 self.bounds(vector, term.tail)[: len(slopes)] = np.hypot(slopes, room)
         return vector
 
-    def ridge(self) -> Array:
-        """The l2 penalty's Hessian, as an arrowhead matrix. The axes' slopes are orthogonal."""
+    def matrix(self) -> Array:
+        """The l2 penalty's Hessian as an arrowhead matrix, bordered by the functions' linear parts."""
         head, outputs = self.layout.head, self.layout.outputs
         matrix = np.zeros((self.size, head + self.layout.tail))
-        if self.problem.l2:
+        for function, normal in enumerate(self._normals, 1 + len(self.piecewise.limits)):
+            self.by_output(matrix[:, function])[:] = normal @ self.axes
+        for term in self.means:
+            slopes = term.costs.sum() * term.slopes.T
+            self.by_output(matrix[:, term.function])[:] += slopes * self.coordinates.mean_row
+        if self.problem.l2:  # The axes' slopes are orthogonal.
             rows = self.by_output(np.arange(self.size))
             columns = np.minimum(rows, head + np.arange(outputs)[:, None])
             matrix[rows[:, None], columns] = self._ridge_mix[:, :, None] * (self.axes[1:] ** 2).sum(axis=0)
@@ -267,26 +272,25 @@ class StandardForm:
         floored = all(term.squared or any(map(_is_zero, term.pieces)) for term in piecewise.losses)
         if problem.penalised or not floored or piecewise.loss(problem, coefficients):
             return False
-        return piecewise.violation(problem, coefficients) <= (1e-12 if self.side.equations else 0)
+        return piecewise.violation(problem, coefficients) <= (1e-12 if self.sides.equations else 0)
 
     def least_norm(self, coefficients: Array) -> Array:
         """The least of the optima that give every piece the same values as this one does.
 
-        Collinear columns keep their slopes if the least would break a side constraint.
+        The slopes of collinear columns move straight towards the least, until a side constraint stops them.
         """
-        if not (len(self.side) or self.piecewise.scalars):
+        if not (len(self._normals) or self.piecewise.scalars):
             slopes = tuple(tuple(piece) for term in self.terms + self.means for piece in term.slopes.tolist())
             free = slice(1 if self.problem.penalised else None)
             coefficients[:, free] -= _unread_mixes(slopes, len(coefficients)) @ coefficients[:, free]
         if self.problem.penalised or self.boxes or not (directions := self.coordinates.null_space()).size:
             return coefficients
-        least: Array = coefficients - coefficients[:, 1:] @ directions[1:] @ directions.T
-        kept = self.side_violation(least) <= self.side_violation(coefficients) + 1e-9
-        return least if kept else coefficients
-
-    def side_violation(self, coefficients: Array) -> float:
-        """The most by which a side constraint is broken."""
-        return self.piecewise.constraints.violation(coefficients) if self.piecewise.constraints else 0.0
+        change: Array = -coefficients[:, 1:] @ directions[1:] @ directions.T
+        if side := self.piecewise.constraints:
+            rates = side.values(change)
+            room = np.where(rates > 0, side.upper, side.lower) - side.values(coefficients)
+            change *= np.clip(room / rates, 0, 1)[np.abs(rates) > 1e-9].min(initial=1)
+        return coefficients + change
 
 
 @lru_cache(64)
@@ -308,46 +312,3 @@ def usable_start(piecewise: Piecewise, problem: Problem) -> Array | None:
 def _is_plain_mean(term: Term) -> bool:
     one_piece = term.kind is TermKind.LINEAR and len(term.slopes) == 1
     return one_piece and term.rows is None and not term.radius_scale
-
-
-@dataclass(frozen=True, eq=False)
-class CoefficientConstraints:
-    """`normals . coefficients + offsets <= 0` for each finite limit, and `= 0` for the last `equations`.
-
-    Attributes
-    ----------
-    normals, offsets
-        (k, outputs, 1 + d) and (k,).
-    names
-        The constraints as they were given. One with two limits has become two.
-    sources, signs : ndarray of shape (k,)
-        The position in `names`, and -1 for a lower limit.
-    """
-
-    normals: Array
-    offsets: Array
-    equations: int
-    names: tuple[str, ...]
-    sources: Indices
-    signs: Array
-
-    @classmethod
-    def of(cls, piecewise: Piecewise, columns: int) -> Self:
-        """Those of a statement, which may have none."""
-        given, none = piecewise.constraints, np.empty(0)
-        if given is None:
-            return cls(np.empty((0, len(piecewise.outputs), columns)), none, 0, (), none.astype(int), none)
-        equal = given.lower == given.upper
-        kinds, sources = np.nonzero([*(np.isfinite([given.lower, given.upper]) & ~equal), equal])
-        signs = np.where(kinds == 0, -1.0, 1.0)
-        offsets = np.where(kinds == 0, given.lower[sources], -given.upper[sources])
-        normals = signs[:, None, None] * given.matrix[sources]
-        return cls(normals, offsets, int(equal.sum()), given.names, sources, signs)
-
-    def __len__(self) -> int:
-        return len(self.offsets)
-
-    def duals(self, multipliers: Array) -> dict[str, float]:
-        """The optimum's derivative by each named constraint's limit, from (k,) Lagrange multipliers."""
-        derivatives = np.bincount(self.sources, -self.signs * multipliers, len(self.names))
-        return dict(zip(self.names, derivatives.tolist(), strict=True))

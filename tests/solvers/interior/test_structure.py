@@ -10,7 +10,7 @@ import pytest
 
 from intframe.contract import Status
 from intframe.contract.design import SparseDesign
-from intframe.solvers.interior import coordinates, program
+from intframe.solvers.interior import coordinates, newton, program
 from intframe.solvers.interior.coordinates import LevelCoordinates
 from support.problems import fan
 from support.statements import SHAPES, budget, constrained, fan_rows, rows_of, simplex_optimum, solve, total
@@ -110,6 +110,7 @@ def test_the_routes_for_thousands_of_features_give_the_same_answer(monkeypatch):
 @pytest.mark.parametrize("changes", [{}, {"l1": 0.02}])
 def test_the_deadline_may_pass_at_any_stage_of_a_wide_solve(ticks, changes, monkeypatch):
     rows = fan_rows(30, 200, l2=0.1, **changes)
+    monkeypatch.setattr(newton, "_SMALL_PRODUCTS", 0)  # As on a large table, where the clock is needed.
     monkeypatch.setattr(time, "monotonic", count().__next__)
     result = solve(budget(rows), rows, deadline=ticks / (1 if changes else 5))
     assert (result.status, result.coefficients.shape) == (Status.FEASIBLE, (2, 201))
