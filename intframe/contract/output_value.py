@@ -20,8 +20,8 @@ class OutputValue(ExpressionData):  # type: ignore[misc]
 
     def __init__(self, output: Any, row: int, write: Callable[[], Any]) -> None:
         super().__init__(None, output)
-        self._index, self._terms, self._pending = row, write, True
-        output._data[row] = self
+        self._terms, self._pending = write, True
+        self._index, output._data[row] = row, self  # type: ignore[misc]
 
     def _get(self) -> Any:
         if self._pending:

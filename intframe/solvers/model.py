@@ -14,7 +14,7 @@ from intframe.solvers.matrices import MatrixForm
 from intframe.solvers.reuse import VARIED, ReusedModel
 
 MAX_MODEL_CELLS = 20_000_000
-"""The most rows times columns for which a Pyomo model is built. Each takes some 200 bytes."""
+"""The most rows times columns for which a Pyomo model is built. Each takes up to some 200 bytes."""
 _MAX_MODELS = 12
 
 

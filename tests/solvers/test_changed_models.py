@@ -48,6 +48,20 @@ def test_a_changed_loss_is_not_recounted_as_the_old_one():
     assert (result.status, result.bound) == (Status.OPTIMAL, pytest.approx(2 * plain.objective))
 
 
+@pytest.mark.parametrize("read_first", [False, True])
+@pytest.mark.parametrize("copy", [lambda m: m, lambda m: m.clone()], ids=["itself", "clone"])
+def test_a_changed_value_of_an_output_is_kept_whether_or_not_its_terms_were_read(copy, read_first):
+    posed = problem(*fan(30), budget=1.0)
+    model = Surrogate().build(posed)
+    if read_first:
+        assert model.centre[0].polynomial_degree() == 1
+    model.centre[0] = 100
+    model = copy(model)
+    result = open_session().solve_model(model, posed)
+    assert model.hinge[0].value > 90
+    assert pyo.value(model.centre[1]) == pytest.approx(posed.design[1] @ result.coefficients[0])
+
+
 def test_a_proof_about_a_changed_objective_gives_no_bound_on_the_loss():
     def tilt(model):
         model.objective.expr += 0.2 * model.centre_intercept

@@ -285,17 +285,17 @@ def _dual_changes(rows: Rows, at: Linearised, moves: Vector, changes: Vector) ->
 def newton_step(rows: Rows, at: Linearised, duals: Vector, wanted: Vector, step: Iterate) -> None:
     """Find the step that changes each `slack * dual` by `wanted`, once the matrix is factorised."""
     functions, moves, prices = rows.layout.functions, step.slacks, at.prices
-    assign(step.unknowns, -1.0, at.right)
+    assign(step.unknowns, 1.0, at.right)
     count = functions - 1 - len(step.equation_duals)
     for i in range(len(moves)):
-        moves[i] = -(wanted[i] / duals[i] + at.residuals[i])
+        moves[i] = wanted[i] / duals[i] + at.residuals[i]
     _dual_changes(rows, at, moves, step.duals)
     add_gradient(rows, step.duals, step.unknowns)
     for i in range(count):
         step.unknowns[1 + i] = moves[i] + (dot(prices[i], moves) if i < len(prices) else 0.0)
     matrices.solve(at.matrix, rows.layout.head, step.unknowns)
+    assign(step.unknowns, -1.0, step.unknowns)
 
-    assign(moves, -1.0, moves)
     add_values(rows, step.unknowns, moves)
     _dual_changes(rows, at, moves, step.duals)
     for i, multiplier in enumerate(step.unknowns[1:functions]):

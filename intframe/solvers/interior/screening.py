@@ -29,7 +29,6 @@ Singles = Annotated[NDArray[np.float32], numba.float32[::1]]
 """Numbers for each row that only steer the search, at half the memory."""
 Integers = Annotated[NDArray[np.int32], numba.int32[::1]]
 
-_SEED = np.random.SeedSequence(0)
 _MAX_ROUNDS = 12
 _SPREAD = 6.0
 """The rows near a kink are this many times those whose piece is expected to change."""
@@ -111,7 +110,7 @@ class _Sampler:
     """
 
     def __init__(self, form: StandardForm) -> None:
-        self._form, self._generator, design = form, np.random.default_rng(_SEED), form.problem.design
+        self._form, self._generator, design = form, np.random.default_rng(0), form.problem.design
         # The axes are orthonormal, so a row's length along random mixes of them measures its leverage.
         probes = form.axes @ self._generator.standard_normal((form.layout.rank, 8 + form.layout.rank // 5))
         leverage, ones = np.empty(len(design), np.float32), np.ones(probes.shape[1])
@@ -128,7 +127,7 @@ class _Sampler:
         for ranking in rankings:
             if ranking.term.kinked:
                 cap = 2 * _quantile(ranking.margins, 0.9)
-                margins[ranking.term.places] += np.minimum(ranking.margins, cap)
+                margins[ranking.term.positions()] += np.minimum(ranking.margins, cap)
         line = axes @ ((margins * problem.shares) @ problem.design @ axes) / problem.mean(margins)
         self._reach *= np.maximum(problem.design @ line, 0.3, dtype=np.float32) ** 0.7
 
@@ -136,13 +135,13 @@ class _Sampler:
         """The first sample of a term. Few constraints bind, so fewer are drawn."""
         size = _first_sample(self._form) / (3 if term.kind is TermKind.CONSTRAINT else 1)
         share = max(size / len(self._form.problem), 8 * self._form.layout.rank / len(term))
-        own, costs = self._draw(term, share * self._importance[term.places])
+        own, costs = self._draw(term, share * self._importance[term.positions()])
         return KeptRows(own, term.finite(own), costs)
 
     def near_kinks(self, ranking: _Ranking, share: float, thinning: float) -> tuple[KeptRows, float]:
         """The nearest share of a term's rows, thinned to a sample, and how far from their kinks they lie."""
         term, rank = ranking.term, self._form.layout.rank
-        reach, importance = self._reach[term.places], self._importance[term.places]
+        reach, importance = self._reach[term.positions()], self._importance[term.positions()]
         distances = ranking.margins / reach
         if term.kind is TermKind.CONSTRAINT:
             near = distances <= _quantile(distances, min(share, 4 * rank / len(term)))

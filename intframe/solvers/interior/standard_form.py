@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,6 @@ from intframe.solvers.interior.iteration import one_sided
 from intframe.solvers.interior.kernels import Layout
 
 _NO_SIDES = one_sided(np.empty(0), np.empty(0))
-SomeRows = TypeVar("SomeRows", bound=Rows)
 
 
 class TermKind(Enum):
@@ -76,14 +75,9 @@ class Term:
         """(pieces,) which have bounds on their absolute slopes, for the radii to multiply."""
         return np.asarray(self.slopes.any(axis=1) & (self.radius_scale > 0))
 
-    def positions(self, own: SomeRows) -> SomeRows | Indices:
-        """Where some of the term's rows are in the problem."""
+    def positions(self, own: Rows = slice(None)) -> Any:
+        """Where some of the term's rows are in the problem, or all of them."""
         return own if self.rows is None else self.rows[own]
-
-    @property
-    def places(self) -> Rows:
-        """Where all of them are."""
-        return slice(None) if self.rows is None else self.rows
 
     def finite(self, own: Rows) -> Mask:
         """(pieces, rows) which pieces some of the rows have."""
@@ -298,7 +292,7 @@ def _unread_mixes(slopes: tuple[tuple[float, ...], ...], outputs: int) -> Array:
     """The projection on the mixes of outputs that no piece reads, such as the sum of the classes' scores."""
     matrix = np.reshape(slopes, (-1, outputs))
     squares, mixes = np.linalg.eigh(matrix.T @ matrix)
-    unread = mixes[:, squares <= 1e-15 * squares.sum()]
+    unread: Array = mixes[:, squares <= 1e-15 * squares.sum()]
     return unread @ unread.T
 
 

@@ -106,6 +106,14 @@ def test_the_routes_for_thousands_of_features_give_the_same_answer(monkeypatch):
     assert solve(budget(fresh), fresh).coefficients == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.parametrize("shape", ["budget", "max_loss", "squared_distance"])
+def test_steps_in_one_compiled_call_end_where_single_steps_do(shape, monkeypatch):
+    rows = fan_rows(200, l1=0.01, l2=0.01)
+    expected = solve(SHAPES[shape](rows), rows).coefficients
+    monkeypatch.setattr(newton, "_SMALL_PRODUCTS", 0)
+    assert solve(SHAPES[shape](rows), rows).coefficients == pytest.approx(expected, abs=1e-7)
+
+
 @pytest.mark.parametrize("ticks", [1, 150])
 @pytest.mark.parametrize("changes", [{}, {"l1": 0.02}])
 def test_the_deadline_may_pass_at_any_stage_of_a_wide_solve(ticks, changes, monkeypatch):
