@@ -28,6 +28,7 @@ from intframe.solvers.interior.standard_form import StandardForm, Term, TermKind
 Singles = Annotated[NDArray[np.float32], numba.float32[::1]]
 """Numbers for each row that only steer the search, at half the memory."""
 Integers = Annotated[NDArray[np.int32], numba.int32[::1]]
+_Choice = tuple[KeptRows, float]
 
 _MAX_ROUNDS = 12
 _SPREAD = 6.0
@@ -74,12 +75,12 @@ def _refined(form: StandardForm, sampler: _Sampler, rough: Start | Solution, siz
     least = 3 * rank * form.layout.outputs + rows / 200  # So many cost less than one more pass over all rows.
     for _ in range(_MAX_ROUNDS):
         near = min(caution * (least + _SPREAD * (rank * variance) ** 0.5), rows)
-        thinning, tolerance, most = 1.0, 0.0, caution * min(45 * rank + 1200 + rows / 30, 0.65 * rows)
+        thinning, tolerance, most = 1.0, 0.0, caution * min(45 * rank + 1200 + rows / 60, 0.65 * rows)
         if near > most:  # The rows further out make up for a narrower choice, if the solve is rough anyway.
             near = min(near, rows / 2)
             thinning = min(most / near, 0.9)
             tolerance = 6 * rank * near / thinning / rows**2
-        found = [sampler.near_kinks(ranking, near / rows, thinning) for ranking in rankings]
+        found = [sampler.near_kinks(ranking, near / rows, thinning, caution) for ranking in rankings]
         selections, widths = zip(*found, strict=True)
         slack = max(sum(widths) / sum(term.kinked for term in form.terms) / 3, 1e-6)
         start = Start(rough.coefficients, slack, rough.multipliers)
@@ -138,8 +139,11 @@ class _Sampler:
         own, costs = self._draw(term, share * self._importance[term.positions()])
         return KeptRows(own, term.finite(own), costs)
 
-    def near_kinks(self, ranking: _Ranking, share: float, thinning: float) -> tuple[KeptRows, float]:
-        """The nearest share of a term's rows, thinned to a sample, and how far from their kinks they lie."""
+    def near_kinks(self, ranking: _Ranking, share: float, thinning: float, caution: int) -> _Choice:
+        """The nearest share of a term's rows, thinned to a sample, and how far from their kinks they lie.
+
+        With more `caution`, a row keeps pieces that are further behind its largest.
+        """
         term, rank = ranking.term, self._form.layout.rank
         reach, importance = self._reach[term.positions()], self._importance[term.positions()]
         distances = ranking.margins / reach
@@ -157,7 +161,7 @@ class _Sampler:
         pieces = values > -np.inf
         if len(values) <= _MAX_SCREENED_PIECES:
             behind = np.maximum(by_kink.max() * reach[own], ranking.margins[own])
-            pieces &= values.max(axis=0) - values <= 1.001 * behind
+            pieces &= values.max(axis=0) - values <= 1.001 * caution * behind
         if term.kind is TermKind.SQUARED:  # Taking back the excess cost of a square would not be convex.
             costs, pieces[0] = term.costs[own], True
         return KeptRows(own, pieces, costs, ranking.largest), float(by_kink[0])
@@ -246,9 +250,9 @@ class _Ranking:
 def _two_largest(values: Table, largest: Integers, kinks: Integers, margins: Singles) -> None:
     top = values[0]
     for piece in range(1, len(values)):
-        for i, value in enumerate(values[piece]):
-            lead, leader, kink, margin = value - top[i], largest[i], kinks[i], margins[i]
+        for i in range(len(top)):  # Every entry is read and written, so that the loop is vectorised.
+            lead, leader, kink, margin = values[piece, i] - top[i], largest[i], kinks[i], margins[i]
             kinks[i] = leader + piece if lead > -margin else kink
             margins[i] = abs(lead) if lead > -margin else margin
             largest[i] = piece if lead > 0 else leader
-            top[i] = max(top[i], value)
+            top[i] = max(top[i], values[piece, i])
