@@ -75,7 +75,7 @@ def _refined(form: StandardForm, sampler: _Sampler, rough: Start | Solution, siz
     least = 3 * rank * form.layout.outputs + rows / 200  # So many cost less than one more pass over all rows.
     for _ in range(_MAX_ROUNDS):
         near = min(caution * (least + _SPREAD * (rank * variance) ** 0.5), rows)
-        thinning, tolerance, most = 1.0, 0.0, caution * min(45 * rank + 1200 + rows / 60, 0.65 * rows)
+        thinning, tolerance, most = 1.0, 0.0, caution * min(45 * rank + 2000 + rows / 60, 0.65 * rows)
         if near > most:  # The rows further out make up for a narrower choice, if the solve is rough anyway.
             near = min(near, rows / 2)
             thinning = min(most / near, 0.9)
