@@ -32,10 +32,10 @@ class CompiledModel:
         self._width = 0
         for name in model.outputs:
             coefficients = output_variables(model, name)
-            by_hand: Any = np.empty((0, len(coefficients))), {}  # Unless `add_linear` made it.
-            design, expressions = getattr(model, "output_rows", {}).get(name, by_hand)
+            by_hand: Any = np.empty((0, len(coefficients))), []  # Unless `add_linear` made it.
+            design, values = getattr(model, "output_rows", {}).get(name, by_hand)
             self._designs.append(design)
-            self._column_of |= {id(each): self._width + i for i, each in expressions.items()}
+            self._column_of |= {id(each.node()): self._width + i for i, each in enumerate(values)}
             self._width += len(design)
             self._add_variables(coefficients)
         everything = model.component_data_objects(pyo.Var)
@@ -73,15 +73,15 @@ class CompiledModel:
             weight, node = stack.pop()
             if id(node) in column_of:
                 terms += row, column_of[id(node)], weight
-            elif node.__class__ in native_types or not node.is_potentially_variable():
-                terms += row, _CONSTANT, weight * node
-            elif node.is_named_expression_type():
-                stack.append((weight, node.args[0]))
             elif isinstance(node, nodes.SumExpression):
                 for part in node.args:
                     stack.append((weight, part))
             elif isinstance(node, nodes.NegationExpression):
                 stack.append((-weight, node.args[0]))
+            elif _is_number(node):
+                terms += row, _CONSTANT, weight * node
+            elif node.is_named_expression_type():
+                stack.append((weight, node.args[0]))
             elif isinstance(node, nodes.ProductExpression):
                 first, second = node.args
                 if _is_number(first) or (not _is_number(second) and first.is_fixed()):

@@ -18,6 +18,8 @@ from intframe.contract import Array
 from intframe.contract.compiled import Table, Vector, inner, kernel
 from intframe.solvers.interior.chunks import chunks, slices
 
+Stack = Annotated[Array, numba.float64[:, :, ::1]]
+
 _PANEL = 32
 """The rows that are eliminated by plain loops at a time. BLAS carries them to the other rows."""
 _ROUNDING = 1e-15
@@ -40,6 +42,13 @@ def add(total: Vector, factor: float, vector: Vector) -> None:
     """`total += factor * vector`, over the length of `vector`."""
     for i in range(len(vector)):
         total[i] += factor * vector[i]
+
+
+@inner
+def assign(target: Vector, factor: float, vector: Vector) -> None:
+    """`target[:] = factor * vector`."""
+    for i in range(len(vector)):
+        target[i] = factor * vector[i]
 
 
 @inner
@@ -116,18 +125,12 @@ def eliminate(blocks: Array, shifts: Array, offset: int | None = None, negative:
             update = (done[:, :, offset + first :] / pivots).swapaxes(1, 2) @ done
             blocks[:, first:last, : offset + last] -= update
             shifts[:, first:last] += _ROUNDING * np.abs(update.diagonal(offset + first, 1, 2))
-        _eliminate_panel(blocks, shifts, offset, first, last, negative)
+        eliminate_panel(blocks, shifts, offset, first, last, negative)
 
 
 @kernel
-def _eliminate_panel(
-    blocks: Annotated[Array, numba.float64[:, :, ::1]],
-    shifts: Table,
-    offset: int,
-    first: int,
-    last: int,
-    negative: int,
-) -> None:
+def eliminate_panel(blocks: Stack, shifts: Table, offset: int, first: int, last: int, negative: int) -> None:
+    """As `eliminate`, among the rows `first` to `last` alone."""
     for number in range(len(blocks)):
         block = blocks[number]
         for i in range(last - 1, first - 1, -1):

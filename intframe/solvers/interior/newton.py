@@ -2,20 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Self
 
 import numpy as np
 
 from intframe.contract import Array
 from intframe.solvers.interior import kernels, matrices
-from intframe.solvers.interior.iteration import (
-    ACCEPTABLE_ERROR,
-    Iterate,
-    follow_path,
-    proximal_weight,
-    relative_error,
-)
+from intframe.solvers.interior.chunks import slices
+from intframe.solvers.interior.iteration import ACCEPTABLE_ERROR, Iterate, Path, follow_path, relative_error
 from intframe.solvers.interior.program import Program
 from intframe.solvers.interior.standard_form import StandardForm, TermKind
 
@@ -23,6 +18,11 @@ _TOLERANCE = 1e-8
 """The relative error at which the iteration stops."""
 _PENALISED_TOLERANCE = 1e-11
 """The same with a penalty. Loss can be traded for penalty, so the loss alone is known to fewer digits."""
+_SMALL_PRODUCTS = 10**8
+"""With fewer multiplications in an iteration, the steps are taken in one compiled call.
+
+Python's part would be most of their time, and they end too soon to need the clock.
+"""
 _LIMIT_GAP_SHARE = 0.01
 """Each limit's part of the first duality gap."""
 
@@ -47,11 +47,9 @@ class Start:
     def cold(cls, form: StandardForm) -> Self:
         """Zero, with an error as large as the pieces are there, or as the side constraints' excess."""
         zero = np.zeros((form.layout.outputs, form.problem.design.shape[1]))
-        error = max(0.5, form.side.violation(zero))
+        error = max(0.5, side.violation(zero)) if (side := form.piecewise.constraints) else 0.5
         for term in form.terms:
-            power = 2 if term.kind is TermKind.SQUARED else 1
-            sizes = np.abs(reduce(np.maximum, term.offsets)) ** power
-            error = max(error, float(sizes @ term.costs / term.costs.sum()) ** (1 / power))
+            error = max(error, np.abs(reduce(np.maximum, term.offsets)) @ term.costs / term.costs.sum())
         # If only a limit has kinks, it may drive the outputs far beyond the data.
         return cls(zero, error * (2 if any(term.kinked and not term.function for term in form.terms) else 20))
 
@@ -83,18 +81,27 @@ class Solution:
 
     def side_duals(self) -> dict[str, float]:
         """The optimum's derivative by the limit of each side constraint."""
-        side, multipliers = self.program.form.side, self.point.multipliers(self.program.form.inequalities)
-        return side.duals(multipliers[len(multipliers) - len(side) :])
+        form = self.program.form
+        if not (side := form.piecewise.constraints):
+            return {}
+        multipliers = self.point.multipliers(form.inequalities)[len(form.piecewise.limits) :]
+        derivatives = np.bincount(form.sides.sources, -form.sides.signs * multipliers, len(side.names))
+        return dict(zip(side.names, derivatives.tolist(), strict=True))
 
 
 def solve_program(
     program: Program, start: Start, iterations: int, tolerance: float = 0.0, max_growth: float = 1e30
 ) -> Solution:
     """The last point. It gives up once the unknowns grow `max_growth` times, as they do with too few rows."""
-    form = program.form
+    form, at, point = program.form, program.room_for_equations(), _first_point(program, start)
     tolerance = tolerance or (_PENALISED_TOLERANCE if form.problem.penalised else _TOLERANCE)
-    linearise, first = partial(_Newton, program, tolerance), _first_point(program, start)
-    point, error = follow_path(linearise, first, iterations, tolerance, max_growth)
+    products, max_size = point.slacks * point.duals, max_growth * (1 + np.abs(point.unknowns).max())
+    path = Path(products / products.sum(), iterations, tolerance, max_size)
+    if form.layout.head == form.size and program.products * (form.size + 50) + form.size**3 < _SMALL_PRODUCTS:
+        points = point, Iterate(*map(np.empty_like, point))
+        taken = kernels.approach(program.rows, program.base, at, *points, products, path)
+        point, path = points[taken % 2], path._replace(steps=iterations - taken)
+    point, error = follow_path(partial(_Newton, program, at, tolerance), point, path)
     coefficients = form.coefficients(point.unknowns)
     if free := not error and form.has_zero_cost(coefficients):  # Then no constraint binds.
         point.duals[:] = point.equation_duals[:] = 0
@@ -110,15 +117,11 @@ class _Newton:
         [ border'  matrix ] [ unknowns    ] = - [ gradient  ]
     """
 
-    def __init__(self, program: Program, tolerance: float, point: Iterate) -> None:
-        form, rows, count = program.form, program.rows, len(point.slacks)
-        self._program, self._point, self.curved = program, point, form.curved
-        self._at = kernels.Linearised(
-            np.zeros(form.size), form.shifts.copy(), rows.offsets.copy(), np.empty(count), np.zeros(count)
-        )
-        found = kernels.linearise(rows, program.matrix, program.constants, point, self._at)
-        objective, self.gap, largest, cancelling = found
-        self.size, self.error = 1 + largest, 1.0 if math.isfinite(self.gap) else math.inf
+    def __init__(self, program: Program, at: kernels.Linearised, tolerance: float, point: Iterate) -> None:
+        form, self._factorised = program.form, False
+        self._program, self._at, self._point, self.curved = program, at, point, form.curved
+        objective, self.gap, self.size, cancelling = kernels.linearise(program.rows, program.base, point, at)
+        self.error = 1.0 if math.isfinite(self.gap) else math.inf
         # A larger gap alone shows that the iteration is not done.
         if self.gap <= max(2 * tolerance, 1e-5) * abs(objective) + 1e-9 * self.size:
             self.error = self._error(objective, cancelling)
@@ -138,23 +141,15 @@ class _Newton:
     def answer(self) -> Array:
         return self._program.form.coefficients(self._point.unknowns)
 
-    @cached_property
-    def _factors(self) -> tuple[Array, Array]:
-        """Those of the matrix, and the `prices` that `newton_step` takes."""
-        program, at, layout = self._program, self._at, self._program.form.layout
-        matrix, prices = program.newton_matrix(at), program.limit_costs * at.shares
-        for function, price in enumerate(prices, 1):
-            border = np.zeros(len(matrix))
-            kernels.add_gradient(program.rows, price, border)
-            matrix[:, function] += border
-        at.shifts[layout.functions :] += proximal_weight(self)
-        matrices.factorise(matrix, layout.head, at.shifts, layout.functions)
-        return matrix, prices
-
     def step(self, wanted: Array) -> Iterate:
-        count, equations = len(wanted), self._program.form.side.equations
-        step = Iterate(-self._at.right, np.empty(count), np.empty(count), np.empty(equations))
-        kernels.newton_step(self._program.rows, self._at, *self._factors, self._point.duals, wanted, step)
+        at, rows, width = self._at, self._program.rows, len(self._program.rows.line)
+        if not self._factorised:
+            for part in slices(width, len(at.gram)):
+                kernels.add_curvature(rows, at, part.start, min(part.stop, width))
+            matrices.factorise(at.matrix, rows.layout.head, at.shifts, rows.layout.functions)
+            self._factorised = True
+        step = Iterate(*map(np.empty_like, self._point))
+        kernels.newton_step(rows, at, self._point.duals, wanted, step)
         return step
 
 
@@ -167,7 +162,7 @@ def _first_point(program: Program, start: Start) -> Iterate:
     room = floor / 2 / (1 if start.multipliers is None else math.sqrt(form.layout.rank))  # A slope's error.
     unknowns, values = form.vector(start.coefficients, room), program.rows.offsets.copy()
     kernels.add_values(program.rows, unknowns, values)
-    functions = unknowns @ program.matrix[:, : len(program.constants)] + program.constants
+    functions = unknowns @ program.base.matrix[:, : form.layout.functions] + program.base.constants
     tops, gaps = [own.max(axis=0) for own in program.split(values)], np.zeros(len(functions))
     for block, top in zip(program.blocks, tops, strict=True):
         if block.rows is not None:
@@ -178,7 +173,7 @@ def _first_point(program: Program, start: Start) -> Iterate:
     multipliers[:] = np.append(1.0, (gaps[1:] > 0) / 2) if start.multipliers is None else start.multipliers
     product, distances = _LIMIT_GAP_SHARE * (multipliers @ gaps or floor), np.abs(functions[1 : 1 + count])
     slacks, duals = np.zeros((2, len(values)))
-    least = product / np.maximum(distances, product if start.multipliers is None else 1.0)
+    least = product / np.maximum(distances, product)
     duals[:count] = multipliers[1 : 1 + count] = np.maximum(multipliers[1 : 1 + count], least)
     slacks[:count] = np.maximum(distances, product / duals[:count])
 
@@ -190,15 +185,15 @@ def _first_point(program: Program, start: Start) -> Iterate:
             slack[:] = top - own + lowest
             dual[:] = _split(slack, multipliers[block.function] * block.costs)
         elif block.kind is TermKind.SQUARED:  # `t` is above both 0 and the largest piece.
-            t = np.where(top > 0, top + floor, floor**2 / (floor + np.abs(top)))
-            slack[:] = np.maximum(-top, 0) + np.minimum(t, floor) + (top - own)
+            t = np.maximum(top, 0) + floor
+            slack[:] = t - own
             dual[:] = _split(slack, 2 * block.costs * t)
         elif block.rows is not None:
             slack[:] = np.maximum(np.abs(own), floor)
             dual[:] = block.costs * (0.1 * floor + product / block.costs.sum()) / slack
         else:  # The slope bounds come last. Their duals cancel the rest of the bounds' gradient.
             gradient = np.zeros(form.size)
-            matrices.add_product(program.matrix, form.layout.head, unknowns, gradient)
+            matrices.add_product(program.base.matrix, form.layout.head, unknowns, gradient)
             kernels.add_gradient(program.rows, duals, gradient)
             totals = np.abs(form.bounds(gradient, block.tail)[: len(own) // 2])
             slack[:] = np.maximum(-own, 0.3 * room)

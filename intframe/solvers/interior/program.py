@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from intframe.contract import Array, Indices, Mask
 from intframe.solvers.interior import kernels
-from intframe.solvers.interior.chunks import MAX_PRODUCTS, chunks, gram, slices
+from intframe.solvers.interior.chunks import MAX_PRODUCTS, Rows, chunks, gram, pick
 from intframe.solvers.interior.standard_form import StandardForm, Term, TermKind
 
 
@@ -91,18 +91,14 @@ class Program:
     ----------
     blocks
         The rows that have a choice of pieces, then those that stand for absolute values of slopes.
-    matrix
-        An arrowhead matrix of the objective's curvature outside the blocks, bordered by the functions' linear
-        parts. The rows that have no choice are added to it and to the `constants`.
-    rows
-        The blocks as the kernels take them.
-    limit_costs
-        For each limit up to the last that has rows, the costs of its inequalities, and 0 for the others.
+    rows, base
+        The blocks and all else, as the kernels take them.
+    products
+        The multiplications for one row of each Gram matrix.
     """
 
     def __init__(self, form: StandardForm, selections: Sequence[KeptRows]) -> None:
-        self.form, self.matrix, self.constants = form, form.ridge(), form.constants.copy()
-        self._linear = form.linear.copy()
+        self.form, self._matrix, self._constants = form, form.matrix(), form.constants.copy()
         self.blocks: list[RowBlock] = []
         for term, selection in zip(form.terms, selections, strict=True):
             for pieces, chosen in selection.patterns():
@@ -110,7 +106,6 @@ class Program:
             if selection.known is not None and term.kind is not TermKind.CONSTRAINT:
                 fold = self._sum_squared_rows if term.kind is TermKind.SQUARED else self._sum_linear_rows
                 fold(term, selection, selection.known)
-        self.matrix[:, : len(self._linear)] += self._linear.T
         self._add_slope_rows()
         self._pack()
 
@@ -120,7 +115,7 @@ class Program:
         offsets = np.array([term.offsets[piece][own] for piece in pieces])
         if term.kind is TermKind.LINEAR:  # Move large offsets into the constant, to avoid rounding errors.
             largest = offsets.max(axis=0)
-            self.constants[term.function] += costs @ largest
+            self._constants[term.function] += costs @ largest
             offsets -= largest
             if selection.known is not None:
                 excess = (selection.known[own] == pieces[:, None]) * (costs - term.costs[own])
@@ -133,19 +128,21 @@ class Program:
         """Rows with one known piece add up to a linear function."""
         costs, pieces = term.costs.copy(), np.arange(len(term.slopes), dtype=known.dtype)[:, None]
         costs[selection.own] -= selection.costs
-        for own in chunks(len(term), self.form.problem.design.shape[1]):
+        for own in chunks(len(term), 2 * self.form.problem.design.shape[1]):
             weights = (known[own] == pieces) * costs[own]
             self._add_linear(term, weights, own)
             for weight, offsets in zip(weights, term.offsets, strict=True):
-                self.constants[term.function] += weight @ np.maximum(offsets[own], -1e300)
+                self._constants[term.function] += weight @ np.maximum(offsets[own], -1e300)
 
-    def _add_linear(self, term: Term, weights: Array, own: Indices | slice) -> None:
+    def _add_linear(self, term: Term, weights: Array, own: Rows) -> None:
         """Add the gradient of the pieces on some rows, with (pieces, rows) weights, to their function."""
-        form, linear = self.form, self._linear[term.function]
-        design, radii = term.data(form.problem, own)
-        form.by_output(linear)[:] += term.slopes.T @ (weights @ design) @ form.axes
+        form, linear, rows = self.form, self._matrix[:, term.function], term.positions(own)
+        # BLAS is faster on a few vectors one by one than on their matrix.
+        sums = (term.slopes.T @ weights)[:, None] @ pick(form.problem.design, rows)
+        form.by_output(linear)[:] += sums[:, 0] @ form.axes
         if form.boxes and term.bounded.any():
-            form.bounds(linear, term.tail)[:] += term.mixes.T[form.layout.outputs :] @ (weights @ radii)
+            scales = term.mixes.T[form.layout.outputs :]
+            form.bounds(linear, term.tail)[:] += scales @ (weights @ pick(form.problem.radii, rows))
 
     def _sum_squared_rows(self, term: Term, selection: KeptRows, known: NDArray[np.int32]) -> None:
         """Squared rows with one known piece add up to a quadratic function."""
@@ -158,9 +155,9 @@ class Program:
                 weights, offsets = 2 * term.costs[own], term.offsets[piece][own]
                 columns = form.coordinates.columns(term.positions(own), False, form.boxes).dense
                 mix, moments = term.mixes[piece], gram(columns.T, weights)
-                kernels.add_gram(form.layout, term.tail, mix, moments, 0, len(moments), self.matrix)
+                kernels.add_gram(form.layout, term.tail, mix, moments, 0, len(moments), self._matrix)
                 self._add_linear(term, np.outer(alone, weights * offsets), own)
-                self.constants[0] += weights @ offsets**2 / 2
+                self._constants[0] += weights @ offsets**2 / 2
 
     def _add_slope_rows(self) -> None:
         """A slope `w` under the l1 penalty has the pieces `w` and `-w`, and a bound has `±w - bound <= 0`."""
@@ -196,22 +193,22 @@ class Program:
         offsets = np.concatenate([nothing, *(block.offsets.ravel() for block in blocks)])
         costs = np.concatenate([nothing, *(block.costs for block in blocks for _ in block.offsets)])
         width = max(form.layout.rank, form.layout.shared)
-        room = np.empty((2, max([mixes.shape[1], *(len(block.costs) for block in blocks)])))
+        room = np.empty((2, max([mixes.shape[1], form.size, *(len(block.costs) for block in blocks)])))
         self.rows = kernels.Rows(form.layout, table, mixes, columns, offsets, costs, np.empty(width), room)
 
-        self.limit_costs = np.zeros((max((block.function for block in blocks), default=0), start))
-        for function, own in enumerate(self.limit_costs, 1):
+        limit_costs = np.zeros((max((block.function for block in blocks), default=0), start))
+        for function, own in enumerate(limit_costs, 1):
             for block, part in zip(blocks, self.split(own), strict=True):
                 part[:] = block.costs * (block.function == function)
-        products = (form.layout.shared + 1) * sum(len(block.mixes) * block.offsets.size for block in blocks)
-        self._gram = np.empty((min(MAX_PRODUCTS // (products + 1) + 4, width, 1024), form.layout.shared + 1))
+        self.base = kernels.Base(self._matrix, self._constants, form.shifts, limit_costs, form.curved)
+        self.products = (form.layout.shared + 1) * sum(len(each.mixes) * each.offsets.size for each in blocks)
 
-    def newton_matrix(self, at: kernels.Linearised) -> Array:
-        """The `matrix` with the blocks' curvature. It is added in parts, so that the clock can tick."""
-        matrix, width = self.matrix.copy(), len(self.rows.line)
-        for part in slices(width, len(self._gram)):
-            kernels.add_curvature(self.rows, at, self._gram, part.start, min(part.stop, width), matrix)
-        return matrix
+    def room_for_equations(self) -> kernels.Linearised:
+        """Arrays that serve every iterate."""
+        size, count, base = self.form.size, len(self.rows.offsets), self.base
+        at_once = min(MAX_PRODUCTS // (self.products + 1) + 4, len(self.rows.line), 1024)
+        tables = base.limit_costs.shape, base.matrix.shape, (at_once, self.form.layout.shared + 1)
+        return kernels.Linearised(*map(np.zeros, (size, size, count, count, count, *tables)))
 
     def split(self, vector: Array) -> Iterator[Array]:
         """(pieces, n) views of each block's part of a vector over all inequalities."""
