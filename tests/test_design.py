@@ -33,7 +33,7 @@ def test_plugins_import_only_the_public_contract():
     public = intframe.contract.__all__
     assert core
     # The decorators for compiled loops have a module of their own, since importing it loads numba.
-    private = [e for e in core if e[1] != "intframe.contract" or e[2] not in public]
+    private = [e for e in core if not e[1].startswith("intframe.contract") or e[2] not in public]
     assert [e for e in private if e[1] != "intframe.contract.compiled"] == []
 
 

@@ -10,7 +10,7 @@ from intframe.api.evaluation import Evaluation
 from intframe.api.fitting import Source, fit
 from intframe.api.recalibration import band_predictor
 from intframe.contract import Array, Bands, Calibrator, InputError, Predictions, Side, setting
-from intframe.contract.notes import issuing_warnings, note, quietly
+from intframe.contract.errors import issuing_warnings, note, quietly
 from intframe.contract.solver import Report, silent
 from intframe.data.arrays import is_frame
 from intframe.data.writing import beside

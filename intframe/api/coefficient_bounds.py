@@ -13,8 +13,7 @@ import pandas as pd
 
 from intframe.api.fitting import Source
 from intframe.contract import Array, Dataset, InputError, setting
-from intframe.contract.errors import first_few
-from intframe.contract.notes import issuing_warnings, note
+from intframe.contract.errors import first_few, issuing_warnings, note
 from intframe.data.arrays import from_arrays
 from intframe.fit.scaling import Scaling
 from intframe.registry import installed

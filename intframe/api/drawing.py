@@ -8,8 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from intframe.contract import InputError
-from intframe.contract.errors import require_extra
+from intframe.contract import InputError, require_extra
 from intframe.data.writing import atomic
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from intframe.api.fitting import Source
 from intframe.api.trust.explanation import widths
-from intframe.contract import Array, Dataset, Indices, InputError, Metric, Predictions, Side, setting
-from intframe.contract.dataset import MAX_CATEGORIES
-from intframe.contract.notes import quietly
-from intframe.contract.sampling import independent_rows
+from intframe.contract import Array, Indices, InputError, Metric, Predictions, Side, independent_rows, setting
+from intframe.contract.dataset import MAX_CATEGORIES, Dataset
+from intframe.contract.errors import quietly
 from intframe.data.arrays import as_cells
 from intframe.data.notation import spell
 from intframe.data.outcomes import bare_rows, with_groups

@@ -6,10 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from intframe.api.export import exported
-from intframe.api.solution import SolutionFile
+from intframe.api.export import SolutionFile, exported
 from intframe.contract import Dataset, InputError, Report
-from intframe.contract.notes import sharing_warnings
+from intframe.contract.errors import sharing_warnings
 from intframe.contract.solver import silent
 from intframe.data.schema import Schema, learn_schema
 from intframe.data.table import Roles, Table

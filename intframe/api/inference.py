@@ -12,19 +12,8 @@ import numpy as np
 import pandas as pd
 
 from intframe.api.fitting import Source
-from intframe.contract import (
-    Array,
-    Dataset,
-    InputError,
-    Problem,
-    Result,
-    group_codes,
-    row_counts,
-    row_losses,
-    setting,
-)
-from intframe.contract.errors import first_few
-from intframe.contract.notes import note, quietly
+from intframe.contract import Array, Dataset, Problem, Result, group_codes, row_counts, row_losses
+from intframe.contract.errors import InputError, first_few, note, quietly, setting
 from intframe.data.features import Box, spans
 from intframe.data.outcomes import side_values
 from intframe.fit import pipeline

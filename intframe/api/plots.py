@@ -11,8 +11,8 @@ from intframe.api.drawing import BLUE, GREY, MOST_POINTS, ORANGE, label, legend,
 from intframe.api.evaluation import Evaluation
 from intframe.api.fitting import Source
 from intframe.contract import Array, Dataset, InputError, Mask, PBox, Predictions, TracePoint, sample, setting
+from intframe.contract.errors import quietly
 from intframe.contract.loss import CdfBounds
-from intframe.contract.notes import quietly
 from intframe.fit.model import Model
 from intframe.registry import Registry
 from intframe.tasks.boxes import ClassPredictor

@@ -9,7 +9,7 @@ import numpy as np
 
 from intframe.api.fitting import Source
 from intframe.contract import Dataset, InputError, by_stratum, setting
-from intframe.contract.notes import note
+from intframe.contract.errors import note
 from intframe.fit.calibration import CalibrationPlan, check_assurance, checked_coverage
 from intframe.fit.model import HeldOutPredictions, Model
 from intframe.registry import Registry, blaming

@@ -86,7 +86,7 @@ def predict(flags: Flags) -> Printed:
       intframe predict model.json new_houses.csv --keep id -o intervals.csv
     """
     from intframe.api.trust.explanation import explain
-    from intframe.contract.notes import sharing_warnings
+    from intframe.contract.errors import sharing_warnings
     from intframe.data.reading import read_batches
     from intframe.data.writing import beside, write_table
     from intframe.fit.model import Query
@@ -132,7 +132,7 @@ def show(flags: Flags) -> Printed:
       intframe show model.json
     """
     from intframe.api.fitting import by_target, description
-    from intframe.contract.notes import note
+    from intframe.contract.errors import note
 
     note(*(warning for model in flags.saved for warning in model.warnings))
     described = (description(model, flags.get("epsilon"), flags.get("delta")) for model in flags.saved)
@@ -232,7 +232,7 @@ def evaluate(flags: Flags) -> Printed:
       intframe evaluate model.json test.csv --by region --plot regions.png
     """
     from intframe.api.evaluation import Evaluation
-    from intframe.contract.notes import sharing_warnings
+    from intframe.contract.errors import sharing_warnings
 
     models, source, registry = flags.models(), flags.labelled(), flags.registry
     return _evaluated(flags, [Evaluation.of_model(one, source, registry) for one in sharing_warnings(models)])

@@ -15,8 +15,7 @@ from intframe.api.export import model_files
 from intframe.api.fitting import Source
 from intframe.api.tables import Record, TextTable, check_table_ending, save_table
 from intframe.cli.terminal import finish, progress
-from intframe.contract import InputError
-from intframe.contract.notes import collecting, note
+from intframe.contract.errors import InputError, collecting, note
 from intframe.data.reading import ReadOptions, read_table
 from intframe.data.table import BESIDE_X, Roles
 from intframe.data.writing import check_output, rewriting, together

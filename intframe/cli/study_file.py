@@ -15,16 +15,14 @@ import click
 from intframe.api.fitting import Source
 from intframe.api.page import Page
 from intframe.api.studies import reports
-from intframe.api.studies.cache import Cache, versions
 from intframe.api.studies.design import GOALS, Design, Experiment
 from intframe.api.studies.results import COUNTS, Comparison, study_findings, study_rows
-from intframe.api.studies.runner import Runner
+from intframe.api.studies.runner import Cache, Runner, versions
 from intframe.api.tables import Record, TextTable, flat_table, save_table
 from intframe.cli.flags import Flags
 from intframe.cli.options import STUDY_KEYS, flag_values, read_keys
 from intframe.contract import InputError
-from intframe.contract.errors import has_extra, with_flags
-from intframe.contract.notes import collecting, issuing_warnings, note, noted
+from intframe.contract.errors import collecting, has_extra, issuing_warnings, note, noted, with_flags
 from intframe.data.arrays import as_table, is_frame
 from intframe.data.reading import read_table
 from intframe.data.writing import check_output, reported, rewriting

@@ -32,8 +32,7 @@ def finish(document: Record, blocks: Iterable[str | TextTable] = ()) -> None:
 
     Under `-o -` the command's table is on standard output already, so only the warnings are printed.
     """
-    from intframe.contract.errors import with_flags
-    from intframe.contract.notes import noted
+    from intframe.contract.errors import noted, with_flags
 
     given, warnings = click.get_current_context().params, list(map(with_flags, noted()))
     for text in warnings:

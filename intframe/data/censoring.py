@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from intframe.contract import Array, InputError, Mask, either, setting
-from intframe.contract.notes import issuing_warnings, note, note_rows
+from intframe.contract.errors import issuing_warnings, note, note_rows
 from intframe.data.arrays import with_arguments
 from intframe.data.column import SKIP_ADVICE, Column, listed, quoted
 from intframe.data.notation import Ends, canonical, interval_readings, is_number, lacks_limit

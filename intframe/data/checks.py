@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from intframe.contract import Array, Dataset, InputError, either, setting
-from intframe.contract.notes import note
+from intframe.contract.errors import note
 from intframe.data.censoring import refuse_flag
 from intframe.data.column import Column, listed
 from intframe.data.features import Box, Category, Feature, Number, singles, spans

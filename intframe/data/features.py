@@ -17,7 +17,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from intframe.contract import Array, Dataset, Indices, Mask
-from intframe.contract.notes import note_rows
+from intframe.contract.errors import note_rows
 from intframe.data.column import Column, listed
 from intframe.data.notation import FIRST_YEAR, MISSING, NO_NUMBER, canonical, parse_number
 from intframe.data.table import Table

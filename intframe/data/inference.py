@@ -9,7 +9,7 @@ import numpy as np
 
 from intframe.contract import Array, InputError, either, setting
 from intframe.contract.dataset import check_categories, check_size
-from intframe.contract.notes import note
+from intframe.contract.errors import note
 from intframe.data.column import Column, listed, quoted
 from intframe.data.features import Box, Category, Date, Feature, Number, Single, match
 from intframe.data.notation import MISSING, canonical, composed, loosely

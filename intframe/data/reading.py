@@ -21,8 +21,7 @@ import numpy as np
 
 from intframe.contract import Indices, InputError, setting
 from intframe.contract.dataset import MAX_CELLS, MAX_LINE, MAX_LINE_CELLS, MAX_SHEET_CELLS
-from intframe.contract.errors import require_extra
-from intframe.contract.notes import note
+from intframe.contract.errors import note, require_extra
 from intframe.data import notation as written
 from intframe.data.arrays import as_cells
 from intframe.data.column import Cells, listed

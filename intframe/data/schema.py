@@ -9,8 +9,7 @@ from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from intframe.contract import Dataset, InputError, Task, either, setting
-from intframe.contract.errors import distinct
-from intframe.contract.notes import note, note_rows
+from intframe.contract.errors import distinct, note, note_rows
 from intframe.data import outcomes
 from intframe.data.censoring import read_ends, roles_like_training, survival_roles
 from intframe.data.checks import check_features
@@ -18,8 +17,8 @@ from intframe.data.column import listed
 from intframe.data.features import Box, Category, Feature, Number, singles, spans, with_features
 from intframe.data.inference import box_pairs, join_boxes, learn_features
 from intframe.data.notation import loosely
+from intframe.data.outcomes import total_rows
 from intframe.data.table import BESIDE_X, Roles, Table
-from intframe.data.totals import total_rows
 
 Features = tuple[Feature, ...]
 

@@ -22,9 +22,7 @@ from typing import IO, TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from intframe.contract import InputError
-from intframe.contract.errors import require_extra
-from intframe.contract.notes import note
+from intframe.contract.errors import InputError, note, require_extra
 from intframe.data.notation import is_number, spell
 
 if TYPE_CHECKING:

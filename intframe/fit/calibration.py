@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from intframe.contract import Calibrator, HeldOut, InputError, Side, as_fraction, rows_to_calibrate, setting
-from intframe.contract.notes import note
+from intframe.contract.errors import note
 from intframe.settings import Settings
 
 MAX_LEVELS = 99

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from intframe.contract import Array, Dataset, Indices, setting
-from intframe.contract.notes import note, note_rows
+from intframe.contract.errors import note, note_rows
 from intframe.data.features import Date, spans
 from intframe.data.schema import Schema
 from intframe.fit.recipe import Recipe

@@ -10,29 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from intframe.contract import (
-    Array,
-    Basis,
-    Calibrator,
-    Dataset,
-    Indices,
-    InputError,
-    IntframeError,
-    Mask,
-    Metric,
-    Predictions,
-    Result,
-    Task,
-    setting,
-)
-from intframe.contract.notes import note
-from intframe.contract.problem import products
+from intframe.contract import Basis, Calibrator, Dataset, Metric, Predictions, Result
+from intframe.contract.errors import InputError, IntframeError, note, setting
+from intframe.contract.problem import Array, Indices, Mask, Task, products
 from intframe.data.schema import Schema
 from intframe.data.table import Roles, Table
 from intframe.fit.constraints.reports import ConstraintReport
 from intframe.fit.gaps import with_gap_features
 from intframe.fit.profile import Profile
-from intframe.fit.target import TargetScale
+from intframe.fit.scaling import TargetScale
 from intframe.fit.user_objects import UserModel
 from intframe.settings import Settings
 

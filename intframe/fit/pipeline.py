@@ -13,8 +13,7 @@ from functools import partial
 import numpy as np
 
 from intframe.contract import Array, Dataset, Mask, Report, Result, Session, TargetHooks, sample
-from intframe.contract.errors import with_keywords
-from intframe.contract.notes import note, noted
+from intframe.contract.errors import note, noted, with_keywords
 from intframe.contract.sampling import out_of_fold
 from intframe.contract.solver import silent
 from intframe.data.schema import Schema

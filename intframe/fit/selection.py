@@ -11,11 +11,11 @@ import numpy as np
 
 from intframe.contract import Basis, Dataset, InputError, Session, effective_rows, sample, setting
 from intframe.contract.dataset import MAX_COLUMNS
-from intframe.contract.notes import note
+from intframe.contract.errors import note
 from intframe.fit.candidate import Candidate, Prepared
 from intframe.fit.posing import pose, prepare
 from intframe.fit.recipe import Recipe
-from intframe.fit.target import TargetScale
+from intframe.fit.scaling import TargetScale
 from intframe.fit.task import Solution
 from intframe.fit.tuning import tune
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from intframe.contract import Dataset, InputError, Mask, by_stratum, folds, hold_out, setting
-from intframe.contract.notes import note
+from intframe.contract.errors import note
 from intframe.contract.sampling import Fold, effective_groups, effective_rows
 from intframe.data.schema import Schema
 from intframe.fit.calibration import CalibrationPlan, rows_needed

@@ -13,7 +13,7 @@ from intframe.data.schema import Schema
 from intframe.fit.calibration import CalibrationPlan
 from intframe.fit.candidate import Prepared
 from intframe.fit.model import HeldOutPredictions, LinearModel, Predictor
-from intframe.fit.target import TargetScale
+from intframe.fit.scaling import TargetScale
 from intframe.fit.user_objects import UserModel
 from intframe.settings import Settings
 

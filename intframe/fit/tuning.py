@@ -7,10 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from intframe.contract import Array, Indices, Problem, Session, sample
-from intframe.contract.errors import InputError, PluginError, SolveError
-from intframe.fit.candidate import Prepared, Trial, with_values
-from intframe.fit.matching import needs_matching
+from intframe.contract import Array, Indices, InputError, PluginError, Problem, Session, SolveError, sample
+from intframe.fit.candidate import Prepared, Trial, needs_matching, with_values
 from intframe.fit.recipe import Recipe
 from intframe.fit.splitters import folds_of
 from intframe.fit.task import DEGENERATE

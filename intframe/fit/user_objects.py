@@ -9,19 +9,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from intframe.contract import (
-    Array,
-    Basis,
-    BasisContext,
-    Dataset,
-    Indices,
-    InputError,
-    Mask,
-    Report,
-    folds,
-    setting,
-)
-from intframe.contract.notes import note, quietly
+from intframe.contract import Array, Basis, BasisContext, Dataset, Indices, Mask, Report, folds
+from intframe.contract.errors import InputError, note, quietly, setting
 from intframe.contract.sampling import Fold, out_of_fold
 from intframe.data.arrays import as_table, is_frame
 from intframe.data.column import listed

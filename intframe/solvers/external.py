@@ -12,8 +12,7 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.common.log import LoggingIntercept
 
-from intframe.contract import Job, Result, Solver, Status
-from intframe.contract.errors import InfeasibleError, InputError, SolveError, setting
+from intframe.contract import InfeasibleError, InputError, Job, Result, SolveError, Solver, Status, setting
 from intframe.contract.modelling import gap_is_closed, read_result, user_constraints
 from intframe.solvers.highs import Highs
 

@@ -1,7 +1,7 @@
 """The three kinds of learning. Each is an object that owns what is particular to it."""
 
 from intframe.contract import Task
-from intframe.contract.notes import note
+from intframe.contract.errors import note
 from intframe.data.censoring import has_interval_target
 from intframe.data.inference import box_pairs
 from intframe.data.table import Roles, Table

@@ -6,27 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from intframe.contract import (
-    Array,
-    Basis,
-    ClassifierHooks,
-    Dataset,
-    Indices,
-    InputError,
-    MarginLossName,
-    Method,
-    Metric,
-    Predictions,
-    Problem,
-    Result,
-    Session,
-    Task,
-    setting,
-)
+from intframe.contract import Basis, Dataset, InputError, MarginLossName, Metric, Predictions, Result, setting
 from intframe.contract.loss import ClassPBox
+from intframe.contract.method import ClassifierHooks, Method, Session
+from intframe.contract.problem import Array, Indices, Problem, Task
 from intframe.fit.candidate import Prepared
 from intframe.fit.model import HeldOutPredictions, Predictor, Query, finite
-from intframe.fit.target import TargetScale
+from intframe.fit.scaling import TargetScale
 from intframe.fit.task import DEGENERATE, ENOUGH_GAIN, Constant, LearningTask, Solution
 from intframe.settings import Settings
 

@@ -15,7 +15,7 @@ from intframe.fit.calibration import check_assurance
 from intframe.fit.constraints import sort_constraints
 from intframe.fit.formula_basis import FormulaBasis
 from intframe.fit.recipe import Recipe
-from intframe.fit.target import TargetScale
+from intframe.fit.scaling import TargetScale
 from intframe.fit.task import LearningTask
 from intframe.fit.user_objects import Custom
 from intframe.registry import Registry

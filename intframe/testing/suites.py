@@ -13,14 +13,11 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from intframe.api.export import write_model
-from intframe.contract import Dataset, Job, LinearConstraints, Method, Problem, Result, Status, Takes, Task
-from intframe.contract.basis import BasisContext
+from intframe.contract import BasisContext, Dataset, Job, Method, Predictions, Result, Status, Takes, pyo
 from intframe.contract.calibrator import Bands, Calibrator, HeldOut, Side
 from intframe.contract.errors import InputError, PluginError, SolveError
-from intframe.contract.metric import Predictions
-from intframe.contract.modelling import pyo
 from intframe.contract.options import to_plain
-from intframe.contract.problem import Array
+from intframe.contract.problem import Array, LinearConstraints, Problem, Task
 from intframe.fit.candidate import with_values
 from intframe.fit.scaling import Scaling
 from intframe.registry import KINDS, checked, installed

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from intframe.contract import Task
-from intframe.contract.notes import quietly
+from intframe.contract.errors import quietly
 from intframe.data.arrays import as_table, from_arrays
 from intframe.data.schema import learn_schema
 

@@ -10,7 +10,7 @@ import pytest
 
 from intframe import InputError, IntervalPredictor, IntervalTargetRegressor
 from intframe.contract import Task
-from intframe.contract.notes import quietly
+from intframe.contract.errors import quietly
 from intframe.data.arrays import as_table, from_arrays
 from intframe.data.reading import ReadOptions, read_batches
 from intframe.data.schema import learn_schema

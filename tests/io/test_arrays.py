@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 from intframe.contract import InputError, Task
-from intframe.contract.notes import quietly
+from intframe.contract.errors import quietly
 from intframe.data.arrays import as_table, from_arrays
 from intframe.data.schema import learn_schema
 from support.tables import by_name, encoded, table_from

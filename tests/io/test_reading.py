@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from intframe.contract import InputError
-from intframe.contract.notes import quietly
+from intframe.contract.errors import quietly
 from intframe.data import reading
 from intframe.data.reading import ReadOptions, read_batches, read_table
 from support.tables import by_name, encoded, new_notes, prepared, refused, table_from

@@ -10,8 +10,8 @@ from scipy.special import boxcox1p
 from intframe import InputError, IntervalPredictor, IntervalTargetRegressor, load
 from intframe.contract import IntframeWarning
 from intframe.fit import splitters
+from intframe.fit.scaling import TargetScale
 from intframe.fit.splitters import random_rows
-from intframe.fit.target import TargetScale
 from intframe_plugins.bases import Boosted, Rbf
 from support.command import ENGEL, run, run_json
 from support.problems import dataset, fan

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from intframe.contract import InputError, Task
-from intframe.contract.notes import quietly
+from intframe.contract.errors import quietly
 from intframe.data.arrays import from_arrays
 from intframe.data.censoring import as_intervals, has_interval_target
 from intframe.data.schema import learn_schema

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from intframe.contract import Task, dataset
-from intframe.contract.notes import quietly
+from intframe.contract.errors import quietly
 from intframe.data.arrays import as_table
 from intframe.data.schema import Schema
 from support.tables import by_name, encoded, new_notes, one_column, prepared, refused, table_from

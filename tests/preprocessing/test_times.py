@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from intframe.contract import InputError, Task
-from intframe.contract.notes import quietly
+from intframe.contract.errors import quietly
 from intframe.data.arrays import as_table
 from intframe.data.schema import learn_schema
 from intframe.data.table import Roles

@@ -8,8 +8,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from intframe.contract import InputError, Task
-from intframe.contract.errors import with_flags
-from intframe.contract.notes import COLLECTOR, Notes
+from intframe.contract.errors import COLLECTOR, Notes, with_flags
 from intframe.data.reading import ReadOptions, read_table
 from intframe.data.schema import learn_schema
 from intframe.data.table import Roles

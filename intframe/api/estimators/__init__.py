@@ -9,8 +9,7 @@ from intframe.api.estimators.classifier import IntervalFeatureClassifier
 from intframe.api.estimators.predictor import IntervalPredictor, JointIntervalPredictor
 from intframe.api.estimators.regressor import IntervalTargetRegressor
 from intframe.fit.model import Model
-from intframe.modelfile import load_models
-from intframe.modelfile.mapping import Plugins
+from intframe.modelfile import Plugins, load_models
 from intframe.settings import DEFAULT_BASIS, DEFAULT_CALIBRATION
 
 AnyEstimator = IntervalPredictor | IntervalTargetRegressor | IntervalFeatureClassifier

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from intframe.api.export import write_model
 from intframe.api.fitting import Source, fit, pyomo_model
 from intframe.contract import Array, Dataset, InputError, Result, Task
-from intframe.contract.notes import issuing_warnings, quietly
+from intframe.contract.errors import issuing_warnings, quietly
 from intframe.data.arrays import as_table, from_arrays, is_frame
 from intframe.fit.constraints.reports import ConstraintReport
 from intframe.fit.model import Metrics, Model, Query

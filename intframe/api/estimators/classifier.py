@@ -8,8 +8,8 @@ from sklearn.utils.metaestimators import available_if
 
 from intframe.api.estimators.base import IntervalEstimator
 from intframe.contract import Array, ClassifierHooks, Dataset, Mask, Task
+from intframe.contract.errors import issuing_warnings
 from intframe.contract.loss import ClassPBox
-from intframe.contract.notes import issuing_warnings
 from intframe.tasks.boxes import ClassPredictor, winners
 
 

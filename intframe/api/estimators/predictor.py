@@ -15,7 +15,7 @@ from intframe.api.fitting import Source, fit
 from intframe.api.recalibration import recalibrate, update
 from intframe.api.trust.explanation import explain
 from intframe.contract import InputError, Task
-from intframe.contract.notes import issuing_warnings
+from intframe.contract.errors import issuing_warnings
 from intframe.data.arrays import as_table, is_frame
 from intframe.fit.model import Model, Query
 from intframe.registry import installed

@@ -10,7 +10,7 @@ from sklearn.base import RegressorMixin
 from intframe.api.estimators.base import DistributionEstimator, shaped_like
 from intframe.api.inference import summarise, term_tests, terms_frame
 from intframe.contract import Array, ErrorModel, InputError, Loss, PBox, Task, setting
-from intframe.contract.notes import issuing_warnings
+from intframe.contract.errors import issuing_warnings
 from intframe.data.arrays import is_frame
 from intframe.fit.model import Query
 from intframe.settings import DEFAULT_COVERAGE

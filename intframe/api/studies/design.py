@@ -11,10 +11,8 @@ import numpy as np
 
 from intframe.api.evaluation import row_values
 from intframe.api.fitting import Source
-from intframe.contract import Dataset, InputError, IntervalHooks, Loss, Method, Takes, TargetHooks, setting
-from intframe.contract.errors import distinct
-from intframe.contract.notes import note, quietly
-from intframe.contract.options import Option, Tunable
+from intframe.contract import Dataset, IntervalHooks, Loss, Method, Option, Takes, TargetHooks, Tunable
+from intframe.contract.errors import InputError, distinct, note, quietly, setting
 from intframe.contract.sampling import Fold, sample, weighted_quantile
 from intframe.data.schema import Schema, learn_schema
 from intframe.fit.dependence import with_related_rows

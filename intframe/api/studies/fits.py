@@ -10,15 +10,14 @@ import numpy as np
 from intframe.api.studies.design import AT_EQUAL_WIDTH, Experiment
 from intframe.api.tables import Record
 from intframe.contract import Array, Dataset, IntervalHooks, IntframeError, Report, Result, covered
-from intframe.contract.notes import collecting, noted, quietly
+from intframe.contract.errors import collecting, noted, quietly
 from intframe.contract.solver import silent
 from intframe.fit import pipeline
-from intframe.fit.candidate import Prepared
-from intframe.fit.matching import stretch_to_cover
+from intframe.fit.candidate import Prepared, stretch_to_cover
 from intframe.fit.model import LinearModel, finite
 from intframe.fit.recipe import Recipe
+from intframe.fit.scaling import TargetScale
 from intframe.fit.splitters import split_rows
-from intframe.fit.target import TargetScale
 from intframe.fit.task import Solution
 from intframe.solvers.checks import checked_result
 from intframe.tasks.intervals.predictor import MOST_STRETCH, BandPredictor, Edges, largest_stretch, stretched

@@ -14,8 +14,7 @@ from intframe.api.studies.results import Comparison
 from intframe.api.studies.runner import Runner
 from intframe.api.tables import flat_table
 from intframe.contract import InputError, Method, Task
-from intframe.contract.errors import did_you_mean
-from intframe.contract.notes import issuing_warnings
+from intframe.contract.errors import did_you_mean, issuing_warnings
 from intframe.data.arrays import from_arrays
 from intframe.registry import installed
 from intframe.settings import DEFAULTS, Settings

@@ -12,7 +12,7 @@ from intframe.api.studies.design import AT_EQUAL_WIDTH, CONSTANT
 from intframe.api.studies.results import Comparison, labels_of
 from intframe.api.tables import Blocks, Bold, Record, TextTable, cell, joined
 from intframe.contract import Array
-from intframe.contract.notes import quietly
+from intframe.contract.errors import quietly
 
 _MAIN = ("coverage", "mean_width", "inside", "concordance", "accuracy", "certified_accuracy")
 """The test metrics of the short comparison, where the methods have them."""

@@ -13,7 +13,7 @@ from intframe.api.studies.design import AT_EQUAL_WIDTH, CONSTANT, Experiment
 from intframe.api.studies.fits import Run
 from intframe.api.tables import Record
 from intframe.contract import Array, Dataset, IntervalHooks, Status
-from intframe.contract.notes import note
+from intframe.contract.errors import note
 from intframe.fit.model import finite
 
 CONFIDENCE = 0.95

@@ -9,7 +9,7 @@ import numpy as np
 
 from intframe.api.recalibration import band_predictor
 from intframe.contract import Array, Dataset, Indices, InputError, Mask, Predictions, setting
-from intframe.contract.notes import quietly
+from intframe.contract.errors import quietly
 from intframe.data.features import Category, Date, singles
 from intframe.data.outcomes import with_context
 from intframe.data.table import Roles, Table

@@ -11,7 +11,7 @@ from intframe.api.fitting import by_target
 from intframe.api.tables import Record
 from intframe.api.trust.slices import TOLERATED_MISSES, divergence, other_variables, weak_slices
 from intframe.contract import Dataset, InputError, setting
-from intframe.contract.notes import issuing_warnings, note, sharing_warnings
+from intframe.contract.errors import issuing_warnings, note, sharing_warnings
 from intframe.contract.sampling import effective_groups
 from intframe.data.column import listed
 from intframe.data.schema import Schema

@@ -16,8 +16,7 @@ from intframe.api.tables import Record, TextTable, cell
 from intframe.api.trust.explanation import explain, widths
 from intframe.api.trust.findings import drift_lines, evaluations_of, full_report, slice_lines
 from intframe.contract import Dataset, InputError, sample, weighted_quantile
-from intframe.contract.errors import with_keywords
-from intframe.contract.notes import issuing_warnings, noted, quietly
+from intframe.contract.errors import issuing_warnings, noted, quietly, with_keywords
 from intframe.fit.model import Model, Query
 from intframe.tasks.intervals.predictor import BandPredictor
 

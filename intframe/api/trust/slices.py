@@ -15,7 +15,7 @@ import numpy as np
 import scipy
 
 from intframe.contract import Array, Dataset, Indices, InputError, Mask, Predictions, sample
-from intframe.contract.notes import note
+from intframe.contract.errors import note
 from intframe.contract.sampling import effective_groups, effective_rows, group_codes
 from intframe.data.table import Table
 from intframe.fit.profile import Variable, read_variable

@@ -9,22 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from intframe.contract import (
-    Basis,
-    Calibrator,
-    InfeasibleError,
-    InputError,
-    IntframeError,
-    LinearConstraints,
-    Method,
-    Problem,
-    Result,
-    Session,
-    Status,
-    pyo,
-    setting,
-)
-from intframe.contract.modelling import output_variables
+from intframe.contract import Basis, Calibrator, LinearConstraints, Method, Problem, Result, Session, Status
+from intframe.contract.errors import InfeasibleError, InputError, IntframeError, setting
+from intframe.contract.modelling import output_variables, pyo
 from intframe.fit.constraints.parsing import parse_linear
 from intframe.fit.constraints.reports import ConstraintReport, added_by_functions, reports
 from intframe.fit.formula_basis import FormulaBasis

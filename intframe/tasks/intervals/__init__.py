@@ -8,25 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from intframe.contract import (
-    Array,
-    Basis,
-    Dataset,
-    InputError,
-    Method,
-    Problem,
-    Result,
-    Session,
-    Takes,
-    Task,
-    constant_interval,
-    setting,
-)
+from intframe.contract import Array, Dataset, Method, Problem, Result, Session, Takes, Task, constant_interval
+from intframe.contract.basis import Basis
+from intframe.contract.errors import InputError, setting
 from intframe.contract.sampling import blurred_quantile, weighted_quantile
 from intframe.fit.calibration import NEEDS_CALIBRATION, checked_coverage
 from intframe.fit.candidate import Prepared
 from intframe.fit.model import HeldOutPredictions
-from intframe.fit.target import TargetScale
+from intframe.fit.scaling import TargetScale
 from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Solution, refuse_open_ends
 from intframe.settings import DEFAULT_COVERAGE, Settings, as_levels
 from intframe.tasks.intervals.band import FLOOR, check_budget

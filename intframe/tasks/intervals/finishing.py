@@ -5,18 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from intframe.contract import (
-    EDGE_TOLERANCE,
-    Array,
-    Calibrator,
-    Dataset,
-    HeldOut,
-    InputError,
-    by_stratum,
-    covered,
-    setting,
-)
-from intframe.contract.notes import note, quietly
+from intframe.contract import EDGE_TOLERANCE, Array, Calibrator, Dataset, HeldOut, by_stratum, covered
+from intframe.contract.errors import InputError, note, quietly, setting
 from intframe.contract.sampling import effective_groups, effective_rows, rows_to_calibrate, sample
 from intframe.fit.calibration import EDGES, CalibrationPlan
 from intframe.fit.constraints.reports import needs_shift

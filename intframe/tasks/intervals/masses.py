@@ -10,7 +10,7 @@ from typing import Literal, Self
 import numpy as np
 
 from intframe.contract import Array, Bands, Dataset, Mask, weighted_quantile
-from intframe.fit.target import TargetScale
+from intframe.fit.scaling import TargetScale
 
 Edge = Literal["lower", "upper"]
 

@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from intframe.contract import EDGE_TOLERANCE, Array, Bands, Dataset, Mask, Predictions, by_stratum
-from intframe.contract.errors import InputError, first_few, setting
-from intframe.contract.notes import note, note_rows, quietly
+from intframe.contract.errors import InputError, first_few, note, note_rows, quietly, setting
 from intframe.fit.calibration import EDGES
 from intframe.fit.gaps import unlearned_gaps
 from intframe.fit.model import Query, percent

@@ -14,7 +14,7 @@ import numpy as np
 
 from intframe.contract import Array, Dataset, InputError, Method, Problem, Side, Takes, sample, setting
 from intframe.contract.sampling import group_codes, weighted_median
-from intframe.fit.target import TargetScale
+from intframe.fit.scaling import TargetScale
 from intframe.fit.task import Solution
 
 _RIDGES = 10.0 ** np.arange(-6, 3)

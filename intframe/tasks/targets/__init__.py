@@ -6,33 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from intframe.contract import (
-    Array,
-    Basis,
-    Dataset,
-    Distribution,
-    ErrorModel,
-    HeldOut,
-    InputError,
-    Loss,
-    Method,
-    PluginError,
-    Problem,
-    Result,
-    Session,
-    Takes,
-    TargetHooks,
-    Task,
-    setting,
-    target_scale,
-)
+from intframe.contract import Array, Basis, Dataset, Loss, Problem, Result, Task, effective_rows, target_scale
+from intframe.contract.calibrator import HeldOut
+from intframe.contract.distributions import Distribution, ErrorModel
+from intframe.contract.errors import InputError, PluginError, quietly, setting
 from intframe.contract.likelihood import likelihood_covariance, row_counts, row_losses, usual_kind
-from intframe.contract.notes import quietly
-from intframe.contract.sampling import effective_rows
+from intframe.contract.method import Method, Session, Takes, TargetHooks
 from intframe.fit.calibration import checked_coverage
 from intframe.fit.candidate import Prepared
 from intframe.fit.model import HeldOutPredictions, finite
-from intframe.fit.target import TargetScale
+from intframe.fit.scaling import TargetScale
 from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Solution, refuse_open_ends
 from intframe.settings import DEFAULT_COVERAGE, Settings
 from intframe.solvers.session import open_session

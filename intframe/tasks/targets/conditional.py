@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from intframe.contract import Array, Dataset, Distribution, InputError, Mask, interval_loss, setting
-from intframe.contract.notes import note_rows
-from intframe.fit.target import TargetScale
+from intframe.contract.errors import note_rows
+from intframe.fit.scaling import TargetScale
 
 
 def censored_at_limits(rows: Dataset, target: TargetScale, marked: Mask | bool = True) -> Dataset:

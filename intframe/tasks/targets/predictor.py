@@ -7,22 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from intframe.contract import (
-    Array,
-    Bands,
-    Dataset,
-    ErrorModel,
-    InputError,
-    Loss,
-    Metric,
-    PBox,
-    Predictions,
-    Side,
-    either,
-    setting,
-)
-from intframe.contract.errors import with_flags
-from intframe.contract.notes import note, quietly
+from intframe.contract import Array, Bands, Dataset, ErrorModel, Loss, Metric, PBox, Predictions, Side
+from intframe.contract.errors import InputError, either, note, quietly, setting, with_flags
 from intframe.fit.calibration import checked_coverage, checked_share
 from intframe.fit.model import Predictor, Query, finite, percent
 from intframe.tasks.targets.conditional import Conditional

@@ -9,22 +9,14 @@ from typing import Self
 
 import numpy as np
 
-from intframe.contract import (
-    Array,
-    Bands,
-    Calibrator,
-    HeldOut,
-    Indices,
-    InputError,
-    Mask,
-    Side,
-    by_stratum,
+from intframe.contract import Array, Indices, InputError, Mask, setting
+from intframe.contract.calibrator import Bands, Calibrator, HeldOut, Side, by_stratum
+from intframe.contract.sampling import (
     conformal_quantile,
     effective_rows,
     group_codes,
     independent_rows,
     rows_to_calibrate,
-    setting,
     weighted_quantile,
 )
 

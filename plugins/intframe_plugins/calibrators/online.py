@@ -19,17 +19,8 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from intframe.contract import (
-    Array,
-    Bands,
-    Calibrator,
-    HeldOut,
-    Indices,
-    InputError,
-    Side,
-    by_stratum,
-    setting,
-)
+from intframe.contract import Array, Indices, InputError, setting
+from intframe.contract.calibrator import Bands, Calibrator, HeldOut, Side, by_stratum
 from intframe_plugins.calibrators.conformal import Scores
 
 Values = TypeVar("Values", float, Array)

@@ -9,31 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from intframe.contract import (
-    SEARCH_SECONDS,
-    Array,
-    ClassifierHooks,
-    Indices,
-    InputError,
-    Largest,
-    MarginLossName,
-    Method,
-    Piece,
-    Piecewise,
-    Problem,
-    Result,
-    Session,
-    SolveError,
-    Status,
-    Takes,
-    Task,
-    Tunable,
-    mean,
-    minimise,
-    option,
-    pyo,
-    setting,
-)
+from intframe.contract import Largest, Piece, Piecewise, Result, Status, Tunable, mean, minimise, option, pyo
+from intframe.contract.errors import InputError, SolveError, setting
+from intframe.contract.loss import MarginLossName
+from intframe.contract.method import SEARCH_SECONDS, ClassifierHooks, Method, Session, Takes
+from intframe.contract.problem import Array, Indices, Problem, Task
 from intframe_plugins.interval_features.indicator import error_share, fit_indicator, indicator_model
 from intframe_plugins.interval_features.logistic import fit_logistic, logistic_loss
 from intframe_plugins.interval_features.margins import best_constant, class_scores, margin_model, output_names

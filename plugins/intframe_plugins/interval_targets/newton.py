@@ -12,19 +12,9 @@ from typing import Self
 
 import numpy as np
 
-from intframe.contract import (
-    ENTRIES,
-    Array,
-    Distribution,
-    ErrorModel,
-    Indices,
-    InfeasibleError,
-    Problem,
-    loss_derivatives,
-    row_losses,
-    sample,
-    setting,
-)
+from intframe.contract import ENTRIES, Array, Indices, Problem, loss_derivatives, row_losses, sample
+from intframe.contract.distributions import Distribution, ErrorModel
+from intframe.contract.errors import InfeasibleError, setting
 
 _ITERATIONS = 200
 _GAIN = 1e-11

@@ -15,35 +15,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from intframe.contract import (
-    Array,
-    InputError,
-    Largest,
-    Loss,
-    LossName,
-    Method,
-    PBox,
-    Piece,
-    Piecewise,
-    Problem,
-    Result,
-    Session,
-    SolveError,
-    Status,
-    Takes,
-    TargetHooks,
-    Task,
-    Tunable,
-    add_linear,
-    dot,
-    mean,
-    minimise,
-    new_model,
-    option,
-    pyo,
-    setting,
-    weighted_median,
-)
+from intframe.contract import Array, Largest, Piece, Piecewise, Problem, Result, Status, Task, weighted_median
+from intframe.contract.errors import InputError, SolveError, setting
+from intframe.contract.loss import Loss, LossName, PBox
+from intframe.contract.method import Method, Session, Takes, TargetHooks
+from intframe.contract.modelling import add_linear, dot, mean, minimise, new_model, pyo
+from intframe.contract.options import Tunable, option
 
 _PESSIMISM = "the weight of the worst case; the best case has the rest"
 _SIDES = ("too_low", "too_high")

@@ -6,27 +6,10 @@ from typing import Literal, Self
 
 import numpy as np
 
-from intframe.contract import (
-    ENTRIES,
-    Array,
-    Distribution,
-    DistributionName,
-    InputError,
-    Loss,
-    Method,
-    Problem,
-    Result,
-    Session,
-    Status,
-    Takes,
-    TargetHooks,
-    Task,
-    likelihood_covariance,
-    option,
-    row_counts,
-    row_losses,
-    setting,
-)
+from intframe.contract import Array, InputError, Loss, Problem, Result, Status, Task, option, setting
+from intframe.contract.distributions import Distribution, DistributionName
+from intframe.contract.likelihood import ENTRIES, likelihood_covariance, row_counts, row_losses
+from intframe.contract.method import Method, Session, Takes, TargetHooks
 from intframe_plugins.interval_targets.newton import SETTLED, maximise, model_at, unknowns
 
 _QUICK_UNKNOWNS, _SECONDS_A_CUBE = 500, 3e-10

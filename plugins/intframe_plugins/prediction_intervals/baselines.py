@@ -9,27 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy
 
-from intframe.contract import (
-    Array,
-    InputError,
-    Largest,
-    Mask,
-    Method,
-    Piece,
-    Piecewise,
-    Problem,
-    Result,
-    Session,
-    Takes,
-    Task,
-    add_linear,
-    conformal_quantile,
-    hold_out,
-    mean,
-    minimise,
-    new_model,
-    pyo,
-)
+from intframe.contract import Array, InputError, Mask, Problem, Result, Task, conformal_quantile, hold_out
+from intframe.contract.method import Method, Session, Takes
+from intframe.contract.modelling import add_linear, mean, minimise, new_model, pyo
+from intframe.contract.piecewise import Largest, Piece, Piecewise
 
 
 @dataclass(frozen=True)

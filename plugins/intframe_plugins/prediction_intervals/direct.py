@@ -10,23 +10,9 @@ from typing import Self
 
 import numpy as np
 
-from intframe.contract import (
-    Array,
-    InfeasibleError,
-    InputError,
-    Method,
-    Problem,
-    Result,
-    Session,
-    SolveError,
-    Status,
-    Takes,
-    Task,
-    Tunable,
-    option,
-    pyo,
-    setting,
-)
+from intframe.contract import Array, Problem, Result, Status, Task, Tunable, option, pyo
+from intframe.contract.errors import InfeasibleError, InputError, SolveError, setting
+from intframe.contract.method import Method, Session, Takes
 from intframe_plugins.prediction_intervals.descent import breaks_constraints, descend, meet_goal
 from intframe_plugins.prediction_intervals.exact import Exact
 from intframe_plugins.prediction_intervals.exact.rows import loss

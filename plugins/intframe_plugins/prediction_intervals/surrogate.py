@@ -6,24 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from intframe.contract import (
-    Largest,
-    Limit,
-    Method,
-    Penalty,
-    Piece,
-    Piecewise,
-    Problem,
-    Takes,
-    Task,
-    Tunable,
-    add_linear,
-    mean,
-    minimise,
-    new_model,
-    option,
-    pyo,
-)
+from intframe.contract import Largest, Limit, Penalty, Piece, Piecewise, Problem, Task, Tunable, option
+from intframe.contract.method import Method, Takes
+from intframe.contract.modelling import add_linear, mean, minimise, new_model, pyo
 
 
 @dataclass(frozen=True)

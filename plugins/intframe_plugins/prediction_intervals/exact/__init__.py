@@ -13,24 +13,10 @@ from importlib import import_module
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
-from intframe.contract import (
-    EDGE_TOLERANCE,
-    SEARCH_SECONDS,
-    InfeasibleError,
-    IntervalHooks,
-    Method,
-    Problem,
-    Result,
-    Session,
-    SolveError,
-    Status,
-    Takes,
-    Task,
-    TracePoint,
-    option,
-    pyo,
-    set_coefficients,
-)
+from intframe.contract import EDGE_TOLERANCE, Problem, Result, Status, Task, TracePoint, option
+from intframe.contract.errors import InfeasibleError, SolveError
+from intframe.contract.method import SEARCH_SECONDS, IntervalHooks, Method, Session, Takes
+from intframe.contract.modelling import pyo, set_coefficients
 from intframe_plugins.prediction_intervals.exact.big_m import big_m_for, big_m_model
 from intframe_plugins.prediction_intervals.exact.rows import IntervalSearch, loss, outside
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
