@@ -12,8 +12,7 @@ from intframe.api.recalibration import band_predictor
 from intframe.contract import Array, Bands, Calibrator, InputError, Predictions, Side, setting
 from intframe.contract.errors import issuing_warnings, note, quietly
 from intframe.contract.solver import Report, silent
-from intframe.data.arrays import is_frame
-from intframe.data.writing import beside
+from intframe.data import arrays, writing
 from intframe.fit.model import HeldOutPredictions, Query
 from intframe.fit.recipe import Recipe
 from intframe.registry import blaming
@@ -74,9 +73,9 @@ def backtest(
     later, columns = run_backtest(source, estimator._recipe(), start)
     rows = later.as_measured
     ends = dict(zip(source.roles.ends, (rows.lower, rows.upper), strict=False))
-    frame = quietly(beside, ends, columns, source.table.columns)
+    frame = quietly(writing.beside, ends, columns, source.table.columns)
     frame.attrs["metrics"] = later.grouped(by, bins)
-    return frame.set_axis(X.index[rows.places] if is_frame(X) and hasattr(X, "index") else rows.places)
+    return frame.set_axis(X.index[rows.places] if arrays.is_frame(X) and hasattr(X, "index") else rows.places)
 
 
 def run_backtest(

@@ -18,8 +18,7 @@ from intframe.data.arrays import from_arrays
 from intframe.fit.scaling import Scaling
 from intframe.registry import installed
 from intframe.settings import Settings
-from intframe.tasks import INTERVAL_TARGETS
-from intframe.tasks.recipes import make_recipe
+from intframe.tasks import INTERVAL_TARGETS, recipes
 from intframe.tasks.targets.estimates import categories
 
 _RANK_TOLERANCE = 1e-9
@@ -89,7 +88,7 @@ def bounds_of(source: Source, settings: Settings) -> pd.DataFrame:
     """The frame of `coefficient_bounds`, with the number of rows that were used in its `attrs`."""
     if source.roles.entry is not None:
         raise InputError(f"Least squares cannot allow for {setting('entry')}. Fit tobit instead.")
-    schema, rows, recipe = source.training(make_recipe(installed(), settings, INTERVAL_TARGETS))
+    schema, rows, recipe = source.training(recipes.make_recipe(installed(), settings, INTERVAL_TARGETS))
     recipe.target.check(rows)
     rows = recipe.target.fitted(recipe.target.closed(rows))
     if rows.open_ended.any():

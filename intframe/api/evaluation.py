@@ -12,16 +12,13 @@ from intframe.api.trust.explanation import widths
 from intframe.contract import Array, Indices, InputError, Metric, Predictions, Side, independent_rows, setting
 from intframe.contract.dataset import MAX_CATEGORIES, Dataset
 from intframe.contract.errors import quietly
-from intframe.data.arrays import as_cells
-from intframe.data.notation import spell
-from intframe.data.outcomes import bare_rows, with_groups
+from intframe.data import arrays, notation, outcomes
 from intframe.data.table import Roles, Table
 from intframe.fit.calibration import checked_share
 from intframe.fit.model import Model, Predictor, measure, percent
 from intframe.registry import Registry
-from intframe.tasks import PREDICTION_INTERVALS, TASKS
+from intframe.tasks import PREDICTION_INTERVALS, TASKS, recipes
 from intframe.tasks.intervals.predictor import BandPredictor
-from intframe.tasks.recipes import metrics_of
 
 LEVEL = 0.95
 """The confidence of the limits on a share."""
@@ -59,7 +56,7 @@ class Evaluation:
         if len(rows.entries) and not TASKS[model.task].takes_entry:
             raise InputError(f"A model for {model.task} allows no delayed {setting('entry')}. Leave it out.")
         roles = source.roles if source.roles.ends else model.schema.roles
-        metrics = metrics_of(registry, model.task)
+        metrics = recipes.metrics_of(registry, model.task)
         levels = predictor.by_level(rows) if isinstance(predictor, BandPredictor) else {}
         return cls(source.table, rows, predictor.predict(rows), metrics, predictor, model, roles, levels)
 
@@ -80,7 +77,7 @@ class Evaluation:
     def of_intervals(cls, source: Source, coverage: float, registry: Registry) -> Self:
         """What `score` measures: the roles name a target, and the lower and upper bounds around it."""
         rows, predicted = given_intervals(source.table, source.roles, coverage)
-        metrics = metrics_of(registry, PREDICTION_INTERVALS.kind)
+        metrics = recipes.metrics_of(registry, PREDICTION_INTERVALS.kind)
         return cls(source.table, rows, predicted, metrics, roles=source.roles)
 
     @property
@@ -136,7 +133,7 @@ class Evaluation:
 
 def given_intervals(table: Table, roles: Roles, coverage: object) -> tuple[Dataset, Predictions]:
     """The targets and the intervals of any tool, read from a table. A missing value is an error."""
-    rows, target = bare_rows(table), roles.ends[0]
+    rows, target = outcomes.bare_rows(table), roles.ends[0]
 
     def refuse(marked: np.ndarray, what: str, remedy: str) -> None:
         if marked.any():
@@ -168,14 +165,14 @@ def given_intervals(table: Table, roles: Roles, coverage: object) -> tuple[Datas
         middle = {"upper": high, "lower": low, "both": (low + high) / 2}[side]
     labelled = replace(rows, weights=weights, lower=y, upper=y).take(weights > 0)
     predicted = Predictions(middle, low, high, coverage=level, side=side).take(weights > 0)
-    return with_groups(labelled, table, roles.group), predicted
+    return outcomes.with_groups(labelled, table, roles.group), predicted
 
 
 def row_values(table: Table, given: Any, what: str) -> NDArray[Any]:
     """(n,) the column that `given` names, or `given` itself."""
     if isinstance(given, str):
         return table.text(given)
-    values = np.asarray(as_cells(given, what))
+    values = np.asarray(arrays.as_cells(given, what))
     if values.shape != (len(table),):
         raise InputError(f"{what} must have the shape ({len(table)},), not {values.shape}.")
     return values
@@ -220,7 +217,7 @@ def _binned(values: NDArray[Any], bins: int) -> list[tuple[str, Indices]]:
     groups = []
     for code in np.unique(codes):
         ends = np.sort(values[codes == code])[[0, -1]].tolist() if code < bins else []
-        name = " to ".join(spell(end) if dated else f"{end:.6g}" for end in ends)
+        name = " to ".join(notation.spell(end) if dated else f"{end:.6g}" for end in ends)
         groups.append((name, np.flatnonzero(codes == code)))
     return groups
 

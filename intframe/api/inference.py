@@ -16,15 +16,13 @@ from intframe.contract import Array, Dataset, Problem, Result, group_codes, row_
 from intframe.contract.errors import InputError, first_few, note, quietly, setting
 from intframe.data.features import Box, spans
 from intframe.data.outcomes import side_values
-from intframe.fit import pipeline
-from intframe.fit.candidate import PENALTIES
+from intframe.fit import candidate, pipeline
 from intframe.fit.constraints.parsing import parse_contrast
 from intframe.fit.model import Model, Predictor, finite
 from intframe.fit.recipe import Recipe
 from intframe.fit.task import Solution
 from intframe.registry import blaming
-from intframe.solvers.threads import single_blas_thread
-from intframe.solvers.verify import solve_checked
+from intframe.solvers import threads, verify
 from intframe.tasks.targets.estimates import KINDS, Estimates, Limits, blocks_of, reference_levels
 from intframe.tasks.targets.predictor import PointPredictor, below_1
 
@@ -187,7 +185,7 @@ def _bootstrap(
     problem, random = solution.problem, np.random.default_rng(model.settings.random_state or 0)
     codes, draws, doubtful = group_codes(len(problem), problem.groups), [], 0
     counts = np.ones(codes.max() + 1) if len(problem.groups) else row_counts(problem)
-    with single_blas_thread():
+    with threads.single_blas_thread():
         for done in range(replicates):
             advance(done, replicates)
             result = solve(replace(problem, weights=problem.weights * (random.gamma(counts) / counts)[codes]))
@@ -207,7 +205,7 @@ def _fitted_again(model: Model, source: Source, recipe: Recipe) -> tuple[Model, 
     model.schema.require(rows, "weight", "group")
     column = source.table.at(rows.places).column
     rows = replace(rows, columns={name: side_values(column(name)) for name in recipe.method.side_columns()})
-    options = {name: value for name, value in model.tuned.items() if name not in PENALTIES}
+    options = {name: value for name, value in model.tuned.items() if name not in candidate.PENALTIES}
     l1, l2 = model.tuned.get("l1", recipe.settings.l1), model.tuned.get("l2", recipe.methods[0][1])
     fixed = replace(
         recipe,
@@ -222,7 +220,7 @@ def _fitted_again(model: Model, source: Source, recipe: Recipe) -> tuple[Model, 
 
     def solve(problem: Problem) -> Result:
         with blaming(fixed.providers):
-            result = solve_checked(solution.method, problem, fixed.session())
+            result = verify.solve_checked(solution.method, problem, fixed.session())
         if result.interrupted:
             raise KeyboardInterrupt
         return result
@@ -264,7 +262,7 @@ def term_tests(model: Model, estimates: Estimates, training: tuple[Source, Recip
     effects, remembered = _effects(model, estimates), cache(cost)
     factors = {label: Counter(re.split("[:*]", label)) for label in effects}
     tests = []
-    with single_blas_thread():
+    with threads.single_blas_thread():
         for label, own in effects.items():
             wider = tuple(j for other in effects if factors[other] > factors[label] for j in effects[other])
             statistic = np.maximum(remembered(own + wider) - remembered(wider), 0) if own else np.nan

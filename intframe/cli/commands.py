@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from intframe.api.tables import Record, TextTable
-from intframe.cli import options, text
+from intframe.cli import options, terminal, text
 from intframe.cli.options import SHARE, Plugins, command, option
-from intframe.cli.terminal import tell
 from intframe.settings import DEFAULT_COVERAGE
 
 if TYPE_CHECKING:
@@ -465,7 +464,7 @@ def study(flags: Flags) -> Printed:
     try:
         _, findings, blocks = run_file(flags, report=flags.progress.report, advance=flags.progress.advance)
     except KeyboardInterrupt:
-        tell("The finished fits are kept. The same command does the rest.")
+        terminal.tell("The finished fits are kept. The same command does the rest.")
         raise
     return findings, blocks
 

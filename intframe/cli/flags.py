@@ -25,8 +25,7 @@ from intframe.fit.task import LearningTask
 from intframe.modelfile import load_models, save_models
 from intframe.registry import Registry
 from intframe.settings import ABOUT, Settings, flag
-from intframe.tasks import PREDICTION_INTERVALS, usual_task
-from intframe.tasks.recipes import make_recipe
+from intframe.tasks import PREDICTION_INTERVALS, recipes, usual_task
 
 _ROLES = ("lower", "upper", "censored", "censoring", "event", *BESIDE_X, "features", "missing")
 
@@ -158,7 +157,7 @@ class Flags:
         task: LearningTask | None = PREDICTION_INTERVALS if only_intervals else None
         if task is None and settings.method in (None, "auto"):
             task = usual_task(source.table, source.roles, settings)
-        return source, make_recipe(registry, settings, task, one_model)
+        return source, recipes.make_recipe(registry, settings, task, one_model)
 
     @cached_property
     def saved(self) -> list[Model]:

@@ -23,9 +23,8 @@ from intframe.cli.flags import Flags
 from intframe.cli.options import STUDY_KEYS, flag_values, read_keys
 from intframe.contract import InputError
 from intframe.contract.errors import collecting, has_extra, issuing_warnings, note, noted, with_flags
-from intframe.data.arrays import as_table, is_frame
+from intframe.data import arrays, writing
 from intframe.data.reading import read_table
-from intframe.data.writing import check_output, reported, rewriting
 from intframe.fit.constraints import parse_constraints
 from intframe.registry import Registry
 from intframe.tasks.recipes import validated
@@ -123,7 +122,7 @@ def run_file(given: Flags, **shown: Any) -> Results:
                 inputs.append(Path(given.get("data", home), file))
                 table, name = read_table(inputs[-1], flags.reading), Path(file.removesuffix(".gz")).stem
             else:
-                table, name = as_table(file), "table"
+                table, name = arrays.as_table(file), "table"
         name = flags.get("name") or name
         name += f" ({number})" * any(each.name == name for each in experiments)
         with _naming(where, flags.given), collecting() as notes:
@@ -134,14 +133,14 @@ def run_file(given: Flags, **shown: Any) -> Results:
     # If the caller says where to run, the file's own keys for that are set aside.
     running = given.among(_RUNNING) or Flags(shared).among(_RUNNING)
     runner = Runner(**running, **shown, spell=with_flags, cache=Cache(folder / "fits", files))
-    with reported(folder):
+    with writing.reported(folder):
         (folder / "fits").mkdir(parents=True, exist_ok=True)
         (lock := folder / "fits" / "lock").open("a").close()
     for name in "runs.csv", "table.tex", "table.md", "report.html":
-        check_output(folder / name, [*inputs, *files])
+        writing.check_output(folder / name, [*inputs, *files])
     found = runner.run(*experiments)
     # Two runs on one folder take turns here, so that its files are all of the same run.
-    with rewriting(lock):
+    with writing.rewriting(lock):
         return _write(folder, found, top, tables)
 
 
@@ -197,13 +196,13 @@ def _write(folder: Path, found: Sequence[Comparison], top: Keys, tables: Sequenc
 
 def _listed(keys: Keys) -> str:
     """The keys on one line, but for a frame that Python gave."""
-    return "; ".join(f"{key} = {value!r}" for key, value in keys.items() if not is_frame(value))
+    return "; ".join(f"{key} = {value!r}" for key, value in keys.items() if not arrays.is_frame(value))
 
 
 def _parsed(keys: Keys, place: str) -> dict[str, Any]:
     """The values that the keys' flags would have, by click's names for those. Each is checked on its own."""
     # Python may give a frame, and Method objects, which have no words.
-    given = {"file": keys["file"]} if is_frame(keys.get("file")) else {}
+    given = {"file": keys["file"]} if arrays.is_frame(keys.get("file")) else {}
     given |= {"methods": keys["methods"]} if isinstance(keys.get("methods"), list | tuple) else {}
     values = flag_values({key: keys[key] for key in keys if key not in given}, STUDY_KEYS, place)
     for name, value in values.items():

@@ -11,8 +11,6 @@ from intframe.contract.options import Stateful
 from intframe.contract.problem import Array, Mask
 from intframe.contract.solver import Report, silent
 
-__all__ = ["Basis", "BasisContext", "Gradient"]
-
 Gradient = Callable[[Array], Array]
 """From scaled predictions to each row's derivative of the loss."""
 

@@ -13,8 +13,6 @@ from intframe.contract.errors import PluginError
 from intframe.contract.options import Stateful
 from intframe.contract.problem import Array, Indices, Mask, absent, take_rows
 
-__all__ = ["Bands", "Calibrator", "HeldOut", "Side", "by_stratum"]
-
 Side = Literal["both", "upper", "lower"]
 """The edges that a score or a quantile is about."""
 

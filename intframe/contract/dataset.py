@@ -12,8 +12,6 @@ from intframe.contract.errors import InputError, first_few, setting
 from intframe.contract.problem import Array, Indices, Mask, absent, take_rows
 from intframe.contract.sampling import weighted_median
 
-__all__ = ["Dataset", "target_scale"]
-
 MAX_CATEGORIES = 2_000
 """Distinct values of one text column, and classes of a classifier."""
 

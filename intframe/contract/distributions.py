@@ -13,8 +13,6 @@ import scipy
 
 from intframe.contract.problem import Array, Mask
 
-__all__ = ["Distribution", "DistributionName", "ErrorModel"]
-
 DistributionName = Literal["normal", "logistic", "extreme", "t"]
 
 Curve = tuple[Array, Array, Array]

@@ -17,18 +17,6 @@ from typing import ParamSpec, TypeVar
 
 from intframe.settings import flag
 
-__all__ = [
-    "InfeasibleError",
-    "InputError",
-    "IntframeError",
-    "IntframeWarning",
-    "PluginError",
-    "SolveError",
-    "either",
-    "require_extra",
-    "setting",
-]
-
 _BOTH = re.compile("\ue000([^\ue000-\ue002]*)\ue001([^\ue000-\ue002]*)\ue002")
 
 

@@ -16,15 +16,6 @@ from intframe.contract.problem import Array, Indices, Problem
 from intframe.contract.result import Result, Status
 from intframe.contract.sampling import group_codes
 
-__all__ = [
-    "ENTRIES",
-    "interval_loss",
-    "likelihood_covariance",
-    "loss_derivatives",
-    "row_counts",
-    "row_losses",
-]
-
 ErrorKind = Literal["observed information", "sandwich", "jackknife", "bootstrap"]
 
 ENTRIES, COUNTS = "intframe:entries", "intframe:counts"

@@ -10,8 +10,6 @@ from intframe.contract.dataset import name_places
 from intframe.contract.errors import InputError
 from intframe.contract.problem import Array
 
-__all__ = ["Loss", "LossName", "MarginLossName", "PBox"]
-
 LossName = Literal["absolute", "pinball", "epsilon", "squared"]
 MarginLossName = Literal["hinge", "squared-hinge", "logistic", "indicator"]
 

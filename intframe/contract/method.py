@@ -16,8 +16,6 @@ from intframe.contract.piecewise import Piecewise
 from intframe.contract.problem import Array, Problem, Task
 from intframe.contract.result import Result
 
-__all__ = ["SEARCH_SECONDS", "ClassifierHooks", "IntervalHooks", "Method", "Session", "Takes", "TargetHooks"]
-
 _L1_GRID = (0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 0.0)
 _L2_GRID = (10.0, 1.0, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
 

@@ -12,8 +12,6 @@ from intframe.contract.errors import PluginError
 from intframe.contract.loss import Loss
 from intframe.contract.problem import Array, Indices, Mask, Task, absent, take_rows
 
-__all__ = ["Metric", "Predictions"]
-
 
 @dataclass(frozen=True, eq=False)
 class Predictions:

@@ -13,8 +13,6 @@ from intframe.contract.piecewise import Penalty
 from intframe.contract.problem import Array, Problem
 from intframe.contract.result import Result, Status
 
-__all__ = ["add_linear", "dot", "mean", "minimise", "new_model", "pyo", "read_result", "set_coefficients"]
-
 
 class _LazyPyomo:
     """``pyomo.environ``, imported on first use.

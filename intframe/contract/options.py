@@ -13,8 +13,6 @@ import pluggy
 
 from intframe.contract.errors import InputError, PluginError
 
-__all__ = ["Option", "Tunable", "hookimpl", "option"]
-
 hookimpl = pluggy.HookimplMarker("intframe")
 """Marks a plugin's hook: ``intframe_methods``, ``_bases``, ``_calibrators``, ``_metrics`` or ``_solvers``."""
 

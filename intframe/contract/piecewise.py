@@ -8,8 +8,6 @@ import numpy as np
 
 from intframe.contract.problem import Array, Indices, LinearConstraints, Problem
 
-__all__ = ["Largest", "Limit", "Penalty", "Piece", "Piecewise"]
-
 
 @dataclass(frozen=True, eq=False)
 class Piece:

@@ -15,18 +15,6 @@ from numpy.typing import NDArray
 from intframe.contract.design import SparseDesign
 from intframe.contract.errors import InfeasibleError, PluginError
 
-__all__ = [
-    "EDGE_TOLERANCE",
-    "Array",
-    "Indices",
-    "LinearConstraints",
-    "Mask",
-    "Problem",
-    "Task",
-    "as_fraction",
-    "covered",
-]
-
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]

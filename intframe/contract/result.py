@@ -11,8 +11,6 @@ from intframe.contract.distributions import ErrorModel
 from intframe.contract.errors import PluginError
 from intframe.contract.problem import EDGE_TOLERANCE, Array, Problem
 
-__all__ = ["Result", "Status", "TracePoint", "constant_interval"]
-
 _INTERVAL_OUTPUTS = ("centre", "width", "lower", "upper")
 
 

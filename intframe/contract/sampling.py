@@ -12,20 +12,6 @@ import numpy as np
 from intframe.contract.errors import InputError
 from intframe.contract.problem import Array, Indices, Mask, as_fraction
 
-__all__ = [
-    "blurred_quantile",
-    "conformal_quantile",
-    "effective_rows",
-    "folds",
-    "group_codes",
-    "hold_out",
-    "independent_rows",
-    "rows_to_calibrate",
-    "sample",
-    "weighted_median",
-    "weighted_quantile",
-]
-
 Fold = tuple[Mask, Mask]
 """Training rows and test rows."""
 

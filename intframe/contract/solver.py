@@ -17,8 +17,6 @@ from intframe.contract.piecewise import Piecewise
 from intframe.contract.problem import Problem
 from intframe.contract.result import Result
 
-__all__ = ["Job", "Report", "Solver"]
-
 Report = Callable[[str], None]
 """Shows a line of progress."""
 

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from intframe.contract import Array, Dataset, Indices, InputError, Mask, either, setting
 from intframe.contract.dataset import MAX_COPIES, check_categories, name_places
 from intframe.contract.errors import note, note_rows
-from intframe.data import notation
-from intframe.data.censoring import read_ends
+from intframe.data import censoring, notation
 from intframe.data.column import Cells, Column
 from intframe.data.features import Feature, match, singles
 from intframe.data.notation import MISSING, canonical, is_number, spell
@@ -186,7 +185,7 @@ def _repeated(rows: Dataset, column: Column) -> Dataset:
 
 def with_ends(rows: Dataset, table: Table, roles: Roles) -> Dataset:
     """Those of the rows that have a point or interval target, with it."""
-    lower, upper = read_ends(table, roles)
+    lower, upper = censoring.read_ends(table, roles)
     for name, values in zip(roles.ends, (lower, upper), strict=False):
         table.column(name).refuse_codes(values)
     # A dash or "none" often means 0, unless the column writes its zeros out.

@@ -10,12 +10,9 @@ from numpy.typing import NDArray
 
 from intframe.contract import Dataset, InputError, Task, either, setting
 from intframe.contract.errors import distinct, note, note_rows
-from intframe.data import outcomes
+from intframe.data import column, inference, outcomes
 from intframe.data.censoring import read_ends, roles_like_training, survival_roles
-from intframe.data.checks import check_features
-from intframe.data.column import listed
 from intframe.data.features import Box, Category, Feature, Number, singles, spans, with_features
-from intframe.data.inference import box_pairs, join_boxes, learn_features
 from intframe.data.notation import loosely
 from intframe.data.outcomes import total_rows
 from intframe.data.table import BESIDE_X, Roles, Table
@@ -197,7 +194,7 @@ def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Datase
         rows = outcomes.with_ends(rows, table, roles)
 
     table = table.at(rows.places)
-    learned = learn_features(table, roles, rows.weights)
+    learned = inference.learn_features(table, roles, rows.weights)
     if roles.missing != "impute":
         rows = outcomes.whole_rows(rows, table, learned, roles.missing)
     if len(rows) < len(table):  # What only the dropped rows held is forgotten.
@@ -214,7 +211,7 @@ def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Datase
         roles=roles,
         header=tuple(name for name in table.columns if name not in outside),
         named=table.named,
-        features=join_boxes(stored, table) if classes or roles.boxes else tuple(stored),
+        features=inference.join_boxes(stored, table) if classes or roles.boxes else tuple(stored),
         classes=classes,
         class_type=class_type,
         literal_strata=outcomes.literal_strata(table, roles.strata),
@@ -223,7 +220,7 @@ def learn_schema(table: Table, roles: Roles, task: Task) -> tuple[Schema, Datase
     )
     rows = replace(rows, columns={c: outcomes.side_values(table.column(c)) for c in given.side_columns})
     rows = schema.complete(outcomes.with_groups(rows, table, roles.group), table, roles, None)
-    check_features(rows, table, schema.features, roles)
+    inference.check_features(rows, table, schema.features, roles)
     # Only now has every column been read.
     marks = {notation.decimal} if notation.decimal else set(notation.decimals.values())
     decimal, order = marks.pop() if len(marks) == 1 else None, notation.day_firsts.get(roles.time or "")
@@ -249,12 +246,12 @@ def _align(schema: Schema, table: Table) -> tuple[Table, Features]:
         table = replace(table, columns=names)
         return table, _adapted(schema, table)
     if table.named:
-        lacking = f"column{'s' * (len(absent) > 1)} {listed(absent)}"
+        lacking = f"column{'s' * (len(absent) > 1)} {column.listed(absent)}"
         raise InputError(f"The model needs the {lacking}, which the table lacks. {table.advice(absent[0])}")
     if absent or not table.from_file:
         given, expected = (count // 2, len(schema.features)) if table.boxed else (count, len(schema.offered))
         found = f"X has {given} features, but intframe is expecting {expected} features as input"
-        raise InputError(f"{found}. Give its columns in order ({listed(schema.offered)}), or by name.")
+        raise InputError(f"{found}. Give its columns in order ({column.listed(schema.offered)}), or by name.")
     return table, features
 
 
@@ -284,7 +281,7 @@ def _box_or_point(feature: Feature, schema: Schema, table: Table) -> Feature:
         return feature
     box = feature if isinstance(feature, Box) else Box(feature.column, feature, feature)
     lower, upper = box.lower, box.upper
-    for stem, least, most in box_pairs(table):
+    for stem, least, most in inference.box_pairs(table):
         if loosely(stem) == loosely(box.name):
             return Box(box.name, structs.replace(lower, column=least), structs.replace(upper, column=most))
     low, high, fill = min(lower.low, upper.low), max(lower.high, upper.high), lower.fill / 2 + upper.fill / 2

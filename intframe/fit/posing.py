@@ -8,12 +8,10 @@ import numpy as np
 from intframe.contract import Array, Basis, BasisContext, Dataset, Gradient, Largest, Mask, Method, Problem
 from intframe.contract.errors import InputError, PluginError, distinct
 from intframe.contract.method import Session, TargetHooks
+from intframe.fit import constraints, gaps, tuning
 from intframe.fit.candidate import PENALTIES, Candidate, Prepared, with_values
-from intframe.fit.constraints import parse_constraints
-from intframe.fit.gaps import common_gaps, with_gap_features
 from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import Scaling
-from intframe.fit.tuning import tune
 
 
 def prepare(candidate: Candidate, rows: Dataset, recipe: Recipe, session: Session) -> Prepared:
@@ -23,15 +21,15 @@ def prepare(candidate: Candidate, rows: Dataset, recipe: Recipe, session: Sessio
     """
     fitted = recipe.task.targets(rows, candidate.target, candidate.method, recipe.settings)
     # Only `auto` adds features: a named method's coefficients are those of the user's columns.
-    marked = common_gaps(rows) if recipe.settings.is_auto and recipe.task.marks_gaps else ()
-    fitted = with_gap_features(fitted, marked)
+    marked = gaps.common_gaps(rows) if recipe.settings.is_auto and recipe.task.marks_gaps else ()
+    fitted = gaps.with_gap_features(fitted, marked)
     remaining = session.within(0.75 * session.remaining()).remaining
     options = candidate.basis.configured(recipe.options)
     context = BasisContext(recipe.seed, session.report, remaining, jobs=session.jobs, options=options)
     if candidate.basis.uses_gradient and len(recipe.task.outputs) == 1:
         if replace(candidate, l1=0.0, l2=0.0).untuned:  # A line finds a number for each option first.
             line = pose(candidate, recipe, rows, Basis(), fitted)
-            line = tune(line, recipe, session.within(session.remaining() / 4))
+            line = tuning.tune(line, recipe, session.within(session.remaining() / 4))
         else:
             no_terms = replace(fitted, features=fitted.features[:, :0], names=(), dummies=())
             line = pose(candidate, recipe, rows, Basis(), no_terms)
@@ -56,7 +54,7 @@ def pose(
     # Rounding the edges of counts inwards saves 1 of a moving band's width, and the fraction of a constant's.
     budget = settings.budget // 1 + 0.99 if settings.budget and candidate.target.counts else settings.budget
     problem = replace(scaling.problem(terms, budget, recipe.coverage), seed=recipe.seed)
-    side = parse_constraints(settings.constraints, problem.names, recipe.task.outputs)
+    side = constraints.parse_constraints(settings.constraints, problem.names, recipe.task.outputs)
     if side and side.linear:  # They speak of the coefficients that users see.
         named = basis.as_named(np.eye(problem.design.shape[1]))
         side = replace(side, linear=replace(side.linear, matrix=side.linear.matrix @ named.T))

@@ -11,8 +11,7 @@ from intframe.contract.solver import silent
 from intframe.data.schema import Schema
 from intframe.data.table import Roles
 from intframe.fit.constraints import sort_constraints
-from intframe.fit.formula import Formula
-from intframe.fit.formula_basis import FormulaBasis
+from intframe.fit.formula import Formula, FormulaBasis
 from intframe.fit.scaling import TargetScale
 from intframe.fit.task import LearningTask
 from intframe.fit.user_objects import UserModel, user_folds

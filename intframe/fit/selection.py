@@ -12,12 +12,11 @@ import numpy as np
 from intframe.contract import Basis, Dataset, InputError, Session, effective_rows, sample, setting
 from intframe.contract.dataset import MAX_COLUMNS
 from intframe.contract.errors import note
+from intframe.fit import posing, tuning
 from intframe.fit.candidate import Candidate, Prepared
-from intframe.fit.posing import pose, prepare
 from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import TargetScale
 from intframe.fit.task import Solution
-from intframe.fit.tuning import tune
 
 _MOST_CELLS = 100_000_000
 """No basis of more rows times terms than this is made only to try it."""
@@ -37,8 +36,8 @@ _MOST_COUNTED, _ROUGH_ROWS = 20, 5_000
 def select(rows: Dataset, recipe: Recipe, session: Session) -> Prepared:
     """The tuned candidate with the best held-out score. The earlier one wins a tie."""
     if not recipe.settings.is_auto and len(recipe.bases) == 1:
-        only = prepare(_first(recipe, recipe.bases[0], recipe.target), rows, recipe, session)
-        only = tune(only, recipe, session) if only.candidate.untuned else only
+        only = posing.prepare(_first(recipe, recipe.bases[0], recipe.target), rows, recipe, session)
+        only = tuning.tune(only, recipe, session) if only.candidate.untuned else only
         if only.trial.values and only.tuning is None:
             guess = f"{' and '.join(only.trial.values)} took the middle of the usual range"
             note(f"Cross-validation had too few rows or too little time, so {guess}.")
@@ -100,7 +99,7 @@ def _learned(rows: Dataset, recipe: Recipe, session: Session) -> dict[Prepared, 
             tried = f"{basis.name} on {target.name}" if target is not scales[0] else basis.name
             note(f"{_chooser(recipe)} had no time left to try {tried}.")
         else:
-            prepared = prepare(_first(recipe, basis, target), rows, recipe, own)
+            prepared = posing.prepare(_first(recipe, basis, target), rows, recipe, own)
             errors[prepared] = _rough_error(prepared, recipe, own) if screened else 0.0
 
     for target in scales:
@@ -175,14 +174,14 @@ def _variants(prepared: Prepared, recipe: Recipe, session: Session) -> Iterator[
         except InputError:
             continue
         if prepared.basis.identity:  # The features cost nothing, and a task may add to them for one method.
-            yield prepare(candidate, rows, recipe, session)
+            yield posing.prepare(candidate, rows, recipe, session)
         else:
-            yield pose(candidate, recipe, rows, prepared.basis, prepared.expanded, prepared.marked)
+            yield posing.pose(candidate, recipe, rows, prepared.basis, prepared.expanded, prepared.marked)
 
 
 def _scored(prepared: Prepared, recipe: Recipe, session: Session) -> tuple[float, Prepared]:
     """Its held-out score, and the candidate tuned. A named method is judged by the loss that tuned it."""
-    tuned = tune(prepared, recipe, session.at_least(_JUDGING_SECONDS * prepared.basis.cross_fitted))
+    tuned = tuning.tune(prepared, recipe, session.at_least(_JUDGING_SECONDS * prepared.basis.cross_fitted))
     if tuned.tuning is None or tuned.trial.result is None or not recipe.settings.is_auto:
         return tuned.trial.loss, tuned
     score = recipe.task.score(tuned, tuned.tuning, recipe.settings)

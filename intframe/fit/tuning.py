@@ -8,10 +8,9 @@ from functools import partial
 import numpy as np
 
 from intframe.contract import Array, Indices, InputError, PluginError, Problem, Session, SolveError, sample
+from intframe.fit import splitters, task
 from intframe.fit.candidate import Prepared, Trial, needs_matching, with_values
 from intframe.fit.recipe import Recipe
-from intframe.fit.splitters import folds_of
-from intframe.fit.task import DEGENERATE
 from intframe.solvers.verify import confirmed, solve_checked
 
 FOLDS = 5
@@ -80,7 +79,7 @@ class _Folds:
         chosen, rows, labels = _tuning_rows(problem), prepared.rows, problem.labels
         rows = replace(rows, features=rows.features[:, :0]).take(chosen % len(rows))
         rows = replace(rows, groups=problem.groups[chosen] if len(problem.groups) else rows.groups)
-        folds = [(chosen[train], chosen[test]) for train, test in folds_of(rows, recipe, FOLDS)]
+        folds = [(chosen[train], chosen[test]) for train, test in splitters.folds_of(rows, recipe, FOLDS)]
         if len(labels):  # A fold is of no use if it tests on a class that it does not train on.
             folds = [(train, test) for train, test in folds if np.isin(labels[test], labels[train]).all()]
         self.folds, self.positions = folds, np.concatenate([test for _, test in folds] or [np.arange(0)])
@@ -129,5 +128,5 @@ class _Folds:
             loss = self.task.loss(self.judged, pooled)
         else:
             loss = float(np.average(np.array(own_losses), weights=weights))
-        loss = math.inf if math.isnan(loss) else loss + DEGENERATE * degenerate
+        loss = math.inf if math.isnan(loss) else loss + task.DEGENERATE * degenerate
         return Trial(values, loss, self.positions, pooled, results[0])

@@ -12,9 +12,8 @@ import numpy as np
 from intframe.contract import Array, Basis, BasisContext, Dataset, Indices, Mask, Report, folds
 from intframe.contract.errors import InputError, note, quietly, setting
 from intframe.contract.sampling import Fold, out_of_fold
-from intframe.data.arrays import as_table, is_frame
+from intframe.data import arrays, inference
 from intframe.data.column import listed
-from intframe.data.inference import learn_features
 from intframe.data.table import Roles, Table
 
 MAX_FOLDS = 1_000
@@ -49,7 +48,7 @@ class UserModel:
             import pandas as pd
 
             X = pd.DataFrame(X)
-        return cls(estimator, X, deepcopy(X[:0]) if is_frame(X) else None)
+        return cls(estimator, X, deepcopy(X[:0]) if arrays.is_frame(X) else None)
 
     @property
     def is_frozen(self) -> bool:
@@ -105,7 +104,7 @@ class UserModel:
                 X = X.astype(
                     {name: "category" for name in self.layout.select_dtypes("category") if name in X}
                 )
-        if not is_frame(X):
+        if not arrays.is_frame(X):
             return X
         # LightGBM writes a space in a name as an underscore.
         given = [str(name) for name in getattr(X, "column_names", X.columns)]
@@ -131,10 +130,10 @@ class UserModel:
 
 def table_for_widths(X: Any) -> Table:
     """`X` as a table. What only the user's regressor can read, such as a list of texts, has no columns."""
-    if is_frame(X) or max(getattr(X, "shape", ())[1:], default=0) <= _MOST_FEATURES:
+    if arrays.is_frame(X) or max(getattr(X, "shape", ())[1:], default=0) <= _MOST_FEATURES:
         with suppress(InputError):
-            return as_table(X)
-    return as_table(np.empty((_length(X), 0)))
+            return arrays.as_table(X)
+    return arrays.as_table(np.empty((_length(X), 0)))
 
 
 def roles_for_widths(table: Table, roles: Roles) -> Roles:
@@ -147,7 +146,7 @@ def roles_for_widths(table: Table, roles: Roles) -> Roles:
         cells = table.cells[table.columns.index(name)]
         alone = replace(table, columns=(name,), cells=(cells,), appended=0, matrix=None)
         try:
-            width = len(quietly(learn_features, alone, Roles(), np.ones(len(table)))[0].names)
+            width = len(quietly(inference.learn_features, alone, Roles(), np.ones(len(table)))[0].names)
         except InputError:
             width = room + 1
         if width > room:

@@ -20,7 +20,7 @@ from intframe.contract.errors import quietly, with_flags
 from intframe.contract.options import Stateful, from_plain, to_plain
 from intframe.data.schema import Schema
 from intframe.data.writing import atomic
-from intframe.fit.formula_basis import FormulaBasis
+from intframe.fit.formula import FormulaBasis
 from intframe.fit.model import Model, Predictor, Query
 from intframe.fit.profile import Profile
 from intframe.modelfile.migration import MIGRATIONS, OneLevel

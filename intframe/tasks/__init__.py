@@ -2,8 +2,7 @@
 
 from intframe.contract import Task
 from intframe.contract.errors import note
-from intframe.data.censoring import has_interval_target
-from intframe.data.inference import box_pairs
+from intframe.data import censoring, inference
 from intframe.data.table import Roles, Table
 from intframe.fit.task import LearningTask
 from intframe.settings import ABOUT, INTERVALS, Settings
@@ -31,8 +30,8 @@ def usual_task(table: Table, roles: Roles, settings: Settings) -> LearningTask:
         return PREDICTION_INTERVALS
     if roles.target is None or settings.boxes:
         return INTERVAL_TARGETS
-    intervals = has_interval_target(table, roles)
-    if box_pairs(table) and not (roles.censored or roles.event):
+    intervals = censoring.has_interval_target(table, roles)
+    if inference.box_pairs(table) and not (roles.censored or roles.event):
         values = len(set(table.text(roles.target)) - {""})
         if values == 2 or table.column(roles.target).holds_words():
             return INTERVAL_FEATURES

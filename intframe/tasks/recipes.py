@@ -11,9 +11,8 @@ import numpy as np
 
 from intframe.contract import Basis, Calibrator, Method, Metric, Option, Takes, Task, Tunable
 from intframe.contract.errors import InputError, PluginError, did_you_mean, setting
-from intframe.fit.calibration import check_assurance
-from intframe.fit.constraints import sort_constraints
-from intframe.fit.formula_basis import FormulaBasis
+from intframe.fit import calibration, constraints
+from intframe.fit.formula import FormulaBasis
 from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import TargetScale
 from intframe.fit.task import LearningTask
@@ -87,7 +86,7 @@ def make_recipe(
     settings = task.checked(settings, methods[0], bases)
     if settings.time_limit is None and (seconds := methods[0].time_limit()):
         settings = replace(settings, time_limit=seconds)
-    check_assurance(settings, calibrators[0])
+    calibration.check_assurance(settings, calibrators[0])
     named = settings.solver
     solver = find_solver(registry.solvers.get(named, named) if isinstance(named, str) else named)
     used = {"method": methods, "calibrator": calibrators, "basis": bases}
@@ -173,7 +172,7 @@ def _sorted_options(
 
 def _usual_method(registry: Registry, settings: Settings, task: LearningTask, one_model: bool) -> str:
     """The task's default, unless what the user asks for belongs to a method with one Pyomo model."""
-    functions = sort_constraints(settings.constraints)[1]
+    functions = constraints.sort_constraints(settings.constraints)[1]
     if settings.boxes and task is INTERVAL_TARGETS:
         return INTERVAL_TARGETS.boxes_method
     if functions and task is PREDICTION_INTERVALS:
@@ -281,6 +280,6 @@ def _checked(name: str, value: Any) -> Any:
         return columns if len(columns) > 1 else next(iter(columns), None)
     elif about.metavar in _TEXTS:
         require(isinstance(value, str), _TEXTS[about.metavar])
-    elif name == "constraints" and not any(sort_constraints(value)):
+    elif name == "constraints" and not any(constraints.sort_constraints(value)):
         return None
     return value

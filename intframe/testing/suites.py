@@ -21,11 +21,10 @@ from intframe.contract.problem import Array, LinearConstraints, Problem, Task
 from intframe.fit.candidate import with_values
 from intframe.fit.scaling import Scaling
 from intframe.registry import KINDS, checked, installed
-from intframe.solvers.checks import checked_answer
+from intframe.solvers import checks, verify
 from intframe.solvers.highs.engine import new_highs
 from intframe.solvers.model import built_model
 from intframe.solvers.session import find_solver, open_session
-from intframe.solvers.verify import admits, solve_checked
 
 
 @dataclass(frozen=True)
@@ -169,7 +168,7 @@ class MethodSuite(Suite):
     @cached_property
     def result(self) -> Result:
         """The method's answer, verified."""
-        return solve_checked(self.plugin, self.problem, open_session(seconds=_SECONDS))
+        return verify.solve_checked(self.plugin, self.problem, open_session(seconds=_SECONDS))
 
     def varied(self, **fields: Any) -> Self:
         """The case with these fields of the problem replaced."""
@@ -204,7 +203,7 @@ class MethodSuite(Suite):
         model, session = self.check_builds(), open_session(seconds=_SECONDS)
         self.check_solves()
         answer = self.plugin.solve(self.problem, session)  # with the model's own outputs
-        if not admits(model, self.problem, answer, session):
+        if not verify.admits(model, self.problem, answer, session):
             expect(answer.status is not Status.OPTIMAL, "the answer is infeasible in its own Pyomo model")
             raise NotApplicableError("its answer, for which it claims no proof, lies outside its Pyomo model")
 
@@ -337,7 +336,7 @@ class SolverSuite(Suite):
 
     def _finds_the_optimum(self, **fields: Any) -> None:
         job = self._job(**fields)
-        found, problem = checked_answer(job, self.plugin.solve(job)), job.problem
+        found, problem = checks.checked_answer(job, self.plugin.solve(job)), job.problem
         best = open_session(seconds=_SECONDS).solve(_median_regression(), problem)
         least = best.objective + problem.penalty(best.coefficients)
         if found.bound is not None and found.bound > least + 1e-5:

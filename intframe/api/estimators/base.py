@@ -27,8 +27,7 @@ from intframe.fit.user_objects import table_for_widths
 from intframe.modelfile import save_models
 from intframe.registry import installed
 from intframe.settings import ABOUT, DEFAULTS, Settings
-from intframe.tasks import TASKS
-from intframe.tasks.recipes import make_recipe, metrics_of
+from intframe.tasks import TASKS, recipes
 
 
 class ModelEstimator(BaseEstimator):
@@ -234,7 +233,7 @@ class IntervalEstimator(ModelEstimator):
     def _recipe(self, one_model: bool = False) -> Recipe:
         # Not get_params: a subclass may have keywords of its own, and pass others up.
         settings = Settings(**{name: value for name, value in vars(self).items() if name in DEFAULTS})
-        recipe = make_recipe(installed(), settings, TASKS[self.task], one_model)
+        recipe = recipes.make_recipe(installed(), settings, TASKS[self.task], one_model)
         if recipe.task.kind is not self.task:
             raise InputError(
                 f"The method {recipe.method.name} is for {recipe.task.kind}, and {type(self).__name__} "
@@ -257,7 +256,7 @@ class IntervalEstimator(ModelEstimator):
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Metrics]:
         """The rows as metrics see them, and their metrics. Rows that cannot be scored get a warning."""
         predictor, rows = self._model.predictor, self._source(X, y, sample_weight).rows_for(self._model)
-        known = metrics_of(installed(only=("metrics",)), self._model.task)
+        known = recipes.metrics_of(installed(only=("metrics",)), self._model.task)
         metrics = [each for each in known if each.in_training]
         found = predictor.measure(rows, quietly(predictor.predict, rows), metrics)
         return predictor.measured(rows), found

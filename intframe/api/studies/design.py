@@ -15,10 +15,9 @@ from intframe.contract import Dataset, IntervalHooks, Loss, Method, Option, Take
 from intframe.contract.errors import InputError, distinct, note, quietly, setting
 from intframe.contract.sampling import Fold, sample, weighted_quantile
 from intframe.data.schema import Schema, learn_schema
-from intframe.fit.dependence import with_related_rows
 from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import Scaling
-from intframe.fit.splitters import folds_in_time, random_folds, split_rows
+from intframe.fit.splitters import folds_in_time, random_folds, split_rows, with_related_rows
 from intframe.registry import Registry
 from intframe.settings import Settings
 from intframe.tasks import TASKS, usual_task

@@ -12,12 +12,11 @@ from intframe.api.tables import Record
 from intframe.contract import Array, Dataset, IntervalHooks, IntframeError, Report, Result, covered
 from intframe.contract.errors import collecting, noted, quietly
 from intframe.contract.solver import silent
-from intframe.fit import pipeline
+from intframe.fit import pipeline, splitters
 from intframe.fit.candidate import Prepared, stretch_to_cover
 from intframe.fit.model import LinearModel, finite
 from intframe.fit.recipe import Recipe
 from intframe.fit.scaling import TargetScale
-from intframe.fit.splitters import split_rows
 from intframe.fit.task import Solution
 from intframe.solvers.checks import checked_result
 from intframe.tasks.intervals.predictor import MOST_STRETCH, BandPredictor, Edges, largest_stretch, stretched
@@ -117,7 +116,7 @@ def run_job(
         report(f"{experiment.name} {label}: {text}".lstrip())
 
     try:
-        rows = split_rows(experiment.schema, training, recipe)
+        rows = splitters.split_rows(experiment.schema, training, recipe)
         with recipe.running():
             if not experiment.tunes_once:
                 return [_finished(experiment, pipeline.solved(rows, recipe, progress), recipe, test)]

@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from intframe.api import plots, recalibration
 from intframe.api.drawing import Drawing
 from intframe.api.evaluation import Evaluation
 from intframe.api.page import Block, Page, Spell
-from intframe.api.plots import draw_groups
-from intframe.api.recalibration import band_predictor
 from intframe.api.tables import Record, TextTable, cell
-from intframe.api.trust.explanation import explain, widths
-from intframe.api.trust.findings import drift_lines, evaluations_of, full_report, slice_lines
+from intframe.api.trust import explanation, findings
 from intframe.contract import Dataset, InputError, sample, weighted_quantile
 from intframe.contract.errors import issuing_warnings, noted, quietly, with_keywords
 from intframe.fit.model import Model, Query
@@ -54,26 +52,26 @@ def report(estimator: Any, X: Any, y: Any, *, by: Any = None, bins: int | None =
     >>> "The intervals keep their promise" in report(model, X[1500:], y[1500:]).html()
     True
     """
-    parts = evaluations_of(estimator, X, y, **others)
+    parts = findings.evaluations_of(estimator, X, y, **others)
     if len(parts) > 1:
         raise InputError("A report is on one target. Give one of the models in estimators_, or use evaluate.")
-    return report_page(parts[0], full_report(parts, by, bins), with_keywords)
+    return report_page(parts[0], findings.full_report(parts, by, bins), with_keywords)
 
 
 def report_page(evaluation: Evaluation, document: Record, spell: Spell) -> Page:
     """The page for an evaluation and its report. `spell` names the settings as flags or as keywords."""
     model, level = evaluation.model, evaluation.predicted.coverage
-    predictor = band_predictor(model, "reported on") if model else None
+    predictor = recalibration.band_predictor(model, "reported on") if model else None
     title = "Prediction intervals for " + " to ".join(evaluation.roles.ends[: 2 if model else 1])
     calibration = predictor and predictor.calibration
     slices = [each | {"value": each["description"]} for each in document["weak_slices"]]
     drawn = _drawing({"by": "kind of row", "groups": slices}, level) if slices else _EVEN
     sections: dict[str, Any] = {
         "Coverage": _coverage(evaluation, document, predictor),
-        "Where coverage fails": [*slice_lines(document), drawn, _SEARCH],
+        "Where coverage fails": [*findings.slice_lines(document), drawn, _SEARCH],
         "Widths": _widths(evaluation) if model or evaluation.predicted.side == "both" else (),
         "What makes an interval wide": _causes(model, evaluation.rows) if model else (),
-        "Changes since training": [*drift_lines(document, _SHOWN_COLUMNS)] or [model and _NO_DRIFT],
+        "Changes since training": [*findings.drift_lines(document, _SHOWN_COLUMNS)] or [model and _NO_DRIFT],
         "What is guaranteed": [calibration.guarantee if calibration else _UNCALIBRATED, _SCOPE],
         "Warnings": noted(),
     }
@@ -101,11 +99,11 @@ def _coverage(evaluation: Evaluation, document: Record, predictor: BandPredictor
 
 def _drawing(groups: Record, level: float | None) -> Drawing:
     caption = f"Coverage by {groups['by']}." + " The dashed line is the promised level." * bool(level)
-    return Drawing(draw_groups, (groups, level), caption)
+    return Drawing(plots.draw_groups, (groups, level), caption)
 
 
 def _widths(evaluation: Evaluation) -> Iterator[Block]:
-    own, weights = widths(evaluation.predicted), evaluation.rows.weights
+    own, weights = explanation.widths(evaluation.predicted), evaluation.rows.weights
     low, middle, high = (cell(weighted_quantile(own, weights, share)) for share in (0.05, 0.5, 0.95))
     if evaluation.predicted.side != "both":
         yield "There is one bound, so a width here is its distance from the prediction."
@@ -117,7 +115,7 @@ def _widths(evaluation: Evaluation) -> Iterator[Block]:
 def _causes(model: Model, rows: Dataset) -> Iterator[Block]:
     rows = rows.take(sample(len(rows), _EXPLAINED_ROWS))
     try:
-        effects, typical = explain(model, rows, Query())
+        effects, typical = explanation.explain(model, rows, Query())
     except InputError as error:
         yield error.message
         return

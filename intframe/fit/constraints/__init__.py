@@ -14,7 +14,7 @@ from intframe.contract.errors import InfeasibleError, InputError, IntframeError,
 from intframe.contract.modelling import output_variables, pyo
 from intframe.fit.constraints.parsing import parse_linear
 from intframe.fit.constraints.reports import ConstraintReport, added_by_functions, reports
-from intframe.fit.formula_basis import FormulaBasis
+from intframe.fit.formula import FormulaBasis
 from intframe.fit.scaling import Scaling
 from intframe.solvers.highs import contradictory
 

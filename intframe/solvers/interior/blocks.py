@@ -16,8 +16,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from intframe.contract import Indices, Mask
-from intframe.solvers.interior.iteration import one_sided
-from intframe.solvers.interior.matrices import eliminate
+from intframe.solvers.interior import iteration, matrices
 from intframe.solvers.matrices import LOSS, OBJECTIVE, Functions, Matrix, MatrixForm, diagonal, selection
 
 _MANY = (3, 8, 40)
@@ -50,7 +49,7 @@ class OneSidedForm:
         factors = abs(functions.left).sum(axis=1) * abs(functions.right).sum(axis=1)
         sizes = abs(functions.linear).sum(axis=1) + abs(functions.weights) @ factors
         sizes[OBJECTIVE] = min(sizes[LOSS] or np.inf, sizes[OBJECTIVE])
-        sides = one_sided(lower, upper)
+        sides = iteration.one_sided(lower, upper)
         rows, limits = np.append(sides.sources, len(sizes) - 1), np.append(sides.limits, 0)
         scales = np.append(sides.signs, 1) / np.where(sizes > 0, sizes, 1.0)[rows]
         origins = diagonal(scales) @ selection(rows, len(sizes))
@@ -155,7 +154,7 @@ class Blocks:
         for size, count in runs:
             run, entries = entries[: size * count].reshape(-1, size, size), entries[size * count :]
             work = np.concatenate([np.broadcast_to(np.eye(size), run.shape), run], axis=2)
-            eliminate(work, np.full(run.shape[:2], shift))
+            matrices.eliminate(work, np.full(run.shape[:2], shift))
             run[:] = work[:, :, :size] / np.sqrt(work.diagonal(size, 1, 2))[:, :, None]
         return factor
 

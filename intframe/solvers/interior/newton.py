@@ -8,8 +8,7 @@ from typing import Self
 import numpy as np
 
 from intframe.contract import Array
-from intframe.solvers.interior import kernels, matrices
-from intframe.solvers.interior.chunks import slices
+from intframe.solvers.interior import chunks, kernels, matrices
 from intframe.solvers.interior.iteration import ACCEPTABLE_ERROR, Iterate, Path, follow_path, relative_error
 from intframe.solvers.interior.program import Program
 from intframe.solvers.interior.standard_form import StandardForm, TermKind
@@ -144,7 +143,7 @@ class _Newton:
     def step(self, wanted: Array) -> Iterate:
         at, rows, width = self._at, self._program.rows, len(self._program.rows.line)
         if not self._factorised:
-            for part in slices(width, len(at.gram)):
+            for part in chunks.slices(width, len(at.gram)):
                 kernels.add_curvature(rows, at, part.start, min(part.stop, width))
             matrices.factorise(at.matrix, rows.layout.head, at.shifts, rows.layout.functions)
             self._factorised = True

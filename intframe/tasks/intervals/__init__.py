@@ -18,8 +18,7 @@ from intframe.fit.model import HeldOutPredictions
 from intframe.fit.scaling import TargetScale
 from intframe.fit.task import ENOUGH_GAIN, Constant, LearningTask, Solution, refuse_open_ends
 from intframe.settings import DEFAULT_COVERAGE, Settings, as_levels
-from intframe.tasks.intervals.band import FLOOR, check_budget
-from intframe.tasks.intervals.finishing import finished
+from intframe.tasks.intervals import band, finishing
 from intframe.tasks.intervals.predictor import BandPredictor
 from intframe.tasks.intervals.targets import fitted_targets, folded, one_end, ridge
 
@@ -67,7 +66,7 @@ class PredictionIntervals(LearningTask):
     def checked(self, settings: Settings, method: Method, bases: Iterable[type[Basis]]) -> Settings:
         """The settings with a budget or with coverages, unless some do not go with that goal."""
         budget, coverage = settings.budget, settings.coverage
-        check_budget(budget, coverage)
+        band.check_budget(budget, coverage)
         # Options may give a method a goal of its own, such as a limit on its loss.
         reason = method.refusal(Takes.COVERAGE) and method.refusal(Takes.BUDGET)
         if reason:
@@ -133,7 +132,7 @@ class PredictionIntervals(LearningTask):
             return problem.mean(0.5 + 0.5 * np.tanh(excess / (2 * _BANDWIDTH * max(problem.budget, 1e-9))))
 
         # One quantile is noisy, so the stretch is the mean of several around the level.
-        half, coverage = np.maximum(half, FLOOR * spent), problem.coverage or DEFAULT_COVERAGE
+        half, coverage = np.maximum(half, band.FLOOR * spent), problem.coverage or DEFAULT_COVERAGE
         levels = coverage + min(coverage, 1 - coverage) / 3 * np.linspace(-1, 1, 7)
         stretch = np.mean([weighted_quantile(needed / half, problem.weights, level) for level in levels])
         return float(2 * stretch * problem.mean(half))
@@ -181,7 +180,7 @@ class PredictionIntervals(LearningTask):
         rows = one_end(target.closed(unseen.rows), side)
         centre = unseen.outputs[0] + (target.forward(rows.around) if len(rows.around) else 0)
         half = np.maximum(unseen.outputs[1], 0) / 2
-        half = np.maximum(half, FLOOR * np.median(half) or unit)
+        half = np.maximum(half, band.FLOOR * np.median(half) or unit)
         signs = np.array({"both": [[-1], [1]], "lower": [[-1]], "upper": [[1]]}[side])
         ends = np.where(signs < 0, rows.lower, rows.upper)
         scores = (signs * (target.forward(ends) - centre) / half).max(axis=0)
@@ -204,7 +203,7 @@ class PredictionIntervals(LearningTask):
         return spent == 0 or spent < ENOUGH_GAIN * constant_width
 
     def finish(self, solution: Solution) -> BandPredictor:
-        return finished(solution)
+        return finishing.finished(solution)
 
 
 def _clip_widths(widths: Array, problem: Problem) -> Array:

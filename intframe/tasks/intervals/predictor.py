@@ -15,8 +15,7 @@ import numpy as np
 
 from intframe.contract import EDGE_TOLERANCE, Array, Bands, Dataset, Mask, Predictions, by_stratum
 from intframe.contract.errors import InputError, first_few, note, note_rows, quietly, setting
-from intframe.fit.calibration import EDGES
-from intframe.fit.gaps import unlearned_gaps
+from intframe.fit import calibration, gaps
 from intframe.fit.model import Query, percent
 from intframe.settings import as_levels
 from intframe.tasks.intervals.band import FittedBand
@@ -139,7 +138,7 @@ class Intervals:
         else:
             scores = [model.allowed(calibrator.quantile(self.bands, *goal)) for goal in model.goals(level)]
             if model.holds_edges:
-                edges = np.array([*map(self._edge, scores[0] - self.bands.slack.T, EDGES)])
+                edges = np.array([*map(self._edge, scores[0] - self.bands.slack.T, calibration.EDGES)])
                 return np.asarray(np.clip(edges, *model.target.forward(model.ends)))
             edges = np.array([self._edge(scores[0], "lower"), self._edge(scores[-1], "upper")])
             if model.side == "both":
@@ -265,7 +264,7 @@ class Intervals:
         # Without calibration, a gap does not widen its interval, and nothing says how often that covers.
         unclaimed = self._later
         for column in () if self.model.calibration else self.model.possible:
-            unclaimed = unclaimed | unlearned_gaps(self.rows, column, self.model.marked)
+            unclaimed = unclaimed | gaps.unlearned_gaps(self.rows, column, self.model.marked)
         return np.where(unclaimed, np.nan, learned.of(bands.centre, bands.half, stretch))
 
     @property

@@ -18,8 +18,7 @@ from intframe_plugins.interval_features.margins import (
     output_names,
     worst_margins,
 )
-from intframe_plugins.search.incumbent import START_SECONDS, interruptible
-from intframe_plugins.search.milp import names_a_solver, solve_milp, with_warning
+from intframe_plugins.search import incumbent, milp
 from intframe_plugins.search.rows import RowProgram, RowSearch
 
 _MAX_CELLS = 2_000_000
@@ -49,20 +48,20 @@ def indicator_model(boxes: Problem, changed: bool) -> pyo.ConcreteModel:
     search.widen_margin()
     # A change may rule out the known classifier, and force a far narrower gap between the classes.
     model = _big_m_model(boxes, search.coefficients, 1e4 if changed else 100)
-    return model if search.optimal and not changed else with_warning(model)
+    return model if search.optimal and not changed else milp.with_warning(model)
 
 
 def fit_indicator(boxes: Problem, start: Callable[[Session], Result], session: Session) -> Result:
     """The best classifier found in the time from a convex `start`, with a proof if one is in reach."""
     search = ClassifierSearch(boxes.take(boxes.weights > 0))
-    with interruptible(search), search.time_limit(session):
+    with incumbent.interruptible(search), search.time_limit(session):
         with suppress(SolveError):
-            search.offer_result(start(session.automatic().at_least(START_SECONDS)))
+            search.offer_result(start(session.automatic().at_least(incumbent.START_SECONDS)))
         search.improve()
-        if names_a_solver(session):
+        if milp.names_a_solver(session):
             search.widen_margin()
             half = session.within(session.remaining() / 2)
-            solve_milp(search, boxes, lambda: _big_m_model(boxes, search.coefficients, 100), half)
+            milp.solve_milp(search, boxes, lambda: _big_m_model(boxes, search.coefficients, 100), half)
         search.finish()
         with suppress(TimeoutError):
             search.widen_margin()

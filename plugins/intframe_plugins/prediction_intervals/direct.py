@@ -14,8 +14,7 @@ from intframe.contract import Array, Problem, Result, Status, Task, Tunable, opt
 from intframe.contract.errors import InfeasibleError, InputError, SolveError, setting
 from intframe.contract.method import Method, Session, Takes
 from intframe_plugins.prediction_intervals.descent import breaks_constraints, descend, meet_goal
-from intframe_plugins.prediction_intervals.exact import Exact
-from intframe_plugins.prediction_intervals.exact.rows import loss
+from intframe_plugins.prediction_intervals.exact import Exact, rows
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 
 _TEMPERATURES = (0.1, 0.04, 0.016, 0.006, 0.0025)
@@ -77,11 +76,11 @@ class Direct(Method):
                     model = _convex_refit(problem, model, session)
             except KeyboardInterrupt:
                 interrupted = True
-        outputs, objective = ("centre", "width"), loss(problem, model)
+        outputs, objective = ("centre", "width"), rows.loss(problem, model)
         return Result(outputs, model, objective, Status.FEASIBLE, "descent", interrupted=interrupted)
 
     def objective(self, problem: Problem, result: Result) -> float:
-        return loss(problem, result.coefficients)
+        return rows.loss(problem, result.coefficients)
 
     def objective_degree(self, problem: Problem) -> int:
         return Exact().objective_degree(problem)

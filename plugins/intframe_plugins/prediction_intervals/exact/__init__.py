@@ -1,4 +1,4 @@
-"""The `exact` method: the interval 0/1 loss, and which search takes which goal for how long.
+"""The `exact` method: the interval 0/1 loss as a big-M model, and which search takes which goal.
 
 A fit starts from the surrogate. The slope search comes next if it suits the problem (`slopes`), and
 the row search takes whatever is left (`rows`). The model in `big_m` serves export and other solvers.
@@ -11,13 +11,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import pairwise
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from intframe.contract import EDGE_TOLERANCE, Problem, Result, Status, Task, TracePoint, option
+import numpy as np
+
+from intframe.contract import (
+    EDGE_TOLERANCE,
+    Array,
+    Problem,
+    Result,
+    Status,
+    Task,
+    TracePoint,
+    add_linear,
+    as_fraction,
+    mean,
+    minimise,
+    new_model,
+    option,
+    pyo,
+)
 from intframe.contract.errors import InfeasibleError, SolveError
 from intframe.contract.method import SEARCH_SECONDS, IntervalHooks, Method, Session, Takes
 from intframe.contract.modelling import pyo, set_coefficients
-from intframe_plugins.prediction_intervals.exact.big_m import big_m_for, big_m_model
 from intframe_plugins.prediction_intervals.exact.rows import IntervalSearch, loss, outside
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from intframe_plugins.search.incumbent import START_SECONDS, interruptible
@@ -25,6 +41,57 @@ from intframe_plugins.search.milp import names_a_solver, solve_changed, solve_mi
 
 if TYPE_CHECKING:
     from intframe_plugins.prediction_intervals.exact.slopes import Curves
+
+_MAX_M = 1e7
+"""A row that the best model misses by more than this is given up from the start."""
+
+
+def big_m_for(search: IntervalSearch, *others: Array) -> Array:
+    """(m,) an M with room for the best model and for these others. It may cut off any better one.
+
+    It is twice their own misses, plus the targets' usual range, which counts more for far-off features.
+    """
+    problem = search.problem
+    spread = max(float(np.quantile(problem.upper, 0.8) - np.quantile(problem.lower, 0.2)), 1.0)
+    leverage = np.sqrt(np.square(search.scaling.design).mean(axis=1))
+    distances = np.maximum([outside(problem, model) for model in (search.coefficients, *others)], 0)
+    big_m = np.minimum(2 * distances.max(axis=0) + 4 * spread * np.maximum(leverage, 1), _MAX_M)
+    return np.where(distances[0] > _MAX_M, np.inf, big_m)
+
+
+def big_m_model(problem: Problem, big_m: Array | float) -> pyo.ConcreteModel:
+    """Eq. 9 or Eq. 10, where a missed row lies at most `big_m` outside its interval.
+
+    An infinite M gives the row up from the start.
+    """
+    model, furthest = new_model(problem), np.broadcast_to(big_m, len(problem))
+    centre = add_linear(model, problem, "centre")
+    width = add_linear(model, problem, "width")
+    model.missed = pyo.Var(model.rows, within=pyo.Binary)
+
+    @model.Constraint(model.rows)
+    def under_upper_edge(model: pyo.ConcreteModel, i: int) -> Any:
+        if math.isinf(furthest[i]):
+            return model.missed[i] == 1
+        return problem.upper[i] <= centre[i] + width[i] / 2 + furthest[i] * model.missed[i]
+
+    @model.Constraint(model.rows)
+    def over_lower_edge(model: pyo.ConcreteModel, i: int) -> Any:
+        if math.isinf(furthest[i]):
+            return model.missed[i] == 1
+        return problem.lower[i] >= centre[i] - width[i] / 2 - furthest[i] * model.missed[i]
+
+    model.edges_in_order = pyo.Constraint(model.rows, rule=lambda _, i: width[i] >= 0)
+
+    if problem.coverage is None:
+        model.budget = pyo.Constraint(expr=mean(problem, width) <= problem.budget)
+        minimise(model, problem, mean(problem, model.missed))
+    else:
+        allowed = float(1 - as_fraction(problem.coverage))
+        model.coverage = pyo.Constraint(expr=mean(problem, model.missed) <= allowed)
+        minimise(model, problem, mean(problem, width))
+    return model
+
 
 _MAX_SLOPES = 8
 """The most independent features for which `auto` branches on slopes."""
