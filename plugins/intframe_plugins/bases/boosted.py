@@ -1,6 +1,6 @@
 """Stacking: out-of-fold predictions of boosted trees and other learners, and a prediction of their error."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -27,15 +27,12 @@ Outputs = dict[str, Array]
 """What the stack makes of m rows, by name."""
 
 _RATE, _PILOT_RATE, _ERROR_RATE = 0.1, 0.4, 0.08
-_PILOT_DEPTH, _SHALLOW, _DEEP = 4, 7, 9
+_PILOT_DEPTH, _DEPTH, _LEAF_RIDGE = 4, 7, 8.0
 
 _QUICK_KERNEL, _FULL_KERNEL = Effort(300, 250, 12), Effort(1_000, 500, 20)
 _KERNEL_FEATURES, _ROWS_A_KERNEL_FEATURE = 20, 20
-"""The kernel gets the features that the trees gain most from."""
-_OWN_SCALES_ROWS = 500
-"""On so few rows, length scales that saw a fold would flatter it, so each fold learns its own."""
 _CURVED = 0.7
-"""Deep trees and the full kernel pay only where a pilot's error is below this share of a line's."""
+"""The full kernel pays only where a pilot's error is below this share of a line's."""
 _NETWORK_ROWS, _SMOOTH = 2_000, 0.85
 """Networks pay only on so many rows, and where the full kernel's error is below this share of the trees'."""
 _LINE_FEATURES = 1_000
@@ -50,13 +47,7 @@ _BAND_TERMS = ("blended prediction", "disagreement", "forest spread", "boosted e
 _ROUNDING = 1e-6
 """That of a term, whose unit is the target's scale and whose learners work in single precision."""
 
-_OF_A_FOREST: dict[str, Callable[[Array], Array]] = {
-    "forest mean": lambda trees: trees.mean(axis=0),
-    "forest spread": lambda trees: trees.std(axis=0),
-    "forest low": lambda trees: np.sort(trees, axis=0)[: max(len(trees) // 7, 1)].mean(axis=0),
-    "forest high": lambda trees: np.sort(trees, axis=0)[-max(len(trees) // 7, 1) :].mean(axis=0),
-}
-"""The outputs that come from the (trees, m) predictions of a forest."""
+_FOREST_OUTPUTS = ("forest mean", "forest spread", "forest low", "forest high")
 
 
 class Category(msgspec.Struct, frozen=True):
@@ -169,13 +160,10 @@ class Boosted(Basis):
         outputs = {
             name: _mean(models, inputs.get(field, points))
             for field, name in LEARNERS.items()
-            if (models := getattr(self, field)) and name not in _OF_A_FOREST
+            if (models := getattr(self, field)) and name not in _FOREST_OUTPUTS
         }
-        names = [name for name in _OF_A_FOREST if name in ("forest mean", "forest spread", *self.terms)]
-        summary = _mean(
-            self.forests, points, lambda trees: np.transpose([_OF_A_FOREST[name](trees) for name in names])
-        )
-        outputs = _blended(outputs | dict(zip(names, summary.T, strict=True)), self.shares)
+        summary = _mean(self.forests, points, _forest_outputs)
+        outputs = _blended(outputs | dict(zip(_FOREST_OUTPUTS, summary.T, strict=True)), self.shares)
         if self.errors:
             outputs["error trees"] = _mean(self.errors, _error_features(points, outputs))
             outputs["boosted error"] = np.exp(outputs["error trees"])
@@ -204,18 +192,26 @@ def _mean(models: Sequence[Any], *arguments: Any) -> Array:
     return np.asarray(sum(model.predict(*arguments) for model in models) / len(models))
 
 
+def _forest_outputs(trees: Array) -> Array:
+    """(m, 4) from the (trees, m) predictions. Only older formats use the means of the two outer sevenths."""
+    ordered, tail = np.sort(trees, axis=0), max(len(trees) // 7, 1)
+    return np.transpose([trees.mean(0), trees.std(0), ordered[:tail].mean(0), ordered[-tail:].mean(0)])
+
+
 def _fit_stack(
     fitting: CrossFitting, smooth_points: Array, targets: Targets
 ) -> tuple[dict[str, Any], Outputs]:
     """Fit the learners, the slow ones only where the quick ones show a curved or a smooth target.
 
+    A pilot of shallow trees shows the outliers and the margin, and its predictions impute the intervals.
     It returns their models and `shares` as fields of `Boosted`, and their out-of-fold outputs.
     """
     weights, own = fitting.weights, fitting.context.gradient
-    pilot = boost(
-        fitting.with_time(0.15), targets.gradient(weights), _growth(fitting, _PILOT_DEPTH), _PILOT_RATE
-    )
-    targets, tame = _around(targets, pilot.unseen, weights)
+    tries = int(np.clip(1.5 * fitting.points.shape[1], 8, 30))
+    growth = Growth(_PILOT_DEPTH, MIN_LEAF_ROWS, tries, _LEAF_RIDGE)
+    pilot = boost(fitting.with_time(0.15), targets.gradient(weights), growth, _PILOT_RATE)
+    tame = targets.winsorised(pilot.unseen, 4 * robust_scale(targets.excess(pilot.unseen), weights))
+    tame = tame.with_margin_for(pilot.unseen, weights)
     models: dict[str, Any] = {}
     unseen: Outputs = {}
 
@@ -229,21 +225,19 @@ def _fit_stack(
         models["lines"], unseen["ridge regression"] = (line,), linear
         curved = error(pilot.unseen) < _CURVED * error(linear)
 
-    growth = _growth(fitting, _DEEP if curved else _SHALLOW)
-    loss = targets.gradient(weights, own(fitting.training[-1]) if own else None)
+    loss = replace(targets, margin=tame.margin).gradient(weights, own(fitting.training[-1]) if own else None)
+    growth = growth._replace(depth=_DEPTH)
     booster = boost(fitting.with_time(0.4), loss, growth, _RATE) if fitting.context.remaining() else pilot
-    # A method's own loss may aim at a quantile, and the other learners aim at the middle.
-    guide = pilot if error(pilot.unseen) < error(booster.unseen) else booster
-    tame = _around(targets, guide.unseen, weights)[1]
 
-    kernel, smooth = _kernel(replace(fitting.with_time(0.4), points=smooth_points), tame, guide, curved)
-    forest, summary = grow_forest(fitting.with_time(0.3), tame.imputed(guide.fitted))
+    effort, on_smooth = _FULL_KERNEL if curved else _QUICK_KERNEL, replace(fitting, points=smooth_points)
+    kernel, smooth = fit_kernel(on_smooth.with_time(0.4), tame, pilot.fitted, _most_useful(pilot), effort)
+    forest, summary = grow_forest(fitting.with_time(0.3), tame.imputed(pilot.fitted))
     if curved and len(weights) >= _NETWORK_ROWS and error(smooth) < _SMOOTH * error(booster.unseen):
         models["networks"], unseen["neural network"] = fit_networks(fitting.with_time(0.6), tame)
     unseen |= {"boosted trees": booster.unseen, "kernel regression": smooth}
     unseen["forest mean"], unseen["forest spread"] = summary.T
 
-    roots, points = np.sqrt(weights), tame.imputed(guide.unseen)
+    roots, points = np.sqrt(weights), tame.imputed(pilot.unseen)
     shares = scipy.optimize.nnls(_predictions(unseen) * roots[:, None], points * roots, maxiter=100)[0]
     models |= {"boosters": (booster.trees,), "kernels": (kernel,), "forests": (forest,), "shares": shares}
     return models, _blended(unseen, shares)
@@ -277,31 +271,10 @@ def _predictions(outputs: Outputs) -> Array:
     return np.column_stack([outputs[name] for name in LEARNERS.values() if name in outputs])
 
 
-def _growth(fitting: CrossFitting, depth: int) -> Growth:
-    tries = int(np.clip(1.5 * fitting.points.shape[1], 8, 30))
-    return Growth(depth, MIN_LEAF_ROWS, tries, 3.0 if depth == _DEEP else 8.0)
-
-
-def _around(targets: Targets, unseen: Array, weights: Array) -> tuple[Targets, Targets]:
-    """The targets with the margin that these predictions call for; and the same with outliers pulled in."""
-    tame = targets.winsorised(unseen, 4 * robust_scale(targets.excess(unseen), weights))
-    tame = tame.with_margin_for(unseen, weights)
-    return replace(targets, margin=tame.margin), tame
-
-
-def _kernel(fitting: CrossFitting, targets: Targets, guide: Booster, curved: bool) -> tuple[Kernel, Array]:
-    count = int(np.clip(len(fitting.weights) // _ROWS_A_KERNEL_FEATURE, 2, _KERNEL_FEATURES))
-    few = len(fitting.weights) <= _OWN_SCALES_ROWS
-    effort = _FULL_KERNEL if curved and not few else _QUICK_KERNEL
-
-    def with_scales_of(fit: int) -> tuple[Kernel, Array]:
-        columns = np.sort(np.argsort(-guide.gains[fit].astype(np.float32), kind="stable")[:count])
-        return fit_kernel(fitting, targets, guide.fitted, columns, effort, fit)
-
-    kernel, unseen = with_scales_of(-1)
-    for fold in range(len(fitting.training) - 1 if few else 0):
-        unseen = np.where(fitting.folds == fold, with_scales_of(fold)[1], unseen)
-    return kernel, unseen
+def _most_useful(booster: Booster) -> Indices:
+    """The features that the trees gain most from, as many as the kernel can take."""
+    count = int(np.clip(len(booster.unseen) // _ROWS_A_KERNEL_FEATURE, 2, _KERNEL_FEATURES))
+    return np.sort(np.argsort(-booster.gains[-1].astype(np.float32), kind="stable")[:count])
 
 
 def _rare_levels(rows: Dataset) -> list[int]:

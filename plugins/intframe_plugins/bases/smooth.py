@@ -134,16 +134,16 @@ class Kernel(msgspec.Struct, frozen=True):
 
 
 def fit_kernel(
-    fitting: CrossFitting, targets: Targets, start: Array, columns: Indices, effort: Effort, fit: int
+    fitting: CrossFitting, targets: Targets, start: Array, columns: Indices, effort: Effort
 ) -> tuple[Kernel, Array]:
     """A Gaussian process on these coordinates, by Nystroem's approximation, and its out-of-fold predictions.
 
     `start` is (fits, m) first predictions, from which intervals are imputed. Each coordinate has a length
-    scale, which is learned on the training rows of one `fit`.
+    scale, which is learned on a sample of the rows.
     """
     context, rows, points = fitting.context, fitting.sample(_KERNEL_ROWS), fitting.points[:, columns]
     context.report("fitting a kernel regression")
-    some, imputed = rows[fitting.training[fit, rows]][: effort.rows], targets.imputed(start[fit])
+    some, imputed = rows[: effort.rows], targets.imputed(start[-1])
     scales, trend, noise = _hyperparameters(
         points[some], imputed[some], fitting.weights[some], effort.evaluations, context.remaining
     )
@@ -238,9 +238,7 @@ def fit_networks(fitting: CrossFitting, targets: Targets) -> tuple[tuple[Network
     fitting.context.report("training neural networks")
     rng, training = np.random.default_rng(fitting.context.seed), fitting.training[:-1]
     points = bounded(fitting.points).astype(np.float32)
-    means, scales = points.mean(axis=0), np.maximum(points.std(axis=0), 0.3)
-    points = (points - means) / scales
-    sizes = pairwise((len(means), *_HIDDEN, 1))
+    sizes = pairwise((points.shape[1], *_HIDDEN, 1))
     layers = [(rng.standard_normal((len(training), a + 1, b)) / a**0.5).astype(np.float32) for a, b in sizes]
     layers[-1][:] = 0
     firsts, seconds = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
@@ -257,9 +255,6 @@ def fit_networks(fitting: CrossFitting, targets: Targets) -> tuple[tuple[Network
             first += 0.1 * (gradient - first)
             second += 0.02 * (np.square(gradient) - second)
             layer -= rate * (first / (np.sqrt(second / (1 - 0.98**step)) + 1e-6) + _DECAY * layer)
-    # The first layer takes over the standardisation.
-    layers[0][:, :-1] /= scales[:, None]
-    layers[0][:, -1] -= means @ layers[0][:, :-1]
     networks = tuple(Network(tuple(Packed.of(x, "<f4") for x in own)) for own in zip(*layers, strict=True))
     return networks, fitting.out_of_fold(np.array([network.predict(fitting.points) for network in networks]))
 
