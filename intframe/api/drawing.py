@@ -15,20 +15,7 @@ BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
 MOST_POINTS = 1_500
 
 _FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
-STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a user's "$" is a dollar sign
-    "text.usetex": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.titlelocation": "left",
-    "grid.color": "#eeeeee",
-    "legend.frameon": False,
-    "savefig.dpi": 130,
-    "pdf.fonttype": 42,  # Publishers refuse the Type 3 fonts that matplotlib embeds by default.
-    "svg.hashsalt": "intframe",
-}
+_STYLE = Path(__file__).with_suffix(".mplstyle")
 _REPEATABLE: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
@@ -50,7 +37,7 @@ class Drawing:
         """The figure in a format such as "svg" or "pdf"."""
         import matplotlib
 
-        with matplotlib.rc_context(STYLE):
+        with matplotlib.rc_context(fname=_STYLE):
             self.figure.savefig(content := io.BytesIO(), format=kind, metadata=_REPEATABLE.get(kind))
         return content.getvalue()
 

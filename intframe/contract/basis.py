@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, ClassVar, Self
 
-from intframe.contract.dataset import MAX_CELLS, MAX_COLUMNS, Dataset
-from intframe.contract.errors import InputError, PluginError, setting
+from intframe.contract.dataset import Dataset, check_size
+from intframe.contract.errors import PluginError, setting
 from intframe.contract.options import Stateful
 from intframe.contract.problem import Array, Mask
 from intframe.contract.solver import Report, silent
@@ -205,9 +205,5 @@ class Basis(Stateful):
         ----------
         rows, terms : int
         """
-        if terms > MAX_COLUMNS or rows * terms > MAX_CELLS:
-            raise InputError(
-                f"The {cls.name} basis would have at least {terms:,} terms on {rows:,} rows, past the limit "
-                f"of {MAX_COLUMNS:,} terms or {MAX_CELLS:,} cells. Use fewer features, or "
-                f"{setting('basis', 'boosted')}."
-            )
+        remedy = f"Use fewer features, or {setting('basis', 'boosted')}."
+        check_size(f"The {cls.name} basis", rows, terms, remedy)

@@ -71,7 +71,7 @@ class Bands:
 
     def take(self, rows: Indices | Mask | slice) -> Self:
         """Return the bands of some of the rows."""
-        return replace(self, **take_rows(self, rows, "centre", "below", "above", "strata", "slack"))
+        return replace(self, **take_rows(self, rows))
 
     def for_each_stratum(self, function: Callable[[str, Indices | slice], Array | float]) -> Array:
         """Return the (m,) values of a function that takes each stratum and its rows, as in `by_stratum`."""
@@ -154,8 +154,7 @@ class HeldOut:
 
     def take(self, rows: Indices | Mask | slice) -> Self:
         """Return some of the rows."""
-        taken = take_rows(self, rows, "lower", "upper", "weights", "groups")
-        return replace(self, bands=self.bands.take(rows), **taken)
+        return replace(self, bands=self.bands.take(rows), **take_rows(self, rows))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,15 +1,14 @@
 """Validated rows as arrays, in the data's own units, and how large a table may be."""
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract.errors import InputError, first_few, setting
-from intframe.contract.problem import Array, Indices, Mask, absent, take_rows
+from intframe.contract.problem import Array, Indices, Mask, RowData, absent
 from intframe.contract.sampling import weighted_median
 
 MAX_CATEGORIES = 2_000
@@ -34,7 +33,7 @@ _DIGESTED_FEATURES = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
+class Dataset(RowData):
     """Rows that are ready for a fit, a prediction or a metric. A field that does not apply is empty.
 
     Attributes
@@ -98,16 +97,12 @@ class Dataset:
     places: Indices
     lower: Array = absent()
     upper: Array = absent()
-    radii: Array = absent()
-    labels: Indices = absent()
-    classes: tuple[str, ...] = ()
-    groups: Indices = absent()
+    _: KW_ONLY
     strata: NDArray[np.object_] = absent()
     place_word: str = "row"
     times: Array = absent()
     around: Array = absent()
     dummies: tuple[tuple[int, int], ...] = ()
-    columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     gaps: Mask = absent()
     unknown: Mask = absent()
     weighted: bool = False
@@ -144,12 +139,6 @@ class Dataset:
         below, above, exact = np.isneginf(self.lower), np.isposinf(self.upper), self.lower == self.upper
         counts = map(self.units, [exact, below, above, ~(exact | below | above)])
         return dict(zip(["exact", "open_below", "open_above", "bracketed"], counts, strict=True))
-
-    def take(self, rows: Indices | Mask | slice) -> Self:
-        """Some of the rows."""
-        arrays = [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
-        columns = {name: values[rows] for name, values in self.columns.items()}
-        return replace(self, columns=columns, **take_rows(self, rows, *arrays))
 
     def digest(self) -> str:
         """One short digest of all the features and targets, whatever the order of the rows."""

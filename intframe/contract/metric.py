@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract.calibrator import Side
@@ -76,8 +75,7 @@ class Predictions:
 
     def take(self, rows: Indices | Mask | slice) -> Self:
         """Return the predictions of some of the rows."""
-        per_row = (name for name, value in vars(self).items() if isinstance(value, np.ndarray))
-        return replace(self, **take_rows(self, rows, *per_row))
+        return replace(self, **take_rows(self, rows))
 
 
 class Metric:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from enum import StrEnum
 from fractions import Fraction
 from functools import cached_property
@@ -49,12 +49,13 @@ def absent() -> Any:
     return field(default_factory=lambda: np.empty(0))
 
 
-def take_rows(holder: Any, rows: Indices | Mask | slice, *names: str) -> dict[str, Any]:
-    """The chosen rows of each named array of `holder`, leaving absent ones alone.
+def take_rows(holder: Any, rows: Indices | Mask | slice) -> dict[str, Any]:
+    """The chosen rows of each array among a dataclass's fields, but for absent ones and a problem's `start`.
 
-    Names that share one array, as the ends of a point target do, go on sharing one.
+    Fields that share one array, as the ends of a point target do, go on sharing one.
     """
-    arrays = {name: getattr(holder, name) for name in names if len(getattr(holder, name))}
+    own = {each.name: getattr(holder, each.name) for each in fields(holder) if each.name != "start"}
+    arrays = {name: values for name, values in own.items() if isinstance(values, np.ndarray) and len(values)}
     taken = {key: values[rows] for key, values in {id(values): values for values in arrays.values()}.items()}
     return {name: taken[id(values)] for name, values in arrays.items()}
 
@@ -203,8 +204,33 @@ class LinearConstraints:
         return restated.take(known & ~empty) if (known & ~empty).any() else None
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowData:
+    """The optional fields that a `Dataset` and a `Problem` share. They are described with those."""
+
+    radii: Array = absent()
+    labels: Indices = absent()
+    classes: tuple[str, ...] = ()
+    groups: Indices = absent()
+    columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+    def take(self, rows: Indices | Mask | slice) -> Self:
+        """Return a copy with some of the rows.
+
+        Parameters
+        ----------
+        rows : ndarray of positions, mask or slice
+
+        Returns
+        -------
+        Problem
+        """
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return replace(self, columns=columns, **take_rows(self, rows))
+
+
 @dataclass(frozen=True, eq=False)
-class Problem:
+class Problem(RowData):
     """One fit, on standardised features and a target centred on its median and divided by `unit`.
 
     Attributes
@@ -258,10 +284,7 @@ class Problem:
     weights: Array
     lower: Array = absent()
     upper: Array = absent()
-    radii: Array = absent()
-    labels: Indices = absent()
-    classes: tuple[str, ...] = ()
-    groups: Indices = absent()
+    _: KW_ONLY
     budget: float | None = None
     coverage: float | None = None
     l1: float = 0.0
@@ -271,7 +294,6 @@ class Problem:
     start: Array | None = None
     constraints: LinearConstraints | None = None
     amend: Callable[[Any], None] | None = None
-    columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.design)
@@ -379,18 +401,3 @@ class Problem:
         """
         half = np.maximum(width, 0) / 2
         return covered(centre - half, centre + half, self.lower, self.upper)
-
-    def take(self, rows: Indices | Mask | slice) -> Self:
-        """Return the same problem on some of the rows.
-
-        Parameters
-        ----------
-        rows : ndarray of positions, mask or slice
-
-        Returns
-        -------
-        Problem
-        """
-        per_row = ("design", "weights", "lower", "upper", "radii", "labels", "groups")
-        columns = {name: values[rows] for name, values in self.columns.items()}
-        return replace(self, columns=columns, **take_rows(self, rows, *per_row))

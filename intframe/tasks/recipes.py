@@ -164,7 +164,7 @@ def _sorted_options(
     ours = {each.name for method in methods for each in method.options()}
     for name in sorted(theirs.keys() & ours):
         raise PluginError(f"The method and its basis or calibrator both have an option {name!r}. Rename one.")
-    for name in given.keys() - ours - theirs.keys() - {"fixed"} if theirs else ():
+    for name in given.keys() - ours - theirs.keys() if theirs and not settings.is_auto else ():
         raise InputError(f"There is no option {name!r}. {did_you_mean(name, [*ours, *theirs], 'options')}")
     others = {name: theirs[name].read(value) for name, value in given.items() if name in theirs}
     return {key: value for key, value in given.items() if key not in others}, others

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from inspect import signature
+from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from pandas import DataFrame
 
 from intframe.api.fitting import Source
 from intframe.api.studies.design import Design
@@ -16,28 +16,15 @@ from intframe.api.tables import flat_table
 from intframe.contract import InputError, Method, Task
 from intframe.contract.errors import did_you_mean, issuing_warnings
 from intframe.data.arrays import from_arrays
+from intframe.data.table import BESIDE_X
 from intframe.registry import installed
 from intframe.settings import DEFAULTS, Settings
 
+Methods = Sequence[str | Method | type[Method]] | None
+
 
 @issuing_warnings()
-def compare(
-    X: Any,
-    y: Any,
-    methods: Sequence[str | Method | type[Method]] | None = None,
-    *,
-    splits: int | None = None,
-    folds: Any = None,
-    shuffle: bool = False,
-    sample_weight: Any = None,
-    groups: Any = None,
-    jobs: int = 1,
-    scheduler: str | None = None,
-    metric: str | None = None,
-    relative_budget: float | None = None,
-    by_split: bool = False,
-    **keywords: Any,
-) -> pd.DataFrame:
+def compare(X: Any, y: Any, methods: Methods = None, *, by_split: bool = False, **keywords: Any) -> DataFrame:
     """Fit several methods on the same splits, beside a constant, and test their differences.
 
     Parameters
@@ -85,32 +72,15 @@ def compare(
     >>> table.attrs["tests"]["metric"], table.attrs["tests"]["best"]
     ('interval_score', 'surrogate')
     """
-    design = Design(methods, splits, folds, shuffle, metric=metric, relative_budget=relative_budget)
-    comparison = _run(design, Runner(jobs, scheduler), X, y, sample_weight, groups, keywords)
-    table: pd.DataFrame = flat_table(comparison.rows() if by_split else comparison.summary())
+    comparison = _run(X, y, Design(methods), ("metric", "relative_budget"), keywords)
+    table: DataFrame = flat_table(comparison.rows() if by_split else comparison.summary())
     table = table if by_split else table.set_index("method", drop=False).rename_axis(None)
     table.attrs["tests"] = comparison.tests()
     return table
 
 
 @issuing_warnings()
-def curve(
-    X: Any,
-    y: Any,
-    methods: Sequence[str | Method | type[Method]] | None = None,
-    *,
-    budgets: Sequence[float] | None = None,
-    relative_budgets: Sequence[float] | None = None,
-    splits: int | None = None,
-    folds: Any = None,
-    shuffle: bool = False,
-    sample_weight: Any = None,
-    groups: Any = None,
-    jobs: int = 1,
-    scheduler: str | None = None,
-    by_split: bool = False,
-    **keywords: Any,
-) -> pd.DataFrame:
+def curve(X: Any, y: Any, methods: Methods = None, *, by_split: bool = False, **keywords: Any) -> DataFrame:
     """Trace the training and test error of several methods against the budget.
 
     Parameters
@@ -137,23 +107,21 @@ def curve(
     >>> points.query("method == 'svr' and budget == 3")["train_error"].item()
     0.0
     """
-    design = Design(methods, splits, folds, shuffle, budgets, relative_budgets, tune_once=True)
-    comparison = _run(design, Runner(jobs, scheduler), X, y, sample_weight, groups, keywords)
-    table: pd.DataFrame = flat_table(comparison.rows() if by_split else comparison.summary(partly=True))
+    comparison = _run(X, y, Design(methods, tune_once=True), ("budgets", "relative_budgets"), keywords)
+    table: DataFrame = flat_table(comparison.rows() if by_split else comparison.summary(partly=True))
     return table
 
 
-def _run(
-    design: Design, runner: Runner, X: Any, y: Any, sample_weight: Any, groups: Any, keywords: dict[str, Any]
-) -> Comparison:
-    others = {name: keywords.pop(name, None) for name in ("entry", "counts")}
-    for name in keywords.keys() - DEFAULTS.keys():
-        own = signature(curve if design.tune_once else compare).parameters
-        remedy = did_you_mean(name, [*DEFAULTS, *own], "keywords")
-        raise InputError(f"A study has no keyword {name!r}. {remedy}")
-    table, roles = from_arrays(X, y, Task.INTERVAL_TARGETS, sample_weight, groups, **others)
+def _run(X: Any, y: Any, design: Design, own: tuple[str, ...], keywords: dict[str, Any]) -> Comparison:
+    """Give each keyword to the part that takes it. The design's include the caller's `own`."""
+    parts = ("splits", "folds", "shuffle", *own), ("jobs", "scheduler"), (*BESIDE_X.values(),), (*DEFAULTS,)
+    for name in keywords.keys() - (known := [*chain(*parts), "methods", "by_split"]):
+        raise InputError(f"A study has no keyword {name!r}. {did_you_mean(name, known, 'keywords')}")
+    plan, running, arrays, settings = ({k: v for k, v in keywords.items() if k in part} for part in parts)
+    design, runner = replace(design, **plan), Runner(**running)
+    table, roles = from_arrays(X, y, Task.INTERVAL_TARGETS, **arrays)
     roles = replace(roles, ignore=(design.folds,) if isinstance(design.folds, str) else ())
-    if np.iterable(keywords.get("cv")):
-        keywords["cv"] = list(keywords["cv"])  # A generator would serve only the first method.
-    source = Source(table, roles, X, y, groups)
-    return runner.run(design.set_up(installed(), source, Settings(**keywords)))[0]
+    if np.iterable(settings.get("cv")):
+        settings["cv"] = list(settings["cv"])  # A generator would serve only the first method.
+    source = Source(table, roles, X, y, arrays.get("groups"))
+    return runner.run(design.set_up(installed(), source, Settings(**settings)))[0]

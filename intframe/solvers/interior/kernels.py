@@ -19,16 +19,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intframe.contract.compiled import Table, Vector, inner, kernel
-from intframe.solvers.interior import matrices
+from intframe.solvers.interior import iteration, matrices
 from intframe.solvers.interior.coordinates import Columns
-from intframe.solvers.interior.iteration import (
-    ACCEPTABLE_ERROR,
-    Iterate,
-    Path,
-    arrive,
-    correct,
-    proximal_weight,
-)
+from intframe.solvers.interior.iteration import Iterate, Path, arrive, correct, proximal_weight
 from intframe.solvers.interior.matrices import add, assign, dot, vectorised
 
 _TILE = 512
@@ -412,7 +405,7 @@ def approach(
         objective, gap, size, _ = linearise(rows, base, point, at)
         if not gap < np.inf:
             return max(taken - 1, 0)
-        closed = gap <= max(path.tolerance, ACCEPTABLE_ERROR) * abs(objective) + 1e-9 * size
+        closed = gap <= max(path.tolerance, iteration.ACCEPTABLE_ERROR) * abs(objective) + 1e-9 * size
         if closed or objective <= 2 * gap <= 2e-3 * size or size > path.max_size or taken == path.steps - 1:
             break
         add_curvature(rows, at, 0, len(rows.line))

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import scipy
 
 from intframe.contract import Array, Basis, Indices, InputError, Problem, Result, setting
 from intframe.contract.likelihood import ErrorKind, binding_constraints, null_directions, unbounded_directions
@@ -172,11 +173,9 @@ class Estimates:
 
         That is exact for means of equal groups, whose sandwich divides by G.
         """
-        from scipy.special import chdtrc, fdtrc
-
         if self.groups < 2:
-            return float(chdtrc(df, statistic))
-        return float(fdtrc(df, self.groups - df, statistic * (1 / df - 1 / self.groups)))
+            return float(scipy.special.chdtrc(df, statistic))
+        return float(scipy.special.fdtrc(df, self.groups - df, statistic * (1 / df - 1 / self.groups)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,16 +9,9 @@ from typing import Self
 
 import numpy as np
 
-from intframe.contract import Array, Indices, InputError, Mask, setting
+from intframe.contract import Array, Indices, InputError, Mask, group_codes, setting, weighted_quantile
 from intframe.contract.calibrator import Bands, Calibrator, HeldOut, Side, by_stratum
-from intframe.contract.sampling import (
-    conformal_quantile,
-    effective_rows,
-    group_codes,
-    independent_rows,
-    rows_to_calibrate,
-    weighted_quantile,
-)
+from intframe.contract.sampling import conformal_quantile, effective_rows, independent_rows, rows_to_calibrate
 
 Group = tuple[str, str]
 """A column, and one of its values."""

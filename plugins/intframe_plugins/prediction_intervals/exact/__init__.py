@@ -15,25 +15,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from intframe.contract import (
-    EDGE_TOLERANCE,
-    Array,
-    Problem,
-    Result,
-    Status,
-    Task,
-    TracePoint,
-    add_linear,
-    as_fraction,
-    mean,
-    minimise,
-    new_model,
-    option,
-    pyo,
-)
+from intframe.contract import EDGE_TOLERANCE, Array, Problem, Task, as_fraction, option
 from intframe.contract.errors import InfeasibleError, SolveError
 from intframe.contract.method import SEARCH_SECONDS, IntervalHooks, Method, Session, Takes
-from intframe.contract.modelling import pyo, set_coefficients
+from intframe.contract.modelling import add_linear, mean, minimise, new_model, pyo, set_coefficients
+from intframe.contract.result import Result, Status, TracePoint
 from intframe_plugins.prediction_intervals.exact.rows import IntervalSearch, loss, outside
 from intframe_plugins.prediction_intervals.surrogate import Surrogate
 from intframe_plugins.search.incumbent import START_SECONDS, interruptible
