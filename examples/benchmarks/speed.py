@@ -67,15 +67,21 @@ def pinball(features: Array, y: Array, edges: Array) -> float:
     return float((residuals * (np.array(LEVELS)[:, None] - (residuals < 0))).mean(axis=1).sum())
 
 
+def quantreg_seconds(features: np.ndarray, y: np.ndarray) -> float:
+    return min(peers.quantreg(features, y, method)[0] for method in ("fn", "pfn"))
+
+
 def small(_: Path) -> Iterator[Row]:
     """A budget, at the sizes that tuning and studies solve. They repeat only the solve."""
     yield "Data", "Whole fit (ms)", "Solve (ms)", "quantreg (ms)", "Whole fit / quantreg", "Solve / quantreg"
     for rows, columns in (500, 5), (2_400, 9), (5_000, 40):
         features, y = synthetic(rows, columns)
-        whole = timed(partial(surrogate, features, y, budget=1.5))[0]
         IntervalPredictor(Recording, budget=1.5, l2=0).fit(features, y)
-        solve = timed(partial(open_session().solve, Surrogate(), Recording.problems.pop()))[0]
-        theirs = min(peers.quantreg(features, y, method)[0] for method in ("fn", "pfn"))
+        fit = partial(surrogate, features, y, budget=1.5)
+        solve_alone = partial(open_session().solve, Surrogate(), Recording.problems.pop())
+        # The machine's speed drifts within seconds, so the sides take turns, and each keeps its best.
+        rounds = [(timed(fit)[0], timed(solve_alone)[0], quantreg_seconds(features, y)) for _ in range(8)]
+        whole, solve, theirs = np.min(rounds, axis=0)
         yield f"{rows:,} x {columns}", 1e3 * whole, 1e3 * solve, 1e3 * theirs, whole / theirs, solve / theirs
 
 

@@ -126,11 +126,12 @@ def alone(method: type[Method], rows: int) -> tuple[float, float]:
 
 
 def growth(_: argparse.Namespace) -> Iterator[Row]:
-    """Ten times the rows, with 20 features."""
+    """Ten times the rows, with 20 features: the least of three runs in turn."""
     yield "Method", "5,000 (s)", "50,000 (s)", "Ratio", "5,000 (MB)", "50,000 (MB)", "Ratio"
     with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
         for method in METHODS:
-            few, many = pool.map(partial(alone, method), (5_000, 50_000))
+            runs = [list(pool.map(partial(alone, method), (5_000, 50_000))) for _ in range(3)]
+            few, many = np.min(runs, axis=0)
             yield method.name, few[0], many[0], many[0] / few[0], few[1], many[1], many[1] / few[1]
 
 
