@@ -32,16 +32,16 @@ _MAX_M = 1e7
 """A row that the best model misses by more than this is given up from the start."""
 
 
-def big_m_for(search: IntervalSearch, *others: Array) -> Array:
+def big_m_for(search: IntervalSearch, *others: Array, room: float = 4.0) -> Array:
     """(m,) an M with room for the best model and for these others. It may cut off any better one.
 
-    It is twice their own misses, plus the targets' usual range, which counts more for far-off features.
+    It is twice their own misses, plus `room` times the targets' usual range, or more for far-off features.
     """
     problem = search.problem
     spread = max(float(np.quantile(problem.upper, 0.8) - np.quantile(problem.lower, 0.2)), 1.0)
     leverage = np.sqrt(np.square(search.scaling.design).mean(axis=1))
     distances = np.maximum([outside(problem, model) for model in (search.coefficients, *others)], 0)
-    big_m = np.minimum(2 * distances.max(axis=0) + 4 * spread * np.maximum(leverage, 1), _MAX_M)
+    big_m = np.minimum(2 * distances.max(axis=0) + room * spread * np.maximum(leverage, 1), _MAX_M)
     return np.where(distances[0] > _MAX_M, np.inf, big_m)
 
 
@@ -141,7 +141,8 @@ class Exact(Method, IntervalHooks):
                 if len(problem) <= _EXPORT_ROWS:
                     self._search_slopes(search)
             if search.prove_if_quick() and search.optimal:
-                return big_m_model(problem, big_m_for(search))
+                # No better model needs room, and a small M gives a solver far better bounds.
+                return big_m_model(problem, big_m_for(search, room=0.5))
         # A change may force the model far from the best one without it.
         return with_warning(big_m_model(problem, big_m_for(search, constant)))
 
