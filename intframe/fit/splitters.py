@@ -1,6 +1,7 @@
 """Which rows a fit may see: those held out for calibration, the folds, and the rows that stay together.
 
-A random split puts such rows on both sides, and the held-out errors are then smaller than those of new rows.
+Rows can depend on each other in a table that names no groups and no time. A random split puts such rows on
+both sides, and the held-out errors are then smaller than those of new rows.
 """
 
 import math
