@@ -162,8 +162,8 @@ class Boosted(Basis):
             for field, name in LEARNERS.items()
             if (models := getattr(self, field)) and name not in _FOREST_OUTPUTS
         }
-        summary = _mean(self.forests, points, _forest_outputs)
-        outputs = _blended(outputs | dict(zip(_FOREST_OUTPUTS, summary.T, strict=True)), self.shares)
+        summary = _mean(self.forests, points, lambda trees: _forest_outputs(trees, self.terms))
+        outputs = _blended(outputs | dict(zip(_FOREST_OUTPUTS, summary.T, strict=False)), self.shares)
         if self.errors:
             outputs["error trees"] = _mean(self.errors, _error_features(points, outputs))
             outputs["boosted error"] = np.exp(outputs["error trees"])
@@ -192,10 +192,13 @@ def _mean(models: Sequence[Any], *arguments: Any) -> Array:
     return np.asarray(sum(model.predict(*arguments) for model in models) / len(models))
 
 
-def _forest_outputs(trees: Array) -> Array:
-    """(m, 4) from the (trees, m) predictions. Only older formats use the means of the two outer sevenths."""
-    ordered, tail = np.sort(trees, axis=0), max(len(trees) // 7, 1)
-    return np.transpose([trees.mean(0), trees.std(0), ordered[:tail].mean(0), ordered[-tail:].mean(0)])
+def _forest_outputs(trees: Array, terms: Sequence[str]) -> Array:
+    """(m, 2) from the (trees, m) predictions. Older formats may add the means of the two outer sevenths."""
+    outputs = [trees.mean(0), trees.std(0)]
+    if "forest low" in terms or "forest high" in terms:
+        ordered, tail = np.sort(trees, axis=0), max(len(trees) // 7, 1)
+        outputs += [ordered[:tail].mean(0), ordered[-tail:].mean(0)]
+    return np.transpose(outputs)
 
 
 def _fit_stack(
