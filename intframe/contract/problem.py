@@ -50,11 +50,11 @@ def absent() -> Any:
 
 
 def take_rows(holder: Any, rows: Indices | Mask | slice) -> dict[str, Any]:
-    """The chosen rows of each array among a dataclass's fields, but for absent ones and a problem's `start`.
+    """The chosen rows of each array among a dataclass's fields, but for absent ones and those not by row.
 
     Fields that share one array, as the ends of a point target do, go on sharing one.
     """
-    own = {each.name: getattr(holder, each.name) for each in fields(holder) if each.name != "start"}
+    own = {f.name: getattr(holder, f.name) for f in fields(holder) if f.metadata.get("by_row", True)}
     arrays = {name: values for name, values in own.items() if isinstance(values, np.ndarray) and len(values)}
     taken = {key: values[rows] for key, values in {id(values): values for values in arrays.values()}.items()}
     return {name: taken[id(values)] for name, values in arrays.items()}
@@ -223,7 +223,8 @@ class RowData:
 
         Returns
         -------
-        Problem
+        Dataset or Problem
+            Whichever this is.
         """
         columns = {name: values[rows] for name, values in self.columns.items()}
         return replace(self, columns=columns, **take_rows(self, rows))
@@ -291,7 +292,7 @@ class Problem(RowData):
     l2: float = 0.0
     unit: float = 1.0
     seed: int = 0
-    start: Array | None = None
+    start: Array | None = field(default=None, metadata={"by_row": False})
     constraints: LinearConstraints | None = None
     amend: Callable[[Any], None] | None = None
 
