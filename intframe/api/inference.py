@@ -26,7 +26,7 @@ from intframe.solvers import threads, verify
 from intframe.tasks.targets.estimates import KINDS, Estimates, Limits, blocks_of, reference_levels
 from intframe.tasks.targets.predictor import PointPredictor, below_1
 
-_FEW_GROUPS, _MOST_FITS = 10, 100_000
+_MOST_FITS = 100_000
 
 Solve = Callable[[Problem], Result]
 
@@ -59,7 +59,7 @@ def summarise(
     _note_caveats(estimates, predictor)
     # The small-sample rule asks how well sigma is known. If it has slopes, only their covariance says that.
     if estimates.kind and not estimates.roots and "log(sigma)" in predictor.functions():
-        wald = True
+        wald = wald or not estimates.few_groups
 
     table, test = _table(model, estimates, contrast, level, wald), None
     details, roles = model.result.details, model.schema.roles
@@ -159,8 +159,6 @@ def _note_caveats(estimates: Estimates, predictor: PointPredictor) -> None:
         note(" ".join(predictor.result.notes) + f" Without errors: {first_few(blank)}." * bool(blank))
     if estimates.groups == 1:
         note(f"One group gives no standard errors. Fit without {setting('groups')}.")
-    if 1 < estimates.groups < _FEW_GROUPS:
-        note(f"With only {estimates.groups} groups, the errors and limits may be too small.")
     if estimates.binding and estimates.kind != "bootstrap":
         note(
             "The errors treat each constraint that binds as an equation, so a coefficient that one fixes has "

@@ -370,3 +370,29 @@ def test_the_limits_of_sigma_hold_on_ten_large_groups():
         row = model.summary().loc["log(sigma)"]
         held.append(row.lower <= 0 <= row.upper)
     assert 0.92 <= np.mean(held) <= 0.98
+
+
+@pytest.mark.parametrize("count", [2, 7])
+def test_too_few_groups_give_estimates_but_no_limits_or_p_values(count):
+    model = tobit().fit(X, Y, groups=np.arange(len(X)) % count)
+    with pytest.warns(IntframeWarning, match=f"With only {count}, the limits and p-values are left blank"):
+        table, tests = model.summary(), model.test_terms()
+    assert table[["estimate", "std_error"]].notna().all(axis=None)
+    assert table[["lower", "upper", "p_value"]].isna().all(axis=None)
+    assert tests.p_value.isna().all()
+    with pytest.warns(IntframeWarning, match="too narrow"):
+        wald = model.summary(wald=True)
+    assert wald.upper.tolist() == pytest.approx((table.estimate + Z * table.std_error).tolist())
+
+
+@pytest.mark.parametrize("asked", [[], ["--mean"], ["--exceeds", 10], ["--quantiles", 0.9]], ids=str)
+@pytest.mark.parametrize("count", [7, 8])
+def test_predictions_have_limits_from_eight_groups(tmp_path, count, asked):
+    data, path, wells = tmp_path / "wells.csv", tmp_path / "model.json", pd.read_csv(WELLS)
+    wells.assign(well=np.arange(len(wells)) % count).to_csv(data, index=False)
+    run("fit", data, "--target", "arsenic", "--group", "well", "--log-target", "-o", path)
+    result = run("predict", path, data, *asked, "--limits", 0.95)
+    limits = pd.read_csv(io.StringIO(result.stdout)).filter(regex="_(lower|upper)$")
+    assert limits.shape[1] == 2
+    assert (limits.isna() == (count < 8)).all(axis=None)
+    assert ("at least 8 groups" in result.stderr) == (count < 8)

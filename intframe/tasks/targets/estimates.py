@@ -12,6 +12,7 @@ import numpy as np
 import scipy
 
 from intframe.contract import Array, Basis, Indices, InputError, Problem, Result, setting
+from intframe.contract.errors import note
 from intframe.contract.likelihood import ErrorKind, binding_constraints, null_directions, unbounded_directions
 from intframe.data.features import Category, spans
 from intframe.data.schema import Schema
@@ -26,6 +27,8 @@ Change = Callable[[Array], Array]
 
 MOST_COVARIED = 1_000
 """A model of more coefficients keeps only their standard errors. The covariances of so many take 16 MB."""
+_FEWEST_GROUPS = 8
+"""Fewer get no limits or tests. In simulations, 95% limits held as little as 88% on six, and 74% on three."""
 _GROUP_ALLOWANCE = 7
 """G groups give the variance of log sigma from fourth moments, which are too small in most samples, and
 most so where sigma is. For large groups, simulations call for a factor of 1 + 7 / (G - 1)."""
@@ -143,6 +146,11 @@ class Estimates:
             raise InputError(f"The model holds no covariance for this, because {reason}.")
         return replace(self, kind=kind, groups=0 if kind == KINDS["model"] else self.groups)
 
+    @property
+    def few_groups(self) -> bool:
+        """Whether there are errors, but from too few groups for limits to hold their level."""
+        return 1 < self.groups < _FEWEST_GROUPS
+
     @cached_property
     def values(self) -> Array:
         """(lines,) NaN for a term that others repeat."""
@@ -171,10 +179,10 @@ class Estimates:
     def p_value(self, statistic: float, df: int) -> float:
         """That of a chi-squared statistic. With G groups it is Hotelling's, on G - df degrees of freedom.
 
-        That is exact for means of equal groups, whose sandwich divides by G.
+        That is exact for means of equal groups, whose sandwich divides by G. Too few groups give NaN.
         """
-        if self.groups < 2:
-            return float(scipy.special.chdtrc(df, statistic))
+        if self.groups < _FEWEST_GROUPS:
+            return np.nan if self.groups else float(scipy.special.chdtrc(df, statistic))
         return float(scipy.special.fdtrc(df, self.groups - df, statistic * (1 / df - 1 / self.groups)))
 
 
@@ -225,7 +233,11 @@ class Limits:
         variance = np.maximum(np.square(of_sigma @ root).sum(axis=-1), 1e-16)
         slope = np.sum((gradients @ root) * (of_sigma @ root), axis=1) / variance
         rest = estimates.errors_of(gradients - slope[:, None] * of_sigma)
-        if (groups := estimates.groups) > 1 and not wald:
+        if estimates.few_groups:
+            found = "Wald's limits are too narrow" if wald else "the limits and p-values are left blank"
+            note(f"Limits need at least {_FEWEST_GROUPS} groups. With only {estimates.groups}, {found}.")
+            rest = rest if wald else np.nan * rest
+        elif (groups := estimates.groups) > 1 and not wald:
             variance = variance * (1 + _GROUP_ALLOWANCE * (1 - groups / estimates.rows) / (groups - 1))
         size = np.ones(len(slope)) / (2 * scale**2 * variance)
         return cls(slope, scale * rest, size, share, estimates, wald)
