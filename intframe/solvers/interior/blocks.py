@@ -7,7 +7,6 @@ is read, so rows may differ from each other, and names and indices do not matter
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 from weakref import WeakKeyDictionary
 
@@ -16,7 +15,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from intframe.contract import Indices, Mask
-from intframe.solvers.interior import iteration, matrices
+from intframe.solvers.interior import iteration
 from intframe.solvers.matrices import LOSS, OBJECTIVE, Functions, Matrix, MatrixForm, diagonal, selection
 
 _MANY = (3, 8, 40)
@@ -88,7 +87,7 @@ class Blocks:
     Attributes
     ----------
     inner, sizes
-        The columns in blocks, block by block and small blocks first; and the size of each one's block.
+        The columns in blocks, and the size of each one's block.
     shared
         The other columns; and then, counted on from the last column, the constraints that are solved for
         their multipliers. Those are the spanning ones, and equations on shared variables if they are few.
@@ -105,7 +104,7 @@ class Blocks:
         functions = form.functions
         factors = abs(functions.left) + abs(functions.right)
         constraints = (abs(functions.linear) + abs(functions.weights) @ factors)[:OBJECTIVE]
-        products = factors[functions.weights[[OBJECTIVE]].indices]
+        products = factors[np.unique(functions.weights.indices)]
         ties = sparse.vstack([constraints, products], format="csr") != 0
         splits = []
         for many in _MANY:
@@ -117,7 +116,7 @@ class Blocks:
 
     @classmethod
     def _split(cls, form: OneSidedForm, ties: Matrix, many: int) -> Self:
-        """`ties` is the pattern of the constraints, and then of the objective's products."""
+        """`ties` is the pattern of the constraints, and then of the products."""
         rows, columns = np.arange(ties.shape[0]), np.arange(ties.shape[1])
         other, is_constraint = columns >= form.output_columns, rows < form.inequalities + form.equations
         own = other & (np.bincount(ties.indices, minlength=len(columns)) <= many)
@@ -134,29 +133,7 @@ class Blocks:
         sizes = np.bincount(labels[inner])[labels[inner]]
         coefficients = int(np.count_nonzero(~form.is_value))
         most = min(MAX_BLOCK + 5 * coefficients + int(form.is_value.argmin()) // 4, MAX_SHARED - coefficients)
-        order = np.lexsort((labels[inner], sizes))
-        return cls(inner[order], sizes[order], np.flatnonzero(np.append(other & ~own, spanning)), most)
-
-    @cached_property
-    def _pattern(self) -> tuple[Matrix, Indices, list[tuple[int, int]]]:
-        """A block-diagonal matrix; where column 0 would be in each row's entries; and each size's count."""
-        rows, starts = np.arange(len(self.sizes)), np.append(0, np.cumsum(self.sizes))
-        origins = starts[:-1] - rows + (rows - self.sizes.searchsorted(self.sizes)) % self.sizes
-        indices = np.arange(starts[-1]) - np.repeat(origins, self.sizes)
-        matrix = Matrix((np.zeros(len(indices)), indices, starts), (len(rows), len(rows)))
-        return matrix, origins, list(zip(*np.unique(self.sizes, return_counts=True), strict=True))
-
-    def inverse_factor(self, matrix: Matrix, shift: float) -> Matrix:
-        """The inverse of the Cholesky factor of a matrix with these blocks. The next call overwrites it."""
-        factor, origins, runs = self._pattern
-        factor.data = entries = np.zeros(len(factor.data))
-        entries[np.repeat(origins, np.diff(matrix.indptr)) + matrix.indices] = matrix.data
-        for size, count in runs:
-            run, entries = entries[: size * count].reshape(-1, size, size), entries[size * count :]
-            work = np.concatenate([np.broadcast_to(np.eye(size), run.shape), run], axis=2)
-            matrices.eliminate(work, np.full(run.shape[:2], shift))
-            run[:] = work[:, :, :size] / np.sqrt(work.diagonal(size, 1, 2))[:, :, None]
-        return factor
+        return cls(inner, sizes, np.flatnonzero(np.append(other & ~own, spanning)), most)
 
     @property
     def is_small(self) -> bool:
@@ -188,8 +165,10 @@ def refusal(form: MatrixForm) -> str | None:
     if blocks.max_shared < 0:
         return f"it takes no Pyomo model with more than {MAX_SHARED:,} coefficients"
     if blocks.sizes.max(initial=0) > MAX_BLOCK:
-        example = form.variables[form.columns.searchsorted(blocks.inner[-blocks.sizes[-1]])].name
-        return f"the model ties the rows together: {example} is one of {blocks.sizes[-1]:,} linked variables"
+        example = form.variables[form.columns.searchsorted(blocks.inner[blocks.sizes.argmax()])].name
+        return (
+            f"the model ties the rows together: {example} is one of {blocks.sizes.max():,} linked variables"
+        )
     if not blocks.is_small:
         return f"the model ties the rows together by {len(blocks.shared):,} variables and constraints"
     return None

@@ -12,6 +12,8 @@ from intframe.solvers.interior.chunks import record_progress
 
 ACCEPTABLE_ERROR = 2e-7
 """The relative error that still counts as converged, if rounding allows no better."""
+REFINED_BELOW = 1e-4
+"""Below this error Newton's equations are ill-conditioned, so each step gets one round of refinement."""
 _PROXIMAL_WEIGHT = 1e-3
 
 
@@ -53,13 +55,14 @@ class Path(NamedTuple):
     """How to follow the central path.
 
     The target for `slacks * duals` is in proportion to `weights`. The iteration ends after so many `steps`,
-    at an error of `tolerance`, or once an unknown passes `max_size`.
+    at an error of `tolerance`, or once an unknown passes `max_size`. `arrive` says what `cautious` steps are.
     """
 
     weights: Vector
     steps: int
     tolerance: float
     max_size: float
+    cautious: bool
 
 
 class Newton(Protocol):
@@ -69,18 +72,16 @@ class Newton(Protocol):
     ----------
     error
         As `relative_error` gives it.
-    gap
-        How far the objective can be from the optimum, if the Lagrangian's gradient is 0.
+    objective, gap
+        The objective's value, and how far that can be from the optimum if the Lagrangian's gradient is 0.
     size
         1 more than the largest unknown.
-    curved
-        Whether the Lagrangian has a Hessian.
     """
 
     error: float
     gap: float
+    objective: float
     size: float
-    curved: bool
 
     def answer(self) -> Array:
         """What to return if the time runs out now."""
@@ -120,9 +121,9 @@ def follow_path(linearise: Callable[[Iterate], Newton], point: Iterate, path: Pa
             break
         record_progress(activity, newton.answer)
         wanted = -(point.slacks * point.duals)
-        correct(point, newton.step(wanted), newton.curved, path.weights, wanted)
+        correct(point, newton.step(wanted), path, wanted)
         point = newton.step(wanted)
-        arrive(best, point, newton.curved, error)
+        arrive(best, point, path, newton.gap, newton.objective)
     return best, error
 
 
@@ -136,36 +137,41 @@ def _length(values: Vector, step: Vector, share: float) -> float:
     return share / np.int64(fastest).view(np.float64)
 
 
-@inner
-def _lengths(point: Iterate, step: Iterate, curved: bool, share: float) -> tuple[float, float]:
-    """The primal and the dual length of a step."""
-    primal, dual = _length(point.slacks, step.slacks, share), _length(point.duals, step.duals, share)
-    # Unequal lengths would add (primal - dual) * Hessian @ step to the dual residual.
-    return (min(primal, dual), min(primal, dual)) if curved else (primal, dual)
-
-
 @kernel
-def correct(point: Iterate, step: Iterate, curved: bool, weights: Vector, wanted: Vector) -> None:
+def correct(point: Iterate, step: Iterate, path: Path, wanted: Vector) -> None:
     """Add Mehrotra's centring and second-order terms to the changes that are `wanted` of the products.
 
-    `step` is the affine-scaling predictor, and the `weights` add up to 1.
+    `step` is the affine-scaling predictor. Where it overshoots by far, its second-order term is capped.
     """
-    primal, dual = _lengths(point, step, curved, 1.0)
+    primal, dual = _length(point.slacks, step.slacks, 1.0), _length(point.duals, step.duals, 1.0)
     gap = predicted = 0.0
     for i in range(len(wanted)):
         gap -= wanted[i]
         predicted += (point.slacks[i] + primal * step.slacks[i]) * (point.duals[i] + dual * step.duals[i])
-    target = min(predicted / gap, 0.67) ** 3 * gap
-    trust = min(2 * math.sqrt(primal * dual), 1.0)  # Damp the correction after a short predictor step.
+    centring = min(predicted / gap, 0.67) ** 3
     for i in range(len(wanted)):
-        wanted[i] += target * weights[i] - trust * step.slacks[i] * step.duals[i]
+        usual = gap * path.weights[i]
+        wanted[i] += centring * usual - min(max(step.slacks[i] * step.duals[i], -3 * usual), 3 * usual)
 
 
 @kernel
-def arrive(point: Iterate, step: Iterate, curved: bool, error: float) -> None:
-    """Replace a step by the point that it leads to. The less the error, the nearer the boundary that is."""
-    primal, dual = _lengths(point, step, curved, 1 - min(max(error, 1e-4), 0.005))
+def arrive(point: Iterate, step: Iterate, path: Path, gap: float, objective: float) -> None:
+    """Replace a step by the point that it leads to. The less the gap, the nearer the boundary that is.
+
+    Among many duals some always reach 0 early, so the textbook's steps get shorter as the rows grow. Here the
+    duals take the whole step, and the few that cross 0 are put back. That leaves a residual of a few rows'
+    worth, so it ends once the gap is that of a hundred rows. `cautious` steps are the textbook's throughout.
+    """
+    share = 1 - min(max(gap / abs(objective), 1e-4), 0.005)
+    primal, dual = _length(point.slacks, step.slacks, share), _length(point.duals, step.duals, share)
+    if path.cautious:
+        primal = dual = min(primal, dual)
+    elif len(point.duals) * gap > 100 * abs(objective):
+        dual = 1.0
     for part, length in enumerate((primal, primal, dual, dual)):
         values, changes = point[part], step[part]
         for i in range(len(values)):
             changes[i] = values[i] + length * changes[i]
+    for i in range(len(step.duals)):
+        old, new = point.duals[i], step.duals[i]
+        step.duals[i] = max(new, min(-new, 0.2 * old), (1 - share) * old)

@@ -86,15 +86,12 @@ class Base(NamedTuple):
         What each pivot is moved by. A huge one keeps its unknown from moving.
     limit_costs
         For each limit up to the last that has rows, the costs of its inequalities, and 0 for the others.
-    curved
-        As in `Newton`.
     """
 
     matrix: Table
     constants: Vector
     shifts: Vector
     limit_costs: Table
-    curved: bool
 
 
 class Linearised(NamedTuple):
@@ -177,6 +174,21 @@ def add_gradient(rows: Rows, duals: Vector, total: Vector) -> None:
 
 
 @vectorised
+def _balance(rows: Rows, multipliers: Vector, duals: Vector) -> None:
+    """Scale the duals of each row with a linear cost to add up to that cost, as the elimination assumes."""
+    for block in rows.blocks:
+        if not block.curvature:
+            total, cost = rows.room[0, : block.rows], rows.costs[block.start :]
+            total.fill(0.0)
+            for piece in range(block.pieces):
+                add(total, 1 / multipliers[block.function], duals[_part(block, piece)])
+            for piece in range(block.pieces):
+                dual = duals[_part(block, piece)]
+                for i in range(block.rows):
+                    dual[i] *= cost[i] / total[i]
+
+
+@vectorised
 def _eliminate_rows(rows: Rows, duals: Vector, at: Linearised) -> None:
     """Find each row's `t`, take it from the residuals, and add its cost to its function."""
     total, t = rows.room[0], rows.room[1]
@@ -219,6 +231,7 @@ def linearise(rows: Rows, base: Base, point: Iterate, at: Linearised) -> tuple[f
     full[0] = 1.0
     for i in range(functions - 1):
         full[1 + i] = point.duals[i] if i < count else point.equation_duals[i - count]
+    _balance(rows, full, point.duals)
     at.right.fill(0.0)
     assign(at.shifts, 1.0, base.shifts)
     assign(at.residuals, 1.0, rows.offsets)
@@ -413,8 +426,8 @@ def approach(
         for i in range(len(wanted)):
             wanted[i] = -point.slacks[i] * point.duals[i]
         newton_step(rows, at, point.duals, wanted, step)
-        correct(point, step, base.curved, path.weights, wanted)
+        correct(point, step, path, wanted)
         newton_step(rows, at, point.duals, wanted, step)
-        arrive(point, step, base.curved, gap / abs(objective))
+        arrive(point, step, path, gap, objective)
         point, step = step, point
     return taken

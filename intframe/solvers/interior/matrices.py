@@ -22,7 +22,7 @@ Stack = Annotated[Array, numba.float64[:, :, ::1]]
 
 _PANEL = 32
 """The rows that are eliminated by plain loops at a time. BLAS carries them to the other rows."""
-_ROUNDING = 1e-15
+ROUNDING = 1e-15
 """A pivot is lifted by this share of all that was subtracted from it, which is its rounding error."""
 
 vectorised = partial(inner, fastmath={"reassoc", "contract"})
@@ -107,7 +107,7 @@ def factorise(matrix: Array, head: int, shifts: Array, negative: int) -> None:
             scaled = matrix[head:, :head][part] / roots[part]
             update = scaled.T @ scaled
             matrix[:head, :head] -= update
-            shifts[:head] += _ROUNDING * update.diagonal()
+            shifts[:head] += ROUNDING * update.diagonal()
     eliminate(matrix[None, :head], shifts[None, :head], 0, negative)
 
 
@@ -124,7 +124,7 @@ def eliminate(blocks: Array, shifts: Array, offset: int | None = None, negative:
             done, pivots = blocks[:, last:, : offset + last], blocks.diagonal(offset, 1, 2)[:, last:, None]
             update = (done[:, :, offset + first :] / pivots).swapaxes(1, 2) @ done
             blocks[:, first:last, : offset + last] -= update
-            shifts[:, first:last] += _ROUNDING * np.abs(update.diagonal(offset + first, 1, 2))
+            shifts[:, first:last] += ROUNDING * np.abs(update.diagonal(offset + first, 1, 2))
         eliminate_panel(blocks, shifts, offset, first, last, negative)
 
 
@@ -138,5 +138,5 @@ def eliminate_panel(blocks: Stack, shifts: Table, offset: int, first: int, last:
             block[i, offset + i] = pivot = -pivot if i < negative else pivot
             for j in range(first, i):
                 factor = block[i, offset + j] / pivot
-                shifts[number, j] += _ROUNDING * abs(factor * block[i, offset + j])
+                shifts[number, j] += ROUNDING * abs(factor * block[i, offset + j])
                 add(block[j], -factor, block[i, : offset + j + 1])

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from intframe.contract import Array
-from intframe.solvers.interior import chunks, kernels, matrices
+from intframe.solvers.interior import chunks, iteration, kernels, matrices
 from intframe.solvers.interior.iteration import ACCEPTABLE_ERROR, Iterate, Path, follow_path, relative_error
 from intframe.solvers.interior.program import Program
 from intframe.solvers.interior.standard_form import StandardForm, TermKind
@@ -36,11 +36,14 @@ class Start:
         The least slack of a row. It should be about the error in the pieces.
     multipliers : ndarray of shape (functions,)
         1, then each constraint's Lagrange multiplier; None if they are unknown.
+    cautious
+        As in `Path`.
     """
 
     coefficients: Array
     slack: float
     multipliers: Array | None = None
+    cautious: bool = False
 
     @classmethod
     def cold(cls, form: StandardForm) -> Self:
@@ -95,8 +98,9 @@ def solve_program(
     form, at, point = program.form, program.room_for_equations(), _first_point(program, start)
     tolerance = tolerance or (_PENALISED_TOLERANCE if form.problem.penalised else _TOLERANCE)
     products, max_size = point.slacks * point.duals, max_growth * (1 + np.abs(point.unknowns).max())
-    path = Path(products / products.sum(), iterations, tolerance, max_size)
-    if form.layout.head == form.size and program.products * (form.size + 50) + form.size**3 < _SMALL_PRODUCTS:
+    path = Path(products / products.sum(), iterations, tolerance, max_size, start.cautious)
+    small = program.products * (form.size + 50) + form.size**3 < _SMALL_PRODUCTS
+    if small and form.layout.head == form.size and len(at.gram) == form.layout.shared:
         points = point, Iterate(*map(np.empty_like, point))
         taken = kernels.approach(program.rows, program.base, at, *points, products, path)
         point, path = points[taken % 2], path._replace(steps=iterations - taken)
@@ -118,23 +122,24 @@ class _Newton:
 
     def __init__(self, program: Program, at: kernels.Linearised, tolerance: float, point: Iterate) -> None:
         form, self._factorised = program.form, False
-        self._program, self._at, self._point, self.curved = program, at, point, form.curved
-        objective, self.gap, self.size, cancelling = kernels.linearise(program.rows, program.base, point, at)
+        self._program, self._at, self._point = program, at, point
+        found = kernels.linearise(program.rows, program.base, point, at)
+        self.objective, self.gap, self.size, cancelling = found
         self.error = 1.0 if math.isfinite(self.gap) else math.inf
         # A larger gap alone shows that the iteration is not done.
-        if self.gap <= max(2 * tolerance, 1e-5) * abs(objective) + 1e-9 * self.size:
-            self.error = self._error(objective, cancelling)
-        if objective <= 2 * self.gap <= 2e-3 * self.size and form.has_zero_cost(self.answer()):
+        if self.gap <= max(2 * tolerance, 1e-5) * abs(self.objective) + 1e-9 * self.size:
+            self.error = self._error(cancelling)
+        if self.objective <= 2 * self.gap <= 2e-3 * self.size and form.has_zero_cost(self.answer()):
             self.error = 0.0  # The optimal set is unbounded, so further steps would only drift.
 
-    def _error(self, objective: float, cancelling: float) -> float:
+    def _error(self, cancelling: float) -> float:
         """It is relative to the loss, since that is what is reported."""
         form, point, sizes = self._program.form, self._point, np.abs(self._at.right)
         penalty = form.piecewise.penalty(form.problem, self.answer()) if form.problem.penalised else 0.0
         sizes[form.fixed] = 0
         unequal, dual = sizes[1 + form.inequalities : form.layout.functions], sizes[form.layout.functions :]
         violation = np.concatenate([self._at.residuals - point.slacks, unequal]).max(initial=0.0)
-        loss, most = abs(objective - penalty) + penalty / 100, 1 + cancelling + point.duals.sum()
+        loss, most = abs(self.objective - penalty) + penalty / 100, 1 + cancelling + point.duals.sum()
         return relative_error(loss, self.gap, dual.max(), violation, self.size, most)
 
     def answer(self) -> Array:
@@ -149,6 +154,15 @@ class _Newton:
             self._factorised = True
         step = Iterate(*map(np.empty_like, self._point))
         kernels.newton_step(rows, at, self._point.duals, wanted, step)
+        if self.error < iteration.REFINED_BELOW:
+            right, change, zeros = at.right.copy(), Iterate(*map(np.empty_like, step)), np.zeros_like(wanted)
+            matrices.add_product(self._program.base.matrix, rows.layout.head, step.unknowns, right)
+            kernels.add_gradient(rows, step.duals, right)
+            right[: rows.layout.functions] = 0
+            kernels.newton_step(
+                rows, at._replace(right=right, residuals=zeros), self._point.duals, zeros, change
+            )
+            step = Iterate(*map(np.add, step, change))
         return step
 
 

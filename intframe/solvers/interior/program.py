@@ -200,7 +200,7 @@ class Program:
         for function, own in enumerate(limit_costs, 1):
             for block, part in zip(blocks, self.split(own), strict=True):
                 part[:] = block.costs * (block.function == function)
-        self.base = kernels.Base(self._matrix, self._constants, form.shifts, limit_costs, form.curved)
+        self.base = kernels.Base(self._matrix, self._constants, form.shifts, limit_costs)
         self.products = (form.layout.shared + 1) * sum(len(each.mixes) * each.offsets.size for each in blocks)
 
     def room_for_equations(self) -> kernels.Linearised:

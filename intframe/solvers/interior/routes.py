@@ -48,7 +48,8 @@ def _attempts(piecewise: Piecewise, problem: Problem) -> Iterator[Solution | Non
 def attempts_on_all_rows(form: StandardForm) -> Iterator[Solution | None]:
     """The optimum from each of a few starts, or None. Larger first slacks are slower but more robust."""
     program, cold = Program(form, list(map(KeptRows.everything, form.terms))), Start.cold(form)
-    attempts = [(cold, 60), (replace(cold, slack=1000 * cold.slack), 300)]
+    far = replace(cold, slack=1000 * cold.slack)
+    attempts = [(cold, 60), (replace(far, cautious=True), 200), (far, 300)]
     if form.start is not None:
         attempts.insert(0, (Start(form.start, cold.slack / 20), 30))
     for start, iterations in attempts:

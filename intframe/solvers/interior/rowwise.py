@@ -1,15 +1,15 @@
 """Newton's equations for a row-wise Pyomo model.
 
 With `W = duals / slacks`, the equations' matrix is `J' W J + Hessian`, bordered by the constraints whose
-multipliers are unknowns. It is sparse, since an output's value on a row is one column. Each block is
-eliminated by its own small inverse, and only then do the features enter, as `X' S X` for a sparse `S`.
+multipliers are unknowns. It is sparse, since an output's value on a row is one column. The blocks are
+eliminated first, and only then do the features enter, as `X' S X` for a sparse `S`.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import accumulate, pairwise, starmap
+from itertools import accumulate, combinations_with_replacement, pairwise, starmap
 
 import numpy as np
 from scipy import sparse
@@ -17,10 +17,11 @@ from scipy.linalg import lapack
 
 from intframe.contract import Array, InfeasibleError, Job, Problem, Result, SolveError
 from intframe.contract.solver import UnboundedError
-from intframe.solvers.interior import iteration
+from intframe.solvers.interior import elimination, iteration
 from intframe.solvers.interior.blocks import Blocks, OneSidedForm, recognised
-from intframe.solvers.interior.chunks import Clock, OutOfTime, product, running
+from intframe.solvers.interior.chunks import Clock, OutOfTime, chunks, product, running
 from intframe.solvers.interior.coordinates import Coordinates
+from intframe.solvers.interior.elimination import SparseRows
 from intframe.solvers.interior.iteration import ACCEPTABLE_ERROR, Iterate, Path
 from intframe.solvers.matrices import OBJECTIVE, Functions, Matrix, MatrixForm, diagonal, selection
 
@@ -42,7 +43,8 @@ class RowwiseProgram:
     designs
         For each output, the matrix that takes its coordinates to its columns.
     bordered, slots
-        The constraints whose multipliers are unknowns, and where those are. In an iterate they are 0.
+        The constraints whose multipliers are unknowns, and where those are, counted from the end of either
+        vector. In an iterate they are 0.
     """
 
     def __init__(self, form: OneSidedForm, blocks: Blocks, designs: list[Array]) -> None:
@@ -52,28 +54,45 @@ class RowwiseProgram:
         self.from_nodes = Matrix(selection(order, columns + rows).T)[:columns]
         self.functions = form.functions.substituted(self.from_nodes)
         self.curved = bool(self.functions.is_quadratic[:OBJECTIVE].any())
-        self.parts = list(starmap(slice, pairwise(accumulate(map(len, designs), initial=0))))
+        self.parts = list(starmap(slice, pairwise(accumulate(map(len, designs), initial=self.inner))))
         self.head, nodes = sum(design.shape[1] for design in designs), np.flatnonzero(order >= columns)
-        self.bordered = order[nodes] - columns
-        self.slots = nodes - form.output_columns + self.head
+        self.bordered, self.slots = order[nodes] - columns, nodes - len(order)
         self.border = Matrix((np.ones(len(nodes)), (nodes, self.bordered)), (len(order), rows))
         self.at_zero = _Derivatives(self, np.zeros(len(order)), np.eye(1, rows, rows - 1)[0])
 
-    def spread(self, unknowns: Array, first: int) -> Array:
-        """From unknowns to nodes, for a vector with `first` entries before the outputs."""
-        values = map(np.dot, self.designs, unknowns[first : first + self.head].reshape(len(self.designs), -1))
-        return np.concatenate([unknowns[:first], *values, unknowns[first + self.head :]])
+    def spread(self, unknowns: Array) -> Array:
+        """From unknowns to nodes."""
+        first, last = self.inner, self.inner + self.head
+        values = map(np.dot, self.designs, unknowns[first:last].reshape(len(self.designs), -1))
+        return np.concatenate([unknowns[:first], *values, unknowns[last:]])
 
-    def gather(self, nodes: Array, first: int) -> Array:
-        """The transpose of `spread`, which also takes a matrix."""
-        sums = [design.T @ nodes[first:][part] for design, part in zip(self.designs, self.parts, strict=True)]
-        return np.concatenate([nodes[:first], *sums, nodes[first + self.form.output_columns :]])
+    def gather(self, nodes: Array) -> Array:
+        """The transpose of `spread`, without the blocks' unknowns."""
+        sums = [nodes[part] @ design for design, part in zip(self.designs, self.parts, strict=True)]
+        return np.concatenate([*sums, nodes[self.parts[-1].stop :]])
 
-    def solve(self, widening: float) -> Iterate | None:
-        """The optimum, from 0 with slacks of at least this many times the mean violation there."""
+    def complement(self, factor: SparseRows) -> Array:
+        """The Schur complement of the blocks, in the coordinates and the shared unknowns."""
+        head, size, shared = self.head, self.designs[0].shape[1], len(self.blocks.shared)
+        half, pairs = np.zeros((head + shared,) * 2), list(zip(self.designs, self.parts, strict=True))
+        for (p, (left, rows)), (q, (right, columns)) in combinations_with_replacement(enumerate(pairs), 2):
+            for part in chunks(*left.shape):
+                out = np.empty_like(left[part])
+                elimination.half_product(factor, rows.start + part.start, columns.start, right, out)
+                half[p * size : (p + 1) * size, q * size : (q + 1) * size] += left[part].T @ out
+        if shared:
+            last = Matrix(factor[::-1])[:, -shared:]
+            half[:head, head:] = np.vstack([design.T @ last[part] for design, part in pairs])
+            half[head:, head:] = last[-shared:].toarray() * (1 - np.eye(shared) / 2)
+        return half + half.T
+
+    def solve(self, cautious: bool) -> Iterate | None:
+        """The optimum, from 0 with slacks that exceed the mean violation there, and by far if `cautious`."""
         form, count = self.form, self.form.inequalities
         excess = self.functions.constants[:count]
-        floor = widening * max(0.5, np.maximum(excess, 0).sum() / max(np.count_nonzero(excess > 0), 1))
+        floor = (300 if cautious else 2) * max(
+            0.5, np.maximum(excess, 0).sum() / max(np.count_nonzero(excess > 0), 1)
+        )
         # A constraint on many rows has a multiplier as large as all of theirs together.
         on_rows = self.from_nodes[:, : self.inner].sum(axis=1)
         on_rows[: form.output_columns] = form.is_value
@@ -83,37 +102,27 @@ class RowwiseProgram:
         shares = 1 / max(count, 1) + 0.1 * wide / max(wide.sum(), 1)
         unknowns = np.zeros(self.inner + self.head + len(self.blocks.shared))
         start = Iterate(unknowns, slacks, floor * shares / slacks, np.zeros(form.equations))
-        path = Path(shares / shares.sum(), 150, _TOLERANCE, 1e9 * floor)
+        path = Path(shares / shares.sum(), 150, _TOLERANCE, 1e9 * floor, cautious)
         point, error = iteration.follow_path(partial(_Newton, self), start, path)
         return point if error <= ACCEPTABLE_ERROR else None
 
 
 class _Derivatives:
-    """The Jacobian and the Lagrangian's Hessian, and from them Newton's matrix for any weights.
+    """The Jacobian and the Lagrangian's Hessian.
 
-    That matrix is `[J' W, bordered Hessian] @ [J; I]`, with the bordered constraints left out of J. Its
-    factors are split once between the blocks and the rest, since slicing costs as much as a small product.
+    Newton's matrix is `base` plus the weighted outer products of the `rows`, which are the gradients of the
+    `local` constraints. The other constraints border the Hessian in `base`.
     """
 
     def __init__(self, program: RowwiseProgram, z: Array, multipliers: Array) -> None:
-        functions, inner, self.jacobian = program.functions, program.inner, program.functions.jacobian(z)
-        self.transposed, border = Matrix(self.jacobian.T), program.border @ self.jacobian
+        functions, self.jacobian = program.functions, program.functions.jacobian(z)
+        self.transposed, border = self.jacobian.T, program.border @ self.jacobian
         self.hessian = functions.hessian(Matrix(np.maximum(multipliers, 0)[None]) @ functions.weights)
         self.local = np.arange(len(multipliers)) < len(multipliers) - 1
         self.local[program.bordered] = False
-        bordered_hessian = self.hessian + border + border.T
-        left = sparse.hstack([self.transposed @ diagonal(self.local), bordered_hessian], "csr")
-        right = sparse.vstack([self.jacobian, sparse.eye_array(len(z), format="csr")], "csr")
-        self._left, self._right = (left[:inner], left[inner:]), (right[:, :inner], right[:, inner:])
-        self._entries = [part.data.copy() for part in self._left]
-
-    def matrices(self, weights: Array) -> tuple[Matrix, Matrix, Matrix]:
-        """The blocks against themselves and against the rest, and the rest against itself."""
-        weights = np.append(weights, np.ones(self.jacobian.shape[1]))
-        for part, entries in zip(self._left, self._entries, strict=True):
-            part.data = entries * weights[part.indices]
-        (top, bottom), (inner, outer) = self._left, self._right
-        return top @ inner, top @ outer, bottom @ outer
+        rows = diagonal(self.local) @ self.jacobian
+        self.base = elimination.with_fill(self.hessian + border + border.T, rows, program.inner)
+        self.rows = SparseRows.of(rows)
 
 
 class _Newton:
@@ -121,21 +130,24 @@ class _Newton:
 
     def __init__(self, program: RowwiseProgram, point: Iterate) -> None:
         self._program, self._point, inner, count = program, point, program.inner, len(point.slacks)
-        self._nodes = z = program.spread(point.unknowns, inner)
+        self._nodes = z = program.spread(point.unknowns)
         multipliers = np.concatenate([point.duals, point.equation_duals, [1.0]])
         derivatives = _Derivatives(program, z, multipliers) if program.curved else program.at_zero
-        self._derivatives, self.curved = derivatives, bool(derivatives.hessian.nnz)
+        self._derivatives = derivatives
         gradient = derivatives.transposed @ multipliers + (0 if program.curved else derivatives.hessian @ z)
-        self._gradient, self._residual = program.gather(gradient, inner), program.functions(z)
+        self._gradient, self._residual = gradient, program.functions(z)
 
-        objective, self._residual[OBJECTIVE] = abs(float(self._residual[OBJECTIVE])) + _LEAST_OBJECTIVE, 0
+        self.objective, self._residual[OBJECTIVE] = (
+            abs(float(self._residual[OBJECTIVE])) + _LEAST_OBJECTIVE,
+            0,
+        )
         violation = max(self._residual.max(), -self._residual[count:].min())
         self._residual[:count] += point.slacks
         self.gap = float(point.duals @ point.slacks + np.abs(multipliers) @ np.abs(self._residual))
-        self.size, errors = 1 + float(np.abs(point.unknowns[inner:]).max()), np.abs(self._gradient)
-        dual = max(errors[:inner].sum(), errors[inner:].max())
+        self.size = 1 + float(np.abs(point.unknowns[inner:]).max())
+        dual = max(np.abs(gradient[:inner]).sum(), np.abs(program.gather(gradient)).max())
         most = 1 + point.duals.sum()
-        self.error = iteration.relative_error(objective, self.gap, dual, violation, self.size, most)
+        self.error = iteration.relative_error(self.objective, self.gap, dual, violation, self.size, most)
 
     def answer(self) -> Array:
         return self._nodes
@@ -148,50 +160,41 @@ class _Newton:
 
     @cached_property
     def _solver(self) -> Callable[[Array], Array]:
-        """Solves Newton's equations, by eliminating the blocks and factorising what is left."""
-        program, inner = self._program, self._program.inner
+        """Replaces a right-hand side on the nodes by the solution, and gives that as a vector of unknowns."""
+        program, inner, derivatives = self._program, self._program.inner, self._derivatives
         proximal = max(iteration.proximal_weight(self.gap, self.size), _LEAST_CURVATURE / self.size)
-        shift = np.full(len(self._gradient), proximal)
+        factor = derivatives.base._replace(entries=derivatives.base.entries.copy())
+        elimination.factorise(factor, derivatives.rows, self._weights, inner, proximal / max(inner, 1))
+        dense = program.complement(factor)
+        shift = np.full(len(dense), proximal)
         # An equation's slight entry keeps those that repeat each other from making the matrix singular.
         is_inequality = program.bordered < len(self._point.duals)
         shift[program.slots] = np.where(is_inequality, -1 / self._weights[program.bordered], -1e-12)
-
-        blocks, cross, rest = self._derivatives.matrices(self._weights)
-        factor = program.blocks.inverse_factor(blocks, proximal / max(inner, 1))
-        reduced = factor @ cross
-        factor_transposed, reduced_transposed = factor.T, reduced.T.tocsr()
-        dense = self._dense(rest - reduced_transposed @ reduced)
-        dense.flat[:: len(dense) + 1] += shift[inner:] + 2e-15 * dense.diagonal()
+        dense.flat[:: len(dense) + 1] += shift + 2e-15 * dense.diagonal()
         scales = np.maximum(np.abs(dense.diagonal()), 1e-6) ** -0.5
         factors, pivots, _ = lapack.dgetrf(dense * scales * scales[:, None])
 
-        def solve(right: Array) -> Array:
-            own = factor @ right[:inner]
-            outer = right[inner:] - program.gather(reduced_transposed @ own, 0)
-            outer = scales * lapack.dgetrs(factors, pivots, scales * outer)[0]
-            return np.concatenate([factor_transposed @ (own - reduced @ program.spread(outer, 0)), outer])
+        def solve(nodes: Array) -> Array:
+            elimination.forward(factor, inner, nodes)
+            outer = scales * lapack.dgetrs(factors, pivots, scales * program.gather(nodes))[0]
+            nodes[:] = program.spread(np.concatenate([nodes[:inner], outer]))
+            elimination.backward(factor, inner, nodes)
+            return np.concatenate([nodes[:inner], outer])
 
         return solve
-
-    def _dense(self, complement: Matrix) -> Array:
-        """The Schur complement in the coordinates and the shared unknowns."""
-        program, shared = self._program, slice(self._program.form.output_columns, None)
-        pairs = zip(program.designs, program.parts, strict=True)
-        dense = np.hstack([program.gather(complement[:, part] @ design, 0) for design, part in pairs])
-        if len(program.blocks.shared):
-            last_columns = np.vstack([dense[program.head :].T, complement[shared, shared].toarray()])
-            dense = np.hstack([dense, last_columns])
-        return dense
 
     def step(self, wanted: Array) -> Iterate:
         program, point, derivatives, count = self._program, self._point, self._derivatives, len(wanted)
         moves, weights = self._residual.copy(), self._weights * derivatives.local
         moves[:count] += wanted / point.duals
-        right = -self._gradient - program.gather(derivatives.transposed @ (weights * moves), program.inner)
-        right[program.slots] = -moves[program.bordered]
-        unknowns = self._solver(right)
-        duals = weights * (moves + derivatives.jacobian @ program.spread(unknowns, program.inner))
-        duals[program.bordered], unknowns[program.slots] = unknowns[program.slots], 0
+        duals, unknowns, nodes = weights * moves, np.zeros_like(point.unknowns), np.zeros_like(self._nodes)
+        for unmet in [moves[program.bordered], 0.0][: 1 + (self.error < iteration.REFINED_BELOW)]:
+            nodes = -self._gradient - derivatives.transposed @ duals - derivatives.hessian @ nodes
+            nodes[program.slots] = -unmet
+            unknowns += self._solver(nodes)
+            duals += weights * (derivatives.jacobian @ nodes)
+            duals[program.bordered] += nodes[program.slots]
+        unknowns[program.slots] = 0
         slacks = (wanted - point.slacks * duals[:count]) / point.duals
         return Iterate(unknowns, slacks, duals[:count], duals[count:OBJECTIVE])
 
@@ -205,7 +208,7 @@ def solve_model(job: Job, name: str) -> Result:
         program = RowwiseProgram(sided, blocks, _whitened(form, job.problem))
         try:
             point = _optimum(program)
-            clock.latest = partial(program.spread, point.unknowns, program.inner)
+            clock.latest = partial(program.spread, point.unknowns)
             duals = -(np.append(point.multipliers(), 0) @ sided.origins) / sided.origins[-1, -1]
         finally:
             if len(clock.latest()) == program.from_nodes.shape[1]:  # and not a point of `_diagnose`
@@ -226,10 +229,10 @@ def _whitened(form: MatrixForm, problem: Problem) -> list[Array]:
 
 def _optimum(program: RowwiseProgram) -> Iterate:
     """The optimal iterate. If the first attempt fails, the model is tested for having no optimum."""
-    found = program.solve(2)
+    found = program.solve(cautious=False)
     if found is None:
         _diagnose(program.form, program.designs)
-        found = program.solve(300)
+        found = program.solve(cautious=True)
     if found is None:
         raise SolveError("The interior-point solver did not converge.")
     return found
@@ -260,6 +263,6 @@ def _least_excess(form: OneSidedForm, functions: Functions, designs: list[Array]
     on_t = diagonal(np.append(-np.ones(rows + 1), 1)) @ selection(np.full(rows + 2, columns), columns + 1)
     trial = replace(form, functions=replace(wider, linear=wider.linear + on_t), equations=0)
     program = RowwiseProgram(trial, Blocks.of(trial), designs)
-    if (found := program.solve(2)) is None:
+    if (found := program.solve(cautious=False)) is None:
         return np.nan
-    return float(program.functions(program.spread(found.unknowns, program.inner))[OBJECTIVE])
+    return float(program.functions(program.spread(found.unknowns))[OBJECTIVE])

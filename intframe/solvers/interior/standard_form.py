@@ -185,7 +185,6 @@ class StandardForm:
         self.terms = [term for term in terms if not _is_plain_mean(term)]
         self.means = list(filter(_is_plain_mean, terms))
         self.boxes = any(term.radius_scale for term in terms)
-        self.curved = problem.l2 > 0 or any(term.kind is TermKind.SQUARED for term in terms)
         levels = None if self.boxes else LevelCoordinates.of(problem)
         normals = self._normals.reshape(-1, problem.design.shape[1])
         self.coordinates = levels or Coordinates(problem, problem.l1 > 0 or self.boxes, normals)

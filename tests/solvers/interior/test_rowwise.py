@@ -288,6 +288,22 @@ def test_slopes_in_a_ball_are_those_of_a_ridge_whose_penalty_is_the_dual_price(s
     )
 
 
+def test_a_quadratic_limit_that_ties_neighbouring_rows_has_the_optimum_of_its_lagrangian():
+    rows = fan_rows(40)
+    model = new_model(rows)
+    centre, model.miss = add_linear(model, rows, "centre"), pyo.Var(model.rows)
+    model.outside = pyo.Constraint(
+        model.rows, [-1, 1], rule=lambda m, i, side: m.miss[i] >= side * (rows.y[i] - centre[i])
+    )
+    roughness = sum((model.miss[i] - model.miss[i + 1]) ** 2 for i in range(39)) / 39
+    minimise(model, rows, mean(rows, model.miss))
+    model.objective.expr = model.loss + 2 * roughness
+    expected = assert_solved(model, rows).objective
+    model.smooth, model.objective.expr = pyo.Constraint(expr=roughness <= roughness()), model.loss
+    result = open_session().solve_model(model, rows)
+    assert (result.solver, result.objective) == ("interior-point", pytest.approx(expected, rel=1e-6))
+
+
 def test_a_quadratic_constraint_on_each_row_has_the_optimum_of_outer_approximation():
     rows, method = brackets(fan_rows(60, l2=0.01)), Minimax(loss="squared", risk="p-box")
     found = open_session().solve_model(method.build(rows), rows)
