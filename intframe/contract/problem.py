@@ -215,7 +215,7 @@ class RowData:
     columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     def take(self, rows: Indices | Mask | slice) -> Self:
-        """Return a copy with some of the rows.
+        """Return the same with only some of the rows.
 
         Parameters
         ----------
@@ -226,6 +226,8 @@ class RowData:
         Dataset or Problem
             Whichever this is.
         """
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
         columns = {name: values[rows] for name, values in self.columns.items()}
         return replace(self, columns=columns, **take_rows(self, rows))
 

@@ -31,8 +31,9 @@ def single_blas_thread() -> Iterator[None]:
     with _LOCK:
         pools = _pools("scipy.linalg" in sys.modules)
         for pool in pools if pools not in _HOLDERS else ():
-            _UNDO.callback(pool.set_num_threads, pool.num_threads)
-            pool.set_num_threads(1)
+            if (threads := pool.num_threads) != 1:
+                _UNDO.callback(pool.set_num_threads, threads)
+                pool.set_num_threads(1)
         _HOLDERS.append(pools)
     try:
         yield
