@@ -50,7 +50,10 @@ def test_dicts_and_single_rows_predict_what_the_whole_frame_does(mixed):
 
 def test_a_key_that_one_dict_lacks_is_a_missing_value():
     model = fitted({"a": [0, 1, 2, 3], "b": [1, 0, 0, 2]}, [0, 2, 1, 5])
-    assert model.predict([{"a": 1, "b": 0}, {"a": 2}])[1] == model.predict({"a": 2, "b": None})[0]
+    lacking, missing = (model.predict([{"a": 1, "b": 0}, row]) for row in ({"a": 2}, {"a": 2, "b": None}))
+    assert lacking[1] == missing[1]
+    # BLAS may round one row differently from two.
+    assert model.predict({"a": 2, "b": None})[0] == pytest.approx(missing[1], rel=1e-15, abs=0)
     with pytest.raises(InputError, match="needs the column 'b'"):
         model.predict({"a": 2})
 

@@ -119,6 +119,8 @@ def follow_path(linearise: Callable[[Iterate], Newton], point: Iterate, path: Pa
         best, error = point, newton.error
         if error <= path.tolerance or newton.size > path.max_size:
             break
+        if error <= ACCEPTABLE_ERROR:  # From here on, an error that does not fall must be due to rounding.
+            path = path._replace(cautious=True)
         record_progress(activity, newton.answer)
         wanted = -(point.slacks * point.duals)
         correct(point, newton.step(wanted), path, wanted)

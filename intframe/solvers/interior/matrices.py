@@ -101,7 +101,7 @@ def factorise(matrix: Array, head: int, shifts: Array, negative: int) -> None:
     if len(matrix) > head:
         size = matrix.shape[1] - head
         tails = matrix[head:].reshape(-1, size, head + size)
-        eliminate(tails, shifts[head:].reshape(-1, size))
+        eliminate(tails, shifts[head:].reshape(-1, size), head)
         roots = np.sqrt(tails.diagonal(head, 1, 2)).reshape(-1, 1)
         for part in chunks(len(roots), head):  # The Schur complement of the tails.
             scaled = matrix[head:, :head][part] / roots[part]
@@ -111,13 +111,9 @@ def factorise(matrix: Array, head: int, shifts: Array, negative: int) -> None:
     eliminate(matrix[None, :head], shifts[None, :head], 0, negative)
 
 
-def eliminate(blocks: Array, shifts: Array, offset: int | None = None, negative: int = 0) -> None:
-    """Factorise a stack of matrices in place. Any columns before `offset` get the same row operations.
-
-    By default the matrices are the last columns.
-    """
+def eliminate(blocks: Array, shifts: Array, offset: int, negative: int = 0) -> None:
+    """Factorise a stack of matrices in place. Any columns before `offset` get the same row operations."""
     size = blocks.shape[1]
-    offset = blocks.shape[2] - size if offset is None else offset
     for panel in slices(size, _PANEL):
         first, last = max(size - panel.stop, 0), size - panel.start
         if last < size:

@@ -77,7 +77,8 @@ class Solution:
     def covers_excess_costs(self) -> bool:
         """Whether the duals stay positive without the costs that stand for other rows, as a proof needs."""
         for block, duals in zip(self.program.blocks, self.program.split(self.point.duals), strict=True):
-            if block.excess is not None and (duals < self.multipliers[block.function] * block.excess).any():
+            multiplier = self.multipliers[block.function] - 1e-9  # That of a slack limit is rounding error.
+            if block.excess is not None and (duals < multiplier * block.excess).any():
                 return False
         return True
 
@@ -159,9 +160,8 @@ class _Newton:
             matrices.add_product(self._program.base.matrix, rows.layout.head, step.unknowns, right)
             kernels.add_gradient(rows, step.duals, right)
             right[: rows.layout.functions] = 0
-            kernels.newton_step(
-                rows, at._replace(right=right, residuals=zeros), self._point.duals, zeros, change
-            )
+            unmet = at._replace(right=right, residuals=zeros)
+            kernels.newton_step(rows, unmet, self._point.duals, zeros, change)
             step = Iterate(*map(np.add, step, change))
         return step
 

@@ -90,9 +90,8 @@ class RowwiseProgram:
         """The optimum, from 0 with slacks that exceed the mean violation there, and by far if `cautious`."""
         form, count = self.form, self.form.inequalities
         excess = self.functions.constants[:count]
-        floor = (300 if cautious else 2) * max(
-            0.5, np.maximum(excess, 0).sum() / max(np.count_nonzero(excess > 0), 1)
-        )
+        violation = np.maximum(excess, 0).sum() / max(np.count_nonzero(excess > 0), 1)
+        floor = (300 if cautious else 2) * max(0.5, violation)
         # A constraint on many rows has a multiplier as large as all of theirs together.
         on_rows = self.from_nodes[:, : self.inner].sum(axis=1)
         on_rows[: form.output_columns] = form.is_value
@@ -137,10 +136,8 @@ class _Newton:
         gradient = derivatives.transposed @ multipliers + (0 if program.curved else derivatives.hessian @ z)
         self._gradient, self._residual = gradient, program.functions(z)
 
-        self.objective, self._residual[OBJECTIVE] = (
-            abs(float(self._residual[OBJECTIVE])) + _LEAST_OBJECTIVE,
-            0,
-        )
+        self.objective = abs(float(self._residual[OBJECTIVE])) + _LEAST_OBJECTIVE
+        self._residual[OBJECTIVE] = 0
         violation = max(self._residual.max(), -self._residual[count:].min())
         self._residual[:count] += point.slacks
         self.gap = float(point.duals @ point.slacks + np.abs(multipliers) @ np.abs(self._residual))

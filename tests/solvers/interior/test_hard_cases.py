@@ -142,6 +142,7 @@ def test_a_passed_deadline_gives_a_point_without_proof(count):
 
 def test_a_long_solve_reports_progress(monkeypatch):
     monkeypatch.setattr("intframe.solvers.interior.chunks._REPORT_SECONDS", 0)
+    monkeypatch.setattr("intframe.solvers.interior.newton._SMALL_PRODUCTS", 0)
     rows, lines = fan_rows(60), []
     solve(budget(rows), rows, report=lines.append)
     assert "241 inequalities" in lines[-1]

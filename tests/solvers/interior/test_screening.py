@@ -48,6 +48,16 @@ def test_every_shape_has_the_same_optimum_screened(shape, changes):
     assert_screening_is_exact(SHAPES[shape](rows), rows)
 
 
+@pytest.mark.parametrize("l2", [0, 0.01])
+def test_a_limit_that_does_not_bind_takes_no_further_rounds(monkeypatch, l2):
+    rows, solves = fan_rows(3500, 2, l1=l2, l2=l2, weighted=True), []
+    monkeypatch.setattr(
+        screening, "solve_program", lambda *a, **k: solves.append(a) or solve_program(*a, **k)
+    )
+    assert_screening_is_exact(SHAPES["two_limits"](rows), rows)
+    assert len(solves) <= 3
+
+
 @pytest.mark.parametrize("shape", ["budget", "max_loss", "squared_distance", "four_classes"])
 def test_many_rows_have_the_same_optimum_after_rounds_on_samples(shape):
     rows = fan_rows(12_000, 2)
