@@ -58,7 +58,7 @@ def _draw_rows(figure: Any, model: Model, evaluation: Evaluation) -> None:
         entries = _targets(axes, rows.take(chosen), predicted.take(chosen), right[chosen])
         axes.set_ylabel(label(" to ".join(model.schema.roles.ends)))
     legend(axes, entries | (_trace(beside[0], trace) if trace else {}))
-    share = np.average(right, weights=rows.weights)
+    share = rows.mean(right)
     axes.set_title(f"{model.settings.method}: {metric.name} {share:.1%} on {len(rows):,} rows")
 
 

@@ -112,6 +112,19 @@ class Dataset(RowData):
     def __len__(self) -> int:
         return len(self.features)
 
+    def mean(self, values: Array | Mask) -> float:
+        """Take the weighted mean over the rows.
+
+        Parameters
+        ----------
+        values : ndarray of shape (m,)
+
+        Returns
+        -------
+        float
+        """
+        return float(self.weights @ values / self.weights.sum())
+
     def units(self, rows: Mask | slice = slice(None)) -> int:
         """How many rows these are in the table that the counts stand for."""
         return round(self.counts[rows].sum()) if len(self.counts) else len(self.places[rows])
@@ -131,7 +144,7 @@ class Dataset(RowData):
     def exchangeable(self) -> bool:
         """Whether every row counts alike and stands alone."""
         alone = not len(self.groups) or len(np.unique(self.groups)) == len(self.groups)
-        return alone and bool(np.ptp(self.weights) == 0)
+        return alone and bool(self.weights.min() == self.weights.max())
 
     @property
     def censoring(self) -> dict[str, int]:

@@ -200,7 +200,7 @@ class Piecewise:
             broken.append(self.constraints.violation(coefficients))
         if self.nonnegative or self.limits:
             outputs = problem.outputs(coefficients)
-            broken += [-np.min(np.dot(piece.slopes, outputs) + piece.offset) for piece in self.nonnegative]
+            broken += [-(np.dot(piece.slopes, outputs) + piece.offset).min() for piece in self.nonnegative]
             broken += [self._mean(c.term, problem, coefficients, outputs) - c.at_most for c in self.limits]
         return float(np.max(broken))
 

@@ -87,9 +87,9 @@ def _mark_sums(table: Table, names: Sequence[str], known: Levels, found: Mask) -
 
     if len(rows) > 2 * _END_ROWS:  # The sum of a short run is near an end, and that of a long one stands out.
         ends = np.array([rows[:_END_ROWS], rows[::-1][:_END_ROWS]])
-        top, bottom = np.hsplit(_numbers(table, names, ends.ravel()), 2)
-        stands_out = any((abs(end[:, 0]) > 3 * abs(end[:, 1:]).max(axis=1)).any() for end in (top, bottom))
-        if not (stands_out or any(_sums(top, ends[0], labelled)) or any(_sums(bottom, ends[1], labelled))):
+        values = _numbers(table, names, ends.ravel()).reshape(-1, *ends.shape)
+        stands_out = (abs(values[..., 0]) > 3 * abs(values[..., 1:]).max(axis=2)).any()
+        if not (stands_out or any(any(_sums(values[:, end], ends[end], labelled)) for end in (0, 1))):
             return
     values = _numbers(table, names, rows)
     while totals := _totals(values, rows, labelled) or _totals(values[:, ::-1], rows[::-1], labelled):
@@ -112,15 +112,8 @@ def _sums(values: Array, rows: Indices, labelled: Labelled) -> Iterator[int]:
     """
     start, length = 0, _END_ROWS
     while start < len(rows):
-        block = values[:, start : start + length]
-        above, sizes = block[:, :-1], abs(block[:, 1:])
-        equal = abs(above.cumsum(axis=1) - block[:, 1:]) < 1e-3 * sizes
-        at = np.flatnonzero(equal.any(axis=0))
-        # Small whole numbers often add up by chance, unless the sum is larger than each of them.
-        largest = np.maximum.accumulate(abs(above[:, : at.max(initial=0) + 1]), axis=1)[:, at]
-        sizes = sizes[:, at]
-        counted = equal[:, at] & ((sizes > np.minimum(largest, 100)) | (sizes != np.rint(sizes)))
-        for position, added, filled in np.array([start + at + 1, counted.sum(0), (sizes > 0).sum(0)]).T:
+        for offset, added, filled in _adding_up(values[:, start : start + length]):
+            position = start + offset
             plain = added >= 2 and 2 * added >= filled and position > 1  # Two equal rows are no sum.
             if plain or (added and labelled(rows[position], 2 * added > filled)):
                 yield position
@@ -130,6 +123,18 @@ def _sums(values: Array, rows: Indices, labelled: Labelled) -> Iterator[int]:
             if start + length >= len(rows):
                 return
             length *= 8
+
+
+def _adding_up(values: Array) -> Iterator[Indices]:
+    """Each row with a value that is the sum of those above: its position, its sums and its filled cells."""
+    above, sizes = values[:, :-1], abs(values[:, 1:])
+    equal = abs(above.cumsum(axis=1) - values[:, 1:]) < 1e-3 * sizes
+    if equal.any():
+        at = np.flatnonzero(equal.any(axis=0))
+        # Small whole numbers often add up by chance, unless the sum is larger than each of them.
+        largest, sizes = np.maximum.accumulate(abs(above[:, : at[-1] + 1]), axis=1)[:, at], sizes[:, at]
+        counted = equal[:, at] & ((sizes > np.minimum(largest, 100)) | (sizes != np.rint(sizes)))
+        yield from np.array([at + 1, counted.sum(0), (sizes > 0).sum(0)]).T
 
 
 ClassType = Literal["text", "integer", "float", "boolean"]

@@ -103,7 +103,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
 def profile_of(schema: Schema, rows: Dataset, fitted: Dataset) -> Profile:
     """That of all the `rows`. Only those that were `fitted` have the predictions of a user's estimator."""
     stratum, _ = max(by_stratum(rows.strata), key=lambda each: rows.weights[each[1]].sum())
-    prediction = np.average(fitted.around, weights=fitted.weights) if len(fitted.around) else 0
+    prediction = fitted.mean(fitted.around) if len(fitted.around) else 0
     return Profile(tuple(shares for _, shares in column_shares(schema, rows)), stratum, float(prediction))
 
 

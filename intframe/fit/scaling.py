@@ -19,7 +19,7 @@ def feature_scale(rows: Dataset) -> tuple[Array, Array]:
     """Each feature's weighted mean and standard deviation. A constant one gets an infinite deviation."""
     shares = rows.weights / rows.weights.sum()
     means = shares @ rows.features
-    drift, variances = np.zeros_like(means), np.zeros_like(means)
+    drift, variances = np.zeros((2, len(means)))
     with np.errstate(over="ignore", invalid="ignore"):
         for block in _blocks(rows.features):
             centred = rows.features[block] - means
@@ -54,9 +54,7 @@ class Scaling:
         """The rows as a method sees them."""
         design, factors = np.empty((len(rows), 1 + len(rows.names))), 1 / self.deviations
         for block in _blocks(rows.features):
-            centred = rows.features[block] - self.means
-            centred *= factors
-            design[block, 0], design[block, 1:] = 1.0, centred
+            design[block, 0], design[block, 1:] = 1.0, (rows.features[block] - self.means) * factors
         lower = (rows.lower - self.centre) / self.unit
         own = {ENTRIES: (rows.entries - self.centre) / self.unit, COUNTS: rows.counts}
         return Problem(
@@ -250,7 +248,7 @@ class TargetScale:
             logs = np.log1p(self.power * size) / self.power if self.power else size
             beyond = (np.abs(values) - bent) / self.slope(knee) if self.knee else 0
             own = np.sign(values) * (self.shift * np.expm1(_capped(logs, _LARGEST_LOG / 2)) + beyond)
-        return own if np.isinf(self.limits).all() else np.clip(own, *self.limits)
+        return own if self.limits == (-np.inf, np.inf) else np.clip(own, *self.limits)
 
 
 def _censored_below_0(rows: Dataset) -> Mask:

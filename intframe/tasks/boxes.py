@@ -178,7 +178,7 @@ class IntervalFeatures(LearningTask):
         scores = np.eye(len(rows.classes))[:, -len(unseen.outputs) :] @ unseen.outputs
         losses = np.logaddexp.reduce(scores - scores[rows.labels, np.arange(len(rows))], axis=0)
         is_constant = np.ptp(winners(unseen.outputs)) == 0
-        return float(np.average(losses, weights=rows.weights) + DEGENERATE * is_constant)
+        return float(rows.mean(losses) + DEGENERATE * is_constant)
 
     def is_degenerate(self, problem: Problem, result: Result) -> bool:
         return bool(np.ptp(winners(problem.outputs(result.coefficients))) == 0)

@@ -340,7 +340,7 @@ class IntervalTargetRegressor(RegressorMixin, DistributionEstimator, task=Task.I
         constant = best_point(rows.lower, rows.upper, rows.weights)
         distances = Loss("squared").least(rows.lower - constant, rows.upper - constant)
         own = metrics["interval_mse"]
-        return -np.inf if own is None else 1 - own / (float(np.average(distances, weights=rows.weights)) or 1)
+        return -np.inf if own is None else 1 - own / (rows.mean(distances) or 1)
 
     def _refuse_entry(self, name: str) -> None:
         if self._model.schema.roles.entry is not None:

@@ -68,8 +68,8 @@ class Band:
     def measured(self, rows: Dataset, factor: float | None = None) -> Record:
         """The weighted share of the rows that are missed, and the mean width."""
         (lower, upper), rows = self.at(factor), self.target.closed(rows)
-        error = np.average(~covered(lower, upper, rows.lower, rows.upper, self.unit), weights=rows.weights)
-        return {"error": float(error), "mean_width": float(np.average(upper - lower, weights=rows.weights))}
+        error = rows.mean(~covered(lower, upper, rows.lower, rows.upper, self.unit))
+        return {"error": error, "mean_width": rows.mean(upper - lower)}
 
     def at_width(self, rows: Dataset, width: float) -> Record:
         """The error once the mean width is `width`, if the target's limits allow that."""

@@ -120,7 +120,7 @@ def _causes(model: Model, rows: Dataset) -> Iterator[Block]:
         yield error.message
         return
     cells, width = typical["typical_row"], typical["typical_width"]
-    sizes = {name: np.average(np.abs(own), weights=rows.weights) for name, own in effects.items()}
+    sizes = {name: rows.mean(np.abs(own)) for name, own in effects.items()}
     names = sorted((name for name in sizes if sizes[name] > 1e-9 * width), key=lambda name: -sizes[name])
     lines = [[name, cells.get(name), sizes[name], effects[name].min(), effects[name].max()] for name in names]
     yield f"A typical row has a width of {cell(width)}." + " No column changes it." * (not lines)

@@ -109,7 +109,7 @@ def weak_slices(
     """
     missed, others, found = ~predicted.covers(rows), np.ones(len(rows), bool), list[Found]()
     columns = [(Conditions(each, _FINE), Conditions(each, _COARSE)) for each in variables]
-    promised = 1 - predicted.coverage if predicted.coverage else np.average(missed, weights=rows.weights)
+    promised = 1 - predicted.coverage if predicted.coverage else rows.mean(missed)
     while len(found) < _MOST_SLICES and missed[others].any():
         weights = others * rows.weights / rows.weights.max()
         usual = max(promised, np.average(missed, weights=weights))
@@ -171,7 +171,7 @@ def _candidates(
 
 def _p_value(rows: Dataset, missed: Mask, usual: float) -> float:
     """The chance of so large a share of misses if each row is missed with the `usual` chance."""
-    share, size = float(np.average(missed, weights=rows.weights)), effective_rows(rows.weights)
+    share, size = rows.mean(missed), effective_rows(rows.weights)
     binomial = float(scipy.special.betainc(share * size, (1 - share) * size + 1, usual))
     if rows.exchangeable:
         return binomial

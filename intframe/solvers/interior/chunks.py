@@ -101,8 +101,8 @@ def pick(matrix: Array, rows: Rows, axis: int = 0) -> Array:
 
 def gram(matrix: Array, weights: Array) -> Array:
     """`matrix.T @ diag(weights) @ matrix`, for weights of at least 0."""
-    total = np.zeros((matrix.shape[1],) * 2)
+    total, alike = np.zeros((matrix.shape[1],) * 2), weights.min() == weights.max()
     for part in chunks(*matrix.shape):
-        scaled = matrix[part] * np.sqrt(weights[part, None])
+        scaled = matrix[part] if alike else matrix[part] * np.sqrt(weights[part, None])
         total += scaled.T @ scaled
-    return total
+    return weights[0] * total if alike else total

@@ -196,10 +196,7 @@ def _quantile(distances: Singles, share: float) -> float:
 
 
 def _rankings(form: StandardForm, coefficients: Array) -> list[_Ranking]:
-    """One for each term. BLAS is twice as fast on a few vectors one by one as on their matrix."""
-    design, outputs = form.problem.design, np.empty((len(coefficients), len(form.problem)))
-    for rows in chunks(len(design), 2 * design.shape[1]):
-        np.matmul(design[rows], coefficients[:, :, None], out=outputs[:, rows, None])
+    outputs = form.problem.outputs(coefficients)
     return [_Ranking(form.problem, term, coefficients, outputs) for term in form.terms]
 
 

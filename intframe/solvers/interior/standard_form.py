@@ -103,7 +103,7 @@ def _with_zero_limits_on_rows(piecewise: Piecewise) -> Piecewise:
 
 def _is_zero(piece: Piece) -> bool:
     """Whether the piece is 0 on every row."""
-    return not (any(piece.slopes) or np.any(piece.offset))
+    return not (any(piece.slopes) or np.count_nonzero(piece.offset))
 
 
 def negated(piece: Piece) -> Piece:

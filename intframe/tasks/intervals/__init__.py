@@ -168,7 +168,7 @@ class PredictionIntervals(LearningTask):
         errors = np.abs(ridge(replace(problem, lower=middle, upper=middle))[1])
         errors = np.minimum(errors, 10 * np.quantile(errors, 0.9))  # so that one wild row decides nothing
         slopes = target.slope(np.where(np.isfinite(rows.lower), rows.lower, rows.upper))
-        log_slope = np.average(np.log(slopes), weights=rows.weights)
+        log_slope = rows.mean(np.log(slopes))
         return float(problem.unit * problem.mean(errors) * np.exp(-log_slope))
 
     def score(self, tuned: Prepared, unseen: HeldOutPredictions, settings: Settings) -> float:
@@ -188,7 +188,7 @@ class PredictionIntervals(LearningTask):
         # The sum of each edge's pinball loss at its share of misses is proportional to the interval score.
         beyond, tail = signs * (ends - edges), (1 - coverage) / len(signs)
         losses = (np.maximum(beyond, 0) - tail * beyond).sum(axis=0)
-        return float(np.average(losses, weights=rows.weights))
+        return rows.mean(losses)
 
     def beats_constant(self, solution: Solution, problem: Problem, outputs: Array) -> bool:
         if len(solution.rows.around) or solution.settings.side != "both":

@@ -55,13 +55,13 @@ def uncalibrated(solution: Solution) -> tuple[BandPredictor, HeldOutPredictions]
     linear, settings, rows, split = solution.linear, solution.settings, solution.rows, solution.split
     outputs, target, unit = linear.on_terms(solution.terms), linear.target, solution.scaling.unit
     half, fitted = np.maximum(outputs[1], 0) / 2, target.fitted(target.closed(rows))
-    mean_half, anchored = float(np.average(half, weights=rows.weights)), bool(len(rows.around))
+    mean_half, anchored = rows.mean(half), bool(len(rows.around))
     centre = outputs[0] + (target.forward(rows.around) if anchored else 0)
 
     for_bounds = None
     if target.is_linear and settings.side == "both" and not (linear.basis.learns or len(rows.groups)):
         missed = ~covered(centre - half, centre + half, fitted.lower, fitted.upper, unit)
-        error = float(np.average(missed, weights=rows.weights))
+        error = rows.mean(missed)
         for_bounds = Sample(effective_rows(rows.weights), error, 2 * mean_half, 2 * float(half.max()))
     if settings.delay > 1 and split.plan.kind.holds_out != "latest":
         note(f"{setting('delay')} changes nothing in a fit without {setting('calibration', 'online')}.")
@@ -121,7 +121,7 @@ def calibrated(
         factors=factors if len(rows.strata) else {},
         rows=len(rows),
         exact=calibrator.is_exact(held),
-        mean_width=finite(np.average(predicted.upper - predicted.lower, weights=rows.weights)),
+        mean_width=finite(rows.mean(predicted.upper - predicted.lower)),
         guarantee=calibrator.guarantee(held, coverage) + _conditions(predictor, plan.given),
         uniform=not moved and all(np.ptp(quantiles[:, own]) == 0 for own in strata.values()),
         one_end=predictor.side != "both" and bool((rows.lower != rows.upper).any()),

@@ -106,7 +106,7 @@ class IntervalTargets(LearningTask):
 
         def loss(log_sigma: float) -> float:
             own = Conditional(Distribution("logistic"), unseen.outputs[0], unit * np.exp(log_sigma), target)
-            return -float(np.average(own.log_likelihood(rows), weights=rows.weights))
+            return -rows.mean(own.log_likelihood(rows))
 
         least = scipy.optimize.minimize_scalar(loss, bounds=(-20, 10), options={"xatol": 1e-3}).fun
         return float(np.exp(least))

@@ -221,7 +221,7 @@ class PointPredictor(Predictor):
         # Only a row whose whole interval is within the bound is known to be covered.
         (lower, upper), rows = self._edges(self.outputs(rows), self.level), self.measured(rows)
         covered = lower <= rows.lower if self.bound.side == "lower" else rows.upper <= upper
-        return {"coverage": float(np.average(covered, weights=rows.weights))}
+        return {"coverage": rows.mean(covered)}
 
     def check(self) -> None:
         if len(self.result.outputs) != 1 or (self.bound is None) != (self.calibrator is None):

@@ -135,7 +135,7 @@ class Rbf(Basis):
         coordinates, some = Coordinates.learn(rows), rows.take(sample(len(rows), _CANDIDATES, context.seed))
         points = coordinates.of(some.features)
         centred = points - np.average(points, axis=0, weights=some.weights)
-        variance = float(np.average(np.square(centred).sum(axis=1), weights=some.weights))
+        variance = some.mean(np.square(centred).sum(axis=1))
         gamma = _GAMMA / max(variance, 1e-6)
         landmarks = single(landmarks_among(points, count, context.seed))
         # With few features, the terms of those that a pivoted Cholesky leaves out are rounding noise.
