@@ -4,11 +4,9 @@ The estimators' keywords and their docstrings, the command line's flags and its 
 `Settings`. This module needs only the standard library, so that `--help` is instant.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from dataclasses import Field, dataclass, field, fields, replace
+from typing import Any, Literal, get_args, get_origin
 
 DEFAULT_COVERAGE = 0.9
 DEFAULT_BASIS, DEFAULT_CALIBRATION = "linear", "split"
@@ -60,6 +58,14 @@ def _setting(default: Any, *args: Any, **keywords: Any) -> Any:
     return field(default=default, metadata={"about": About(*args, **keywords)})
 
 
+def _about(setting: Field[Any]) -> About:
+    """The annotation gives the choices, and the kind if that is a plain number or a switch."""
+    about: About = setting.metadata["about"]
+    kind = next((each for each in (bool, int, float) if setting.type in (each, each | None)), about.kind)
+    choices = get_args(setting.type) if get_origin(setting.type) is Literal else ()
+    return replace(about, kind=kind, choices=choices)
+
+
 @dataclass(frozen=True)
 class Settings:
     """What the user asks of a fit. Where `auto` can choose a setting, None leaves it the choice."""
@@ -71,9 +77,7 @@ class Settings:
         "NAME",
         python="It may also be a `Method`.",
     )
-    budget: float | None = _setting(
-        None, "The mean width, in the target's units.", "B", INTERVALS, kind=float
-    )
+    budget: float | None = _setting(None, "The mean width, in the target's units.", "B", INTERVALS)
     coverage: float | Sequence[float] | None = _setting(
         None,
         "The share of new rows to cover, or several shares for nested bands. Without a budget it is 0.9.",
@@ -84,7 +88,6 @@ class Settings:
     calibrate: bool = _setting(
         True,
         "Whether to calibrate a coverage on unseen rows. If not, the coverage is the training rows'.",
-        kind=bool,
         tasks=INTERVALS,
         flag="--no-calibrate",
         negated="Hold no rows out: the coverage is the training rows'.",
@@ -117,10 +120,10 @@ class Settings:
     )
     solver: Any = _setting("auto", "auto, interior-point, highs, a plugin's or Pyomo's.", "NAME")
     time_limit: float | None = _setting(
-        None, "Seconds for a whole fit. A search for the exact optimum gets 60 by default.", "S", kind=float
+        None, "Seconds for a whole fit. A search for the exact optimum gets 60 by default.", "S"
     )
     random_state: int | None = _setting(
-        0, "The same seed gives the same model, time limits aside.", "N", kind=int, flag="--seed"
+        0, "The same seed gives the same model, time limits aside.", "N", flag="--seed"
     )
     calibrate_by: str | Sequence[str] | None = _setting(
         None,
@@ -134,21 +137,14 @@ class Settings:
         "The probability, over the calibration rows, that the coverage is reached. It implies split.",
         "P",
         REGRESSION,
-        kind=float,
     )
-    min: float | None = _setting(
-        None, "The least value that the target can have.", "NUMBER", REGRESSION, kind=float
-    )
-    max: float | None = _setting(
-        None, "The greatest value that the target can have.", "NUMBER", REGRESSION, kind=float
-    )
+    min: float | None = _setting(None, "The least value that the target can have.", "NUMBER", REGRESSION)
+    max: float | None = _setting(None, "The greatest value that the target can have.", "NUMBER", REGRESSION)
     log_target: bool | None = _setting(
-        None, "Fit the target's logarithm. Results stay in its own units.", kind=bool, tasks=REGRESSION
+        None, "Fit the target's logarithm. Results stay in its own units.", tasks=REGRESSION
     )
     missing: Literal["impute", "drop", "error"] = _setting(
-        "impute",
-        "What to do with a row that lacks a feature. A row to predict is never dropped.",
-        choices=("impute", "drop", "error"),
+        "impute", "What to do with a row that lacks a feature. A row to predict is never dropped."
     )
     calibration: Any = _setting(
         None,
@@ -159,18 +155,14 @@ class Settings:
         python="It may also be a `Calibrator` class.",
     )
     side: Literal["both", "upper", "lower"] = _setting(
-        "both", "Fit both edges, or one bound alone.", tasks=REGRESSION, choices=("both", "upper", "lower")
+        "both", "Fit both edges, or one bound alone.", tasks=REGRESSION
     )
     tails: Literal["free", "equal"] = _setting(
-        "free",
-        "With equal, each edge is calibrated on its own, to half the misses.",
-        tasks=INTERVALS,
-        choices=("free", "equal"),
+        "free", "With equal, each edge is calibrated on its own, to half the misses.", tasks=INTERVALS
     )
     integer: bool | None = _setting(
         None,
         "The target is a count, and the edges are whole numbers. auto sees that by itself.",
-        kind=bool,
         tasks=INTERVALS,
     )
     around: str | None = _setting(
@@ -194,10 +186,10 @@ class Settings:
         python="It may also be a scikit-learn splitter, or pairs of training and test positions.",
     )
     gap: float = _setting(
-        0.0, "Stop a search for the exact optimum once its relative gap is under this.", "G", kind=float
+        0.0, "Stop a search for the exact optimum once its relative gap is under this.", "G"
     )
     n_jobs: int | None = _setting(
-        1, "Threads for the search and the bases; -1 for one on each core.", "N", kind=int, flag="--jobs"
+        1, "Threads for the search and the bases; -1 for one on each core.", "N", flag="--jobs"
     )
     constraints: Sequence[str] | Callable[..., Any] | None = _setting(
         None,
@@ -226,22 +218,15 @@ class Settings:
         kind=float,
         repeats=True,
     )
-    intercept_only: bool = _setting(
-        False, "Use no features: the rows are one sample.", kind=bool, tasks=REGRESSION
-    )
+    intercept_only: bool = _setting(False, "Use no features: the rows are one sample.", tasks=REGRESSION)
     boxes: bool = _setting(
         False,
         "Read column pairs such as age_lower and age_upper as interval features.",
-        kind=bool,
         tasks=REGRESSION[1:],
         python="An `X` of shape (n, d, 2) is read so too.",
     )
     delay: int = _setting(
-        1,
-        "Under online calibration, how many rows after its prediction an outcome arrives.",
-        "N",
-        INTERVALS,
-        kind=int,
+        1, "Under online calibration, how many rows after its prediction an outcome arrives.", "N", INTERVALS
     )
 
     @property
@@ -275,7 +260,7 @@ class Settings:
         ]
 
 
-ABOUT: Mapping[str, About] = {each.name: each.metadata["about"] for each in fields(Settings)}
+ABOUT: Mapping[str, About] = {each.name: _about(each) for each in fields(Settings)}
 DEFAULTS: Mapping[str, Any] = {each.name: each.default for each in fields(Settings)}
 
 _ARGUMENTS = {"groups": "--group", "sample_weight": "--weight"}

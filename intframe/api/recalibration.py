@@ -95,9 +95,8 @@ def update(model: Model, source: Source, batch_id: object, version: str | None =
         latest[value] = float(times[-1])
     predictor = predictor.allowing_for(rows)
     with blaming(model.providers):
-        calibrator = predictor.plugin().update(
-            replace(held_out(predictor.intervals(rows)), delay=model.settings.delay)
-        )
+        outcomes = replace(held_out(predictor.intervals(rows)), delay=model.settings.delay)
+        calibrator = predictor.plugin().update(outcomes)
     batches = (*predictor.batches, *digests)[-_REMEMBERED_BATCHES:]
     predictor = replace(predictor, calibrator=calibrator, latest=latest, batches=batches)
     return replace(model, predictor=predictor), len(rows)

@@ -16,8 +16,13 @@ _LEAST_SPARSE_COLUMNS = 48
 """With fewer, dense arithmetic is as fast."""
 _MOST_CHANGES = 0.22
 """A column is sparse if two random rows differ in it no more often than this: one entry in eight."""
-_CHUNK_CELLS = 2**18
 _MEMOS: dict[int, dict[Any, Any]] = {}
+
+
+def row_blocks(rows: int, columns: int, cells: int = 2**16) -> list[slice]:
+    """Return slices that cover a table's rows. By default each block of them stays in the cache."""
+    step = max(cells // max(columns, 1), 512)
+    return [slice(first, first + step) for first in range(0, rows, step)]
 
 
 def memo(design: NDArray[np.float64]) -> dict[Any, Any]:
@@ -89,11 +94,8 @@ def _find(design: NDArray[np.float64]) -> SparseDesign | None:
         return None
     from scipy.sparse import csr_array
 
-    base, step = np.sort(sample, axis=0)[len(sample) // 2], _CHUNK_CELLS // width + 1
-    cells = [
-        first * width + np.flatnonzero((design[first : first + step] != base) & is_sparse)
-        for first in range(0, rows, step)
-    ]
+    base, blocks = np.sort(sample, axis=0)[len(sample) // 2], row_blocks(rows, width)
+    cells = [own.start * width + np.flatnonzero((design[own] != base) & is_sparse) for own in blocks]
     row, column = np.divmod(np.concatenate(cells), width)
     is_level = _longest_exclusive_run(row, column, is_sparse)
     if is_sparse.sum() - is_level.sum() < _LEAST_SPARSE_COLUMNS / 2:  # A small category is faster dense.
@@ -102,9 +104,8 @@ def _find(design: NDArray[np.float64]) -> SparseDesign | None:
     dense = width - int(is_sparse.sum())
     entries = design[row, column] - base[column], (row, np.argsort(order)[column] - dense)
     sparse = csr_array(entries, shape=(rows, width - dense))
-    return SparseDesign(
-        order, design.take(order[:dense], 1), base[order[dense:]], sparse, int(is_level.sum())
-    )
+    levels = int(is_level.sum())
+    return SparseDesign(order, design.take(order[:dense], 1), base[order[dense:]], sparse, levels)
 
 
 def _longest_exclusive_run(

@@ -109,9 +109,7 @@ def setting(keyword: str, value: object = None) -> str:
     if value is None or isinstance(value, bool):
         return either(keyword if value is None else f"{keyword}={value}", flag(keyword))
     shown = f"{value:g}" if isinstance(value, float) else value
-    return either(
-        f"{keyword}={value!r}" if isinstance(value, str) else f"{keyword}={shown}", f"{flag(keyword)} {shown}"
-    )
+    return either(f"{keyword}={repr(value) if isinstance(value, str) else shown}", f"{flag(keyword)} {shown}")
 
 
 def first_few(items: Sequence[object], most: int = 5) -> str:

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import scipy
 
-from intframe.contract.design import SparseDesign
+from intframe.contract.design import SparseDesign, row_blocks
 from intframe.contract.distributions import Curve, Distribution, ErrorModel, Family
 from intframe.contract.problem import Array, Indices, Problem
 from intframe.contract.result import Result, Status
@@ -29,8 +29,6 @@ _FLAT = 1e-12
 """Information below this share of the largest is rounding, as between collinear columns."""
 _MOST_LEVERAGE = 0.75
 """A group that decides a coefficient alone has a leverage of 1, and a score of 0 but for rounding."""
-_BLOCK_ROWS, _BLOCK_CELLS = 2**14, 2**15
-"""Work goes in blocks, which bounds the memory of its intermediate arrays."""
 
 
 def row_losses(problem: Problem, location: Array, errors: ErrorModel, derivatives: bool = True) -> Array:
@@ -88,8 +86,7 @@ def interval_loss(
     array([0.5])
     """
     family, losses = distribution.family, np.zeros((6 if derivatives else 1, len(lower)))
-    for first in range(0, len(lower), _BLOCK_ROWS):
-        rows = slice(first, first + _BLOCK_ROWS)
+    for rows in row_blocks(len(lower), 1, 2**14):  # This bounds the memory of the intermediate arrays.
         _fill(losses[:, rows], family, lower[rows], upper[rows], location[rows], sigma[rows])
     if entries is not None and len(entries):
         open_end = np.full_like(upper, np.inf)
@@ -174,8 +171,7 @@ def loss_derivatives(problem: Problem, losses: Array, scale_terms: int) -> tuple
 def _gram(design: Array, weights: Array) -> Array:
     """``design.T @ diag(weights) @ design``. The dummies of a large category cost as little as one column."""
     if (form := SparseDesign.of(design)) is None:
-        step = max(_BLOCK_CELLS // design.shape[1], 512)
-        blocks = (slice(first, first + step) for first in range(0, len(design), step))
+        blocks = row_blocks(len(design), design.shape[1], 2**15)
         return np.asarray(sum((design[rows].T * weights[rows]) @ design[rows] for rows in blocks))
     dense = form.sums(form.dense.T * weights)[:, form.order]
     mixed, sparse = dense[:, len(dense) :], ((form.sparse.T * weights) @ form.sparse).toarray()

@@ -113,10 +113,8 @@ def dot(numbers: Array, variables: list[Any]) -> Any:
     Pyomo expression
         The sum of each number times its variable.
     """
-    terms = map(
-        pyo.expr.MonomialTermExpression, zip(without_residue(numbers).tolist(), variables, strict=True)
-    )
-    return pyo.expr.LinearExpression(list(terms))
+    pairs = zip(without_residue(numbers).tolist(), variables, strict=True)
+    return pyo.expr.LinearExpression(list(map(pyo.expr.MonomialTermExpression, pairs)))
 
 
 def without_residue(numbers: Array) -> Array:
@@ -221,16 +219,12 @@ def read_result(model: pyo.ConcreteModel, solver: str, status: Status, bound: fl
     for variable in model.component_data_objects(pyo.Var):
         if variable.value is None:
             variable.set_value(float(np.clip(0.0, variable.lb, variable.ub)), skip_validation=True)
-    coefficients = np.array(
-        [[v.value for v in output_variables(model, name)] for name in model.outputs], float
-    )
+    values = [[v.value for v in output_variables(model, name)] for name in model.outputs]
     # Pyomo's convention: a solver leaves each constraint's dual value in the suffix `dual`.
-    known = model.component("dual") or {}
-    duals = {
-        name: float(known[each] * by) for name, (each, by) in user_constraints(model).items() if each in known
-    }
+    known, added = model.component("dual") or {}, user_constraints(model)
+    duals = {name: float(known[each] * by) for name, (each, by) in added.items() if each in known}
     loss = float(pyo.value(model.loss))
-    return Result(tuple(model.outputs), coefficients, loss, status, solver, bound, duals=duals)
+    return Result(tuple(model.outputs), np.array(values, float), loss, status, solver, bound, duals=duals)
 
 
 def user_constraints(model: pyo.ConcreteModel) -> dict[str, tuple[Any, float]]:

@@ -48,9 +48,8 @@ def option(
     >>> Mine().margin
     0.5
     """
-    return field(
-        default=default, metadata={"help": help, "low": low, "high": high, "target_units": target_units}
-    )
+    about = {"help": help, "low": low, "high": high, "target_units": target_units}
+    return field(default=default, metadata=about)
 
 
 @dataclass(frozen=True)

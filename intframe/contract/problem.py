@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from intframe.contract.design import SparseDesign
+from intframe.contract.design import SparseDesign, row_blocks
 from intframe.contract.errors import InfeasibleError, PluginError
 
 Array = NDArray[np.float64]
@@ -91,9 +91,8 @@ def covered(lower: Array, upper: Array, target_lower: Array, target_upper: Array
 def products(lines: Array, matrix: Array) -> Array:
     """(k, m) `lines @ matrix.T`. For a few lines, blocks that stay in the cache are three times faster."""
     values, columns = np.empty((len(lines), len(matrix))), np.ascontiguousarray(lines.T)
-    step = max(2**16 // max(len(columns), 1), 256)
-    for first in range(0, len(matrix), step):
-        values[:, first : first + step] = (matrix[first : first + step] @ columns).T
+    for rows in row_blocks(*matrix.shape):
+        values[:, rows] = (matrix[rows] @ columns).T
     return values
 
 

@@ -103,10 +103,9 @@ class Result:
 
 def centre_and_width(result: Result, budget: float | None) -> Array:
     """(2, 1 + d) the coefficients of the centre and of the width. Other outputs may only be scalars."""
-    pairs = zip(result.outputs, result.coefficients, strict=True)
-    named = {
-        name: row for name, row in pairs if name in _INTERVAL_OUTPUTS or np.abs(row[1:]).max(initial=0) > 1e-9
-    }
+    sloped = np.abs(result.coefficients[:, 1:]).max(axis=1, initial=0) > 1e-9
+    outputs = zip(result.outputs, result.coefficients, sloped, strict=True)
+    named = {name: row for name, row, has_slopes in outputs if name in _INTERVAL_OUTPUTS or has_slopes}
     if named.keys() == {"centre", "width"}:
         return np.array([named["centre"], named["width"]])
     if named.keys() == {"lower", "upper"}:

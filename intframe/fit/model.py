@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from intframe.contract import Basis, Calibrator, Dataset, Metric, Predictions, Result
+from intframe.contract.design import row_blocks
 from intframe.contract.errors import InputError, IntframeError, note, setting
 from intframe.contract.problem import Array, Indices, Mask, Task, products
 from intframe.data.schema import Schema
@@ -104,11 +105,9 @@ class LinearModel:
     def outputs(self, rows: Dataset) -> Array:
         """(outputs, m) the linear outputs on the fitted scale."""
         values = np.empty((len(self._coefficients), len(rows)))
-        step = _BLOCK_CELLS // (len(self.terms) + 1)
         rows = with_gap_features(rows, self.marked)
-        for first in range(0, len(rows), step):
-            terms = self.basis.transform(rows.features[first : first + step])
-            values[:, first : first + step] = self.on_terms(terms)
+        for block in row_blocks(len(rows), len(self.terms) + 1, _BLOCK_CELLS):
+            values[:, block] = self.on_terms(self.basis.transform(rows.features[block]))
         broken = ~np.isfinite(values.sum(axis=0))
         if broken.any():
             self.basis.check_rows(rows)

@@ -114,9 +114,8 @@ class Recipe:
         """With the user's own splitter and regressor, which get the arguments of `fit` as they were given."""
         cv, estimator = self.settings.cv, self.settings.estimator
         folds = () if isinstance(cv, int | None) else user_folds(cv, X, y, groups)
-        return replace(
-            self, folds=folds, user_model=None if estimator is None else UserModel.of(estimator, X)
-        )
+        user_model = None if estimator is None else UserModel.of(estimator, X)
+        return replace(self, folds=folds, user_model=user_model)
 
     def roles(self, roles: Roles) -> Roles:
         """The columns' roles, with those that the settings give."""

@@ -6,13 +6,11 @@ from typing import Self, TypeVar
 import numpy as np
 
 from intframe.contract import ENTRIES, Dataset, InputError, Method, Result, setting, target_scale
+from intframe.contract.design import row_blocks
 from intframe.contract.likelihood import COUNTS
 from intframe.contract.problem import Array, LinearConstraints, Mask, Problem
 
 AnyMethod = TypeVar("AnyMethod", bound=Method)
-
-_BLOCK_CELLS = 2**16
-"""Passes over the features work on blocks of this many numbers, which stay in the cache."""
 
 
 def feature_scale(rows: Dataset) -> tuple[Array, Array]:
@@ -21,7 +19,7 @@ def feature_scale(rows: Dataset) -> tuple[Array, Array]:
     means = shares @ rows.features
     drift, variances = np.zeros((2, len(means)))
     with np.errstate(over="ignore", invalid="ignore"):
-        for block in _blocks(rows.features):
+        for block in row_blocks(*rows.features.shape):
             centred = rows.features[block] - means
             drift += shares[block] @ centred
             variances += shares[block] @ np.square(centred, out=centred)
@@ -29,11 +27,6 @@ def feature_scale(rows: Dataset) -> tuple[Array, Array]:
         raise InputError(f"Column {rows.names[column]!r} has values too large to square. Rescale it.")
     means, deviations = means + drift, np.sqrt(np.maximum(variances - drift**2, 0))
     return means, np.where(deviations > 1e-14 * np.abs(means), deviations, np.inf)
-
-
-def _blocks(features: Array) -> list[slice]:
-    step = max(_BLOCK_CELLS // max(features.shape[1], 1), 1)
-    return [slice(first, first + step) for first in range(0, len(features), step)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +46,7 @@ class Scaling:
     def problem(self, rows: Dataset, budget: float | None = None, coverage: float | None = None) -> Problem:
         """The rows as a method sees them."""
         design, factors = np.empty((len(rows), 1 + len(rows.names))), 1 / self.deviations
-        for block in _blocks(rows.features):
+        for block in row_blocks(*rows.features.shape):
             design[block, 0], design[block, 1:] = 1.0, (rows.features[block] - self.means) * factors
         lower = (rows.lower - self.centre) / self.unit
         own = {ENTRIES: (rows.entries - self.centre) / self.unit, COUNTS: rows.counts}

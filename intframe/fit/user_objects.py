@@ -101,9 +101,8 @@ class UserModel:
             one_row = isinstance(X, Mapping) and not any(map(np.ndim, X.values()))
             X = type(self.layout)([X] if one_row else X)
             if hasattr(X, "astype"):  # LightGBM and its like need the categories to be declared again.
-                X = X.astype(
-                    {name: "category" for name in self.layout.select_dtypes("category") if name in X}
-                )
+                categories = self.layout.select_dtypes("category")
+                X = X.astype({name: "category" for name in categories if name in X})
         if not arrays.is_frame(X):
             return X
         # LightGBM writes a space in a name as an underscore.
@@ -174,9 +173,8 @@ class Custom(Basis):
     def of(cls, parts: object) -> type["Custom"]:
         """The basis class that fits this estimator, or these."""
         listed = tuple(parts) if isinstance(parts, list | tuple) else (parts,)
-        if not listed or not all(
-            hasattr(part, "fit") and (_predicts(part) or hasattr(part, "transform")) for part in listed
-        ):
+        usable = [hasattr(part, "fit") and (_predicts(part) or hasattr(part, "transform")) for part in listed]
+        if not (listed and all(usable)):
             raise InputError(
                 f"The basis cannot be {parts!r}. Give linear, pairwise, rbf, boosted or auto; or in Python, "
                 "a Basis class, a scikit-learn transformer or regressor, or a list of them."
@@ -197,9 +195,8 @@ class Custom(Basis):
         return Custom(tuple(part for part, _ in fitted)), np.column_stack([terms for _, terms in fitted])
 
     def transform(self, features: Array) -> Array:
-        return np.column_stack(
-            [_dense((part.predict if _predicts(part) else part.transform)(features)) for part in self.parts]
-        )
+        methods = (part.predict if _predicts(part) else part.transform for part in self.parts)
+        return np.column_stack([_dense(method(features)) for method in methods])
 
     def state(self) -> dict[str, Any]:
         raise InputError(

@@ -130,9 +130,8 @@ def _try_predicting(predictor: Predictor, schema: Schema) -> None:
     """Predict a row of each stratum, since only their use shows whether the plugins' states are whole."""
     strata = np.array([*((predictor.calibrator and predictor.calibrator.strata()) or ()), ""], dtype=object)
     ones, zeros = np.ones(len(strata)), np.zeros((len(strata), len(schema.names)))
-    rows = Dataset(
-        zeros, schema.names, ones, np.arange(len(ones)), radii=zeros if schema.boxed else zeros[:0]
-    )
+    radii = zeros if schema.boxed else zeros[:0]
+    rows = Dataset(zeros, schema.names, ones, np.arange(len(ones)), radii=radii)
     if schema.roles.calibrate_by is not None:
         rows = replace(rows, strata=strata)
     if schema.roles.around is not None:

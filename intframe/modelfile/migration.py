@@ -113,9 +113,8 @@ def _unbent(curves: Content) -> Content:
 def _likelihood(old: Content) -> Content:
     """Among the built-in methods, a sigma meant normal errors."""
     sigma = old["result"]["details"].get("sigma", 0.0) if old["distribution"] == "intframe" else 0.0
-    errors = (
-        {"distribution": {"name": "normal", "df": 4.0}, "log_scale": [math.log(sigma)]} if sigma > 0 else None
-    )
+    normal = {"name": "normal", "df": 4.0}
+    errors = {"distribution": normal, "log_scale": [math.log(sigma)]} if sigma > 0 else None
     penalties = [name for name in ("l1", "l2") if old["tuned"].get(name, old["request"][name])]
     return {"penalties": penalties, "error_model": errors}
 

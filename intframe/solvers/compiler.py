@@ -164,9 +164,8 @@ def _is_fixed(node: Any) -> bool:
 
 
 def _has_power(node: Any, power: int) -> bool:
-    return (
-        isinstance(node, nodes.PowExpression) and _is_fixed(node.arg(1)) and pyo.value(node.arg(1)) == power
-    )
+    is_fixed_power = isinstance(node, nodes.PowExpression) and _is_fixed(node.arg(1))
+    return is_fixed_power and pyo.value(node.arg(1)) == power
 
 
 def _numbers(items: Iterable[Any]) -> Array:

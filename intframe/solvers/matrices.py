@@ -25,9 +25,8 @@ _TINY = 1e-3
 
 def diagonal(values: Array | Mask) -> Matrix:
     """A sparse diagonal matrix."""
-    return Matrix(
-        (values.astype(float), np.arange(len(values)), np.arange(len(values) + 1)), (len(values),) * 2
-    )
+    size = len(values)
+    return Matrix((values.astype(float), np.arange(size), np.arange(size + 1)), (size, size))
 
 
 def selection(positions: Indices, size: int) -> Matrix:

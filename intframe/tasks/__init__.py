@@ -1,6 +1,5 @@
 """The three kinds of learning. Each is an object that owns what is particular to it."""
 
-from intframe.contract import Task
 from intframe.contract.errors import note
 from intframe.data import censoring, inference
 from intframe.data.table import Roles, Table
@@ -14,9 +13,7 @@ PREDICTION_INTERVALS = PredictionIntervals()
 INTERVAL_TARGETS = IntervalTargets()
 INTERVAL_FEATURES = IntervalFeatures()
 
-TASKS: dict[Task, LearningTask] = {
-    task.kind: task for task in (PREDICTION_INTERVALS, INTERVAL_TARGETS, INTERVAL_FEATURES)
-}
+TASKS = {task.kind: task for task in (PREDICTION_INTERVALS, INTERVAL_TARGETS, INTERVAL_FEATURES)}
 
 _FEW_VALUES = 12
 

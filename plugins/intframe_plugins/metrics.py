@@ -28,9 +28,8 @@ def _metric(task: Task, method: str = "per_row", **traits: bool) -> Callable[[Me
 
     def add(function: Measure) -> Measure:
         _METRICS.append(metric := Metric())
-        vars(metric).update(
-            {method: function}, name=function.__name__, task=task, __doc__=function.__doc__, **traits
-        )
+        own = {method: function, "name": function.__name__, "__doc__": function.__doc__}
+        vars(metric).update(own, task=task, **traits)
         return function
 
     return add

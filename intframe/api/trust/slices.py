@@ -135,9 +135,8 @@ def weak_slices(
 
 def divergence(share: Array, expected: Array | float) -> Array:
     """Kullback and Leibler's D. A share of n rows lies that far out with a chance below exp(-n D)."""
-    return np.asarray(
-        scipy.special.rel_entr(share, expected) + scipy.special.rel_entr(1 - share, 1 - expected)
-    )
+    entropy = scipy.special.rel_entr
+    return np.asarray(entropy(share, expected) + entropy(1 - share, 1 - expected))
 
 
 def _candidates(

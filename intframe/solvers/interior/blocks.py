@@ -164,11 +164,9 @@ def refusal(form: MatrixForm) -> str | None:
     blocks = recognised(form)[1]
     if blocks.max_shared < 0:
         return f"it takes no Pyomo model with more than {MAX_SHARED:,} coefficients"
-    if blocks.sizes.max(initial=0) > MAX_BLOCK:
+    if (largest := blocks.sizes.max(initial=0)) > MAX_BLOCK:
         example = form.variables[form.columns.searchsorted(blocks.inner[blocks.sizes.argmax()])].name
-        return (
-            f"the model ties the rows together: {example} is one of {blocks.sizes.max():,} linked variables"
-        )
+        return f"the model ties the rows together: {example} is one of {largest:,} linked variables"
     if not blocks.is_small:
         return f"the model ties the rows together by {len(blocks.shared):,} variables and constraints"
     return None

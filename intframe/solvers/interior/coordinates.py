@@ -105,6 +105,19 @@ def _row_space(features: Array, shares: Array) -> Array:
     return basis.T
 
 
+class SparseRows(NamedTuple):
+    """Compressed sparse rows, each with its columns in order."""
+
+    starts: Positions
+    columns: Positions
+    entries: Vector
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array) -> Self:
+        matrix.sort_indices()
+        return cls(matrix.indptr.astype(np.intp), matrix.indices.astype(np.intp), matrix.data)
+
+
 class Columns(NamedTuple):
     """Some rows in the solver's coordinates.
 
@@ -112,14 +125,12 @@ class Columns(NamedTuple):
     ----------
     dense : ndarray of shape (columns, rows)
         The first columns, which end with any radii.
-    starts, numbers, entries
-        The other columns, as compressed sparse rows. They are empty if there are no such columns.
+    others
+        The other columns, numbered on from those. They have no rows if there are no such columns.
     """
 
     dense: Table
-    starts: Positions = np.empty(0, np.intp)
-    numbers: Positions = np.empty(0, np.intp)
-    entries: Vector = np.empty(0)
+    others: SparseRows = SparseRows(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
 
 
 class Coordinates:
@@ -215,7 +226,8 @@ class LevelCoordinates:
         if with_slopes:
             dense = np.hstack([dense, self.axes[1:, :count].T.toarray("C")])
             rest = sparse.vstack([rest, self.axes[1:, count:]], "csr")
-        return Columns(dense, rest.indptr.astype(np.intp), rest.indices.astype(np.intp) + count, rest.data)
+        others = SparseRows.of(rest)
+        return Columns(dense, others._replace(columns=others.columns + count))
 
     def null_space(self) -> Array:
         """As in `Coordinates`: mixes of the other columns that the levels can cancel, and empty levels."""

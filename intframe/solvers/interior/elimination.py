@@ -1,27 +1,13 @@
 """A sparse symmetric matrix whose first unknowns fall into small blocks, and the elimination of those."""
 
-from typing import NamedTuple, Self
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from intframe.contract.compiled import Positions, Table, Vector, inner, kernel
+from intframe.contract.compiled import Table, Vector, inner, kernel
+from intframe.solvers.interior.coordinates import SparseRows
 from intframe.solvers.interior.matrices import ROUNDING, add
 from intframe.solvers.matrices import Matrix, selection
-
-
-class SparseRows(NamedTuple):
-    """Compressed sparse rows, each with its columns in order."""
-
-    starts: Positions
-    columns: Positions
-    entries: Vector
-
-    @classmethod
-    def of(cls, matrix: Matrix) -> Self:
-        matrix.sort_indices()
-        return cls(matrix.indptr.astype(np.intp), matrix.indices.astype(np.intp), matrix.data)
 
 
 def with_fill(matrix: Matrix, rows: Matrix, count: int) -> SparseRows:

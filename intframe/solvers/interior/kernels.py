@@ -138,7 +138,7 @@ def _reads(layout: Layout, tail: int, mix: Vector, column: int) -> tuple[int, sl
 @kernel
 def add_values(rows: Rows, unknowns: Vector, values: Vector) -> None:
     """Add the pieces at a point, without their offsets."""
-    (dense, starts, numbers, entries), line = rows.columns, rows.line
+    (dense, (starts, numbers, entries)), line = rows.columns, rows.line
     for block in rows.blocks:
         for piece in range(block.pieces):
             own, mix = values[_part(block, piece)], rows.mixes[block.first_piece + piece]
@@ -157,7 +157,7 @@ def add_values(rows: Rows, unknowns: Vector, values: Vector) -> None:
 @kernel
 def add_gradient(rows: Rows, duals: Vector, total: Vector) -> None:
     """The transpose of `add_values`: add the pieces' gradients, weighted by the duals."""
-    (dense, starts, numbers, entries), line = rows.columns, rows.line
+    (dense, (starts, numbers, entries)), line = rows.columns, rows.line
     for block in rows.blocks:
         for piece in range(block.pieces):
             own, mix = duals[_part(block, piece)], rows.mixes[block.first_piece + piece]
@@ -372,7 +372,7 @@ def _dense_gram(dense: Table, start: int, weights: Vector, first: int, last: int
 @inner
 def _sparse_gram(columns: Columns, start: int, weights: Vector, first: int, last: int, gram: Table) -> None:
     """The same for the sparse columns."""
-    dense, starts, numbers, entries = columns
+    dense, (starts, numbers, entries) = columns
     for i in range(start, start + len(weights) if len(starts) else 0):
         for k in range(starts[i], starts[i + 1]):
             if first <= numbers[k] < last:

@@ -179,9 +179,8 @@ class Program:
         """Put the blocks into the arrays that the kernels take. Those on the same rows share columns."""
         form, blocks, nothing = self.form, self.blocks, np.zeros(self.form.inequalities)
         distinct = {block.rows.tobytes(): block.rows for block in blocks if block.rows is not None}
-        first_rows = dict(
-            zip([*distinct, b""], accumulate(map(len, distinct.values()), initial=0), strict=True)
-        )
+        starts = accumulate(map(len, distinct.values()), initial=0)
+        first_rows = dict(zip([*distinct, b""], starts, strict=True))
         table, start, piece = np.empty(len(blocks), kernels.BLOCK), form.inequalities, 0
         for k, block in enumerate(blocks):
             row = first_rows[b"" if block.rows is None else block.rows.tobytes()]

@@ -20,8 +20,7 @@ from intframe.contract.solver import UnboundedError
 from intframe.solvers.interior import elimination, iteration
 from intframe.solvers.interior.blocks import Blocks, OneSidedForm, recognised
 from intframe.solvers.interior.chunks import Clock, OutOfTime, chunks, product, running
-from intframe.solvers.interior.coordinates import Coordinates
-from intframe.solvers.interior.elimination import SparseRows
+from intframe.solvers.interior.coordinates import Coordinates, SparseRows
 from intframe.solvers.interior.iteration import ACCEPTABLE_ERROR, Iterate, Path
 from intframe.solvers.matrices import OBJECTIVE, Functions, Matrix, MatrixForm, diagonal, selection
 

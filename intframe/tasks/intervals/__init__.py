@@ -145,9 +145,7 @@ class PredictionIntervals(LearningTask):
             # Rounding could leave out the user's own prediction.
             free = settings.integer is None and settings.constraints is None and not len(rows.around)
             target = replace(target, nonnegative=target.min is None, counts=bool(counts and free))
-        low, median, high = (
-            weighted_quantile(rows.lower, rows.weights, share) for share in (0.05, 0.5, 0.95)
-        )
+        low, median, high = (weighted_quantile(rows.lower, rows.weights, q) for q in (0.05, 0.5, 0.95))
         skewed = np.isfinite(high - low) and high + low - 2 * median > (_SKEWED + 1e-6) * (high - low)
         # A budget and the user's own predictions are in the target's units, which a transform would not keep.
         if not skewed or settings.budget is not None or len(rows.around):

@@ -150,7 +150,6 @@ class Conditional:
         )
         shifts, rest = np.zeros(len(rows)), wide & ~endless
         shifts[rest] = law.truncated_mean(start[rest], end[rest], self.sigma[rest], log)
-        shifts[endless] = (
-            self.sigma[endless] * law.truncated_quantiles(start[endless], end[endless], np.zeros(1))[:, 0]
-        )
+        medians = law.truncated_quantiles(start[endless], end[endless], np.zeros(1))[:, 0]
+        shifts[endless] = self.sigma[endless] * medians
         return np.clip(self.target.restore(self.location + shifts), rows.lower, rows.upper)

@@ -134,9 +134,8 @@ class Boosted(Basis):
         fitting = replace(fitting, points=np.column_stack([fitting.points, *effects]))
 
         smooth = coordinates.symmetric(rows.features)
-        fields, outputs = _fit_stack(
-            fitting.with_time(0.85), _points(smooth, rows.features, effects), targets
-        )
+        points = _points(smooth, rows.features, effects)
+        fields, outputs = _fit_stack(fitting.with_time(0.85), points, targets)
         terms = tuple(name for name in LEARNERS.values() if name in outputs)
         if not context.gradient:
             errors, terms = _fit_errors(fitting, outputs, ends), _BAND_TERMS

@@ -56,9 +56,7 @@ class Direct(Method):
 
     def solve(self, problem: Problem, session: Session) -> Result:
         if self.model_changed(problem, Direct):
-            change = (
-                "a changed build()" if problem.amend is None else f"a function in {setting('constraints')}"
-            )
+            change = f"a function in {setting('constraints')}" if problem.amend else "a changed build()"
             raise InputError(
                 f"The method {self.name} descends on the data and solves no Pyomo model, so {change} would "
                 "not be used. Give linear constraints as text, or use the method surrogate or exact."

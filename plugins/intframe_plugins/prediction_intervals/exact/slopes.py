@@ -375,9 +375,8 @@ def _count_misses_once(search: IntervalSearch, curves: Curves) -> Curves:
             break
         upper, lower = (curves.edges[s].lowest_values(levels[s], coordinates.x, resolution) for s in range(2))
         twice &= (upper < coordinates.upper + 1e-6) & (lower < 1e-6 - coordinates.lower)
-        edges = [
-            edge.with_rows(ends.rows(twice)) for edge, ends in zip(curves.edges, curves.ends, strict=True)
-        ]
+        pairs = zip(curves.edges, curves.ends, strict=True)
+        edges = [edge.with_rows(ends.rows(twice)) for edge, ends in pairs]
         curves = replace(curves, edges=edges)
         # The higher bound leaves fewer edges that could win, and so fewer such rows the next time.
         curves.advance([search], resolution / 8 if twice.mean() > 0.2 else 0)
