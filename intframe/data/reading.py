@@ -232,7 +232,7 @@ def _sheet_rows(stream: IO[bytes], source: str, options: ReadOptions) -> tuple[N
         names = visible if options.sheet is None else [_sheet_name(book.sheet_names, options.sheet, source)]
         for name in names:
             _check_span(content, book.sheet_names.index(name), f"The sheet {name!r} of {source}")
-        sheets = [found for found in map(book.get_sheet_by_name, names) if found.height]
+        sheets = [s for name in names if (s := book.get_sheet_by_name(name, load_merged_cells=True)).height]
         sheets = [found for found in sheets if found.height > 1 and found.width > 1] or sheets
         if len(sheets) > 1:
             tables = f"tables in the sheets {listed([found.name for found in sheets])}"
