@@ -67,22 +67,30 @@ def pinball(features: Array, y: Array, edges: Array) -> float:
     return float((residuals * (np.array(LEVELS)[:, None] - (residuals < 0))).mean(axis=1).sum())
 
 
-def quantreg_seconds(features: np.ndarray, y: np.ndarray) -> float:
-    return min(peers.quantreg(features, y, method)[0] for method in ("fn", "pfn"))
+def quantreg_seconds(features: Array, y: Array) -> list[float]:
+    return [peers.quantreg(features, y, method)[0] for method in ("fn", "pfn")]
 
 
 def small(_: Path) -> Iterator[Row]:
     """A budget, at the sizes that tuning and studies solve. They repeat only the solve."""
-    yield "Data", "Whole fit (ms)", "Solve (ms)", "quantreg (ms)", "Whole fit / quantreg", "Solve / quantreg"
+    yield (
+        "Data",
+        "Whole fit (ms)",
+        "Solve (ms)",
+        "fn (ms)",
+        "pfn (ms)",
+        "Whole fit / faster",
+        "Solve / faster",
+    )
     for rows, columns in (500, 5), (2_400, 9), (5_000, 40):
         features, y = synthetic(rows, columns)
         IntervalPredictor(Recording, budget=1.5, l2=0).fit(features, y)
         fit = partial(surrogate, features, y, budget=1.5)
         solve_alone = partial(open_session().solve, Surrogate(), Recording.problems.pop())
         # The machine's speed drifts within seconds, so the sides take turns, and each keeps its best.
-        rounds = [(timed(fit)[0], timed(solve_alone)[0], quantreg_seconds(features, y)) for _ in range(8)]
-        whole, solve, theirs = np.min(rounds, axis=0)
-        yield f"{rows:,} x {columns}", 1e3 * whole, 1e3 * solve, 1e3 * theirs, whole / theirs, solve / theirs
+        rounds = [(timed(fit)[0], timed(solve_alone)[0], *quantreg_seconds(features, y)) for _ in range(8)]
+        whole, solve, *theirs = 1e3 * np.min(rounds, axis=0)
+        yield f"{rows:,} x {columns}", whole, solve, *theirs, whole / min(theirs), solve / min(theirs)
 
 
 def against_quantreg(folder: Path) -> Iterator[Row]:
