@@ -31,6 +31,8 @@ _PILOT_DEPTH, _DEPTH, _LEAF_RIDGE = 4, 7, 8.0
 
 _QUICK_KERNEL, _FULL_KERNEL = Effort(300, 250, 12), Effort(1_000, 500, 20)
 _KERNEL_FEATURES, _ROWS_A_KERNEL_FEATURE = 20, 20
+_OWN_SCALES_ROWS = 500
+"""On so few rows, length scales that saw a fold would flatter it, so each fold learns its own."""
 _CURVED = 0.7
 """The full kernel pays only where a pilot's error is below this share of a line's."""
 _NETWORK_ROWS, _SMOOTH = 2_000, 0.85
@@ -231,8 +233,7 @@ def _fit_stack(
     growth = growth._replace(depth=_DEPTH)
     booster = boost(fitting.with_time(0.4), loss, growth, _RATE) if fitting.context.remaining() else pilot
 
-    effort, on_smooth = _FULL_KERNEL if curved else _QUICK_KERNEL, replace(fitting, points=smooth_points)
-    kernel, smooth = fit_kernel(on_smooth.with_time(0.4), tame, pilot.fitted, _most_useful(pilot), effort)
+    kernel, smooth = _kernel(replace(fitting.with_time(0.4), points=smooth_points), tame, pilot, curved)
     forest, summary = grow_forest(fitting.with_time(0.3), tame.imputed(pilot.fitted))
     if curved and len(weights) >= _NETWORK_ROWS and error(smooth) < _SMOOTH * error(booster.unseen):
         models["networks"], unseen["neural network"] = fit_networks(fitting.with_time(0.6), tame)
@@ -273,10 +274,20 @@ def _predictions(outputs: Outputs) -> Array:
     return np.column_stack([outputs[name] for name in LEARNERS.values() if name in outputs])
 
 
-def _most_useful(booster: Booster) -> Indices:
-    """The features that the trees gain most from, as many as the kernel can take."""
-    count = int(np.clip(len(booster.unseen) // _ROWS_A_KERNEL_FEATURE, 2, _KERNEL_FEATURES))
-    return np.sort(np.argsort(-booster.gains[-1].astype(np.float32), kind="stable")[:count])
+def _kernel(fitting: CrossFitting, targets: Targets, pilot: Booster, curved: bool) -> tuple[Kernel, Array]:
+    """A kernel regression on the features that the pilot gains most from, and its out-of-fold predictions."""
+    count = int(np.clip(len(fitting.weights) // _ROWS_A_KERNEL_FEATURE, 2, _KERNEL_FEATURES))
+    few = len(fitting.weights) <= _OWN_SCALES_ROWS
+    effort = _FULL_KERNEL if curved and not few else _QUICK_KERNEL
+
+    def with_scales_of(fit: int) -> tuple[Kernel, Array]:
+        columns = np.sort(np.argsort(-pilot.gains[fit].astype(np.float32), kind="stable")[:count])
+        return fit_kernel(fitting, targets, pilot.fitted, columns, effort, fit)
+
+    kernel, unseen = with_scales_of(-1)
+    for fold in range(len(fitting.training) - 1 if few else 0):
+        unseen = np.where(fitting.folds == fold, with_scales_of(fold)[1], unseen)
+    return kernel, unseen
 
 
 def _rare_levels(rows: Dataset) -> list[int]:

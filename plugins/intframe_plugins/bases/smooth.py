@@ -134,16 +134,16 @@ class Kernel(msgspec.Struct, frozen=True):
 
 
 def fit_kernel(
-    fitting: CrossFitting, targets: Targets, start: Array, columns: Indices, effort: Effort
+    fitting: CrossFitting, targets: Targets, start: Array, columns: Indices, effort: Effort, fit: int
 ) -> tuple[Kernel, Array]:
     """A Gaussian process on these coordinates, by Nystroem's approximation, and its out-of-fold predictions.
 
     `start` is (fits, m) first predictions, from which intervals are imputed. Each coordinate has a length
-    scale, which is learned on a sample of the rows.
+    scale, which is learned on the training rows of one `fit`.
     """
     context, rows, points = fitting.context, fitting.sample(_KERNEL_ROWS), fitting.points[:, columns]
     context.report("fitting a kernel regression")
-    some, imputed = rows[: effort.rows], targets.imputed(start[-1])
+    some, imputed = rows[fitting.training[fit, rows]][: effort.rows], targets.imputed(start[fit])
     scales, trend, noise = _hyperparameters(
         points[some], imputed[some], fitting.weights[some], effort.evaluations, context.remaining
     )

@@ -461,3 +461,15 @@ def test_a_file_with_a_right_checksum_and_wrong_parts_is_refused(basis, place, c
     (tmp_path / "wrong.json").write_text(json.dumps(document | {"sha256": digest(document["model"])}))
     with pytest.raises(InputError, match="do not fit together"):
         load(tmp_path / "wrong.json")
+
+
+def test_a_small_table_of_mostly_useless_features_gets_its_coverage():
+    """Length scales that have seen a fold make its errors look small, and the intervals too narrow."""
+    shares = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(size=(2120, 40))
+        y = 1.5 * np.sin(6 * X[:, 0]) + X[:, 1] + rng.standard_normal(len(X))
+        lower, upper = IntervalPredictor().fit(X[:120], y[:120]).predict_interval(X[120:]).T
+        shares.append(np.mean((lower <= y[120:]) & (y[120:] <= upper)))
+    assert np.mean(shares) >= 0.9

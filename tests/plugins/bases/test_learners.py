@@ -90,7 +90,7 @@ def test_the_ridge_regression_ends_where_the_loss_of_open_intervals_is_flat(monk
 
 def test_the_kernel_is_materns_and_finds_the_feature_that_counts():
     target = np.sin(2 * POINTS[:, 1])
-    kernel, _ = fit_kernel(FITTING, Targets(target, target, 1), START, np.arange(3), Effort(150, 150, 20))
+    kernel, _ = fit_kernel(FITTING, Targets(target, target, 1), START, np.arange(3), Effort(150, 150, 20), -1)
     gram = Matern(np.sqrt(3) / kernel.scales, nu=1.5)(POINTS, kernel.landmarks.array)
     trend = bounded(POINTS) @ kernel.slopes.array + kernel.intercept
     assert kernel.predict(POINTS) == pytest.approx(gram @ kernel.weights.array + trend, abs=1e-6)
