@@ -70,7 +70,7 @@ def joint_coverage(Y: Any, intervals: Any, *, sample_weight: Any = None) -> floa
         raise InputError(f"Give the shapes (n, k) and (n, 2, k), not {targets.shape} and {bounds.shape}.")
     given = [_given(y, bounds[..., j], sample_weight) for j, y in enumerate(targets.T)]
     inside = np.all([predicted.covers(rows) for rows, predicted in given], axis=0)
-    return float(np.average(inside, weights=given[0][0].weights))
+    return given[0][0].mean(inside)
 
 
 def mean_width(intervals: Any, *, sample_weight: Any = None) -> float:

@@ -112,19 +112,6 @@ class Dataset(RowData):
     def __len__(self) -> int:
         return len(self.features)
 
-    def mean(self, values: Array | Mask) -> float:
-        """Take the weighted mean over the rows.
-
-        Parameters
-        ----------
-        values : ndarray of shape (m,)
-
-        Returns
-        -------
-        float
-        """
-        return float(self.weights @ values / self.weights.sum())
-
     def units(self, rows: Mask | slice = slice(None)) -> int:
         """How many rows these are in the table that the counts stand for."""
         return round(self.counts[rows].sum()) if len(self.counts) else len(self.places[rows])

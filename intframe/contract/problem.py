@@ -213,8 +213,22 @@ class RowData:
     groups: Indices = absent()
     columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
+    def mean(self: Any, values: Array | Mask) -> float:
+        """Take the weighted mean over the rows.
+
+        Parameters
+        ----------
+        values : ndarray of shape (m,)
+
+        Returns
+        -------
+        float
+        """
+        # Both subclasses have `weights`. Declaring it here would change the order of their arguments.
+        return float(self.weights @ values / self.weights.sum())
+
     def take(self, rows: Indices | Mask | slice) -> Self:
-        """Return the same with only some of the rows.
+        """Return a copy with some of the rows.
 
         Parameters
         ----------
@@ -225,8 +239,6 @@ class RowData:
         Dataset or Problem
             Whichever this is.
         """
-        if isinstance(rows, slice) and rows == slice(None):
-            return self
         columns = {name: values[rows] for name, values in self.columns.items()}
         return replace(self, columns=columns, **take_rows(self, rows))
 
@@ -349,19 +361,6 @@ class Problem(RowData):
         """
         sparse = SparseDesign.of(self.design)
         return weights @ self.design if sparse is None else sparse.sums(weights)
-
-    def mean(self, values: Array | Mask) -> float:
-        """Take the weighted mean over the rows.
-
-        Parameters
-        ----------
-        values : ndarray of shape (m,)
-
-        Returns
-        -------
-        float
-        """
-        return float(self.shares @ values)
 
     def penalty(self, coefficients: Array) -> float:
         """Count the l1 and l2 penalties on the slopes.

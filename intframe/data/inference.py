@@ -296,12 +296,12 @@ def _conversions(rows: Dataset, y: Array, numbers: Container[int]) -> Iterator[i
     """The features in `numbers` that are a linear function of `y`, or its logarithm or exponential."""
     # From each row of a sample to the next, such a feature moves with `y` throughout, or else against it.
     sample = slice(None, None, len(rows) // 250 + 1)
-    gaps = rows.gaps if len(rows.gaps) else np.zeros(rows.features.shape, bool)
-    x, v, lacking = rows.features[sample], y[sample], gaps[sample]
+    gaps = rows.gaps if len(rows.gaps) else np.broadcast_to(False, rows.features.shape)
+    x, lacking = rows.features[sample], gaps[sample]
     moves = np.sign(x[1:] - x[:-1]) * ~(lacking[1:] | lacking[:-1])
-    own = 1.0 * (v[1:] > v[:-1]) - (v[1:] < v[:-1])
+    own = np.sign(np.diff(y[sample].clip(-1e300, 1e300)))
     follows = abs(own @ moves) > 0.9 * (abs(own) @ abs(moves))
-    for j in np.flatnonzero(follows | (2 * lacking.sum(axis=0) >= len(x))).tolist():
+    for j in np.flatnonzero(follows | (lacking.mean(axis=0) >= 0.5)).tolist():
         known = np.isfinite(y) & ~gaps[:, j]
         if j in numbers and any(_is_rounded_line(rows.features[known, j], y[known], *t) for t in _TRANSFORMS):
             yield j
